@@ -1,0 +1,3 @@
+from skyiac.cli.main import main
+
+main()

@@ -1,0 +1,30 @@
+"""The command tree."""
+
+from typing import Annotated
+
+import typer
+
+from skyiac.version import VERSION
+
+app = typer.Typer(
+    name="skyiac",
+    rich_markup_mode=None,  # Plain help: importing rich would double its time.
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"skyiac {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+    debug: Annotated[bool, typer.Option("--debug", help="Show a traceback with any failure.")] = False,
+) -> None:
+    """Compile task files into reviewed infrastructure, and run them in a priority queue."""

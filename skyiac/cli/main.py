@@ -1,0 +1,64 @@
+"""The entry point: runs a command, and turns every way of failing into one message and an exit code."""
+
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NoReturn
+
+import typer
+
+from skyiac.cli.app import app
+from skyiac.cli.output import ExitCode, print_json, say, styled
+from skyiac.errors import SkyiacError
+
+_EXIT_CODES = {"usage": ExitCode.USAGE, "unknown-job": ExitCode.JOB_UNKNOWN, "interrupted": ExitCode.INTERRUPTED}
+
+
+def main() -> NoReturn:
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    # `--debug` and `--format json` are read here, since they also govern a command line that does not parse.
+    split = arguments.index("--") if "--" in arguments else len(arguments)
+    ours = [word for word in arguments[:split] if word != "--debug"]
+    wants_json = "--format=json" in ours or ("--format", "json") in pairwise(ours)
+    try:
+        status = app([*ours, *arguments[split:]], prog_name="skyiac", standalone_mode=False)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # The reader, such as `head`, has had enough.
+        return ExitCode.FAILED
+    except (Exception, KeyboardInterrupt) as error:
+        if len(ours) < split:
+            traceback.print_exc()
+        failure = _as_failure(error)
+        _report(failure, wants_json)
+        return _EXIT_CODES.get(failure.code, ExitCode.FAILED)
+    return status if isinstance(status, int) else ExitCode.OK
+
+
+def _as_failure(error: BaseException) -> SkyiacError:
+    if isinstance(error, SkyiacError):
+        return error
+    if isinstance(error, typer.TyperException):
+        command = getattr(getattr(error, "ctx", None), "command_path", "skyiac")
+        return SkyiacError("usage", error.format_message(), f"see `{command} --help`")
+    if isinstance(error, KeyboardInterrupt | typer.Abort):
+        return SkyiacError("interrupted", "interrupted")
+    if isinstance(error, OSError) and error.strerror:
+        return SkyiacError("os-error", f"{error.filename}: {error.strerror}" if error.filename else error.strerror)
+    return SkyiacError(
+        "internal", f"{type(error).__name__}: {error}", "this is a bug in skyiac; --debug shows where it happened"
+    )
+
+
+def _report(failure: SkyiacError, wants_json: bool) -> None:
+    say(f"{styled('error', 'red', sys.stderr)}: {failure.message}")
+    if failure.hint:
+        say(f"{styled('help', 'cyan', sys.stderr)}: {failure.hint}")
+    if wants_json:
+        error = {"code": failure.code, "message": failure.message, "hint": failure.hint}
+        print_json({"error": error, "diagnostics": []})

@@ -1,0 +1,88 @@
+"""Results go to stdout; progress, questions and diagnostics go to stderr."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from enum import Enum, IntEnum
+from typing import Annotated, Literal, TextIO
+
+import typer
+
+from skyiac.errors import SkyiacError
+
+
+class ExitCode(IntEnum):
+    OK = 0
+    FAILED = 1
+    USAGE = 2
+    DIFFERENCES = 3
+    JOB_FAILED = 100
+    JOB_UNFINISHED = 101
+    JOB_UNKNOWN = 102
+    JOB_CANCELLED = 103
+    INTERRUPTED = 130
+
+
+class Format(str, Enum):
+    TEXT = "text"
+    JSON = "json"
+
+
+FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
+YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+
+Style = Literal["bold", "dim", "red", "green", "yellow", "blue", "cyan"]
+_ANSI: dict[Style, str] = {
+    "bold": "1", "dim": "2", "red": "1;31", "green": "32", "yellow": "1;33", "blue": "1;34", "cyan": "36",
+}  # fmt: skip
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def is_fancy(stream: TextIO) -> bool:
+    """Whether `stream` may carry colour and animation."""
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def styled(text: str, style: Style, stream: TextIO) -> str:
+    return f"\x1b[{_ANSI[style]}m{text}\x1b[0m" if is_fancy(stream) else text
+
+
+def printable(text: str) -> str:
+    """A user's text on one line, unable to steer the terminal."""
+    return _CONTROL_CHARACTER.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def note(message: str) -> None:
+    say(f"{styled('note', 'cyan', sys.stderr)}: {message}")
+
+
+def warn(message: str) -> None:
+    say(f"{styled('warning', 'yellow', sys.stderr)}: {message}")
+
+
+def print_json(document: object) -> None:
+    print(json.dumps(document, indent=2))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    cells = [list(header), *([printable("-" if cell is None else str(cell)) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    print("\n".join([styled(lines[0], "bold", sys.stdout), *lines[1:]]))
+
+
+def confirm(question: str, *, yes: bool) -> None:
+    """Return if the user agrees, and refuse otherwise."""
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise SkyiacError("needs-confirmation", f'there is no terminal to ask "{question}"', "pass -y to agree")
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise SkyiacError("declined", "nothing was changed")

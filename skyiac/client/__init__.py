@@ -1,0 +1,1 @@
+"""Talks to an agent over a transport, installs it, and syncs files."""

@@ -1,0 +1,17 @@
+"""The one exception type that users are meant to see."""
+
+
+class SkyiacError(Exception):
+    """A refusal or a failed operation.
+
+    `code` is stable and kebab-case, for scripts. `message` names the cause, and `hint` the fix.
+    """
+
+    def __init__(self, code: str, message: str, hint: str | None = None) -> None:
+        super().__init__(code, message, hint)
+        self.code = code
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.message}\nhelp: {self.hint}" if self.hint else self.message

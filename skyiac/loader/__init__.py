@@ -1,0 +1,1 @@
+"""Gathers the compiler's inputs: files, config layers, policy code, digests, and what is discovered."""

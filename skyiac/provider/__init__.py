@@ -1,0 +1,1 @@
+"""The `skyiac` Pulumi plugin, for whatever has no official provider."""

@@ -1,0 +1,14 @@
+import json
+
+from skyiac import __version__
+from skyiac.cli.main import run
+
+
+def test_version(capsys):
+    assert run(["--version"]) == 0
+    assert capsys.readouterr().out == f"skyiac {__version__}\n"
+
+
+def test_wrong_usage_is_one_json_document_and_exit_2(capsys):
+    assert run(["no-such-command", "--format", "json"]) == 2
+    assert json.loads(capsys.readouterr().out)["error"]["code"] == "usage"
