@@ -1,0 +1,101 @@
+"""How an agent is set up, and what it says of itself."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from skyiac.client.jobs import JobStatus
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    """The accelerator's name in the registry, such as `H100`."""
+    id: str
+    """Its index or UUID, as `CUDA_VISIBLE_DEVICES` takes it."""
+
+
+@dataclass(frozen=True)
+class Hardware:
+    cpus: float
+    memory_gib: float
+    devices: tuple[Device, ...]
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Hardware":
+        return cls(data["cpus"], data["memory_gib"], tuple(Device(*device) for device in data["devices"]))
+
+
+@dataclass(frozen=True)
+class Bind:
+    source: str
+    """A directory or file on the node, absolute."""
+    read_only: bool = False
+
+
+@dataclass(frozen=True)
+class NodeSettings:
+    """What one node offers, and what its jobs see. Hardware that is None is detected on the node."""
+
+    cpus: float | None = None
+    memory_gib: float | None = None
+    devices: Sequence[Device] | None = None
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The base environment of jobs, over `HOME`, `USER`, `LOGNAME`, `SHELL` and a system `PATH`."""
+    binds: Mapping[str, Bind] = field(default_factory=dict)
+    """By the absolute path at which jobs see each. They need bubblewrap on the node."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    cluster: str
+    cloud: str
+    region: str | None = None
+    zone: str | None = None
+    nodes: Sequence[NodeSettings] = ()
+    """By rank. A node with no entry gets the defaults."""
+    port: int | None = None
+    """Where the head listens for workers. None picks a free port from 20000 to 29999."""
+    lease: float = 30
+    """Seconds for which a worker's jobs go on without word from the head."""
+    backoff: float = 2
+    """Seconds before a job's second attempt. It doubles with each further one, five times at most."""
+    log_limit: int = 128 << 20
+    """Bytes kept of each rank's output in each attempt."""
+
+
+@dataclass(frozen=True)
+class NodeInfo:
+    ip: str
+    hardware: Hardware
+    joined: bool
+
+
+@dataclass(frozen=True)
+class AgentInfo:
+    pid: int | None
+    """The head's scheduler, or None if it is installed but does not run."""
+    version: str
+    digest: str
+    database_id: str
+    """Made with the database: another value means that the queue was lost."""
+    nodes: tuple[NodeInfo, ...]
+    jobs: Mapping[JobStatus, int]
+    ever_started: bool
+    """Whether any job has started, so that results may lie on the nodes."""
+
+    @property
+    def unfinished_jobs(self) -> int:
+        return sum(count for status, count in self.jobs.items() if not status.is_final)
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "AgentInfo":
+        return cls(
+            pid=data["pid"],
+            version=data["version"],
+            digest=data["digest"],
+            database_id=data["database_id"],
+            nodes=tuple(NodeInfo(node["ip"], Hardware.from_json(node), node["joined"]) for node in data["nodes"]),
+            jobs={JobStatus(status): count for status, count in data["jobs"].items()},
+            ever_started=data["ever_started"],
+        )

@@ -1,0 +1,17 @@
+"""The zipapp's commands: `python agent.pyz COMMAND ARGUMENT...`."""
+
+import sys
+from importlib import import_module
+
+# Each is `MODULE:FUNCTION`, imported only when it runs. The function takes the arguments, and may give an exit code.
+_COMMANDS = {
+    "bridge": "daemons:bridge",
+    "serve": "daemons:serve",
+}
+
+
+def main() -> None:
+    if len(sys.argv) < 2 or sys.argv[1] not in _COMMANDS:
+        sys.exit(f"usage: agent.pyz {{{','.join(_COMMANDS)}}} ARGUMENT...")
+    module, function = _COMMANDS[sys.argv[1]].split(":")
+    sys.exit(getattr(import_module(f"skyiac.runtime.{module}"), function)(*sys.argv[2:]))
