@@ -1,0 +1,107 @@
+"""Problems as values, so that one run reports all of them, each at the place that caused it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from skyiac.compiler.source import NOWHERE, Span
+from skyiac.errors import SkyiacError
+
+__all__ = ["Diagnostic", "Diagnostics", "InvalidInputError", "Related", "Severity", "Span", "did_you_mean", "listed"]
+
+Severity = Literal["error", "warning", "note"]
+
+
+class Related(NamedTuple):
+    """A second place that explains a diagnostic, such as the first of two equal keys."""
+
+    span: Span
+    label: str
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """`code` is stable and kebab-case, for scripts. `message` names the cause, and `hint` the fix."""
+
+    severity: Severity
+    code: str
+    message: str
+    span: Span = NOWHERE
+    hint: str | None = None
+    related: tuple[Related, ...] = ()
+
+    def to_json(self) -> dict[str, object]:
+        return {
+            "severity": self.severity,
+            "code": self.code,
+            "message": self.message,
+            "hint": self.hint,
+            **_place_json(self.span),
+            "related": [{"message": label, **_place_json(span)} for span, label in self.related],
+        }
+
+
+def _place_json(span: Span) -> dict[str, object]:
+    return {name: getattr(span, name) for name in ("file", "line", "column", "end_line", "end_column", "origin")}
+
+
+class InvalidInputError(SkyiacError):
+    """Input that cannot be used. It takes its code, message and hint from the first error among `diagnostics`."""
+
+    def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.diagnostics = tuple(diagnostics)
+        first = next(diagnostic for diagnostic in self.diagnostics if diagnostic.severity == "error")
+        super().__init__(first.code, first.message, first.hint)
+
+    @classmethod
+    def at(cls, span: Span, code: str, message: str, hint: str | None = None) -> "InvalidInputError":
+        return cls([Diagnostic("error", code, message, span, hint)])
+
+    def __str__(self) -> str:
+        errors = (diagnostic for diagnostic in self.diagnostics if diagnostic.severity == "error")
+        return "\n".join(f"{e.span}: {e.message}" + (f"\nhelp: {e.hint}" if e.hint else "") for e in errors)
+
+
+class Diagnostics:
+    """Collects diagnostics, once each, and gives them back in the order of their files and lines."""
+
+    def __init__(self, initial: Iterable[Diagnostic] = ()) -> None:
+        self._found = dict.fromkeys(initial)
+
+    def add(self, *diagnostics: Diagnostic) -> None:
+        self._found.update(dict.fromkeys(diagnostics))
+
+    def error(self, span: Span, code: str, message: str, hint: str | None = None, *related: Related) -> None:
+        self.add(Diagnostic("error", code, message, span, hint, related))
+
+    def warning(self, span: Span, code: str, message: str, hint: str | None = None, *related: Related) -> None:
+        self.add(Diagnostic("warning", code, message, span, hint, related))
+
+    def note(self, span: Span, code: str, message: str, hint: str | None = None, *related: Related) -> None:
+        self.add(Diagnostic("note", code, message, span, hint, related))
+
+    @property
+    def has_errors(self) -> bool:
+        return any(diagnostic.severity == "error" for diagnostic in self._found)
+
+    def raise_errors(self) -> None:
+        if self.has_errors:
+            raise InvalidInputError(self)
+
+    def __iter__(self) -> Iterator[Diagnostic]:
+        return iter(sorted(self._found, key=lambda d: (d.span.file or "", d.span.line or 0, d.span.column or 0)))
+
+
+def did_you_mean(word: str, choices: Iterable[str], *, most: int = 1) -> str | None:
+    """A hint that names the choices nearest to `word`, if any is near."""
+    from difflib import get_close_matches  # Only a run that has found a mistake needs it.
+
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    nearest = get_close_matches(word[:100].lower(), by_lower_case, most)
+    return f"did you mean {listed([by_lower_case[match] for match in nearest])}?" if nearest else None
+
+
+def listed(words: Sequence[object], conjunction: str = "or") -> str:
+    """`a`, `b` or `c`."""
+    *others, last = (f"`{word}`" for word in words)
+    return f"{', '.join(others)} {conjunction} {last}" if others else last

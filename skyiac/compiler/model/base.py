@@ -1,0 +1,114 @@
+"""What all models share: they are frozen, and they know where each of their keys was written."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler, GetJsonSchemaHandler, model_validator
+from pydantic_core import CoreSchema, core_schema
+
+from skyiac.compiler.source import Span
+from skyiac.compiler.tree import Key, Node
+
+JsonSchema = dict[str, Any]
+ModelT = TypeVar("ModelT", bound="Model")
+REQUIRED: Any = ...
+
+_NO_NODE = Node({})
+
+
+class LocatedDict(dict[str, Any]):
+    """A map on its way into a model, with the node that it came from."""
+
+    node: Node
+
+
+class Model(BaseModel):
+    """Positions live in a slot, apart from the fields, so they take no part in equality, dumps or `repr`."""
+
+    __slots__ = ("_node",)
+    # Validators are built on first use: a command pays only for the formats that it reads.
+    model_config = ConfigDict(frozen=True, strict=True, extra="forbid", defer_build=True, allow_inf_nan=False)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_node(cls, data: Any, validate: Callable[[Any], "Model"]) -> "Model":
+        if not isinstance(data, LocatedDict):
+            return validate(data)
+        given = {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
+        return validate(given).located(data.node)  # A null is as good as no key.
+
+    @property
+    def node(self) -> Node:
+        """The map that this was read from."""
+        try:
+            node: Node = object.__getattribute__(self, "_node")
+        except AttributeError:
+            return _NO_NODE
+        return node
+
+    def located(self: ModelT, node: Node) -> ModelT:
+        object.__setattr__(self, "_node", node)
+        return self
+
+    def span(self, *path: Key) -> Span:
+        """Where the value at `path` was set, or else the nearest thing around it."""
+        return self.node.nearest(*path)[0].place
+
+    def but(self: ModelT, **changes: object) -> ModelT:
+        """A copy with other values, and the same positions."""
+        return self.model_copy(update=changes).located(self.node)
+
+    @property
+    def given(self) -> tuple[str, ...]:
+        """The fields that were set to something other than their default."""
+        fields = type(self).model_fields.items()
+        return tuple(name for name, field in fields if getattr(self, name) != field.default)
+
+
+def key(description: str, default: Any = None, **constraints: Any) -> Any:
+    """A key of a file. Its description goes into the JSON Schema and the reference."""
+    return Field(default, description=description, **constraints)
+
+
+class BadValueError(ValueError):
+    """Raised by the parser of a value. `problem` reads on from the key's name: "must be a whole number"."""
+
+    def __init__(self, problem: str, hint: str | None = None) -> None:
+        super().__init__(problem)
+        self.problem = problem
+        self.hint = hint
+
+
+class Value:
+    """What a parser gives. One that comes back as input is taken as it is."""
+
+
+@dataclass(frozen=True, eq=False)
+class Parsed:
+    """Marks a type that `parse` makes from what `schema` describes."""
+
+    parse: Callable[[Any], object]
+    schema: JsonSchema
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.no_info_plain_validator_function(
+            lambda value: value if isinstance(value, Value) else self.parse(value)
+        )
+
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchema:
+        return dict(self.schema)
+
+
+@dataclass(frozen=True, eq=False)
+class Shorthand:
+    """Marks a type that may also be written as `schema` describes. `expand` gives the long form of any input."""
+
+    expand: Callable[[Any], object]
+    schema: JsonSchema
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.no_info_before_validator_function(self.expand, handler(source))
+
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchema:
+        return {"anyOf": [dict(self.schema), handler(schema)]}

@@ -1,0 +1,121 @@
+"""The config: settings that hold for many tasks."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from skyiac.compiler.model.base import REQUIRED, Model, key
+from skyiac.compiler.model.cloud_config import (
+    CloudConfig,
+    GcpConfig,
+    KubernetesConfig,
+    LocalConfig,
+    NebiusConfig,
+    SshConfig,
+)
+from skyiac.compiler.model.infra import Cloud
+from skyiac.compiler.model.values import Anything, FreeMap, Name, Texts, choice
+from skyiac.compiler.source import Span
+
+HookEvent = Literal["stop", "preemption", "down"]
+
+
+class StateConfig(Model):
+    """Where the stacks are kept."""
+
+    backend: str | None = key("A Pulumi backend URL, such as `s3://bucket/prefix`. By default under `SKYIAC_HOME`.")
+    secrets_provider: str | None = key("A KMS URL that encrypts secrets in the state, instead of a passphrase.")
+
+
+class PolicyConfig(Model):
+    """Rules that every plan must meet. A stronger layer can only tighten them."""
+
+    max_hourly_cost: float | None = key("The most that a cluster may cost, in US dollars an hour.", ge=0)
+    schema_files: Texts = key(
+        "JSON Schema files that the plan must satisfy, from this file's folder.", (), alias="schema"
+    )
+
+
+class BucketConfig(Model):
+    """How nodes reach buckets."""
+
+    send_credentials: bool = key("Copy your own credentials for a bucket to the nodes that use it.", False)
+
+
+class DockerConfig(Model):
+    """Containers on machines."""
+
+    run_options: Texts = key("More options for `docker run`.", ())
+
+
+class Hook(Model):
+    """A script for an event in the cluster's life."""
+
+    run: str = key("The script.", REQUIRED)
+    events: tuple[Annotated[HookEvent, choice(HookEvent)], ...] = key("When it runs.", ("stop", "preemption", "down"))
+    timeout: int = key("Seconds that it may take.", 3600, ge=1)
+
+
+class Settings(Model):
+    """The settings that a workspace can select."""
+
+    project: Name | None = key("Owns the stacks that are made from this directory.")
+    allowed_clouds: tuple[Cloud, ...] | None = key(
+        "The only clouds to use. A stronger layer can only shorten the list."
+    )
+    local: LocalConfig = key("What a local node offers, instead of what is detected.", LocalConfig.model_construct())
+    kubernetes: KubernetesConfig = key("Kubernetes.", KubernetesConfig.model_construct())
+    ssh: SshConfig = key("SSH node pools.", SshConfig.model_construct())
+    gcp: GcpConfig = key("Google Cloud.", GcpConfig.model_construct())
+    nebius: NebiusConfig = key("Nebius.", NebiusConfig.model_construct())
+    runpod: CloudConfig = key("RunPod.", CloudConfig.model_construct())
+
+
+class Workspace(Settings):
+    """Settings that `active_workspace` selects."""
+
+    private: bool = key("Read by SkyPilot's API server only.", False)
+    allowed_users: tuple[str, ...] = key("Read by SkyPilot's API server only.", ())
+    read_access: Anything = key("Read by SkyPilot's API server only.")
+
+
+class ConfigFile(Settings):
+    """One layer of config."""
+
+    state: StateConfig = key("Where the stacks are kept.", StateConfig.model_construct())
+    policy: PolicyConfig = key("Rules that every plan must meet.", PolicyConfig.model_construct())
+    admin_policy: str | None = key("A Python class, as `module.Class`, that may change or reject each request.")
+    include: Texts = key("The files of a directory that are tasks or volumes, as in `.gitignore`.", ("*.yaml", "*.yml"))
+    exclude: Texts = key("The files that are not.", ())
+    buckets: BucketConfig = key("How nodes reach buckets.", BucketConfig.model_construct())
+    docker: DockerConfig = key("Containers on machines.", DockerConfig.model_construct())
+    workspaces: dict[str, Workspace] = key("Named sets of settings.", {})
+    active_workspace: str | None = key("The workspace in force. By default the one named `default`, if any.")
+    hooks: Annotated[tuple[Hook, ...], Field(max_length=32)] = key("SkyPilot's hooks; skyiac does not run them.", ())
+    nvidia_gpus: FreeMap = key("Read by SkyPilot only.", {})
+    provision: FreeMap = key("Read by SkyPilot only.", {})
+    jobs: FreeMap = key("Read by SkyPilot only.", {})
+
+
+@dataclass(frozen=True)
+class PlanSchema:
+    """A JSON Schema from `policy.schema`, and the line that named it."""
+
+    name: str
+    schema: Any
+    span: Span
+
+
+class Config(ConfigFile):
+    """All layers merged, with the active workspace applied. `span(*path).origin` names the layer that set a value."""
+
+    plan_schemas: tuple[Any, ...] = Field((), exclude=True, repr=False)
+    """The `PlanSchema` of each layer."""
+
+    def forbids(self, cloud: str) -> Span | None:
+        """The setting that rules `cloud` out, if one does."""
+        if self.allowed_clouds is not None and cloud not in self.allowed_clouds:
+            return self.span("allowed_clouds")
+        section = getattr(self, cloud, None)
+        return section.span("disabled") if isinstance(section, CloudConfig) and section.disabled else None

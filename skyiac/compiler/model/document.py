@@ -1,0 +1,43 @@
+"""What one file comes to."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from skyiac.compiler.diagnostics import Diagnostic
+from skyiac.compiler.model.config import Config
+from skyiac.compiler.model.task import Task
+from skyiac.compiler.model.volume import VolumeSpec
+
+Kind = Literal["task", "pipeline", "service", "volume"]
+
+
+@dataclass(frozen=True)
+class PolicyChange:
+    """One value that policy code changed. `None` stands for no value, and a secret's is never here."""
+
+    policy: str
+    path: str
+    before: Any
+    after: Any
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A file that can be deployed: its tasks in order, or its volume."""
+
+    kind: Kind
+    name: str | None
+    """The name of the pipeline, task or volume, else one made from the file's stem."""
+    tasks: tuple[Task, ...] = ()
+    volume: VolumeSpec | None = None
+    configs: tuple[Config, ...] = ()
+    """The config in force for each task, or for the volume."""
+    secrets: dict[str, str | None] = field(default_factory=dict, repr=False)
+    """Each secret of any task. One that nothing gave a value is None; `task.span("secrets", name)` is its place."""
+    policy_changes: tuple[PolicyChange, ...] = ()
+    diagnostics: tuple[Diagnostic, ...] = ()
+    """Warnings and notes."""
+
+    @property
+    def config(self) -> Config:
+        return self.configs[0]

@@ -1,0 +1,65 @@
+"""A task as the back end reads it: checked, with flags and policy applied and every shorthand spelt out."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from skyiac.compiler.model.base import Model, key
+from skyiac.compiler.model.mounts import Bucket, Download, FileCopy, GitWorkdir, InlineVolume, NamedVolume
+from skyiac.compiler.model.resources import Resources
+from skyiac.compiler.model.service import Service
+from skyiac.compiler.model.values import Name, Seconds, choice
+from skyiac.compiler.source import Span
+from skyiac.compiler.tree import Key
+
+OnChange = Literal["queue", "replace"]
+DEFAULT_PRIORITY = 500
+
+
+class JobOptions(Model):
+    """How the cluster's queue treats the job. Times are in seconds."""
+
+    priority: int = key("0 to 1000; lower runs first.", DEFAULT_PRIORITY, ge=0, le=1000)
+    preemptible: bool = key("The job may be stopped and requeued for a more urgent one.", False)
+    max_runtime: Seconds | None = key("The job is ended after this long, which lets it backfill.")
+    grace: Seconds = key("The time from SIGTERM to SIGKILL.", 30)
+    on_change: Annotated[OnChange, choice(OnChange)] = key(
+        "Whether an edit queues behind the running job, or cancels it.", "queue"
+    )
+    watch_workdir: bool = key("Under `up DIR`, submit again when only the workdir's contents changed.", False)
+
+
+class TaskBasics(Model):
+    """The keys that mean the same in a file and in a `Task`."""
+
+    name: Name | None = key("The task's name, and by default the cluster's.")
+    num_nodes: int = key("The number of nodes, head included.", 1, ge=1)
+    setup: str | None = key("A bash script that runs once on each node, before the job.")
+    run: str | None = key("The job: a bash script that runs on each of its nodes.")
+    job: JobOptions = key("How the cluster's queue treats the job.", JobOptions.model_construct())
+    service: Service | None = key("SkyPilot's serving settings. skyiac brings the task up as one replica.")
+    renamed_from: Name | None = key("An earlier name. The stack moves, and nothing changes in the cloud.")
+
+
+class Task(TaskBasics):
+    """`span` takes paths of the file: `span("resources", "cpus")`, `span("secrets", "HF_TOKEN")`."""
+
+    workdir: str | GitWorkdir | None = None
+    """A local directory as it was written, or a repository."""
+    envs: dict[str, str] = Field(default_factory=dict)
+    secrets: tuple[str, ...] = ()
+    """Names only, sorted. The values travel apart from the task."""
+    candidates: tuple[Resources, ...] = (Resources.model_construct(),)
+    ordered: bool = False
+    """Whether `candidates` is an order of preference; if not, the cheapest wins."""
+    copies: tuple[FileCopy, ...] = ()
+    downloads: tuple[Download, ...] = ()
+    buckets: tuple[Bucket, ...] = ()
+    volumes: tuple[NamedVolume | InlineVolume, ...] = ()
+
+    def span(self, *path: Key) -> Span:
+        if len(path) > 1 and path[0] == "resources":  # An alternative, or another spelling, may have set the key.
+            for candidate in self.candidates:
+                if candidate.node.get(path[1]):
+                    return candidate.span(*path[1:])
+        return super().span(*path)

@@ -1,0 +1,29 @@
+"""What the command line, or a caller, sets over a task file."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """Each value is written as its flag takes it, and checked like the key that it replaces."""
+
+    name: str | None = None
+    infra: str | None = None
+    gpus: str | None = None
+    """`none` removes the file's accelerators."""
+    cpus: str | None = None
+    memory: str | None = None
+    num_nodes: int | None = None
+    use_spot: bool | None = None
+    workdir: str | None = None
+    priority: int | None = None
+    preemptible: bool | None = None
+    max_runtime: str | None = None
+    envs: Mapping[str, str] = field(default_factory=dict, repr=False)  # Some may turn out to be secrets.
+    secrets: Mapping[str, str | None] = field(default_factory=dict, repr=False)
+    """None makes the name a secret without giving it a value."""
+    env_files: Sequence[str] = ()
+    secret_files: Sequence[str] = ()
+    config: Sequence[str] = ()
+    """Each is `KEY=VALUE`, with a dotted key and a YAML value, or the path of a config file."""
