@@ -6,6 +6,7 @@ from importlib import import_module
 # Each is `MODULE:FUNCTION`, imported only when it runs. The function takes the arguments, and may give an exit code.
 _COMMANDS = {
     "bridge": "daemons:bridge",
+    "files": "files.main:main",
     "serve": "daemons:serve",
 }
 

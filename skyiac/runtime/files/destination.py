@@ -1,0 +1,147 @@
+"""Writes what arrives below one path, and nowhere else."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import stat
+
+from skyiac.runtime.files.wire import TYPE_CHECKING, TransferError, Wire
+
+if TYPE_CHECKING:
+    from typing import Any, Iterable
+
+
+class Destination:
+    """No symlink below `root` is ever followed, whether it arrived here or a job made it.
+
+    A file or link is made under the name `scratch` beside its place and then renamed, so a running job sees the old one
+    or the new one. `blocked` lists the paths that were not written, because something else would have had to go.
+    """
+
+    def __init__(self, root: str, scratch: str) -> None:
+        self.root = root
+        self.written: list[str] = []
+        self.blocked: list[str] = []
+        self._scratch = scratch
+        self._real_directories: set[str] = set()
+
+    def locate(self, path: str) -> str:
+        return f"{self.root}/{path}" if path else self.root
+
+    def receive(self, wire: Wire, kind: str, path: str, mode: int, stamp: str, detail: Any = None) -> None:
+        """Act on one message of `Wire.send_entry`."""
+        if (path and not {"", ".", ".."}.isdisjoint(path.split("/"))) or (kind == "link" and not path):
+            raise TransferError(f"refused to write {path!r}, which would not stay in {self.root}")
+        content = wire.receive_content() if kind == "file" else iter(())
+        if not path:
+            os.makedirs(self.root if kind == "directory" else os.path.dirname(self.root), exist_ok=True)
+        if not self.is_inside(path):
+            if not self.blocked or not path.startswith(f"{self.blocked[-1]}/"):
+                self.blocked.append(path)
+        elif kind == "directory":
+            self._make_directory(path, mode, stamp)
+        elif self._make_way(path):
+            self._replace(path, mode, stamp, detail, content if kind == "file" else None)
+        for _ in content:
+            pass
+
+    def is_inside(self, path: str) -> bool:
+        """Whether only real directories lead from the root to `path`."""
+        parent = path.rpartition("/")[0]
+        if not parent or parent in self._real_directories:
+            return True
+        status = self.is_inside(parent) and lstat_or_none(self.locate(parent))
+        if not status or not stat.S_ISDIR(status.st_mode):
+            return False
+        self._real_directories.add(parent)
+        return True
+
+    def remove_if_empty(self, path: str) -> bool:
+        try:
+            os.rmdir(self.locate(path))
+        except OSError:
+            return False
+        self._real_directories.clear()  # All of them: a filesystem that ignores case knows this one by other names.
+        return True
+
+    def discard_scratch(self, directory: str) -> None:
+        if os.path.lexists(scratch := f"{directory}/{self._scratch}"):
+            os.unlink(scratch)
+
+    def placing(self, path: str, mode: int, stamp: str, content: str, status: os.stat_result) -> None:
+        """Called before `path` takes its place. `content` is a file's hash or a link's target."""
+
+    def _make_directory(self, path: str, mode: int, stamp: str) -> None:
+        place = self.locate(path)
+        if path:  # The root is not ours: it may be a home, or a link to a volume.
+            found = lstat_or_none(place)
+            if found and not stat.S_ISDIR(found.st_mode):
+                self.blocked.append(path)
+                return
+            permissions = mode & 0o777 | stat.S_IRWXU  # Whatever else, files must get in and out.
+            if not found:
+                os.mkdir(place, permissions)
+            if not found or found.st_mode & 0o777 != permissions:
+                os.chmod(place, permissions)
+                self.written.append(path)
+        self.placing(path, mode, stamp, "", os.stat(place))
+
+    def _make_way(self, path: str) -> bool:
+        found = lstat_or_none(self.locate(path))
+        if not found or stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode) or self.remove_if_empty(path):
+            return True
+        self.blocked.append(path)
+        return False
+
+    def _replace(self, path: str, mode: int, stamp: str, detail: Any, content: Iterable[bytes] | None) -> None:
+        place = self.locate(path)
+        directory = place.rpartition("/")[0]
+        scratch = f"{directory}/{self._scratch}"
+        try:
+            if content is None:
+                os.symlink(detail, scratch)
+                self.placing(path, mode, stamp, detail, os.lstat(scratch))
+            else:
+                self.placing(path, mode, stamp, *_write_file(scratch, mode, detail, content))
+            os.rename(scratch, place)
+        except BaseException as error:
+            self.discard_scratch(directory)
+            if isinstance(error, OSError) and not isinstance(error, (ConnectionError, TimeoutError)):
+                error.filename = place
+            raise
+        self.written.append(path)
+
+
+def _write_file(path: str, mode: int, mtime_ns: int, content: Iterable[bytes]) -> tuple[str, os.stat_result]:
+    digest = hashlib.sha256()
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    try:
+        for chunk in content:
+            digest.update(chunk)
+            while chunk:
+                chunk = chunk[os.write(descriptor, chunk) :]
+        os.fchmod(descriptor, mode & 0o777)
+        os.utime(descriptor, ns=(mtime_ns, mtime_ns))
+        return digest.hexdigest(), os.fstat(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def lstat_or_none(path: str) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def receive_copy(wire: Wire, target: str, name: str) -> Destination:
+    """Receive `Wire.send_tree` as `cp -r` would: under `name` if `target` is a directory, or ends in a slash."""
+    if target.endswith("/") or os.path.isdir(target):
+        root = os.path.normpath(os.path.join(os.path.realpath(target), name))
+    else:
+        root = os.path.realpath(target)
+    destination = Destination(root, f".skyiac-partial-{os.urandom(6).hex()}")
+    for message in wire.receive_until_end():
+        destination.receive(wire, *message)
+    return destination

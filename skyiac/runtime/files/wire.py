@@ -1,0 +1,90 @@
+"""Files as a stream of frames: a message for each, and after a regular file's message its content."""
+
+from __future__ import annotations
+
+import json
+import os
+import stat
+
+TYPE_CHECKING = False  # Importing `typing` would add a third to the time of a sync that changes nothing.
+if TYPE_CHECKING:
+    from io import BufferedIOBase
+    from typing import Any, Iterator
+
+CHUNK = 1 << 18
+_LARGEST_FRAME = 1 << 24
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class TransferError(Exception):
+    """The other side sent something that must not be obeyed."""
+
+
+class Wire:
+    def __init__(self, reader: BufferedIOBase, writer: BufferedIOBase) -> None:
+        self._reader = reader
+        self._writer = writer
+        self.bytes_sent = 0
+        """Of the files' content."""
+
+    def send(self, *message: object) -> None:
+        self._write(_encode(message).encode())
+
+    def flush(self) -> None:
+        self._writer.flush()
+
+    def receive(self) -> list[Any]:
+        message: list[Any] = json.loads(self._read().decode())
+        return message
+
+    def receive_until_end(self) -> Iterator[list[Any]]:
+        return iter(self.receive, ["end"])
+
+    def send_entry(self, path: str, source: str, mode: int, stamp: str = "") -> None:
+        """Send `source`, whose `st_mode` is `mode`, as `path`. `stamp` comes back in the next sync."""
+        if stat.S_ISDIR(mode):
+            self.send("directory", path, mode, stamp)
+        elif stat.S_ISLNK(mode):
+            self.send("link", path, mode, stamp, os.readlink(source))
+        else:
+            descriptor = os.open(source, os.O_RDONLY)
+            try:
+                self.send("file", path, mode, stamp, os.fstat(descriptor).st_mtime_ns)
+                while chunk := os.read(descriptor, CHUNK):
+                    self._write(chunk)
+                    self.bytes_sent += len(chunk)
+                self._write(b"")
+            finally:
+                os.close(descriptor)
+
+    def send_tree(self, source: str) -> None:
+        """Send all of a file or directory. Of symlinks, only `source` itself is followed."""
+        waiting = [("", os.path.realpath(source))]
+        while waiting:
+            path, place = waiting.pop()
+            mode = os.lstat(place).st_mode
+            if stat.S_IFMT(mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK):
+                self.send_entry(path, place, mode)
+            elif not path:
+                raise TransferError(f"{source} is neither a file nor a directory")
+            if stat.S_ISDIR(mode):
+                waiting += [(os.path.join(path, name), os.path.join(place, name)) for name in os.listdir(place)]
+        self.send("end")
+        self.flush()
+
+    def receive_content(self) -> Iterator[bytes]:
+        return iter(self._read, b"")
+
+    def _write(self, frame: bytes) -> None:
+        self._writer.write(len(frame).to_bytes(4, "big"))
+        self._writer.write(frame)
+
+    def _read(self) -> bytes:
+        header = self._reader.read(4)
+        size = int.from_bytes(header, "big")
+        if size > _LARGEST_FRAME:
+            raise TransferError(f"expected files, but got text that starts with {header!r}")
+        frame = self._reader.read(size)
+        if len(header) < 4 or len(frame) < size:
+            raise EOFError
+        return frame
