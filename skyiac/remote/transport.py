@@ -16,8 +16,8 @@ from skyiac.errors import SkyiacError
 class UnreachableError(SkyiacError):
     """The node did not answer. This says nothing of whether it still exists."""
 
-    def __init__(self, message: str, hint: str | None = None) -> None:
-        super().__init__("unreachable", message, hint)
+    def __init__(self, message: str, hint: str | None = None, *, code: str = "unreachable") -> None:
+        super().__init__(code, message, hint)
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,10 @@ class Transport(ABC):
 
     def local_path(self, path: str) -> Path | None:
         """Where this process finds the node's `path`, if they share a filesystem."""
+        return None
+
+    def ssh_config(self, alias: str) -> str | None:
+        """A `Host` block that reaches the node as `alias`, if it has an SSH server."""
         return None
 
     def run(self, argv: Sequence[str], stdin: bytes = b"", timeout: float | None = 120) -> Completed:
