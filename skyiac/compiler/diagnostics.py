@@ -1,5 +1,6 @@
 """Problems as values, so that one run reports all of them, each at the place that caused it."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -10,6 +11,7 @@ from skyiac.errors import SkyiacError
 __all__ = ["Diagnostic", "Diagnostics", "InvalidInputError", "Related", "Severity", "Span", "did_you_mean", "listed"]
 
 Severity = Literal["error", "warning", "note"]
+MAX_DIAGNOSTICS = 200
 
 
 class Related(NamedTuple):
@@ -66,10 +68,16 @@ class Diagnostics:
     """Collects diagnostics, once each, and gives them back in the order of their files and lines."""
 
     def __init__(self, initial: Iterable[Diagnostic] = ()) -> None:
-        self._found = dict.fromkeys(initial)
+        self._found: dict[Diagnostic, None] = {}
+        self._counts: Counter[Severity] = Counter()
+        self.add(*initial)
 
     def add(self, *diagnostics: Diagnostic) -> None:
-        self._found.update(dict.fromkeys(diagnostics))
+        for diagnostic in diagnostics:
+            if diagnostic not in self._found:
+                self._counts[diagnostic.severity] += 1
+                if self._counts[diagnostic.severity] <= MAX_DIAGNOSTICS or diagnostic.severity == "note":
+                    self._found[diagnostic] = None
 
     def error(self, span: Span, code: str, message: str, hint: str | None = None, *related: Related) -> None:
         self.add(Diagnostic("error", code, message, span, hint, related))
@@ -82,22 +90,30 @@ class Diagnostics:
 
     @property
     def has_errors(self) -> bool:
-        return any(diagnostic.severity == "error" for diagnostic in self._found)
+        return self._counts["error"] > 0
+
+    @property
+    def is_full(self) -> bool:
+        """Whether further errors are dropped, so that describing them would be wasted."""
+        return self._counts["error"] > MAX_DIAGNOSTICS
 
     def raise_errors(self) -> None:
         if self.has_errors:
             raise InvalidInputError(self)
 
     def __iter__(self) -> Iterator[Diagnostic]:
-        return iter(sorted(self._found, key=lambda d: (d.span.file or "", d.span.line or 0, d.span.column or 0)))
+        yield from sorted(self._found, key=lambda d: (d.span.file or "", d.span.line or 0, d.span.column or 0))
+        if self.is_full or self._counts["warning"] > MAX_DIAGNOSTICS:
+            message = f"only the first {MAX_DIAGNOSTICS} errors and {MAX_DIAGNOSTICS} warnings are shown"
+            yield Diagnostic("note", "too-many-problems", message)
 
 
-def did_you_mean(word: str, choices: Iterable[str], *, most: int = 1) -> str | None:
+def did_you_mean(word: str, choices: Iterable[str], *, most: int = 1, cutoff: float = 0.6) -> str | None:
     """A hint that names the choices nearest to `word`, if any is near."""
     from difflib import get_close_matches  # Only a run that has found a mistake needs it.
 
     by_lower_case = {choice.lower(): choice for choice in choices}
-    nearest = get_close_matches(word[:100].lower(), by_lower_case, most)
+    nearest = get_close_matches(word[:100].lower(), by_lower_case, most, cutoff)
     return f"did you mean {listed([by_lower_case[match] for match in nearest])}?" if nearest else None
 
 

@@ -18,7 +18,7 @@ class Node(NamedTuple):
     typed: str | None = None
     """A scalar's text, where YAML read it as something other than text: `1.10`, `no`."""
     pending: bool = False
-    """Whether the text still holds a `${VAR}` whose value comes later, so that it cannot be judged yet."""
+    """Whether the value cannot be judged: it holds a `${VAR}` that is set later, or its fault is reported already."""
 
     def __repr__(self) -> str:
         return f"Node({self.span})"  # The value may be a secret.

@@ -1,8 +1,9 @@
 """What all models share: they are frozen, and they know where each of their keys was written."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import cache
+from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler, GetJsonSchemaHandler, model_validator
 from pydantic_core import CoreSchema, core_schema
@@ -20,7 +21,10 @@ _NO_NODE = Node({})
 class LocatedDict(dict[str, Any]):
     """A map on its way into a model, with the node that it came from."""
 
-    node: Node
+    def __init__(self, entries: dict[str, Any], node: Node) -> None:
+        super().__init__(entries)
+        self.node = node
+        self.model: type[Model] | None = None  # Set once a model has read it.
 
 
 class Model(BaseModel):
@@ -30,13 +34,29 @@ class Model(BaseModel):
     # Validators are built on first use: a command pays only for the formats that it reads.
     model_config = ConfigDict(frozen=True, strict=True, extra="forbid", defer_build=True, allow_inf_nan=False)
 
+    unused: ClassVar[Mapping[str, str]] = {}
+    """SkyPilot's keys on which skyiac does not act, and why. One that is no field may hold anything."""
+    misplaced: ClassVar[Mapping[str, str]] = {}
+    """Keys that people put here by mistake, and where they belong."""
+    tolerant: ClassVar[bool] = False
+    """Whether SkyPilot lets unknown keys pass here. They then get a warning, unless they look like a misspelling."""
+
     @model_validator(mode="wrap")
     @classmethod
     def _keep_node(cls, data: Any, validate: Callable[[Any], "Model"]) -> "Model":
         if not isinstance(data, LocatedDict):
             return validate(data)
-        given = {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
-        return validate(given).located(data.node)  # A null is as good as no key.
+        data.model = cls
+        keys = cls.key_names()
+        # A null is as good as no key.
+        given = {k: v for k, v in data.items() if (v is not None if k in keys else k not in cls.unused)}
+        return validate(given).located(data.node)
+
+    @classmethod
+    @cache
+    def key_names(cls) -> tuple[str, ...]:
+        """The keys, as a file spells them."""
+        return tuple(field.alias or name for name, field in cls.model_fields.items())
 
     @property
     def node(self) -> Node:
@@ -64,6 +84,11 @@ class Model(BaseModel):
         """The fields that were set to something other than their default."""
         fields = type(self).model_fields.items()
         return tuple(name for name, field in fields if getattr(self, name) != field.default)
+
+
+def only_skypilot(*keys: str) -> dict[str, str]:
+    """Entries for `Model.unused`."""
+    return dict.fromkeys(keys, "only SkyPilot reads it")
 
 
 def key(description: str, default: Any = None, **constraints: Any) -> Any:

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from skyiac.compiler.merge import merge
 from skyiac.compiler.model.accelerators import Accelerator, parse_accelerator
-from skyiac.compiler.model.base import REQUIRED, BadValueError, Model, Parsed, key
+from skyiac.compiler.model.base import REQUIRED, BadValueError, Model, Parsed, key, only_skypilot
 from skyiac.compiler.model.values import Anything, FreeMap, Gib, Texts, choice
 
 PortMode = Literal["loadbalancer", "ingress", "podip"]
@@ -120,11 +120,12 @@ class HighAvailability(Model):
 class PodSettings(Model):
     """Settings for pods."""
 
+    unused = only_skypilot("max_inline_command_length")
+
     pod_config: FreeMap = key("Part of a Pod, merged into each node's as Kubernetes merges.", {})
     custom_metadata: FreeMap = key("Labels and annotations for every object.", {})
     provision_timeout: int | None = key("Seconds to wait for a pod to be scheduled; negative for no limit.")
     remote_identity: TextByName | None = key("The pods' service account, or a map of them by context.")
-    max_inline_command_length: int | None = key("The longest command that is sent inline.")
 
 
 class ContextConfig(PodSettings):

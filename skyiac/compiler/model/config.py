@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from skyiac.compiler.model.base import REQUIRED, Model, key
+from skyiac.compiler.model.base import REQUIRED, Model, key, only_skypilot
 from skyiac.compiler.model.cloud_config import (
     CloudConfig,
     GcpConfig,
@@ -14,11 +14,16 @@ from skyiac.compiler.model.cloud_config import (
     NebiusConfig,
     SshConfig,
 )
-from skyiac.compiler.model.infra import Cloud
-from skyiac.compiler.model.values import Anything, FreeMap, Name, Texts, choice
+from skyiac.compiler.model.infra import OTHER_CLOUDS, Cloud
+from skyiac.compiler.model.values import Name, Texts, choice
 from skyiac.compiler.source import Span
 
 HookEvent = Literal["stop", "preemption", "down"]
+
+_SKYPILOT_SECTIONS = (
+    "api_server", "daemons", "dashboard", "data", "db", "jobs", "logs", "metrics", "nvidia_gpus", "plugins", "provision",
+    "rbac", "serve", "workspace", "workspace_config",
+)  # fmt: skip
 
 
 class StateConfig(Model):
@@ -75,13 +80,13 @@ class Settings(Model):
 class Workspace(Settings):
     """Settings that `active_workspace` selects."""
 
-    private: bool = key("Read by SkyPilot's API server only.", False)
-    allowed_users: tuple[str, ...] = key("Read by SkyPilot's API server only.", ())
-    read_access: Anything = key("Read by SkyPilot's API server only.")
+    unused = only_skypilot("private", "allowed_users", "read_access", *OTHER_CLOUDS)
 
 
 class ConfigFile(Settings):
-    """One layer of config."""
+    """Settings that hold for many tasks."""
+
+    unused = only_skypilot(*_SKYPILOT_SECTIONS, *OTHER_CLOUDS) | {"hooks": "skyiac runs no hooks"}
 
     state: StateConfig = key("Where the stacks are kept.", StateConfig.model_construct())
     policy: PolicyConfig = key("Rules that every plan must meet.", PolicyConfig.model_construct())
@@ -93,9 +98,6 @@ class ConfigFile(Settings):
     workspaces: dict[str, Workspace] = key("Named sets of settings.", {})
     active_workspace: str | None = key("The workspace in force. By default the one named `default`, if any.")
     hooks: Annotated[tuple[Hook, ...], Field(max_length=32)] = key("SkyPilot's hooks; skyiac does not run them.", ())
-    nvidia_gpus: FreeMap = key("Read by SkyPilot only.", {})
-    provision: FreeMap = key("Read by SkyPilot only.", {})
-    jobs: FreeMap = key("Read by SkyPilot only.", {})
 
 
 @dataclass(frozen=True)

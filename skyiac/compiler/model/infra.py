@@ -6,11 +6,11 @@ from typing import Annotated
 from skyiac.compiler.diagnostics import did_you_mean
 from skyiac.compiler.model.base import BadValueError, Parsed, Value
 
-CLOUDS = (
-    "local", "kubernetes", "ssh", "gcp", "nebius", "runpod", "aws", "azure", "cudo", "do", "fluidstack", "hyperbolic",
-    "ibm", "lambda", "mithril", "oci", "paperspace", "primeintellect", "scp", "seeweb", "shadeform", "slurm", "vast",
-    "verda", "vsphere", "yotta",
+OTHER_CLOUDS = (
+    "aws", "azure", "cudo", "do", "fluidstack", "hyperbolic", "ibm", "lambda", "mithril", "oci", "paperspace",
+    "primeintellect", "scp", "seeweb", "shadeform", "slurm", "vast", "verda", "vsphere", "yotta",
 )  # fmt: skip
+CLOUDS = ("local", "kubernetes", "ssh", "gcp", "nebius", "runpod", *OTHER_CLOUDS)
 _FORMS = "write `CLOUD`, `CLOUD/REGION`, `CLOUD/REGION/ZONE`, `k8s/CONTEXT` or `ssh/POOL`, with `*` for any"
 
 

@@ -4,10 +4,11 @@ A `path` is as it was written: absolute, under `~`, or relative to `~/sky_workdi
 secret of the task, to be filled in only where the URL is fetched.
 """
 
-from typing import Annotated, Literal
+from typing import Literal
+
+from pydantic import Field
 
 from skyiac.compiler.model.base import REQUIRED, Model, key
-from skyiac.compiler.model.values import Name, WholeGib, choice
 from skyiac.compiler.model.volume import VolumeConfig, VolumeType
 
 Store = Literal["s3", "gcs", "azure", "r2", "ibm", "oci", "nebius", "coreweave", "vastdata", "hf"]
@@ -79,33 +80,19 @@ class Bucket(Model):
     mount_cached: CacheOptions | None = None
 
 
-class NamedVolumeSpec(Model):
+class NamedVolume(Model):
     """A volume that `skyiac volumes apply` made."""
 
-    name: Name = key("The volume's name.", REQUIRED)
-    sub_path: str | None = key("Mount only this directory of the volume.")
-
-
-class InlineVolumeSpec(Model):
-    """A volume that ends with the cluster."""
-
-    size: WholeGib = key("At least `1Gi`.", REQUIRED)
-    type: Annotated[VolumeType, choice(VolumeType)] | None = key("By default the target's own kind.")
-    labels: dict[str, str] = key("Labels for the volume.", {})
-    config: VolumeConfig = key("Settings of the volume's type.", VolumeConfig.model_construct())
-
-
-class HostPathSpec(Model):
-    """A directory of the host, on Slurm."""
-
-    host_path: str = key("The directory to bind.", REQUIRED)
-
-
-class NamedVolume(NamedVolumeSpec):
     path: str
+    name: str
+    sub_path: str | None = None
 
 
-class InlineVolume(InlineVolumeSpec):
-    """`size` is in GiB."""
+class InlineVolume(Model):
+    """A volume that ends with the cluster. `size` is in GiB, and no `type` means the target's own kind."""
 
     path: str
+    size: int
+    type: VolumeType | None = None
+    labels: dict[str, str] = Field(default_factory=dict)
+    config: VolumeConfig = VolumeConfig.model_construct()

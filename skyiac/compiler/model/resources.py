@@ -105,6 +105,8 @@ def _parse_local_disk(value: object) -> LocalDisk:
 class DiskSettings(Model):
     """The kind of a disk."""
 
+    tolerant = True
+
     storage_type: Annotated[StorageType, choice(StorageType, any_case=True)] = key(
         "A `network` disk can outlive its node; an `instance` disk is the node's own SSD.", "network"
     )
@@ -142,6 +144,8 @@ class AcceleratorArgs(Model):
 class Autostop(Model):
     """What to do with an idle cluster."""
 
+    unused = dict.fromkeys(("hook", "hook_timeout"), "skyiac runs no hooks")
+
     idle_minutes: int = key("How long the cluster may be idle.", 5, ge=0)
     down: bool = key("Delete the cluster instead of stopping it.", False)
     wait_for: Annotated[WaitFor, choice(WaitFor, any_case=True)] = key("What counts as work.", "jobs_and_ssh")
@@ -159,6 +163,8 @@ def _expand_autostop(value: object) -> object:
 
 class JobRecovery(Model):
     """When a job is started again."""
+
+    tolerant = True
 
     strategy: Annotated[Strategy, choice(Strategy, any_case=True)] = key(
         "Where to look for a node after a preemption.", "EAGER_NEXT_REGION"

@@ -94,6 +94,7 @@ class Service(Model):
     load_balancing_policy: Annotated[Balancing, choice(Balancing, any_case=True)] = key(
         "How requests are spread.", "least_load"
     )
+    pool: Pool | None = key("Run the replicas as a pool of workers.")
     ports: int | None = key("The port that replicas serve on.", ge=1, le=65535)
     tls: Tls | None = key("The load balancer's certificate.")
     load_balancer: LoadBalancer | None = key("The load balancer.")

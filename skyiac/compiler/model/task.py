@@ -4,11 +4,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from skyiac.compiler.model.base import Model, key
+from skyiac.compiler.model.base import BadValueError, Model, Parsed, key
 from skyiac.compiler.model.mounts import Bucket, Download, FileCopy, GitWorkdir, InlineVolume, NamedVolume
 from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.model.service import Service
-from skyiac.compiler.model.values import Name, Seconds, choice
+from skyiac.compiler.model.values import Name, Seconds, TimeLimit, choice
 from skyiac.compiler.source import Span
 from skyiac.compiler.tree import Key
 
@@ -16,12 +16,21 @@ OnChange = Literal["queue", "replace"]
 DEFAULT_PRIORITY = 500
 
 
+def _parse_priority(value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not 0 <= value <= 1000:
+        raise BadValueError("must be a whole number from 0 to 1000", "lower runs first, and the default is 500")
+    return value
+
+
 class JobOptions(Model):
     """How the cluster's queue treats the job. Times are in seconds."""
 
-    priority: int = key("0 to 1000; lower runs first.", DEFAULT_PRIORITY, ge=0, le=1000)
+    priority: Annotated[float, Parsed(_parse_priority, {"type": "integer", "minimum": 0, "maximum": 1000})] = key(
+        "0 to 1000; lower runs first.", DEFAULT_PRIORITY
+    )
+    """Whole, unless it comes from an odd `resources.priority`, whose scale has twice the steps."""
     preemptible: bool = key("The job may be stopped and requeued for a more urgent one.", False)
-    max_runtime: Seconds | None = key("The job is ended after this long, which lets it backfill.")
+    max_runtime: TimeLimit | None = key("The job is ended after this long, which lets it backfill.")
     grace: Seconds = key("The time from SIGTERM to SIGKILL.", 30)
     on_change: Annotated[OnChange, choice(OnChange)] = key(
         "Whether an edit queues behind the running job, or cancels it.", "queue"

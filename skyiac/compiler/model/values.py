@@ -9,7 +9,6 @@ from skyiac.compiler.diagnostics import did_you_mean, listed
 from skyiac.compiler.model.base import BadValueError, JsonSchema, Parsed, Shorthand, Value
 
 NUMBER = r"([0-9]{1,15}(?:\.[0-9]{0,15})?|\.[0-9]{1,15})"
-VARIABLE: JsonSchema = {"type": "string", "pattern": r"\$"}
 
 _SIZE_UNIT = "([KkMmGgTtPp][BbIi])"
 _MEMORY = rf"{NUMBER} ?(?:{_SIZE_UNIT}?(\+)?|(x))"
@@ -167,6 +166,7 @@ Gib = Annotated[float, Parsed(parse_gib, number_or(_SIZE, 64, "64GB"))]
 WholeGib = Annotated[int, Parsed(parse_whole_gib, number_or(_SIZE, "100GB", "10Gi"))]
 DURATION = number_or(_DURATION, "90s", "2h")
 Seconds = Annotated[float, Parsed(parse_seconds, DURATION)]
+TimeLimit = Annotated[float, Parsed(lambda value: _positive(parse_seconds(value)), DURATION)]
 Name = Annotated[str, Parsed(_parse_name, {"type": "string", "pattern": f"^{_NAME}$"})]
 Texts = Annotated[tuple[str, ...], one_or_more({"type": "string"})]
 FreeMap = Annotated[dict[str, Any], Parsed(_parse_map, {"type": "object"})]

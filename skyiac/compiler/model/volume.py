@@ -2,8 +2,6 @@
 
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict
-
 from skyiac.compiler.model.base import REQUIRED, Model, key
 from skyiac.compiler.model.infra import Infra, InfraText
 from skyiac.compiler.model.values import Name, WholeGib, choice
@@ -23,7 +21,7 @@ CLOUDS_OF_TYPE: dict[VolumeType, tuple[str, ...]] = {
 class VolumeConfig(Model):
     """Settings of a volume's type."""
 
-    model_config = ConfigDict(extra="allow")  # As in SkyPilot. Each extra key gets a warning.
+    tolerant = True
 
     storage_class_name: str | None = key("The storage class of a `k8s-pvc`. By default the cluster's.")
     namespace: str | None = key("The Kubernetes namespace. By default the context's.")

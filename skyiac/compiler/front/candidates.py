@@ -1,0 +1,165 @@
+"""`resources` to candidates: each alternative over the keys around it, once for each accelerator."""
+
+from typing import Any
+
+from skyiac.compiler.diagnostics import Diagnostics, Related, did_you_mean
+from skyiac.compiler.front.disks import check_location, to_disk
+from skyiac.compiler.model.accelerators import NAMES, Accelerator
+from skyiac.compiler.model.infra import Infra
+from skyiac.compiler.model.resources import AcceleratorArgs, Disk, NodeNeeds, Resources
+from skyiac.compiler.model.task_file import MAX_CANDIDATES, AcceleratorChoices, Alternative, ResourcesSpec
+from skyiac.compiler.source import quoted
+from skyiac.compiler.tree import Node
+
+_PLACE_KEYS = ("cloud", "region", "zone")
+_OTHER_NAMES = {"gpus": "accelerators", "spot_recovery": "job_recovery"}
+_SHARED_KEYS = frozenset(NodeNeeds.model_fields)
+_BLANK = Resources.model_construct()
+
+
+def conflict(first: Node, second: Node, message: str, hint: str, diagnostics: Diagnostics) -> None:
+    """Report two keys that exclude each other, at the later one."""
+    first, second = sorted((first, second), key=lambda node: (node.name_span.line is None, node.name_span.line or 0))
+    diagnostics.error(second.name_span, "conflict", message, hint, Related(first.name_span, "the other one"))
+
+
+def expand(
+    spec: ResourcesSpec, mounted_disks: tuple[Disk, ...], diagnostics: Diagnostics
+) -> tuple[tuple[Resources, ...], bool]:
+    """The candidates, and whether they are in order of preference."""
+    outer = _respell(spec, diagnostics)
+    alternatives = [_respell(entry, diagnostics) for entry in spec.any_of or spec.ordered]
+    _check_alternatives(spec, outer, alternatives, diagnostics)
+    candidates: dict[str, Resources] = {}
+    merged = [_inherit(outer, alternative) for alternative in alternatives] or [outer]
+    if sum(len(entry.accelerators.options) if entry.accelerators else 1 for entry in merged) > MAX_CANDIDATES:
+        message = f"`resources` comes to more than {MAX_CANDIDATES} candidates"
+        diagnostics.error(spec.span(), "too-many-candidates", message, "keep the likely ones")
+        return (_BLANK,), False
+    for entry in merged:
+        placed = _place(entry, mounted_disks, diagnostics)
+        for candidate in _for_each_accelerator(placed, entry.accelerators, diagnostics):
+            identity = repr(candidate.__dict__) if len(merged) > 1 else str(candidate.accelerators)
+            candidates.setdefault(identity, candidate)  # A flag can make alternatives equal.
+    in_order = bool(spec.ordered) if alternatives else bool(outer.accelerators and outer.accelerators.ordered)
+    return tuple(candidates.values()), in_order
+
+
+def _respell(entry: Alternative, diagnostics: Diagnostics) -> Alternative:
+    """The entry with today's name for each key that has had another."""
+    written = entry.node
+    if older := [node for key in _PLACE_KEYS if (node := written.get(key))]:
+        infra = str(_older_infra(entry)).replace("kubernetes", "k8s", 1)
+        hint = f"write `infra: {infra}`" if entry.cloud else f'write `infra: "{infra}"`'
+        message = "`cloud`, `region` and `zone` are the older spelling of `infra`"
+        if entry.model_fields_set & set(_PLACE_KEYS) and not written.get("infra"):
+            diagnostics.warning(older[0].name_span, "legacy-key", message, hint)
+    if node := written.get("spot_recovery"):
+        message = "`spot_recovery` is the older name of `job_recovery`"
+        diagnostics.warning(node.name_span, "legacy-key", message, "write `job_recovery`")
+    for other, name in _OTHER_NAMES.items():
+        if node := written.get(other):
+            if rival := written.get(name):
+                conflict(node, rival, f"`{other}` and `{name}` are the same key", f"keep `{name}`", diagnostics)
+            else:
+                entry = entry.but(**{name: getattr(entry, other)}).located(entry.node.put((name,), node))
+    return entry
+
+
+def _older_infra(entry: Alternative) -> Infra:
+    cloud, region, zone = (None if part == "*" else part for part in (entry.cloud, entry.region, entry.zone))
+    return Infra(cloud, region.removeprefix("ssh-") if region and cloud == "ssh" else region, zone)
+
+
+def _check_alternatives(
+    spec: ResourcesSpec, outer: Alternative, alternatives: list[Alternative], diagnostics: Diagnostics
+) -> None:
+    any_of, ordered = spec.node.get("any_of"), spec.node.get("ordered")
+    if any_of and ordered:
+        conflict(any_of, ordered, "`any_of` and `ordered` exclude each other", "keep one of them", diagnostics)
+    choices = outer.accelerators
+    if alternatives and choices and len(choices.options) > 1 and (choices.ordered or not spec.any_of):
+        hint = "write the accelerators in braces" if spec.any_of else "give each entry of `ordered` its own accelerator"
+        message = "several `accelerators` beside these alternatives leave their order open"
+        conflict(outer.node.entries["accelerators"], any_of or ordered or spec.node, message, hint, diagnostics)
+    for alternative in alternatives:
+        for key, node in alternative.node.entries.items():
+            if node.value is None and key in Alternative.model_fields and key not in ("ports", "image_id"):
+                message = f"`{key}` has no value in this alternative"
+                diagnostics.error(node.name_span, "invalid-value", message, "give it one, or remove it to inherit")
+        choices = alternative.accelerators
+        if choices and len(set(choices.spellings)) > 1:
+            message = "an alternative can name only one accelerator"
+            diagnostics.error(alternative.span("accelerators"), "invalid-value", message, "add an entry for each")
+
+
+def _inherit(outer: Alternative, inner: Alternative) -> Alternative:
+    changes = {key: getattr(inner, key) for key in inner.node.entries if key in Alternative.model_fields}
+    if "labels" in changes:
+        changes["labels"] = outer.labels | inner.labels
+    node = inner.node._replace(value={**outer.node.drop("any_of", "ordered").entries, **inner.node.entries})
+    return outer.but(**changes).located(node)
+
+
+def _place(entry: Alternative, mounted_disks: tuple[Disk, ...], diagnostics: Diagnostics) -> Resources:
+    """The entry as a candidate, but for its accelerator."""
+    node, infra = entry.node, _older_infra(entry)
+    if written := node.get("infra"):
+        if older := next(filter(None, map(node.get, _PLACE_KEYS)), None):
+            message = "`infra` cannot stand beside `cloud`, `region` or `zone`"
+            conflict(written, older, message, "put all of the place in `infra`", diagnostics)
+        infra = entry.infra or Infra()
+        node = node._replace(value={**node.entries, **dict.fromkeys(_PLACE_KEYS, written)})
+    elif older := next(filter(None, map(node.get, _PLACE_KEYS)), None):
+        node = node.put(("infra",), older)
+    disks = (*(to_disk(disk, diagnostics) for disk in entry.volumes), *mounted_disks)
+    if disks:
+        node = node.put(("disks",), node.get("volumes") or disks[0].node)
+    values: dict[str, Any] = {key: getattr(entry, key) for key in entry.model_fields_set & _SHARED_KEYS}
+    values |= {key: value for key, value in {**vars(infra), "disks": disks}.items() if value}
+    candidate = _BLANK.but(**values).located(node)
+    if entry.infra or not written:
+        check_location(candidate, diagnostics)
+    return candidate
+
+
+def _for_each_accelerator(
+    candidate: Resources, choices: AcceleratorChoices | None, diagnostics: Diagnostics
+) -> list[Resources]:
+    if not choices or not choices.options:
+        return [candidate]
+    written = candidate.node.entries["accelerators"]
+    candidates = []
+    for accelerator, place in zip(choices.options, choices.spellings, strict=True):
+        node = written if place is None else written.child(place) or written
+        if isinstance(place, str):
+            node = Node(place, node.name_span)
+        single = candidate.but(accelerators=accelerator).located(candidate.node.put(("accelerators",), node))
+        if not accelerator.is_known:
+            _warn_unknown(accelerator, node, diagnostics)
+        candidates.append(_with_tpu_defaults(single, accelerator, diagnostics) if accelerator.is_tpu else single)
+    return candidates
+
+
+def _warn_unknown(accelerator: Accelerator, node: Node, diagnostics: Diagnostics) -> None:
+    if "$" in accelerator.name:
+        hint = "variables are not filled in under `resources`; pass `--gpus`"
+    else:
+        hint = did_you_mean(accelerator.name, NAMES, most=3) or "it is used as written, since a cluster may have it"
+    diagnostics.warning(node.span, "unknown-accelerator", f"unknown accelerator {quoted(accelerator.name)}", hint)
+
+
+def _with_tpu_defaults(candidate: Resources, tpu: Accelerator, diagnostics: Diagnostics) -> Resources:
+    if candidate.cloud is None:
+        node = candidate.node.put(("cloud",), candidate.node.entries["accelerators"])
+        candidate = candidate.but(cloud="kubernetes" if tpu.is_gke_tpu else "gcp").located(node)
+    if candidate.cloud not in ("gcp", "kubernetes"):
+        message = f"`{candidate.cloud}` has no TPUs"
+        nodes = candidate.node.entries
+        conflict(nodes["cloud"], nodes["accelerators"], message, "TPUs run on `gcp` and `k8s`", diagnostics)
+    arguments = candidate.accelerator_args or AcceleratorArgs.model_construct()
+    if candidate.cloud != "gcp" or tpu.is_gke_tpu or arguments.runtime_version:
+        return candidate
+    by_generation = {"tpu-v5": "v2-alpha-tpuv5", "tpu-v6": "v2-alpha-tpuv6e"}.get(tpu.name[:6], "tpu-vm-base")
+    version = by_generation if arguments.tpu_vm else "2.12.0"
+    return candidate.but(accelerator_args=arguments.but(runtime_version=version))

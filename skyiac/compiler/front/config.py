@@ -1,0 +1,83 @@
+"""Checks each config layer by itself, and makes a `Config` of their sum."""
+
+from dataclasses import replace
+
+from skyiac.compiler.diagnostics import Diagnostics, did_you_mean
+from skyiac.compiler.front.decode import decode
+from skyiac.compiler.front.layers import Layer, permitted
+from skyiac.compiler.merge import merge
+from skyiac.compiler.model.config import Config, ConfigFile
+from skyiac.compiler.source import quoted
+from skyiac.compiler.tree import Node
+
+# The sections that a task's own `config` may have, and for some the only keys in them.
+TASK_SETTINGS: dict[str, tuple[str, ...] | None] = {
+    "active_workspace": None,
+    "allowed_clouds": None,
+    "docker": None,
+    "hooks": None,
+    "local": None,
+    "policy": None,
+    "ssh": ("pod_config", "custom_metadata", "provision_timeout"),
+    "gcp": (
+        "vpc_name", "subnet_names", "managed_instance_group", "enable_gvnic", "enable_gpu_direct", "placement_policy",
+    ),
+    "kubernetes": (
+        "pod_config", "custom_metadata", "provision_timeout", "remote_identity", "image_pull_secrets", "kueue", "quota",
+        "dws", "enable_docker", "set_pod_resource_limits",
+    ),
+}  # fmt: skip
+
+
+def check_layer(layer: Layer, diagnostics: Diagnostics) -> Layer:
+    """The layer without what it may not set. A fault in one of SkyPilot's own files is only a warning."""
+    layer = permitted(layer, diagnostics)
+    found = Diagnostics()
+    decode(ConfigFile, layer.node, found, ("config",) if layer.level == "task" else ())
+    for diagnostic in found:
+        if diagnostic.code != "missing-key":  # Another layer may have it.
+            is_excused = layer.is_skypilots and diagnostic.severity == "error"
+            diagnostics.add(replace(diagnostic, severity="warning") if is_excused else diagnostic)
+    return layer
+
+
+def to_config(tree: Node, diagnostics: Diagnostics) -> Config:
+    """The sum of layers that have each been checked."""
+    found = Diagnostics()
+    settings = decode(ConfigFile, tree, found) if tree.entries else None
+    diagnostics.add(*(diagnostic for diagnostic in found if diagnostic.code == "missing-key"))
+    values = {key: getattr(settings, key) for key in settings.model_fields_set} if settings else {}
+    return Config.model_construct(**values).located(tree)
+
+
+def task_layer(task: Node, diagnostics: Diagnostics) -> Layer | None:
+    node = task.get("config")
+    if older := task.get("experimental", "config_overrides"):
+        message = "`experimental.config_overrides` is the older spelling of `config`"
+        diagnostics.warning(older.name_span, "legacy-key", message, "move its keys under a top-level `config`")
+        node = merge(older, node) if node else older
+    if node is None or not node.entries:
+        return None
+    node = permitted(Layer("task", node), diagnostics).node
+    for name, section in node.entries.items():
+        if name not in TASK_SETTINGS and name not in ConfigFile.unused:
+            _report_section(name, section, diagnostics)
+            node = node.drop(name)
+        elif keys := TASK_SETTINGS.get(name):
+            known = type(ConfigFile.model_fields[name].default).model_fields.keys()
+            refused = [key for key in section.entries if key in known and key not in keys]
+            for key in refused:
+                message = f"`{name}.{key}` cannot be set in a task"
+                hint = "move it to `.skyiac.yaml`, or pass it with `--config`"
+                diagnostics.error(section.entries[key].name_span, "not-in-task", message, hint)
+            node = node.put((name,), section.drop(*refused))
+    return check_layer(Layer("task", node), diagnostics)
+
+
+def _report_section(name: str, section: Node, diagnostics: Diagnostics) -> None:
+    if name in ConfigFile.model_fields:
+        message = f"`{name}` cannot be set in a task, and is ignored"
+        diagnostics.warning(section.name_span, "not-in-task", message, "move it to `.skyiac.yaml`")
+    else:
+        hint = did_you_mean(name, TASK_SETTINGS) or "remove it"
+        diagnostics.warning(section.name_span, "unknown-key", f"unknown key {quoted(name)} in `config` is ignored", hint)

@@ -1,0 +1,32 @@
+"""What is valid, and yet cannot be deployed. `validate` gives a note for it, and a command that deploys an error."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, listed
+from skyiac.compiler.front.document import Checked
+
+_BLOCKING = {
+    "empty-source", "job-group", "secret-conflict", "secret-in-plan", "unset-env", "unsupported-cloud",
+    "unsupported-mount",
+}  # fmt: skip
+
+
+def note_clouds(file: Checked, targets: Collection[str], diagnostics: Diagnostics) -> None:
+    flags = listed([f"--infra {'k8s' if name == 'kubernetes' else name}" for name in sorted(targets)])
+    if file.volume and file.volume.infra.cloud not in targets:
+        message = f"skyiac cannot make volumes on `{file.volume.infra.cloud}`"
+        hint = f"choose a `type` that lives on {listed(sorted(targets))}"
+        diagnostics.note(file.volume.span("type"), "unsupported-cloud", message, hint)
+    for task in file.tasks:
+        refused = [candidate for candidate in task.candidates if candidate.cloud and candidate.cloud not in targets]
+        for candidate in refused:
+            message = f"skyiac cannot deploy to `{candidate.cloud}`"
+            if len(refused) == len(task.candidates):
+                diagnostics.note(candidate.span("cloud"), "unsupported-cloud", message, f"pass {flags}")
+            else:
+                diagnostics.note(candidate.span("cloud"), "skipped-candidate", f"{message}, so this is passed over")
+
+
+def for_deploying(diagnostics: Iterable[Diagnostic]) -> Diagnostics:
+    return Diagnostics(replace(found, severity="error") if found.code in _BLOCKING else found for found in diagnostics)

@@ -1,0 +1,146 @@
+"""A file's documents to its tasks or its volume, in two steps, so that policy code can come between them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError, Related, did_you_mean
+from skyiac.compiler.front.decode import decode
+from skyiac.compiler.front.flags import apply_flags, flag_node
+from skyiac.compiler.front.priority import share_priority
+from skyiac.compiler.front.task import check_task
+from skyiac.compiler.front.variables import Separated, Variables, separate_secrets
+from skyiac.compiler.front.volumes import check_volume
+from skyiac.compiler.model.document import Kind
+from skyiac.compiler.model.task import Task
+from skyiac.compiler.model.task_file import Header
+from skyiac.compiler.model.volume import VolumeSpec
+from skyiac.compiler.overrides import Overrides
+from skyiac.compiler.source import Span, quoted
+from skyiac.compiler.tree import Node
+
+_VOLUME_KEYS = {"type", "size", "use_existing"}
+_TASK_KEYS = {"run", "setup", "resources", "workdir", "file_mounts", "num_nodes", "envs"}
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A file with its flags applied and its secrets set aside, not yet checked."""
+
+    kind: Kind
+    header: Node | None = None
+    tasks: tuple[Separated, ...] = ()
+    volume: Node | None = None
+
+
+@dataclass(frozen=True)
+class Checked:
+    """After an error, as much as could be made out."""
+
+    kind: Kind
+    name: str | None = None
+    tasks: tuple[Task, ...] = ()
+    volume: VolumeSpec | None = None
+    secrets: dict[str, str | None] = field(default_factory=dict, repr=False)
+
+
+def draft(
+    documents: Sequence[Node], whole: Span, overrides: Overrides, given: Variables, diagnostics: Diagnostics
+) -> Draft:
+    """`whole` is the place of the file itself."""
+    if not documents:
+        raise InvalidInputError.at(whole, "empty-file", "the file is empty", "the least that a task needs is `run: ...`")
+    maps = [document for document in documents if _is_map(document, diagnostics)]
+    name = flag_node(overrides, "name")
+    if len(maps) == 1 and _is_volume(maps[0]):
+        volume = maps[0].put(("name",), name) if name else maps[0]
+        infra = flag_node(overrides, "infra")
+        return Draft("volume", volume=volume.put(("infra",), infra) if infra else volume)
+    header = None
+    if len(maps) > 1:
+        is_header = maps[0].entries.keys() == {"name"} or "execution" in maps[0].entries
+        header = maps.pop(0) if is_header else Node({}, maps[0].span)
+        header = header.put(("name",), name) if name else header
+    elif name:
+        maps = [task.put(("name",), name) for task in maps]
+    tasks = [task for task in maps if _is_task(task, diagnostics)]
+    kind: Kind = "pipeline" if header else "service" if any(task.get("service") for task in tasks) else "task"
+    return Draft(kind, header, tuple(separate_secrets(apply_flags(t, overrides), given, diagnostics) for t in tasks))
+
+
+def _is_map(document: Node, diagnostics: Diagnostics) -> bool:
+    if not isinstance(document.value, dict) and not document.pending:
+        if document.span.source:
+            document.span.source.conceal_variables()  # It may be an env file.
+        message = f"a task must be a map of keys, not {'a list' if isinstance(document.value, tuple) else 'plain text'}"
+        diagnostics.error(document.span, "wrong-type", message, "write keys such as `run: ...`; `---` separates tasks")
+    return isinstance(document.value, dict)
+
+
+def _is_volume(document: Node) -> bool:
+    return bool(document.entries.keys() & _VOLUME_KEYS) and not document.entries.keys() & _TASK_KEYS
+
+
+def _is_task(document: Node, diagnostics: Diagnostics) -> bool:
+    if _is_volume(document):
+        message = "a volume cannot share its file with other documents"
+        diagnostics.error(document.span, "volume-in-pipeline", message, "give it a file of its own")
+    return not _is_volume(document)
+
+
+def check(file: Draft, diagnostics: Diagnostics) -> Checked:
+    if file.volume:
+        volume = check_volume(file.volume, diagnostics)
+        return Checked(file.kind, volume and volume.name, volume=volume)
+    tasks = share_priority([check_task(task.node, diagnostics) for task in file.tasks], diagnostics)
+    name = tasks[0].name if tasks else None
+    if file.header:
+        header = decode(Header, file.header, diagnostics) or Header.model_construct()
+        _check_pipeline(header, tasks, diagnostics)
+        name = header.name or name
+    return Checked(file.kind, name, tasks, secrets=_secret_values(file.tasks, diagnostics))
+
+
+def _check_pipeline(header: Header, tasks: Sequence[Task], diagnostics: Diagnostics) -> None:
+    names: dict[str, Span] = {}
+    for task in tasks:
+        if task.name in names:
+            first = Related(names[task.name], "first used here")
+            message = f"two tasks are named {quoted(task.name)}"
+            diagnostics.error(task.span("name"), "duplicate-name", message, "give each task its own name", first)
+        elif task.name:
+            names[task.name] = task.span("name")
+    if header.execution == "parallel":
+        _check_job_group(header, tasks, list(names), diagnostics)
+        return
+    for key in ("primary_tasks", "termination_delay", "inter_connection"):
+        if node := header.node.get(key):
+            diagnostics.note(node.name_span, "ignored-key", f"`{key}` has no effect: it is for a job group")
+
+
+def _check_job_group(header: Header, tasks: Sequence[Task], names: list[str], diagnostics: Diagnostics) -> None:
+    hint = "give each task a file of its own and bring up their directory, or write `execution: serial`"
+    diagnostics.note(header.span("execution"), "job-group", "skyiac cannot deploy a job group", hint)
+    for task in tasks:
+        if not task.node.get("name") or not re.fullmatch(r"[\w-]*", task.name or ""):
+            message = "each task of a job group needs a `name` of letters, digits, `-` and `_`"
+            diagnostics.error(task.span("name"), "invalid-name", message, "write it like `name: trainer`")
+    known = set(names)
+    for index, name in enumerate(header.primary_tasks):
+        if name not in known and not diagnostics.is_full:
+            hint = did_you_mean(name, names[:200]) or "name a task of this file"
+            diagnostics.error(header.span("primary_tasks", index), "invalid-value", f"there is no task {quoted(name)}", hint)
+
+
+def _secret_values(tasks: Sequence[Separated], diagnostics: Diagnostics) -> dict[str, str | None]:
+    values: dict[str, Node] = {}
+    for task in tasks:
+        for name, node in task.secrets.items():
+            earlier = values.get(name)
+            if earlier and earlier.text and node.text and earlier.text != node.text:
+                message = f"the secret `{name}` has one value for the whole file, but two are given"
+                first = Related(earlier.name_span, "the other one")
+                diagnostics.note(node.name_span, "secret-conflict", message, "rename one of them", first)
+            elif not earlier or node.text or earlier.text is None:
+                values[name] = node
+    return {name: values[name].text for name in sorted(values)}

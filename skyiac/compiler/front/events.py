@@ -1,0 +1,164 @@
+"""Text to YAML events, within the limits, or to a syntax error in plain words."""
+
+import re
+from bisect import bisect_right
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+import yaml
+
+from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, InvalidInputError, Related
+from skyiac.compiler.source import Source, Span
+
+MAX_DEPTH = 64
+MAX_NODES = 100_000
+MAX_EXPANDED_TEXT = 8 * 1024 * 1024
+
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
+_QUOTE_IT = "put the value in quotes, or write a script as a block under `|`"
+_LINE_UP = "line it up with the keys beside it; if it goes on from a script above, indent it like that script"
+# Part of the parser's own message, and what to say instead.
+_SYNTAX_ERRORS = (
+    ("mapping values are not allowed", "`: ` cannot stand here", f"check the indentation; if it is text, {_QUOTE_IT}"),
+    ("could not find expected ':'", "this line has no `key: value`", "add `: ` after the key, or indent the line"),
+    ("unknown escape", "this `\\` starts no escape", "use single quotes, in which `\\` is plain text"),
+    ("quoted scalar", "this quote is never closed", "add the closing quote"),
+    ("flow sequence", "this `[` is never closed, or a `,` is missing", "write `[a, b]`; if it is text, put it in quotes"),
+    ("flow mapping", "this `{` is never closed, or a `,` is missing", "write `{a: b}`; if it is text, put it in quotes"),
+    ("flow node", "a `[` or `{` is never closed", "add the closing bracket"),
+    ("cannot start any token", "a value cannot start with this character", _QUOTE_IT),
+    ("block mapping", "this does not belong to the keys above it", _LINE_UP),
+    ("block collection", "this does not belong to the list above it", "line each `- ` up with the first"),
+    ("block scalar", "nothing may follow `|` or `>` on its line", "start the text on the next line, indented"),
+    ("document start", "this stands outside the document", "line it up with the first key of the file"),
+    ("", "this is not valid YAML", _QUOTE_IT),
+)
+_POINT_AT_OPENING = ("could not find expected ':'", "quoted scalar", "flow sequence", "flow mapping")
+
+
+class Positions:
+    """Turns offsets in the text that was parsed into spans of the file."""
+
+    def __init__(self, source: Source, lines: list[str]) -> None:
+        self.source = source
+        self.text = "\n".join(lines)
+        self._starts = list(accumulate((len(line) + 1 for line in lines), initial=0))
+        self._last = max(len(self.text.rstrip()) - 1, 0)
+
+    def span(self, start: int, end: int) -> Span:
+        start = min(start, self._last)
+        end = max(min(end - 1, self._last), start)
+        (line, column), (end_line, end_column) = self._locate(start), self._locate(end)
+        return Span(self.source.name, line, column, end_line, end_column + 1, self.source.origin, self.source)
+
+    def _locate(self, offset: int) -> tuple[int, int]:
+        line = bisect_right(self._starts, offset)
+        width = len(self.source.lines[line - 1])
+        # Counted from the line's end, which stays put when tabs at its start are replaced.
+        return line, max(min(width - (self._starts[line] - offset) + 2, width), 1)
+
+
+def parse(source: Source, diagnostics: Diagnostics) -> tuple[list[Any], Positions]:
+    """The events of a file. A tab in the indentation is reported and mended; any other syntax error is raised."""
+    positions = Positions(source, source.lines)
+    if unprintable := _UNPRINTABLE.search(source.text):
+        source.conceal_variables()
+        message = f"the control character U+{ord(unprintable[0]):04X} cannot stand in YAML"
+        hint = "delete it, or write it as an escape in double quotes"
+        raise InvalidInputError.at(positions.span(*unprintable.span()), "yaml-syntax", message, hint)
+    try:
+        return _events(positions), positions
+    except yaml.MarkedYAMLError as error:
+        source.conceal_variables()
+        offset = error.problem_mark.index if error.problem_mark else 0
+        line = source.text.count("\n", 0, offset)
+        if not re.match(r" *(?:- *)?\t", source.lines[line]):
+            raise InvalidInputError([_syntax_error(error, positions)]) from None
+    return _parse_without_tabs(source, line, diagnostics)
+
+
+def _parse_without_tabs(source: Source, first: int, diagnostics: Diagnostics) -> tuple[list[Any], Positions]:
+    tabbed = {first} | {index for index, line in enumerate(source.lines) if re.match(r"\t\s*[^\s#]", line)}
+    for index in sorted(tabbed):
+        column = source.lines[index].index("\t") + 1
+        span = Span(source.name, index + 1, column, index + 1, column + 1, source.origin, source)
+        diagnostics.error(span, "tab-indentation", "this line is indented with a tab", "YAML indents with spaces only")
+    for width in (2, 4, 8):
+        lines = [_expand_indentation(line, width) if i in tabbed else line for i, line in enumerate(source.lines)]
+        positions = Positions(source, lines)
+        try:
+            return _events(positions), positions
+        except yaml.MarkedYAMLError:
+            continue
+    raise InvalidInputError(diagnostics)
+
+
+def _expand_indentation(line: str, width: int) -> str:
+    return re.sub(r"^[ \t-]*", lambda indentation: indentation[0].expandtabs(width), line)
+
+
+def _syntax_error(error: yaml.MarkedYAMLError, positions: Positions) -> Diagnostic:
+    said = f"{error.problem} {error.context}"
+    clue, message, hint = next(entry for entry in _SYNTAX_ERRORS if entry[0] in said)
+    marks = (error.problem_mark, error.context_mark or error.problem_mark)
+    noticed, opening = (positions.span(mark.index, mark.index + 1) if mark else positions.span(0, 1) for mark in marks)
+    if re.match(r" *[\xa0\u2000-\u200b\u3000]", positions.source.lines[(noticed.line or 1) - 1]):
+        hint = "the line is indented with a space that is not a plain one, as pasted from a web page; type it again"
+    if clue not in _POINT_AT_OPENING:
+        return Diagnostic("error", "yaml-syntax", message, noticed, hint)
+    related = (Related(noticed, "noticed here"),) if clue.startswith("flow") and noticed != opening else ()
+    return Diagnostic("error", "yaml-syntax", message, opening, hint, related)
+
+
+@dataclass
+class _Extent:
+    """How much a value comes to, with its aliases expanded."""
+
+    nodes: int = 0
+    characters: int = 0
+    depth: int = 0
+
+
+def _events(positions: Positions) -> list[Any]:
+    """Limits are checked while parsing, before anything is built, so that a refusal is quick."""
+    events = []
+    total = _Extent()
+    anchored: dict[str, _Extent] = {}
+    unclosed: list[tuple[str | None, _Extent]] = []  # The totals at each one's start, and the depth within it.
+    for event in yaml.parse(positions.text, _LOADER):
+        events.append(event)
+        if isinstance(event, yaml.CollectionStartEvent):
+            unclosed.append((event.anchor, _Extent(total.nodes, total.characters)))
+            added = _Extent(1)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = unclosed.pop()
+            added = _Extent(depth=start.depth + 1)
+            if anchor:
+                anchored[anchor] = _Extent(total.nodes - start.nodes, total.characters - start.characters, added.depth)
+        elif isinstance(event, yaml.ScalarEvent):
+            added = _Extent(1, len(event.value))
+            if event.anchor:
+                anchored[event.anchor] = added
+        elif isinstance(event, yaml.AliasEvent):
+            added = anchored.get(event.anchor or "") or _Extent(1)
+        else:
+            continue
+        total.nodes += added.nodes
+        total.characters += added.characters
+        if added.depth and unclosed:
+            unclosed[-1][1].depth = max(unclosed[-1][1].depth, added.depth)
+        if len(unclosed) + added.depth > MAX_DEPTH or total.nodes > MAX_NODES or total.characters > MAX_EXPANDED_TEXT:
+            raise _refusal(total, positions.span(event.start_mark.index, event.start_mark.index + 1))
+    return events
+
+
+def _refusal(total: _Extent, span: Span) -> InvalidInputError:
+    span = span._replace(source=None)  # Not quoted: nothing has looked for secrets yet.
+    if total.nodes <= MAX_NODES and total.characters <= MAX_EXPANDED_TEXT:
+        message = f"the file is nested more than {MAX_DEPTH} levels deep"
+        return InvalidInputError.at(span, "too-deep", message, "move such data into a file of the workdir")
+    excess = f"{MAX_NODES:,} values" if total.nodes > MAX_NODES else "8 MiB of text"
+    message = f"with its aliases expanded, the file has more than {excess}"
+    return InvalidInputError.at(span, "too-many-nodes", message, "use fewer aliases, or split the file")

@@ -1,0 +1,57 @@
+"""Puts `Overrides` into a task's tree, each placed at its flag, so that they are checked like the file's own keys."""
+
+from skyiac.compiler.overrides import Overrides
+from skyiac.compiler.source import Span
+from skyiac.compiler.tree import Node
+
+# For each override of `resources`: the key that it sets, then the other keys that it replaces.
+_RESOURCE_KEYS = {
+    "infra": ("infra", "cloud", "region", "zone"),
+    "gpus": ("accelerators", "gpus"),
+    "cpus": ("cpus",),
+    "memory": ("memory",),
+    "use_spot": ("use_spot",),
+}
+_TASK_PATHS = {
+    "num_nodes": ("num_nodes",),
+    "workdir": ("workdir",),
+    "priority": ("job", "priority"),
+    "preemptible": ("job", "preemptible"),
+    "max_runtime": ("job", "max_runtime"),
+}
+
+
+def flag_node(overrides: Overrides, name: str) -> Node | None:
+    value = getattr(overrides, name)
+    return None if value is None else Node.of(value, Span(origin=f"--{name.replace('_', '-')}"))
+
+
+def apply_flags(task: Node, overrides: Overrides) -> Node:
+    for name, keys in _RESOURCE_KEYS.items():
+        if node := flag_node(overrides, name):
+            task = _drop_resources(task, keys)
+            if (node.text or "").lower() != "none":
+                task = _put(task, ("resources", keys[0]), node)
+    if overrides.priority is not None:
+        task = _drop_resources(task, ("priority",))
+    for name, path in _TASK_PATHS.items():
+        if node := flag_node(overrides, name):
+            task = _put(task, path, node)
+    return task
+
+
+def _put(task: Node, path: tuple[str, ...], node: Node) -> Node:
+    section = task.get(*path[:-1])
+    # A section of the wrong type stays, to be reported.
+    return task if section and not isinstance(section.value, dict) else task.put(path, node)
+
+
+def _drop_resources(task: Node, keys: tuple[str, ...]) -> Node:
+    resources = task.get("resources")
+    if resources is None:
+        return task
+    for group in ("any_of", "ordered"):
+        if (alternatives := resources.get(group)) and alternatives.items:
+            remaining = tuple(alternative.drop(*keys) for alternative in alternatives.items)
+            resources = resources.put((group,), alternatives._replace(value=remaining))
+    return task.put(("resources",), resources.drop(*keys))

@@ -1,0 +1,110 @@
+"""Config layers, and what each may set. Only trees are handled here, so that a quick command needs no models."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from skyiac.compiler.diagnostics import Diagnostics, Related, did_you_mean
+from skyiac.compiler.merge import merge
+from skyiac.compiler.source import quoted
+from skyiac.compiler.tree import KeyPath, Node, dotted
+
+Level = Literal["site", "user", "project", "task", "flag"]
+
+# Settings that run code on this machine, or that read or send its credentials.
+_TRUSTED_ONLY = {
+    ("admin_policy",),
+    ("gcp", "ssh_proxy_command"),
+    ("nebius", "ssh_proxy_command"),
+    ("nebius", "credentials_file_path"),
+    ("nebius", "domain"),
+    ("buckets", "send_credentials"),
+}
+
+
+@dataclass(frozen=True)
+class Layer:
+    level: Level
+    node: Node
+    is_skypilots: bool = False
+
+    @property
+    def is_trusted(self) -> bool:
+        """Whether only the machine's owner or its user can have written it, and no pull request."""
+        return self.level in ("site", "user")
+
+
+def permitted(layer: Layer, diagnostics: Diagnostics) -> Layer:
+    """The layer without what only a trusted one may set."""
+    if layer.is_trusted:
+        return layer
+
+    def is_forbidden(path: KeyPath) -> bool:
+        if _outside_workspace(path) not in _TRUSTED_ONLY:
+            return False
+        message = f"{quoted(dotted(path))} is ignored here, since it runs code or uses credentials"
+        hint = "set it in the user config, `SKYIAC_HOME/config.yaml`, or in the site's"
+        diagnostics.warning(layer.node.nearest(*path)[0].name_span, "untrusted-setting", message, hint)
+        return True
+
+    return Layer(layer.level, layer.node.prune(is_forbidden), layer.is_skypilots)
+
+
+def stack(layers: Sequence[Layer], diagnostics: Diagnostics) -> Node:
+    """All layers, weakest first, as one tree. The active workspace goes over the files, and under the task."""
+    files = _over(Node({}), (layer.node for layer in layers if layer.level not in ("task", "flag")), diagnostics)
+    request = [layer.node for layer in layers if layer.level in ("task", "flag")]
+    whole = _over(files, request, diagnostics)
+    workspace = _active_workspace(whole, diagnostics)
+    return _over(files, [workspace, *request], diagnostics) if workspace else whole
+
+
+def _over(tree: Node, stronger: Iterable[Node], diagnostics: Diagnostics) -> Node:
+    for node in stronger:
+        if isinstance(node.value, dict):
+            tree = keep_limits(tree, merge(tree, node), diagnostics)
+    return tree
+
+
+def _active_workspace(tree: Node, diagnostics: Diagnostics) -> Node | None:
+    name = tree.get("active_workspace")
+    workspaces = (tree.get("workspaces") or Node(None)).entries
+    if name and name.text and name.text != "default" and name.text not in workspaces:
+        hint = did_you_mean(name.text, workspaces) or "define it under `workspaces` in a config file"
+        diagnostics.error(name.span, "unknown-workspace", f"there is no workspace {quoted(name.text)}", hint)
+    return workspaces.get((name and name.text) or "default")
+
+
+def keep_limits(before: Node, after: Node, diagnostics: Diagnostics) -> Node:
+    """`after`, with each limit of `before` that it loosens put back."""
+    for path, old in before.leaves():
+        new = after.get(*path)
+        if new is not old and (kept := _tighter(_outside_workspace(path), old, new)):
+            message = f"{quoted(dotted(path))} can only be tightened"
+            hint = "change it where it was first set"
+            diagnostics.warning((new or after).place, "policy-loosened", message, hint, Related(old.place, "set here"))
+            after = after.put(path, kept)
+    return after
+
+
+def _tighter(path: KeyPath, old: Node, new: Node | None) -> Node | None:
+    """What must stand in place of `new`, if that loosens a limit."""
+    if path == ("policy", "max_hourly_cost") and isinstance(old.value, int | float):
+        return None if new and isinstance(new.value, int | float) and new.value <= old.value else old
+    if len(path) == 2 and path[1] == "disabled" and old.value is True:
+        return None if new and new.value is True else old
+    if path == ("allowed_clouds",) and isinstance(old.value, tuple):
+        if new is None or not isinstance(new.value, tuple):
+            return old
+        allowed = set(map(_cloud_name, old.items))
+        both = tuple(item for item in new.items if _cloud_name(item) in allowed)
+        return None if len(both) == len(new.items) else new._replace(value=both)
+    return None
+
+
+def _cloud_name(node: Node) -> str:
+    return (node.text or "").lower().replace("k8s", "kubernetes")
+
+
+def _outside_workspace(path: KeyPath) -> KeyPath:
+    return path[2:] if path[0] == "workspaces" else path

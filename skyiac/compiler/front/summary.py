@@ -1,0 +1,49 @@
+"""The facts of a task as JSON, as `validate` prints them and as policy code sees them."""
+
+from typing import Any
+
+from skyiac.compiler.front.variables import Separated
+from skyiac.compiler.model.resources import Resources
+from skyiac.compiler.model.task import Task
+from skyiac.compiler.tree import Node
+
+
+def task_summary(task: Task, written: Separated) -> dict[str, Any]:
+    envs = (written.node.get("envs") or Node(None)).entries.keys() | written.secret_envs
+    return {
+        "name": task.name,
+        "num_nodes": task.num_nodes,
+        "priority": task.job.priority,
+        "envs": {name: task.envs.get(name) for name in sorted(envs)},
+        "secrets": [name for name in task.secrets if name not in written.secret_envs],
+        "ordered": task.ordered,
+        "candidates": [_as_skypilot_reports(candidate) for candidate in task.candidates],
+    }
+
+
+def candidate_summary(candidate: Resources) -> dict[str, Any]:
+    accelerator = candidate.accelerators
+    return {
+        "cloud": candidate.cloud,
+        "region": candidate.region,
+        "zone": candidate.zone,
+        "instance_type": candidate.instance_type,
+        "accelerators": accelerator and {accelerator.name: accelerator.count},
+        "cpus": candidate.cpus and str(candidate.cpus),
+        "memory": candidate.memory and str(candidate.memory),
+        "use_spot": candidate.use_spot,
+        "disk_size": candidate.disk_size,
+        "ports": [str(ports) for ports in candidate.ports] or None,
+    }
+
+
+def _as_skypilot_reports(candidate: Resources) -> dict[str, Any]:
+    """SkyPilot keeps the case in which an accelerator was written, and puts `ssh-` before a pool's name."""
+    summary = candidate_summary(candidate)
+    if candidate.cloud == "ssh" and candidate.region:
+        summary["region"] = f"ssh-{candidate.region}"
+    if accelerator := candidate.accelerators:
+        typed = (candidate.node.entries["accelerators"].text or "").partition(":")[0].strip()
+        if typed.lower() == accelerator.name.lower():
+            summary["accelerators"] = {typed: accelerator.count}
+    return summary

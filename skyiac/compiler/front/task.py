@@ -1,0 +1,84 @@
+"""One task's tree to a `Task`."""
+
+from skyiac.compiler.diagnostics import Diagnostics
+from skyiac.compiler.front.candidates import expand
+from skyiac.compiler.front.decode import decode
+from skyiac.compiler.front.paths import check_destinations, warn_of_login
+from skyiac.compiler.front.service import check_serving
+from skyiac.compiler.front.storage import sort_file_mounts
+from skyiac.compiler.front.substitution import substitute
+from skyiac.compiler.front.volumes import volume_mounts
+from skyiac.compiler.model.mounts import GitWorkdir
+from skyiac.compiler.model.task import Task, TaskBasics
+from skyiac.compiler.model.task_file import TaskFile
+from skyiac.compiler.source import Span
+from skyiac.compiler.tree import Node
+
+_BLANK = Task.model_construct()
+
+
+def check_task(node: Node, diagnostics: Diagnostics) -> Task:
+    """`node` is a map that `separate_secrets` has been over. After an error, the task lacks whatever was wrong."""
+    node = substitute(node, diagnostics)
+    spec = decode(TaskFile, node, diagnostics)
+    if spec is None:
+        return _BLANK
+    mounts = sort_file_mounts(spec, diagnostics)
+    candidates, ordered = expand(spec.resources, tuple(mounts.disks), diagnostics)
+    task = _BLANK.but(
+        **{key: getattr(spec, key) for key in TaskBasics.model_fields},
+        workdir=_workdir(spec, diagnostics),
+        envs=_envs(node, diagnostics),
+        secrets=tuple(spec.secrets or ()),
+        candidates=tuple(c if c.node.entries else c.but().located(node.child("resources") or _top(node)) for c in candidates),
+        ordered=ordered,
+        copies=tuple(mounts.copies),
+        downloads=tuple(mounts.downloads),
+        buckets=tuple(mounts.buckets),
+        volumes=volume_mounts(spec, diagnostics),
+    ).located(node)
+    check_serving(spec, diagnostics)
+    _check_paths(task, spec, diagnostics)
+    return task
+
+
+def _top(task: Node) -> Node:
+    return Node({}, task.span)
+
+
+def _workdir(spec: TaskFile, diagnostics: Diagnostics) -> str | GitWorkdir | None:
+    if spec.workdir is None:
+        return None
+    node = spec.node.entries["workdir"]
+    if node.text is None:
+        warn_of_login(node.entries["url"], diagnostics)
+        return spec.workdir
+    if "://" in node.text or node.text.startswith("git@"):
+        message = "a `workdir` that is text must be a local directory"
+        diagnostics.error(node.span, "invalid-value", message, "for a repository, write `workdir: {url: ...}`")
+    return node.text
+
+
+def _envs(task: Node, diagnostics: Diagnostics) -> dict[str, str]:
+    envs = {}
+    for name, node in (task.child("envs") or Node(None)).entries.items():
+        if node.text is None:
+            hint = f'pass `--env {name}=VALUE`, or write `{name}: ""` for an empty one'
+            diagnostics.note(node.name_span, "unset-env", f"the env `{name}` has no value", hint)
+        else:
+            envs[name] = node.text
+    return envs
+
+
+def _check_paths(task: Task, spec: TaskFile, diagnostics: Diagnostics) -> None:
+    shared: list[tuple[str, Span]] = [
+        (path, node.name_span)
+        for section in ("file_mounts", "volumes")
+        for path, node in (spec.node.child(section) or Node(None)).entries.items()
+    ]
+    own_disks = {
+        tuple((disk.path, disk.span("path")) for disk in candidate.disks if disk.node.get("path"))
+        for candidate in task.candidates
+    }
+    for disks in own_disks:
+        check_destinations([*shared, *disks], spec.node.get("workdir"), diagnostics)

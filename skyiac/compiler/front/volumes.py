@@ -1,0 +1,111 @@
+"""The rules for volumes: a task's mounts of them, and the files that define them."""
+
+import posixpath
+
+from skyiac.compiler.diagnostics import Diagnostics, listed
+from skyiac.compiler.front.candidates import conflict
+from skyiac.compiler.front.decode import decode, lacks
+from skyiac.compiler.model.infra import Infra
+from skyiac.compiler.model.mounts import InlineVolume, NamedVolume
+from skyiac.compiler.model.task_file import TaskFile, VolumeMountSpec
+from skyiac.compiler.model.volume import CLOUDS_OF_TYPE, VolumeSpec, VolumeType
+from skyiac.compiler.source import quoted
+from skyiac.compiler.tree import Node
+
+_SMALLEST_RUNPOD_GIB = 10
+_TYPES_OF_SETTING: dict[str, tuple[VolumeType, ...]] = {
+    "storage_class_name": ("k8s-pvc",),
+    "namespace": ("k8s-pvc", "k8s-hostpath"),
+    "host_path": ("k8s-hostpath", "local-dir"),
+    "cleanup_on_deletion": ("k8s-hostpath",),
+}
+
+
+def volume_mounts(task: TaskFile, diagnostics: Diagnostics) -> tuple[NamedVolume | InlineVolume, ...]:
+    mounts = []
+    for path, spec in task.volumes.items():
+        node = task.node.entries["volumes"].entries[path]
+        if not path.startswith(("/", "~", "$")):
+            message = "a volume's path must start with `/` or `~`"
+            diagnostics.error(node.name_span, "invalid-path", message, f"write {quoted('/' + path)}")
+        if node.text is not None:
+            node = Node({"name": node}, node.span, node.key_span)
+        if mount := _volume_mount(path.rstrip("/") or path, spec.located(node), diagnostics):
+            mounts.append(mount.located(node))
+    return tuple(mounts)
+
+
+def _volume_mount(path: str, spec: VolumeMountSpec, diagnostics: Diagnostics) -> NamedVolume | InlineVolume | None:
+    node = spec.node
+    if host_path := node.get("host_path"):
+        message = "`host_path` binds a directory of a Slurm host, and skyiac cannot deploy to Slurm"
+        hint = "make a `local-dir` or `k8s-hostpath` volume, and mount it by name"
+        diagnostics.note(host_path.name_span, "unsupported-mount", message, hint)
+        return None
+    if name := node.get("name"):
+        for key in ("size", "type", "labels", "config"):
+            if other := node.get(key):
+                message = f"`{key}` is for a volume that ends with the cluster, and `name` for one that outlives it"
+                conflict(name, other, message, f"move `{key}` to the volume's own file, or remove `name`", diagnostics)
+        if spec.sub_path and (spec.sub_path.startswith("/") or ".." in spec.sub_path.split("/")):
+            message = "`sub_path` must stay inside the volume"
+            diagnostics.error(spec.span("sub_path"), "invalid-path", message, "write a relative path without `..`")
+        return NamedVolume.model_construct(path=path, name=spec.name, sub_path=spec.sub_path) if spec.name else None
+    if lacks(node, "size") and lacks(node, "name"):
+        hint = "add `size: 1Gi` for a volume that ends with the cluster, or `name` for one that exists"
+        diagnostics.error(node.name_span, "missing-key", f"the volume at {quoted(path)} needs `size` or `name`", hint)
+    if sub_path := node.get("sub_path"):
+        diagnostics.note(sub_path.name_span, "ignored-key", "`sub_path` has no effect: the volume is new and empty")
+    if spec.size is None:
+        return None
+    return InlineVolume.model_construct(path=path, size=spec.size, type=spec.type, labels=spec.labels, config=spec.config)
+
+
+def check_volume(node: Node, diagnostics: Diagnostics) -> VolumeSpec | None:
+    volume = decode(VolumeSpec, node, diagnostics)
+    if volume is None:
+        return None
+    clouds = CLOUDS_OF_TYPE[volume.type]
+    if volume.infra.cloud is None:
+        volume = volume.but(infra=Infra(clouds[0], volume.infra.region, volume.infra.zone))
+    elif volume.infra.cloud not in clouds:
+        message = f"a `{volume.type}` volume cannot live on `{volume.infra.cloud}`"
+        conflict(node.entries["type"], node.entries["infra"], message, f"it needs {listed(clouds)}", diagnostics)
+    for key, types in _TYPES_OF_SETTING.items():
+        if (setting := node.get("config", key)) and volume.type not in types:
+            diagnostics.note(setting.name_span, "ignored-key", f"`config.{key}` has no effect on a `{volume.type}`")
+    if volume.type not in ("local-dir", "k8s-hostpath") and not volume.use_existing and lacks(node, "size"):
+        _needs(volume, "`size`", "add `size: 100Gi`, or `use_existing: true` to borrow one", diagnostics)
+    _check_host_path(volume, diagnostics)
+    _check_place(volume, diagnostics)
+    return volume
+
+
+def _check_host_path(volume: VolumeSpec, diagnostics: Diagnostics) -> None:
+    path = volume.config.host_path
+    is_needed = volume.type == "k8s-hostpath" or (volume.type == "local-dir" and volume.use_existing)
+    if is_needed and lacks(volume.config.node, "host_path"):
+        _needs(volume, "`config.host_path`", "add `config: {host_path: /the/directory}`", diagnostics)
+    if path is None or volume.type not in _TYPES_OF_SETTING["host_path"]:
+        return
+    is_rooted = path.startswith("/") or (volume.type == "local-dir" and path.startswith("~/"))
+    if not is_rooted or not posixpath.normpath(path).strip("/"):
+        message = "`config.host_path` must be an absolute path other than `/`"
+        diagnostics.error(volume.span("config", "host_path"), "invalid-path", message, "write the directory's full path")
+
+
+def _check_place(volume: VolumeSpec, diagnostics: Diagnostics) -> None:
+    if volume.infra.cloud == "ssh" and volume.infra.region is None:
+        _needs(volume, "a pool", "write `infra: ssh/POOL`", diagnostics, at="infra")
+    if volume.type != "runpod-network-volume":
+        return
+    if volume.infra.zone is None:
+        _needs(volume, "a data centre", "write `infra: runpod/COUNTRY/DATA_CENTRE`", diagnostics, at="infra")
+    if volume.size is not None and volume.size < _SMALLEST_RUNPOD_GIB:
+        message = f"a RunPod volume must be at least {_SMALLEST_RUNPOD_GIB} GB"
+        diagnostics.error(volume.span("size"), "invalid-value", message, f"write `{_SMALLEST_RUNPOD_GIB}GB`")
+
+
+def _needs(volume: VolumeSpec, what: str, hint: str, diagnostics: Diagnostics, at: str = "type") -> None:
+    span = volume.span(at if volume.node.get(at) else "type")
+    diagnostics.error(span, "missing-key", f"this `{volume.type}` volume needs {what}", hint)

@@ -1,0 +1,63 @@
+"""The config in force: every layer found, checked and merged."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError
+from skyiac.compiler.front.config import check_layer, to_config
+from skyiac.compiler.front.layers import Layer, stack
+from skyiac.compiler.model.config import Config, PlanSchema
+from skyiac.compiler.tree import Node
+from skyiac.loader.files import locate, read_source
+from skyiac.loader.layers import file_layers, flag_layers
+
+
+def load_config(
+    directory: Path | str = ".",
+    settings: Sequence[str] = (),
+    *,
+    cwd: Path | None = None,
+    diagnostics: Diagnostics | None = None,
+) -> Config:
+    """The config for a command with no task. `settings` are its `--config` flags; warnings go to `diagnostics`."""
+    cwd, diagnostics = cwd or Path.cwd(), diagnostics or Diagnostics()
+    files, flags = checked_layers(Path(directory), settings, cwd, diagnostics)
+    config = build_config(stack([*files, *flags], diagnostics), [*files, *flags], cwd, diagnostics)
+    diagnostics.raise_errors()
+    return config
+
+
+def checked_layers(
+    directory: Path, settings: Sequence[str], cwd: Path, diagnostics: Diagnostics
+) -> tuple[list[Layer], list[Layer]]:
+    """The layers beneath a task's own, and those above it."""
+    files, flags = file_layers(directory, cwd, diagnostics), flag_layers(settings, cwd, diagnostics)
+    return [check_layer(layer, diagnostics) for layer in files], [check_layer(layer, diagnostics) for layer in flags]
+
+
+def build_config(tree: Node, layers: Sequence[Layer], cwd: Path, diagnostics: Diagnostics) -> Config:
+    """`tree` as a model, with the plan schemas of all `layers`: a stronger layer adds to a weaker one's."""
+    schemas = []
+    for layer in layers:
+        named = layer.node.get("policy", "schema")
+        for node in (named.items or (named,)) if named else ():
+            try:
+                if isinstance(node.value, str):
+                    schemas.append(_read_schema(node.value, node, layer, cwd))
+            except InvalidInputError as error:
+                diagnostics.error(node.span, "policy-invalid", error.message, error.hint)
+    return to_config(tree, diagnostics).but(plan_schemas=tuple(schemas))
+
+
+def _read_schema(name: str, node: Node, layer: Layer, cwd: Path) -> PlanSchema:
+    folder = (locate(node.span.file, cwd).parent if node.span.file else cwd).resolve()
+    if not layer.is_trusted and layer.level != "flag" and not locate(name, folder).resolve().is_relative_to(folder):
+        message = f"{name} lies outside the folder of the file that names it"
+        raise InvalidInputError.at(node.span, "policy-invalid", message, "move it there, or name it in the user config")
+    try:
+        schema = json.loads(read_source(name, folder).text)
+    except (ValueError, RecursionError) as error:
+        where = f" at line {error.lineno}, column {error.colno}" if isinstance(error, json.JSONDecodeError) else ""
+        raise InvalidInputError.at(node.span, "policy-invalid", f"{name} is not valid JSON{where}", "mend it") from None
+    return PlanSchema(name, schema, node.span)

@@ -1,0 +1,33 @@
+"""Reads the files that people write."""
+
+from pathlib import Path
+
+from skyiac.compiler.diagnostics import InvalidInputError, did_you_mean
+from skyiac.compiler.front.encoding import MAX_BYTES, to_source
+from skyiac.compiler.source import Source, Span
+
+
+def locate(name: str, cwd: Path) -> Path:
+    return cwd / (Path.home() / name[2:] if name.startswith("~/") else name)
+
+
+def read_source(name: str, cwd: Path, origin: str | None = None) -> Source:
+    """The text of the file `name`, which stays as it was given in every diagnostic."""
+    path, span = locate(name, cwd), Span(name, origin=origin)
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except FileNotFoundError:
+        raise InvalidInputError.at(span, "file-not-found", f"{name} does not exist", _similar_file(path)) from None
+    except OSError as error:
+        message = f"{name} cannot be read: {(error.strerror or 'unknown cause').lower()}"
+        raise InvalidInputError.at(span, "unreadable-file", message, "name a file that you may read") from None
+    return to_source(content, name, origin)
+
+
+def _similar_file(path: Path) -> str:
+    try:
+        hint = did_you_mean(path.name, [sibling.name for sibling in path.parent.iterdir() if sibling.name != path.name])
+    except OSError:
+        hint = None
+    return hint or "a relative path starts from the current directory"

@@ -1,0 +1,114 @@
+"""Finds and reads the config layers."""
+
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, InvalidInputError
+from skyiac.compiler.front.layers import Layer, Level
+from skyiac.compiler.source import Source, Span
+from skyiac.compiler.tree import Node
+from skyiac.home import skyiac_home
+from skyiac.loader.files import locate, read_source
+
+PROJECT_FILES = (".skyiac.yaml", ".skyiac.yml")
+_SITE_FILE = Path("/etc/skyiac/config.yaml")
+
+
+class _File(NamedTuple):
+    path: Path
+    level: Level
+    is_skypilots: bool = False
+
+
+def file_layers(directory: Path, cwd: Path, diagnostics: Diagnostics) -> list[Layer]:
+    """The config files that hold for what lies in `directory`, weakest first."""
+    layers = []
+    for path, level, is_skypilots in _files(Path(os.path.abspath(cwd / directory)), cwd):
+        found = Diagnostics()
+        origin = f"{'SkyPilot ' if is_skypilots else ''}{level} config"
+        if node := read_config_file(str(path), cwd, origin, found):
+            layers.append(Layer(level, node, is_skypilots))
+        diagnostics.add(*(replace(problem, severity="warning") if is_skypilots else problem for problem in found))
+    return layers
+
+
+def flag_layers(settings: Sequence[str], cwd: Path, diagnostics: Diagnostics) -> list[Layer]:
+    """One layer for each `--config`."""
+    nodes = (
+        _read_setting(setting, diagnostics) if "=" in setting else read_config_file(setting, cwd, "--config", diagnostics)
+        for setting in settings
+    )
+    return [Layer("flag", node) for node in nodes if node]
+
+
+def _files(directory: Path, cwd: Path) -> Iterator[_File]:
+    def candidates(variable: str, *defaults: Path) -> list[Path]:
+        named = os.environ.get(variable)  # A file that is named must exist.
+        return [locate(named, cwd)] if named else [path for path in defaults if _is_usable(path)]
+
+    # Every project file on the way down counts: a nested one must not shed the policy of the one above it.
+    project = [folder / name for folder in reversed((directory, *directory.parents)) for name in PROJECT_FILES]
+    yield from (_File(path, "site") for path in candidates("SKYIAC_SITE_CONFIG", _SITE_FILE))
+    yield from (_File(p, "user", True) for p in candidates("SKYPILOT_GLOBAL_CONFIG", Path.home() / ".sky/config.yaml"))
+    yield from (_File(path, "user") for path in candidates("SKYIAC_USER_CONFIG", skyiac_home() / "config.yaml"))
+    yield from (_File(path, "project", True) for path in candidates("SKYPILOT_PROJECT_CONFIG", cwd / ".sky.yaml"))
+    yield from (_File(path, "project") for path in candidates("SKYIAC_PROJECT_CONFIG", *project))
+
+
+def _is_usable(path: Path) -> bool:
+    """Whether the file exists, and is not one that a stranger left in a folder such as /tmp."""
+    try:
+        owner = path.lstat().st_uid
+    except OSError:
+        return False
+    return owner in (0, os.getuid()) or not path.parent.stat().st_mode & stat.S_ISVTX
+
+
+def read_config_file(name: str, cwd: Path, origin: str | None, diagnostics: Diagnostics) -> Node | None:
+    from skyiac.compiler.front.reader import read_documents  # Without any config file, a command needs no YAML.
+
+    try:
+        source = read_source(name, cwd, origin)
+        documents = read_documents(source, diagnostics)
+    except InvalidInputError as error:
+        # The file may be a link to anything, so its lines are not quoted until it has proved to be a config.
+        diagnostics.add(*(_unquoted(problem) if locate(name, cwd).is_symlink() else problem for problem in error.diagnostics))
+        return None
+    source.conceal_variables()
+    if len(documents) > 1 or (documents and not isinstance(documents[0].value, dict)):
+        span = documents[-1].span._replace(source=None)
+        diagnostics.error(span, "wrong-type", "a config file must be one map of keys", "write `key: value` lines")
+        return None
+    return _anchor_backend(documents[0], locate(name, cwd).parent) if documents else None
+
+
+def _unquoted(problem: Diagnostic) -> Diagnostic:
+    return replace(problem, span=problem.span._replace(source=None), related=())
+
+
+def _anchor_backend(config: Node, directory: Path) -> Node:
+    """A relative `file://` backend starts from its config file, so that it is the same from every directory."""
+    backend = config.get("state", "backend")
+    if not backend or not backend.text or not backend.text.startswith("file://") or backend.text[7:8] in ("/", "~"):
+        return config
+    absolute = os.path.abspath(directory / backend.text.removeprefix("file://"))
+    return config.put(("state", "backend"), backend._replace(value=f"file://{absolute}"))
+
+
+def _read_setting(setting: str, diagnostics: Diagnostics) -> Node | None:
+    from skyiac.compiler.front.reader import read_documents
+
+    key, _, text = setting.partition("=")
+    span = Span(origin=f"--config {key}")
+    found = Diagnostics()
+    try:
+        documents = read_documents(Source("", text), found)
+        found.raise_errors()
+    except InvalidInputError:
+        diagnostics.error(span, "yaml-syntax", "the value is not valid YAML", "put it in quotes inside the shell's own")
+        return None
+    return Node({}, span).put(tuple(key.strip().split(".")), Node.of(documents[0].data() if documents else None, span))
