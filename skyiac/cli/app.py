@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from skyiac.cli.commands import config, schema, validate
 from skyiac.version import VERSION
 
 app = typer.Typer(
@@ -28,3 +29,8 @@ def _root(
     debug: Annotated[bool, typer.Option("--debug", help="Show a traceback with any failure.")] = False,
 ) -> None:
     """Compile task files into reviewed infrastructure, and run them in a priority queue."""
+
+
+app.command()(validate.validate)
+app.command()(schema.schema)
+app.add_typer(config.config_app, name="config")

@@ -50,7 +50,8 @@ def _excerpt(line: str, span: Span) -> tuple[str, int, int]:
     first = 0 if min(end, start + 40) <= _WIDEST_LINE else start - 40
     last = first + _WIDEST_LINE
     before, marked, after = (
-        printable(part.replace("\t", "    ")) for part in (line[first:start], line[start : min(end, last)], line[end:last])
+        printable(part.replace("\t", "    "))
+        for part in (line[first:start], line[start : min(end, last)], line[end:last])
     )
     before = "..." * (first > 0) + before
     return before + marked + after + "..." * (last < len(line)), _cells(before), max(_cells(marked), 1)
@@ -76,7 +77,9 @@ def annotation(diagnostic: Diagnostic) -> str:
     lines += [f"{label}: {place}" for place, label in diagnostic.related]
     lines += [f"help: {diagnostic.hint}"] if diagnostic.hint else []
     listed = ",".join(
-        f"{name}={_escape(str(value)).replace(':', '%3A').replace(',', '%2C')}" for name, value in properties.items() if value
+        f"{name}={_escape(str(value)).replace(':', '%3A').replace(',', '%2C')}"
+        for name, value in properties.items()
+        if value
     )
     level = "notice" if diagnostic.severity == "note" else diagnostic.severity
     return f"::{level} {listed}::{'%0A'.join(map(_escape, lines))}"

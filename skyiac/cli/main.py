@@ -56,9 +56,16 @@ def _as_failure(error: BaseException) -> SkyiacError:
 
 
 def _report(failure: SkyiacError, wants_json: bool) -> None:
-    say(f"{styled('error', 'red', sys.stderr)}: {failure.message}")
-    if failure.hint:
-        say(f"{styled('help', 'cyan', sys.stderr)}: {failure.hint}")
+    from skyiac.cli.diagnostics import report  # A command that succeeds does not pay for these.
+    from skyiac.compiler.diagnostics import InvalidInputError
+
+    diagnostics = failure.diagnostics if isinstance(failure, InvalidInputError) else ()
+    if diagnostics:
+        report(diagnostics)
+    else:
+        say(f"{styled('error', 'red', sys.stderr)}: {failure.message}")
+        if failure.hint:
+            say(f"{styled('help', 'cyan', sys.stderr)}: {failure.hint}")
     if wants_json:
         error = {"code": failure.code, "message": failure.message, "hint": failure.hint}
-        print_json({"error": error, "diagnostics": []})
+        print_json({"error": error, "diagnostics": [diagnostic.to_json() for diagnostic in diagnostics]})

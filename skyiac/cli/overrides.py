@@ -15,7 +15,8 @@ from skyiac.errors import SkyiacError
 ResultT = TypeVar("ResultT")
 
 ConfigOption = Annotated[
-    list[str] | None, typer.Option("--config", metavar="KEY=VALUE", help="A setting over every layer, or a config file.")
+    list[str] | None,
+    typer.Option("--config", metavar="KEY=VALUE", help="A setting over every layer, or a config file."),
 ]
 
 
@@ -25,7 +26,9 @@ def _option(*names: str, metavar: str, help: str) -> Any:
 
 def _from_flags(
     name: Annotated[str | None, _option("--name", "-n", metavar="NAME", help="The task's name.")] = None,
-    infra: Annotated[str | None, _option("--infra", metavar="INFRA", help="Where to run: local, k8s/CONTEXT, ...")] = None,
+    infra: Annotated[
+        str | None, _option("--infra", metavar="INFRA", help="Where to run: local, k8s/CONTEXT, ...")
+    ] = None,
     gpus: Annotated[str | None, _option("--gpus", metavar="NAME:COUNT", help="Accelerators a node, or none.")] = None,
     cpus: Annotated[str | None, _option("--cpus", metavar="N[+]", help="CPUs a node.")] = None,
     memory: Annotated[str | None, _option("--memory", metavar="GB[+]", help="Memory a node.")] = None,
@@ -36,7 +39,9 @@ def _from_flags(
     env: Annotated[list[str] | None, _option("--env", metavar="K[=V]", help="A variable; K alone takes yours.")] = None,
     env_file: Annotated[list[str] | None, _option("--env-file", metavar="FILE", help="A dotenv file of them.")] = None,
     secret: Annotated[list[str] | None, _option("--secret", metavar="K[=V]", help="As --env, kept secret.")] = None,
-    secret_file: Annotated[list[str] | None, _option("--secret-file", metavar="FILE", help="A dotenv file of them.")] = None,
+    secret_file: Annotated[
+        list[str] | None, _option("--secret-file", metavar="FILE", help="A dotenv file of them.")
+    ] = None,
     config: ConfigOption = None,
 ) -> Overrides:
     if priority is not None:

@@ -64,7 +64,9 @@ def _check_schema(plan: Mapping[str, Any], schema: PlanSchema, task: Task | None
     except (SchemaError, Unresolvable, RecursionError, TypeError) as error:
         where = f" at {quoted(dotted(tuple(error.path)))}" if isinstance(error, SchemaError) and error.path else ""
         hint = "mend it; a `$ref` can only point inside the same file"
-        yield Diagnostic("error", "policy-invalid", f"{schema.name} is not a valid JSON Schema{where}", schema.span, hint)
+        yield Diagnostic(
+            "error", "policy-invalid", f"{schema.name} is not a valid JSON Schema{where}", schema.span, hint
+        )
         return
     for violation in errors:
         path = tuple(violation.absolute_path)

@@ -2,10 +2,9 @@
 
 import re
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-MASK = "***"
-
+_MASK = "***"
 _CREDENTIAL_ENDING = "(?i:_TOKEN|_API_KEY|PASSWORD)"
 _ASSIGNS = r"""["']?[ \t]*[:=]"""
 _SECRETS_KEY = rf"(?i:secre\w?\w?){_ASSIGNS}"  # Also when it is misspelt.
@@ -26,6 +25,17 @@ def quoted(text: str) -> str:
     """A user's text for a message: short, and without anything that looks like a credential."""
     text = _mask_after(f"{_CREDENTIAL_ENDING}{_ASSIGNS}", _mask_logins(text[:4000]))
     return f"`{text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + '...'}`"
+
+
+def masked(key: str, data: Any) -> Any:
+    """The JSON data under `key`, without anything that looks like a credential."""
+    if data and (key in ("secrets", "managed_secrets") or is_credential_name(key)):
+        return _MASK
+    if isinstance(data, dict):  # A Pod's `env` is a list of `name` and `value`.
+        return {k: masked(str(data.get("name", k)) if k == "value" else k, v) for k, v in data.items()}
+    if isinstance(data, list):
+        return [masked(key, item) for item in data]
+    return _URL_LOGIN.sub(_MASK, data) if isinstance(data, str) else data
 
 
 def _mask_logins(text: str) -> str:

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from skyiac.compiler.diagnostics import Diagnostic, InvalidInputError, Related
 from skyiac.compiler.front.layers import Layer
 from skyiac.compiler.model.document import PolicyChange
-from skyiac.compiler.source import MASK, Span, is_credential_name
+from skyiac.compiler.source import Span, masked
 from skyiac.compiler.tree import Node, dotted
 
 
@@ -55,13 +55,17 @@ class AdminPolicy:
     name: str
     span: Span
 
-    def apply(self, subject: Subject, command: str, candidates: list[dict[str, Any]]) -> tuple[Subject, list[PolicyChange]]:
+    def apply(
+        self, subject: Subject, command: str, candidates: list[dict[str, Any]]
+    ) -> tuple[Subject, list[PolicyChange]]:
         request = PolicyRequest(command, _user(), {}, {}, subject.config.data(), candidates)
         setattr(request, subject.section, subject.document.data())
         run = self._import()
         try:
             result = run(request) or request
-            document, config = json.loads(json.dumps([getattr(result, subject.section), result.config], allow_nan=False))
+            document, config = json.loads(
+                json.dumps([getattr(result, subject.section), result.config], allow_nan=False)
+            )
             if not isinstance(document, dict) or not isinstance(config, dict):
                 raise TypeError(f"`{subject.section}` and `config` must stay dicts")
         except (Exception, SystemExit) as error:  # Whatever stops a policy refuses the request.
@@ -78,7 +82,7 @@ class AdminPolicy:
         try:
             policy = getattr(import_module(module), attribute)
             is_bound = isinstance(inspect.getattr_static(policy, "validate_and_mutate"), classmethod | staticmethod)
-            return (policy if is_bound or not inspect.isclass(policy) else policy()).validate_and_mutate
+            return (policy() if isinstance(policy, type) and not is_bound else policy).validate_and_mutate
         except Exception as error:
             message = f"the policy `{self.name}` cannot be loaded: {type(error).__name__}: {error}"
             hint = "install its module beside skyiac, or put it on PYTHONPATH; the class needs `validate_and_mutate`"
@@ -92,7 +96,9 @@ class AdminPolicy:
         if key is None:
             return Diagnostic("error", "policy-rejected", message, self.span, hint)
         cause = document.nearest(*(int(part) if part.isdecimal() else part for part in key.split(".")))[0].place
-        return Diagnostic("error", "policy-rejected", message, cause, hint, (Related(self.span, "the policy is set here"),))
+        return Diagnostic(
+            "error", "policy-rejected", message, cause, hint, (Related(self.span, "the policy is set here"),)
+        )
 
     def _patch(self, node: Node, data: Any, path: tuple[str, ...], changes: list[PolicyChange]) -> Node:
         """`data` as a tree in which what the policy left alone keeps its place in the file."""
@@ -107,8 +113,8 @@ class AdminPolicy:
         before = node.data()
         if json.dumps(before) == json.dumps(data):  # Unlike `==`, this tells `true` from `1`.
             return node
-        is_secret = path[0] in ("secrets", "managed_secrets") or is_credential_name(path[-1])
-        changes.append(PolicyChange(self.name, dotted(path), *(v and MASK if is_secret else v for v in (before, data))))
+        key = "secrets" if path[0] == "secrets" else path[-1]
+        changes.append(PolicyChange(self.name, dotted(path), masked(key, before), masked(key, data)))
         return Node.of(data, span)
 
 

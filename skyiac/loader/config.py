@@ -3,14 +3,19 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError
-from skyiac.compiler.front.config import check_layer, to_config
+from skyiac.compiler.front.config import check_layer, task_layer, to_config
 from skyiac.compiler.front.layers import Layer, stack
+from skyiac.compiler.front.reader import read_documents
 from skyiac.compiler.model.config import Config, PlanSchema
-from skyiac.compiler.tree import Node
+from skyiac.compiler.source import Span, masked
+from skyiac.compiler.tree import Node, dotted
 from skyiac.loader.files import locate, read_source
 from skyiac.loader.layers import file_layers, flag_layers
+
+_ADDED_UP = (("admin_policy",), ("policy", "schema"))
 
 
 def load_config(
@@ -26,6 +31,36 @@ def load_config(
     config = build_config(stack([*files, *flags], diagnostics), [*files, *flags], cwd, diagnostics)
     diagnostics.raise_errors()
     return config
+
+
+class Setting(NamedTuple):
+    key: str
+    value: Any
+    layer: str
+    span: Span
+
+
+def explain_config(path: Path, settings: Sequence[str], diagnostics: Diagnostics) -> list[Setting]:
+    """Each value in force for a directory, or for the first task with a `config` in a file, and its layer."""
+    cwd = Path.cwd()
+    files, flags = checked_layers(path if path.is_dir() else path.parent, settings, cwd, diagnostics)
+    tasks = [] if path.is_dir() else read_documents(read_source(str(path), cwd), diagnostics)
+    own = [layer for task in tasks if (layer := task_layer(task, diagnostics))]
+    layers = [*files, *own[:1], *flags]
+    tree = stack(layers, diagnostics)
+    build_config(tree, layers, cwd, diagnostics)
+    diagnostics.raise_errors()
+    # These two add up over the layers, instead of being replaced.
+    added = [(key, node) for key in _ADDED_UP for layer in layers if (node := layer.node.get(*key))]
+    values = [*((key, node) for key, node in tree.leaves() if key not in _ADDED_UP and node.value is not None), *added]
+    return [
+        Setting(dotted(key), masked(key[-1], node.data()), _layer_name(node.span), node.place)
+        for key, node in sorted(values, key=lambda value: value[0])
+    ]
+
+
+def _layer_name(span: Span) -> str:
+    return "--config" if (span.origin or "").startswith("--") else (span.origin or "task").removesuffix(" config")
 
 
 def checked_layers(

@@ -39,7 +39,9 @@ def file_layers(directory: Path, cwd: Path, diagnostics: Diagnostics) -> list[La
 def flag_layers(settings: Sequence[str], cwd: Path, diagnostics: Diagnostics) -> list[Layer]:
     """One layer for each `--config`."""
     nodes = (
-        _read_setting(setting, diagnostics) if "=" in setting else read_config_file(setting, cwd, "--config", diagnostics)
+        _read_setting(setting, diagnostics)
+        if "=" in setting
+        else read_config_file(setting, cwd, "--config", diagnostics)
         for setting in settings
     )
     return [Layer("flag", node) for node in nodes if node]
@@ -76,7 +78,9 @@ def read_config_file(name: str, cwd: Path, origin: str | None, diagnostics: Diag
         documents = read_documents(source, diagnostics)
     except InvalidInputError as error:
         # The file may be a link to anything, so its lines are not quoted until it has proved to be a config.
-        diagnostics.add(*(_unquoted(problem) if locate(name, cwd).is_symlink() else problem for problem in error.diagnostics))
+        diagnostics.add(
+            *(_unquoted(problem) if locate(name, cwd).is_symlink() else problem for problem in error.diagnostics)
+        )
         return None
     source.conceal_variables()
     if len(documents) > 1 or (documents and not isinstance(documents[0].value, dict)):

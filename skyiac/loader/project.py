@@ -21,13 +21,12 @@ def load_project(directory: Path | str = ".") -> Project:
     diagnostics = Diagnostics()
     tree = stack(file_layers(Path(directory), Path.cwd(), diagnostics), diagnostics)
     diagnostics.raise_errors()
-    state = tree.get("state")
     nodes = (tree.get("project"), tree.get("state", "backend"), tree.get("state", "secrets_provider"))
-    if (state and len(state.entries) != sum(map(bool, nodes[1:]))) or (state and not isinstance(state.value, dict)) or any(
-        node and not isinstance(node.value, str) for node in nodes
-    ):
-        # Something is off, and to go on could mean looking at the wrong backend. The models can say what.
+    known = {("project",), ("state", "backend"), ("state", "secrets_provider")}
+    ours = (leaf for leaf in tree.leaves() if leaf[0][0] in ("project", "state"))
+    if any(path not in known or not isinstance(node.value, str) for path, node in ours):
+        # To go on could mean looking at the wrong backend. The models can say what is wrong.
         from skyiac.loader.config import load_config
 
         load_config(directory)
-    return Project(*(node and node.text for node in nodes))
+    return Project(*(node.text if node else None for node in nodes))

@@ -27,7 +27,9 @@ from skyiac.loader.files import locate, read_source
 _NO_OVERRIDES = Overrides()
 
 
-def load(path: Path | str, overrides: Overrides = _NO_OVERRIDES, *, cwd: Path | None = None, command: str = "up") -> Loaded:
+def load(
+    path: Path | str, overrides: Overrides = _NO_OVERRIDES, *, cwd: Path | None = None, command: str = "up"
+) -> Loaded:
     """Raises `InvalidInputError` with every problem. `command` is for policy code to see."""
     cwd, name = cwd or Path.cwd(), str(path)
 
@@ -83,7 +85,9 @@ def _load(
     diagnostics.raise_errors()
     name = checked.name or stem
     tasks = _named(checked.tasks, name) if checked.kind == "pipeline" else checked.tasks
-    return Loaded(checked.kind, name, tasks, checked.volume, configs, checked.secrets, tuple(changes), tuple(diagnostics))
+    return Loaded(
+        checked.kind, name, tasks, checked.volume, configs, checked.secrets, tuple(changes), tuple(diagnostics)
+    )
 
 
 def _named(tasks: Sequence[Task], pipeline: str | None) -> tuple[Task, ...]:

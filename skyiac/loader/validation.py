@@ -30,7 +30,9 @@ class Verdict:
     tasks: list[dict[str, Any]] = field(default_factory=list)
 
     def is_ok(self, *, strict: bool = False) -> bool:
-        return not any(found.severity == "error" or (strict and found.severity == "warning") for found in self.diagnostics)
+        return not any(
+            found.severity == "error" or (strict and found.severity == "warning") for found in self.diagnostics
+        )
 
 
 def validate(

@@ -59,7 +59,13 @@ def _conclude(verdicts: Iterable["Verdict"], strict: bool, output: ValidateForma
         if output is ValidateFormat.JSON:
             diagnostics = [diagnostic.to_json() for diagnostic in verdict.diagnostics]
             files.append(
-                {"path": verdict.path, "ok": is_ok, "kind": verdict.kind, "diagnostics": diagnostics, "tasks": verdict.tasks}
+                {
+                    "path": verdict.path,
+                    "ok": is_ok,
+                    "kind": verdict.kind,
+                    "diagnostics": diagnostics,
+                    "tasks": verdict.tasks,
+                }
             )
         elif output is ValidateFormat.GITHUB:
             for diagnostic in verdict.diagnostics:

@@ -80,4 +80,6 @@ def _report_section(name: str, section: Node, diagnostics: Diagnostics) -> None:
         diagnostics.warning(section.name_span, "not-in-task", message, "move it to `.skyiac.yaml`")
     else:
         hint = did_you_mean(name, TASK_SETTINGS) or "remove it"
-        diagnostics.warning(section.name_span, "unknown-key", f"unknown key {quoted(name)} in `config` is ignored", hint)
+        diagnostics.warning(
+            section.name_span, "unknown-key", f"unknown key {quoted(name)} in `config` is ignored", hint
+        )

@@ -142,7 +142,9 @@ def _report_unknown_key(model: type[Model], node: Node, path: KeyPath, diagnosti
     else:
         hint = did_you_mean(key, keys, cutoff=0.8 if model.tolerant else 0.6)
     if model.tolerant and not hint:
-        diagnostics.warning(node.name_span, "unknown-key", f"{message} is ignored", f"the keys are {listed(keys, 'and')}")
+        diagnostics.warning(
+            node.name_span, "unknown-key", f"{message} is ignored", f"the keys are {listed(keys, 'and')}"
+        )
     else:
         diagnostics.error(node.name_span, "unknown-key", message, hint or f"the keys are {listed(keys, 'and')}")
 

@@ -28,4 +28,6 @@ def check_location(candidate: Resources, diagnostics: Diagnostics) -> None:
 
 def _is_network(disk: Disk) -> bool:
     """Whether it is one for certain, and not for want of a valid `storage_type`."""
-    return disk.storage_type == "network" and ("storage_type" in disk.model_fields_set or lacks(disk.node, "storage_type"))
+    return disk.storage_type == "network" and (
+        "storage_type" in disk.model_fields_set or lacks(disk.node, "storage_type")
+    )

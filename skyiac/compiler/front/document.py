@@ -49,7 +49,9 @@ def draft(
 ) -> Draft:
     """`whole` is the place of the file itself."""
     if not documents:
-        raise InvalidInputError.at(whole, "empty-file", "the file is empty", "the least that a task needs is `run: ...`")
+        raise InvalidInputError.at(
+            whole, "empty-file", "the file is empty", "the least that a task needs is `run: ...`"
+        )
     maps = [document for document in documents if _is_map(document, diagnostics)]
     name = flag_node(overrides, "name")
     if len(maps) == 1 and _is_volume(maps[0]):
@@ -91,7 +93,7 @@ def _is_task(document: Node, diagnostics: Diagnostics) -> bool:
 def check(file: Draft, diagnostics: Diagnostics) -> Checked:
     if file.volume:
         volume = check_volume(file.volume, diagnostics)
-        return Checked(file.kind, volume and volume.name, volume=volume)
+        return Checked(file.kind, volume.name if volume else None, volume=volume)
     tasks = share_priority([check_task(task.node, diagnostics) for task in file.tasks], diagnostics)
     name = tasks[0].name if tasks else None
     if file.header:
@@ -129,7 +131,9 @@ def _check_job_group(header: Header, tasks: Sequence[Task], names: list[str], di
     for index, name in enumerate(header.primary_tasks):
         if name not in known and not diagnostics.is_full:
             hint = did_you_mean(name, names[:200]) or "name a task of this file"
-            diagnostics.error(header.span("primary_tasks", index), "invalid-value", f"there is no task {quoted(name)}", hint)
+            diagnostics.error(
+                header.span("primary_tasks", index), "invalid-value", f"there is no task {quoted(name)}", hint
+            )
 
 
 def _secret_values(tasks: Sequence[Separated], diagnostics: Diagnostics) -> dict[str, str | None]:

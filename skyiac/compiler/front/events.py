@@ -25,8 +25,16 @@ _SYNTAX_ERRORS = (
     ("could not find expected ':'", "this line has no `key: value`", "add `: ` after the key, or indent the line"),
     ("unknown escape", "this `\\` starts no escape", "use single quotes, in which `\\` is plain text"),
     ("quoted scalar", "this quote is never closed", "add the closing quote"),
-    ("flow sequence", "this `[` is never closed, or a `,` is missing", "write `[a, b]`; if it is text, put it in quotes"),
-    ("flow mapping", "this `{` is never closed, or a `,` is missing", "write `{a: b}`; if it is text, put it in quotes"),
+    (
+        "flow sequence",
+        "this `[` is never closed, or a `,` is missing",
+        "write `[a, b]`; if it is text, put it in quotes",
+    ),
+    (
+        "flow mapping",
+        "this `{` is never closed, or a `,` is missing",
+        "write `{a: b}`; if it is text, put it in quotes",
+    ),
     ("flow node", "a `[` or `{` is never closed", "add the closing bracket"),
     ("cannot start any token", "a value cannot start with this character", _QUOTE_IT),
     ("block mapping", "this does not belong to the keys above it", _LINE_UP),
@@ -46,6 +54,10 @@ class Positions:
         self.text = "\n".join(lines)
         self._starts = list(accumulate((len(line) + 1 for line in lines), initial=0))
         self._last = max(len(self.text.rstrip()) - 1, 0)
+
+    def of(self, first: Any, last: Any = None) -> Span:
+        """The span of an event, or from one event to another."""
+        return self.span(first.start_mark.index, (last or first).end_mark.index)
 
     def span(self, start: int, end: int) -> Span:
         start = min(start, self._last)
@@ -150,7 +162,7 @@ def _events(positions: Positions) -> list[Any]:
         if added.depth and unclosed:
             unclosed[-1][1].depth = max(unclosed[-1][1].depth, added.depth)
         if len(unclosed) + added.depth > MAX_DEPTH or total.nodes > MAX_NODES or total.characters > MAX_EXPANDED_TEXT:
-            raise _refusal(total, positions.span(event.start_mark.index, event.start_mark.index + 1))
+            raise _refusal(total, positions.of(event))
     return events
 
 

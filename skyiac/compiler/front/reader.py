@@ -46,7 +46,7 @@ class _Reader:
         return documents
 
     def _node(self, event: Any) -> Node:
-        here = Node(None, self._positions.span(event.start_mark.index, event.end_mark.index))
+        here = Node(None, self._positions.of(event))
         # Neither message below repeats the text, since it may be a password that starts with `*` or `!`.
         if isinstance(event, yaml.AliasEvent):
             if event.anchor in self._anchors:
@@ -54,10 +54,7 @@ class _Reader:
             hint = "set `&name` earlier in the same document; if this is text, put it in quotes"
             self._diagnostics.error(here.span, "unknown-alias", "this alias has no complete anchor before it", hint)
             return here._replace(value="", pending=True)
-        if isinstance(event, yaml.ScalarEvent):
-            node = self._scalar(event, here)
-        else:
-            node = self._collection(event, here)
+        node = self._scalar(event, here) if isinstance(event, yaml.ScalarEvent) else self._collection(event, here)
         if event.tag not in _HARMLESS_TAGS:
             hint = "remove the tag; if this is text, put it in quotes"
             self._diagnostics.error(here.span, "unsupported-tag", "YAML tags are not supported", hint)
@@ -86,11 +83,11 @@ class _Reader:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             child = self._node(event)
             if isinstance(event, yaml.AliasEvent):  # As an item or a key, it is known by where it is used.
-                child = child._replace(key_span=self._positions.span(event.start_mark.index, event.end_mark.index))
+                child = child._replace(key_span=self._positions.of(event))
             children.append(child)
         span = here.span
         if start.flow_style:
-            span = self._positions.span(start.start_mark.index, getattr(event.end_mark, "index", 0))
+            span = self._positions.of(start, event)
         elif children and not isinstance(start, yaml.SequenceStartEvent):
             span = children[0].name_span
         if isinstance(start, yaml.SequenceStartEvent):

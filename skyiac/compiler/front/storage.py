@@ -108,7 +108,9 @@ def _to_disk(path: str, spec: StorageSpec, diagnostics: Diagnostics) -> Disk:
     if len(spec.source) > 1 or any(map(_URL.fullmatch, spec.source)):
         message = "the `source` of a disk must be one local path"
         diagnostics.error(spec.span("source"), "invalid-value", message, "copy the rest with mounts of their own")
-    settings = {key: getattr(spec.config, key) for key in spec.config.model_fields_set & DiskSettings.model_fields.keys()}
+    settings = {
+        key: getattr(spec.config, key) for key in spec.config.model_fields_set & DiskSettings.model_fields.keys()
+    }
     disk = DiskSpec.model_construct(path=path, name=spec.name, auto_delete=not spec.persistent, **settings)
     node = spec.node._replace(value={**spec.node.drop("config", "store", "type").entries, **spec.config.node.entries})
     return to_disk(disk.located(node), diagnostics, source=spec.source[0] if spec.source else None)
@@ -120,7 +122,11 @@ def _to_bucket(path: str, spec: StorageSpec, diagnostics: Diagnostics) -> Bucket
     bucket = _borrowed(path, spec, diagnostics) if is_url else _named(path, spec, diagnostics)
     if bucket is None:
         return None
-    for key, mode in ((("type",), "MOUNT_CACHED"), (("config", "mount_cached"), "MOUNT_CACHED"), (("config", "mount"), "MOUNT")):
+    for key, mode in (
+        (("type",), "MOUNT_CACHED"),
+        (("config", "mount_cached"), "MOUNT_CACHED"),
+        (("config", "mount"), "MOUNT"),
+    ):
         if (node := spec.node.get(*key)) and _mode_of(spec) not in (mode, None):
             message = f"`{'.'.join(key)}` is only for `mode: {mode}`"
             diagnostics.error(node.name_span, "conflict", message, f"write `mode: {mode}`, or remove it")
@@ -173,5 +179,6 @@ def _named(path: str, spec: StorageSpec, diagnostics: Diagnostics) -> Bucket | N
     if any(map(_URL.fullmatch, uploads)) or len(set(map(posixpath.basename, uploads))) < len(uploads):
         message = "a list in `source` must be local paths, each with another last part"
         diagnostics.error(spec.span("source"), "invalid-value", message, "give the others mounts of their own")
+    store = None if spec.store == "volume" else spec.store
     contents = bool(uploads) and not is_list
-    return Bucket.model_construct(path=path, name=spec.name, store=spec.store, uploads=uploads, uploads_contents=contents)
+    return Bucket.model_construct(path=path, name=spec.name, store=store, uploads=uploads, uploads_contents=contents)

@@ -84,7 +84,9 @@ class _Substitution:
         if name not in self._envs:
             similar = did_you_mean(name, self._envs) if len(self._envs) <= 200 else None
             hint = "write `~` for the home directory" if name == "HOME" else similar or "add it under `envs`"
-            self._diagnostics.warning(span, "unknown-variable", f"`{name}` is not in `envs`, so it stays as written", hint)
+            self._diagnostics.warning(
+                span, "unknown-variable", f"`{name}` is not in `envs`, so it stays as written", hint
+            )
         return value
 
 

@@ -30,7 +30,9 @@ def check_task(node: Node, diagnostics: Diagnostics) -> Task:
         workdir=_workdir(spec, diagnostics),
         envs=_envs(node, diagnostics),
         secrets=tuple(spec.secrets or ()),
-        candidates=tuple(c if c.node.entries else c.but().located(node.child("resources") or _top(node)) for c in candidates),
+        candidates=tuple(
+            c if c.node.entries else c.but().located(node.child("resources") or _top(node)) for c in candidates
+        ),
         ordered=ordered,
         copies=tuple(mounts.copies),
         downloads=tuple(mounts.downloads),

@@ -83,7 +83,9 @@ def _written_secrets(task: Node, diagnostics: Diagnostics) -> dict[str, Node]:
     """A reference to a secret that SkyPilot's server holds counts as a secret without a value."""
     secrets = task.get("secrets")
     if secrets and isinstance(secrets.value, tuple):
-        references = {item.text or "": Node(None, item.span) for item in secrets.items if _is_reference(item, diagnostics)}
+        references = {
+            item.text or "": Node(None, item.span) for item in secrets.items if _is_reference(item, diagnostics)
+        }
     else:
         references = dict(_section(task, "secrets", diagnostics))
     if managed := task.get("managed_secrets"):

@@ -58,7 +58,9 @@ def _volume_mount(path: str, spec: VolumeMountSpec, diagnostics: Diagnostics) ->
         diagnostics.note(sub_path.name_span, "ignored-key", "`sub_path` has no effect: the volume is new and empty")
     if spec.size is None:
         return None
-    return InlineVolume.model_construct(path=path, size=spec.size, type=spec.type, labels=spec.labels, config=spec.config)
+    return InlineVolume.model_construct(
+        path=path, size=spec.size, type=spec.type, labels=spec.labels, config=spec.config
+    )
 
 
 def check_volume(node: Node, diagnostics: Diagnostics) -> VolumeSpec | None:
@@ -91,7 +93,9 @@ def _check_host_path(volume: VolumeSpec, diagnostics: Diagnostics) -> None:
     is_rooted = path.startswith("/") or (volume.type == "local-dir" and path.startswith("~/"))
     if not is_rooted or not posixpath.normpath(path).strip("/"):
         message = "`config.host_path` must be an absolute path other than `/`"
-        diagnostics.error(volume.span("config", "host_path"), "invalid-path", message, "write the directory's full path")
+        diagnostics.error(
+            volume.span("config", "host_path"), "invalid-path", message, "write the directory's full path"
+        )
 
 
 def _check_place(volume: VolumeSpec, diagnostics: Diagnostics) -> None:

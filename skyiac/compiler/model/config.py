@@ -21,8 +21,8 @@ from skyiac.compiler.source import Span
 HookEvent = Literal["stop", "preemption", "down"]
 
 _SKYPILOT_SECTIONS = (
-    "api_server", "daemons", "dashboard", "data", "db", "jobs", "logs", "metrics", "nvidia_gpus", "plugins", "provision",
-    "rbac", "serve", "workspace", "workspace_config",
+    "api_server", "daemons", "dashboard", "data", "db", "jobs", "logs", "metrics", "nvidia_gpus", "plugins",
+    "provision", "rbac", "serve", "workspace", "workspace_config",
 )  # fmt: skip
 
 

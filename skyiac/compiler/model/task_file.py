@@ -75,7 +75,9 @@ class Alternative(NodeNeeds):
         "hooks": "under the top-level `config`",
     }
 
-    infra: InfraText | None = key("Where to run: `local`, `k8s/CONTEXT`, `ssh/POOL` or `CLOUD/REGION/ZONE`; `*` is any.")
+    infra: InfraText | None = key(
+        "Where to run: `local`, `k8s/CONTEXT`, `ssh/POOL` or `CLOUD/REGION/ZONE`; `*` is any."
+    )
     accelerators: Accelerators | None = key(
         "`H100:8`; `[H100:8, A100:8]` in order of preference; `{H100:8, A100:8}` for the cheapest; `80GB+:8` by memory."
     )

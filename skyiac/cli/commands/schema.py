@@ -1,0 +1,21 @@
+"""`schema`."""
+
+from enum import Enum
+from typing import Annotated
+
+import typer
+
+from skyiac.cli.output import print_json
+
+
+class Subject(str, Enum):
+    TASK = "task"
+    VOLUME = "volume"
+    CONFIG = "config"
+
+
+def schema(subject: Annotated[Subject, typer.Argument(help="The format to describe.")] = Subject.TASK) -> None:
+    """Print a JSON Schema, for an editor's completion or for a policy."""
+    from skyiac.compiler.schemas import file_schema
+
+    print_json(file_schema(subject.value))
