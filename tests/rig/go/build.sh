@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Builds a program of the rig from the Go module of the same name, unless it is cached, and prints its directory.
+#
+#   build.sh kubernetes-plugin   the real Pulumi Kubernetes plugin
+#   build.sh engine              a current Pulumi engine, without language hosts: enough for inline programs
+set -euo pipefail
+
+cd "$(dirname "$0")/$1"
+case $1 in
+  kubernetes-plugin) program=pulumi-resource-kubernetes package=. stamp=main.version=4.34.2 ;;
+  engine)
+    program=pulumi package=github.com/pulumi/pulumi/pkg/v3/cmd/pulumi
+    stamp=github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=$(awk '$1 ~ /pulumi\/pkg/ {print $2; exit}' go.mod)
+    ;;
+esac
+
+cache=${SKYIAC_RIG_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/skyiac-dev}/go
+out=$cache/$1-$( (cat ./* && echo "$stamp") | cksum | cut -d' ' -f1)
+mkdir -p "$out"
+exec 9>"$cache/lock" && flock 9
+if [[ ! -x $out/$program ]]; then
+  echo "Building $program; on two cores this takes about ten minutes" >&2
+  if ! command -v go >/dev/null; then
+    [[ -x $cache/toolchain/bin/go ]] || micromamba create -q -y -p "$cache/toolchain" -c conda-forge go-nocgo >&2
+    PATH=$cache/toolchain/bin:$PATH
+  fi
+  # No optimisation and no debug data: these programs spend their time waiting, and it shortens the build.
+  CGO_ENABLED=0 go build -trimpath -gcflags='all=-N -l -dwarf=false' -ldflags="-s -w -X $stamp" -o "$out/part" $package >&2
+  mv "$out/part" "$out/$program"
+fi
+echo "$out"

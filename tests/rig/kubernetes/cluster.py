@@ -1,0 +1,134 @@
+"""A real Kubernetes for tests, and ways to look into it."""
+
+import ctypes
+import json
+import os
+import subprocess
+import tempfile
+import uuid
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from tests.support.waiting import eventually
+
+IMAGE = "localhost/workload:1"
+NON_ROOT_IMAGE = "localhost/nonroot:1"
+IMAGE_WITHOUT_PYTHON = "localhost/bare:1"
+IMAGE_WITHOUT_BASH = "localhost/pause:1"
+CONTEXT = "rig"
+NODE = "node1"
+
+_SCRIPTS = Path(__file__).parent / "scripts"
+_USER_ENVIRONMENT = dict(os.environ)  # Each test gets a home of its own, but the caches are in the real one.
+_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "skyiac-dev"
+
+
+def _script(path, *arguments):
+    done = subprocess.run([path, *arguments], env=_USER_ENVIRONMENT, stdout=subprocess.PIPE, text=True, check=True)
+    return done.stdout.strip()
+
+
+def built(name):
+    """The directory of a program from `tests/rig/go`."""
+    return Path(_script(Path(__file__).parents[1] / "go/build.sh", name))
+
+
+@contextmanager
+def running_cluster():
+    """Moves this thread, and so all that it starts, into the cluster's network.
+
+    `SKYIAC_RIG_KUBERNETES` may name the directory of a cluster that `scripts/cluster.sh` has started already.
+    """
+    with ExitStack() as stack:
+        if not (directory := os.environ.get("SKYIAC_RIG_KUBERNETES")):
+            directory = stack.enter_context(tempfile.TemporaryDirectory(prefix="skyiac-k8s-", dir="/tmp"))
+            _script(_SCRIPTS / "install.sh")
+            stack.callback(_script, _SCRIPTS / "cluster.sh", directory, "down")
+            _script(_SCRIPTS / "cluster.sh", directory, "up")
+        init = Path(directory, "pid").read_text().split()[0]
+        stack.callback(_enter_network, stack.enter_context(open("/proc/thread-self/ns/net")))
+        _enter_network(stack.enter_context(open(f"/proc/{init}/ns/net")))
+        yield Cluster(Path(directory))
+
+
+def _enter_network(namespace):
+    if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), 0):
+        raise OSError(ctypes.get_errno(), "setns")
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """The administrator's view of one namespace."""
+
+    directory: Path
+    namespace: str = "default"
+
+    def kubectl(self, *arguments, stdin=None):
+        command = [_CACHE / "kubernetes/env/bin/kubectl", f"--kubeconfig={self.directory}/kubeconfig"]
+        command += [f"--cache-dir={self.directory}/kubecache", f"--namespace={self.namespace}", *arguments]
+        done = subprocess.run(command, input=stdin or "", capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def apply(self, *manifests):
+        self.kubectl("apply", "-f", "-", stdin=yaml.safe_dump_all(manifests))
+
+    def objects(self, kinds):
+        return json.loads(self.kubectl("get", kinds, "-o", "json"))["items"]
+
+    def names(self, kinds):
+        return [each["metadata"]["name"] for each in self.objects(kinds)]
+
+    @contextmanager
+    def new_namespace(self):
+        inside = Cluster(self.directory, f"test-{uuid.uuid4().hex[:8]}")
+        self.kubectl("create", "namespace", inside.namespace)
+        try:
+            yield inside
+        finally:
+            # Pods go first and at once, since they hold the CPUs that the next test needs.
+            inside.kubectl("delete", "statefulsets,pods", "--all", "--grace-period=1", "--wait=false")
+            eventually(lambda: not inside.objects("pods"))
+            self.kubectl("delete", "namespace", inside.namespace, "--wait=false")
+
+    def kubeconfig(self, path, *, user=None, server=None):
+        """Writes one whose context has this namespace. By default the user is the administrator."""
+        config = yaml.safe_load((self.directory / "kubeconfig").read_text())
+        config["contexts"][0]["context"]["namespace"] = self.namespace
+        if user:
+            config["users"][0]["user"] = user
+        if server:
+            config["clusters"][0]["cluster"]["server"] = server
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(yaml.safe_dump(config))
+        return path
+
+    def token_of_user(self, *rules):
+        """For a new user who may do only this, and only in this namespace."""
+        name = f"user-{uuid.uuid4().hex[:8]}"
+        rbac = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": name}}
+        subject = {"kind": "ServiceAccount", "name": name, "namespace": self.namespace}
+        self.apply(
+            {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}},
+            {**rbac, "kind": "Role", "rules": list(rules)},
+            {**rbac, "kind": "RoleBinding", "subjects": [subject], "roleRef": {"kind": "Role", "name": name}},
+        )
+        return self.kubectl("create", "token", name).strip()
+
+    @contextmanager
+    def node_with(self, labels, resources):
+        """Gives the node accelerators that exist only for the scheduler."""
+
+        def patch(labels, resources):
+            self.kubectl("patch", "node", NODE, "--type=merge", "-p", json.dumps({"metadata": {"labels": labels}}))
+            status = json.dumps({"status": {"capacity": resources, "allocatable": resources}})
+            self.kubectl("patch", "node", NODE, "--type=merge", "--subresource=status", "-p", status)
+
+        patch(labels, {name: str(count) for name, count in resources.items()})
+        try:
+            yield
+        finally:
+            patch(dict.fromkeys(labels), dict.fromkeys(resources))
