@@ -1,0 +1,122 @@
+"""Why a pod is not running, in the cluster's own words. Pure functions of the API's objects."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Json = dict[str, Any]
+
+Outlook = Literal["progress", "scheduling", "scaling", "admission", "stuck", "refused", "failed"]
+"""
+progress: on its way. scheduling: no node has room. scaling: room is being made. admission: in a queue.
+stuck: a step fails and is tried again. refused: the same, but hardly ever with another result. failed: needs the user.
+"""
+
+_PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable")
+_START_FAILURES = ("CreateContainerConfigError", "CreateContainerError")
+_ROOM_IS_COMING = ("TriggeredScaleUp", "Nominated")
+_STUCK_STEPS = ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox", "FailedScheduling")
+
+
+@dataclass(frozen=True)
+class Trouble:
+    outlook: Outlook
+    code: str
+    message: str
+    hint: str | None = None
+
+    @property
+    def passes(self) -> bool:
+        """Whether it is likely to end by itself within moments."""
+        return self.outlook == "progress"
+
+
+GONE = Trouble("failed", "pod-gone", "its StatefulSet has been deleted", "`skyiac up` makes it again")
+SCALED_AWAY = Trouble("failed", "pod-gone", "its StatefulSet has been scaled down", "`skyiac up` brings it back")
+
+
+def is_running(pod: Json) -> bool:
+    statuses = pod["status"].get("containerStatuses", ())
+    return bool(statuses) and "deletionTimestamp" not in pod["metadata"] and all(map(_has_started, statuses))
+
+
+def _has_started(status: Json) -> bool:
+    return "running" in status["state"] and bool(status.get("started"))
+
+
+def why_absent(set_events: Sequence[Json]) -> Trouble:
+    """For a pod that its StatefulSet has not made. Events come oldest first."""
+    last = set_events[-1] if set_events else {}
+    if last.get("reason") != "FailedCreate":
+        return Trouble("progress", "pod-starting", "is being created")
+    reason = last["message"].split(" failed error: ")[-1]
+    if "quota" in reason:
+        return Trouble("refused", "quota-exceeded", reason, "ask for less, or free some of the namespace's quota")
+    return Trouble("refused", "pod-rejected", reason, "`kubernetes.pod_config` can add what the namespace demands")
+
+
+def why_not_running(pod: Json, events: Sequence[Json], claim_events: Sequence[Json]) -> Trouble:
+    """`claim_events` holds the last warning of each of the pod's claims that is not bound."""
+    status = pod["status"]
+    if "deletionTimestamp" in pod["metadata"]:
+        return Trouble("progress", "pod-starting", "is being replaced")
+    if status.get("phase") == "Failed":
+        reason = f"{status.get('reason', 'Failed')}: {status.get('message', 'no reason was given')}"
+        return Trouble("refused", "pod-failed", reason)
+    for container in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
+        if trouble := _container_trouble(container):
+            return trouble
+    for event in claim_events:
+        if event["reason"] == "ProvisioningFailed":
+            message = f"its claim {event['involvedObject']['name']} gets no volume: {event['message']}"
+            return Trouble("refused" if "not found" in message else "stuck", "volume-unavailable", message)
+    scheduled: Json = next((each for each in status.get("conditions", ()) if each["type"] == "PodScheduled"), {})
+    if scheduled.get("status") == "False":
+        return _scheduling_trouble(pod, scheduled, events)
+    last = events[-1] if events else {}
+    if last.get("reason") in _STUCK_STEPS:
+        outlook: Outlook = "refused" if last["message"].endswith("not found") else "stuck"
+        return Trouble(outlook, "pod-stuck", f"{last['reason']}: {last['message']}")
+    return Trouble("progress", "pod-starting", last.get("message") or "is starting")
+
+
+def _container_trouble(container: Json) -> Trouble | None:
+    waiting = container["state"].get("waiting", {})
+    reason = waiting.get("reason")
+    if reason in _PULL_FAILURES:
+        message = f"cannot pull the image {container['image']} ({reason}): {waiting.get('message', '')}"
+        hint = "check `image_id`; a private registry needs `kubernetes.image_pull_secrets`"
+        return Trouble("failed", "image-pull", message, hint)
+    if reason in _START_FAILURES:
+        return Trouble("refused", "container-error", f"{reason}: {waiting.get('message', '')}")
+    ended = container["state"].get("terminated") or (waiting and container.get("lastState", {}).get("terminated"))
+    if not ended or (ended["exitCode"] == 0 and reason != "CrashLoopBackOff"):
+        return None
+    return _crash(container, ended, is_looping=bool(waiting))
+
+
+def _crash(container: Json, ended: Json, *, is_looping: bool) -> Trouble:
+    # The kubelet starts a container again at once after its first end, and holds it back only from the second.
+    outlook: Outlook = "failed" if is_looping else "progress"
+    subject, words = f"its container {container['name']}", ended.get("message", "").strip()
+    if ended.get("reason") == "OOMKilled" or "OOM-killed" in words:
+        return Trouble(outlook, "out-of-memory", f"{subject} ran out of memory (OOMKilled)", "raise `resources.memory`")
+    if ended.get("reason") == "StartError" and "/bin/sh" in words:
+        message = f"the image {container['image']} has no /bin/sh: {words}"
+        return Trouble("failed", "image-unfit", message, "use an image with bash and Python 3.8 or later")
+    message = f"{subject} exits with code {ended['exitCode']}" + (" (CrashLoopBackOff)" if is_looping else "")
+    return Trouble(outlook, "crash-loop", f"{message}: {words}" if words else message)
+
+
+def _scheduling_trouble(pod: Json, condition: Json, events: Sequence[Json]) -> Trouble:
+    if condition.get("reason") == "SchedulingGated":
+        gates = ", ".join(gate["name"] for gate in pod["spec"].get("schedulingGates", ()))
+        hint = "`kubectl get workloads` shows the queue; `kubernetes.kueue.admission_timeout` sets the wait"
+        return Trouble("admission", "not-admitted", f"waits for admission ({gates})", hint)
+    # The scheduler goes on to say why it could not preempt, which doubles the text and seldom helps.
+    message = f"{condition.get('reason')}: {condition.get('message', '').split(' preemption: ')[0]}"
+    if "unbound immediate PersistentVolumeClaims" in message or condition.get("reason") != "Unschedulable":
+        return Trouble("stuck", "unschedulable", message)
+    is_coming = "nominatedNodeName" in pod["status"] or any(each["reason"] in _ROOM_IS_COMING for each in events)
+    hint = "ask for less, or wait longer with `kubernetes.provision_timeout`"
+    return Trouble("scaling" if is_coming else "scheduling", "unschedulable", message, hint)
