@@ -3,13 +3,13 @@
 from skyiac.compiler.tree import Node
 
 # The field that identifies an item in each list of a Pod that Kubernetes merges item by item.
-_POD_MERGE_KEYS = {
+POD_MERGE_KEYS = {
     "containers": "name", "initContainers": "name", "ephemeralContainers": "name", "env": "name", "volumes": "name",
     "imagePullSecrets": "name", "resourceClaims": "name", "schedulingGates": "name", "volumeMounts": "mountPath",
     "volumeDevices": "devicePath", "ports": "containerPort", "hostAliases": "ip",
     "topologySpreadConstraints": "topologyKey",
 }  # fmt: skip
-_POD_REPLACED = ("args", "command")
+POD_REPLACED_LISTS = ("args", "command")
 
 
 def merge(weaker: Node, stronger: Node, key: str = "", *, in_pod: bool = False) -> Node:
@@ -22,14 +22,14 @@ def merge(weaker: Node, stronger: Node, key: str = "", *, in_pod: bool = False) 
             inside = in_pod or name == "pod_config"
             entries[name] = merge(entries[name], node, name, in_pod=inside) if name in entries else node
         return stronger._replace(value=entries)
-    if in_pod and weaker.items and isinstance(stronger.value, tuple) and key not in _POD_REPLACED:
+    if in_pod and weaker.items and isinstance(stronger.value, tuple) and key not in POD_REPLACED_LISTS:
         return stronger._replace(value=_merge_pod_lists(weaker.items, stronger.value, key))
     return stronger
 
 
 def _merge_pod_lists(weaker: tuple[Node, ...], stronger: tuple[Node, ...], key: str) -> tuple[Node, ...]:
     def identity(index: int, item: Node) -> str:
-        if name := item.get(_POD_MERGE_KEYS.get(key, "")):
+        if name := item.get(POD_MERGE_KEYS.get(key, "")):
             return str(name.text)
         # People leave out the name of the node's own container.
         return "ray-node" if key == "containers" and index == 0 else repr(item.data())

@@ -1,0 +1,1 @@
+"""Kubernetes: each cluster is a StatefulSet."""

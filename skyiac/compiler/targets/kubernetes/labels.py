@@ -1,0 +1,142 @@
+"""The labels by which clusters name the accelerator of a node."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from skyiac.compiler.model.accelerators import GPUS, NAMES, Accelerator, canonical_name
+
+TPU_RESOURCE = "google.com/tpu"
+TPU_LABEL = "cloud.google.com/gke-tpu-accelerator"
+TPU_TOPOLOGY_LABEL = "cloud.google.com/gke-tpu-topology"
+
+_RESOURCE_OF_MAKER = {"nvidia": "nvidia.com/gpu", "amd": "amd.com/gpu", "intel": "habana.ai/gaudi"}
+_NEURON_RESOURCE = "aws.amazon.com/neuron"
+RESOURCES = (*_RESOURCE_OF_MAKER.values(), _NEURON_RESOURCE, TPU_RESOURCE)
+
+_GKE_TPUS = {
+    "v4": "tpu-v4-podslice",
+    "v5litepod": "tpu-v5-lite-podslice",
+    "v5lite": "tpu-v5-lite-device",
+    "v5p": "tpu-v5p-slice",
+    "v6e": "tpu-v6e-slice",
+}
+_GKE_GPUS = {"H100": "h100-80gb", "H200": "h200-141gb", "H100-MEGA": "h100-mega-80gb", "RTXPRO6000": "rtx-pro-6000"}
+_GKE_TESLAS = ("K80", "P4", "P100", "T4", "V100", "A100")
+
+# Other names for the very same card, and the plain name that a variant also answers to.
+_SYNONYMS = {
+    "H100-80GB": "H100", "H100-MEGA-80GB": "H100-MEGA", "RTXA4000": "A4000", "RTXA5000": "A5000", "RTXA6000": "A6000",
+}  # fmt: skip
+_FAMILIES = {"H100-NVL": "H100", "H100-SXM": "H100", "H200-SXM": "H200", "V100-32GB": "V100"}
+
+_BY_LETTERS = {name.upper().replace("-", ""): name for name in NAMES}
+_BRAND_WORDS = ("NVIDIA", "TESLA", "GEFORCE", "QUADRO", "GENERATION", "SHARED")
+
+
+def satisfies(offered: str, wanted: str) -> bool:
+    """Whole names are compared: an L40 is no L4, and an A100-80GB no A100."""
+    offered, wanted = (_SYNONYMS.get(name.upper(), name.upper()) for name in (offered, wanted))
+    return wanted in (offered, _FAMILIES.get(offered))
+
+
+def resource_of(name: str) -> str:
+    """The resource under which a node that does not exist yet will offer this accelerator."""
+    if name.startswith(("Inferentia", "Trainium")):
+        return _NEURON_RESOURCE
+    return _RESOURCE_OF_MAKER[GPUS[name].maker if name in GPUS else "nvidia"]
+
+
+def as_gke_tpu(tpu: Accelerator) -> Accelerator:
+    """`tpu-v6e-8` is 8 of `tpu-v6e-slice`."""
+    named = re.fullmatch(r"tpu-(\w+)-([0-9]+)", tpu.name)
+    return Accelerator(_GKE_TPUS[named[1]], int(named[2])) if named and named[1] in _GKE_TPUS else tpu
+
+
+def single_host_topologies(tpu: str) -> dict[int, str]:
+    """By the number of chips."""
+    if tpu in ("tpu-v4-podslice", "tpu-v5p-slice", "tpu7x"):
+        return {4: "2x2x1"}
+    return {1: "1x1", 4: "2x2", 8: "2x4"} if tpu in _GKE_TPUS.values() else {}
+
+
+def _read_product(product: str) -> str:
+    """The model in a product's name, such as `NVIDIA-A100-SXM4-80GB` or `RTX_A6000`."""
+    whole, _, mig_profile = product.partition("-MIG-")
+    if mig_profile:  # A slice of a card must not pass for the card.
+        return f"{_read_product(whole)}-MIG-{mig_profile}"
+    words = [word for word in re.split("[-_]", whole.upper()) if word not in _BRAND_WORDS]
+    for length in (3, 2, 1):
+        for start in range(len(words) - length + 1):
+            if model := _BY_LETTERS.get("".join(words[start : start + length])):
+                variants = (f"{model}-{word}" for word in words[start + length :])
+                return next((name for name in variants if name in GPUS or name.endswith(("-TI", "-SUPER"))), model)
+    return "-".join(words).replace("RTX-", "RTX")
+
+
+def _read_coreweave(value: str) -> str:
+    return "H100" if value == "H100_NVLINK_80GB" else _read_product(value)
+
+
+def _write_coreweave(name: str) -> str:
+    return "H100_NVLINK_80GB" if satisfies("H100", name) else name.upper()
+
+
+def _read_gke(value: str) -> str:
+    model = value.removeprefix("nvidia-").removeprefix("tesla-")
+    return next((name for name, spelling in _GKE_GPUS.items() if spelling == model), canonical_name(model.upper()))
+
+
+def _write_gke(name: str) -> str:
+    name = _SYNONYMS.get(name.upper(), name)
+    return f"nvidia-{'tesla-' if name in _GKE_TESLAS else ''}{_GKE_GPUS.get(name, name.lower())}"
+
+
+def _read_plain(value: str) -> str:
+    return canonical_name(value.upper())
+
+
+@dataclass(frozen=True)
+class LabelFormat:
+    key: str
+    read: Callable[[str], str]
+    """From a value to the accelerator's name."""
+    write: Callable[[str], str] | None
+    """The way back, where a value can be told without looking at a node."""
+    valid: str = ".*"
+    rule: str = ""
+    """`valid` in words."""
+
+    def accepts(self, value: str) -> bool:
+        return bool(re.fullmatch(self.valid, value))
+
+
+_LOWER = ("[^A-Z]*", "lower case, such as `h100`")
+_SKYPILOT = LabelFormat("skypilot.co/accelerator", _read_plain, str.lower, *_LOWER)
+_GKE = LabelFormat(
+    "cloud.google.com/gke-accelerator", _read_gke, _write_gke, "nvidia-[^A-Z]+", "lower case, such as `nvidia-l4`"
+)
+_KARPENTER = LabelFormat("karpenter.k8s.aws/instance-gpu-name", _read_plain, str.lower, *_LOWER)
+_KARPENTER_OTHER = LabelFormat("karpenter.k8s.aws/instance-accelerator-name", _read_plain, str.lower, *_LOWER)
+_FEATURE_DISCOVERY = LabelFormat("nvidia.com/gpu.product", _read_product, None)
+_COREWEAVE = LabelFormat("gpu.nvidia.com/class", _read_coreweave, _write_coreweave)
+_NEBIUS = LabelFormat("nebius.com/gpu-name", _read_plain, str.upper, "[^a-z]*", "upper case, such as `H100`")
+_GKE_TPU = LabelFormat(TPU_LABEL, str, None)
+
+FORMATS = (_SKYPILOT, _GKE, _KARPENTER, _KARPENTER_OTHER, _FEATURE_DISCOVERY, _COREWEAVE, _NEBIUS, _GKE_TPU)
+"""A node with several of these labels is read by the first."""
+
+SPOT_LABELS = {
+    "gke": ("cloud.google.com/gke-spot", "true"),
+    "karpenter": ("karpenter.sh/capacity-type", "spot"),
+    "eks": ("eks.amazonaws.com/capacityType", "SPOT"),
+    "aks": ("kubernetes.azure.com/scalesetpriority", "spot"),
+}
+KEYS = frozenset((*(each.key for each in FORMATS), TPU_TOPOLOGY_LABEL, *(key for key, _ in SPOT_LABELS.values())))
+"""Every label that discovery keeps."""
+
+
+def autoscaler_format(autoscaler: str, name: str) -> LabelFormat:
+    """The label on which `autoscaler` makes a node with the accelerator `name`."""
+    karpenter = _KARPENTER_OTHER if resource_of(name) == _NEURON_RESOURCE else _KARPENTER
+    return {"gke": _GKE, "karpenter": karpenter, "coreweave": _COREWEAVE, "nebius": _NEBIUS}.get(autoscaler, _SKYPILOT)
