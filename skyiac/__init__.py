@@ -9,13 +9,23 @@ from typing import TYPE_CHECKING
 from skyiac.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
+    from skyiac.client.client import Client
+    from skyiac.client.jobs import Job, JobSpec, JobStatus
     from skyiac.errors import SkyiacError
 
 _HOMES = {
+    "Client": "skyiac.client.client",
+    "Job": "skyiac.client.jobs",
+    "JobSpec": "skyiac.client.jobs",
+    "JobStatus": "skyiac.client.jobs",
     "SkyiacError": "skyiac.errors",
 }
 
 __all__ = [
+    "Client",
+    "Job",
+    "JobSpec",
+    "JobStatus",
     "SkyiacError",
     "__version__",
 ]

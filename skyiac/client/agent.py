@@ -42,6 +42,8 @@ class NodeSettings:
     devices: Sequence[Device] | None = None
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The base environment of jobs, over `HOME`, `USER`, `LOGNAME`, `SHELL` and a system `PATH`."""
+    inherit_env: bool = False
+    """Whether jobs also get the environment that the agent was started in, as they should in a container."""
     binds: Mapping[str, Bind] = field(default_factory=dict)
     """By the absolute path at which jobs see each. They need bubblewrap on the node."""
 

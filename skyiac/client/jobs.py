@@ -46,8 +46,8 @@ class JobSpec:
     accelerator_count: float | None = None
     """Less than 1 shares a device. None is 1 if `accelerator` is named, and otherwise 0."""
     num_nodes: int = 1
-    priority: int = 500
-    """0 to 1000; lower runs first."""
+    priority: float = 500
+    """0 to 1000, in steps of a half; lower runs first."""
     preemptible: bool = False
     max_runtime: float | None = None
     grace: float | None = None
@@ -71,7 +71,7 @@ class Job:
     id: int
     name: str | None
     user: str
-    priority: int
+    priority: float
     resources: str
     """For people, such as `2 x (H100:8, 4 CPUs)`."""
     num_nodes: int

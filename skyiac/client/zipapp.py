@@ -5,13 +5,37 @@ from pathlib import Path
 
 import skyiac.runtime
 from skyiac.remote.node import Node
+from skyiac.remote.transport import Completed
 
 _ENTRY_POINT = b"from skyiac.runtime.__main__ import main\n\nmain()\n"
+# Imports the zipapp straight from the start of stdin.
+_BOOTSTRAP = """\
+import sys
+if sys.version_info < (3, 8): sys.exit("skyiac needs Python 3.8 or later, and this is " + sys.version.split()[0])
+import importlib.machinery, io, zipfile
+archive = zipfile.ZipFile(io.BytesIO(sys.stdin.buffer.read(int(sys.argv.pop(1)))))
+class Importer:
+    def find_spec(self, name, *_):
+        for path in (name.replace(".", "/") + end for end in (".py", "/__init__.py")):
+            if path in archive.NameToInfo:
+                return importlib.machinery.ModuleSpec(name, self, origin=path, is_package="__init__" in path)
+    def create_module(self, spec): pass
+    def exec_module(self, module):
+        exec(compile(archive.read(module.__spec__.origin), module.__spec__.origin, "exec"), vars(module))
+sys.meta_path.insert(0, Importer())
+exec(archive.read("__main__.py"))
+"""
 
 
 def command(node: Node, name: str, *arguments: str) -> list[str]:
     """The argv that runs a command of `skyiac.runtime.__main__` from the zipapp that is installed on `node`."""
     return [node.python, "-I", "-S", f"{node.agent_dir}/agent.pyz", name, *arguments]
+
+
+def run_uninstalled(node: Node, name: str, *arguments: str, stdin: bytes = b"") -> Completed:
+    """Run such a command from memory, which needs no agent on the node and no free disk."""
+    argv = [node.python, "-I", "-S", "-c", _BOOTSTRAP, str(len(build())), name, *arguments]
+    return node.connect().run(argv, build() + stdin, timeout=180)
 
 
 @functools.cache

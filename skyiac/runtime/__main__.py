@@ -5,9 +5,12 @@ from importlib import import_module
 
 # Each is `MODULE:FUNCTION`, imported only when it runs. The function takes the arguments, and may give an exit code.
 _COMMANDS = {
-    "bridge": "daemons:bridge",
+    "admin": "admin:main",
+    "agent": "agent:main",
+    "bridge": "foreground:bridge",
     "files": "files.main:main",
-    "serve": "daemons:serve",
+    "serve": "foreground:serve",
+    "supervisor": "supervisor:main",
 }
 
 

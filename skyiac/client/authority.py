@@ -1,0 +1,71 @@
+"""A cluster's own certificate authority, by which its head and workers know each other."""
+
+import hashlib
+import random
+from collections.abc import Iterable
+from datetime import datetime, timezone
+from typing import TypedDict
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from skyiac.remote.node import Node
+
+_PORTS = range(20_000, 30_000)  # Below the ports that Linux lends to outgoing connections, and Kubernetes' node ports.
+# No expiry: a cluster must not fall apart by the calendar, or on a node whose clock is wrong.
+_VALIDITY = datetime(2000, 1, 1, tzinfo=timezone.utc), datetime(9999, 12, 31, 23, 59, 59, tzinfo=timezone.utc)
+_NAME = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "skyiac cluster")])
+
+
+class Authority(TypedDict):
+    """Kept on the head, and nowhere else."""
+
+    format: int
+    key: str
+    certificate: str
+    ports: list[int]
+    identities: dict[str, str]
+    """Each member's key and certificate, by its name."""
+
+
+def create() -> Authority:
+    key = ec.generate_private_key(ec.SECP256R1())
+    certificate = _sign(_NAME, key, key, is_authority=True)
+    return Authority(
+        format=1, key=_pem(key), certificate=certificate, ports=random.SystemRandom().sample(_PORTS, 6), identities={}
+    )
+
+
+def worker_name(authority: Authority, node: Node) -> str:
+    """It holds no rank, so that a worker keeps its jobs when another is removed."""
+    return (
+        "worker-" + hashlib.sha256(ascii((authority["certificate"], node.ip, node.agent_dir)).encode()).hexdigest()[:16]
+    )
+
+
+def with_members(authority: Authority, names: Iterable[str]) -> Authority:
+    issued = authority["identities"]
+    return {**authority, "identities": {name: issued.get(name) or _issue(authority, name) for name in names}}
+
+
+def _issue(authority: Authority, name: str) -> str:
+    signer = serialization.load_pem_private_key(authority["key"].encode(), None)
+    assert isinstance(signer, ec.EllipticCurvePrivateKey)
+    key = ec.generate_private_key(ec.SECP256R1())
+    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
+    return _pem(key) + _sign(subject, key, signer, is_authority=False)
+
+
+def _sign(
+    subject: x509.Name, key: ec.EllipticCurvePrivateKey, signer: ec.EllipticCurvePrivateKey, *, is_authority: bool
+) -> str:
+    builder = x509.CertificateBuilder(_NAME, subject, key.public_key(), x509.random_serial_number())
+    builder = builder.not_valid_before(_VALIDITY[0]).not_valid_after(_VALIDITY[1])
+    builder = builder.add_extension(x509.BasicConstraints(is_authority, 0 if is_authority else None), critical=True)
+    return builder.sign(signer, hashes.SHA256()).public_bytes(serialization.Encoding.PEM).decode()
+
+
+def _pem(key: ec.EllipticCurvePrivateKey) -> str:
+    encoding, layout = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    return key.private_bytes(encoding, layout, serialization.NoEncryption()).decode()

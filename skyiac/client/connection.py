@@ -1,0 +1,110 @@
+"""Requests to the head's agent, over a link that may drop."""
+
+import socket
+import time
+from contextlib import suppress
+
+from skyiac.client import zipapp
+from skyiac.errors import SkyiacError
+from skyiac.remote.node import Node
+from skyiac.remote.transport import Process, UnreachableError
+from skyiac.runtime import wire
+from skyiac.runtime.wire import Message
+
+_SILENCE = 75
+"""Longer than the agent holds any reply back, and than it may take to start."""
+_RECONNECT_PATIENCE = 120
+
+
+class Connections:
+    """Each request borrows a connection, so threads can share this. The agent does a repeated request once."""
+
+    def __init__(self, head: Node) -> None:
+        self._head = head
+        self._idle: list[_Connection] = []
+        self._has_connected = False
+
+    def call(self, request: Message) -> tuple[Message, bytes]:
+        data = wire.encode({"protocol": wire.PROTOCOL, **request})
+        if len(data) > wire.MAX_MESSAGE:
+            limit = f"{wire.MAX_MESSAGE >> 20} MiB"
+            raise SkyiacError("too-large", f"the request is larger than {limit}", "submit it in parts")
+        deadline, pause = None, 0.02
+        while True:
+            try:
+                reply, payload = self._exchange(data)
+                break
+            except (OSError, UnreachableError) as error:
+                # A node that has never answered is reported at once; one that has, gets time to come back.
+                deadline = deadline or time.monotonic() + _RECONNECT_PATIENCE
+                if not self._has_connected or time.monotonic() > deadline:
+                    if isinstance(error, UnreachableError):
+                        raise
+                    raise UnreachableError(f"the agent on {self._head.ip} does not answer: {error}") from error
+                self.close()
+                time.sleep(pause := min(pause * 2, 2))
+        if "error" in reply:
+            refusal = reply["error"]
+            raise SkyiacError(refusal["code"], refusal["message"], refusal.get("hint"))
+        return reply, payload
+
+    def close(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
+
+    def _exchange(self, data: bytes) -> tuple[Message, bytes]:
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = _Connection(self._head)
+            self._has_connected = True
+        try:
+            connection.stream.sendall(data)
+            reply = wire.receive(connection.stream)
+        except BaseException:
+            connection.close()
+            raise
+        self._idle.append(connection)
+        return reply
+
+
+class _Connection:
+    """Straight to the agent's socket where this machine has it, and otherwise through a bridge, which starts it."""
+
+    def __init__(self, head: Node) -> None:
+        self._bridge: Process | None = None
+        transport = head.connect()
+        if path := transport.local_path(f"{head.agent_dir}/agent.sock"):
+            with suppress(FileNotFoundError, ConnectionRefusedError):
+                self.stream = wire.dial(str(path))
+                self.stream.settimeout(_SILENCE)
+                return
+        self._bridge = transport.spawn(zipapp.command(head, "bridge", head.agent_dir))
+        self.stream = self._bridge.stream
+        self.stream.settimeout(_SILENCE)
+        try:
+            _await_bridge(self._bridge, head)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        (self._bridge or self.stream).close()
+
+
+def _await_bridge(bridge: Process, head: Node) -> None:
+    if not _skip_to(bridge.stream, wire.BRIDGE_READY):
+        cause = bridge.wait().stderr.strip().rpartition("\n")[2]
+        raise SkyiacError("agent-missing", f"no agent is installed on {head.ip} ({cause})", "`skyiac up` installs it")
+    greeting, _ = wire.receive(bridge.stream)
+    if refusal := greeting.get("error"):
+        raise SkyiacError(refusal["code"], f"node {head.ip}: {refusal['message']}", refusal["hint"])
+
+
+def _skip_to(stream: socket.socket, mark: bytes) -> bool:
+    seen = b""
+    with suppress(ConnectionResetError):
+        while seen != mark and (byte := stream.recv(1)):
+            seen = (seen + byte)[-len(mark) :]
+    return seen == mark

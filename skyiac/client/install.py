@@ -1,0 +1,163 @@
+"""Putting the agent on a cluster's nodes, and taking it off. Each function can be killed at any point and run again."""
+
+import hashlib
+import json
+import os
+import sys
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from typing import Any, TypeVar
+
+from skyiac.client import zipapp
+from skyiac.client.agent import AgentInfo, Hardware, NodeSettings, Settings
+from skyiac.client.client import Client
+from skyiac.errors import SkyiacError
+from skyiac.remote.node import Node
+from skyiac.runtime import hardware
+from skyiac.runtime.admin import REPLY_MARK
+from skyiac.runtime.directory import SETTINGS_FORMAT
+from skyiac.version import VERSION
+
+_JOIN_TIMEOUT = 90
+_MOST_NODES_AT_ONCE = 16
+
+_Result = TypeVar("_Result")
+
+
+def install(nodes: Sequence[Node], settings: Settings) -> AgentInfo:
+    """Make `nodes`, head first, one cluster with these settings, and return once all have joined. Jobs go on.
+
+    A worker that is no longer among them is shut out, and its jobs start again elsewhere; `uninstall` cleans it up.
+    """
+    ranks = range(len(nodes))
+    own = [settings.nodes[rank] if rank < len(settings.nodes) else NodeSettings() for rank in ranks]
+    surveys = _on_each(ranks, lambda rank: _survey(nodes[rank], own[rank]))
+    names, ports, files = _credentials(nodes, surveys[0]["authority"])
+    members = [_member(names[rank], nodes[rank], own[rank], surveys[rank]["hardware"]) for rank in ranks]
+
+    def configure(rank: int, ports: list[int]) -> Any:
+        document = _document(settings, nodes[rank], own[rank], rank=rank, members=members, ports=ports)
+        return _run(nodes[rank], "configure", settings=document, files=files[rank], zipapp=zipapp.build().hex())
+
+    ports = [settings.port] if settings.port else ports
+    port = configure(0, ports)["port"]
+    _on_each(ranks[1:], lambda rank: configure(rank, sorted(ports, key=lambda other: other != port)))
+    return _await_members(nodes)
+
+
+def uninstall(nodes: Sequence[Node]) -> None:
+    """End every job and process of the agent, even if it or its directory is gone, and remove the directory."""
+    _on_each(range(len(nodes)), lambda rank: _run(nodes[rank], "uninstall", home=nodes[rank].home))
+
+
+def probe(head: Node) -> AgentInfo | None:
+    """None if no agent is installed, or its disk was lost. Starts nothing."""
+    info = _run(head, "probe")
+    return AgentInfo.from_json(info) if info else None
+
+
+def ship(node: Node) -> None:
+    """Only put the zipapp on the node."""
+    _run(node, "ship", zipapp=zipapp.build().hex())
+
+
+def detect(node: Node | None = None) -> Hardware:
+    """What the node, or else this machine, could offer."""
+    return Hardware.from_json(_survey(node, NodeSettings())["hardware"] if node else hardware.detect(os.environ))
+
+
+def bubblewrap_problem(node: Node | None = None) -> str | None:
+    """Why binds cannot work on the node, or else on this machine. None if they can."""
+    problem: str | None = _run(node or Node("local", {}, "this machine", sys.executable, "/", "/"), "bubblewrap")
+    return problem
+
+
+def _survey(node: Node, own: NodeSettings) -> Any:
+    return _run(node, "survey", env=dict(own.env), detect=None in (own.cpus, own.memory_gib, own.devices))
+
+
+def _credentials(nodes: Sequence[Node], kept: Any) -> tuple[list[str], list[int], list[dict[str, str]]]:
+    """Each node's name, the head's ports, and each node's files. A lone node needs only the name."""
+    if len(nodes) == 1:
+        return ["head"], [], [{"authority": "null"} if kept else {}]
+    from skyiac.client import authority
+
+    issuer = kept or authority.create()
+    names = ["head", *(authority.worker_name(issuer, worker) for worker in nodes[1:])]
+    issuer = authority.with_members(issuer, names)
+    files = [{"trusted": issuer["certificate"], "identity": issuer["identities"][name]} for name in names]
+    files[0] = {"authority": json.dumps(issuer), **files[0]}
+    return names, issuer["ports"], files
+
+
+def _member(name: str, node: Node, own: NodeSettings, detected: Any) -> dict[str, Any]:
+    return {
+        "name": name,
+        "ip": node.ip,
+        "cpus": detected["cpus"] if own.cpus is None else own.cpus,
+        "memory_gib": detected["memory_gib"] if own.memory_gib is None else own.memory_gib,
+        "devices": detected["devices"] if own.devices is None else [(each.name, str(each.id)) for each in own.devices],
+    }
+
+
+def _document(settings: Settings, node: Node, own: NodeSettings, **cluster: object) -> dict[str, Any]:
+    """What `skyiac.runtime.directory.Settings` reads."""
+    where = {"cloud": settings.cloud, "region": settings.region, "zone": settings.zone}
+    document = {
+        "format": SETTINGS_FORMAT,
+        "version": VERSION,
+        "digest": zipapp.digest(),
+        "python": node.python,
+        "home": node.home,
+        "env": dict(own.env),
+        "inherit_env": own.inherit_env,
+        "binds": {target: asdict(bind) for target, bind in own.binds.items()},
+        "cluster_info": {"cluster_name": settings.cluster, **where},
+        "lease": settings.lease,
+        "backoff": settings.backoff,
+        "log_limit": settings.log_limit,
+        **cluster,
+    }
+    return {**document, "stamp": hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()}
+
+
+def _await_members(nodes: Sequence[Node]) -> AgentInfo:
+    deadline = time.monotonic() + _JOIN_TIMEOUT
+    pause = 0.005
+    with Client(nodes[0]) as client:
+        while True:
+            info = client.info()
+            absent = next((node for node, state in zip(nodes, info.nodes, strict=True) if not state.joined), None)
+            if absent is None:
+                return info
+            if time.monotonic() > deadline:
+                break
+            time.sleep(pause := min(pause * 1.5, 0.5))
+    problem = _run(absent, "problem") if absent is not nodes[0] else None
+    raise SkyiacError(
+        "node-not-joined",
+        f"node {absent.ip} did not join the cluster: {problem or 'its supervisor does not answer'}",
+        "let it reach the head on that port" if problem else f"see {absent.agent_dir}/agent.log on it",
+    )
+
+
+def _on_each(ranks: range, action: Callable[[int], _Result]) -> list[_Result]:
+    """One node's failure does not keep the others from their turn."""
+    with ThreadPoolExecutor(_MOST_NODES_AT_ONCE) as pool:
+        return [future.result() for future in [pool.submit(action, rank) for rank in ranks]]
+
+
+def _run(node: Node, op: str, **arguments: object) -> Any:
+    """Run an operation of `skyiac.runtime.admin` on the node."""
+    request = json.dumps({"op": op, "agent_dir": node.agent_dir, **arguments})
+    ended = zipapp.run_uninstalled(node, "admin", stdin=request.encode())
+    _, mark, text = ended.stdout.decode(errors="replace").partition(REPLY_MARK)
+    if not mark:
+        cause = ended.stderr.strip().rpartition("\n")[2] or f"exit code {ended.code}"
+        raise SkyiacError("node-error", f"node {node.ip}: {node.python} failed: {cause}")
+    reply, _ = json.JSONDecoder().raw_decode(text)
+    if error := reply.get("error"):
+        raise SkyiacError(error["code"], f"node {node.ip}: {error['message']}", error["hint"])
+    return reply["result"]

@@ -1,0 +1,94 @@
+"""A job's log: fetched by offset, so that a dropped link loses and repeats nothing, and merged for reading."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from skyiac.client.connection import Connections
+
+_POLL = 20
+_LONGEST_HELD_LINE = 1 << 16
+
+
+@dataclass(frozen=True)
+class Stream:
+    """The output of one rank in one attempt, or of that attempt's setup on one node."""
+
+    attempt: int
+    phase: str
+    rank: int
+    cluster_nodes: int
+
+
+@dataclass(frozen=True)
+class Chunk:
+    stream: Stream
+    dropped: int
+    """How many bytes before these were not kept."""
+    data: bytes
+
+
+def fetch(
+    connections: Connections, job_id: int, *, follow: bool, tail: int | None, rank: int | None
+) -> Iterator[Chunk]:
+    request = {"op": "logs", "id": job_id, "rank": rank}
+    # The first reply fixes where a tail begins, and where the log ends if it is not followed.
+    reply, payload = connections.call({**request, **({"offsets": {}} if tail is None else {"tail": tail})})
+    offsets, ends = reply["offsets"], reply["sizes"]
+    while True:
+        position = 0
+        for name, offset, size in reply["chunks"]:
+            attempt, phase, index = name.split(".")
+            stream = Stream(int(attempt), phase, int(index), reply["cluster_nodes"])
+            yield Chunk(stream, offset - offsets.get(name, 0), payload[position : position + size])
+            offsets[name], position = offset + size, position + size
+        if not reply["chunks"] and (reply["has_ended"] or not follow):
+            return
+        if not follow and all(offsets.get(name, 0) >= end for name, end in ends.items()):
+            return
+        reply, payload = connections.call({**request, "offsets": offsets, "timeout": _POLL if follow else 0})
+
+
+def merge(chunks: Iterable[Chunk], *, prefix_ranks: bool, prefix_setups: bool) -> Iterator[bytes]:
+    """A lone stream passes as it is. Among several, each line gets a prefix, and is held until it is whole."""
+    held: dict[bytes, bytes] = {}
+    current: Stream | None = None
+    last = b"\n"
+    for chunk in chunks:
+        stream, text = chunk.stream, b""
+        if current is not None and (stream.attempt, stream.phase) != (current.attempt, current.phase):
+            text = (b"" if last == b"\n" else b"\n") + _release(held)
+            if stream.attempt > current.attempt:
+                text += b"skyiac: attempt %d\n" % stream.attempt
+        current, data = stream, with_gap_notice(chunk)
+        if stream.phase == "run" and prefix_ranks:
+            text += _prefixed(b"(rank %d) " % stream.rank, data, held)
+        elif stream.phase == "setup" and prefix_setups and stream.cluster_nodes > 1:
+            text += _prefixed(b"(setup, node %d) " % stream.rank, data, held)
+        else:
+            text += data
+        if text:
+            last = b"\n" if held else text[-1:]
+            yield text
+    if rest := _release(held):
+        yield rest
+
+
+def with_gap_notice(chunk: Chunk) -> bytes:
+    notice = f"\nskyiac: {chunk.dropped:,} bytes were dropped here, for the log's size limit or a full disk\n"
+    return notice.encode() + chunk.data if chunk.dropped else chunk.data
+
+
+def _prefixed(prefix: bytes, data: bytes, held: dict[bytes, bytes]) -> bytes:
+    """A progress bar's `\\r` ends a line too. One at the very end may be half of a `\\r\\n`, so that waits."""
+    lines = (held.pop(prefix, b"") + data).splitlines(keepends=True)
+    if len(lines[-1]) > _LONGEST_HELD_LINE and not lines[-1].endswith(b"\n"):
+        lines[-1] += b"\n"
+    elif not lines[-1].endswith(b"\n"):
+        held[prefix] = lines.pop()
+    return prefix + prefix.join(lines) if lines else b""
+
+
+def _release(held: dict[bytes, bytes]) -> bytes:
+    text = b"".join(prefix + line + b"\n" for prefix, line in held.items())
+    held.clear()
+    return text

@@ -1,0 +1,146 @@
+"""What the installer does on a node."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import signal
+import sys
+import time
+from contextlib import suppress
+from typing import Any, Callable
+
+from skyiac.runtime import daemons, foreground, processes, wire
+from skyiac.runtime.directory import AgentDirectory, read_text, remove, write_durably
+from skyiac.runtime.launch import state_directory
+from skyiac.runtime.wire import Message, RefusalError
+
+REPLY_MARK = "\0skyiac reply\0"
+"""What comes before this on stdout is a login script's chatter."""
+_PATIENCE = 60
+
+
+def main() -> None:
+    """The request comes on stdin, since it holds keys that no argv may show."""
+    request = json.loads(sys.stdin.buffer.read())
+    zipapp = bytes.fromhex(request.get("zipapp", ""))
+    directory = AgentDirectory(request["agent_dir"])
+    operations: dict[str, Callable[[], Any]] = {
+        "survey": lambda: _survey(directory, request),
+        "ship": lambda: _ship(directory, zipapp),
+        "configure": lambda: _configure(directory, request, zipapp),
+        "probe": lambda: _probe(directory),
+        "problem": lambda: _ask(directory, "problem")["problem"],
+        "bubblewrap": _bubblewrap_problem,
+        "uninstall": lambda: _uninstall(directory, request["home"]),
+    }
+    try:
+        reply: Message = {"result": operations[request["op"]]()}
+    except RefusalError as refusal:
+        reply = refusal.reply
+    except OSError as error:
+        reply = RefusalError("node-error", f"{error.filename or directory.path}: {error.strerror or error}").reply
+    sys.stdout.write(REPLY_MARK + json.dumps(reply))
+
+
+def _survey(directory: AgentDirectory, request: Message) -> Message:
+    from skyiac.runtime import hardware
+
+    return {
+        "hardware": hardware.detect({**os.environ, **request["env"]}) if request["detect"] else None,
+        "authority": json.loads(read_text(directory.authority) or "null"),
+    }
+
+
+def _ship(directory: AgentDirectory, zipapp: bytes) -> None:
+    os.makedirs(directory.path, exist_ok=True)
+    with suppress(PermissionError):  # A volume's mount point may be another user's.
+        os.chmod(directory.path, 0o700)
+    _write_if_changed(directory.zipapp, zipapp)
+
+
+def _configure(directory: AgentDirectory, request: Message, zipapp: bytes) -> Message:
+    """The settings are written last: an agent that has their stamp has everything else too."""
+    settings = request["settings"]
+    old = directory.read_settings() if directory.is_installed() else None
+    if old is None or old.members[old.rank].name != settings["members"][settings["rank"]]["name"]:
+        _shut_down(directory)  # Whatever still runs belongs to a queue that is gone.
+        if old is not None and old.rank:
+            shutil.rmtree(directory.logs, ignore_errors=True)
+    _ship(directory, zipapp)
+    for name, content in request["files"].items():
+        _write_if_changed(getattr(directory, name), content.encode())
+    os.makedirs(f"{settings['home']}/sky_workdir", exist_ok=True)
+    _write_if_changed(directory.settings, json.dumps(settings).encode())
+
+    deadline = time.monotonic() + _PATIENCE
+    while time.monotonic() < deadline:
+        with suppress(ConnectionError):
+            daemons.reach(directory, "agent").close()
+            running = _ask(directory, "ping")
+            if running["stamp"] == settings["stamp"]:
+                return _ask(directory, "info") if settings["rank"] == 0 else {}
+            processes.send([running["pid"]], signal.SIGTERM)
+        time.sleep(0.01)
+    raise RefusalError("agent-failed", "the agent does not take its new settings", f"see {directory.daemon_log}")
+
+
+def _probe(directory: AgentDirectory) -> Message | None:
+    from skyiac.runtime.head.store import read_summary
+
+    if not directory.is_installed() or not os.path.exists(directory.database):
+        return None
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        with suppress(ConnectionError, FileNotFoundError):
+            return _ask(directory, "info")
+        if directory.claim("agent"):  # So that none starts while the database is read.
+            settings = directory.read_settings()
+            described = settings.describe([False] * len(settings.members))
+            return {**described, **read_summary(directory.database), "pid": None}
+        if time.monotonic() > deadline:
+            raise RefusalError("agent-failed", "the agent runs, but does not listen", f"see {directory.daemon_log}")
+        time.sleep(0.02)
+
+
+def _uninstall(directory: AgentDirectory, home: str) -> None:
+    _shut_down(directory)
+    shutil.rmtree(state_directory(home), ignore_errors=True)
+    shutil.rmtree(directory.path, ignore_errors=True)
+
+
+def _shut_down(directory: AgentDirectory) -> None:
+    remove(directory.settings)  # Without them, no daemon starts.
+    if survivors := foreground.shut_down(directory, patience=2):
+        raise RefusalError(
+            "processes-left",
+            f"processes of the cluster's jobs would not end: {', '.join(map(str, survivors))}",
+            "end them on the node, as the user who owns them, and try again",
+        )
+
+
+def _bubblewrap_problem() -> str | None:
+    import subprocess
+
+    if shutil.which("bwrap") is None:
+        return "bubblewrap (`bwrap`) is not installed"
+    trial = subprocess.run(["bwrap", "--dev-bind", "/", "/", "true"], capture_output=True, text=True, check=False)
+    return None if trial.returncode == 0 else trial.stderr.strip() or f"bwrap exited with code {trial.returncode}"
+
+
+def _ask(directory: AgentDirectory, op: str) -> Message:
+    with wire.dial(directory.socket("agent")) as agent:
+        agent.settimeout(_PATIENCE)
+        agent.sendall(wire.encode({"protocol": wire.PROTOCOL, "op": op}))
+        reply, _ = wire.receive(agent)
+    if "error" in reply:
+        raise RefusalError(**reply["error"])
+    return reply
+
+
+def _write_if_changed(path: str, content: bytes) -> None:
+    with suppress(FileNotFoundError), open(path, "rb") as file:
+        if file.read() == content:
+            return
+    write_durably(path, content)

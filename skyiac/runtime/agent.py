@@ -1,0 +1,35 @@
+"""The agent's process. It has no clean shutdown to get wrong: every start is a recovery."""
+
+from __future__ import annotations
+
+import os
+import signal
+from functools import partial
+
+from skyiac.runtime import daemons, processes, wire
+from skyiac.runtime.channel import accept_from
+from skyiac.runtime.directory import AgentDirectory
+from skyiac.runtime.loop import Loop
+from skyiac.runtime.server import Connection, Handler
+
+
+def main(path: str) -> None:
+    directory = AgentDirectory(path)
+    if daemons.become(directory, "agent") is None:
+        return
+    settings = directory.read_settings()
+    loop = Loop()
+    loop.on_signal(signal.SIGTERM, loop.stop)
+    loop.on_signal(signal.SIGCHLD, lambda: list(processes.reap()))
+    handlers: dict[str, Handler] = {"ping": lambda _: {"pid": os.getpid(), "stamp": settings.stamp}}
+    if settings.rank == 0:
+        from skyiac.runtime.head.api import Api
+        from skyiac.runtime.head.head import Head
+
+        handlers.update(Api(loop, directory, Head(loop, directory, settings)).handlers)
+    else:
+        from skyiac.runtime.worker import Worker
+
+        handlers["problem"] = Worker(loop, directory, settings).tell_problem
+    accept_from(loop, wire.listen(directory.socket("agent")), partial(Connection, loop, handlers))
+    loop.run()

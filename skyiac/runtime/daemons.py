@@ -1,0 +1,77 @@
+"""Starting the node's two daemons, and reaching them. Each restarts the other, and any client restarts both."""
+
+from __future__ import annotations
+
+import os
+import signal
+import socket
+import time
+from contextlib import suppress
+
+from skyiac.runtime import processes, wire
+from skyiac.runtime.directory import AgentDirectory, read_text
+from skyiac.runtime.wire import RefusalError
+
+_START_TIMEOUT = 60
+_DAEMON_LOG_LIMIT = 1 << 20
+
+
+def command(directory: AgentDirectory, daemon: str) -> list[str]:
+    return [directory.read_settings().python, "-I", "-S", directory.zipapp, daemon, directory.path]
+
+
+def spawn(directory: AgentDirectory, daemon: str) -> int:
+    kept = os.environ if directory.read_settings().inherit_env else ["LD_LIBRARY_PATH"]
+    env = {name: os.environ[name] for name in kept if name in os.environ}
+    too_long = os.path.exists(directory.daemon_log) and os.path.getsize(directory.daemon_log) > _DAEMON_LOG_LIMIT
+    flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (os.O_TRUNC if too_long else 0)
+    streams: list[tuple[object, ...]] = [
+        (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+        (os.POSIX_SPAWN_OPEN, 1, directory.daemon_log, flags, 0o600),
+        (os.POSIX_SPAWN_DUP2, 1, 2),
+    ]
+    argv = command(directory, daemon)
+    return os.posix_spawnp(argv[0], argv, env, file_actions=streams)
+
+
+def become(directory: AgentDirectory, daemon: str) -> processes.Marks | None:
+    """Shed whatever came from the starter. None if there is such a daemon already, or none should be."""
+    marks = processes.Marks(directory.path)
+    marks.wear(processes.DAEMON)
+    with suppress(PermissionError):
+        os.setsid()
+    os.chdir("/")
+    os.umask(0o022)
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        with suppress(OSError):
+            if descriptor > 2:
+                os.close(descriptor)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGCHLD):
+        signal.signal(number, signal.SIG_DFL)
+    processes.allow_many_files()
+    return marks if directory.is_installed() and directory.claim(daemon) else None
+
+
+def reach(directory: AgentDirectory, daemon: str) -> socket.socket:
+    """Connect to `daemon`, after starting it if need be."""
+    deadline = time.monotonic() + _START_TIMEOUT
+    child = None
+    while time.monotonic() < deadline:
+        with suppress(FileNotFoundError, ConnectionRefusedError):
+            return wire.dial(directory.socket(daemon))
+        if not directory.is_installed():
+            raise RefusalError("agent-missing", f"no agent is installed in {directory.path}", "`skyiac up` installs it")
+        if child is None and directory.holder(daemon) is None:
+            child = spawn(directory, daemon)
+        time.sleep(0.01)
+        if child is not None and (ended := os.waitpid(child, os.WNOHANG))[0]:
+            if os.WIFEXITED(ended[1]) and os.WEXITSTATUS(ended[1]):
+                break
+            child = None  # It was killed, or gave way to another.
+    last_words = (read_text(directory.daemon_log) or "").strip().rpartition("\n")[2]
+    raise RefusalError(
+        "agent-failed",
+        f"the {daemon} does not start: {last_words or 'it said nothing'}",
+        f"its log is {directory.daemon_log} on the node",
+    )

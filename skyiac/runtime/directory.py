@@ -1,0 +1,132 @@
+"""The directory that holds a node's agent, and the settings in it."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+SETTINGS_FORMAT = 1
+
+
+class MemberSettings(NamedTuple):
+    """A node, as the head knows it."""
+
+    name: str
+    """Also the name in its certificate."""
+    ip: str
+    cpus: float
+    memory_gib: float
+    devices: list[list[str]]
+    """Pairs of an accelerator's name and its id."""
+
+
+class Settings(NamedTuple):
+    """What the installer wrote. An agent reads it once, and is restarted when it changes."""
+
+    stamp: str
+    """Changes with any other field."""
+    version: str
+    digest: str
+    python: str
+    home: str
+    env: dict[str, str]
+    inherit_env: bool
+    binds: dict[str, dict[str, Any]]
+    rank: int
+    members: list[MemberSettings]
+    cluster_info: dict[str, Any]
+    ports: list[int]
+    """The head listens on the first of these that is free, and workers try each."""
+    lease: float
+    backoff: float
+    log_limit: int
+
+    def describe(self, joined: list[bool]) -> dict[str, Any]:
+        nodes = [{**member._asdict(), "joined": is_joined} for member, is_joined in zip(self.members, joined)]
+        return {"version": self.version, "digest": self.digest, "nodes": nodes}
+
+
+class AgentDirectory:
+    def __init__(self, path: str) -> None:
+        self.path = os.path.normpath(path)
+        self.zipapp = f"{self.path}/agent.pyz"
+        self.settings = f"{self.path}/settings.json"
+        self.authority = f"{self.path}/authority.json"
+        self.identity = f"{self.path}/identity.pem"
+        self.trusted = f"{self.path}/trusted.pem"
+        self.database = f"{self.path}/queue.db"
+        self.secrets_key = f"{self.path}/secrets.key"
+        self.logs = f"{self.path}/logs"
+        self.daemon_log = f"{self.path}/agent.log"
+        self.bind_root = f"{self.path}/root"
+
+    def socket(self, daemon: str) -> str:
+        return f"{self.path}/{daemon}.sock"
+
+    def is_installed(self) -> bool:
+        return os.path.exists(self.settings)
+
+    def read_settings(self) -> Settings:
+        with open(self.settings, "rb") as file:
+            data = json.load(file)
+        data["members"] = [MemberSettings(*map(member.get, MemberSettings._fields)) for member in data["members"]]
+        return Settings(*map(data.get, Settings._fields))
+
+    def claim(self, daemon: str) -> bool:
+        """Become this directory's one `daemon` until the process ends, unless there is one."""
+        descriptor = os.open(f"{self.path}/{daemon}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            os.close(descriptor)
+            return False
+        with suppress(OSError):  # A full disk must not keep the agent from starting.
+            os.write(descriptor, b"%10d\n" % os.getpid())
+        return True
+
+    def holder(self, daemon: str) -> int | None:
+        """The pid of this directory's `daemon`. Not for that daemon itself, which would lose its lock by asking."""
+        try:
+            with open(f"{self.path}/{daemon}.lock", "rb+") as file:
+                try:
+                    os.lockf(file.fileno(), os.F_TEST, 0)
+                except (BlockingIOError, PermissionError):
+                    return int(file.read())
+        except (OSError, ValueError):
+            pass
+        return None
+
+
+def write_durably(path: str, content: bytes) -> None:
+    """Write a file for its owner alone, so that a reader or a crash sees all of it or none."""
+    scratch = f"{path}.{os.getpid()}.partial"
+    try:
+        with open(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(scratch, path)
+    finally:
+        remove(scratch)
+    directory = os.open(os.path.dirname(path), os.O_RDONLY)
+    try:
+        with suppress(OSError):  # Some network filesystems cannot.
+            os.fsync(directory)
+    finally:
+        os.close(directory)
+
+
+def read_text(path: str) -> str | None:
+    try:
+        with open(path, "rb") as file:
+            return file.read().decode(errors="replace")
+    except OSError:
+        return None
+
+
+def remove(path: str) -> None:
+    with suppress(OSError):
+        os.unlink(path)

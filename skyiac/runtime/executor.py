@@ -1,0 +1,99 @@
+"""Carries out the head's orders on this node, whether it is the head's own or a worker."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from typing import Callable
+
+from skyiac.runtime import daemons
+from skyiac.runtime.channel import Channel
+from skyiac.runtime.directory import AgentDirectory, Settings, read_text, remove, write_durably
+from skyiac.runtime.launch import Launcher, state_directory
+from skyiac.runtime.loop import Loop
+from skyiac.runtime.wire import Message
+
+
+class Executor:
+    """An order can be lost. Then a `hello` follows, with the state of every task, and the head orders again."""
+
+    def __init__(
+        self, loop: Loop, directory: AgentDirectory, settings: Settings, on_event: Callable[[Message], object]
+    ) -> None:
+        self._loop = loop
+        self._directory = directory
+        self._settings = settings
+        self._on_event = on_event
+        self._launcher = Launcher(directory, settings)
+        self._setup_mark = f"{state_directory(settings.home)}/setup"
+        self._incarnation: str | None = None
+        self._lease: Message | None = None
+        self._connect()
+
+    def send(self, order: Message) -> None:
+        op = order["op"]
+        if op == "launch":
+            # One that was meant for a supervisor that has died counts as lost, and so must not start.
+            if order["incarnation"] != self._incarnation:
+                return
+            order = self._prepare(order)
+        elif op == "lease":
+            self._lease = order
+        elif op == "forget":
+            for key in order["tasks"]:
+                self._launcher.clean_up(key)
+        self._supervisor.send(order)
+
+    def flush(self) -> None:
+        self._supervisor.flush()
+
+    def ask_for_hello(self) -> None:
+        self._supervisor.send({"op": "hello", "digest": self._settings.digest})
+
+    def _connect(self) -> None:
+        stream = daemons.reach(self._directory, "supervisor")
+        self._supervisor = Channel(self._loop, stream, self._on_message, self._on_close)
+        if self._lease is not None:
+            self._supervisor.send(self._lease)
+        self.ask_for_hello()
+
+    def _on_close(self) -> None:
+        self._incarnation = None
+        self._on_event({"op": "goodbye"})
+        self._loop.later(0.1, self._connect)
+
+    def _on_message(self, event: Message, _: bytes) -> None:
+        if event["op"] == "report":
+            self._note_setup(event)
+        elif event["op"] == "hello":
+            self._incarnation = event["incarnation"]
+            for report in event["tasks"]:
+                self._note_setup(report)
+            event["setup"] = read_text(self._setup_mark)
+        self._on_event(event)
+
+    def _prepare(self, order: Message) -> Message:
+        key = order["task"]
+        launch = {
+            "op": "launch",
+            "task": key,
+            "setup": order["setup"],
+            "cwd": self._launcher.workdir,
+            "log": f"{self._directory.logs}/{key}",
+            "log_limit": self._settings.log_limit,
+        }
+        if "problem" in order:
+            return {**launch, "problem": order["problem"]}
+        if order["setup"]:
+            remove(self._setup_mark)
+        try:
+            launch["argv"], launch["env"] = self._launcher.prepare(key, order["run"], order["env"])
+        except (OSError, ValueError) as error:
+            launch["problem"] = str(error)
+        return launch
+
+    def _note_setup(self, report: Message) -> None:
+        if report["setup"] and report["code"] == 0 and not report["interrupted"]:
+            with suppress(OSError):  # At worst the setup runs again.
+                os.makedirs(os.path.dirname(self._setup_mark), exist_ok=True)
+                write_durably(self._setup_mark, report["setup"].encode())

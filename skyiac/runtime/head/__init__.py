@@ -1,0 +1,1 @@
+"""What only the head's agent does: it keeps the queue, and tells every node what to run."""

@@ -1,0 +1,222 @@
+"""What a client may ask of the head. Each request may be repeated, as it is when its reply was lost."""
+
+from __future__ import annotations
+
+import os
+import time
+from fnmatch import fnmatchcase
+from typing import Any, Callable, Sequence
+
+from skyiac.runtime.directory import AgentDirectory
+from skyiac.runtime.head.head import Head
+from skyiac.runtime.head.job import CHANGING_FIELDS, Job
+from skyiac.runtime.head.reading import JobLog
+from skyiac.runtime.head.spec import Spec, check
+from skyiac.runtime.head.store import Entry
+from skyiac.runtime.loop import Loop, cancel
+from skyiac.runtime.scheduler.reasons import Reasons, describe, shortage
+from skyiac.runtime.scheduler.resources import Demand
+from skyiac.runtime.server import Call, Handler
+from skyiac.runtime.wire import Message, RefusalError
+
+MOST_JOBS = 100_000
+"""In one submission."""
+_PAGE_SIZE = 1000
+_PAGE_SOURCE_BYTES = 1 << 20
+_LONGEST_POLL = 20
+
+
+class Api:
+    def __init__(self, loop: Loop, directory: AgentDirectory, head: Head) -> None:
+        self._loop = loop
+        self._directory = directory
+        self._head = head
+        self._queue = head.queue
+        self._store = head.store
+        self.handlers: dict[str, Handler] = {
+            "submit": self._submit,
+            "list": self._list,
+            "wait": self._wait,
+            "logs": self._logs,
+            "cancel": self._cancel,
+            "reprioritize": self._reprioritize,
+            "set-secrets": self._set_secrets,
+            "info": self._info,
+        }
+
+    def _submit(self, call: Call) -> Message:
+        request = call.request
+        key, specs, copies = request["key"], request["specs"], request.get("num_jobs", 1)
+        check("key", key)
+        check("num_jobs", copies)
+        ids = self._store.find_submission(key)
+        if ids is None:
+            if not 0 < len(specs) * copies <= MOST_JOBS:
+                raise RefusalError("invalid-job", f"one submission holds from 1 to {MOST_JOBS:,} jobs")
+            entries: list[Entry] = []
+            for index, spec in enumerate(specs):
+                entries.append(entries[-1] if index and spec == specs[index - 1] else self._entry(spec))
+            earlier = filter(None, map(self._queue.unfinished.get, request.get("supersedes", ())))
+            superseded = [job.id for job in earlier if request.get("cancel_running") or not job.attempts]
+            ids = self._queue.submit(key, entries, copies, chain=bool(request.get("chain")), superseded=superseded)
+        return {"first": ids.start, "count": len(ids)}
+
+    def _entry(self, submitted: Message) -> Entry:
+        for field, value in submitted.items():
+            check(field, value)
+        body = {name: value for name, value in submitted.items() if name in Spec._fields}
+        demand = self._queue.demand_of(Spec(**body))
+        self._refuse_if_it_never_fits(demand)
+        resources = describe(demand) if demand.nodes == 1 else f"{demand.nodes} x ({describe(demand)})"
+        label = {"name": submitted.get("name"), "user": submitted["user"], "resources": resources}
+        return Entry(
+            body=body,
+            label={**label, "num_nodes": demand.nodes},
+            source={name: submitted[name] for name in ("entrypoint", "yaml") if name in submitted},
+            sealed_secrets=self._seal(submitted["secrets"]) if submitted.get("secrets") else None,
+            demand=demand,
+            priority=submitted.get("priority", 500),
+        )
+
+    def _refuse_if_it_never_fits(self, demand: Demand) -> None:
+        rooms = [member.capacity for member in self._head.members]
+        if lack := shortage(demand, rooms, "on the cluster"):
+            largest = max(rooms, key=lambda room: (len(room.kinds), room.cpus, room.memory))
+            devices = "".join(f"{largest.kinds.count(kind)} {kind} + " for kind in sorted(set(largest.kinds)))
+            has = devices + describe(Demand(largest.cpus, largest.memory))
+            nodes = "its one node has" if len(rooms) == 1 else f"the largest of its {len(rooms)} nodes has"
+            raise RefusalError("never-fits", f"the job could never start: it {lack}", f"ask for less; {nodes} {has}")
+
+    def _seal(self, secrets: Message) -> bytes:
+        try:
+            return self._head.vault.seal(secrets)
+        except OSError as error:
+            raise RefusalError("disk-full", f"the head cannot store secrets: {error}") from error
+
+    def _list(self, call: Call) -> Message:
+        """One page. `looked_at` says how many of the jobs that were asked for it covers."""
+        request = call.request
+        ids = self._known(request["ids"])
+        pattern, statuses = request.get("name"), request.get("statuses")
+        reasons = Reasons(self._queue.snapshot, time.time())
+        page: list[Message] = []
+        looked_at = source_bytes = 0
+        for row in self._store.describe(ids[:_PAGE_SIZE], with_source=request.get("source", False)):
+            looked_at += 1
+            if job := self._queue.unfinished.get(row["id"]) or self._store.changed.get(row["id"]):
+                row.update({name: getattr(job, name) for name in CHANGING_FIELDS}, details=self._details(job, reasons))
+            if (statuses is None or row["status"] in statuses) and fnmatchcase(row["name"] or "", pattern or "*"):
+                page.append(row)
+                source_bytes += len(row.get("yaml", "")) + len(row.get("entrypoint", ""))
+                if source_bytes > _PAGE_SOURCE_BYTES:
+                    break
+        return {"jobs": page, "looked_at": looked_at, "last_id": self._store.last_id}
+
+    def _details(self, job: Job, reasons: Reasons) -> str | None:
+        if job.ended_at:
+            return job.details
+        if job.attempt:
+            silent = self._queue.runner.attempts[job.id].silent_member()
+            now = f"{silent.title} is not answering" if silent else None
+        elif self._queue.is_chained_up(job):
+            now = f"waits for job {job.id - 1} to succeed"
+        else:
+            now = self._head.obstacle() or reasons.of(job.place, job.demand)
+        return "; ".join(filter(None, (job.details, now))) or None
+
+    def _wait(self, call: Call) -> None:
+        """Replies when all have ended, or with `done` false after `timeout`."""
+        ids = list(self._known(call.request["ids"]))
+
+        def look() -> int | None:
+            while ids and ids[-1] not in self._queue.unfinished:
+                ids.pop()
+            if not ids:
+                call.reply({"done": True})
+            return ids[-1] if ids else None
+
+        self._poll(call, look, lambda: call.reply({"done": False}))
+
+    def _logs(self, call: Call) -> None:
+        """Replies when there is output beyond `offsets`, when the job has ended, or with nothing after `timeout`."""
+        request = call.request
+        (job_id,) = self._known([request["id"]])
+        directory, rank = f"{self._directory.logs}/{job_id}", request.get("rank")
+        offsets = JobLog(directory, rank).tail(request["tail"]) if "tail" in request else request["offsets"]
+
+        def look(*, must_reply: bool = False) -> int | None:
+            log = JobLog(directory, rank)
+            chunks, has_ended = log.read(offsets), job_id not in self._queue.unfinished
+            if not (chunks or has_ended or must_reply):
+                return job_id
+            reply = {
+                "offsets": offsets,
+                "chunks": [(stream, offset, len(data)) for stream, offset, data in chunks],
+                "sizes": log.sizes(),
+                "has_ended": has_ended,
+                "cluster_nodes": len(self._head.members),
+            }
+            call.reply(reply, b"".join(data for _, _, data in chunks))
+            return None
+
+        self._poll(call, look, lambda: look(must_reply=True))
+
+    def _poll(self, call: Call, look: Callable[[], int | None], give_up: Callable[[], object]) -> None:
+        """`look` either replies, or names the job after whose next change it should look again."""
+        watchers, watched = self._queue.watchers, 0
+        timer = self._loop.later(min(call.request.get("timeout", 0), _LONGEST_POLL), give_up)
+
+        def look_and_watch() -> None:
+            nonlocal watched
+            if call.is_open and (watched := look() or 0):
+                watchers.setdefault(watched, set()).add(look_and_watch)
+
+        def stop_watching() -> None:
+            cancel(timer)
+            watchers.get(watched, set()).discard(look_and_watch)
+
+        call.on_end = stop_watching
+        look_and_watch()
+
+    def _cancel(self, call: Call) -> Message:
+        """Latest first, so that each job of a chain is cancelled for itself."""
+        asked = self._queue.unfinished if call.request.get("all") else self._known(call.request["ids"])
+        ids = sorted({job_id for job_id in asked if job_id in self._queue.unfinished})
+        for job_id in reversed(ids):
+            self._queue.cancel(job_id)
+        return {"ids": ids}
+
+    def _reprioritize(self, call: Call) -> Message:
+        (job_id,) = self._known([call.request["id"]])
+        check("priority", call.request["priority"])
+        if job_id not in self._queue.unfinished:
+            raise RefusalError("job-ended", f"job {job_id} has ended, so its priority no longer matters")
+        self._queue.reprioritize(self._queue.unfinished[job_id], call.request["priority"])
+        return {}
+
+    def _set_secrets(self, call: Call) -> Message:
+        check("secrets", call.request["secrets"])
+        if ids := [job_id for job_id in self._known(call.request["ids"]) if job_id in self._queue.unfinished]:
+            self._store.replace_secrets(ids, self._seal(call.request["secrets"]))
+        return {}
+
+    def _info(self, _: Call) -> Message:
+        self._store.write()
+        joined = [member.is_joined for member in self._head.members]
+        return {
+            **self._head.settings.describe(joined),
+            **self._store.summary(),
+            "pid": os.getpid(),
+            "port": self._head.port,
+        }
+
+    def _known(self, ids: Sequence[Any]) -> Sequence[int]:
+        last = self._store.last_id
+        for job_id in ids:
+            if type(job_id) is not int or not 0 < job_id <= last:
+                there_are = (
+                    f"its jobs are 1 to {last}" if last > 1 else "its one job is 1" if last else "it has no jobs"
+                )
+                cluster = self._head.settings.cluster_info["cluster_name"]
+                raise RefusalError("unknown-job", f"cluster {cluster} has no job {job_id}", there_are)
+        return ids

@@ -1,0 +1,143 @@
+"""One start of a job: its setup where that is due, then its ranks, until no process of it is left on any node."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Sequence
+
+from skyiac.runtime.head.job import CANCELLING, RECOVERING, RUNNING, SETTING_UP, Job
+from skyiac.runtime.head.members import Member
+from skyiac.runtime.head.spec import Spec
+from skyiac.runtime.loop import Timer
+from skyiac.runtime.wire import Message
+
+# Verdicts: why an attempt ends. They are stored, so their values stay.
+SUCCESS = "success"
+FAILURE = "failure"
+SETUP_FAILURE = "setup-failure"
+TIME_OUT = "time-out"
+EVICTION = "eviction"
+LOSS = "loss"
+CANCELLATION = "cancellation"
+
+_LEFTOVER_DELAY = 0.25  # For the likes of `> >(tee log)`, which end by themselves just after their script.
+_LEFTOVER_GRACE = 2
+
+
+class Rank(NamedTuple):
+    member: Member
+    device_ids: Sequence[str]
+
+
+class Setup(NamedTuple):
+    job_id: int
+    spec_id: int
+    digest: str
+
+
+def job_id_in(key: str) -> int:
+    """A task's key, `JOB/ATTEMPT.PHASE.RANK`, is also the path of its log."""
+    return int(key.partition("/")[0])
+
+
+class Attempt:
+    """Follows the reports of its tasks to a verdict. It sends no order and stores nothing: its `Runner` does."""
+
+    def __init__(self, job: Job, spec: Spec, ranks: Sequence[Rank]) -> None:
+        self.job = job
+        self.spec = spec
+        self.ranks = ranks
+        self.setup: Setup | None = None
+        """Set while it is in its setup phase."""
+        self.since = 0.0
+        """When the phase began."""
+        self.tasks: dict[str, Member] = {}
+        self.open: set[str] = set()
+        """The tasks that may still have a process."""
+        self.verdict: str | None = None
+        self.timer: Timer | None = None
+        self._exited: set[str] = set()
+        self._succeeded: set[str] = set()
+
+    def begin_setup(self, setup: Setup, members: Sequence[Member], now: float) -> None:
+        self.setup = setup
+        self._begin({f"{self.job.id}/{self.job.attempts}.setup.{member.rank}": member for member in members}, now)
+
+    def begin_run(self, now: float) -> None:
+        self.setup = None
+        prefix = f"{self.job.id}/{self.job.attempts}.run"
+        self._begin({f"{prefix}.{index}": rank.member for index, rank in enumerate(self.ranks)}, now)
+
+    def _begin(self, tasks: dict[str, Member], now: float) -> None:
+        self.tasks, self.open, self.since = tasks, set(tasks), now
+        self._exited, self._succeeded = set(), set()
+
+    def note(self, key: str, report: Message) -> None:
+        member, code = self.tasks[key], report["code"]
+        if report["lost"]:
+            self._note_loss(key, f"{member.title} lost touch with the head, or was shut down")
+        elif code is not None and key not in self._exited:
+            self._exited.add(key)
+            if code == 0 and not report["interrupted"]:
+                self._succeeded.add(key)
+            self._note_exit(key, code)
+        if report["ended"]:
+            self.open.discard(key)
+
+    def lose(self, key: str, details: str) -> None:
+        """The task has certainly ended, and nobody saw how."""
+        self._note_loss(key, details)
+        self.open.discard(key)
+
+    def rule(self, verdict: str, details: str | None) -> None:
+        """The first verdict stands, except against a cancellation."""
+        if self.verdict is None or verdict == CANCELLATION:
+            self.verdict, self.job.details = verdict, details
+
+    def _note_exit(self, key: str, code: int) -> None:
+        if len(self._succeeded) == len(self.tasks) and not self.setup and self.verdict != CANCELLATION:
+            # Also if an eviction or the time limit was on its way: the work is done.
+            self.verdict, self.job.details, self.job.exit_code = SUCCESS, None, 0
+        elif key not in self._succeeded:
+            if self.job.exit_code is None:
+                self.job.exit_code = code
+            if self.setup:
+                self.rule(SETUP_FAILURE, f"setup exited with code {code} on {self.tasks[key].title}")
+            else:
+                who = f"rank {key.rpartition('.')[2]} " if len(self.tasks) > 1 else ""
+                self.rule(FAILURE, f"{who}exited with code {code}")
+
+    def _note_loss(self, key: str, details: str) -> None:
+        if key not in self._exited:
+            if self.verdict in (FAILURE, SETUP_FAILURE):  # The other ranks notice a lost node before the head does.
+                self.verdict = None
+            self.rule(LOSS, details)
+
+    def stop_order(self, key: str) -> Message:
+        if self.verdict == SUCCESS or (key in self._exited and self.verdict == FAILURE):
+            return {"op": "stop", "task": key, "delay": _LEFTOVER_DELAY, "grace": min(self.spec.grace, _LEFTOVER_GRACE)}
+        return {"op": "stop", "task": key, "delay": 0, "grace": self.spec.grace}
+
+    def silent_member(self) -> Member | None:
+        return next((self.tasks[key] for key in self.open if self.tasks[key].is_down), None)
+
+    def status(self) -> str:
+        if self.verdict == CANCELLATION:
+            return CANCELLING
+        if self.verdict == LOSS or self.silent_member():
+            return RECOVERING
+        return SETTING_UP if self.setup else RUNNING
+
+    def to_json(self) -> Message:
+        return {
+            "ranks": [(member.name, device_ids) for member, device_ids in self.ranks],
+            "setup": self.setup,
+            "since": self.since,
+            "tasks": {key: member.name for key, member in self.tasks.items()},
+            "verdict": self.verdict,
+        }
+
+    def restore(self, state: Message, tasks: dict[str, Member]) -> None:
+        """Every task counts as open again, until its supervisor has repeated its report."""
+        self._begin(tasks, state["since"])
+        self.setup = Setup(*state["setup"]) if state["setup"] else None
+        self.verdict = state["verdict"]

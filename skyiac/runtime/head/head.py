@@ -1,0 +1,145 @@
+"""Joins the queue to the nodes, and ends each turn of the loop in the order that durability needs."""
+
+from __future__ import annotations
+
+import socket
+from contextlib import suppress
+
+from skyiac.runtime.directory import AgentDirectory, MemberSettings, Settings
+from skyiac.runtime.executor import Executor
+from skyiac.runtime.head.attempt import job_id_in
+from skyiac.runtime.head.members import Member, WorkerLink
+from skyiac.runtime.head.orders import Orders
+from skyiac.runtime.head.queue import Queue
+from skyiac.runtime.head.store import Store
+from skyiac.runtime.head.vault import Vault
+from skyiac.runtime.logs import LogWriter
+from skyiac.runtime.loop import Loop
+from skyiac.runtime.wire import Message
+
+_SYNC_DELAY = 0.05
+"""The longest that a change which nobody was told of stays unsynced."""
+_WRITE_RETRY_DELAY = 1
+
+
+class Head:
+    def __init__(self, loop: Loop, directory: AgentDirectory, settings: Settings) -> None:
+        self.settings = settings
+        self.store = Store(directory.database)
+        self.vault = Vault(directory.secrets_key)
+        self.members = [Member(rank, member) for rank, member in enumerate(settings.members)]
+        self.queue = Queue(
+            loop, self.store, self.members, Orders(settings, self.members, self.store, self.vault), settings.backoff
+        )
+        self.port: int | None = None
+        self._loop = loop
+        self._directory = directory
+        self._is_sync_planned = False
+        self._by_name = {member.name: member for member in self.members}
+        self._links = {worker.name: self._link_to(worker) for worker in self.members[1:]}
+        for member in self.members:
+            member.incarnation = self.store.facts.get(f"incarnation of {member.name}")
+        self.queue.recover(self._member_named)
+
+        own = self.members[0]
+        if self._links:
+            self._listen()
+        elif own.is_known_by_name:
+            with suppress(OSError):
+                own.address = socket.gethostbyname(own.address)
+        self._executor = Executor(loop, directory, settings, lambda event: self.on_event(own, event))
+        own.send = self._executor.send
+        loop.settle = self._settle
+
+    def obstacle(self) -> str | None:
+        """Why no job at all may start now."""
+        if self.store.problem:
+            return self.store.problem
+        if self.queue.runner.setting_up:
+            return f"waits for the setup of job {self.queue.runner.setting_up.job.id}"
+        for member in self.members:
+            if not (member.is_joined or member.is_down):  # Starting without it would let jobs jump the queue.
+                return f"waits for {member.title} to answer"
+        return None
+
+    def on_event(self, member: Member, event: Message) -> None:
+        op = event["op"]
+        if op == "report":
+            self.queue.runner.on_report(member, event)
+        elif op == "output":
+            self.queue.notify(job_id_in(event["task"]))
+        elif op == "hello":
+            self._welcome(member, event)
+        elif op == "goodbye":
+            member.is_joined = False
+
+    def on_down(self, member: Member) -> None:
+        self._set_down(member, True)
+        self.queue.runner.refresh(member)
+
+    def on_fenced(self, member: Member) -> None:
+        self.queue.runner.lose(member, f"{member.title} stopped answering")
+
+    def _welcome(self, member: Member, hello: Message) -> None:
+        if member.incarnation != hello["incarnation"]:
+            # A new supervisor speaks only after it has killed all that the last one left.
+            self.queue.runner.lose(member, f"{member.title} was restarted, or its supervisor was")
+            member.incarnation = hello["incarnation"]
+            self.store.set_fact(f"incarnation of {member.name}", member.incarnation)
+        member.setup, member.is_joined = hello["setup"], True
+        self._set_down(member, False)
+        self.queue.runner.reconcile(member, hello["tasks"])
+
+    def _set_down(self, member: Member, is_down: bool) -> None:
+        member.is_down = is_down
+        self.queue.snapshot.set_capacity([member.offer() for member in self.members])
+
+    def _settle(self) -> None:
+        """Only the head's own supervisor, which would die with this machine, hears of a change before it is synced."""
+        if self.queue.snapshot.fronts and not self.obstacle():
+            self.queue.schedule()
+        if self.store.write():
+            self.queue.runner.send_launches()
+        self._executor.flush()
+        if self._loop.flushes:
+            self.store.sync()
+        if not self._is_sync_planned and (
+            self.store.problem or not self.store.is_synced or self.queue.runner.has_spent_tasks
+        ):
+            self._is_sync_planned = True
+            self._loop.later(_WRITE_RETRY_DELAY if self.store.problem else _SYNC_DELAY, self._sync)
+
+    def _sync(self) -> None:
+        self._is_sync_planned = False
+        if self.store.write():
+            self.store.sync()
+            self.queue.runner.forget_spent_tasks()
+
+    def _member_named(self, name: str) -> Member:
+        if name not in self._by_name:
+            self._by_name[name] = Member(None, MemberSettings(name, "", 0, 0, []))
+            self._link_to(self._by_name[name])  # Nothing will attach to it, so it fences the node in time.
+        return self._by_name[name]
+
+    def _link_to(self, member: Member) -> WorkerLink:
+        def open_log(key: str) -> LogWriter:
+            return LogWriter(f"{self._directory.logs}/{key}", self.settings.log_limit)
+
+        return WorkerLink(self._loop, member, self.settings.lease, open_log, self)
+
+    def _listen(self) -> None:
+        from skyiac.runtime import tls  # Only now: OpenSSL is a fifth of a lone node's memory.
+
+        def admit(name: str, stream: socket.socket) -> None:
+            try:
+                link, ends = self._links[name], (stream.getsockname()[0], stream.getpeername()[0])
+            except (KeyError, OSError):
+                stream.close()
+                return
+            # Jobs are given addresses, and the link tells what a name stands for now.
+            for member, address in zip((self.members[0], self._by_name[name]), ends):
+                if member.is_known_by_name:
+                    member.address = address.replace("::ffff:", "")
+            link.attach(stream, tls.TlsChannel)
+
+        self.port = tls.Listener(self._loop, self._directory, self.settings, admit).port

@@ -1,0 +1,54 @@
+"""A job's state."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from skyiac.runtime.scheduler.resources import Demand
+from skyiac.runtime.scheduler.snapshot import place_in_line
+
+if TYPE_CHECKING:
+    from skyiac.runtime.wire import Message
+
+PENDING = "PENDING"
+SETTING_UP = "SETTING_UP"
+RUNNING = "RUNNING"
+RECOVERING = "RECOVERING"
+CANCELLING = "CANCELLING"
+SUCCEEDED = "SUCCEEDED"
+FAILED = "FAILED"
+FAILED_SETUP = "FAILED_SETUP"
+CANCELLED = "CANCELLED"
+
+CHANGING_FIELDS = (
+    "priority", "status", "details", "attempts", "failures", "exit_code", "started_at", "ended_at", "ready_at",
+)  # fmt: skip
+
+
+class Job:
+    """Small, since every unfinished one is in memory. Its script and the rest of its spec stay in the store."""
+
+    __slots__ = ("attempt", "demand", "follows", "id", "spec_id", *CHANGING_FIELDS)
+
+    def __init__(self, job_id: int, spec_id: int, demand: Demand, priority: float, follows: bool) -> None:
+        self.id = job_id
+        self.spec_id = spec_id
+        self.demand = demand
+        self.follows = follows
+        """It is a later job of a chain, and waits for the id before its own to succeed."""
+        self.priority = priority
+        self.status = PENDING
+        self.details: str | None = None
+        self.attempts = 0
+        self.failures = 0
+        self.exit_code: int | None = None
+        self.started_at: float | None = None
+        self.ended_at: float | None = None
+        self.ready_at: float | None = None
+        """When its backoff ends."""
+        self.attempt: Message | None = None
+        """What a restarted agent needs in order to adopt the attempt that holds resources now."""
+
+    @property
+    def place(self) -> int:
+        return place_in_line(self.priority, self.id)

@@ -1,0 +1,140 @@
+"""The cluster's nodes as the head sees them, and the links to its workers."""
+
+from __future__ import annotations
+
+import socket
+from typing import Callable, Protocol
+
+from skyiac.runtime.channel import Channel
+from skyiac.runtime.directory import MemberSettings
+from skyiac.runtime.logs import LogWriter
+from skyiac.runtime.loop import Loop, Timer, cancel
+from skyiac.runtime.scheduler.resources import WHOLE, Room
+from skyiac.runtime.wire import Message
+
+_FENCE_MARGIN = 1.2
+"""How many leases pass before a silent worker's tasks count as ended: time for it to kill them, and for clock drift."""
+
+
+class Member:
+    def __init__(self, rank: int | None, settings: MemberSettings) -> None:
+        self.rank = rank
+        """None for a worker that has left the cluster, and whose tasks are not fenced yet."""
+        self.name = settings.name
+        self.address = settings.ip
+        self.is_known_by_name = ":" not in settings.ip and bool(settings.ip.strip("0123456789."))
+        self.title = "the head" if rank == 0 else "a former node" if rank is None else f"node {rank} ({settings.ip})"
+        self.device_ids = [device_id for _, device_id in settings.devices]
+        self.send: Callable[[Message], object] = lambda order: None
+        self.incarnation: str | None = None
+        """Which supervisor its tasks were given to."""
+        self.setup: str | None = None
+        """The digest of the last setup, if that succeeded on it."""
+        self.is_joined = False
+        self.is_down = rank is None
+        """It has been silent for a while. A node that is neither joined nor down is expected any moment."""
+        kinds = tuple(name.upper() for name, _ in settings.devices)
+        self.capacity = Room(
+            round(settings.cpus * WHOLE), round(settings.memory_gib * 1024), (WHOLE,) * len(kinds), kinds
+        )
+
+    def offer(self) -> Room:
+        kinds = self.capacity.kinds
+        return Room(0, 0, (0,) * len(kinds), kinds, 0) if self.is_down else self.capacity
+
+
+class Observer(Protocol):
+    def on_event(self, member: Member, event: Message) -> None: ...
+    def on_down(self, member: Member) -> None: ...
+    def on_fenced(self, member: Member) -> None: ...
+
+
+class WorkerLink:
+    """Grants a worker its lease, and copies its logs to the head, where they outlive it.
+
+    The end of a task is passed on only when its whole log is here.
+    """
+
+    def __init__(
+        self, loop: Loop, member: Member, lease: float, open_log: Callable[[str], LogWriter], observer: Observer
+    ) -> None:
+        self._loop = loop
+        self._member = member
+        self._lease = lease
+        self._open_log = open_log
+        self._observer = observer
+        self._channel: Channel | None = None
+        self._silence: Timer | None = None
+        self._copies: dict[str, LogWriter] = {}
+        """Logs of which a chunk has been asked for."""
+        self._endings: dict[str, Message] = {}
+        self._expect_renewal()  # An earlier agent may have granted a lease a moment ago.
+
+    def attach(self, stream: socket.socket, channel_type: type[Channel]) -> None:
+        if self._channel is not None:
+            self._channel.close()
+        self._channel = channel_type(self._loop, stream, self._on_message, self._on_close)
+        self._member.send = self._channel.send
+
+    def _on_close(self) -> None:
+        for copy in self._copies.values():
+            copy.close()
+        self._copies.clear()
+        self._endings.clear()
+        self._observer.on_event(self._member, {"op": "goodbye"})
+
+    def _on_message(self, event: Message, payload: bytes) -> None:
+        try:
+            self._handle(event, payload)
+        except (KeyError, TypeError, ValueError):
+            if self._channel is not None:
+                self._channel.close()
+
+    def _handle(self, event: Message, payload: bytes) -> None:
+        op = event["op"]
+        if op == "renew":
+            self._member.send({"op": "grant", "at": event["at"], "lease": self._lease})
+            self._expect_renewal()
+        elif op == "output":
+            self._copy(event["task"])
+        elif op == "chunk":
+            self._on_chunk(event["task"], event["offset"], payload)
+        elif op == "report" and event["ended"]:
+            self._endings[event["task"]] = event
+            self._copy(event["task"])
+        elif op == "hello":
+            self._observer.on_event(self._member, {**event, "tasks": [_unfinished(task) for task in event["tasks"]]})
+            for report in event["tasks"]:
+                self._handle(report if report["ended"] else {**report, "op": "output"}, b"")
+        else:
+            self._observer.on_event(self._member, event)
+
+    def _copy(self, key: str) -> None:
+        if key not in self._copies:
+            self._copies[key] = self._open_log(key)
+            self._member.send({"op": "read", "task": key, "offset": self._copies[key].end})
+
+    def _on_chunk(self, key: str, offset: int, data: bytes) -> None:
+        if data:
+            self._copies[key].write(data, offset)
+            self._member.send({"op": "read", "task": key, "offset": self._copies[key].end})
+            self._observer.on_event(self._member, {"op": "output", "task": key})
+            return
+        self._copies.pop(key).close()
+        if key in self._endings:
+            self._observer.on_event(self._member, self._endings.pop(key))
+
+    def _expect_renewal(self) -> None:
+        def give_up() -> None:
+            if self._channel is not None:
+                self._channel.close()
+            rest = self._lease * (_FENCE_MARGIN - 1 / 3)
+            self._silence = self._loop.later(rest, lambda: self._observer.on_fenced(self._member))
+            self._observer.on_down(self._member)
+
+        cancel(self._silence)
+        self._silence = self._loop.later(self._lease / 3, give_up)
+
+
+def _unfinished(report: Message) -> Message:
+    return {**report, "ended": False}

@@ -1,0 +1,83 @@
+"""The order that starts a task, with SkyPilot's variables."""
+
+from __future__ import annotations
+
+import json
+import time
+from typing import Sequence
+
+from skyiac.runtime.directory import Settings
+from skyiac.runtime.head.attempt import Attempt
+from skyiac.runtime.head.members import Member
+from skyiac.runtime.head.store import Store
+from skyiac.runtime.head.vault import Vault
+from skyiac.runtime.wire import Message
+
+
+class Orders:
+    def __init__(self, settings: Settings, members: Sequence[Member], store: Store, vault: Vault) -> None:
+        self._cluster = settings.cluster_info["cluster_name"]
+        self._cluster_info = json.dumps(settings.cluster_info)
+        self._members = members
+        self._store = store
+        self._vault = vault
+
+    def launch(self, attempt: Attempt, key: str) -> Message:
+        job, member, setup = attempt.job, attempt.tasks[key], attempt.setup
+        order: Message = {
+            "op": "launch",
+            "task": key,
+            "incarnation": member.incarnation,
+            "setup": setup and setup.digest,
+        }
+        stored = self._store.stored(job.spec_id)
+        spec = self._store.stored(setup.spec_id).spec if setup else stored.spec
+        try:
+            secrets = {**self._secrets(job.id), **(self._secrets(setup.job_id) if setup else {})}
+        except (OSError, ValueError) as error:
+            return {**order, "problem": f"its secrets cannot be read: {error}"}
+        when = time.strftime("%Y-%m-%d-%H-%M-%S", time.gmtime(stored.submitted_at))
+        order["run"] = spec.setup if setup else spec.run
+        order["env"] = {
+            "SKYPILOT_TASK_ID": f"sky-{when}-{int(stored.submitted_at % 1 * 1e6):06}_{self._cluster}_{job.id}",
+            "CUDA_VISIBLE_DEVICES": "",
+            **spec.envs,
+            **secrets,
+            "SKYPILOT_CLUSTER_INFO": self._cluster_info,
+            "SKYPILOT_USER": stored.user,
+            "SKYPILOT_INTERNAL_JOB_ID": str(job.id),
+            "SKYPILOT_JOB_RANK": str((job.id - job.spec_id) // stored.stride),
+            "SKYPILOT_NUM_JOBS": str(stored.num_jobs),
+            "SKYIAC_ATTEMPT": str(job.attempts),
+            **(self._setup_variables(member) if setup else _run_variables(attempt, int(key.rpartition(".")[2]))),
+        }
+        return order
+
+    def _secrets(self, job_id: int) -> dict[str, str]:
+        sealed = self._store.sealed_secrets(job_id)
+        return self._vault.unseal(sealed) if sealed else {}
+
+    def _setup_variables(self, member: Member) -> dict[str, str]:
+        return {
+            "SKYPILOT_SETUP_NODE_RANK": str(member.rank),
+            "SKYPILOT_SETUP_NODE_IPS": "\n".join(member.address for member in self._members),
+            "SKYPILOT_SETUP_NUM_GPUS_PER_NODE": str(len(member.device_ids)),
+            "SKYPILOT_NUM_NODES": str(len(self._members)),
+            **_device_variables(member.device_ids),
+        }
+
+
+def _run_variables(attempt: Attempt, rank: int) -> dict[str, str]:
+    device_ids = attempt.ranks[rank].device_ids
+    return {
+        "SKYPILOT_NODE_RANK": str(rank),
+        "SKYPILOT_NODE_IPS": "\n".join([member.address for member, _ in attempt.ranks]),
+        "SKYPILOT_NUM_GPUS_PER_NODE": str(len(device_ids)),
+        "SKYPILOT_NUM_NODES": str(len(attempt.ranks)),
+        **_device_variables(device_ids),
+    }
+
+
+def _device_variables(device_ids: Sequence[str]) -> dict[str, str]:
+    """The indices are nvidia-smi's, and CUDA by default counts in another order."""
+    return {"CUDA_VISIBLE_DEVICES": ",".join(device_ids), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"} if device_ids else {}

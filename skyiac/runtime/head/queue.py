@@ -1,0 +1,153 @@
+"""The life of jobs: submission, waiting, and what follows the end of each attempt."""
+
+from __future__ import annotations
+
+import time
+from typing import Callable, Sequence
+
+from skyiac.runtime.head import attempt as verdicts
+from skyiac.runtime.head.attempt import Attempt
+from skyiac.runtime.head.job import CANCELLED, FAILED, FAILED_SETUP, PENDING, RECOVERING, SUCCEEDED, Job
+from skyiac.runtime.head.members import Member
+from skyiac.runtime.head.orders import Orders
+from skyiac.runtime.head.runner import Runner
+from skyiac.runtime.head.spec import Spec
+from skyiac.runtime.head.store import Entry, Store
+from skyiac.runtime.loop import Loop
+from skyiac.runtime.scheduler.decide import decide
+from skyiac.runtime.scheduler.resources import Demand
+from skyiac.runtime.scheduler.snapshot import Snapshot, job_id_of
+
+_FINAL_STATUSES = {
+    verdicts.SUCCESS: SUCCEEDED,
+    verdicts.FAILURE: FAILED,
+    verdicts.TIME_OUT: FAILED,
+    verdicts.SETUP_FAILURE: FAILED_SETUP,
+    verdicts.CANCELLATION: CANCELLED,
+}
+_MOST_DOUBLINGS = 5
+
+
+class Queue:
+    def __init__(self, loop: Loop, store: Store, members: Sequence[Member], orders: Orders, backoff: float) -> None:
+        self.unfinished: dict[int, Job] = {}
+        self.snapshot = Snapshot([member.offer() for member in members])
+        self.runner = Runner(loop, store, self.snapshot, members, orders, self._conclude)
+        self.watchers: dict[int, set[Callable[[], object]]] = {}
+        """Called when the job with that id has printed something, or has ended."""
+        self._loop = loop
+        self._store = store
+        self._backoff = backoff
+        self._largest_cpus = max(member.capacity.cpus for member in members)
+
+    def recover(self, member_named: Callable[[str], Member]) -> None:
+        superseded = []
+        for job, successor in self._store.unfinished(self.demand_of):
+            self.unfinished[job.id] = job
+            if job.attempt:
+                self.runner.adopt(job, job.attempt, member_named)
+            elif not self.is_chained_up(job):
+                self._line_up(job)
+            if successor:
+                superseded.append((job.id, successor))
+        for job_id, successor in superseded:
+            self.cancel(job_id, f"superseded by job {successor}")
+
+    def demand_of(self, spec: Spec) -> Demand:
+        digest, last = spec.setup_digest(), self._store.facts.get("setup")
+        return spec.demand(self._largest_cpus, needs_setup=digest is not None and digest not in (last or ()))
+
+    def submit(self, key: str, entries: Sequence[Entry], copies: int, *, chain: bool, superseded: list[int]) -> range:
+        first = self._store.last_id + 1
+        spec_ids = list(range(first, first + len(entries)))
+        jobs = [
+            Job(spec_id + copy * len(entries), spec_id, entry.demand, entry.priority, chain and spec_id > first)
+            for copy in range(copies)
+            for spec_id, entry in zip(spec_ids, entries)
+        ]
+        self._store.add(key, entries, jobs, superseded, time.time())
+        for job_id in superseded:
+            self.cancel(job_id, f"superseded by job {first}")
+        for job in jobs:
+            self.unfinished[job.id] = job
+            if not job.follows:
+                self._line_up(job)
+        return range(first, first + len(jobs))
+
+    def schedule(self) -> None:
+        now = time.time()
+        starts, evictions = decide(self.snapshot, now)
+        for victim, beneficiary in evictions.items():
+            self.runner.stop(victim, verdicts.EVICTION, f"preempted by job {beneficiary}")
+        for holder in starts:
+            if self.runner.setting_up:
+                break
+            self.snapshot.leave(holder.place, holder.demand)
+            self.runner.start(self.unfinished[job_id_of(holder.place)], holder.placement, now)
+
+    def cancel(self, job_id: int, details: str | None = None) -> None:
+        job = self.unfinished.get(job_id)
+        if job is not None and job.attempt:
+            self.runner.stop(job_id, verdicts.CANCELLATION, details)
+        elif job is not None:
+            self.snapshot.leave(job.place, job.demand)
+            job.details = details
+            self._finish(job, CANCELLED)
+
+    def reprioritize(self, job: Job, priority: float) -> None:
+        was_in_line = self.snapshot.leave(job.place, job.demand)
+        job.priority = priority
+        self._store.changed[job.id] = job
+        if was_in_line:
+            self._line_up(job)
+        elif job.attempt:
+            self.runner.advance(self.runner.attempts[job.id])
+
+    def is_chained_up(self, job: Job) -> bool:
+        return job.follows and job.id - 1 in self.unfinished
+
+    def notify(self, job_id: int) -> None:
+        for watcher in self.watchers.pop(job_id, ()):
+            watcher()
+
+    def _line_up(self, job: Job) -> None:
+        self.snapshot.join(job.place, job.demand, job.ready_at)
+        if job.ready_at is not None:
+            self._wake_at(job.ready_at)
+
+    def _wake_at(self, moment: float) -> None:
+        """Every turn of the loop ends in a pass of the scheduler. The wall clock may have stepped by then."""
+        if (delay := moment - time.time()) > 0:
+            self._loop.later(delay, lambda: self._wake_at(moment))
+
+    def _conclude(self, attempt: Attempt) -> None:
+        job, spec, verdict = attempt.job, attempt.spec, attempt.verdict
+        is_recoverable = verdict == verdicts.LOSS
+        if verdict == verdicts.FAILURE:
+            job.failures += job.exit_code not in spec.recover_on_exit_codes
+            is_recoverable = job.failures <= spec.max_restarts
+        if is_recoverable:
+            job.ready_at = time.time() + self._backoff * 2 ** min(job.attempts - 1, _MOST_DOUBLINGS)
+        elif verdict != verdicts.EVICTION:
+            self._finish(job, _FINAL_STATUSES[str(verdict)])
+            return
+        job.status, job.exit_code = RECOVERING if is_recoverable else PENDING, None
+        self._store.changed[job.id] = job
+        self._line_up(job)
+
+    def _finish(self, job: Job, status: str) -> None:
+        """If it did not succeed, the rest of its chain is cancelled."""
+        cause = job.id
+        while True:
+            job.status, job.ended_at = status, time.time()
+            del self.unfinished[job.id]
+            self._store.changed[job.id] = job
+            self.notify(job.id)
+            follower = self.unfinished.get(job.id + 1)
+            if follower is None or not follower.follows:
+                return
+            if status == SUCCEEDED:
+                self._line_up(follower)
+                return
+            job, status = follower, CANCELLED
+            job.details = f"job {cause}, which comes before it, did not succeed"

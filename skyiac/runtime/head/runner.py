@@ -1,0 +1,191 @@
+"""Drives attempts: it turns their state into orders for the nodes, and the nodes' reports into their state.
+
+The store is always ahead of the nodes. A launch leaves only once it is written, and a node forgets a result only once
+that is synced. So after any crash, comparing the store with each node's table of tasks tells what is left to do.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from typing import Callable, Sequence
+
+from skyiac.runtime.head.attempt import TIME_OUT, Attempt, Rank, Setup, job_id_in
+from skyiac.runtime.head.job import Job
+from skyiac.runtime.head.members import Member
+from skyiac.runtime.head.orders import Orders
+from skyiac.runtime.head.store import Store
+from skyiac.runtime.loop import Loop, cancel
+from skyiac.runtime.scheduler.resources import Placement, Seat
+from skyiac.runtime.scheduler.snapshot import Holder, Snapshot
+from skyiac.runtime.wire import Message
+
+
+class Runner:
+    def __init__(
+        self,
+        loop: Loop,
+        store: Store,
+        snapshot: Snapshot,
+        members: Sequence[Member],
+        orders: Orders,
+        on_end: Callable[[Attempt], object],
+    ) -> None:
+        self.attempts: dict[int, Attempt] = {}
+        self.setting_up: Attempt | None = None
+        """No job starts while a setup runs, since it is changing what they would run in."""
+        self._loop = loop
+        self._store = store
+        self._snapshot = snapshot
+        self._members = members
+        self._orders = orders
+        self._on_end = on_end
+        self._unsent: dict[str, Attempt] = {}
+        self._spent: dict[Member, list[str]] = {}
+
+    def start(self, job: Job, placement: Placement, now: float) -> None:
+        job.attempts += 1
+        job.started_at = now
+        job.exit_code = job.details = job.ready_at = None
+        ranks = []
+        for node, devices in placement:
+            member = self._members[node]
+            ranks.append(Rank(member, [member.device_ids[index] for index in devices]))
+        attempt = self.attempts[job.id] = Attempt(job, self._store.stored(job.spec_id).spec, ranks)
+        self._snapshot.hold(Holder(job.place, job.demand, placement, math.inf))
+        self._store.set_fact("ever_started", True)
+
+        setup = self._setup_for(attempt)
+        due = [member for member in self._members if member.is_joined and member.setup != setup.digest] if setup else []
+        if setup and due:
+            self._store.set_fact("setup", None)
+            for member in due:
+                member.setup = None
+            attempt.begin_setup(setup, due, now)
+        else:
+            attempt.begin_run(now)
+        self._begin_phase(attempt)
+
+    def adopt(self, job: Job, state: Message, member_named: Callable[[str], Member]) -> None:
+        """Take over an attempt of an earlier agent. The cluster may have lost nodes or devices since."""
+        ranks = [Rank(member_named(name), device_ids) for name, device_ids in state["ranks"]]
+        attempt = self.attempts[job.id] = Attempt(job, self._store.stored(job.spec_id).spec, ranks)
+        attempt.restore(state, {key: member_named(name) for key, name in state["tasks"].items()})
+        placement = tuple(
+            Seat(member.rank, tuple(index for index, name in enumerate(member.device_ids) if name in device_ids))
+            for member, device_ids in ranks
+            if member.rank is not None
+        )
+        self._snapshot.hold(Holder(job.place, job.demand, placement, math.inf, attempt.verdict is not None))
+        self._watch_phase(attempt)
+
+    def stop(self, job_id: int, verdict: str, details: str | None) -> None:
+        attempt = self.attempts[job_id]
+        attempt.rule(verdict, details)
+        self.advance(attempt)
+
+    def on_report(self, member: Member, report: Message) -> None:
+        key = report["task"]
+        attempt = self.attempts.get(job_id_in(key))
+        if attempt is None or attempt.tasks.get(key) is not member:
+            if report["ended"]:
+                self._spent.setdefault(member, []).append(key)
+            else:
+                member.send({"op": "stop", "task": key, "delay": 0, "grace": 0})
+        elif key in attempt.open:
+            if report["setup"] and report["code"] == 0 and not report["interrupted"]:
+                member.setup = report["setup"]
+            attempt.note(key, report)
+            self.advance(attempt)
+
+    def reconcile(self, member: Member, reports: Sequence[Message]) -> None:
+        """`reports` is the whole table of the supervisor that the member's tasks were given to."""
+        known = {report["task"] for report in reports}
+        for attempt, key in self._open_tasks(member):
+            if attempt.verdict is None and key not in known:
+                self._unsent[key] = attempt
+            elif attempt.verdict is not None:
+                member.send(attempt.stop_order(key))
+        for report in reports:
+            self.on_report(member, report)
+        self.refresh(member)
+
+    def refresh(self, member: Member) -> None:
+        for attempt, _ in self._open_tasks(member):
+            self._record(attempt)
+
+    def lose(self, member: Member, details: str) -> None:
+        for attempt, key in self._open_tasks(member):
+            self._unsent.pop(key, None)
+            attempt.lose(key, details)
+            self.advance(attempt)
+
+    def advance(self, attempt: Attempt) -> None:
+        job = attempt.job
+        if attempt.open:
+            holder = self._snapshot.holders[job.id]
+            self._snapshot.hold(holder._replace(place=job.place, stopping=attempt.verdict is not None))
+            if attempt.verdict is not None and not holder.stopping:
+                for key in attempt.open:
+                    self._unsent.pop(key, None)
+                    attempt.tasks[key].send(attempt.stop_order(key))
+            self._record(attempt)
+            return
+        for key, member in attempt.tasks.items():
+            self._spent.setdefault(member, []).append(key)
+        cancel(attempt.timer)
+        if attempt is self.setting_up:
+            self.setting_up = None
+        if attempt.verdict is None:
+            self._store.set_fact("setup", attempt.setup)
+            attempt.begin_run(time.time())
+            self._begin_phase(attempt)
+        else:
+            del self.attempts[job.id]
+            self._snapshot.let_go(job.id)
+            job.attempt = None
+            self._on_end(attempt)
+
+    def send_launches(self) -> None:
+        """Call only when all changes are written."""
+        for key, attempt in self._unsent.items():
+            attempt.tasks[key].send(self._orders.launch(attempt, key))
+        self._unsent.clear()
+
+    @property
+    def has_spent_tasks(self) -> bool:
+        return bool(self._spent)
+
+    def forget_spent_tasks(self) -> None:
+        """Call only when all changes are synced."""
+        for member, keys in self._spent.items():
+            member.send({"op": "forget", "tasks": keys})
+        self._spent.clear()
+
+    def _setup_for(self, attempt: Attempt) -> Setup | None:
+        """A job with none of its own takes the cluster's last, which a new or wiped node lacks."""
+        digest, last = attempt.spec.setup_digest(), self._store.facts.get("setup")
+        return Setup(attempt.job.id, attempt.job.spec_id, digest) if digest else Setup(*last) if last else None
+
+    def _begin_phase(self, attempt: Attempt) -> None:
+        self._unsent.update(dict.fromkeys(attempt.tasks, attempt))
+        self._watch_phase(attempt)
+        self._record(attempt)
+
+    def _watch_phase(self, attempt: Attempt) -> None:
+        job_id, limit = attempt.job.id, attempt.spec.max_runtime
+        if attempt.setup:
+            self.setting_up = attempt
+        elif limit is not None:
+            deadline, details = attempt.since + limit, f"ran past its max_runtime of {limit:g} s"
+            attempt.timer = self._loop.later(deadline - time.time(), lambda: self.stop(job_id, TIME_OUT, details))
+            self._snapshot.hold(self._snapshot.holders[job_id]._replace(ends_by=deadline + attempt.spec.grace))
+
+    def _record(self, attempt: Attempt) -> None:
+        job = attempt.job
+        job.status, job.attempt = attempt.status(), attempt.to_json()
+        self._store.changed[job.id] = job
+
+    def _open_tasks(self, member: Member) -> list[tuple[Attempt, str]]:
+        attempts = self.attempts.values()
+        return [(attempt, key) for attempt in attempts for key in attempt.open if attempt.tasks[key] is member]

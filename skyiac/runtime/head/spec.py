@@ -1,0 +1,138 @@
+"""A job as it was submitted. Everything is checked here, so that nothing stored can upset the agent later."""
+
+from __future__ import annotations
+
+import math
+import re
+from functools import lru_cache
+from typing import Any, Callable, Mapping, NamedTuple, Sequence
+
+from skyiac.runtime.scheduler.resources import WHOLE, Demand
+from skyiac.runtime.wire import RefusalError
+
+_LONGEST_WORD = 128 * 1024 - 1  # Linux's limit for one argument, or one `NAME=value`.
+_LONGEST_SCRIPT = 4 << 20
+_LONGEST_LABEL = 256
+_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+class Spec(NamedTuple):
+    """Stored as JSON without its defaults: a field may be added, but no default may change."""
+
+    run: str | Sequence[str] = ""
+    setup: str | None = None
+    envs: Mapping[str, str] = {}
+    cpus: float | None = None
+    memory_gib: float = 0
+    accelerator: str | None = None
+    accelerator_count: float | None = None
+    num_nodes: int = 1
+    preemptible: bool = False
+    max_runtime: float | None = None
+    grace: float = 30
+    max_restarts: int = 0
+    recover_on_exit_codes: Sequence[int] = ()
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Spec:
+        return cls(**{name: value for name, value in data.items() if name in cls._fields})
+
+    def demand(self, largest_cpus: int, *, needs_setup: bool) -> Demand:
+        count = self.accelerator_count if self.accelerator_count is not None else int(self.accelerator is not None)
+        return _shared(
+            Demand(
+                cpus=min(WHOLE // 2, largest_cpus) if self.cpus is None else round(self.cpus * WHOLE),
+                memory=round(self.memory_gib * 1024),
+                devices=math.ceil(count),
+                share=max(int(count * WHOLE + 1e-6), 1) if 0 < count < 1 else WHOLE,
+                kind=self.accelerator.upper() if self.accelerator and count else None,
+                nodes=self.num_nodes,
+                preemptible=self.preemptible,
+                duration=math.inf if self.max_runtime is None or needs_setup else self.max_runtime + self.grace,
+            )
+        )
+
+    def setup_digest(self) -> str | None:
+        """Covers the script, and the values of the `envs` that it mentions."""
+        if not self.setup or self.setup.isspace():
+            return None
+        import hashlib  # Only now: it brings in OpenSSL, a tenth of the agent's memory.
+
+        mentioned = sorted((name, self.envs[name]) for name in self.envs.keys() & set(_VARIABLE.findall(self.setup)))
+        return hashlib.sha256(ascii((self.setup, mentioned)).encode()).hexdigest()
+
+
+@lru_cache(maxsize=256)
+def _shared(demand: Demand) -> Demand:
+    """One object for all the jobs that ask for the same."""
+    return demand
+
+
+def check(field: str, value: object) -> None:
+    if field not in _RULES:
+        hint = "`skyiac up` installs the agent that goes with this version of skyiac"
+        raise RefusalError("agent-mismatch", f"the cluster's agent does not know a job's `{field}`", hint)
+    is_valid, expectation = _RULES[field]
+    if not is_valid(value):
+        shown = f", not {value!r}" if isinstance(value, (int, float)) else ""
+        raise RefusalError("invalid-job", f"a job's `{field}` must be {expectation}{shown}")
+
+
+def _is_text(value: object, limit: int) -> bool:
+    try:
+        return isinstance(value, str) and "\0" not in value and len(value.encode(errors="surrogateescape")) <= limit
+    except UnicodeError:
+        return False
+
+
+def _is_run(value: object) -> bool:
+    if isinstance(value, list):
+        return bool(value) and all(_is_text(word, _LONGEST_WORD) for word in value)
+    return _is_text(value, _LONGEST_SCRIPT)
+
+
+def _are_variables(value: object) -> bool:
+    return isinstance(value, dict) and all(
+        _VARIABLE.fullmatch(name) and _is_text(text, _LONGEST_WORD - len(name) - 1) for name, text in value.items()
+    )
+
+
+def _whole(low: int, high: int) -> tuple[Callable[[Any], bool], str]:
+    return lambda value: type(value) is int and low <= value <= high, f"a whole number from {low} to {high}"
+
+
+def _amount(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value < 1e12
+
+
+_LABEL = lambda value: _is_text(value, _LONGEST_LABEL), f"text of at most {_LONGEST_LABEL} bytes"
+_SCRIPT = lambda value: _is_text(value, _LONGEST_SCRIPT), "text of at most 4 MiB, with no NUL"
+_AMOUNT = _amount, "a number, 0 or more"
+_VARIABLES = _are_variables, "a map from shell variables' names to text of less than 128 KiB, with no NUL"
+_RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "run": (_is_run, "a script of at most 4 MiB, or a list of words of less than 128 KiB, with no NUL"),
+    "setup": _SCRIPT,
+    "envs": _VARIABLES,
+    "secrets": _VARIABLES,
+    "cpus": _AMOUNT,
+    "memory_gib": _AMOUNT,
+    "accelerator": _LABEL,
+    "accelerator_count": _AMOUNT,
+    "num_nodes": _whole(1, 100_000),
+    "num_jobs": _whole(1, 100_000),
+    # Halves keep the order of SkyPilot's 2,001 priorities.
+    "priority": (lambda value: _amount(value) and value <= 1000 and value % 0.5 == 0, "from 0 to 1000"),
+    "preemptible": (lambda value: isinstance(value, bool), "true or false"),
+    "max_runtime": (lambda value: _amount(value) and value > 0, "a number of seconds above 0"),
+    "grace": _AMOUNT,
+    "max_restarts": _whole(0, 1 << 31),
+    "recover_on_exit_codes": (
+        lambda value: isinstance(value, list) and all(map(_whole(0, 255)[0], value)),
+        "a list of exit codes from 0 to 255",
+    ),
+    "name": _LABEL,
+    "user": _LABEL,
+    "key": _LABEL,
+    "entrypoint": _SCRIPT,
+    "yaml": _SCRIPT,
+}

@@ -1,0 +1,55 @@
+"""Encrypts jobs' secrets, with a key that is kept apart from the database.
+
+The standard library has no cipher, so this is encrypt-then-MAC from its hashes: a SHAKE-256 key stream under a random
+nonce, and HMAC-SHA-256. They are imported on first use, since they bring in OpenSSL.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Mapping
+
+from skyiac.runtime.directory import write_durably
+
+_FORMAT = b"\1"
+_SIZE = 32
+
+
+class Vault:
+    def __init__(self, key_path: str) -> None:
+        self._key_path = key_path
+
+    def seal(self, secrets: Mapping[str, str]) -> bytes:
+        if not os.path.exists(self._key_path):
+            write_durably(self._key_path, os.urandom(2 * _SIZE))
+        key, nonce = self._key(), os.urandom(_SIZE)
+        body = _FORMAT + nonce + _mask(key, nonce, json.dumps(secrets).encode())
+        return body + _tag(key, body)
+
+    def unseal(self, sealed: bytes) -> dict[str, str]:
+        """Raises `OSError` or `ValueError` if the key is not the one that sealed them."""
+        import hmac
+
+        key, body = self._key(), sealed[:-_SIZE]
+        if not hmac.compare_digest(_tag(key, body), sealed[-_SIZE:]):
+            raise ValueError(f"{self._key_path} is not the key that they were stored with")
+        secrets: dict[str, str] = json.loads(_mask(key, body[1 : 1 + _SIZE], body[1 + _SIZE :]))
+        return secrets
+
+    def _key(self) -> bytes:
+        with open(self._key_path, "rb") as file:
+            return file.read()
+
+
+def _mask(key: bytes, nonce: bytes, text: bytes) -> bytes:
+    import hashlib
+
+    stream = hashlib.shake_256(key[:_SIZE] + nonce).digest(len(text))
+    return (int.from_bytes(text, "big") ^ int.from_bytes(stream, "big")).to_bytes(len(text), "big")
+
+
+def _tag(key: bytes, body: bytes) -> bytes:
+    import hmac
+
+    return hmac.digest(key[_SIZE:], body, "sha256")

@@ -1,0 +1,85 @@
+"""From a job's script to the argv and environment that run it on this node."""
+
+from __future__ import annotations
+
+import os
+import pwd
+from typing import Iterable, Sequence
+
+from skyiac.runtime import binds
+from skyiac.runtime.directory import AgentDirectory, Settings, remove
+
+_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+# A script travels in the environment: in the argv, its own `pkill -f PATTERN` would find it. A long one goes by file.
+_LONGEST_INLINE_SCRIPT = 30_000
+_RUN_SCRIPT = 'eval "unset _SKYIAC_SCRIPT; $_SKYIAC_SCRIPT"'
+# Debian's .bashrc returns at once unless the shell is interactive, and so would skip what a setup appended to it.
+_READ_BASHRC = """_rc=$(<{rc}); PS1='$ '; if [[ $_rc == *'case $- in'* ]];
+then . <(printf '%s\\n' "${{_rc/'case $- in'/case i in}}"); else . {rc}; fi; unset _rc PS1;""".replace(";\n", "; ")
+
+
+def state_directory(home: str) -> str:
+    """Holds what must vanish with the node's home, even if the agent's directory outlives that."""
+    return f"{home}/.skyiac-node"
+
+
+class Launcher:
+    def __init__(self, directory: AgentDirectory, settings: Settings) -> None:
+        self.workdir = f"{settings.home}/sky_workdir"
+        self._directory = directory
+        self._settings = settings
+        self._bashrc = f"{settings.home}/.bashrc"
+        self._env = {"PATH": _SYSTEM_PATH, "PYTHONUNBUFFERED": "1", **(os.environ if settings.inherit_env else {})}
+        self._env.update(settings.env)
+        self._bash = self._find("bash")
+        user = _user_name()
+        self._env.update({"HOME": settings.home, "USER": user, "LOGNAME": user, "SHELL": self._bash, **settings.env})
+
+    def prepare(self, key: str, run: str | Sequence[str], own_env: dict[str, str]) -> tuple[list[str], dict[str, str]]:
+        env = {**self._env, **own_env}
+        prelude = self._prelude(own_env) if os.access(self._bashrc, os.R_OK) else ""
+        if not isinstance(run, str):
+            return self.wrap([self._bash, "-c", f'{prelude}"$@"', "bash", *run], env), env
+        if len(run) <= _LONGEST_INLINE_SCRIPT:
+            env["_SKYIAC_SCRIPT"] = run
+        else:
+            os.makedirs(state_directory(self._settings.home), exist_ok=True)
+            with open(self._script_path(key), "wb") as file:
+                file.write(run.encode(errors="surrogateescape"))
+            prelude += f"_SKYIAC_SCRIPT=$(<{_quote(self._script_path(key))}); "
+        return self.wrap([self._bash, "-c", prelude + _RUN_SCRIPT], env), env
+
+    def wrap(self, argv: list[str], env: dict[str, str]) -> list[str]:
+        """Put a task into the surroundings that the node's settings ask for. Every setup and every rank passes here."""
+        if not self._settings.binds:
+            return argv
+        options = binds.bubblewrap_options(self._settings.binds, self._directory.bind_root)
+        return [self._find("bwrap"), *options, "--chdir", self.workdir, "--", *argv]
+
+    def clean_up(self, key: str) -> None:
+        remove(self._script_path(key))
+
+    def _prelude(self, names: Iterable[str]) -> str:
+        """Read .bashrc, and then put back the job's own variables. It is one line, so that line numbers stay right."""
+        save = " ".join(f'"${name}"' for name in names)
+        restore = " ".join(f'{name}="${{_own[{index}]}}"' for index, name in enumerate(names))
+        read = _READ_BASHRC.format(rc=_quote(self._bashrc))
+        return f"_own=({save}); {read} export {restore}; unset _own; builtin cd {_quote(self.workdir)}; "
+
+    def _script_path(self, key: str) -> str:
+        return f"{state_directory(self._settings.home)}/{key.replace('/', '.')}.sh"
+
+    def _find(self, program: str) -> str:
+        paths = (f"{entry}/{program}" for entry in f"{self._env['PATH']}:{_SYSTEM_PATH}".split(":") if entry)
+        return next((path for path in paths if os.access(path, os.X_OK)), f"/usr/bin/{program}")
+
+
+def _quote(text: str) -> str:
+    return "'" + text.replace("'", "'\\''") + "'"
+
+
+def _user_name() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # Containers often run as a uid with no name.
+        return str(os.getuid())

@@ -1,0 +1,101 @@
+"""A small event loop. asyncio would double the daemons' memory, and their cost per job."""
+
+from __future__ import annotations
+
+import heapq
+import os
+import select
+import signal
+import time
+from typing import Callable
+
+Callback = Callable[[], object]
+
+
+def clock() -> float:
+    """Seconds that never step back, and mean the same in every process of the node."""
+    return time.clock_gettime(time.CLOCK_MONOTONIC)
+
+
+class Timer:
+    __slots__ = ("callback", "due")
+
+    def __init__(self, due: float, callback: Callback) -> None:
+        self.due = due
+        self.callback: Callback | None = callback
+
+    def __lt__(self, other: Timer) -> bool:
+        return self.due < other.due
+
+
+def cancel(timer: Timer | None) -> None:
+    if timer is not None:
+        timer.callback = None
+
+
+class Loop:
+    """Each turn handles what is ready, calls `settle`, and only then lets out what the turn had to say."""
+
+    def __init__(self) -> None:
+        self.settle: Callback = lambda: None
+        self.flushes: dict[object, Callback] = {}
+        self._poll = select.poll()
+        self._handlers: dict[int, Callback] = {}
+        self._timers: list[Timer] = []
+        self._signals: dict[int, Callback] = {}
+        self._running = True
+        self._wakeups, writer = os.pipe()
+        os.set_blocking(writer, False)
+        signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+        self.watch(self._wakeups, self._handle_signals)
+
+    def watch(self, descriptor: int, handler: Callback, events: int = select.POLLIN) -> None:
+        """Call `handler` whenever `descriptor` may be ready. It must bear a false alarm."""
+        self._handlers[descriptor] = handler
+        self._poll.register(descriptor, events)
+
+    def ignore(self, descriptor: int) -> None:
+        if self._handlers.pop(descriptor, None):
+            self._poll.unregister(descriptor)
+
+    def later(self, delay: float, callback: Callback) -> Timer:
+        timer = Timer(clock() + delay, callback)
+        heapq.heappush(self._timers, timer)
+        return timer
+
+    def on_signal(self, number: int, callback: Callback) -> None:
+        """Signals that arrive together are handled in the order in which they were registered."""
+        self._signals[number] = callback
+        signal.signal(number, lambda *_: None)
+
+    def stop(self) -> None:
+        self._running = False
+
+    def run(self) -> None:
+        while True:
+            self.settle()
+            while self.flushes:
+                self.flushes.popitem()[1]()
+            if not self._running:
+                return
+            for descriptor, _ in self._poll.poll(self._timeout()):
+                handler = self._handlers.get(descriptor)
+                if handler:
+                    handler()
+            now = clock()
+            while self._timers and self._timers[0].due <= now:
+                callback = heapq.heappop(self._timers).callback
+                if callback:
+                    callback()
+
+    def _timeout(self) -> float | None:
+        timers = self._timers
+        while timers and timers[0].callback is None:
+            heapq.heappop(timers)
+        return min(max(timers[0].due - clock(), 0), 86400) * 1000 if timers else None
+
+    def _handle_signals(self) -> None:
+        arrived = os.read(self._wakeups, 4096)
+        for number, callback in self._signals.items():
+            if number in arrived:
+                callback()

@@ -1,0 +1,167 @@
+"""Finding every process that belongs to a node or a job, wherever it has hidden.
+
+A process is marked by the value of its `RLIMIT_LOCKS`, a limit that Linux has not enforced since 2.4. Unlike a process
+group or an environment variable, it survives `setsid` and `env -i`, and it can be read after every ancestor has died.
+Without `/proc`, as on macOS, nothing here finds anything, and callers are left with process groups.
+"""
+
+from __future__ import annotations
+
+import os
+import resource
+import signal
+import sys
+import time
+import zlib
+from contextlib import suppress
+from typing import Iterable, Iterator
+
+HAS_PROC = sys.platform == "linux"
+DAEMON = 0
+"""The serial number of the agent and the supervisor. Tasks count from 1."""
+SERIALS = 1 << 24
+
+_RLIMIT_LOCKS = 10
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+class Marks:
+    """The marks of one node. They follow from its directory's name, so they can be found after that is gone."""
+
+    def __init__(self, directory: str) -> None:
+        self._base = (1 << 32 | zlib.crc32(os.fsencode(directory))) * SERIALS
+
+    def wear(self, serial: int) -> None:
+        """Mark this process, and so the children that it starts from now on."""
+        if HAS_PROC:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(_RLIMIT_LOCKS, (self._base + serial, resource.RLIM_INFINITY))
+
+    def serial_of(self, pid: int) -> int | None:
+        value = _read(f"/proc/{pid}/limits").partition(b"Max file locks")[2].split(None, 1)[:1]
+        serial = int(value[0]) - self._base if value and value[0].isdigit() else -1
+        return serial if 0 <= serial < SERIALS else None
+
+    def find(self, *, daemons: bool) -> list[int]:
+        """The node's living processes: its tasks', and with `daemons` all others too, but never the caller."""
+        table = _table()
+        serials = {pid: self.serial_of(pid) for pid in table}
+        marked = [pid for pid, serial in serials.items() if serial or (daemons and serial == DAEMON)]
+        return [pid for pid in _with_descendants(marked, table) if pid != os.getpid() and _is_alive(pid)]
+
+    def kill_all(self, *, daemons: bool, patience: float = float("inf")) -> list[int]:
+        """Kill what `find` finds until none is left. Gives those that outlast `patience`."""
+        deadline = time.monotonic() + patience
+        pause = 0.002
+        while (living := self.find(daemons=daemons)) and time.monotonic() < deadline:
+            send(living, signal.SIGSTOP)  # So that none restarts another, or leaves it an unmarked orphan.
+            if not send(living, signal.SIGKILL):
+                break
+            time.sleep(pause)
+            pause = min(pause * 2, 1)
+        return living
+
+
+def send(pids: Iterable[int], number: int) -> bool:
+    """Signal each. False if all of them are another user's, so that waiting for their end is no use."""
+    allowed = False
+    for pid in pids:
+        with suppress(PermissionError):
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
+            allowed = True
+    return allowed
+
+
+def adopt_orphans() -> None:
+    """Become the parent of any descendant whose own parent ends."""
+    if HAS_PROC:
+        with suppress(ImportError):
+            import ctypes
+
+            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+
+
+def reap() -> Iterator[tuple[int, int]]:
+    """Each child that has ended, with its exit code as a shell gives it."""
+    with suppress(ChildProcessError):
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            pid, status = ended
+            yield pid, os.WEXITSTATUS(status) if os.WIFEXITED(status) else 128 + os.WTERMSIG(status)
+
+
+def own_children() -> list[int]:
+    """Those of a process with one thread. This runs at every job's end, so it avoids the scan where it can."""
+    me = os.getpid()
+    if _LISTS_CHILDREN:
+        return list(map(int, _read(f"/proc/{me}/task/{me}/children").split()))
+    return [pid for pid, parent in _table().items() if parent == me]
+
+
+def with_descendants(roots: list[int]) -> list[int]:
+    if not _LISTS_CHILDREN:
+        return _with_descendants(roots, _table())
+    found = list(roots)
+    for pid in found:
+        with suppress(OSError):
+            for thread in os.listdir(f"/proc/{pid}/task"):
+                found += map(int, _read(f"/proc/{pid}/task/{thread}/children").split())
+    return found
+
+
+def group_of(pid: int) -> int | None:
+    try:
+        return os.getpgid(pid)
+    except OSError:
+        return None
+
+
+def allow_many_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 65536 if hard == resource.RLIM_INFINITY else min(hard, 65536)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+def _with_descendants(roots: list[int], table: dict[int, int]) -> list[int]:
+    children: dict[int, list[int]] = {}
+    for pid, parent in table.items():
+        children.setdefault(parent, []).append(pid)
+    found = list(roots)
+    for pid in found:
+        found += children.pop(pid, ())
+    return list(dict.fromkeys(found))
+
+
+def _table() -> dict[int, int]:
+    """Each process's parent."""
+    pids = [int(name) for name in os.listdir("/proc") if name.isdigit()] if HAS_PROC else []
+    return {pid: int(fields[1]) for pid in pids if (fields := _status(pid))}
+
+
+def _is_alive(pid: int) -> bool:
+    """A zombie with more than one thread has only lost its first."""
+    fields = _status(pid)
+    return bool(fields) and (fields[0] not in b"ZX" or int(fields[17]) > 1)
+
+
+def _status(pid: int) -> list[bytes]:
+    """The fields of `stat` after the command's name, which may hold anything."""
+    return _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+
+
+def _read(path: str) -> bytes:
+    content = b""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            while data := os.read(descriptor, 4096):
+                content += data
+        finally:
+            os.close(descriptor)
+    except OSError:
+        pass  # The process has gone.
+    return content
+
+
+_LISTS_CHILDREN = os.path.exists("/proc/thread-self/children")

@@ -1,0 +1,101 @@
+"""What jobs need and nodes have, in whole numbers, so that adding and removing never drifts."""
+
+from __future__ import annotations
+
+from typing import Callable, NamedTuple, Sequence, Tuple
+
+WHOLE = 1000
+"""One CPU, or one device."""
+SLOTS = 1000
+"""The most jobs that a node runs at once, even if they reserve nothing."""
+
+
+class Demand(NamedTuple):
+    """All that the scheduler knows of a job but its place in the queue. Amounts are per node."""
+
+    cpus: int = 0
+    memory: int = 0
+    """In MiB."""
+    devices: int = 0
+    share: int = WHOLE
+    """How much of each of its devices."""
+    kind: str | None = None
+    """The accelerator's name in upper case, or None for any one kind."""
+    nodes: int = 1
+    preemptible: bool = False
+    duration: float = float("inf")
+    """The longest that it can hold its resources, grace included."""
+
+
+class Room(NamedTuple):
+    """What a node has, or has left."""
+
+    cpus: int
+    memory: int
+    devices: tuple[int, ...] = ()
+    kinds: tuple[str, ...] = ()
+    slots: int = SLOTS
+
+    def plus(self, demand: Demand, devices: Sequence[int], sign: int = 1) -> Room:
+        shares = self.devices
+        if devices:
+            shares = tuple(left + sign * demand.share * (index in devices) for index, left in enumerate(shares))
+        cpus, memory = self.cpus + sign * demand.cpus, self.memory + sign * demand.memory
+        return Room(cpus, memory, shares, self.kinds, self.slots + sign)
+
+    def least(self, other: Room) -> Room:
+        shares = tuple(map(min, self.devices, other.devices))
+        cpus, memory = min(self.cpus, other.cpus), min(self.memory, other.memory)
+        return Room(cpus, memory, shares, self.kinds, min(self.slots, other.slots))
+
+    def usable_devices(self, demand: Demand) -> list[int]:
+        """The most devices of one kind that have room for `demand`, fullest first, so that whole ones stay whole."""
+        by_kind: dict[str, list[int]] = {}
+        for index, kind in enumerate(self.kinds):
+            if self.devices[index] >= demand.share and demand.kind in (None, kind):
+                by_kind.setdefault(kind, []).append(index)
+        most = max([[], *by_kind.values()], key=len)
+        return sorted(most, key=self.devices.__getitem__)
+
+    def fit(self, demand: Demand) -> tuple[int, ...] | None:
+        """The devices that `demand` would take here, or None if it does not fit."""
+        if demand.cpus > self.cpus or demand.memory > self.memory or self.slots < 1:
+            return None
+        if not demand.devices:
+            return ()
+        usable = self.usable_devices(demand)
+        return tuple(sorted(usable[: demand.devices])) if len(usable) >= demand.devices else None
+
+
+class Seat(NamedTuple):
+    """Where one rank runs."""
+
+    node: int
+    devices: tuple[int, ...]
+
+
+Placement = Tuple[Seat, ...]
+
+
+def place(demand: Demand, rooms: Sequence[Room], allows: Callable[[Seat], bool] | None = None) -> Placement | None:
+    """All of a job's nodes or none. Devices come from the fullest nodes; all else being equal, the head goes first."""
+    seats = []
+    for node, room in enumerate(rooms):
+        devices = room.fit(demand)
+        if devices is not None and (allows is None or allows(Seat(node, devices))):
+            seats.append(Seat(node, devices))
+    if len(seats) < demand.nodes:
+        return None
+    if demand.devices:
+        seats.sort(key=lambda seat: sum(rooms[seat.node].devices))
+    return tuple(sorted(seats[: demand.nodes]))
+
+
+def release(rooms: list[Room], demand: Demand, placement: Placement) -> None:
+    for node, devices in placement:
+        rooms[node] = rooms[node].plus(demand, devices)
+
+
+def occupy(rooms: list[Room], demand: Demand, placement: Placement) -> None:
+    for node, devices in placement:
+        rooms[node] = rooms[node].plus(demand, devices, -1)

@@ -1,0 +1,227 @@
+"""The parent of all tasks on a node. It outlives the agent, and keeps each result until it is told to forget it.
+
+It decides nothing, and changes rarely: after an upgrade it goes on with its old code until it has no task.
+"""
+
+from __future__ import annotations
+
+import os
+import signal
+import socket
+from contextlib import suppress
+
+from skyiac.runtime import daemons, processes, wire
+from skyiac.runtime.channel import Channel, accept_from
+from skyiac.runtime.directory import AgentDirectory
+from skyiac.runtime.loop import Loop, Timer, cancel, clock
+from skyiac.runtime.task import NEVER_STARTED, Task
+from skyiac.runtime.wire import Message
+
+_SHUTDOWN_GRACE = 25.0  # Kubernetes, and the clouds for a spot machine, allow 30 s.
+_CANNOT_START = 127
+
+
+def main(path: str, incarnation: str | None = None) -> None:
+    """`incarnation` is given by a supervisor that replaces its own code, and so has lost no task."""
+    directory = AgentDirectory(path)
+    marks = daemons.become(directory, "supervisor")
+    if marks is None:
+        return
+    listener = wire.listen(directory.socket("supervisor"))
+    processes.adopt_orphans()
+    if incarnation is None:
+        marks.kill_all(daemons=False)
+    loop = Loop()
+    accept_from(loop, listener, Supervisor(loop, directory, marks, incarnation or os.urandom(8).hex()).attach)
+    loop.run()
+
+
+class Supervisor:
+    def __init__(self, loop: Loop, directory: AgentDirectory, marks: processes.Marks, incarnation: str) -> None:
+        self._loop = loop
+        self._directory = directory
+        self._marks = marks
+        self._incarnation = incarnation
+        self._digest = directory.read_settings().digest
+        self._outdated = False
+        self._shutting_down = False
+        self._agent: Channel | None = None
+        self._revival: Timer | None = None
+        self._tasks: dict[str, Task] = {}
+        self._by_pid: dict[int, Task] = {}
+        self._lingering: set[Task] = set()
+        """Tasks whose first process has ended, while others may not have."""
+        self._orphans: dict[int, int | None] = {}
+        """The serial number of each child that is no task's first process."""
+        self._serial = processes.DAEMON
+        self._lease_end = float("inf")
+        self._lease_timer: Timer | None = None
+        loop.on_signal(signal.SIGTERM, self._shut_down)
+        loop.on_signal(signal.SIGCHLD, self._reap)
+        self._revive_agent_after(5)
+
+    def attach(self, stream: socket.socket) -> None:
+        if self._agent is not None:
+            self._agent.close()
+        self._agent = Channel(self._loop, stream, self._obey, lambda: self._revive_agent_after(0.2))
+        cancel(self._revival)
+
+    def _obey(self, order: Message, _: bytes) -> None:
+        op = order["op"]
+        if op == "launch":
+            self._launch(order)
+        elif op == "stop" and order["task"] in self._tasks:
+            self._stop(self._tasks[order["task"]], order["grace"], order["delay"])
+        elif op == "stop":
+            self._tell({**NEVER_STARTED, "task": order["task"]})
+        elif op == "forget":
+            for key in order["tasks"]:
+                if key in self._tasks and self._tasks[key].ended:
+                    del self._tasks[key]
+            self._upgrade_if_idle()
+        elif op == "lease":
+            self._lease_end = order["until"]
+            cancel(self._lease_timer)
+            self._lease_timer = self._loop.later(self._lease_end - clock(), lambda: self._lose_all(grace=0))
+        elif op == "hello":
+            self._outdated = order["digest"] != self._digest
+            self._upgrade_if_idle()
+            reports = [task.report() for task in self._tasks.values()]
+            self._tell({"op": "hello", "incarnation": self._incarnation, "tasks": reports})
+
+    def _tell(self, message: Message) -> None:
+        if self._agent is not None:
+            self._agent.send(message)
+
+    def _launch(self, order: Message) -> None:
+        if order["task"] in self._tasks or self._shutting_down:
+            return
+        self._serial = self._serial % (processes.SERIALS - 1) + 1
+        task = self._tasks[order["task"]] = Task(self._loop, order, self._serial, self._announce_output)
+        if clock() >= self._lease_end:
+            task.lost = True
+            self._end(task)
+            return
+        self._marks.wear(task.serial)
+        try:
+            if order.get("problem"):
+                raise ValueError(order["problem"])
+            task.spawn(order["argv"], order["env"], order["cwd"])
+            self._by_pid[task.pid] = task
+        except (OSError, ValueError) as error:
+            task.say(f"cannot start the job: {error}")
+            task.code = _CANNOT_START
+            self._end(task)
+        finally:
+            self._marks.wear(processes.DAEMON)
+
+    def _announce_output(self, key: str) -> None:
+        self._tell({"op": "output", "task": key})
+
+    def _stop(self, task: Task, grace: float, delay: float = 0) -> None:
+        """After `delay`, SIGTERM; after `grace` more, SIGKILL. A second order can only hasten the end."""
+        if task.ended or (task.timer is not None and grace > 0):
+            return
+
+        def terminate() -> None:
+            self._signal(task, signal.SIGTERM)
+            self._signal(task, signal.SIGCONT)
+            task.timer = self._loop.later(grace, kill)
+
+        def kill() -> None:
+            task.timer = self._loop.later(0.25, kill)
+            if not self._signal(task, signal.SIGKILL):
+                task.say("processes of another user are left, which cannot be ended")
+                self._end(task)
+            elif task in self._lingering:
+                self._reap()
+
+        cancel(task.timer)
+        task.timer = self._loop.later(delay, terminate if grace > 0 else kill)
+
+    def _signal(self, task: Task, number: int) -> bool:
+        """False if what is left of the task is another user's."""
+        task.interrupted |= task.code is None
+        roots = self._roots(task) if task.code is not None else [task.pid, *self._roots(task)]
+        groups = {pid: processes.group_of(pid) for pid in processes.with_descendants(roots)}
+        # The group is signalled as one, which no fork can outrun, and nobody gets a signal twice.
+        targets = [pid for pid, group in groups.items() if group != task.pid]
+        if task.pid in groups.values() or not processes.HAS_PROC:
+            targets.append(-task.pid)
+        return processes.send(targets, number) or not targets
+
+    def _reap(self) -> None:
+        exited = []
+        for pid, code in processes.reap():
+            self._orphans.pop(pid, None)
+            task = self._by_pid.pop(pid, None)
+            if task is not None and not task.ended:
+                task.code = code
+                exited.append(task)
+        for task in [*self._lingering, *exited]:
+            if task.setup and task.code == 0 and not task.interrupted:
+                self._end(task, keep_output=True)
+            elif not self._roots(task):
+                self._end(task)
+            elif task not in self._lingering:
+                self._lingering.add(task)
+                self._tell(task.report())
+
+    def _roots(self, task: Task) -> list[int]:
+        """The task's orphans. They are our children, and any other process of it descends from one, or its first."""
+        if not processes.HAS_PROC:
+            with suppress(OSError):
+                os.killpg(task.pid, 0)
+                return [task.pid]
+            return []
+        roots = []
+        for pid in processes.own_children():
+            if pid not in self._by_pid:
+                if pid not in self._orphans:
+                    self._orphans[pid] = self._marks.serial_of(pid)
+                serial = self._orphans[pid]
+                if serial == task.serial or (serial is None and processes.group_of(pid) == task.pid):
+                    roots.append(pid)
+        return roots
+
+    def _end(self, task: Task, *, keep_output: bool = False) -> None:
+        task.end(keep_output=keep_output)
+        self._lingering.discard(task)
+        self._tell(task.report())
+        self._exit_if_done()
+
+    def _lose_all(self, grace: float) -> None:
+        for task in self._tasks.values():
+            if not task.ended:
+                task.lost |= task.code is None
+                self._stop(task, grace)
+
+    def _shut_down(self) -> None:
+        """The node is going down. That is not the jobs' failure, whatever they exit with."""
+        self._shutting_down = True
+        self._tell({"op": "goodbye"})
+        self._lose_all(_SHUTDOWN_GRACE)
+        self._exit_if_done()
+
+    def _exit_if_done(self) -> None:
+        if self._shutting_down and all(task.ended for task in self._tasks.values()):
+            self._loop.stop()
+
+    def _upgrade_if_idle(self) -> None:
+        """A setup's daemon counts as work: it would die at its next write if its pipe were closed."""
+        if self._outdated and not self._tasks and not self._marks.find(daemons=False):
+            with suppress(OSError):
+                argv = daemons.command(self._directory, "supervisor")
+                os.execv(argv[0], [*argv, self._incarnation])
+
+    def _revive_agent_after(self, delay: float) -> None:
+        def revive() -> None:
+            if not self._directory.is_installed():
+                self._shut_down()
+            elif not self._shutting_down:
+                with suppress(OSError):
+                    daemons.spawn(self._directory, "agent")
+                self._revive_agent_after(min(delay * 2 + 3, 60))
+
+        cancel(self._revival)
+        self._revival = self._loop.later(delay, revive)

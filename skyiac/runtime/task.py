@@ -1,0 +1,138 @@
+"""One process tree under the supervisor: a rank of a job, or a node's setup."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import signal
+from contextlib import suppress
+from typing import Callable
+
+from skyiac.runtime import processes
+from skyiac.runtime.logs import LogWriter
+from skyiac.runtime.loop import Loop, Timer, cancel
+from skyiac.runtime.wire import Message
+
+_LIFELINE_DESCRIPTOR = 199  # Out of the way of the numbers that scripts and bash itself choose.
+_F_SETSIG = 10
+_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+
+NEVER_STARTED = {"op": "report", "setup": None, "code": None, "interrupted": True, "lost": False, "ended": True}
+
+
+class Task:
+    def __init__(self, loop: Loop, order: Message, serial: int, on_output: Callable[[str], object]) -> None:
+        self.key: str = order["task"]
+        self.serial = serial
+        self.setup: str | None = order["setup"]
+        """The digest of the setup that this is. What a setup leaves in the background stays, if it succeeds."""
+        self.pid = 0
+        self.code: int | None = None
+        self.interrupted = False
+        """It was signalled before its first process ended."""
+        self.lost = False
+        """It was ended for no fault of its own, and its exit code means nothing."""
+        self.ended = False
+        self.timer: Timer | None = None
+        self._loop = loop
+        self._log_path: str = order["log"]
+        self._log_limit: int = order["log_limit"]
+        self._log: LogWriter | None = None
+        self._on_output = on_output
+        self._announcing = False
+        self._output: int | None = None
+        self._lifeline: int | None = None
+
+    def report(self) -> Message:
+        return {
+            "op": "report",
+            "task": self.key,
+            "setup": self.setup,
+            "code": None if self.lost else self.code,
+            "interrupted": self.interrupted,
+            "lost": self.lost,
+            "ended": self.ended,
+        }
+
+    def spawn(self, argv: list[str], env: dict[str, str], cwd: str) -> None:
+        _enter(cwd)
+        self._output, output = os.pipe()
+        theirs = [output]
+        try:
+            actions = [(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2)]
+            if processes.HAS_PROC and not self.setup:
+                lifeline, self._lifeline = os.pipe()
+                theirs.append(lifeline)
+                actions.append((os.POSIX_SPAWN_DUP2, lifeline, _LIFELINE_DESCRIPTOR))
+                os.set_inheritable(lifeline, lifeline == _LIFELINE_DESCRIPTOR)
+            self.pid = os.posix_spawn(
+                argv[0], argv, env, file_actions=actions, setpgroup=0, setsigdef=_IGNORED_BY_PYTHON
+            )
+            if self._lifeline is not None:
+                # When our end of this pipe closes, as it does if we are killed, the kernel kills the task's group.
+                fcntl.fcntl(lifeline, _F_SETSIG, signal.SIGKILL)
+                fcntl.fcntl(lifeline, fcntl.F_SETOWN, -self.pid)
+                fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+        finally:
+            for descriptor in theirs:
+                os.close(descriptor)
+        os.set_blocking(self._output, False)
+        self._loop.watch(self._output, self._copy_output)
+
+    def say(self, remark: str) -> None:
+        self._write(f"skyiac: {remark}\n".encode(errors="replace"))
+
+    def end(self, *, keep_output: bool = False) -> None:
+        self.ended = True
+        cancel(self.timer)
+        for _ in range(32):  # More than a pipe holds, yet bounded: a daemon that stays may write for ever.
+            if not self._copy_output():
+                break
+        if not keep_output:
+            self._close_output()
+        if self._lifeline is not None:
+            os.close(self._lifeline)
+
+    def _copy_output(self) -> bool:
+        if self._output is None or not self.pid:
+            return False
+        try:
+            data = os.read(self._output, 1 << 16)
+        except BlockingIOError:
+            return False
+        if data:
+            self._write(data)
+        else:
+            self._close_output()
+        return bool(data)
+
+    def _write(self, data: bytes) -> None:
+        if self._log is None:
+            self._log = LogWriter(self._log_path, self._log_limit)
+        self._log.write(data)
+        if not self._announcing:
+            self._announcing = True
+            self._loop.later(0.02, self._announce)
+
+    def _announce(self) -> None:
+        self._announcing = False
+        if not self.ended:
+            self._on_output(self.key)
+
+    def _close_output(self) -> None:
+        if self._output is not None:
+            self._loop.ignore(self._output)
+            os.close(self._output)
+            self._output = None
+        if self._log is not None:
+            self._log.close()
+
+
+def _enter(directory: str) -> None:
+    """`posix_spawn` cannot change directory, so the child inherits ours."""
+    try:
+        os.chdir(directory)
+    except FileNotFoundError:
+        with suppress(FileExistsError):
+            os.makedirs(directory)
+        os.chdir(directory)

@@ -1,0 +1,124 @@
+"""Real agents on this machine, with no engine in the way."""
+
+import os
+import shlex
+import signal
+import sys
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+
+from skyiac.client.agent import Device, NodeSettings, Settings
+from skyiac.client.client import Client
+from skyiac.client.install import install, uninstall
+from skyiac.client.jobs import JobSpec
+from skyiac.remote.node import Node
+from skyiac.runtime.directory import AgentDirectory
+from tests.support.waiting import eventually
+
+AGENT_PYTHON = os.environ.get("SKYIAC_TEST_AGENT_PYTHON", sys.executable)
+
+
+def local_node(root, rank=0):
+    base = Path(root, f"node {rank}")
+    return Node("local", {}, f"127.0.0.{rank + 1}", AGENT_PYTHON, str(base / "home"), str(base / "agent"))
+
+
+def h100s(count):
+    return [Device("H100", str(index)) for index in range(count)]
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+class Gate:
+    """Jobs run `gate.wait`, which ends when the test calls `open`."""
+
+    def __init__(self, path):
+        self._path = path
+        self.wait = f"until [ -e {shlex.quote(str(path))} ]; do sleep 0.02; done"
+
+    def open(self):
+        self._path.touch()
+
+
+class Cluster:
+    def __init__(self, root, nodes=1, *, cpus=2, gpus=0, node=None, **settings):
+        self.root = Path(root)
+        self.nodes = [local_node(root, rank) for rank in range(nodes)]
+        each = NodeSettings(**{"cpus": cpus, "memory_gib": 16, "devices": h100s(gpus), **(node or {})})
+        self.settings = Settings("test", "local", nodes=[each] * 8, **{"backoff": 0.02, **settings})
+        self.client = Client(self.nodes[0], "test")
+        self._names = (f"file-{number}" for number in range(1 << 30))
+
+    def install(self, **changes):
+        self.settings = replace(self.settings, **changes)
+        return install(self.nodes, self.settings)
+
+    def submit(self, run="true", **spec):
+        return self.client.submit(JobSpec(run, **spec))
+
+    def run(self, run="true", **spec):
+        """The job, once it has ended."""
+        return self.ended(self.submit(run, **spec))
+
+    def output(self, run, **spec):
+        job = self.run(run, **spec)
+        assert job.status == "SUCCEEDED", (job, self.log(job.id))
+        return self.log(job.id)
+
+    def ended(self, job_id):
+        (job,) = self.client.wait([job_id], timeout=60)
+        assert job.status.is_final, job
+        return job
+
+    def log(self, job_id, **options):
+        return b"".join(self.client.logs(job_id, follow=False, **options)).decode()
+
+    def until(self, job_id, status):
+        return eventually(lambda: (job := self.client.job(job_id)).status == status and job)
+
+    def until_printed(self, job_id, text, times=1):
+        return eventually(lambda: (log := self.log(job_id)).count(text) >= times and log)
+
+    def gate(self):
+        return Gate(self.file())
+
+    def file(self):
+        return self.root / next(self._names)
+
+    def pid(self, daemon, rank=0):
+        return eventually(lambda: AgentDirectory(self.nodes[rank].agent_dir).holder(daemon))
+
+    def kill(self, *daemons, rank=0):
+        """All at once, so that neither can restart the other."""
+        pids = [self.pid(daemon, rank) for daemon in daemons]
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            for pid in pids:
+                os.kill(pid, number)
+        eventually(lambda: not any(map(is_alive, pids)))
+
+    def complaints(self):
+        logs = (Path(node.agent_dir, "agent.log") for node in self.nodes)
+        return "".join(log.read_text() for log in logs if log.exists())
+
+
+@contextmanager
+def running_cluster(root, *arguments, **options):
+    """Fails if a daemon crashed meanwhile, which its quick recovery would otherwise hide."""
+    cluster = Cluster(root, *arguments, **options)
+    nodes = list(cluster.nodes)
+    try:
+        cluster.install()
+        yield cluster
+    finally:
+        complaints = cluster.complaints()
+        cluster.client.close()
+        uninstall(list({node.agent_dir: node for node in [*nodes, *cluster.nodes]}.values()))
+        assert complaints == ""
