@@ -39,5 +39,11 @@ class Loaded:
     """Warnings and notes."""
 
     @property
+    def shown_text(self) -> str:
+        """The file with its secrets masked, or nothing if there is no file."""
+        source = (self.volume or self.tasks[0]).span().source
+        return "\n".join(map(source.shown_line, range(1, len(source.lines) + 1))) if source else ""
+
+    @property
     def config(self) -> Config:
         return self.configs[0]

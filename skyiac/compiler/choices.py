@@ -1,0 +1,111 @@
+"""The keys of a file that shaped a plan, so that a preview can name the line behind each change."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+
+from skyiac.compiler.diagnostics import Span
+from skyiac.compiler.model.base import Model
+from skyiac.compiler.model.config import Config
+from skyiac.compiler.model.mounts import NamedVolume
+from skyiac.compiler.model.resources import Resources
+from skyiac.compiler.model.task import Task
+from skyiac.compiler.model.volume import VolumeSpec
+from skyiac.compiler.plan import JobPlan, Placement, Plan
+
+OPAQUE = "sha256:"
+"""Starts a value that can be compared but is not fit to show."""
+
+Located = Iterator[tuple[str, str, Span]]
+
+_JOB_KEYS = {
+    "setup": "setup",
+    "run": "run",
+    "num_nodes": "num_nodes",
+    "cpus": "resources.cpus",
+    "memory_gib": "resources.memory",
+    "max_restarts": "resources.job_recovery.max_restarts_on_errors",
+    "recover_on_exit_codes": "resources.job_recovery.recover_on_exit_codes",
+    **{key: f"job.{key}" for key in ("priority", "preemptible", "max_runtime", "grace")},
+}
+
+
+def machine_choices(task: Task, resources: Resources, placement: Placement, config: Config) -> Located:
+    yield "resources.infra", placement.infra, resources.span("cloud")
+    yield "num_nodes", str(task.num_nodes), task.span("num_nodes")
+    for key in resources.given:
+        if key not in ("cloud", "region", "zone", "job_recovery"):
+            yield f"resources.{key}", _text(getattr(resources, key)), resources.span(key)
+    for volume in task.volumes:
+        value = "/".join(filter(None, [volume.name, volume.sub_path])) if isinstance(volume, NamedVolume) else volume
+        yield f"volumes.{volume.path}", _text(value), task.span("volumes", volume.path)
+    for copy in task.copies:
+        if copy.path.startswith("/"):
+            yield f"file_mounts.{copy.path}", "mounted", task.span("file_mounts", copy.path)
+    yield from _config_choices(placement.cloud, config)
+
+
+def volume_choices(spec: VolumeSpec, config: Config) -> Located:
+    for key in spec.given:
+        if key not in ("name", "renamed_from", "config"):
+            yield key, _text(getattr(spec, key)), spec.span(key)
+    for key in spec.config.given:
+        yield f"config.{key}", _text(getattr(spec.config, key)), spec.config.span(key)
+    yield from _config_choices(spec.infra.cloud or "", config)
+
+
+def work_choices(plan: Plan) -> dict[str, str]:
+    """What decides whether a new job is submitted. The keys of a pipeline start with their task's number."""
+    found = {}
+    for upload in plan.uploads:
+        key = "workdir" if upload.is_workdir else f"file_mounts.{upload.destination}"
+        found[key] = _opaque((upload.source, upload.digest))
+    for index, job in enumerate(plan.jobs):
+        found |= {_prefix(index, plan.jobs) + key: value for key, value, _ in _job_choices(job)}
+    return found
+
+
+def work_origins(plan: Plan, whole: Task, tasks: Sequence[Task]) -> dict[str, Span]:
+    """Where each of `work_choices` was written. `tasks` are those that have a job."""
+    found = {"workdir": whole.span("workdir")}
+    found |= {f"file_mounts.{copy.path}": whole.span("file_mounts", copy.path) for copy in whole.copies}
+    for index, (job, task) in enumerate(zip(plan.jobs, tasks, strict=True)):
+        found |= {_prefix(index, plan.jobs) + key: task.span(*path) for key, _, path in _job_choices(job)}
+    return found
+
+
+def _job_choices(job: JobPlan) -> Iterator[tuple[str, str, Sequence[str]]]:
+    for field, key in _JOB_KEYS.items():
+        if (value := getattr(job, field)) not in (None, "", ()):
+            yield key, _opaque(value) if field in ("setup", "run") else _text(value), key.split(".")
+    if job.accelerator:
+        yield "resources.accelerators", f"{job.accelerator}:{job.accelerator_count:g}", ("resources", "accelerators")
+    for name, value in job.envs.items():
+        yield f"envs.{name}", _text(value), ("envs", name)
+    for name in job.secrets:
+        yield f"secrets.{name}", OPAQUE, ("secrets", name)
+
+
+def _prefix(index: int, jobs: Sequence[JobPlan]) -> str:
+    return f"task {index + 1} " if len(jobs) > 1 else ""
+
+
+def _config_choices(cloud: str, config: Config) -> Located:
+    if isinstance(section := getattr(config, cloud, None), Model):
+        for key in section.given:
+            yield f"{cloud}.{key}", _text(getattr(section, key)), config.span(cloud, key)
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return f"{value:g}"
+    if isinstance(value, tuple):
+        return ", ".join(map(_text, value)) if not any(isinstance(item, Model) for item in value) else _opaque(value)
+    text = str(value)
+    is_plain = (not isinstance(value, Model | dict) and text != repr(value)) or isinstance(value, int)
+    return text if is_plain and len(text) <= 60 and "\n" not in text else _opaque(value)
+
+
+def _opaque(value: object) -> str:
+    return OPAQUE + hashlib.sha256(repr(value).encode(errors="surrogateescape")).hexdigest()[:16]

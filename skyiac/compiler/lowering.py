@@ -1,0 +1,140 @@
+"""The compiler's back end: from a checked file to its plan."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from skyiac.compiler import choices, pipeline, work
+from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, Span, did_you_mean
+from skyiac.compiler.model.document import Loaded
+from skyiac.compiler.model.mounts import NamedVolume
+from skyiac.compiler.model.resources import Resources
+from skyiac.compiler.model.task import Task
+from skyiac.compiler.model.volume import VolumeSpec
+from skyiac.compiler.placement import Choice, World, check_deployable, facts_of, place
+from skyiac.compiler.plan import Mount, Plan, PolicyEdit, VolumePlan
+from skyiac.compiler.policy import check_plan
+from skyiac.compiler.targets import target_named
+from skyiac.compiler.targets.base import VolumeRequest
+
+PlanT = TypeVar("PlanT", Plan, VolumePlan)
+
+_RUNNERS_UP = 5
+_ALWAYS_HONOURED = {"cloud", "region", "zone", "cpus", "memory", "accelerators", "max_hourly_cost", "job_recovery"}
+
+
+@dataclass(frozen=True)
+class Compiled(Generic[PlanT]):
+    plan: PlanT
+    origins: Mapping[str, Span]
+    """Where each choice was written. It is kept apart from the plan, which a new comment must not change."""
+    diagnostics: tuple[Diagnostic, ...]
+    """Warnings and notes."""
+
+
+def compile_cluster(loaded: Loaded, name: str, world: World) -> Compiled[Plan]:
+    diagnostics = Diagnostics(loaded.diagnostics)
+    task = pipeline.whole_cluster(loaded.tasks)
+    _check_mounts(task, world, diagnostics)
+    diagnostics.raise_errors()
+
+    physical_name = world.previous.physical_name if world.previous else name
+    ordered = any(stage.ordered for stage in loaded.tasks)
+    choice, others = place(
+        physical_name, task, pipeline.candidates(loaded.tasks), loaded.config, world, ordered=ordered
+    )
+    placement, resources = choice.offer.placement, choice.request.resources
+    infrastructure = target_named(placement.cloud).lower(choice.request, placement, diagnostics)
+    _explain_placement(choice, world, diagnostics)
+
+    stages = [
+        pair for pair in zip(loaded.tasks, choice.candidate.per_task, strict=True) if pair[0].run or pair[0].setup
+    ]
+    chosen = list(choices.machine_choices(task, resources, placement, loaded.config))
+    plan = Plan(
+        name=name,
+        physical_name=physical_name,
+        placement=placement,
+        cost=choice.offer.cost,
+        runners_up=tuple(others[:_RUNNERS_UP]),
+        infrastructure=infrastructure.to_json(),
+        choices={key: value for key, value, _ in chosen},
+        policy_changes=_policy_edits(loaded),
+        ports=tuple(port for span in resources.ports for port in range(span.first, span.last + 1)),
+        mounts=tuple(
+            Mount(path=mount.path, volume=choice.request.volumes[mount.name].physical_name, sub_path=mount.sub_path)
+            for mount in task.volumes
+            if isinstance(mount, NamedVolume)
+        ),
+        uploads=work.lower_uploads(task, world.digests),
+        jobs=tuple(work.lower_job(stage, needs, name) for stage, needs in stages),
+        on_change="replace" if any(stage.job.on_change == "replace" for stage in loaded.tasks) else "queue",
+    )
+    origins = {key: span for key, _, span in chosen} | choices.work_origins(plan, task, [stage for stage, _ in stages])
+    for stage, config in zip(loaded.tasks, loaded.configs, strict=True):
+        diagnostics.add(*check_plan(plan.to_json(), plan.cost.hourly, config, stage))
+    diagnostics.raise_errors()
+    return Compiled(plan, origins | {"": task.span()}, tuple(diagnostics))
+
+
+def compile_volume(loaded: Loaded, spec: VolumeSpec, world: World, previous: VolumePlan | None) -> Compiled[VolumePlan]:
+    diagnostics = Diagnostics(loaded.diagnostics)
+    cloud, asked_at = spec.infra.cloud or "", spec.span("infra")
+    check_deployable(cloud, loaded.config, asked_at)
+    physical_name = previous.physical_name if previous else spec.name
+    request = VolumeRequest(physical_name, spec, loaded.config, facts_of(cloud, world, asked_at), previous)
+    lowered = target_named(cloud).lower_volume(request, diagnostics)
+    chosen = list(choices.volume_choices(spec, loaded.config))
+    plan = VolumePlan(
+        name=spec.name,
+        physical_name=physical_name,
+        type=spec.type,
+        placement=lowered.location,
+        size_gib=spec.size,
+        borrowed=lowered.borrowed,
+        cost=lowered.cost,
+        infrastructure=lowered.infrastructure.to_json(),
+        choices={key: value for key, value, _ in chosen},
+        policy_changes=_policy_edits(loaded),
+    )
+    diagnostics.raise_errors()
+    return Compiled(plan, {key: span for key, _, span in chosen} | {"": spec.span()}, tuple(diagnostics))
+
+
+def _check_mounts(task: Task, world: World, diagnostics: Diagnostics) -> None:
+    work.refuse_remote_sources(task, diagnostics)
+    for mount in task.volumes:
+        if isinstance(mount, NamedVolume) and mount.name not in world.volumes:
+            hint = did_you_mean(mount.name, world.volumes) or "make it with `skyiac volumes apply FILE`"
+            span = task.span("volumes", mount.path)
+            diagnostics.error(span, "unknown-volume", f"there is no volume `{mount.name}`", hint)
+
+
+def _explain_placement(choice: Choice, world: World, diagnostics: Diagnostics) -> None:
+    cloud, asked = choice.offer.placement.cloud, choice.candidate.node
+    target = target_named(cloud)
+    if target.is_last_resort and asked.cloud is None and not choice.request.volumes:
+        why = "it is there already" if world.enabled - {cloud} else "no other target is enabled"
+        diagnostics.note(
+            asked.span("cloud"),
+            "runs-locally",
+            f"the task names no `infra` and runs on this machine (local), since {why}",
+            f"write `infra: {cloud}` under `resources` to say that this is meant",
+        )
+    _warn_of_ignored_keys(asked, cloud, diagnostics)
+
+
+def _warn_of_ignored_keys(resources: Resources, cloud: str, diagnostics: Diagnostics) -> None:
+    instead = {
+        "image_id": "the scripts run directly on the node",
+        "autostop": "the cluster stays up until `skyiac down`",
+        "use_spot": "the nodes are ordinary ones",
+    }
+    for key in resources.given:
+        if key not in _ALWAYS_HONOURED and key not in target_named(cloud).honoured:
+            message = f"`{key}` has no effect on {cloud}" + (f": {instead[key]}" if key in instead else "")
+            diagnostics.warning(resources.span(key), "ignored-key", message)
+
+
+def _policy_edits(loaded: Loaded) -> tuple[PolicyEdit, ...]:
+    return tuple(PolicyEdit(**vars(change)) for change in loaded.policy_changes)

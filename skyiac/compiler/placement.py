@@ -1,0 +1,141 @@
+"""Chooses where a cluster goes: the cheapest placement that fits, unless it is somewhere that fits already."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from typing import Any
+
+from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, InvalidInputError, Related, Span, listed
+from skyiac.compiler.model.config import Config
+from skyiac.compiler.model.mounts import NamedVolume
+from skyiac.compiler.model.resources import Resources
+from skyiac.compiler.model.task import Task
+from skyiac.compiler.pipeline import Candidate
+from skyiac.compiler.plan import Offer, Placement, Plan, VolumePlan
+from skyiac.compiler.targets import TARGET_NAMES, target_named
+from skyiac.compiler.targets.base import ClusterRequest
+from skyiac.errors import SkyiacError
+
+
+@dataclass(frozen=True)
+class World:
+    """All that the compiler knows beside the task and the config."""
+
+    enabled: Set[str] = frozenset()
+    """The targets that this machine is set up for. The last resort need not be listed."""
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    """For each of `clouds_to_try`: what was discovered, or the `SkyiacError` that stopped that."""
+    digests: Mapping[str, str] = field(default_factory=dict)
+    """Of each local source, by its destination."""
+    volumes: Mapping[str, VolumePlan] = field(default_factory=dict)
+    previous: Plan | None = None
+    kept: Placement | None = None
+    """The placement to keep for as long as it fits."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    offer: Offer
+    candidate: Candidate
+    request: ClusterRequest[Any]
+
+
+def clouds_to_try(task: Task, resources: Resources, config: Config, world: World) -> list[str]:
+    """The clouds in which `resources` may be placed. It needs no facts, and so tells the loader which to gather."""
+    if cloud := resources.cloud or next((volume.placement.cloud for _, volume in _mounted(task, world)), None):
+        return [cloud]
+    allowed = [name for name in TARGET_NAMES if not config.forbids(name)]
+    last_resorts = [name for name in allowed if target_named(name).is_last_resort]
+    clouds = [name for name in allowed if name in world.enabled and name not in last_resorts] or last_resorts
+    stays = [world.kept.cloud] if world.kept and world.kept.cloud in allowed else []
+    return list(dict.fromkeys(clouds + stays))
+
+
+def place(
+    name: str, task: Task, candidates: Sequence[Candidate], config: Config, world: World, *, ordered: bool
+) -> tuple[Choice, list[Offer]]:
+    """Gives the choice and the runners-up."""
+    refusals = Diagnostics()
+    ranked: list[tuple[int, float, Choice]] = []
+    for preference, candidate in enumerate(candidates):
+        for cloud in clouds_to_try(task, candidate.node, config, world):
+            try:
+                request = _request(name, task, candidate.node, cloud, config, world)
+                for offer in _offers(cloud, request):
+                    price = math.inf if offer.cost.hourly is None else offer.cost.hourly
+                    ranked.append((preference if ordered else 0, price, Choice(offer, candidate, request)))
+            except InvalidInputError as refusal:
+                refusals.add(*refusal.diagnostics)
+    if not ranked:
+        refusals.raise_errors()
+        raise InvalidInputError.at(config.span("allowed_clouds"), "cloud-not-allowed", "the config allows no target")
+
+    choices = [choice for *_, choice in sorted(ranked, key=lambda entry: entry[:2])]  # Ties keep the file's order.
+    chosen = next((choice for choice in choices if _is_same_place(choice.offer.placement, world.kept)), choices[0])
+    others = {choice.offer.canonical(): choice.offer for choice in choices if choice.offer != chosen.offer}
+    return chosen, list(others.values())
+
+
+def check_deployable(cloud: str, config: Config, asked_at: Span) -> None:
+    if cloud not in TARGET_NAMES:
+        hint = f"pass {listed([f'--infra {name}' for name in TARGET_NAMES])}"
+        raise InvalidInputError.at(asked_at, "not-deployable", f"skyiac cannot deploy to {cloud}", hint)
+    if rule := config.forbids(cloud):
+        related = (Related(rule, "ruled out here"),)
+        message = f"the config does not allow {cloud}"
+        raise InvalidInputError([Diagnostic("error", "cloud-not-allowed", message, asked_at, None, related)])
+
+
+def facts_of(cloud: str, world: World, asked_at: Span) -> Any:
+    facts = world.facts[cloud]
+    if isinstance(facts, InvalidInputError):
+        raise facts
+    if isinstance(facts, SkyiacError):
+        raise InvalidInputError.at(asked_at, facts.code, facts.message, facts.hint)
+    return facts
+
+
+def _request(
+    name: str, task: Task, resources: Resources, cloud: str, config: Config, world: World
+) -> ClusterRequest[Any]:
+    check_deployable(cloud, config, resources.span("cloud"))
+    resources = resources.but(cloud=cloud)
+    volumes = {}
+    for mount, volume in _mounted(task, world):
+        resources = _beside(volume, resources, task.span("volumes", mount.path))
+        volumes[mount.name] = volume
+    facts = facts_of(cloud, world, resources.span("cloud"))
+    return ClusterRequest(name, task, resources, config, facts, volumes, world.previous)
+
+
+def _offers(cloud: str, request: ClusterRequest[Any]) -> Sequence[Offer]:
+    offers = target_named(cloud).offers(request)
+    if (ceiling := request.resources.max_hourly_cost) is None:
+        return offers
+    nodes = request.task.num_nodes
+    if affordable := [offer for offer in offers if (offer.cost.hourly or 0) <= ceiling * nodes]:
+        return affordable
+    message = (
+        f"the cheapest node that fits costs ${min(offer.cost.hourly or 0 for offer in offers) / nodes:.2f} an hour"
+    )
+    raise InvalidInputError.at(request.resources.span("max_hourly_cost"), "does-not-fit", message, "raise the ceiling")
+
+
+def _mounted(task: Task, world: World) -> Iterator[tuple[NamedVolume, VolumePlan]]:
+    for mount in task.volumes:
+        if isinstance(mount, NamedVolume) and mount.name in world.volumes:
+            yield mount, world.volumes[mount.name]
+
+
+def _beside(volume: VolumePlan, resources: Resources, mounted_at: Span) -> Resources:
+    place = {key: value for key in ("cloud", "region", "zone") if (value := getattr(volume.placement, key))}
+    if any(getattr(resources, key) not in (None, value) for key, value in place.items()):
+        message = f"volume `{volume.name}` is on {volume.placement.infra}, and the task asks for {resources.infra}"
+        raise InvalidInputError.at(mounted_at, "does-not-fit", message, f"pass `--infra {volume.placement.infra}`")
+    return resources.but(**place)
+
+
+def _is_same_place(placement: Placement, kept: Placement | None) -> bool:
+    """More or fewer nodes, or accelerators on them, are no reason to move."""
+    keys = ("cloud", "region", "zone", "instance_type", "use_spot")
+    return kept is not None and all(getattr(placement, key) == getattr(kept, key) for key in keys)

@@ -1,0 +1,156 @@
+"""What the compiler makes: everything that will be created, in values that are the same on every machine.
+
+Plans are stored, in stack state and saved plans: a field may be added, with a default, but never removed.
+"""
+
+import json
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+HOURS_PER_MONTH = 730
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    def to_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+    def canonical(self) -> str:
+        """The same text for equal values."""
+        return json.dumps(self.to_json(), sort_keys=True, separators=(",", ":"))
+
+
+class Location(Frozen):
+    cloud: str
+    region: str | None = None
+    """A context on Kubernetes, and a pool on SSH."""
+    zone: str | None = None
+
+    @property
+    def infra(self) -> str:
+        return "/".join(part for part in (self.cloud, self.region, self.zone) if part)
+
+
+class Placement(Location):
+    """Where a cluster goes, and on what."""
+
+    instance_type: str | None = None
+    accelerators: dict[str, int | float] | None = None
+    """On each node."""
+    num_nodes: int = 1
+    use_spot: bool = False
+    details: dict[str, Any] = Field(default_factory=dict)
+    """What else the target chose, and must choose again for the cluster to stay where it is."""
+
+
+class Cost(Frozen):
+    """US dollars. None is unknown, and 0 is free."""
+
+    hourly: float | None = None
+
+    @property
+    def monthly(self) -> float | None:
+        return None if self.hourly is None else round(self.hourly * HOURS_PER_MONTH, 2)
+
+
+class Offer(Frozen):
+    placement: Placement
+    cost: Cost
+    """Of the whole cluster."""
+
+
+class Upload(Frozen):
+    """A local file or directory that is copied to every node. Both paths are as the task wrote them."""
+
+    source: str
+    destination: str
+    digest: str
+    is_workdir: bool = False
+
+
+class JobPlan(Frozen):
+    """One task's entry in the queue. Resources are per node, and times in seconds."""
+
+    name: str | None = None
+    setup: str | None = None
+    run: str = ""
+    envs: dict[str, str] = Field(default_factory=dict)
+    secrets: tuple[str, ...] = ()
+    """Names only."""
+    cpus: float | None = None
+    memory_gib: float = 0
+    accelerator: str | None = None
+    accelerator_count: float | None = None
+    num_nodes: int = 1
+    priority: int | float = 500
+    preemptible: bool = False
+    max_runtime: float | None = None
+    grace: float | None = None
+    max_restarts: int = 0
+    recover_on_exit_codes: tuple[int, ...] = ()
+
+
+class Mount(Frozen):
+    """A named volume on the cluster's nodes."""
+
+    path: str
+    volume: str
+    sub_path: str | None = None
+
+
+class PolicyEdit(Frozen):
+    """A value that policy code changed."""
+
+    policy: str
+    path: str
+    before: Any = None
+    after: Any = None
+
+
+class StackPlan(Frozen):
+    version: Literal[1] = 1
+    name: str
+    physical_name: str
+    """What resources are named after. It is the name that the stack first had, so that a rename changes nothing."""
+    cost: Cost
+    infrastructure: dict[str, Any]
+    """The target's own section, which only its component reads."""
+    choices: dict[str, str] = Field(default_factory=dict)
+    """The keys that shaped `infrastructure`, as text, so that a preview can say which of them causes a change."""
+    policy_changes: tuple[PolicyEdit, ...] = ()
+
+
+class Plan(StackPlan):
+    """A cluster and its work."""
+
+    kind: Literal["cluster"] = "cluster"
+    placement: Placement
+    runners_up: tuple[Offer, ...] = ()
+    """The next best placements, in order."""
+    ports: tuple[int, ...] = ()
+    mounts: tuple[Mount, ...] = ()
+    uploads: tuple[Upload, ...] = ()
+    jobs: tuple[JobPlan, ...] = ()
+    """Several run as a chain."""
+    on_change: Literal["queue", "replace"] = "queue"
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        return tuple(sorted({name for job in self.jobs for name in job.secrets}))
+
+
+class VolumePlan(StackPlan):
+    """Storage that outlives clusters."""
+
+    kind: Literal["volume"] = "volume"
+    type: str
+    placement: Location
+    size_gib: int | None = None
+    borrowed: bool = False
+    """skyiac did not create it, and never changes or deletes it."""
+
+
+def parse_plan(data: dict[str, Any]) -> Plan | VolumePlan:
+    return VolumePlan.model_validate(data) if data["kind"] == "volume" else Plan.model_validate(data)

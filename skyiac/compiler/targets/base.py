@@ -1,0 +1,67 @@
+"""What the compiler asks of a target."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass
+from typing import ClassVar, Generic, TypeVar
+
+from skyiac.compiler.diagnostics import Diagnostics
+from skyiac.compiler.model.config import Config
+from skyiac.compiler.model.resources import Resources
+from skyiac.compiler.model.task import Task
+from skyiac.compiler.model.volume import VolumeSpec
+from skyiac.compiler.plan import Cost, Frozen, Location, Offer, Placement, Plan, VolumePlan
+
+FactsT = TypeVar("FactsT")
+
+
+@dataclass(frozen=True)
+class ClusterRequest(Generic[FactsT]):
+    name: str
+    """What resources are named after."""
+    task: Task
+    """For a pipeline, one task that stands for all: it has the most nodes of any, and the mounts of each."""
+    resources: Resources
+    """One of the task's candidates, narrowed to where its volumes are."""
+    config: Config
+    facts: FactsT
+    """What the target's module in `loader.targets` discovered."""
+    volumes: Mapping[str, VolumePlan]
+    """Those that the task mounts, by name."""
+    previous: Plan | None
+    """The cluster as it is. What it holds already must count as free."""
+
+
+@dataclass(frozen=True)
+class VolumeRequest(Generic[FactsT]):
+    name: str
+    spec: VolumeSpec
+    config: Config
+    facts: FactsT
+    previous: VolumePlan | None
+
+
+@dataclass(frozen=True)
+class LoweredVolume:
+    location: Location
+    cost: Cost
+    borrowed: bool
+    infrastructure: Frozen
+
+
+class Target(ABC, Generic[FactsT]):
+    honoured: ClassVar[Set[str]] = frozenset()
+    """The keys of `resources` that it acts on, beside place, CPUs, memory and accelerators. Others get a warning."""
+    is_last_resort: ClassVar[bool] = False
+    """Chosen only when it is named, or when no other target is enabled."""
+
+    @abstractmethod
+    def offers(self, request: ClusterRequest[FactsT]) -> Sequence[Offer]:
+        """Every placement that fits, the preferred first. If none does, raise `InvalidInputError` to say why."""
+
+    @abstractmethod
+    def lower(self, request: ClusterRequest[FactsT], placement: Placement, diagnostics: Diagnostics) -> Frozen:
+        """The plan's `infrastructure`. It must not depend on scripts, envs or the contents of files."""
+
+    @abstractmethod
+    def lower_volume(self, request: VolumeRequest[FactsT], diagnostics: Diagnostics) -> LoweredVolume: ...

@@ -1,0 +1,22 @@
+"""Plans and placements, in a few words."""
+
+from skyiac.compiler.plan import Offer, Placement, Plan, VolumePlan
+
+
+def summarise(plan: Plan | VolumePlan) -> str:
+    if isinstance(plan, Plan):
+        return describe_placement(plan.placement)
+    size = f"{plan.size_gib} GiB" if plan.size_gib else None
+    return ", ".join(filter(None, [f"{plan.type} on {plan.placement.infra}", size, "borrowed" * plan.borrowed]))
+
+
+def describe_placement(placement: Placement) -> str:
+    accelerators = [f"{name}:{count:g}" for name, count in (placement.accelerators or {}).items()]
+    node = " ".join(filter(None, [placement.instance_type, *accelerators, "spot" * placement.use_spot]))
+    count = f"{placement.num_nodes} node{'s' * (placement.num_nodes > 1)}"
+    return f"{count}{f' ({node})' if node else ''} on {placement.infra}"
+
+
+def describe_offer(offer: Offer) -> str:
+    cost = "cost unknown" if offer.cost.hourly is None else f"${offer.cost.hourly:.2f}/h"
+    return f"{describe_placement(offer.placement)}, {cost}"

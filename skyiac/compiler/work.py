@@ -1,0 +1,75 @@
+"""Lowers what a task does, as apart from where it runs: its files and its job."""
+
+from collections.abc import Iterator, Mapping
+
+from skyiac.compiler.diagnostics import Diagnostics, Span
+from skyiac.compiler.model.mounts import GitWorkdir
+from skyiac.compiler.model.resources import Resources
+from skyiac.compiler.model.task import Task
+from skyiac.compiler.model.values import plain_number
+from skyiac.compiler.plan import JobPlan, Upload
+
+WORKDIR = "~/sky_workdir"
+
+
+def local_sources(task: Task) -> Iterator[tuple[str, str, Span]]:
+    """The source, destination and place of each local path that the task sends to its nodes."""
+    if isinstance(task.workdir, str):
+        yield task.workdir, WORKDIR, task.span("workdir")
+    for copy in task.copies:
+        yield copy.source, copy.path, task.span("file_mounts", copy.path)
+
+
+def lower_uploads(task: Task, digests: Mapping[str, str]) -> tuple[Upload, ...]:
+    """`digests` is by destination."""
+    return tuple(
+        Upload(
+            source=source,
+            destination=destination,
+            digest=digests[destination],
+            is_workdir=(source, destination) == (task.workdir, WORKDIR),
+        )
+        for source, destination, _ in local_sources(task)
+    )
+
+
+def lower_job(task: Task, resources: Resources, name: str | None) -> JobPlan:
+    recovery, accelerator = resources.job_recovery, resources.accelerators
+    return JobPlan(
+        name=task.name or name,
+        setup=task.setup or None,
+        run=task.run or "",
+        envs=dict(sorted(task.envs.items())),
+        secrets=task.secrets,
+        cpus=resources.cpus.amount if resources.cpus else None,
+        memory_gib=reserved_memory(resources),
+        accelerator=accelerator.name if accelerator else None,
+        accelerator_count=accelerator.count if accelerator else None,
+        num_nodes=task.num_nodes,
+        priority=task.job.priority,
+        preemptible=task.job.preemptible,
+        max_runtime=task.job.max_runtime,
+        grace=task.job.grace,
+        max_restarts=recovery.max_restarts_on_errors if recovery else 0,
+        recover_on_exit_codes=recovery.recover_on_exit_codes if recovery else (),
+    )
+
+
+def reserved_memory(resources: Resources) -> float:
+    """In GiB."""
+    if resources.memory is None:
+        return 0
+    return resources.memory.for_cpus(resources.cpus.amount if resources.cpus else 1).amount
+
+
+def asked_accelerators(resources: Resources) -> dict[str, int | float] | None:
+    asked = resources.accelerators
+    return {asked.name: plain_number(asked.count)} if asked else None
+
+
+def refuse_remote_sources(task: Task, diagnostics: Diagnostics) -> None:
+    hint = "fetch it in `setup`, or give a local path"
+    if isinstance(task.workdir, GitWorkdir):
+        diagnostics.error(task.span("workdir"), "not-deployable", "skyiac cannot clone a workdir", hint)
+    for path in [mount.path for mount in task.downloads] + [mount.path for mount in task.buckets]:
+        diagnostics.error(task.span("file_mounts", path), "not-deployable", "skyiac cannot mount buckets or URLs", hint)

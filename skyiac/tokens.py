@@ -1,0 +1,7 @@
+"""The Pulumi type tokens that every target shares. They stand in users' state, so they never change."""
+
+CLUSTER = "skyiac:index:Cluster"
+VOLUME = "skyiac:index:Volume"
+AGENT = "skyiac:index:Agent"
+JOB = "skyiac:index:Job"
+RECORD = "skyiac:index:Record"
