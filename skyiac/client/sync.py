@@ -42,13 +42,16 @@ class SyncReport:
         return bool(self.written or self.removed)
 
 
-def sync(nodes: Sequence[Node], tree: FileTree, destination: str, mounts: Mapping[str, str] = _NO_MOUNTS) -> SyncReport:
+def sync(
+    nodes: Sequence[Node], tree: FileTree, destination: str, mounts: Sequence[Mapping[str, str]] = ()
+) -> SyncReport:
     """Carry the changes that `tree` has had since its last sync to `destination` on every node.
 
     What a job wrote stays, in a file that was sent too, until the source has a new version of that very file.
     """
+    places = [path_on_node(node, destination, mounts[rank] if mounts else {}) for rank, node in enumerate(nodes)]
     with ThreadPoolExecutor(_NODES_AT_ONCE) as pool:
-        reports = list(pool.map(lambda node: _sync_node(node, tree, path_on_node(node, destination, mounts)), nodes))
+        reports = list(pool.map(lambda node, place: _sync_node(node, tree, place), nodes, places))
     return SyncReport(
         written=tuple(sorted({path or "." for report in reports for path in report.written})),
         removed=tuple(sorted({path or "." for report in reports for path in report.removed})),

@@ -134,10 +134,10 @@ def test_a_directory_of_results_is_not_replaced_by_a_file(push, workdir):
 def test_a_single_file_goes_through_a_mount_and_can_become_a_directory(node, tmp_path, source):
     mounts = {"/etc/app": str(tmp_path / "backing")}
     source.write_text("one")
-    assert sync([node], FileTree(source), "/etc/app/conf", mounts).written == (".",)
+    assert sync([node], FileTree(source), "/etc/app/conf", [mounts]).written == (".",)
     assert read_files(tmp_path / "backing") == {"conf": "one"}
     source.unlink()
-    sync([node], FileTree(write_files(source, {"a": "two"})), "/etc/app/conf", mounts)
+    sync([node], FileTree(write_files(source, {"a": "two"})), "/etc/app/conf", [mounts])
     assert read_files(tmp_path / "backing") == {"conf/a": "two"}
 
 

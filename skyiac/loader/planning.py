@@ -1,0 +1,97 @@
+"""Gathers what the compiler needs to know of the world, and compiles."""
+
+import os
+from collections import defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from skyiac.compiler import pipeline
+from skyiac.compiler.diagnostics import Diagnostics, Span
+from skyiac.compiler.lowering import Compiled, compile_cluster, compile_volume
+from skyiac.compiler.model.config import Config
+from skyiac.compiler.model.document import Loaded
+from skyiac.compiler.model.infra import Infra
+from skyiac.compiler.model.task import Task
+from skyiac.compiler.model.volume import VolumeSpec
+from skyiac.compiler.placement import World, clouds_to_try
+from skyiac.compiler.plan import Placement, Plan, VolumePlan
+from skyiac.compiler.targets import TARGET_NAMES
+from skyiac.compiler.work import WORKDIR, local_sources
+from skyiac.errors import SkyiacError
+from skyiac.filetree import FileTree
+from skyiac.loader.targets import discovery_for
+
+
+def plan_cluster(
+    loaded: Loaded,
+    name: str,
+    directory: Path,
+    *,
+    volumes: Mapping[str, VolumePlan],
+    previous: Plan | None = None,
+    kept: Placement | None = None,
+    exclude: Sequence[Path] = (),
+) -> Compiled[Plan]:
+    """Paths start from `directory`. `exclude` names skyiac's own outputs, which are no part of a workdir."""
+    task, config = pipeline.whole_cluster(loaded.tasks), loaded.config
+    enabled = {cloud for cloud in TARGET_NAMES if discovery_for(cloud).is_enabled(config)}
+    digests = digest_sources(task, directory, exclude)
+    world = World(enabled=enabled, digests=digests, volumes=volumes, previous=previous, kept=kept)
+    places = [
+        Infra(cloud, candidate.node.region, candidate.node.zone)
+        for candidate in pipeline.candidates(loaded.tasks)
+        for cloud in clouds_to_try(task, candidate.node, config, world)
+    ]
+    return compile_cluster(loaded, name, replace(world, facts=_discover(places, config)))
+
+
+def plan_volume(loaded: Loaded, spec: VolumeSpec, previous: VolumePlan | None = None) -> Compiled[VolumePlan]:
+    return compile_volume(loaded, spec, World(facts=_discover([spec.infra], loaded.config)), previous)
+
+
+def digest_sources(task: Task, directory: Path, exclude: Sequence[Path] = ()) -> dict[str, str]:
+    digests, problems = {}, Diagnostics()
+    for source, destination, span in local_sources(task):
+        is_workdir = (source, destination) == (task.workdir, WORKDIR)
+        try:
+            if path := check_source(source, directory, span, problems, is_workdir=is_workdir):
+                digests[destination] = FileTree(path, exclude=exclude, workdir=is_workdir).digest()
+        except SkyiacError as error:
+            problems.error(span, error.code, error.message, error.hint)
+    problems.raise_errors()
+    return digests
+
+
+def require_secrets(loaded: Loaded, stored: Container[str] = (), hint: str = "pass `--secret {name}[=VALUE]`") -> None:
+    """Refuse the secrets that have no value, unless `stored` has one."""
+    problems = Diagnostics()
+    for task in loaded.tasks:
+        for name in (name for name in task.secrets if loaded.secrets[name] is None and name not in stored):
+            message = f"the secret `{name}` has no value"
+            problems.error(task.span("secrets", name), "unset-secret", message, hint.format(name=name))
+    problems.raise_errors()
+
+
+def check_source(source: str, directory: Path, span: Span, problems: Diagnostics, *, is_workdir: bool) -> Path | None:
+    path = directory / os.path.expanduser(source)
+    if path.is_dir() if is_workdir else path.exists():
+        return path
+    what = f"the workdir `{source}`" if is_workdir else f"`{source}`"
+    message = f"{what} is not a directory" if path.exists() else f"{what} does not exist"
+    problems.error(span, "missing-source", message, "a relative path starts from the current directory, not the file's")
+    return None
+
+
+def _discover(places: Iterable[Infra], config: Config) -> dict[str, object]:
+    by_cloud: dict[str, list[Infra]] = defaultdict(list)
+    for place in dict.fromkeys(places):
+        if place.cloud in TARGET_NAMES and not config.forbids(place.cloud):
+            by_cloud[place.cloud].append(place)
+    facts: dict[str, object] = {}
+    for cloud, its_places in by_cloud.items():
+        try:
+            facts[cloud] = discovery_for(cloud).discover(config, its_places)
+        except SkyiacError as error:
+            facts[cloud] = error  # Another cloud may still fit.
+    return facts

@@ -1,0 +1,93 @@
+"""The agents of a cluster, on whatever nodes its target made."""
+
+from collections.abc import Set
+from contextlib import suppress
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from skyiac.client import install
+from skyiac.client.agent import AgentInfo, Bind, Device, NodeSettings, Settings
+from skyiac.compiler.plan import Location
+from skyiac.provider.resource import Outputs, Resource
+from skyiac.remote.node import Node
+from skyiac.remote.transport import UnreachableError
+
+
+class NodeSetup(BaseModel):
+    """`client.agent.NodeSettings`, as a target hands it over."""
+
+    cpus: float | None = None
+    memory_gib: float | None = None
+    devices: list[Device] | None = None
+    env: dict[str, str] = Field(default_factory=dict)
+    inherit_env: bool = False
+    binds: dict[str, Bind] = Field(default_factory=dict)
+
+
+class OnNodes(BaseModel):
+    head: dict[str, Any]
+    workers: list[dict[str, Any]] = Field(default_factory=list)
+    settings: list[NodeSetup]
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [Node.from_json(node) for node in (self.head, *self.workers)]
+
+
+class AgentInputs(OnNodes):
+    cluster: str
+    location: Location
+    code: str
+    """The zipapp's digest, so that a newer skyiac upgrades the agent."""
+    port: int | None = None
+
+
+class AgentOutputs(Outputs):
+    database: str
+    pid: int | None = None
+    has_run_jobs: bool = False
+    unfinished_jobs: int = 0
+
+
+class Agent(Resource[AgentInputs, AgentOutputs]):
+    inputs = AgentInputs
+    outputs = AgentOutputs
+
+    def create(self, inputs: AgentInputs) -> AgentOutputs:
+        self.context.report("starting the agent")
+        nodes = [NodeSettings(**dict(setup)) for setup in inputs.settings]
+        settings = Settings(inputs.cluster, **inputs.location.model_dump(), nodes=nodes, port=inputs.port)
+        return _describe(install.install(inputs.nodes, settings))
+
+    def read(self, inputs: AgentInputs, outputs: AgentOutputs) -> AgentOutputs | None:
+        try:
+            found = install.probe(inputs.nodes[0])
+        except UnreachableError as error:
+            return outputs.model_copy(
+                update={"fault": f"the head is unreachable: {error.message}", "has_run_jobs": True}
+            )
+        if found is None or found.database_id != outputs.database:
+            return None
+        return _describe(found).model_copy(update={"fault": _fault(found)})
+
+    def delete(self, inputs: AgentInputs, outputs: AgentOutputs | None) -> None:
+        # The nodes go next, and the target must end whatever runs on a node that it deletes.
+        with suppress(UnreachableError):
+            install.uninstall(inputs.nodes)
+
+    def outputs_changed_by(self, changed_inputs: Set[str]) -> Set[str]:
+        return {"database"} if "head" in changed_inputs else frozenset()
+
+
+def _describe(info: AgentInfo) -> AgentOutputs:
+    return AgentOutputs(
+        database=info.database_id, pid=info.pid, has_run_jobs=info.ever_started, unfinished_jobs=info.unfinished_jobs
+    )
+
+
+def _fault(info: AgentInfo) -> str | None:
+    if info.pid is None:
+        return "the agent is not running"
+    absent = [node.ip for node in info.nodes if not node.joined]
+    return f"no agent answers on {', '.join(absent)}" if absent else None

@@ -1,0 +1,135 @@
+"""The task's own job. An edit submits a new one, and a delete cancels nothing."""
+
+import hashlib
+import json
+from collections.abc import Sequence, Set
+
+from pydantic import Field
+
+from skyiac.client import install
+from skyiac.client.client import Client
+from skyiac.client.jobs import JobSpec, JobStatus
+from skyiac.client.submission import send_files
+from skyiac.compiler.plan import JobPlan, Upload
+from skyiac.provider.agent import OnNodes
+from skyiac.provider.resource import Outputs, Resource
+from skyiac.remote.transport import UnreachableError
+
+_SUBMITTED = {"database", "jobs", "uploads", "reruns"}
+"""The inputs that make a job another job."""
+
+
+class JobInputs(OnNodes):
+    database: str
+    jobs: list[JobPlan] = Field(default_factory=list)
+    names: list[str] = Field(default_factory=list)
+    uploads: list[Upload] = Field(default_factory=list)
+    secrets: dict[str, str] = Field(default_factory=dict, repr=False)
+    reruns: int = 0
+    replace_running: bool = False
+    yaml: str | None = None
+
+    @property
+    def submission(self) -> str:
+        # Without defaults, so that a field that a later release adds makes no old job look new.
+        content = self.model_dump(mode="json", include=_SUBMITTED, exclude_defaults=True)
+        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+class JobOutputs(Outputs):
+    ids: list[int] = Field(default_factory=list)
+    earlier: list[int] = Field(default_factory=list)
+    """Jobs of earlier versions of the task that had not ended, when last seen."""
+    waiting: list[int] = Field(default_factory=list)
+    running: list[int] = Field(default_factory=list)
+    setup_failed: bool = False
+
+
+class Job(Resource[JobInputs, JobOutputs]):
+    inputs = JobInputs
+    outputs = JobOutputs
+    ignored = frozenset({"names", "yaml", "replace_running", "settings"})
+
+    def create(self, inputs: JobInputs) -> JobOutputs:
+        with Client(inputs.nodes[0]) as client:
+            return self._submit(client, inputs, JobOutputs())
+
+    def read(self, inputs: JobInputs, outputs: JobOutputs) -> JobOutputs:
+        # Whatever is wrong with the agent is the agent's to report, and a client would restart a dead one.
+        try:
+            agent = install.probe(inputs.nodes[0])
+        except UnreachableError:
+            return outputs
+        if agent is None or agent.pid is None or agent.database_id != inputs.database:
+            return outputs
+        with Client(inputs.nodes[0]) as client:
+            return _observe(client, outputs)
+
+    def update(self, old: JobInputs, outputs: JobOutputs, new: JobInputs) -> JobOutputs:
+        if new.database != old.database:
+            self.context.notify(
+                "the head's disk was lost: this job is submitted again, and the rest of the queue is gone"
+            )
+            return self.create(new)
+        with Client(new.nodes[0]) as client:
+            outputs = _observe(client, outputs)
+            if new.submission != old.submission or outputs.setup_failed:
+                return self._submit(client, new, outputs)
+            if new.workers != old.workers:
+                self._send_files(client, new, ending=outputs.ids)
+            if new.secrets != old.secrets:
+                for job, number in zip(new.jobs, outputs.ids, strict=True):
+                    client.set_secrets([number], {name: new.secrets[name] for name in job.secrets})
+            if new.replace_running and outputs.earlier:
+                client.cancel(outputs.earlier)
+            return _observe(client, outputs)
+
+    def delete(self, inputs: JobInputs, outputs: JobOutputs | None) -> None:
+        pass
+
+    def is_due(self, outputs: JobOutputs, new: dict[str, object]) -> bool:
+        return outputs.setup_failed or bool(new.get("replace_running") and outputs.earlier)
+
+    def outputs_changed_by(self, changed_inputs: Set[str]) -> Set[str]:
+        return {"ids"}
+
+    def _submit(self, client: Client, inputs: JobInputs, before: JobOutputs) -> JobOutputs:
+        earlier = [*before.earlier, *before.ids]
+        self._send_files(client, inputs, ending=earlier if inputs.replace_running else before.waiting)
+        ids = []
+        if inputs.jobs:
+            self.context.report("submitting")
+            ids = client.submit_many(
+                [_spec(job, name, inputs) for job, name in zip(inputs.jobs, inputs.names, strict=True)],
+                chain=True,
+                key=f"{inputs.submission}-after-{max(before.ids, default=0)}",  # A retry makes no second job.
+                supersedes=earlier,
+                cancel_running=inputs.replace_running,
+            )
+        return _observe(client, JobOutputs(ids=ids, earlier=earlier))
+
+    def _send_files(self, client: Client, inputs: JobInputs, ending: Sequence[int]) -> None:
+        self.context.report("syncing files")
+        mounts = [{path: bind.source for path, bind in setup.binds.items()} for setup in inputs.settings]
+        send_files(
+            client, inputs.nodes, mounts, inputs.uploads, self.context.caller_directory, self.context.notify, ending
+        )
+
+
+def _spec(job: JobPlan, name: str, inputs: JobInputs) -> JobSpec:
+    secrets = {secret: inputs.secrets[secret] for secret in job.secrets}
+    fields = job.model_dump(exclude={"name", "secrets"})
+    return JobSpec(**fields, name=name, secrets=secrets, entrypoint="skyiac up", yaml=inputs.yaml or None)
+
+
+def _observe(client: Client, known: JobOutputs) -> JobOutputs:
+    numbers = [*known.earlier, *known.ids]
+    jobs = client.jobs(numbers) if numbers else []
+    live = [job for job in jobs if not job.status.is_final and job.status is not JobStatus.CANCELLING]
+    return JobOutputs(
+        ids=known.ids,
+        earlier=[job.id for job in live if job.id in known.earlier],
+        waiting=[job.id for job in live if job.attempts == 0],
+        running=[job.id for job in live if job.attempts > 0],
+        setup_failed=any(job.id in known.ids and job.status is JobStatus.FAILED_SETUP for job in jobs),
+    )

@@ -1,0 +1,1 @@
+"""Nodes and volumes on this machine."""

@@ -1,0 +1,47 @@
+"""The Python and the variables that a local node's jobs get."""
+
+import os
+import re
+import shutil
+import sys
+import sysconfig
+import venv
+from importlib.metadata import distribution
+from pathlib import Path
+
+# What the machine's owner set up to reach packages and devices. The rest, such as the passphrase, stays out.
+_INHERITED = re.compile(
+    r"LANG|LC_\w+|TZ|(?i:(https?|all|no)_proxy)|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|CUDA_HOME|LD_LIBRARY_PATH"
+    r"|PIP_(CERT|INDEX_URL|EXTRA_INDEX_URL|FIND_LINKS|NO_INDEX|TRUSTED_HOST|DEFAULT_TIMEOUT|DISABLE_PIP_VERSION_CHECK)"
+    r"|UV_(DEFAULT_INDEX|INDEX|INDEX_URL|NATIVE_TLS|SYSTEM_CERTS)"
+)
+_PIP = '#!/bin/sh\nexec "$(dirname "$0")/python" -m pip "$@"\n'
+
+
+def base_python() -> str:
+    """The interpreter behind skyiac's own virtual environment, which outlasts a reinstallation of skyiac."""
+    return os.path.realpath(sys.executable)
+
+
+def make_virtual_environment(directory: Path) -> None:
+    """pip is copied from skyiac's own: `ensurepip` takes five seconds, and Debian's Python comes without it."""
+    venv.EnvBuilder(symlinks=True).create(directory)
+    packages = directory / "lib" / f"python{sysconfig.get_python_version()}" / "site-packages"
+    pip = distribution("pip")
+    for name in ("pip", f"pip-{pip.version}.dist-info"):
+        shutil.copytree(str(pip.locate_file(name)), packages / name, dirs_exist_ok=True)
+    for name in ("pip", "pip3", f"pip{sysconfig.get_python_version()}"):
+        (directory / "bin" / name).write_text(_PIP)
+        (directory / "bin" / name).chmod(0o755)
+
+
+def job_environment(virtual_environment: Path) -> dict[str, str]:
+    # With skyiac's own environment on PATH, a tool that `setup` forgot to install would seem to be there.
+    ours = {os.path.join(prefix, "bin") for prefix in (sys.prefix, os.environ.get("VIRTUAL_ENV", "")) if prefix}
+    ours.discard(os.path.join(sys.base_prefix, "bin"))
+    path = [entry for entry in os.get_exec_path() if os.path.isabs(entry) and entry not in ours]
+    return {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)} | {
+        "PATH": os.pathsep.join([str(virtual_environment / "bin"), *path]),
+        "VIRTUAL_ENV": str(virtual_environment),
+        "PIP_REQUIRE_VIRTUALENV": "true",  # Stops even a pip that is called by its full path.
+    }

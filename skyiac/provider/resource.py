@@ -1,0 +1,71 @@
+"""What a resource of the `skyiac` plugin implements."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Set
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Generic, TypeVar
+
+from pydantic import BaseModel
+
+
+class Outputs(BaseModel):
+    """Stored in stack state: a field may be added, with a default, but never removed."""
+
+    fault: str | None = None
+    """Set by `read` when the resource is there but needs repair. `drift` reports it, and `up` runs `update`."""
+
+
+InputsT = TypeVar("InputsT", bound=BaseModel)
+OutputsT = TypeVar("OutputsT", bound=Outputs)
+
+
+@dataclass(frozen=True)
+class Context:
+    caller_directory: Path
+    """Where the paths of a task start."""
+    report: Callable[[str], None]
+    """Shows what the resource is doing now, on its line of the progress display."""
+    notify: Callable[[str], None]
+    """Tells the user something that must outlast the progress display."""
+
+
+class Resource(ABC, Generic[InputsT, OutputsT]):
+    """One type of resource. Every method may be killed at any point and called again with the same arguments.
+
+    So `create` adopts what an earlier try left, and `delete` counts what is gone as deleted.
+    Raise `SkyiacError` for whatever the user can act on.
+    """
+
+    inputs: type[InputsT]
+    outputs: type[OutputsT]
+    replace_on: ClassVar[Set[str]] = frozenset()
+    """Inputs that cannot change in place. The old resource is deleted first, or the new one would adopt it."""
+    ignored: ClassVar[Set[str]] = frozenset()
+    """Inputs whose change is no reason for an update."""
+    secret_outputs: ClassVar[Set[str]] = frozenset()
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+
+    @abstractmethod
+    def create(self, inputs: InputsT) -> OutputsT: ...
+
+    @abstractmethod
+    def read(self, inputs: InputsT, outputs: OutputsT) -> OutputsT | None:
+        """Look, and change nothing. None means provably gone: if that cannot be told, raise."""
+
+    def update(self, old: InputsT, outputs: OutputsT, new: InputsT) -> OutputsT:
+        return self.create(new)
+
+    @abstractmethod
+    def delete(self, inputs: InputsT, outputs: OutputsT | None) -> None:
+        """`outputs` is None if the creation was interrupted, so that any part of the resource may exist."""
+
+    def is_due(self, outputs: OutputsT, new: dict[str, object]) -> bool:
+        """Whether an update is needed though no input changed. `new` is raw, since a preview may not know all of it."""
+        return False
+
+    def outputs_changed_by(self, changed_inputs: Set[str]) -> Set[str]:
+        """The outputs that an update may change. A preview shows the rest as they are, and so spares dependents."""
+        return frozenset()

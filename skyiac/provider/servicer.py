@@ -1,0 +1,148 @@
+"""Pulumi's provider protocol, in terms of `Resource`.
+
+This speaks gRPC itself because the SDK's wrapper shows users a traceback for every error, and drops the old inputs.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any, cast
+
+import grpc
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.struct_pb2 import Struct
+from pulumi.runtime.proto import engine_pb2, engine_pb2_grpc, plugin_pb2, provider_pb2_grpc
+from pulumi.runtime.proto import provider_pb2 as pb
+from pydantic import ValidationError
+
+from skyiac.errors import SkyiacError
+from skyiac.provider.registry import RESOURCES
+from skyiac.provider.resource import Context, Outputs, Resource
+from skyiac.provider.wire import UNKNOWN, decode, encode
+from skyiac.version import VERSION
+
+AnyResource = Resource[Any, Any]
+
+
+class Servicer(provider_pb2_grpc.ResourceProviderServicer):
+    def __init__(self, engine: engine_pb2_grpc.EngineStub) -> None:
+        self._engine = engine
+
+    def GetPluginInfo(self, request: Empty, context: grpc.ServicerContext) -> plugin_pb2.PluginInfo:
+        return plugin_pb2.PluginInfo(version=VERSION)
+
+    def Configure(self, request: pb.ConfigureRequest, context: grpc.ServicerContext) -> pb.ConfigureResponse:
+        return pb.ConfigureResponse(acceptSecrets=True, supportsPreview=True)
+
+    def Cancel(self, request: Empty, context: grpc.ServicerContext) -> Empty:
+        return Empty()  # A step that has begun is finished, so that the state can record it.
+
+    def Check(self, request: pb.CheckRequest, context: grpc.ServicerContext) -> pb.CheckResponse:
+        return pb.CheckResponse(inputs=request.news)
+
+    def Diff(self, request: pb.DiffRequest, context: grpc.ServicerContext) -> pb.DiffResponse:
+        with self._serving(request.urn, context) as resource:
+            new = decode(request.news)
+            changed = _changed_inputs(resource, decode(request.old_inputs), new)
+            outputs = _parse_outputs(resource, request.olds)
+            differs = changed or outputs is None or outputs.fault or resource.is_due(outputs, new)
+            return pb.DiffResponse(
+                changes=pb.DiffResponse.DIFF_SOME if differs else pb.DiffResponse.DIFF_NONE,
+                diffs=sorted(changed),
+                replaces=sorted(changed & resource.replace_on),
+                deleteBeforeReplace=True,
+            )
+
+    def Create(self, request: pb.CreateRequest, context: grpc.ServicerContext) -> pb.CreateResponse:
+        with self._serving(request.urn, context) as resource:
+            if request.preview:
+                return pb.CreateResponse()
+            outputs = resource.create(_parse_inputs(resource, request.properties))
+            # Inputs identify the thing itself, so the id is only a label.
+            return pb.CreateResponse(id=request.urn.split("::")[-1], properties=_encode_outputs(resource, outputs))
+
+    def Read(self, request: pb.ReadRequest, context: grpc.ServicerContext) -> pb.ReadResponse:
+        with self._serving(request.urn, context) as resource:
+            known = _parse_outputs(resource, request.properties)
+            if known is None:
+                return pb.ReadResponse(id=request.id, properties=request.properties, inputs=request.inputs)
+            found = resource.read(_parse_inputs(resource, request.inputs), known.model_copy(update={"fault": None}))
+            if found is None:
+                return pb.ReadResponse()
+            return pb.ReadResponse(id=request.id, properties=_encode_outputs(resource, found), inputs=request.inputs)
+
+    def Update(self, request: pb.UpdateRequest, context: grpc.ServicerContext) -> pb.UpdateResponse:
+        with self._serving(request.urn, context) as resource:
+            known = _parse_outputs(resource, request.olds)
+            if request.preview:
+                return pb.UpdateResponse(properties=_foresee_update(resource, request, known))
+            new = _parse_inputs(resource, request.news)
+            if known is None:
+                outputs = resource.create(new)
+            else:
+                outputs = resource.update(_parse_inputs(resource, request.old_inputs), known, new)
+            repaired = outputs.model_copy(update={"fault": None})
+            return pb.UpdateResponse(properties=_encode_outputs(resource, repaired))
+
+    def Delete(self, request: pb.DeleteRequest, context: grpc.ServicerContext) -> Empty:
+        with self._serving(request.urn, context) as resource:
+            resource.delete(_parse_inputs(resource, request.old_inputs), _parse_outputs(resource, request.properties))
+            return Empty()
+
+    @contextmanager
+    def _serving(self, urn: str, call: grpc.ServicerContext) -> Iterator[AnyResource]:
+        """The resource that `urn` names, with its failures turned into plain messages."""
+        context = Context(
+            caller_directory=Path(os.environ.get("SKYIAC_CALLER_DIRECTORY", ".")).absolute(),
+            report=partial(self._log, urn, engine_pb2.INFO, True),
+            notify=partial(self._log, urn, engine_pb2.WARNING, False),
+        )
+        try:
+            yield _resource_type(urn)(context)
+        except (SkyiacError, OSError) as error:
+            call.abort(grpc.StatusCode.UNKNOWN, str(error))
+        except ValidationError as error:
+            # Its own text quotes the values, which may be secrets.
+            fields = ", ".join(".".join(map(str, problem["loc"])) for problem in error.errors())
+            call.abort(grpc.StatusCode.UNKNOWN, f"skyiac {VERSION} cannot read {fields} of this resource")
+
+    def _log(self, urn: str, severity: engine_pb2.LogSeverity.ValueType, ephemeral: bool, message: str) -> None:
+        self._engine.Log(engine_pb2.LogRequest(urn=urn, severity=severity, ephemeral=ephemeral, message=message))
+
+
+def _resource_type(urn: str) -> Callable[[Context], AnyResource]:
+    token = urn.split("::")[2].split("$")[-1]  # The parents' tokens come first.
+    if token not in RESOURCES:
+        raise SkyiacError("unknown-resource", f"skyiac {VERSION} has no resource {token}", "upgrade skyiac")
+    module, name = RESOURCES[token].split(":")
+    return cast(type[AnyResource], getattr(import_module(module), name))
+
+
+def _changed_inputs(resource: AnyResource, old: dict[str, Any], new: dict[str, Any]) -> set[str]:
+    return {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)} - resource.ignored
+
+
+def _foresee_update(resource: AnyResource, request: pb.UpdateRequest, known: Outputs | None) -> Struct:
+    if known is None:
+        return encode(dict.fromkeys(resource.outputs.model_fields, UNKNOWN), frozenset())
+    volatile = resource.outputs_changed_by(_changed_inputs(resource, decode(request.old_inputs), decode(request.news)))
+    foreseen = known.model_dump(mode="json", exclude={"fault"}) | dict.fromkeys(volatile, UNKNOWN)
+    return encode(foreseen, resource.secret_outputs - volatile)
+
+
+def _parse_inputs(resource: AnyResource, properties: Struct) -> Any:
+    return resource.inputs.model_validate(decode(properties))
+
+
+def _parse_outputs(resource: AnyResource, properties: Struct) -> Outputs | None:
+    """None for a resource whose creation was interrupted: recovery enters it in the state with no outputs."""
+    decoded = decode(properties)
+    return resource.outputs.model_validate(decoded) if decoded else None
+
+
+def _encode_outputs(resource: AnyResource, outputs: Outputs) -> Struct:
+    # `format` versions what is stored, and tells a resource with nothing to say from an interrupted one.
+    return encode({"format": 1, **outputs.model_dump(mode="json")}, resource.secret_outputs)
