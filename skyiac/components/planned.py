@@ -1,0 +1,121 @@
+"""The components, built from plans. They decide nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import pulumi
+
+from skyiac.client import zipapp
+from skyiac.compiler.plan import Plan, VolumePlan
+from skyiac.components.resources import PluginResource
+from skyiac.components.targets import resources_for
+from skyiac.components.targets.base import Json, Machines, Site
+from skyiac.tokens import AGENT, CLUSTER, JOB, VOLUME
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """What a cluster needs beside its plan: values that are secret, not known yet, or true of one run only."""
+
+    label: str
+    secrets: Mapping[str, pulumi.Input[str]] = field(default_factory=dict, repr=False)
+    envs: Mapping[str, pulumi.Input[str]] = field(default_factory=dict)
+    """Over the plan's."""
+    volumes: Mapping[str, pulumi.Input[Json]] = field(default_factory=dict)
+    """Handles, by physical name."""
+    reruns: int = 0
+    """A higher number submits the same job again."""
+    replace_job: bool = False
+    yaml: str = ""
+    """The task, for display in the queue."""
+
+
+class PlannedCluster(pulumi.ComponentResource):
+    head_ip: pulumi.Output[str]
+    endpoints: pulumi.Output[Mapping[str, str]]
+    """`host:port`, for each of the task's ports."""
+    job_ids: pulumi.Output[list[int]]
+    """The task's own jobs in the cluster's queue: one, several for a pipeline, or none."""
+    hourly_cost: pulumi.Output[float | None]
+    connection: pulumi.Output[Mapping[str, Any]]
+    """A secret that `skyiac.connect` takes, to reach the cluster's queue."""
+
+    def __init__(self, name: str, plan: Plan, wiring: Wiring, opts: pulumi.ResourceOptions | None = None) -> None:
+        super().__init__(CLUSTER, name, None, opts)
+        site = Site(name, wiring.label, self)
+        machines = resources_for(plan.placement.cloud).machines(plan, site, wiring.volumes)
+        agent = _agent(plan, site, machines)
+        self.job_ids = pulumi.Output.from_input([])
+        if plan.jobs or plan.uploads:
+            job = _job(plan, site, machines, agent, wiring)
+            self.job_ids = job.output("ids").apply(lambda ids: [int(number) for number in ids])
+        self.head_ip = pulumi.Output.from_input(machines.head_ip)
+        self.endpoints = pulumi.Output.from_input(machines.endpoints)
+        self.hourly_cost = pulumi.Output.from_input(plan.cost.hourly)
+        reached = {
+            "nodes": list(machines.nodes),
+            "settings": list(machines.settings),
+            "agent": agent.output("database"),
+        }
+        self.connection = pulumi.Output.secret(reached)
+        outputs = ("head_ip", "endpoints", "job_ids", "hourly_cost")
+        self.register_outputs({name: getattr(self, name) for name in outputs})
+
+
+class PlannedVolume(pulumi.ComponentResource):
+    handle: pulumi.Output[Json]
+    """What the target needs to mount it. For a `local-dir`, `path` is the directory."""
+    monthly_cost: pulumi.Output[float | None]
+
+    def __init__(
+        self,
+        name: str,
+        plan: VolumePlan,
+        label: str,
+        *,
+        adopt: bool = False,
+        retain: bool = False,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__(VOLUME, name, None, opts)
+        self.plan = plan
+        resources = resources_for(plan.placement.cloud)
+        self.handle = resources.storage(plan, Site(name, label, self), adopt=adopt, retain=retain)
+        self.monthly_cost = pulumi.Output.from_input(plan.cost.monthly)
+        self.register_outputs({"handle": self.handle, "monthly_cost": self.monthly_cost})
+
+
+def _node_inputs(machines: Machines) -> dict[str, Any]:
+    head, *workers = map(pulumi.Output.secret, machines.nodes)
+    return {"head": head, "workers": workers, "settings": list(map(pulumi.Output.secret, machines.settings))}
+
+
+def _agent(plan: Plan, site: Site, machines: Machines) -> PluginResource:
+    inputs = {
+        "cluster": plan.physical_name,
+        "location": {"cloud": plan.placement.cloud, "region": plan.placement.region, "zone": plan.placement.zone},
+        "code": zipapp.digest(),
+        "port": machines.agent_port,
+        **_node_inputs(machines),
+    }
+    return PluginResource(
+        AGENT, f"{site.name}-agent", inputs, ("database",), pulumi.ResourceOptions(parent=site.parent)
+    )
+
+
+def _job(plan: Plan, site: Site, machines: Machines, agent: PluginResource, wiring: Wiring) -> PluginResource:
+    inputs = {
+        "database": agent.output("database"),
+        "jobs": [
+            job.model_dump(mode="json", exclude={"name"}) | {"envs": job.envs | dict(wiring.envs)} for job in plan.jobs
+        ],
+        "names": [job.name for job in plan.jobs],
+        "uploads": [upload.to_json() for upload in plan.uploads],
+        "secrets": {name: pulumi.Output.secret(wiring.secrets[name]) for name in plan.secrets},
+        "reruns": wiring.reruns,
+        "replace_running": wiring.replace_job or plan.on_change == "replace",
+        "yaml": pulumi.Output.secret(wiring.yaml),
+        **_node_inputs(machines),
+    }
+    return PluginResource(JOB, f"{site.name}-job", inputs, ("ids",), pulumi.ResourceOptions(parent=site.parent))

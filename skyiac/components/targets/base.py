@@ -1,0 +1,61 @@
+"""What the components ask of a target."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import pulumi
+
+from skyiac.compiler.plan import Plan, VolumePlan
+
+Json = Mapping[str, Any]
+Loss = Literal["results", "data"]
+"""`results` are what jobs left on a node, so none until one has run. `data` is whatever a volume holds."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where in the program a target's resources go."""
+
+    name: str
+    """Starts the Pulumi name of each."""
+    label: str
+    """Twelve hex digits, unique to the backend and stack. Only what carries it may be adopted, changed or deleted."""
+    parent: pulumi.Resource
+
+
+@dataclass(frozen=True)
+class Machines:
+    """A target's nodes, by rank. Each value is JSON, since it becomes an input of `Agent` and `Job`."""
+
+    nodes: Sequence[pulumi.Input[Json]]
+    """`remote.node.Node`, plus an `incarnation` that differs once the node's files are lost. Stored as secrets."""
+    settings: Sequence[pulumi.Input[Json]]
+    """`provider.agent.NodeSetup`. Stored as secrets."""
+    head_ip: pulumi.Input[str]
+    endpoints: pulumi.Input[Mapping[str, str]]
+    """`host:port`, by port."""
+    agent_port: int | None = None
+    """Where the head listens for workers. None lets it choose."""
+
+
+class TargetResources(ABC):
+    @abstractmethod
+    def machines(self, plan: Plan, site: Site, volumes: Mapping[str, pulumi.Input[Json]]) -> Machines:
+        """`volumes` has the handle of each mounted volume, by its physical name. A preview may not know it yet."""
+
+    @abstractmethod
+    def storage(self, plan: VolumePlan, site: Site, *, adopt: bool, retain: bool) -> pulumi.Output[Json]:
+        """Gives the volume's handle: whatever `machines` needs to mount it, and no secret.
+
+        With `adopt`, take over what exists under its name, or fail. With `retain`, set `retain_on_delete`.
+        """
+
+    @abstractmethod
+    def loss(self, type_token: str, op: str, changed: Sequence[str], old_inputs: Json) -> Loss | None:
+        """What is lost by `update`, `replace` or `delete` of one of its resources."""
+
+    def physical_id(self, type_token: str, inputs: Json) -> str | None:
+        """The id of another plugin's resource whose creation was interrupted, so that it can be found or deleted."""
+        return None
