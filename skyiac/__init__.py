@@ -11,6 +11,12 @@ from skyiac.version import VERSION as __version__  # noqa: N811
 if TYPE_CHECKING:
     from skyiac.client.client import Client
     from skyiac.client.jobs import Job, JobSpec, JobStatus
+    from skyiac.compiler.overrides import Overrides
+    from skyiac.deploy.api import down, preview, up, up_plan
+    from skyiac.deploy.application import UpResult
+    from skyiac.deploy.caller import Event
+    from skyiac.deploy.changes import Change, Orphan, Preview, StackPreview
+    from skyiac.deploy.clusters import connect
     from skyiac.errors import SkyiacError
 
 _HOMES = {
@@ -19,15 +25,33 @@ _HOMES = {
     "JobSpec": "skyiac.client.jobs",
     "JobStatus": "skyiac.client.jobs",
     "SkyiacError": "skyiac.errors",
+    "Overrides": "skyiac.compiler.overrides",
+    **dict.fromkeys(("preview", "up", "up_plan", "down"), "skyiac.deploy.api"),
+    **dict.fromkeys(("Preview", "StackPreview", "Change", "Orphan"), "skyiac.deploy.changes"),
+    "UpResult": "skyiac.deploy.application",
+    "Event": "skyiac.deploy.caller",
+    "connect": "skyiac.deploy.clusters",
 }
 
 __all__ = [
+    "Change",
     "Client",
+    "Event",
     "Job",
     "JobSpec",
     "JobStatus",
+    "Orphan",
+    "Overrides",
+    "Preview",
     "SkyiacError",
+    "StackPreview",
+    "UpResult",
     "__version__",
+    "connect",
+    "down",
+    "preview",
+    "up",
+    "up_plan",
 ]
 
 

@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.cli import Skyiac, kill, processes_under
+
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
 
@@ -16,3 +18,16 @@ def _own_home(tmp_path_factory, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("SKYIAC_HOME", str(home / ".skyiac"))
+
+
+@pytest.fixture
+def skyiac(tmp_path, monkeypatch):
+    """A user in an empty directory. Whatever the test leaves running under `tmp_path` is ended."""
+    if not os.environ.get("SKYIAC_PULUMI"):
+        pytest.fail("tests never download an engine: name one in SKYIAC_PULUMI, as `./dev test` does")
+    monkeypatch.setenv("PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION", "true")
+    monkeypatch.setenv("SKYIAC_HOME", str(tmp_path / "home"))
+    (tmp_path / "work").mkdir()
+    yield Skyiac(tmp_path / "work", tmp_path / "home")
+    while left := processes_under(tmp_path):
+        kill(left)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from skyiac.cli.commands import config, schema, validate
+from skyiac.cli.commands import clusters, config, deploy, schema, validate, volumes
 from skyiac.version import VERSION
 
 app = typer.Typer(
@@ -32,5 +32,13 @@ def _root(
 
 
 app.command()(validate.validate)
+app.command("compile")(deploy.compile_)
+app.command()(deploy.preview)
+app.command()(deploy.up)
+app.command()(clusters.status)
+app.command()(clusters.down)
+app.command()(clusters.drift)
+app.command()(clusters.unlock)
+app.add_typer(volumes.volumes_app, name="volumes")
 app.command()(schema.schema)
 app.add_typer(config.config_app, name="config")

@@ -1,0 +1,154 @@
+"""`compile`, `preview` and `up`."""
+
+from enum import Enum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from skyiac.cli.output import ExitCode, Format, FormatOption, YesOption, print_json, say
+from skyiac.cli.overrides import with_overrides
+from skyiac.compiler.overrides import Overrides
+from skyiac.errors import SkyiacError
+
+if TYPE_CHECKING:
+    from skyiac.deploy.application import UpResult
+
+
+class PreviewFormat(str, Enum):
+    TEXT = "text"
+    JSON = "json"
+    MARKDOWN = "markdown"
+
+
+_PATH = typer.Argument(metavar="PATH", help="A task file, a volume file, or a directory of them.", show_default=False)
+ClusterOption = Annotated[str | None, typer.Option("--cluster", "-c", metavar="NAME", help="The cluster's name.")]
+RerunOption = Annotated[bool, typer.Option("--rerun", help="Submit the job again, though nothing changed.")]
+ReplaceJobOption = Annotated[
+    bool, typer.Option("--replace-job", help="Cancel the task's earlier job if it still runs.")
+]
+ReplanOption = Annotated[bool, typer.Option("--replan", help="Place the cluster anew, though where it is still fits.")]
+TakeOverOption = Annotated[bool, typer.Option("--take-over", help="Change a stack of another project or user.")]
+PruneOption = Annotated[bool, typer.Option("--prune", help="Delete the directory's stacks that no file names.")]
+AllowLossOption = Annotated[
+    list[str] | None,
+    typer.Option("--allow-loss", metavar="NAME", help="Agree to lose this stack's or resource's data."),
+]
+
+
+@with_overrides
+def compile_(
+    path: Annotated[str, _PATH], overrides: Overrides, cluster: ClusterOption = None, output: FormatOption = Format.TEXT
+) -> None:
+    """Print the plan, its cost and the runners-up. Needs no engine."""
+    from skyiac.cli.diagnostics import report
+    from skyiac.cli.plans import print_plans
+    from skyiac.deploy.sources import compile_path
+
+    compilation = compile_path(path, cluster, overrides, Path.cwd())
+    report(compilation.diagnostics)
+    if output is Format.JSON:
+        print_json(compilation.to_json())
+    else:
+        print_plans(compilation)
+
+
+@with_overrides
+def preview(
+    path: Annotated[str, _PATH],
+    overrides: Overrides,
+    cluster: ClusterOption = None,
+    output: Annotated[PreviewFormat, typer.Option("--format", help="How to print the result.")] = PreviewFormat.TEXT,
+    save_plan: Annotated[str | None, typer.Option(metavar="FILE", help="Save the plan, for `up --plan`.")] = None,
+    check: Annotated[bool, typer.Option("--check", help="Exit with 3 if anything would change.")] = False,
+    rerun: RerunOption = False,
+    replace_job: ReplaceJobOption = False,
+    replan: ReplanOption = False,
+    take_over: TakeOverOption = False,
+    prune: PruneOption = False,
+) -> int:
+    """Show what `up` would change, and change nothing."""
+    from skyiac.cli.diagnostics import report
+    from skyiac.cli.markdown import render_markdown
+    from skyiac.cli.previews import print_preview
+    from skyiac.cli.progress import Display
+    from skyiac.deploy import api
+
+    with Display().working("Previewing"):
+        found = api.preview(
+            path,
+            cluster=cluster,
+            overrides=overrides,
+            rerun=rerun,
+            replace_job=replace_job,
+            replan=replan,
+            take_over=take_over,
+            prune=prune,
+            save_plan=save_plan,
+        )
+    report(found.diagnostics)
+    if output is PreviewFormat.JSON:
+        print_json(found.to_json())
+    elif output is PreviewFormat.MARKDOWN:
+        print(render_markdown(found), end="")
+    else:
+        print_preview(found)
+    if save_plan:
+        say(f"Saved. `skyiac up --plan {save_plan}` applies it.")
+    return ExitCode.DIFFERENCES if check and found.changes else ExitCode.OK
+
+
+@with_overrides
+def up(
+    overrides: Overrides,
+    path: Annotated[str | None, _PATH] = None,
+    cluster: ClusterOption = None,
+    plan: Annotated[str | None, typer.Option(metavar="FILE", help="Apply a saved plan, instead of PATH.")] = None,
+    yes: YesOption = False,
+    detach: Annotated[bool, typer.Option("--detach", "-d", help="Do not follow the job.")] = False,
+    rerun: RerunOption = False,
+    replace_job: ReplaceJobOption = False,
+    replan: ReplanOption = False,
+    allow_loss: AllowLossOption = None,
+    take_over: TakeOverOption = False,
+    prune: PruneOption = False,
+) -> int:
+    """Preview, ask, apply, then follow the job and exit with its status."""
+    from skyiac.cli.applying import show_and_apply
+    from skyiac.cli.follow import follow
+    from skyiac.cli.progress import Display
+    from skyiac.deploy.clusters import client_for
+    from skyiac.deploy.drafting import Request
+    from skyiac.deploy.proposal import propose
+    from skyiac.deploy.reopening import reopen
+
+    display = Display()
+    request = Request(path or "", cluster, overrides, rerun, replace_job, replan, take_over, prune)
+    if plan is None and path is not None:
+        proposing = propose(request, display.caller, to_apply=True)
+    elif plan and request == Request(
+        "", overrides=Overrides(secrets=overrides.secrets, secret_files=overrides.secret_files)
+    ):
+        proposing = reopen(plan, overrides, display.caller)
+    elif plan:
+        message = "a saved plan is applied as it is: it takes no PATH, and no flag that would change it"
+        raise SkyiacError("usage", message, "give those to `skyiac preview --save-plan`")
+    else:
+        raise SkyiacError("usage", "nothing to bring up", "give a PATH, or --plan FILE")
+
+    proposal, result = show_and_apply(proposing, display, yes=yes, allow_loss=allow_loss or ())
+    _announce(result)
+    name, ids = next(iter(result.jobs.items()), ("", ()))
+    if detach or proposal.sources.is_directory or not ids:
+        return ExitCode.OK
+    with client_for(proposal.store, name) as client:
+        return follow(client, list(ids))
+
+
+def _announce(result: "UpResult") -> None:
+    changed = {stack.name for stack in result.preview.stacks if stack.changes}
+    for name, ids in result.jobs.items():
+        if name in changed or len(result.jobs) == 1:
+            jobs = f"; its {'jobs are' if len(ids) > 1 else 'job is'} {', '.join(map(str, ids))}" if ids else ""
+            again = " (--rerun submits it again)" if ids and name not in changed else ""
+            say(f"Cluster {name} is up{jobs}{again}. `skyiac down {name}` ends it.")

@@ -1,0 +1,117 @@
+"""`volumes`."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from skyiac.cli.commands.clusters import Globs
+from skyiac.cli.commands.deploy import AllowLossOption, TakeOverOption
+from skyiac.cli.commands.validate import validate_volume
+from skyiac.cli.output import Format, FormatOption, YesOption, confirm, note, print_json, print_table, say, warn
+from skyiac.cli.overrides import ConfigOption
+from skyiac.compiler.overrides import Overrides
+
+volumes_app = typer.Typer(help="Work with what outlives clusters.", rich_markup_mode=None)
+volumes_app.command("validate")(validate_volume)
+
+File = Annotated[str, typer.Argument(metavar="FILE", help="A volume file.")]
+Names = Annotated[list[str], typer.Argument(metavar="GLOB...", help="Names, or globs over your own volumes.")]
+
+
+@volumes_app.command()
+def apply(
+    file: File,
+    yes: YesOption = False,
+    allow_loss: AllowLossOption = None,
+    take_over: TakeOverOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Create or change a volume."""
+    _apply(file, config, yes=yes, allow_loss=allow_loss or [], take_over=take_over)
+
+
+@volumes_app.command("import")
+def import_(file: File, yes: YesOption = False, config: ConfigOption = None) -> None:
+    """Take over storage that exists under the file's name, as if skyiac had made it: `delete` then deletes it."""
+    _apply(file, config, yes=yes, allow_loss=[], adopt=True)
+
+
+@volumes_app.command()
+def ls(patterns: Globs = None, output: FormatOption = Format.TEXT) -> None:
+    """List volumes, their cost and the clusters that use them."""
+    from skyiac.deploy.backend import Kind
+    from skyiac.deploy.clusters import open_store
+    from skyiac.deploy.selection import select
+    from skyiac.deploy.volumes import volume_statuses
+
+    store = open_store()
+    selection = select(store, Kind.VOLUME, patterns or ())
+    for pattern in selection.unmatched:
+        warn(f"no volume matches `{pattern}`")
+    volumes = volume_statuses(store, selection.states)
+    if output is Format.JSON:
+        print_json([asdict(volume) for volume in volumes])
+    elif not volumes:
+        print("No volumes.")
+    else:
+        rows = (
+            [
+                each.name,
+                each.type + " (borrowed)" * each.borrowed,
+                each.infra,
+                each.size_gib and f"{each.size_gib} GiB",
+                each.status,
+                "unknown" if each.monthly_cost is None else f"${each.monthly_cost:,.2f}/month",
+                ", ".join(each.used_by) or None,
+            ]
+            for each in volumes
+        )
+        print_table(["NAME", "TYPE", "INFRA", "SIZE", "STATUS", "COST", "USED BY"], rows)
+
+
+@volumes_app.command()
+def delete(patterns: Names, yes: YesOption = False, allow_loss: AllowLossOption = None) -> None:
+    """Delete volumes and their data. One that was borrowed is only forgotten."""
+    from skyiac.cli.applying import show_and_delete
+    from skyiac.deploy.backend import Kind
+
+    show_and_delete(Kind.VOLUME, patterns, yes=yes, allow_loss=allow_loss or ())
+
+
+@volumes_app.command()
+def forget(patterns: Names, yes: YesOption = False) -> None:
+    """Stop managing volumes, and leave their data where it is."""
+    from skyiac.deploy.backend import Kind
+    from skyiac.deploy.caller import Caller
+    from skyiac.deploy.teardown import prepare_teardown
+
+    with prepare_teardown(Kind.VOLUME, patterns, Caller()) as teardown:
+        for text in teardown.notes:
+            note(text)
+        if names := ", ".join(stack.name for stack in teardown.preview.stacks):
+            confirm(f"Forget {names}? The data stays, and goes on costing what it does.", yes=yes)
+            teardown.forget()
+            say(f"Forgot {names}. `skyiac volumes import FILE` takes a volume back.")
+
+
+def _apply(
+    file: str,
+    config: list[str] | None,
+    *,
+    yes: bool,
+    allow_loss: list[str],
+    take_over: bool = False,
+    adopt: bool = False,
+) -> None:
+    from skyiac.cli.applying import show_and_apply
+    from skyiac.cli.progress import Display
+    from skyiac.deploy.drafting import Request
+    from skyiac.deploy.proposal import propose
+
+    display = Display()
+    overrides = Overrides(config=tuple(config or ()))
+    request = Request(file, overrides=overrides, take_over=take_over, adopt=adopt, only_volumes=True)
+    _, result = show_and_apply(propose(request, display.caller, to_apply=True), display, yes=yes, allow_loss=allow_loss)
+    for stack in result.preview.stacks:
+        say(f"Volume {stack.name} is ready.")

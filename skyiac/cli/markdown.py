@@ -1,0 +1,78 @@
+"""A preview as a comment for a pull request.
+
+Whatever comes from a task stands in a code span on one line, where Markdown, HTML and mentions mean nothing.
+"""
+
+import re
+from collections.abc import Iterator
+
+from skyiac.cli.output import printable
+from skyiac.cli.previews import cost_change, kind_of, of_resources, tally
+from skyiac.deploy.changes import Change, Preview, StackPreview
+
+MOST_BYTES = 60_000
+"""GitHub takes 65,536 characters. The rest is room for what a workflow adds."""
+_LONGEST_SPAN = 300
+_MOST_REASONS = 10
+_CUT = "\n**The rest is cut to fit a comment: {} more lines.** `skyiac preview` shows everything.\n"
+
+
+def render_markdown(preview: Preview) -> str:
+    """Totals and losses come first, so that a cut takes what matters least."""
+    lines = list(_lines(preview))
+    room = MOST_BYTES - len(_CUT) - 20
+    for count, line in enumerate(lines):
+        room -= len(line.encode()) + 1
+        if room < 0:
+            return "\n".join([*lines[:count], _CUT.format(len(lines) - count)])
+    return "\n".join(lines) + "\n"
+
+
+def code(text: str) -> str:
+    text = printable(text if len(text) <= _LONGEST_SPAN else text[:_LONGEST_SPAN] + "…")
+    # Also safe where a tool that reads the comment knows no code spans.
+    return (
+        "`"
+        + re.sub("[`<>\u2028\u2029]", lambda found: {"`": "'", "<": "\u2039", ">": "\u203a"}.get(found[0], " "), text)
+        + "`"
+    )
+
+
+def _lines(preview: Preview) -> Iterator[str]:
+    yield "## skyiac preview"
+    yield ""
+    yield f"**{tally(preview.changes)}.** Cost: {cost_change(preview.hourly_before, preview.hourly_after)}."
+    if losses := [change for change in preview.changes if change.loss]:
+        yield from ("", "> [!CAUTION]", f"> Data would be lost by {len(losses)} of the changes.")
+        for change in losses:
+            flag = code(f"--allow-loss {change.stack}")
+            yield f"> - To {change.op} {code(change.name)} loses {change.loss}. It needs {flag}."
+    shown = [stack for stack in preview.stacks if stack.changes or stack.notes]
+    if preview.orphans:
+        yield from ("", "### Orphans", "")
+        yield from (f"- {orphan.kind} {code(orphan.name)}: {code(orphan.hint)}" for orphan in preview.orphans)
+    for stack in shown:
+        yield from _stack_lines(stack)
+    if unchanged := len(preview.stacks) - len(shown):
+        yield from ("", f"Unchanged stacks: {unchanged}.")
+    if preview.diagnostics:
+        yield from ("", "### Warnings and notes", "")
+        yield from (f"- {found.severity}: {code(f'{found.span}: {found.message}')}" for found in preview.diagnostics)
+
+
+def _stack_lines(stack: StackPreview) -> Iterator[str]:
+    yield from ("", f"### {stack.kind.capitalize()} {code(stack.name)}", "")
+    yield from (f"{code(stack.summary)}. Cost: {cost_change(stack.hourly_before, stack.hourly_after)}.", "")
+    for change in of_resources(stack.changes):
+        yield from _change_lines(change)
+    yield from (f"- Note: {code(note)}" for note in stack.notes)
+    yield from (f"- Fallback {rank}: {code(fallback)}" for rank, fallback in enumerate(stack.fallbacks, 1))
+
+
+def _change_lines(change: Change) -> Iterator[str]:
+    yield f"- **{change.op}** {kind_of(change)} {code(change.name)}" + (
+        f", which **loses {change.loss}**" if change.loss else ""
+    )
+    yield from (f"  - {code(reason)}" for reason in change.reasons[:_MOST_REASONS])
+    if len(change.reasons) > _MOST_REASONS:
+        yield f"  - and {len(change.reasons) - _MOST_REASONS} more"

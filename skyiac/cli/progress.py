@@ -1,0 +1,89 @@
+"""Shows what the engine is doing: a line for each resource, live on a terminal and one after another elsewhere."""
+
+import logging
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from skyiac.cli.output import is_fancy, printable, say, styled, warn
+from skyiac.deploy.caller import Caller, Event
+
+if TYPE_CHECKING:
+    from rich.progress import Progress, TaskID
+
+_WORDS = {
+    "create": ("creating", "created"),
+    "update": ("updating", "updated"),
+    "replace": ("replacing", "replaced"),
+    "delete": ("deleting", "deleted"),
+}
+
+
+class Display:
+    def __init__(self) -> None:
+        self.caller = Caller(on_event=self._show)
+        self._begun: dict[tuple[str, str | None], tuple[float, str, TaskID | None]] = {}
+        self._live: Progress | None = None
+        self._lock = threading.Lock()
+        logger = logging.getLogger("skyiac")  # Says that an engine is being installed.
+        logger.setLevel(logging.INFO)
+        logger.handlers = [_Notices()]
+
+    @contextmanager
+    def working(self, title: str) -> Iterator[None]:
+        if not is_fancy(sys.stderr):
+            yield
+            return
+        from rich.console import Console
+        from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+        columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
+        console = Console(file=sys.stderr, soft_wrap=True)
+        with Progress(*columns, console=console, transient=True, redirect_stdout=False) as self._live:
+            self._live.add_task(title)
+            try:
+                yield
+            finally:
+                self._live = None
+
+    def _show(self, event: Event) -> None:
+        key = (event.stack, event.resource)
+        with self._lock:
+            if event.kind == "warning":
+                warn(printable(f"{event.stack}: {event.message}"))
+            elif event.kind == "started":
+                text = f"{_WORDS[event.op or 'update'][0]} {_label(event)}"
+                self._begun[key] = (time.monotonic(), text, self._live.add_task(text) if self._live else None)
+                if not self._live:
+                    say(f"  {text}")
+            elif key in self._begun:
+                self._show_news(event, *self._begun[key])
+
+    def _show_news(self, event: Event, began: float, text: str, line: "TaskID | None") -> None:
+        if event.kind == "status":
+            news = f"{text}: {printable(event.message or '')}"
+            if self._live and line is not None:
+                self._live.update(line, description=news)
+            elif time.monotonic() - began > 3:  # In a log, only the slow steps need to explain themselves.
+                say(f"  {news}")
+            return
+        del self._begun[event.stack, event.resource]
+        if self._live and line is not None:
+            self._live.remove_task(line)
+        if event.kind == "failed":
+            say(f"{styled('✗', 'red', sys.stderr)} failed {text}")
+        else:
+            took = styled(f"({time.monotonic() - began:.1f} s)", "dim", sys.stderr)
+            say(f"{styled('✓', 'green', sys.stderr)} {_WORDS[event.op or 'update'][1]} {_label(event)} {took}")
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+def _label(event: Event) -> str:
+    return printable(f"{(event.type or '').rpartition(':')[2]} {event.resource}")

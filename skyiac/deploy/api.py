@@ -1,0 +1,85 @@
+"""`preview`, `up` and `down` for Python programs. Calls share nothing, so threads may drive several stacks at once."""
+
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+from skyiac.compiler.overrides import Overrides
+from skyiac.deploy.application import UpResult, apply
+from skyiac.deploy.backend import Kind
+from skyiac.deploy.caller import Caller, Event
+from skyiac.deploy.changes import Preview
+from skyiac.deploy.drafting import Request
+from skyiac.deploy.proposal import propose
+from skyiac.deploy.reopening import reopen
+from skyiac.deploy.saving import save_plan as write_plan
+from skyiac.deploy.teardown import prepare_teardown
+
+Listener = Callable[[Event], None]
+
+_NO_OVERRIDES = Overrides()
+
+
+def preview(
+    path: Path | str,
+    *,
+    cluster: str | None = None,
+    overrides: Overrides = _NO_OVERRIDES,
+    rerun: bool = False,
+    replace_job: bool = False,
+    replan: bool = False,
+    take_over: bool = False,
+    prune: bool = False,
+    save_plan: Path | str | None = None,
+    directory: Path | str | None = None,
+) -> Preview:
+    """What `up` would change. Relative paths, here and in the task, start from `directory`, else the current one."""
+    request = Request(str(path), cluster, overrides, rerun, replace_job, replan, take_over, prune)
+    caller = _caller(directory, None)
+    with propose(request, caller, to_apply=False) as proposal:
+        if save_plan is not None:
+            write_plan(proposal, overrides, caller.directory / save_plan)
+        return proposal.preview
+
+
+def up(
+    path: Path | str,
+    *,
+    cluster: str | None = None,
+    overrides: Overrides = _NO_OVERRIDES,
+    rerun: bool = False,
+    replace_job: bool = False,
+    replan: bool = False,
+    take_over: bool = False,
+    prune: bool = False,
+    allow_loss: Collection[str] = (),
+    on_event: Listener | None = None,
+    directory: Path | str | None = None,
+) -> UpResult:
+    """Apply a file or directory, without asking, and return once its jobs are queued. `connect` can follow them."""
+    request = Request(str(path), cluster, overrides, rerun, replace_job, replan, take_over, prune)
+    with propose(request, _caller(directory, on_event), to_apply=True) as proposal:
+        return apply(proposal, allow_loss)
+
+
+def up_plan(
+    plan: Path | str,
+    *,
+    secrets: dict[str, str] | None = None,
+    allow_loss: Collection[str] = (),
+    on_event: Listener | None = None,
+    directory: Path | str | None = None,
+) -> UpResult:
+    """Apply a plan that `preview` saved, or refuse it."""
+    with reopen(str(plan), Overrides(secrets=secrets or {}), _caller(directory, on_event)) as proposal:
+        return apply(proposal, allow_loss)
+
+
+def down(*clusters: str, on_event: Listener | None = None, directory: Path | str | None = None) -> Preview:
+    """Delete clusters, by name or glob, without asking. Gives what was deleted."""
+    with prepare_teardown(Kind.CLUSTER, clusters, _caller(directory, on_event)) as teardown:
+        teardown.carry_out()
+        return teardown.preview
+
+
+def _caller(directory: Path | str | None, on_event: Listener | None) -> Caller:
+    return Caller(Path(directory or ".").absolute(), on_event or (lambda event: None))

@@ -1,0 +1,116 @@
+"""Applies a proposal: exactly the steps that were previewed, which the engine's own plan enforces."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from skyiac.deploy.backend import Kind, StackId
+from skyiac.deploy.changes import Change, Preview
+from skyiac.deploy.clusters import remember_connection
+from skyiac.deploy.losses import guard
+from skyiac.deploy.proposal import Proposal, StackProposal
+from skyiac.deploy.state import StackState
+from skyiac.deploy.status import ask_agents
+from skyiac.deploy.survey import Relay
+from skyiac.deploy.teardown import destroy, has_run_jobs
+from skyiac.deploy.volumes import handles_of
+from skyiac.deploy.workspace import Workspace
+from skyiac.errors import SkyiacError
+from skyiac.tokens import JOB
+
+
+@dataclass(frozen=True)
+class UpResult:
+    preview: Preview
+    """What was applied."""
+    jobs: Mapping[str, tuple[int, ...]]
+    """By cluster: its task's own jobs, whether this `up` submitted them or an earlier one did."""
+
+
+class PartlyAppliedError(SkyiacError):
+    def __init__(self, failures: Mapping[StackId, SkyiacError]) -> None:
+        first = next(iter(failures.values()))
+        lines = [f"{stack}: {error.message}" for stack, error in failures.items()]
+        super().__init__(first.code, "\n".join(lines), first.hint or "run the same command again to finish")
+
+
+def apply(proposal: Proposal, allow_loss: Collection[str]) -> UpResult:
+    """A stack that fails stops only those that need it."""
+    guard([*proposal.preview.changes, *_newly_at_risk(proposal)], allow_loss)
+    store, failures = proposal.store, dict[StackId, SkyiacError]()
+    states = {each.rollout.stack: each.state for each in proposal.stacks}
+
+    def bring_up(each: StackProposal) -> None:
+        stack, mounted = each.rollout.stack, each.rollout.mounted
+        try:
+            if lacking := [volume for volume in mounted if volume in failures]:
+                raise SkyiacError("volume-not-ready", f"not applied, since {lacking[0]} failed")
+            states[stack] = _apply_stack(
+                proposal, each, [states.get(volume) or store.read(volume) for volume in mounted]
+            )
+        except SkyiacError as error:
+            failures[stack] = error
+
+    for kind in (Kind.VOLUME, Kind.CLUSTER):
+        due = [each for each in proposal.stacks if each.engine_plan and each.rollout.stack.kind is kind]
+        store.caller.in_parallel(bring_up, due)
+    store.caller.interrupt.check()
+    if failures:
+        raise PartlyAppliedError(dict(sorted(failures.items(), key=lambda item: item[0].kind is Kind.CLUSTER)))
+    for kind in (Kind.CLUSTER, Kind.VOLUME):
+        doomed = [each.state for each in proposal.removals if each.state.id.kind is kind]
+        store.caller.in_parallel(lambda state: destroy(store, state, proposal.locks), doomed)
+
+    clusters = {stack.name: state for stack, state in states.items() if stack.kind is Kind.CLUSTER}
+    return UpResult(
+        proposal.preview, {name: tuple(state.outputs_of(JOB).get("ids", ())) for name, state in clusters.items()}
+    )
+
+
+def _newly_at_risk(proposal: Proposal) -> list[Change]:
+    """A job may have run since the preview, which leaves the state as it was."""
+    risky = [each for each in proposal.stacks if set(each.at_risk) - set(each.preview.changes)]
+    answers = ask_agents(proposal.store, [each.state for each in risky])
+    used = [each for each in risky if has_run_jobs(each.state, answers.get(each.state.id.name))]
+    return [change for each in used for change in each.at_risk]
+
+
+def _apply_stack(proposal: Proposal, each: StackProposal, volumes: Sequence[StackState]) -> StackState:
+    store, rollout, stored_as = proposal.store, each.rollout, each.rollout.stored_as
+    store.backend.remember()
+    connections: list[Mapping[str, Any]] = []
+    with store.workspace(stored_as, proposal.locks[stored_as]) as workspace:
+        workspace.secrets = rollout.secrets.values()
+        _prepare(proposal, each, workspace)
+        plan = workspace.directory / "plan.json"
+        plan.write_text(json.dumps(each.engine_plan))
+        try:
+            workspace.run(
+                *("up", "--stack", stored_as.name, "--yes", "--skip-preview", "--refresh", "--plan", str(plan)),
+                program=rollout.program(handles_of(volumes), connections.append),
+                listener=Relay(store.caller, rollout.stack.name),
+            )
+        except SkyiacError:
+            with suppress(SkyiacError):
+                store.read(stored_as)  # So that `status` shows what bills now.
+            raise
+        if stored_as != rollout.stack:
+            workspace.run("stack", "rename", "--stack", stored_as.name, rollout.stack.name)
+            store.drop(stored_as)
+    state = store.read(rollout.stack)
+    for connection in connections:
+        remember_connection(store, state, connection)
+    return state
+
+
+def _prepare(proposal: Proposal, each: StackProposal, workspace: Workspace) -> None:
+    latest = proposal.store.read(each.state.id)
+    if latest.fingerprint != each.state.fingerprint:  # On another machine, which skyiac's own lock does not reach.
+        message = f"{latest.made_by or 'somebody'} changed it after the preview"
+        raise SkyiacError("state-changed", message, "run the command again")
+    workspace.encryption = each.encryption
+    if not latest.exists:
+        workspace.create_stack()
+        workspace.encryption = each.encryption  # The plan's secrets open only with the key that the preview used.

@@ -1,0 +1,94 @@
+"""What a preview says. These types are public."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from skyiac.compiler.diagnostics import Diagnostic
+
+Op = Literal["create", "update", "replace", "delete"]
+
+
+@dataclass(frozen=True)
+class Change:
+    stack: str
+    op: Op
+    type: str
+    name: str
+    reasons: tuple[str, ...] = ()
+    loss: str | None = None
+    """What would be lost."""
+
+    @property
+    def loses_data(self) -> bool:
+        return self.loss is not None
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"reasons": list(self.reasons), "loses_data": self.loses_data}
+
+
+@dataclass(frozen=True)
+class StackPreview:
+    name: str
+    kind: Literal["cluster", "volume"]
+    file: str | None
+    """None for a stack that is pruned."""
+    summary: str
+    """Where it is and how big, for people."""
+    changes: tuple[Change, ...]
+    hourly_before: float | None
+    hourly_after: float | None
+    notes: tuple[str, ...] = ()
+    fallbacks: tuple[str, ...] = ()
+    """The next best placements."""
+
+
+@dataclass(frozen=True)
+class Orphan:
+    """A stack of the directory that none of its files names any more."""
+
+    name: str
+    kind: Literal["cluster", "volume"]
+    file: str
+    hourly_cost: float | None
+    hint: str
+
+
+@dataclass(frozen=True)
+class Preview:
+    stacks: tuple[StackPreview, ...]
+    orphans: tuple[Orphan, ...] = ()
+    diagnostics: tuple[Diagnostic, ...] = ()
+    """Warnings and notes about the files."""
+
+    @property
+    def changes(self) -> tuple[Change, ...]:
+        return tuple(change for stack in self.stacks for change in stack.changes)
+
+    @property
+    def hourly_before(self) -> float | None:
+        """US dollars, or None if any part is unknown. Orphans count: they bill until they are pruned."""
+        return total([*(stack.hourly_before for stack in self.stacks), *(each.hourly_cost for each in self.orphans)])
+
+    @property
+    def hourly_after(self) -> float | None:
+        return total([*(stack.hourly_after for stack in self.stacks), *(each.hourly_cost for each in self.orphans)])
+
+    def to_json(self) -> dict[str, Any]:
+        stacks = [{key: value for key, value in asdict(stack).items() if key != "changes"} for stack in self.stacks]
+        return {
+            "changes": [change.to_json() for change in self.changes],
+            "cost": {"hourly_before": self.hourly_before, "hourly_after": self.hourly_after},
+            "stacks": stacks,
+            "orphans": [asdict(orphan) for orphan in self.orphans],
+            "diagnostics": [diagnostic.to_json() for diagnostic in self.diagnostics],
+        }
+
+
+def total(costs: Iterable[float | None]) -> float | None:
+    known = []
+    for cost in costs:
+        if cost is None:
+            return None
+        known.append(cost)
+    return round(sum(known), 6)

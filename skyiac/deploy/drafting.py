@@ -1,0 +1,102 @@
+"""From a compiled file and its stack's state to a `Rollout`."""
+
+import os
+import secrets
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from skyiac.compiler.choices import work_choices
+from skyiac.compiler.overrides import Overrides
+from skyiac.compiler.plan import Plan, VolumePlan
+from skyiac.deploy.ownership import Claim
+from skyiac.deploy.record import Record
+from skyiac.deploy.rollout import Rollout
+from skyiac.deploy.sources import Source
+from skyiac.deploy.state import StackState
+from skyiac.deploy.store import Store
+from skyiac.loader.planning import require_secrets
+from skyiac.tokens import JOB
+
+CLUSTER_FLAG = "--cluster"
+
+
+@dataclass(frozen=True)
+class Request:
+    """What `preview` and `up` are asked for. Each field is the flag of that name."""
+
+    path: str
+    cluster: str | None = None
+    overrides: Overrides = field(default_factory=Overrides)
+    rerun: bool = False
+    replace_job: bool = False
+    replan: bool = False
+    take_over: bool = False
+    prune: bool = False
+    adopt: bool = False
+    """As under `volumes import`."""
+    only_volumes: bool = False
+
+
+def draft(
+    request: Request, source: Source, plan: Plan | VolumePlan, state: StackState, claim: Claim, store: Store
+) -> Rollout:
+    record = Record(
+        run=secrets.token_hex(8),
+        label=state.record.label if state.record else secrets.token_hex(6),
+        owner=claim.owner_after(state, take_over=request.take_over),
+        file=source.file,
+        folder=claim.folder_of(store.caller.directory / os.path.dirname(source.file)),
+        flags=list(_flags(request)),
+        plan=plan.to_json(),
+    )
+    return Rollout(
+        stack=source.stack,
+        stored_as=state.id,
+        record=record,
+        plan=plan,
+        mounted=tuple(source.mounted),
+        secrets=resolve_secrets(source, plan, state, store),
+        yaml=source.loaded.shown_text,
+        # Counted on from the job, not the record, so that an interrupted `--rerun` that is repeated runs it once.
+        reruns=int(state.inputs_of(JOB).get("reruns", 0)) + request.rerun,
+        replace_job=request.replace_job,
+        adopt=request.adopt,
+    )
+
+
+def resolve_secrets(source: Source, plan: Plan | VolumePlan, state: StackState, store: Store) -> dict[str, str]:
+    """A secret that is given no value keeps the one in the state."""
+    given = {name: source.loaded.secrets[name] for name in (plan.secrets if isinstance(plan, Plan) else ())}
+    require_secrets(source.loaded, state.inputs_of(JOB).get("secrets", {}))
+    stored: Mapping[str, Any] = store.reveal(state.id).inputs_of(JOB)["secrets"] if None in given.values() else {}
+    return {name: stored[name] if value is None else value for name, value in given.items()}
+
+
+def keep_workdir(source: Source, plan: Plan | VolumePlan, before: Plan | VolumePlan | None) -> Plan | VolumePlan:
+    """In a directory, many tasks share a workdir: a commit to it alone must not run them all again."""
+    if (
+        not isinstance(plan, Plan)
+        or not isinstance(before, Plan)
+        or any(t.job.watch_workdir for t in source.loaded.tasks)
+    ):
+        return plan
+    old = {upload.source: upload for upload in before.uploads if upload.is_workdir}
+    uploads = tuple(old.get(upload.source, upload) if upload.is_workdir else upload for upload in plan.uploads)
+    kept = plan.model_copy(update={"uploads": uploads})
+    return kept if work_choices(kept) == work_choices(before) else plan
+
+
+def _flags(request: Request) -> Iterator[str]:
+    """Without the values of envs and settings, which may be secrets."""
+    overrides = request.overrides
+    if request.cluster:
+        yield f"{CLUSTER_FLAG} {request.cluster}"
+    for name in ("name", "infra", "gpus", "cpus", "memory", "num_nodes", "workdir", "priority"):
+        if (value := getattr(overrides, name)) is not None:
+            yield f"--{name.replace('_', '-')} {value}"
+    if overrides.use_spot is not None:
+        yield "--use-spot" if overrides.use_spot else "--no-use-spot"
+    yield from (f"--env {name}" for name in overrides.envs)
+    yield from (f"--env-file {file}" for file in overrides.env_files)
+    yield from (f"--config {setting.partition('=')[0]}" for setting in overrides.config)

@@ -1,0 +1,78 @@
+"""Turns what a failed engine said into one error of skyiac's."""
+
+import json
+import re
+import socket
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import psutil
+
+from skyiac.deploy.engine.events import Message, name_of
+from skyiac.errors import SkyiacError
+
+_LOCK = re.compile(r"created by (?P<user>.*)@(?P<host>\S+) \(pid (?P<pid>\d+)\) at (?P<since>\S+)")
+_TORN_LOCK = "unexpected end of JSON input"  # All that the engine says of a lock file that was never written.
+_SUMMARIES = {"update failed", "preview failed", "destroy failed", "refresh failed"}
+
+
+@dataclass(frozen=True)
+class LockHolder:
+    user: str
+    host: str
+    pid: int
+    since: str
+
+    def __str__(self) -> str:
+        return f"{self.user}@{self.host} (pid {self.pid}) since {self.since}"
+
+    @property
+    def is_provably_dead(self) -> bool:
+        if self.host != socket.gethostname():
+            return False
+        try:
+            return bool(psutil.Process(self.pid).status() == psutil.STATUS_ZOMBIE)
+        except psutil.NoSuchProcess:
+            return True
+
+
+class LockedError(SkyiacError):
+    def __init__(self, stack: str, holders: Sequence[LockHolder], hint: str | None = None) -> None:
+        who = "; ".join(map(str, holders)) or "a run that was killed as it took the lock"
+        hint = hint or f"wait for it; if you are sure that it has ended, run `skyiac unlock {stack}`"
+        super().__init__("locked", f"{stack} is locked by {who}", hint)
+        self.holders = tuple(holders)
+
+
+def explain_failure(stack: str, stderr: str, errors: Sequence[Message], secrets: Iterable[str]) -> SkyiacError:
+    specific = [error for error in errors if error.text not in _SUMMARIES]
+    # The program fails too when a resource does, with nothing to add.
+    causes = [error for error in specific if error.urn and "pulumi:pulumi:Stack" not in error.urn] or specific
+    said = "\n".join(dict.fromkeys(f"{name_of(e.urn)}: {e.text}" if e.urn else e.text for e in causes))
+    said = redact(said or stderr.strip().removeprefix("error: ") or "the engine was killed", secrets)
+
+    if "is currently locked" in said or said == _TORN_LOCK:
+        holders = [LockHolder(m["user"], m["host"], int(m["pid"]), m["since"]) for m in _LOCK.finditer(said)]
+        return LockedError(stack, holders)
+    if said.startswith("no stack named"):
+        return SkyiacError("no-stack", f"there is no stack {stack}")
+    if "incorrect passphrase" in said:
+        return SkyiacError(
+            "wrong-passphrase",
+            f"wrong passphrase: the state of {stack} was encrypted with another",
+            "set PULUMI_CONFIG_PASSPHRASE to the passphrase of whoever made it",
+        )
+    if re.search("violates plan|not allowed by the plan|expected resource operations", said):
+        # The engine's text quotes input values, those of stored secrets among them.
+        return SkyiacError(
+            "plan-violated", f"{stack} changed after the preview, so the engine stopped", "preview it again"
+        )
+    message, _, hint = said.partition("\nhelp: ")
+    return SkyiacError("engine-failed", message, hint or None)
+
+
+def redact(text: str, secrets: Iterable[str]) -> str:
+    spellings = {form for secret in secrets if secret for form in (secret, json.dumps(secret)[1:-1])}
+    for spelling in sorted(spellings, key=len, reverse=True):
+        text = text.replace(spelling, "[secret]")
+    return text

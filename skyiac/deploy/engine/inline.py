@@ -1,0 +1,27 @@
+"""Serves an inline program to the engine, as the Automation API does.
+
+`Stack.up` and `Stack.preview` would do this too, but wrap it in five more calls of the CLI that double the time of a
+small stack. This is the one module that uses a private part of the SDK, which is why the SDK's version is bounded.
+"""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import grpc
+from pulumi.automation._server import LanguageServer
+from pulumi.runtime._grpc_settings import _GRPC_CHANNEL_OPTIONS
+from pulumi.runtime.proto import language_pb2_grpc
+
+
+@contextmanager
+def serving(program: Callable[[], None]) -> Iterator[list[str]]:
+    """Gives the flags that make the engine run `program` in this process."""
+    server = grpc.server(ThreadPoolExecutor(max_workers=4), options=_GRPC_CHANNEL_OPTIONS)
+    language_pb2_grpc.add_LanguageRuntimeServicer_to_server(LanguageServer(program), server)
+    port = server.add_insecure_port("127.0.0.1:0")
+    server.start()
+    try:
+        yield [f"--client=127.0.0.1:{port}", "--exec-kind=auto.inline"]
+    finally:
+        server.stop(grace=0)

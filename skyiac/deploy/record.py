@@ -1,0 +1,48 @@
+"""What skyiac notes in each stack that it drives. It is plain JSON, so that `status` needs no models to read it."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from skyiac.errors import SkyiacError
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Owner:
+    kind: Literal["project", "directory", "user"]
+    key: str
+    """A project's name. For the others a digest, since no path or user name may be an input of a resource."""
+
+
+@dataclass(frozen=True)
+class Record:
+    """Stored in stack state and saved plans: a field may be added, with a default, but never removed."""
+
+    run: str
+    """Random for each change. The stack's output `applied` repeats it once the change is complete."""
+    label: str
+    """Random for each stack, and so unique to its backend too. It marks the stack's resources."""
+    owner: Owner
+    file: str
+    """As it was given."""
+    folder: str
+    """The file's folder, from the project's root."""
+    flags: list[str]
+    plan: dict[str, Any]
+    format: int = FORMAT
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def to_text(self) -> str:
+        return json.dumps(self.to_json(), sort_keys=True)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Record":
+        if data["format"] > FORMAT:
+            raise SkyiacError("newer-format", f"{data['plan']['name']} was made by a newer skyiac", "upgrade skyiac")
+        known = {name: value for name, value in data.items() if name in cls.__dataclass_fields__}
+        known["owner"] = Owner(**data["owner"])
+        return cls(**known)

@@ -1,0 +1,213 @@
+"""Turns a saved plan back into a proposal, or refuses it and names what differs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any
+
+from skyiac.compiler.lowering import Compiled
+from skyiac.compiler.overrides import Overrides
+from skyiac.compiler.plan import Plan
+from skyiac.deploy.backend import Backend, Kind, StackId
+from skyiac.deploy.caller import Caller
+from skyiac.deploy.drafting import CLUSTER_FLAG, resolve_secrets
+from skyiac.deploy.locks import Locks
+from skyiac.deploy.proposal import Proposal, StackProposal, preview_all, refuse_to_pull_volumes_away
+from skyiac.deploy.rollout import Rollout
+from skyiac.deploy.saved_plan import Keys, PlanFile, SavedPlan, SavedStack, read_plan
+from skyiac.deploy.saving import backend_name, keys_for
+from skyiac.deploy.sources import Source, Sources, compile_sources, diagnostics_of, load_source
+from skyiac.deploy.state import StackState
+from skyiac.deploy.store import Store
+from skyiac.deploy.teardown import Removal, plan_removals
+from skyiac.errors import SkyiacError
+from skyiac.home import write_private
+from skyiac.loader.config import load_config
+from skyiac.loader.project import Project, project_of
+
+
+class _Progress(Enum):
+    UNTOUCHED = auto()
+    BEGUN = auto()
+    DONE = auto()
+
+
+@contextmanager
+def reopen(name: str, given: Overrides, caller: Caller) -> Iterator[Proposal]:
+    """`given` brings the secrets. The plan counts as applied once the block ends without an error."""
+    file = read_plan(caller.directory / name, name)
+    project = _project_of(file.plan, caller.directory)
+    store = Store(Backend.of(project), caller)
+    if (backend := backend_name(store.backend, caller.directory)) != file.plan.backend:
+        meant, found = (url or "the private backend" for url in (file.plan.backend, backend))
+        raise _stale(file, [f"it is for {meant}, and the config here selects {found}"])
+    keys = keys_for(store.backend, file.plan.id)
+    file.check_seal(keys)
+
+    # A stack that was deleted since looks as it did before a plan that made it.
+    receipt = store.backend.annex / "applied" / file.plan.id
+    with ExitStack() as held:
+        if receipt.exists():
+            raise _already_applied(file)
+        yield _reopen(file, given, project, store, keys, Locks(store, held))
+        write_private(receipt, b"")
+
+
+def _reopen(file: PlanFile, given: Overrides, project: Project, store: Store, keys: Keys, locks: Locks) -> Proposal:
+    plan, directory = file.plan, store.caller.directory
+    saved = {StackId(Kind(each.plan.kind), each.plan.name): each for each in plan.stacks}
+    states = {stack: _state_of(stack, each, locks) for stack, each in saved.items()}
+    progress, doomed = _check_states(file, states, locks)
+
+    files = tuple(_reload(each, plan.overrides, given, directory) for each in plan.stacks)
+    if edited := [
+        source.file
+        for source, each in zip(files, plan.stacks, strict=True)
+        if keys.of_text(source.text) != each.file_digest
+    ]:
+        raise _stale(file, [f"{name} changed" for name in edited])
+    sources = Sources(plan.path, (directory / plan.path).is_dir(), project, files)
+    compiled = compile_sources(sources, directory, {stack: each.plan for stack, each in saved.items()}, store.read)
+    rollouts = {source.stack: _rollout(source, saved[source.stack], states[source.stack], store) for source in files}
+    if differences := [
+        text for stack, each in saved.items() for text in _differences(each, compiled[stack], rollouts[stack], keys)
+    ]:
+        raise _stale(file, differences)
+
+    stacks = {
+        stack: _as_saved(each, rollouts[stack], states[stack], compiled[stack], progress[stack])
+        for stack, each in saved.items()
+    }
+    begun = [rollouts[stack] for stack in saved if progress[stack] is _Progress.BEGUN]
+    if begun:
+        volumes = [
+            rollouts[stack] for stack in saved if stack.kind is Kind.VOLUME and progress[stack] is not _Progress.BEGUN
+        ]
+        for rest in preview_all(store, [*volumes, *begun], states, compiled, locks):
+            if progress[rest.rollout.stack] is _Progress.BEGUN:
+                stacks[rest.rollout.stack] = _within(file, rest, saved[rest.rollout.stack])
+    removals: list[Removal] = plan_removals(store, doomed, plan.path)
+    refuse_to_pull_volumes_away(store, list(stacks.values()), removals)
+    return Proposal(
+        store, sources, tuple(stacks.values()), locks, tuple(removals), plan.orphans, diagnostics_of(compiled)
+    )
+
+
+def _project_of(plan: SavedPlan, directory: Path) -> Project:
+    path = directory / plan.path
+    if not path.exists():
+        hint = "run this from the directory, in your checkout, in which the plan was saved"
+        raise SkyiacError("stale-plan", f"the plan is for {plan.path}, which is not here", hint)
+    config = load_config(path if path.is_dir() else path.parent, plan.overrides.config, cwd=directory)
+    return project_of(config, directory)
+
+
+def _state_of(stack: StackId, saved: SavedStack, locks: Locks) -> StackState:
+    state = locks.read(stack)
+    return state if state.exists else locks.read(StackId(stack.kind, saved.stored_as))
+
+
+def _check_states(
+    file: PlanFile, states: Mapping[StackId, StackState], locks: Locks
+) -> tuple[dict[StackId, _Progress], list[StackState]]:
+    """Gives how far each stack has come, and the stacks that are still to be deleted."""
+    plan, moved_on = file.plan, []
+    has_work = bool(plan.removals) or any(each.engine_plan for each in plan.stacks)
+    progress = {}
+    for (stack, state), each in zip(states.items(), plan.stacks, strict=True):
+        if has_work and not each.engine_plan:
+            progress[stack] = _Progress.DONE  # Staleness is per stack, and the plan leaves this one alone.
+        elif (found := _progress_of(stack, state, each)) is not None:
+            progress[stack] = found
+        else:
+            moved_on.append(state)
+    doomed = []
+    for removal in plan.removals:
+        state = locks.read(StackId(Kind(removal.preview.kind), removal.preview.name))
+        if state.record and state.record.run != removal.run:
+            moved_on.append(state)
+        elif state.exists:
+            doomed.append(state)
+    if moved_on:
+        raise _stale(file, [_describe_change(state) for state in moved_on])
+    if has_work and not doomed and all(found is _Progress.DONE for found in progress.values()):
+        raise _already_applied(file)
+    return progress, doomed
+
+
+def _progress_of(stack: StackId, state: StackState, saved: SavedStack) -> _Progress | None:
+    if state.record and state.record.run == saved.record.run:
+        return _Progress.DONE if state.is_complete and state.id == stack else _Progress.BEGUN
+    return _Progress.UNTOUCHED if state.fingerprint == saved.fingerprint else None
+
+
+def _describe_change(state: StackState) -> str:
+    if not state.exists:
+        return f"the state of {state.id} changed: it was deleted"
+    return f"the state of {state.id} changed" + (f" (last applied by {state.made_by})" if state.made_by else "")
+
+
+def _reload(saved: SavedStack, overrides: Overrides, given: Overrides, directory: Path) -> Source:
+    """Through the config and policy that are in force here."""
+    values = {name: given.secrets.get(name) for name in saved.secret_digests}
+    cluster = saved.plan.name if any(flag.startswith(CLUSTER_FLAG) for flag in saved.record.flags) else None
+    overrides = replace(overrides, secrets=values, secret_files=given.secret_files)
+    return load_source(saved.record.file, cluster, overrides, directory, "up")
+
+
+def _rollout(source: Source, saved: SavedStack, state: StackState, store: Store) -> Rollout:
+    return Rollout(
+        stack=source.stack,
+        stored_as=state.id,
+        record=replace(saved.record, plan=saved.plan.to_json()),
+        plan=saved.plan,
+        mounted=tuple(source.mounted),
+        secrets=resolve_secrets(source, saved.plan, state, store),
+        yaml=source.loaded.shown_text,
+        reruns=saved.reruns,
+        replace_job=saved.replace_job,
+    )
+
+
+def _differences(saved: SavedStack, compiled: Compiled[Any], rollout: Rollout, keys: Keys) -> Iterator[str]:
+    now = compiled.plan
+    if isinstance(now, Plan):
+        yield from (f"the files in {each.source} changed" for each in now.uploads if each not in saved.uploads)
+    before, after = saved.plan.to_json(), now.to_json()
+    if parts := [key for key in after if key not in ("uploads", "runners_up") and before[key] != after[key]]:
+        yield f"the config, policy or env files here give {saved.record.file} other {', '.join(parts)}"
+    for name, value in rollout.secrets.items():
+        if keys.of_secret(name, value) != saved.secret_digests[name]:
+            yield f"the secret {name} has another value"
+
+
+def _as_saved(
+    saved: SavedStack, rollout: Rollout, state: StackState, compiled: Compiled[Any], progress: _Progress
+) -> StackProposal:
+    if progress is _Progress.DONE:
+        return StackProposal(rollout, compiled, state, replace(saved.preview, changes=(), notes=()), (), None, {})
+    return StackProposal(rollout, compiled, state, saved.preview, saved.at_risk, saved.engine_plan, saved.encryption)
+
+
+def _within(file: PlanFile, rest: StackProposal, saved: SavedStack) -> StackProposal:
+    """What is left of a stack that was begun has a new engine plan, which may do nothing that the old one did not."""
+    finishing = {"create": {"create", "update"}, "replace": {"create", "update", "replace", "delete"}}
+    approved = {(change.type, change.name): finishing.get(change.op, {change.op}) for change in saved.preview.changes}
+    if beyond := [
+        change for change in rest.preview.changes if change.op not in approved.get((change.type, change.name), ())
+    ]:
+        raise _stale(file, [f"to finish it would also {change.op} {change.name}" for change in beyond])
+    return rest
+
+
+def _stale(file: PlanFile, differences: Sequence[str]) -> SkyiacError:
+    message = f"{file.name} is stale: {'; '.join(differences)}"
+    return SkyiacError("stale-plan", message, "save a new plan with `skyiac preview --save-plan`, and review that")
+
+
+def _already_applied(file: PlanFile) -> SkyiacError:
+    return SkyiacError(
+        "plan-applied", f"{file.name} was already applied", "a new preview shows what, if anything, is left"
+    )

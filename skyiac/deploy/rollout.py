@@ -1,0 +1,62 @@
+"""One stack as it is meant to be, and the inline Pulumi program that says so."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import pulumi
+
+from skyiac.compiler.plan import Plan, VolumePlan
+from skyiac.components.planned import PlannedCluster, PlannedVolume, Wiring
+from skyiac.components.resources import PluginResource
+from skyiac.deploy.backend import StackId
+from skyiac.deploy.record import Record
+from skyiac.tokens import RECORD
+
+Handles = Mapping[str, Mapping[str, Any] | None]
+"""Of volumes, by physical name. None is one that will not be known until its own stack is applied."""
+
+
+@dataclass(frozen=True)
+class Rollout:
+    stack: StackId
+    stored_as: StackId
+    """The stack's name now. It differs under `renamed_from`: the stack is changed first, and moved last."""
+    record: Record
+    plan: Plan | VolumePlan
+    mounted: tuple[StackId, ...] = ()
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    yaml: str = field(default="", repr=False)
+    reruns: int = 0
+    replace_job: bool = False
+    adopt: bool = False
+
+    def program(
+        self, handles: Handles, on_connection: Callable[[Any], None] = lambda connection: None
+    ) -> Callable[[], None]:
+        def declare() -> None:
+            inputs = {"record": self.record.to_text()}
+            record = PluginResource(RECORD, "record", inputs, (), pulumi.ResourceOptions())
+            opts = pulumi.ResourceOptions(depends_on=[record])
+            name, label = self.plan.physical_name, self.record.label
+            last: pulumi.Output[Any]
+            if isinstance(self.plan, VolumePlan):
+                last = PlannedVolume(name, self.plan, label, adopt=self.adopt, opts=opts).handle
+            else:
+                cluster = PlannedCluster(name, self.plan, self._wiring(self.plan, handles), opts)
+                cluster.connection.apply(on_connection)
+                last = pulumi.Output.all(cluster.job_ids, cluster.connection)
+            pulumi.export("applied", pulumi.Output.unsecret(last.apply(lambda _: self.record.run)))
+
+        return declare
+
+    def _wiring(self, plan: Plan, handles: Handles) -> Wiring:
+        unknown: Any = pulumi.Output.from_input(pulumi.output.UNKNOWN)
+        return Wiring(
+            label=self.record.label,
+            secrets=self.secrets,
+            volumes={mount.volume: handles[mount.volume] or unknown for mount in plan.mounts},
+            reruns=self.reruns,
+            replace_job=self.replace_job,
+            yaml=self.yaml,
+        )

@@ -1,0 +1,64 @@
+"""Readies a task for a cluster that is up already, as `exec` does."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from skyiac.client.client import Client
+from skyiac.client.jobs import JobSpec
+from skyiac.client.submission import send_files
+from skyiac.compiler import pipeline, work
+from skyiac.compiler.diagnostics import Diagnostics
+from skyiac.compiler.model.document import Loaded
+from skyiac.compiler.model.resources import Resources
+from skyiac.compiler.model.task import Task
+from skyiac.compiler.plan import Upload
+from skyiac.deploy.clusters import Connection
+from skyiac.errors import SkyiacError
+from skyiac.loader.planning import check_source, require_secrets
+
+
+def prepare(loaded: Loaded, cluster: Connection, directory: Path, warn: Callable[[str], None]) -> list[JobSpec]:
+    """Syncs the workdir, and gives a job for each task. What shapes a cluster, `setup` included, is left to `up`."""
+    if loaded.volume:
+        raise SkyiacError("not-a-task", "this is a volume file, which has nothing to run", "use `skyiac volumes apply`")
+    whole, problems = pipeline.whole_cluster(loaded.tasks), Diagnostics()
+    for task in loaded.tasks:
+        if not task.run:
+            problems.error(
+                task.span(), "nothing-to-run", "the task has no `run`", "add one, or give a command after `--`"
+            )
+    uploads = []
+    if isinstance(whole.workdir, str):
+        check_source(whole.workdir, directory, whole.span("workdir"), problems, is_workdir=True)
+        uploads.append(Upload(source=whole.workdir, destination=work.WORKDIR, digest="", is_workdir=True))
+    problems.raise_errors()
+    require_secrets(loaded)
+    if left := _left_to_up(whole, loaded):
+        warn(f"`exec` leaves {', '.join(left)} as the last `up` made them")
+
+    with Client(cluster.nodes[0], cluster.name) as client:
+        kinds = {device.name.lower() for node in client.info().nodes for device in node.hardware.devices}
+        send_files(client, cluster.nodes, cluster.mounts, uploads, directory, warn)
+    return [_spec(task, _fitting(task, kinds), loaded) for task in loaded.tasks]
+
+
+def _left_to_up(whole: Task, loaded: Loaded) -> list[str]:
+    present = {
+        "`setup`": any(task.setup for task in loaded.tasks),
+        "`file_mounts`": whole.copies or whole.downloads or whole.buckets,
+        "`volumes`": whole.volumes,
+        "the git workdir": whole.workdir and not isinstance(whole.workdir, str),
+    }
+    return [name for name, is_there in present.items() if is_there]
+
+
+def _fitting(task: Task, kinds: set[str]) -> Resources:
+    """The first candidate whose accelerator the cluster has. If there is none, the queue says so of the first."""
+    fitting = (each for each in task.candidates if not each.accelerators or each.accelerators.name.lower() in kinds)
+    return next(fitting, task.candidates[0])
+
+
+def _spec(task: Task, resources: Resources, loaded: Loaded) -> JobSpec:
+    job = work.lower_job(task, resources, loaded.name)
+    secrets = {name: loaded.secrets[name] or "" for name in task.secrets}
+    return JobSpec(**job.model_dump(exclude={"setup", "secrets"}), secrets=secrets, yaml=loaded.shown_text or None)

@@ -1,0 +1,70 @@
+"""Volumes, and the clusters that use them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from skyiac.compiler.plan import VolumePlan
+from skyiac.deploy.backend import Kind
+from skyiac.deploy.state import Json, StackState
+from skyiac.deploy.store import Store
+from skyiac.errors import SkyiacError
+from skyiac.tokens import VOLUME
+
+
+@dataclass(frozen=True)
+class VolumeStatus:
+    name: str
+    type: str
+    infra: str
+    size_gib: int | None
+    status: Literal["READY", "IN_USE", "INIT"]
+    """`INIT` is one whose apply did not finish."""
+    used_by: list[str]
+    monthly_cost: float | None
+    borrowed: bool
+    handle: Mapping[str, Any] | None
+    """Where it is, in the target's terms."""
+
+
+def volume_statuses(store: Store, states: Sequence[StackState]) -> list[VolumeStatus]:
+    clusters = [state.plan for state in store.read_all(Kind.CLUSTER)] if states else []
+    statuses = []
+    for state in (state for state in states if state.plan):
+        plan, users = VolumePlan.model_validate(state.plan), users_of(state, clusters)
+        statuses.append(
+            VolumeStatus(
+                name=state.id.name,
+                type=plan.type,
+                infra=plan.placement.infra,
+                size_gib=plan.size_gib,
+                status="IN_USE" if users else "READY" if state.is_complete else "INIT",
+                used_by=users,
+                monthly_cost=plan.cost.monthly,
+                borrowed=plan.borrowed,
+                handle=state.outputs_of(VOLUME).get("handle"),
+            )
+        )
+    return statuses
+
+
+def users_of(volume: StackState, cluster_plans: Iterable[Json]) -> list[str]:
+    name = volume.plan.get("physical_name")
+    return sorted(plan["name"] for plan in cluster_plans if any(m["volume"] == name for m in plan.get("mounts", ())))
+
+
+def refuse_if_in_use(volume: StackState, cluster_plans: Iterable[Json]) -> None:
+    if users := users_of(volume, cluster_plans):
+        message = f"{volume.id} is in use by {', '.join(users)}"
+        raise SkyiacError("volume-in-use", message, f"first unmount it, or run `skyiac down {' '.join(users)}`")
+
+
+def handles_of(volumes: Iterable[StackState]) -> dict[str, Mapping[str, Any] | None]:
+    """By physical name."""
+    return {state.plan["physical_name"]: state.outputs_of(VOLUME).get("handle") for state in volumes if state.plan}
+
+
+def require_ready(volume: StackState) -> StackState:
+    if not volume.outputs_of(VOLUME).get("handle"):
+        raise SkyiacError("volume-not-ready", f"{volume.id} was never finished", "apply its file again")
+    return volume
