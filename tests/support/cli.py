@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from textwrap import dedent
@@ -142,3 +143,12 @@ def kill(processes):
                 signal(process)
             except psutil.NoSuchProcess:
                 continue
+
+
+def kill_with_children(command):
+    """`kill -9` of skyiac, its engine and the plugins. The agents that those have started are nobody's children."""
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(command.pid)
+        parent.suspend()
+        kill([parent, *parent.children(recursive=True)])
+    command.communicate()

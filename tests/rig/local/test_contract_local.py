@@ -1,0 +1,30 @@
+import shutil
+
+import pytest
+
+from tests.rig.contract import Contract, Target
+from tests.support.cli import kill, processes_under
+
+
+class Local(Target):
+    infra = "local"
+
+    def __init__(self, home):
+        self._home = home
+
+    def volume(self, name):
+        return {"name": name, "type": "local-dir", "infra": "local", "size": "1Gi"}
+
+    def delete_head(self, cluster):
+        (head,) = self._home.glob(f"nodes/{cluster}-*-0")
+        kill(processes_under(head))
+        shutil.rmtree(head)
+
+    def leftovers(self):
+        return [*self._home.glob("nodes/*"), *self._home.glob("volumes/*"), *processes_under(self._home)]
+
+
+class TestLocal(Contract):
+    @pytest.fixture
+    def target(self, skyiac):
+        return Local(skyiac.home)
