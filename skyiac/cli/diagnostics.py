@@ -31,7 +31,7 @@ def render(diagnostic: Diagnostic, stream: TextIO) -> str:
         if not (span.file or span.origin):
             continue
         arrow = styled(" " * width + (":::" if label else "-->"), "blue", stream)
-        if span.source is None or span.line is None:
+        if not (span.source and span.source.may_be_quoted and span.line):
             lines.append(f"{arrow} {printable(str(span))}" + (f": {label}" if label else ""))
             continue
         text, indent, length = _excerpt(span.source.shown_line(span.line), span)

@@ -8,10 +8,20 @@ from typing import Literal, NamedTuple
 from skyiac.compiler.source import NOWHERE, Span
 from skyiac.errors import SkyiacError
 
-__all__ = ["Diagnostic", "Diagnostics", "InvalidInputError", "Related", "Severity", "Span", "did_you_mean", "listed"]
+__all__ = [
+    "Diagnostic",
+    "Diagnostics",
+    "InvalidInputError",
+    "Related",
+    "Severity",
+    "Span",
+    "did_you_mean",
+    "listed",
+    "nearest",
+]
 
 Severity = Literal["error", "warning", "note"]
-MAX_DIAGNOSTICS = 200
+MAX_OF_ONE_KIND = 100
 
 
 class Related(NamedTuple):
@@ -69,14 +79,15 @@ class Diagnostics:
 
     def __init__(self, initial: Iterable[Diagnostic] = ()) -> None:
         self._found: dict[Diagnostic, None] = {}
-        self._counts: Counter[Severity] = Counter()
+        self._counts: Counter[tuple[Severity, str]] = Counter()
         self.add(*initial)
 
     def add(self, *diagnostics: Diagnostic) -> None:
         for diagnostic in diagnostics:
             if diagnostic not in self._found:
-                self._counts[diagnostic.severity] += 1
-                if self._counts[diagnostic.severity] <= MAX_DIAGNOSTICS or diagnostic.severity == "note":
+                kind = diagnostic.severity, diagnostic.code
+                self._counts[kind] += 1
+                if self._counts[kind] <= MAX_OF_ONE_KIND:
                     self._found[diagnostic] = None
 
     def error(self, span: Span, code: str, message: str, hint: str | None = None, *related: Related) -> None:
@@ -90,12 +101,11 @@ class Diagnostics:
 
     @property
     def has_errors(self) -> bool:
-        return self._counts["error"] > 0
+        return any(severity == "error" for severity, _ in self._counts)
 
-    @property
-    def is_full(self) -> bool:
-        """Whether further errors are dropped, so that describing them would be wasted."""
-        return self._counts["error"] > MAX_DIAGNOSTICS
+    def is_full(self, severity: Severity, code: str) -> bool:
+        """Whether more of this kind are dropped, so that looking for suggestions would be wasted."""
+        return self._counts[severity, code] > MAX_OF_ONE_KIND
 
     def raise_errors(self) -> None:
         if self.has_errors:
@@ -103,18 +113,22 @@ class Diagnostics:
 
     def __iter__(self) -> Iterator[Diagnostic]:
         yield from sorted(self._found, key=lambda d: (d.span.file or "", d.span.line or 0, d.span.column or 0))
-        if self.is_full or self._counts["warning"] > MAX_DIAGNOSTICS:
-            message = f"only the first {MAX_DIAGNOSTICS} errors and {MAX_DIAGNOSTICS} warnings are shown"
+        if any(self.is_full(*kind) for kind in self._counts):
+            message = f"only the first {MAX_OF_ONE_KIND} problems of each kind are shown"
             yield Diagnostic("note", "too-many-problems", message)
 
 
-def did_you_mean(word: str, choices: Iterable[str], *, most: int = 1, cutoff: float = 0.6) -> str | None:
-    """A hint that names the choices nearest to `word`, if any is near."""
+def nearest(word: str, choices: Iterable[str], *, most: int = 1, cutoff: float = 0.6) -> list[str]:
     from difflib import get_close_matches  # Only a run that has found a mistake needs it.
 
     by_lower_case = {choice.lower(): choice for choice in choices}
-    nearest = get_close_matches(word[:100].lower(), by_lower_case, most, cutoff)
-    return f"did you mean {listed([by_lower_case[match] for match in nearest])}?" if nearest else None
+    return [by_lower_case[match] for match in get_close_matches(word[:100].lower(), by_lower_case, most, cutoff)]
+
+
+def did_you_mean(word: str, choices: Iterable[str], *, most: int = 1) -> str | None:
+    """A hint that names the choices nearest to `word`, if any is near."""
+    near = nearest(word, choices, most=most)
+    return f"did you mean {listed(near)}?" if near else None
 
 
 def listed(words: Sequence[object], conjunction: str = "or") -> str:

@@ -1,20 +1,22 @@
 """Places in a user's input, and the text there as it may be shown: with every secret masked."""
 
 import re
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
 _MASK = "***"
-_CREDENTIAL_ENDING = "(?i:_TOKEN|_API_KEY|PASSWORD)"
-_ASSIGNS = r"""["']?[ \t]*[:=]"""
-_SECRETS_KEY = rf"(?i:secre\w?\w?){_ASSIGNS}"  # Also when it is misspelt.
+_LONGEST_QUOTE = 80
+_ASSIGNMENT = re.compile(r"""\b(\w+)["']?[ \t]{0,80}[:=]""")
+_SECRETS_KEY = re.compile(r"""\bsecr\w{0,5}["']?[ \t]{0,80}:""", re.IGNORECASE)  # Also when it is misspelt.
+_VARIABLE_KEY = re.compile(r"(?![A-Z]{1,3}[0-9]+[A-Z]?$)[A-Z][A-Z0-9_]*")  # But not `H100`.
 _LEADING_KEY = re.compile(r"""\s*(?:- +secrets:[\w.]+$|(?:- +)?["']?\w+["']?:(?=\s|$))""")
-_URL_LOGIN = re.compile(r"(?<=://)(?!git@)[^/@\s$]{1,2000}(?=@[^/\s]*\.)")
-_LONGEST_QUOTE = 60
+_FLOW_SCALAR = re.compile(r""" *(?:"[^"\\]*"|'[^']*'|[^"'\[{,}]*)(?= *(?:}|, *["']?\w+["']?:))""")
+_URL_LOGIN = re.compile(r"(?<=://)(?!git@)[^/@\s$]{1,2000}(?=@[^/\s]{0,255}\.)")
 
 
 def is_credential_name(name: str) -> bool:
-    return re.search(f"{_CREDENTIAL_ENDING}$", name) is not None
+    return name.upper().endswith(("_TOKEN", "_API_KEY", "PASSWORD"))
 
 
 def has_login(url: str) -> bool:
@@ -23,7 +25,7 @@ def has_login(url: str) -> bool:
 
 def quoted(text: str) -> str:
     """A user's text for a message: short, and without anything that looks like a credential."""
-    text = _mask_after(f"{_CREDENTIAL_ENDING}{_ASSIGNS}", _mask_logins(text[:4000]))
+    text = _mask_assignments(text[:4000], is_credential_name)
     return f"`{text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + '...'}`"
 
 
@@ -38,18 +40,23 @@ def masked(key: str, data: Any) -> Any:
     return _URL_LOGIN.sub(_MASK, data) if isinstance(data, str) else data
 
 
-def _mask_logins(text: str) -> str:
-    return _URL_LOGIN.sub(lambda login: "*" * len(login[0]), text)
+def _mask_assignments(line: str, is_secret: Callable[[str], bool]) -> str:
+    """Mask logins in URLs, and what is assigned to a secret name: the rest of the line, unless it is in braces."""
+    line = _URL_LOGIN.sub(lambda login: "*" * len(login[0]), line)
+    brace = line.find("{")
+    parts, done = [], 0
+    for assignment in _ASSIGNMENT.finditer(line):
+        if assignment.start() >= done and is_secret(assignment[1]):
+            value = _FLOW_SCALAR.match(line, assignment.end()) if 0 <= brace < assignment.start() else None
+            end = value.end() if value else len(line)
+            parts += [line[done : assignment.end()], _stars(line[assignment.end() : end])]
+            done = end
+    return "".join(parts) + line[done:]
 
 
-def _mask_after(pattern: str, line: str) -> str:
-    found = re.search(pattern, line)
-    return _mask_from(found.end(), line) if found else line
-
-
-def _mask_from(start: int, line: str) -> str:
-    value = line[start:].lstrip()
-    return line if value.startswith("# ") else line[: len(line) - len(value)] + "*" * len(value.rstrip())
+def _stars(text: str) -> str:
+    value = text.strip()
+    return text if value.startswith("# ") else text.replace(value, "*" * len(value))
 
 
 class Source:
@@ -62,23 +69,25 @@ class Source:
         self.name = name
         self.text = text
         self.origin = origin
-        self._secret_keys = {_CREDENTIAL_ENDING}
+        self.may_be_quoted = True
+        self._hides_variables = False
+        self._secret_keys: set[str] = set()
         self._secret_texts: set[str] = set()
+        self._shown: dict[int, str] = {}
 
     def __repr__(self) -> str:
         return f"Source({self.name!r})"
 
-    def conceal_key(self, name: str) -> None:
-        """Mask whatever is assigned to `name`."""
-        self._secret_keys.add(rf"\b{re.escape(name)}")
+    def conceal(self, name: str, value: str = "") -> None:
+        """Mask what is assigned to `name`, and `value` wherever it stands, unless it is short enough to be chance."""
+        self._secret_keys.add(name)
+        self._secret_texts.update(line.strip() for line in value.split("\n") if len(line.strip()) > 3)
+        self._shown.clear()
 
     def conceal_variables(self) -> None:
         """Mask the value of every upper-case key, for when nobody can tell which are secrets."""
-        self._secret_keys.add(r"\b[A-Z][A-Z0-9_]*")
-
-    def conceal_text(self, secret: str) -> None:
-        """Mask `secret` wherever it stands, such as at an anchor. A very short one would mask harmless text."""
-        self._secret_texts.update(line.strip() for line in secret.split("\n") if len(line.strip()) > 3)
+        self._hides_variables = True
+        self._shown.clear()
 
     @cached_property
     def lines(self) -> list[str]:
@@ -86,25 +95,33 @@ class Source:
 
     def shown_line(self, number: int) -> str:
         """A line, counted from 1, with a `*` for each character that may be secret."""
-        line = self.lines[number - 1]
-        secret_key = f"(?:{'|'.join(sorted(self._secret_keys))}){_ASSIGNS}"
-        for depth, parent in enumerate(self._parents(number - 1)):
-            if re.search(secret_key, parent):
-                return _mask_from(0, line)
-            if re.search(_SECRETS_KEY, parent):
-                name = _LEADING_KEY.match(line) if depth == 0 else None
-                return _mask_from(name.end() if name else 0, line)
-        line = _mask_after(_SECRETS_KEY, _mask_after(secret_key, _mask_logins(line)))
-        for secret in self._secret_texts:
-            line = line.replace(secret, "*" * len(secret))
-        return line
+        if number not in self._shown:
+            line = self._mask_by_place(number - 1)
+            for secret in sorted(self._secret_texts, key=len, reverse=True):
+                line = line.replace(secret, "*" * len(secret))
+            self._shown[number] = line
+        return self._shown[number]
 
-    def _parents(self, index: int) -> list[str]:
+    def _is_secret(self, name: str) -> bool:
+        is_variable = self._hides_variables and _VARIABLE_KEY.fullmatch(name)
+        return bool(is_variable) or name in self._secret_keys or is_credential_name(name)
+
+    def _mask_by_place(self, index: int) -> str:
+        line = self.lines[index]
+        for depth, parent in enumerate(self._parents(index)):
+            if any(map(self._is_secret, _ASSIGNMENT.findall(parent))):
+                return _stars(line)
+            if _SECRETS_KEY.search(parent):
+                name = _LEADING_KEY.match(line) if depth == 0 else None
+                return name[0] + _stars(line[name.end() :]) if name else _stars(line)
+        if section := _SECRETS_KEY.search(line):
+            line = line[: section.end()] + _stars(line[section.end() :])
+        return _mask_assignments(line, self._is_secret)
+
+    def _parents(self, index: int) -> Iterator[str]:
         """The lines that a line is indented under, nearest first."""
-        parents = []
         while (index := self._parent_of[index]) >= 0:
-            parents.append(self.lines[index])
-        return parents
+            yield self.lines[index]
 
     @cached_property
     def _parent_of(self) -> list[int]:

@@ -71,6 +71,10 @@ class Node(NamedTuple):
         node, found = self.nearest(*path)
         return node if len(found) == len(path) and node.value is not None else None
 
+    def at(self, *path: Key) -> "Node":
+        """The node at `path`, or a null."""
+        return self.get(*path) or Node(None, self.span)
+
     def nearest(self, *path: Key) -> "tuple[Node, KeyPath]":
         """The last node that exists on the way to `path`, and its own path."""
         node = self
@@ -89,9 +93,8 @@ class Node(NamedTuple):
 
     def drop(self, *keys: str) -> "Node":
         """A copy of a map without `keys`."""
-        if not any(key in self.entries for key in keys):
-            return self
-        return self._replace(value={key: node for key, node in self.entries.items() if key not in keys})
+        doomed = self.entries.keys() & set(keys)
+        return self._replace(value={k: node for k, node in self.entries.items() if k not in doomed}) if doomed else self
 
     def prune(self, doomed: Callable[[KeyPath], bool], path: KeyPath = ()) -> "Node":
         """A copy without the nodes at whose paths `doomed` is true."""

@@ -3,16 +3,23 @@
 import getpass
 import inspect
 import json
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any, NoReturn
 
-from skyiac.compiler.diagnostics import Diagnostic, InvalidInputError, Related
-from skyiac.compiler.front.layers import Layer
+from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, InvalidInputError, Related
+from skyiac.compiler.front.config import check_layer
+from skyiac.compiler.front.document import Draft, check
+from skyiac.compiler.front.layers import Layer, keep_limits
+from skyiac.compiler.front.summary import candidate_summary
+from skyiac.compiler.front.variables import Separated, Variables, separate_secrets
 from skyiac.compiler.model.document import PolicyChange
 from skyiac.compiler.source import Span, masked
-from skyiac.compiler.tree import Node, dotted
+from skyiac.compiler.tree import KeyPath, Node, dotted
+
+# These have had their effect before any policy runs, or are read by commands that run none.
+_SETTLED = (("project",), ("state",), ("admin_policy",), ("workspaces",), ("active_workspace",), ("policy", "schema"))
 
 
 class _RejectedError(Exception):
@@ -42,37 +49,43 @@ class PolicyRequest:
 
 
 @dataclass(frozen=True)
-class Subject:
-    """What one request is about: a task or a volume, and the config."""
-
-    section: str
-    document: Node
-    config: Node
-
-
-@dataclass(frozen=True)
 class AdminPolicy:
     name: str
     span: Span
 
     def apply(
-        self, subject: Subject, command: str, candidates: list[dict[str, Any]]
-    ) -> tuple[Subject, list[PolicyChange]]:
-        request = PolicyRequest(command, _user(), {}, {}, subject.config.data(), candidates)
-        setattr(request, subject.section, subject.document.data())
-        run = self._import()
+        self, file: Draft, configs: Sequence[Node], command: str, changes: list[PolicyChange], diagnostics: Diagnostics
+    ) -> tuple[Draft, list[Node]]:
+        """The file and the config of each task, as the policy leaves them. What it changed is added to `changes`."""
+        trial = Diagnostics(diagnostics)
+        checked = check(file, trial)
+        trial.raise_errors()  # Policy code sees only what is valid.
+        editor = _Editor(self, changes, diagnostics)
+        if file.volume and checked.volume:
+            request = PolicyRequest(command, _user(), {}, file.volume.data(), configs[0].data(), [])
+            result = self._run(request, checked.volume.span)
+            volume = editor.patch(file.volume, result.volume, ("volume",))
+            return replace(file, volume=volume), [editor.config(configs[0], result.config, ())]
+        tasks, new_configs = [], []
+        for index, (written, task, config) in enumerate(zip(file.tasks, checked.tasks, configs, strict=True)):
+            candidates = [candidate_summary(candidate) for candidate in task.candidates]
+            request = PolicyRequest(command, _user(), written.node.data(), {}, config.data(), candidates)
+            result = self._run(request, task.span)
+            prefix = ("tasks", index) if len(configs) > 1 else ()
+            tasks.append(editor.task(written, result.task, prefix))
+            new_configs.append(editor.config(config, result.config, prefix))
+        return replace(file, tasks=tuple(tasks)), new_configs
+
+    def _run(self, request: PolicyRequest, span_of: Callable[..., Span]) -> PolicyRequest:
+        validate_and_mutate = self._import()
         try:
-            result = run(request) or request
-            document, config = json.loads(
-                json.dumps([getattr(result, subject.section), result.config], allow_nan=False)
-            )
-            if not isinstance(document, dict) or not isinstance(config, dict):
-                raise TypeError(f"`{subject.section}` and `config` must stay dicts")
+            result = validate_and_mutate(request) or request
+            parts = {name: getattr(result, name) for name in ("task", "volume", "config")}
+            if not all(isinstance(part, dict) for part in parts.values()):
+                raise TypeError("`task`, `volume` and `config` must stay dicts")
+            return replace(request, **json.loads(json.dumps(parts, allow_nan=False)))
         except (Exception, SystemExit) as error:  # Whatever stops a policy refuses the request.
-            raise InvalidInputError([self._refusal(error, subject.document)]) from error
-        changes: list[PolicyChange] = []
-        patched = self._patch(subject.document, document, (), changes)
-        return Subject(subject.section, patched, self._patch(subject.config, config, ("config",), changes)), changes
+            raise InvalidInputError([self._refusal(error, span_of)]) from error
 
     def _import(self) -> Any:
         module, _, attribute = self.name.rpartition(".")
@@ -88,41 +101,69 @@ class AdminPolicy:
             hint = "install its module beside skyiac, or put it on PYTHONPATH; the class needs `validate_and_mutate`"
             raise InvalidInputError.at(self.span, "policy-invalid", message, hint) from error
 
-    def _refusal(self, error: BaseException, document: Node) -> Diagnostic:
+    def _refusal(self, error: BaseException, span_of: Callable[..., Span]) -> Diagnostic:
         reason = str(error) if isinstance(error, _RejectedError | ValueError | RuntimeError) else repr(error)
         message = f"the policy `{self.name}` refuses this: {reason}"
         key, hint = (error.key, error.hint) if isinstance(error, _RejectedError) else (None, None)
         hint = hint or "change the request, or ask whoever keeps the policy"
         if key is None:
             return Diagnostic("error", "policy-rejected", message, self.span, hint)
-        cause = document.nearest(*(int(part) if part.isdecimal() else part for part in key.split(".")))[0].place
-        return Diagnostic(
-            "error", "policy-rejected", message, cause, hint, (Related(self.span, "the policy is set here"),)
-        )
+        rule = Related(self.span, "the policy is set here")
+        return Diagnostic("error", "policy-rejected", message, span_of(*key.split(".")), hint, (rule,))
 
-    def _patch(self, node: Node, data: Any, path: tuple[str, ...], changes: list[PolicyChange]) -> Node:
-        """`data` as a tree in which what the policy left alone keeps its place in the file."""
-        span = Span(origin=f"policy {self.name}")
+
+@dataclass(frozen=True)
+class _Editor:
+    """Takes a policy's results back into trees. What it left alone keeps its place in the file."""
+
+    policy: AdminPolicy
+    changes: list[PolicyChange]
+    diagnostics: Diagnostics
+
+    @property
+    def span(self) -> Span:
+        return Span(origin=f"policy {self.policy.name}")
+
+    def task(self, before: Separated, data: dict[str, Any], prefix: KeyPath) -> Separated:
+        node = self.patch(before.node, data, prefix)
+        self._refuse_change(before.node, node, ("config",), 'task["config"]', "change `request.config` instead")
+        after = separate_secrets(node, Variables(), self.diagnostics)  # It may have added secrets, or removed some.
+        values = {name: new if new.text else before.secrets.get(name, new) for name, new in after.secrets.items()}
+        return replace(after, secrets=values)
+
+    def config(self, before: Node, data: dict[str, Any], prefix: KeyPath) -> Node:
+        after = self.patch(before, data, (*prefix, "config"))
+        for path in _SETTLED:
+            self._refuse_change(before, after, path, dotted(path), "set it in a config file")
+        found = Diagnostics()
+        check_layer(Layer("site", after), found)
+        self.diagnostics.add(*(problem for problem in found if problem.span == self.span))
+        return keep_limits(before, after, self.diagnostics)
+
+    def _refuse_change(self, before: Node, after: Node, path: KeyPath, name: str, hint: str) -> None:
+        if before.at(*path).data() != after.at(*path).data():
+            self.diagnostics.error(self.policy.span, "policy-invalid", f"a policy cannot change `{name}`", hint)
+
+    def patch(self, node: Node, data: Any, path: KeyPath) -> Node:
         if isinstance(data, dict) and (isinstance(node.value, dict) or node.value is None):
-            entries = {}
-            for key in {**node.entries, **data}:
-                child = self._patch(node.child(key) or Node(None, span), data.get(key), (*path, key), changes)
-                if key in data:
-                    entries[key] = child
-            return node._replace(value=entries)
+            patched = {
+                key: self.patch(node.child(key) or Node(None, self.span), data.get(key), (*path, key))
+                for key in {**node.entries, **data}
+            }
+            return node._replace(value={key: patched[key] for key in data})
         before = node.data()
         if json.dumps(before) == json.dumps(data):  # Unlike `==`, this tells `true` from `1`.
             return node
-        key = "secrets" if path[0] == "secrets" else path[-1]
-        changes.append(PolicyChange(self.name, dotted(path), masked(key, before), masked(key, data)))
-        return Node.of(data, span)
+        key = "secrets" if "secrets" in path else str(path[-1])
+        self.changes.append(PolicyChange(self.policy.name, dotted(path), masked(key, before), masked(key, data)))
+        return Node.of(data, self.span)
 
 
-def admin_policies(layers: Sequence[Layer]) -> Iterator[AdminPolicy]:
+def admin_policies(layers: Sequence[Layer]) -> list[AdminPolicy]:
     """The policy of each trusted layer. The weakest layer's comes last, so that no other can undo its work."""
-    nodes = (layer.node.get("admin_policy") for layer in layers if layer.is_trusted)
-    policies = {node.text: node.span for node in nodes if node and node.text}
-    return (AdminPolicy(name, span) for name, span in reversed(policies.items()))
+    nodes = (layer.node.at("admin_policy") for layer in layers if layer.is_trusted)
+    policies = {node.text: node.span for node in nodes if node.text}
+    return [AdminPolicy(name, span) for name, span in reversed(policies.items())]
 
 
 def _user() -> str:

@@ -22,7 +22,17 @@ def read_source(name: str, cwd: Path, origin: str | None = None) -> Source:
     except OSError as error:
         message = f"{name} cannot be read: {(error.strerror or 'unknown cause').lower()}"
         raise InvalidInputError.at(span, "unreadable-file", message, "name a file that you may read") from None
-    return to_source(content, name, origin)
+    source = to_source(content, name, origin)
+    source.may_be_quoted = not _leads_away(path)
+    return source
+
+
+def _leads_away(path: Path) -> bool:
+    """Whether the file is a link to somewhere else. A pull request could aim one at a credential, to see it quoted."""
+    if not path.is_symlink() or path.is_relative_to("/dev"):
+        return False
+    target = path.resolve()
+    return not target.is_relative_to(path.parent.resolve()) or target.suffix not in (".yaml", ".yml")
 
 
 def _similar_file(path: Path) -> str:

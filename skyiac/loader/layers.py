@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, InvalidInputError
+from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError
 from skyiac.compiler.front.layers import Layer, Level
 from skyiac.compiler.source import Source, Span
 from skyiac.compiler.tree import Node
@@ -31,9 +31,17 @@ def file_layers(directory: Path, cwd: Path, diagnostics: Diagnostics) -> list[La
         found = Diagnostics()
         origin = f"{'SkyPilot ' if is_skypilots else ''}{level} config"
         if node := read_config_file(str(path), cwd, origin, found):
-            layers.append(Layer(level, node, is_skypilots))
+            layers.append(Layer(level, _with_local(node) if is_skypilots else node, is_skypilots))
         diagnostics.add(*(replace(problem, severity="warning") if is_skypilots else problem for problem in found))
     return layers
+
+
+def _with_local(config: Node) -> Node:
+    """SkyPilot has no `local`, so its list of clouds cannot mean to rule that out."""
+    clouds = config.at("allowed_clouds")
+    if not clouds.items:
+        return config
+    return config.put(("allowed_clouds",), clouds._replace(value=(*clouds.items, Node("local"))))
 
 
 def flag_layers(settings: Sequence[str], cwd: Path, diagnostics: Diagnostics) -> list[Layer]:
@@ -74,24 +82,15 @@ def read_config_file(name: str, cwd: Path, origin: str | None, diagnostics: Diag
     from skyiac.compiler.front.reader import read_documents  # Without any config file, a command needs no YAML.
 
     try:
-        source = read_source(name, cwd, origin)
-        documents = read_documents(source, diagnostics)
+        documents = read_documents(read_source(name, cwd, origin), diagnostics)
     except InvalidInputError as error:
-        # The file may be a link to anything, so its lines are not quoted until it has proved to be a config.
-        diagnostics.add(
-            *(_unquoted(problem) if locate(name, cwd).is_symlink() else problem for problem in error.diagnostics)
-        )
+        diagnostics.add(*error.diagnostics)
         return None
-    source.conceal_variables()
     if len(documents) > 1 or (documents and not isinstance(documents[0].value, dict)):
-        span = documents[-1].span._replace(source=None)
-        diagnostics.error(span, "wrong-type", "a config file must be one map of keys", "write `key: value` lines")
+        message = "a config file must be one map of keys"
+        diagnostics.error(documents[-1].span, "wrong-type", message, "write `key: value` lines, and no second `---`")
         return None
     return _anchor_backend(documents[0], locate(name, cwd).parent) if documents else None
-
-
-def _unquoted(problem: Diagnostic) -> Diagnostic:
-    return replace(problem, span=problem.span._replace(source=None), related=())
 
 
 def _anchor_backend(config: Node, directory: Path) -> Node:

@@ -2,24 +2,21 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError
-from skyiac.compiler.front.config import check_layer, task_layer
+from skyiac.compiler.front.config import task_layer
 from skyiac.compiler.front.deployable import for_deploying, note_clouds
-from skyiac.compiler.front.document import Checked, Draft, check, draft
-from skyiac.compiler.front.layers import Layer, keep_limits, stack
+from skyiac.compiler.front.document import check, draft
+from skyiac.compiler.front.layers import stack
 from skyiac.compiler.front.reader import read_documents
-from skyiac.compiler.front.summary import candidate_summary
-from skyiac.compiler.front.variables import Separated, Variables, separate_secrets
 from skyiac.compiler.model.document import Loaded, PolicyChange
 from skyiac.compiler.model.task import Task
 from skyiac.compiler.overrides import Overrides
 from skyiac.compiler.source import Span
 from skyiac.compiler.targets import TARGET_NAMES
 from skyiac.compiler.tree import Node
-from skyiac.loader.admin_policy import AdminPolicy, Subject, admin_policies
+from skyiac.loader.admin_policy import admin_policies
 from skyiac.loader.config import build_config, checked_layers
 from skyiac.loader.env_files import given_variables
 from skyiac.loader.files import locate, read_source
@@ -72,10 +69,7 @@ def _load(
     trees = [stack(each, diagnostics) for each in layers]
     changes: list[PolicyChange] = []
     for policy in admin_policies(files):
-        trial = Diagnostics(diagnostics)
-        checked = check(file, trial)
-        trial.raise_errors()  # Policy code sees only what is valid.
-        file, trees = _apply_policy(policy, file, checked, trees, command, changes, diagnostics)
+        file, trees = policy.apply(file, trees, command, changes, diagnostics)
 
     checked = check(file, diagnostics)
     configs = tuple(build_config(tree, each, cwd, diagnostics) for tree, each in zip(trees, layers, strict=True))
@@ -92,40 +86,3 @@ def _load(
 
 def _named(tasks: Sequence[Task], pipeline: str | None) -> tuple[Task, ...]:
     return tuple(task.but(name=task.name or f"{pipeline or 'task'}-{index}") for index, task in enumerate(tasks))
-
-
-def _apply_policy(
-    policy: AdminPolicy,
-    file: Draft,
-    checked: Checked,
-    trees: Sequence[Node],
-    command: str,
-    changes: list[PolicyChange],
-    diagnostics: Diagnostics,
-) -> tuple[Draft, list[Node]]:
-    configs = []
-
-    def run(section: str, document: Node, tree: Node, task: Task | None) -> Node:
-        candidates = [candidate_summary(candidate) for candidate in task.candidates] if task else []
-        subject, changed = policy.apply(Subject(section, document, tree), command, candidates)
-        changes.extend(changed)
-        found = Diagnostics()
-        check_layer(Layer("site", subject.config), found)
-        diagnostics.add(*(problem for problem in found if problem.span.origin == f"policy {policy.name}"))
-        configs.append(keep_limits(tree, subject.config, diagnostics))
-        return subject.document
-
-    if file.volume:
-        return replace(file, volume=run("volume", file.volume, trees[0], None)), configs
-    tasks = tuple(
-        _separate_again(before, run("task", before.node, tree, task), diagnostics)
-        for before, task, tree in zip(file.tasks, checked.tasks, trees, strict=True)
-    )
-    return replace(file, tasks=tasks), configs
-
-
-def _separate_again(before: Separated, node: Node, diagnostics: Diagnostics) -> Separated:
-    """A policy may have added secrets, or taken some away."""
-    after = separate_secrets(node, Variables(), diagnostics)
-    secrets = {name: before.secrets.get(name, new) if new.value is None else new for name, new in after.secrets.items()}
-    return replace(after, secrets=secrets)

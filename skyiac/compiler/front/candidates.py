@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from skyiac.compiler.diagnostics import Diagnostics, Related, did_you_mean
+from skyiac.compiler.diagnostics import Diagnostics, did_you_mean
 from skyiac.compiler.front.disks import check_location, to_disk
+from skyiac.compiler.front.rules import conflict
 from skyiac.compiler.model.accelerators import NAMES, Accelerator
 from skyiac.compiler.model.infra import Infra
 from skyiac.compiler.model.resources import AcceleratorArgs, Disk, NodeNeeds, Resources
@@ -17,12 +18,6 @@ _SHARED_KEYS = frozenset(NodeNeeds.model_fields)
 _BLANK = Resources.model_construct()
 
 
-def conflict(first: Node, second: Node, message: str, hint: str, diagnostics: Diagnostics) -> None:
-    """Report two keys that exclude each other, at the later one."""
-    first, second = sorted((first, second), key=lambda node: (node.name_span.line is None, node.name_span.line or 0))
-    diagnostics.error(second.name_span, "conflict", message, hint, Related(first.name_span, "the other one"))
-
-
 def expand(
     spec: ResourcesSpec, mounted_disks: tuple[Disk, ...], diagnostics: Diagnostics
 ) -> tuple[tuple[Resources, ...], bool]:
@@ -30,19 +25,18 @@ def expand(
     outer = _respell(spec, diagnostics)
     alternatives = [_respell(entry, diagnostics) for entry in spec.any_of or spec.ordered]
     _check_alternatives(spec, outer, alternatives, diagnostics)
-    candidates: dict[str, Resources] = {}
     merged = [_inherit(outer, alternative) for alternative in alternatives] or [outer]
     if sum(len(entry.accelerators.options) if entry.accelerators else 1 for entry in merged) > MAX_CANDIDATES:
         message = f"`resources` comes to more than {MAX_CANDIDATES} candidates"
         diagnostics.error(spec.span(), "too-many-candidates", message, "keep the likely ones")
         return (_BLANK,), False
+    candidates = []
     for entry in merged:
-        placed = _place(entry, mounted_disks, diagnostics)
-        for candidate in _for_each_accelerator(placed, entry.accelerators, diagnostics):
-            identity = repr(candidate.__dict__) if len(merged) > 1 else str(candidate.accelerators)
-            candidates.setdefault(identity, candidate)  # A flag can make alternatives equal.
+        candidates += _for_each_accelerator(_place(entry, mounted_disks, diagnostics), entry.accelerators, diagnostics)
+    if any(node.span.origin for node in outer.node.entries.values()):  # A flag can make alternatives equal.
+        candidates = [candidate for index, candidate in enumerate(candidates) if candidate not in candidates[:index]]
     in_order = bool(spec.ordered) if alternatives else bool(outer.accelerators and outer.accelerators.ordered)
-    return tuple(candidates.values()), in_order
+    return tuple(candidates), in_order
 
 
 def _respell(entry: Alternative, diagnostics: Diagnostics) -> Alternative:
@@ -142,6 +136,8 @@ def _for_each_accelerator(
 
 
 def _warn_unknown(accelerator: Accelerator, node: Node, diagnostics: Diagnostics) -> None:
+    if diagnostics.is_full("warning", "unknown-accelerator"):
+        return
     if "$" in accelerator.name:
         hint = "variables are not filled in under `resources`; pass `--gpus`"
     else:

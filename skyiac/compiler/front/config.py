@@ -5,6 +5,7 @@ from dataclasses import replace
 from skyiac.compiler.diagnostics import Diagnostics, did_you_mean
 from skyiac.compiler.front.decode import decode
 from skyiac.compiler.front.layers import Layer, permitted
+from skyiac.compiler.front.rules import meant_key
 from skyiac.compiler.merge import merge
 from skyiac.compiler.model.config import Config, ConfigFile
 from skyiac.compiler.source import quoted
@@ -64,14 +65,21 @@ def task_layer(task: Node, diagnostics: Diagnostics) -> Layer | None:
             _report_section(name, section, diagnostics)
             node = node.drop(name)
         elif keys := TASK_SETTINGS.get(name):
-            known = type(ConfigFile.model_fields[name].default).model_fields.keys()
-            refused = [key for key in section.entries if key in known and key not in keys]
-            for key in refused:
-                message = f"`{name}.{key}` cannot be set in a task"
-                hint = "move it to `.skyiac.yaml`, or pass it with `--config`"
-                diagnostics.error(section.entries[key].name_span, "not-in-task", message, hint)
-            node = node.put((name,), section.drop(*refused))
+            node = node.put((name,), _only_task_keys(name, section, keys, diagnostics))
     return check_layer(Layer("task", node), diagnostics)
+
+
+def _only_task_keys(name: str, section: Node, allowed: tuple[str, ...], diagnostics: Diagnostics) -> Node:
+    """A misspelt key stays, for the model to report."""
+    model = type(ConfigFile.model_fields[name].default)
+    others = [key for key in section.entries if key not in allowed]
+    refused = [key for key in others if key in model.key_names() or not meant_key(key, model)]
+    report = diagnostics.warning if name == "kubernetes" else diagnostics.error  # SkyPilot lets any key pass there.
+    for key in refused:
+        message = f"{quoted(f'{name}.{key}')} cannot be set in a task"
+        hint = "move it to `.skyiac.yaml`, or pass it with `--config`" if key in model.key_names() else "remove it"
+        report(section.entries[key].name_span, "not-in-task", message, hint)
+    return section.drop(*refused)
 
 
 def _report_section(name: str, section: Node, diagnostics: Diagnostics) -> None:

@@ -7,7 +7,8 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from skyiac.compiler.diagnostics import Diagnostics, did_you_mean, listed
+from skyiac.compiler.diagnostics import Diagnostics, listed
+from skyiac.compiler.front.rules import is_misspelt, meant_key
 from skyiac.compiler.model.base import BadValueError, LocatedDict, Model, ModelT
 from skyiac.compiler.source import is_credential_name, quoted
 from skyiac.compiler.tree import KeyPath, Node, dotted
@@ -59,11 +60,6 @@ def decode(model: type[ModelT], node: Node, diagnostics: Diagnostics, path: KeyP
         data, is_first_round = _without(data, doomed, ()), False
 
 
-def lacks(node: Node, key: str) -> bool:
-    """Whether `key` is absent, and not merely misspelt, which has been reported already."""
-    return node.get(key) is None and not did_you_mean(key, node.entries.keys() - {key}, cutoff=0.75)
-
-
 def _plain(node: Node) -> Any:
     if isinstance(node.value, dict):
         return LocatedDict({key: _plain(child) for key, child in node.value.items()}, node)
@@ -103,16 +99,15 @@ def _note_unused(data: Any, path: KeyPath, diagnostics: Diagnostics) -> None:
 
 def _report(error: ErrorDetails, data: Any, root: Node, prefix: KeyPath, diagnostics: Diagnostics) -> None:
     node, path = root.nearest(*error["loc"])
-    if node.pending or diagnostics.is_full:
+    if node.pending and not (node.text and error["type"] in _TYPES):  # Whatever a variable holds, it is text.
         return
     name = quoted(dotted((*prefix, *path))) if prefix or path else "the document"
     if error["type"] == "extra_forbidden":
         model = _existing_part(data, path[:-1])[1].model
         _report_unknown_key(model, node, (*prefix, *path), diagnostics)
     elif error["type"] == "missing":
-        parent, path = root.nearest(*error["loc"][:-1])
-        key = str(error["loc"][-1])
-        if lacks(parent, key):
+        key, (path, parent) = str(error["loc"][-1]), _existing_part(data, error["loc"][:-1])
+        if not is_misspelt(key, parent.node, parent.model):
             owner = quoted(dotted((*prefix, *path))) if prefix or path else "the file"
             diagnostics.error(node.name_span, "missing-key", f"{owner} needs `{key}`", f"add `{key}: ...`")
     elif error["type"] in _TYPES:
@@ -130,9 +125,11 @@ def _report(error: ErrorDetails, data: Any, root: Node, prefix: KeyPath, diagnos
 
 
 def _report_unknown_key(model: type[Model], node: Node, path: KeyPath, diagnostics: Diagnostics) -> None:
+    if diagnostics.is_full("error", "unknown-key"):
+        return
     key = str(path[-1])
     if node.span.source and key.isupper():  # Perhaps a secret that slipped out of its block.
-        node.span.source.conceal_key(key)
+        node.span.source.conceal(key)
     message = f"unknown key {quoted(key)}" + (f" in {quoted(dotted(path[:-1]))}" if path[:-1] else "")
     keys = model.key_names()
     if key in model.misplaced:
@@ -140,7 +137,8 @@ def _report_unknown_key(model: type[Model], node: Node, path: KeyPath, diagnosti
     elif key.isupper() and is_credential_name(key):
         hint = "indent it under `secrets`"
     else:
-        hint = did_you_mean(key, keys, cutoff=0.8 if model.tolerant else 0.6)
+        meant = meant_key(key, model)
+        hint = meant and f"did you mean `{meant}`?"
     if model.tolerant and not hint:
         diagnostics.warning(
             node.name_span, "unknown-key", f"{message} is ignored", f"the keys are {listed(keys, 'and')}"

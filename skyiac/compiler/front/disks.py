@@ -1,7 +1,7 @@
 """The rules for disks, which come from `resources.volumes` and from file mounts with `store: volume`."""
 
 from skyiac.compiler.diagnostics import Diagnostics
-from skyiac.compiler.front.decode import lacks
+from skyiac.compiler.front.rules import lacks
 from skyiac.compiler.model.resources import Disk, DiskSpec, Resources
 
 
@@ -12,7 +12,7 @@ def to_disk(spec: DiskSpec, diagnostics: Diagnostics, source: str | None = None)
         if name := disk.node.get("name"):
             diagnostics.note(name.name_span, "ignored-key", "`name` has no effect: an instance disk has none")
         return disk.but(name=None)
-    if _is_network(disk) and (disk.name == "" or lacks(disk.node, "name")):
+    if _is_network(disk) and (disk.name == "" or lacks(disk, "name")):
         hint = "add `name`, by which the next `up` finds it again, or `storage_type: instance`"
         diagnostics.error(disk.span(), "missing-key", "a network disk needs `name`", hint)
     return disk
@@ -28,6 +28,4 @@ def check_location(candidate: Resources, diagnostics: Diagnostics) -> None:
 
 def _is_network(disk: Disk) -> bool:
     """Whether it is one for certain, and not for want of a valid `storage_type`."""
-    return disk.storage_type == "network" and (
-        "storage_type" in disk.model_fields_set or lacks(disk.node, "storage_type")
-    )
+    return disk.storage_type == "network" and ("storage_type" in disk.model_fields_set or lacks(disk, "storage_type"))

@@ -66,7 +66,8 @@ def draft(
     elif name:
         maps = [task.put(("name",), name) for task in maps]
     tasks = [task for task in maps if _is_task(task, diagnostics)]
-    kind: Kind = "pipeline" if header else "service" if any(task.get("service") for task in tasks) else "task"
+    serves = any(task.get("service") or task.get("pool") for task in tasks)
+    kind: Kind = "pipeline" if header else "service" if serves else "task"
     return Draft(kind, header, tuple(separate_secrets(apply_flags(t, overrides), given, diagnostics) for t in tasks))
 
 
@@ -129,7 +130,7 @@ def _check_job_group(header: Header, tasks: Sequence[Task], names: list[str], di
             diagnostics.error(task.span("name"), "invalid-name", message, "write it like `name: trainer`")
     known = set(names)
     for index, name in enumerate(header.primary_tasks):
-        if name not in known and not diagnostics.is_full:
+        if name not in known and not diagnostics.is_full("error", "invalid-value"):
             hint = did_you_mean(name, names[:200]) or "name a task of this file"
             diagnostics.error(
                 header.span("primary_tasks", index), "invalid-value", f"there is no task {quoted(name)}", hint

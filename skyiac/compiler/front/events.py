@@ -85,6 +85,8 @@ def parse(source: Source, diagnostics: Diagnostics) -> tuple[list[Any], Position
     except yaml.MarkedYAMLError as error:
         source.conceal_variables()
         offset = error.problem_mark.index if error.problem_mark else 0
+        if "nesting depth" in str(error.problem):  # libyaml looks ahead, and may meet its own limit before ours.
+            raise _refusal(_Extent(), positions.span(offset, offset + 1)) from None
         line = source.text.count("\n", 0, offset)
         if not re.match(r" *(?:- *)?\t", source.lines[line]):
             raise InvalidInputError([_syntax_error(error, positions)]) from None

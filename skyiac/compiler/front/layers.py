@@ -6,7 +6,7 @@ from typing import Literal
 
 from skyiac.compiler.diagnostics import Diagnostics, Related, did_you_mean
 from skyiac.compiler.merge import merge
-from skyiac.compiler.source import quoted
+from skyiac.compiler.source import NOWHERE, quoted
 from skyiac.compiler.tree import KeyPath, Node, dotted
 
 Level = Literal["site", "user", "project", "task", "flag"]
@@ -68,7 +68,7 @@ def _over(tree: Node, stronger: Iterable[Node], diagnostics: Diagnostics) -> Nod
 
 def _active_workspace(tree: Node, diagnostics: Diagnostics) -> Node | None:
     name = tree.get("active_workspace")
-    workspaces = (tree.get("workspaces") or Node(None)).entries
+    workspaces = tree.at("workspaces").entries
     if name and name.text and name.text != "default" and name.text not in workspaces:
         hint = did_you_mean(name.text, workspaces) or "define it under `workspaces` in a config file"
         diagnostics.error(name.span, "unknown-workspace", f"there is no workspace {quoted(name.text)}", hint)
@@ -79,11 +79,14 @@ def keep_limits(before: Node, after: Node, diagnostics: Diagnostics) -> Node:
     """`after`, with each limit of `before` that it loosens put back."""
     for path, old in before.leaves():
         new = after.get(*path)
-        if new is not old and (kept := _tighter(_outside_workspace(path), old, new)):
+        if new is old or not (kept := _tighter(_outside_workspace(path), old, new)):
+            continue
+        after = after.put(path, kept)
+        is_implied = new and new.items and all(item in kept.items or item.span == NOWHERE for item in new.items)
+        if not is_implied:
             message = f"{quoted(dotted(path))} can only be tightened"
             hint = "change it where it was first set"
             diagnostics.warning((new or after).place, "policy-loosened", message, hint, Related(old.place, "set here"))
-            after = after.put(path, kept)
     return after
 
 

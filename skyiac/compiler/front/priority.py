@@ -33,8 +33,8 @@ def share_priority(tasks: Sequence[Task], diagnostics: Diagnostics) -> tuple[Tas
 def _stated(task: Task, diagnostics: Diagnostics) -> Iterator[tuple[float, Node]]:
     if "priority" in task.job.model_fields_set:
         yield task.job.priority, task.job.node.entries["priority"]
-    resources = task.node.get("resources") or Node(None)
-    groups = (resources.get("any_of") or resources.get("ordered") or Node(None)).items
+    resources = task.node.at("resources")
+    groups = resources.at("any_of").items + resources.at("ordered").items
     for entry in (resources, *groups):
         if (node := entry.get("priority")) and type(node.value) is int and abs(node.value) <= 1000:
             priority = from_skypilot(node.value)

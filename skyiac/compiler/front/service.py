@@ -1,8 +1,7 @@
 """SkyPilot's rules for `service` and `pool`, so that a file that passes here also serves there."""
 
 from skyiac.compiler.diagnostics import Diagnostics
-from skyiac.compiler.front.candidates import conflict
-from skyiac.compiler.front.decode import lacks
+from skyiac.compiler.front.rules import conflict, lacks
 from skyiac.compiler.model.base import Model
 from skyiac.compiler.model.service import ReplicaPolicy
 from skyiac.compiler.model.task_file import TaskFile
@@ -12,7 +11,7 @@ def check_serving(task: TaskFile, diagnostics: Diagnostics) -> None:
     _exclude(task, "service", "pool", diagnostics)
     if task.pool:
         _check_range(task.pool, "min_workers", "max_workers", diagnostics)
-        if task.pool.queue_length_threshold and lacks(task.pool.node, "max_workers"):
+        if task.pool.queue_length_threshold and lacks(task.pool, "max_workers"):
             message = "`queue_length_threshold` needs `max_workers`"
             diagnostics.error(task.pool.span("queue_length_threshold"), "missing-key", message, "add `max_workers`")
     if service := task.service:
@@ -29,9 +28,12 @@ def check_serving(task: TaskFile, diagnostics: Diagnostics) -> None:
 
 def _check_replica_policy(policy: ReplicaPolicy, diagnostics: Diagnostics) -> None:
     _check_range(policy, "min_replicas", "max_replicas", diagnostics)
-    if (policy.max_replicas or 0) > policy.min_replicas and lacks(policy.node, "target_qps_per_replica"):
+    if (policy.max_replicas or 0) > policy.min_replicas and lacks(policy, "target_qps_per_replica"):
         message = "a range of replicas needs `target_qps_per_replica`"
         diagnostics.error(policy.span("max_replicas"), "missing-key", message, "add it, or write `replicas: N`")
+    if policy.target_qps_per_replica is not None and lacks(policy, "max_replicas"):
+        message = "`target_qps_per_replica` needs `max_replicas`"
+        diagnostics.error(policy.span("target_qps_per_replica"), "missing-key", message, "add `max_replicas`")
 
 
 def _exclude(model: Model, one: str, other: str, diagnostics: Diagnostics) -> None:

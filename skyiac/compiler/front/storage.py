@@ -5,10 +5,9 @@ import re
 from dataclasses import dataclass, field
 
 from skyiac.compiler.diagnostics import Diagnostics, did_you_mean, listed
-from skyiac.compiler.front.candidates import conflict
-from skyiac.compiler.front.decode import lacks
 from skyiac.compiler.front.disks import to_disk
 from skyiac.compiler.front.paths import warn_of_login, without_trailing_slash
+from skyiac.compiler.front.rules import conflict, lacks
 from skyiac.compiler.model.mounts import Bucket, Download, FileCopy, Store
 from skyiac.compiler.model.resources import Disk, DiskSettings, DiskSpec
 from skyiac.compiler.model.task_file import StorageSpec, TaskFile
@@ -72,11 +71,12 @@ def _bucket_at(path: str, node: Node, diagnostics: Diagnostics) -> Bucket | None
         store, rest = "azure", azure[1]
     if store is None:
         schemes = [f"{known}://" for known in _STORES]
-        if scheme in ("http", "https"):
-            hint = "to download it, give the URL itself as the mount's value"
+        message = f"{quoted(url)} is not the URL of a bucket"
+        if scheme == "https":
+            diagnostics.note(node.span, "unsupported-mount", message, "to download it, make it the mount's whole value")
         else:
             hint = did_you_mean(f"{scheme}://", schemes) or f"a bucket's URL starts with {listed(schemes)}"
-        diagnostics.error(node.span, "invalid-value", f"{quoted(url)} is not the URL of a bucket", hint)
+            diagnostics.error(node.span, "invalid-value", message, hint)
         return None
     if store == "ibm":  # The region comes first.
         rest = rest.partition("/")[2]
@@ -90,7 +90,7 @@ def _bucket_at(path: str, node: Node, diagnostics: Diagnostics) -> Bucket | None
 
 def _is_disk(spec: StorageSpec, diagnostics: Diagnostics) -> bool:
     disk_keys = [node for key in DiskSettings.model_fields if (node := spec.config.node.get(key))]
-    if disk_keys and lacks(spec.node, "store"):
+    if disk_keys and lacks(spec, "store"):
         message = "this mount is a disk, going by its `config`; SkyPilot would have made a bucket"
         diagnostics.note(disk_keys[0].name_span, "implied-disk", message, "add `store: volume`")
         return True
@@ -143,7 +143,7 @@ def _to_bucket(path: str, spec: StorageSpec, diagnostics: Diagnostics) -> Bucket
 
 def _mode_of(spec: StorageSpec) -> str | None:
     """None if the mode is wrong, which has been reported."""
-    return spec.mode if "mode" in spec.model_fields_set or lacks(spec.node, "mode") else None
+    return spec.mode if "mode" in spec.model_fields_set or lacks(spec, "mode") else None
 
 
 def _borrowed(path: str, spec: StorageSpec, diagnostics: Diagnostics) -> Bucket | None:
@@ -153,8 +153,8 @@ def _borrowed(path: str, spec: StorageSpec, diagnostics: Diagnostics) -> Bucket 
         message = "a bucket with a URL as its `source` has its name already"
         conflict(nodes["source"], nodes["name"], message, "remove `name`", diagnostics)
     if bucket and spec.store not in (None, bucket.store):
-        message = f"the URL is in `{bucket.store}`, but `store` is `{spec.store}`"
-        conflict(nodes["source"], nodes["store"], message, "remove `store`", diagnostics)
+        message = f"the URL is in `{bucket.store}`, and skyiac does not copy buckets to `{spec.store}`"
+        diagnostics.note(spec.span("store"), "unsupported-mount", message, "remove `store` to use it where it is")
     if bucket and bucket.prefix and bucket.store != "azure" and _mode_of(spec) not in ("COPY", None):
         hint = "mount the whole bucket, or write `mode: COPY`"
         diagnostics.error(spec.span("source"), "invalid-value", "only a whole bucket can be mounted", hint)
@@ -163,7 +163,7 @@ def _borrowed(path: str, spec: StorageSpec, diagnostics: Diagnostics) -> Bucket 
 
 def _named(path: str, spec: StorageSpec, diagnostics: Diagnostics) -> Bucket | None:
     if not spec.name:
-        if spec.name == "" or (lacks(spec.node, "name") and (spec.source or lacks(spec.node, "source"))):
+        if spec.name == "" or (lacks(spec, "name") and (spec.source or lacks(spec, "source"))):
             hint = "add `name` for a bucket of your own, or give the URL of one as `source`"
             diagnostics.error(spec.span("name"), "missing-key", f"the bucket at {quoted(path)} needs `name`", hint)
         return None

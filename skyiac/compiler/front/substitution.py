@@ -23,8 +23,8 @@ def substitute(task: Node, diagnostics: Diagnostics) -> Node:
 
 class _Substitution:
     def __init__(self, task: Node, diagnostics: Diagnostics) -> None:
-        self._envs = (task.child("envs") or Node(None)).entries
-        self._secrets = (task.child("secrets") or Node(None)).entries
+        self._envs = task.at("envs").entries
+        self._secrets = task.at("secrets").entries
         self._diagnostics = diagnostics
         self._room = MAX_BYTES
 
@@ -82,7 +82,8 @@ class _Substitution:
             self._diagnostics.note(span, "variable-default", message, "give the default under `envs` to suit both")
             return value or default
         if name not in self._envs:
-            similar = did_you_mean(name, self._envs) if len(self._envs) <= 200 else None
+            is_worthwhile = len(self._envs) <= 200 and not self._diagnostics.is_full("warning", "unknown-variable")
+            similar = did_you_mean(name, self._envs) if is_worthwhile else None
             hint = "write `~` for the home directory" if name == "HOME" else similar or "add it under `envs`"
             self._diagnostics.warning(
                 span, "unknown-variable", f"`{name}` is not in `envs`, so it stays as written", hint

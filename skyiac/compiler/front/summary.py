@@ -5,11 +5,10 @@ from typing import Any
 from skyiac.compiler.front.variables import Separated
 from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.model.task import Task
-from skyiac.compiler.tree import Node
 
 
 def task_summary(task: Task, written: Separated) -> dict[str, Any]:
-    envs = (written.node.get("envs") or Node(None)).entries.keys() | written.secret_envs
+    envs = written.node.at("envs").entries.keys() | written.secret_envs
     return {
         "name": task.name,
         "num_nodes": task.num_nodes,

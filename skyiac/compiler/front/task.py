@@ -24,15 +24,16 @@ def check_task(node: Node, diagnostics: Diagnostics) -> Task:
     if spec is None:
         return _BLANK
     mounts = sort_file_mounts(spec, diagnostics)
-    candidates, ordered = expand(spec.resources, tuple(mounts.disks), diagnostics)
+    resources = spec.resources
+    if "resources" not in spec.model_fields_set:
+        resources = resources.but().located(Node({}, node.span))
+    candidates, ordered = expand(resources, tuple(mounts.disks), diagnostics)
     task = _BLANK.but(
         **{key: getattr(spec, key) for key in TaskBasics.model_fields},
         workdir=_workdir(spec, diagnostics),
         envs=_envs(node, diagnostics),
         secrets=tuple(spec.secrets or ()),
-        candidates=tuple(
-            c if c.node.entries else c.but().located(node.child("resources") or _top(node)) for c in candidates
-        ),
+        candidates=candidates,
         ordered=ordered,
         copies=tuple(mounts.copies),
         downloads=tuple(mounts.downloads),
@@ -42,10 +43,6 @@ def check_task(node: Node, diagnostics: Diagnostics) -> Task:
     check_serving(spec, diagnostics)
     _check_paths(task, spec, diagnostics)
     return task
-
-
-def _top(task: Node) -> Node:
-    return Node({}, task.span)
 
 
 def _workdir(spec: TaskFile, diagnostics: Diagnostics) -> str | GitWorkdir | None:
@@ -63,7 +60,7 @@ def _workdir(spec: TaskFile, diagnostics: Diagnostics) -> str | GitWorkdir | Non
 
 def _envs(task: Node, diagnostics: Diagnostics) -> dict[str, str]:
     envs = {}
-    for name, node in (task.child("envs") or Node(None)).entries.items():
+    for name, node in task.at("envs").entries.items():
         if node.text is None:
             hint = f'pass `--env {name}=VALUE`, or write `{name}: ""` for an empty one'
             diagnostics.note(node.name_span, "unset-env", f"the env `{name}` has no value", hint)
@@ -76,7 +73,7 @@ def _check_paths(task: Task, spec: TaskFile, diagnostics: Diagnostics) -> None:
     shared: list[tuple[str, Span]] = [
         (path, node.name_span)
         for section in ("file_mounts", "volumes")
-        for path, node in (spec.node.child(section) or Node(None)).entries.items()
+        for path, node in spec.node.at(section).entries.items()
     ]
     own_disks = {
         tuple((disk.path, disk.span("path")) for disk in candidate.disks if disk.node.get("path"))

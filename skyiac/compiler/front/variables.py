@@ -48,8 +48,8 @@ def separate_secrets(task: Node, given: Variables, diagnostics: Diagnostics) -> 
     values: dict[str, Node] = {}
     for layer in (written_envs, written_secrets, given_envs, given_secrets):
         for name, node in layer.items():
-            if name in secret_names:
-                _conceal(name, node, task)
+            if name in secret_names and task.span.source:
+                task.span.source.conceal(name, node.text or "")
             if node.value is not None or name not in values:
                 values[name] = node
     envs = {name: _as_text(name, values[name], False, diagnostics) for name in env_names if name not in secret_names}
@@ -59,16 +59,10 @@ def separate_secrets(task: Node, given: Variables, diagnostics: Diagnostics) -> 
     names_only = {name: Node(None, node.name_span) for name, node in secrets.items()}
     task = task.drop("managed_secrets")
     for section, entries in (("envs", envs), ("secrets", names_only)):
-        old = task.child(section) or Node(None, task.span)
+        old = task.at(section)
         task = task.put((section,), Node(entries, old.span, old.key_span)) if entries else task.drop(section)
     listed_as_envs = written_envs.keys() | (given_envs.keys() - declared)
     return Separated(task, secrets, frozenset(secret_names & listed_as_envs))
-
-
-def _conceal(name: str, node: Node, task: Node) -> None:
-    if source := task.span.source:
-        source.conceal_key(name)
-        source.conceal_text(node.text or "")
 
 
 def _section(task: Node, key: str, diagnostics: Diagnostics) -> dict[str, Node]:

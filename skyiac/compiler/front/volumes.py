@@ -3,8 +3,8 @@
 import posixpath
 
 from skyiac.compiler.diagnostics import Diagnostics, listed
-from skyiac.compiler.front.candidates import conflict
-from skyiac.compiler.front.decode import decode, lacks
+from skyiac.compiler.front.decode import decode
+from skyiac.compiler.front.rules import conflict, lacks
 from skyiac.compiler.model.infra import Infra
 from skyiac.compiler.model.mounts import InlineVolume, NamedVolume
 from skyiac.compiler.model.task_file import TaskFile, VolumeMountSpec
@@ -51,7 +51,7 @@ def _volume_mount(path: str, spec: VolumeMountSpec, diagnostics: Diagnostics) ->
             message = "`sub_path` must stay inside the volume"
             diagnostics.error(spec.span("sub_path"), "invalid-path", message, "write a relative path without `..`")
         return NamedVolume.model_construct(path=path, name=spec.name, sub_path=spec.sub_path) if spec.name else None
-    if lacks(node, "size") and lacks(node, "name"):
+    if lacks(spec, "size") and lacks(spec, "name"):
         hint = "add `size: 1Gi` for a volume that ends with the cluster, or `name` for one that exists"
         diagnostics.error(node.name_span, "missing-key", f"the volume at {quoted(path)} needs `size` or `name`", hint)
     if sub_path := node.get("sub_path"):
@@ -76,7 +76,7 @@ def check_volume(node: Node, diagnostics: Diagnostics) -> VolumeSpec | None:
     for key, types in _TYPES_OF_SETTING.items():
         if (setting := node.get("config", key)) and volume.type not in types:
             diagnostics.note(setting.name_span, "ignored-key", f"`config.{key}` has no effect on a `{volume.type}`")
-    if volume.type not in ("local-dir", "k8s-hostpath") and not volume.use_existing and lacks(node, "size"):
+    if volume.type not in ("local-dir", "k8s-hostpath") and not volume.use_existing and lacks(volume, "size"):
         _needs(volume, "`size`", "add `size: 100Gi`, or `use_existing: true` to borrow one", diagnostics)
     _check_host_path(volume, diagnostics)
     _check_place(volume, diagnostics)
@@ -86,7 +86,7 @@ def check_volume(node: Node, diagnostics: Diagnostics) -> VolumeSpec | None:
 def _check_host_path(volume: VolumeSpec, diagnostics: Diagnostics) -> None:
     path = volume.config.host_path
     is_needed = volume.type == "k8s-hostpath" or (volume.type == "local-dir" and volume.use_existing)
-    if is_needed and lacks(volume.config.node, "host_path"):
+    if is_needed and lacks(volume.config, "host_path"):
         _needs(volume, "`config.host_path`", "add `config: {host_path: /the/directory}`", diagnostics)
     if path is None or volume.type not in _TYPES_OF_SETTING["host_path"]:
         return

@@ -99,7 +99,7 @@ def key(description: str, default: Any = None, **constraints: Any) -> Any:
 class BadValueError(ValueError):
     """Raised by the parser of a value. `problem` reads on from the key's name: "must be a whole number"."""
 
-    def __init__(self, problem: str, hint: str | None = None) -> None:
+    def __init__(self, problem: str, hint: str) -> None:
         super().__init__(problem)
         self.problem = problem
         self.hint = hint

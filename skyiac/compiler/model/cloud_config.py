@@ -31,7 +31,7 @@ def _parse_offered(value: object) -> tuple[Accelerator, ...]:
     if isinstance(value, dict):
         texts = [name if count is None else f"{name}:{count}" for name, count in value.items() if count != 0]
     else:
-        texts = [str(item) for item in (value if isinstance(value, tuple) else [value])]
+        texts = [item if isinstance(item, str) else "" for item in (value if isinstance(value, tuple) else [value])]
     offered = tuple(accelerator for text in texts for accelerator in parse_accelerator(text))
     if len(offered) != len(texts) or any(accelerator.count % 1 for accelerator in offered):
         raise BadValueError("must give each name a whole count", "write `{H100: 4}`")

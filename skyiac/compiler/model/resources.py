@@ -20,6 +20,7 @@ from skyiac.compiler.model.values import (
     match,
     one_or_more,
     parse_seconds,
+    text_means,
 )
 
 DiskTier = Literal["low", "medium", "high", "ultra", "best"]
@@ -79,7 +80,9 @@ class Image(Value):
         return image and image.removeprefix("docker:")
 
 
-def _parse_image(value: object) -> Image:
+def _parse_image(value: object) -> Image | None:
+    if value in ("", {}):
+        return None
     images: dict[str | None, Any] = dict(value) if isinstance(value, dict) else {None: value}
     if not all(isinstance(image, str) and image.removeprefix("docker:").strip() for image in images.values()):
         raise BadValueError("must be an image, or a map from region to image", "write `docker:ubuntu:24.04`")
@@ -183,9 +186,7 @@ ImageId = Annotated[
 AutostopOrTime = Annotated[
     Autostop | None, Shorthand(_expand_autostop, {**DURATION, "type": ["boolean", "number", "string"]})
 ]
-RecoveryOrStrategy = Annotated[
-    JobRecovery, Shorthand(lambda value: {"strategy": value} if isinstance(value, str) else value, {"type": "string"})
-]
+RecoveryOrStrategy = Annotated[JobRecovery, text_means("strategy")]
 
 
 class NodeNeeds(Model):

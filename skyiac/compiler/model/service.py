@@ -3,8 +3,8 @@
 import json
 from typing import Annotated, Any, Literal
 
-from skyiac.compiler.model.base import REQUIRED, BadValueError, Model, Parsed, Shorthand, key
-from skyiac.compiler.model.values import choice, free_form
+from skyiac.compiler.model.base import REQUIRED, BadValueError, Model, Parsed, key
+from skyiac.compiler.model.values import choice, free_form, text_means
 
 Balancing = Literal["round_robin", "least_load", "instance_aware_least_load"]
 SpotPlacer = Literal["dynamic_fallback"]
@@ -81,13 +81,7 @@ class Pool(Model):
 class Service(Model):
     """Replicas behind a load balancer."""
 
-    readiness_probe: (
-        Annotated[
-            ReadinessProbe,
-            Shorthand(lambda value: {"path": value} if isinstance(value, str) else value, {"type": "string"}),
-        ]
-        | None
-    ) = key("A path, or a map.")
+    readiness_probe: Annotated[ReadinessProbe, text_means("path")] | None = key("A path, or a map.")
     replicas: int | None = key("A fixed number of replicas.", ge=0)
     workers: int | None = key("A fixed number of workers, in a pool.", ge=0)
     replica_policy: ReplicaPolicy | None = key("How the number of replicas follows the load.")

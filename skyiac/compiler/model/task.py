@@ -42,7 +42,7 @@ class TaskBasics(Model):
     """The keys that mean the same in a file and in a `Task`."""
 
     name: Name | None = key("The task's name, and by default the cluster's.")
-    num_nodes: int = key("The number of nodes, head included.", 1, ge=1)
+    num_nodes: int = key("The number of nodes, head included.", 1, ge=1, le=10_000)
     setup: str | None = key("A bash script that runs once on each node, before the job.")
     run: str | None = key("The job: a bash script that runs on each of its nodes.")
     job: JobOptions = key("How the cluster's queue treats the job.", JobOptions.model_construct())

@@ -1,16 +1,16 @@
 """A task file as people write it, with every shorthand and older spelling."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from skyiac.compiler.model.accelerators import NAMES, Accelerator, parse_accelerator
-from skyiac.compiler.model.base import BadValueError, Model, Parsed, Shorthand, Value, key, only_skypilot
+from skyiac.compiler.model.base import BadValueError, Model, Parsed, Value, key, only_skypilot
 from skyiac.compiler.model.infra import Cloud, InfraText
 from skyiac.compiler.model.mounts import BucketMode, CacheOptions, CachePreset, GitWorkdir, MountOptions, Store
 from skyiac.compiler.model.resources import DiskSettings, DiskSpec, NodeNeeds, RecoveryOrStrategy
 from skyiac.compiler.model.service import Pool
 from skyiac.compiler.model.task import TaskBasics
-from skyiac.compiler.model.values import Anything, FreeMap, Name, Texts, WholeGib, choice, free_form
+from skyiac.compiler.model.values import Anything, FreeMap, Name, Texts, WholeGib, choice, free_form, text_means
 from skyiac.compiler.model.volume import VolumeConfig, VolumeType
 
 Execution = Literal["serial", "parallel"]
@@ -64,12 +64,12 @@ Accelerators = Annotated[
 class Alternative(NodeNeeds):
     """One kind of node that would do. Its keys go over those around it."""
 
-    unused = {  # noqa: RUF012
+    unused: ClassVar = {
         **only_skypilot("_docker_login_config", "_is_image_managed", "_requires_fuse", "_no_missing_accel_warnings"),
         **only_skypilot("_cluster_config_overrides", "priority_class"),
         "ephemeral_storage": "`disk_size` sets the size of the node's disk",
     }
-    misplaced = {  # noqa: RUF012
+    misplaced: ClassVar = {
         **dict.fromkeys(("num_nodes", "envs", "workdir", "file_mounts", "setup", "run"), "at the top level"),
         **dict.fromkeys(("any_of", "ordered"), "directly under `resources`: alternatives do not nest"),
         "hooks": "under the top-level `config`",
@@ -127,7 +127,7 @@ class StorageSpec(Model):
 class VolumeMountSpec(Model):
     """A named volume, or with `size` one that ends with the cluster."""
 
-    name: Name | None = key("A volume that `skyiac volumes apply` made.")
+    name: str | None = key("A volume that `skyiac volumes apply` made.", min_length=1)
     sub_path: str | None = key("Mount only this directory of the named volume.")
     size: WholeGib | None = key("The size of a volume that ends with the cluster: at least `1Gi`.")
     type: Annotated[VolumeType, choice(VolumeType)] | None = key("Its type. By default the target's own kind.")
@@ -142,10 +142,6 @@ class Experimental(Model):
     config_overrides: FreeMap = key("The older spelling of `config`.", {})
 
 
-def _text_means(name: str) -> Shorthand:
-    return Shorthand(lambda value: {name: value} if isinstance(value, str) else value, _TEXT)
-
-
 def _any_value(schema: dict[str, Any]) -> Parsed:
     """For keys with a reader of their own, which never repeats a value."""
     return Parsed(free_form, schema)
@@ -158,7 +154,7 @@ _UNDER_RESOURCES = ("accelerators", "gpus", "cpus", "memory", "infra", "cloud", 
 class TaskFile(TaskBasics):
     """A task: what to run, and on what."""
 
-    unused = {  # noqa: RUF012
+    unused: ClassVar = {
         **only_skypilot("_metadata", "_user_specified_yaml", "file_mounts_mapping"),
         **dict.fromkeys(("inputs", "outputs"), "placement does not price data transfer"),
         "volume_mounts": "write the mounts under `volumes`",
@@ -166,14 +162,14 @@ class TaskFile(TaskBasics):
         "api_server_access": "skyiac has no API server",
         "pool": "the task comes up as one cluster, whose own queue takes jobs from `skyiac exec`",
     }
-    misplaced = {  # noqa: RUF012
+    misplaced: ClassVar = {
         **dict.fromkeys((*_UNDER_RESOURCES, "ports", "labels", "autostop", "any_of", "ordered"), "under `resources`"),
         **dict.fromkeys(("priority", "preemptible", "max_runtime"), "under `job`"),
         "storage_mounts": "under `file_mounts`",
     }
 
     resources: ResourcesSpec = key("What each node must offer.", ResourcesSpec.model_construct())
-    workdir: Annotated[GitWorkdir, _text_means("url")] | None = key(
+    workdir: Annotated[GitWorkdir, text_means("url")] | None = key(
         "A local directory, or a git repository, that becomes `~/sky_workdir`."
     )
     envs: Annotated[Any, _any_value(_VARIABLES)] = key(
@@ -182,10 +178,10 @@ class TaskFile(TaskBasics):
     secrets: Annotated[Any, _any_value({"type": ["object", "array"]})] = key(
         "Variables whose values are never shown or stored in clear. One without a value comes from `--secret`."
     )
-    file_mounts: dict[str, Annotated[StorageSpec, _text_means("source")]] = key(
+    file_mounts: dict[str, Annotated[StorageSpec, text_means("source")]] = key(
         "For each path on the nodes: a local path or a URL to copy, or a bucket.", {}
     )
-    volumes: dict[str, Annotated[VolumeMountSpec, _text_means("name")]] = key(
+    volumes: dict[str, Annotated[VolumeMountSpec, text_means("name")]] = key(
         "For each path on the nodes: a volume's name, or a map.", {}
     )
     config: FreeMap = key("Config for this task alone.", {})

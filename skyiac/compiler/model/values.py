@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, get_args
 
 from skyiac.compiler.diagnostics import did_you_mean, listed
-from skyiac.compiler.model.base import BadValueError, JsonSchema, Parsed, Shorthand, Value
+from skyiac.compiler.model.base import BadValueError, JsonSchema, Model, Parsed, Shorthand, Value
 
 NUMBER = r"([0-9]{1,15}(?:\.[0-9]{0,15})?|\.[0-9]{1,15})"
 
@@ -23,7 +23,7 @@ def plain_number(number: float) -> int | float:
     return int(number) if number == int(number) else number
 
 
-def match(pattern: str, value: object, problem: str, hint: str | None = None) -> re.Match[str]:
+def match(pattern: str, value: object, problem: str, hint: str) -> re.Match[str]:
     """`pattern` matched against the whole of a text or a number."""
     is_scalar = isinstance(value, str | int | float) and not isinstance(value, bool)
     if is_scalar and (found := re.fullmatch(pattern, str(value).strip())):
@@ -67,7 +67,7 @@ class Memory(Value):
 
 def _positive(amount: float) -> float:
     if amount <= 0:
-        raise BadValueError("must be above 0")
+        raise BadValueError("must be above 0", "raise it, or leave it out for the default")
     return amount
 
 
@@ -145,6 +145,18 @@ def choice(options: Any, *, any_case: bool = False, aliases: Mapping[str, str] |
 def one_or_more(schema: JsonSchema) -> Shorthand:
     """A list whose only item may stand alone."""
     return Shorthand(lambda value: value if isinstance(value, tuple) else (value,), schema)
+
+
+def text_means(key: str) -> Shorthand:
+    """A map that may be written as the value of its main key alone."""
+
+    def expand(value: object) -> object:
+        if not isinstance(value, str | dict | Model):
+            is_scalar = isinstance(value, int | float)
+            raise BadValueError("must be text or a map", "put it in quotes" if is_scalar else f"give one `{key}`")
+        return {key: value} if isinstance(value, str) else value
+
+    return Shorthand(expand, {"type": "string"})
 
 
 def free_form(value: object) -> Any:

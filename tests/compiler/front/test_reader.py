@@ -1,0 +1,107 @@
+import codecs
+
+import pytest
+
+from tests.support.front import found, loaded, only, task, verdict
+
+CLEAN = 'name: train\nenvs:\n  GREETING: "héllo 世界"\nrun: |\n  echo one\n  echo two\n'
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        codecs.BOM_UTF8 + CLEAN.encode(),
+        CLEAN.replace("\n", "\r\n").encode(),
+        CLEAN.replace("\n", "\r\r\n").encode(),
+        CLEAN.replace("\n", "\r").encode(),
+        CLEAN.replace("\n", "\r\n").encode("utf-16"),
+        codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
+        CLEAN.encode("utf-16-le"),
+        CLEAN.encode("utf-32"),
+        f"---\n{CLEAN}".encode(),
+        f"{CLEAN}---\n".encode(),
+        f"# a comment\n---\n---\n{CLEAN}...\n---\n# nothing\n".encode(),
+        f"%YAML 1.1\n---\n{CLEAN}\x1a".encode(),
+    ],
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(saved):
+    result = loaded(saved)
+    assert (result.kind, result.diagnostics) == ("task", ())
+    assert result.tasks[0].run == "echo one\necho two\n"
+    assert result.tasks == loaded(CLEAN).tasks
+
+
+def test_own_keys_win_over_merged_ones_and_earlier_maps_over_later():
+    first, second, merged = task("""
+        resources:
+          any_of:
+            - &small {cpus: 2, memory: 8}
+            - &spot {cpus: 4, use_spot: true}
+            - {memory: 16, <<: [*small, *spot]}
+    """).candidates
+    assert (str(merged.cpus), str(merged.memory), merged.use_spot) == ("2", "16", True)
+    assert (first.use_spot, second.memory) == (False, None)
+
+
+def test_a_duplicate_key_shows_both_places():
+    error = only("run: a\nname: x\nrun: b\n")
+    assert (error.code, error.span.line, error.related[0].span.line) == ("duplicate-key", 3, 1)
+
+
+def test_a_tab_is_named_and_the_rest_is_still_checked():
+    text = "resources:\n  cpus: 2\n\tmemory: lots\nnum_nodes: 0\nrun: |\n  if x; then\n  \techo\n  fi\n"
+    assert found(text) == [(3, "tab-indentation"), (3, "invalid-value"), (4, "invalid-value")]
+    tab, value, _ = verdict(text).diagnostics
+    assert "tab" in tab.message
+    assert (value.span.column, value.span.end_column) == (10, 14)
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "words"),
+    [
+        ("name: a\nrun: echo a: b\n", 2, "`: ` cannot stand here"),
+        ('name: a\nrun: "echo\nsetup: b\n', 2, "quote is never closed"),
+        ("resources:\n  ports: [80, 443\nrun: x\n", 2, "`[` is never closed"),
+        ("resources:\n    cpus: 2\n  memory: 4\n", 3, "does not belong"),
+        ("name: a\nrun\nsetup: b\n", 2, "no `key: value`"),
+        ('workdir: "C:\\work"\n', 1, "starts no escape"),
+        ("run: @echo\n", 1, "cannot start with"),
+        ("run: | echo\n", 1, "nothing may follow"),
+        ("name: a\nrun: \x1b[0m\n", 2, "U+001B"),
+        ("name: {{ name }}\n", 1, "key must be text"),
+    ],
+)
+def test_a_syntax_error_is_in_plain_words(text, line, words):
+    error = next(d for d in verdict(text).diagnostics if d.code == "yaml-syntax")
+    assert error.span.line == line
+    assert words in error.message
+    assert error.hint
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (b"", (None, "empty-file")),
+        (b"# only a comment\n---\n", (None, "empty-file")),
+        (b"\x7fELF\x02\x01\x01\0\0\0", (None, "binary-file")),
+        ("name: a\nrun: café\n".encode("cp1252"), (2, "bad-encoding")),
+        (b"- run: a\n", (1, "wrong-type")),
+        (b"just words\n", (1, "wrong-type")),
+        (b"run: *nowhere\n", (1, "unknown-alias")),
+        (b"config: &loop {docker: *loop}\n", (1, "unknown-alias")),
+        (b'run: "a\\0b"\n', (1, "invalid-value")),
+    ],
+)
+def test_what_is_no_task_gets_one_error(content, expected):
+    assert found(content) == [expected]
+
+
+def test_a_tag_constructs_nothing(tmp_path):
+    assert found(f"run: !!python/object/apply:os.mkdir ['{tmp_path}/made']\n") == [(1, "unsupported-tag")]
+    assert not (tmp_path / "made").exists()
+    assert task("name: !!str 123\n").name == "123"
+
+
+def test_lines_are_counted_as_editors_count_them():
+    error = only('run: "é世\u2028界\x85"\nnum_nodes: two\n')
+    assert (error.span.line, error.span.column) == (2, 12)
