@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from skyiac.cli.commands import clusters, config, deploy, schema, validate, volumes
+from skyiac.cli.commands import clusters, config, deploy, gpus, schema, validate, volumes
 from skyiac.version import VERSION
 
 app = typer.Typer(
@@ -40,5 +40,6 @@ app.command()(clusters.down)
 app.command()(clusters.drift)
 app.command()(clusters.unlock)
 app.add_typer(volumes.volumes_app, name="volumes")
+app.command("show-gpus")(gpus.show_gpus)
 app.command()(schema.schema)
 app.add_typer(config.config_app, name="config")

@@ -1,13 +1,18 @@
 """Plans, for a terminal."""
 
+import re
 import sys
 from collections.abc import Iterator
 
-from skyiac.cli.output import printable, styled
+import yaml
+
+from skyiac.cli.output import note, printable, styled
 from skyiac.cli.previews import money
 from skyiac.compiler.plan import JobPlan, Plan
+from skyiac.compiler.targets import target_named
 from skyiac.compiler.wording import describe_offer, summarise
 from skyiac.deploy.sources import Compilation
+from skyiac.errors import SkyiacError
 
 
 def print_plans(compilation: Compilation) -> None:
@@ -19,6 +24,24 @@ def print_plans(compilation: Compilation) -> None:
             print(f"  {label:<10} {printable(text)}")
     if compilation.is_directory:
         print(f"\nCost of all: {money(compilation.hourly)}")
+
+
+def print_manifests(compilation: Compilation) -> None:
+    found = [(plan, target_named(plan.placement.cloud).manifests(plan)) for plan in compilation.plans]
+    without = [f"{plan.name} is on {plan.placement.infra}" for plan, manifests in found if manifests is None]
+    if len(without) == len(found):
+        raise SkyiacError("no-manifests", f"there are no manifests: {', '.join(without)}", "pass `--infra k8s`")
+    for text in without:
+        note(f"{text}, and has no manifests")
+    documents = [manifest for _, manifests in found for manifest in manifests or ()]
+    print(yaml.dump_all(documents, Dumper=_ManifestDumper, sort_keys=False, explicit_start=True, width=120), end="")
+
+
+class _ManifestDumper(yaml.SafeDumper):
+    def represent_scalar(self, tag: str, value: str, style: str | None = None) -> yaml.ScalarNode:
+        # Kubernetes reads more plain words as booleans and numbers than PyYAML does.
+        is_misread = tag.endswith(":str") and re.fullmatch("[yYnN]|[-+.0-9][-+._0-9eEo]*", value)
+        return super().represent_scalar(tag, value, "|" if "\n" in value else "'" if is_misread else style)
 
 
 def _rows(plan: Plan) -> Iterator[tuple[str, str]]:

@@ -43,7 +43,7 @@ class PlannedCluster(pulumi.ComponentResource):
 
     def __init__(self, name: str, plan: Plan, wiring: Wiring, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__(CLUSTER, name, None, opts)
-        site = Site(name, wiring.label, self)
+        site = Site(name, wiring.label, self, wiring.secrets)
         machines = resources_for(plan.placement.cloud).machines(plan, site, wiring.volumes)
         agent = _agent(plan, site, machines)
         self.job_ids = pulumi.Output.from_input([])
@@ -114,6 +114,7 @@ def _job(plan: Plan, site: Site, machines: Machines, agent: PluginResource, wiri
         "uploads": [upload.to_json() for upload in plan.uploads],
         "secrets": {name: pulumi.Output.secret(wiring.secrets[name]) for name in plan.secrets},
         "reruns": wiring.reruns,
+        "revision": machines.revision,
         "replace_running": wiring.replace_job or plan.on_change == "replace",
         "yaml": pulumi.Output.secret(wiring.yaml),
         **_node_inputs(machines),

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from skyiac.components.targets import resources_for
 from skyiac.deploy.changes import Change
 from skyiac.deploy.engine.events import Properties
 from skyiac.deploy.explanation import GONE
-from skyiac.deploy.losses import DATA, RESULTS, loss_from
+from skyiac.deploy.losses import DATA, loss_from
 from skyiac.deploy.state import ROOT, StackState
 from skyiac.deploy.store import Store
 from skyiac.deploy.survey import Survey
@@ -20,7 +21,8 @@ def find_drift(store: Store, states: Sequence[StackState]) -> list[Change]:
 def nodes_are_gone(store: Store, state: StackState) -> bool:
     survey = _look(store, state)
     steps = survey.refreshed.values()
-    nodes = [step for step in steps if loss_from(state, step.type, "delete", (), step.old_inputs) == RESULTS]
+    target = resources_for(state.plan["placement"]["cloud"])
+    nodes = [step for step in steps if target.is_node(step.type, step.old_inputs)]
     return bool(nodes) and all(survey.is_gone(step.urn) for step in nodes)
 
 

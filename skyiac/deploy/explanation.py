@@ -22,6 +22,7 @@ _INPUT_REASONS = {
     "secrets": "secret changed",
     "reruns": "--rerun submits it again",
     "database": "the head is new, so the job is submitted again; the rest of the old queue is gone",
+    "revision": "its nodes are replaced, so the job is submitted again",
     "code": "this version of skyiac has another agent",
 }
 
@@ -132,10 +133,10 @@ class Explanation:
         seen = self.survey.found(JOB)
         if step and "database" in step.changed:
             return
-        submits = step is not None and bool({"jobs", "uploads", "reruns"} & set(step.changed))
+        submits = step is not None and bool({"jobs", "uploads", "reruns", "revision"} & set(step.changed))
         overtaken = {*seen.get("earlier", ()), *(seen.get("ids", ()) if submits else ())}
         for number in (int(number) for number in seen.get("running", ()) if number in overtaken):
-            if step and step.new_inputs.get("replace_running"):
+            if step and (step.new_inputs.get("replace_running") or "revision" in step.changed):
                 yield f"job {number} is still running, and will be cancelled"
             else:
                 yield f"job {number} of an earlier version is still running, and goes on; --replace-job ends it"

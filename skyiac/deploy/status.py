@@ -3,7 +3,8 @@
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from skyiac.client.agent import AgentInfo
@@ -41,7 +42,9 @@ class ClusterStatus:
     backend: str
 
 
-def cluster_statuses(store: Store, states: Sequence[StackState], *, refresh: bool = False) -> list[ClusterStatus]:
+def cluster_statuses(
+    store: Store, states: Sequence[StackState], *, refresh: bool = False, fresh_addresses: bool = False
+) -> list[ClusterStatus]:
     """With `refresh`, the engine asks the target about each cluster whose agent does not answer."""
     answers = ask_agents(store, states)
 
@@ -50,7 +53,8 @@ def cluster_statuses(store: Store, states: Sequence[StackState], *, refresh: boo
         status, details = _judge(state, answer)
         if refresh and state.outputs_of(AGENT) and not isinstance(answer, AgentInfo):
             status, details = _ask_target(store, state) or (status, details)
-        return _describe(store, state, status, details, answer if isinstance(answer, AgentInfo) else None)
+        described = _describe(store, state, status, details, answer if isinstance(answer, AgentInfo) else None)
+        return _with_fresh_addresses(described, state) if status == "UP" and (refresh or fresh_addresses) else described
 
     return store.caller.in_parallel(describe, states) if refresh else list(map(describe, states))
 
@@ -92,6 +96,18 @@ def _judge(state: StackState, answer: Answer) -> tuple[Status, str | None]:
     if answer is None:
         return "UNKNOWN", "the agent is not on its node; --refresh asks the target"
     return "UP", None if answer.pid else "the agent is not running; the next command restarts it"
+
+
+def _with_fresh_addresses(status: ClusterStatus, state: StackState) -> ClusterStatus:
+    from skyiac.compiler.plan import Plan  # Loads pydantic.
+    from skyiac.loader.targets import discovery_for
+
+    plan = Plan.model_validate(state.plan)
+    if ask := getattr(discovery_for(plan.placement.cloud), "addresses", None):
+        with suppress(SkyiacError):
+            head_ip, endpoints = ask(plan)
+            return replace(status, head_ip=head_ip, endpoints=endpoints)
+    return status
 
 
 def _ask_target(store: Store, state: StackState) -> tuple[Status, str] | None:

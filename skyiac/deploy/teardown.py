@@ -21,7 +21,7 @@ from skyiac.deploy.state import StackState, is_bookkeeping
 from skyiac.deploy.status import Answer, ask_agents
 from skyiac.deploy.store import Store
 from skyiac.deploy.survey import Relay
-from skyiac.deploy.volumes import refuse_if_in_use
+from skyiac.deploy.volumes import refuse_if_in_use, refuse_if_mounted
 from skyiac.errors import SkyiacError
 from skyiac.loader.project import load_project
 from skyiac.tokens import AGENT
@@ -78,6 +78,7 @@ def prepare_teardown(kind: Kind, patterns: Sequence[str], caller: Caller) -> Ite
             clusters = [state.plan for state in store.read_all(Kind.CLUSTER)]
             for state in states:
                 refuse_if_in_use(state, clusters)
+                refuse_if_mounted(state)
         yield Teardown(store, tuple(plan_removals(store, states)), tuple(notes), locks)
 
 

@@ -9,6 +9,7 @@ from skyiac.deploy.backend import Kind
 from skyiac.deploy.state import Json, StackState
 from skyiac.deploy.store import Store
 from skyiac.errors import SkyiacError
+from skyiac.loader.targets import discovery_for
 from skyiac.tokens import VOLUME
 
 
@@ -21,6 +22,8 @@ class VolumeStatus:
     status: Literal["READY", "IN_USE", "INIT"]
     """`INIT` is one whose apply did not finish."""
     used_by: list[str]
+    pods: list[str] | None
+    """Whoever made them. None if the target has no pods, or cannot be asked."""
     monthly_cost: float | None
     borrowed: bool
     handle: Mapping[str, Any] | None
@@ -32,14 +35,16 @@ def volume_statuses(store: Store, states: Sequence[StackState]) -> list[VolumeSt
     statuses = []
     for state in (state for state in states if state.plan):
         plan, users = VolumePlan.model_validate(state.plan), users_of(state, clusters)
+        pods = pods_using(plan)
         statuses.append(
             VolumeStatus(
                 name=state.id.name,
                 type=plan.type,
                 infra=plan.placement.infra,
                 size_gib=plan.size_gib,
-                status="IN_USE" if users else "READY" if state.is_complete else "INIT",
+                status="IN_USE" if users or pods else "READY" if state.is_complete else "INIT",
                 used_by=users,
+                pods=pods,
                 monthly_cost=plan.cost.monthly,
                 borrowed=plan.borrowed,
                 handle=state.outputs_of(VOLUME).get("handle"),
@@ -51,6 +56,21 @@ def volume_statuses(store: Store, states: Sequence[StackState]) -> list[VolumeSt
 def users_of(volume: StackState, cluster_plans: Iterable[Json]) -> list[str]:
     name = volume.plan.get("physical_name")
     return sorted(plan["name"] for plan in cluster_plans if any(m["volume"] == name for m in plan.get("mounts", ())))
+
+
+def pods_using(plan: VolumePlan) -> list[str] | None:
+    ask = getattr(discovery_for(plan.placement.cloud), "pods_using", None)
+    try:
+        return ask(plan) if ask else None
+    except SkyiacError:
+        return None
+
+
+def refuse_if_mounted(volume: StackState) -> None:
+    """Its deletion would hang for as long as such a pod lasts."""
+    plan = VolumePlan.model_validate(volume.plan) if volume.plan else None
+    if plan and not plan.borrowed and (pods := pods_using(plan)):
+        raise SkyiacError("volume-in-use", f"{volume.id} is in use by the pods {', '.join(pods)}", "end them first")
 
 
 def refuse_if_in_use(volume: StackState, cluster_plans: Iterable[Json]) -> None:

@@ -43,11 +43,13 @@ def plan_cluster(
         for candidate in pipeline.candidates(loaded.tasks)
         for cloud in clouds_to_try(task, candidate.node, config, world)
     ]
+    places += _also_asked(places, [*volumes.values(), previous])
     return compile_cluster(loaded, name, replace(world, facts=_discover(places, config)))
 
 
 def plan_volume(loaded: Loaded, spec: VolumeSpec, previous: VolumePlan | None = None) -> Compiled[VolumePlan]:
-    return compile_volume(loaded, spec, World(facts=_discover([spec.infra], loaded.config)), previous)
+    places = [spec.infra, *_also_asked([spec.infra], [previous])]
+    return compile_volume(loaded, spec, World(facts=_discover(places, loaded.config)), previous)
 
 
 def digest_sources(task: Task, directory: Path, exclude: Sequence[Path] = ()) -> dict[str, str]:
@@ -81,6 +83,13 @@ def check_source(source: str, directory: Path, span: Span, problems: Diagnostics
     message = f"{what} is not a directory" if path.exists() else f"{what} does not exist"
     problems.error(span, "missing-source", message, "a relative path starts from the current directory, not the file's")
     return None
+
+
+def _also_asked(places: Sequence[Infra], existing: Iterable[Plan | VolumePlan | None]) -> list[Infra]:
+    """A place with no region need not mean all of them, and yet must cover those of what exists already."""
+    open_clouds = {place.cloud for place in places if place.region is None}
+    held = (plan.placement for plan in existing if plan)
+    return [Infra(place.cloud, place.region, place.zone) for place in held if place.cloud in open_clouds]
 
 
 def _discover(places: Iterable[Infra], config: Config) -> dict[str, object]:

@@ -15,7 +15,7 @@ from skyiac.provider.agent import OnNodes
 from skyiac.provider.resource import Outputs, Resource
 from skyiac.remote.transport import UnreachableError
 
-_SUBMITTED = {"database", "jobs", "uploads", "reruns"}
+_SUBMITTED = {"database", "jobs", "uploads", "reruns", "revision"}
 """The inputs that make a job another job."""
 
 
@@ -26,6 +26,7 @@ class JobInputs(OnNodes):
     uploads: list[Upload] = Field(default_factory=list)
     secrets: dict[str, str] = Field(default_factory=dict, repr=False)
     reruns: int = 0
+    revision: str | None = None
     replace_running: bool = False
     yaml: str | None = None
 
@@ -71,6 +72,8 @@ class Job(Resource[JobInputs, JobOutputs]):
                 "the head's disk was lost: this job is submitted again, and the rest of the queue is gone"
             )
             return self.create(new)
+        if new.revision != old.revision:  # The earlier job ended with its nodes, and must not start again.
+            new = new.model_copy(update={"replace_running": True})
         with Client(new.nodes[0]) as client:
             outputs = _observe(client, outputs)
             if new.submission != old.submission or outputs.setup_failed:

@@ -9,6 +9,9 @@ _COMMANDS = {
     "agent": "agent:main",
     "bridge": "foreground:bridge",
     "files": "files.main:main",
+    "pod-restore": "pod.uploads:restore",
+    "pod-ssh": "pod.ssh_client:main",
+    "pod-sshd": "pod.ssh_server:main",
     "serve": "foreground:serve",
     "supervisor": "supervisor:main",
 }

@@ -34,12 +34,13 @@ def status(
 
     store = open_store()
     selection = select(store, Kind.CLUSTER, patterns or (), recent_will_do=not refresh)
-    clusters = cluster_statuses(store, selection.states, refresh=refresh)
+    asks_for_address = ip or endpoints or endpoint is not None
+    clusters = cluster_statuses(store, selection.states, refresh=refresh, fresh_addresses=asks_for_address)
     for pattern in selection.unmatched:
         warn(f"no cluster matches `{pattern}`")
     if output is Format.JSON:
         print_json([asdict(cluster) for cluster in clusters])
-    elif ip or endpoints or endpoint is not None:
+    elif asks_for_address:
         return _print_addresses(clusters, ip, endpoint)
     else:
         _print_clusters(clusters)

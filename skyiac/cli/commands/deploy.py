@@ -6,13 +6,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from skyiac.cli.output import ExitCode, Format, FormatOption, YesOption, print_json, say
+from skyiac.cli.output import ExitCode, YesOption, print_json, say
 from skyiac.cli.overrides import with_overrides
 from skyiac.compiler.overrides import Overrides
 from skyiac.errors import SkyiacError
 
 if TYPE_CHECKING:
     from skyiac.deploy.application import UpResult
+
+
+class CompileFormat(str, Enum):
+    TEXT = "text"
+    JSON = "json"
+    MANIFESTS = "manifests"
 
 
 class PreviewFormat(str, Enum):
@@ -38,17 +44,24 @@ AllowLossOption = Annotated[
 
 @with_overrides
 def compile_(
-    path: Annotated[str, _PATH], overrides: Overrides, cluster: ClusterOption = None, output: FormatOption = Format.TEXT
+    path: Annotated[str, _PATH],
+    overrides: Overrides,
+    cluster: ClusterOption = None,
+    output: Annotated[
+        CompileFormat, typer.Option("--format", help="How to print the result. `manifests` is for Kubernetes.")
+    ] = CompileFormat.TEXT,
 ) -> None:
     """Print the plan, its cost and the runners-up. Needs no engine."""
     from skyiac.cli.diagnostics import report
-    from skyiac.cli.plans import print_plans
+    from skyiac.cli.plans import print_manifests, print_plans
     from skyiac.deploy.sources import compile_path
 
     compilation = compile_path(path, cluster, overrides, Path.cwd())
     report(compilation.diagnostics)
-    if output is Format.JSON:
+    if output is CompileFormat.JSON:
         print_json(compilation.to_json())
+    elif output is CompileFormat.MANIFESTS:
+        print_manifests(compilation)
     else:
         print_plans(compilation)
 

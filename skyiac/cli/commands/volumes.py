@@ -63,7 +63,7 @@ def ls(patterns: Globs = None, output: FormatOption = Format.TEXT) -> None:
                 each.size_gib and f"{each.size_gib} GiB",
                 each.status,
                 "unknown" if each.monthly_cost is None else f"${each.monthly_cost:,.2f}/month",
-                ", ".join(each.used_by) or None,
+                ", ".join([*each.used_by, *(f"pod {name}" for name in each.pods or ())]) or None,
             ]
             for each in volumes
         )

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 TARGET_NAMES = (
     "local",
+    "kubernetes",
 )  # fmt: skip
 
 

@@ -65,3 +65,7 @@ class Target(ABC, Generic[FactsT]):
 
     @abstractmethod
     def lower_volume(self, request: VolumeRequest[FactsT], diagnostics: Diagnostics) -> LoweredVolume: ...
+
+    def manifests(self, plan: Plan | VolumePlan) -> Sequence[Mapping[str, object]] | None:
+        """The plan in the target's own format, if it has one."""
+        return None

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import pulumi
@@ -23,6 +23,8 @@ class Site:
     label: str
     """Twelve hex digits, unique to the backend and stack. Only what carries it may be adopted, changed or deleted."""
     parent: pulumi.Resource
+    secrets: Mapping[str, pulumi.Input[str]] = field(default_factory=dict, repr=False)
+    """The task's, for a target that has a store of its own for them."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Machines:
     """`host:port`, by port."""
     agent_port: int | None = None
     """Where the head listens for workers. None lets it choose."""
+    revision: str | None = None
+    """Where nodes can be replaced and keep their queue: differs once they are, so that the job runs on the new ones."""
 
 
 class TargetResources(ABC):
@@ -55,6 +59,10 @@ class TargetResources(ABC):
     @abstractmethod
     def loss(self, type_token: str, op: str, changed: Sequence[str], old_inputs: Json) -> Loss | None:
         """What is lost by `update`, `replace` or `delete` of one of its resources."""
+
+    def is_node(self, type_token: str, inputs: Json) -> bool:
+        """A cluster is gone when all of these are."""
+        return self.loss(type_token, "delete", (), inputs) == "results"
 
     def physical_id(self, type_token: str, inputs: Json) -> str | None:
         """The id of another plugin's resource whose creation was interrupted, so that it can be found or deleted."""

@@ -9,6 +9,13 @@ from skyiac.compiler.model.infra import Infra
 
 
 class Discovery(Protocol):
+    """Where they make sense, a module also has these, which may raise `SkyiacError`:
+
+    - `accelerators(config, place) -> Iterable[Supply]`, for `show-gpus`
+    - `addresses(plan) -> (head_ip, endpoints)`, if a cluster's can change with no `up`
+    - `pods_using(volume_plan) -> list[str]`, if others than skyiac's clusters can mount a volume
+    """
+
     def is_enabled(self, config: Config) -> bool:
         """Whether this machine is set up for the target. It may read files, but must ask no network."""
 

@@ -7,6 +7,8 @@ from skyiac.remote.transport import Transport
 
 
 def connect(address: Mapping[str, Any]) -> Transport:
-    from skyiac.remote.kubernetes.transport import PodAddress, PodTransport  # Reading a kubeconfig needs none of it.
+    # Reading a kubeconfig, which every compilation does, needs neither.
+    from skyiac.remote.kubernetes.pod import Pod
+    from skyiac.remote.kubernetes.transport import PodTransport
 
-    return PodTransport(PodAddress.from_json(address))
+    return PodTransport(Pod.from_json(address))

@@ -20,7 +20,8 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.typing import Subprotocol
 
-from skyiac.remote.kubernetes.api import CONNECT_SECONDS, Api, status_message
+from skyiac.remote.kubernetes.api import CONNECT_SECONDS, status_message
+from skyiac.remote.kubernetes.pod import Pod
 from skyiac.remote.transport import Exit, Process, UnreachableError
 
 _STDIN, _STDOUT, _STDERR, _STATUS, _RESIZE, _CLOSE = (bytes([number]) for number in (0, 1, 2, 3, 4, 255))
@@ -29,7 +30,7 @@ _KEPT_STDERR = 1 << 20
 _KEEP_ALIVE = {"TCP_KEEPIDLE": 15, "TCP_KEEPALIVE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 4}
 
 # The server accepts the stream before it has found the container. A first byte of output proves that the command runs.
-_ANNOUNCE = ("/bin/sh", "-c", 'printf .; exec "$@"', "sh")
+_ANNOUNCE = 'for proof in $0; do test -e "$proof" || exit; done; printf .; exec "$@"'
 
 # Before Kubernetes 1.30 the protocol cannot end a command's input. There the input goes in counted pieces, an empty
 # one for the end, to this program.
@@ -38,7 +39,7 @@ import os, struct, sys
 reader, writer = os.pipe()
 if os.fork():
     os.dup2(reader, 0)
-    os.execv(sys.argv[1], sys.argv[1:])
+    os.execv("/bin/sh", ["sh", "-c", 'exec "$@"', "sh", *sys.argv[1:]])
 for unused in (reader, 1, 2):
     os.close(unused)
 with open(writer, "wb") as out:
@@ -52,35 +53,35 @@ class OldProtocolError(Exception):
     """The server lacks version 5 of the protocol. The command has not started."""
 
 
-class Channel(Process):
-    """Returns from its constructor once the command has started. If that raises, it has been given no input.
+class NotStartedError(UnreachableError):
+    """The API server answered, and the container did not."""
 
-    `unframer` is a Python in the container, and selects version 4 of the protocol.
-    """
+
+class Channel(Process):
+    """Returns from its constructor once the command has started. If that raises, it has been given no input."""
 
     def __init__(
         self,
-        api: Api,
-        pod_path: str,
-        container: str,
+        pod: Pod,
         argv: Sequence[str],
         *,
         terminal: bool = False,
-        unframer: str | None = None,
+        old_protocol: bool = False,
         on_stderr: Callable[[bytes], object] | None = None,
     ) -> None:
-        self._api = api
-        self._version = 4 if unframer else 5
-        self._framed = bool(unframer) and not terminal
-        command = [*((unframer, "-ISc", _UNFRAME) if self._framed else ()), *_ANNOUNCE, *argv]
+        self._api = pod.api
+        self._version = 4 if old_protocol else 5
+        self._framed = old_protocol and not terminal
+        unframer = (pod.python, "-ISc", _UNFRAME) if self._framed else ()
+        command = ["/bin/sh", "-c", _ANNOUNCE, " ".join(pod.proofs), *unframer, *argv]
         query = {
-            "container": container,
+            "container": pod.container,
             "command": command,
             "stdin": 1,
             "stdout": 1,
             "tty" if terminal else "stderr": 1,
         }
-        self._target = f"{pod_path}/exec?{urlencode(query, doseq=True)}"
+        self._target = f"{pod.path}/exec?{urlencode(query, doseq=True)}"
         self._stderr = bytearray()
         self._on_stderr = on_stderr or self._keep_stderr
         self._status = bytearray()
@@ -142,7 +143,7 @@ class Channel(Process):
                 await asyncio.wait([sending])
             else:
                 reason = json.loads(self._status or b"{}").get("message", "the stream to the pod was cut")
-                opened.set_exception(UnreachableError(reason))
+                opened.set_exception(NotStartedError(reason))
 
     async def _open(self, *, renewed: bool = False) -> ClientConnection:
         login = self._api.login
@@ -170,6 +171,8 @@ class Channel(Process):
                 return await self._open(renewed=True)
             if self._version == 5 and status in (400, 403) and status_message(body) is None:
                 raise OldProtocolError from None
+            if status >= HTTPStatus.INTERNAL_SERVER_ERROR and (message := status_message(body)):
+                raise NotStartedError(message) from None
             raise self._api.failure(status, body) from None
         except (OSError, asyncio.TimeoutError, WebSocketException) as error:
             raise self._api.unreachable(f"{login.server}: {str(error) or 'timed out'}") from None

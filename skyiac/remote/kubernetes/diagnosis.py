@@ -15,6 +15,8 @@ stuck: a step fails and is tried again. refused: the same, but hardly ever with 
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable")
 _START_FAILURES = ("CreateContainerConfigError", "CreateContainerError")
 _ROOM_IS_COMING = ("TriggeredScaleUp", "Nominated")
+_VOLUME_WAITS = ("ProvisioningFailed", "ExternalProvisioning", "Provisioning", "FailedBinding")
+_DISK_HINT = "a pod's own claim follows `resources.disk_size` and `kubernetes.high_availability.storage_class_name`"
 _STUCK_STEPS = ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox", "FailedScheduling")
 
 
@@ -31,6 +33,7 @@ class Trouble:
         return self.outlook == "progress"
 
 
+NOT_CREATED = ("quota-exceeded", "pod-rejected")
 GONE = Trouble("failed", "pod-gone", "its StatefulSet has been deleted", "`skyiac up` makes it again")
 SCALED_AWAY = Trouble("failed", "pod-gone", "its StatefulSet has been scaled down", "`skyiac up` brings it back")
 
@@ -48,7 +51,7 @@ def why_absent(set_events: Sequence[Json]) -> Trouble:
     """For a pod that its StatefulSet has not made. Events come oldest first."""
     last = set_events[-1] if set_events else {}
     if last.get("reason") != "FailedCreate":
-        return Trouble("progress", "pod-starting", "is being created")
+        return Trouble("progress", "pod-starting", "it is being created")
     reason = last["message"].split(" failed error: ")[-1]
     if "quota" in reason:
         return Trouble("refused", "quota-exceeded", reason, "ask for less, or free some of the namespace's quota")
@@ -56,10 +59,10 @@ def why_absent(set_events: Sequence[Json]) -> Trouble:
 
 
 def why_not_running(pod: Json, events: Sequence[Json], claim_events: Sequence[Json]) -> Trouble:
-    """`claim_events` holds the last warning of each of the pod's claims that is not bound."""
+    """`claim_events` holds the last warning, or else event, of each of the pod's claims that is not bound."""
     status = pod["status"]
     if "deletionTimestamp" in pod["metadata"]:
-        return Trouble("progress", "pod-starting", "is being replaced")
+        return Trouble("progress", "pod-starting", "it is being replaced")
     if status.get("phase") == "Failed":
         reason = f"{status.get('reason', 'Failed')}: {status.get('message', 'no reason was given')}"
         return Trouble("refused", "pod-failed", reason)
@@ -67,9 +70,9 @@ def why_not_running(pod: Json, events: Sequence[Json], claim_events: Sequence[Js
         if trouble := _container_trouble(container):
             return trouble
     for event in claim_events:
-        if event["reason"] == "ProvisioningFailed":
-            message = f"its claim {event['involvedObject']['name']} gets no volume: {event['message']}"
-            return Trouble("refused" if "not found" in message else "stuck", "volume-unavailable", message)
+        if event["reason"] in _VOLUME_WAITS:
+            message = f"its claim {event['involvedObject']['name']} has no volume: {event['message']}"
+            return Trouble("refused" if "not found" in message else "stuck", "volume-unavailable", message, _DISK_HINT)
     scheduled: Json = next((each for each in status.get("conditions", ()) if each["type"] == "PodScheduled"), {})
     if scheduled.get("status") == "False":
         return _scheduling_trouble(pod, scheduled, events)
@@ -77,7 +80,7 @@ def why_not_running(pod: Json, events: Sequence[Json], claim_events: Sequence[Js
     if last.get("reason") in _STUCK_STEPS:
         outlook: Outlook = "refused" if last["message"].endswith("not found") else "stuck"
         return Trouble(outlook, "pod-stuck", f"{last['reason']}: {last['message']}")
-    return Trouble("progress", "pod-starting", last.get("message") or "is starting")
+    return Trouble("progress", "pod-starting", last.get("message") or "it is starting")
 
 
 def _container_trouble(container: Json) -> Trouble | None:
@@ -112,11 +115,12 @@ def _scheduling_trouble(pod: Json, condition: Json, events: Sequence[Json]) -> T
     if condition.get("reason") == "SchedulingGated":
         gates = ", ".join(gate["name"] for gate in pod["spec"].get("schedulingGates", ()))
         hint = "`kubectl get workloads` shows the queue; `kubernetes.kueue.admission_timeout` sets the wait"
-        return Trouble("admission", "not-admitted", f"waits for admission ({gates})", hint)
+        return Trouble("admission", "not-admitted", f"it waits for admission ({gates})", hint)
     # The scheduler goes on to say why it could not preempt, which doubles the text and seldom helps.
     message = f"{condition.get('reason')}: {condition.get('message', '').split(' preemption: ')[0]}"
     if "unbound immediate PersistentVolumeClaims" in message or condition.get("reason") != "Unschedulable":
         return Trouble("stuck", "unschedulable", message)
     is_coming = "nominatedNodeName" in pod["status"] or any(each["reason"] in _ROOM_IS_COMING for each in events)
     hint = "ask for less, or wait longer with `kubernetes.provision_timeout`"
+    hint = _DISK_HINT if "persistent volumes" in message else hint
     return Trouble("scaling" if is_coming else "scheduling", "unschedulable", message, hint)

@@ -7,48 +7,23 @@ import termios
 import threading
 import time
 import tty
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
-from skyiac.remote.kubernetes.api import Api, RefusedError, path_of
-from skyiac.remote.kubernetes.channel import Channel, OldProtocolError
-from skyiac.remote.kubernetes.pods import PodSet
+from skyiac.remote.kubernetes.api import RefusedError
+from skyiac.remote.kubernetes.channel import Channel, NotStartedError, OldProtocolError
+from skyiac.remote.kubernetes.diagnosis import Trouble
+from skyiac.remote.kubernetes.pod import Pod
 from skyiac.remote.transport import Process, Transport, UnreachableError
 
 _RETURN_SECONDS = 60
 
 
-@dataclass(frozen=True)
-class PodAddress:
-    """Stored in stack state. It holds no credentials: each user brings a kubeconfig with this context."""
-
-    context: str
-    namespace: str
-    stateful_set: str
-    rank: int
-    container: str
-    python: str
-
-    @property
-    def pod(self) -> str:
-        return f"{self.stateful_set}-{self.rank}"
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> "PodAddress":
-        known = {name: value for name, value in data.items() if name in cls.__dataclass_fields__}
-        known["rank"] = int(known["rank"])  # The engine keeps every number as a float.
-        return cls(**known)
-
-
 class PodTransport(Transport):
-    def __init__(self, address: PodAddress) -> None:
-        self._address = address
+    def __init__(self, pod: Pod) -> None:
+        self._pod = pod
         self._old_protocol = False
 
     def spawn(self, argv: Sequence[str]) -> Process:
@@ -67,27 +42,23 @@ class PodTransport(Transport):
 
     def _open(self, argv: Sequence[str], **options: Any) -> Channel:
         """Waits for a pod that is on its way back, and fails at once, with the reason, for one that is not."""
-        address = self._address
-        api = Api.of(address.context)
-        path = path_of("pods", address.namespace, address.pod)
         deadline = time.monotonic() + _RETURN_SECONDS
         seen_running = 0
         while True:
             try:
-                unframer = address.python if self._old_protocol else None
-                return Channel(api, path, address.container, argv, unframer=unframer, **options)
+                return Channel(self._pod, argv, old_protocol=self._old_protocol, **options)
             except OldProtocolError:
                 self._old_protocol = True
-            except (RefusedError, UnreachableError) as error:
+            except (RefusedError, NotStartedError) as error:
                 if isinstance(error, RefusedError) and error.is_forbidden:
                     raise
-                trouble = PodSet(api, address.namespace, address.stateful_set).trouble_of(address.rank)
-                if trouble is None:
+                found = self._pod.look()
+                if not isinstance(found, Trouble):
                     seen_running += 1  # A pod's status lags behind its container by a second or so.
                     if seen_running > 8:
-                        raise UnreachableError(f"pod {address.pod} runs, but: {error.message}") from None
-                elif not trouble.passes or time.monotonic() > deadline:
-                    raise UnreachableError(f"pod {address.pod}: {trouble.message}", trouble.hint) from None
+                        raise UnreachableError(f"pod {self._pod.name} runs, but: {error.message}") from None
+                elif not found.passes or time.monotonic() > deadline:
+                    raise UnreachableError(f"pod {self._pod.name}: {found.message}", found.hint) from None
                 time.sleep(0.5)
 
 

@@ -54,6 +54,7 @@ def _sync(wire: Wire, mirror: Mirror) -> None:
             mirror.restamp(*details)
         else:
             mirror.receive(wire, kind, *details)
+    mirror.keep_copy()
     mirror.commit(fingerprint)
     for outcome, paths in (("written", mirror.written), ("removed", mirror.removed), ("blocked", mirror.blocked)):
         for start in range(0, len(paths), 500):

@@ -31,6 +31,7 @@ class Mirror(Destination):
         self.removed: list[str] = []
         os.makedirs(state_dir, mode=0o700, exist_ok=True)
         self._manifest = f"{state_dir}/{key}.json"
+        self._copy = f"{state_dir}/kept/{key}"
         self._journal = open(f"{state_dir}/{key}.journal", "a+b", buffering=0)  # noqa: SIM115 - holds the lock
         fcntl.flock(self._journal, fcntl.LOCK_EX)
         manifest = self._load()
@@ -64,6 +65,13 @@ class Mirror(Destination):
         elif found and _is_as_recorded(found, record):
             os.unlink(self.locate(path))
             self.removed.append(path)
+
+    def keep_copy(self) -> None:
+        """On a node that loses its files when it restarts, which says so by making the directory `kept`."""
+        if os.path.isdir(os.path.dirname(self._copy)):
+            from skyiac.runtime.pod import uploads
+
+            uploads.keep(self.root, self.records, self._copy)
 
     def commit(self, fingerprint: str | None) -> None:
         self.fingerprint = None if self.blocked else fingerprint

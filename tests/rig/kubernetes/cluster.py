@@ -36,6 +36,12 @@ def built(name):
     return Path(_script(Path(__file__).parents[1] / "go/build.sh", name))
 
 
+def config_for_small_node():
+    """The rig's image, and requests that let a few pods of any size share its two CPUs."""
+    container = {"image": IMAGE, "resources": {"requests": {"cpu": "10m", "memory": "10Mi"}}}
+    return {"kubernetes": {"pod_config": {"spec": {"containers": [container]}}}}
+
+
 @contextmanager
 def running_cluster():
     """Moves this thread, and so all that it starts, into the cluster's network.
@@ -81,6 +87,11 @@ class Cluster:
 
     def names(self, kinds):
         return [each["metadata"]["name"] for each in self.objects(kinds)]
+
+    def leftovers(self):
+        """Whatever is in the namespace beside what Kubernetes puts in each."""
+        names = self.names("statefulsets,pods,services,secrets,configmaps,serviceaccounts,pvc")
+        return sorted(set(names) - {"default", "kube-root-ca.crt"})
 
     @contextmanager
     def new_namespace(self):

@@ -1,8 +1,9 @@
+import os
 from pathlib import Path
 
 import pytest
 
-from tests.rig.kubernetes.cluster import running_cluster
+from tests.rig.kubernetes.cluster import built, config_for_small_node, running_cluster
 
 
 @pytest.fixture(scope="session")
@@ -17,3 +18,16 @@ def kube(cluster, _own_home):
     with cluster.new_namespace() as inside:
         inside.kubeconfig(Path.home() / ".kube/config")
         yield inside
+
+
+@pytest.fixture(scope="session")
+def plugin():
+    return built("kubernetes-plugin")
+
+
+@pytest.fixture
+def user(skyiac, kube, plugin, monkeypatch):
+    """Someone whose only target is this namespace."""
+    skyiac.write(".skyiac.yaml", config_for_small_node())
+    monkeypatch.setenv("PATH", str(plugin), prepend=os.pathsep)
+    return skyiac

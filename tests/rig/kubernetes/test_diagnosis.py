@@ -9,9 +9,9 @@ NEVER_STARTED = {"startupProbe": {"exec": {"command": ["false"]}, "failureThresh
 AT_ONCE = {"scheduling": 0, "admission": 0, "refused": 2}
 
 
-def failure_of(pods):
+def failure_of(pod):
     with pytest.raises(SkyiacError) as raised:
-        pods.wait(1, AT_ONCE, print)
+        pod.wait(AT_ONCE, print)
     return raised.value
 
 
@@ -50,16 +50,16 @@ def test_a_claim_on_an_unknown_storage_class_is_named(kube):
     kube.apply({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": spec})
     volumes = [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]
     failure = failure_of(stateful_sets.start(kube, pod={"volumes": volumes}))
-    assert "its claim data gets no volume" in failure.message
+    assert "its claim data has no volume" in failure.message
     assert '"absent" not found' in failure.message
 
 
 def test_a_full_quota_is_reported_and_waiting_again_succeeds_once_it_has_room(kube):
     kube.kubectl("create", "quota", "small", "--hard=pods=0")
     kube.kubectl("wait", "quota/small", "--for=jsonpath={.status.hard.pods}=0")
-    pods = stateful_sets.start(kube)
-    failure = failure_of(pods)
+    pod = stateful_sets.start(kube)
+    failure = failure_of(pod)
     assert (failure.code, "exceeded quota: small" in failure.message) == ("quota-exceeded", True)
 
     kube.kubectl("delete", "quota", "small")
-    assert list(pods.wait(1, {}, print)) == [0]
+    assert pod.wait({}, print)["status"]["phase"] == "Running"

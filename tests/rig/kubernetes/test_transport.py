@@ -32,7 +32,7 @@ def address_in(kube):
 def shared(cluster, tmp_path_factory):
     with cluster.new_namespace() as inside, pytest.MonkeyPatch.context() as patch:
         patch.setenv("KUBECONFIG", str(inside.kubeconfig(tmp_path_factory.mktemp("kube") / "config")))
-        stateful_sets.start(inside).wait(1, {}, print)
+        stateful_sets.start(inside).wait({}, print)
         patch.undo()
         yield inside
 
@@ -165,7 +165,7 @@ def test_a_cut_stream_is_not_taken_for_the_commands_end(shared, kubeconfig):
 
 
 def test_a_command_waits_for_a_pod_that_is_on_its_way_back(kube):
-    stateful_sets.start(kube).wait(1, {}, print)
+    stateful_sets.start(kube).wait({}, print)
     transport = connect(address_in(kube))
     transport.run(["touch", "/first"])
     kube.kubectl("delete", "pod", "plain-0")

@@ -1,1 +1,5 @@
-"""Kubernetes: each cluster is a StatefulSet."""
+"""Kubernetes, as a target. A cluster is one StatefulSet, whose pod 0 is the head."""
+
+from skyiac.compiler.targets.kubernetes.target import Kubernetes
+
+TARGET = Kubernetes()

@@ -1,5 +1,6 @@
 """A cluster's nodes, reduced to what placement needs."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
@@ -19,6 +20,12 @@ def parse_quantity(quantity: object) -> float:
     found = re.fullmatch(r"(.*?)([numkMGTPE]|[KMGTPE]i|)", str(quantity), re.DOTALL)
     assert found
     return float(found[1]) * _UNITS[found[2]]
+
+
+def size_text(gib: float) -> str:
+    """In the API server's own spelling, or each comparison with the cluster would find a change."""
+    mib = math.ceil(gib * 1024)
+    return next(f"{mib // size}{unit}" for unit, size in (("Ti", 2**20), ("Gi", 2**10), ("Mi", 1)) if mib % size == 0)
 
 
 class Reading(NamedTuple):

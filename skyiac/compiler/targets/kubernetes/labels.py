@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 from skyiac.compiler.model.accelerators import GPUS, NAMES, Accelerator, canonical_name
 
@@ -34,10 +35,16 @@ _BY_LETTERS = {name.upper().replace("-", ""): name for name in NAMES}
 _BRAND_WORDS = ("NVIDIA", "TESLA", "GEFORCE", "QUADRO", "GENERATION", "SHARED")
 
 
+@cache
+def names_of(model: str) -> tuple[str, ...]:
+    """The names, in upper case, that a card answers to."""
+    own = _SYNONYMS.get(model.upper(), model.upper())
+    return (own, *(name for name in _SYNONYMS if _SYNONYMS[name] == own), *filter(None, [_FAMILIES.get(own)]))
+
+
 def satisfies(offered: str, wanted: str) -> bool:
     """Whole names are compared: an L40 is no L4, and an A100-80GB no A100."""
-    offered, wanted = (_SYNONYMS.get(name.upper(), name.upper()) for name in (offered, wanted))
-    return wanted in (offered, _FAMILIES.get(offered))
+    return wanted.upper() in names_of(offered)
 
 
 def resource_of(name: str) -> str:

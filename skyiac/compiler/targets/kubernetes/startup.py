@@ -1,0 +1,106 @@
+"""What a pod runs until the agent is installed in it, and where its files lie."""
+
+CONTAINER = "task"
+BOOT_DIRECTORY = "/skyiac/boot"
+RUN_DIRECTORY = "/skyiac/run"
+STATE_DIRECTORY = "/skyiac/state"
+KEYS_DIRECTORY = "/skyiac/keys"
+SECRETS_DIRECTORY = "/skyiac/secrets"
+
+AGENT_DIRECTORY = f"{STATE_DIRECTORY}/agent"
+PYTHON = f"{RUN_DIRECTORY}/python"
+"""Runs the image's Python in the environment that jobs get. It appears once the pod is ready."""
+HOMES = ("/root", "/skyiac/home")
+"""For root, and for any other user. Only the image knows which, so what lies under `~` is mounted in both."""
+
+
+def owner_mark(label: str) -> str:
+    """A file among the keys, by which a client tells its own pod from a later one of the same name."""
+    return f"owner-{label}"
+
+
+SCRIPT = r"""#!/bin/sh
+run=/skyiac/run state=/skyiac/state agent=/skyiac/state/agent
+trap 'exit 0' TERM
+rm -rf "$run/python" "$run/bin"
+
+fail() {
+  echo "$*" >&2
+  exit 1
+}
+
+find_tools() {
+  for name in python3 python /usr/bin/python3 /opt/conda/bin/python3 python3.12 python3.11 python3.9; do
+    python=$("$name" -c 'import sqlite3, ssl, sys; assert sys.version_info >= (3, 8); print(sys.executable)') && break
+  done 2>/dev/null
+  [ -n "$python" ] && missing= || missing=python3
+  command -v bash >/dev/null || missing="bash${missing:+ $missing}"
+  [ -z "$missing" ]
+}
+
+install_tools() {
+  if [ "$(id -u)" != 0 ]; then
+    echo "only root can install packages"
+  elif command -v apt-get >/dev/null; then
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@"
+  elif command -v apk >/dev/null; then
+    apk add --no-cache "$@"
+  elif manager=$(command -v dnf || command -v microdnf || command -v yum); then
+    "$manager" install -y "$@"
+  else
+    echo "it has no package manager"
+  fi
+}
+
+add_tool() {
+  printf '#!/bin/sh\n%s\n' "$2" >"$run/bin/$1"
+  chmod +x "$run/bin/$1"
+}
+
+if ! find_tools; then
+  log=$(install_tools $missing 2>&1)
+  find_tools || fail "the image lacks $missing, and skyiac cannot add that (${log##*
+}). Use an image with bash and Python 3.8 or later, with its ssl and sqlite3 modules."
+fi
+
+[ -w "$state" ] || fail "user $(id -u) cannot write to $state. Set securityContext.fsGroup in kubernetes.pod_config."
+[ -s "$state/id" ] || cat /proc/sys/kernel/random/uuid >"$state/id"
+
+if [ "$HOME" != /root ] || [ ! -w /root ]; then
+  for entry in "$HOME"/* "$HOME"/.[!.]*; do
+    link=/skyiac/home/${entry##*/}
+    [ "$HOME" = / ] || [ ! -e "$entry" ] || [ -e "$link" ] || ln -sf "$entry" "$link"
+  done
+  HOME=/skyiac/home
+fi
+rm -rf "$HOME/.skyiac-node"  # What `setup` installed went with the last container, so it must run again.
+
+# GKE mounts the GPU driver here, and leaves it to the image to look there.
+if [ -d /usr/local/nvidia/lib64 ]; then
+  export PATH="$PATH:/usr/local/nvidia/bin"
+  export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/usr/local/nvidia/lib64"
+fi
+
+mkdir -p "$run/bin" "$agent/sync/kept"
+ln -sf /skyiac/keys/vault.key "$agent/secrets.key"
+[ ! -e "$agent/agent.pyz" ] || "$python" -I -S "$agent/agent.pyz" pod-restore "$agent/sync/kept"
+add_tool ssh "exec $run/python -I -S $agent/agent.pyz pod-ssh $agent \"\$@\""
+# Tasks that were written for a VM say `sudo`, and few images have it.
+if [ "$(id -u)" = 0 ] && ! command -v sudo >/dev/null; then
+  add_tool sudo 'while case $1 in -[EHSn] | --) ;; *) false ;; esac; do shift; done; exec env "$@"'
+fi
+
+HOME=$HOME PATH=$run/bin:$PATH "$python" -I - "$run/python" <<'END' || fail "cannot write to $run"
+import os, shlex, sys
+kept = [shlex.quote(f"{name}={os.environ[name]}") for name in ("HOME", "PATH", "LD_LIBRARY_PATH") if name in os.environ]
+with open(sys.argv[1] + ".part", "w") as file:
+    file.write(f'#!/bin/sh\nexport {" ".join(kept)}\nexec {shlex.quote(sys.executable)} "$@"\n')
+os.chmod(file.name, 0o755)
+os.rename(file.name, sys.argv[1])
+END
+
+until [ -e "$agent/agent.pyz" ]; do sleep 0.2; done
+"$run/python" -I -S "$agent/agent.pyz" pod-sshd &
+exec "$run/python" -I -S "$agent/agent.pyz" serve "$agent"
+"""

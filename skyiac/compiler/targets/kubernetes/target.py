@@ -1,0 +1,88 @@
+"""Offers each context in which a task fits, and lowers it to manifests there."""
+
+from collections.abc import Sequence
+
+from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError
+from skyiac.compiler.plan import Cost, Offer, Placement, Plan, VolumePlan
+from skyiac.compiler.targets.base import LoweredVolume, Target, VolumeRequest
+from skyiac.compiler.targets.kubernetes.claims import lower_volume
+from skyiac.compiler.targets.kubernetes.facts import KubernetesFacts
+from skyiac.compiler.targets.kubernetes.sections import Manifest, Workload
+from skyiac.compiler.targets.kubernetes.shape import Request, Shape, shape_in
+from skyiac.compiler.targets.kubernetes.workload import MOST_NODES, lower_workload
+from skyiac.compiler.work import asked_accelerators
+
+_INSTEAD = {
+    "dws": "the pods are scheduled as any others",
+    "enable_docker": "the pods get no Docker; `pod_config` can add a sidecar",
+    "networking": "skyiac reaches pods through the API server",
+    "rdma": "ask for RDMA devices in `pod_config`",
+    "pricing": "the cost shown leaves the cluster's own out",
+    "auto_mounts": "mount volumes in the task, or in `pod_config`",
+    "apt_mirrors": "the image's own mirrors are used",
+    "post_provision_runcmd": "put the commands in `setup`",
+    "max_inline_command_length": "commands of any length are sent",
+}
+
+
+class Kubernetes(Target[KubernetesFacts]):
+    honoured = frozenset({"instance_type", "use_spot", "disk_size", "ports", "image_id", "labels"})
+
+    def offers(self, request: Request) -> Sequence[Offer]:
+        resources, previous = request.resources, request.previous
+        if request.task.num_nodes > MOST_NODES:
+            message = f"a cluster has at most {MOST_NODES} pods"
+            raise InvalidInputError.at(request.task.span("num_nodes"), "does-not-fit", message, "ask for fewer")
+        contexts = request.facts.choices(resources.region, resources.span("cloud"))
+        here = previous.placement.region if previous and previous.placement.cloud == "kubernetes" else None
+        if here and not resources.region:  # `kubectl config use-context` must not move a cluster.
+            request.facts.of(here, request.config.kubernetes, resources.span("cloud"))
+            contexts = tuple(dict.fromkeys((*contexts, here)))
+        refusals, shapes = Diagnostics(), {}
+        for context in contexts:
+            try:
+                shapes[context] = shape_in(context, request)
+            except InvalidInputError as refusal:
+                refusals.add(*refusal.diagnostics)
+        if not shapes:
+            refusals.raise_errors()
+        roomiest_first = sorted(shapes, key=lambda context: shapes[context].exceeds_every_node)
+        return [_offer(context, shapes[context], request) for context in roomiest_first]
+
+    def lower(self, request: Request, placement: Placement, diagnostics: Diagnostics) -> Workload:
+        assert placement.region
+        shape = shape_in(placement.region, request)
+        _warn(shape, diagnostics)
+        return lower_workload(request, placement.region, shape, diagnostics)
+
+    def lower_volume(self, request: VolumeRequest[KubernetesFacts], diagnostics: Diagnostics) -> LoweredVolume:
+        return lower_volume(request, diagnostics)
+
+    def manifests(self, plan: Plan | VolumePlan) -> Sequence[Manifest]:
+        return tuple(plan.infrastructure["manifests"])
+
+
+def _offer(context: str, shape: Shape, request: Request) -> Offer:
+    placement = Placement(
+        cloud="kubernetes",
+        region=context,
+        accelerators=asked_accelerators(shape.resources),
+        num_nodes=request.task.num_nodes,
+        use_spot=shape.resources.use_spot,
+    )
+    # Nodes that are there already add nothing to the bill. What an autoscaler's would cost is not known.
+    return Offer(placement=placement, cost=Cost(hourly=None if shape.config.autoscaler else 0))
+
+
+def _warn(shape: Shape, diagnostics: Diagnostics) -> None:
+    config, resources = shape.config, shape.resources
+    for key in _INSTEAD.keys() & config.given:
+        diagnostics.warning(config.span(key), "ignored-key", f"`kubernetes.{key}` has no effect: {_INSTEAD[key]}")
+    if shape.exceeds_every_node:
+        message = f"no suitable node has {shape.cpus:g} CPUs and {shape.memory_gib:g} GB, so the pods may never start"
+        hint = "ask for less with `cpus` and `memory`, or set `kubernetes.autoscaler`"
+        diagnostics.warning(resources.span("cpus"), "larger-than-nodes", message, hint)
+    if shape.selection and shape.nodes is None and not config.autoscaler:
+        message = "you may not list the cluster's nodes, so whether one has this accelerator shows only at `up`"
+        hint = "nodes that only GPU Feature Discovery has labelled cannot be found this way"
+        diagnostics.warning(resources.span("accelerators"), "nodes-unknown", message, hint)

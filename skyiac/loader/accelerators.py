@@ -1,0 +1,55 @@
+"""The accelerators that targets have or sell, for `show-gpus`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from skyiac.compiler.diagnostics import Span
+from skyiac.compiler.model.accelerators import Accelerator
+from skyiac.compiler.model.config import Config
+from skyiac.compiler.model.infra import Infra
+from skyiac.compiler.placement import check_deployable
+from skyiac.compiler.targets import TARGET_NAMES
+from skyiac.errors import SkyiacError
+from skyiac.loader.targets import discovery_for
+
+
+@dataclass(frozen=True)
+class Supply:
+    """One node that exists, or one machine type that can be had. None is unknown, or does not apply."""
+
+    infra: str
+    name: str
+    count: float
+    free: float | None = None
+    node: str | None = None
+    instance_type: str | None = None
+    hourly_cost: float | None = None
+    spot_hourly_cost: float | None = None
+    aliases: tuple[str, ...] = ()
+    """Other names by which a task can ask for it."""
+
+
+def find_accelerators(
+    config: Config, place: Infra, wanted: Sequence[Accelerator], warn: Callable[[str], None]
+) -> list[Supply]:
+    """All, unless some are `wanted`. Unless `place` names a cloud, one that cannot be asked is passed over."""
+    if place.cloud:
+        check_deployable(place.cloud, config, Span(origin="--infra"))
+    allowed = (cloud for cloud in TARGET_NAMES if not config.forbids(cloud))
+    found: list[Supply] = []
+    for cloud in [place.cloud] if place.cloud else [each for each in allowed if discovery_for(each).is_enabled(config)]:
+        try:
+            if lists := getattr(discovery_for(cloud), "accelerators", None):
+                found += lists(config, Infra(cloud, place.region, place.zone))
+            elif place.cloud:
+                raise SkyiacError("not-supported", f"skyiac cannot list the accelerators of {cloud}")
+        except SkyiacError as error:
+            if place.cloud:
+                raise
+            warn(f"{cloud} is left out: {error.message}")
+
+    def is_asked_for(supply: Supply) -> bool:
+        names = {name.lower() for name in (supply.name, *supply.aliases)}
+        return any(each.name.lower() in names and supply.count >= each.count for each in wanted)
+
+    return [supply for supply in found if not wanted or is_asked_for(supply)]

@@ -1,0 +1,115 @@
+"""The `ssh` on a job's PATH. It reaches the cluster's own pods, and leaves any other host to the image's ssh."""
+
+from __future__ import annotations
+
+import asyncio
+import getopt
+import os
+import select
+import shutil
+import socket
+import ssl
+import sys
+import threading
+from contextlib import suppress
+from typing import Sequence
+
+from skyiac.runtime.directory import AgentDirectory
+from skyiac.runtime.pod import ssh_wire as wire
+
+_OPTIONS = "1246AaCfGgKkMNnqsTtVvXxYyB:b:c:D:E:e:F:I:i:J:L:l:m:O:o:P:p:Q:R:S:W:w:"  # OpenSSH's.
+_ONLY_OPENSSH = {f"-{letter}" for letter in "fGNsVDJLOQRWw"}
+_TOOLS = "/skyiac/run/bin"
+_FAILED = 255
+_CONNECT_TRIES = 20
+
+
+def main(agent_dir: str, *arguments: str) -> int:
+    flags, host, command = parse(arguments)
+    peers = [member.ip for member in AgentDirectory(agent_dir).read_settings().members]
+    address = peer_address(host, peers) if host and _ONLY_OPENSSH.isdisjoint(flags) else None
+    if address is None:
+        others = os.pathsep.join(entry for entry in os.get_exec_path() if entry != _TOOLS)
+        if real := shutil.which("ssh", path=others):
+            os.execv(real, ["ssh", *arguments])
+        return _fail("this image has no OpenSSH; skyiac's own ssh only runs commands on the cluster's pods")
+    try:
+        return asyncio.run(_run(address, command, has_input="-n" not in flags))
+    except (EOFError, OSError, asyncio.TimeoutError) as error:
+        return _fail(f"connection to {host}: {'closed' if isinstance(error, EOFError) else error}")
+
+
+def parse(arguments: Sequence[str]) -> tuple[set[str], str | None, str]:
+    """The flags, the host and the command. As in OpenSSH, options may stand on either side of the host."""
+    try:
+        before, rest = getopt.getopt(list(arguments), _OPTIONS)
+        after, command = getopt.getopt(rest[1:], _OPTIONS)
+    except getopt.GetoptError:
+        return set(), None, ""
+    return {flag for flag, _ in before + after}, rest[0].rpartition("@")[2] if rest else None, " ".join(command)
+
+
+def peer_address(host: str, peers: Sequence[str]) -> str | None:
+    """`peers` are names of the form `POD.SERVICE.NAMESPACE.svc`."""
+    if host in ("localhost", "127.0.0.1"):
+        return "127.0.0.1"
+    for peer in peers:
+        if f"{peer}.".startswith(f"{host}.") or host.startswith(f"{peer}."):
+            return peer
+    with suppress(OSError):
+        address = str(socket.getaddrinfo(host, None, flags=socket.AI_NUMERICHOST)[0][4][0])
+        for name in (peers[0].partition(".")[2], *peers):  # The Service's answer may be cut short, or out of date.
+            with suppress(OSError):
+                if any(found[4][0] == address for found in socket.getaddrinfo(name, None)):
+                    return address
+    return None
+
+
+def _fail(message: str) -> int:
+    print(f"ssh: {message}", file=sys.stderr)
+    return _FAILED
+
+
+async def _run(address: str, command: str, *, has_input: bool) -> int:
+    link = await _connect(address)
+    await link.send(wire.COMMAND, os.fsencode(command))
+    loop = asyncio.get_running_loop()
+    if has_input:
+        threading.Thread(target=_send_input, args=(link, loop), daemon=True).start()
+    else:
+        await link.send(wire.STDIN, b"")
+    while True:
+        kind, data = await link.receive()
+        if kind == wire.EXIT:
+            os._exit(data[0])  # At once: the thread may be in the middle of a read.
+        await loop.run_in_executor(None, _write, 1 if kind == wire.STDOUT else 2, data)
+
+
+async def _connect(address: str, tries: int = _CONNECT_TRIES) -> wire.Link:
+    opening = asyncio.open_connection(address, wire.PORT, ssl=wire.tls(ssl.PROTOCOL_TLS_CLIENT))
+    try:
+        return wire.Link(*await asyncio.wait_for(opening, 30))
+    except ConnectionRefusedError:
+        if tries == 1:
+            raise
+    await asyncio.sleep(0.25)  # A pod's server starts at the same time as its agent, and may be the slower.
+    return await _connect(address, tries - 1)
+
+
+def _send_input(link: wire.Link, loop: asyncio.AbstractEventLoop) -> None:
+    data = None
+    while data != b"":
+        try:
+            select.select([0], [], [])  # A caller such as rsync makes its pipes non-blocking.
+            data = os.read(0, wire.CHUNK)
+        except OSError:
+            data = b""
+        with suppress(OSError):
+            asyncio.run_coroutine_threadsafe(link.send(wire.STDIN, data), loop).result()
+
+
+def _write(descriptor: int, data: bytes) -> None:
+    while data:
+        select.select([], [descriptor], [])
+        with suppress(BlockingIOError):
+            data = data[os.write(descriptor, data) :]

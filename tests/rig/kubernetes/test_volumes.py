@@ -1,0 +1,58 @@
+def volume(user, size="1Gi", **more):
+    return user.write("volume.yaml", {"name": "data", "type": "k8s-pvc", "infra": "k8s", "size": size, **more})
+
+
+def claim_of(kube, name):
+    return next(each for each in kube.objects("pvc") if each["metadata"]["name"] == name)
+
+
+def test_a_file_on_a_volume_outlives_its_cluster_and_the_volume_grows_in_place(user, kube):
+    user("volumes", "apply", volume(user, labels={"team": "vision"}), "-y")
+    first = claim_of(kube, "data")
+    assert (first["status"]["phase"], first["metadata"]["labels"]["team"]) == ("Pending", "vision")
+
+    mounts = {"~/out": {"name": "data", "sub_path": "runs/1"}, "/scratch": {"size": "1Gi"}}
+    user("up", user.write("writer.yaml", {"volumes": mounts, "run": "echo kept >~/out/f && touch /scratch/x"}), "-y")
+    listed = user.volumes()["data"]
+    assert (listed["status"], listed["used_by"], listed["pods"]) == ("IN_USE", ["writer"], ["writer-0"])
+    assert "in use" in user("volumes", "delete", "data", "-y", code=1).err
+    user("down", "writer", "-y")
+    assert kube.leftovers() == ["data"]
+
+    assert user.changes(volume(user, "2Gi")) == [("update", "PersistentVolumeClaim")]
+    user("volumes", "apply", "volume.yaml", "-y")
+    grown = claim_of(kube, "data")
+    assert (grown["metadata"]["uid"], grown["spec"]["resources"]["requests"]) == (
+        first["metadata"]["uid"],
+        {"storage": "2Gi"},
+    )
+    assert "does not shrink" in user("volumes", "apply", volume(user, "1Gi"), "-y", code=1).err
+    shared = volume(user, "2Gi", config={"access_mode": "ReadWriteMany"})
+    assert "--allow-loss data" in user("volumes", "apply", shared, "-y", code=1).err
+
+    reader = {"volumes": {"/data": "data"}, "run": "cat /data/runs/1/f"}
+    assert "kept" in user("up", user.write("reader.yaml", reader), "-y").out
+
+
+def test_a_claim_that_existed_is_borrowed_or_imported_but_never_taken(user, kube):
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    kube.apply({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": spec})
+    before = claim_of(kube, "data")
+    assert "skyiac did not make it" in user("volumes", "apply", volume(user), "-y", code=1).err
+    user("volumes", "apply", volume(user, use_existing=True), "-y")
+    user("volumes", "delete", "data", "-y")
+    after = claim_of(kube, "data")
+    assert (after["spec"], after["metadata"].get("labels")) == (before["spec"], None)
+
+    user("volumes", "import", volume(user), "-y")
+    assert claim_of(kube, "data")["metadata"]["uid"] == before["metadata"]["uid"]
+    user("volumes", "delete", "data", "-y")
+    assert kube.leftovers() == []
+
+
+def test_replacing_an_inline_volume_takes_the_pods_down_first(user, kube):
+    task = {"volumes": {"/scratch": {"size": "1Gi"}}, "run": "ls /scratch; touch /scratch/earlier"}
+    user("up", user.write("t.yaml", task), "-y")
+    task["volumes"]["/scratch"]["config"] = {"storage_class_name": "fixed-size"}
+    assert "earlier" not in user("up", user.write("t.yaml", task), "-y", "--allow-loss", "t").out
+    assert sorted(each["spec"]["storageClassName"] for each in kube.objects("pvc")) == ["fixed-size", "standard"]
