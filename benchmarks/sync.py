@@ -1,0 +1,97 @@
+"""File sync against rsync, over one shared SSH connection to a host of the rig. Needs root on Debian.
+
+./dev python -m benchmarks.sync
+"""
+
+import os
+import random
+import resource
+import shlex
+import statistics
+import subprocess
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from skyiac.client.install import ship
+from skyiac.client.sync import sync
+from skyiac.filetree import FileTree
+from skyiac.remote.node import Node
+from skyiac.remote.openssh import ssh_command, trusted_keys
+from skyiac.remote.ssh import SshTransport
+from tests.rig.hosts.lab import running_lab
+
+FILES, ROUNDS, LARGE_BYTES = 10_000, 7, 2 * 10**9
+GITIGNORE = "__pycache__/\n*.py[cod]\n*.egg-info/\n.venv/\nbuild/\ndist/\n*.log\nwandb/\n*.ckpt\n.DS_Store\n"
+
+
+def make_workdir(root):
+    """500 directories, and files of about 6 KB on average, as in a large repository."""
+    chance = random.Random(0)
+    for number in range(FILES):
+        path = root / f"package{number % 25}" / f"module{number % 500}" / f"file{number}.py"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(chance.randbytes(int(chance.lognormvariate(8, 1.2))))
+    (root / ".gitignore").write_text(GITIGNORE)
+
+
+def seconds(action, *arguments):
+    start = time.perf_counter()
+    action(*arguments)
+    return time.perf_counter() - start
+
+
+def compare(node, address, source):
+    def ours(name):
+        sync([node], FileTree(source, workdir=True), f"~/ours-{name}")
+
+    def rsync(name):
+        shell = shlex.join(ssh_command(address, "-T")[:-2])
+        argv = ["rsync", "-a", "--filter=:- .gitignore", "-e", shell, f"{source}/", f"{address.host}:rsync-{name}"]
+        subprocess.run(argv, check=True)
+
+    for case in ("cold", "unchanged"):
+        times = {ours: [], rsync: []}
+        for number in range(ROUNDS):
+            for tool in (ours, rsync) if number % 2 else (rsync, ours):
+                times[tool].append(seconds(tool, number))
+        mine, theirs = map(statistics.median, times.values())
+        print(f"{FILES} files, {case}: skyiac {mine:.3f} s, rsync {theirs:.3f} s, ratio {mine / theirs:.2f}")
+
+
+def send_large_file(node, lab, path):
+    with path.open("wb") as file:
+        file.truncate(LARGE_BYTES)
+    sending, peak = threading.Thread(target=sync, args=([node], FileTree(path), "~/large")), 0
+    sending.start()
+    while sending.is_alive():
+        for process in psutil.Process(lab.pid).children(recursive=True):
+            with suppress(psutil.Error):
+                peak = max(peak, process.memory_info().rss if "files" in process.cmdline() else 0)
+        sending.join(0.2)
+    assert lab.hosts[0].run("stat -c %s large", "alice") == f"{LARGE_BYTES}\n"
+    here = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+    print(f"a file of 2 GB: at most {here:.0f} MB here, and {peak / 1e6:.0f} MB on the node")
+
+
+def main():
+    with running_lab() as lab, tempfile.TemporaryDirectory() as scratch:
+        host = lab.hosts[0]
+        SshTransport(host.address()).run(["true"])
+        address = host.address(host_keys=trusted_keys(host.address()))
+        node = Node("ssh", address.to_json(), host.ip, "/usr/bin/python3", "/home/alice", "/home/alice/agent")
+        ship(node)
+        make_workdir(Path(scratch, "workdir"))
+        compare(node, address, Path(scratch, "workdir"))
+        send_large_file(node, lab, Path(scratch, "large"))
+        SshTransport(address).disconnect()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["SKYIAC_HOME"] = home
+        main()
