@@ -74,6 +74,11 @@ def bubblewrap_problem(node: Node | None = None) -> str | None:
     return problem
 
 
+def call(node: Node, function: str, /, **arguments: object) -> Any:
+    """Run `MODULE:FUNCTION` of `skyiac.runtime` on the node, for as long as it takes. It needs no agent there."""
+    return _run(node, "call", timeout=None, function=function, arguments=arguments)
+
+
 def _survey(node: Node, own: NodeSettings) -> Any:
     return _run(node, "survey", env=dict(own.env), detect=None in (own.cpus, own.memory_gib, own.devices))
 
@@ -149,10 +154,10 @@ def _on_each(ranks: range, action: Callable[[int], _Result]) -> list[_Result]:
         return [future.result() for future in [pool.submit(action, rank) for rank in ranks]]
 
 
-def _run(node: Node, op: str, **arguments: object) -> Any:
+def _run(node: Node, op: str, timeout: float | None = 180, **arguments: object) -> Any:
     """Run an operation of `skyiac.runtime.admin` on the node."""
     request = json.dumps({"op": op, "agent_dir": node.agent_dir, **arguments})
-    ended = zipapp.run_uninstalled(node, "admin", stdin=request.encode())
+    ended = zipapp.run_uninstalled(node, "admin", stdin=request.encode(), timeout=timeout)
     _, mark, text = ended.stdout.decode(errors="replace").partition(REPLY_MARK)
     if not mark:
         cause = ended.stderr.strip().rpartition("\n")[2] or f"exit code {ended.code}"

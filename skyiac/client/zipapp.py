@@ -32,10 +32,12 @@ def command(node: Node, name: str, *arguments: str) -> list[str]:
     return [node.python, "-I", "-S", f"{node.agent_dir}/agent.pyz", name, *arguments]
 
 
-def run_uninstalled(node: Node, name: str, *arguments: str, stdin: bytes = b"") -> Completed:
+def run_uninstalled(
+    node: Node, name: str, *arguments: str, stdin: bytes = b"", timeout: float | None = 180
+) -> Completed:
     """Run such a command from memory, which needs no agent on the node and no free disk."""
     argv = [node.python, "-I", "-S", "-c", _BOOTSTRAP, str(len(build())), name, *arguments]
-    return node.connect().run(argv, build() + stdin, timeout=180)
+    return node.connect().run(argv, build() + stdin, timeout=timeout)
 
 
 @functools.cache

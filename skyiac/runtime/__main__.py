@@ -12,8 +12,11 @@ _COMMANDS = {
     "pod-restore": "pod.uploads:restore",
     "pod-ssh": "pod.ssh_client:main",
     "pod-sshd": "pod.ssh_server:main",
+    "relay": "relay:main",
     "serve": "foreground:serve",
+    "shell": "shell:main",
     "supervisor": "supervisor:main",
+    "surround": "surround:main",
 }
 
 

@@ -9,6 +9,7 @@ import signal
 import sys
 import time
 from contextlib import suppress
+from importlib import import_module
 from typing import Any, Callable
 
 from skyiac.runtime import daemons, foreground, processes, wire
@@ -32,8 +33,9 @@ def main() -> None:
         "configure": lambda: _configure(directory, request, zipapp),
         "probe": lambda: _probe(directory),
         "problem": lambda: _ask(directory, "problem")["problem"],
-        "bubblewrap": _bubblewrap_problem,
-        "uninstall": lambda: _uninstall(directory, request["home"]),
+        "bubblewrap": bubblewrap_problem,
+        "call": lambda: _call(request["function"], request["arguments"]),
+        "uninstall": lambda: uninstall(directory, request["home"]),
     }
     try:
         reply: Message = {"result": operations[request["op"]]()}
@@ -42,6 +44,11 @@ def main() -> None:
     except OSError as error:
         reply = RefusalError("node-error", f"{error.filename or directory.path}: {error.strerror or error}").reply
     sys.stdout.write(REPLY_MARK + json.dumps(reply))
+
+
+def _call(function: str, arguments: Message) -> Any:
+    module, name = function.split(":")
+    return getattr(import_module(f"skyiac.runtime.{module}"), name)(**arguments)
 
 
 def _survey(directory: AgentDirectory, request: Message) -> Message:
@@ -104,8 +111,12 @@ def _probe(directory: AgentDirectory) -> Message | None:
         time.sleep(0.02)
 
 
-def _uninstall(directory: AgentDirectory, home: str) -> None:
+def uninstall(directory: AgentDirectory, home: str) -> None:
+    from skyiac.runtime import surround
+
+    surround.release(directory)  # While a mount can still be flushed.
     _shut_down(directory)
+    surround.release(directory)  # A job may have started in between.
     shutil.rmtree(state_directory(home), ignore_errors=True)
     shutil.rmtree(directory.path, ignore_errors=True)
 
@@ -120,7 +131,7 @@ def _shut_down(directory: AgentDirectory) -> None:
         )
 
 
-def _bubblewrap_problem() -> str | None:
+def bubblewrap_problem() -> str | None:
     import subprocess
 
     if shutil.which("bwrap") is None:

@@ -53,8 +53,8 @@ def become(directory: AgentDirectory, daemon: str) -> processes.Marks | None:
     return marks if directory.is_installed() and directory.claim(daemon) else None
 
 
-def reach(directory: AgentDirectory, daemon: str) -> socket.socket:
-    """Connect to `daemon`, after starting it if need be."""
+def reach(directory: AgentDirectory, daemon: str, *, is_service: bool = False) -> socket.socket:
+    """Connect to `daemon`, after starting it if need be. Where a service runs, starting the agent is left to that."""
     deadline = time.monotonic() + _START_TIMEOUT
     child = None
     while time.monotonic() < deadline:
@@ -62,7 +62,8 @@ def reach(directory: AgentDirectory, daemon: str) -> socket.socket:
             return wire.dial(directory.socket(daemon))
         if not directory.is_installed():
             raise RefusalError("agent-missing", f"no agent is installed in {directory.path}", "`skyiac up` installs it")
-        if child is None and directory.holder(daemon) is None:
+        is_our_task = is_service or daemon != "agent" or directory.holder("serve") is None
+        if child is None and is_our_task and directory.holder(daemon) is None:
             child = spawn(directory, daemon)
         time.sleep(0.01)
         if child is not None and (ended := os.waitpid(child, os.WNOHANG))[0]:

@@ -62,6 +62,8 @@ class AgentDirectory:
         self.logs = f"{self.path}/logs"
         self.daemon_log = f"{self.path}/agent.log"
         self.bind_root = f"{self.path}/root"
+        self.mounts = f"{self.path}/mounts"
+        self.surroundings = f"{self.path}/surroundings.json"
 
     def socket(self, daemon: str) -> str:
         return f"{self.path}/{daemon}.sock"
@@ -74,6 +76,11 @@ class AgentDirectory:
             data = json.load(file)
         data["members"] = [MemberSettings(*map(member.get, MemberSettings._fields)) for member in data["members"]]
         return Settings(*map(data.get, Settings._fields))
+
+    def read_surroundings(self) -> dict[str, Any]:
+        """`check` is a command that must pass before any job, and `container` what jobs run in."""
+        surroundings: dict[str, Any] = json.loads(read_text(self.surroundings) or "{}")
+        return surroundings
 
     def claim(self, daemon: str) -> bool:
         """Become this directory's one `daemon` until the process ends, unless there is one."""

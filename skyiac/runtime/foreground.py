@@ -15,6 +15,8 @@ from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.loop import Loop
 from skyiac.runtime.wire import RefusalError
 
+_RETRY = 0.2
+
 
 def bridge(path: str) -> None:
     """Say whether the agent can be reached, and then join stdin and stdout to its socket."""
@@ -46,15 +48,17 @@ def serve(path: str) -> None:
 
     def keep_running() -> None:
         try:
-            Channel(loop, daemons.reach(directory, "agent"), lambda *_: None, lambda: loop.later(1, keep_running))
+            agent = daemons.reach(directory, "agent", is_service=True)
+            Channel(loop, agent, lambda *_: None, lambda: loop.later(_RETRY, keep_running))
         except (RefusalError, OSError) as error:
             if directory.is_installed():
                 print(error, file=sys.stderr)
-            loop.later(1, keep_running)
+            loop.later(1 if directory.is_installed() else _RETRY, keep_running)
 
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.on_signal(number, loop.stop)
     loop.on_signal(signal.SIGCHLD, lambda: list(processes.reap()))
+    directory.claim("serve")
     keep_running()
     loop.run()
     shut_down(directory, patience=28)

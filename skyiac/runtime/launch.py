@@ -9,7 +9,7 @@ from typing import Iterable, Sequence
 from skyiac.runtime import binds
 from skyiac.runtime.directory import AgentDirectory, Settings, remove
 
-_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # A script travels in the environment: in the argv, its own `pkill -f PATTERN` would find it. A long one goes by file.
 _LONGEST_INLINE_SCRIPT = 30_000
 _RUN_SCRIPT = 'eval "unset _SKYIAC_SCRIPT; $_SKYIAC_SCRIPT"'
@@ -29,11 +29,21 @@ class Launcher:
         self._directory = directory
         self._settings = settings
         self._bashrc = f"{settings.home}/.bashrc"
-        self._env = {"PATH": _SYSTEM_PATH, "PYTHONUNBUFFERED": "1", **(os.environ if settings.inherit_env else {})}
+        self._env = {"PATH": SYSTEM_PATH, "PYTHONUNBUFFERED": "1", **(os.environ if settings.inherit_env else {})}
         self._env.update(settings.env)
         self._bash = self._find("bash")
         user = _user_name()
         self._env.update({"HOME": settings.home, "USER": user, "LOGNAME": user, "SHELL": self._bash, **settings.env})
+        self._surroundings = directory.read_surroundings()
+        if self._surroundings.get("container"):  # The image has its own.
+            self._bash = "bash"
+            for name in ("PATH", "USER", "LOGNAME", "SHELL"):
+                del self._env[name]
+
+    @property
+    def is_surrounded(self) -> bool:
+        """Whether a task needs `skyiac.runtime.surround`. A bucket can be mounted at any time."""
+        return bool(self._surroundings) or os.path.isdir(self._directory.mounts)
 
     def prepare(self, key: str, run: str | Sequence[str], own_env: dict[str, str]) -> tuple[list[str], dict[str, str]]:
         env = {**self._env, **own_env}
@@ -51,10 +61,12 @@ class Launcher:
 
     def wrap(self, argv: list[str], env: dict[str, str]) -> list[str]:
         """Put a task into the surroundings that the node's settings ask for. Every setup and every rank passes here."""
-        if not self._settings.binds:
-            return argv
-        options = binds.bubblewrap_options(self._settings.binds, self._directory.bind_root)
-        return [self._find("bwrap"), *options, "--chdir", self.workdir, "--", *argv]
+        if self._settings.binds and not self._surroundings.get("container"):
+            options = binds.bubblewrap_options(self._settings.binds, self._directory.bind_root)
+            argv = [self._find("bwrap"), *options, "--chdir", self.workdir, "--", *argv]
+        if self.is_surrounded:
+            argv = [self._settings.python, "-I", "-S", self._directory.zipapp, "surround", self._directory.path, *argv]
+        return argv
 
     def clean_up(self, key: str) -> None:
         remove(self._script_path(key))
@@ -70,7 +82,7 @@ class Launcher:
         return f"{state_directory(self._settings.home)}/{key.replace('/', '.')}.sh"
 
     def _find(self, program: str) -> str:
-        paths = (f"{entry}/{program}" for entry in f"{self._env['PATH']}:{_SYSTEM_PATH}".split(":") if entry)
+        paths = (f"{entry}/{program}" for entry in f"{self._env['PATH']}:{SYSTEM_PATH}".split(":") if entry)
         return next((path for path in paths if os.access(path, os.X_OK)), f"/usr/bin/{program}")
 
 

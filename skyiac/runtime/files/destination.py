@@ -52,10 +52,13 @@ class Destination:
         if not parent or parent in self._real_directories:
             return True
         status = self.is_inside(parent) and lstat_or_none(self.locate(parent))
-        if not status or not stat.S_ISDIR(status.st_mode):
+        if not status or not self.may_enter(status):
             return False
         self._real_directories.add(parent)
         return True
+
+    def may_enter(self, directory: os.stat_result) -> bool:
+        return stat.S_ISDIR(directory.st_mode)
 
     def remove_if_empty(self, path: str) -> bool:
         try:
@@ -76,7 +79,7 @@ class Destination:
         place = self.locate(path)
         if path:  # The root is not ours: it may be a home, or a link to a volume.
             found = lstat_or_none(place)
-            if found and not stat.S_ISDIR(found.st_mode):
+            if found and not self.may_enter(found):
                 self.blocked.append(path)
                 return
             permissions = mode & 0o777 | stat.S_IRWXU  # Whatever else, files must get in and out.

@@ -41,6 +41,10 @@ class Mirror(Destination):
         self._recover()
         self._forget_what_is_gone()
 
+    def may_enter(self, directory: os.stat_result) -> bool:
+        """A bucket that is mounted where the source has a directory must not get the source's files."""
+        return super().may_enter(directory) and directory.st_dev == os.stat(self.root).st_dev
+
     def begin(self) -> None:
         self._journal.write(b"\n")  # A journal that is not empty tells of a sync that did not finish.
 

@@ -1,0 +1,102 @@
+"""Buckets, as this machine sees them: checking, making, filling and deleting one."""
+
+import os
+import posixpath
+import shutil
+import stat
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from skyiac.client.refusals import refusals_as_errors
+from skyiac.filetree import FileTree
+from skyiac.home import private_directory, skyiac_home
+from skyiac.runtime.sources import rclone, stores
+
+_OWNER = ".skyiac-owner"
+_KEYS = {
+    "s3": "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+    "r2": "R2_ACCESS_KEY_ID and R2_SECRET_ACCESS_KEY",
+    "nebius": "NEBIUS_ACCESS_KEY_ID and NEBIUS_SECRET_ACCESS_KEY",
+    "gcs": "GOOGLE_CREDENTIALS",
+}
+
+
+def access_hint(store: str) -> str:
+    return f"give the task {_KEYS[store]} under `secrets`, or set `buckets.send_credentials: true` to send your own"
+
+
+def variables_for(store: str, of_task: Mapping[str, str], *, with_own_keys: bool) -> dict[str, str]:
+    """The task's, over the user's own. Of those, the store's address and region always count."""
+    own = stores.own_variables(store, os.environ)
+    return stores.overlaid(own if with_own_keys else stores.without_keys(own), stores.variables_of(store, of_task))
+
+
+def find_rclone() -> str:
+    """On PATH, else in skyiac's cache, from conda-forge where there is micromamba, or from its makers."""
+    prefix = skyiac_home() / "tools" / "rclone"
+    directory = str(prefix / "bin")
+    if program := rclone.find(directory, os.environ.get("PATH")):
+        return program
+    if shutil.which("micromamba"):
+        create = ["micromamba", "create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge"]
+        subprocess.run([*create, f"--prefix={prefix}", "rclone"], capture_output=True, check=False)
+    with refusals_as_errors():
+        return rclone.find(directory, "") or rclone.install(str(private_directory(prefix / "bin")))
+
+
+class Bucket:
+    def __init__(self, url: str, store: str, variables: Mapping[str, str]) -> None:
+        """Only `variables` and this user's credential files count, as on a node."""
+        self._url = url
+        self._store = store
+        self._variables = variables
+        self._program = find_rclone()
+
+    def check(self) -> None:
+        with self._opened():
+            pass
+
+    def create(self, owner: str | None) -> None:
+        """With an `owner`, that one may delete it again."""
+        with self._ways_in() as ways:
+            path = rclone.path_of(self._url)
+            rclone.call(self._program, ways[0], self._url, "mkdir", path)
+            if owner:
+                rclone.call(self._program, ways[0], self._url, "rcat", f"{path}/{_OWNER}", stdin=owner)
+
+    def upload(self, tree: FileTree, below: str) -> None:
+        """Adds and replaces objects, and removes none. An object cannot be a link, so links are left out."""
+        with self._opened() as remote:
+            source, *_ = tree.entries
+            target = posixpath.join(remote.path, below)
+            if stat.S_ISREG(source.mode):
+                remote.run("copyto", "--s3-no-check-bucket", tree.locate(source), target)
+                return
+            names = "".join(f"{entry.path}\n" for entry in tree.entries if stat.S_ISREG(entry.mode))
+            flags = ["--s3-no-check-bucket", "--transfers=16", "--files-from-raw=-"]
+            remote.run("copy", *flags, tree.locate(source), target, stdin=names)
+
+    def is_owned_by(self, owner: str) -> bool:
+        with self._opened() as remote:
+            listing = remote.run("lsf", "--files-from-raw=-", remote.path, stdin=_OWNER)
+            return bool(listing) and remote.run("cat", f"{remote.path}/{_OWNER}") == owner
+
+    def delete(self) -> None:
+        with self._opened() as remote:
+            remote.run("delete", f"--exclude=/{_OWNER}", remote.path)  # The mark goes last.
+            remote.run("purge", remote.path)
+
+    @contextmanager
+    def _opened(self) -> Iterator[rclone.Remote]:
+        with self._ways_in() as ways:
+            yield rclone.Remote(self._program, self._url, ways)
+
+    @contextmanager
+    def _ways_in(self) -> Iterator[list[dict[str, str]]]:
+        env = {name: value for name, value in os.environ.items() if not name.startswith("PULUMI_")}
+        env = {name: value for name, value in env.items() if name not in stores.variables_of("s3", env)}
+        variables = stores.overlaid(stores.own_variables(self._store, {"HOME": env.get("HOME", "/")}), self._variables)
+        with refusals_as_errors(), tempfile.TemporaryDirectory() as scratch:
+            yield stores.ways_in(self._store, variables, env, scratch, has_role=False)

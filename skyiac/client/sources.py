@@ -1,0 +1,114 @@
+"""Has each node fetch or mount a task's remote sources. The other end is `skyiac.runtime.sources`."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from skyiac.client import buckets
+from skyiac.client.install import call
+from skyiac.client.paths import path_on_node
+from skyiac.client.sync import upload
+from skyiac.errors import SkyiacError
+from skyiac.remote.node import Node
+from skyiac.runtime.sources import rclone
+
+_NODES_AT_ONCE = 32
+_PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
+_LOGIN = re.compile(r"\w+://[^/]*@")
+
+
+class Fetcher:
+    """`sources` is the JSON of a plan's. Secrets reach a node on stdin, and no message holds one."""
+
+    def __init__(self, sources: Mapping[str, Any], secrets: Mapping[str, str]) -> None:
+        self._sources = sources
+        self._variables = {**sources["envs"], **secrets}
+        self._secrets = secrets
+
+    def provide(self, nodes: Sequence[Node], mounts: Sequence[Mapping[str, str]]) -> None:
+        """`mounts` is by rank."""
+        self.clone(nodes)
+        if self._sources["buckets"]:
+            self.provide_buckets(nodes, mounts)
+        self.download(nodes, mounts)
+
+    def clone(self, nodes: Sequence[Node]) -> bool:
+        """Whether the workdir changed on any node."""
+        if not (git := self._sources["git"]):
+            return False
+        arguments = {"url": self._filled(git["url"]), "ref": git["ref"], "token": self._variables.get("GIT_TOKEN")}
+        return any(
+            self._on_each(nodes, (), lambda node, _: _ask(node, "clone", path=f"{node.home}/sky_workdir", **arguments))
+        )
+
+    def download(self, nodes: Sequence[Node], mounts: Sequence[Mapping[str, str]]) -> None:
+        def fetch_all(node: Node, own: Mapping[str, str]) -> None:
+            for item in self._sources["downloads"]:
+                path = path_on_node(node, item["path"], own)
+                _ask(node, "fetch", url=self._filled(item["url"]), path=path, name=item["url"])
+
+        self._on_each(nodes, mounts, fetch_all)
+
+    def provide_buckets(self, nodes: Sequence[Node], mounts: Sequence[Mapping[str, str]]) -> None:
+        """Also unmounts those that the task no longer has."""
+
+        def provide(node: Node, own: Mapping[str, str]) -> None:
+            wanted = [self._on_node(bucket, node, own) for bucket in self._sources["buckets"]]
+            program = _rclone_on(node) if wanted else None
+            try:
+                _ask(node, "provide_buckets", buckets=wanted, program=program, has_role=self._sources["has_role"])
+            except SkyiacError as error:
+                refused = [
+                    bucket for bucket in wanted if error.code == "bucket-refused" and bucket["url"] in error.message
+                ]
+                hint = error.hint or (buckets.access_hint(refused[0]["store"]) if refused else None)
+                raise SkyiacError(error.code, error.message, hint) from None
+
+        self._on_each(nodes, mounts, provide)
+
+    def _on_node(self, bucket: Mapping[str, Any], node: Node, mounts: Mapping[str, str]) -> dict[str, Any]:
+        variables = buckets.variables_for(bucket["store"], self._variables, with_own_keys=bucket["identity"] == "user")
+        kept = {name: bucket[name] for name in ("url", "store", "mode", "flags")}
+        return {**kept, "path": path_on_node(node, bucket["path"], mounts), "variables": variables}
+
+    def _filled(self, url: str) -> str:
+        login_end = login.end() if (login := _LOGIN.match(url)) else 0
+
+        def value(name: re.Match[str]) -> str:
+            secret = self._secrets.get(name[1])
+            return name[0] if secret is None else quote(secret, safe="") if name.start() < login_end else secret
+
+        return _PLACEHOLDER.sub(value, url)
+
+    def _on_each(
+        self, nodes: Sequence[Node], mounts: Sequence[Mapping[str, str]], step: Callable[[Node, Mapping[str, str]], Any]
+    ) -> list[Any]:
+        try:
+            with ThreadPoolExecutor(_NODES_AT_ONCE) as pool:
+                return list(pool.map(step, nodes, mounts or repeat({})))
+        except SkyiacError as error:
+            message = error.message
+            for secret in filter(None, self._secrets.values()):
+                message = message.replace(secret, "***").replace(quote(secret), "***")
+            raise SkyiacError(error.code, message, error.hint) from None
+
+
+def _ask(node: Node, function: str, **arguments: object) -> Any:
+    return call(node, f"sources.main:{function}", agent_dir=node.agent_dir, **arguments)
+
+
+def _rclone_on(node: Node) -> str | None:
+    """The node's own, or None once it has been sent ours, or must download one for its platform."""
+    found = _ask(node, "find_rclone")
+    if found["program"] or found["platform"] != rclone.platform_name():
+        program: str | None = found["program"]
+        return program
+    ours = buckets.find_rclone()
+    if node.connect().local_path(ours) == Path(ours):
+        return ours
+    upload(node, ours, f"{node.agent_dir}/rclone")
+    return None

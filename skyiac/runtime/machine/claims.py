@@ -1,0 +1,74 @@
+"""What each cluster holds of a shared host. Every user of the host sees the same claims.
+
+A claim is a file that all may read and only its owner may remove. It lies straight in /var/tmp, since a directory that
+one user made could not be removed by the last to leave.
+"""
+
+from __future__ import annotations
+
+import glob
+import json
+import os
+import pwd
+import time
+from contextlib import suppress
+from typing import Any, Mapping
+
+from skyiac.runtime.directory import read_text, remove, write_durably
+from skyiac.runtime.programs import locked
+from skyiac.runtime.wire import RefusalError
+
+DIRECTORY = "/var/tmp"
+_PREFIX = "skyiac-claim-"
+_YEARS_30 = 30 * 365 * 86400
+
+
+def all_claims() -> dict[str, dict[str, Any]]:
+    """By key. Each has `cluster`, `user`, `devices` (their ids), `cpus` and `memory_gib`."""
+    found = {}
+    for path in sorted(glob.glob(f"{DIRECTORY}/{_PREFIX}*.json")):
+        with suppress(ValueError, KeyError, TypeError):
+            claim = json.loads(read_text(path) or "")
+            fields = {"cluster": str, "user": str, "devices": list, "cpus": float, "memory_gib": float}
+            key = os.path.basename(path)[len(_PREFIX) : -len(".json")]
+            found[key] = {name: kind(claim[name]) for name, kind in fields.items()}
+    return found
+
+
+def claim(key: str, cluster: str, hardware: Mapping[str, Any], share: Mapping[str, Any]) -> list[list[str]]:
+    """Take `share` (`accelerator`, `count`, `cpus`, `memory_gib`) in place of what `key` holds. Gives the devices."""
+    with locked(DIRECTORY):
+        others = all_claims()
+        held = others.pop(key, {"devices": []})["devices"]
+        taken = {device for other in others.values() for device in other["devices"]}
+        kind = (share["accelerator"] or "").lower()
+        free = [device for device in hardware["devices"] if device[0].lower() == kind and device[1] not in taken]
+        devices = sorted(free, key=lambda device: device[1] not in held)[: share["count"]]
+        is_short = len(devices) < share["count"] or any(
+            share[name] and share[name] + sum(other[name] for other in others.values()) > hardware[name]
+            for name in ("cpus", "memory_gib")
+        )
+        if is_short:
+            holders = ", ".join(f"{other['user']}'s cluster {other['cluster']}" for other in others.values())
+            message = f"what the task needs is no longer free (held by {holders or 'nobody'})"
+            raise RefusalError("does-not-fit", message, "run the command again, to look for another host")
+        mine = {"version": 1, "cluster": cluster, "user": user_name(), "devices": [name for _, name in devices]}
+        path = _path(key)
+        write_durably(path, json.dumps({**mine, "cpus": share["cpus"], "memory_gib": share["memory_gib"]}).encode())
+        os.chmod(path, 0o644)
+        os.utime(path, (time.time() + _YEARS_30,) * 2)  # Cleaners of /var/tmp go by age.
+    return [device for device in hardware["devices"] if device in devices]
+
+
+def release(key: str) -> None:
+    remove(_path(key))
+
+
+def user_name() -> str:
+    with suppress(KeyError):
+        return pwd.getpwuid(os.getuid()).pw_name
+    return str(os.getuid())
+
+
+def _path(key: str) -> str:
+    return f"{DIRECTORY}/{_PREFIX}{key}.json"

@@ -1,0 +1,59 @@
+"""Readies a machine for its agent. The client calls these through `admin`."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from typing import Any, Mapping, Sequence
+
+from skyiac.runtime.directory import AgentDirectory, remove, write_durably
+from skyiac.runtime.machine import autostart
+from skyiac.runtime.programs import last_line, login_home, run
+from skyiac.runtime.wire import RefusalError
+
+_SERVICE_START_S = 20
+
+
+def prepare(
+    agent_dir: str, python: str, may_sudo: bool, check: Sequence[str], container: Mapping[str, Any] | None
+) -> bool:
+    """Whether the agent will start when the machine boots."""
+    directory = AgentDirectory(agent_dir)
+    if check or container:
+        write_durably(
+            directory.surroundings, json.dumps({"version": 1, "check": check, "container": container}).encode()
+        )
+    else:
+        remove(directory.surroundings)
+    if directory.holder("serve"):
+        return True
+    if not autostart.start_service(directory, python, may_sudo=may_sudo):
+        return autostart.add_to_cron(directory, python)
+    # Started by the service, jobs belong to it and not to this login, whose end may be theirs.
+    deadline = time.monotonic() + _SERVICE_START_S
+    while not directory.holder("serve") and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return True
+
+
+def make_room(paths: Sequence[str]) -> dict[str, str]:
+    """Make each absolute path that only root could write a link into the home. Gives where those links lead."""
+    links: dict[str, str] = {}
+    for path in sorted(map(os.path.normpath, paths)):
+        backing = f"{login_home()}/.skyiac-node/files{path}"
+        existing = path
+        while not os.path.exists(existing):
+            existing = os.path.dirname(existing)
+        is_linked = os.path.islink(path) and os.readlink(path) == backing
+        is_writable = os.access(existing if os.path.isdir(existing) else os.path.dirname(existing), os.W_OK)
+        if any(path.startswith(f"{link}/") for link in links) or (is_writable and not is_linked):
+            continue
+        if not is_linked:
+            os.makedirs(os.path.dirname(backing), exist_ok=True)
+            script = 'mkdir -p "${0%/*}/" && { [ ! -d "$0" ] || rmdir "$0"; } && ln -sT "$1" "$0"'
+            if (done := run(["sudo", "-n", "sh", "-c", script, path, backing])).returncode:
+                message = f"cannot put files at {path}: {last_line(done.stderr)}"
+                raise RefusalError("path-in-use", message, "choose a path that the machine does not use")
+        links[path] = backing
+    return links

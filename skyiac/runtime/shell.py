@@ -1,0 +1,31 @@
+"""`shell AGENT_DIR TERM [SCRIPT]` opens a shell, or runs a script, with what a job on this node would see."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from typing import NoReturn
+
+from skyiac.runtime import processes
+from skyiac.runtime.directory import AgentDirectory
+from skyiac.runtime.launch import Launcher
+
+
+def main(path: str, term: str, script: str | None = None) -> NoReturn:
+    directory = AgentDirectory(path)
+    if not directory.is_installed():
+        sys.exit("the node has no agent: `skyiac up` installs it")
+    settings = directory.read_settings()
+    launcher = Launcher(directory, settings)
+    devices = ",".join(name for _, name in settings.members[settings.rank].devices)
+    own = {"TERM": term, "CUDA_VISIBLE_DEVICES": devices}
+    argv, env = launcher.prepare("shell", ["bash"] if script is None else script, own)
+    if launcher.is_surrounded:
+        env["_SKYIAC_ATTACHED"] = "1"
+    os.makedirs(launcher.workdir, exist_ok=True)
+    os.chdir(launcher.workdir)
+    processes.Marks(path).wear(processes.DAEMON)  # So that `down` ends what the shell leaves behind.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    os.execve(argv[0], argv, env)

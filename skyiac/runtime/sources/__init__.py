@@ -1,0 +1,1 @@
+"""What a node fetches or mounts for itself: a git workdir, downloads and buckets."""

@@ -1,0 +1,57 @@
+"""Checks a repository out into a directory where jobs may have been at work."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from typing import Mapping
+
+from skyiac.runtime.programs import run
+from skyiac.runtime.sources.download import split_login
+from skyiac.runtime.wire import RefusalError
+
+# The login travels in the environment: in the URL it would stand in the process list, and in .git/config.
+_HELPER = r"""!f() { printf 'username=%s\npassword=%s\n' "$SKYIAC_GIT_USER" "$SKYIAC_GIT_PASSWORD"; }; f"""
+_ACCESS_HINT = "check `url` and `ref`; for a private repository over https, pass `--secret GIT_TOKEN`"
+
+
+def check_out(url: str, ref: str | None, path: str, token: str | None, env: Mapping[str, str], state: str) -> bool:
+    """Whether the commit is another than before. What jobs wrote stays, or else the checkout is refused."""
+    url, login = split_login(url)
+    login = login or (("x-access-token", token) if token else None)
+    known_hosts = f'UserKnownHostsFile="{state}/known_hosts" ~/.ssh/known_hosts'
+    ssh = ["ssh", "-oBatchMode=yes", "-oStrictHostKeyChecking=accept-new", "-o", known_hosts]
+    env = {"GIT_SSH_COMMAND": shlex.join(ssh), **env, "GIT_TERMINAL_PROMPT": "0"}
+    options = ["-C", path, "-c", "gc.auto=0"]
+    if login:
+        env.update(SKYIAC_GIT_USER=login[0], SKYIAC_GIT_PASSWORD=login[1])
+        options += ["-c", "credential.helper=", "-c", f"credential.helper={_HELPER}"]
+
+    def git(*arguments: str, hint: str | None = None) -> str | None:
+        """None for a failure, unless there is a `hint` to raise it with."""
+        done = run(["git", *options, *arguments], env)
+        if done.returncode == 127:
+            raise RefusalError("missing-tool", "a git workdir needs git on the node", "install it there")
+        if done.returncode and hint:
+            raise RefusalError("clone-failed", f"cannot check out {url}: {' '.join(done.stderr.split())}", hint)
+        return None if done.returncode else done.stdout.strip()
+
+    os.makedirs(path, exist_ok=True)
+    git("init", "--quiet", hint="check the node's disk")
+    git("config", "remote.origin.url", url)
+    before = git("rev-parse", "--verify", "--quiet", "HEAD")
+    wanted = "FETCH_HEAD"
+    may_be_commit = bool(ref and re.fullmatch("[0-9a-f]{4,}", ref))
+    hint = None if may_be_commit else _ACCESS_HINT
+    if git("fetch", "--quiet", "--depth=1", "--", "origin", ref or "HEAD", hint=hint) is None:
+        # A server gives no commit by a short name, and some give none that is not the tip of a branch.
+        everything = ("--depth=2147483647", "--tags", "origin", "+refs/heads/*:refs/remotes/origin/*")
+        git("fetch", "--quiet", *everything, hint=_ACCESS_HINT)
+        wanted = str(ref)
+    commit = git("rev-parse", "--verify", f"{wanted}^{{commit}}", hint=f"check that it has the commit {ref}")
+    forced = [] if before else ["--force"]
+    git(
+        "checkout", "--quiet", "--detach", *forced, str(commit), hint="move those files away on the node, and try again"
+    )
+    return commit != before

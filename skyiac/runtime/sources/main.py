@@ -1,0 +1,87 @@
+"""Puts a task's remote sources on this node. The client calls these through `admin`."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any, Mapping, Sequence
+
+from skyiac.runtime import processes, programs
+from skyiac.runtime.directory import AgentDirectory, read_text, write_durably
+from skyiac.runtime.sources import rclone, stores
+from skyiac.runtime.sources.download import download
+from skyiac.runtime.sources.git import check_out
+from skyiac.runtime.sources.mounts import Mount, may_share_mounts
+from skyiac.runtime.wire import RefusalError
+
+Json = Mapping[str, Any]
+
+
+def clone(agent_dir: str, url: str, ref: str | None, path: str, token: str | None) -> bool:
+    with programs.locked(agent_dir):
+        return check_out(url, ref, path, token, _become_the_node(agent_dir), agent_dir)
+
+
+def fetch(agent_dir: str, url: str, path: str, name: str) -> None:
+    """Once for each `name`, which stands for the URL without its secrets."""
+    os.environ.update(_become_the_node(agent_dir))  # urllib reads its proxy from there.
+    mark = f"{agent_dir}/{programs.tag_of(path)}.download"
+    with programs.locked(agent_dir):
+        if read_text(mark) != name or not os.path.exists(path):
+            download(url, path)
+            write_durably(mark, name.encode())
+
+
+def find_rclone(agent_dir: str) -> dict[str, str | None]:
+    program = rclone.find(agent_dir, programs.login_environment(AgentDirectory(agent_dir)).get("PATH"))
+    return {"program": program, "platform": rclone.platform_name()}
+
+
+def provide_buckets(agent_dir: str, buckets: Sequence[Json], program: str | None, has_role: bool) -> None:
+    """Copy or mount each, and unmount any other. With no `program`, rclone is found or installed."""
+    directory, env = AgentDirectory(agent_dir), _become_the_node(agent_dir)
+    os.environ.update(env)
+    with programs.locked(agent_dir):
+        wanted = {programs.tag_of(json.dumps(bucket, sort_keys=True)): bucket for bucket in buckets}
+        for mount in Mount.all_of(directory):
+            if mount.name not in wanted:
+                mount.retire()
+        for name, bucket in wanted.items():
+            program = program or rclone.find(agent_dir, env.get("PATH")) or rclone.install(agent_dir)
+            # The node's own identity counts unless another was sent.
+            variables = stores.overlaid(stores.own_variables(bucket["store"], env), bucket["variables"])
+            ways_in = stores.ways_in(bucket["store"], variables, env, agent_dir, has_role=has_role)
+            remote = rclone.Remote(program, bucket["url"], ways_in)
+            if bucket["mode"] == "COPY":
+                _copy(remote, bucket["path"])
+            else:
+                _mount(directory, Mount(directory, name), remote, bucket)
+
+
+def _copy(remote: rclone.Remote, path: str) -> None:
+    if remote.is_empty and "/" in remote.path:
+        raise RefusalError("bucket-missing", f"there is nothing at {remote.url}", "check the path in the bucket")
+    os.makedirs(os.path.dirname(path) if "/" in remote.path else path, exist_ok=True)
+    # `--update` keeps a file that a job has changed since.
+    remote.run("copyto", "--update", "--use-server-modtime", "--transfers=16", "--", remote.path, path)
+
+
+def _mount(directory: AgentDirectory, mount: Mount, remote: rclone.Remote, bucket: Json) -> None:
+    if directory.read_surroundings().get("container") and not may_share_mounts():
+        hint = "add `user_allow_other` to /etc/fuse.conf there, or write `mode: COPY`"
+        raise RefusalError("no-fuse", f"{remote.url} cannot be mounted for a container", hint)
+    is_new = mount.name not in [other.name for other in Mount.all_of(directory)]
+    mount.define(remote, bucket["path"], bucket["flags"])
+    try:
+        mount.ensure()
+    except RefusalError:
+        if is_new:
+            mount.retire()  # Else it would fail every later job too.
+        raise
+
+
+def _become_the_node(agent_dir: str) -> dict[str, str]:
+    """A transfer goes on if its client is killed, and the next one waits for it. With the mark, `down` ends it."""
+    processes.Marks(agent_dir).wear(processes.DAEMON)
+    os.umask(0o022)
+    return programs.login_environment(AgentDirectory(agent_dir))

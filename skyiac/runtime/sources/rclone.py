@@ -1,0 +1,114 @@
+"""Finding rclone, and asking it about a bucket. The client uses this too, before any node exists."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import zipfile
+from typing import Mapping, Sequence
+
+from skyiac.runtime.programs import last_line, run
+from skyiac.runtime.sources.download import download
+from skyiac.runtime.sources.stores import REMOTE
+from skyiac.runtime.wire import RefusalError
+
+OLDEST = (1, 68)
+"""The first that tells which uploads of a mount are waiting."""
+RELEASE = "v1.73.3"
+RELEASES_URL = "https://downloads.rclone.org"
+
+_IMPATIENT = ("--contimeout=10s", "--timeout=30s", "--low-level-retries=2", "--retries=1")
+_MISSING = re.compile("directory not found|NoSuchBucket|bucket does not exist|notFound")
+_REFUSED = re.compile(r"(?i)\b40[013]\b|denied|forbidden|credentials")
+_LOG_PREFIX = re.compile(r"^[\d/]+ [\d:]+ \w+ ?: (Failed to \w+( with \d+ errors: last error was)?: )?")
+
+
+def find(directory: str, path: str | None) -> str | None:
+    """One that is new enough, in `directory` or on `path`."""
+    for program in filter(None, [f"{directory}/rclone", shutil.which("rclone", path=path)]):
+        version = re.match(r"rclone v(\d+)\.(\d+)", run([program, "version"]).stdout)
+        if version and tuple(map(int, version.groups())) >= OLDEST:
+            return program
+    return None
+
+
+def platform_name() -> str:
+    """As rclone's releases spell it."""
+    machine = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
+    return f"{'osx' if sys.platform == 'darwin' else sys.platform}-{machine}"
+
+
+def install(directory: str, releases: str = RELEASES_URL) -> str:
+    """From its makers' site, into `directory`."""
+    name = f"rclone-{RELEASE}-{platform_name()}"
+    with tempfile.TemporaryDirectory(dir=directory) as scratch:
+        try:
+            for file in ("SHA256SUMS", f"{name}.zip"):
+                download(f"{releases}/{RELEASE}/{file}", f"{scratch}/{file}", tries=1, patience=10)
+        except RefusalError as error:
+            hint = "install rclone {}.{} or later, from https://rclone.org/install/".format(*OLDEST)
+            raise RefusalError("missing-tool", f"buckets need rclone, and {error}", hint) from None
+        with open(f"{scratch}/{name}.zip", "rb") as archive, open(f"{scratch}/SHA256SUMS") as sums:
+            if f"{hashlib.sha256(archive.read()).hexdigest()}  {name}.zip" not in sums.read().splitlines():
+                raise RefusalError("missing-tool", f"{name}.zip arrived damaged", "try again")
+            program = zipfile.ZipFile(archive).extract(f"{name}/rclone", scratch)
+        os.chmod(program, 0o755)
+        os.replace(program, f"{directory}/rclone")
+    return f"{directory}/rclone"
+
+
+class Remote:
+    """A bucket or a path in it that answers. Else raises `bucket-missing`, `-refused` or `-unreachable`."""
+
+    def __init__(self, program: str, url: str, ways_in: Sequence[Mapping[str, str]]) -> None:
+        self.program = program
+        self.url = url
+        self.path = path_of(url)
+        complaints = []
+        for self.env in ways_in:
+            first_entry, complaint = self._peek()
+            if complaint is None:
+                self.is_empty = not first_entry
+                return
+            complaints.append(complaint)
+            if not _REFUSED.search(complaint):
+                break
+        if _MISSING.search(complaints[0]):
+            raise RefusalError("bucket-missing", f"there is no {url}", "check the name, and the store's address")
+        code = "bucket-refused" if _REFUSED.search(complaints[0]) else "bucket-unreachable"
+        raise RefusalError(code, f"cannot list {url}: {complaints[0]}")
+
+    def run(self, *arguments: str, stdin: str = "") -> str:
+        return call(self.program, self.env, self.url, *arguments, stdin=stdin)
+
+    def _peek(self) -> tuple[bytes, str | None]:
+        """A bucket may hold millions of objects, so this reads only the first name."""
+        argv = [self.program, "lsf", *_IMPATIENT, self.path]
+        with tempfile.TemporaryFile("w+", errors="replace") as said:
+            with subprocess.Popen(argv, env=self.env, stdout=subprocess.PIPE, stderr=said) as lister:
+                first = lister.stdout.readline() if lister.stdout else b""
+                if first:
+                    lister.kill()
+            said.seek(0)
+            return first, None if first or lister.returncode == 0 else reason(said.read())
+
+
+def path_of(url: str) -> str:
+    return f"{REMOTE}:{url.partition('://')[2].rstrip('/')}"
+
+
+def call(program: str, env: Mapping[str, str], url: str, *arguments: str, stdin: str = "") -> str:
+    done = run([program, *arguments], env, input=stdin)
+    if done.returncode:
+        raise RefusalError("bucket-failed", f"`rclone {arguments[0]}` failed for {url}: {reason(done.stderr)}")
+    return done.stdout
+
+
+def reason(log: str) -> str:
+    return _LOG_PREFIX.sub("", last_line(log))

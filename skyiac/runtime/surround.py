@@ -1,0 +1,67 @@
+"""`surround AGENT_DIR ARGV...` runs a job's script on a node that has a boot script, a container or mounted buckets."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from typing import Any, Sequence
+
+from skyiac.runtime import programs
+from skyiac.runtime.directory import AgentDirectory
+from skyiac.runtime.launch import SYSTEM_PATH
+from skyiac.runtime.machine import container
+from skyiac.runtime.sources import mounts
+from skyiac.runtime.wire import RefusalError
+
+_FAILED = 1
+
+
+def main(path: str, *argv: str) -> int:
+    directory = AgentDirectory(path)
+    surroundings = directory.read_surroundings()
+    if surroundings.get("check") and subprocess.call(surroundings["check"]):
+        return _FAILED
+    code = 0
+    try:
+        code = _run(directory, surroundings.get("container"), argv)
+        for mount in mounts.Mount.all_of(directory):
+            mount.flush()
+    except RefusalError as refusal:
+        error = refusal.reply["error"]
+        print("skyiac:", "; ".join(filter(None, [error["message"], error["hint"]])), file=sys.stderr)
+        return code or _FAILED
+    return code
+
+
+def release(directory: AgentDirectory) -> None:
+    """Let go of what ending the node's processes would leave behind."""
+    mounts.release_all(directory)
+    if spec := directory.read_surroundings().get("container"):
+        with suppress(FileNotFoundError):  # The settings are gone, and so this has been done.
+            container.Container(directory, spec, os.environ).hand_back()
+        container.remove(directory.path, os.environ)
+
+
+def _run(directory: AgentDirectory, spec: dict[str, Any] | None, argv: Sequence[str]) -> int:
+    variables = dict(os.environ)
+    # Not the agent's own lock, which a long copy may hold.
+    os.makedirs(directory.mounts, exist_ok=True)
+    with programs.locked(directory.mounts):
+        for mount in mounts.Mount.all_of(directory):
+            mount.ensure()
+        if spec:
+            login = {"PATH": SYSTEM_PATH, **directory.read_settings().env, "HOME": programs.account_home()}
+            inside = container.Container(directory, spec, login)
+            inside.ensure(variables)
+    if variables.pop("_SKYIAC_ATTACHED", None):  # A person's shell, which keeps its terminal and is no job.
+        argv, env = inside.attach(argv, variables) if spec else (argv, variables)
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        os.execvpe(argv[0], list(argv), env)
+    if spec:
+        return inside.run(argv, variables, is_setup="SKYPILOT_SETUP_NODE_RANK" in variables)
+    with subprocess.Popen(argv) as job:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # The job gets it too, and what it saves must still be flushed.
+    return job.returncode if job.returncode >= 0 else 128 - job.returncode
