@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from skyiac.cli.commands import clusters, config, deploy, gpus, schema, validate, volumes
+from skyiac.cli.commands import access, clusters, config, deploy, gpus, schema, validate, volumes
 from skyiac.version import VERSION
 
 app = typer.Typer(
@@ -35,6 +35,8 @@ app.command()(validate.validate)
 app.command("compile")(deploy.compile_)
 app.command()(deploy.preview)
 app.command()(deploy.up)
+app.command()(access.cp)
+app.command()(access.ssh)
 app.command()(clusters.status)
 app.command()(clusters.down)
 app.command()(clusters.drift)

@@ -38,9 +38,9 @@ def machine_choices(task: Task, resources: Resources, placement: Placement, conf
     for volume in task.volumes:
         value = "/".join(filter(None, [volume.name, volume.sub_path])) if isinstance(volume, NamedVolume) else volume
         yield f"volumes.{volume.path}", _text(value), task.span("volumes", volume.path)
-    for copy in task.copies:
-        if copy.path.startswith("/"):
-            yield f"file_mounts.{copy.path}", "mounted", task.span("file_mounts", copy.path)
+    for path in task.file_mount_paths:
+        if path.startswith("/"):
+            yield f"file_mounts.{path}", "mounted", task.span("file_mounts", path)
     yield from _config_choices(placement.cloud, config)
 
 
@@ -59,6 +59,12 @@ def work_choices(plan: Plan) -> dict[str, str]:
     for upload in plan.uploads:
         key = "workdir" if upload.is_workdir else f"file_mounts.{upload.destination}"
         found[key] = _opaque((upload.source, upload.digest))
+    if sources := plan.sources:
+        found |= (
+            {"workdir": _text(" at ".join(filter(None, [sources.git.url, sources.git.ref])))} if sources.git else {}
+        )
+        found |= {f"file_mounts.{item.path}": _text(item.url) for item in sources.downloads}
+        found |= {f"file_mounts.{bucket.path}": _opaque(bucket) for bucket in sources.buckets}
     for index, job in enumerate(plan.jobs):
         found |= {_prefix(index, plan.jobs) + key: value for key, value, _ in _job_choices(job)}
     return found
@@ -67,7 +73,7 @@ def work_choices(plan: Plan) -> dict[str, str]:
 def work_origins(plan: Plan, whole: Task, tasks: Sequence[Task]) -> dict[str, Span]:
     """Where each of `work_choices` was written. `tasks` are those that have a job."""
     found = {"workdir": whole.span("workdir")}
-    found |= {f"file_mounts.{copy.path}": whole.span("file_mounts", copy.path) for copy in whole.copies}
+    found |= {f"file_mounts.{path}": whole.span("file_mounts", path) for path in whole.file_mount_paths}
     for index, (job, task) in enumerate(zip(plan.jobs, tasks, strict=True)):
         found |= {_prefix(index, plan.jobs) + key: task.span(*path) for key, _, path in _job_choices(job)}
     return found

@@ -14,6 +14,7 @@ from skyiac.compiler.model.volume import VolumeSpec
 from skyiac.compiler.placement import Choice, World, check_deployable, facts_of, place
 from skyiac.compiler.plan import Mount, Plan, PolicyEdit, VolumePlan
 from skyiac.compiler.policy import check_plan
+from skyiac.compiler.sources import lower_sources
 from skyiac.compiler.targets import target_named
 from skyiac.compiler.targets.base import VolumeRequest
 
@@ -45,6 +46,7 @@ def compile_cluster(loaded: Loaded, name: str, world: World) -> Compiled[Plan]:
     )
     placement, resources = choice.offer.placement, choice.request.resources
     infrastructure = target_named(placement.cloud).lower(choice.request, placement, diagnostics)
+    access = target_named(placement.cloud).bucket_access(choice.request)
     _explain_placement(choice, world, diagnostics)
 
     stages = [
@@ -67,6 +69,7 @@ def compile_cluster(loaded: Loaded, name: str, world: World) -> Compiled[Plan]:
             if isinstance(mount, NamedVolume)
         ),
         uploads=work.lower_uploads(task, world.digests),
+        sources=lower_sources(task, loaded.config, access, world.digests, diagnostics),
         jobs=tuple(work.lower_job(stage, needs, name) for stage, needs in stages),
         on_change="replace" if any(stage.job.on_change == "replace" for stage in loaded.tasks) else "queue",
     )
@@ -102,7 +105,6 @@ def compile_volume(loaded: Loaded, spec: VolumeSpec, world: World, previous: Vol
 
 
 def _check_mounts(task: Task, world: World, diagnostics: Diagnostics) -> None:
-    work.refuse_remote_sources(task, diagnostics)
     for mount in task.volumes:
         if isinstance(mount, NamedVolume) and mount.name not in world.volumes:
             hint = did_you_mean(mount.name, world.volumes) or "make it with `skyiac volumes apply FILE`"

@@ -23,14 +23,16 @@ class Candidate:
 
 
 def whole_cluster(tasks: Sequence[Task]) -> Task:
-    """One task with the nodes and mounts of all."""
+    """One task with the nodes, mounts and variables of all."""
     widest = max(tasks, key=lambda task: task.num_nodes)
     with_workdir = [task for task in tasks if task.workdir is not None]
     for task in with_workdir[1:]:
         if task.workdir != with_workdir[0].workdir:
             raise _conflict("the tasks have different workdirs", task, with_workdir[0], "workdir")
     mounts = {field: _all_mounts(tasks, field) for field in ("copies", "downloads", "buckets", "volumes")}
-    return widest.but(workdir=with_workdir[0].workdir if with_workdir else None, **mounts)
+    envs = {name: value for task in reversed(tasks) for name, value in task.envs.items()}
+    secrets = tuple(sorted({name for task in tasks for name in task.secrets}))
+    return widest.but(workdir=with_workdir[0].workdir if with_workdir else None, envs=envs, secrets=secrets, **mounts)
 
 
 def candidates(tasks: Sequence[Task]) -> list[Candidate]:

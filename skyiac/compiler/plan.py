@@ -70,6 +70,44 @@ class Upload(Frozen):
     is_workdir: bool = False
 
 
+class GitPlan(Frozen):
+    url: str
+    ref: str | None = None
+
+
+class DownloadPlan(Frozen):
+    path: str
+    url: str
+
+
+class BucketPlan(Frozen):
+    path: str
+    url: str
+    store: str
+    mode: Literal["COPY", "MOUNT", "MOUNT_CACHED"]
+    flags: tuple[str, ...] = ()
+    """For `rclone mount`."""
+    identity: Literal["task", "user", "node"]
+    """Whose credentials the nodes use."""
+    may_create: bool = False
+    persistent: bool = True
+    uploads: tuple[Upload, ...] = ()
+    """Their destinations start from the bucket's root."""
+
+
+class Sources(Frozen):
+    """What each node fetches or mounts for itself. A URL may hold `${NAME}` for one of `secrets`."""
+
+    git: GitPlan | None = None
+    downloads: tuple[DownloadPlan, ...] = ()
+    buckets: tuple[BucketPlan, ...] = ()
+    envs: dict[str, str] = Field(default_factory=dict)
+    """Those of the task that a source may need, as for `secrets`."""
+    secrets: tuple[str, ...] = ()
+    has_role: bool = False
+    nodes_are_here: bool = False
+
+
 class JobPlan(Frozen):
     """One task's entry in the queue. Resources are per node, and times in seconds."""
 
@@ -132,13 +170,14 @@ class Plan(StackPlan):
     ports: tuple[int, ...] = ()
     mounts: tuple[Mount, ...] = ()
     uploads: tuple[Upload, ...] = ()
+    sources: Sources | None = None
     jobs: tuple[JobPlan, ...] = ()
     """Several run as a chain."""
     on_change: Literal["queue", "replace"] = "queue"
 
     @property
     def secrets(self) -> tuple[str, ...]:
-        return tuple(sorted({name for job in self.jobs for name in job.secrets}))
+        return tuple(sorted({name for user in (*self.jobs, self.sources) if user for name in user.secrets}))
 
 
 class VolumePlan(StackPlan):

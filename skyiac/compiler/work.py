@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from skyiac.compiler.diagnostics import Diagnostics, Span
-from skyiac.compiler.model.mounts import GitWorkdir
+from skyiac.compiler.diagnostics import Span
 from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.model.task import Task
 from skyiac.compiler.model.values import plain_number
@@ -65,11 +64,3 @@ def reserved_memory(resources: Resources) -> float:
 def asked_accelerators(resources: Resources) -> dict[str, int | float] | None:
     asked = resources.accelerators
     return {asked.name: plain_number(asked.count)} if asked else None
-
-
-def refuse_remote_sources(task: Task, diagnostics: Diagnostics) -> None:
-    hint = "fetch it in `setup`, or give a local path"
-    if isinstance(task.workdir, GitWorkdir):
-        diagnostics.error(task.span("workdir"), "not-deployable", "skyiac cannot clone a workdir", hint)
-    for path in [mount.path for mount in task.downloads] + [mount.path for mount in task.buckets]:
-        diagnostics.error(task.span("file_mounts", path), "not-deployable", "skyiac cannot mount buckets or URLs", hint)

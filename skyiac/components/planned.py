@@ -7,7 +7,8 @@ from typing import Any
 import pulumi
 
 from skyiac.client import zipapp
-from skyiac.compiler.plan import Plan, VolumePlan
+from skyiac.compiler.plan import Plan, Sources, VolumePlan
+from skyiac.components.buckets import Buckets
 from skyiac.components.resources import PluginResource
 from skyiac.components.targets import resources_for
 from skyiac.components.targets.base import Json, Machines, Site
@@ -42,12 +43,17 @@ class PlannedCluster(pulumi.ComponentResource):
     """A secret that `skyiac.connect` takes, to reach the cluster's queue."""
 
     def __init__(self, name: str, plan: Plan, wiring: Wiring, opts: pulumi.ResourceOptions | None = None) -> None:
-        super().__init__(CLUSTER, name, None, opts)
+        buckets = Buckets()
+        buckets_first = pulumi.ResourceOptions(transformations=[buckets.come_first])
+        super().__init__(CLUSTER, name, None, pulumi.ResourceOptions.merge(opts, buckets_first))
         site = Site(name, wiring.label, self, wiring.secrets)
+        if sources := plan.sources:
+            secrets = {name: wiring.secrets[name] for name in sources.secrets}
+            buckets.declare(sources, site, {**_envs_of(sources, wiring), **secrets})
         machines = resources_for(plan.placement.cloud).machines(plan, site, wiring.volumes)
         agent = _agent(plan, site, machines)
         self.job_ids = pulumi.Output.from_input([])
-        if plan.jobs or plan.uploads:
+        if plan.jobs or plan.uploads or plan.sources:
             job = _job(plan, site, machines, agent, wiring)
             self.job_ids = job.output("ids").apply(lambda ids: [int(number) for number in ids])
         self.head_ip = pulumi.Output.from_input(machines.head_ip)
@@ -86,6 +92,10 @@ class PlannedVolume(pulumi.ComponentResource):
         self.register_outputs({"handle": self.handle, "monthly_cost": self.monthly_cost})
 
 
+def _envs_of(sources: Sources, wiring: Wiring) -> dict[str, pulumi.Input[str]]:
+    return {name: wiring.envs.get(name, value) for name, value in sources.envs.items()}
+
+
 def _node_inputs(machines: Machines) -> dict[str, Any]:
     head, *workers = map(pulumi.Output.secret, machines.nodes)
     return {"head": head, "workers": workers, "settings": list(map(pulumi.Output.secret, machines.settings))}
@@ -112,6 +122,7 @@ def _job(plan: Plan, site: Site, machines: Machines, agent: PluginResource, wiri
         ],
         "names": [job.name for job in plan.jobs],
         "uploads": [upload.to_json() for upload in plan.uploads],
+        "sources": plan.sources and plan.sources.to_json() | {"envs": _envs_of(plan.sources, wiring)},
         "secrets": {name: pulumi.Output.secret(wiring.secrets[name]) for name in plan.secrets},
         "reruns": wiring.reruns,
         "revision": machines.revision,

@@ -14,7 +14,7 @@ from skyiac.deploy.ownership import describe_owner
 from skyiac.deploy.rollout import Rollout
 from skyiac.deploy.state import ROOT, StackState
 from skyiac.deploy.survey import Survey, op_of
-from skyiac.tokens import AGENT, JOB
+from skyiac.tokens import AGENT, BUCKET, JOB
 
 GONE = "it was deleted outside skyiac"
 
@@ -85,7 +85,7 @@ class Explanation:
         if self.survey.is_gone(step.urn):
             return [GONE]
         reasons = [fault] if (fault := self.survey.fault(step.urn)) else []
-        if step.type == JOB:
+        if step.type in (JOB, BUCKET):
             reasons += self._job_reasons(step)
         elif step.op != "update" or set(step.changed) - _INPUT_REASONS.keys():
             reasons += self._edits(self._plan_before.choices, self.rollout.plan.choices)
@@ -133,7 +133,7 @@ class Explanation:
         seen = self.survey.found(JOB)
         if step and "database" in step.changed:
             return
-        submits = step is not None and bool({"jobs", "uploads", "reruns", "revision"} & set(step.changed))
+        submits = step is not None and bool({"jobs", "uploads", "sources", "reruns", "revision"} & set(step.changed))
         overtaken = {*seen.get("earlier", ()), *(seen.get("ids", ()) if submits else ())}
         for number in (int(number) for number in seen.get("running", ()) if number in overtaken):
             if step and (step.new_inputs.get("replace_running") or "revision" in step.changed):

@@ -7,15 +7,19 @@ from skyiac.components.targets.base import Json
 from skyiac.deploy.changes import Change
 from skyiac.deploy.state import StackState
 from skyiac.errors import SkyiacError
+from skyiac.tokens import BUCKET
 
 RESULTS = "whatever jobs have left on its disk"
 DATA = "all the data in it"
+BUCKET_DATA = "all its objects, if this cluster made it"
 
 
 def loss_from(state: StackState, type_token: str, op: str, changed: Sequence[str], old_inputs: Json) -> str | None:
     """`RESULTS`, which counts only once a job has run, `DATA`, or None."""
     if op == "create" or not state.plan:
         return None
+    if type_token == BUCKET:
+        return BUCKET_DATA if op == "delete" and not old_inputs.get("persistent") else None
     loss = resources_for(state.plan["placement"]["cloud"]).loss(type_token, op, changed, old_inputs)
     return {"results": RESULTS, "data": DATA, None: None}[loss]
 

@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from skyiac.compiler import pipeline
@@ -16,6 +17,7 @@ from skyiac.compiler.model.task import Task
 from skyiac.compiler.model.volume import VolumeSpec
 from skyiac.compiler.placement import World, clouds_to_try
 from skyiac.compiler.plan import Placement, Plan, VolumePlan
+from skyiac.compiler.sources import bucket_uploads
 from skyiac.compiler.targets import TARGET_NAMES
 from skyiac.compiler.work import WORKDIR, local_sources
 from skyiac.errors import SkyiacError
@@ -54,7 +56,7 @@ def plan_volume(loaded: Loaded, spec: VolumeSpec, previous: VolumePlan | None = 
 
 def digest_sources(task: Task, directory: Path, exclude: Sequence[Path] = ()) -> dict[str, str]:
     digests, problems = {}, Diagnostics()
-    for source, destination, span in local_sources(task):
+    for source, destination, span in chain(local_sources(task), *map(bucket_uploads, task.buckets)):
         is_workdir = (source, destination) == (task.workdir, WORKDIR)
         try:
             if path := check_source(source, directory, span, problems, is_workdir=is_workdir):

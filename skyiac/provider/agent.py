@@ -1,6 +1,7 @@
 """The agents of a cluster, on whatever nodes its target made."""
 
 from collections.abc import Set
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -8,10 +9,23 @@ from pydantic import BaseModel, Field
 
 from skyiac.client import install
 from skyiac.client.agent import AgentInfo, Bind, Device, NodeSettings, Settings
+from skyiac.compiler.container import Container
 from skyiac.compiler.plan import Location
 from skyiac.provider.resource import Outputs, Resource
 from skyiac.remote.node import Node
 from skyiac.remote.transport import UnreachableError
+
+_NODES_AT_ONCE = 16
+
+
+class MachineSetup(BaseModel):
+    """For a node that is a machine, or a guest on one: its agent starts when that boots."""
+
+    may_sudo: bool = False
+    """Only on a machine that skyiac made."""
+    check: list[str] = Field(default_factory=list)
+    """A command that must pass before any job's script runs."""
+    container: Container | None = None
 
 
 class NodeSetup(BaseModel):
@@ -23,6 +37,7 @@ class NodeSetup(BaseModel):
     env: dict[str, str] = Field(default_factory=dict)
     inherit_env: bool = False
     binds: dict[str, Bind] = Field(default_factory=dict)
+    machine: MachineSetup | None = None
 
 
 class OnNodes(BaseModel):
@@ -56,7 +71,9 @@ class Agent(Resource[AgentInputs, AgentOutputs]):
 
     def create(self, inputs: AgentInputs) -> AgentOutputs:
         self.context.report("starting the agent")
-        nodes = [NodeSettings(**dict(setup)) for setup in inputs.settings]
+        with ThreadPoolExecutor(_NODES_AT_ONCE) as pool:
+            list(pool.map(self._prepare_machine, inputs.nodes, (setup.machine for setup in inputs.settings)))
+        nodes = [NodeSettings(**{key: value for key, value in setup if key != "machine"}) for setup in inputs.settings]
         settings = Settings(inputs.cluster, **inputs.location.model_dump(), nodes=nodes, port=inputs.port)
         return _describe(install.install(inputs.nodes, settings))
 
@@ -78,6 +95,15 @@ class Agent(Resource[AgentInputs, AgentOutputs]):
 
     def outputs_changed_by(self, changed_inputs: Set[str]) -> Set[str]:
         return {"database"} if "head" in changed_inputs else frozenset()
+
+    def _prepare_machine(self, node: Node, machine: MachineSetup | None) -> None:
+        if machine is None:
+            return
+        install.ship(node)
+        arguments = machine.model_dump(mode="json")
+        if not install.call(node, "machine.main:prepare", agent_dir=node.agent_dir, python=node.python, **arguments):
+            why = "it allows you neither a lingering systemd service nor cron"
+            self.context.notify(f"after a reboot of {node.ip}, its jobs wait for the next `skyiac up`: {why}")
 
 
 def _describe(info: AgentInfo) -> AgentOutputs:

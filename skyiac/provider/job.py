@@ -9,13 +9,14 @@ from pydantic import Field
 from skyiac.client import install
 from skyiac.client.client import Client
 from skyiac.client.jobs import JobSpec, JobStatus
+from skyiac.client.sources import Fetcher
 from skyiac.client.submission import send_files
-from skyiac.compiler.plan import JobPlan, Upload
+from skyiac.compiler.plan import JobPlan, Sources, Upload
 from skyiac.provider.agent import OnNodes
 from skyiac.provider.resource import Outputs, Resource
 from skyiac.remote.transport import UnreachableError
 
-_SUBMITTED = {"database", "jobs", "uploads", "reruns", "revision"}
+_SUBMITTED = {"database", "jobs", "uploads", "sources", "reruns", "revision"}
 """The inputs that make a job another job."""
 
 
@@ -24,11 +25,21 @@ class JobInputs(OnNodes):
     jobs: list[JobPlan] = Field(default_factory=list)
     names: list[str] = Field(default_factory=list)
     uploads: list[Upload] = Field(default_factory=list)
+    sources: Sources | None = None
     secrets: dict[str, str] = Field(default_factory=dict, repr=False)
     reruns: int = 0
     revision: str | None = None
     replace_running: bool = False
     yaml: str | None = None
+
+    @property
+    def bucket_secrets(self) -> dict[str, str] | None:
+        """None without buckets."""
+        return (
+            {name: self.secrets[name] for name in self.sources.secrets}
+            if self.sources and self.sources.buckets
+            else None
+        )
 
     @property
     def submission(self) -> str:
@@ -76,9 +87,11 @@ class Job(Resource[JobInputs, JobOutputs]):
             new = new.model_copy(update={"replace_running": True})
         with Client(new.nodes[0]) as client:
             outputs = _observe(client, outputs)
+            if old.bucket_secrets is not None and new.bucket_secrets is None:
+                Fetcher(Sources().to_json(), {}).provide_buckets(new.nodes, ())
             if new.submission != old.submission or outputs.setup_failed:
                 return self._submit(client, new, outputs)
-            if new.workers != old.workers:
+            if new.workers != old.workers or new.bucket_secrets != old.bucket_secrets:
                 self._send_files(client, new, ending=outputs.ids)
             if new.secrets != old.secrets:
                 for job, number in zip(new.jobs, outputs.ids, strict=True):
@@ -112,11 +125,28 @@ class Job(Resource[JobInputs, JobOutputs]):
         return _observe(client, JobOutputs(ids=ids, earlier=earlier))
 
     def _send_files(self, client: Client, inputs: JobInputs, ending: Sequence[int]) -> None:
+        mounts = _make_room(inputs)
+        fetcher = inputs.sources and Fetcher(inputs.sources.to_json(), inputs.secrets)
+        if fetcher:  # First, since an upload may go into the repository, or to where a bucket was.
+            self.context.report("fetching files")
+            fetcher.provide(inputs.nodes, mounts)
         self.context.report("syncing files")
-        mounts = [{path: bind.source for path, bind in setup.binds.items()} for setup in inputs.settings]
-        send_files(
-            client, inputs.nodes, mounts, inputs.uploads, self.context.caller_directory, self.context.notify, ending
-        )
+        directory = self.context.caller_directory
+        send_files(client, inputs.nodes, mounts, inputs.uploads, directory, self.context.notify, ending)
+
+
+def _make_room(inputs: JobInputs) -> list[dict[str, str]]:
+    """For each node, where files for an absolute path really go."""
+    paths = [upload.destination for upload in inputs.uploads]
+    if inputs.sources:
+        paths += [item.path for group in (inputs.sources.downloads, inputs.sources.buckets) for item in group]
+    absolute = [path for path in paths if path.startswith("/")]
+    return [
+        install.call(node, "machine.main:make_room", paths=absolute)
+        if absolute and setup.machine and setup.machine.may_sudo
+        else {path: bind.source for path, bind in setup.binds.items()}
+        for node, setup in zip(inputs.nodes, inputs.settings, strict=True)
+    ]
 
 
 def _spec(job: JobPlan, name: str, inputs: JobInputs) -> JobSpec:

@@ -1,15 +1,18 @@
 """The plugin's resources, by type token. Each is imported when the engine first asks for it."""
 
-from skyiac.tokens import AGENT, JOB, RECORD
+from skyiac.tokens import AGENT, BUCKET, JOB, RECORD
 
 RESOURCES = {
     RECORD: "skyiac.provider.record:Record",
     AGENT: "skyiac.provider.agent:Agent",
     JOB: "skyiac.provider.job:Job",
+    BUCKET: "skyiac.provider.bucket:Bucket",
     "skyiac:local:Node": "skyiac.provider.local.node:LocalNode",
     "skyiac:local:Directory": "skyiac.provider.local.directory:Directory",
     "skyiac:kubernetes:Reservation": "skyiac.provider.kubernetes.reservation:Reservation",
     "skyiac:kubernetes:Keys": "skyiac.provider.kubernetes.keys:Keys",
     "skyiac:kubernetes:Node": "skyiac.provider.kubernetes.node:PodNode",
     "skyiac:kubernetes:Endpoints": "skyiac.provider.kubernetes.endpoints:Endpoints",
+    "skyiac:ssh:Node": "skyiac.provider.pool.node:HostNode",
+    "skyiac:ssh:Directory": "skyiac.provider.pool.directory:PoolDirectory",
 }

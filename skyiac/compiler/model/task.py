@@ -66,6 +66,10 @@ class Task(TaskBasics):
     buckets: tuple[Bucket, ...] = ()
     volumes: tuple[NamedVolume | InlineVolume, ...] = ()
 
+    @property
+    def file_mount_paths(self) -> list[str]:
+        return [mount.path for group in (self.copies, self.downloads, self.buckets) for mount in group]
+
     def span(self, *path: Key) -> Span:
         if len(path) > 1 and path[0] == "resources":  # An alternative, or another spelling, may have set the key.
             for candidate in self.candidates:

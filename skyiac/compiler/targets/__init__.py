@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 TARGET_NAMES = (
     "local",
     "kubernetes",
+    "ssh",
 )  # fmt: skip
 
 

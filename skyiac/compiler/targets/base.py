@@ -49,11 +49,30 @@ class LoweredVolume:
     infrastructure: Frozen
 
 
+@dataclass(frozen=True)
+class BucketAccess:
+    """How a target's nodes reach buckets, unless the task gives keys or the user sends their own."""
+
+    identity: str
+    """For people: it completes "the nodes reach it with"."""
+    store: str = "s3"
+    """For a bucket that names none."""
+    has_role: bool = False
+    """Whether a node may ask its metadata service for credentials."""
+    is_here: bool = False
+    """Whether the nodes see this machine's credential files."""
+    mount_problem: str | None = None
+    """Why the nodes can only copy."""
+
+
 class Target(ABC, Generic[FactsT]):
     honoured: ClassVar[Set[str]] = frozenset()
     """The keys of `resources` that it acts on, beside place, CPUs, memory and accelerators. Others get a warning."""
     is_last_resort: ClassVar[bool] = False
     """Chosen only when it is named, or when no other target is enabled."""
+
+    def bucket_access(self, request: ClusterRequest[FactsT]) -> BucketAccess:
+        return BucketAccess(identity="the identity that the platform gives them, if any", has_role=True)
 
     @abstractmethod
     def offers(self, request: ClusterRequest[FactsT]) -> Sequence[Offer]:

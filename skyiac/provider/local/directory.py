@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
+from skyiac.client.refusals import refusals_as_errors
 from skyiac.compiler.targets.local import LocalDirectory
 from skyiac.errors import SkyiacError
 from skyiac.home import private_directory, skyiac_home, write_private
 from skyiac.provider.local.machine import is_at_hand, this_machine
-from skyiac.provider.local.removal import remove_tree
 from skyiac.provider.resource import Outputs, Resource
+from skyiac.runtime import guest
 
 
 class DirectoryInputs(LocalDirectory):
@@ -58,8 +59,9 @@ class Directory(Resource[DirectoryInputs, DirectoryOutputs]):
         if outputs:
             is_at_hand(path.parent, outputs.machine)
         if _is_owner(path, inputs):
-            remove_tree(path)  # The mark goes last, so that an interrupted delete can be finished.
-            remove_tree(path.parent)
+            with refusals_as_errors():
+                guest.remove_tree(str(path))  # The mark goes last, so that an interrupted delete can be finished.
+                guest.remove_tree(str(path.parent))
 
     def _path(self, inputs: DirectoryInputs) -> Path:
         if inputs.host_path:

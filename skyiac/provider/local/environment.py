@@ -10,7 +10,7 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 # What the machine's owner set up to reach packages and devices. The rest, such as the passphrase, stays out.
-_INHERITED = re.compile(
+INHERITED = re.compile(
     r"LANG|LC_\w+|TZ|(?i:(https?|all|no)_proxy)|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|CUDA_HOME|LD_LIBRARY_PATH"
     r"|PIP_(CERT|INDEX_URL|EXTRA_INDEX_URL|FIND_LINKS|NO_INDEX|TRUSTED_HOST|DEFAULT_TIMEOUT|DISABLE_PIP_VERSION_CHECK)"
     r"|UV_(DEFAULT_INDEX|INDEX|INDEX_URL|NATIVE_TLS|SYSTEM_CERTS)"
@@ -40,7 +40,7 @@ def job_environment(virtual_environment: Path) -> dict[str, str]:
     ours = {os.path.join(prefix, "bin") for prefix in (sys.prefix, os.environ.get("VIRTUAL_ENV", "")) if prefix}
     ours.discard(os.path.join(sys.base_prefix, "bin"))
     path = [entry for entry in os.get_exec_path() if os.path.isabs(entry) and entry not in ours]
-    return {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)} | {
+    return {name: value for name, value in os.environ.items() if INHERITED.fullmatch(name)} | {
         "PATH": os.pathsep.join([str(virtual_environment / "bin"), *path]),
         "VIRTUAL_ENV": str(virtual_environment),
         "PIP_REQUIRE_VIRTUALENV": "true",  # Stops even a pip that is called by its full path.

@@ -9,15 +9,16 @@ from pydantic import Field
 
 from skyiac.client import install
 from skyiac.client.agent import Bind, Device
-from skyiac.compiler.targets.local import Link, LocalNodes
-from skyiac.errors import SkyiacError
+from skyiac.client.refusals import refusals_as_errors
+from skyiac.compiler.targets.guest import Link
+from skyiac.compiler.targets.local import LocalNodes
 from skyiac.home import private_directory, skyiac_home, write_private
 from skyiac.provider.agent import NodeSetup
 from skyiac.provider.local.environment import base_python, job_environment, make_virtual_environment
 from skyiac.provider.local.machine import is_at_hand, this_machine
-from skyiac.provider.local.removal import remove_tree
 from skyiac.provider.resource import Outputs, Resource
 from skyiac.remote.node import Node
+from skyiac.runtime import guest
 
 _MARK = "incarnation"
 """A file that is written last, so that a directory without it is no node yet."""
@@ -54,10 +55,7 @@ class LocalNode(Resource[NodeInputs, NodeOutputs]):
         return outputs.model_copy(update={"fault": f"its volume {', '.join(lost)} is gone" if lost else None})
 
     def update(self, old: NodeInputs, outputs: NodeOutputs, new: NodeInputs) -> NodeOutputs:
-        for link in set(old.links) - set(new.links):
-            if link.path.startswith("~") and (stale := _in_home(outputs.directory, link)).is_symlink():
-                stale.unlink()
-        return self._provide(outputs.directory, new)
+        return self._provide(outputs.directory, new, stale=set(old.links) - set(new.links))
 
     def delete(self, inputs: NodeInputs, outputs: NodeOutputs | None) -> None:
         directory = outputs.directory if outputs else _default_directory(inputs)
@@ -65,12 +63,13 @@ class LocalNode(Resource[NodeInputs, NodeOutputs]):
             is_at_hand(directory, outputs.machine)
         install.uninstall([_node(directory, inputs.rank)])
         (directory / _MARK).unlink(missing_ok=True)
-        remove_tree(directory)
+        with refusals_as_errors():
+            guest.remove_tree(str(directory))
 
     def outputs_changed_by(self, changed_inputs: Set[str]) -> Set[str]:
         return {"settings"}
 
-    def _provide(self, directory: Path, inputs: NodeInputs) -> NodeOutputs:
+    def _provide(self, directory: Path, inputs: NodeInputs, stale: Set[Link] = frozenset()) -> NodeOutputs:
         node = _node(directory, inputs.rank)
         if not (directory / _MARK).exists():
             install.uninstall([node])  # An agent can outlive the deletion of its directory.
@@ -82,7 +81,7 @@ class LocalNode(Resource[NodeInputs, NodeOutputs]):
             memory_gib=inputs.memory_gib,
             devices=_declared_devices(inputs),
             env=job_environment(directory / "venv"),
-            binds=_make_links(directory, inputs),
+            binds=_make_links(directory, inputs, stale),
         )
         described = node.to_json() | {"incarnation": (directory / _MARK).read_text()}
         return NodeOutputs(directory=directory, machine=this_machine(), node=described, settings=settings)
@@ -103,38 +102,8 @@ def _declared_devices(inputs: NodeInputs) -> list[Device] | None:
     return [Device(name, str(index)) for index, name in enumerate(names)]
 
 
-def _make_links(directory: Path, inputs: NodeInputs) -> dict[str, Bind]:
-    """A path under `~` is a symlink. An absolute one is left to bubblewrap, and so never made on the machine itself."""
-    binds = {}
-    for link in inputs.links:
-        source = _source(directory, link, inputs)
-        if link.path.startswith("/"):
-            binds[link.path] = Bind(str(source))
-            continue
-        place = _in_home(directory, link)
-        if place.is_symlink():
-            place.unlink()
-        elif place.exists():
-            raise SkyiacError(
-                "path-in-use", f"{link.path} holds files already", "mount the volume elsewhere, or move them first"
-            )
-        place.parent.mkdir(parents=True, exist_ok=True)
-        place.symlink_to(source)
-    return binds
-
-
-def _source(directory: Path, link: Link, inputs: NodeInputs) -> Path:
-    if link.volume is None:
-        source = directory / "mounts" / link.path.lstrip("/")
-    else:
-        volume = Path(inputs.volumes[link.volume]["path"])
-        if not volume.is_dir():
-            hint = "restore it, or apply the volume's file again to start an empty one"
-            raise SkyiacError("volume-lost", f"the directory of volume {link.volume} is gone: {volume}", hint)
-        source = volume / (link.sub_path or "")
-    (source.parent if link.is_upload else source).mkdir(parents=True, exist_ok=True)
-    return source
-
-
-def _in_home(directory: Path, link: Link) -> Path:
-    return directory / "home" / link.path.removeprefix("~/")
+def _make_links(directory: Path, inputs: NodeInputs, stale: Set[Link]) -> dict[str, Bind]:
+    volumes = {name: handle["path"] for name, handle in inputs.volumes.items()}
+    links, gone = ([link.to_json() for link in each] for each in (inputs.links, stale))
+    with refusals_as_errors():
+        return {path: Bind(source) for path, source in guest.make_links(str(directory), links, gone, volumes).items()}

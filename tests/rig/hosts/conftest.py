@@ -12,3 +12,12 @@ def lab():
 @pytest.fixture
 def host(lab):
     return lab.hosts[0]
+
+
+@pytest.fixture
+def pool(lab, skyiac):
+    """The three hosts as the pool `lab`, for a user without root. Whatever the test leaves is taken down."""
+    lab.write_pool()
+    yield lab
+    skyiac("down", "*", "-y", code=None)
+    assert lab.leftovers() == []

@@ -27,7 +27,7 @@ USERS = ("tester", "alice", "bob")
 
 _NVIDIA_SMI = """#!/bin/sh
 case "$*" in
-  *--query-gpu=index,name*) printf '0, NVIDIA L4\\n1, NVIDIA L4\\n' ;;
+  --query-gpu=index,uuid,memory.total,name*) printf '%s, GPU-%s, 23034, NVIDIA L4\\n' 0 a 1 b ;;
   *) echo "the rig's nvidia-smi does not know: $*" >&2; exit 2 ;;
 esac
 """
@@ -88,6 +88,16 @@ class Lab:
         self.hosts = [Host(self, f"h{number}", f"10.201.0.1{number}") for number in (1, 2, 3)]
         self.pid = None
 
+    def leftovers(self):
+        """What skyiac has on any host, by any user. The script goes by stdin, or `ps` would list it."""
+        listing = """
+            find /home /root /var/tmp /etc/systemd/system /var/lib/systemd/linger -name '*skyiac*' -prune
+            find /var/lib/systemd/linger /var/spool/cron/crontabs -type f
+            ps -eo args | grep -E '[a]gent.pyz|[r]clone|[t]ail -f'
+            grep rclone /proc/mounts
+        """
+        return [line for host in self.hosts for line in host.attempt("bash", "root", listing).stdout.splitlines()]
+
     def write_pools(self, text):
         """As the pool file of the current `HOME`."""
         write_files(Path.home(), {".sky/ssh_node_pools.yaml": text})
@@ -143,12 +153,14 @@ def _configure(lab):
                 "etc/tmpfiles.d/rig.conf": "".join(f"d /home/{user} 0700 {user} {user}\n" for user in USERS),
                 "etc/docker/daemon.json": '{"bridge": "none", "iptables": false, "ip-forward": false}\n',
                 "usr/local/bin/nvidia-smi": _NVIDIA_SMI,
+                "usr/local/bin/nvidia-container-runtime-hook": "#!/bin/sh\n",  # With it, Docker accepts `--gpus`.
                 # Docker starts when its socket is first used, which spares most tests its time.
                 "etc/systemd/system/multi-user.target.wants/docker.service": Path("/dev/null"),
                 "etc/systemd/system/multi-user.target.wants/containerd.service": Path("/dev/null"),
             },
         )
-        (root / "usr/local/bin/nvidia-smi").chmod(0o755)
+        for stand_in in (root / "usr/local/bin").iterdir():
+            stand_in.chmod(0o755)
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", root / "etc/ssh/rig_key"], check=True)
 
 

@@ -1,0 +1,100 @@
+"""Ways into a cluster beside its queue: `cp` and `ssh`."""
+
+import os
+import re
+import shlex
+import sys
+import threading
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from skyiac.cli.output import say, warn
+from skyiac.errors import SkyiacError
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from skyiac.remote.node import Node
+
+_ON_CLUSTER = re.compile(r"([A-Za-z0-9][\w.-]*):(.*)", re.DOTALL)
+
+RankOption = Annotated[int, typer.Option("--rank", min=0, help="The node, counted from the head, which is 0.")]
+
+
+def cp(
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A local path, or NAME:PATH on a cluster.")],
+    dest: Annotated[str, typer.Argument(metavar="DEST", help="The other of the two.")],
+    rank: RankOption = 0,
+) -> None:
+    """Copy a file or a directory to or from a cluster, as `cp -r` would. A PATH there starts from ~/sky_workdir."""
+    from skyiac.client.sync import download, upload
+
+    remote_source, remote_dest = _ON_CLUSTER.fullmatch(source), _ON_CLUSTER.fullmatch(dest)
+    if remote_source and not remote_dest:
+        node, mounts = _node_of(remote_source[1], rank)
+        download(node, remote_source[2], dest, mounts)
+    elif remote_dest and not remote_source:
+        node, mounts = _node_of(remote_dest[1], rank)
+        upload(node, source, remote_dest[2], mounts)
+    else:
+        hint = "as in `skyiac cp train:model.pt .`; start a local path that has a colon with `./`"
+        raise SkyiacError("usage", "exactly one of SOURCE and DEST must be NAME:PATH", hint)
+
+
+def ssh(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The cluster.")],
+    command: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="One word is a bash script; several, an argv.")
+    ] = None,
+    rank: RankOption = 0,
+    forward: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--forward", "-L", metavar="[LOCAL:[HOST:]]PORT", help="Forward a port of this machine to the node."
+        ),
+    ] = None,
+    no_shell: Annotated[bool, typer.Option("--no-shell", "-N", help="Only forward ports, until Ctrl-C.")] = False,
+    terminal: Annotated[bool, typer.Option("--tty", "-t", help="Give COMMAND a terminal.")] = False,
+    print_config: Annotated[
+        bool, typer.Option("--print-config", help="Print an entry for ~/.ssh/config, for `ssh NAME` and editors.")
+    ] = False,
+) -> int:
+    """Open a shell on a node, with what its jobs see, or run a command there outside the queue."""
+    from skyiac.client import zipapp
+    from skyiac.client.forward import Forward, Route
+
+    routes = [Route.parse(text) for text in forward or ()]
+    if no_shell and (command or not routes):
+        raise SkyiacError("usage", "-N needs a port to forward, and takes no command", "as in `-N -L 8888`")
+    node, _ = _node_of(name, rank)
+    if print_config:
+        print(_config_entry(node, f"{name}-{rank}" if rank else name), end="")
+        return 0
+    with ExitStack() as stack:
+        for route in routes:
+            port = stack.enter_context(Forward(node, route, warn)).local_port
+            say(f"forwarding 127.0.0.1:{port} to {route.host}:{route.port} on {name}")
+        if no_shell:
+            threading.Event().wait()
+        words = command or []
+        script = words if len(words) < 2 else [shlex.join(words)]
+        argv = zipapp.command(node, "shell", node.agent_dir, os.environ.get("TERM", "dumb"), *script)
+        return node.connect().attach(argv, terminal=terminal or (not command and sys.stdin.isatty()))
+
+
+def _node_of(name: str, rank: int) -> "tuple[Node, Mapping[str, str]]":
+    from skyiac.deploy.clusters import find
+
+    cluster = find(name)
+    if rank >= len(cluster.nodes):
+        raise SkyiacError("unknown-node", f"{name} has no node {rank}", f"its last is {len(cluster.nodes) - 1}")
+    return cluster.nodes[rank], cluster.mounts[rank]
+
+
+def _config_entry(node: "Node", alias: str) -> str:
+    if (entry := node.connect().ssh_config(alias)) is None:
+        raise SkyiacError("no-ssh-server", f"{alias} runs no SSH server", "`skyiac ssh` works without one")
+    say(f"add this to ~/.ssh/config; the workdir is {node.home}/sky_workdir")
+    return entry

@@ -1,0 +1,42 @@
+"""The buckets of a cluster, which are checked before anything else of it is made."""
+
+from collections.abc import Mapping
+
+import pulumi
+
+from skyiac.compiler.plan import Sources
+from skyiac.components.resources import PluginResource
+from skyiac.components.targets.base import Site
+from skyiac.tokens import BUCKET
+
+
+class Buckets:
+    def __init__(self) -> None:
+        self._declared: list[pulumi.Resource] = []
+
+    def declare(self, sources: Sources, site: Site, variables: Mapping[str, pulumi.Input[str]]) -> None:
+        """One resource for each URL, however many paths it has."""
+        by_url: dict[str, dict[str, object]] = {}
+        for bucket in sources.buckets:
+            same = [other for other in sources.buckets if other.url == bucket.url]
+            by_url[bucket.url] = {
+                **bucket.model_dump(include={"url", "store", "identity"}),
+                "label": site.label,
+                "nodes_are_here": sources.nodes_are_here,
+                "may_create": any(other.may_create for other in same),
+                "persistent": any(other.persistent for other in same),
+                "uploads": [upload.to_json() for other in same for upload in other.uploads],
+                "variables": {name: pulumi.Output.secret(value) for name, value in variables.items()},
+            }
+        options = pulumi.ResourceOptions(parent=site.parent)
+        self._declared = [
+            PluginResource(BUCKET, f"{site.name}-{url.replace('://', '-').replace(':', '%3A')}", inputs, (), options)
+            for url, inputs in by_url.items()
+        ]
+
+    def come_first(self, resource: pulumi.ResourceTransformationArgs) -> pulumi.ResourceTransformationResult | None:
+        """A transformation for the cluster, so that no target has to know of buckets."""
+        if not self._declared:
+            return None
+        options = pulumi.ResourceOptions.merge(resource.opts, pulumi.ResourceOptions(depends_on=self._declared))
+        return pulumi.ResourceTransformationResult(resource.props, options)

@@ -1,0 +1,108 @@
+"""The pools of `ssh_node_pools.yaml`, and what their hosts have free."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from skyiac.client.pool import PoolHost
+from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, did_you_mean, listed
+from skyiac.compiler.front.pools import listed_twice, pool_hosts
+from skyiac.compiler.model.config import Config
+from skyiac.compiler.model.infra import Infra
+from skyiac.compiler.model.pools import HostEntry
+from skyiac.compiler.needs import TOOLS
+from skyiac.compiler.targets.ssh import Address, Claim, HostFacts, PoolFacts
+from skyiac.errors import SkyiacError
+from skyiac.loader.layers import read_config_file
+from skyiac.remote.openssh import SshAddress, effective_config, trusted_keys
+
+_HOSTS_AT_ONCE = 32
+_LEAST_FREE_BYTES = 64 << 20
+
+
+def is_enabled(config: Config) -> bool:
+    return os.path.isfile(os.path.expanduser(_pool_file())) and config.ssh.allowed_node_pools != ()
+
+
+def discover(config: Config, places: Sequence[Infra]) -> PoolFacts:
+    diagnostics = Diagnostics()
+    pools = _read_pools(config, [place.region for place in places], diagnostics)
+    diagnostics.raise_errors()
+    facts = {}
+    for name, entries in pools.items():
+        with ThreadPoolExecutor(_HOSTS_AT_ONCE) as threads:
+            surveys = list(threads.map(_survey, entries))
+        machines: dict[str, HostEntry] = {}
+        for entry, (_, machine) in zip(entries, surveys, strict=True):
+            if machine and (first := machines.setdefault(machine, entry)) is not entry:
+                listed_twice(name, first, entry, diagnostics)
+        facts[name] = [host for host, _ in surveys]
+    diagnostics.raise_errors()
+    return PoolFacts(facts, tuple(diagnostics))
+
+
+def _pool_file() -> str:
+    return os.environ.get("SKYIAC_SSH_POOLS") or "~/.sky/ssh_node_pools.yaml"
+
+
+def _read_pools(
+    config: Config, asked: Sequence[str | None], diagnostics: Diagnostics
+) -> dict[str, Sequence[HostEntry]]:
+    file = _pool_file()
+    if not os.path.exists(os.path.expanduser(file)):
+        raise SkyiacError("unknown-pool", f"there is no {file}", "write one, such as `lab: {user: me, hosts: [gpu1]}`")
+    document = read_config_file(file, Path.cwd(), None, diagnostics)
+    diagnostics.raise_errors()
+    defined, only = document.entries if document else {}, config.ssh.allowed_node_pools
+    allowed = [name for name in defined if only is None or name in only]
+    for name in filter(None, asked):
+        if name in defined and name not in allowed:
+            raise SkyiacError("cloud-not-allowed", f"`ssh.allowed_node_pools` does not allow the pool {name}")
+        if name not in allowed:
+            hint = did_you_mean(name, allowed) or (f"it has {listed(allowed, 'and')}" if allowed else "add it there")
+            raise SkyiacError("unknown-pool", f"{file} has no pool `{name}`", hint)
+    if not allowed:
+        raise SkyiacError("unknown-pool", f"{file} has no pool that the config allows", "add one")
+    return {name: pool_hosts(name, defined[name], diagnostics) for name in allowed if None in asked or name in asked}
+
+
+def _survey(entry: HostEntry) -> tuple[HostFacts, str | None]:
+    """Also what tells the machine from any other."""
+    host = HostFacts(Address(host=entry.ip, port=entry.port), entry.span("ip"))
+    try:
+        address = _address(entry)
+        host = replace(host, address=Address.model_validate(address.to_json()))
+        found = PoolHost(address).ask("survey", tools=TOOLS)
+        if found["free_bytes"] < _LEAST_FREE_BYTES:
+            raise SkyiacError(
+                "disk-full", f"the disk of {entry.ip} is full", "free some space in its home and /var/tmp"
+            )
+    except SkyiacError as error:
+        return replace(host, problem=Diagnostic("error", error.code, error.message, host.span, error.hint)), None
+    keys, hardware = trusted_keys(address), found["hardware"]
+    facts = replace(
+        host,
+        address=host.address.model_copy(update={"host_keys": keys}),
+        user=found["user"],
+        cpus=hardware["cpus"],
+        memory_gib=hardware["memory_gib"],
+        devices={device: name for name, device in hardware["devices"]},
+        claims=[Claim(**claim) for claim in found["claims"]],
+        tools=frozenset(found["tools"]),
+        bubblewrap_problem=found["bubblewrap_problem"],
+    )
+    return facts, f"{found['identity']} {keys}"
+
+
+def _address(entry: HostEntry) -> SshAddress:
+    """As in SkyPilot, what the SSH config says of this very host beats the pool file."""
+    own, general = effective_config(SshAddress(entry.ip, port=entry.port)), effective_config(SshAddress("any.invalid"))
+    user = entry.user if own["user"] == general["user"] else None
+    key = entry.identity_file if own.get("identityfile") == general.get("identityfile") else None
+    if key and not os.path.exists(os.path.expanduser(key)):
+        raise SkyiacError(
+            "missing-key-file", f"{key}, the key for {entry.ip}, does not exist", "correct `identity_file`"
+        )
+    return SshAddress(entry.ip, user, entry.port, key if not key or key[0] == "~" else os.path.abspath(key))

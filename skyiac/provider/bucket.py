@@ -1,0 +1,86 @@
+"""A bucket that a cluster uses. It is checked before any node is made, and made if it is the task's own and missing."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from skyiac.client import buckets
+from skyiac.compiler.plan import Upload
+from skyiac.errors import SkyiacError
+from skyiac.filetree import FileTree
+from skyiac.provider.resource import Outputs, Resource
+
+
+class BucketInputs(BaseModel):
+    url: str
+    store: str
+    label: str
+    identity: Literal["task", "user", "node"]
+    nodes_are_here: bool = False
+    """Whether the nodes' own identity is that of this machine's files."""
+    may_create: bool = False
+    persistent: bool = True
+    uploads: list[Upload] = Field(default_factory=list)
+    variables: dict[str, str] = Field(default_factory=dict, repr=False)
+    """Those of the task that speak of the store."""
+
+    def bucket(self, *, as_nodes: bool = False) -> buckets.Bucket:
+        with_own_keys = not as_nodes or self.identity == "user"
+        variables = buckets.variables_for(self.store, self.variables, with_own_keys=with_own_keys)
+        return buckets.Bucket(self.url, self.store, variables)
+
+
+class BucketOutputs(Outputs):
+    pass
+
+
+class Bucket(Resource[BucketInputs, BucketOutputs]):
+    inputs = BucketInputs
+    outputs = BucketOutputs
+
+    def create(self, inputs: BucketInputs) -> BucketOutputs:
+        self.context.report("checking access")
+        bucket = inputs.bucket()
+        try:
+            bucket.check()
+        except SkyiacError as error:
+            if error.code == "bucket-missing" and inputs.may_create:
+                bucket.create(owner=None if inputs.persistent else inputs.label)
+                kept = "; it is kept after `down`, and the store bills for it" if inputs.persistent else ""
+                self.context.notify(f"made the bucket {inputs.url}{kept}")
+            elif error.code == "bucket-missing" or inputs.uploads:
+                raise
+        self._check_as_nodes(inputs)
+        for upload in inputs.uploads:
+            self.context.report(f"uploading {upload.source}")
+            bucket.upload(
+                FileTree(self.context.caller_directory / Path(upload.source).expanduser()), upload.destination
+            )
+        return BucketOutputs()
+
+    def read(self, inputs: BucketInputs, outputs: BucketOutputs) -> BucketOutputs:
+        return outputs  # A teammate's preview must not need access to the data.
+
+    def delete(self, inputs: BucketInputs, outputs: BucketOutputs | None) -> None:
+        if inputs.persistent:
+            return
+        try:
+            if (bucket := inputs.bucket()).is_owned_by(inputs.label):
+                bucket.delete()
+        except SkyiacError as error:
+            if error.code != "bucket-missing":
+                raise
+
+    def _check_as_nodes(self, inputs: BucketInputs) -> None:
+        """Only a remote node can try its own identity, which it does before the job is submitted."""
+        if inputs.identity == "node" and not inputs.nodes_are_here:
+            return
+        try:
+            inputs.bucket(as_nodes=True).check()
+        except SkyiacError as error:
+            if error.code == "bucket-refused":
+                raise SkyiacError(error.code, error.message, error.hint or buckets.access_hint(inputs.store)) from None
+            if inputs.nodes_are_here or error.code != "bucket-unreachable":
+                raise
+            self.context.notify(f"{error.message}; the nodes may still reach it")

@@ -1,0 +1,1 @@
+"""Nodes and volumes on the hosts of an SSH pool."""
