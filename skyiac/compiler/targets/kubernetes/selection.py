@@ -1,6 +1,7 @@
 """Which nodes have the accelerator that a task asks for, and what a pod must say to land on one."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 
 from pydantic import BaseModel, ConfigDict
@@ -30,6 +31,9 @@ def select(wanted: Accelerator, nodes: Sequence[ClusterNode] | None, autoscaler:
     """`nodes` is None where the user may not list them. Raises `SkyiacError` if no node can ever serve."""
     if wanted.is_tpu:
         return _select_tpu(labels.as_gke_tpu(wanted), None if autoscaler else nodes)
+    if not re.fullmatch("[A-Za-z0-9]([-A-Za-z0-9_.]{0,46}[A-Za-z0-9])?", wanted.name):
+        message = f"no node's label can name an accelerator `{wanted.name}`"
+        raise SkyiacError("accelerator-not-found", message, "`skyiac show-gpus --infra k8s` lists those that there are")
     count = math.ceil(wanted.count)  # The pod takes a whole GPU, and its queue shares it out.
     if autoscaler:
         own = labels.autoscaler_format(autoscaler, wanted.name)

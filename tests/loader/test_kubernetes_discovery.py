@@ -1,0 +1,91 @@
+"""Discovery against a stand-in for the API server, where a real one cannot be made large or faulty enough."""
+
+import json
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+import yaml
+
+from skyiac.compiler.model.config import Config
+from skyiac.compiler.model.infra import Infra
+from skyiac.loader.targets.kubernetes import accelerators
+from skyiac.remote.kubernetes.api import Api
+from skyiac.remote.transport import UnreachableError
+from tests.support.kubernetes import busy_gpu_node
+
+PEAK_MEMORY = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> (20 if sys.platform == "darwin" else 10))
+"""
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        url = urlsplit(self.path)
+        kind, query = url.path.rpartition("/")[2], {key: values[0] for key, values in parse_qs(url.query).items()}
+        self.server.requests.append((kind, query))
+        answer = self.server.answers.get(kind, [])
+        status, body = answer if isinstance(answer, tuple) else (200, page(answer, query))
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+    def log_message(self, *_):
+        pass
+
+
+def page(items, query):
+    start = int(query.get("continue", 0))
+    end = start + int(query.get("limit", len(items)))
+    return json.dumps({"items": items[start:end], "metadata": {"continue": str(end) if end < len(items) else ""}})
+
+
+@pytest.fixture
+def server():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.answers, server.requests = {}, []
+        config = {
+            "current-context": "big",
+            "contexts": [{"name": "big", "context": {"cluster": "big"}}],
+            "clusters": [{"name": "big", "cluster": {"server": f"http://127.0.0.1:{server.server_port}"}}],
+        }
+        (Path.home() / ".kube").mkdir()
+        (Path.home() / ".kube/config").write_text(yaml.safe_dump(config))
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_five_thousand_nodes_are_read_in_pages_within_300_mb(server, tmp_path):
+    server.answers["nodes"] = [busy_gpu_node(number, "L4" if number < 4999 else "H100") for number in range(5000)]
+    (tmp_path / "task.yaml").write_text("resources: {infra: k8s, accelerators: 'H100:8'}")
+    command = [sys.executable, "-m", "skyiac", "compile", "task.yaml", "--format", "manifests"]
+    done = subprocess.run([sys.executable, "-c", PEAK_MEMORY, *command], cwd=tmp_path, capture_output=True, text=True)
+    assert "nvidia.com/gpu.product: NVIDIA-H100" in done.stdout, done.stderr
+    assert [int(query["limit"]) for kind, query in server.requests if kind == "nodes"] == [250] * 20
+    assert int(done.stdout.split()[-1]) < 300
+
+
+def test_free_accelerators_are_those_that_no_pod_holds_on_a_node_that_takes_pods(server):
+    cordoned = busy_gpu_node(1, "H100") | {"spec": {"unschedulable": True}}
+    containers = [{"resources": {"requests": {"nvidia.com/gpu": "3"}}}]
+    server.answers["nodes"] = [busy_gpu_node(0, "H100"), cordoned]
+    server.answers["pods"] = [{"spec": {"containers": containers, **where}} for where in ({"nodeName": "node-0"}, {})]
+    assert [(each.count, each.free) for each in accelerators(Config(), Infra())] == [(8, 5), (8, 0)]
+    server.answers["pods"] = (403, '{"kind": "Status", "message": "no"}')
+    assert [each.free for each in accelerators(Config(), Infra())] == [None, 0]
+
+
+@pytest.mark.parametrize("answer", [(404, "<html>a proxy</html>"), (200, "<html>log in</html>"), (500, ""), (401, "")])
+def test_only_the_api_servers_own_word_means_that_an_object_is_gone(server, answer):
+    server.answers["thing"] = (404, '{"kind": "Status", "message": "not found"}')
+    assert Api.of("big").get("/thing") is None
+    server.answers["thing"] = answer
+    with pytest.raises(UnreachableError):
+        Api.of("big").get("/thing")
