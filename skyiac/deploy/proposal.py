@@ -143,8 +143,7 @@ def _preview(
         if state.resources:
             workspace.encryption = state.encryption
         else:
-            workspace.use_scratch_backend()
-            workspace.create_stack()
+            workspace.use_scratch_stack()
         saved = workspace.directory / "plan.json"
         arguments = ("preview", "--stack", state.id.name, "--refresh", "--save-plan", str(saved))
         workspace.run(*arguments, program=rollout.program(handles), listener=survey)

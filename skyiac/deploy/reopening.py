@@ -25,6 +25,7 @@ from skyiac.deploy.teardown import Removal, plan_removals
 from skyiac.errors import SkyiacError
 from skyiac.home import write_private
 from skyiac.loader.config import load_config
+from skyiac.loader.env_files import given_secrets
 from skyiac.loader.project import Project, project_of
 
 
@@ -51,11 +52,13 @@ def reopen(name: str, given: Overrides, caller: Caller) -> Iterator[Proposal]:
     with ExitStack() as held:
         if receipt.exists():
             raise _already_applied(file)
-        yield _reopen(file, given, project, store, keys, Locks(store, held))
+        yield _reopen(file, given_secrets(given, caller.directory), project, store, keys, Locks(store, held))
         write_private(receipt, b"")
 
 
-def _reopen(file: PlanFile, given: Overrides, project: Project, store: Store, keys: Keys, locks: Locks) -> Proposal:
+def _reopen(
+    file: PlanFile, given: Mapping[str, str | None], project: Project, store: Store, keys: Keys, locks: Locks
+) -> Proposal:
     plan, directory = file.plan, store.caller.directory
     saved = {StackId(Kind(each.plan.kind), each.plan.name): each for each in plan.stacks}
     states = {stack: _state_of(stack, each, locks) for stack, each in saved.items()}
@@ -149,11 +152,11 @@ def _describe_change(state: StackState) -> str:
     return f"the state of {state.id} changed" + (f" (last applied by {state.made_by})" if state.made_by else "")
 
 
-def _reload(saved: SavedStack, overrides: Overrides, given: Overrides, directory: Path) -> Source:
+def _reload(saved: SavedStack, overrides: Overrides, given: Mapping[str, str | None], directory: Path) -> Source:
     """Through the config and policy that are in force here."""
-    values = {name: given.secrets.get(name) for name in saved.secret_digests}
+    values = {name: given.get(name) for name in saved.secret_digests}
     cluster = saved.plan.name if any(flag.startswith(CLUSTER_FLAG) for flag in saved.record.flags) else None
-    overrides = replace(overrides, secrets=values, secret_files=given.secret_files)
+    overrides = replace(overrides, secrets=values)
     return load_source(saved.record.file, cluster, overrides, directory, "up")
 
 

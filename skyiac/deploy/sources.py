@@ -1,7 +1,8 @@
 """Loads the files that a path names, and compiles them. No engine runs here."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ from skyiac.deploy.store import Store
 from skyiac.errors import SkyiacError
 from skyiac.loader.config import load_config
 from skyiac.loader.directory import list_files
+from skyiac.loader.env_files import given_secrets
+from skyiac.loader.files import read_source
 from skyiac.loader.planning import plan_cluster, plan_volume
 from skyiac.loader.project import Project, project_of
 from skyiac.loader.tasks import load
@@ -102,9 +105,11 @@ def load_sources(path: str, cluster: str | None, overrides: Overrides, directory
     config = load_config(directory / path, overrides.config, cwd=directory)
     project = project_of(config, directory)
     files, problems = [], Diagnostics()
+    secrets = given_secrets(overrides, directory)
     for file in list_files(path, config, cwd=directory):
         try:
-            files.append(load_source(file, None, overrides, directory, command))
+            own = _with_secrets_mentioned_in(read_source(file, directory).text, overrides, secrets)
+            files.append(load_source(file, None, own, directory, command))
         except InvalidInputError as error:
             problems.add(*error.diagnostics)
     _check_as_a_whole(files, project, directory, problems)
@@ -175,6 +180,12 @@ def stored_plans(states: Mapping[StackId, StackState]) -> dict[StackId, Plan | V
 
 def diagnostics_of(compiled: Mapping[StackId, Compiled[Any]]) -> tuple[Diagnostic, ...]:
     return tuple(Diagnostics(found for each in compiled.values() for found in each.diagnostics))
+
+
+def _with_secrets_mentioned_in(text: str, overrides: Overrides, secrets: Mapping[str, str | None]) -> Overrides:
+    """A secret for one task of a directory must not reach the others, nor submit them again."""
+    words = set(re.findall(r"\w+", text))
+    return replace(overrides, secret_files=(), secrets={name: secrets[name] for name in secrets if name in words})
 
 
 def _check_as_a_whole(files: Sequence[Source], project: Project, directory: Path, problems: Diagnostics) -> None:

@@ -59,9 +59,10 @@ class Workspace:
         self._settings = directory / f"Pulumi.{stack.name}.yaml"
         self._write_project(stack.kind)
 
-    def use_scratch_backend(self) -> None:
-        """Work on an empty backend that ends with the workspace: a preview needs a stack, and may not create one."""
+    def use_scratch_stack(self) -> None:
+        """Work on an empty stack that ends with the workspace: a preview needs one, and may not create the real one."""
         self._use_directory(private_directory(self.directory / "scratch"))
+        self.create_stack()
 
     @property
     def encryption(self) -> dict[str, str]:

@@ -22,6 +22,14 @@ def given_variables(overrides: Overrides, cwd: Path, diagnostics: Diagnostics) -
     )
 
 
+def given_secrets(overrides: Overrides, cwd: Path) -> dict[str, str | None]:
+    """The values of `--secret` and `--secret-file` together."""
+    problems = Diagnostics()
+    nodes = _gather("--secret", overrides.secret_files, overrides.secrets, cwd, problems)
+    problems.raise_errors()
+    return {name: node.text for name, node in nodes.items()}
+
+
 def _gather(
     flag: str, files: Sequence[str], values: Mapping[str, str | None], cwd: Path, diagnostics: Diagnostics
 ) -> dict[str, Node]:

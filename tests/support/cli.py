@@ -97,27 +97,23 @@ class Skyiac:
     def volumes(self):
         return {volume["name"]: volume for volume in self.json("volumes", "ls")}
 
-    def pulumi(self, *arguments, env=None, code=0):
-        """The stock CLI, on this user's private backend unless `env` names another."""
-        engine = find_engine()
+    @property
+    def stock_environment(self):
+        """For the stock CLI, with skyiac's virtual environment active, on this user's private backend."""
         settings = {
             "PULUMI_BACKEND_URL": f"file://{self.home / 'state'}",
             "PULUMI_HOME": str(self.home / "pulumi"),
             "PULUMI_SKIP_UPDATE_CHECK": "true",
-            "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"], str(engine.parent)]),
+            "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"], str(find_engine().parent)]),
         }
         if (self.home / "passphrase").exists():
             settings["PULUMI_CONFIG_PASSPHRASE"] = (self.home / "passphrase").read_text()
-        ended = subprocess.run(
-            [engine, "--non-interactive", *arguments],
-            cwd=self.cwd,
-            env=self.environment | settings | self.env | (env or {}),
-            capture_output=True,
-            text=True,
-        )
-        assert code in (None, ended.returncode), (
-            f"pulumi {arguments} gave {ended.returncode}:\n{ended.stdout}\n{ended.stderr}"
-        )
+        return self.environment | settings | self.env
+
+    def pulumi(self, *arguments, code=0):
+        command = [find_engine(), "--non-interactive", *arguments]
+        ended = subprocess.run(command, cwd=self.cwd, env=self.stock_environment, capture_output=True, text=True)
+        assert code in (None, ended.returncode), f"{command} gave {ended.returncode}:\n{ended.stdout}\n{ended.stderr}"
         return Result(ended.returncode, ended.stdout, ended.stderr)
 
     def node_directories(self):
@@ -152,3 +148,15 @@ def kill_with_children(command):
         parent.suspend()
         kill([parent, *parent.children(recursive=True)])
     command.communicate()
+
+
+def local_task(name, **keys):
+    return {"name": name, **keys, "resources": {"infra": "local", **keys.get("resources", {})}}
+
+
+def local_volume(name, **keys):
+    return {"name": name, "type": "local-dir", "infra": "local", **keys}
+
+
+def files_holding(text, *roots):
+    return [path for root in roots for path in root.rglob("*") if path.is_file() and text.encode() in path.read_bytes()]

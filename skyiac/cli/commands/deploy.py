@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from skyiac.cli.output import ExitCode, YesOption, print_json, say
+from skyiac.cli.output import ExitCode, Format, YesOption, print_json, say
 from skyiac.cli.overrides import with_overrides
 from skyiac.compiler.overrides import Overrides
 from skyiac.errors import SkyiacError
@@ -125,6 +125,9 @@ def up(
     allow_loss: AllowLossOption = None,
     take_over: TakeOverOption = False,
     prune: PruneOption = False,
+    output: Annotated[
+        Format, typer.Option("--format", help="`json` prints what was applied, and detaches.")
+    ] = Format.TEXT,
 ) -> int:
     """Preview, ask, apply, then follow the job and exit with its status."""
     from skyiac.cli.applying import show_and_apply
@@ -152,7 +155,9 @@ def up(
     proposal, result = show_and_apply(proposing, display, yes=yes, allow_loss=allow_loss or ())
     _announce(result)
     name, ids = next(iter(result.jobs.items()), ("", ()))
-    if detach or proposal.sources.is_directory or not ids:
+    if output is Format.JSON:
+        print_json(result.preview.to_json() | {"jobs": result.jobs})
+    if detach or output is Format.JSON or proposal.sources.is_directory or not ids:
         return ExitCode.OK
     with client_for(proposal.store, name) as client:
         return follow(client, list(ids))

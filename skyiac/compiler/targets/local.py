@@ -34,7 +34,7 @@ class LocalNodes(Frozen):
 
 class LocalDirectory(Frozen):
     host_path: str | None = None
-    """As it was written. None is skyiac's own place for the volume."""
+    """A directory to borrow. None is skyiac's own place for the volume."""
 
 
 class Local(Target[LocalFacts]):

@@ -65,7 +65,7 @@ class Directory(Resource[DirectoryInputs, DirectoryOutputs]):
 
     def _path(self, inputs: DirectoryInputs) -> Path:
         if inputs.host_path:
-            return (self.context.caller_directory / Path(inputs.host_path).expanduser()).resolve()
+            return Path(inputs.host_path).expanduser()
         return skyiac_home() / "volumes" / inputs.name / "data"
 
 

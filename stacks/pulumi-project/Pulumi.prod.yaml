@@ -1,0 +1,2 @@
+config:
+  trainer:nodes: 2

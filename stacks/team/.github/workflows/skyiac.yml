@@ -1,0 +1,1 @@
+../../../../skyiac/cli/starters/workflow.yml

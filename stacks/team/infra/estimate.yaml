@@ -1,0 +1,19 @@
+name: estimate
+
+resources:
+  infra: local
+  cpus: 1
+
+workdir: code
+
+volumes:
+  ~/results: results
+
+envs:
+  SAMPLES: 200000
+
+job:
+  priority: 200
+  watch_workdir: true # A commit to code/ runs it again.
+
+run: python estimate.py "$SAMPLES" | tee -a ~/results/pi.txt

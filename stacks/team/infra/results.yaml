@@ -1,0 +1,4 @@
+name: results
+type: local-dir
+infra: local
+size: 1Gi

@@ -1,0 +1,79 @@
+"""A real S3 server, in a network namespace that has only loopback. The test, and all that it starts, is in there too."""
+
+import ctypes
+import json
+import os
+import subprocess
+from contextlib import contextmanager, suppress
+from urllib.request import Request, urlopen
+
+from tests.rig.local.tools import tool
+from tests.support.waiting import eventually
+
+_ENDPOINT = "127.0.0.1:8333"
+_CLONE_NEWNET = 0x40000000
+
+
+class S3:
+    env = {  # noqa: RUF012
+        "AWS_ACCESS_KEY_ID": "test",
+        "AWS_SECRET_ACCESS_KEY": "test",
+        "AWS_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+
+    def backend(self, prefix):
+        return f"s3://state/{prefix}?endpoint={_ENDPOINT}&disableSSL=true&s3ForcePathStyle=true"
+
+    def put(self, key, text):
+        urlopen(
+            Request(
+                f"http://{_ENDPOINT}/state/{key}".rstrip("/"),
+                text.encode(),
+                {"Content-Type": "text/plain"},
+                method="PUT",
+            )
+        ).close()
+
+    def accepts_writes(self):
+        with suppress(OSError):
+            self.put("", "")
+        with suppress(OSError):
+            self.put("probe", "ready")
+            return True
+
+
+@contextmanager
+def running_s3(directory):
+    rights = ["Admin", "Read", "Write", "List"]
+    keyed = {"name": "test", "credentials": [{"accessKey": "test", "secretKey": "test"}], "actions": rights}
+    (directory / "s3.json").write_text(json.dumps({"identities": [keyed, {"name": "anonymous", "actions": rights}]}))
+    command = [
+        tool("weed"),
+        "server",
+        "-ip=127.0.0.1",
+        "-dir=.",
+        "-master.volumeSizeLimitMB=16",
+        "-s3",
+        "-s3.config=s3.json",
+    ]
+    with _own_network(), open(directory / "log", "w") as log:
+        server = subprocess.Popen(command, cwd=directory, stdout=log, stderr=log)
+        try:
+            eventually(S3().accepts_writes, timeout=180)
+            yield S3()
+        finally:
+            server.kill()
+            server.wait()
+
+
+@contextmanager
+def _own_network():
+    libc = ctypes.CDLL(None, use_errno=True)
+    with open("/proc/thread-self/ns/net") as before:
+        assert libc.unshare(_CLONE_NEWNET) == 0, os.strerror(ctypes.get_errno())
+        try:
+            subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+            yield
+        finally:
+            libc.setns(before.fileno(), _CLONE_NEWNET)

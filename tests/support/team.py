@@ -1,0 +1,49 @@
+"""What two people who share a backend can do, whatever the backend is."""
+
+import json
+import socket
+
+from tests.support.cli import local_task
+
+
+def two_users(skyiac, backend, **env):
+    skyiac.write(".skyiac.yaml", {"state": {"backend": backend}})
+    env["PULUMI_CONFIG_PASSPHRASE"] = "shared"
+    return [skyiac.but(home=skyiac.home / name, env=env | {"LOGNAME": name}) for name in ("first", "second")]
+
+
+def check_sharing(first, second):
+    first("up", first.write("t.yaml", local_task("shared", run="echo hello")), "-y")
+
+    guessing = second.but(home=second.home / "guessing", env=second.env | {"PULUMI_CONFIG_PASSPHRASE": "a guess"})
+    for command in (["queue", "shared"], ["preview", "t.yaml", "--take-over"]):
+        assert guessing.json(*command, code=1)["error"]["code"] == "wrong-passphrase"
+    assert second.clusters()["shared"]["status"] == "UP"
+    assert second("logs", "shared").out == "hello\n"
+    assert "last applied by first@" in second("up", "t.yaml", "-y", code=1).err
+    assert "is left" in second("down", "*", "-y").err
+
+    elsewhere = first.but(cwd=first.home)
+    assert "still holds clusters" in elsewhere("status").err
+    assert "run this from a directory whose config selects" in elsewhere("queue", "shared", code=1).err
+
+    second("up", "t.yaml", "-y", "--take-over")
+    assert list(first.jobs("shared")) == [1]
+    first("down", "shared", "-y")
+    assert (second.clusters("--refresh"), first.node_directories()) == ({}, [])
+
+
+def check_locks(user, write_lock):
+    """`write_lock(stack, text)` leaves what an engine that was killed would."""
+    user("up", user.write("t.yaml", local_task("locked")), "-y")
+    user.write("t.yaml", local_task("locked", run="true"))
+    holder = {"pid": 2**22 + 1, "username": "ci", "hostname": "runner-7", "timestamp": "2030-01-02T03:04:05Z"}
+    write_lock("locked", json.dumps(holder))
+
+    assert f"ci@runner-7 (pid {holder['pid']}) since 2030-01-02T03:04:05Z" in user("up", "t.yaml", "-y", code=1).err
+    user("unlock", "locked")
+    user("up", "t.yaml", "-y")
+
+    write_lock("locked", json.dumps(holder | {"hostname": socket.gethostname()}))
+    user("down", "locked", "-y")
+    assert user.clusters() == {}
