@@ -31,7 +31,7 @@ def test_the_engine_is_the_named_one_else_on_path_else_cached(bare_path, tmp_pat
     monkeypatch.setenv("SKYIAC_PULUMI", str(named := _program(tmp_path / "other")))
     assert finder.find_engine() == named
     monkeypatch.setenv("SKYIAC_PULUMI", str(tmp_path / "missing"))
-    with pytest.raises(SkyiacError, match="SKYIAC_PULUMI is .*missing"):
+    with pytest.raises(SkyiacError, match=r"SKYIAC_PULUMI is .*missing"):
         finder.find_engine()
 
 

@@ -1,4 +1,4 @@
-"""A real S3 server, in a network namespace that has only loopback. The test, and all that it starts, is in there too."""
+"""A real S3 server, in a network namespace with only loopback. The test, and all it starts, is in there too."""
 
 import ctypes
 import json
