@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from skyiac.cli.commands import access, clusters, config, deploy, gpus, schema, validate, volumes
+from skyiac.cli.commands import access, clusters, config, cost, deploy, gpus, schema, status, validate, volumes
 from skyiac.version import VERSION
 
 app = typer.Typer(
@@ -37,7 +37,8 @@ app.command()(deploy.preview)
 app.command()(deploy.up)
 app.command()(access.cp)
 app.command()(access.ssh)
-app.command()(clusters.status)
+app.command()(status.status)
+app.command()(cost.cost)
 app.command()(clusters.down)
 app.command()(clusters.drift)
 app.command()(clusters.unlock)

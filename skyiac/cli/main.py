@@ -4,13 +4,14 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import NoReturn
 
 import typer
 
 from skyiac.cli.app import app
-from skyiac.cli.output import ExitCode, print_json, say, styled
+from skyiac.cli.output import ExitCode, last_words, print_json, say, styled
 from skyiac.errors import SkyiacError
 
 _EXIT_CODES = {"usage": ExitCode.USAGE, "unknown-job": ExitCode.JOB_UNKNOWN, "interrupted": ExitCode.INTERRUPTED}
@@ -21,6 +22,14 @@ def main() -> NoReturn:
 
 
 def run(arguments: Sequence[str]) -> int:
+    status = _run_command(arguments)
+    with suppress(KeyboardInterrupt):
+        while last_words:
+            last_words.pop(0)()
+    return status
+
+
+def _run_command(arguments: Sequence[str]) -> int:
     # `--debug` and `--format json` are read here, since they also govern a command line that does not parse.
     split = arguments.index("--") if "--" in arguments else len(arguments)
     ours = [word for word in arguments[:split] if word != "--debug"]

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import Enum, IntEnum
 from typing import Annotated, Literal, TextIO
 
@@ -32,6 +32,9 @@ class Format(str, Enum):
 
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
 YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+
+last_words: list[Callable[[], None]] = []
+"""Called once a command has ended, however it did, and after its failure is reported."""
 
 Style = Literal["bold", "dim", "red", "green", "yellow", "blue", "cyan"]
 _ANSI: dict[Style, str] = {

@@ -15,9 +15,11 @@ from skyiac.client.agent import AgentInfo, Hardware, NodeSettings, Settings
 from skyiac.client.client import Client
 from skyiac.errors import SkyiacError
 from skyiac.remote.node import Node
+from skyiac.remote.transport import UnreachableError
 from skyiac.runtime import hardware
-from skyiac.runtime.admin import REPLY_MARK
-from skyiac.runtime.directory import SETTINGS_FORMAT
+from skyiac.runtime.admin import REPLY_MARK, ask
+from skyiac.runtime.directory import SETTINGS_FORMAT, AgentDirectory
+from skyiac.runtime.wire import RefusalError
 from skyiac.version import VERSION
 
 _JOIN_TIMEOUT = 90
@@ -52,8 +54,22 @@ def uninstall(nodes: Sequence[Node]) -> None:
     _on_each(range(len(nodes)), lambda rank: _run(nodes[rank], "uninstall", home=nodes[rank].home))
 
 
-def probe(head: Node) -> AgentInfo | None:
-    """None if no agent is installed, or its disk was lost. Starts nothing."""
+def probe(head: Node, *, quick: bool = False) -> AgentInfo | None:
+    """None if no agent is installed, or its disk was lost. Starts nothing.
+
+    It takes an interpreter to read the queue of an agent that does not run. On this machine, `quick` raises instead.
+    """
+    if path := head.connect().local_path(head.agent_dir):
+        directory = AgentDirectory(str(path))
+        if not directory.is_installed() or not os.path.exists(directory.database):
+            return None
+        try:
+            return AgentInfo.from_json(ask(directory, "info"))
+        except (TimeoutError, PermissionError, RefusalError) as error:
+            raise UnreachableError(f"the agent on {head.ip} does not answer: {error}") from error
+        except OSError:
+            if quick:
+                raise SkyiacError("agent-stopped", f"the agent on {head.ip} is not running") from None
     info = _run(head, "probe")
     return AgentInfo.from_json(info) if info else None
 

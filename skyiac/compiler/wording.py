@@ -10,11 +10,21 @@ def summarise(plan: Plan | VolumePlan) -> str:
     return ", ".join(filter(None, [f"{plan.type} on {plan.placement.infra}", size, "borrowed" * plan.borrowed]))
 
 
+def describe_size(plan: Plan | VolumePlan) -> str:
+    if isinstance(plan, Plan):
+        return _describe_nodes(plan.placement)
+    return plan.type + f", {plan.size_gib} GiB" * bool(plan.size_gib) + ", borrowed" * plan.borrowed
+
+
 def describe_placement(placement: Placement) -> str:
+    return f"{_describe_nodes(placement)} on {placement.infra}"
+
+
+def _describe_nodes(placement: Placement) -> str:
     accelerators = [f"{name}:{count:g}" for name, count in (placement.accelerators or {}).items()]
     node = " ".join(filter(None, [placement.instance_type, *accelerators, "spot" * placement.use_spot]))
     count = f"{placement.num_nodes} node{'s' * (placement.num_nodes > 1)}"
-    return f"{count}{f' ({node})' if node else ''} on {placement.infra}"
+    return f"{count}{f' ({node})' if node else ''}"
 
 
 def describe_offer(offer: Offer) -> str:

@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from skyiac.deploy.answers import ask_agents
 from skyiac.deploy.backend import Kind, StackId
 from skyiac.deploy.changes import Change, Preview
 from skyiac.deploy.clusters import remember_connection
 from skyiac.deploy.losses import guard
 from skyiac.deploy.proposal import Proposal, StackProposal
 from skyiac.deploy.state import StackState
-from skyiac.deploy.status import ask_agents
 from skyiac.deploy.survey import Relay
 from skyiac.deploy.teardown import destroy, has_run_jobs
 from skyiac.deploy.volumes import handles_of

@@ -62,7 +62,7 @@ def client_for(store: Store, name: str) -> Client:
 
 def find(name: str, store: Store | None = None) -> Connection:
     store, stack = store or open_store(), StackId(Kind.CLUSTER, name)
-    known = _cached(store, store.last_seen(stack))
+    known = cached_connection(store, store.last_seen(stack))
     # A mirror can be out of date: a teammate may have made the cluster anew.
     if known and (store.backend.directory or _answers(known)):
         return known
@@ -73,7 +73,7 @@ def find(name: str, store: Store | None = None) -> Connection:
 
 
 def connection_of(store: Store, state: StackState) -> Connection:
-    if known := _cached(store, state):
+    if known := cached_connection(store, state):
         return known
     if not state.outputs_of(AGENT):
         raise SkyiacError("cluster-not-ready", f"{state.id} has no agent yet", "run its `skyiac up` again to finish it")
@@ -104,7 +104,7 @@ def unknown_stack(store: Store, stack: StackId) -> SkyiacError:
     return SkyiacError(f"unknown-{stack.kind.value}", f"there is no {stack}", hint)
 
 
-def _cached(store: Store, state: StackState) -> Connection | None:
+def cached_connection(store: Store, state: StackState) -> Connection | None:
     with suppress(FileNotFoundError, ValueError):
         data = json.loads(store.connection_file(state.id).read_bytes())
         if data["format"] == _FORMAT and data["state"] == state.fingerprint:

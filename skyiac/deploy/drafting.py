@@ -13,6 +13,7 @@ from skyiac.deploy.ownership import Claim
 from skyiac.deploy.record import Record
 from skyiac.deploy.rollout import Rollout
 from skyiac.deploy.sources import Source
+from skyiac.deploy.spend import came_to_nothing
 from skyiac.deploy.state import StackState
 from skyiac.deploy.store import Store
 from skyiac.loader.planning import require_secrets
@@ -49,6 +50,8 @@ def draft(
         folder=claim.folder_of(store.caller.directory / os.path.dirname(source.file)),
         flags=list(_flags(request)),
         plan=plan.to_json(),
+        workspace=source.loaded.config.active_workspace,
+        voids=state.record.run if state.record and came_to_nothing(state) else None,
     )
     return Rollout(
         stack=source.stack,

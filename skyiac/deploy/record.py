@@ -32,6 +32,11 @@ class Record:
     flags: list[str]
     plan: dict[str, Any]
     format: int = FORMAT
+    workspace: str | None = None
+    since: str | None = None
+    """When the plan came true, in RFC 3339, if that was before it is recorded: an idle cluster stops by itself."""
+    voids: str | None = None
+    """The `run` before this one, if that made nothing which bills."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

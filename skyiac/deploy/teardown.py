@@ -8,6 +8,7 @@ from pathlib import Path
 from skyiac.client.agent import AgentInfo
 from skyiac.compiler.plan import parse_plan
 from skyiac.compiler.wording import summarise
+from skyiac.deploy.answers import Answer, ask_agents
 from skyiac.deploy.backend import Backend, Kind, StackId
 from skyiac.deploy.caller import Caller
 from skyiac.deploy.changes import Change, Preview, StackPreview
@@ -17,8 +18,8 @@ from skyiac.deploy.locks import Locks
 from skyiac.deploy.losses import RESULTS, loss_from
 from skyiac.deploy.ownership import describe_owner, is_own
 from skyiac.deploy.selection import is_glob, select
+from skyiac.deploy.spend import note_end
 from skyiac.deploy.state import StackState, is_bookkeeping
-from skyiac.deploy.status import Answer, ask_agents
 from skyiac.deploy.store import Store
 from skyiac.deploy.survey import Relay
 from skyiac.deploy.volumes import refuse_if_in_use, refuse_if_mounted
@@ -50,7 +51,8 @@ class Teardown:
 
     def forget(self) -> None:
         """Remove the stacks, and leave what they made."""
-        for stack in (removal.state.id for removal in self.removals):
+        for stack, state in ((removal.state.id, removal.state) for removal in self.removals):
+            note_end(self.store.backend, state)
             with self.store.workspace(stack, self.locks[stack]) as workspace:
                 workspace.run("stack", "rm", "--stack", stack.name, "--force", "--yes")
             self.store.drop(stack)
@@ -92,11 +94,13 @@ def destroy(store: Store, state: StackState, locks: Locks) -> None:
     tombstone = _tombstone(store, state.id)
     tombstone.parent.mkdir(parents=True, exist_ok=True)
     tombstone.touch()
+    note_end(store.backend, state)
     with store.workspace(state.id, locks[state.id]) as workspace:
         workspace.encryption = state.encryption
         arguments = ("destroy", "--stack", state.id.name, "--yes", "--skip-preview", "--remove")
         workspace.run(*arguments, listener=Relay(store.caller, state.id.name))
     store.drop(state.id)
+    note_end(store.backend, state)
 
 
 def has_run_jobs(state: StackState, answer: Answer) -> bool:

@@ -1,14 +1,17 @@
-"""The first resource of every stack that skyiac drives: what the stack is for, and who made it.
+"""The first resource of every stack that skyiac drives: what the stack is for, who made it, and what it has cost.
 
 It changes nothing in the world. It is a resource so that it is written before any other, and deleted after them.
 """
 
 import getpass
+import json
 import socket
 from datetime import datetime, timezone
+from typing import Any
 
 from pydantic import BaseModel
 
+from skyiac.meter import Meter
 from skyiac.provider.resource import Outputs, Resource
 
 
@@ -24,6 +27,7 @@ class RecordOutputs(Outputs):
     made_in: str
     """The directory from which the record's file is named."""
     made_at: str
+    meter: dict[str, Any] | None = None
 
 
 class Record(Resource[RecordInputs, RecordOutputs]):
@@ -31,17 +35,38 @@ class Record(Resource[RecordInputs, RecordOutputs]):
     outputs = RecordOutputs
 
     def create(self, inputs: RecordInputs) -> RecordOutputs:
+        now = datetime.now(timezone.utc)
         return RecordOutputs(
             made_by=f"{getpass.getuser()}@{socket.gethostname()}",
             made_in=str(self.context.caller_directory),
-            made_at=datetime.now(timezone.utc).isoformat(timespec="microseconds"),
+            made_at=now.isoformat(timespec="microseconds"),
+            meter=Meter(now, _rate(json.loads(inputs.record))).to_json(),
         )
 
     def read(self, inputs: RecordInputs, outputs: RecordOutputs) -> RecordOutputs:
         return outputs
 
     def update(self, old: RecordInputs, outputs: RecordOutputs, new: RecordInputs) -> RecordOutputs:
-        return self.create(new).model_copy(update={"made_at": outputs.made_at})
+        before, after = json.loads(old.record), json.loads(new.record)
+        unmetered = Meter(datetime.fromisoformat(outputs.made_at), _rate(before))
+        meter = Meter.from_json(outputs.meter) if outputs.meter else unmetered
+        if after.get("voids") == before["run"]:
+            meter = meter.voided()
+        meter = meter.switched(_rate(after), _moment_of_change(before, after))
+        return self.create(new).model_copy(update={"made_at": outputs.made_at, "meter": meter.to_json()})
 
     def delete(self, inputs: RecordInputs, outputs: RecordOutputs | None) -> None:
         pass
+
+
+def _rate(record: dict[str, Any]) -> float | None:
+    rate: float | None = record["plan"]["cost"]["hourly"]
+    return rate
+
+
+def _moment_of_change(before: dict[str, Any], after: dict[str, Any]) -> datetime:
+    """A `since` that was only carried over from the last record is that one's."""
+    now, since = datetime.now(timezone.utc), after.get("since")
+    if since is None or since == before.get("since"):
+        return now
+    return min(now, datetime.fromisoformat(since.replace("Z", "+00:00")))

@@ -32,7 +32,7 @@ def main() -> None:
         "ship": lambda: _ship(directory, zipapp),
         "configure": lambda: _configure(directory, request, zipapp),
         "probe": lambda: _probe(directory),
-        "problem": lambda: _ask(directory, "problem")["problem"],
+        "problem": lambda: ask(directory, "problem")["problem"],
         "bubblewrap": bubblewrap_problem,
         "call": lambda: _call(request["function"], request["arguments"]),
         "uninstall": lambda: uninstall(directory, request["home"]),
@@ -85,9 +85,9 @@ def _configure(directory: AgentDirectory, request: Message, zipapp: bytes) -> Me
     while time.monotonic() < deadline:
         with suppress(ConnectionError):
             daemons.reach(directory, "agent").close()
-            running = _ask(directory, "ping")
+            running = ask(directory, "ping")
             if running["stamp"] == settings["stamp"]:
-                return _ask(directory, "info") if settings["rank"] == 0 else {}
+                return ask(directory, "info") if settings["rank"] == 0 else {}
             processes.send([running["pid"]], signal.SIGTERM)
         time.sleep(0.01)
     raise RefusalError("agent-failed", "the agent does not take its new settings", f"see {directory.daemon_log}")
@@ -101,7 +101,7 @@ def _probe(directory: AgentDirectory) -> Message | None:
     deadline = time.monotonic() + _PATIENCE
     while True:
         with suppress(ConnectionError, FileNotFoundError):
-            return _ask(directory, "info")
+            return ask(directory, "info")
         if directory.claim("agent"):  # So that none starts while the database is read.
             settings = directory.read_settings()
             described = settings.describe([False] * len(settings.members))
@@ -140,7 +140,7 @@ def bubblewrap_problem() -> str | None:
     return None if trial.returncode == 0 else trial.stderr.strip() or f"bwrap exited with code {trial.returncode}"
 
 
-def _ask(directory: AgentDirectory, op: str) -> Message:
+def ask(directory: AgentDirectory, op: str) -> Message:
     with wire.dial(directory.socket("agent")) as agent:
         agent.settimeout(_PATIENCE)
         agent.sendall(wire.encode({"protocol": wire.PROTOCOL, "op": op}))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from skyiac.cli.names import ClusterName
 from skyiac.cli.output import say, warn
 from skyiac.errors import SkyiacError
 
@@ -44,7 +45,7 @@ def cp(
 
 
 def ssh(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="The cluster.")],
+    name: ClusterName,
     command: Annotated[
         list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="One word is a bash script; several, an argv.")
     ] = None,

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from skyiac.cli.output import ExitCode, Format, YesOption, print_json, say
+from skyiac.cli.names import cluster_names
+from skyiac.cli.output import ExitCode, Format, YesOption, last_words, print_json, say
 from skyiac.cli.overrides import with_overrides
 from skyiac.compiler.overrides import Overrides
 from skyiac.errors import SkyiacError
@@ -28,7 +29,10 @@ class PreviewFormat(str, Enum):
 
 
 _PATH = typer.Argument(metavar="PATH", help="A task file, a volume file, or a directory of them.", show_default=False)
-ClusterOption = Annotated[str | None, typer.Option("--cluster", "-c", metavar="NAME", help="The cluster's name.")]
+ClusterOption = Annotated[
+    str | None,
+    typer.Option("--cluster", "-c", metavar="NAME", help="The cluster's name.", autocompletion=cluster_names),
+]
 RerunOption = Annotated[bool, typer.Option("--rerun", help="Submit the job again, though nothing changed.")]
 ReplaceJobOption = Annotated[
     bool, typer.Option("--replace-job", help="Cancel the task's earlier job if it still runs.")
@@ -131,6 +135,7 @@ def up(
 ) -> int:
     """Preview, ask, apply, then follow the job and exit with its status."""
     from skyiac.cli.applying import show_and_apply
+    from skyiac.cli.bills import Bill
     from skyiac.cli.follow import follow
     from skyiac.cli.progress import Display
     from skyiac.deploy.clusters import client_for
@@ -152,7 +157,9 @@ def up(
     else:
         raise SkyiacError("usage", "nothing to bring up", "give a PATH, or --plan FILE")
 
-    proposal, result = show_and_apply(proposing, display, yes=yes, allow_loss=allow_loss or ())
+    bill = Bill()
+    last_words.append(bill.tell)
+    proposal, result = show_and_apply(bill.covering(proposing), display, yes=yes, allow_loss=allow_loss or ())
     _announce(result)
     name, ids = next(iter(result.jobs.items()), ("", ()))
     if output is Format.JSON:
@@ -169,4 +176,4 @@ def _announce(result: "UpResult") -> None:
         if name in changed or len(result.jobs) == 1:
             jobs = f"; its {'jobs are' if len(ids) > 1 else 'job is'} {', '.join(map(str, ids))}" if ids else ""
             again = " (--rerun submits it again)" if ids and name not in changed else ""
-            say(f"Cluster {name} is up{jobs}{again}. `skyiac down {name}` ends it.")
+            say(f"Cluster {name} is up{jobs}{again}.")

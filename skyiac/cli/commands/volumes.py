@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from skyiac.cli.commands.clusters import Globs
 from skyiac.cli.commands.deploy import AllowLossOption, TakeOverOption
 from skyiac.cli.commands.validate import validate_volume
+from skyiac.cli.names import VolumeGlobs, volume_names
 from skyiac.cli.output import Format, FormatOption, YesOption, confirm, note, print_json, print_table, say, warn
 from skyiac.cli.overrides import ConfigOption
 from skyiac.compiler.overrides import Overrides
@@ -16,7 +16,10 @@ volumes_app = typer.Typer(help="Work with what outlives clusters.", rich_markup_
 volumes_app.command("validate")(validate_volume)
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="A volume file.")]
-Names = Annotated[list[str], typer.Argument(metavar="GLOB...", help="Names, or globs over your own volumes.")]
+Names = Annotated[
+    list[str],
+    typer.Argument(metavar="GLOB...", help="Names, or globs over your own volumes.", autocompletion=volume_names),
+]
 
 
 @volumes_app.command()
@@ -38,7 +41,7 @@ def import_(file: File, yes: YesOption = False, config: ConfigOption = None) -> 
 
 
 @volumes_app.command()
-def ls(patterns: Globs = None, output: FormatOption = Format.TEXT) -> None:
+def ls(patterns: VolumeGlobs = None, output: FormatOption = Format.TEXT) -> None:
     """List volumes, their cost and the clusters that use them."""
     from skyiac.deploy.backend import Kind
     from skyiac.deploy.clusters import open_store

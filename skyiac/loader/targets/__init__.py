@@ -1,11 +1,12 @@
 """What each target discovers before the compiler runs. Each module offers what `Discovery` lists."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from typing import Protocol, cast
 
 from skyiac.compiler.model.config import Config
 from skyiac.compiler.model.infra import Infra
+from skyiac.loader.labelled import Labelled
 
 
 class Discovery(Protocol):
@@ -21,6 +22,9 @@ class Discovery(Protocol):
 
     def discover(self, config: Config, places: Sequence[Infra]) -> object:
         """The facts that the compiler's target needs about `places`, or a `SkyiacError` raised to say why not."""
+
+    def labelled(self, config: Config, places: Sequence[Infra]) -> Iterable[Labelled]:
+        """All that carries an owner label at `places`, whoever's it is. A listing that fails must raise."""
 
 
 def discovery_for(cloud: str) -> Discovery:

@@ -1,12 +1,16 @@
 """What this machine offers."""
 
+import re
+import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from skyiac.client.install import bubblewrap_problem, detect
 from skyiac.compiler.model.config import Config
 from skyiac.compiler.model.infra import Infra
 from skyiac.compiler.targets.local import LocalFacts, declared_accelerators
+from skyiac.home import skyiac_home
+from skyiac.loader.labelled import Labelled
 
 
 def is_enabled(config: Config) -> bool:
@@ -22,3 +26,14 @@ def discover(config: Config, places: Sequence[Infra]) -> LocalFacts:
         accelerators=devices if (offered := declared_accelerators(config)) is None else offered,
         bubblewrap_problem=bubblewrap_problem(),
     )
+
+
+def labelled(config: Config, places: Sequence[Infra]) -> Iterator[Labelled]:
+    for node in skyiac_home().glob("nodes/*"):
+        if named := re.fullmatch(r".+-([0-9a-f]{12})-\d+", node.name):
+            ending = f"end the processes that name it, then: rm -r {shlex.quote(str(node))}"
+            yield Labelled("local", "node", node.name, named[1], ending)
+    for mark in skyiac_home().glob("volumes/*/owner"):
+        yield Labelled(
+            "local", "local-dir", mark.parent.name, mark.read_text(), f"rm -r {shlex.quote(str(mark.parent))}"
+        )

@@ -7,6 +7,7 @@ from skyiac.compiler.model.infra import Infra
 from skyiac.compiler.plan import Plan, VolumePlan
 from skyiac.errors import SkyiacError
 from skyiac.loader.accelerators import Supply
+from skyiac.loader.labelled import Labelled
 from skyiac.remote.kubernetes.kubeconfig import read_contexts
 
 
@@ -41,3 +42,9 @@ def pods_using(plan: VolumePlan) -> list[str]:
     from skyiac.loader.targets.kubernetes.sightings import pods_mounting
 
     return pods_mounting(plan)
+
+
+def labelled(config: Config, places: Sequence[Infra]) -> Iterable[Labelled]:
+    from skyiac.loader.targets.kubernetes.owned import labelled_objects
+
+    return labelled_objects(config.kubernetes, places)

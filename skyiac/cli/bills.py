@@ -1,0 +1,85 @@
+"""The last words of every `up`: what now bills, and how to end it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from datetime import datetime, timezone
+from typing import TYPE_CHECKING
+
+from skyiac.cli.clusters import total_rate
+from skyiac.cli.output import say
+from skyiac.cli.previews import money
+from skyiac.deploy.backend import Backend, Kind, StackId
+from skyiac.deploy.caller import Caller
+from skyiac.deploy.clusters import open_store
+from skyiac.deploy.spend import came_to_nothing, spend_of
+from skyiac.deploy.state import StackState
+from skyiac.deploy.store import Store
+from skyiac.errors import SkyiacError
+
+if TYPE_CHECKING:
+    from skyiac.deploy.proposal import Proposal
+
+_MOST_LINES = 8
+
+
+class Bill:
+    """Learns which stacks an `up` is about, and in the end tells how they really stand."""
+
+    def __init__(self) -> None:
+        self._backend: Backend | None = None
+        self._stacks: set[StackId] = set()
+
+    @contextmanager
+    def covering(self, proposing: AbstractContextManager["Proposal"]) -> Iterator["Proposal"]:
+        with proposing as proposal:
+            self._backend = proposal.store.backend
+            for rollout in (each.rollout for each in proposal.stacks):
+                self._stacks |= {rollout.stack, rollout.stored_as, *rollout.mounted}
+            yield proposal
+
+    def tell(self) -> None:
+        try:
+            store = Store(self._backend, Caller()) if self._backend else open_store()
+            for stack in self._stacks:
+                if not store.last_seen(stack).is_complete:  # An interrupted run could not bring its mirror up to date.
+                    store.read(stack)
+            states = [state for kind in Kind for state in store.all_last_seen(kind) if state.record]
+            say("\n".join(bill_lines(states, self._stacks)))
+        except (SkyiacError, OSError):
+            with suppress(OSError):
+                if self._stacks:
+                    say("The state cannot be read, so what was made may bill: `skyiac status` lists it.")
+
+
+def bill_lines(states: Sequence[StackState], concerned: set[StackId]) -> list[str]:
+    """A line for each stack that is concerned, unless they are many, and one for all others that cost something."""
+    now = datetime.now(timezone.utc)
+    own = [state for state in states if state.id in concerned]
+    lines = [_line(state, spend_of(state, now).hourly_cost) for state in own[:_MOST_LINES]]
+    told = {state.id for state in own[:_MOST_LINES]}
+    rest = [(state, state.plan["cost"]["hourly"]) for state in states if state.id not in told]
+    if rates := [rate for state, rate in rest if rate != 0 or state.id in concerned]:
+        count = f"{len(rates)} {'more ' * bool(lines)}stack{'s' * (len(rates) > 1)}"
+        lines.append(
+            f"{'Also billing' if lines else 'Billing now'}: {count}, {total_rate(rates)}. "
+            "`skyiac cost` lists each; `skyiac down NAME` or `skyiac volumes delete NAME` ends it."
+        )
+    return lines or ["Nothing bills."]
+
+
+def _line(state: StackState, hourly: float | None) -> str:
+    kind, name = state.id.kind, state.id.name
+    subject, command = f"{kind.value.capitalize()} {name}", "down" if kind is Kind.CLUSTER else "volumes delete"
+    ending = f"`skyiac {command} {name}`"
+    if came_to_nothing(state):
+        return f"{subject} was not made, and bills nothing that skyiac knows of. {ending} removes any leftovers."
+    if not state.is_complete:
+        rate = "at an unknown rate" if hourly is None else f"up to {money(hourly)}"
+        return f"{subject} is unfinished, and bills {rate}. {ending} ends it."
+    rate = "at an unknown rate" if hourly is None else money(hourly)
+    if state.plan.get("stopped"):
+        return f"{subject} is stopped, and its disks bill {rate}. {ending} ends it."
+    if autostop := state.plan.get("autostop"):
+        fate = "removes" if autostop["down"] else "stops"
+        rate += f", and {fate} itself after {autostop['idle_minutes']:g} min idle"
+    return f"{subject} bills {rate}. {ending} ends it."

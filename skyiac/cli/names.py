@@ -1,0 +1,45 @@
+"""The arguments that name clusters and volumes, and their completion in a shell."""
+
+from typing import Annotated
+
+import typer
+
+from skyiac.errors import SkyiacError
+
+
+def cluster_names(incomplete: str) -> list[str]:
+    return _names("cluster", incomplete)
+
+
+def volume_names(incomplete: str) -> list[str]:
+    return _names("volume", incomplete)
+
+
+def stack_names(incomplete: str) -> list[str]:
+    return sorted({*cluster_names(incomplete), *volume_names(incomplete)})
+
+
+def _names(kind: str, incomplete: str) -> list[str]:
+    """From files on this machine alone: a key press must start no engine, and print no error."""
+    from skyiac.deploy.backend import Kind
+    from skyiac.deploy.clusters import open_store
+
+    try:
+        return [name for name in open_store().names_last_seen(Kind(kind)) if name.startswith(incomplete)]
+    except (SkyiacError, OSError):
+        return []
+
+
+ClusterName = Annotated[str, typer.Argument(metavar="NAME", help="The cluster.", autocompletion=cluster_names)]
+ClusterGlobs = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[GLOB]...", help="Names or globs.", show_default=False, autocompletion=cluster_names),
+]
+VolumeGlobs = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[GLOB]...", help="Names or globs.", show_default=False, autocompletion=volume_names),
+]
+StackGlobs = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[GLOB]...", help="Names or globs.", show_default=False, autocompletion=stack_names),
+]
