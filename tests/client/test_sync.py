@@ -132,7 +132,7 @@ def test_a_directory_of_results_is_not_replaced_by_a_file(push, workdir):
 
 
 def test_a_single_file_goes_through_a_mount_and_can_become_a_directory(node, tmp_path, source):
-    mounts = [{"/etc/app": str(tmp_path / "backing")}]
+    mounts = {"/etc/app": str(tmp_path / "backing")}
     source.write_text("one")
     assert sync([node], FileTree(source), "/etc/app/conf", [mounts]).written == (".",)
     assert read_files(tmp_path / "backing") == {"conf": "one"}
