@@ -1,0 +1,61 @@
+"""What a long queue costs, in time and in memory."""
+
+import time
+from collections import defaultdict
+from dataclasses import replace
+from statistics import median
+
+import psutil
+
+from benchmarks.job_queue.measuring import timed, verdict
+from skyiac import JobSpec
+from tests.support.agents import running_cluster
+
+FEW, MANY, ROUNDS, SAMPLES = 100, 100_000, 7, 100
+WAITING = JobSpec("true", cpus=1, priority=900)
+BLOCKER = JobSpec("exec sleep 1000", cpus=1, priority=200)
+
+
+def main(scratch):
+    with running_cluster(scratch / "few", cpus=1) as few, running_cluster(scratch / "many", cpus=1) as many:
+        many.run(setup="true", secrets={"TOKEN": "canary"})  # So that all of a lone node's code is loaded.
+        daemons = [psutil.Process(many.pid(daemon)) for daemon in ("agent", "supervisor")]
+        verdict("resident MB, idle", _megabytes(daemons), at_most=35)
+        time.sleep(1)
+        before = _wakeups(daemons)
+        time.sleep(10)
+        verdict("wakeups in 10 idle seconds", _wakeups(daemons) - before, at_most=0)
+
+        blockers = {FEW: few.client.submit(BLOCKER), MANY: many.client.submit(BLOCKER)}
+        for cluster, waiting in ((few, FEW), (many, MANY)):
+            for first in range(0, waiting, 100):  # Each is a job of its own kind, as no sweep's are.
+                cluster.client.submit_many(replace(WAITING, run=f"echo {first + index}") for index in range(100))
+        verdict(f"resident MB, {MANY:,} waiting", _megabytes(daemons), at_most=100)
+
+        costs = defaultdict(list)
+        for _ in range(ROUNDS):
+            for cluster, waiting in ((few, FEW), (many, MANY)):
+                blockers[waiting] = _measure(cluster.client, blockers[waiting], costs, waiting)
+    for operation in ("submit", "cancel", "dispatch"):
+        short, long = median(costs[operation, FEW]), median(costs[operation, MANY])
+        verdict(f"{operation}: {long * 1000:.2f} ms with {MANY:,} / {short * 1000:.2f} with {FEW}", long / short, at_most=2)
+
+
+def _measure(client, blocker, costs, waiting):
+    """Each job goes to the front of the long line, which is the costliest place to add to it or take from it."""
+    urgent = replace(WAITING, priority=100)
+    ids = []
+    for _ in range(SAMPLES):
+        costs["submit", waiting].append(timed(lambda: ids.append(client.submit(urgent))))
+        costs["cancel", waiting].append(timed(client.cancel, ids[-1:]))
+    batch, next_blocker = client.submit_many([urgent], num_jobs=SAMPLES), client.submit(BLOCKER)
+    costs["dispatch", waiting].append(timed(lambda: client.cancel([blocker]) and client.wait(batch)) / SAMPLES)
+    return next_blocker
+
+
+def _megabytes(processes):
+    return sum(process.memory_info().rss for process in processes) / 1e6
+
+
+def _wakeups(processes):
+    return sum(sum(process.num_ctx_switches()) for process in processes)
