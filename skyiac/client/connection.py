@@ -25,10 +25,7 @@ class Connections:
         self._has_connected = False
 
     def call(self, request: Message) -> tuple[Message, bytes]:
-        data = wire.encode({"protocol": wire.PROTOCOL, **request})
-        if len(data) > wire.MAX_MESSAGE:
-            limit = f"{wire.MAX_MESSAGE >> 20} MiB"
-            raise SkyiacError("too-large", f"the request is larger than {limit}", "submit it in parts")
+        data = _encode(request)
         deadline, pause = None, 0.02
         while True:
             try:
@@ -67,6 +64,16 @@ class Connections:
             raise
         self._idle.append(connection)
         return reply
+
+
+def _encode(request: Message) -> bytes:
+    try:
+        data = wire.encode({"protocol": wire.PROTOCOL, **request})
+    except TypeError as error:
+        raise SkyiacError("invalid-request", str(error), "give text, numbers, and lists of them") from None
+    if len(data) > wire.MAX_MESSAGE:
+        raise SkyiacError("too-large", f"the request is larger than {wire.MAX_MESSAGE >> 20} MiB", "send it in parts")
+    return data
 
 
 class _Connection:

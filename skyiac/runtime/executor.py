@@ -39,9 +39,6 @@ class Executor:
             order = self._prepare(order)
         elif op == "lease":
             self._lease = order
-        elif op == "forget":
-            for key in order["tasks"]:
-                self._launcher.clean_up(key)
         self._supervisor.send(order)
 
     def flush(self) -> None:

@@ -31,11 +31,11 @@ def detect(environment: Mapping[str, str], root: str = "") -> dict[str, Any]:
 def accelerator_name(product: str, memory_mib: float) -> str:
     """The registry's name for a product as nvidia-smi calls it: `NVIDIA H100 80GB HBM3` is `H100`."""
     words = _BRANDS.sub("", product.upper()).strip()
-    if model := _DATA_CENTRE_MODEL.match(words):
+    if model := _DATA_CENTRE_MODEL.match(words.replace("V100S", "V100")):
         if model[0] == "A100" and memory_mib > 60_000:
             return "A100-80GB"
         return "V100-32GB" if model[0] == "V100" and memory_mib > 24_000 else model[0]
-    if workstation := re.match(r"RTX (A\d+)\b", words):
+    if workstation := re.match(r"RTX (A[456]000)\b", words):
         return workstation[1]
     if professional := re.match(r"RTX PRO (\d+)\b", words):
         return f"RTXPRO{professional[1]}"

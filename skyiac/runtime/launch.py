@@ -7,7 +7,7 @@ import pwd
 from typing import Iterable, Sequence
 
 from skyiac.runtime import binds
-from skyiac.runtime.directory import AgentDirectory, Settings, remove
+from skyiac.runtime.directory import AgentDirectory, Settings
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # A script travels in the environment: in the argv, its own `pkill -f PATTERN` would find it. A long one goes by file.
@@ -54,9 +54,10 @@ class Launcher:
             env["_SKYIAC_SCRIPT"] = run
         else:
             os.makedirs(state_directory(self._settings.home), exist_ok=True)
-            with open(self._script_path(key), "wb") as file:
+            path = f"{state_directory(self._settings.home)}/{key.replace('/', '.')}.sh"
+            with open(path, "wb") as file:
                 file.write(run.encode(errors="surrogateescape"))
-            prelude += f"_SKYIAC_SCRIPT=$(<{_quote(self._script_path(key))}); "
+            prelude += f"_SKYIAC_SCRIPT=$(<{_quote(path)}); command -p rm -f {_quote(path)}; "
         return self.wrap([self._bash, "-c", prelude + _RUN_SCRIPT], env), env
 
     def wrap(self, argv: list[str], env: dict[str, str]) -> list[str]:
@@ -68,18 +69,12 @@ class Launcher:
             argv = [self._settings.python, "-I", "-S", self._directory.zipapp, "surround", self._directory.path, *argv]
         return argv
 
-    def clean_up(self, key: str) -> None:
-        remove(self._script_path(key))
-
     def _prelude(self, names: Iterable[str]) -> str:
         """Read .bashrc, and then put back the job's own variables. It is one line, so that line numbers stay right."""
         save = " ".join(f'"${name}"' for name in names)
         restore = " ".join(f'{name}="${{_own[{index}]}}"' for index, name in enumerate(names))
         read = _READ_BASHRC.format(rc=_quote(self._bashrc))
         return f"_own=({save}); {read} export {restore}; unset _own; builtin cd {_quote(self.workdir)}; "
-
-    def _script_path(self, key: str) -> str:
-        return f"{state_directory(self._settings.home)}/{key.replace('/', '.')}.sh"
 
     def _find(self, program: str) -> str:
         paths = (f"{entry}/{program}" for entry in f"{self._env['PATH']}:{SYSTEM_PATH}".split(":") if entry)

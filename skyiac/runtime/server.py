@@ -52,6 +52,8 @@ class Connection:
             reply = self._handler(request)(call)
         except RefusalError as refusal:
             reply = refusal.reply
+        except (AttributeError, KeyError, TypeError) as error:
+            reply = RefusalError("invalid-request", f"the agent cannot make sense of the request: {error!r}").reply
         except Exception as error:
             with suppress(OSError):
                 sys.excepthook(*sys.exc_info())

@@ -41,7 +41,7 @@ class Task:
         self._on_output = on_output
         self._announcing = False
         self._output: int | None = None
-        self._lifeline: int | None = None
+        self._held: list[int] = []
 
     def report(self) -> Message:
         return {
@@ -56,28 +56,29 @@ class Task:
 
     def spawn(self, argv: list[str], env: dict[str, str], cwd: str) -> None:
         _enter(cwd)
+        # Our copy of the writing end stays open until the task's end, which saves waking up for the pipe's.
         self._output, output = os.pipe()
-        theirs = [output]
+        self._held.append(output)
+        os.set_blocking(self._output, False)
+        self._loop.watch(self._output, self._copy_output)
+        actions = [(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2)]
+        lifeline = None
+        if processes.HAS_PROC and not self.setup:
+            lifeline, ours = os.pipe()
+            self._held.append(ours)
+            actions.append((os.POSIX_SPAWN_DUP2, lifeline, _LIFELINE_DESCRIPTOR + (lifeline == _LIFELINE_DESCRIPTOR)))
         try:
-            actions = [(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2)]
-            if processes.HAS_PROC and not self.setup:
-                lifeline, self._lifeline = os.pipe()
-                theirs.append(lifeline)
-                actions.append((os.POSIX_SPAWN_DUP2, lifeline, _LIFELINE_DESCRIPTOR))
-                os.set_inheritable(lifeline, lifeline == _LIFELINE_DESCRIPTOR)
             self.pid = os.posix_spawn(
                 argv[0], argv, env, file_actions=actions, setpgroup=0, setsigdef=_IGNORED_BY_PYTHON
             )
-            if self._lifeline is not None:
+            if lifeline is not None:
                 # When our end of this pipe closes, as it does if we are killed, the kernel kills the task's group.
                 fcntl.fcntl(lifeline, _F_SETSIG, signal.SIGKILL)
                 fcntl.fcntl(lifeline, fcntl.F_SETOWN, -self.pid)
                 fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
         finally:
-            for descriptor in theirs:
-                os.close(descriptor)
-        os.set_blocking(self._output, False)
-        self._loop.watch(self._output, self._copy_output)
+            if lifeline is not None:
+                os.close(lifeline)
 
     def say(self, remark: str) -> None:
         self._write(f"skyiac: {remark}\n".encode(errors="replace"))
@@ -85,16 +86,16 @@ class Task:
     def end(self, *, keep_output: bool = False) -> None:
         self.ended = True
         cancel(self.timer)
+        while self._held:
+            os.close(self._held.pop())
         for _ in range(32):  # More than a pipe holds, yet bounded: a daemon that stays may write for ever.
             if not self._copy_output():
                 break
         if not keep_output:
             self._close_output()
-        if self._lifeline is not None:
-            os.close(self._lifeline)
 
     def _copy_output(self) -> bool:
-        if self._output is None or not self.pid:
+        if self._output is None:
             return False
         try:
             data = os.read(self._output, 1 << 16)

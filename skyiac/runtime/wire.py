@@ -20,6 +20,7 @@ BRIDGE_READY = b"\0skyiac bridge\0"
 Message = Dict[str, Any]
 
 to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_parse = json.JSONDecoder().raw_decode
 
 
 class RefusalError(Exception):
@@ -47,7 +48,7 @@ def take(buffer: bytearray) -> tuple[Message, bytes] | None:
     if len(buffer) < end:
         return None
     try:
-        message = json.loads(buffer[HEADER.size : middle].decode())
+        message, _ = _parse(buffer[HEADER.size : middle].decode())
     except RecursionError:
         message = None
     if not isinstance(message, dict):

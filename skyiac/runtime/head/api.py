@@ -17,7 +17,7 @@ from skyiac.runtime.loop import Loop, cancel
 from skyiac.runtime.scheduler.reasons import Reasons, describe, shortage
 from skyiac.runtime.scheduler.resources import Demand
 from skyiac.runtime.server import Call, Handler
-from skyiac.runtime.wire import Message, RefusalError
+from skyiac.runtime.wire import Message, RefusalError, to_json
 
 MOST_JOBS = 100_000
 """In one submission."""
@@ -68,11 +68,11 @@ class Api:
         demand = self._queue.demand_of(Spec(**body))
         self._refuse_if_it_never_fits(demand)
         resources = describe(demand) if demand.nodes == 1 else f"{demand.nodes} x ({describe(demand)})"
-        label = {"name": submitted.get("name"), "user": submitted["user"], "resources": resources}
         return Entry(
-            body=body,
-            label={**label, "num_nodes": demand.nodes},
-            source={name: submitted[name] for name in ("entrypoint", "yaml") if name in submitted},
+            user=submitted["user"].encode(errors="replace").decode(),
+            body=to_json(body),
+            label=to_json({"name": submitted.get("name"), "resources": resources, "num_nodes": demand.nodes}),
+            source=to_json({name: submitted[name] for name in ("entrypoint", "yaml") if name in submitted}),
             sealed_secrets=self._seal(submitted["secrets"]) if submitted.get("secrets") else None,
             demand=demand,
             priority=submitted.get("priority", 500),

@@ -26,7 +26,7 @@ _MIGRATIONS = [
     INSERT INTO facts VALUES ('database_id', '"' || lower(hex(randomblob(16))) || '"');
     CREATE TABLE submissions (key TEXT PRIMARY KEY, first_job INTEGER NOT NULL, jobs INTEGER NOT NULL) WITHOUT ROWID;
     CREATE TABLE specs (
-        id INTEGER PRIMARY KEY, label TEXT NOT NULL, submitted_at REAL NOT NULL, num_jobs INTEGER NOT NULL,
+        id INTEGER PRIMARY KEY, user TEXT NOT NULL, label TEXT NOT NULL, submitted_at REAL NOT NULL, num_jobs INTEGER NOT NULL,
         stride INTEGER NOT NULL, body TEXT NOT NULL, source TEXT NOT NULL
     );
     CREATE TABLE jobs (
@@ -46,10 +46,12 @@ _sync = getattr(os, "fdatasync", os.fsync)
 class Entry(NamedTuple):
     """One spec of a submission, with all that is stored beside it."""
 
-    body: Message
-    label: Message
+    user: str
+    body: str
+    """JSON, as are the next two."""
+    label: str
     """What `queue` shows of it."""
-    source: Message
+    source: str
     sealed_secrets: bytes | None
     demand: Demand
     priority: float
@@ -105,13 +107,13 @@ class Store:
         """All or nothing. `jobs` holds one job for each entry, and then the same again for each copy."""
         first, stride = jobs[0].id, len(entries)
         specs = (
-            (job.id, to_json(entry.label), now, len(jobs) // stride, stride, to_json(entry.body), to_json(entry.source))
+            (job.id, entry.user, entry.label, now, len(jobs) // stride, stride, entry.body, entry.source)
             for job, entry in zip(jobs, entries)
         )
         secrets = [(job.id, sealed) for job in jobs if (sealed := entries[job.spec_id - first].sealed_secrets)]
         with self._transaction() as database:
             database.execute("INSERT INTO submissions VALUES (?, ?, ?)", (key, first, len(jobs)))
-            database.executemany("INSERT INTO specs VALUES (?, ?, ?, ?, ?, ?, ?)", specs)
+            database.executemany("INSERT INTO specs VALUES (?, ?, ?, ?, ?, ?, ?, ?)", specs)
             database.executemany(
                 "INSERT INTO jobs (id, spec_id, follows, priority, status) VALUES (?, ?, ?, ?, ?)",
                 map(attrgetter("id", "spec_id", "follows", "priority", "status"), jobs),
@@ -151,10 +153,10 @@ class Store:
     def describe(self, job_ids: Iterable[int], *, with_source: bool) -> Iterator[Message]:
         """The jobs as they were last written."""
         query = (
-            f"SELECT label, {'source' if with_source else 'NULL'}, jobs.id, submitted_at, {', '.join(CHANGING_FIELDS)} "
+            f"SELECT label, {'source' if with_source else 'NULL'}, jobs.id, user, submitted_at, {', '.join(CHANGING_FIELDS)} "
             "FROM jobs JOIN specs ON specs.id = spec_id WHERE jobs.id = ?"
         )
-        names, parse = ("id", "submitted_at", *CHANGING_FIELDS), lru_cache(maxsize=1)(json.loads)
+        names, parse = ("id", "user", "submitted_at", *CHANGING_FIELDS), lru_cache(maxsize=1)(json.loads)
         for job_id in job_ids:
             label, source, *values = self._database.execute(query, (job_id,)).fetchone()
             yield dict(zip(names, values), **parse(label), **(json.loads(source) if source else {}))
@@ -163,9 +165,9 @@ class Store:
         return _summary(self._database)
 
     def _read_stored(self, spec_id: int) -> Stored:
-        query = "SELECT body, label, submitted_at, num_jobs, stride FROM specs WHERE id = ?"
-        body, label, *rest = self._database.execute(query, (spec_id,)).fetchone()
-        return Stored(Spec.from_json(json.loads(body)), json.loads(label)["user"], *rest)
+        query = "SELECT body, user, submitted_at, num_jobs, stride FROM specs WHERE id = ?"
+        body, *rest = self._database.execute(query, (spec_id,)).fetchone()
+        return Stored(_parse_spec(body), *rest)
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
@@ -195,6 +197,11 @@ class Store:
         self.is_synced = False
 
 
+@lru_cache(maxsize=4)
+def _parse_spec(body: str) -> Spec:
+    return Spec.from_json(json.loads(body))
+
+
 def read_summary(path: str) -> Message:
     """For when no agent runs."""
     database = _open(path)
@@ -208,7 +215,13 @@ def _open(path: str) -> sqlite3.Connection:
     os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
     database = sqlite3.connect(path, isolation_level=None)
     # Exclusive, the journal needs no shared memory, which network filesystems lack, and no lock for each write.
-    for pragma in ("locking_mode = EXCLUSIVE", "journal_mode = WAL", "synchronous = NORMAL", "secure_delete = ON"):
+    for pragma in (
+        "page_size = 1024",
+        "locking_mode = EXCLUSIVE",
+        "journal_mode = WAL",
+        "synchronous = NORMAL",
+        "secure_delete = FAST",
+    ):
         database.execute(f"PRAGMA {pragma}")
     version = database.execute("PRAGMA user_version").fetchone()[0]
     if version > len(_MIGRATIONS):
