@@ -23,7 +23,7 @@ def task_spooler(jobs, slots, scratch):
     if not shutil.which("tsp"):
         sys.exit("task-spooler is missing: apt-get install task-spooler")
     env = {**ENV, "TS_SOCKET": str(scratch / "tsp.sock"), "TMPDIR": str(scratch)}
-    script = f'for ((i = 0; i < {jobs}; i++)); do tsp {" ".join(JOB)}; done >/dev/null; tsp -w'
+    script = f"for ((i = 0; i < {jobs}; i++)); do tsp {' '.join(JOB)}; done >/dev/null; tsp -w"
     subprocess.run(["tsp", "-S", str(slots)], env=env, check=True)
     try:
         return timed(lambda: subprocess.run(["bash", "-c", script], env=env, check=True))
@@ -33,7 +33,9 @@ def task_spooler(jobs, slots, scratch):
 
 def hyperqueue(jobs, slots, scratch, mode):
     """Its server listens on every interface, so it gets a network of its own."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "skyiac-dev", HYPERQUEUE.replace("==", "-"))
+    cache = Path(
+        os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "skyiac-dev", HYPERQUEUE.replace("==", "-")
+    )
     if not (cache / "hyperqueue").exists():
         subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", "--target", cache, HYPERQUEUE], check=True)
     sandbox = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--unshare-uts", "--hostname", "localhost"]

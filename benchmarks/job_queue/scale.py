@@ -38,7 +38,9 @@ def main(scratch):
                 blockers[waiting] = _measure(cluster.client, blockers[waiting], costs, waiting)
     for operation in ("submit", "cancel", "dispatch"):
         short, long = median(costs[operation, FEW]), median(costs[operation, MANY])
-        verdict(f"{operation}: {long * 1000:.2f} ms with {MANY:,} / {short * 1000:.2f} with {FEW}", long / short, at_most=2)
+        verdict(
+            f"{operation}: {long * 1000:.2f} ms with {MANY:,} / {short * 1000:.2f} with {FEW}", long / short, at_most=2
+        )
 
 
 def _measure(client, blocker, costs, waiting):

@@ -3,8 +3,9 @@
 import os
 import shlex
 import signal
+import sqlite3
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,9 +17,18 @@ from skyiac.client.install import install, uninstall
 from skyiac.client.jobs import JobSpec
 from skyiac.remote.node import Node
 from skyiac.runtime.directory import AgentDirectory
+from skyiac.runtime.processes import Marks
 from tests.support.waiting import eventually
 
 AGENT_PYTHON = os.environ.get("SKYIAC_TEST_AGENT_PYTHON", sys.executable)
+ESCAPES = """sleep 1000 & echo $!
+setsid sleep 1000 & echo $!
+(setsid env -i sleep 1000 >/dev/null 2>&1 & echo $!)
+(trap '' TERM; setsid sleep 1000 & echo $!)
+(set -m; sleep 1000 & echo $!)
+(ulimit -x unlimited; sleep 1000 & echo $!)
+echo escaped"""
+"""Prints the pids of processes that leave their job's tree, group, session or environment."""
 
 
 def local_node(root, rank=0):
@@ -28,6 +38,10 @@ def local_node(root, rank=0):
 
 def h100s(count):
     return [Device("H100", str(index)) for index in range(count)]
+
+
+def pids_in(log):
+    return [int(word) for word in log.split() if word.isdigit()]
 
 
 def is_alive(pid):
@@ -103,6 +117,14 @@ class Cluster:
             for pid in pids:
                 os.kill(pid, number)
         eventually(lambda: not any(map(is_alive, pids)))
+
+    def processes_of_jobs(self):
+        return [pid for node in self.nodes for pid in Marks(node.agent_dir).find(daemons=False)]
+
+    def query(self, sql):
+        """Only while no agent runs."""
+        with closing(sqlite3.connect(f"{self.nodes[0].agent_dir}/queue.db")) as database:
+            return database.execute(sql).fetchall()
 
     def complaints(self):
         logs = (Path(node.agent_dir, "agent.log") for node in self.nodes)
