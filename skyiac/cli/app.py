@@ -4,7 +4,20 @@ from typing import Annotated
 
 import typer
 
-from skyiac.cli.commands import access, clusters, config, cost, deploy, gpus, schema, status, validate, volumes
+from skyiac.cli.commands import (
+    access,
+    clusters,
+    config,
+    cost,
+    deploy,
+    execute,
+    gpus,
+    jobs,
+    schema,
+    status,
+    validate,
+    volumes,
+)
 from skyiac.version import VERSION
 
 app = typer.Typer(
@@ -35,6 +48,12 @@ app.command()(validate.validate)
 app.command("compile")(deploy.compile_)
 app.command()(deploy.preview)
 app.command()(deploy.up)
+app.command("exec", cls=execute.KeepsArguments)(execute.execute)
+app.command()(jobs.queue)
+app.command()(jobs.logs)
+app.command()(jobs.wait)
+app.command()(jobs.cancel)
+app.command()(jobs.reprioritize)
 app.command()(access.cp)
 app.command()(access.ssh)
 app.command()(status.status)

@@ -3,6 +3,7 @@
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from skyiac.cli.output import ExitCode, printable, say, styled
@@ -53,6 +54,14 @@ def print_log(pieces: Iterable[bytes]) -> None:
 def exit_code(jobs: Iterable["Job"]) -> ExitCode:
     codes = (_EXIT_CODES.get(job.status.value, ExitCode.JOB_UNFINISHED) for job in jobs)
     return max(codes, key=_BEST_TO_WORST.index, default=ExitCode.OK)
+
+
+def name_jobs(ids: Sequence[int]) -> str:
+    """Such as `job 4`, or `jobs 1-3, 7`. `ids` are in order."""
+    runs = ([job_id for _, job_id in run] for _, run in groupby(enumerate(ids), lambda pair: pair[1] - pair[0]))
+    return f"job{'s' if ids[1:] else ''} " + ", ".join(
+        f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs
+    )
 
 
 def say_outcome(job: "Job") -> None:

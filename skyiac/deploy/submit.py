@@ -12,7 +12,9 @@ from skyiac.compiler.model.document import Loaded
 from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.model.task import Task
 from skyiac.compiler.plan import Upload
-from skyiac.deploy.clusters import Connection
+from skyiac.compiler.policy import check_plan
+from skyiac.deploy.backend import Kind, StackId
+from skyiac.deploy.clusters import Connection, open_store
 from skyiac.errors import SkyiacError
 from skyiac.loader.planning import check_source, require_secrets
 
@@ -31,6 +33,8 @@ def prepare(loaded: Loaded, cluster: Connection, directory: Path, warn: Callable
     if isinstance(whole.workdir, str):
         check_source(whole.workdir, directory, whole.span("workdir"), problems, is_workdir=True)
         uploads.append(Upload(source=whole.workdir, destination=work.WORKDIR, digest="", is_workdir=True))
+    if any(config.plan_schemas for config in loaded.configs):
+        _check_policy(loaded, cluster, directory, problems)
     problems.raise_errors()
     require_secrets(loaded)
     if left := _left_to_up(whole, loaded):
@@ -40,6 +44,15 @@ def prepare(loaded: Loaded, cluster: Connection, directory: Path, warn: Callable
         kinds = {device.name.lower() for node in client.info().nodes for device in node.hardware.devices}
         send_files(client, cluster.nodes, cluster.mounts, uploads, directory, warn)
     return [_spec(task, _fitting(task, kinds), loaded) for task in loaded.tasks]
+
+
+def _check_policy(loaded: Loaded, cluster: Connection, directory: Path, problems: Diagnostics) -> None:
+    """Against the cluster's plan, with these jobs in place of its own. They add nothing to its cost."""
+    plan = open_store(directory).read(StackId(Kind.CLUSTER, cluster.name)).plan
+    kinds = {name.lower() for name in plan["placement"]["accelerators"] or ()}
+    jobs = [work.lower_job(task, _fitting(task, kinds), loaded.name).to_json() for task in loaded.tasks]
+    for task, config in zip(loaded.tasks, loaded.configs, strict=True):
+        problems.add(*check_plan({**plan, "jobs": jobs}, 0, config, task))
 
 
 def _left_to_up(whole: Task, loaded: Loaded) -> list[str]:

@@ -26,8 +26,8 @@ _MIGRATIONS = [
     INSERT INTO facts VALUES ('database_id', '"' || lower(hex(randomblob(16))) || '"');
     CREATE TABLE submissions (key TEXT PRIMARY KEY, first_job INTEGER NOT NULL, jobs INTEGER NOT NULL) WITHOUT ROWID;
     CREATE TABLE specs (
-        id INTEGER PRIMARY KEY, user TEXT NOT NULL, label TEXT NOT NULL, submitted_at REAL NOT NULL, num_jobs INTEGER NOT NULL,
-        stride INTEGER NOT NULL, body TEXT NOT NULL, source TEXT NOT NULL
+        id INTEGER PRIMARY KEY, user TEXT NOT NULL, label TEXT NOT NULL, submitted_at REAL NOT NULL,
+        num_jobs INTEGER NOT NULL, stride INTEGER NOT NULL, body TEXT NOT NULL, source TEXT NOT NULL
     );
     CREATE TABLE jobs (
         id INTEGER PRIMARY KEY, spec_id INTEGER NOT NULL, follows INTEGER NOT NULL, priority NUMERIC NOT NULL,
@@ -152,14 +152,14 @@ class Store:
 
     def describe(self, job_ids: Iterable[int], *, with_source: bool) -> Iterator[Message]:
         """The jobs as they were last written."""
+        names, parse = ("user", "submitted_at", *CHANGING_FIELDS), lru_cache(maxsize=1)(json.loads)
         query = (
-            f"SELECT label, {'source' if with_source else 'NULL'}, jobs.id, user, submitted_at, {', '.join(CHANGING_FIELDS)} "
+            f"SELECT label, {'source' if with_source else 'NULL'}, {', '.join(names)} "
             "FROM jobs JOIN specs ON specs.id = spec_id WHERE jobs.id = ?"
         )
-        names, parse = ("id", "user", "submitted_at", *CHANGING_FIELDS), lru_cache(maxsize=1)(json.loads)
         for job_id in job_ids:
             label, source, *values = self._database.execute(query, (job_id,)).fetchone()
-            yield dict(zip(names, values), **parse(label), **(json.loads(source) if source else {}))
+            yield dict(zip(names, values), id=job_id, **parse(label), **(json.loads(source) if source else {}))
 
     def summary(self) -> Message:
         return _summary(self._database)

@@ -120,7 +120,8 @@ def test_a_node_known_by_name_is_given_to_jobs_by_address(start, tmp_path):
 def exclusive_job_on_the_worker(cluster):
     """Its second attempt fails if the first still holds the lock."""
     blocker = cluster.submit("sleep 1000", cpus=2)
-    run = f"exec 9>{cluster.file()}; flock -n 9 || exit 99; echo $SKYPILOT_NODE_IPS; [ $SKYIAC_ATTEMPT = 2 ] || sleep 1000"
+    lock = f"exec 9>{cluster.file()}; flock -n 9 || exit 99"
+    run = f"{lock}; echo $SKYPILOT_NODE_IPS; [ $SKYIAC_ATTEMPT = 2 ] || sleep 1000"
     job_id = cluster.submit(run)
     cluster.until_printed(job_id, "127.0.0.2")
     cluster.client.cancel([blocker])

@@ -1,0 +1,104 @@
+"""`exec`."""
+
+import re
+import shlex
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from skyiac.cli.commands.jobs import ClusterArgument
+from skyiac.cli.follow import exit_code, follow, name_jobs
+from skyiac.cli.output import Format, FormatOption, print_json, warn
+from skyiac.cli.overrides import with_overrides
+from skyiac.compiler.overrides import Overrides
+from skyiac.errors import SkyiacError
+
+if TYPE_CHECKING:
+    from skyiac.compiler.diagnostics import Diagnostic
+
+
+class KeepsArguments(TyperCommand):
+    """The parser drops `--`, and only that tells a command of one word from a file."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta["arguments"] = list(args)
+        return super().parse_args(ctx, args)
+
+
+@with_overrides
+def execute(
+    context: typer.Context,
+    cluster: ClusterArgument,
+    overrides: Overrides,
+    words: Annotated[list[str] | None, typer.Argument(metavar="FILE | -- COMMAND...", show_default=False)] = None,
+    detach: Annotated[bool, typer.Option("--detach", "-d", help="Do not follow the job.")] = False,
+    preemptible: Annotated[
+        bool | None, typer.Option("--preemptible/--no-preemptible", help="Let a more urgent job evict it.")
+    ] = None,
+    max_runtime: Annotated[str | None, typer.Option(metavar="TIME", help="End it after so long: 90s, 2h.")] = None,
+    num_jobs: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Submit N, each with its own SKYPILOT_JOB_RANK.", show_default=False)
+    ] = 1,
+    output: FormatOption = Format.TEXT,
+) -> int:
+    """Queue work on a running cluster, then follow it.
+
+    One word after `--` is a bash script, and several are an argv, kept exactly. A FILE syncs its workdir, and skips
+    its setup. A job reserves half a CPU unless it says otherwise, and `--cpus 0` reserves none.
+    """
+    from skyiac.client.client import Client
+    from skyiac.deploy.clusters import find
+    from skyiac.deploy.execution import Execution
+
+    arguments, words = context.meta["arguments"], words or []
+    is_command = _is_command(cluster, arguments, words)
+    connection = find(cluster)
+    overrides = replace(overrides, preemptible=preemptible, max_runtime=max_runtime)
+    execution = Execution(connection, overrides, Path.cwd(), _report, warn)
+    specs = execution.of_command(words) if is_command else execution.of_file(words[0])
+    entrypoint = _entrypoint(arguments, {name for spec in specs for name in spec.secrets})
+    with Client(connection.nodes[0], cluster) as client:
+        ids = client.submit_many(
+            (replace(spec, entrypoint=entrypoint) for spec in specs), num_jobs=num_jobs, chain=True
+        )
+        if output is Format.JSON:
+            print_json({"jobs": ids})
+            return 0 if detach else exit_code(client.wait(ids))
+        if detach:
+            print(f"Submitted {name_jobs(ids)}")
+            return 0
+        return follow(client, ids)
+
+
+def _is_command(cluster: str, arguments: Sequence[str], words: Sequence[str]) -> bool:
+    after = arguments[arguments.index("--") + 1 :] if "--" in arguments else None
+    if after is None and len(words) == 1 and (Path(words[0]).exists() or words[0].endswith((".yaml", ".yml"))):
+        return False
+    if words and after == words:
+        return True
+    if after is None and words:
+        problem = f"{words[0]} is not a file" if len(words) == 1 else "a command must follow `--`"
+        raise SkyiacError(
+            "usage" if words[1:] else "file-not-found",
+            problem,
+            f"to run it as a command: skyiac exec {shlex.join([cluster, '--', *words])}",
+        )
+    raise SkyiacError("usage", "give either a task file, or a command after `--`", "see `skyiac exec --help`")
+
+
+def _entrypoint(arguments: Sequence[str], secrets: Collection[str]) -> str:
+    def masked(word: str) -> str:
+        assignment = re.match(r"(?:--[a-z]+=)?(\w+)=", word)
+        return f"{assignment[0]}<redacted>" if assignment and assignment[1] in secrets else word
+
+    return shlex.join(["skyiac", "exec", *map(masked, arguments)])
+
+
+def _report(diagnostics: Sequence["Diagnostic"]) -> None:
+    from skyiac.cli.diagnostics import report
+
+    report(diagnostics)
