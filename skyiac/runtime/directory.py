@@ -61,6 +61,8 @@ class AgentDirectory:
         self.secrets_key = f"{self.path}/secrets.key"
         self.logs = f"{self.path}/logs"
         self.daemon_log = f"{self.path}/agent.log"
+        self.kept = f"{self.path}/sync/kept"
+        """Exists only on a node that loses its other files when it restarts, and holds copies of what was sent."""
         self.bind_root = f"{self.path}/root"
         self.mounts = f"{self.path}/mounts"
         self.surroundings = f"{self.path}/surroundings.json"

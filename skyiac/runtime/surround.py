@@ -13,6 +13,7 @@ from skyiac.runtime import programs
 from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.launch import SYSTEM_PATH
 from skyiac.runtime.machine import container
+from skyiac.runtime.pod import copies
 from skyiac.runtime.sources import mounts
 from skyiac.runtime.wire import RefusalError
 
@@ -52,6 +53,7 @@ def _run(directory: AgentDirectory, spec: dict[str, Any] | None, argv: Sequence[
     with programs.locked(directory.mounts):
         for mount in mounts.Mount.all_of(directory):
             mount.ensure()
+        copies.replay(directory)
         if spec:
             login = {"PATH": SYSTEM_PATH, **directory.read_settings().env, "HOME": programs.account_home()}
             inside = container.Container(directory, spec, login)

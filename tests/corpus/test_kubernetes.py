@@ -31,9 +31,11 @@ CANNOT_RUN_THERE = (
 
 def manifests_of(verdict, facts):
     """Of each candidate that can run there. With an autoscaler, any accelerator and spot nodes can be had."""
+    privileged = "kubernetes.pod_config={spec: {containers: [{securityContext: {privileged: true}}]}}"
+    mounts_buckets = "file_mounts:" in (CORPUS / verdict["file"]).read_text()
     overrides = Overrides(
         infra="k8s",
-        config=("kubernetes.autoscaler=gke",),
+        config=("kubernetes.autoscaler=gke", *[privileged] * mounts_buckets),
         envs={name: verdict["dummy_values"].get(name, "value") for name in verdict["null_envs"]},
         secrets=dict.fromkeys(verdict["null_secrets"], "value"),
     )

@@ -15,14 +15,16 @@ from skyiac.runtime.files.destination import lstat_or_none
 _WIPED_MOUNTS = ("/", "/skyiac/home")
 
 
+def is_wiped(path: str) -> bool:
+    return _mount_of(os.path.realpath(path), _mount_points()) in _WIPED_MOUNTS
+
+
 def keep(root: str, paths: Iterable[str], store: str) -> None:
     """Make `store` a copy of what a sync has put under `root`, each file below its absolute path."""
     mounts = _mount_points()
-    wanted = set()
-    for path in (os.path.normpath(f"{root}/{path}") for path in paths):
-        place = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
-        if _mount_of(place, mounts) in _WIPED_MOUNTS:
-            wanted.add(place)
+    root = os.path.realpath(root)
+    places = (os.path.normpath(f"{root}/{path}") for path in paths)
+    wanted = {place for place in places if _mount_of(place, mounts) in _WIPED_MOUNTS}
     for path in sorted(set(_walk(store)) - wanted, reverse=True):
         with suppress(OSError):  # A directory above what is wanted is not empty, and stays.
             (os.rmdir if _is_directory(store + path) else os.unlink)(store + path)

@@ -8,6 +8,7 @@ from typing import Any, Mapping, Sequence
 
 from skyiac.runtime import processes, programs
 from skyiac.runtime.directory import AgentDirectory, read_text, write_durably
+from skyiac.runtime.pod import copies, uploads
 from skyiac.runtime.sources import rclone, stores
 from skyiac.runtime.sources.download import download
 from skyiac.runtime.sources.git import check_out
@@ -29,6 +30,8 @@ def fetch(agent_dir: str, url: str, path: str, name: str) -> None:
     with programs.locked(agent_dir):
         if read_text(mark) != name or not os.path.exists(path):
             download(url, path)
+            if os.path.isdir(kept := AgentDirectory(agent_dir).kept):
+                uploads.keep(path, [""], f"{kept}/{programs.tag_of(path)}")
             write_durably(mark, name.encode())
 
 
@@ -46,6 +49,7 @@ def provide_buckets(agent_dir: str, buckets: Sequence[Json], program: str | None
         for mount in Mount.all_of(directory):
             if mount.name not in wanted:
                 mount.retire()
+        copies.forget_all(directory)
         for name, bucket in wanted.items():
             program = program or rclone.find(agent_dir, env.get("PATH")) or rclone.install(agent_dir)
             # The node's own identity counts unless another was sent.
@@ -53,17 +57,19 @@ def provide_buckets(agent_dir: str, buckets: Sequence[Json], program: str | None
             ways_in = stores.ways_in(bucket["store"], variables, env, agent_dir, has_role=has_role)
             remote = rclone.Remote(program, bucket["url"], ways_in)
             if bucket["mode"] == "COPY":
-                _copy(remote, bucket["path"])
+                _copy(directory, remote, bucket["path"])
             else:
                 _mount(directory, Mount(directory, name), remote, bucket)
 
 
-def _copy(remote: rclone.Remote, path: str) -> None:
+def _copy(directory: AgentDirectory, remote: rclone.Remote, path: str) -> None:
     if remote.is_empty and "/" in remote.path:
         raise RefusalError("bucket-missing", f"there is nothing at {remote.url}", "check the path in the bucket")
     os.makedirs(os.path.dirname(path) if "/" in remote.path else path, exist_ok=True)
     # `--update` keeps a file that a job has changed since.
-    remote.run("copyto", "--update", "--use-server-modtime", "--transfers=16", "--", remote.path, path)
+    arguments = ("copyto", "--update", "--use-server-modtime", "--transfers=16", "--", remote.path, path)
+    remote.run(*arguments)
+    copies.remember(directory, path, remote.url, [remote.program, *arguments], remote.env)
 
 
 def _mount(directory: AgentDirectory, mount: Mount, remote: rclone.Remote, bucket: Json) -> None:

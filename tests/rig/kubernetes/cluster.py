@@ -20,10 +20,11 @@ IMAGE_WITHOUT_PYTHON = "localhost/bare:1"
 IMAGE_WITHOUT_BASH = "localhost/pause:1"
 CONTEXT = "rig"
 NODE = "node1"
+NODE_IP = "10.200.0.1"
 
 _SCRIPTS = Path(__file__).parent / "scripts"
 _USER_ENVIRONMENT = dict(os.environ)  # Each test gets a home of its own, but the caches are in the real one.
-_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "skyiac-dev"
+PROGRAMS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "skyiac-dev/kubernetes/env/bin"
 
 
 def _script(path, *arguments):
@@ -73,7 +74,7 @@ class Cluster:
     namespace: str = "default"
 
     def kubectl(self, *arguments, stdin=None):
-        command = [_CACHE / "kubernetes/env/bin/kubectl", f"--kubeconfig={self.directory}/kubeconfig"]
+        command = [PROGRAMS / "kubectl", f"--kubeconfig={self.directory}/kubeconfig"]
         command += [f"--cache-dir={self.directory}/kubecache", f"--namespace={self.namespace}", *arguments]
         done = subprocess.run(command, input=stdin or "", capture_output=True, text=True)
         assert done.returncode == 0, done.stderr

@@ -1,3 +1,11 @@
+import os
+from contextlib import ExitStack
+from subprocess import Popen
+
+from tests.rig.kubernetes.cluster import NODE_IP, PROGRAMS
+from tests.support.files import write_files
+
+
 def volume(user, size="1Gi", **more):
     return user.write("volume.yaml", {"name": "data", "type": "k8s-pvc", "infra": "k8s", "size": size, **more})
 
@@ -56,3 +64,25 @@ def test_replacing_an_inline_volume_takes_the_pods_down_first(user, kube):
     task["volumes"]["/scratch"]["config"] = {"storage_class_name": "fixed-size"}
     assert "earlier" not in user("up", user.write("t.yaml", task), "-y", "--allow-loss", "t").out
     assert sorted(each["spec"]["storageClassName"] for each in kube.objects("pvc")) == ["fixed-size", "standard"]
+
+
+def test_buckets_and_downloads_are_there_again_in_a_pod_that_comes_back(user, kube, tmp_path, monkeypatch):
+    write_files(tmp_path / "store", {"bucket/object": "stored\n"})
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{PROGRAMS}")
+    servers = {kind: f"{NODE_IP}:{port}" for kind, port in (("s3", 9000), ("http", 9001))}
+    mounts = {
+        "/copied": {"source": "s3://bucket", "mode": "COPY"},
+        "/mounted": {"source": "s3://bucket"},
+        "/fetched": f"http://{servers['http']}/bucket/object",
+    }
+    keys = {"AWS_ENDPOINT_URL": f"http://{servers['s3']}", "AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": "key"}
+    privileged = {"pod_config": {"spec": {"containers": [{"securityContext": {"privileged": True}}]}}}
+    run = "cat /copied/object /mounted/object /fetched"
+    user.write("t.yaml", {"file_mounts": mounts, "envs": keys, "config": {"kubernetes": privileged}, "run": run})
+    with ExitStack() as stack:
+        for kind, address in servers.items():
+            server = stack.enter_context(Popen(["rclone", "serve", kind, "--addr", address, tmp_path / "store"]))
+            stack.callback(server.kill)
+        assert user("up", "t.yaml", "-y").out.count("stored\n") == 3
+        kube.kubectl("delete", "pod", "t-0")
+        assert user("exec", "t", "--", run).out.count("stored\n") == 3

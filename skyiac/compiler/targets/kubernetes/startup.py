@@ -64,6 +64,9 @@ if ! find_tools; then
 }). Use an image with bash and Python 3.8 or later, with its ssl and sqlite3 modules."
 fi
 
+# Only a pod that may mount buckets has this device.
+[ ! -e /dev/fuse ] || command -v fusermount3 >/dev/null || install_tools fuse3
+
 [ -w "$state" ] || fail "user $(id -u) cannot write to $state. Set securityContext.fsGroup in kubernetes.pod_config."
 [ -s "$state/id" ] || cat /proc/sys/kernel/random/uuid >"$state/id"
 

@@ -3,15 +3,19 @@
 from collections.abc import Sequence
 
 from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError
+from skyiac.compiler.model.task import Task
+from skyiac.compiler.needs import warn_of_missing
 from skyiac.compiler.plan import Cost, Offer, Placement, Plan, VolumePlan
 from skyiac.compiler.targets.base import LoweredVolume, Target, VolumeRequest
 from skyiac.compiler.targets.kubernetes.claims import lower_volume
 from skyiac.compiler.targets.kubernetes.facts import KubernetesFacts
+from skyiac.compiler.targets.kubernetes.pod import DEFAULT_IMAGE
 from skyiac.compiler.targets.kubernetes.sections import Manifest, Workload
 from skyiac.compiler.targets.kubernetes.shape import Request, Shape, shape_in
 from skyiac.compiler.targets.kubernetes.workload import MOST_NODES, lower_workload
 from skyiac.compiler.work import asked_accelerators
 
+_DEFAULT_TOOLS = ("git", "sudo")
 _INSTEAD = {
     "dws": "the pods are scheduled as any others",
     "enable_docker": "the pods get no Docker; `pod_config` can add a sidecar",
@@ -53,7 +57,13 @@ class Kubernetes(Target[KubernetesFacts]):
         assert placement.region
         shape = shape_in(placement.region, request)
         _warn(shape, diagnostics)
-        return lower_workload(request, placement.region, shape, diagnostics)
+        workload = lower_workload(request, placement.region, shape, diagnostics)
+        container = workload.manifests[-1]["spec"]["template"]["spec"]["containers"][0]
+        tools = _DEFAULT_TOOLS if container["image"] == DEFAULT_IMAGE else None
+        warn_of_missing(request.task, tools, f"the default image {DEFAULT_IMAGE}", diagnostics)
+        if not _can_mount(container):
+            _refuse_bucket_mounts(request.task, diagnostics)
+        return workload
 
     def lower_volume(self, request: VolumeRequest[KubernetesFacts], diagnostics: Diagnostics) -> LoweredVolume:
         return lower_volume(request, diagnostics)
@@ -72,6 +82,21 @@ def _offer(context: str, shape: Shape, request: Request) -> Offer:
     )
     # Nodes that are there already add nothing to the bill. What an autoscaler's would cost is not known.
     return Offer(placement=placement, cost=Cost(hourly=None if shape.config.autoscaler else 0))
+
+
+def _can_mount(container: Manifest) -> bool:
+    security = container.get("securityContext")
+    return isinstance(security, dict) and bool(security.get("privileged") or "SYS_ADMIN" in str(security))
+
+
+def _refuse_bucket_mounts(task: Task, diagnostics: Diagnostics) -> None:
+    """skyiac never gives a pod rights over its node unasked."""
+    container = "{containers: [{securityContext: {privileged: true}}]}"
+    hint = f"write `mode: COPY`, or allow it with `config.kubernetes.pod_config.spec: {container}`"
+    for bucket in task.buckets:
+        if bucket.mode != "COPY":
+            span = task.span("file_mounts", bucket.path)
+            diagnostics.error(span, "needs-privileges", "only a privileged pod can mount a bucket", hint)
 
 
 def _warn(shape: Shape, diagnostics: Diagnostics) -> None:

@@ -51,7 +51,7 @@ build_images() {
   chroot debian apt-get update -qq
   python_repository debian repository
   layer repository repository.tar
-  chroot debian apt-get install -y --no-install-recommends python3 procps openmpi-bin
+  chroot debian apt-get install -y --no-install-recommends python3 procps fuse3 openmpi-bin
   layer debian workload.tar
 
   python3 "$here/pack_images.py" images.tar \
@@ -66,7 +66,7 @@ exec 9>"$cache/lock" && flock 9
 wanted=$(cat "$here/install.sh" "$here/pack_images.py" | cksum)
 install_packages
 [[ $(cat "$cache/installed" 2>/dev/null) == "$wanted" ]] && exit
-micromamba create -q -y -p "$cache/env" -c conda-forge kubernetes-{server,node,client}=$version etcd coredns
+micromamba create -q -y -p "$cache/env" -c conda-forge kubernetes-{server,node,client}=$version etcd coredns rclone
 (build_images) >"$cache/images.log" 2>&1 &
 wait $! || { tail "$cache/images.log" >&2; exit 1; }
 echo "$wanted" >"$cache/installed"
