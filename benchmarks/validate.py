@@ -28,7 +28,7 @@ import json, sys
 from sky.utils import dag_utils
 for path, envs, secrets in json.load(open(sys.argv[1])):
     try:
-        dag_utils.load_dag_from_yaml(path, env_overrides=envs, secret_overrides=secrets)
+        dag_utils.load_dag_from_yaml(path, env_overrides=envs, secrets_overrides=secrets)
     except ValueError:  # A file that it refuses.
         pass
 """

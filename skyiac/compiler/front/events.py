@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -72,7 +73,7 @@ class Positions:
         return line, max(min(width - (self._starts[line] - offset) + 2, width), 1)
 
 
-def parse(source: Source, diagnostics: Diagnostics) -> tuple[list[Any], Positions]:
+def parse(source: Source, diagnostics: Diagnostics) -> tuple[Iterator[Any], Positions]:
     """The events of a file. A tab in the indentation is reported and mended; any other syntax error is raised."""
     positions = Positions(source, source.lines)
     if unprintable := _UNPRINTABLE.search(source.text):
@@ -93,7 +94,7 @@ def parse(source: Source, diagnostics: Diagnostics) -> tuple[list[Any], Position
     return _parse_without_tabs(source, line, diagnostics)
 
 
-def _parse_without_tabs(source: Source, first: int, diagnostics: Diagnostics) -> tuple[list[Any], Positions]:
+def _parse_without_tabs(source: Source, first: int, diagnostics: Diagnostics) -> tuple[Iterator[Any], Positions]:
     tabbed = {first} | {index for index, line in enumerate(source.lines) if re.match(r"\t\s*[^\s#]", line)}
     for index in sorted(tabbed):
         column = source.lines[index].index("\t") + 1
@@ -135,14 +136,12 @@ class _Extent:
     depth: int = 0
 
 
-def _events(positions: Positions) -> list[Any]:
-    """Limits are checked while parsing, before anything is built, so that a refusal is quick."""
-    events = []
+def _events(positions: Positions) -> Iterator[Any]:
+    """A first pass keeps nothing, so that a file that is past a limit is refused soon and in little memory."""
     total = _Extent()
     anchored: dict[str, _Extent] = {}
     unclosed: list[tuple[str | None, _Extent]] = []  # The totals at each one's start, and the depth within it.
     for event in yaml.parse(positions.text, _LOADER):
-        events.append(event)
         if isinstance(event, yaml.CollectionStartEvent):
             unclosed.append((event.anchor, _Extent(total.nodes, total.characters)))
             added = _Extent(1)
@@ -165,7 +164,7 @@ def _events(positions: Positions) -> list[Any]:
             unclosed[-1][1].depth = max(unclosed[-1][1].depth, added.depth)
         if len(unclosed) + added.depth > MAX_DEPTH or total.nodes > MAX_NODES or total.characters > MAX_EXPANDED_TEXT:
             raise _refusal(total, positions.of(event))
-    return events
+    return iter(yaml.parse(positions.text, _LOADER))
 
 
 def _refusal(total: _Extent, span: Span) -> InvalidInputError:

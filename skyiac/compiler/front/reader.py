@@ -32,8 +32,7 @@ def read_documents(source: Source, diagnostics: Diagnostics) -> list[Node]:
 
 class _Reader:
     def __init__(self, source: Source, diagnostics: Diagnostics) -> None:
-        events, self._positions = parse(source, diagnostics)
-        self._events = iter(events)
+        self._events, self._positions = parse(source, diagnostics)
         self._diagnostics = diagnostics
         self._anchors: dict[str, Node] = {}
 
