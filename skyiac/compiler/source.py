@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 _MASK = "***"
 _LONGEST_QUOTE = 80
+_MOST_SEARCHING = 10**8
 _ASSIGNMENT = re.compile(r"""\b(\w+)["']?[ \t]{0,80}[:=]""")
 _SECRETS_KEY = re.compile(r"""\bsecr\w{0,5}["']?[ \t]{0,80}:""", re.IGNORECASE)  # Also when it is misspelt.
 _VARIABLE_KEY = re.compile(r"(?![A-Z]{1,3}[0-9]+[A-Z]?$)[A-Z][A-Z0-9_]*")  # But not `H100`.
@@ -49,14 +50,18 @@ def _mask_assignments(line: str, is_secret: Callable[[str], bool]) -> str:
         if assignment.start() >= done and is_secret(assignment[1]):
             value = _FLOW_SCALAR.match(line, assignment.end()) if 0 <= brace < assignment.start() else None
             end = value.end() if value else len(line)
-            parts += [line[done : assignment.end()], _stars(line[assignment.end() : end])]
+            parts += [line[done : assignment.end()], _mask_value(line[assignment.end() : end])]
             done = end
     return "".join(parts) + line[done:]
 
 
 def _stars(text: str) -> str:
-    value = text.strip()
-    return text if value.startswith("# ") else text.replace(value, "*" * len(value))
+    return text.replace(text.strip(), "*" * len(text.strip()))
+
+
+def _mask_value(text: str) -> str:
+    """What follows a secret's key. A remark in place of the value stays."""
+    return text if text.lstrip().startswith("# ") else _stars(text)
 
 
 class Source:
@@ -97,8 +102,11 @@ class Source:
         """A line, counted from 1, with a `*` for each character that may be secret."""
         if number not in self._shown:
             line = self._mask_by_place(number - 1)
-            for secret in sorted(self._secret_texts, key=len, reverse=True):
-                line = line.replace(secret, "*" * len(secret))
+            if len(line) * len(self._secret_texts) > _MOST_SEARCHING:
+                line = _stars(line)
+            else:
+                for secret in sorted((text for text in self._secret_texts if text in line), key=len, reverse=True):
+                    line = line.replace(secret, "*" * len(secret))
             self._shown[number] = line
         return self._shown[number]
 
@@ -113,9 +121,9 @@ class Source:
                 return _stars(line)
             if _SECRETS_KEY.search(parent):
                 name = _LEADING_KEY.match(line) if depth == 0 else None
-                return name[0] + _stars(line[name.end() :]) if name else _stars(line)
+                return name[0] + _mask_value(line[name.end() :]) if name else _stars(line)
         if section := _SECRETS_KEY.search(line):
-            line = line[: section.end()] + _stars(line[section.end() :])
+            line = line[: section.end()] + _mask_value(line[section.end() :])
         return _mask_assignments(line, self._is_secret)
 
     def _parents(self, index: int) -> Iterator[str]:

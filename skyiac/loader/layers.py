@@ -90,16 +90,7 @@ def read_config_file(name: str, cwd: Path, origin: str | None, diagnostics: Diag
         message = "a config file must be one map of keys"
         diagnostics.error(documents[-1].span, "wrong-type", message, "write `key: value` lines, and no second `---`")
         return None
-    return _anchor_backend(documents[0], locate(name, cwd).parent) if documents else None
-
-
-def _anchor_backend(config: Node, directory: Path) -> Node:
-    """A relative `file://` backend starts from its config file, so that it is the same from every directory."""
-    backend = config.get("state", "backend")
-    if not backend or not backend.text or not backend.text.startswith("file://") or backend.text[7:8] in ("/", "~"):
-        return config
-    absolute = os.path.abspath(directory / backend.text.removeprefix("file://"))
-    return config.put(("state", "backend"), backend._replace(value=f"file://{absolute}"))
+    return documents[0] if documents else None
 
 
 def _read_setting(setting: str, diagnostics: Diagnostics) -> Node | None:

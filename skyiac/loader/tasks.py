@@ -1,6 +1,5 @@
 """Loads a task or volume for a command that deploys or submits it: file, flags, config, then policy."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from skyiac.compiler.front.layers import stack
 from skyiac.compiler.front.reader import read_documents
 from skyiac.compiler.model.document import Loaded, PolicyChange
 from skyiac.compiler.model.task import Task
+from skyiac.compiler.model.values import to_name
 from skyiac.compiler.overrides import Overrides
 from skyiac.compiler.source import Span
 from skyiac.compiler.targets import TARGET_NAMES
@@ -33,8 +33,7 @@ def load(
     def read(diagnostics: Diagnostics) -> list[Node]:
         return read_documents(read_source(name, cwd), diagnostics)
 
-    stem = "-".join(re.findall("[a-zA-Z0-9]+(?:[._-][a-zA-Z0-9]+)*", Path(name).stem)) or None
-    return _load(read, Span(name), stem, locate(name, cwd).parent, overrides, cwd, command)
+    return _load(read, Span(name), to_name(Path(name).stem), locate(name, cwd).parent, overrides, cwd, command)
 
 
 def load_data(

@@ -11,7 +11,7 @@ from skyiac.cli.diagnostics import render
 from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.compiler.overrides import Overrides
 from skyiac.loader.config import load_config
-from skyiac.loader.project import Project, load_project
+from skyiac.loader.project import Project, load_project, project_of
 from skyiac.loader.tasks import load, load_data
 from tests.support.front import found, refusal
 
@@ -183,8 +183,8 @@ def test_a_strangers_file_in_a_shared_folder_is_passed_over(write, monkeypatch):
 def test_the_project_is_read_without_the_models(write):
     root = write(".skyiac.yaml", "project: research\nstate: {backend: 'file://./state'}").parent
     write("deep/task.yaml", "run: x")
-    assert load_project("deep") == Project("research", f"file://{root}/state")
-    assert load("deep/task.yaml").config.state.backend == f"file://{root}/state"
+    assert load_project("deep") == Project("research", f"file://{root}/state", root=root)
+    assert project_of(load("deep/task.yaml").config, root) == load_project("deep")
     probe = "import sys, skyiac.loader.project as p; p.load_project(); sys.exit('pydantic' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", probe]).returncode == 0
 

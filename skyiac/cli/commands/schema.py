@@ -17,10 +17,11 @@ class Subject(str, Enum):
 
 def schema(subject: Annotated[Subject, typer.Argument(help="The format to describe.")] = Subject.TASK) -> None:
     """Print a JSON Schema, for an editor's completion or for a policy."""
-    from skyiac.compiler.schemas import file_schema
-    from skyiac.deploy.saved_plan import plan_schema
-
     if subject is Subject.PLAN:
+        from skyiac.deploy.saved_plan import plan_schema
+
         print_json(plan_schema())
     else:
+        from skyiac.compiler.schemas import file_schema
+
         print_json(file_schema(subject.value))

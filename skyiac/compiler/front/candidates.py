@@ -3,7 +3,7 @@
 from typing import Any
 
 from skyiac.compiler.diagnostics import Diagnostics, did_you_mean
-from skyiac.compiler.front.disks import check_location, to_disk
+from skyiac.compiler.front.disks import check_location, to_disks
 from skyiac.compiler.front.rules import conflict
 from skyiac.compiler.model.accelerators import NAMES, Accelerator
 from skyiac.compiler.model.infra import Infra
@@ -25,14 +25,16 @@ def expand(
     outer = _respell(spec, diagnostics)
     alternatives = [_respell(entry, diagnostics) for entry in spec.any_of or spec.ordered]
     _check_alternatives(spec, outer, alternatives, diagnostics)
-    merged = [_inherit(outer, alternative) for alternative in alternatives] or [outer]
-    if sum(len(entry.accelerators.options) if entry.accelerators else 1 for entry in merged) > MAX_CANDIDATES:
-        message = f"`resources` comes to more than {MAX_CANDIDATES} candidates"
+    choices = (entry.accelerators or outer.accelerators for entry in alternatives or [outer])
+    if sum(len(choice.options) if choice else 1 for choice in choices) > MAX_CANDIDATES:
+        message = f"`resources` comes to more than {MAX_CANDIDATES:,} candidates"
         diagnostics.error(spec.span(), "too-many-candidates", message, "keep the likely ones")
         return (_BLANK,), False
+    shared_disks = to_disks(outer.volumes, mounted_disks, diagnostics)
     candidates = []
-    for entry in merged:
-        candidates += _for_each_accelerator(_place(entry, mounted_disks, diagnostics), entry.accelerators, diagnostics)
+    for entry in [_inherit(outer, alternative) for alternative in alternatives] or [outer]:
+        disks = shared_disks if entry.volumes is outer.volumes else to_disks(entry.volumes, mounted_disks, diagnostics)
+        candidates += _for_each_accelerator(_place(entry, disks, diagnostics), entry.accelerators, diagnostics)
     if any(node.span.origin for node in outer.node.entries.values()):  # A flag can make alternatives equal.
         candidates = [candidate for index, candidate in enumerate(candidates) if candidate not in candidates[:index]]
     in_order = bool(spec.ordered) if alternatives else bool(outer.accelerators and outer.accelerators.ordered)
@@ -91,11 +93,11 @@ def _inherit(outer: Alternative, inner: Alternative) -> Alternative:
     changes = {key: getattr(inner, key) for key in inner.node.entries if key in Alternative.model_fields}
     if "labels" in changes:
         changes["labels"] = outer.labels | inner.labels
-    node = inner.node._replace(value={**outer.node.drop("any_of", "ordered").entries, **inner.node.entries})
-    return outer.but(**changes).located(node)
+    inherited = {key: node for key in Alternative.key_names() if (node := outer.node.child(key))}
+    return outer.but(**changes).located(inner.node._replace(value=inherited | inner.node.entries))
 
 
-def _place(entry: Alternative, mounted_disks: tuple[Disk, ...], diagnostics: Diagnostics) -> Resources:
+def _place(entry: Alternative, disks: tuple[Disk, ...], diagnostics: Diagnostics) -> Resources:
     """The entry as a candidate, but for its accelerator."""
     node, infra = entry.node, _older_infra(entry)
     if written := node.get("infra"):
@@ -106,7 +108,6 @@ def _place(entry: Alternative, mounted_disks: tuple[Disk, ...], diagnostics: Dia
         node = node._replace(value={**node.entries, **dict.fromkeys(_PLACE_KEYS, written)})
     elif older := next(filter(None, map(node.get, _PLACE_KEYS)), None):
         node = node.put(("infra",), older)
-    disks = (*(to_disk(disk, diagnostics) for disk in entry.volumes), *mounted_disks)
     if disks:
         node = node.put(("disks",), node.get("volumes") or disks[0].node)
     values: dict[str, Any] = {key: getattr(entry, key) for key in entry.model_fields_set & _SHARED_KEYS}

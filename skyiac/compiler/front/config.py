@@ -60,13 +60,15 @@ def task_layer(task: Node, diagnostics: Diagnostics) -> Layer | None:
     if node is None or not node.entries:
         return None
     node = permitted(Layer("task", node), diagnostics).node
+    sections = {}
     for name, section in node.entries.items():
-        if name not in TASK_SETTINGS and name not in ConfigFile.unused:
+        if keys := TASK_SETTINGS.get(name):
+            sections[name] = _only_task_keys(name, section, keys, diagnostics)
+        elif name in TASK_SETTINGS or name in ConfigFile.unused:
+            sections[name] = section
+        else:
             _report_section(name, section, diagnostics)
-            node = node.drop(name)
-        elif keys := TASK_SETTINGS.get(name):
-            node = node.put((name,), _only_task_keys(name, section, keys, diagnostics))
-    return check_layer(Layer("task", node), diagnostics)
+    return check_layer(Layer("task", node._replace(value=sections)), diagnostics)
 
 
 def _only_task_keys(name: str, section: Node, allowed: tuple[str, ...], diagnostics: Diagnostics) -> Node:
@@ -86,7 +88,7 @@ def _report_section(name: str, section: Node, diagnostics: Diagnostics) -> None:
     if name in ConfigFile.model_fields:
         message = f"`{name}` cannot be set in a task, and is ignored"
         diagnostics.warning(section.name_span, "not-in-task", message, "move it to `.skyiac.yaml`")
-    else:
+    elif not diagnostics.is_full("warning", "unknown-key"):
         hint = did_you_mean(name, TASK_SETTINGS) or "remove it"
         diagnostics.warning(
             section.name_span, "unknown-key", f"unknown key {quoted(name)} in `config` is ignored", hint

@@ -19,6 +19,7 @@ from skyiac.compiler.overrides import Overrides
 from skyiac.compiler.source import Span, quoted
 from skyiac.compiler.tree import Node
 
+_MOST_CANDIDATES_IN_ALL = 10_000
 _VOLUME_KEYS = {"type", "size", "use_existing"}
 _TASK_KEYS = {"run", "setup", "resources", "workdir", "file_mounts", "num_nodes", "envs"}
 
@@ -95,13 +96,25 @@ def check(file: Draft, diagnostics: Diagnostics) -> Checked:
     if file.volume:
         volume = check_volume(file.volume, diagnostics)
         return Checked(file.kind, volume.name if volume else None, volume=volume)
-    tasks = share_priority([check_task(task.node, diagnostics) for task in file.tasks], diagnostics)
+    tasks = share_priority(_check_tasks(file.tasks, diagnostics), diagnostics)
     name = tasks[0].name if tasks else None
     if file.header:
         header = decode(Header, file.header, diagnostics) or Header.model_construct()
         _check_pipeline(header, tasks, diagnostics)
         name = header.name or name
     return Checked(file.kind, name, tasks, secrets=_secret_values(file.tasks, diagnostics))
+
+
+def _check_tasks(written: Sequence[Separated], diagnostics: Diagnostics) -> list[Task]:
+    tasks, candidates = [], 0
+    for each in written:
+        tasks.append(check_task(each.node, diagnostics))
+        candidates += len(tasks[-1].candidates)
+        if candidates > _MOST_CANDIDATES_IN_ALL:
+            message = f"the file's tasks come to more than {_MOST_CANDIDATES_IN_ALL:,} candidates"
+            diagnostics.error(each.node.span, "too-many-candidates", message, "split the file")
+            break
+    return tasks
 
 
 def _check_pipeline(header: Header, tasks: Sequence[Task], diagnostics: Diagnostics) -> None:

@@ -44,6 +44,12 @@ _SYNTAX_ERRORS = (
     ("document start", "this stands outside the document", "line it up with the first key of the file"),
     ("", "this is not valid YAML", _QUOTE_IT),
 )
+# What pasting leaves on the line of a syntax error, or on the one before it.
+_PASTING_ERRORS = (
+    (r"^ *(?:-|[\w./~-]+:)?[\xa0\u2000-\u200b\u3000]", "a space here or just above is not a plain one; retype it"),
+    (r"^```", "remove the Markdown fence"),
+    (r"^(?:<{7}|={7}|>{7})", "resolve the merge conflict"),
+)
 _POINT_AT_OPENING = ("could not find expected ':'", "quoted scalar", "flow sequence", "flow mapping")
 
 
@@ -119,8 +125,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, positions: Positions) -> Diagnost
     clue, message, hint = next(entry for entry in _SYNTAX_ERRORS if entry[0] in said)
     marks = (error.problem_mark, error.context_mark or error.problem_mark)
     noticed, opening = (positions.span(mark.index, mark.index + 1) if mark else positions.span(0, 1) for mark in marks)
-    if re.match(r" *[\xa0\u2000-\u200b\u3000]", positions.source.lines[(noticed.line or 1) - 1]):
-        hint = "the line is indented with a space that is not a plain one, as pasted from a web page; type it again"
+    lines = "\n".join(positions.source.lines[max((noticed.line or 1) - 2, 0) : noticed.line])
+    hint = next((advice for pattern, advice in _PASTING_ERRORS if re.search(pattern, lines, re.MULTILINE)), hint)
     if clue not in _POINT_AT_OPENING:
         return Diagnostic("error", "yaml-syntax", message, noticed, hint)
     related = (Related(noticed, "noticed here"),) if clue.startswith("flow") and noticed != opening else ()

@@ -11,7 +11,6 @@ from skyiac.compiler.front.volumes import volume_mounts
 from skyiac.compiler.model.mounts import GitWorkdir
 from skyiac.compiler.model.task import Task, TaskBasics
 from skyiac.compiler.model.task_file import TaskFile
-from skyiac.compiler.source import Span
 from skyiac.compiler.tree import Node
 
 _BLANK = Task.model_construct()
@@ -41,7 +40,7 @@ def check_task(node: Node, diagnostics: Diagnostics) -> Task:
         volumes=volume_mounts(spec, diagnostics),
     ).located(node)
     check_serving(spec, diagnostics)
-    _check_paths(task, spec, diagnostics)
+    check_destinations(task, diagnostics)
     return task
 
 
@@ -67,17 +66,3 @@ def _envs(task: Node, diagnostics: Diagnostics) -> dict[str, str]:
         else:
             envs[name] = node.text
     return envs
-
-
-def _check_paths(task: Task, spec: TaskFile, diagnostics: Diagnostics) -> None:
-    shared: list[tuple[str, Span]] = [
-        (path, node.name_span)
-        for section in ("file_mounts", "volumes")
-        for path, node in spec.node.at(section).entries.items()
-    ]
-    own_disks = {
-        tuple((disk.path, disk.span("path")) for disk in candidate.disks if disk.node.get("path"))
-        for candidate in task.candidates
-    }
-    for disks in own_disks:
-        check_destinations([*shared, *disks], spec.node.get("workdir"), diagnostics)

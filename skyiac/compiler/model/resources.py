@@ -49,6 +49,8 @@ def _parse_ports(value: object) -> tuple[PortRange, ...]:
             merged[-1] = PortRange(merged[-1].first, max(merged[-1].last, ports.last))
         else:
             merged.append(ports)
+    if len(merged) > 256:
+        raise BadValueError("must come to at most 256 ranges", "join them into wider ranges")
     return tuple(merged)
 
 
@@ -208,7 +210,7 @@ class NodeNeeds(Model):
     max_hourly_cost: float | None = key("The most that a node may cost, in US dollars an hour.", gt=0)
     ports: Ports = key("Ports to open: `8080`, `9000-9010`, or a list.", ())
     image_id: ImageId | None = key("`docker:IMAGE`, a machine image, or a map from region to image.")
-    labels: dict[str, str] = key("Labels for the nodes.", {})
+    labels: dict[str, str] = key("Labels for the nodes.", {}, max_length=256)
     autostop: AutostopOrTime = key("Stop the cluster when idle: `true`, minutes, a time such as `2h`, or a map.")
     job_recovery: RecoveryOrStrategy | None = key("When a job is started again: a strategy, or a map.")
 

@@ -1,6 +1,7 @@
 """Sizes, times, names and choices: each is parsed once, at the edge, from every spelling that SkyPilot takes."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, get_args
@@ -10,6 +11,7 @@ from skyiac.compiler.model.base import BadValueError, JsonSchema, Model, Parsed,
 
 NUMBER = r"([0-9]{1,15}(?:\.[0-9]{0,15})?|\.[0-9]{1,15})"
 
+_LONGEST_VALUE = 255
 _SIZE_UNIT = "([KkMmGgTtPp][BbIi])"
 _MEMORY = rf"{NUMBER} ?(?:{_SIZE_UNIT}?(\+)?|(x))"
 _SIZE = rf"{NUMBER} ?{_SIZE_UNIT}?"
@@ -26,7 +28,7 @@ def plain_number(number: float) -> int | float:
 def match(pattern: str, value: object, problem: str, hint: str) -> re.Match[str]:
     """`pattern` matched against the whole of a text or a number."""
     is_scalar = isinstance(value, str | int | float) and not isinstance(value, bool)
-    if is_scalar and (found := re.fullmatch(pattern, str(value).strip())):
+    if is_scalar and len(str(value)) <= _LONGEST_VALUE and (found := re.fullmatch(pattern, str(value).strip())):
         return found
     raise BadValueError(problem, hint)
 
@@ -117,10 +119,18 @@ def parse_seconds(value: object, bare_unit: str = "s") -> float:
 def _parse_name(value: object) -> str:
     if not isinstance(value, str):
         raise BadValueError("must be text", "put it in quotes")
+    if len(value) > _LONGEST_VALUE:
+        raise BadValueError(f"must have at most {_LONGEST_VALUE} characters", "shorten it")
     if not re.fullmatch(_NAME, value):
-        simple = "-".join(re.findall("[a-zA-Z0-9]+", value)) or "train"
-        raise BadValueError("must be letters and digits, joined by `-`, `_` or `.`", f"try `{simple[:60]}`")
+        hint = f"try `{to_name(value) or 'train'}`"
+        raise BadValueError("must be ASCII letters and digits, joined by `-`, `_` or `.`", hint)
     return value
+
+
+def to_name(text: str) -> str | None:
+    """The valid name nearest to `text`."""
+    unaccented = "".join(letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter))
+    return "-".join(re.findall(_NAME, unaccented)) or None
 
 
 def choice(options: Any, *, any_case: bool = False, aliases: Mapping[str, str] | None = None) -> Parsed:

@@ -50,7 +50,7 @@ def test_a_wrong_value_does_not_hide_the_rules_around_it():
         ("num_nodes: 0", "`num_nodes` must be at least 1, not `0`", "default"),
         ("run: [a, b]", "`run` must be text, not a list", "`|`"),
         ("name: 123", "`name` must be text, not `123`", "quotes"),
-        ("name: my task", "`name` must be letters and digits", "`my-task`"),
+        ("name: mon modèle", "`name` must be ASCII letters and digits", "`mon-modele`"),
         ("resources: T4", "`resources` must be a map, not `T4`", "`key: value`"),
         ("resources: {use_spot: 'true'}", "must be `true` or `false`", "without quotes"),
         ("resources: {cpus: 500m}", "must be a number of CPUs", "did you mean `0.5`?"),

@@ -79,6 +79,18 @@ def test_a_syntax_error_is_in_plain_words(text, line, words):
 
 
 @pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("name:\xa0a\nrun: x\n", "not a plain one"),
+        ("```yaml\nrun: x\n```\n", "Markdown fence"),
+        ("name: a\n<<<<<<< HEAD\nrun: x\n=======\nrun: y\n>>>>>>> theirs\n", "merge conflict"),
+    ],
+)
+def test_what_pasting_left_is_named(text, words):
+    assert words in only(text).hint
+
+
+@pytest.mark.parametrize(
     ("content", "expected"),
     [
         (b"", (None, "empty-file")),

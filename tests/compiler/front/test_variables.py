@@ -148,6 +148,11 @@ def test_no_diagnostic_shows_a_secret(text):
         assert CANARY not in shown + repr(diagnostic)
 
 
+def test_the_files_text_is_shown_without_its_secrets():
+    text = "secrets:\n  # OLD: c4nary\n  A: |\n    # x\n  B: # yours\nenvs: {N: 1}\n"
+    assert loaded(text).shown_text == "secrets:\n  *************\n  A: *\n    ***\n  B: # yours\nenvs: {N: 1}\n"
+
+
 def test_masking_leaves_the_rest_of_a_line_in_braces():
     shown = render(only("envs: {HF_TOKEN: abc, 9x: 1}"), io.StringIO())
     assert "envs: {HF_TOKEN: ***, 9x: 1}" in shown

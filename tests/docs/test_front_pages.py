@@ -1,0 +1,35 @@
+import ast
+import re
+from pathlib import Path
+
+import pytest
+
+import skyiac
+from tests.support.front import verdict
+from tests.support.reference import DOCS, PAGES, page
+
+PACKAGE = Path(skyiac.__file__).parent
+LOADER = ("admin_policy", "config", "directory", "env_files", "files", "layers", "validation")
+FRONT_END = [
+    *PACKAGE.glob("compiler/front/*.py"),
+    PACKAGE / "compiler/diagnostics.py",
+    PACKAGE / "compiler/policy.py",
+    *(PACKAGE / f"loader/{name}.py" for name in LOADER),
+]
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_the_reference_is_current(name):
+    assert (DOCS / f"{name}-reference.md").read_text() == page(name), "run `./dev python -m tests.support.reference`"
+
+
+def test_the_page_of_diagnostics_has_exactly_the_codes_of_the_front_end():
+    calls = [node for path in FRONT_END for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Call)]
+    words = {str(word.value) for call in calls for word in call.args[:2] if isinstance(word, ast.Constant)}
+    codes = {word for word in words if re.fullmatch("conflict|[a-z]+(-[a-z]+)+", word)} - {"local-dir", "k8s-hostpath"}
+    assert set(re.findall(r"(?m)^\| `([a-z-]+)` \|", (DOCS / "diagnostics.md").read_text())) == codes
+
+
+def test_the_examples_of_task_files_are_valid():
+    examples = re.findall(r"```yaml\n(.*?)```", (DOCS / "task-files.md").read_text(), re.DOTALL)
+    assert [verdict(example).is_ok(strict=True) for example in examples] == [True] * 3
