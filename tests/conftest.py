@@ -16,6 +16,9 @@ def _own_home(tmp_path_factory, monkeypatch):
     for name in os.environ:
         if name.startswith(("SKYPILOT_", "PULUMI_", "KUBECONFIG", "KUBERNETES_")):
             monkeypatch.delenv(name)
+    for layer in ("USER", "PROJECT"):
+        monkeypatch.delenv(f"SKYIAC_{layer}_CONFIG", raising=False)
+    monkeypatch.setenv("SKYIAC_SITE_CONFIG", os.devnull)
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("SKYIAC_HOME", str(home / ".skyiac"))
 

@@ -1,5 +1,6 @@
 """The entry point: runs a command, and turns every way of failing into one message and an exit code."""
 
+import io
 import os
 import sys
 import traceback
@@ -18,6 +19,8 @@ _EXIT_CODES = {"usage": ExitCode.USAGE, "unknown-job": ExitCode.JOB_UNKNOWN, "in
 
 
 def main() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # As stderr does, for a name that the locale cannot spell.
     sys.exit(run(sys.argv[1:]))
 
 

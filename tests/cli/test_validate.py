@@ -135,6 +135,13 @@ def test_validate_reads_no_config_and_imports_no_pulumi(tmp_path):
     assert not imported & {"pulumi", "grpc", "jsonschema", "rich"}
 
 
+def test_a_name_that_the_locale_cannot_spell(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    (tmp_path / "é.yaml").write_text("run: x")
+    result = subprocess.run([sys.executable, "-m", "skyiac", "validate", "é.yaml"], cwd=tmp_path, capture_output=True)
+    assert (result.returncode, result.stdout) == (0, b"\\xe9.yaml: ok\n")
+
+
 def test_the_pre_commit_hook_runs_validate(cli):
     (hook,) = yaml.safe_load((Path(__file__).parents[2] / ".pre-commit-hooks.yaml").read_text())
     program, *arguments = hook["entry"].split()

@@ -23,11 +23,18 @@ def test_the_reference_is_current(name):
     assert (DOCS / f"{name}-reference.md").read_text() == page(name), "run `./dev python -m tests.support.reference`"
 
 
+def code_in(call):
+    name = ast.unparse(call.func)
+    if name == "_violation":
+        return call.args[0].value
+    is_report = re.fullmatch(r".*\.(error|warning|note)|InvalidInputError\.at|Diagnostic|report", name)
+    return getattr(call.args[1], "value", None) if is_report else None
+
+
 def test_the_page_of_diagnostics_has_exactly_the_codes_of_the_front_end():
     calls = [node for path in FRONT_END for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Call)]
-    words = {str(word.value) for call in calls for word in call.args[:2] if isinstance(word, ast.Constant)}
-    codes = {word for word in words if re.fullmatch("conflict|[a-z]+(-[a-z]+)+", word)} - {"local-dir", "k8s-hostpath"}
-    assert set(re.findall(r"(?m)^\| `([a-z-]+)` \|", (DOCS / "diagnostics.md").read_text())) == codes
+    tables = (DOCS / "diagnostics.md").read_text().partition("## Codes")[2]
+    assert set(re.findall(r"(?m)^\| `([a-z-]+)` \|", tables)) == set(map(code_in, calls)) - {None}
 
 
 def test_the_examples_of_task_files_are_valid():

@@ -51,6 +51,8 @@ class LocalConfig(Model):
 
 
 class CloudConfig(Model):
+    """What can be set for any cloud."""
+
     disabled: bool = key("Never place anything here.", False)
 
 

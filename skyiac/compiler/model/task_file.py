@@ -10,7 +10,7 @@ from skyiac.compiler.model.mounts import BucketMode, CacheOptions, CachePreset, 
 from skyiac.compiler.model.resources import DiskSettings, DiskSpec, NodeNeeds, RecoveryOrStrategy
 from skyiac.compiler.model.service import Pool
 from skyiac.compiler.model.task import TaskBasics
-from skyiac.compiler.model.values import Anything, FreeMap, Name, Texts, WholeGib, choice, free_form, text_means
+from skyiac.compiler.model.values import Anything, FreeMap, Name, Texts, VolumeGib, WholeGib, choice, free_form, text_means
 from skyiac.compiler.model.volume import VolumeConfig, VolumeType
 
 Execution = Literal["serial", "parallel"]
@@ -129,7 +129,7 @@ class VolumeMountSpec(Model):
 
     name: str | None = key("A volume that `skyiac volumes apply` made.", min_length=1)
     sub_path: str | None = key("Mount only this directory of the named volume.")
-    size: WholeGib | None = key("The size of a volume that ends with the cluster: at least `1Gi`.")
+    size: VolumeGib | None = key("The size of a volume that ends with the cluster: at least `1Gi`.")
     type: Annotated[VolumeType, choice(VolumeType)] | None = key("Its type. By default the target's own kind.")
     labels: dict[str, str] = key("Its labels.", {})
     config: VolumeConfig = key("Settings of its type.", VolumeConfig.model_construct())

@@ -1,5 +1,6 @@
 """Sizes, times, names and choices: each is parsed once, at the edge, from every spelling that SkyPilot takes."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Mapping
@@ -101,13 +102,19 @@ def parse_gib(value: object) -> float:
     return to_gib(found[1], found[2])
 
 
-def parse_whole_gib(value: object) -> int:
+def _parse_volume_gib(value: object) -> int:
+    """Rounded up, since a volume's size is the least that it must hold."""
     gib = parse_gib(value)
     if gib < 1:
         raise BadValueError("must be at least 1Gi", "write `1Gi`")
-    if gib != int(gib):
-        raise BadValueError("must be a whole number of GB", f"write `{int(gib) + 1}GB`")
-    return int(gib)
+    return math.ceil(gib)
+
+
+def _parse_whole_gib(value: object) -> int:
+    gib = _parse_volume_gib(value)
+    if gib != parse_gib(value):
+        raise BadValueError("must be a whole number of GB", f"write `{gib}GB`")
+    return gib
 
 
 def parse_seconds(value: object, bare_unit: str = "s") -> float:
@@ -185,7 +192,8 @@ def _parse_map(value: object) -> Any:
 Cpus = Annotated[Quantity, Parsed(parse_cpus, number_or(rf"{NUMBER}\+?", 4, "4+"))]
 MemorySize = Annotated[Memory, Parsed(parse_memory, number_or(_MEMORY, 32, "32+", "512MB", "4x"))]
 Gib = Annotated[float, Parsed(parse_gib, number_or(_SIZE, 64, "64GB"))]
-WholeGib = Annotated[int, Parsed(parse_whole_gib, number_or(_SIZE, "100GB", "10Gi"))]
+WholeGib = Annotated[int, Parsed(_parse_whole_gib, number_or(_SIZE, 100, "1TB"))]
+VolumeGib = Annotated[int, Parsed(_parse_volume_gib, number_or(_SIZE, "100Gi"))]
 DURATION = number_or(_DURATION, "90s", "2h")
 Seconds = Annotated[float, Parsed(parse_seconds, DURATION)]
 TimeLimit = Annotated[float, Parsed(lambda value: _positive(parse_seconds(value)), DURATION)]

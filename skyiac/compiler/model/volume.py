@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from skyiac.compiler.model.base import REQUIRED, Model, key
 from skyiac.compiler.model.infra import Infra, InfraText
-from skyiac.compiler.model.values import Name, WholeGib, choice
+from skyiac.compiler.model.values import Name, VolumeGib, choice
 
 VolumeType = Literal["local-dir", "k8s-pvc", "k8s-hostpath", "runpod-network-volume", "nebius-filesystem"]
 AccessMode = Literal["ReadWriteOnce", "ReadWriteOncePod", "ReadWriteMany", "ReadOnlyMany"]
@@ -37,7 +37,7 @@ class VolumeSpec(Model):
     type: Annotated[VolumeType, choice(VolumeType)] = key("The kind of storage, which fixes the cloud.", REQUIRED)
     infra: InfraText = key("Where it lives: `local`, `ssh/POOL`, `k8s/CONTEXT`, `runpod/REGION/ZONE`.", Infra())
     """Once the file is checked, `infra.cloud` is always set."""
-    size: WholeGib | None = key("Such as `100Gi`. A `local-dir` does not need one, and does not enforce it.")
+    size: VolumeGib | None = key("Such as `100Gi`. A `local-dir` does not need one, and does not enforce it.")
     use_existing: bool = key("Borrow what exists under this name; skyiac never changes or deletes it.", False)
     labels: dict[str, str] = key("Labels for the volume.", {})
     config: VolumeConfig = key("Settings of the volume's type.", VolumeConfig.model_construct())

@@ -92,7 +92,7 @@ def test_named_and_inline_volumes():
         volumes:
           /a: datasets
           ~/b: {name: datasets, sub_path: images}
-          /c: {size: 10Gi, config: {access_mode: ReadWriteMany}}
+          /c: {size: 9500Mi, config: {access_mode: ReadWriteMany}}
     """).volumes
     assert (named.path, named.name, named.span("name").line) == ("/a", "datasets", 2)
     assert (part.name, part.sub_path) == ("datasets", "images")
