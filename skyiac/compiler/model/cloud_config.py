@@ -119,8 +119,8 @@ class HighAvailability(Model):
     storage_class_name: str | None = key("The storage class of its volume.")
 
 
-class PodSettings(Model):
-    """Settings for pods."""
+class ContextConfig(Model):
+    """Settings for one Kubernetes context."""
 
     unused = only_skypilot("max_inline_command_length")
 
@@ -128,11 +128,6 @@ class PodSettings(Model):
     custom_metadata: FreeMap = key("Labels and annotations for every object.", {})
     provision_timeout: int | None = key("Seconds to wait for a pod to be scheduled; negative for no limit.")
     remote_identity: TextByName | None = key("The pods' service account, or a map of them by context.")
-
-
-class ContextConfig(PodSettings):
-    """Settings for one Kubernetes context."""
-
     namespace: str | None = key("The namespace. By default the context's.")
     image_pull_secrets: Texts = key("The Secrets with which to pull images.", ())
     kueue: Kueue | None = key("Admission through Kueue.")
@@ -175,11 +170,14 @@ class KubernetesConfig(ContextConfig, CloudConfig):
         return self.but(**values).located(node)
 
 
-class SshConfig(PodSettings, CloudConfig):
+class SshConfig(CloudConfig):
     """SSH node pools."""
 
+    unused = only_skypilot("max_inline_command_length", "provision_timeout", "remote_identity") | dict.fromkeys(
+        ("pod_config", "custom_metadata", "context_configs"), "skyiac installs no Kubernetes on a pool"
+    )
+
     allowed_node_pools: tuple[str, ...] | None = key("The pools to use. By default all.")
-    context_configs: dict[str, PodSettings] = key("The same settings, for one pool.", {})
 
 
 class Filesystem(Model):

@@ -10,7 +10,17 @@ from skyiac.compiler.model.mounts import BucketMode, CacheOptions, CachePreset, 
 from skyiac.compiler.model.resources import DiskSettings, DiskSpec, NodeNeeds, RecoveryOrStrategy
 from skyiac.compiler.model.service import Pool
 from skyiac.compiler.model.task import TaskBasics
-from skyiac.compiler.model.values import Anything, FreeMap, Name, Texts, VolumeGib, WholeGib, choice, free_form, text_means
+from skyiac.compiler.model.values import (
+    Anything,
+    FreeMap,
+    Name,
+    Texts,
+    VolumeGib,
+    WholeGib,
+    choice,
+    free_form,
+    text_means,
+)
 from skyiac.compiler.model.volume import VolumeConfig, VolumeType
 
 Execution = Literal["serial", "parallel"]
