@@ -101,14 +101,16 @@ class Source:
     def shown_line(self, number: int) -> str:
         """A line, counted from 1, with a `*` for each character that may be secret."""
         if number not in self._shown:
-            line = self._mask_by_place(number - 1)
-            if len(line) * len(self._secret_texts) > _MOST_SEARCHING:
-                line = _stars(line)
-            else:
-                for secret in sorted((text for text in self._secret_texts if text in line), key=len, reverse=True):
-                    line = line.replace(secret, "*" * len(secret))
-            self._shown[number] = line
+            self._shown[number] = self.without_secrets(self._mask_by_place(number - 1))
         return self._shown[number]
+
+    def without_secrets(self, text: str) -> str:
+        """`text` with each value that is known to be a secret masked."""
+        if len(text) * len(self._secret_texts) > _MOST_SEARCHING:
+            return _stars(text)
+        for secret in sorted((secret for secret in self._secret_texts if secret in text), key=len, reverse=True):
+            text = text.replace(secret, "*" * len(secret))
+        return text
 
     def _is_secret(self, name: str) -> bool:
         is_variable = self._hides_variables and _VARIABLE_KEY.fullmatch(name)

@@ -37,7 +37,7 @@ def load_project(directory: Path | str = ".") -> Project:
         # To go on could mean looking at the wrong backend. The models can say what is wrong.
         from skyiac.loader.config import load_config
 
-        load_config(directory)
+        tree = load_config(directory).node
     return _project(tree, Path.cwd())
 
 

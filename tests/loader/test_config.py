@@ -139,6 +139,13 @@ def test_a_limit_can_only_be_tightened(write, stronger):
     assert load_config(".", ["policy=null"]).policy.max_hourly_cost == 10
 
 
+@pytest.mark.parametrize("policy", ["{max_hourly_cost: -1}", "{max_hourly_cost: true}", "5"])
+def test_a_fault_that_is_excused_lifts_no_limit(write, policy):
+    write("site", "policy: {max_hourly_cost: 10}\nstate: {backend: 's3://team'}")
+    write(".sky.yaml", f"policy: {policy}\nstate: 5")
+    assert (load_config().policy.max_hourly_cost, load_project().backend) == (10, "s3://team")
+
+
 DANGEROUS = """
     admin_policy: evil.Policy
     buckets: {send_credentials: true}

@@ -4,7 +4,7 @@ from typing import Any
 
 from skyiac.compiler.diagnostics import Diagnostics, did_you_mean
 from skyiac.compiler.front.disks import check_location, to_disks
-from skyiac.compiler.front.rules import conflict
+from skyiac.compiler.front.rules import conflict, lacks
 from skyiac.compiler.model.accelerators import NAMES, Accelerator
 from skyiac.compiler.model.infra import Infra
 from skyiac.compiler.model.resources import AcceleratorArgs, Disk, NodeNeeds, Resources
@@ -44,12 +44,12 @@ def expand(
 def _respell(entry: Alternative, diagnostics: Diagnostics) -> Alternative:
     """The entry with today's name for each key that has had another."""
     written = entry.node
-    if older := [node for key in _PLACE_KEYS if (node := written.get(key))]:
+    older = _older_place_key(entry)
+    if older and entry.model_fields_set & set(_PLACE_KEYS) and not written.get("infra"):  # Else it gets an error.
         infra = str(_older_infra(entry)).replace("kubernetes", "k8s", 1)
         hint = f"write `infra: {infra}`" if entry.cloud else f'write `infra: "{infra}"`'
         message = "`cloud`, `region` and `zone` are the older spelling of `infra`"
-        if entry.model_fields_set & set(_PLACE_KEYS) and not written.get("infra"):
-            diagnostics.warning(older[0].name_span, "legacy-key", message, hint)
+        diagnostics.warning(older.name_span, "legacy-key", message, hint)
     if node := written.get("spot_recovery"):
         message = "`spot_recovery` is the older name of `job_recovery`"
         diagnostics.warning(node.name_span, "legacy-key", message, "write `job_recovery`")
@@ -60,6 +60,10 @@ def _respell(entry: Alternative, diagnostics: Diagnostics) -> Alternative:
             else:
                 entry = entry.but(**{name: getattr(entry, other)}).located(entry.node.put((name,), node))
     return entry
+
+
+def _older_place_key(entry: Alternative) -> Node | None:
+    return next(filter(None, map(entry.node.get, _PLACE_KEYS)), None)
 
 
 def _older_infra(entry: Alternative) -> Infra:
@@ -99,21 +103,21 @@ def _inherit(outer: Alternative, inner: Alternative) -> Alternative:
 
 def _place(entry: Alternative, disks: tuple[Disk, ...], diagnostics: Diagnostics) -> Resources:
     """The entry as a candidate, but for its accelerator."""
-    node, infra = entry.node, _older_infra(entry)
+    node, infra, older = entry.node, _older_infra(entry), _older_place_key(entry)
     if written := node.get("infra"):
-        if older := next(filter(None, map(node.get, _PLACE_KEYS)), None):
+        if older:
             message = "`infra` cannot stand beside `cloud`, `region` or `zone`"
             conflict(written, older, message, "put all of the place in `infra`", diagnostics)
         infra = entry.infra or Infra()
         node = node._replace(value={**node.entries, **dict.fromkeys(_PLACE_KEYS, written)})
-    elif older := next(filter(None, map(node.get, _PLACE_KEYS)), None):
+    elif older:
         node = node.put(("infra",), older)
     if disks:
         node = node.put(("disks",), node.get("volumes") or disks[0].node)
     values: dict[str, Any] = {key: getattr(entry, key) for key in entry.model_fields_set & _SHARED_KEYS}
     values |= {key: value for key, value in {**vars(infra), "disks": disks}.items() if value}
     candidate = _BLANK.but(**values).located(node)
-    if entry.infra or not written:
+    if all(getattr(entry, key) or lacks(entry, key) for key in ("infra", "region", "zone")):
         check_location(candidate, diagnostics)
     return candidate
 

@@ -9,7 +9,7 @@ from skyiac.compiler.front.rules import meant_key
 from skyiac.compiler.merge import merge
 from skyiac.compiler.model.config import Config, ConfigFile
 from skyiac.compiler.source import quoted
-from skyiac.compiler.tree import Node
+from skyiac.compiler.tree import KeyPath, Node
 
 # The sections that a task's own `config` may have, and for some the only keys in them.
 TASK_SETTINGS: dict[str, tuple[str, ...] | None] = {
@@ -31,15 +31,23 @@ TASK_SETTINGS: dict[str, tuple[str, ...] | None] = {
 
 
 def check_layer(layer: Layer, diagnostics: Diagnostics) -> Layer:
-    """The layer without what it may not set. A fault in one of SkyPilot's own files is only a warning."""
+    """The layer without what it may not set. A fault in a file of SkyPilot's is left out, with a warning."""
     layer = permitted(layer, diagnostics)
     found = Diagnostics()
     decode(ConfigFile, layer.node, found, ("config",) if layer.level == "task" else ())
-    for diagnostic in found:
-        if diagnostic.code != "missing-key":  # Another layer may have it.
-            is_excused = layer.is_skypilots and diagnostic.severity == "error"
-            diagnostics.add(replace(diagnostic, severity="warning") if is_excused else diagnostic)
-    return layer
+    problems = [problem for problem in found if problem.code != "missing-key"]  # Another layer may have it.
+    if not layer.is_skypilots:
+        diagnostics.add(*problems)
+        return layer
+    diagnostics.add(*(replace(each, severity="warning") if each.severity == "error" else each for each in problems))
+    faulty = {problem.span for problem in problems if problem.severity == "error"}
+    is_hopeless = any(problem.code == "too-many-problems" for problem in problems)  # Not every fault is listed.
+
+    def is_faulty(path: KeyPath) -> bool:
+        node = layer.node.nearest(*path)[0]
+        return is_hopeless or not faulty.isdisjoint((node.place, node.name_span))
+
+    return replace(layer, node=layer.node.prune(is_faulty))
 
 
 def to_config(tree: Node, diagnostics: Diagnostics) -> Config:

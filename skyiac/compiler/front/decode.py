@@ -149,5 +149,6 @@ def _report_unknown_key(model: type[Model], node: Node, path: KeyPath, diagnosti
 
 def _describe(node: Node) -> str:
     if node.text is not None:
-        return quoted(node.text) if node.text else "empty text"
+        text = node.span.source.without_secrets(node.text) if node.span.source else node.text  # It may be an alias.
+        return quoted(text) if text else "empty text"
     return "a map" if isinstance(node.value, dict) else "a list" if isinstance(node.value, tuple) else "nothing"

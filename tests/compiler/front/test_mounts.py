@@ -74,6 +74,7 @@ def test_a_wrong_disk(disk, code):
 
 def test_a_network_disk_needs_a_place_and_an_instance_disk_no_name():
     assert only("resources: {infra: gcp, volumes: [{path: /d, name: d}]}").code == "disk-needs-location"
+    assert only("resources: {infa: gcp/us-east1, volumes: [{path: /d, name: d}]}").code == "unknown-key"
     result = loaded("resources: {volumes: [{path: /d, name: d, storage_type: instance}]}")
     assert result.tasks[0].candidates[0].disks[0].name is None
     assert [(d.severity, d.code) for d in result.diagnostics] == [("note", "ignored-key")]

@@ -131,6 +131,7 @@ def test_a_secret_is_in_no_repr_or_dump():
         "secret: {mine: @}\n",
         "{secrets: {mine: @}, num_nodes: 0}\n",
         '{"secrets": {"mine": "@"}, "num_nodes": 0}\n',
+        "secrets: {mine: &a @}\nnum_nodes: *a\n",
         "nme: &a @\nsecrets: {mine: *a}\n",
         "secrets: {mine: @}\nrun: curl -u @\nrun: x\n",
         "HF_TOKEN: @\n",
