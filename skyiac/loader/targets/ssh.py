@@ -1,13 +1,14 @@
 """The pools of `ssh_node_pools.yaml`, and what their hosts have free."""
 
 import os
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 from skyiac.client.pool import PoolHost
-from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, did_you_mean, listed
+from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, InvalidInputError, did_you_mean, listed
 from skyiac.compiler.front.pools import listed_twice, pool_hosts
 from skyiac.compiler.model.config import Config
 from skyiac.compiler.model.infra import Infra
@@ -15,6 +16,7 @@ from skyiac.compiler.model.pools import HostEntry
 from skyiac.compiler.needs import TOOLS
 from skyiac.compiler.targets.ssh import Address, Claim, HostFacts, PoolFacts
 from skyiac.errors import SkyiacError
+from skyiac.loader.accelerators import Supply
 from skyiac.loader.layers import read_config_file
 from skyiac.remote.openssh import SshAddress, effective_config, trusted_keys
 
@@ -41,6 +43,17 @@ def discover(config: Config, places: Sequence[Infra]) -> PoolFacts:
         facts[name] = [host for host, _ in surveys]
     diagnostics.raise_errors()
     return PoolFacts(facts, tuple(diagnostics))
+
+
+def accelerators(config: Config, place: Infra) -> Iterator[Supply]:
+    for pool, hosts in discover(config, [place]).pools.items():
+        if all(problems := [host.problem for host in hosts]):
+            raise InvalidInputError(filter(None, problems))
+        for host in hosts:
+            taken = {device for claim in host.claims for device in claim.devices}
+            for name, count in Counter(host.devices.values()).items():
+                free = sum(kind == name and device not in taken for device, kind in host.devices.items())
+                yield Supply(f"ssh/{pool}", name, count, free, host.address.name)
 
 
 def _pool_file() -> str:

@@ -23,6 +23,8 @@ HERE = Path(__file__).parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "skyiac-dev" / "hosts"
 TOOLS = CACHE / "tools" / "bin"
 CLIENT_IP = "10.201.0.1"
+REGISTRY_PORT = 5000
+IMAGE = "lab/debian:1"
 USERS = ("tester", "alice", "bob")
 
 _NVIDIA_SMI = """#!/bin/sh
@@ -61,9 +63,16 @@ class Host:
         eventually(lambda: self.succeeds("test ! -e /run/old-boot"), 120)
         self.attempt("systemctl is-system-running --wait")
 
-    def reboot(self):
-        self.attempt("touch /run/old-boot; systemctl reboot --force", "root")
+    def reboot(self, cleanly=False):
+        self.attempt(f"touch /run/old-boot; systemctl reboot {'' if cleanly else '--force'}", "root")
         self.await_boot()
+
+    def load_image(self):
+        """`IMAGE`, whose entrypoint would fail."""
+        if not self.succeeds(f"docker image inspect {IMAGE}"):
+            load = f"""docker import -c 'ENV FROM_IMAGE=yes' -c 'ENTRYPOINT ["false"]' - {IMAGE}"""
+            with open(CACHE / "image.tar") as tar:
+                subprocess.run([*self.ssh_argv(), load], stdin=tar, check=True)
 
     @contextmanager
     def cut_off(self, *others):
@@ -151,7 +160,8 @@ def _configure(lab):
                 "etc/sysusers.d/rig.conf": "".join(f"u {user} - - /home/{user} /bin/bash\n" for user in USERS)
                 + "m tester docker\n",
                 "etc/tmpfiles.d/rig.conf": "".join(f"d /home/{user} 0700 {user} {user}\n" for user in USERS),
-                "etc/docker/daemon.json": '{"bridge": "none", "iptables": false, "ip-forward": false}\n',
+                "etc/docker/daemon.json": '{"bridge": "none", "iptables": false, "ip-forward": false, '
+                f'"insecure-registries": ["{CLIENT_IP}:{REGISTRY_PORT}"]}}\n',
                 "usr/local/bin/nvidia-smi": _NVIDIA_SMI,
                 "usr/local/bin/nvidia-container-runtime-hook": "#!/bin/sh\n",  # With it, Docker accepts `--gpus`.
                 # Docker starts when its socket is first used, which spares most tests its time.

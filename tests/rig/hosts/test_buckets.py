@@ -1,0 +1,141 @@
+"""Buckets on a real S3 server (SeaweedFS), through real rclone and FUSE."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.rig.hosts.lab import CLIENT_IP, IMAGE, TOOLS
+from tests.support.files import write_files
+from tests.support.waiting import eventually
+
+ENDPOINT = f"http://{CLIENT_IP}:8333"
+KEY_ID, SECRET = "lab-key", "canary-secret"
+SECRETS = [f"--secret=AWS_ACCESS_KEY_ID={KEY_ID}", f"--secret=AWS_SECRET_ACCESS_KEY={SECRET}"]
+CREDENTIALS = f"[default]\naws_access_key_id = {KEY_ID}\naws_secret_access_key = {SECRET}\n"
+
+
+def rclone(*arguments, stdin=""):
+    settings = {
+        "TYPE": "s3",
+        "PROVIDER": "Other",
+        "ENDPOINT": ENDPOINT,
+        "ACCESS_KEY_ID": KEY_ID,
+        "SECRET_ACCESS_KEY": SECRET,
+    }
+    env = {f"RCLONE_CONFIG_S_{name}": value for name, value in settings.items()} | {"RCLONE_CONFIG": os.devnull}
+    done = subprocess.run(
+        [TOOLS / "rclone", *arguments], env=env, input=stdin, capture_output=True, text=True, check=False
+    )
+    return None if done.returncode else done.stdout
+
+
+@pytest.fixture(scope="module")
+def server(lab, tmp_path_factory):
+    data = tmp_path_factory.mktemp("s3")
+    owner = {"name": "lab", "credentials": [{"accessKey": KEY_ID, "secretKey": SECRET}], "actions": ["Admin"]}
+    (data / "s3.json").write_text(
+        json.dumps({"identities": [owner, {"name": "anonymous", "actions": ["Read:public", "List:public"]}]})
+    )
+    options = [f"-ip={CLIENT_IP}", f"-dir={data}", "-s3", f"-s3.config={data}/s3.json", "-master.telemetry=false"]
+    options += ["-volume.max=100", "-master.volumeSizeLimitMB=64", "-master.peers=none"]
+    with (
+        open(data / "log", "w") as log,
+        subprocess.Popen([TOOLS / "weed", "server", *options], cwd=data, stdout=log, stderr=log) as weed,
+    ):
+        try:
+            for name, text in {
+                "data/set/a b.txt": "one",
+                "data/set/d/c": "two",
+                "public/x": "open",
+                "out/old": "kept",
+            }.items():
+                eventually(lambda: rclone("rcat", f"s:{name}", stdin=text) is not None, 120)  # noqa: B023
+            yield
+        finally:
+            weed.kill()
+
+
+@pytest.fixture(autouse=True)
+def _rclone_at_hand(server, monkeypatch, tmp_path):
+    write_files(tmp_path / "bin", {"rclone": TOOLS / "rclone"})
+    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
+    for name in [name for name in os.environ if name.startswith("AWS_") or name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+
+
+def task(name, mounts, run, infra="ssh/lab", **resources):
+    envs = {"AWS_ENDPOINT_URL": ENDPOINT}
+    return {"name": name, "resources": {"infra": infra, **resources}, "envs": envs, "file_mounts": mounts, "run": run}
+
+
+def test_buckets_are_copied_and_mounted_flushed_and_back_after_a_reboot(pool, skyiac):
+    mounts = {
+        "/in put": "s3://data/set",
+        "one.txt": "s3://data/set/a b.txt",
+        "~/live": {"source": "s3://data", "config": {"mount": {"read_only": True}}},
+        "/out": {"source": "s3://out", "mode": "MOUNT_CACHED", "config": {"mount_cached": {"vfs_write_back": "1h"}}},
+    }
+    run = 'cat "/in put/d/c" one.txt ~/live/set/d/c; echo; ! touch ~/live/x && head -c 5M /dev/zero > /out/model'
+    skyiac.write("task.yaml", task("stored", mounts, run))
+
+    result = skyiac("up", "task.yaml", "-y", *SECRETS)
+
+    assert "twoonetwo\n" in result.out
+    assert "s3://out is borrowed; the nodes reach it with the task's AWS_ACCESS_KEY_ID" in result.err
+    assert rclone("lsf", "--format=ps", "s:out") == f"model;{5 << 20}\nold;4\n"
+    assert SECRET not in result.text + pool.hosts[0].run("ps -eww -o args")
+
+    pool.hosts[0].reboot()
+    assert "kept" in skyiac("exec", "stored", "--", "cat /out/old").out
+
+    skyiac("up", skyiac.write("task.yaml", task("stored", {}, "ls ~/live | wc -l")), "-y")
+    assert "rclone" not in pool.hosts[0].run("cat /proc/mounts")
+    skyiac("down", "stored", "-y")
+    assert rclone("lsf", "s:out") == "model\nold\n"
+
+
+def test_access_is_checked_before_a_node_is_made(pool, skyiac):
+    skyiac.write("task.yaml", task("denied", {"/d": "s3://data"}, "true"))
+    assert "cannot list s3://data" in skyiac("up", "task.yaml", "-y", SECRETS[0], f"{SECRETS[1]}-wrong", code=1).err
+    skyiac.write("task.yaml", task("denied", {"/d": "s3://absent"}, "true"))
+    assert "there is no s3://absent" in skyiac("up", "task.yaml", "-y", *SECRETS, code=1).err
+    assert pool.leftovers() == []
+
+
+def test_the_users_own_credentials_go_to_a_node_only_if_they_say_so(pool, skyiac):
+    write_files(Path.home(), {".aws/credentials": CREDENTIALS})
+    skyiac.write("task.yaml", task("mine", {"~/p": "s3://public", "~/d": "s3://data"}, "cat ~/p/x ~/d/set/d/c"))
+    assert "buckets.send_credentials" in skyiac("up", "task.yaml", "-y", code=1).err
+    assert "opentwo" in skyiac("up", "task.yaml", "-y", "--config", "buckets.send_credentials=true").out
+    assert not pool.hosts[0].succeeds(f"grep -r {SECRET} .skyiac-pool", "alice")
+
+
+def test_a_local_cluster_makes_and_fills_buckets_and_deletes_only_its_own(pool, skyiac):
+    write_files(Path.home(), {".aws/credentials": CREDENTIALS})
+    write_files(skyiac.cwd, {"in/a": "up", "in/b.log": "", "in/.skyignore": "*.log\n.skyignore"})
+    mounts = {
+        "~/new": {"name": "scratch", "source": "in", "mode": "COPY", "persistent": False},
+        "~/kept": {"name": "lasting", "source": ["in/a"], "mode": "COPY"},
+        "~/old": {"name": "public", "mode": "COPY", "persistent": False},
+    }
+    skyiac.write("task.yaml", task("maker", mounts, "cat ~/new/* ~/kept/a ~/old/x", infra="local"))
+    assert "upupopen" in skyiac("up", "task.yaml", "-y").out
+    skyiac.write("task.yaml", task("maker", {}, "true", infra="local"))
+    assert "--allow-loss maker" in skyiac("up", "task.yaml", "-y", code=1).err
+
+    skyiac("down", "maker", "-y")
+
+    assert rclone("lsf", "s:").split() == ["data/", "lasting/", "out/", "public/"]
+
+
+def test_a_container_sees_a_mounted_bucket(pool, skyiac):
+    pool.write_pool(user="root", hosts=pool.hosts[:1])
+    pool.hosts[0].load_image()
+    mounts = {"/data": {"source": "s3://data"}, "~/public": {"source": "s3://public"}}
+    run = "cat /data/set/d/c ~/public/x; echo made > /data/made"
+    skyiac.write("task.yaml", task("both", mounts, run, image_id=f"docker:{IMAGE}"))
+    assert "twoopen" in skyiac("up", "task.yaml", "-y", *SECRETS).out
+    assert rclone("cat", "s:data/made") == "made\n"

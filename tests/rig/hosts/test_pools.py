@@ -1,0 +1,156 @@
+"""Pools through the real command line and engine."""
+
+import re
+import subprocess
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+from tests.rig.hosts.lab import CLIENT_IP
+from tests.support.files import read_files, write_files
+from tests.support.waiting import eventually
+
+
+def task(name, resources=None, **keys):
+    return {"name": name, "resources": {"infra": "ssh/lab", **(resources or {})}, **keys}
+
+
+def test_a_three_node_job_with_files_and_ways_in(pool, skyiac, tmp_path):
+    write_files(skyiac.cwd, {"code/a.txt": "code", "conf": "settings"})
+    run = """
+        echo "rank $SKYPILOT_NODE_RANK on $(hostname) of" $SKYPILOT_NODE_IPS "$CUDA_VISIBLE_DEVICES $(cat a.txt)"
+        cat "/opt/it's \\$(odd)/conf" > result
+        [[ $(pip --version) == *"$VIRTUAL_ENV"* ]]
+    """
+    keys = {"num_nodes": 3, "workdir": "code", "file_mounts": {"/opt/it's $(odd)/conf": "conf"}, "run": run}
+    out = skyiac("up", skyiac.write("task.yaml", task("wide", {"accelerators": "L4:2"}, **keys)), "-y").out
+    for rank, host in enumerate(pool.hosts):
+        assert f"rank {rank} on {host.name} of 10.201.0.11 10.201.0.12 10.201.0.13 0,1 code" in out
+    assert not pool.hosts[0].succeeds("ls /opt/it*")
+    assert [row["free"] for row in skyiac.json("show-gpus", "--infra", "ssh/lab")] == [0, 0, 0]
+
+    skyiac("cp", "wide:result", "fetched/", "--rank", "2")
+    assert read_files(skyiac.cwd / "fetched") == {"result": "settings"}
+    assert (
+        skyiac("ssh", "wide", "--rank", "1", "--", "hostname; cat /opt/it*/conf; exit 255", code=255).out
+        == "h2\nsettings"
+    )
+    assert "/dev/pts/" in skyiac("ssh", "wide", "-t", "--", "tty").out
+    (tmp_path / "config").write_text(skyiac("ssh", "wide", "--print-config").out)
+    assert subprocess.check_output(["ssh", "-F", tmp_path / "config", "wide", "id -un"]) == b"alice\n"
+
+    skyiac("exec", "wide", "-d", "--", "python -m http.server --bind 127.0.0.1 8123")
+    eventually(lambda: pool.hosts[0].succeeds("curl -s 127.0.0.1:8123"))
+    with skyiac.start("ssh", "wide", "-N", "-L", "0:8123") as tunnel:
+        address = re.search(r"127\.0\.0\.1:\d+", tunnel.stderr.readline())[0]
+        assert (
+            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://{address}/a.txt").read()
+            == b"code"
+        )
+        tunnel.terminate()
+
+
+def test_two_users_at_once_never_get_the_same_gpu(pool, skyiac, tmp_path):
+    users = []
+    for account in ("alice", "bob", "tester"):
+        pool.write_pool(user=account, hosts=pool.hosts[:1])
+        file = Path.home().joinpath(".sky/ssh_node_pools.yaml").rename(tmp_path / account)
+        users.append(skyiac.but(home=tmp_path / f"{account}-home", env={"SKYIAC_SSH_POOLS": str(file)}))
+    skyiac.write("task.yaml", task("train", {"accelerators": "L4"}, run="echo GPU=$CUDA_VISIBLE_DEVICES"))
+    try:
+        ups = [user.start("up", "task.yaml", "-y") for user in users]
+        said = ["".join(up.communicate()) for up in ups]
+        assert sorted(re.findall(r"GPU=(\d+)", "".join(said))) == ["0", "1"]
+        (refused,) = (text for up, text in zip(ups, said, strict=True) if up.returncode)
+        assert re.search(r"10\.201\.0\.11.*'s cluster train", refused)
+    finally:
+        for user in users:
+            user("down", "train", "-y", code=None)
+
+
+@pytest.mark.parametrize(("user", "starter"), [("alice", "cron"), ("bob", "systemd --user"), ("root", "systemd")])
+def test_after_a_reboot_of_the_head_its_job_runs_again_unasked(pool, skyiac, user, starter):
+    host = pool.hosts[0]
+    pool.write_pool(user=user)
+    host.run("loginctl enable-linger bob" if user == "bob" else "true", "root")
+    run = "echo start >> /var/tmp/starts; [ $(wc -l < /var/tmp/starts) = 2 ] || tail -f /dev/null"
+    try:
+        skyiac("up", skyiac.write("task.yaml", task("phoenix", run=run)), "-y", "-d")
+        eventually(lambda: host.succeeds("pgrep -x tail"))
+        if starter != "cron":
+            assert re.search(r"skyiac-\w+\.service", host.run("cat /proc/$(pgrep -x tail)/cgroup"))
+
+        host.reboot(cleanly=True)
+
+        eventually(lambda: host.run("cat /var/tmp/starts") == "start\nstart\n")
+        skyiac("wait", "phoenix")
+        assert skyiac.jobs("phoenix")[1]["attempts"] == 2
+        skyiac("down", "phoenix", "-y")
+        assert host.succeeds("test -e /var/lib/systemd/linger/bob") == (user == "bob")
+    finally:
+        host.run("rm -f /var/tmp/starts; loginctl disable-linger bob", "root")
+
+
+def test_logs_go_on_after_the_connection_is_cut(pool, skyiac):
+    host = pool.hosts[0]
+    run = "seq 1 500; until [ -e /tmp/go ]; do sleep 0.05; done; seq 501 1000"
+    skyiac("up", skyiac.write("task.yaml", task("talker", run=run)), "-y", "-d")
+    with skyiac.start("logs", "talker") as logs:
+        lines = [logs.stdout.readline() for _ in range(500)]
+        host.run("kill $(pgrep -u alice -x sshd); touch /tmp/go", "root")
+        lines += logs.stdout
+    host.run("rm /tmp/go", "root")
+    assert (logs.returncode, lines) == (0, [f"{number}\n" for number in range(1, 1001)])
+
+
+def test_a_volume_pins_its_clusters_to_its_host(pool, skyiac):
+    pool.write_pool(hosts=pool.hosts[::-1])
+    skyiac("volumes", "apply", skyiac.write("v.yaml", {"name": "data", "type": "local-dir", "infra": "ssh/lab"}), "-y")
+    pool.write_pool()
+    skyiac.write("task.yaml", {"name": "near", "volumes": {"~/data": "data"}, "run": "true"})
+    assert skyiac.json("compile", "task.yaml")["placement"]["details"] == {"hosts": [pool.hosts[2].ip]}
+    assert "pinned to the host 10.201.0.13" in skyiac("compile", "task.yaml", "--num-nodes", 2, code=1).err
+    skyiac("volumes", "delete", "data", "-y")
+
+
+def test_each_bad_host_is_named_with_its_fix_and_nothing_is_claimed(pool, skyiac, tmp_path):
+    no_python, full, good = pool.hosts
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "other"], check=True)
+    hosts = [no_python.ip, full.ip, f"{{ip: {good.ip}, identity_file: {tmp_path}/other}}", CLIENT_IP]
+    pool.write_pools(f"lab: {{user: alice, identity_file: {pool.key}, hosts: [{', '.join(hosts)}]}}")
+    no_python.run("mount --bind /bin/false /usr/bin/python3", "root")
+    full.run("mount -t tmpfs -o size=4k full /home/alice", "root")
+    try:
+        said = skyiac("up", skyiac.write("task.yaml", task("doomed", run="true")), "-y", code=1).err
+    finally:
+        no_python.run("umount --lazy /usr/bin/python3", "root")
+        full.run("umount --lazy /home/alice", "root")
+    for cause_and_fix in (
+        f"{no_python.ip} has no Python.*install python3",
+        f"disk of {full.ip} is full.*free some space",
+        f"{good.ip} refused the key.*identity_file",
+        f"cannot reach {CLIENT_IP}.*machine is on",
+    ):
+        assert re.search(cause_and_fix, said, re.DOTALL), said
+    assert skyiac.clusters() == {}
+
+
+def test_one_machine_under_two_names_is_refused(pool, skyiac):
+    write_files(Path.home(), {".ssh/config": f"Host gpu1\n HostName {pool.hosts[0].ip}\n User bob\n"})
+    pool.write_pools(f"lab: {{user: alice, identity_file: {pool.key}, hosts: [gpu1, {pool.hosts[0].ip}]}}")
+    said = skyiac("compile", skyiac.write("task.yaml", task("twice")), code=1).err
+    assert "pool lab lists 10.201.0.11 twice, also as gpu1" in said
+
+
+def test_a_changed_host_key_stops_a_cluster_from_being_used_and_says_why(pool, skyiac):
+    host = pool.hosts[0]
+    skyiac("up", skyiac.write("task.yaml", task("pinned")), "-y")
+    swap = "cd /etc/ssh; mv rig_key t; mv ssh_host_ed25519_key rig_key; mv t ssh_host_ed25519_key; rm -f rig_key.pub"
+    swap += "; systemctl restart ssh; kill $(pgrep -u alice -x sshd) || true"
+    host.run(swap, "root")
+    try:
+        for command in (["queue", "pinned"], ["up", "task.yaml", "-y"]):
+            assert "host key of 10.201.0.11 is not the one" in skyiac(*command, code=1).err
+    finally:
+        host.run(swap, "root")
