@@ -24,7 +24,8 @@ _KEYS = {
 
 
 def access_hint(store: str) -> str:
-    return f"give the task {_KEYS[store]} under `secrets`, or set `buckets.send_credentials: true` to send your own"
+    own = "send your own with `buckets: {send_credentials: true}` in SKYIAC_HOME/config.yaml"
+    return f"give the task {_KEYS[store]} under `secrets`, or {own}"
 
 
 def variables_for(store: str, of_task: Mapping[str, str], *, with_own_keys: bool) -> dict[str, str]:

@@ -20,7 +20,7 @@ _OUR_LINGER = "# skyiac turned lingering on, and turns it off with its last unit
 
 def start_service(directory: AgentDirectory, python: str, *, may_sudo: bool) -> bool:
     """False where that is not allowed."""
-    name, argv = tag_of(directory.path), _serve(directory, python)
+    name, argv = tag_of(directory.path), _command(directory, python, "serve")
     if not os.path.isdir("/run/systemd/system"):
         return False
     with locked(login_home()):
@@ -30,10 +30,10 @@ def start_service(directory: AgentDirectory, python: str, *, may_sudo: bool) -> 
 def add_to_cron(directory: AgentDirectory, python: str) -> bool:
     """False where that is not allowed either. After a boot, the first command that asks for the agent starts it."""
     name = tag_of(directory.path)
-    # cron reads a `%` as the end of a line, and has no way to quote a real one.
-    command = shlex.join(_serve(directory, python)).replace("%", r"\%")
+    # A bridge with no input starts the agent and ends. cron reads `%` as a line's end, and cannot quote a real one.
+    command = shlex.join(_command(directory, python, "bridge")).replace("%", r"\%")
     with locked(login_home()):
-        return "\n" not in command and _set_cron_line(name, f"@reboot {command} >/dev/null 2>&1 # {name}\n")
+        return "\n" not in command and _set_cron_line(name, f"@reboot {command} </dev/null >/dev/null 2>&1 # {name}\n")
 
 
 def disable(directory: AgentDirectory) -> None:
@@ -47,8 +47,8 @@ def disable(directory: AgentDirectory) -> None:
         _set_cron_line(name, "")
 
 
-def _serve(directory: AgentDirectory, python: str) -> list[str]:
-    return [python, "-I", "-S", directory.zipapp, "serve", directory.path]
+def _command(directory: AgentDirectory, python: str, name: str) -> list[str]:
+    return [python, "-I", "-S", directory.zipapp, name, directory.path]
 
 
 def _enable_for_system(name: str, argv: Sequence[str]) -> bool:

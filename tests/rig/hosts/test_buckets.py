@@ -108,8 +108,9 @@ def test_access_is_checked_before_a_node_is_made(pool, skyiac):
 def test_the_users_own_credentials_go_to_a_node_only_if_they_say_so(pool, skyiac):
     write_files(Path.home(), {".aws/credentials": CREDENTIALS})
     skyiac.write("task.yaml", task("mine", {"~/p": "s3://public", "~/d": "s3://data"}, "cat ~/p/x ~/d/set/d/c"))
-    assert "buckets.send_credentials" in skyiac("up", "task.yaml", "-y", code=1).err
-    assert "opentwo" in skyiac("up", "task.yaml", "-y", "--config", "buckets.send_credentials=true").out
+    assert "send_credentials" in skyiac("up", "task.yaml", "-y", code=1).err
+    write_files(skyiac.home, {"config.yaml": "buckets: {send_credentials: true}"})
+    assert "opentwo" in skyiac("up", "task.yaml", "-y").out
     assert not pool.hosts[0].succeeds(f"grep -r {SECRET} .skyiac-pool", "alice")
 
 

@@ -34,7 +34,8 @@ def test_setup_and_jobs_share_one_container_with_the_mounts_and_the_nodes_gpus(h
     host.run("cat > /var/tmp/skyiac-claim-other.json", stdin=json.dumps(other))
     setup = "sudo -E sh -c 'echo echo installed > /usr/local/bin/tool'; chmod +x /usr/local/bin/tool"
     run = """
-        echo $(tool) $FROM_IMAGE $(cat a.txt '/in, "put"/b.txt') "$ODD" ${#TOKEN} $NVIDIA_VISIBLE_DEVICES:$CUDA_VISIBLE_DEVICES
+        echo $(tool) $FROM_IMAGE $(cat a.txt '/in, "put"/b.txt') "$ODD" ${#TOKEN}
+        echo $(grep -z NVIDIA_VISIBLE /proc/1/environ | tr -d "\\0") $CUDA_VISIBLE_DEVICES
         mkdir out; touch out/model '/in, "put"/more'
         [[ -e /.dockerenv && $(df --output=size /dev/shm | tail -1) -gt 1000000 ]] && grep -q eth0 /proc/net/dev && exit 7
     """
@@ -49,7 +50,7 @@ def test_setup_and_jobs_share_one_container_with_the_mounts_and_the_nodes_gpus(h
     out = skyiac("up", "task.yaml", "-y", "--secret", "TOKEN=canary", code=100).out
 
     host.run("rm /var/tmp/skyiac-claim-other.json")
-    assert "installed yes codedata a\n$(b) 6 1:0\n" in out
+    assert "installed yes codedata a\n$(b) 6\nNVIDIA_VISIBLE_DEVICES=1 0\n" in out
     assert skyiac.jobs("boxed")[1]["exit_code"] == 7
     assert "canary" not in host.run("docker inspect $(docker ps -q)")
     assert host.run("find .skyiac-pool/nodes/*/home -user root") == ""
