@@ -50,3 +50,11 @@ def test_what_the_engine_says_never_quotes_a_secret():
 
     assert explain_failure("s", "", [quoting], ["line\none"]).message == 'thing: cannot use "[secret]" or [secret]'
     assert "stored-value" not in str(explain_failure("s", "", [violation], []))
+
+
+def test_a_failed_step_is_the_cause_and_not_the_steps_that_it_cut_off():
+    failed = Message("error", "urn:pulumi:s::p::a:b:C::head", "no Docker\nhelp: install it")
+    cut_off = Message("error", "urn:pulumi:s::p::a:b:D::job", "expected resource operations for job but none were seen")
+
+    assert str(explain_failure("s", "", [failed, cut_off], [])) == "head: no Docker\nhelp: install it"
+    assert explain_failure("s", "", [cut_off], []).code == "plan-violated"

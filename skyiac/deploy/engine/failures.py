@@ -46,6 +46,8 @@ class LockedError(SkyiacError):
 
 def explain_failure(stack: str, stderr: str, errors: Sequence[Message], secrets: Iterable[str]) -> SkyiacError:
     specific = [error for error in errors if error.text not in _SUMMARIES]
+    # The plan's later steps are missed whenever an earlier one fails.
+    specific = [error for error in specific if "expected resource operations" not in error.text] or specific
     # The program fails too when a resource does, with nothing to add.
     causes = [error for error in specific if error.urn and "pulumi:pulumi:Stack" not in error.urn] or specific
     said = "\n".join(dict.fromkeys(f"{name_of(e.urn)}: {e.text}" if e.urn else e.text for e in causes))
