@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from skyiac.compiler.container import Container, lower_container
-from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, InvalidInputError, Span
+from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, InvalidInputError, Span, listed
 from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.needs import warn_of_missing
 from skyiac.compiler.plan import Cost, Frozen, Location, Offer, Placement
@@ -150,6 +150,9 @@ class SshPools(Target[PoolFacts]):
             container=container,
         )
         before = {address.name: address for address in _previous_hosts(request, placement.region)}
+        if list(before) != placement.details["hosts"]:
+            message = f"the cluster goes on {listed(placement.details['hosts'], 'and')}"
+            diagnostics.note(needs.span("cloud"), "chosen-hosts", message)
         return PoolNodes(
             hosts=tuple(_keeping(before.get(host.address.name), host.address) for host in hosts), each=each
         )
@@ -202,7 +205,7 @@ def _shortfall(request: ClusterRequest[PoolFacts], host: HostFacts) -> tuple[str
     if share.count and not right_kind:
         return "accelerators", f"has {', '.join(sorted(set(host.devices.values()))) or 'no accelerator'}"
     if share.count > len(right_kind - taken):
-        return "accelerators", f"has {len(right_kind - taken)} of {len(right_kind)} {share.accelerator} free{holders}"
+        return "accelerators", f"has {len(right_kind - taken)} {share.accelerator} free{holders}"
     if share.cpus > (cpus := max(host.cpus - sum(claim.cpus for claim in others), 0)):
         return "cpus", f"has {cpus:g} of {host.cpus:g} CPUs free{holders}"
     if share.memory_gib > (gib := max(host.memory_gib - sum(claim.memory_gib for claim in others), 0)):

@@ -25,6 +25,7 @@ class Destination:
         self.blocked: list[str] = []
         self._scratch = scratch
         self._real_directories: set[str] = set()
+        self._made: set[str] = set()
 
     def locate(self, path: str) -> str:
         return f"{self.root}/{path}" if path else self.root
@@ -85,13 +86,15 @@ class Destination:
             permissions = mode & 0o777 | stat.S_IRWXU  # Whatever else, files must get in and out.
             if not found:
                 os.mkdir(place, permissions)
+                self._made.add(path)
             if not found or found.st_mode & 0o777 != permissions:
                 os.chmod(place, permissions)
                 self.written.append(path)
         self.placing(path, mode, stamp, "", os.stat(place))
 
     def _make_way(self, path: str) -> bool:
-        found = lstat_or_none(self.locate(path))
+        # Looking up a name that is not there is slow, and in a new directory a rename onto a directory fails anyway.
+        found = None if path.rpartition("/")[0] in self._made else lstat_or_none(self.locate(path))
         if not found or stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode) or self.remove_if_empty(path):
             return True
         self.blocked.append(path)
@@ -118,15 +121,17 @@ class Destination:
 
 def _write_file(path: str, mode: int, mtime_ns: int, content: Iterable[bytes]) -> tuple[str, os.stat_result]:
     digest = hashlib.sha256()
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode & 0o777)
     try:
         for chunk in content:
             digest.update(chunk)
             while chunk:
                 chunk = chunk[os.write(descriptor, chunk) :]
-        os.fchmod(descriptor, mode & 0o777)
         os.utime(descriptor, ns=(mtime_ns, mtime_ns))
-        return digest.hexdigest(), os.fstat(descriptor)
+        status = os.fstat(descriptor)
+        if status.st_mode & 0o777 != mode & 0o777:  # The umask took some away.
+            os.fchmod(descriptor, mode & 0o777)
+        return digest.hexdigest(), status
     finally:
         os.close(descriptor)
 
