@@ -25,7 +25,7 @@ def task(name, image=IMAGE, **keys):
 def host(pool):
     pool.write_pool(user="tester", hosts=pool.hosts[:1])
     pool.hosts[0].load_image()
-    yield pool.hosts[0]
+    return pool.hosts[0]
 
 
 def test_setup_and_jobs_share_one_container_with_the_mounts_and_the_nodes_gpus(host, skyiac):
@@ -37,7 +37,8 @@ def test_setup_and_jobs_share_one_container_with_the_mounts_and_the_nodes_gpus(h
         echo $(tool) $FROM_IMAGE $(cat a.txt '/in, "put"/b.txt') "$ODD" ${#TOKEN}
         echo $(grep -z NVIDIA_VISIBLE /proc/1/environ | tr -d "\\0") $CUDA_VISIBLE_DEVICES
         mkdir out; touch out/model '/in, "put"/more'
-        [[ -e /.dockerenv && $(df --output=size /dev/shm | tail -1) -gt 1000000 ]] && grep -q eth0 /proc/net/dev && exit 7
+        [[ -e /.dockerenv && $(df --output=size /dev/shm | tail -1) -gt 1000000 ]] &&
+          grep -q eth0 /proc/net/dev && exit 7
     """
     keys = {
         "workdir": "code",
