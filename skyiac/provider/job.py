@@ -91,7 +91,7 @@ class Job(Resource[JobInputs, JobOutputs]):
                 Fetcher(Sources().to_json(), {}).provide_buckets(new.nodes, ())
             if new.submission != old.submission or outputs.setup_failed:
                 return self._submit(client, new, outputs)
-            if new.workers != old.workers or new.bucket_secrets != old.bucket_secrets:
+            if _incarnations(new) != _incarnations(old) or new.bucket_secrets != old.bucket_secrets:
                 self._send_files(client, new, ending=outputs.ids)
             if new.secrets != old.secrets:
                 for job, number in zip(new.jobs, outputs.ids, strict=True):
@@ -147,6 +147,11 @@ def _make_room(inputs: JobInputs) -> list[dict[str, str]]:
         else {path: bind.source for path, bind in setup.binds.items()}
         for node, setup in zip(inputs.nodes, inputs.settings, strict=True)
     ]
+
+
+def _incarnations(inputs: JobInputs) -> list[object]:
+    """A worker that only has another address still has its files."""
+    return [worker["incarnation"] for worker in inputs.workers]
 
 
 def _spec(job: JobPlan, name: str, inputs: JobInputs) -> JobSpec:

@@ -15,4 +15,6 @@ RESOURCES = {
     "skyiac:kubernetes:Endpoints": "skyiac.provider.kubernetes.endpoints:Endpoints",
     "skyiac:ssh:Node": "skyiac.provider.pool.node:HostNode",
     "skyiac:ssh:Directory": "skyiac.provider.pool.directory:PoolDirectory",
+    "skyiac:vm:Key": "skyiac.provider.vm.key:Key",
+    "skyiac:vm:Login": "skyiac.provider.vm.login:Login",
 }

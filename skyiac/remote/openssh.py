@@ -39,6 +39,8 @@ class SshAddress:
     """Lines of a `known_hosts` file. With none, a host that the user does not know yet is trusted on first use."""
     jump: "SshAddress | None" = None
     """The machine to go through, such as the head for a worker with no public address."""
+    proxy_command: str | None = None
+    """Another way there, as `ssh_config` has it."""
 
     def __str__(self) -> str:
         return f"{self.user}@{self.host}" if self.user else self.host
@@ -80,6 +82,8 @@ def settings_of(address: SshAddress) -> list[tuple[str, str]]:
     if address.jump:
         *command, end, host = (word.replace("%", "%%") for word in ssh_command(address.jump))
         settings.append(("ProxyCommand", shlex.join([*command, "-W", "[%h]:%p", end, host])))
+    elif address.proxy_command:
+        settings.append(("ProxyCommand", address.proxy_command))
     if address.host_keys:
         # The user's own file counts too: that is how they accept a key that has changed for a good reason.
         files, strict = [_stored("pinned", "\n".join(address.host_keys) + "\n"), _user_file("known_hosts")], True
@@ -115,6 +119,11 @@ def trusted_keys(address: SshAddress) -> tuple[str, ...]:
             if words[0] != "#":
                 keys.add(" ".join([*marker, "*", *words[1:3]]))
     return tuple(sorted(keys))
+
+
+def forget_host(host: str) -> None:
+    """Drop the key that skyiac met first at an address which another machine has now."""
+    _output_of(["ssh-keygen", "-R", host, "-f", str(skyiac_home() / "ssh" / "known_hosts")], may_fail=True)
 
 
 def config_entry(address: SshAddress, alias: str) -> str:

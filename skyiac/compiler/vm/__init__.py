@@ -1,0 +1,1 @@
+"""What the compiler does alike for every cloud that rents out VMs."""

@@ -1,0 +1,1 @@
+"""What a cloud VM needs beside itself, whichever cloud made it."""
