@@ -12,11 +12,11 @@ from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.model.task import Task
 from skyiac.compiler.model.volume import VolumeSpec
 from skyiac.compiler.placement import Choice, World, check_deployable, facts_of, place
-from skyiac.compiler.plan import Mount, Plan, PolicyEdit, VolumePlan
+from skyiac.compiler.plan import Mount, Offer, Plan, PolicyEdit, VolumePlan
 from skyiac.compiler.policy import check_plan
 from skyiac.compiler.sources import lower_sources
 from skyiac.compiler.targets import target_named
-from skyiac.compiler.targets.base import VolumeRequest
+from skyiac.compiler.targets.base import Storage, VolumeRequest
 
 PlanT = TypeVar("PlanT", Plan, VolumePlan)
 
@@ -31,6 +31,9 @@ class Compiled(Generic[PlanT]):
     """Where each choice was written. It is kept apart from the plan, which a new comment must not change."""
     diagnostics: tuple[Diagnostic, ...]
     """Warnings and notes."""
+    storage: tuple[Storage, ...] = ()
+    alternatives: tuple[Offer, ...] = ()
+    """All the next best placements, of which the plan lists the first few."""
 
 
 def compile_cluster(loaded: Loaded, name: str, world: World) -> Compiled[Plan]:
@@ -47,6 +50,7 @@ def compile_cluster(loaded: Loaded, name: str, world: World) -> Compiled[Plan]:
     placement, resources = choice.offer.placement, choice.request.resources
     infrastructure = target_named(placement.cloud).lower(choice.request, placement, diagnostics)
     access = target_named(placement.cloud).bucket_access(choice.request)
+    storage = tuple(target_named(placement.cloud).storage(choice.request, placement))
     _explain_placement(choice, world, diagnostics)
 
     stages = [
@@ -67,6 +71,9 @@ def compile_cluster(loaded: Loaded, name: str, world: World) -> Compiled[Plan]:
             Mount(path=mount.path, volume=choice.request.volumes[mount.name].physical_name, sub_path=mount.sub_path)
             for mount in task.volumes
             if isinstance(mount, NamedVolume)
+        )
+        + tuple(
+            Mount(path=each.path, volume=each.plan.physical_name) for each in storage if not each.only_if_it_exists
         ),
         uploads=work.lower_uploads(task, world.digests),
         sources=lower_sources(task, loaded.config, access, world.digests, diagnostics),
@@ -77,7 +84,7 @@ def compile_cluster(loaded: Loaded, name: str, world: World) -> Compiled[Plan]:
     for stage, config in zip(loaded.tasks, loaded.configs, strict=True):
         diagnostics.add(*check_plan(plan.to_json(), plan.cost.hourly, config, stage))
     diagnostics.raise_errors()
-    return Compiled(plan, origins | {"": task.span()}, tuple(diagnostics))
+    return Compiled(plan, origins | {"": task.span()}, tuple(diagnostics), storage, tuple(others))
 
 
 def compile_volume(loaded: Loaded, spec: VolumeSpec, world: World, previous: VolumePlan | None) -> Compiled[VolumePlan]:

@@ -71,7 +71,8 @@ def place(
         raise InvalidInputError.at(config.span("allowed_clouds"), "cloud-not-allowed", "the config allows no target")
 
     choices = [choice for *_, choice in sorted(ranked, key=lambda entry: entry[:2])]  # Ties keep the file's order.
-    chosen = next((choice for choice in choices if _is_same_place(choice.offer.placement, world.kept)), choices[0])
+    staying = [choice for choice in choices if _is_same_place(choice.offer.placement, world.kept)]
+    chosen = next((choice for choice in staying if choice.offer.placement == world.kept), (staying or choices)[0])
     others = {choice.offer.canonical(): choice.offer for choice in choices if choice.offer != chosen.offer}
     return chosen, list(others.values())
 
@@ -105,7 +106,7 @@ def _request(
         resources = _beside(volume, resources, task.span("volumes", mount.path))
         volumes[mount.name] = volume
     facts = facts_of(cloud, world, resources.span("cloud"))
-    return ClusterRequest(name, task, resources, config, facts, volumes, world.previous)
+    return ClusterRequest(name, task, resources, config, facts, volumes, world.previous, world.kept, world.volumes)
 
 
 def _offers(cloud: str, request: ClusterRequest[Any]) -> Sequence[Offer]:

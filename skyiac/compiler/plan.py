@@ -49,6 +49,10 @@ class Cost(Frozen):
     """US dollars. None is unknown, and 0 is free."""
 
     hourly: float | None = None
+    while_stopped: float | None = None
+    """For an hour: what the disks of a cluster cost on their own."""
+    while_running: float | None = None
+    """Set while it is stopped, since `hourly` is always what bills now."""
 
     @property
     def monthly(self) -> float | None:
@@ -174,10 +178,17 @@ class Plan(StackPlan):
     jobs: tuple[JobPlan, ...] = ()
     """Several run as a chain."""
     on_change: Literal["queue", "replace"] = "queue"
+    stopped: bool = False
+    """Set by `skyiac stop`, and by no file."""
 
     @property
     def secrets(self) -> tuple[str, ...]:
         return tuple(sorted({name for user in (*self.jobs, self.sources) if user for name in user.secrets}))
+
+    def switched(self, *, stopped: bool) -> "Plan":
+        running, idle = self.cost.while_running if self.stopped else self.cost.hourly, self.cost.while_stopped
+        cost = Cost(hourly=idle if stopped else running, while_stopped=idle, while_running=running if stopped else None)
+        return self.model_copy(update={"stopped": stopped, "cost": cost})
 
 
 class VolumePlan(StackPlan):

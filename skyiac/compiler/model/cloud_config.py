@@ -69,6 +69,7 @@ class GcpConfig(CloudConfig):
     project_id: str | None = key("The project. By default that of the credentials.")
     vpc_name: str | None = key("A network: `NAME` or `PROJECT/NAME`.")
     subnet_names: Texts = key("Subnets to use.", ())
+    source_ranges: Texts = key("The IPv4 ranges that may reach SSH and `ports`. By default the whole internet.", ())
     managed_instance_group: InstanceGroup | None = key("Ask for nodes through Dynamic Workload Scheduler.")
     enable_gvnic: bool = key("Use the gVNIC network interface.", False)
     enable_gpu_direct: bool = key("Use GPUDirect.", False)
@@ -82,7 +83,7 @@ class GcpConfig(CloudConfig):
     capabilities: tuple[Annotated[Capability, choice(Capability, any_case=True)], ...] = key(
         "What the cloud is used for.", ("compute", "storage")
     )
-    remote_identity: TextByName | None = key("The identity of the nodes.")
+    remote_identity: TextByName | None = key("The nodes' service account, by its email, or `none`.")
 
 
 class Kueue(Model):

@@ -6,7 +6,8 @@ from skyiac.compiler.model.base import REQUIRED, Model, key
 from skyiac.compiler.model.infra import Infra, InfraText
 from skyiac.compiler.model.values import Name, VolumeGib, choice
 
-VolumeType = Literal["local-dir", "k8s-pvc", "k8s-hostpath", "runpod-network-volume", "nebius-filesystem"]
+VolumeType = Literal["local-dir", "k8s-pvc", "k8s-hostpath", "runpod-network-volume", "nebius-filesystem", "gcp-disk"]
+GcpDiskType = Literal["pd-standard", "pd-balanced", "pd-ssd", "hyperdisk-balanced"]
 AccessMode = Literal["ReadWriteOnce", "ReadWriteOncePod", "ReadWriteMany", "ReadOnlyMany"]
 
 CLOUDS_OF_TYPE: dict[VolumeType, tuple[str, ...]] = {
@@ -15,6 +16,7 @@ CLOUDS_OF_TYPE: dict[VolumeType, tuple[str, ...]] = {
     "k8s-hostpath": ("kubernetes",),
     "runpod-network-volume": ("runpod",),
     "nebius-filesystem": ("nebius",),
+    "gcp-disk": ("gcp",),
 }
 
 
@@ -27,6 +29,7 @@ class VolumeConfig(Model):
     namespace: str | None = key("The Kubernetes namespace. By default the context's.")
     access_mode: Annotated[AccessMode, choice(AccessMode)] = key("Who may mount it at once.", "ReadWriteOnce")
     host_path: str | None = key("The directory of a `k8s-hostpath`, or one that exists for a `local-dir` to borrow.")
+    disk_type: Annotated[GcpDiskType, choice(GcpDiskType)] | None = key("Of a `gcp-disk`. By default `pd-balanced`.")
     cleanup_on_deletion: bool = key("Empty a `k8s-hostpath` when the volume is deleted.", False)
 
 

@@ -1,11 +1,11 @@
 """What the compiler asks of a target."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, field
 from typing import ClassVar, Generic, TypeVar
 
-from skyiac.compiler.diagnostics import Diagnostics
+from skyiac.compiler.diagnostics import Diagnostics, Span
 from skyiac.compiler.model.config import Config
 from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.model.task import Task
@@ -30,6 +30,10 @@ class ClusterRequest(Generic[FactsT]):
     """Those that the task mounts, by name."""
     previous: Plan | None
     """The cluster as it is. What it holds already must count as free."""
+    kept: Placement | None = None
+    """A target that offers only its best placements must offer this one too, if it fits."""
+    known_volumes: Mapping[str, VolumePlan] = field(default_factory=dict)
+    """By name. Among them are those that exist of the task's disks and buckets."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,17 @@ class BucketAccess:
     """Why the nodes can only copy."""
 
 
+@dataclass(frozen=True)
+class Storage:
+    """A disk or bucket that a task names, and that lives in a stack of its own."""
+
+    plan: VolumePlan
+    path: str
+    origins: Mapping[str, Span]
+    only_if_it_exists: bool = False
+    """If not, the cluster makes its own."""
+
+
 class Target(ABC, Generic[FactsT]):
     honoured: ClassVar[Set[str]] = frozenset()
     """The keys of `resources` that it acts on, beside place, CPUs, memory and accelerators. Others get a warning."""
@@ -88,3 +103,10 @@ class Target(ABC, Generic[FactsT]):
     def manifests(self, plan: Plan | VolumePlan) -> Sequence[Mapping[str, object]] | None:
         """The plan in the target's own format, if it has one."""
         return None
+
+    def storage(self, request: ClusterRequest[FactsT], placement: Placement) -> Iterable[Storage]:
+        return ()
+
+    def why_not_stoppable(self, plan: Plan) -> str | None:
+        """None promises that the component honours `Plan.stopped`."""
+        return f"nodes on {plan.placement.cloud} cannot be stopped"

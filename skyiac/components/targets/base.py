@@ -8,10 +8,20 @@ from typing import Any, Literal
 import pulumi
 
 from skyiac.compiler.plan import Plan, VolumePlan
+from skyiac.errors import SkyiacError
 
 Json = Mapping[str, Any]
 Loss = Literal["results", "data"]
 """`results` are what jobs left on a node, so none until one has run. `data` is whatever a volume holds."""
+Scope = Literal["zone", "region", "cloud"]
+
+
+class ShortageError(SkyiacError):
+    """No capacity or no quota for a kind of node, anywhere in `scope`."""
+
+    def __init__(self, code: str, message: str, hint: str, scope: Scope) -> None:
+        super().__init__(code, message, hint)
+        self.scope = scope
 
 
 @dataclass(frozen=True)
@@ -67,3 +77,15 @@ class TargetResources(ABC):
     def physical_id(self, type_token: str, inputs: Json) -> str | None:
         """The id of another plugin's resource whose creation was interrupted, so that it can be found or deleted."""
         return None
+
+    def is_own(self, type_token: str, outputs: Json, label: str) -> bool:
+        """Whether what was found under a `physical_id` was made for the stack that has `label`."""
+        return True
+
+    def find_storage(self, plan: VolumePlan) -> VolumePlan | None:
+        """In a Pulumi program: the plan by which to borrow what exists under the name of a task's disk or bucket."""
+        return None
+
+    def explain(self, error: SkyiacError) -> SkyiacError:
+        """A failure of the engine, in the user's terms. The codes `no-capacity` and `no-quota` start a failover."""
+        return error

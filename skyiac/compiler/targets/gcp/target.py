@@ -1,0 +1,100 @@
+"""Compute Engine, as a target."""
+
+from collections.abc import Iterator, Sequence
+
+from skyiac.compiler.diagnostics import Diagnostics
+from skyiac.compiler.plan import Offer, Placement, Plan
+from skyiac.compiler.targets.base import BucketAccess, LoweredVolume, Storage, Target, VolumeRequest
+from skyiac.compiler.targets.gcp import names, storage
+from skyiac.compiler.targets.gcp.disks import WantedDisk, wanted_disks
+from skyiac.compiler.targets.gcp.layout import Attachment, ClusterLayout, DiskLayout, GcpFacts, Request, project_of
+from skyiac.compiler.targets.gcp.machines import Machine, all_machines
+from skyiac.compiler.targets.gcp.network import lower_network, proxy_command
+from skyiac.compiler.targets.gcp.nodes import lower_node, mounts_of
+from skyiac.compiler.targets.gcp.offers import find_offers
+from skyiac.compiler.vm.guest import lower_guest
+from skyiac.compiler.vm.names import resource_name, stem
+from skyiac.compiler.vm.prices import note_if_stale
+
+
+class Gcp(Target[GcpFacts]):
+    honoured = frozenset(
+        {"instance_type", "accelerator_args", "use_spot", "disk_size", "disk_tier", "disks", "local_disk", "image_id"}
+        | {"labels", "network_tier", "ports"}
+    )
+
+    def bucket_access(self, request: Request) -> BucketAccess:
+        return BucketAccess(identity="their service account", store="gcs", has_role=True)
+
+    def offers(self, request: Request) -> Sequence[Offer]:
+        return find_offers(request)
+
+    def lower(self, request: Request, placement: Placement, diagnostics: Diagnostics) -> ClusterLayout:
+        machine = _machine_of(request, placement)
+        attachments = tuple(_attachments(request, machine, diagnostics))
+        node = lower_node(request, machine, placement, attachments, diagnostics)
+        guest = lower_guest(
+            request,
+            placement,
+            cpus=machine.shape.cpus,
+            memory_gib=machine.shape.memory_gib,
+            mounts=list(mounts_of(request, node, attachments)),
+            proxy_command=proxy_command(request, placement.region),
+            diagnostics=diagnostics,
+        )
+        facts = request.facts
+        note_if_stale(facts.card.date, facts.today, request.resources, "run `skyiac catalog update`", diagnostics)
+        return ClusterLayout(
+            project=project_of(request),
+            labels=_labels(request, diagnostics),
+            stem=stem(request.name),
+            node=node,
+            guest=guest,
+            network=lower_network(request, machine, diagnostics),
+            attachments=attachments,
+            buckets=storage.own_buckets(request, diagnostics),
+        )
+
+    def storage(self, request: Request, placement: Placement) -> Iterator[Storage]:
+        for wanted, disk in _network_disks(request, _machine_of(request, placement)):
+            if wanted.is_volume and wanted.spec in request.resources.disks:
+                yield storage.disk_storage(request, wanted, disk, placement)
+        yield from storage.bucket_storage(request, placement)
+
+    def lower_volume(self, request: VolumeRequest[GcpFacts], diagnostics: Diagnostics) -> LoweredVolume:
+        return storage.lower_disk_file(request, diagnostics)
+
+    def why_not_stoppable(self, plan: Plan) -> str | None:
+        node = ClusterLayout.model_validate(plan.infrastructure).node
+        if node.tpu_runtime:
+            return "Google's provider cannot stop a TPU VM"
+        return "Google's provider cannot stop a VM that has local SSDs" if node.local_ssds else None
+
+
+def _machine_of(request: Request, placement: Placement) -> Machine:
+    wanted = (placement.instance_type, *next(iter((placement.accelerators or {}).items()), (None, 0)))
+    machines = all_machines(request.facts.card)
+    return next(each for each in machines if (each.name, each.accelerator, each.accelerator_count) == wanted)
+
+
+def _network_disks(request: Request, machine: Machine) -> Iterator[tuple[WantedDisk, DiskLayout]]:
+    for wanted in wanted_disks(request):
+        disk = wanted.on(machine, request.task.num_nodes)
+        assert disk, "the machine was offered"
+        yield wanted, disk
+
+
+def _attachments(request: Request, machine: Machine, diagnostics: Diagnostics) -> Iterator[Attachment]:
+    for position, (wanted, disk) in enumerate(_network_disks(request, machine), 1):
+        storage.explain_disk(wanted, disk, machine, diagnostics)
+        # A TPU VM numbers its disks itself.
+        device = f"persistent-disk-{position}" if machine.is_tpu else resource_name(f"data-{disk.name}")
+        yield Attachment(
+            disk=disk, path=wanted.spec.path, device=device, read_only=wanted.read_only, is_volume=wanted.is_volume
+        )
+
+
+def _labels(request: Request, diagnostics: Diagnostics) -> dict[str, str]:
+    needs = request.resources
+    labels = names.checked_labels(needs.labels, lambda key: needs.span("labels", key), request.config, diagnostics)
+    return dict(sorted((labels | {names.CLUSTER_LABEL: resource_name(request.name)}).items()))

@@ -1,0 +1,47 @@
+"""Learns a VM's host keys from Google's API, so that even the first connection to it is checked.
+
+Google's images publish them as guest attributes when they first boot.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from datetime import datetime, timedelta, timezone
+from importlib.metadata import version
+from typing import Any
+
+import pulumi
+import pulumi_gcp as gcp
+
+_GUEST_ATTRIBUTES = "gcp:compute/getInstanceGuestAttributes:getInstanceGuestAttributes"
+_FIRST_BOOT = timedelta(minutes=10)
+
+
+def published_host_keys(instance: gcp.compute.Instance) -> pulumi.Output[Sequence[str]]:
+    """Empty if they cannot be had, as where an organisation has switched guest attributes off."""
+
+    async def ask(known: Sequence[str]) -> Any:
+        project, zone, name, created, status = known
+        if pulumi.runtime.is_dry_run():
+            return pulumi.output.UNKNOWN
+        arguments = {"project": project, "zone": zone, "name": name, "queryPath": "hostkeys/"}
+        options = pulumi.InvokeOptions(parent=instance, version=version("pulumi-gcp"))
+        deadline, pause = datetime.fromisoformat(created) + _FIRST_BOOT, 0.25
+        while status == "RUNNING" and (keys := await _read(arguments, options)) is not None:
+            if keys or datetime.now(timezone.utc) > deadline:
+                return keys
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, 4)
+        return []
+
+    known = (instance.project, instance.zone, instance.name, instance.creation_timestamp, instance.current_status)
+    return pulumi.Output.all(*known).apply(ask)
+
+
+async def _read(arguments: dict[str, str], options: pulumi.InvokeOptions) -> list[str] | None:
+    """None if asking again would not help."""
+    try:
+        # The SDK's own function for this would block the other nodes' turn.
+        answer: Any = await pulumi.runtime.invoke_async(_GUEST_ATTRIBUTES, arguments, options)
+    except Exception as error:  # It raises nothing narrower.
+        return [] if "404" in str(error) or "not found" in str(error) else None
+    return [f"{entry['key']} {entry['value']}" for entry in answer.get("queryValues") or ()]
