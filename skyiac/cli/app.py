@@ -13,8 +13,10 @@ from skyiac.cli.commands import (
     execute,
     gpus,
     jobs,
+    power,
     schema,
     status,
+    targets,
     validate,
     volumes,
 )
@@ -58,10 +60,14 @@ app.command()(access.cp)
 app.command()(access.ssh)
 app.command()(status.status)
 app.command()(cost.cost)
+app.command()(power.stop)
+app.command()(power.start)
 app.command()(clusters.down)
 app.command()(clusters.drift)
 app.command()(clusters.unlock)
 app.add_typer(volumes.volumes_app, name="volumes")
 app.command("show-gpus")(gpus.show_gpus)
+app.command()(targets.check)
+app.add_typer(targets.catalog_app, name="catalog")
 app.command()(schema.schema)
 app.add_typer(config.config_app, name="config")

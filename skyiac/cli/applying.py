@@ -8,15 +8,21 @@ from skyiac.cli.diagnostics import report
 from skyiac.cli.output import confirm, note, printable, say
 from skyiac.cli.previews import print_preview
 from skyiac.cli.progress import Display
-from skyiac.deploy.application import UpResult, apply
+from skyiac.deploy.application import UpResult
 from skyiac.deploy.backend import Kind
+from skyiac.deploy.failover import bring_up
 from skyiac.deploy.losses import guard
 from skyiac.deploy.proposal import Proposal
 from skyiac.deploy.teardown import prepare_teardown
 
 
 def show_and_apply(
-    proposing: AbstractContextManager[Proposal], display: Display, *, yes: bool, allow_loss: Collection[str]
+    proposing: AbstractContextManager[Proposal],
+    display: Display,
+    *,
+    yes: bool,
+    allow_loss: Collection[str],
+    until_up: bool = False,
 ) -> tuple[Proposal, UpResult]:
     with ExitStack() as held:
         with display.working("Previewing"):
@@ -28,7 +34,7 @@ def show_and_apply(
         if preview.changes:
             confirm("Apply?", yes=yes)
         with display.working("Applying"):
-            return proposal, apply(proposal, allow_loss)
+            return proposal, bring_up(proposal, allow_loss, until_up=until_up, agree=display.ask)
 
 
 def show_and_delete(kind: Kind, patterns: Sequence[str], *, yes: bool, allow_loss: Collection[str] = ()) -> None:

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from skyiac.cli.output import is_fancy, printable, say, styled, warn
+from skyiac.cli.output import confirm, is_fancy, printable, say, styled, warn
 from skyiac.deploy.caller import Caller, Event
+from skyiac.errors import SkyiacError
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
@@ -48,6 +49,19 @@ class Display:
                 yield
             finally:
                 self._live = None
+
+    def ask(self, question: str) -> bool:
+        """In the middle of the work. With no terminal the answer is no, whatever -y says."""
+        if self._live:
+            self._live.stop()
+        try:
+            confirm(question, yes=False)
+        except SkyiacError:
+            return False
+        finally:
+            if self._live:
+                self._live.start()
+        return True
 
     def _show(self, event: Event) -> None:
         key = (event.stack, event.resource)

@@ -95,6 +95,7 @@ def _lower_bucket(
     fate = "kept after `down`" if bucket.persistent else "deleted by `down`"
     owner = "is borrowed" if bucket.url else f"is borrowed if it exists, and otherwise made, and {fate}"
     diagnostics.note(span, "bucket", f"{url} {owner}; the nodes reach it with {who}")
+    may_create = bucket.url is None and not (access.makes_buckets and store == access.store)
     return BucketPlan(
         path=bucket.path,
         url=url,
@@ -102,8 +103,8 @@ def _lower_bucket(
         mode=bucket.mode,
         flags=_flags(bucket),
         identity=identity,
-        may_create=bucket.url is None,
-        persistent=bucket.persistent or bucket.url is not None,
+        may_create=may_create,
+        persistent=bucket.persistent or not may_create,
         uploads=tuple(
             Upload(source=source, destination=key.removeprefix(f"{bucket.path}:"), digest=digests[key])
             for source, key, _ in bucket_uploads(bucket)

@@ -1,6 +1,6 @@
 """The buckets of a cluster, which are checked before anything else of it is made."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import pulumi
 
@@ -14,8 +14,10 @@ class Buckets:
     def __init__(self) -> None:
         self._declared: list[pulumi.Resource] = []
 
-    def declare(self, sources: Sources, site: Site, variables: Mapping[str, pulumi.Input[str]]) -> None:
-        """One resource for each URL, however many paths it has."""
+    def declare(
+        self, sources: Sources, site: Site, variables: Mapping[str, pulumi.Input[str]], made: Sequence[pulumi.Resource]
+    ) -> None:
+        """One resource for each URL, however many paths it has. `made` are the buckets that the target makes."""
         by_url: dict[str, dict[str, object]] = {}
         for bucket in sources.buckets:
             same = [other for other in sources.buckets if other.url == bucket.url]
@@ -28,7 +30,7 @@ class Buckets:
                 "uploads": [upload.to_json() for other in same for upload in other.uploads],
                 "variables": {name: pulumi.Output.secret(value) for name, value in variables.items()},
             }
-        options = pulumi.ResourceOptions(parent=site.parent)
+        options = pulumi.ResourceOptions(parent=site.parent, depends_on=made)
         self._declared = [
             PluginResource(BUCKET, f"{site.name}-{url.replace('://', '-').replace(':', '%3A')}", inputs, (), options)
             for url, inputs in by_url.items()

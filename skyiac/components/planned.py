@@ -47,10 +47,11 @@ class PlannedCluster(pulumi.ComponentResource):
         buckets_first = pulumi.ResourceOptions(transformations=[buckets.come_first])
         super().__init__(CLUSTER, name, None, pulumi.ResourceOptions.merge(opts, buckets_first))
         site = Site(name, wiring.label, self, wiring.secrets)
+        target = resources_for(plan.placement.cloud)
         if sources := plan.sources:
             secrets = {name: wiring.secrets[name] for name in sources.secrets}
-            buckets.declare(sources, site, {**_envs_of(sources, wiring), **secrets})
-        machines = resources_for(plan.placement.cloud).machines(plan, site, wiring.volumes)
+            buckets.declare(sources, site, {**_envs_of(sources, wiring), **secrets}, target.buckets(plan, site))
+        machines = target.machines(plan, site, wiring.volumes)
         agent = _agent(plan, site, machines)
         self.job_ids = pulumi.Output.from_input([])
         if plan.jobs or plan.uploads or plan.sources:

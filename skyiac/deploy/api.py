@@ -4,11 +4,12 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from skyiac.compiler.overrides import Overrides
-from skyiac.deploy.application import UpResult, apply
+from skyiac.deploy.application import UpResult
 from skyiac.deploy.backend import Kind
 from skyiac.deploy.caller import Caller, Event
 from skyiac.deploy.changes import Preview
 from skyiac.deploy.drafting import Request
+from skyiac.deploy.failover import bring_up
 from skyiac.deploy.proposal import propose
 from skyiac.deploy.reopening import reopen
 from skyiac.deploy.saving import save_plan as write_plan
@@ -52,13 +53,14 @@ def up(
     take_over: bool = False,
     prune: bool = False,
     allow_loss: Collection[str] = (),
+    retry_until_up: bool = False,
     on_event: Listener | None = None,
     directory: Path | str | None = None,
 ) -> UpResult:
     """Apply a file or directory, without asking, and return once its jobs are queued. `connect` can follow them."""
     request = Request(str(path), cluster, overrides, rerun, replace_job, replan, take_over, prune)
     with propose(request, _caller(directory, on_event), to_apply=True) as proposal:
-        return apply(proposal, allow_loss)
+        return bring_up(proposal, allow_loss, until_up=retry_until_up)
 
 
 def up_plan(
@@ -66,12 +68,13 @@ def up_plan(
     *,
     secrets: dict[str, str] | None = None,
     allow_loss: Collection[str] = (),
+    retry_until_up: bool = False,
     on_event: Listener | None = None,
     directory: Path | str | None = None,
 ) -> UpResult:
     """Apply a plan that `preview` saved, or refuse it."""
     with reopen(str(plan), Overrides(secrets=secrets or {}), _caller(directory, on_event)) as proposal:
-        return apply(proposal, allow_loss)
+        return bring_up(proposal, allow_loss, until_up=retry_until_up)
 
 
 def down(*clusters: str, on_event: Listener | None = None, directory: Path | str | None = None) -> Preview:

@@ -3,16 +3,19 @@
 import json
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from skyiac.deploy.answers import ask_agents
 from skyiac.deploy.backend import Kind, StackId
 from skyiac.deploy.changes import Change, Preview
 from skyiac.deploy.clusters import remember_connection
+from skyiac.deploy.engine.failures import explained_by
 from skyiac.deploy.losses import guard
 from skyiac.deploy.proposal import Proposal, StackProposal
+from skyiac.deploy.recovery import adopt
 from skyiac.deploy.state import StackState
+from skyiac.deploy.store import Store
 from skyiac.deploy.survey import Relay
 from skyiac.deploy.teardown import destroy, has_run_jobs
 from skyiac.deploy.volumes import handles_of
@@ -34,6 +37,7 @@ class PartlyAppliedError(SkyiacError):
         first = next(iter(failures.values()))
         lines = [f"{stack}: {error.message}" for stack, error in failures.items()]
         super().__init__(first.code, "\n".join(lines), first.hint or "run the same command again to finish")
+        self.failures = failures
 
 
 def apply(proposal: Proposal, allow_loss: Collection[str]) -> UpResult:
@@ -81,20 +85,30 @@ def _apply_stack(proposal: Proposal, each: StackProposal, volumes: Sequence[Stac
     store, rollout, stored_as = proposal.store, each.rollout, each.rollout.stored_as
     store.backend.remember()
     connections: list[Mapping[str, Any]] = []
-    with store.workspace(stored_as, proposal.locks[stored_as]) as workspace:
+    relay = Relay(store.caller, rollout.stack.name)
+    paths_from = Store(store.backend, replace(store.caller, directory=rollout.directory or store.caller.directory))
+    with paths_from.workspace(stored_as, proposal.locks[stored_as]) as workspace:
         workspace.secrets = rollout.secrets.values()
         _prepare(proposal, each, workspace)
         plan = workspace.directory / "plan.json"
         plan.write_text(json.dumps(each.engine_plan))
         try:
-            workspace.run(
-                *("up", "--stack", stored_as.name, "--yes", "--skip-preview", "--refresh", "--plan", str(plan)),
-                program=rollout.program(handles_of(volumes), connections.append),
-                listener=Relay(store.caller, rollout.stack.name),
-            )
-        except SkyiacError:
+            with explained_by(rollout.plan.placement.cloud):
+                workspace.run(
+                    *("up", "--stack", stored_as.name, "--yes", "--skip-preview", "--refresh", "--plan", str(plan)),
+                    *rollout.targets,
+                    program=rollout.program(handles_of(volumes), connections.append),
+                    listener=relay,
+                )
+        except SkyiacError as error:
+            is_adopted = False
             with suppress(SkyiacError):
-                store.read(stored_as)  # So that `status` shows what bills now.
+                state = store.read(stored_as)  # Also so that `status` shows what bills now.
+                is_adopted = error.code == "engine-failed" and adopt(
+                    store, state, proposal.locks[stored_as], relay.failed
+                )
+            if is_adopted:
+                raise SkyiacError("reply-lost", error.message, error.hint) from None
             raise
         if stored_as != rollout.stack:
             workspace.run("stack", "rename", "--stack", stored_as.name, rollout.stack.name)

@@ -29,9 +29,13 @@ class StackId:
     kind: Kind
     name: str
 
+    @staticmethod
+    def can_have(name: str) -> bool:
+        """Pulumi's rule, which also keeps a name from being a path."""
+        return bool(re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", name))
+
     def __post_init__(self) -> None:
-        # Pulumi's rule, which also keeps a name from being a path.
-        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", self.name):
+        if not self.can_have(self.name):
             raise SkyiacError(
                 "invalid-name",
                 f"{self.name!r} cannot name a {self.kind.value}",

@@ -62,13 +62,16 @@ def client_for(store: Store, name: str) -> Client:
 
 def find(name: str, store: Store | None = None) -> Connection:
     store, stack = store or open_store(), StackId(Kind.CLUSTER, name)
-    known = cached_connection(store, store.last_seen(stack))
+    seen = store.last_seen(stack)
+    known = None if seen.plan.get("stopped") else cached_connection(store, seen)
     # A mirror can be out of date: a teammate may have made the cluster anew.
     if known and (store.backend.directory or _answers(known)):
         return known
     state = store.read(stack)
     if not state.exists:
         raise unknown_stack(store, stack)
+    if state.plan.get("stopped"):
+        raise SkyiacError("cluster-stopped", f"{stack} is stopped", f"`skyiac start {name}` brings it back")
     return connection_of(store, state)
 
 

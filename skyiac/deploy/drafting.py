@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from skyiac.compiler.choices import work_choices
@@ -42,6 +42,9 @@ class Request:
 def draft(
     request: Request, source: Source, plan: Plan | VolumePlan, state: StackState, claim: Claim, store: Store
 ) -> Rollout:
+    if source.is_implied and state.record and state.plan == plan.to_json():
+        # To mount a disk as it is, a task need not own it.
+        return Rollout(source.stack, state.id, replace(state.record, run=secrets.token_hex(8)), plan)
     record = Record(
         run=secrets.token_hex(8),
         label=state.record.label if state.record else secrets.token_hex(6),

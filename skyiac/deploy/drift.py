@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from skyiac.components.targets import resources_for
 from skyiac.deploy.changes import Change
 from skyiac.deploy.engine.events import Properties
+from skyiac.deploy.engine.failures import explained_by
 from skyiac.deploy.explanation import GONE
 from skyiac.deploy.losses import DATA, loss_from
 from skyiac.deploy.state import ROOT, StackState
@@ -29,7 +30,7 @@ def nodes_are_gone(store: Store, state: StackState) -> bool:
 def _look(store: Store, state: StackState) -> Survey:
     survey = Survey()
     if state.resources:
-        with store.workspace(state.id) as workspace:
+        with store.workspace(state.id) as workspace, explained_by(state.cloud):
             workspace.encryption = state.encryption
             # Not `refresh --preview-only`, which takes the lock and so could fail an `up`. With an empty program the
             # preview goes on to plan deletions, which nobody listens to.
@@ -47,7 +48,7 @@ def _differences(state: StackState, survey: Survey) -> Iterator[Change]:
             yield Change(
                 stack, "create", step.type, step.name, (GONE,), "all the data that was in it" if held == DATA else None
             )
-        elif fault := survey.fault(urn):
+        elif (fault := survey.fault(urn)) and not state.plan.get("stopped"):
             yield Change(stack, "update", step.type, step.name, (fault,))
         elif not step.type.startswith("skyiac:") and (edited := _edited(step.old_inputs, step.new_inputs)):
             yield Change(stack, "update", step.type, step.name, (f"its {', '.join(edited)} changed outside skyiac",))

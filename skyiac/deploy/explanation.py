@@ -84,6 +84,9 @@ class Explanation:
             return [f"{self._place('')} is a new {self.rollout.plan.kind}"]
         if self.survey.is_gone(step.urn):
             return [GONE]
+        was_stopped, stops = self.state.plan.get("stopped", False), self.rollout.record.plan.get("stopped", False)
+        if step.op == "update" and (stops or was_stopped):
+            return ["the cluster is stopped" if stops else "the cluster is started"]
         reasons = [fault] if (fault := self.survey.fault(step.urn)) else []
         if step.type in (JOB, BUCKET):
             reasons += self._job_reasons(step)

@@ -12,6 +12,7 @@ from skyiac.deploy.backend import Kind, StackId
 from skyiac.deploy.caller import Caller
 from skyiac.deploy.changes import Change, Orphan, Preview, StackPreview
 from skyiac.deploy.drafting import Request, draft, keep_workdir
+from skyiac.deploy.engine.failures import explained_by
 from skyiac.deploy.explanation import Explanation
 from skyiac.deploy.locks import Locks
 from skyiac.deploy.orphans import describe_orphan, find_orphans
@@ -19,11 +20,13 @@ from skyiac.deploy.ownership import claim_for
 from skyiac.deploy.rollout import Handles, Rollout
 from skyiac.deploy.sources import Source, Sources, compile_sources, diagnostics_of, load_sources, stored_plans
 from skyiac.deploy.state import StackState
+from skyiac.deploy.storage import look_up, with_storage
 from skyiac.deploy.store import Store
 from skyiac.deploy.survey import Survey
 from skyiac.deploy.teardown import Removal, plan_removals
 from skyiac.deploy.volumes import handles_of, refuse_if_in_use, require_ready
 from skyiac.errors import SkyiacError
+from skyiac.loader.targets import require_account
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class Proposal:
     removals: tuple[Removal, ...] = ()
     orphans: tuple[Orphan, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
+    is_saved: bool = False
 
     @property
     def preview(self) -> Preview:
@@ -77,6 +81,11 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks) -> 
     states = {source.stack: _state_of(source, locks) for source in sources.files}
     before = stored_plans(states)
     compiled = compile_sources(sources, caller.directory, before, store.read, replan=request.replan)
+    require_accounts(sources, compiled)
+    if found := look_up(store, compiled, states):
+        compiled = compile_sources(sources, caller.directory, before | found, store.read, replan=request.replan)
+    sources = with_storage(sources, compiled)
+    states |= {source.stack: locks.read(source.stack) for source in sources.files if source.is_implied}
 
     rollouts = []
     for source in sources.files:
@@ -94,6 +103,12 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks) -> 
     new = [each.rollout for each in stacks if not each.state.record]
     described = tuple(describe_orphan(orphan, new) for orphan in orphans if not request.prune)
     return Proposal(store, sources, tuple(stacks), locks, tuple(removals), described, diagnostics_of(compiled))
+
+
+def require_accounts(sources: Sources, compiled: Mapping[StackId, Compiled[Any]]) -> None:
+    """Without credentials a cloud's plugin would look for a metadata server, and take long to give up."""
+    for source in sources.files:
+        require_account(compiled[source.stack].plan.placement.cloud, source.loaded.config)
 
 
 def preview_all(
@@ -138,7 +153,7 @@ def _preview(
     locks: Mapping[StackId, int],
 ) -> StackProposal:
     survey = Survey()
-    with store.workspace(state.id, locks.get(state.id)) as workspace:
+    with store.workspace(state.id, locks.get(state.id)) as workspace, explained_by(rollout.plan.placement.cloud):
         workspace.secrets = rollout.secrets.values()
         if state.resources:
             workspace.encryption = state.encryption
@@ -146,7 +161,7 @@ def _preview(
             workspace.use_scratch_stack()
         saved = workspace.directory / "plan.json"
         arguments = ("preview", "--stack", state.id.name, "--refresh", "--save-plan", str(saved))
-        workspace.run(*arguments, program=rollout.program(handles), listener=survey)
+        workspace.run(*arguments, *rollout.targets, program=rollout.program(handles), listener=survey)
         engine_plan, encryption = json.loads(saved.read_bytes()), workspace.encryption
 
     explanation = Explanation(rollout, state, survey, compiled.origins)

@@ -14,12 +14,13 @@ from skyiac.deploy.backend import Backend, Kind, StackId
 from skyiac.deploy.caller import Caller
 from skyiac.deploy.drafting import CLUSTER_FLAG, resolve_secrets
 from skyiac.deploy.locks import Locks
-from skyiac.deploy.proposal import Proposal, StackProposal, preview_all, refuse_to_pull_volumes_away
+from skyiac.deploy.proposal import Proposal, StackProposal, preview_all, refuse_to_pull_volumes_away, require_accounts
 from skyiac.deploy.rollout import Rollout
 from skyiac.deploy.saved_plan import Keys, PlanFile, SavedPlan, SavedStack, read_plan
 from skyiac.deploy.saving import backend_name, keys_for
 from skyiac.deploy.sources import Source, Sources, compile_sources, diagnostics_of, load_source
 from skyiac.deploy.state import StackState
+from skyiac.deploy.storage import with_storage
 from skyiac.deploy.store import Store
 from skyiac.deploy.teardown import Removal, plan_removals
 from skyiac.errors import SkyiacError
@@ -64,16 +65,21 @@ def _reopen(
     states = {stack: _state_of(stack, each, locks) for stack, each in saved.items()}
     progress, doomed = _check_states(file, states, locks)
 
-    files = tuple(_reload(each, plan.overrides, given, directory) for each in plan.stacks)
+    with_files = [each for each in plan.stacks if not each.is_implied]
+    files = tuple(_reload(each, plan.overrides, given, directory) for each in with_files)
     if edited := [
         source.file
-        for source, each in zip(files, plan.stacks, strict=True)
+        for source, each in zip(files, with_files, strict=True)
         if keys.of_text(source.text) != each.file_digest
     ]:
         raise _stale(file, [f"{name} changed" for name in edited])
     sources = Sources(plan.path, (directory / plan.path).is_dir(), project, files)
     compiled = compile_sources(sources, directory, {stack: each.plan for stack, each in saved.items()}, store.read)
-    rollouts = {source.stack: _rollout(source, saved[source.stack], states[source.stack], store) for source in files}
+    if others := sorted(compiled.keys() ^ saved.keys()):
+        raise _stale(file, [f"{stack} was made or deleted since" for stack in others])
+    require_accounts(sources, compiled)
+    sources = with_storage(sources, compiled)
+    rollouts = {each.stack: _rollout(each, saved[each.stack], states[each.stack], store) for each in sources.files}
     if differences := [
         text for stack, each in saved.items() for text in _differences(each, compiled[stack], rollouts[stack], keys)
     ]:
@@ -94,7 +100,14 @@ def _reopen(
     removals: list[Removal] = plan_removals(store, doomed, plan.path)
     refuse_to_pull_volumes_away(store, list(stacks.values()), removals)
     return Proposal(
-        store, sources, tuple(stacks.values()), locks, tuple(removals), plan.orphans, diagnostics_of(compiled)
+        store,
+        sources,
+        tuple(stacks.values()),
+        locks,
+        tuple(removals),
+        plan.orphans,
+        diagnostics_of(compiled),
+        is_saved=True,
     )
 
 

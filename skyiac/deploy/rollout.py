@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import pulumi
@@ -30,6 +31,14 @@ class Rollout:
     reruns: int = 0
     replace_job: bool = False
     adopt: bool = False
+    only: tuple[str, ...] = ()
+    """The URNs of the resources to change, if not all."""
+    directory: Path | None = None
+    """Where the task's paths start, if not in the caller's directory."""
+
+    @property
+    def targets(self) -> list[str]:
+        return [f"--target={urn}" for urn in self.only]
 
     def program(
         self, handles: Handles, on_connection: Callable[[Any], None] = lambda connection: None

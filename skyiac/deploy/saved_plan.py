@@ -31,6 +31,7 @@ class SavedStack(BaseModel, extra="forbid", frozen=True):
     file_digest: str = Field(description="Keyed, since a file may hold a secret.")
     uploads: tuple[Upload, ...] = Field(description="The task's local files when it was previewed.")
     secret_digests: dict[str, str] = Field(description="Keyed, salted and slow to compute.")
+    is_implied: bool = Field(False, description="It is a disk or bucket that a task names, and has no file.")
     reruns: int
     replace_job: bool
     at_risk: tuple[Change, ...] = Field(description="The changes that lose data if a job has run by then.")

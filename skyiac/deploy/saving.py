@@ -60,6 +60,7 @@ def _saved(each: StackProposal, source: Source, keys: Keys) -> SavedStack:
         file_digest=keys.of_text(source.text),
         uploads=getattr(each.compiled.plan, "uploads", ()),
         secret_digests={name: keys.of_secret(name, value) for name, value in rollout.secrets.items()},
+        is_implied=source.is_implied,
         reruns=rollout.reruns,
         replace_job=rollout.replace_job,
         at_risk=each.at_risk,

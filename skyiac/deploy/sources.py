@@ -12,7 +12,7 @@ from skyiac.compiler.model.base import Model
 from skyiac.compiler.model.document import Loaded
 from skyiac.compiler.model.mounts import NamedVolume
 from skyiac.compiler.overrides import Overrides
-from skyiac.compiler.plan import Plan, VolumePlan, parse_plan
+from skyiac.compiler.plan import Placement, Plan, VolumePlan, parse_plan
 from skyiac.deploy.backend import Backend, Kind, StackId
 from skyiac.deploy.caller import Caller
 from skyiac.deploy.changes import total
@@ -35,6 +35,21 @@ class Source:
     file: str
     loaded: Loaded
     stack: StackId
+    storage: tuple[StackId, ...] = ()
+    """The stacks of the task's disks and buckets. They are known once it is compiled."""
+
+    @property
+    def is_implied(self) -> bool:
+        """Whether the stack is one of those, and the file the task's."""
+        return self.stack.kind is Kind.VOLUME and not self.loaded.volume
+
+    @property
+    def may_name(self) -> list[StackId]:
+        """The stacks that the task's disks and buckets would have."""
+        disks = (disk for task in self.loaded.tasks for each in task.candidates for disk in each.disks)
+        buckets = (bucket for task in self.loaded.tasks for bucket in task.buckets if not bucket.url)
+        names = {disk.name or "" for disk in disks} | {bucket.name for bucket in buckets}
+        return [StackId(Kind.VOLUME, name) for name in sorted(names) if StackId.can_have(name)]
 
     @property
     def model(self) -> Model:
@@ -44,12 +59,13 @@ class Source:
     def renamed_from(self) -> StackId | None:
         named = [self.loaded.volume] if self.loaded.volume else self.loaded.tasks
         name = next((each.renamed_from for each in named if each.renamed_from), self.stack.name)
-        return StackId(self.stack.kind, name) if name != self.stack.name else None
+        return StackId(self.stack.kind, name) if name != self.stack.name and not self.is_implied else None
 
     @property
     def mounted(self) -> list[StackId]:
         mounts = (mount for task in self.loaded.tasks for mount in task.volumes)
-        return [StackId(Kind.VOLUME, mount.name) for mount in mounts if isinstance(mount, NamedVolume)]
+        named = [StackId(Kind.VOLUME, mount.name) for mount in mounts if isinstance(mount, NamedVolume)]
+        return [] if self.is_implied else [*named, *self.storage]
 
     @property
     def text(self) -> str:
@@ -139,13 +155,21 @@ def compile_sources(
     read: Callable[[StackId], StackState],
     *,
     replan: bool = False,
+    kept: Mapping[StackId, Placement] | None = None,
 ) -> dict[StackId, Compiled[Any]]:
-    """`read` finds the volumes that the files mount but do not describe."""
+    """`read` finds the volumes that the files mount but do not describe. `kept` goes over `previous`.
+
+    The result ends with the stacks of the tasks' disks and buckets.
+    """
+    storage: dict[StackId, Compiled[Any]] = {}
     compiled: dict[StackId, Compiled[Any]] = {}
     problems = Diagnostics()
     described = {source.stack for source in sources.files}
-    outside = {stack for source in sources.files for stack in source.mounted} - described
+    outside = {stack for source in sources.files for stack in (*source.mounted, *source.may_name)} - described
     volumes = {stack.name: VolumePlan.model_validate(state.plan) for stack in outside if (state := read(stack)).plan}
+    volumes |= {
+        stack.name: plan for stack, plan in previous.items() if stack in outside and isinstance(plan, VolumePlan)
+    }
     own_outputs = [sources.backend.directory] if sources.backend.directory else []
 
     for source in sources.files:
@@ -158,20 +182,23 @@ def compile_sources(
                 volumes[spec.name] = compiled[source.stack].plan
             elif all(stack in compiled or stack not in described for stack in source.mounted):  # Else it is reported.
                 cluster = before if isinstance(before, Plan) else None
-                kept = cluster.placement if cluster and not replan else None
+                stays = cluster.placement if cluster and not replan else None
                 compiled[source.stack] = plan_cluster(
                     source.loaded,
                     source.stack.name,
                     directory,
                     volumes=volumes,
                     previous=cluster,
-                    kept=kept,
+                    kept=(kept or {}).get(source.stack, stays),
                     exclude=own_outputs,
                 )
+                for each in compiled[source.stack].storage:
+                    if not each.only_if_it_exists and (stack := StackId(Kind.VOLUME, each.plan.name)) not in described:
+                        storage[stack] = Compiled(each.plan, each.origins, ())
         except InvalidInputError as error:
             problems.add(*error.diagnostics)
     problems.raise_errors()
-    return compiled
+    return compiled | storage
 
 
 def stored_plans(states: Mapping[StackId, StackState]) -> dict[StackId, Plan | VolumePlan]:

@@ -58,6 +58,10 @@ class StackState:
         return self.record.plan if self.record else {}
 
     @property
+    def cloud(self) -> str | None:
+        return self.plan["placement"]["cloud"] if self.plan else None
+
+    @property
     def made_by(self) -> str | None:
         return self.outputs_of(RECORD).get("made_by")
 

@@ -111,6 +111,8 @@ def workspace_of(state: StackState) -> str:
 def _judge(state: StackState, answer: Answer) -> tuple[Status, str | None]:
     if not state.is_complete or not state.outputs_of(AGENT):
         return "INIT", "its last `up` or `down` has not finished"
+    if state.plan.get("stopped"):
+        return "STOPPED", "only its disks bill"
     if answer is None:
         return "UNKNOWN", "the agent is not on its node; --refresh asks the target"
     if isinstance(answer, AgentInfo):

@@ -60,6 +60,7 @@ class Relay:
 
     caller: Caller
     stack: str
+    failed: list[Step] = field(default_factory=list)
     _begun: set[str] = field(default_factory=set)
 
     def __call__(self, event: EngineEvent) -> None:
@@ -69,5 +70,7 @@ class Relay:
         elif event.op in _OPS and event.op != "replace" and not event.is_component and not is_bookkeeping(event.type):
             if event.phase == "started":
                 self._begun.add(event.urn)
+            elif event.phase == "failed":
+                self.failed.append(event)
             if event.urn in self._begun:
                 self.caller.on_event(Event(event.phase, self.stack, event.name, event.type, op_of(event)))

@@ -14,6 +14,7 @@ from skyiac.deploy.caller import Caller
 from skyiac.deploy.changes import Change, Preview, StackPreview
 from skyiac.deploy.clusters import unknown_stack
 from skyiac.deploy.engine.events import name_of
+from skyiac.deploy.engine.failures import explained_by
 from skyiac.deploy.locks import Locks
 from skyiac.deploy.losses import RESULTS, loss_from
 from skyiac.deploy.ownership import describe_owner, is_own
@@ -95,7 +96,7 @@ def destroy(store: Store, state: StackState, locks: Locks) -> None:
     tombstone.parent.mkdir(parents=True, exist_ok=True)
     tombstone.touch()
     note_end(store.backend, state)
-    with store.workspace(state.id, locks[state.id]) as workspace:
+    with store.workspace(state.id, locks[state.id]) as workspace, explained_by(state.cloud):
         workspace.encryption = state.encryption
         arguments = ("destroy", "--stack", state.id.name, "--yes", "--skip-preview", "--remove")
         workspace.run(*arguments, listener=Relay(store.caller, state.id.name))

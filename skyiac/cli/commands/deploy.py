@@ -40,6 +40,9 @@ ReplaceJobOption = Annotated[
 ReplanOption = Annotated[bool, typer.Option("--replan", help="Place the cluster anew, though where it is still fits.")]
 TakeOverOption = Annotated[bool, typer.Option("--take-over", help="Change a stack of another project or user.")]
 PruneOption = Annotated[bool, typer.Option("--prune", help="Delete the directory's stacks that no file names.")]
+RetryOption = Annotated[
+    bool, typer.Option("--retry-until-up", "-r", help="With no capacity or quota anywhere, wait and try again.")
+]
 AllowLossOption = Annotated[
     list[str] | None,
     typer.Option("--allow-loss", metavar="NAME", help="Agree to lose this stack's or resource's data."),
@@ -126,6 +129,7 @@ def up(
     rerun: RerunOption = False,
     replace_job: ReplaceJobOption = False,
     replan: ReplanOption = False,
+    retry_until_up: RetryOption = False,
     allow_loss: AllowLossOption = None,
     take_over: TakeOverOption = False,
     prune: PruneOption = False,
@@ -159,7 +163,9 @@ def up(
 
     bill = Bill()
     last_words.append(bill.tell)
-    proposal, result = show_and_apply(bill.covering(proposing), display, yes=yes, allow_loss=allow_loss or ())
+    proposal, result = show_and_apply(
+        bill.covering(proposing), display, yes=yes, allow_loss=allow_loss or (), until_up=retry_until_up
+    )
     _announce(result)
     name, ids = next(iter(result.jobs.items()), ("", ()))
     if output is Format.JSON:

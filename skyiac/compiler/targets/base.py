@@ -63,6 +63,8 @@ class BucketAccess:
     """For a bucket that names none."""
     has_role: bool = False
     """Whether a node may ask its metadata service for credentials."""
+    makes_buckets: bool = False
+    """Whether the target itself makes and deletes those of `store` that a task names."""
     is_here: bool = False
     """Whether the nodes see this machine's credential files."""
     mount_problem: str | None = None

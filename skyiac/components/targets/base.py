@@ -70,6 +70,10 @@ class TargetResources(ABC):
     def loss(self, type_token: str, op: str, changed: Sequence[str], old_inputs: Json) -> Loss | None:
         """What is lost by `update`, `replace` or `delete` of one of its resources."""
 
+    def buckets(self, plan: Plan, site: Site) -> Sequence[pulumi.Resource]:
+        """Those that end with the cluster, under `BucketAccess.makes_buckets`."""
+        return ()
+
     def is_node(self, type_token: str, inputs: Json) -> bool:
         """A cluster is gone when all of these are."""
         return self.loss(type_token, "delete", (), inputs) == "results"

@@ -27,6 +27,8 @@ class Step:
     new_inputs: Properties
     new_outputs: Properties | None
     """None when the resource does not exist after the step."""
+    parent: str | None = None
+    provider: str | None = None
 
     @property
     def name(self) -> str:
@@ -76,4 +78,6 @@ def _step(phase: Literal["started", "done", "failed"], metadata: Mapping[str, An
         old_outputs=old.get("outputs") or {},
         new_inputs=new.get("inputs") or {},
         new_outputs=(new.get("outputs") or {}) if new else None,
+        parent=new.get("parent"),
+        provider=new.get("provider"),
     )

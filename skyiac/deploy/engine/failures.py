@@ -3,7 +3,8 @@
 import json
 import re
 import socket
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import psutil
@@ -71,6 +72,19 @@ def explain_failure(stack: str, stderr: str, errors: Sequence[Message], secrets:
         )
     message, _, hint = said.partition("\nhelp: ")
     return SkyiacError("engine-failed", message, hint or None)
+
+
+@contextmanager
+def explained_by(cloud: str | None) -> Iterator[None]:
+    """Lets a target put what its plugin said in the user's terms."""
+    try:
+        yield
+    except SkyiacError as error:
+        if cloud is None or error.code != "engine-failed":
+            raise
+        from skyiac.components.targets import resources_for  # Loads Pulumi's SDK.
+
+        raise resources_for(cloud).explain(error) from None
 
 
 def redact(text: str, secrets: Iterable[str]) -> str:

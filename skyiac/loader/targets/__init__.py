@@ -1,6 +1,6 @@
 """What each target discovers before the compiler runs. Each module offers what `Discovery` lists."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from typing import Protocol, cast
 
@@ -25,6 +25,12 @@ class Discovery(Protocol):
 
     def labelled(self, config: Config, places: Sequence[Infra]) -> Iterable[Labelled]:
         """All that carries an owner label at `places`, whoever's it is. A listing that fails must raise."""
+
+
+def require_account(cloud: str, config: Config) -> str | None:
+    """Whose account is used, or a `SkyiacError` with the fix. A target that compiles without one has this function."""
+    find: Callable[[Config], str] | None = getattr(discovery_for(cloud), "require_account", None)
+    return find(config) if find else None
 
 
 def discovery_for(cloud: str) -> Discovery:

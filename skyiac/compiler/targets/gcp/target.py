@@ -24,7 +24,7 @@ class Gcp(Target[GcpFacts]):
     )
 
     def bucket_access(self, request: Request) -> BucketAccess:
-        return BucketAccess(identity="their service account", store="gcs", has_role=True)
+        return BucketAccess(identity="their service account", store="gcs", has_role=True, makes_buckets=True)
 
     def offers(self, request: Request) -> Sequence[Offer]:
         return find_offers(request)

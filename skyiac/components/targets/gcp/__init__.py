@@ -31,6 +31,11 @@ class GcpResources(TargetResources):
 
         return declare_cluster(plan, site, volumes)
 
+    def buckets(self, plan: Plan, site: Site) -> Sequence[pulumi.Resource]:
+        from skyiac.components.targets.gcp.storage import declare_own_buckets
+
+        return declare_own_buckets(plan, site)
+
     def storage(self, plan: VolumePlan, site: Site, *, adopt: bool, retain: bool) -> pulumi.Output[Json]:
         from skyiac.components.targets.gcp.storage import declare_volume
 

@@ -1,4 +1,4 @@
-"""A cluster's firewall rules, disks, buckets and VMs."""
+"""A cluster's firewall rules, disks and VMs."""
 
 import hashlib
 import json
@@ -13,7 +13,7 @@ from skyiac.compiler.plan import Placement, Plan
 from skyiac.compiler.targets.gcp.layout import Attachment, ClusterLayout
 from skyiac.components.targets.base import Json, Machines, Site
 from skyiac.components.targets.gcp.host_keys import published_host_keys
-from skyiac.components.targets.gcp.storage import declare_bucket, declare_disk, labels_of, owned
+from skyiac.components.targets.gcp.storage import declare_disk, labels_of, owned
 from skyiac.components.vm import Vm, later, log_in, role_of, ssh_key
 
 
@@ -58,10 +58,6 @@ class _Shared:
 def declare_cluster(plan: Plan, site: Site, volumes: Mapping[str, pulumi.Input[Json]]) -> Machines:
     layout = ClusterLayout.model_validate(plan.infrastructure)
     cluster, guest, key = _Cluster(plan.placement, layout, site), layout.guest, ssh_key(site)
-    buckets = [
-        declare_bucket(f"{site.name}-bucket-{name}", name, layout, plan.placement.region, site)
-        for name in layout.buckets
-    ]
     metadata: dict[str, pulumi.Input[str]] = {
         "startup-script": guest.boot_script,  # As `metadata_startup_script`, each edit would replace the VM.
         "ssh-keys": key.output("public_key").apply(lambda public: f"{guest.user}:{public} {guest.user}"),
@@ -70,7 +66,7 @@ def declare_cluster(plan: Plan, site: Site, volumes: Mapping[str, pulumi.Input[J
     }
     disks = [(each, _disk_id(cluster, each, volumes)) for each in layout.attachments]
     # What is free comes first, so that a project that is not set up fails before anything bills.
-    shared = _Shared(metadata, disks, [*_firewall_rules(cluster), *buckets], plan.stopped)
+    shared = _Shared(metadata, disks, list(_firewall_rules(cluster)), plan.stopped)
     declare = _tpu if layout.node.tpu_runtime else _instance
     vms = [declare(cluster, role_of(rank), shared) for rank in range(plan.placement.num_nodes)]
     return log_in(plan, site, guest, key, vms, {each.path: each.disk.size_gb for each in layout.attachments})

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import pulumi
 import pulumi_gcp as gcp
 
-from skyiac.compiler.plan import VolumePlan
-from skyiac.compiler.targets.gcp.layout import DiskLayout, InProject, VolumeLayout
+from skyiac.compiler.plan import Plan, VolumePlan
+from skyiac.compiler.targets.gcp.layout import ClusterLayout, DiskLayout, InProject, VolumeLayout
 from skyiac.compiler.targets.gcp.names import OWNER_LABEL
 from skyiac.compiler.targets.gcp.rates import region_of
 from skyiac.components.targets.base import Json, Site
@@ -41,7 +41,7 @@ def declare_disk(
     )
 
 
-def declare_bucket(
+def _declare_bucket(
     title: str, name: str, layout: InProject, region: str | None, site: Site, *, retain: bool = False
 ) -> gcp.storage.Bucket:
     return gcp.storage.Bucket(
@@ -57,6 +57,11 @@ def declare_bucket(
     )
 
 
+def declare_own_buckets(plan: Plan, site: Site) -> list[gcp.storage.Bucket]:
+    layout, region = ClusterLayout.model_validate(plan.infrastructure), plan.placement.region
+    return [_declare_bucket(f"{site.name}-bucket-{name}", name, layout, region, site) for name in layout.buckets]
+
+
 def declare_volume(plan: VolumePlan, site: Site, *, retain: bool) -> pulumi.Output[Json]:
     """What is borrowed is no resource, so nothing can change or delete it."""
     layout, place = VolumeLayout.model_validate(plan.infrastructure), plan.placement
@@ -64,7 +69,9 @@ def declare_volume(plan: VolumePlan, site: Site, *, retain: bool) -> pulumi.Outp
     if layout.disk is None:
         handle = {"url": f"gs://{plan.physical_name}"}
         if not plan.borrowed:
-            handle["url"] = declare_bucket(site.name, plan.physical_name, layout, place.region, site, retain=retain).url
+            handle["url"] = _declare_bucket(
+                site.name, plan.physical_name, layout, place.region, site, retain=retain
+            ).url
     elif plan.borrowed:
         prefix = f"projects/{layout.project}/zones/{place.zone}/disks/" if layout.project else ""
         handle = {"id": prefix + plan.physical_name}

@@ -1,0 +1,50 @@
+"""`stop` and `start`."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Annotated
+
+import typer
+
+from skyiac.cli.commands.deploy import RetryOption
+from skyiac.cli.names import cluster_names
+from skyiac.cli.output import YesOption, confirm, note, printable, say
+
+_Patterns = Annotated[
+    list[str],
+    typer.Argument(metavar="GLOB...", help="Names, or globs over your own clusters.", autocompletion=cluster_names),
+]
+
+
+def stop(patterns: _Patterns, yes: YesOption = False) -> None:
+    """Switch clusters off. Their disks and queues are kept, and the disks still bill."""
+    for name in _switch(patterns, stopping=True, yes=yes):
+        say(f"Cluster {name} is stopped; its disks still bill. `skyiac start {name}` brings it back.")
+
+
+def start(patterns: _Patterns, yes: YesOption = False, retry_until_up: RetryOption = False) -> None:
+    """Switch stopped or preempted clusters on again."""
+    for name in _switch(patterns, stopping=False, yes=yes, until_up=retry_until_up):
+        say(f"Cluster {name} is up.")
+
+
+def _switch(patterns: Sequence[str], *, stopping: bool, yes: bool, until_up: bool = False) -> list[str]:
+    from skyiac.cli.previews import print_preview
+    from skyiac.cli.progress import Display
+    from skyiac.deploy.failover import bring_up
+    from skyiac.deploy.power import prepare_switch
+
+    display = Display()
+    with ExitStack() as held:
+        with display.working("Previewing"):
+            switch = held.enter_context(prepare_switch(patterns, display.caller, stop=stopping))
+        for text in switch.notes:
+            note(printable(text))
+        preview = switch.proposal.preview
+        if changing := [stack.name for stack in preview.stacks if stack.changes]:
+            print_preview(preview, sys.stderr)
+            confirm(f"{'Stop' if stopping else 'Start'} {', '.join(changing)}?", yes=yes)
+        with display.working("Stopping" if stopping else "Starting"):
+            bring_up(switch.proposal, (), until_up=until_up)
+    return [stack.name for stack in preview.stacks]

@@ -1,0 +1,53 @@
+"""`check` and `catalog`."""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from skyiac.cli.output import ExitCode, Format, FormatOption, print_json, printable, say, styled
+from skyiac.errors import SkyiacError
+
+catalog_app = typer.Typer(help="Work with the rate card.", no_args_is_help=True, rich_markup_mode=None)
+
+
+def check(
+    clouds: Annotated[
+        list[str] | None, typer.Argument(metavar="[TARGET]...", help="By default all.", show_default=False)
+    ] = None,
+    output: FormatOption = Format.TEXT,
+) -> int:
+    """Say whether each target is usable, and how to fix it if not. Fails if one that is named is not."""
+    from skyiac.compiler.diagnostics import listed
+    from skyiac.compiler.targets import TARGET_NAMES
+    from skyiac.loader.config import load_config
+    from skyiac.loader.readiness import check_targets
+
+    named = [{"k8s": "kubernetes"}.get(cloud.lower(), cloud.lower()) for cloud in clouds or ()]
+    if unknown := [cloud for cloud in named if cloud not in TARGET_NAMES]:
+        raise SkyiacError("not-deployable", f"skyiac has no target `{unknown[0]}`", f"name {listed(TARGET_NAMES)}")
+    found = check_targets(named or list(TARGET_NAMES), load_config(Path.cwd()))
+    if output is Format.JSON:
+        print_json([asdict(each) for each in found])
+    for each in found if output is Format.TEXT else ():
+        verdict = styled("usable", "green", sys.stdout) if each.usable else styled("not usable", "yellow", sys.stdout)
+        print(f"{each.cloud:<11} {verdict}" + (f": {printable(each.details)}" if each.details else ""))
+        if each.hint:
+            print(f"{'':<11} help: {printable(each.hint)}")
+    return ExitCode.FAILED if named and not all(each.usable for each in found) else ExitCode.OK
+
+
+@catalog_app.command()
+def update(
+    source: Annotated[
+        str | None,
+        typer.Option("--from", metavar="DIRECTORY|URL", help="Read copies of the lists there, not their publishers'."),
+    ] = None,
+) -> None:
+    """Make GCP's rate card anew from public price lists. No cluster moves for it."""
+    from skyiac.loader.targets.gcp.catalog import update_card
+
+    card = update_card(source)
+    say(f"GCP's rate card has {len(card.shapes)} machine types, at the prices of {card.date}.")
