@@ -14,7 +14,7 @@ def _own_home(tmp_path_factory, monkeypatch):
     """No test reads or writes the files of whoever runs it."""
     home = tmp_path_factory.mktemp("home")
     for name in os.environ:
-        if name.startswith(("SKYPILOT_", "PULUMI_", "KUBECONFIG", "KUBERNETES_")):
+        if name.startswith(("SKYPILOT_", "PULUMI_", "KUBECONFIG", "GOOGLE_", "GCLOUD_", "CLOUDSDK_", "KUBERNETES_")):
             monkeypatch.delenv(name)
     for layer in ("USER", "PROJECT"):
         monkeypatch.delenv(f"SKYIAC_{layer}_CONFIG", raising=False)

@@ -124,7 +124,7 @@ def running_lab():
         lab = Lab(Path(tempfile.mkdtemp(prefix="run-", dir=CACHE)))
         stack.callback(shutil.rmtree, lab.state)
         _configure(lab)
-        cgroup = stack.enter_context(_own_cgroup(lab.state.name))
+        cgroup = stack.enter_context(own_cgroup(lab.state.name))
         unshare = "unshare --net --mount --pid --cgroup --kill-child --mount-proc"
         launch = ["sh", "-c", f'echo $$ >"$0/cgroup.procs" && exec {unshare} "$@"', cgroup, HERE / "boot"]
         arguments = [CACHE, lab.state, *(host.name for host in lab.hosts)]
@@ -175,7 +175,7 @@ def _configure(lab):
 
 
 @contextmanager
-def _own_cgroup(name):
+def own_cgroup(name):
     """The guests get cgroup v2 even on a hybrid machine: under v1 a reboot can hang."""
     mount = subprocess.check_output(["findmnt", "-fnt", "cgroup2", "-o", "TARGET"], text=True).strip()
     ours = next(line[3:] for line in Path("/proc/self/cgroup").read_text().splitlines() if line.startswith("0::"))
