@@ -9,9 +9,11 @@ from skyiac.cli.commands import (
     clusters,
     config,
     cost,
+    dashboard,
     deploy,
     execute,
     gpus,
+    init,
     jobs,
     power,
     schema,
@@ -46,6 +48,7 @@ def _root(
     """Compile task files into reviewed infrastructure, and run them in a priority queue."""
 
 
+app.command()(init.init)
 app.command()(validate.validate)
 app.command("compile")(deploy.compile_)
 app.command()(deploy.preview)
@@ -62,6 +65,7 @@ app.command()(status.status)
 app.command()(cost.cost)
 app.command()(power.stop)
 app.command()(power.start)
+app.command()(dashboard.dashboard)
 app.command()(clusters.down)
 app.command()(clusters.drift)
 app.command()(clusters.unlock)

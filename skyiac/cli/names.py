@@ -30,7 +30,9 @@ def _names(kind: str, incomplete: str) -> list[str]:
         return []
 
 
-ClusterName = Annotated[str, typer.Argument(metavar="NAME", help="The cluster.", autocompletion=cluster_names)]
+ClusterName = Annotated[
+    str, typer.Argument(metavar="NAME", help="The cluster.", show_default=False, autocompletion=cluster_names)
+]
 ClusterGlobs = Annotated[
     list[str] | None,
     typer.Argument(metavar="[GLOB]...", help="Names or globs.", show_default=False, autocompletion=cluster_names),

@@ -19,8 +19,9 @@ _RECONNECT_PATIENCE = 120
 class Connections:
     """Each request borrows a connection, so threads can share this. The agent does a repeated request once."""
 
-    def __init__(self, head: Node) -> None:
+    def __init__(self, head: Node, patience: float = _RECONNECT_PATIENCE) -> None:
         self._head = head
+        self._patience = patience
         self._idle: list[_Connection] = []
         self._has_connected = False
 
@@ -33,7 +34,7 @@ class Connections:
                 break
             except (OSError, UnreachableError) as error:
                 # A node that has never answered is reported at once; one that has, gets time to come back.
-                deadline = deadline or time.monotonic() + _RECONNECT_PATIENCE
+                deadline = deadline or time.monotonic() + self._patience
                 if not self._has_connected or time.monotonic() > deadline:
                     if isinstance(error, UnreachableError):
                         raise

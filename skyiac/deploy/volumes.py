@@ -32,25 +32,24 @@ class VolumeStatus:
 
 def volume_statuses(store: Store, states: Sequence[StackState]) -> list[VolumeStatus]:
     clusters = [state.plan for state in store.read_all(Kind.CLUSTER)] if states else []
-    statuses = []
-    for state in (state for state in states if state.plan):
-        plan, users = VolumePlan.model_validate(state.plan), users_of(state, clusters)
-        pods = pods_using(plan)
-        statuses.append(
-            VolumeStatus(
-                name=state.id.name,
-                type=plan.type,
-                infra=plan.placement.infra,
-                size_gib=plan.size_gib,
-                status="IN_USE" if users or pods else "READY" if state.is_complete else "INIT",
-                used_by=users,
-                pods=pods,
-                monthly_cost=plan.cost.monthly,
-                borrowed=plan.borrowed,
-                handle=state.outputs_of(VOLUME).get("handle"),
-            )
-        )
-    return statuses
+    made = [state for state in states if state.plan]
+    return [volume_status(state, clusters, pods_using(VolumePlan.model_validate(state.plan))) for state in made]
+
+
+def volume_status(state: StackState, cluster_plans: Iterable[Json], pods: list[str] | None = None) -> VolumeStatus:
+    plan, users = VolumePlan.model_validate(state.plan), users_of(state, cluster_plans)
+    return VolumeStatus(
+        name=state.id.name,
+        type=plan.type,
+        infra=plan.placement.infra,
+        size_gib=plan.size_gib,
+        status="IN_USE" if users or pods else "READY" if state.is_complete else "INIT",
+        used_by=users,
+        pods=pods,
+        monthly_cost=plan.cost.monthly,
+        borrowed=plan.borrowed,
+        handle=state.outputs_of(VOLUME).get("handle"),
+    )
 
 
 def users_of(volume: StackState, cluster_plans: Iterable[Json]) -> list[str]:

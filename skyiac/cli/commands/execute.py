@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from skyiac.cli.commands.jobs import ClusterArgument
 from skyiac.cli.follow import exit_code, follow, name_jobs
+from skyiac.cli.names import ClusterName
 from skyiac.cli.output import Format, FormatOption, print_json, warn
 from skyiac.cli.overrides import with_overrides
 from skyiac.compiler.overrides import Overrides
@@ -32,7 +32,7 @@ class KeepsArguments(TyperCommand):
 @with_overrides
 def execute(
     context: typer.Context,
-    cluster: ClusterArgument,
+    cluster: ClusterName,
     overrides: Overrides,
     words: Annotated[list[str] | None, typer.Argument(metavar="FILE | -- COMMAND...", show_default=False)] = None,
     detach: Annotated[bool, typer.Option("--detach", "-d", help="Do not follow the job.")] = False,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from skyiac.cli.follow import exit_code, follow, name_jobs, print_log, say_outcome, summary
+from skyiac.cli.names import ClusterName
 from skyiac.cli.output import Format, FormatOption, note, print_json, print_table, printable, say
 from skyiac.client.jobs import Job, JobStatus
 from skyiac.errors import SkyiacError
@@ -15,7 +16,6 @@ from skyiac.errors import SkyiacError
 if TYPE_CHECKING:
     from skyiac.client.client import Client
 
-ClusterArgument = Annotated[str, typer.Argument(metavar="NAME", help="The cluster.", show_default=False)]
 JobsArgument = Annotated[list[int] | None, typer.Argument(metavar="[JOB]...", help="Job ids.", show_default=False)]
 
 _TABLE_ROWS = 100
@@ -23,7 +23,7 @@ _CANCEL_PATIENCE = 2
 
 
 def queue(
-    cluster: ClusterArgument,
+    cluster: ClusterName,
     name: Annotated[
         str | None, typer.Option("--name", "-n", metavar="GLOB", help="Only jobs with such a name.")
     ] = None,
@@ -60,7 +60,7 @@ def queue(
 
 
 def logs(
-    cluster: ClusterArgument,
+    cluster: ClusterName,
     job: Annotated[
         int | None, typer.Argument(metavar="[JOB]", help="By default the latest.", show_default=False)
     ] = None,
@@ -90,7 +90,7 @@ def logs(
 
 
 def wait(
-    cluster: ClusterArgument,
+    cluster: ClusterName,
     jobs: JobsArgument = None,
     timeout: Annotated[float | None, typer.Option(metavar="SECONDS", min=0, help="Stop waiting after so long.")] = None,
     output: FormatOption = Format.TEXT,
@@ -110,7 +110,7 @@ def wait(
 
 
 def cancel(
-    cluster: ClusterArgument,
+    cluster: ClusterName,
     jobs: JobsArgument = None,
     everything: Annotated[bool, typer.Option("--all", "-a", help="Every unfinished job.")] = False,
     _yes: Annotated[bool, typer.Option("--yes", "-y", hidden=True)] = False,  # SkyPilot's scripts pass it.
@@ -136,7 +136,7 @@ def cancel(
 
 
 def reprioritize(
-    cluster: ClusterArgument,
+    cluster: ClusterName,
     job: Annotated[int, typer.Argument(metavar="JOB", help="The job's id.", show_default=False)],
     priority: Annotated[
         int, typer.Argument(metavar="PRIORITY", help="0 to 1000; lower runs first.", show_default=False)

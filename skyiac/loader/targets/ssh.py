@@ -1,6 +1,7 @@
 """The pools of `ssh_node_pools.yaml`, and what their hosts have free."""
 
 import os
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ from skyiac.compiler.needs import TOOLS
 from skyiac.compiler.targets.ssh import Address, Claim, HostFacts, PoolFacts
 from skyiac.errors import SkyiacError
 from skyiac.loader.accelerators import Supply
+from skyiac.loader.labelled import Labelled
 from skyiac.loader.layers import read_config_file
 from skyiac.remote.openssh import SshAddress, effective_config, trusted_keys
 
@@ -54,6 +56,23 @@ def accelerators(config: Config, place: Infra) -> Iterator[Supply]:
             for name, count in Counter(host.devices.values()).items():
                 free = sum(kind == name and device not in taken for device, kind in host.devices.items())
                 yield Supply(f"ssh/{pool}", name, count, free, host.address.name)
+
+
+def labelled(config: Config, places: Sequence[Infra]) -> Iterator[Labelled]:
+    """In every pool that is still defined."""
+    if not is_enabled(config):
+        return
+    diagnostics = Diagnostics()
+    pools = _read_pools(config, [None], diagnostics)
+    diagnostics.raise_errors()
+    hosts = [(pool, entry) for pool, entries in pools.items() for entry in entries]
+    with ThreadPoolExecutor(_HOSTS_AT_ONCE) as threads:
+        listings = list(threads.map(lambda host: PoolHost(_address(host[1])).ask("labelled"), hosts))
+    for (pool, entry), listing in zip(hosts, listings, strict=True):
+        for kind, name, label, paths in listing:
+            ending = "end the processes that name it, then " * (kind == "node")
+            removal = f"on {entry.ip}, {ending}run: {shlex.join(['rm', '-r', *paths])}"
+            yield Labelled(f"ssh/{pool}", kind, f"{entry.ip}:{name}", label, removal)
 
 
 def _pool_file() -> str:

@@ -10,6 +10,7 @@ from typing import Any, Callable, Sequence
 from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.head.head import Head
 from skyiac.runtime.head.job import CHANGING_FIELDS, Job
+from skyiac.runtime.head.overview import Overview
 from skyiac.runtime.head.reading import JobLog
 from skyiac.runtime.head.spec import Spec, check
 from skyiac.runtime.head.store import Entry
@@ -42,6 +43,7 @@ class Api:
             "reprioritize": self._reprioritize,
             "set-secrets": self._set_secrets,
             "info": self._info,
+            **Overview(head.queue, head.store).handlers,
         }
 
     def _submit(self, call: Call) -> Message:

@@ -8,6 +8,7 @@ from skyiac.runtime.head.job import CANCELLING, RECOVERING, RUNNING, SETTING_UP,
 from skyiac.runtime.head.members import Member
 from skyiac.runtime.head.spec import Spec
 from skyiac.runtime.loop import Timer
+from skyiac.runtime.scheduler.resources import WHOLE
 from skyiac.runtime.wire import Message
 
 # Verdicts: why an attempt ends. They are stored, so their values stay.
@@ -126,6 +127,18 @@ class Attempt:
         if self.verdict == LOSS or self.silent_member():
             return RECOVERING
         return SETTING_UP if self.setup else RUNNING
+
+    def holding(self, ended_at: float | None) -> Message:
+        """Which devices it has held, and for how long. Stored: a key may be added, but never removed."""
+        return {
+            "job": self.job.id,
+            "attempt": self.job.attempts,
+            "devices": [(member.rank, device) for member, device_ids in self.ranks for device in device_ids],
+            "share": self.job.demand.share / WHOLE,
+            "started_at": self.job.started_at,
+            "ended_at": ended_at,
+            "verdict": self.verdict,
+        }
 
     def to_json(self) -> Message:
         return {

@@ -122,6 +122,8 @@ class Queue:
 
     def _conclude(self, attempt: Attempt) -> None:
         job, spec, verdict = attempt.job, attempt.spec, attempt.verdict
+        if job.demand.devices:
+            self._store.new_holdings.append(attempt.holding(ended_at=time.time()))
         is_recoverable = verdict == verdicts.LOSS
         if verdict == verdicts.FAILURE:
             job.failures += job.exit_code not in spec.recover_on_exit_codes

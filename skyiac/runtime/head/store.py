@@ -36,6 +36,7 @@ _MIGRATIONS = [
     );
     CREATE TABLE secrets (job_id INTEGER PRIMARY KEY, sealed BLOB NOT NULL);
     """,
+    "CREATE TABLE holdings (ended_at REAL NOT NULL, holding TEXT NOT NULL)",
 ]
 
 _changing_values = attrgetter(*CHANGING_FIELDS)
@@ -71,6 +72,8 @@ class Store:
     def __init__(self, path: str) -> None:
         self.changed: dict[int, Job] = {}
         """Jobs whose state is not written yet."""
+        self.new_holdings: list[Message] = []
+        """Written with the change to their jobs."""
         self.problem: str | None = None
         """Why the last write failed, until one succeeds."""
         self.is_synced = True
@@ -161,6 +164,16 @@ class Store:
             label, source, *values = self._database.execute(query, (job_id,)).fetchone()
             yield dict(zip(names, values), id=job_id, **parse(label), **(json.loads(source) if source else {}))
 
+    def ended_ids(self, offset: int, limit: int) -> list[int]:
+        """Highest first."""
+        query = "SELECT id FROM jobs WHERE ended_at IS NOT NULL ORDER BY id DESC LIMIT ? OFFSET ?"
+        return [job_id for (job_id,) in self._database.execute(query, (limit, offset))]
+
+    def holdings(self, since: float, limit: int) -> list[Message]:
+        """The last to have ended, latest first."""
+        query = "SELECT holding FROM (SELECT * FROM holdings ORDER BY rowid DESC LIMIT ?) WHERE ended_at >= ?"
+        return [json.loads(holding) for (holding,) in self._database.execute(query, (limit, since))]
+
     def summary(self) -> Message:
         return _summary(self._database)
 
@@ -180,6 +193,8 @@ class Store:
                 database.execute(_UPDATE, (*_changing_values(job), job.attempt and to_json(job.attempt), job.id))
             for name, value in self._changed_facts.items():
                 database.execute("REPLACE INTO facts VALUES (?, ?)", (name, to_json(value)))
+            for holding in self.new_holdings:
+                database.execute("INSERT INTO holdings VALUES (?, ?)", (holding["ended_at"], to_json(holding)))
             if spent:
                 database.executemany("DELETE FROM secrets WHERE job_id = ?", spent)
             yield database
@@ -192,6 +207,7 @@ class Store:
                 database.rollback()
         self._with_secrets.difference_update(job_id for (job_id,) in spent)
         self.changed.clear()
+        self.new_holdings.clear()
         self._changed_facts.clear()
         self.problem = None
         self.is_synced = False

@@ -53,7 +53,7 @@ def claim(key: str, cluster: str, hardware: Mapping[str, Any], share: Mapping[st
             message = f"what the task needs is no longer free (held by {holders or 'nobody'})"
             raise RefusalError("does-not-fit", message, "run the command again, to look for another host")
         mine = {"version": 1, "cluster": cluster, "user": user_name(), "devices": [name for _, name in devices]}
-        path = _path(key)
+        path = path_of(key)
         write_durably(path, json.dumps({**mine, "cpus": share["cpus"], "memory_gib": share["memory_gib"]}).encode())
         os.chmod(path, 0o644)
         os.utime(path, (time.time() + _YEARS_30,) * 2)  # Cleaners of /var/tmp go by age.
@@ -61,7 +61,7 @@ def claim(key: str, cluster: str, hardware: Mapping[str, Any], share: Mapping[st
 
 
 def release(key: str) -> None:
-    remove(_path(key))
+    remove(path_of(key))
 
 
 def user_name() -> str:
@@ -70,5 +70,5 @@ def user_name() -> str:
     return str(os.getuid())
 
 
-def _path(key: str) -> str:
+def path_of(key: str) -> str:
     return f"{DIRECTORY}/{_PREFIX}{key}.json"

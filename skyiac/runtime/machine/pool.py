@@ -139,6 +139,20 @@ def remove_volume(name: str, label: str) -> None:
     _tidy()
 
 
+def labelled() -> list[tuple[str, str, str, list[str]]]:
+    """The type, name, label and paths of each node, claim and volume of this user's."""
+    root, found = f"{login_home()}/{_ROOT}", []
+    claimed = {name for name, claim in claims.all_claims().items() if claim["user"] == claims.user_name()}
+    for name in claimed.union(map(os.path.basename, glob.glob(f"{glob.escape(root)}/nodes/*"))):
+        if named := re.fullmatch(r".+-([0-9a-f]{12})-\d+", name):
+            paths = [path for path in (_node_directory(name), claims.path_of(name)) if os.path.exists(path)]
+            found.append(("node", name, named[1], paths))
+    for directory in glob.glob(f"{glob.escape(root)}/volumes/*"):
+        if label := read_text(f"{directory}/owner"):
+            found.append(("local-dir", os.path.basename(directory), label, [directory]))
+    return found
+
+
 def _keep_gpus_in_use(name: str, share: Json) -> None:
     held = claims.all_claims().get(name, {"devices": []})["devices"]
     if share["count"] < len(held) and processes.Marks(f"{_node_directory(name)}/agent").find(daemons=False):

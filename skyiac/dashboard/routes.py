@@ -1,0 +1,140 @@
+"""The routes that the page calls."""
+
+import asyncio
+import json
+from collections.abc import Callable
+from dataclasses import asdict
+from datetime import datetime, timezone
+from functools import partial
+from typing import Any, TypeVar
+
+from aiohttp import web
+
+from skyiac.client.observer import Observer
+from skyiac.dashboard.fleet import Fleet
+from skyiac.dashboard.threads import in_thread
+from skyiac.deploy.spend import spend_of, total_of
+from skyiac.deploy.status import clusters_elsewhere
+from skyiac.errors import SkyiacError
+from skyiac.remote.transport import UnreachableError
+from skyiac.version import VERSION
+
+Result = TypeVar("Result")
+
+FLEET = web.AppKey("fleet", Fleet)
+CLUSTER = "/api/clusters/{cluster}"
+JOB = CLUSTER + "/jobs/{job:[0-9]{1,15}}"
+
+_PAGE_SIZE = 25
+_MOST_ENDED_STACKS = 200
+_PATIENCE_SECONDS = 20
+
+routes = web.RouteTableDef()
+
+
+@routes.get("/api/health")
+async def health(request: web.Request) -> web.Response:
+    return _json({"status": "ok", "version": VERSION})
+
+
+@routes.get("/api/overview")
+async def overview(request: web.Request) -> web.Response:
+    fleet = request.app[FLEET]
+    stacks = await fleet.stacks()
+    spends = {(each.kind, each.name): asdict(each) for each in stacks.spends if not each.ended_at}
+    clusters = await fleet.statuses(stacks.clusters)
+    ended = [each for each in stacks.spends if each.ended_at]
+    return _json(
+        {
+            "backend": str(fleet.store.backend),
+            "elsewhere": clusters_elsewhere(fleet.store),
+            "total": asdict(total_of(stacks.spends)),
+            "clusters": [asdict(each) | {"spend": spends.get(("cluster", each.name))} for each in clusters],
+            "volumes": [asdict(each) | {"spend": spends.get(("volume", each.name))} for each in stacks.volumes],
+            "ended": [asdict(each) for each in ended[:_MOST_ENDED_STACKS]],
+            "ended_count": len(ended),
+        }
+    )
+
+
+@routes.get(CLUSTER)
+async def cluster(request: web.Request) -> web.Response:
+    fleet = request.app[FLEET]
+    state = await fleet.state_of(request.match_info["cluster"])
+    (status,) = await fleet.statuses([state])
+    spend = await in_thread(lambda: spend_of(state, datetime.now(timezone.utc))) if state.record else None
+    return _json(asdict(status) | {"spend": spend and asdict(spend)})
+
+
+@routes.get(CLUSTER + "/jobs")
+async def jobs(request: web.Request) -> web.Response:
+    ended, number = request.query.get("view") == "ended", whole_number(request, "page", 1, least=1)
+
+    def read(observer: Observer) -> dict[str, Any]:
+        page = observer.page(ended=ended, offset=(number - 1) * _PAGE_SIZE, limit=_PAGE_SIZE)
+        counts = {status.value: count for status, count in observer.info().jobs.items()}
+        return {**asdict(page), "page": number, "page_size": _PAGE_SIZE, "is_ended": ended, "counts": counts}
+
+    return _json(await _ask(request, read))
+
+
+@routes.get(CLUSTER + "/timeline")
+async def timeline(request: web.Request) -> web.Response:
+    seconds = whole_number(request, "seconds", 3600, least=1)
+
+    def read(observer: Observer) -> dict[str, Any]:
+        history = observer.holdings(seconds)
+        names = {job.id: job.name for job in observer.jobs({each["job"] for each in history["holdings"]})}
+        nodes = [list(map(asdict, node.hardware.devices)) for node in observer.info().nodes]
+        named = [each | {"name": names[each["job"]]} for each in history["holdings"]]
+        return {**history, "holdings": named, "nodes": nodes}
+
+    return _json(await _ask(request, read))
+
+
+@routes.get(JOB)
+async def job(request: web.Request) -> web.Response:
+    (found,) = await _ask(request, lambda observer: observer.jobs([job_id(request)], source=True))
+    return _json(asdict(found))
+
+
+@routes.post(JOB + "/cancel")
+async def cancel(request: web.Request) -> web.Response:
+    return _json({"cancelled": await _ask(request, lambda observer: observer.cancel([job_id(request)]))})
+
+
+@routes.post(JOB + "/priority")
+async def reprioritize(request: web.Request) -> web.Response:
+    try:
+        priority = (await request.json())["priority"]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        priority = None
+    if type(priority) is not int or not 0 <= priority <= 1000:
+        raise SkyiacError("usage", "the priority must be a whole number from 0 to 1000", "lower runs first")
+    await _ask(request, lambda observer: observer.reprioritize(job_id(request), priority))
+    return _json({"priority": priority})
+
+
+def job_id(request: web.Request) -> int:
+    return int(request.match_info["job"])
+
+
+def whole_number(request: web.Request, name: str, default: int, *, least: int) -> int:
+    text = request.query.get(name, str(default))
+    if not (text.isdecimal() and len(text) <= 9 and int(text) >= least):
+        raise SkyiacError("usage", f"`{name}` must be a whole number, {least} or more")
+    return int(text)
+
+
+async def _ask(request: web.Request, question: Callable[[Observer], Result]) -> Result:
+    name = request.match_info["cluster"]
+    observer = await request.app[FLEET].observer(name)
+    try:
+        return await asyncio.wait_for(in_thread(lambda: question(observer)), _PATIENCE_SECONDS)
+    except asyncio.TimeoutError:
+        message = f"cluster {name} gave no answer in {_PATIENCE_SECONDS} s"
+        raise UnreachableError(message, f"`skyiac status --refresh {name}` asks its target") from None
+
+
+def _json(document: object) -> web.Response:
+    return web.json_response(document, dumps=partial(json.dumps, default=datetime.isoformat))

@@ -1,0 +1,106 @@
+// One job: how it stands, its live log, and the task that it came from.
+
+import { jobPath } from "../api.js";
+import { h } from "../dom.js";
+import * as format from "../format.js";
+import { LogFollower } from "../log.js";
+import { jobActions } from "./actions.js";
+import { ago, badge, card, clusterLink, empty, facts, here, jobLink, loadedPage, problem, stacked } from "./parts.js";
+
+const MOST_COLOURED_LINES = 2000;
+const LOG_STATES = { connecting: "Connecting…", live: "Live", ended: "Ended", broken: "Reconnecting…" };
+
+/** `render` draws the page again, for when the log's state changes. */
+export function jobPage(cluster, id, query, render) {
+  const path = jobPath(cluster, id);
+  const rank = /^\d{1,6}$/.test(query.get("rank")) ? query.get("rank") : "";
+  const ofRank = rank && `?rank=${rank}`;
+  let follower;
+
+  const close = () => {
+    follower?.close();
+    follower = null;
+  };
+
+  const log = (job) => {
+    const state = follower?.state ?? "connecting";
+    const tools = h(
+      "div.tools",
+      h(`span.log-state.${state}`, LOG_STATES[state]),
+      job.num_nodes > 1 && rankChoice(job, rank),
+      h("a.button", { href: `${path}/log${ofRank}`, download: true }, "Download all"),
+    );
+    const silence = job.ended_at
+      ? "The job printed nothing."
+      : job.attempts
+        ? "No output yet."
+        : "The job has not started.";
+    const attributes = { id: "log", tabindex: 0, role: "log", "aria-live": "off", "aria-label": "Output" };
+    const output = h("div.log", {
+      ...attributes,
+      "data-key": "log",
+      "data-self-managed": true,
+      "data-silence": silence,
+    });
+    return card("Log", tools, follower?.error && follower.error.code !== "offline" && problem(follower.error), output);
+  };
+
+  return {
+    key: jobLink(cluster, id),
+    trail: [
+      [cluster, clusterLink(cluster)],
+      [`Job ${id}`, jobLink(cluster, id)],
+    ],
+    sources: { job: { path, every: 2 } },
+    render: (results) => loadedPage(results.job, (job) => [summary(cluster, job), log(job), source(job)]),
+    rendered: ({ job }) => {
+      if (job.data) follower ??= new LogFollower(document.getElementById("log"), `${path}/log/live${ofRank}`, render);
+      else close();
+    },
+    close,
+  };
+}
+
+function summary(cluster, job) {
+  const ran = job.started_at && job.status !== "PENDING" ? format.between(job.started_at, job.ended_at) : format.NONE;
+  return [
+    h("div.title", h("h1", job.name ?? `Job ${job.id}`), badge(job.status), h("div.tools", jobActions(cluster, job))),
+    job.details && h("p.notice", format.sentence(job.details)),
+    facts({
+      Resources: job.resources,
+      Priority: job.priority,
+      Submitted: stacked(ago(job.submitted_at), job.user),
+      [job.ended_at ? "Ran for" : "Running for"]: ran,
+      Attempts: job.attempts,
+      "Exit code": job.exit_code,
+    }),
+  ];
+}
+
+function rankChoice(job, rank) {
+  const ranks = Array.from({ length: job.num_nodes }, (_, each) => String(each));
+  const option = (value) => h("option", { value, selected: value === rank }, value ? `Rank ${value}` : "All ranks");
+  const onchange = (event) => location.replace(here({ rank: event.target.value }));
+  return h("select", { "aria-label": "Rank", onchange }, ["", ...ranks].map(option));
+}
+
+function source({ yaml, entrypoint }) {
+  const nothing = empty("No task file", "This job was submitted as a command, or from Python.");
+  return card(
+    "Task",
+    null,
+    entrypoint && h("pre.entrypoint", entrypoint),
+    yaml ? h("pre.yaml", { tabindex: 0, "aria-label": "YAML" }, coloured(yaml)) : !entrypoint && nothing,
+  );
+}
+
+/** Keys and comments, by the look of each line. A long file stays plain. */
+function coloured(yaml) {
+  const lines = yaml.split("\n");
+  if (lines.length > MOST_COLOURED_LINES) return yaml;
+  return lines.map((line) => {
+    if (line.trimStart().startsWith("#")) return h("span.comment", `${line}\n`);
+    const key = /^[ -]*[\w~/][\w~/.-]*:(?= |$)/.exec(line)?.[0] ?? "";
+    return [key && h("span.key", key), `${line.slice(key.length)}\n`];
+  });
+}

@@ -1,0 +1,96 @@
+// What the pages are made of.
+
+import { h } from "../dom.js";
+import { NONE, between, count, moment, sentence } from "../format.js";
+
+const TONES = {
+  good: ["UP", "SUCCEEDED", "IN_USE"],
+  busy: ["RUNNING", "STARTING", "SETTING_UP", "INIT"],
+  warning: ["RECOVERING", "CANCELLING", "UNKNOWN"],
+  bad: ["FAILED", "FAILED_SETUP"],
+};
+
+export const clusterLink = (cluster) => `#/clusters/${cluster}`;
+export const jobLink = (cluster, job) => `${clusterLink(cluster)}/jobs/${job}`;
+
+/** This page's address, with some of its query changed. A null removes. */
+export function here(changes) {
+  const [path, search] = location.hash.split("?");
+  const entries = Object.entries({ ...Object.fromEntries(new URLSearchParams(search)), ...changes });
+  const query = String(new URLSearchParams(entries.filter(([, value]) => value !== null && value !== "")));
+  return (path || "#/") + (query && `?${query}`);
+}
+
+export const pageNumber = (query, name) => (/^[1-9]\d{0,8}$/.test(query.get(name)) ? Number(query.get(name)) : 1);
+
+export function badge(status) {
+  const tone = Object.keys(TONES).find((each) => TONES[each].includes(status)) ?? "plain";
+  return h(`span.badge.${tone}`, status[0] + status.slice(1).toLowerCase().replace("_", " "));
+}
+
+/** One of skyiac's own messages, whose backticks mark code. */
+export const prose = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
+
+export const stacked = (first, second) => [h("div", first), second ? h("div.second", second) : null];
+export const ago = (time) => (time ? h("span", { title: moment(time) }, `${between(time)} ago`) : NONE);
+export const facts = (pairs) =>
+  h(
+    "dl.facts.card",
+    Object.entries(pairs).map(([name, value]) => h("div", h("dt", name), h("dd", value ?? NONE))),
+  );
+
+export const card = (title, tools, ...body) =>
+  h("section.card", { "aria-label": title, "data-key": title }, h("header", h("h2", title), tools), body);
+
+export const empty = (title, ...text) => h("div.empty", h("strong", title), h("p", text));
+
+export const problem = ({ message, hint }) =>
+  h("div.problem", { role: "alert" }, h("strong", prose(sentence(message))), hint && [" ", prose(sentence(hint))]);
+
+/** A source's data, under its error if it has one: what was last known is still worth seeing. */
+export function loaded({ data, error }, show) {
+  if (data) return [error && error.code !== "offline" && problem(error), show(data)];
+  return error ? problem(error) : h("div.loading", { role: "status" }, "Loading…");
+}
+
+/** As `loaded`, for a page's main source. It alone tells of a server that is gone. */
+export const loadedPage = (result, show) => [
+  result.data && result.error?.code === "offline" && problem(result.error),
+  loaded(result, show),
+];
+
+/** `columns` maps each heading to a function of a row. A heading may end in classes, such as `Cost.number`. */
+export function table(columns, rows, keyOf) {
+  const cells = Object.entries(columns).map(([heading, show]) => [/^[^.]*/.exec(heading)[0], heading, show]);
+  const tag = (name, text, heading) => name + heading.slice(text.length);
+  const head = cells.map(([text, heading]) => h(tag("th", text, heading), { scope: "col" }, text));
+  const line = (row) => cells.map(([text, heading, show]) => h(tag("td", text, heading), [show(row) ?? NONE]));
+  const body = rows.map((row) => h("tr", { "data-key": keyOf(row) }, line(row)));
+  return h("div.scroll", h("table", h("thead", h("tr", head)), h("tbody", body)));
+}
+
+/** Links, of which one is current. `choices` maps each value of the query's `name` to its label. */
+export function tabs(label, name, choices, current, alsoChanges = {}) {
+  const link = ([value, text]) =>
+    h("a", { href: here({ [name]: value, ...alsoChanges }), "aria-current": value === current && "true" }, text);
+  return h("nav.tabs", { "aria-label": label }, Object.entries(choices).map(link));
+}
+
+export function pager(name, page, size, total) {
+  const last = Math.max(1, Math.ceil(total / size));
+  if (last === 1 && page === 1) return null;
+  // Never `disabled`, which would drop the keyboard's focus on reaching the end.
+  const step = (text, to) => {
+    const isPossible = to >= 1 && to <= last && to !== page;
+    const onclick = () => isPossible && (location.hash = here({ [name]: to }));
+    return h("button", { type: "button", "aria-disabled": !isPossible && "true", onclick }, text);
+  };
+  const range = page > last ? "None" : `${count((page - 1) * size + 1)}–${count(Math.min(page * size, total))}`;
+  const steps = [
+    step("First", 1),
+    step("Previous", Math.min(page - 1, last)),
+    step("Next", page + 1),
+    step("Last", last),
+  ];
+  return h("nav.pager", { "aria-label": "Pages" }, h("span", `${range} of ${count(total)}`), steps);
+}

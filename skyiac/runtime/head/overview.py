@@ -1,0 +1,46 @@
+"""What a dashboard asks of the head: one page of a long queue, and which job held which device."""
+
+from __future__ import annotations
+
+import heapq
+import time
+
+from skyiac.runtime.head.queue import Queue
+from skyiac.runtime.head.store import Store
+from skyiac.runtime.server import Call, Handler
+from skyiac.runtime.wire import Message
+
+_MOST_HOLDINGS = 1000
+
+
+class Overview:
+    def __init__(self, queue: Queue, store: Store) -> None:
+        self._queue = queue
+        self._store = store
+        self.handlers: dict[str, Handler] = {"page": self._page, "holdings": self._holdings}
+
+    def _page(self, call: Call) -> Message:
+        """The ids of jobs that have `ended`, latest first, or else of those that run and then of those in line."""
+        offset, limit = call.request["offset"], call.request["limit"]
+        unfinished = self._queue.unfinished.values()
+        if call.request["ended"]:
+            self._store.write()
+            return {"ids": self._store.ended_ids(offset, limit), "total": self._store.last_id - len(unfinished)}
+        first = heapq.nsmallest(offset + limit, unfinished, key=lambda job: (not job.attempt, job.priority, job.id))
+        return {"ids": [job.id for job in first[offset:]], "total": len(unfinished)}
+
+    def _holdings(self, call: Call) -> Message:
+        """Those of the last `seconds`. If they are too many, `since` moves up to where the list is whole."""
+        self._store.write()
+        now = time.time()
+        since = now - call.request["seconds"]
+        ended = self._store.holdings(since, _MOST_HOLDINGS)
+        is_cut = len(ended) == _MOST_HOLDINGS
+        attempts = self._queue.runner.attempts.values()
+        held = [attempt.holding(ended_at=None) for attempt in attempts if attempt.job.demand.devices]
+        return {
+            "holdings": ended + held,
+            "since": min(each["ended_at"] for each in ended) if is_cut else since,
+            "now": now,
+            "is_cut": is_cut,
+        }
