@@ -11,18 +11,16 @@ from benchmarks.job_queue.measuring import timed
 
 HYPERQUEUE = "hyperqueue==0.27.0"
 JOB = ["bash", "-c", "true"]
-ENV = {"PATH": "/usr/bin:/bin", "HOME": "/", "SHELL": "/bin/bash"}
-"""With no locale to load and no user to look up, bash starts as fast as it can."""
 
 
-def spawn_loop(jobs, slots):
-    return timed(lambda: subprocess.run(["xargs", f"-P{slots}", "-n1", *JOB], input=b"x\n" * jobs, env=ENV, check=True))
+def spawn_loop(jobs, slots, env):
+    return timed(lambda: subprocess.run(["xargs", f"-P{slots}", "-n1", *JOB], input=b"x\n" * jobs, env=env, check=True))
 
 
-def task_spooler(jobs, slots, scratch):
+def task_spooler(jobs, slots, env, scratch):
     if not shutil.which("tsp"):
         sys.exit("task-spooler is missing: apt-get install task-spooler")
-    env = {**ENV, "TS_SOCKET": str(scratch / "tsp.sock"), "TMPDIR": str(scratch)}
+    env = {**env, "TS_SOCKET": str(scratch / "tsp.sock"), "TMPDIR": str(scratch)}
     script = f"for ((i = 0; i < {jobs}; i++)); do tsp {' '.join(JOB)}; done >/dev/null; tsp -w"
     subprocess.run(["tsp", "-S", str(slots)], env=env, check=True)
     try:
@@ -31,7 +29,7 @@ def task_spooler(jobs, slots, scratch):
         subprocess.run(["tsp", "-K"], env=env, check=True)
 
 
-def hyperqueue(jobs, slots, scratch, mode):
+def hyperqueue(jobs, slots, env, scratch, mode):
     """Its server listens on every interface, so it gets a network of its own."""
     cache = Path(
         os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "skyiac-dev", HYPERQUEUE.replace("==", "-")
@@ -40,7 +38,7 @@ def hyperqueue(jobs, slots, scratch, mode):
         subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", "--target", cache, HYPERQUEUE], check=True)
     sandbox = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--unshare-uts", "--hostname", "localhost"]
     command = [*sandbox, sys.executable, "-m", __name__, str(jobs), str(slots), scratch, mode]
-    env = {**ENV, "PYTHONPATH": f"{cache}:{Path(__file__).parents[2]}", "RUST_LOG": "off"}
+    env = {**env, "PYTHONPATH": f"{cache}:{Path(__file__).parents[2]}", "RUST_LOG": "off"}
     return float(subprocess.run(command, env=env, cwd=scratch, check=True, capture_output=True).stdout.split()[-1])
 
 

@@ -12,24 +12,25 @@ from skyiac import JobSpec
 from tests.support.agents import running_cluster
 
 JOBS, SLOTS, ROUNDS = 1000, 2, 7
+NODE = {"env": {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}}  # The locale is that of `infra: local`.
 TRUE = JobSpec("true", cpus=1)
 
 
 def throughput(scratch):
     print(f"fsync takes {_fsync_seconds(scratch) * 1000:.2f} ms; {JOBS} jobs on {SLOTS} slots, {ROUNDS} rounds")
-    with running_cluster(scratch, cpus=SLOTS) as cluster:
-        client = cluster.client
+    with running_cluster(scratch, cpus=SLOTS, node=NODE) as cluster:
+        client, env = cluster.client, _environment_of_a_job(cluster)
 
         def finish(ids):
             assert all(job.status == "SUCCEEDED" for job in client.wait(ids))
 
         contenders = {
-            "spawn loop": lambda: peers.spawn_loop(JOBS, SLOTS),
+            "spawn loop": lambda: peers.spawn_loop(JOBS, SLOTS, env),
             "skyiac, one batch": lambda: timed(lambda: finish(client.submit_many([TRUE] * JOBS))),
             "skyiac, one call per job": lambda: timed(lambda: finish([client.submit(TRUE) for _ in range(JOBS)])),
-            "task-spooler": lambda: peers.task_spooler(JOBS, SLOTS, scratch),
-            "HyperQueue, one job each": lambda: peers.hyperqueue(JOBS, SLOTS, scratch, "each"),
-            "HyperQueue, tasks of one job": lambda: peers.hyperqueue(JOBS, SLOTS, scratch, "batch"),
+            "task-spooler": lambda: peers.task_spooler(JOBS, SLOTS, env, scratch),
+            "HyperQueue, one job each": lambda: peers.hyperqueue(JOBS, SLOTS, env, scratch, "each"),
+            "HyperQueue, tasks of one job": lambda: peers.hyperqueue(JOBS, SLOTS, env, scratch, "batch"),
         }
         rounds = [{name: JOBS / contender() for name, contender in contenders.items()} for _ in range(ROUNDS)]
 
@@ -61,10 +62,11 @@ def latency(scratch):
         finish(handle)
         return seconds
 
-    with running_cluster(scratch) as cluster:
+    with running_cluster(scratch, node=NODE) as cluster:
+        env = _environment_of_a_job(cluster)
         pairs = [
             (
-                measure(lambda: subprocess.Popen(["/bin/bash", "-c", script], env=peers.ENV), subprocess.Popen.wait),
+                measure(lambda: subprocess.Popen(["/bin/bash", "-c", script], env=env), subprocess.Popen.wait),
                 measure(lambda: cluster.submit(script), cluster.ended),
             )
             for _ in range(300)
@@ -72,6 +74,11 @@ def latency(scratch):
     bare, queued = map(median, zip(*pairs, strict=True))
     print(f"bare spawn {bare * 1000:.2f} ms; submit to start {queued * 1000:.2f} ms")
     verdict("submit to start / bare spawn", queued / bare, at_most=2.5)
+
+
+def _environment_of_a_job(cluster):
+    """Every contender's jobs get the same, since it decides how long bash takes to start."""
+    return dict(line.split("=", 1) for line in cluster.output("env -0").split("\0") if line)
 
 
 def _fsync_seconds(scratch):

@@ -9,7 +9,7 @@ from typing import Any, Callable, Sequence
 
 from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.head.head import Head
-from skyiac.runtime.head.job import CHANGING_FIELDS, Job
+from skyiac.runtime.head.job import CHANGING_FIELDS, FINAL, Job
 from skyiac.runtime.head.overview import Overview
 from skyiac.runtime.head.reading import JobLog
 from skyiac.runtime.head.spec import Spec, check
@@ -98,21 +98,26 @@ class Api:
     def _list(self, call: Call) -> Message:
         """One page. `looked_at` says how many of the jobs that were asked for it covers."""
         request = call.request
-        ids = self._known(request["ids"])
-        pattern, statuses = request.get("name"), request.get("statuses")
+        ids = self._known(request["ids"][:_PAGE_SIZE])
+        pattern, statuses, unfinished = request.get("name"), request.get("statuses"), self._queue.unfinished
+        candidates = ids
+        if statuses is not None and FINAL.isdisjoint(statuses):  # Then memory can tell which rows to read.
+            candidates = [job_id for job_id in ids if job_id in unfinished and unfinished[job_id].status in statuses]
         reasons = Reasons(self._queue.snapshot, time.time())
         page: list[Message] = []
-        looked_at = source_bytes = 0
-        for row in self._store.describe(ids[:_PAGE_SIZE], with_source=request.get("source", False)):
-            looked_at += 1
-            if job := self._queue.unfinished.get(row["id"]) or self._store.changed.get(row["id"]):
+        source_bytes = 0
+        for row in self._store.describe(candidates, with_source=request.get("source", False)):
+            if job := unfinished.get(row["id"]) or self._store.changed.get(row["id"]):
                 row.update({name: getattr(job, name) for name in CHANGING_FIELDS}, details=self._details(job, reasons))
-            if (statuses is None or row["status"] in statuses) and fnmatchcase(row["name"] or "", pattern or "*"):
+            if (statuses is None or row["status"] in statuses) and (
+                not pattern or fnmatchcase(row["name"] or "", pattern)
+            ):
                 page.append(row)
                 source_bytes += len(row.get("yaml", "")) + len(row.get("entrypoint", ""))
-                if source_bytes > _PAGE_SOURCE_BYTES:
+                if source_bytes > _PAGE_SOURCE_BYTES and ids.count(row["id"]) == 1:
+                    ids = ids[: ids.index(row["id"]) + 1]
                     break
-        return {"jobs": page, "looked_at": looked_at, "last_id": self._store.last_id}
+        return {"jobs": page, "looked_at": len(ids), "last_id": self._store.last_id}
 
     def _details(self, job: Job, reasons: Reasons) -> str | None:
         if job.ended_at:

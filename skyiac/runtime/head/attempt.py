@@ -90,8 +90,8 @@ class Attempt:
         self.open.discard(key)
 
     def rule(self, verdict: str, details: str | None) -> None:
-        """The first verdict stands, except against a cancellation."""
-        if self.verdict is None or verdict == CANCELLATION:
+        """The first verdict stands, except that a cancellation overrules any but success."""
+        if self.verdict is None or (verdict == CANCELLATION and self.verdict != SUCCESS):
             self.verdict, self.job.details = verdict, details
 
     def _note_exit(self, key: str, code: int) -> None:

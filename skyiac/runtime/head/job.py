@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from skyiac.runtime.scheduler.resources import Demand
 from skyiac.runtime.scheduler.snapshot import place_in_line
-
-if TYPE_CHECKING:
-    from skyiac.runtime.wire import Message
+from skyiac.runtime.wire import Message
 
 PENDING = "PENDING"
 SETTING_UP = "SETTING_UP"
@@ -19,6 +15,7 @@ SUCCEEDED = "SUCCEEDED"
 FAILED = "FAILED"
 FAILED_SETUP = "FAILED_SETUP"
 CANCELLED = "CANCELLED"
+FINAL = frozenset({SUCCEEDED, FAILED, FAILED_SETUP, CANCELLED})
 
 CHANGING_FIELDS = (
     "priority", "status", "details", "attempts", "failures", "exit_code", "started_at", "ended_at", "ready_at",

@@ -14,6 +14,7 @@ from skyiac.runtime.wire import Message
 
 _FENCE_MARGIN = 1.2
 """How many leases pass before a silent worker's tasks count as ended: time for it to kill them, and for clock drift."""
+_RENEWALS_TO_JOIN = 5
 
 
 class Member:
@@ -65,6 +66,7 @@ class WorkerLink:
         self._observer = observer
         self._channel: Channel | None = None
         self._silence: Timer | None = None
+        self._renewals_unjoined = 0
         self._copies: dict[str, LogWriter] = {}
         """Logs of which a chunk has been asked for."""
         self._endings: dict[str, Message] = {}
@@ -95,6 +97,9 @@ class WorkerLink:
         if op == "renew":
             self._member.send({"op": "grant", "at": event["at"], "lease": self._lease})
             self._expect_renewal()
+            self._renewals_unjoined = 0 if self._member.is_joined else self._renewals_unjoined + 1
+            if self._renewals_unjoined == _RENEWALS_TO_JOIN:  # Its agent answers, but its supervisor does not.
+                self._observer.on_down(self._member)
         elif op == "output":
             self._copy(event["task"])
         elif op == "chunk":

@@ -58,6 +58,7 @@ def test_a_victim_gets_sigterm_and_keeps_its_place_and_task_id(cluster):
     cluster.until_printed(victim, "sky-")
     later = cluster.submit(cpus=2)
     urgent = cluster.submit(urgent_gate.wait, cpus=2, priority=100)
+    cluster.until(urgent, "RUNNING")
     assert cluster.until(victim, "PENDING").details == f"preempted by job {urgent}; needs 2 CPUs, 0 free"
     gate.open()
     urgent_gate.open()
