@@ -22,12 +22,10 @@ from skyiac.remote.kubernetes.pod import OWNER_LABEL
 _NODE = "skyiac:kubernetes:Node"
 _STATEFUL_SET = "kubernetes:apps/v1:StatefulSet"
 _CLAIM = "kubernetes:core/v1:PersistentVolumeClaim"
-_PLUGIN_SETTINGS = {
-    # skyiac's own resources do the waiting. Unlike `skipAwait`, this still waits for a deletion.
-    "pulumi.com/waitFor": "jsonpath={.metadata.uid}",
-    # An `up` undoes what was edited by hand.
-    "pulumi.com/patchForce": "true",
-}
+_UNDO_EDITS_BY_HAND = {"pulumi.com/patchForce": "true"}
+# skyiac's own resources do the waiting. On a StatefulSet, `skipAwait` would skip the wait for its deletion too.
+_DO_NOT_WAIT = {"pulumi.com/skipAwait": "true"}
+_WAIT_ONLY_FOR_DELETION = {"pulumi.com/waitFor": "jsonpath={.metadata.uid}"}
 
 
 class _Objects:
@@ -58,13 +56,14 @@ class _Objects:
             retain_on_delete=self._retain,
         )
         fields = {name: value for name, value in manifest.items() if name not in ("apiVersion", "kind")} | body
+        is_set = manifest["kind"] == "StatefulSet"
         fields["metadata"] = metadata | {
             "labels": labels | {OWNER_LABEL: self._site.label},
-            "annotations": annotations | _PLUGIN_SETTINGS,
+            "annotations": annotations | _UNDO_EDITS_BY_HAND | (_WAIT_ONLY_FOR_DELETION if is_set else _DO_NOT_WAIT),
         }
         if "automountServiceAccountToken" in fields:
             fields["automount_service_account_token"] = fields.pop("automountServiceAccountToken")
-        group = k8s.apps.v1 if manifest["kind"] == "StatefulSet" else k8s.core.v1
+        group = k8s.apps.v1 if is_set else k8s.core.v1
         return getattr(group, manifest["kind"])(f"{self._site.name}{role}", opts=options, **fields)
 
     def _provider_resource(self) -> pulumi.ProviderResource:

@@ -65,9 +65,9 @@ class PodNode(Resource[PodInputs, PodOutputs]):
             now = _describe(inputs.pod, found)
         except UnreachableError as error:
             return outputs.model_copy(update={"fault": error.message})
-        if now.node != outputs.node:
+        if now.node["incarnation"] != outputs.node["incarnation"]:
             return outputs.model_copy(update={"fault": f"pod {inputs.pod.name} came back without its files"})
-        return now
+        return outputs.model_copy(update={"ip": now.ip})
 
     def delete(self, inputs: PodInputs, outputs: PodOutputs | None) -> None:
         """The StatefulSet goes next, by its name alone."""
