@@ -50,7 +50,8 @@ class Directory(Resource[DirectoryInputs, DirectoryOutputs]):
         return outputs if is_at_hand(outputs.path, outputs.machine) else None
 
     def update(self, old: DirectoryInputs, outputs: DirectoryOutputs, new: DirectoryInputs) -> DirectoryOutputs:
-        return outputs  # What was borrowed keeps its owner's mark, so no edit makes it ours to delete.
+        # Only an import marks it as ours: no edit makes what was borrowed ours to delete.
+        return self.create(new) if new.adopt else outputs
 
     def delete(self, inputs: DirectoryInputs, outputs: DirectoryOutputs | None) -> None:
         path = outputs.path if outputs else self._path(inputs)

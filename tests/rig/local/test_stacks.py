@@ -32,6 +32,8 @@ def test_the_team_directory(example):
     assert "pi is about 3.1" in user("logs", "estimate").out
     assert "pi is about 3.1" in user("exec", "workbench", "--", "cat ~/results/pi.txt").out
     assert "priority" in user("preview", "infra/estimate.yaml", "--priority", "5", code=1).err
+    assert "priority" in user("exec", "workbench", "--priority", "5", "--", "true", code=1).err
+    assert list(user.jobs("workbench")) == [1]
 
 
 def test_the_workflow_passes_actionlint():
