@@ -10,11 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skyiac.errors import SkyiacError
+from skyiac.filetree.hashing import hash_unless_plan
 from skyiac.filetree.ignore import IgnoreFile, inherited_rules, is_ignored
 from skyiac.home import skyiac_home
-
-_SAVED_PLAN = b'{\n  "skyiac_plan":'
-_CHUNK = 1 << 20
 
 
 class Entry(NamedTuple):
@@ -65,7 +63,7 @@ class FileTree:
             for entry in self.entries:
                 if stat.S_ISLNK(entry.mode):
                     kind, content = b"link", os.fsencode(os.readlink(self.locate(entry)))
-                elif stat.S_ISREG(entry.mode) and (content := self._hash_unless_plan(entry)):
+                elif stat.S_ISREG(entry.mode) and (content := hash_unless_plan(self.locate(entry), entry.size)):
                     kind = b"executable" if entry.mode & stat.S_IXUSR else b"file"
                 else:
                     continue
@@ -84,16 +82,6 @@ class FileTree:
                 raise SkyiacError("unreadable-source", f"cannot read {self.source}: {error.strerror}") from error
             hint = f"make it readable, or list it in {self.source / '.skyignore'}"
             raise SkyiacError("unreadable-source", f"cannot read {error.filename}: {error.strerror}", hint) from error
-
-    def _hash_unless_plan(self, entry: Entry) -> bytes:
-        with open(self.locate(entry), "rb", buffering=0) as file:
-            chunk = file.read(_CHUNK)
-            if entry.path and chunk.startswith(_SAVED_PLAN):
-                return b""
-            content = hashlib.sha256(chunk)
-            while chunk := file.read(_CHUNK):
-                content.update(chunk)
-        return content.hexdigest().encode()
 
     def _scan(self) -> list[Entry]:
         status = os.stat(self._root)

@@ -1,7 +1,6 @@
 import io
 import os
 import shutil
-import sys
 import tempfile
 import tracemalloc
 from pathlib import Path
@@ -18,6 +17,7 @@ from skyiac.filetree import FileTree
 from skyiac.remote.node import Node
 from skyiac.runtime.files.destination import receive_copy
 from skyiac.runtime.files.wire import TransferError, Wire
+from tests.support.agents import AGENT_PYTHON
 from tests.support.files import read_files, write_files
 from tests.support.waiting import eventually
 
@@ -25,7 +25,7 @@ from tests.support.waiting import eventually
 def make_node(root):
     write_files(root, {"agent": None, "home": None})
     (root / "agent/agent.pyz").write_bytes(zipapp.build())
-    return Node("local", {}, "127.0.0.1", sys.executable, str(root / "home"), str(root / "agent"))
+    return Node("local", {}, "127.0.0.1", AGENT_PYTHON, str(root / "home"), str(root / "agent"))
 
 
 @pytest.fixture

@@ -10,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skyiac.errors import SkyiacError
-from skyiac.filetree import FileTree
+from skyiac.filetree import FileTree, hashing
 from tests.support.files import write_files
+from tests.support.waiting import eventually
 
 
 def listed(source, **options):
@@ -80,6 +81,18 @@ def test_a_single_file_has_a_digest_of_its_content(tmp_path):
     write_files(tmp_path, {"a": "1", "b": "1", "c": "2", "link": Path("a")})
     a, b, c, link = (FileTree(tmp_path / name).digest() for name in ("a", "b", "c", "link"))
     assert a == b == link != c
+
+
+def test_a_large_file_is_read_again_only_once_it_has_changed(tmp_path, monkeypatch):
+    monkeypatch.setattr(hashing, "_LARGE", 0)
+    monkeypatch.setattr(hashing, "_SETTLED_NS", -(10**9))
+    first = FileTree(write_files(tmp_path, {"big": "one"})).digest()
+    with monkeypatch.context() as unreadable:
+        unreadable.delattr(hashing, "_read")
+        assert FileTree(tmp_path).digest() == first
+    before = (tmp_path / "big").stat()
+    (tmp_path / "big").write_text("two")
+    eventually(lambda: os.utime(tmp_path / "big", ns=(0, before.st_mtime_ns)) or FileTree(tmp_path).digest() != first)
 
 
 def test_a_missing_source_is_named(tmp_path):

@@ -199,7 +199,7 @@ def _shortfall(request: ClusterRequest[PoolFacts], host: HostFacts) -> tuple[str
     share, image = _share(request.resources), request.resources.image_id
     # A claim in this cluster's name is its own, or was left by an `up` of it that was killed.
     others = [claim for claim in host.claims if (claim.cluster, claim.user) != (request.name, host.user)]
-    holders = "".join(f", {claim.user}'s cluster {claim.cluster} is there" for claim in others[:3])
+    holders = "".join(f", beside cluster {claim.cluster} of {claim.user}" for claim in others[:3])
     taken = {device for claim in others for device in claim.devices}
     right_kind = {device for device, name in host.devices.items() if name.lower() == (share.accelerator or "").lower()}
     if share.count and not right_kind:

@@ -49,7 +49,7 @@ def claim(key: str, cluster: str, hardware: Mapping[str, Any], share: Mapping[st
             for name in ("cpus", "memory_gib")
         )
         if is_short:
-            holders = ", ".join(f"{other['user']}'s cluster {other['cluster']}" for other in others.values())
+            holders = ", ".join(f"cluster {other['cluster']} of {other['user']}" for other in others.values())
             message = f"what the task needs is no longer free (held by {holders or 'nobody'})"
             raise RefusalError("does-not-fit", message, "run the command again, to look for another host")
         mine = {"version": 1, "cluster": cluster, "user": user_name(), "devices": [name for _, name in devices]}

@@ -63,7 +63,7 @@ def test_two_users_at_once_never_get_the_same_gpu(pool, skyiac, tmp_path):
         said = ["".join(up.communicate()) for up in ups]
         assert sorted(re.findall(r"GPU=(\d+)", "".join(said))) == ["0", "1"]
         (refused,) = (text for up, text in zip(ups, said, strict=True) if up.returncode)
-        assert re.search(r"10\.201\.0\.11.*'s cluster train", refused)
+        assert re.search(r"10\.201\.0\.11.*cluster train of", refused)
     finally:
         for user in users:
             user("down", "train", "-y", code=None)

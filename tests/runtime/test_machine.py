@@ -1,0 +1,51 @@
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+
+from skyiac.runtime.machine import claims
+from skyiac.runtime.machine.container import creation_arguments
+from skyiac.runtime.wire import RefusalError
+
+HARDWARE = {"cpus": 8, "memory_gib": 32, "devices": [["H100", str(index)] for index in range(4)]}
+
+
+@pytest.fixture(autouse=True)
+def _own_host(tmp_path, monkeypatch):
+    monkeypatch.setattr(claims, "DIRECTORY", str(tmp_path))
+
+
+def take(key, count=0, cpus=0):
+    share = {"accelerator": "h100", "count": count, "cpus": cpus, "memory_gib": 0}
+    try:
+        return [device for _, device in claims.claim(key, key, HARDWARE, share)]
+    except RefusalError:
+        return None
+
+
+def test_claims_at_once_share_no_gpu():
+    with ThreadPoolExecutor(12) as pool:
+        granted = list(filter(None, pool.map(take, "abcdefghijkl", [1] * 12)))
+    assert sorted(granted) == [["0"], ["1"], ["2"], ["3"]]
+
+
+def test_a_claim_grows_around_what_it_holds_or_stays_as_it_was():
+    assert [take("a", 2), take("b", 1, cpus=6)] == [["0", "1"], ["2"]]
+    assert [take("b", 3), take("c", cpus=3), take("b", 1, cpus=6)] == [None, None, ["2"]]
+    claims.release("a")
+    assert take("b", 2) == ["0", "2"]
+
+
+def test_a_file_that_is_no_claim_is_passed_over(tmp_path):
+    for number, text in enumerate(["", "[]", '{"devices": 1}']):
+        (tmp_path / f"skyiac-claim-{number}.json").write_text(text)
+    assert take("a", 4) == ["0", "1", "2", "3"]
+
+
+def test_a_container_gets_infiniband_where_there_is_any_and_no_gpu_that_the_node_lacks(tmp_path):
+    settings = SimpleNamespace(home="/h", binds={}, rank=0, members=[SimpleNamespace(memory_gib=2, devices=[])])
+    spec = {"image": "-image", "options": [], "paths": [], "buckets": []}
+    without, with_fabric = (creation_arguments(spec, settings, str(path)) for path in (tmp_path / "none", tmp_path))
+    assert set(with_fabric) - set(without) == {f"--device={tmp_path}", "--cap-add=IPC_LOCK", "--ulimit=memlock=-1"}
+    assert {"--env=NVIDIA_VISIBLE_DEVICES=void", "--shm-size=2048m"} <= set(without)
+    assert without[without.index("-image") - 1] == "--"
