@@ -51,7 +51,7 @@ def install(nodes: Sequence[Node], settings: Settings) -> AgentInfo:
 
 def uninstall(nodes: Sequence[Node]) -> None:
     """End every job and process of the agent, even if it or its directory is gone, and remove the directory."""
-    _on_each(range(len(nodes)), lambda rank: _run(nodes[rank], "uninstall", home=nodes[rank].home))
+    _on_each(range(len(nodes)), lambda rank: _run(nodes[rank], "uninstall", timeout=None, home=nodes[rank].home))
 
 
 def probe(head: Node, *, quick: bool = False) -> AgentInfo | None:

@@ -25,10 +25,10 @@ def main(path: str, *argv: str) -> int:
     surroundings = directory.read_surroundings()
     if surroundings.get("check") and subprocess.call(surroundings["check"]):
         return _FAILED
-    code = 0
+    code, mounted = 0, mounts.Mount.all_of(directory)
     try:
-        code = _run(directory, surroundings.get("container"), argv)
-        for mount in mounts.Mount.all_of(directory):
+        code = _run(directory, mounted, surroundings.get("container"), argv)
+        for mount in mounted:
             mount.flush()
     except RefusalError as refusal:
         error = refusal.reply["error"]
@@ -46,12 +46,14 @@ def release(directory: AgentDirectory) -> None:
         container.remove(directory.path, os.environ)
 
 
-def _run(directory: AgentDirectory, spec: dict[str, Any] | None, argv: Sequence[str]) -> int:
+def _run(
+    directory: AgentDirectory, mounted: Sequence[mounts.Mount], spec: dict[str, Any] | None, argv: Sequence[str]
+) -> int:
     variables = dict(os.environ)
     # Not the agent's own lock, which a long copy may hold.
     os.makedirs(directory.mounts, exist_ok=True)
     with programs.locked(directory.mounts):
-        for mount in mounts.Mount.all_of(directory):
+        for mount in mounted:
             mount.ensure()
         copies.replay(directory)
         if spec:

@@ -27,7 +27,7 @@ class Address(Frozen):
     host_keys: tuple[str, ...] = ()
 
     @property
-    def name(self) -> str:
+    def endpoint(self) -> str:
         return f"{self.host}:{self.port}" if self.port else self.host
 
 
@@ -112,7 +112,7 @@ class SshPools(Target[PoolFacts]):
         for pool, hosts in request.facts.pools.items():
             if needs.region not in (None, pool):
                 continue
-            hosts = [host for host in hosts if needs.zone in (None, host.address.name)]
+            hosts = [host for host in hosts if needs.zone in (None, host.address.endpoint)]
             if chosen := _choose(request, pool, hosts):
                 place = {"cloud": "ssh", "region": pool, "details": {"hosts": chosen}}
                 placement = Placement(**place, accelerators=asked_accelerators(needs), num_nodes=count)
@@ -126,7 +126,7 @@ class SshPools(Target[PoolFacts]):
     def lower(self, request: ClusterRequest[PoolFacts], placement: Placement, diagnostics: Diagnostics) -> PoolNodes:
         needs, pool = (
             request.resources,
-            {host.address.name: host for host in request.facts.pools[placement.region or ""]},
+            {host.address.endpoint: host for host in request.facts.pools[placement.region or ""]},
         )
         hosts = [pool[name] for name in placement.details["hosts"]]
         diagnostics.add(*request.facts.diagnostics)
@@ -141,7 +141,7 @@ class SshPools(Target[PoolFacts]):
         tools = frozenset.intersection(*(host.tools for host in known)) if known and not container else None
         warn_of_missing(request.task, tools, f"a host of {placement.region}", diagnostics)
         stuck = next((host for host in known if host.bubblewrap_problem and not container), None)
-        problem = f"on {stuck.address.name}, {stuck.bubblewrap_problem}" if stuck else None
+        problem = f"on {stuck.address.endpoint}, {stuck.bubblewrap_problem}" if stuck else None
         each = PoolNode(
             share=_share(needs),
             cpus=max(needs.cpus.amount, 1) if needs.cpus and not needs.cpus.at_least else None,
@@ -149,12 +149,12 @@ class SshPools(Target[PoolFacts]):
             links=lower_links(request, problem, diagnostics),
             container=container,
         )
-        before = {address.name: address for address in _previous_hosts(request, placement.region)}
+        before = {address.endpoint: address for address in _previous_hosts(request, placement.region)}
         if list(before) != placement.details["hosts"]:
             message = f"the cluster goes on {listed(placement.details['hosts'], 'and')}"
             diagnostics.note(needs.span("cloud"), "chosen-hosts", message)
         return PoolNodes(
-            hosts=tuple(_keeping(before.get(host.address.name), host.address) for host in hosts), each=each
+            hosts=tuple(_keeping(before.get(host.address.endpoint), host.address) for host in hosts), each=each
         )
 
     def lower_volume(self, request: VolumeRequest[PoolFacts], diagnostics: Diagnostics) -> LoweredVolume:
@@ -164,41 +164,44 @@ class SshPools(Target[PoolFacts]):
         before = PoolDirectory.model_validate(previous.infrastructure).address if previous and stays else None
         hosts = request.facts.pools[pool]
         if before:  # Its data lies there, whatever has become of the pool.
-            address = next((host.address for host in hosts if host.address.name == before.name), before)
+            address = next((host.address for host in hosts if host.address.endpoint == before.endpoint), before)
         elif usable := [host for host in hosts if not host.problem]:
             address = usable[0].address
         else:
             raise InvalidInputError(host.problem for host in hosts if host.problem)
         diagnostics.add(*request.facts.diagnostics)
         directory = PoolDirectory(address=_keeping(before, address), host_path=spec.config.host_path)
-        location = Location(cloud="ssh", region=pool, zone=address.name)
+        location = Location(cloud="ssh", region=pool, zone=address.endpoint)
         return LoweredVolume(location, _FREE, is_borrowed_directory(spec, diagnostics), directory)
 
 
 def _choose(request: ClusterRequest[PoolFacts], pool: str, hosts: Sequence[HostFacts]) -> list[str] | None:
     """A node stays on its host while that fits, or cannot be asked: moving it would lose its files."""
-    by_name = {host.address.name: host for host in hosts}
+    by_name = {host.address.endpoint: host for host in hosts}
     kept: list[str | None] = [None] * request.task.num_nodes
     for rank, address in enumerate(_previous_hosts(request, pool)[: len(kept)]):
-        if (host := by_name.get(address.name)) and (host.problem or not _shortfall(request, host)):
-            kept[rank] = address.name
+        if (host := by_name.get(address.endpoint)) and (host.problem or not _shortfall(request, host)):
+            kept[rank] = address.endpoint
     free = [
-        host for host in hosts if host.address.name not in kept and not host.problem and not _shortfall(request, host)
+        host
+        for host in hosts
+        if host.address.endpoint not in kept and not host.problem and not _shortfall(request, host)
     ]
     if len(free) < kept.count(None):
         return None
-    # A task that needs no GPU leaves GPU hosts for last, and none goes to a busy host before an idle one.
-    order = iter(
-        sorted(free, key=lambda host: (bool(host.devices) != bool(request.resources.accelerators), len(host.claims)))
-    )
-    return [name or next(order).address.name for name in kept]
+
+    def waste(host: HostFacts) -> tuple[bool, int]:
+        """A task that needs no GPU leaves GPU hosts for last, and none goes to a busy host before an idle one."""
+        return bool(host.devices) and not request.resources.accelerators, len(_claims_of_others(request, host))
+
+    order = iter(sorted(free, key=waste))
+    return [name or next(order).address.endpoint for name in kept]
 
 
 def _shortfall(request: ClusterRequest[PoolFacts], host: HostFacts) -> tuple[str, str] | None:
     """The key of `resources` that the host cannot meet, and what it has instead."""
     share, image = _share(request.resources), request.resources.image_id
-    # A claim in this cluster's name is its own, or was left by an `up` of it that was killed.
-    others = [claim for claim in host.claims if (claim.cluster, claim.user) != (request.name, host.user)]
+    others = _claims_of_others(request, host)
     holders = "".join(f", beside cluster {claim.cluster} of {claim.user}" for claim in others[:3])
     taken = {device for claim in others for device in claim.devices}
     right_kind = {device for device, name in host.devices.items() if name.lower() == (share.accelerator or "").lower()}
@@ -213,10 +216,15 @@ def _shortfall(request: ClusterRequest[PoolFacts], host: HostFacts) -> tuple[str
     return ("image_id", "has no Docker") if image and image.docker and "docker" not in host.tools else None
 
 
+def _claims_of_others(request: ClusterRequest[PoolFacts], host: HostFacts) -> list[Claim]:
+    """A claim in this cluster's name is its own, or was left by an `up` of it that was killed."""
+    return [claim for claim in host.claims if (claim.cluster, claim.user) != (request.name, host.user)]
+
+
 def _explain_shortage(
     request: ClusterRequest[PoolFacts], pool: str, hosts: Sequence[HostFacts], refusals: Diagnostics
 ) -> None:
-    short = {host.address.name: why for host in hosts if not host.problem and (why := _shortfall(request, host))}
+    short = {host.address.endpoint: why for host in hosts if not host.problem and (why := _shortfall(request, host))}
     broken = [host.problem for host in hosts if host.problem]
     refusals.add(*broken)
     if broken and not short and len(hosts) >= request.task.num_nodes:

@@ -55,7 +55,7 @@ def accelerators(config: Config, place: Infra) -> Iterator[Supply]:
             taken = {device for claim in host.claims for device in claim.devices}
             for name, count in Counter(host.devices.values()).items():
                 free = sum(kind == name and device not in taken for device, kind in host.devices.items())
-                yield Supply(f"ssh/{pool}", name, count, free, host.address.name)
+                yield Supply(f"ssh/{pool}", name, count, free, host.address.endpoint)
 
 
 def labelled(config: Config, places: Sequence[Infra]) -> Iterator[Labelled]:

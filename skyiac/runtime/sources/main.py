@@ -46,9 +46,11 @@ def provide_buckets(agent_dir: str, buckets: Sequence[Json], program: str | None
     os.environ.update(env)
     with programs.locked(agent_dir):
         wanted = {programs.tag_of(json.dumps(bucket, sort_keys=True)): bucket for bucket in buckets}
+        places = {(each["url"], each["path"]): name for name, each in wanted.items() if each["mode"] != "COPY"}
         for mount in Mount.all_of(directory):
             if mount.name not in wanted:
-                mount.retire()
+                successor = places.get((mount.spec["url"], mount.spec["path"]))
+                mount.retire(Mount(directory, successor) if successor else None)
         copies.forget_all(directory)
         for name, bucket in wanted.items():
             program = program or rclone.find(agent_dir, env.get("PATH")) or rclone.install(agent_dir)
@@ -76,7 +78,7 @@ def _mount(directory: AgentDirectory, mount: Mount, remote: rclone.Remote, bucke
     if directory.read_surroundings().get("container") and not may_share_mounts():
         hint = "add `user_allow_other` to /etc/fuse.conf there, or write `mode: COPY`"
         raise RefusalError("no-fuse", f"{remote.url} cannot be mounted for a container", hint)
-    is_new = mount.name not in [other.name for other in Mount.all_of(directory)]
+    is_new = not mount.spec
     mount.define(remote, bucket["path"], bucket["flags"])
     try:
         mount.ensure()

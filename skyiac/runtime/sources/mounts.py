@@ -11,15 +11,17 @@ import json
 import os
 import select
 import shutil
+import signal
 import subprocess
 import sys
 import time
 from contextlib import suppress
-from typing import Any, Iterator, Sequence
+from typing import Any, Iterator, Mapping, Sequence
 
 from skyiac.runtime import programs
 from skyiac.runtime.directory import AgentDirectory, read_text, remove, write_durably
 from skyiac.runtime.sources.rclone import Remote, reason
+from skyiac.runtime.sources.stores import OPTION_PREFIX, REMOTE
 from skyiac.runtime.wire import RefusalError, dial
 
 _START_S = 60
@@ -35,24 +37,59 @@ class Mount:
         self._directory = directory
         self._state = f"{directory.mounts}/{name}"
         self._file = f"{self._state}/mount.json"
+        self.spec: dict[str, Any] = json.loads(read_text(self._file) or "{}")
 
     @classmethod
     def all_of(cls, directory: AgentDirectory) -> list[Mount]:
         files = glob.glob(f"{glob.escape(directory.mounts)}/*/mount.json")
-        return [cls(directory, file.split("/")[-2]) for file in sorted(files)]
-
-    @property
-    def spec(self) -> dict[str, Any]:
-        spec: dict[str, Any] = json.loads(read_text(self._file) or "")
-        return spec
+        return [mount for file in sorted(files) if (mount := cls(directory, file.split("/")[-2])).spec]
 
     def define(self, remote: Remote, path: str, flags: Sequence[str]) -> None:
         os.makedirs(self._state, mode=0o700, exist_ok=True)
-        argv = [remote.program, "mount", remote.path, path, *_FLAGS, *flags]
-        spec = {"version": 1, "url": remote.url, "path": path, "argv": argv, "env": dict(remote.env)}
-        write_durably(self._file, json.dumps(spec).encode())
+        # From a file: rclone names a cache after any setting in the environment, and new keys must find the old cache.
+        options = {name: value for name, value in remote.env.items() if name.startswith(OPTION_PREFIX)}
+        lines = [f"{name[len(OPTION_PREFIX) :].lower()} = {value.strip()}" for name, value in options.items()]
+        write_durably(f"{self._state}/rclone.conf", "\n".join([f"[{REMOTE}]", *lines, ""]).encode())
+        env = {name: value for name, value in remote.env.items() if name not in options}
+        argv = [remote.program, "mount", remote.path, path, "--config=rclone.conf", *_FLAGS, *flags]
+        self.spec = {"version": 1, "url": remote.url, "path": path, "argv": argv, "env": env}
+        write_durably(self._file, json.dumps(self.spec).encode())
 
     def ensure(self) -> None:
+        with programs.locked(self._state):
+            if os.path.exists(self._file):  # Else it has just been retired.
+                self._mount()
+
+    def flush(self) -> None:
+        """Wait until every file that has been closed is in the bucket."""
+        if "--read-only=true" in self.spec["argv"]:
+            return
+        quiet_since, said = time.monotonic(), False
+        while True:
+            if self._hasten_uploads():
+                if not said:
+                    print(f"skyiac: waiting for uploads to {self.spec['url']}", file=sys.stderr, flush=True)
+                quiet_since, said = time.monotonic(), True
+            # The kernel tells rclone of a close only afterwards. A file that stays dirty and unqueued is still open.
+            elif time.monotonic() - quiet_since > _SETTLE_S or not self._has_dirty_files():
+                return
+            time.sleep(0.1)
+
+    def retire(self, successor: Mount | None = None) -> None:
+        """Jobs that use it go on doing so. Uploads that are stuck, say on keys that expired, pass to `successor`."""
+        if successor and self._is_stuck():
+            with suppress(OSError, http.client.HTTPException):
+                os.kill(self._ask("core/pid")["pid"], signal.SIGKILL)
+            os.makedirs(successor._state, mode=0o700, exist_ok=True)
+            if not successor._has_dirty_files():
+                shutil.rmtree(f"{successor._state}/cache", ignore_errors=True)
+                os.rename(f"{self._state}/cache", f"{successor._state}/cache")
+        self.flush()
+        with programs.locked(self._state):
+            remove(self._file)
+            unmount(self.spec["path"])
+
+    def _mount(self) -> None:
         spec = self.spec
         if self._is_served() and os.path.ismount(spec["path"]):
             return
@@ -75,34 +112,30 @@ class Mount:
         finally:
             os.close(ended)
 
-    def flush(self) -> None:
-        """Wait until every file that has been closed is in the bucket."""
-        quiet_since, said = time.monotonic(), False
-        # The kernel tells rclone of a close only afterwards. A file that stays dirty and unqueued is open elsewhere.
-        while self._has_dirty_files() and time.monotonic() - quiet_since < _SETTLE_S:
-            try:
-                waiting = self._ask("vfs/queue").get("queue") or []
-                for upload in waiting:
-                    if upload["tries"] >= _MOST_TRIES:
-                        raise ConnectionError
-                    if not upload["tries"]:
-                        self._ask("vfs/queue-set-expiry", id=upload["id"], expiry=-1)
-            except (OSError, http.client.HTTPException):
-                message = f"some files have not reached {self.spec['url']}: {self._last_words()}"
-                hint = f"they are kept in {self._state}/cache, and sent once that is put right"
-                raise RefusalError("upload-failed", message, hint) from None
-            if waiting:
-                quiet_since = time.monotonic()
-                if not said:
-                    print(f"skyiac: waiting for uploads to {self.spec['url']}", file=sys.stderr, flush=True)
-                said = True
-            time.sleep(0.1)
+    def _is_stuck(self) -> bool:
+        try:
+            return any(upload["tries"] > 1 for upload in self._queue())
+        except (OSError, http.client.HTTPException):
+            return self._has_dirty_files()
 
-    def retire(self) -> None:
-        """Jobs that have files open keep them."""
-        self.flush()
-        unmount(self.spec["path"])
-        remove(self._file)
+    def _hasten_uploads(self) -> bool:
+        """Whether any are waiting."""
+        with suppress(OSError, http.client.HTTPException):
+            waiting = self._queue()
+            for upload in (upload for upload in waiting if not upload["tries"]):
+                self._ask("vfs/queue-set-expiry", id=upload["id"], expiry=-1)
+            if all(upload["tries"] < _MOST_TRIES for upload in waiting):
+                return bool(waiting)
+        if not self._has_dirty_files():
+            return False
+        message = f"some files have not reached {self.spec['url']}: {self._last_words()}"
+        hint = (
+            f"they are kept in {self._state}/cache until `down`, and sent once access is back or `up` brings new keys"
+        )
+        raise RefusalError("upload-failed", message, hint)
+
+    def _queue(self) -> list[dict[str, Any]]:
+        return self._ask("vfs/queue").get("queue") or []
 
     def _has_dirty_files(self) -> bool:
         for folder, _, names in os.walk(f"{self._state}/cache/vfsMeta"):
@@ -151,7 +184,7 @@ def unmount(path: str) -> None:
     programs.run([helper, "-uz", path] if helper else ["umount", "-f", path])
 
 
-def _fusermount(env: Any) -> str | None:
+def _fusermount(env: Mapping[str, str]) -> str | None:
     return shutil.which("fusermount3", path=f"{env.get('PATH', '')}:{os.defpath}")
 
 

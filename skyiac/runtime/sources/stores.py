@@ -13,6 +13,7 @@ from skyiac.runtime.wire import RefusalError
 
 REMOTE = "store"
 """What rclone calls the store, as in `store:bucket/key`."""
+OPTION_PREFIX = f"RCLONE_CONFIG_{REMOTE.upper()}_"
 
 _PREFIXES = {"s3": "AWS", "r2": "R2", "nebius": "NEBIUS"}
 _FIELDS = {
@@ -94,8 +95,7 @@ def ways_in(
         )
         ways = [signed] if has_keys(variables) else [{**anonymous, "env_auth": "true"}] * has_chain
         ways.append(anonymous)
-    prefix = f"RCLONE_CONFIG_{REMOTE.upper()}_"
-    return [{**base, **{prefix + name.upper(): value for name, value in way.items()}} for way in ways]
+    return [{**base, **{OPTION_PREFIX + name.upper(): value for name, value in way.items()}} for way in ways]
 
 
 def _s3_options(store: str, variables: Mapping[str, str]) -> dict[str, str]:

@@ -7,6 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from skyiac.client import install
+from skyiac.client.agent import Settings
+from skyiac.client.sources import Fetcher
+from skyiac.remote.node import Node
 from tests.rig.hosts.lab import CLIENT_IP, IMAGE, TOOLS
 from tests.support.files import write_files
 from tests.support.waiting import eventually
@@ -130,6 +134,24 @@ def test_a_local_cluster_makes_and_fills_buckets_and_deletes_only_its_own(pool, 
     skyiac("down", "maker", "-y")
 
     assert rclone("lsf", "s:").split() == ["data/", "lasting/", "out/", "public/"]
+
+
+def test_uploads_that_are_stuck_on_old_keys_are_sent_with_new_ones(lab):
+    host, home = lab.hosts[1], "/home/bob"
+    node = Node("ssh", host.address("bob").to_json(), host.ip, "/usr/bin/python3", home, f"{home}/agent")
+    flags = ["--vfs-cache-mode=full", "--vfs-write-back=100ms", "--low-level-retries=1"]
+    bucket = {"url": "s3://public", "store": "s3", "mode": "MOUNT_CACHED", "path": "~/m", "identity": "task"}
+    sources = {"buckets": [bucket | {"flags": flags}], "envs": {"AWS_ENDPOINT_URL": ENDPOINT}, "has_role": False}
+    install.install([node], Settings("keys", "ssh"))
+    try:
+        Fetcher(sources, {}).provide_buckets([node], ())  # With no key, it can only read.
+        host.run("echo weights > m/late", "bob")
+        eventually(lambda: host.succeeds("grep -q 'try #2' agent/mounts/*/log", "bob"))
+        Fetcher(sources, {"AWS_ACCESS_KEY_ID": KEY_ID, "AWS_SECRET_ACCESS_KEY": SECRET}).provide_buckets([node], ())
+        eventually(lambda: rclone("cat", "s:public/late") == "weights\n")
+    finally:
+        install.uninstall([node])
+    assert lab.leftovers() == []
 
 
 def test_a_container_sees_a_mounted_bucket(pool, skyiac):
