@@ -50,8 +50,9 @@ class Store:
     def last_seen(self, stack: StackId) -> StackState:
         path = self._file(stack)
         try:
-            stored = json.loads(path.read_bytes())
-            return StackState(stack, stored["checkpoint"].get("latest") or {})
+            checkpoint = json.loads(path.read_bytes())["checkpoint"]
+            # `stack import` writes the key with a capital, which is all the same to the engine.
+            return StackState(stack, checkpoint.get("latest") or checkpoint.get("Latest") or {})
         except FileNotFoundError:
             return StackState(stack)
         except (ValueError, KeyError):
