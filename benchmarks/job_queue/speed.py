@@ -21,13 +21,16 @@ def throughput(scratch):
     with running_cluster(scratch, cpus=SLOTS, node=NODE) as cluster:
         client, env = cluster.client, _environment_of_a_job(cluster)
 
-        def finish(ids):
-            assert all(job.status == "SUCCEEDED" for job in client.wait(ids))
+        def until_all_end(submit):
+            start = time.time()
+            jobs = client.wait(submit())
+            assert [job.status for job in jobs] == ["SUCCEEDED"] * JOBS
+            return max(job.ended_at for job in jobs).timestamp() - start
 
         contenders = {
             "spawn loop": lambda: peers.spawn_loop(JOBS, SLOTS, env),
-            "skyiac, one batch": lambda: timed(lambda: finish(client.submit_many([TRUE] * JOBS))),
-            "skyiac, one call per job": lambda: timed(lambda: finish([client.submit(TRUE) for _ in range(JOBS)])),
+            "skyiac, one batch": lambda: until_all_end(lambda: client.submit_many([TRUE] * JOBS)),
+            "skyiac, one call per job": lambda: until_all_end(lambda: [client.submit(TRUE) for _ in range(JOBS)]),
             "task-spooler": lambda: peers.task_spooler(JOBS, SLOTS, env, scratch),
             "HyperQueue, one job each": lambda: peers.hyperqueue(JOBS, SLOTS, env, scratch, "each"),
             "HyperQueue, tasks of one job": lambda: peers.hyperqueue(JOBS, SLOTS, env, scratch, "batch"),

@@ -43,7 +43,7 @@ class Launcher:
     @property
     def is_surrounded(self) -> bool:
         """Whether a task needs `skyiac.runtime.surround`. A bucket can be mounted at any time."""
-        return bool(self._surroundings) or os.path.isdir(self._directory.mounts)
+        return bool(self._surroundings) or os.access(self._directory.mounts, os.F_OK)
 
     def prepare(self, key: str, run: str | Sequence[str], own_env: dict[str, str]) -> tuple[list[str], dict[str, str]]:
         env = {**self._env, **own_env}

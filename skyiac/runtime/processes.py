@@ -14,6 +14,7 @@ import sys
 import time
 import zlib
 from contextlib import suppress
+from functools import lru_cache
 from typing import Iterable, Iterator
 
 HAS_PROC = sys.platform == "linux"
@@ -30,12 +31,12 @@ class Marks:
 
     def __init__(self, directory: str) -> None:
         self._base = (1 << 32 | zlib.crc32(os.fsencode(directory))) * SERIALS
+        self._can_be_worn = HAS_PROC and resource.getrlimit(_RLIMIT_LOCKS)[1] == resource.RLIM_INFINITY
 
     def wear(self, serial: int) -> None:
         """Mark this process, and so the children that it starts from now on."""
-        if HAS_PROC:
-            with suppress(ValueError, OSError):
-                resource.setrlimit(_RLIMIT_LOCKS, (self._base + serial, resource.RLIM_INFINITY))
+        if self._can_be_worn:
+            resource.setrlimit(_RLIMIT_LOCKS, (self._base + serial, resource.RLIM_INFINITY))
 
     def serial_of(self, pid: int) -> int | None:
         value = _read(f"/proc/{pid}/limits").partition(b"Max file locks")[2].split(None, 1)[:1]
@@ -92,10 +93,17 @@ def reap() -> Iterator[tuple[int, int]]:
 
 def own_children() -> list[int]:
     """Those of a process with one thread. This runs at every job's end, so it avoids the scan where it can."""
-    me = os.getpid()
-    if _LISTS_CHILDREN:
-        return list(map(int, _read(f"/proc/{me}/task/{me}/children").split()))
-    return [pid for pid, parent in _table().items() if parent == me]
+    if not _LISTS_CHILDREN:
+        return [pid for pid, parent in _table().items() if parent == os.getpid()]
+    listing = b""
+    while data := os.pread(_own_children_file(), 4096, len(listing)):
+        listing += data
+    return list(map(int, listing.split()))
+
+
+@lru_cache(maxsize=1)
+def _own_children_file() -> int:
+    return os.open("/proc/thread-self/children", os.O_RDONLY)
 
 
 def with_descendants(roots: list[int]) -> list[int]:

@@ -6,7 +6,7 @@ import fcntl
 import os
 import signal
 from contextlib import suppress
-from typing import Callable
+from typing import Callable, Sequence
 
 from skyiac.runtime import processes
 from skyiac.runtime.logs import LogWriter
@@ -68,9 +68,7 @@ class Task:
             self._held.append(ours)
             actions.append((os.POSIX_SPAWN_DUP2, lifeline, _LIFELINE_DESCRIPTOR + (lifeline == _LIFELINE_DESCRIPTOR)))
         try:
-            self.pid = os.posix_spawn(
-                argv[0], argv, env, file_actions=actions, setpgroup=0, setsigdef=_IGNORED_BY_PYTHON
-            )
+            self.pid = _spawn_apart(argv, env, actions)
             if lifeline is not None:
                 # When our end of this pipe closes, as it does if we are killed, the kernel kills the task's group.
                 fcntl.fcntl(lifeline, _F_SETSIG, signal.SIGKILL)
@@ -127,6 +125,14 @@ class Task:
             self._output = None
         if self._log is not None:
             self._log.close()
+
+
+def _spawn_apart(argv: list[str], env: dict[str, str], actions: Sequence[tuple[int, int, int]]) -> int:
+    """Linux shares CPU time out by session, so in one of its own a job with many threads cannot starve us."""
+    try:
+        return os.posix_spawn(argv[0], argv, env, file_actions=actions, setsigdef=_IGNORED_BY_PYTHON, setsid=True)
+    except NotImplementedError:  # A Python that was built against an old C library, as conda-forge's 3.8 is.
+        return os.posix_spawn(argv[0], argv, env, file_actions=actions, setsigdef=_IGNORED_BY_PYTHON, setpgroup=0)
 
 
 def _enter(directory: str) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Any, Callable, Sequence
 
 from skyiac.runtime.directory import AgentDirectory
@@ -34,6 +35,7 @@ class Api:
         self._head = head
         self._queue = head.queue
         self._store = head.store
+        self._admit = lru_cache(maxsize=64)(self._describe_if_it_can_ever_fit)
         self.handlers: dict[str, Handler] = {
             "submit": self._submit,
             "list": self._list,
@@ -67,10 +69,11 @@ class Api:
         for field, value in submitted.items():
             check(field, value)
         body = {name: value for name, value in submitted.items() if name in Spec._fields}
-        demand = self._queue.demand_of(Spec(**body))
-        self._refuse_if_it_never_fits(demand)
-        resources = describe(demand) if demand.nodes == 1 else f"{demand.nodes} x ({describe(demand)})"
+        spec = Spec(**body)
+        demand = self._queue.demand_of(spec)
+        resources = self._admit(demand)
         return Entry(
+            spec=spec,
             user=submitted["user"].encode(errors="replace").decode(),
             body=to_json(body),
             label=to_json({"name": submitted.get("name"), "resources": resources, "num_nodes": demand.nodes}),
@@ -80,7 +83,7 @@ class Api:
             priority=submitted.get("priority", 500),
         )
 
-    def _refuse_if_it_never_fits(self, demand: Demand) -> None:
+    def _describe_if_it_can_ever_fit(self, demand: Demand) -> str:
         rooms = [member.capacity for member in self._head.members]
         if lack := shortage(demand, rooms, "on the cluster"):
             largest = max(rooms, key=lambda room: (len(room.kinds), room.cpus, room.memory))
@@ -88,6 +91,7 @@ class Api:
             has = devices + describe(Demand(largest.cpus, largest.memory))
             nodes = "its one node has" if len(rooms) == 1 else f"the largest of its {len(rooms)} nodes has"
             raise RefusalError("never-fits", f"the job could never start: it {lack}", f"ask for less; {nodes} {has}")
+        return describe(demand) if demand.nodes == 1 else f"{demand.nodes} x ({describe(demand)})"
 
     def _seal(self, secrets: Message) -> bytes:
         try:

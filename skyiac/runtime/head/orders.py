@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+from functools import lru_cache
 from typing import Sequence
 
 from skyiac.runtime.directory import Settings
@@ -36,10 +37,9 @@ class Orders:
             secrets = {**self._secrets(job.id), **(self._secrets(setup.job_id) if setup else {})}
         except (OSError, ValueError) as error:
             return {**order, "problem": f"its secrets cannot be read: {error}"}
-        when = time.strftime("%Y-%m-%d-%H-%M-%S", time.gmtime(stored.submitted_at))
         order["run"] = spec.setup if setup else spec.run
         order["env"] = {
-            "SKYPILOT_TASK_ID": f"sky-{when}-{int(stored.submitted_at % 1 * 1e6):06}_{self._cluster}_{job.id}",
+            "SKYPILOT_TASK_ID": f"sky-{_second(int(stored.submitted_at))}-{int(stored.submitted_at % 1 * 1e6):06}_{self._cluster}_{job.id}",
             "CUDA_VISIBLE_DEVICES": "",
             **spec.envs,
             **secrets,
@@ -65,6 +65,11 @@ class Orders:
             "SKYPILOT_NUM_NODES": str(len(self._members)),
             **_device_variables(member.device_ids),
         }
+
+
+@lru_cache(maxsize=1)
+def _second(since_epoch: int) -> str:
+    return time.strftime("%Y-%m-%d-%H-%M-%S", time.gmtime(since_epoch))
 
 
 def _run_variables(attempt: Attempt, rank: int) -> dict[str, str]:

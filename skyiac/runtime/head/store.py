@@ -41,15 +41,17 @@ _MIGRATIONS = [
 
 _changing_values = attrgetter(*CHANGING_FIELDS)
 _UPDATE = f"UPDATE jobs SET {', '.join(f'{name} = ?' for name in CHANGING_FIELDS)}, attempt = ? WHERE id = ?"
+_MOST_FRESH, _LARGEST_FRESH = 2000, 2000
 _sync = getattr(os, "fdatasync", os.fsync)
 
 
 class Entry(NamedTuple):
     """One spec of a submission, with all that is stored beside it."""
 
+    spec: Spec
     user: str
     body: str
-    """JSON, as are the next two."""
+    """The spec as JSON, which the next two are as well."""
     label: str
     """What `queue` shows of it."""
     source: str
@@ -84,6 +86,8 @@ class Store:
         self.facts = _facts(self._database)
         self.last_id: int = self._database.execute("SELECT coalesce(max(id), 0) FROM jobs").fetchone()[0]
         self._with_secrets = {job_id for (job_id,) in self._database.execute("SELECT job_id FROM secrets")}
+        self._fresh: dict[int, Stored] = {}
+        """Small specs that no job has needed yet. Most are needed soon, and this saves reading them back."""
         self.stored = lru_cache(maxsize=8)(self._read_stored)
 
     def set_fact(self, name: str, value: object) -> None:
@@ -108,9 +112,9 @@ class Store:
 
     def add(self, key: str, entries: Sequence[Entry], jobs: Sequence[Job], superseded: list[int], now: float) -> None:
         """All or nothing. `jobs` holds one job for each entry, and then the same again for each copy."""
-        first, stride = jobs[0].id, len(entries)
+        first, stride, copies = jobs[0].id, len(entries), len(jobs) // len(entries)
         specs = (
-            (job.id, entry.user, entry.label, now, len(jobs) // stride, stride, entry.body, entry.source)
+            (job.id, entry.user, entry.label, now, copies, stride, entry.body, entry.source)
             for job, entry in zip(jobs, entries)
         )
         secrets = [(job.id, sealed) for job in jobs if (sealed := entries[job.spec_id - first].sealed_secrets)]
@@ -126,6 +130,11 @@ class Store:
             if superseded:
                 database.executemany("UPDATE jobs SET superseded_by = ? WHERE id = ?", [(first, i) for i in superseded])
         self.last_id = jobs[-1].id
+        if len(self._fresh) > _MOST_FRESH:
+            self._fresh.clear()
+        for job, entry in zip(jobs[:_MOST_FRESH], entries):
+            if len(entry.body) <= _LARGEST_FRESH:
+                self._fresh[job.id] = Stored(entry.spec, entry.user, now, copies, stride)
         self._with_secrets.update(job_id for job_id, _ in secrets)
 
     def sealed_secrets(self, job_id: int) -> bytes | None:
@@ -178,15 +187,19 @@ class Store:
         return _summary(self._database)
 
     def _read_stored(self, spec_id: int) -> Stored:
+        if spec_id in self._fresh:
+            return self._fresh.pop(spec_id)
         query = "SELECT body, user, submitted_at, num_jobs, stride FROM specs WHERE id = ?"
         body, *rest = self._database.execute(query, (spec_id,)).fetchone()
-        return Stored(_parse_spec(body), *rest)
+        return Stored(Spec.from_json(json.loads(body)), *rest)
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         """Takes all earlier changes along, so that the disk never holds a later one without them."""
         database, jobs = self._database, self.changed.values()
-        spent = [(job.id,) for job in jobs if job.ended_at and job.id in self._with_secrets]
+        spent = (
+            {job.id for job in jobs if job.ended_at and job.id in self._with_secrets} if self._with_secrets else set()
+        )
         try:
             database.execute("BEGIN")
             for job in jobs:
@@ -195,8 +208,8 @@ class Store:
                 database.execute("REPLACE INTO facts VALUES (?, ?)", (name, to_json(value)))
             for holding in self.new_holdings:
                 database.execute("INSERT INTO holdings VALUES (?, ?)", (holding["ended_at"], to_json(holding)))
-            if spent:
-                database.executemany("DELETE FROM secrets WHERE job_id = ?", spent)
+            for job_id in spent:
+                database.execute("DELETE FROM secrets WHERE job_id = ?", (job_id,))
             yield database
             database.execute("COMMIT")
         except sqlite3.OperationalError as error:
@@ -205,17 +218,12 @@ class Store:
         finally:
             if database.in_transaction:
                 database.rollback()
-        self._with_secrets.difference_update(job_id for (job_id,) in spent)
+        self._with_secrets -= spent
         self.changed.clear()
         self.new_holdings.clear()
         self._changed_facts.clear()
         self.problem = None
         self.is_synced = False
-
-
-@lru_cache(maxsize=4)
-def _parse_spec(body: str) -> Spec:
-    return Spec.from_json(json.loads(body))
 
 
 def read_summary(path: str) -> Message:

@@ -58,9 +58,9 @@ class _Pass:
     def seat(self, position: int, demand: Demand) -> bool:
         """Start the job, or set aside the room in which it soon will. False if it has to wait for more than that."""
         is_ready = self._ready_at(position) <= self._now
-        placement = None
-        if place(demand, self._soon) is not None:
-            if is_ready and self._start(position, demand):
+        placement = place(demand, self._soon)
+        if placement is not None:
+            if is_ready and self._start(position, demand, placement):
                 return True
             placement = place(demand, self._soon, self._guard(demand, NEVER))
         if placement is None and is_ready:
@@ -71,10 +71,12 @@ class _Pass:
         self._admit(Holder(position, demand, placement, NEVER))
         return True
 
-    def _start(self, position: int, demand: Demand) -> bool:
+    def _start(self, position: int, demand: Demand, placement: Placement | None) -> bool:
+        """`placement` is where it goes if nothing is stopping, promised or reserved."""
         ends_by = self._now + demand.duration
-        rooms = self._free if self._free == self._soon else list(map(Room.least, self._free, self._soon))
-        placement = place(demand, rooms, self._guard(demand, ends_by))
+        guard = self._guard(demand, ends_by)
+        if guard or self._free != self._soon:
+            placement = place(demand, list(map(Room.least, self._free, self._soon)), guard)
         if placement is None:
             return False
         holder = Holder(position, demand, placement, ends_by)
