@@ -31,9 +31,8 @@ def fetch(
     connections: Connections, job_id: int, *, follow: bool, tail: int | None, rank: int | None
 ) -> Iterator[Chunk]:
     request = {"op": "logs", "id": job_id, "rank": rank}
-    # The first reply fixes where a tail begins, and where the log ends if it is not followed.
     reply, payload = connections.call({**request, **({"offsets": {}} if tail is None else {"tail": tail})})
-    offsets, ends = reply["offsets"], reply["sizes"]
+    offsets, ends = reply["offsets"], None
     while True:
         position = 0
         for name, offset, size in reply["chunks"]:
@@ -41,9 +40,9 @@ def fetch(
             stream = Stream(int(attempt), phase, int(index), reply["cluster_nodes"])
             yield Chunk(stream, offset - offsets.get(name, 0), payload[position : position + size])
             offsets[name], position = offset + size, position + size
-        if not reply["chunks"] and (reply["has_ended"] or not follow):
-            return
-        if not follow and all(offsets.get(name, 0) >= end for name, end in ends.items()):
+        if ends is None and (reply["has_ended"] or not follow):
+            ends = reply["sizes"]  # Fixed now, since the job or a daemon of its setup may go on writing.
+        if ends is not None and not (reply["chunks"] and any(offsets.get(name, 0) < end for name, end in ends.items())):
             return
         reply, payload = connections.call({**request, "offsets": offsets, "timeout": _POLL if follow else 0})
 

@@ -35,7 +35,7 @@ def execute(
     cluster: ClusterName,
     overrides: Overrides,
     words: Annotated[list[str] | None, typer.Argument(metavar="FILE | -- COMMAND...", show_default=False)] = None,
-    detach: Annotated[bool, typer.Option("--detach", "-d", help="Do not follow the job.")] = False,
+    detach: Annotated[bool, typer.Option("--detach", "--detach-run", "-d", help="Do not follow the job.")] = False,
     preemptible: Annotated[
         bool | None, typer.Option("--preemptible/--no-preemptible", help="Let a more urgent job evict it.")
     ] = None,

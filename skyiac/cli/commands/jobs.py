@@ -65,7 +65,7 @@ def logs(
         int | None, typer.Argument(metavar="[JOB]", help="By default the latest.", show_default=False)
     ] = None,
     following: Annotated[bool, typer.Option("--follow/--no-follow", help="Go on until the job ends.")] = True,
-    tail: Annotated[int | None, typer.Option(metavar="N", min=0, help="Start at each rank's last N lines.")] = None,
+    tail: Annotated[int, typer.Option(metavar="N", min=0, help="Start at each rank's last N lines; 0 is all.")] = 0,
     rank: Annotated[int | None, typer.Option(metavar="N", min=0, help="Only this rank, with no prefix.")] = None,
     status: Annotated[bool, typer.Option("--status", help="Print only the job's status.")] = False,
     sync_down: Annotated[bool, typer.Option("--sync-down", "-s", help="Save the log, and print where.")] = False,
@@ -80,12 +80,12 @@ def logs(
         if sync_down or directory:
             return _save_logs(client, job_id, directory)
         if following and not status:
-            return follow(client, [job_id], tail=tail, rank=rank)
+            return follow(client, [job_id], tail=tail or None, rank=rank)
         found = client.job(job_id)  # First, so that a log is whole if its exit code says that the job has ended.
         if status:
             print(summary(found))
         else:
-            print_log(client.logs(job_id, follow=False, tail=tail, rank=rank))
+            print_log(client.logs(job_id, follow=False, tail=tail or None, rank=rank))
         return exit_code([found])
 
 

@@ -21,8 +21,7 @@ from skyiac.runtime.scheduler.resources import Demand
 from skyiac.runtime.server import Call, Handler
 from skyiac.runtime.wire import Message, RefusalError, to_json
 
-MOST_JOBS = 100_000
-"""In one submission."""
+_MOST_JOBS = 100_000
 _PAGE_SIZE = 1000
 _PAGE_SOURCE_BYTES = 1 << 20
 _LONGEST_POLL = 20
@@ -55,8 +54,8 @@ class Api:
         check("num_jobs", copies)
         ids = self._store.find_submission(key)
         if ids is None:
-            if not 0 < len(specs) * copies <= MOST_JOBS:
-                raise RefusalError("invalid-job", f"one submission holds from 1 to {MOST_JOBS:,} jobs")
+            if not 0 < len(specs) * copies <= _MOST_JOBS:
+                raise RefusalError("invalid-job", f"one submission holds from 1 to {_MOST_JOBS:,} jobs")
             entries: list[Entry] = []
             for index, spec in enumerate(specs):
                 entries.append(entries[-1] if index and spec == specs[index - 1] else self._entry(spec))
@@ -113,9 +112,7 @@ class Api:
         for row in self._store.describe(candidates, with_source=request.get("source", False)):
             if job := unfinished.get(row["id"]) or self._store.changed.get(row["id"]):
                 row.update({name: getattr(job, name) for name in CHANGING_FIELDS}, details=self._details(job, reasons))
-            if (statuses is None or row["status"] in statuses) and (
-                not pattern or fnmatchcase(row["name"] or "", pattern)
-            ):
+            if (statuses is None or row["status"] in statuses) and fnmatchcase(row["name"] or "", pattern or "*"):
                 page.append(row)
                 source_bytes += len(row.get("yaml", "")) + len(row.get("entrypoint", ""))
                 if source_bytes > _PAGE_SOURCE_BYTES and ids.count(row["id"]) == 1:
@@ -225,9 +222,7 @@ class Api:
         last = self._store.last_id
         for job_id in ids:
             if type(job_id) is not int or not 0 < job_id <= last:
-                there_are = (
-                    f"its jobs are 1 to {last}" if last > 1 else "its one job is 1" if last else "it has no jobs"
-                )
+                there_are = {0: "it has no jobs", 1: "its one job is 1"}.get(last, f"its jobs are 1 to {last}")
                 cluster = self._head.settings.cluster_info["cluster_name"]
                 raise RefusalError("unknown-job", f"cluster {cluster} has no job {job_id}", there_are)
         return ids

@@ -37,9 +37,10 @@ class Orders:
             secrets = {**self._secrets(job.id), **(self._secrets(setup.job_id) if setup else {})}
         except (OSError, ValueError) as error:
             return {**order, "problem": f"its secrets cannot be read: {error}"}
+        when = f"{_second(int(stored.submitted_at))}-{int(stored.submitted_at % 1 * 1e6):06}"
         order["run"] = spec.setup if setup else spec.run
         order["env"] = {
-            "SKYPILOT_TASK_ID": f"sky-{_second(int(stored.submitted_at))}-{int(stored.submitted_at % 1 * 1e6):06}_{self._cluster}_{job.id}",
+            "SKYPILOT_TASK_ID": f"sky-{when}_{self._cluster}_{job.id}",
             "CUDA_VISIBLE_DEVICES": "",
             **spec.envs,
             **secrets,
