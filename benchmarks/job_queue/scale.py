@@ -18,7 +18,8 @@ BLOCKER = JobSpec("exec sleep 1000", cpus=1, priority=200)
 
 def main(scratch):
     with running_cluster(scratch / "few", cpus=1) as few, running_cluster(scratch / "many", cpus=1) as many:
-        many.run(setup="true", secrets={"TOKEN": "canary"})  # So that all of a lone node's code is loaded.
+        many.run(setup="true", secrets={"TOKEN": "canary"})  # An idle agent that has seen some use.
+        many.client.wait(many.client.submit_many([WAITING] * 1000))
         daemons = [psutil.Process(many.pid(daemon)) for daemon in ("agent", "supervisor")]
         verdict("resident MB, idle", _megabytes(daemons), at_most=35)
         time.sleep(1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from _blake2 import blake2b  # The same as hashlib's, without the 4 MB of OpenSSL that hashlib loads.
 from functools import lru_cache
 from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
@@ -56,10 +57,8 @@ class Spec(NamedTuple):
         """Covers the script, and the values of the `envs` that it mentions."""
         if not self.setup or self.setup.isspace():
             return None
-        import hashlib  # Only now: it brings in OpenSSL, a tenth of the agent's memory.
-
         mentioned = sorted((name, self.envs[name]) for name in self.envs.keys() & set(_VARIABLE.findall(self.setup)))
-        return hashlib.sha256(ascii((self.setup, mentioned)).encode()).hexdigest()
+        return blake2b(ascii((self.setup, mentioned)).encode(), digest_size=16).hexdigest()
 
 
 @lru_cache(maxsize=256)

@@ -1,13 +1,14 @@
 """Encrypts jobs' secrets, with a key that is kept apart from the database.
 
-The standard library has no cipher, so this is encrypt-then-MAC from its hashes: a SHAKE-256 key stream under a random
-nonce, and HMAC-SHA-256. They are imported on first use, since they bring in OpenSSL.
+The standard library has no cipher, so this is encrypt-then-MAC from keyed BLAKE2b: a key stream in counter mode under a
+random nonce, and a tag under a second key.
 """
 
 from __future__ import annotations
 
 import json
 import os
+from _blake2 import blake2b  # The same as hashlib's, without the 4 MB of OpenSSL that hashlib loads.
 from typing import Mapping
 
 from skyiac.runtime.directory import write_durably
@@ -29,10 +30,8 @@ class Vault:
 
     def unseal(self, sealed: bytes) -> dict[str, str]:
         """Raises `OSError` or `ValueError` if the key is not the one that sealed them."""
-        import hmac
-
         key, body = self._key(), sealed[:-_SIZE]
-        if not hmac.compare_digest(_tag(key, body), sealed[-_SIZE:]):
+        if _tag(key, body) != sealed[-_SIZE:]:
             raise ValueError(f"{self._key_path} is not the key that they were stored with")
         secrets: dict[str, str] = json.loads(_mask(key, body[1 : 1 + _SIZE], body[1 + _SIZE :]))
         return secrets
@@ -43,13 +42,10 @@ class Vault:
 
 
 def _mask(key: bytes, nonce: bytes, text: bytes) -> bytes:
-    import hashlib
-
-    stream = hashlib.shake_256(key[:_SIZE] + nonce).digest(len(text))
+    counters = (counter.to_bytes(8, "big") for counter in range(len(text) // blake2b.MAX_DIGEST_SIZE + 1))
+    stream = b"".join(blake2b(nonce + counter, key=key[:_SIZE]).digest() for counter in counters)[: len(text)]
     return (int.from_bytes(text, "big") ^ int.from_bytes(stream, "big")).to_bytes(len(text), "big")
 
 
 def _tag(key: bytes, body: bytes) -> bytes:
-    import hmac
-
-    return hmac.digest(key[_SIZE:], body, "sha256")
+    return blake2b(body, key=key[_SIZE:], digest_size=_SIZE).digest()
