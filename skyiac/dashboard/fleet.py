@@ -20,6 +20,8 @@ from skyiac.errors import SkyiacError
 _DIRECTORY_IS_GOOD_FOR_SECONDS = 1
 _ANSWER_IS_GOOD_FOR_SECONDS = 8
 _WAIT_FOR_ANSWERS_SECONDS = 1
+_PATIENCE_SECONDS = 8
+"""After this an agent's last answer no longer counts, and it makes room for the next."""
 _AGENTS_AT_ONCE = 48
 _LOOK_UPS_AT_ONCE = 4  # Each may start an engine.
 _NO_ANSWER_YET = SkyiacError("unreachable", "waiting for its agent to answer")
@@ -108,7 +110,10 @@ class Fleet:
         try:
             connection = await self._look_up(state)
             async with self._agent_slots:
-                answer = await in_thread(lambda: ask_agent(connection, quick=True))
+                asking = in_thread(lambda: ask_agent(connection, quick=True))
+                if not (await asyncio.wait([asking], timeout=_PATIENCE_SECONDS))[0]:
+                    self._answers[state.id.name] = state.fingerprint, time.monotonic(), _NO_ANSWER_YET
+            answer = await asking
         except SkyiacError as error:
             answer = error
         finally:

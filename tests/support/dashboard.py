@@ -53,10 +53,6 @@ class Dashboard:
     def post(self, path, body=None):
         return self.request(path, "POST", json.dumps(body), Authorization=f"Bearer {self.token}")
 
-    def end(self):
-        self.process.send_signal(signal.SIGINT)
-        self.process.wait()
-
 
 @contextmanager
 def running_dashboard(skyiac, *flags, env=None):
