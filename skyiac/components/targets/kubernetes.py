@@ -3,7 +3,7 @@
 import base64
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pulumi
@@ -12,12 +12,14 @@ import pulumi_kubernetes as k8s
 from skyiac.compiler.plan import Plan, VolumePlan
 from skyiac.compiler.targets.kubernetes import startup
 from skyiac.compiler.targets.kubernetes.claims import FIRST_SIZE
+from skyiac.compiler.targets.kubernetes.pod import STATE_VOLUME
 from skyiac.compiler.targets.kubernetes.sections import Manifest, Workload, storage_in, workload_in
 from skyiac.compiler.targets.kubernetes.workload import REGISTRY_LOGIN, REVISION
 from skyiac.components.resources import PluginResource
 from skyiac.components.targets.base import Json, Loss, Machines, Site, TargetResources
+from skyiac.remote.kubernetes.api import Api, path_of
 from skyiac.remote.kubernetes.kubeconfig import IN_CLUSTER, kubeconfig_paths
-from skyiac.remote.kubernetes.pod import OWNER_LABEL
+from skyiac.remote.kubernetes.pod import OWNER_LABEL, owner_of
 
 _NODE = "skyiac:kubernetes:Node"
 _STATEFUL_SET = "kubernetes:apps/v1:StatefulSet"
@@ -42,7 +44,22 @@ class _Objects:
         options = pulumi.ResourceOptions(parent=self._site.parent, depends_on=list(after))
         return PluginResource(f"skyiac:kubernetes:{kind}", f"{self._site.name}-{role}", inputs, outputs, options)
 
-    def add(self, manifest: Manifest, role: str, after: Sequence[pulumi.Resource] = (), **body: Any) -> Any:
+    def spec_of(self, manifest: Manifest) -> Json:
+        """The plugin previews a replacement by trying it on the object that exists, which fails for some fields.
+
+        It makes no such try with a value that is not known yet.
+        """
+        spec: Json = manifest["spec"]
+        if not pulumi.runtime.is_dry_run():
+            return spec
+        path = path_of(f"{manifest['kind'].lower()}s", manifest["metadata"]["namespace"], manifest["metadata"]["name"])
+        live = Api.of(self._context).get(path)
+        if live is None or not _must_be_made_anew(live, spec):
+            return spec
+        field = "accessModes" if "accessModes" in spec else "serviceName"
+        return {**spec, field: pulumi.Output.from_input(pulumi.output.UNKNOWN)}
+
+    def add(self, manifest: Manifest, role: str, after: Sequence[pulumi.Resource] = (), **body: Any) -> pulumi.Resource:
         metadata = manifest["metadata"]
         labels, annotations = metadata["labels"], metadata.get("annotations", {})
         options = pulumi.ResourceOptions(
@@ -64,7 +81,8 @@ class _Objects:
         if "automountServiceAccountToken" in fields:
             fields["automount_service_account_token"] = fields.pop("automountServiceAccountToken")
         group = k8s.apps.v1 if is_set else k8s.core.v1
-        return getattr(group, manifest["kind"])(f"{self._site.name}{role}", opts=options, **fields)
+        made: pulumi.Resource = getattr(group, manifest["kind"])(f"{self._site.name}{role}", opts=options, **fields)
+        return made
 
     def _provider_resource(self) -> pulumi.ProviderResource:
         """The one that the user's program gave the component, or else one for the plan's context."""
@@ -90,28 +108,20 @@ class KubernetesResources(TargetResources):
         place = {"context": context, "namespace": workload.namespace}
         reserved = {"namespace": workload.namespace, "objects": _names(workload.manifests), "cluster": workload.name}
         objects = _Objects(context, site, reserved)
-        made = _register(workload, objects, _secret_data(plan, workload, site, objects))
+        stateful_set = _register(workload, objects, _secret_data(plan, site, objects), volumes.values())
 
         revision = workload.manifests[-1]["metadata"]["annotations"][REVISION]
         shared = workload.model_dump(include={"scheduling_seconds", "admission_seconds"})
         shared |= {**place, "stateful_set": workload.name, "owner": site.label, "revision": revision}
         nodes = [
-            objects.plugin(
-                "Node", role, {**shared, "rank": rank}, "node", "ip", after=[made[_names(workload.manifests)[-1]]]
-            )
+            objects.plugin("Node", role, {**shared, "rank": rank}, "node", "ip", after=[stateful_set])
             for rank, role in enumerate(["head", *(f"worker-{rank}" for rank in range(1, plan.placement.num_nodes))])
         ]
         endpoints: pulumi.Input[Mapping[str, str]] = {}
         if service := next((each for each in workload.manifests if "ports" in each.get("spec", {})), None):
-            name = service["metadata"]["name"]
-            inputs = {
-                **place,
-                "service": name,
-                "head": f"{workload.name}-0",
-                "revision": f"{revision}{service['spec']}",
-            }
-            after = [made[f"Service/{name}"], nodes[0]]
-            endpoints = objects.plugin("Endpoints", "endpoints", inputs, "addresses", after=after).output("addresses")
+            inputs = {**place, "service": service["metadata"]["name"], "head": f"{workload.name}-0"}
+            inputs["revision"] = json.dumps([revision, service["spec"]], sort_keys=True)
+            endpoints = objects.plugin("Endpoints", "endpoints", inputs, "addresses", after=nodes).output("addresses")
 
         asked = plan.placement.accelerators or {}
         devices = [{"name": name, "id": str(index)} for name in asked for index in range(math.ceil(asked[name]))]
@@ -130,7 +140,7 @@ class KubernetesResources(TargetResources):
         reserved = {"namespace": storage.namespace, "objects": names, "adopt": adopt, "borrowed": plan.borrowed}
         objects = _Objects(context, site, reserved, retain=retain)
         handle: Json = {"context": context, "namespace": storage.namespace, "claim": storage.name}
-        claims = [objects.add(manifest, "") for manifest in storage.manifests]
+        claims = [objects.add(manifest, "", spec=objects.spec_of(manifest)) for manifest in storage.manifests]
         return _following(claims, handle)
 
     def loss(self, type_token: str, op: str, changed: Sequence[str], old_inputs: Json) -> Loss | None:
@@ -147,38 +157,54 @@ class KubernetesResources(TargetResources):
         metadata = inputs.get("metadata")
         return f"{metadata['namespace']}/{metadata['name']}" if metadata else None
 
+    def is_own(self, type_token: str, outputs: Json, label: str) -> bool:
+        return "metadata" not in outputs or owner_of(dict(outputs)) == label
+
 
 def _names(manifests: Sequence[Manifest]) -> list[str]:
     return [f"{manifest['kind']}/{manifest['metadata']['name']}" for manifest in manifests]
 
 
-def _following(resources: Sequence[pulumi.Resource], value: Json) -> pulumi.Output[Json]:
-    """`value`, known in a preview and yet dependent: it is applied after `resources`, and replaced when they are."""
-    return pulumi.Output.all(None, *(resource.urn for resource in resources)).apply(lambda _: value)
+def _must_be_made_anew(live: Json, spec: Json) -> bool:
+    def differs(found: Json, wanted: Json, *, can_grow: bool) -> bool:
+        fixed = ("accessModes", "storageClassName", *(() if can_grow else ("resources",)))
+        return any(found.get(field) != wanted[field] for field in fixed if field in wanted)
+
+    if live["kind"] == "PersistentVolumeClaim":
+        return differs(live["spec"], spec, can_grow=live["status"].get("phase") == "Bound")
+    found, wanted = ([each["spec"] for each in side.get("volumeClaimTemplates", ())] for side in (live["spec"], spec))
+    return len(found) != len(wanted) or any(differs(*pair, can_grow=False) for pair in zip(found, wanted, strict=True))
 
 
-def _register(workload: Workload, objects: _Objects, secret_data: Mapping[str, Any]) -> dict[str, pulumi.Resource]:
-    made: dict[str, pulumi.Resource] = {}
-    for key, manifest in zip(_names(workload.manifests), workload.manifests, strict=True):
+def _following(
+    resources: Sequence[pulumi.Resource], value: Json, handles: Iterable[pulumi.Input[Json]] = ()
+) -> pulumi.Output[Json]:
+    """`value`, known in a preview and yet dependent on `resources`, and on whatever makes the volumes' `handles`."""
+
+    makers = [pulumi.Output.from_input(handle).resources() for handle in handles]
+    groups = pulumi.Output.all(resources, *makers)
+    urns = groups.apply(lambda found: pulumi.Output.all(None, *(each.urn for group in found for each in group)))
+    return urns.apply(lambda _: value)
+
+
+def _register(
+    workload: Workload, objects: _Objects, secret_data: Json, volumes: Iterable[pulumi.Input[Json]]
+) -> pulumi.Resource:
+    """Gives the StatefulSet, which comes after all the rest."""
+    *others, stateful_set = workload.manifests
+    made, claims, disks = [], [], f"{STATE_VOLUME}-{workload.name}"
+    for manifest in others:
         name, kind = manifest["metadata"]["name"], manifest["kind"]
-        # The Pulumi name tells an object's part in the cluster, so that a renamed stack keeps it.
-        role = (
-            f"-disk-{name.rpartition('-')[2]}"
-            if name.startswith(f"state-{workload.name}-")
-            else name[len(workload.name) :]
-        )
-        if kind == "Secret":
-            made[key] = objects.add(manifest, role, data=secret_data[role])
-        elif kind == "StatefulSet":
-            # A claim cannot be deleted under a pod, so the pods go first whenever one is replaced.
-            claims = [resource for other, resource in made.items() if other.startswith("PersistentVolumeClaim/")]
-            made[key] = objects.add(manifest, role, list(made.values()), spec=_following(claims, manifest["spec"]))
+        role = f"-disk{name.removeprefix(disks)}" if name.startswith(f"{disks}-") else name.removeprefix(workload.name)
+        if kind == "PersistentVolumeClaim":
+            claims.append(objects.add(manifest, role, spec=objects.spec_of(manifest)))
         else:
-            made[key] = objects.add(manifest, role)
-    return made
+            made.append(objects.add(manifest, role, **({"data": secret_data[role]} if kind == "Secret" else {})))
+    # A claim cannot be deleted under a pod, so the pods go first whenever one is replaced.
+    return objects.add(stateful_set, "", made, spec=_following(claims, objects.spec_of(stateful_set), volumes))
 
 
-def _secret_data(plan: Plan, workload: Workload, site: Site, objects: _Objects) -> dict[str, Any]:
+def _secret_data(plan: Plan, site: Site, objects: _Objects) -> dict[str, Any]:
     """By the end of each Secret's name."""
     keys = objects.plugin("Keys", "keygen", {}, "peers", "vault")
     own: dict[str, pulumi.Input[str]] = {"peers.pem": keys.output("peers"), "vault.key": keys.output("vault")}

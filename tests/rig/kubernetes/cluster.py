@@ -37,10 +37,10 @@ def built(name):
     return Path(_script(Path(__file__).parents[1] / "go/build.sh", name))
 
 
-def config_for_small_node():
+def config_for_small_node(**more):
     """The rig's image, and requests that let a few pods of any size share its two CPUs."""
     container = {"image": IMAGE, "resources": {"requests": {"cpu": "10m", "memory": "10Mi"}}}
-    return {"kubernetes": {"pod_config": {"spec": {"containers": [container]}}}}
+    return {"kubernetes": {"pod_config": {"spec": {"containers": [container]}}, **more}}
 
 
 @contextmanager

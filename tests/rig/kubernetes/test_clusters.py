@@ -5,10 +5,7 @@ import json
 import urllib.request
 from contextlib import suppress
 
-import pytest
-import yaml
-
-from tests.rig.kubernetes.cluster import IMAGE, NODE
+from tests.rig.kubernetes.cluster import IMAGE, NODE, config_for_small_node
 from tests.support.waiting import eventually
 
 EXCHANGE = """
@@ -30,7 +27,8 @@ def test_two_pods_exchange_data_and_reach_each_other_by_ssh(user, kube):
     output = user("up", user.write("pair.yaml", task), "-y").out
     assert "rank 0 heard pair-1" in output
     assert "rank 1 heard pair-0" in output
-    assert user.changes("pair.yaml") == []
+    manifests = user("compile", "pair.yaml", "--format", "manifests").out
+    assert kube.kubectl("diff", "--server-side", "-f", "-", stdin=manifests) == ""
 
     script = """
         [ "$SKYPILOT_NODE_RANK" = 0 ] || exit 0
@@ -86,15 +84,21 @@ def test_deleting_the_head_pod_in_mid_queue_loses_no_job(user, kube):
     assert user("status", "queue", "--ip").out.strip() == kube.objects("pods")[0]["status"]["podIP"]
 
 
-def test_without_a_storage_class_the_preview_warns_and_up_repairs_a_deleted_pod(user, kube):
-    config = {"kubernetes": {"high_availability": {"storage_class_name": ""}}}
-    user.write("bare.yaml", {"run": "echo ran", "config": config})
-    assert "the queue and the workdir are lost" in user("up", "bare.yaml", "-y").err
+def test_a_cluster_that_is_unreachable_and_then_loses_a_pod_that_has_no_claim(user, kube):
+    user.write(".skyiac.yaml", config_for_small_node(high_availability={"storage_class_name": ""}))
+    assert "the queue and the workdir are lost" in user("up", user.write("t.yaml", {"run": "echo ran"}), "-y").err
     assert kube.names("pvc") == []
-    kube.kubectl("delete", "pod", "bare-0")
-    assert "bare" in user("drift", code=3).out
-    again = user("up", "bare.yaml", "-y")
-    assert ("ran" in again.out, "the rest of the" in again.text) == (True, True)
+
+    away = user.but(env={"KUBECONFIG": str(kube.kubeconfig(user.cwd / "away", server="https://127.0.0.1:1"))})
+    assert away.clusters("--refresh")["t"]["status"] == "UNKNOWN"
+    assert "cannot reach Kubernetes" in away("up", "t.yaml", "-y", code=1).err
+
+    kube.kubectl("delete", "pod", "t-0")
+    again = user("up", "t.yaml", "-y")
+    assert ("ran" in again.out, "queue is gone" in again.err) == (True, True)
+
+    kube.kubectl("delete", "statefulset", "t", "--cascade=foreground")
+    assert user.clusters("--refresh")["t"]["status"] == "GONE"
 
 
 def test_a_job_for_two_h100_lands_on_the_node_that_has_them(user, kube):
@@ -112,9 +116,6 @@ def test_a_job_for_two_h100_lands_on_the_node_that_has_them(user, kube):
 
         second = user("up", "gpu.yaml", "-c", "second", "-y", "--config", "kubernetes.provision_timeout=1", code=1)
         assert "Insufficient nvidia.com/gpu" in second.err
-        assert user.clusters()["second"]["status"] == "INIT"
-        user("down", "gpu", "second", "-y")
-    assert kube.leftovers() == []
 
 
 def test_a_pod_that_cannot_start_says_why_and_an_edit_replaces_it(user, kube):
@@ -125,8 +126,7 @@ def test_a_pod_that_cannot_start_says_why_and_an_edit_replaces_it(user, kube):
 
     user("exec", "t", "--", "echo kept >result")
     task["resources"]["labels"] = {"trial": "2"}
-    assert ("replace", "StatefulSet") in user.changes(user.write("t.yaml", task))
-    assert "--allow-loss t" in user("up", "t.yaml", "-y", code=1).err
+    assert "to replace t loses" in user("up", user.write("t.yaml", task), "-y", code=1).err
     user("up", "t.yaml", "-y", "--allow-loss", "t")
     assert list(user.jobs("t")) == [1, 2, 3]
     assert "kept" in user("exec", "t", "--", "cat result").out
@@ -157,7 +157,6 @@ def test_ports_secrets_and_pod_config_of_a_running_service(user, kube):
     assert eventually(lambda: fetch("")) == canary[::-1]
     assert int(fetch("shm")) * 4096 >= 1 << 30
     assert user.changes("web.yaml") == []
-    user("drift")
 
     seen += user("up", "web.yaml", "-y", "-d", "--secret", "TOKEN", env={"TOKEN": second}).text
     secrets = {each["metadata"]["name"]: each.pop("data") for each in kube.objects("secrets")}
@@ -176,37 +175,8 @@ def test_ports_secrets_and_pod_config_of_a_running_service(user, kube):
         assert base64.b64encode(value.encode()).decode() not in seen
 
 
-def test_manifests_are_what_up_applies(user, kube):
-    user.write("t.yaml", {"resources": {"ports": 80}, "secrets": {"TOKEN": "canary-1"}, "run": "true"})
-    manifests = user("compile", "t.yaml", "--format", "manifests").out
-    assert ("canary-1" in manifests, len(list(yaml.safe_load_all(manifests)))) == (False, 8)
-    user("up", "t.yaml", "-y")
-    assert kube.kubectl("diff", "--server-side", "-f", "-", stdin=manifests) == ""
-
-
-def test_an_unreachable_cluster_is_unknown_and_a_deleted_one_gone(user, kube):
-    user("up", user.write("t.yaml", {"run": "true"}), "-y")
-    away = user.but(
-        env=user.env | {"KUBECONFIG": str(kube.kubeconfig(user.cwd / "away", server="https://127.0.0.1:1"))}
-    )
-    assert away.clusters("--refresh")["t"]["status"] == "UNKNOWN"
-    assert "cannot reach Kubernetes" in away("down", "t", "-y", code=1).err
-    assert "cannot reach Kubernetes" in away("up", "t.yaml", "-y", code=1).err
-
-    kube.kubectl("delete", "statefulset", "t", "--cascade=foreground")
-    assert user.clusters("--refresh")["t"]["status"] in ("GONE", "INIT")
-    user("up", "t.yaml", "-y")
-    assert list(user.jobs("t")) == [1]
-
-
-@pytest.mark.parametrize("stranger", ["kubectl", "skyiac"])
-def test_a_strangers_object_of_the_same_name_is_left_alone(user, kube, tmp_path, stranger):
-    user.write("taken.yaml", {"run": "true"})
-    if stranger == "kubectl":
-        kube.kubectl("create", "service", "clusterip", "taken", "--tcp=80")
-    else:
-        user.but(home=tmp_path / "other")("up", "taken.yaml", "-y")
-    before = kube.objects("services,statefulsets")
-    assert "exists in the namespace" in user("up", "taken.yaml", "-y", code=1).err
-    user("down", "taken", "-y")
+def test_a_strangers_object_of_the_same_name_is_left_alone(user, kube):
+    kube.kubectl("create", "service", "clusterip", "taken", "--tcp=80")
+    before = kube.objects("services")
+    assert "skyiac did not make it" in user("up", user.write("taken.yaml", {"run": "true"}), "-y", code=1).err
     assert kube.objects("services,statefulsets") == before

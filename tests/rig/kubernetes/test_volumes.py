@@ -27,8 +27,7 @@ def test_a_file_on_a_volume_outlives_its_cluster_and_the_volume_grows_in_place(u
     user("down", "writer", "-y")
     assert kube.leftovers() == ["data"]
 
-    assert user.changes(volume(user, "2Gi")) == [("update", "PersistentVolumeClaim")]
-    user("volumes", "apply", "volume.yaml", "-y")
+    user("volumes", "apply", volume(user, "2Gi"), "-y")
     grown = claim_of(kube, "data")
     assert (grown["metadata"]["uid"], grown["spec"]["resources"]["requests"]) == (
         first["metadata"]["uid"],
@@ -58,12 +57,14 @@ def test_a_claim_that_existed_is_borrowed_or_imported_but_never_taken(user, kube
     assert kube.leftovers() == []
 
 
-def test_replacing_an_inline_volume_takes_the_pods_down_first(user, kube):
+def test_an_inline_volume_is_replaced_and_a_disk_grown_in_one_edit(user, kube):
     task = {"volumes": {"/scratch": {"size": "1Gi"}}, "run": "ls /scratch; touch /scratch/earlier"}
     user("up", user.write("t.yaml", task), "-y")
     task["volumes"]["/scratch"]["config"] = {"storage_class_name": "fixed-size"}
+    task["resources"] = {"disk_size": 60}
     assert "earlier" not in user("up", user.write("t.yaml", task), "-y", "--allow-loss", "t").out
-    assert sorted(each["spec"]["storageClassName"] for each in kube.objects("pvc")) == ["fixed-size", "standard"]
+    claims = {each["spec"]["storageClassName"]: each["spec"]["resources"]["requests"] for each in kube.objects("pvc")}
+    assert claims == {"fixed-size": {"storage": "1Gi"}, "standard": {"storage": "60Gi"}}
 
 
 def test_buckets_and_downloads_are_there_again_in_a_pod_that_comes_back(user, kube, tmp_path, monkeypatch):

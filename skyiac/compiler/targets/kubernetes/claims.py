@@ -123,10 +123,10 @@ def _borrowed(
     request: VolumeRequest[KubernetesFacts], namespace: str, facts: ContextFacts, diagnostics: Diagnostics
 ) -> Storage:
     spec = request.spec
-    if request.previous and not request.previous.borrowed:
+    live = facts.claim(namespace, request.name)
+    if live and live.is_skyiacs and request.previous and not request.previous.borrowed:
         hint = f"run `skyiac volumes forget {spec.name}` first"
         raise InvalidInputError.at(spec.span("use_existing"), "volume-is-owned", "skyiac owns this claim", hint)
-    live = facts.claim(namespace, request.name)
     if live is None:
         message = f"there is no claim `{request.name}` in the namespace `{namespace}`"
         hint = "set `config.namespace`, or leave `use_existing` out to make one"
@@ -144,7 +144,7 @@ def _owned(
     live = facts.claim(stamp.namespace, name)
     if live is None:
         check_class(wanted_class, facts, spec.span("config", "storage_class_name"))
-    elif request.previous and wanted_class in (None, live.storage_class):
+    elif request.previous and live.is_skyiacs and wanted_class in (None, live.storage_class):
         _check_resize(name, live, spec.size, facts, spec.span("size"))
     check_labels(spec.labels, spec.span("labels"), diagnostics)
     body = claim_spec(spec.size, wanted_class, spec.config.access_mode)

@@ -26,6 +26,7 @@ class Claim:
     access_modes: tuple[str, ...]
     storage_class: str | None = None
     is_bound: bool = True
+    is_skyiacs: bool = True
     annotations: Mapping[str, str] = field(default_factory=dict)
 
 

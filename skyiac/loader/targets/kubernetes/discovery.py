@@ -21,6 +21,7 @@ from skyiac.compiler.targets.kubernetes.inventory import ClusterNode, parse_quan
 from skyiac.errors import SkyiacError
 from skyiac.remote.kubernetes.api import Api, Json, RefusedError, path_of
 from skyiac.remote.kubernetes.kubeconfig import read_contexts
+from skyiac.remote.kubernetes.pod import owner_of
 
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 _BY_HAND = "kubernetes.io/no-provisioner"
@@ -120,6 +121,7 @@ def _claim(api: Api, namespace: str, name: str) -> Claim | None:
         access_modes=tuple(found["spec"]["accessModes"]),
         storage_class=found["spec"].get("storageClassName"),
         is_bound=found["status"].get("phase") != "Pending",
+        is_skyiacs=owner_of(found) is not None,
         annotations=found["metadata"].get("annotations", {}),
     )
 
