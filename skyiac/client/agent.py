@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from skyiac.client.jobs import JobStatus
+from skyiac.client.marks import Mark
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,8 @@ class Settings:
     """Seconds before a job's second attempt. It doubles with each further one, five times at most."""
     log_limit: int = 128 << 20
     """Bytes kept of each rank's output in each attempt."""
+    idle: Mapping[str, Any] | None = None
+    """A plan's `autostop`, and the fields of its `idle_scripts`."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,12 @@ class AgentInfo:
     jobs: Mapping[JobStatus, int]
     ever_started: bool
     """Whether any job has started, so that results may lie on the nodes."""
+    rest: Mark | None = None
+    """Set once autostop has fired."""
+    last_rest: Mark | None = None
+    """The one from which it last woke."""
+    is_kept_awake: bool = False
+    """Whether a client is at work, such as an `up` that has yet to fetch a log."""
 
     @property
     def unfinished_jobs(self) -> int:
@@ -100,4 +109,7 @@ class AgentInfo:
             nodes=tuple(NodeInfo(node["ip"], Hardware.from_json(node), node["joined"]) for node in data["nodes"]),
             jobs={JobStatus(status): count for status, count in data["jobs"].items()},
             ever_started=data["ever_started"],
+            rest=Mark.from_json(data["rest"]) if data.get("rest") else None,
+            last_rest=Mark.from_json(data["last_rest"]) if data.get("last_rest") else None,
+            is_kept_awake=data.get("is_kept_awake", False),
         )

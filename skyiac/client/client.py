@@ -149,6 +149,10 @@ class Client:
     def info(self) -> AgentInfo:
         return AgentInfo.from_json(self._call("info"))
 
+    def keep_awake(self, seconds: float) -> None:
+        """Let the idle time of autostop count from this long after now. It replaces what was asked before."""
+        self._call("keep-awake", seconds=seconds)
+
     def _all_ids(self) -> range:
         return range(1, self._call("list", ids=[])["last_id"] + 1)
 

@@ -139,6 +139,7 @@ def _document(settings: Settings, node: Node, own: NodeSettings, **cluster: obje
         "lease": settings.lease,
         "backoff": settings.backoff,
         "log_limit": settings.log_limit,
+        "idle": settings.idle,
         **cluster,
     }
     return {**document, "stamp": hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()}

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from skyiac.compiler import choices, pipeline, work
+from skyiac.compiler import autostop, choices, pipeline, work
 from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, Span, did_you_mean
 from skyiac.compiler.model.document import Loaded
 from skyiac.compiler.model.mounts import NamedVolume
@@ -21,7 +21,9 @@ from skyiac.compiler.targets.base import Storage, VolumeRequest
 PlanT = TypeVar("PlanT", Plan, VolumePlan)
 
 _RUNNERS_UP = 5
-_ALWAYS_HONOURED = {"cloud", "region", "zone", "cpus", "memory", "accelerators", "max_hourly_cost", "job_recovery"}
+_ALWAYS_HONOURED = {
+    "cloud", "region", "zone", "cpus", "memory", "accelerators", "max_hourly_cost", "job_recovery", "autostop",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ def compile_cluster(loaded: Loaded, name: str, world: World) -> Compiled[Plan]:
         jobs=tuple(work.lower_job(stage, needs, name) for stage, needs in stages),
         on_change="replace" if any(stage.job.on_change == "replace" for stage in loaded.tasks) else "queue",
     )
+    plan = autostop.with_autostop(plan, autostop.asked_for(resources), resources.span("autostop"), diagnostics)
     origins = {key: span for key, _, span in chosen} | choices.work_origins(plan, task, [stage for stage, _ in stages])
     for stage, config in zip(loaded.tasks, loaded.configs, strict=True):
         diagnostics.add(*check_plan(plan.to_json(), plan.cost.hourly, config, stage))
@@ -136,7 +139,6 @@ def _explain_placement(choice: Choice, world: World, diagnostics: Diagnostics) -
 def _warn_of_ignored_keys(resources: Resources, cloud: str, diagnostics: Diagnostics) -> None:
     instead = {
         "image_id": "the scripts run directly on the node",
-        "autostop": "the cluster stays up until `skyiac down`",
         "use_spot": "the nodes are ordinary ones",
     }
     for key in resources.given:

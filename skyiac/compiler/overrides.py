@@ -20,6 +20,9 @@ class Overrides:
     priority: int | None = None
     preemptible: bool | None = None
     max_runtime: str | None = None
+    idle_minutes: int | None = None
+    down: bool = False
+    """Autodown in place of autostop: at once, unless `idle_minutes` is given too."""
     envs: Mapping[str, str] = field(default_factory=dict, repr=False)  # Some may turn out to be secrets.
     secrets: Mapping[str, str | None] = field(default_factory=dict, repr=False)
     """None makes the name a secret without giving it a value."""

@@ -142,6 +142,28 @@ class Mount(Frozen):
     sub_path: str | None = None
 
 
+class AutostopPlan(Frozen):
+    idle_minutes: int
+    down: bool = False
+    wait_for: Literal["jobs_and_ssh", "jobs", "none"] = "jobs_and_ssh"
+
+
+class IdleScripts(Frozen):
+    """The target's part of autostop, for `sh -e`. Each must end within minutes, and is run again if it fails.
+
+    They get SKYIAC_MARK, SKYIAC_RANK, SKYIAC_AGENT_DIR and SKYIAC_PYTHON.
+    """
+
+    mark: str | None = None
+    """On the head, whenever the cluster turns busy or idle: stores the mark where it can be read with the head off."""
+    halt: str = ""
+    """On each node, the head last: ends what bills, and deletes nothing. Then the node's processes are ended."""
+    is_mark_lasting: bool = False
+    """Whether the mark outlives even the deletion of the head."""
+    wakes_at_boot: bool = True
+    """Not on a host that others use too, whose reboot says nothing about this node."""
+
+
 class PolicyEdit(Frozen):
     """A value that policy code changed."""
 
@@ -180,6 +202,8 @@ class Plan(StackPlan):
     on_change: Literal["queue", "replace"] = "queue"
     stopped: bool = False
     """Set by `skyiac stop`, and by no file."""
+    autostop: AutostopPlan | None = None
+    idle_scripts: IdleScripts | None = None
 
     @property
     def secrets(self) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """Plans and placements, in a few words."""
 
-from skyiac.compiler.plan import Offer, Placement, Plan, VolumePlan
+from skyiac.compiler.plan import AutostopPlan, Offer, Placement, Plan, VolumePlan
 
 
 def summarise(plan: Plan | VolumePlan) -> str:
@@ -30,3 +30,11 @@ def _describe_nodes(placement: Placement) -> str:
 def describe_offer(offer: Offer) -> str:
     cost = "cost unknown" if offer.cost.hourly is None else f"${offer.cost.hourly:.2f}/h"
     return f"{describe_placement(offer.placement)}, {cost}"
+
+
+def describe_autostop(autostop: AutostopPlan) -> str:
+    what, minutes = "autodown" if autostop.down else "autostop", autostop.idle_minutes
+    if autostop.wait_for == "none":
+        return f"{what} after {minutes} min, busy or not"
+    when = f"after {minutes} idle min" if minutes else "once idle"
+    return f"{what} {when}" + ", whoever is logged in" * (autostop.wait_for == "jobs")

@@ -108,6 +108,7 @@ def _agent(plan: Plan, site: Site, machines: Machines) -> PluginResource:
         "location": {"cloud": plan.placement.cloud, "region": plan.placement.region, "zone": plan.placement.zone},
         "code": zipapp.digest(),
         "port": machines.agent_port,
+        **plan.model_dump(mode="json", include={"autostop", "idle_scripts"}),
         **_node_inputs(machines),
     }
     return PluginResource(

@@ -20,6 +20,7 @@ from skyiac.loader.planning import require_secrets
 from skyiac.tokens import JOB
 
 CLUSTER_FLAG = "--cluster"
+DOWN_FLAG = "--down"
 
 
 @dataclass(frozen=True)
@@ -98,9 +99,11 @@ def _flags(request: Request) -> Iterator[str]:
     overrides = request.overrides
     if request.cluster:
         yield f"{CLUSTER_FLAG} {request.cluster}"
-    for name in ("name", "infra", "gpus", "cpus", "memory", "num_nodes", "workdir", "priority"):
+    for name in ("name", "infra", "gpus", "cpus", "memory", "num_nodes", "workdir", "priority", "idle_minutes"):
         if (value := getattr(overrides, name)) is not None:
             yield f"--{name.replace('_', '-')} {value}"
+    if overrides.down:
+        yield DOWN_FLAG
     if overrides.use_spot is not None:
         yield "--use-spot" if overrides.use_spot else "--no-use-spot"
     yield from (f"--env {name}" for name in overrides.envs)

@@ -6,6 +6,7 @@ from pathlib import Path
 from skyiac.client.client import Client
 from skyiac.client.jobs import JobSpec
 from skyiac.client.submission import send_files
+from skyiac.client.wakefulness import kept_awake
 from skyiac.compiler import pipeline, work
 from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.compiler.model.document import Loaded
@@ -40,7 +41,7 @@ def prepare(loaded: Loaded, cluster: Connection, directory: Path, warn: Callable
     if left := _left_to_up(whole, loaded):
         warn(f"`exec` leaves {', '.join(left)} as the last `up` made them")
 
-    with Client(cluster.nodes[0], cluster.name) as client:
+    with Client(cluster.nodes[0], cluster.name) as client, kept_awake(client):
         kinds = {device.name.lower() for node in client.info().nodes for device in node.hardware.devices}
         send_files(client, cluster.nodes, cluster.mounts, uploads, directory, warn)
     return [_spec(task, _fitting(task, kinds), loaded) for task in loaded.tasks]

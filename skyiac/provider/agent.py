@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from skyiac.client import install
 from skyiac.client.agent import AgentInfo, Bind, Device, NodeSettings, Settings
 from skyiac.compiler.container import Container
-from skyiac.compiler.plan import Location
+from skyiac.compiler.plan import AutostopPlan, IdleScripts, Location
 from skyiac.provider.resource import Outputs, Resource
 from skyiac.remote.node import Node
 from skyiac.remote.transport import UnreachableError
@@ -56,6 +56,8 @@ class AgentInputs(OnNodes):
     code: str
     """The zipapp's digest, so that a newer skyiac upgrades the agent."""
     port: int | None = None
+    autostop: AutostopPlan | None = None
+    idle_scripts: IdleScripts | None = None
 
 
 class AgentOutputs(Outputs):
@@ -63,6 +65,8 @@ class AgentOutputs(Outputs):
     pid: int | None = None
     has_run_jobs: bool = False
     unfinished_jobs: int = 0
+    last_rest_at: float | None = None
+    """When autostop last fired, of the times from which it has woken."""
 
 
 class Agent(Resource[AgentInputs, AgentOutputs]):
@@ -74,7 +78,8 @@ class Agent(Resource[AgentInputs, AgentOutputs]):
         with ThreadPoolExecutor(_NODES_AT_ONCE) as pool:
             list(pool.map(self._prepare_machine, inputs.nodes, (setup.machine for setup in inputs.settings)))
         nodes = [NodeSettings(**{key: value for key, value in setup if key != "machine"}) for setup in inputs.settings]
-        settings = Settings(inputs.cluster, **inputs.location.model_dump(), nodes=nodes, port=inputs.port)
+        idle = inputs.idle_scripts and inputs.idle_scripts.to_json() | inputs.model_dump(include={"autostop"})
+        settings = Settings(inputs.cluster, **inputs.location.model_dump(), nodes=nodes, port=inputs.port, idle=idle)
         return _describe(install.install(inputs.nodes, settings))
 
     def read(self, inputs: AgentInputs, outputs: AgentOutputs) -> AgentOutputs | None:
@@ -108,11 +113,17 @@ class Agent(Resource[AgentInputs, AgentOutputs]):
 
 def _describe(info: AgentInfo) -> AgentOutputs:
     return AgentOutputs(
-        database=info.database_id, pid=info.pid, has_run_jobs=info.ever_started, unfinished_jobs=info.unfinished_jobs
+        database=info.database_id,
+        pid=info.pid,
+        has_run_jobs=info.ever_started,
+        unfinished_jobs=info.unfinished_jobs,
+        last_rest_at=info.last_rest and info.last_rest.at,
     )
 
 
 def _fault(info: AgentInfo) -> str | None:
+    if info.rest:
+        return "it was idle, and stopped itself"
     if info.pid is None:
         return "the agent is not running"
     absent = [node.ip for node in info.nodes if not node.joined]

@@ -11,6 +11,7 @@ from skyiac.client.client import Client
 from skyiac.client.jobs import JobSpec, JobStatus
 from skyiac.client.sources import Fetcher
 from skyiac.client.submission import send_files
+from skyiac.client.wakefulness import kept_awake
 from skyiac.compiler.plan import JobPlan, Sources, Upload
 from skyiac.provider.agent import OnNodes
 from skyiac.provider.resource import Outputs, Resource
@@ -111,7 +112,8 @@ class Job(Resource[JobInputs, JobOutputs]):
 
     def _submit(self, client: Client, inputs: JobInputs, before: JobOutputs) -> JobOutputs:
         earlier = [*before.earlier, *before.ids]
-        self._send_files(client, inputs, ending=earlier if inputs.replace_running else before.waiting)
+        with kept_awake(client):
+            self._send_files(client, inputs, ending=earlier if inputs.replace_running else before.waiting)
         ids = []
         if inputs.jobs:
             self.context.report("submitting")

@@ -15,6 +15,7 @@ from typing import Any, Callable
 from skyiac.runtime import daemons, foreground, processes, wire
 from skyiac.runtime.directory import AgentDirectory, read_text, remove, write_durably
 from skyiac.runtime.launch import state_directory
+from skyiac.runtime.rest import Rest
 from skyiac.runtime.wire import Message, RefusalError
 
 REPLY_MARK = "\0skyiac reply\0"
@@ -79,6 +80,7 @@ def _configure(directory: AgentDirectory, request: Message, zipapp: bytes) -> Me
     for name, content in request["files"].items():
         _write_if_changed(getattr(directory, name), content.encode())
     os.makedirs(f"{settings['home']}/sky_workdir", exist_ok=True)
+    Rest(directory).wake()
     _write_if_changed(directory.settings, json.dumps(settings).encode())
 
     deadline = time.monotonic() + _PATIENCE
@@ -105,7 +107,7 @@ def _probe(directory: AgentDirectory) -> Message | None:
         if directory.claim("agent"):  # So that none starts while the database is read.
             settings = directory.read_settings()
             described = settings.describe([False] * len(settings.members))
-            return {**described, **read_summary(directory.database), "pid": None}
+            return {**described, **read_summary(directory.database), **Rest(directory).describe(), "pid": None}
         if time.monotonic() > deadline:
             raise RefusalError("agent-failed", "the agent runs, but does not listen", f"see {directory.daemon_log}")
         time.sleep(0.02)

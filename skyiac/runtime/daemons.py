@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from skyiac.runtime import processes, wire
 from skyiac.runtime.directory import AgentDirectory, read_text
+from skyiac.runtime.rest import Rest
 from skyiac.runtime.wire import RefusalError
 
 _START_TIMEOUT = 60
@@ -50,7 +51,7 @@ def become(directory: AgentDirectory, daemon: str) -> processes.Marks | None:
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGCHLD):
         signal.signal(number, signal.SIG_DFL)
     processes.allow_many_files()
-    return marks if directory.is_installed() and directory.claim(daemon) else None
+    return marks if directory.is_installed() and not Rest(directory).is_halted and directory.claim(daemon) else None
 
 
 def reach(directory: AgentDirectory, daemon: str, *, is_service: bool = False) -> socket.socket:
@@ -62,6 +63,8 @@ def reach(directory: AgentDirectory, daemon: str, *, is_service: bool = False) -
             return wire.dial(directory.socket(daemon))
         if not directory.is_installed():
             raise RefusalError("agent-missing", f"no agent is installed in {directory.path}", "`skyiac up` installs it")
+        if Rest(directory).is_halted:
+            raise RefusalError("cluster-stopped", "the cluster was idle, and has stopped", "`skyiac up` brings it back")
         is_our_task = is_service or daemon != "agent" or directory.holder("serve") is None
         if child is None and is_our_task and directory.holder(daemon) is None:
             child = spawn(directory, daemon)

@@ -43,6 +43,8 @@ class Settings(NamedTuple):
     lease: float
     backoff: float
     log_limit: int
+    idle: dict[str, Any] | None
+    """The plan's `autostop`, and the fields of its `idle_scripts`."""
 
     def describe(self, joined: list[bool]) -> dict[str, Any]:
         nodes = [{**member._asdict(), "joined": is_joined} for member, is_joined in zip(self.members, joined)]

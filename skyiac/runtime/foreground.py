@@ -13,6 +13,7 @@ from skyiac.runtime import daemons, processes, wire
 from skyiac.runtime.channel import Channel
 from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.loop import Loop
+from skyiac.runtime.rest import Rest
 from skyiac.runtime.wire import RefusalError
 
 _RETRY = 0.2
@@ -51,7 +52,7 @@ def serve(path: str) -> None:
             agent = daemons.reach(directory, "agent", is_service=True)
             Channel(loop, agent, lambda *_: None, lambda: loop.later(_RETRY, keep_running))
         except (RefusalError, OSError) as error:
-            if directory.is_installed():
+            if directory.is_installed() and not Rest(directory).is_halted:
                 print(error, file=sys.stderr)
             loop.later(1 if directory.is_installed() else _RETRY, keep_running)
 
@@ -59,6 +60,8 @@ def serve(path: str) -> None:
         loop.on_signal(number, loop.stop)
     loop.on_signal(signal.SIGCHLD, lambda: list(processes.reap()))
     directory.claim("serve")
+    if directory.is_installed() and (directory.read_settings().idle or {}).get("wakes_at_boot"):
+        Rest(directory).wake()
     keep_running()
     loop.run()
     shut_down(directory, patience=28)

@@ -45,7 +45,7 @@ class Marks:
 
     def find(self, *, daemons: bool) -> list[int]:
         """The node's living processes: its tasks', and with `daemons` all others too, but never the caller."""
-        table = _table()
+        table = parents()
         serials = {pid: self.serial_of(pid) for pid in table}
         marked = [pid for pid, serial in serials.items() if serial or (daemons and serial == DAEMON)]
         return [pid for pid in _with_descendants(marked, table) if pid != os.getpid() and _is_alive(pid)]
@@ -94,7 +94,7 @@ def reap() -> Iterator[tuple[int, int]]:
 def own_children() -> list[int]:
     """Those of a process with one thread. This runs at every job's end, so it avoids the scan where it can."""
     if not _LISTS_CHILDREN:
-        return [pid for pid, parent in _table().items() if parent == os.getpid()]
+        return [pid for pid, parent in parents().items() if parent == os.getpid()]
     listing = b""
     while data := os.pread(_own_children_file(), 4096, len(listing)):
         listing += data
@@ -108,7 +108,7 @@ def _own_children_file() -> int:
 
 def with_descendants(roots: list[int]) -> list[int]:
     if not _LISTS_CHILDREN:
-        return _with_descendants(roots, _table())
+        return _with_descendants(roots, parents())
     found = list(roots)
     for pid in found:
         with suppress(OSError):
@@ -141,7 +141,7 @@ def _with_descendants(roots: list[int], table: dict[int, int]) -> list[int]:
     return list(dict.fromkeys(found))
 
 
-def _table() -> dict[int, int]:
+def parents() -> dict[int, int]:
     """Each process's parent."""
     pids = [int(name) for name in os.listdir("/proc") if name.isdigit()] if HAS_PROC else []
     return {pid: int(fields[1]) for pid in pids if (fields := _status(pid))}

@@ -7,7 +7,7 @@ import signal
 import sys
 from typing import NoReturn
 
-from skyiac.runtime import processes
+from skyiac.runtime import processes, sessions
 from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.launch import Launcher
 
@@ -26,6 +26,7 @@ def main(path: str, term: str, script: str | None = None) -> NoReturn:
     os.makedirs(launcher.workdir, exist_ok=True)
     os.chdir(launcher.workdir)
     processes.Marks(path).wear(processes.DAEMON)  # So that `down` ends what the shell leaves behind.
+    sessions.begin(directory)
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     os.execve(argv[0], argv, env)

@@ -7,10 +7,12 @@ import os
 import socket
 import threading
 
-from skyiac.runtime import logs, tls
+from skyiac.runtime import logs, sessions, tls
 from skyiac.runtime.directory import AgentDirectory, Settings
 from skyiac.runtime.executor import Executor
+from skyiac.runtime.halt import keep_halting
 from skyiac.runtime.loop import Loop, Timer, cancel, clock
+from skyiac.runtime.rest import Rest
 from skyiac.runtime.server import Call
 from skyiac.runtime.wire import PROTOCOL, Message
 
@@ -39,6 +41,7 @@ class Worker:
         loop.watch(self._dialling_done, self._on_dialled)
         self._executor = Executor(loop, directory, settings, self._tell)
         self._dial()
+        keep_halting(loop, directory)
 
     def tell_problem(self, call: Call) -> Message:
         """Why the last try to reach the head failed, for the installer."""
@@ -88,6 +91,11 @@ class Worker:
         if op == "grant":
             self._pause = 0.05
             self._executor.send({"op": "lease", "until": order["at"] + order["lease"]})
+        elif op == "sessions":
+            if sessions.is_open(self._directory, self._settings.home):
+                self._tell({"op": "session"})
+        elif op == "halt":
+            self._halt(order["mark"])
         elif op == "read":
             offset, data = logs.read(f"{self._directory.logs}/{order['task']}", order["offset"], _LOG_CHUNK)
             self._tell({"op": "chunk", "task": order["task"], "offset": offset}, data)
@@ -96,3 +104,9 @@ class Worker:
             if op == "forget":
                 for key in order["tasks"]:
                     logs.delete(f"{self._directory.logs}/{key}")
+
+    def _halt(self, mark: Message) -> None:
+        if (rest := Rest(self._directory)).mark is None:
+            rest.begin(mark)
+            keep_halting(self._loop, self._directory)
+        self._tell({"op": "halting"})

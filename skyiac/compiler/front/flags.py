@@ -37,7 +37,17 @@ def apply_flags(task: Node, overrides: Overrides) -> Node:
     for name, path in _TASK_PATHS.items():
         if node := flag_node(overrides, name):
             task = _put(task, path, node)
-    return task
+    return _with_autostop(task, overrides) if overrides.down or overrides.idle_minutes is not None else task
+
+
+def _with_autostop(task: Node, overrides: Overrides) -> Node:
+    """Of the file's own setting, what the flags do not speak of stays."""
+    at = Span(origin="--down" if overrides.down else "-i")
+    node = Node.of({"idle_minutes": overrides.idle_minutes or 0} | ({"down": True} if overrides.down else {}), at)
+    for key in ("down", "wait_for"):
+        if (written := task.get("resources", "autostop", key)) and not node.get(key):
+            node = node.put((key,), written)
+    return _put(_drop_resources(task, ("autostop",)), ("resources", "autostop"), node)
 
 
 def _put(task: Node, path: tuple[str, ...], node: Node) -> Node:

@@ -10,7 +10,7 @@ from skyiac.compiler.model.config import Config
 from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.model.task import Task
 from skyiac.compiler.model.volume import VolumeSpec
-from skyiac.compiler.plan import Cost, Frozen, Location, Offer, Placement, Plan, VolumePlan
+from skyiac.compiler.plan import Cost, Frozen, IdleScripts, Location, Offer, Placement, Plan, VolumePlan
 
 FactsT = TypeVar("FactsT")
 
@@ -101,6 +101,18 @@ class Target(ABC, Generic[FactsT]):
 
     @abstractmethod
     def lower_volume(self, request: VolumeRequest[FactsT], diagnostics: Diagnostics) -> LoweredVolume: ...
+
+    def why_no_autostop(self, plan: Plan) -> str | None:
+        """None promises that `idle_scripts` can end what the nodes bill."""
+        return f"nodes on {plan.placement.cloud} cannot halt themselves"
+
+    def idle_scripts(self, plan: Plan) -> IdleScripts | None:
+        """Also asked of a plan with no `autostop`, whose mark still tells `watch` that it has finished."""
+        return None
+
+    def what_halting_leaves(self, plan: Plan) -> str:
+        """For people, with what it costs. It goes before "until `skyiac down`"."""
+        return "its nodes halt, and their disks stay"
 
     def manifests(self, plan: Plan | VolumePlan) -> Sequence[Mapping[str, object]] | None:
         """The plan in the target's own format, if it has one."""

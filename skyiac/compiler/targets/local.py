@@ -6,12 +6,21 @@ from dataclasses import dataclass
 from skyiac.compiler.diagnostics import Diagnostics, Span
 from skyiac.compiler.model.config import Config
 from skyiac.compiler.needs import warn_of_missing
-from skyiac.compiler.plan import Cost, Frozen, Location, Offer, Placement
+from skyiac.compiler.plan import Cost, Frozen, IdleScripts, Location, Offer, Placement, Plan
 from skyiac.compiler.targets.base import BucketAccess, ClusterRequest, LoweredVolume, Target, VolumeRequest
 from skyiac.compiler.targets.guest import Link, is_borrowed_directory, lower_links
 from skyiac.compiler.work import asked_accelerators, reserved_memory
 
 MOST_NODES = 64
+MARKS = "marks"
+"""The directory beside that of the nodes, in which each head leaves its mark under its own name."""
+_LEAVE_MARK = f"""\
+node=${{SKYIAC_AGENT_DIR%/*}}
+marks=${{node%/*/*}}/{MARKS}
+mkdir -p "$marks"
+printf %s "$SKYIAC_MARK" >"$SKYIAC_AGENT_DIR/mark"
+mv "$SKYIAC_AGENT_DIR/mark" "$marks/${{node##*/}}"
+"""
 _FREE = Cost(hourly=0)
 
 
@@ -65,6 +74,15 @@ class Local(Target[LocalFacts]):
             accelerators=declared_accelerators(request.config),
             links=lower_links(request, request.facts.bubblewrap_problem, diagnostics),
         )
+
+    def why_no_autostop(self, plan: Plan) -> None:
+        return None
+
+    def idle_scripts(self, plan: Plan) -> IdleScripts:
+        return IdleScripts(mark=_LEAVE_MARK, is_mark_lasting=True)
+
+    def what_halting_leaves(self, plan: Plan) -> str:
+        return "its processes end, and its directories stay, at no cost,"
 
     def lower_volume(self, request: VolumeRequest[LocalFacts], diagnostics: Diagnostics) -> LoweredVolume:
         spec = request.spec

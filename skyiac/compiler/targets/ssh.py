@@ -8,7 +8,7 @@ from skyiac.compiler.container import Container, lower_container
 from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, InvalidInputError, Span, listed
 from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.needs import warn_of_missing
-from skyiac.compiler.plan import Cost, Frozen, Location, Offer, Placement
+from skyiac.compiler.plan import Cost, Frozen, IdleScripts, Location, Offer, Placement, Plan
 from skyiac.compiler.targets.base import BucketAccess, ClusterRequest, LoweredVolume, Target, VolumeRequest
 from skyiac.compiler.targets.guest import Link, is_borrowed_directory, lower_links
 from skyiac.compiler.work import asked_accelerators, reserved_memory
@@ -156,6 +156,16 @@ class SshPools(Target[PoolFacts]):
         return PoolNodes(
             hosts=tuple(_keeping(before.get(host.address.endpoint), host.address) for host in hosts), each=each
         )
+
+    def why_no_autostop(self, plan: Plan) -> None:
+        return None
+
+    def idle_scripts(self, plan: Plan) -> IdleScripts | None:
+        release = '"$SKYIAC_PYTHON" -I -S "$SKYIAC_AGENT_DIR/agent.pyz" pool-release "$SKYIAC_AGENT_DIR"'
+        return plan.autostop and IdleScripts(halt=release, wakes_at_boot=False)
+
+    def what_halting_leaves(self, plan: Plan) -> str:
+        return "its processes end and its claims are released, and its directories stay on the hosts"
 
     def lower_volume(self, request: VolumeRequest[PoolFacts], diagnostics: Diagnostics) -> LoweredVolume:
         spec, previous = request.spec, request.previous

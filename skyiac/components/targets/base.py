@@ -22,6 +22,8 @@ class ShortageError(SkyiacError):
     def __init__(self, code: str, message: str, hint: str, scope: Scope) -> None:
         super().__init__(code, message, hint)
         self.scope = scope
+Halt = Literal["stopped", "preempted"]
+"""`stopped` is what somebody meant, and so is left alone."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,14 @@ class TargetResources(ABC):
     def is_node(self, type_token: str, inputs: Json) -> bool:
         """A cluster is gone when all of these are."""
         return self.loss(type_token, "delete", (), inputs) == "results"
+
+    def halt_of(self, type_token: str, outputs: Json) -> Halt | None:
+        """Why nodes are off, if a resource that was just read says that they are."""
+        return None
+
+    def read_mark(self, plan: Plan, resources: Sequence[Json]) -> str | None:
+        """In a Pulumi program: what the plan's mark script stored last. `resources` are those of the stack's state."""
+        return None
 
     def physical_id(self, type_token: str, inputs: Json) -> str | None:
         """The id of another plugin's resource whose creation was interrupted, so that it can be found or deleted."""

@@ -10,13 +10,13 @@ import pulumi
 import pulumi_kubernetes as k8s
 
 from skyiac.compiler.plan import Plan, VolumePlan
-from skyiac.compiler.targets.kubernetes import startup
+from skyiac.compiler.targets.kubernetes import idle, startup
 from skyiac.compiler.targets.kubernetes.claims import FIRST_SIZE
 from skyiac.compiler.targets.kubernetes.pod import STATE_VOLUME
 from skyiac.compiler.targets.kubernetes.sections import Manifest, Workload, storage_in, workload_in
 from skyiac.compiler.targets.kubernetes.workload import REGISTRY_LOGIN, REVISION
 from skyiac.components.resources import PluginResource
-from skyiac.components.targets.base import Json, Loss, Machines, Site, TargetResources
+from skyiac.components.targets.base import Halt, Json, Loss, Machines, Site, TargetResources
 from skyiac.remote.kubernetes.api import Api, path_of
 from skyiac.remote.kubernetes.kubeconfig import IN_CLUSTER, kubeconfig_paths
 from skyiac.remote.kubernetes.pod import OWNER_LABEL, owner_of
@@ -80,7 +80,9 @@ class _Objects:
         }
         if "automountServiceAccountToken" in fields:
             fields["automount_service_account_token"] = fields.pop("automountServiceAccountToken")
-        group = k8s.apps.v1 if is_set else k8s.core.v1
+        if "roleRef" in fields:
+            fields["role_ref"] = fields.pop("roleRef")
+        group = k8s.apps.v1 if is_set else k8s.core.v1 if manifest["apiVersion"] == "v1" else k8s.rbac.v1
         made: pulumi.Resource = getattr(group, manifest["kind"])(f"{self._site.name}{role}", opts=options, **fields)
         return made
 
@@ -104,7 +106,7 @@ class _Objects:
 
 class KubernetesResources(TargetResources):
     def machines(self, plan: Plan, site: Site, volumes: Mapping[str, pulumi.Input[Json]]) -> Machines:
-        workload, context = workload_in(plan), plan.placement.region or ""
+        workload, context = idle.whole_workload(plan), plan.placement.region or ""
         place = {"context": context, "namespace": workload.namespace}
         reserved = {"namespace": workload.namespace, "objects": _names(workload.manifests), "cluster": workload.name}
         objects = _Objects(context, site, reserved)
@@ -153,6 +155,16 @@ class KubernetesResources(TargetResources):
     def is_node(self, type_token: str, inputs: Json) -> bool:
         return type_token == _NODE
 
+    def halt_of(self, type_token: str, outputs: Json) -> Halt | None:
+        return "stopped" if type_token == _STATEFUL_SET and outputs.get("spec", {}).get("replicas") == 0 else None
+
+    def read_mark(self, plan: Plan, resources: Sequence[Json]) -> str | None:
+        workload = workload_in(plan)
+        path = path_of("configmaps", workload.namespace, idle.idle_name(workload.name))
+        found = Api.of(plan.placement.region or "").get(path) or {}
+        mark: str | None = found.get("data", {}).get(idle.MARK_KEY)
+        return mark
+
     def physical_id(self, type_token: str, inputs: Json) -> str | None:
         metadata = inputs.get("metadata")
         return f"{metadata['namespace']}/{metadata['name']}" if metadata else None
@@ -192,12 +204,15 @@ def _register(
 ) -> pulumi.Resource:
     """Gives the StatefulSet, which comes after all the rest."""
     *others, stateful_set = workload.manifests
-    made, claims, disks = [], [], f"{STATE_VOLUME}-{workload.name}"
+    made: list[pulumi.Resource] = []
+    claims, disks = [], f"{STATE_VOLUME}-{workload.name}"
     for manifest in others:
         name, kind = manifest["metadata"]["name"], manifest["kind"]
         role = f"-disk{name.removeprefix(disks)}" if name.startswith(f"{disks}-") else name.removeprefix(workload.name)
         if kind == "PersistentVolumeClaim":
             claims.append(objects.add(manifest, role, spec=objects.spec_of(manifest)))
+        elif manifest.get("type") == idle.TOKEN_TYPE:  # Kubernetes deletes one whose account is missing.
+            made.append(objects.add(manifest, role, tuple(made)))
         else:
             made.append(objects.add(manifest, role, **({"data": secret_data[role]} if kind == "Secret" else {})))
     # A claim cannot be deleted under a pod, so the pods go first whenever one is replaced.

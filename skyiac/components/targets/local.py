@@ -1,10 +1,12 @@
 """Nodes and directories on this machine."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import pulumi
 
 from skyiac.compiler.plan import Plan, VolumePlan
+from skyiac.compiler.targets.local import MARKS
 from skyiac.components.resources import PluginResource
 from skyiac.components.targets.base import Json, Loss, Machines, Site, TargetResources
 
@@ -55,6 +57,11 @@ class LocalResources(TargetResources):
         if type_token == _DIRECTORY:
             return None if old_inputs.get("borrowed") else "data"
         return "results" if type_token == _NODE else None
+
+    def read_mark(self, plan: Plan, resources: Sequence[Json]) -> str | None:
+        heads = (each["outputs"] for each in resources if each["type"] == _NODE and each["inputs"]["rank"] == 0)
+        marks = (Path(head["directory"]).parents[1] / MARKS / Path(head["directory"]).name for head in heads)
+        return next((mark.read_text(errors="replace") for mark in marks if mark.exists()), None)
 
 
 RESOURCES = LocalResources()

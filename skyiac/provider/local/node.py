@@ -11,7 +11,7 @@ from skyiac.client import install
 from skyiac.client.agent import Bind, Device
 from skyiac.client.refusals import refusals_as_errors
 from skyiac.compiler.targets.guest import Link
-from skyiac.compiler.targets.local import LocalNodes
+from skyiac.compiler.targets.local import MARKS, LocalNodes
 from skyiac.home import private_directory, skyiac_home, write_private
 from skyiac.provider.agent import NodeSetup
 from skyiac.provider.local.environment import base_python, job_environment, make_virtual_environment
@@ -62,6 +62,7 @@ class LocalNode(Resource[NodeInputs, NodeOutputs]):
         if outputs:
             is_at_hand(directory, outputs.machine)
         install.uninstall([_node(directory, inputs.rank)])
+        (directory.parents[1] / MARKS / directory.name).unlink(missing_ok=True)
         (directory / _MARK).unlink(missing_ok=True)
         with refusals_as_errors():
             guest.remove_tree(str(directory))

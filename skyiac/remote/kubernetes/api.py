@@ -26,7 +26,11 @@ _RETRY = urllib3.Retry(
     connect=0, read=1, other=0, status=3, status_forcelist=(429, 502, 503, 504), backoff_factor=0.3,
     raise_on_status=False,
 )  # fmt: skip
-_GROUPS = {"statefulsets": "apis/apps/v1", "storageclasses": "apis/storage.k8s.io/v1"}
+_GROUPS = {
+    "statefulsets": "apis/apps/v1",
+    "storageclasses": "apis/storage.k8s.io/v1",
+    **dict.fromkeys(("roles", "rolebindings"), "apis/rbac.authorization.k8s.io/v1"),
+}
 
 
 class RefusedError(SkyiacError):

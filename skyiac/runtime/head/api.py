@@ -45,6 +45,7 @@ class Api:
             "set-secrets": self._set_secrets,
             "info": self._info,
             **Overview(head.queue, head.store).handlers,
+            "keep-awake": self._keep_awake,
         }
 
     def _submit(self, call: Call) -> Message:
@@ -54,6 +55,7 @@ class Api:
         check("num_jobs", copies)
         ids = self._store.find_submission(key)
         if ids is None:
+            self._head.idleness.refuse_if_halting()
             if not 0 < len(specs) * copies <= _MOST_JOBS:
                 raise RefusalError("invalid-job", f"one submission holds from 1 to {_MOST_JOBS:,} jobs")
             entries: list[Entry] = []
@@ -208,12 +210,17 @@ class Api:
             self._store.replace_secrets(ids, self._seal(call.request["secrets"]))
         return {}
 
+    def _keep_awake(self, call: Call) -> Message:
+        self._head.idleness.keep_awake(float(call.request["seconds"]))
+        return {}
+
     def _info(self, _: Call) -> Message:
         self._store.write()
         joined = [member.is_joined for member in self._head.members]
         return {
             **self._head.settings.describe(joined),
             **self._store.summary(),
+            **self._head.idleness.rest.describe(),
             "pid": os.getpid(),
             "port": self._head.port,
         }

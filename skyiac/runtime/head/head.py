@@ -8,6 +8,7 @@ from contextlib import suppress
 from skyiac.runtime.directory import AgentDirectory, MemberSettings, Settings
 from skyiac.runtime.executor import Executor
 from skyiac.runtime.head.attempt import job_id_in
+from skyiac.runtime.head.idleness import Idleness
 from skyiac.runtime.head.members import Member, WorkerLink
 from skyiac.runtime.head.orders import Orders
 from skyiac.runtime.head.queue import Queue
@@ -40,6 +41,7 @@ class Head:
         for member in self.members:
             member.incarnation = self.store.facts.get(f"incarnation of {member.name}")
         self.queue.recover(self._member_named)
+        self.idleness = Idleness(loop, directory, settings, self.queue, self.store, self.members[1:])
 
         own = self.members[0]
         if self._links:
@@ -72,6 +74,10 @@ class Head:
             self._welcome(member, event)
         elif op == "goodbye":
             member.is_joined = False
+        elif op == "session":
+            self.idleness.rest.note_activity()
+        elif op == "halting":
+            self.idleness.on_worker_halting(member)
 
     def on_down(self, member: Member) -> None:
         self._set_down(member, True)
@@ -98,6 +104,7 @@ class Head:
         """Only the head's own supervisor, which would die with this machine, hears of a change before it is synced."""
         if self.queue.snapshot.fronts and not self.obstacle():
             self.queue.schedule()
+        self.idleness.notice()
         if self.store.write():
             self.queue.runner.send_launches()
         self._executor.flush()

@@ -155,6 +155,10 @@ class Container:
         raise RefusalError("container-failed", f"`docker {arguments[0]}` failed: {said}", hint)
 
 
+def stop(agent_dir: str, env: Mapping[str, str]) -> None:
+    programs.run(["docker", "stop", programs.tag_of(agent_dir)], env)
+
+
 def remove(agent_dir: str, env: Mapping[str, str]) -> None:
     programs.run(["docker", "rm", "--force", "--volumes", programs.tag_of(agent_dir)], env)
 

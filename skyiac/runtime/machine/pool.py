@@ -103,6 +103,13 @@ def inspect_node(name: str, volumes: Mapping[str, str]) -> dict[str, Any] | None
     return {"is_claimed": name in claims.all_claims(), "lost_volumes": lost}
 
 
+def release_node(agent_dir: str) -> None:
+    """For a node that halts: others may have its share of the host. Its files stay, and `provide_node` claims anew."""
+    if AgentDirectory(agent_dir).read_surroundings().get("container"):
+        container.stop(agent_dir, os.environ)
+    claims.release(os.path.basename(os.path.dirname(agent_dir)))
+
+
 def remove_node(name: str, in_container: bool) -> None:
     directory = _node_directory(name)
     _end_processes(directory)

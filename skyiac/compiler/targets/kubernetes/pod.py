@@ -7,6 +7,7 @@ from typing import Any
 from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError, Span
 from skyiac.compiler.model.cloud_config import ContextConfig
 from skyiac.compiler.targets.kubernetes import startup
+from skyiac.compiler.targets.kubernetes.idle import idle_name
 from skyiac.compiler.targets.kubernetes.inventory import size_text
 from skyiac.compiler.targets.kubernetes.metadata import short_hash
 from skyiac.compiler.targets.kubernetes.mounts import ClaimMount, container_paths
@@ -70,6 +71,7 @@ def _storage(name: str, mounts: Sequence[ClaimMount], *, has_disk: bool) -> tupl
         "boot": {"configMap": {"name": f"{name}-boot"}},
         "keys": {"secret": {"secretName": f"{name}-keys"}},
         "secrets": {"secret": {"secretName": f"{name}-secrets", "optional": True}},
+        "idle": {"secret": {"secretName": idle_name(name), "optional": True}},
         "run": {"emptyDir": {}},
         "home": {"emptyDir": {}},
         "shm": {"emptyDir": {"medium": "Memory"}},  # As large as the pod's memory; the default is 64 MB.
@@ -80,6 +82,7 @@ def _storage(name: str, mounts: Sequence[ClaimMount], *, has_disk: bool) -> tupl
         startup.BOOT_DIRECTORY: {"name": "boot"},
         startup.KEYS_DIRECTORY: {"name": "keys"},
         startup.SECRETS_DIRECTORY: {"name": "secrets"},
+        startup.IDLE_DIRECTORY: {"name": "idle"},
         startup.RUN_DIRECTORY: {"name": "run"},
         startup.STATE_DIRECTORY: {"name": STATE_VOLUME},
         startup.HOMES[1]: {"name": "home"},

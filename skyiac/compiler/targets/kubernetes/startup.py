@@ -5,6 +5,8 @@ BOOT_DIRECTORY = "/skyiac/boot"
 RUN_DIRECTORY = "/skyiac/run"
 STATE_DIRECTORY = "/skyiac/state"
 KEYS_DIRECTORY = "/skyiac/keys"
+IDLE_DIRECTORY = "/skyiac/idle"
+"""Holds a token while autostop is set."""
 SECRETS_DIRECTORY = "/skyiac/secrets"
 
 AGENT_DIRECTORY = f"{STATE_DIRECTORY}/agent"

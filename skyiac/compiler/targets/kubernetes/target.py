@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError
 from skyiac.compiler.model.task import Task
 from skyiac.compiler.needs import warn_of_missing
-from skyiac.compiler.plan import Cost, Offer, Placement, Plan, VolumePlan
+from skyiac.compiler.plan import Cost, IdleScripts, Offer, Placement, Plan, VolumePlan
 from skyiac.compiler.targets.base import LoweredVolume, Target, VolumeRequest
+from skyiac.compiler.targets.kubernetes import idle
 from skyiac.compiler.targets.kubernetes.claims import lower_volume
 from skyiac.compiler.targets.kubernetes.facts import KubernetesFacts
 from skyiac.compiler.targets.kubernetes.pod import DEFAULT_IMAGE
-from skyiac.compiler.targets.kubernetes.sections import Manifest, Workload
+from skyiac.compiler.targets.kubernetes.sections import Manifest, Workload, storage_in, workload_in
 from skyiac.compiler.targets.kubernetes.shape import Request, Shape, shape_in
 from skyiac.compiler.targets.kubernetes.workload import MOST_NODES, lower_workload
 from skyiac.compiler.work import asked_accelerators
@@ -68,8 +69,20 @@ class Kubernetes(Target[KubernetesFacts]):
     def lower_volume(self, request: VolumeRequest[KubernetesFacts], diagnostics: Diagnostics) -> LoweredVolume:
         return lower_volume(request, diagnostics)
 
+    def why_no_autostop(self, plan: Plan) -> str | None:
+        loses_queue = plan.autostop and not plan.autostop.down and workload_in(plan).disk is None
+        return "its pods have no disk to stop on, so only `down: true` can be had" if loses_queue else None
+
+    def idle_scripts(self, plan: Plan) -> IdleScripts | None:
+        return idle.idle_scripts(plan)
+
+    def what_halting_leaves(self, plan: Plan) -> str:
+        disk, count = workload_in(plan).disk, plan.placement.num_nodes
+        claims = f"{disk.size_gib * count} GiB of claims, " if disk else ""
+        return f"its pods end, and its {claims}Services (a load balancer may bill) and other objects stay"
+
     def manifests(self, plan: Plan | VolumePlan) -> Sequence[Manifest]:
-        return tuple(plan.infrastructure["manifests"])
+        return idle.whole_workload(plan).manifests if isinstance(plan, Plan) else storage_in(plan).manifests
 
 
 def _offer(context: str, shape: Shape, request: Request) -> Offer:

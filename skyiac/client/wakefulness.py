@@ -1,0 +1,28 @@
+"""Holds autostop off while a client is at work."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from skyiac.client.client import Client
+from skyiac.errors import SkyiacError
+
+_LEASE_SECONDS = 60
+
+
+@contextmanager
+def kept_awake(client: Client) -> Iterator[None]:
+    """By a lease, which runs out when a laptop is shut. What is left of it at the end is time to submit a job."""
+    done = threading.Event()
+
+    def renew() -> None:
+        while not done.wait(_LEASE_SECONDS / 4):
+            with suppress(SkyiacError):
+                client.keep_awake(_LEASE_SECONDS)
+
+    client.keep_awake(_LEASE_SECONDS)
+    threading.Thread(target=renew, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()

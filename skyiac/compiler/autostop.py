@@ -1,0 +1,48 @@
+"""Puts autostop into a plan. It needs only the plan, so that `skyiac autostop` can do without the file."""
+
+from skyiac.compiler.diagnostics import Diagnostics, Span
+from skyiac.compiler.model.resources import Resources
+from skyiac.compiler.plan import AutostopPlan, Plan
+from skyiac.compiler.targets import target_named
+from skyiac.compiler.wording import describe_autostop
+
+CHOICE = "resources.autostop"
+
+
+def asked_for(resources: Resources) -> AutostopPlan | None:
+    asked = resources.autostop
+    return asked and AutostopPlan(idle_minutes=asked.idle_minutes, down=asked.down, wait_for=asked.wait_for)
+
+
+def with_autostop(plan: Plan, autostop: AutostopPlan | None, asked_at: Span, diagnostics: Diagnostics) -> Plan:
+    """Where it cannot be done, a file gets a warning, since it may serve many targets, and a flag is refused."""
+    target = target_named(plan.placement.cloud)
+    if autostop and (why := target.why_no_autostop(plan.model_copy(update={"autostop": autostop}))):
+        report = diagnostics.warning if asked_at.file else diagnostics.error
+        message = f"the cluster cannot end by itself, since {why}: it bills until `skyiac down`"
+        report(asked_at, "no-autostop", message, "`up --down` removes it, for as long as that follows the job")
+        autostop = None
+    choices = {key: value for key, value in plan.choices.items() if key != CHOICE}
+    choices |= {CHOICE: describe_autostop(autostop)} if autostop else {}
+    plan = plan.model_copy(update={"autostop": autostop, "choices": choices})
+    plan = plan.model_copy(update={"idle_scripts": target.idle_scripts(plan)})
+    if autostop:
+        _explain(plan, autostop, asked_at, diagnostics)
+    return plan
+
+
+def _explain(plan: Plan, autostop: AutostopPlan, asked_at: Span, diagnostics: Diagnostics) -> None:
+    leftovers = target_named(plan.placement.cloud).what_halting_leaves(plan)
+    until = "`status --refresh`, `watch` or `down` removes that" if autostop.down else "`skyiac down`"
+    diagnostics.note(asked_at, "autostop", f"{describe_autostop(autostop)}: {leftovers} until {until}")
+    if autostop.down and plan.jobs and not _mounts_something_durable(plan):
+        message = "the cluster will be removed, and mounts no volume or bucket: whatever its jobs write is lost"
+        hint = "write results to a volume or a mounted bucket, or upload them at the end of `run`"
+        diagnostics.warning(asked_at, "nothing-durable", message, hint)
+
+
+def _mounts_something_durable(plan: Plan) -> bool:
+    buckets = plan.sources.buckets if plan.sources else ()
+    return bool(plan.mounts) or any(
+        each.persistent and each.mode != "COPY" and "--read-only=true" not in each.flags for each in buckets
+    )

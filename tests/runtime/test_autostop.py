@@ -1,0 +1,121 @@
+"""The agent's side of autostop, with scripts that only write down what they were given."""
+
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from skyiac.client import zipapp
+from skyiac.client.install import probe
+from skyiac.client.marks import Mark
+from skyiac.errors import SkyiacError
+from tests.support.agents import running_cluster
+from tests.support.cli import processes_under
+from tests.support.waiting import eventually
+
+
+class Target:
+    def __init__(self, root):
+        self._journal = root / "journal"
+        self._journal.touch()
+
+    def idle(self, *, halt="", mark="", **autostop):
+        journal = shlex.quote(str(self._journal))
+        return {
+            "mark": f'{mark}\necho "$SKYIAC_MARK" >>{journal}',
+            "halt": f'{halt}\necho "halted $SKYIAC_RANK" >>{journal}',
+            "autostop": {"idle_minutes": 0, "down": False, "wait_for": "jobs_and_ssh", **autostop},
+        }
+
+    @property
+    def events(self):
+        return [mark.state if (mark := Mark.parse(line)) else line for line in self._journal.read_text().splitlines()]
+
+
+@pytest.fixture
+def target(tmp_path):
+    return Target(tmp_path)
+
+
+def at_rest(cluster):
+    eventually(lambda: not processes_under(cluster.root))
+    return probe(cluster.nodes[0]).rest
+
+
+def test_the_mark_comes_first_and_the_head_halts_last_even_after_a_restart(tmp_path, target):
+    with running_cluster(tmp_path, 2, idle=target.idle(down=True)) as cluster:
+        gate = cluster.gate()
+        cluster.submit("exit 3", setup=gate.wait)
+        cluster.client.keep_awake(0)
+        eventually(lambda: "busy" in target.events)
+        cluster.kill("agent")
+        gate.open()
+
+        mark = at_rest(cluster)
+
+        assert (mark.state, mark.jobs) == ("down", {1: "FAILED"})
+        assert target.events[-4:-2] == ["idle", "down"]
+        assert sorted(target.events[-2:]) == ["halted 0", "halted 1"]
+        with pytest.raises(SkyiacError, match="has stopped"):
+            cluster.submit()
+        assert processes_under(tmp_path) == []
+
+        woken = cluster.install()
+        assert (woken.rest, woken.last_rest) == (None, mark)
+        assert cluster.run().id == 2
+
+
+def test_a_setup_and_a_session_on_a_worker_outlast_the_idle_time(tmp_path):
+    """A third cluster, which is idle from the start, shows when the time is up."""
+    targets = [Target(root) for name in ("setup", "session", "clock") if not (root := tmp_path / name).mkdir()]
+    with (
+        running_cluster(tmp_path / "setup", idle=targets[0].idle()) as setting_up,
+        running_cluster(tmp_path / "session", 2, idle=targets[1].idle()) as in_use,
+        running_cluster(tmp_path / "clock", idle=targets[2].idle()) as clock,
+    ):
+        gate, worker = setting_up.gate(), in_use.nodes[1]
+        setting_up.submit(setup=gate.wait)
+        shell = zipapp.command(worker, "shell", worker.agent_dir, "dumb", "echo; cat")
+        with subprocess.Popen(shell, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as session:
+            session.stdout.readline()
+            for cluster in (setting_up, in_use, clock):
+                cluster.client.keep_awake(0)
+            assert at_rest(clock).state == "stop"
+            assert [each.client.info().rest for each in (setting_up, in_use)] == [None, None]
+        gate.open()
+
+        assert [at_rest(each).jobs for each in (setting_up, in_use)] == [{1: "SUCCEEDED"}, {}]
+
+
+def test_wait_for_none_ends_a_running_job_which_runs_again_on_waking(tmp_path, target):
+    with running_cluster(tmp_path, idle=target.idle(wait_for="none")) as cluster:
+        gate = cluster.gate()
+        cluster.until(cluster.submit(gate.wait), "RUNNING")
+        cluster.client.keep_awake(0)
+
+        assert at_rest(cluster).jobs == {1: "RUNNING"}
+
+        gate.open()
+        cluster.install()
+        assert (cluster.ended(1).status, cluster.ended(1).attempts) == ("SUCCEEDED", 2)
+
+
+def test_a_mark_that_cannot_be_stored_does_not_keep_the_node_billing(tmp_path, target):
+    with running_cluster(tmp_path, idle=target.idle(mark="false")) as cluster:
+        cluster.client.keep_awake(0)
+
+        assert at_rest(cluster).state == "stop"
+
+        log = Path(cluster.nodes[0].agent_dir, "agent.log")
+        assert target.events == ["halted 0"]
+        assert "the script that stores the cluster's mark failed" in log.read_text()
+        log.unlink()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [None, "", "[]", "{", '{"format": 2, "state": "down", "at": 1, "jobs": {}}', '{"format": 1, "state": "down"}'],
+)
+def test_what_is_not_a_mark_counts_as_none(text):
+    assert Mark.parse(text) is None
