@@ -15,6 +15,7 @@ from skyiac.cli.commands import (
     gpus,
     init,
     jobs,
+    lifetime,
     power,
     schema,
     status,
@@ -67,6 +68,8 @@ app.command()(power.stop)
 app.command()(power.start)
 app.command()(dashboard.dashboard)
 app.command()(clusters.down)
+app.command()(lifetime.autostop)
+app.command()(lifetime.watch)
 app.command()(clusters.drift)
 app.command()(clusters.unlock)
 app.add_typer(volumes.volumes_app, name="volumes")

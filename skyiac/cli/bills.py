@@ -71,6 +71,8 @@ def _line(state: StackState, hourly: float | None) -> str:
     kind, name = state.id.kind, state.id.name
     subject, command = f"{kind.value.capitalize()} {name}", "down" if kind is Kind.CLUSTER else "volumes delete"
     ending = f"`skyiac {command} {name}`"
+    if state.is_removed and not state.has_leftovers:
+        return f"{subject} is removed, and bills nothing. {ending} forgets it."
     if came_to_nothing(state):
         return f"{subject} was not made, and bills nothing that skyiac knows of. {ending} removes any leftovers."
     if not state.is_complete:

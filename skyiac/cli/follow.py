@@ -52,8 +52,11 @@ def print_log(pieces: Iterable[bytes]) -> None:
 
 
 def exit_code(jobs: Iterable["Job"]) -> ExitCode:
-    codes = (_EXIT_CODES.get(job.status.value, ExitCode.JOB_UNFINISHED) for job in jobs)
-    return max(codes, key=_BEST_TO_WORST.index, default=ExitCode.OK)
+    return max((code_of(job.status.value) for job in jobs), key=_BEST_TO_WORST.index, default=ExitCode.OK)
+
+
+def code_of(status: str) -> ExitCode:
+    return _EXIT_CODES.get(status, ExitCode.JOB_UNFINISHED)
 
 
 def name_jobs(ids: Sequence[int]) -> str:

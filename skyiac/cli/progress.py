@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from skyiac.cli.output import confirm, is_fancy, printable, say, styled, warn
+from skyiac.cli.output import confirm, is_fancy, note, printable, say, styled, warn
 from skyiac.deploy.caller import Caller, Event
 from skyiac.errors import SkyiacError
 
@@ -68,6 +68,8 @@ class Display:
         with self._lock:
             if event.kind == "warning":
                 warn(printable(f"{event.stack}: {event.message}"))
+            elif event.kind == "note":
+                note(printable(f"{event.stack}: {event.message}"))
             elif event.kind == "started":
                 text = f"{_WORDS[event.op or 'update'][0]} {_label(event)}"
                 self._begun[key] = (time.monotonic(), text, self._live.add_task(text) if self._live else None)

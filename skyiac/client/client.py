@@ -149,6 +149,10 @@ class Client:
     def info(self) -> AgentInfo:
         return AgentInfo.from_json(self._call("info"))
 
+    def task_ids(self, ids: Iterable[int]) -> list[str]:
+        """The `SKYPILOT_TASK_ID` of each, unless its `envs` set another."""
+        return list(self._call("task-ids", ids=list(ids))["task_ids"])
+
     def keep_awake(self, seconds: float) -> None:
         """Let the idle time of autostop count from this long after now. It replaces what was asked before."""
         self._call("keep-awake", seconds=seconds)

@@ -2,6 +2,7 @@
 
 import socket
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from skyiac.client import zipapp
@@ -19,9 +20,12 @@ _RECONNECT_PATIENCE = 120
 class Connections:
     """Each request borrows a connection, so threads can share this. The agent does a repeated request once."""
 
-    def __init__(self, head: Node, patience: float = _RECONNECT_PATIENCE) -> None:
+    def __init__(
+        self, head: Node, patience: float = _RECONNECT_PATIENCE, *, await_head: Callable[[], Node] | None = None
+    ) -> None:
         self._head = head
         self._patience = patience
+        self._await_head = await_head
         self._idle: list[_Connection] = []
         self._has_connected = False
 
@@ -32,14 +36,17 @@ class Connections:
             try:
                 reply, payload = self._exchange(data)
                 break
-            except (OSError, UnreachableError) as error:
-                # A node that has never answered is reported at once; one that has, gets time to come back.
+            except (OSError, SkyiacError) as error:
                 deadline = deadline or time.monotonic() + self._patience
-                if not self._has_connected or time.monotonic() > deadline:
-                    if isinstance(error, UnreachableError):
+                # A node that has never answered is reported at once; one that has, gets time to come back.
+                may_return = self._has_connected and isinstance(error, OSError | UnreachableError)
+                self.close()
+                if self._await_head:
+                    self._head = self._await_head()
+                elif not may_return or time.monotonic() > deadline:
+                    if isinstance(error, SkyiacError):
                         raise
                     raise UnreachableError(f"the agent on {self._head.ip} does not answer: {error}") from error
-                self.close()
                 time.sleep(pause := min(pause * 2, 2))
         if "error" in reply:
             refusal = reply["error"]

@@ -13,12 +13,14 @@ from typing import Any, TypeVar
 from skyiac.client import zipapp
 from skyiac.client.agent import AgentInfo, Hardware, NodeSettings, Settings
 from skyiac.client.client import Client
+from skyiac.client.connection import Connections
 from skyiac.errors import SkyiacError
 from skyiac.remote.node import Node
 from skyiac.remote.transport import UnreachableError
 from skyiac.runtime import hardware
 from skyiac.runtime.admin import REPLY_MARK, ask
 from skyiac.runtime.directory import SETTINGS_FORMAT, AgentDirectory
+from skyiac.runtime.rest import Rest
 from skyiac.runtime.wire import RefusalError
 from skyiac.version import VERSION
 
@@ -68,10 +70,19 @@ def probe(head: Node, *, quick: bool = False) -> AgentInfo | None:
         except (TimeoutError, PermissionError, RefusalError) as error:
             raise UnreachableError(f"the agent on {head.ip} does not answer: {error}") from error
         except OSError:
-            if quick:
+            if quick and Rest(directory).mark is None:
                 raise SkyiacError("agent-stopped", f"the agent on {head.ip} is not running") from None
     info = _run(head, "probe")
     return AgentInfo.from_json(info) if info else None
+
+
+def revive(node: Node) -> None:
+    """Start the agent of a head or worker, if it does not run."""
+    connections = Connections(node)
+    try:
+        connections.call({"op": "ping"})
+    finally:
+        connections.close()
 
 
 def ship(node: Node) -> None:

@@ -1,6 +1,6 @@
 """The compiler's back end: from a checked file to its plan."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -36,6 +36,8 @@ class Compiled(Generic[PlanT]):
     storage: tuple[Storage, ...] = ()
     alternatives: tuple[Offer, ...] = ()
     """All the next best placements, of which the plan lists the first few."""
+    fallbacks: Callable[[], Sequence[Plan]] = tuple
+    """Compiles the plans by which `watch` may move the cluster."""
 
 
 def compile_cluster(loaded: Loaded, name: str, world: World) -> Compiled[Plan]:
@@ -81,6 +83,7 @@ def compile_cluster(loaded: Loaded, name: str, world: World) -> Compiled[Plan]:
         sources=lower_sources(task, loaded.config, access, world.digests, diagnostics),
         jobs=tuple(work.lower_job(stage, needs, name) for stage, needs in stages),
         on_change="replace" if any(stage.job.on_change == "replace" for stage in loaded.tasks) else "queue",
+        recovery=resources.job_recovery.strategy if resources.job_recovery else "EAGER_NEXT_REGION",
     )
     plan = autostop.with_autostop(plan, autostop.asked_for(resources), resources.span("autostop"), diagnostics)
     origins = {key: span for key, _, span in chosen} | choices.work_origins(plan, task, [stage for stage, _ in stages])

@@ -11,7 +11,7 @@ from skyiac.compiler.work import reserved_memory
 
 _SIZES = ("cpus", "memory", "accelerators", "disk_size")
 _MUST_AGREE = ("cloud", "region", "zone", "instance_type", "image_id", "disks")
-_HINT = "a pipeline runs on one cluster; give tasks that need different ones a file each"
+_HINT = "these tasks cannot share a cluster; `skyiac up` gives each its own"
 
 
 @dataclass(frozen=True)

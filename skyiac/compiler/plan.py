@@ -4,6 +4,7 @@ Plans are stored, in stack state and saved plans: a field may be added, with a d
 """
 
 import json
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -204,13 +205,28 @@ class Plan(StackPlan):
     """Set by `skyiac stop`, and by no file."""
     autostop: AutostopPlan | None = None
     idle_scripts: IdleScripts | None = None
+    recovery: Literal["EAGER_NEXT_REGION", "FAILOVER", "NONE"] = "EAGER_NEXT_REGION"
+    """How soon `watch` looks elsewhere for a preempted node, or that it leaves one be."""
+    stages: tuple["Plan", ...] = ()
+    """Of a pipeline whose tasks get a cluster each, in turn. The rest of this plan is that of one of them."""
+    stage: int = 0
+    """Its place among them."""
 
     @property
     def secrets(self) -> tuple[str, ...]:
         return tuple(sorted({name for user in (*self.jobs, self.sources) if user for name in user.secrets}))
 
+    @property
+    def all_secrets(self) -> tuple[str, ...]:
+        return tuple(sorted({name for plan in (self, *self.stages) for name in plan.secrets}))
+
+    def among(self, stages: Sequence["Plan"]) -> "Plan":
+        """The plan of a pipeline, at this stage of it."""
+        return self.model_copy(update={"stages": tuple(self if each.stage == self.stage else each for each in stages)})
+
     def switched(self, *, stopped: bool) -> "Plan":
         running, idle = self.cost.while_running if self.stopped else self.cost.hourly, self.cost.while_stopped
+        idle = 0 if running == 0 else idle
         cost = Cost(hourly=idle if stopped else running, while_stopped=idle, while_running=running if stopped else None)
         return self.model_copy(update={"stopped": stopped, "cost": cost})
 

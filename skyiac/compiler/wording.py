@@ -1,5 +1,7 @@
 """Plans and placements, in a few words."""
 
+from collections.abc import Iterator
+
 from skyiac.compiler.plan import AutostopPlan, Offer, Placement, Plan, VolumePlan
 
 
@@ -30,6 +32,13 @@ def _describe_nodes(placement: Placement) -> str:
 def describe_offer(offer: Offer) -> str:
     cost = "cost unknown" if offer.cost.hourly is None else f"${offer.cost.hourly:.2f}/h"
     return f"{describe_placement(offer.placement)}, {cost}"
+
+
+def describe_stages(plan: Plan) -> Iterator[str]:
+    for each in plan.stages:
+        when = "done" if each.stage < plan.stage else "now" if each.stage == plan.stage else "later"
+        offer = describe_offer(Offer(placement=each.placement, cost=each.cost))
+        yield f"stage {each.stage + 1} of {len(plan.stages)}, {each.jobs[0].name} ({when}): {offer}"
 
 
 def describe_autostop(autostop: AutostopPlan) -> str:

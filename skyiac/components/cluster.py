@@ -7,6 +7,7 @@ import pulumi
 
 from skyiac.compiler.model.document import Loaded
 from skyiac.compiler.overrides import Overrides
+from skyiac.compiler.stages import needs_stages
 from skyiac.components.planned import PlannedCluster, Wiring
 from skyiac.components.program import PlacementLock, label_for, log, plain_errors
 from skyiac.components.volume import Volume
@@ -96,6 +97,9 @@ def _load(task: Path | str | None, keys: Mapping[str, object], overrides: Overri
     if task is not None and keys:
         raise SkyiacError("usage", f"{', '.join(keys)} cannot go over a task file", f"write them in {task}")
     loaded = load_data(keys, overrides) if task is None else load(task, overrides)
+    if needs_stages(loaded):
+        message = f"the tasks of {task} need a cluster each, one after another, which a component cannot give them"
+        raise SkyiacError("pipeline-conflict", message, "run it with `skyiac up`, or make a `Cluster` of each")
     if loaded.volume:
         raise SkyiacError("not-a-task", f"{task} is a volume file", "give it to `Volume`")
     return loaded

@@ -28,6 +28,7 @@ class Wiring:
     reruns: int = 0
     """A higher number submits the same job again."""
     replace_job: bool = False
+    retries_setup: bool = True
     yaml: str = ""
     """The task, for display in the queue."""
 
@@ -129,6 +130,7 @@ def _job(plan: Plan, site: Site, machines: Machines, agent: PluginResource, wiri
         "reruns": wiring.reruns,
         "revision": machines.revision,
         "replace_running": wiring.replace_job or plan.on_change == "replace",
+        "retries_setup": wiring.retries_setup,
         "yaml": pulumi.Output.secret(wiring.yaml),
         **_node_inputs(machines),
     }

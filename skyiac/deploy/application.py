@@ -67,7 +67,11 @@ def apply(proposal: Proposal, allow_loss: Collection[str]) -> UpResult:
         doomed = [each.state for each in proposal.removals if each.state.id.kind is kind]
         store.caller.in_parallel(lambda state: destroy(store, state, proposal.locks), doomed)
 
-    clusters = {stack.name: state for stack, state in states.items() if stack.kind is Kind.CLUSTER}
+    clusters = {
+        stack.name: state
+        for stack, state in states.items()
+        if stack.kind is Kind.CLUSTER and stack not in proposal.left_alone
+    }
     return UpResult(
         proposal.preview, {name: tuple(state.outputs_of(JOB).get("ids", ())) for name, state in clusters.items()}
     )

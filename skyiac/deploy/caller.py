@@ -18,7 +18,7 @@ _STACKS_AT_ONCE = 8  # Each costs an engine and a plugin: some 200 MB.
 class Event:
     """Progress of an operation. Listeners are called from the threads that run the engine."""
 
-    kind: Literal["started", "status", "done", "failed", "warning"]
+    kind: Literal["started", "status", "done", "failed", "warning", "note"]
     stack: str
     resource: str | None = None
     type: str | None = None

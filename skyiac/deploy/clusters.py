@@ -14,7 +14,7 @@ from skyiac.deploy.caller import Caller
 from skyiac.deploy.state import StackState
 from skyiac.deploy.store import Store
 from skyiac.errors import SkyiacError
-from skyiac.home import write_private
+from skyiac.home import skyiac_home, write_private
 from skyiac.loader.project import load_project
 from skyiac.remote.node import Node
 from skyiac.remote.transport import UnreachableError
@@ -70,6 +70,9 @@ def find(name: str, store: Store | None = None) -> Connection:
     state = store.read(stack)
     if not state.exists:
         raise unknown_stack(store, stack)
+    if state.is_removed:
+        hint = f"the logs that were saved of it are under {skyiac_home() / 'logs' / name}; `skyiac up` brings it back"
+        raise SkyiacError("cluster-gone", f"{stack} has finished, and was removed", hint)
     if state.plan.get("stopped"):
         raise SkyiacError("cluster-stopped", f"{stack} is stopped", f"`skyiac start {name}` brings it back")
     return connection_of(store, state)

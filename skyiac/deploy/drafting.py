@@ -9,6 +9,7 @@ from typing import Any
 from skyiac.compiler.choices import work_choices
 from skyiac.compiler.overrides import Overrides
 from skyiac.compiler.plan import Plan, VolumePlan
+from skyiac.compiler.stages import but_for_workdirs
 from skyiac.deploy.ownership import Claim
 from skyiac.deploy.record import Record
 from skyiac.deploy.rollout import Rollout
@@ -74,9 +75,9 @@ def draft(
 
 def resolve_secrets(source: Source, plan: Plan | VolumePlan, state: StackState, store: Store) -> dict[str, str]:
     """A secret that is given no value keeps the one in the state."""
-    given = {name: source.loaded.secrets[name] for name in (plan.secrets if isinstance(plan, Plan) else ())}
-    require_secrets(source.loaded, state.inputs_of(JOB).get("secrets", {}))
-    stored: Mapping[str, Any] = store.reveal(state.id).inputs_of(JOB)["secrets"] if None in given.values() else {}
+    given = {name: source.loaded.secrets[name] for name in (plan.all_secrets if isinstance(plan, Plan) else ())}
+    require_secrets(source.loaded, state.submitted.get("secrets", {}))
+    stored: Mapping[str, Any] = store.reveal(state.id).submitted["secrets"] if None in given.values() else {}
     return {name: stored[name] if value is None else value for name, value in given.items()}
 
 
@@ -88,6 +89,8 @@ def keep_workdir(source: Source, plan: Plan | VolumePlan, before: Plan | VolumeP
         or any(t.job.watch_workdir for t in source.loaded.tasks)
     ):
         return plan
+    if plan.stages:
+        return but_for_workdirs(plan, before) or plan
     old = {upload.source: upload for upload in before.uploads if upload.is_workdir}
     uploads = tuple(old.get(upload.source, upload) if upload.is_workdir else upload for upload in plan.uploads)
     kept = plan.model_copy(update={"uploads": uploads})

@@ -1,8 +1,7 @@
 """Compares stacks with the world, and changes neither."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from skyiac.components.targets import resources_for
 from skyiac.deploy.changes import Change
 from skyiac.deploy.engine.events import Properties
 from skyiac.deploy.engine.failures import explained_by
@@ -15,26 +14,19 @@ from skyiac.deploy.survey import Survey
 
 def find_drift(store: Store, states: Sequence[StackState]) -> list[Change]:
     """Each change is what `up` would do to repair it."""
-    found = store.caller.in_parallel(lambda state: list(_differences(state, _look(store, state))), states)
+    found = store.caller.in_parallel(lambda state: list(_differences(state, look(store, state))), states)
     return [change for changes in found for change in changes]
 
 
-def nodes_are_gone(store: Store, state: StackState) -> bool:
-    survey = _look(store, state)
-    steps = survey.refreshed.values()
-    target = resources_for(state.plan["placement"]["cloud"])
-    nodes = [step for step in steps if target.is_node(step.type, step.old_inputs)]
-    return bool(nodes) and all(survey.is_gone(step.urn) for step in nodes)
-
-
-def _look(store: Store, state: StackState) -> Survey:
+def look(store: Store, state: StackState, program: Callable[[], None] = lambda: None) -> Survey:
+    """`program` may ask a cloud's plugin questions, and must declare nothing."""
     survey = Survey()
     if state.resources:
         with store.workspace(state.id) as workspace, explained_by(state.cloud):
             workspace.encryption = state.encryption
             # Not `refresh --preview-only`, which takes the lock and so could fail an `up`. With an empty program the
             # preview goes on to plan deletions, which nobody listens to.
-            workspace.run("preview", "--stack", state.id.name, "--refresh", program=lambda: None, listener=survey)
+            workspace.run("preview", "--stack", state.id.name, "--refresh", program=program, listener=survey)
     return survey
 
 
@@ -42,6 +34,8 @@ def _differences(state: StackState, survey: Survey) -> Iterator[Change]:
     stack = state.id.name
     if not state.is_complete:
         yield Change(stack, "update", ROOT, stack, ("its last `up` or `down` has not finished",))
+    if state.record and state.record.rest:
+        return  # It has halted itself, as it was meant to.
     for urn, step in survey.refreshed.items():
         if survey.is_gone(urn):
             held = loss_from(state, step.type, "delete", (), step.old_inputs)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from skyiac.compiler.choices import OPAQUE, work_choices
 from skyiac.compiler.diagnostics import Span
 from skyiac.compiler.plan import Plan, VolumePlan, parse_plan
-from skyiac.compiler.wording import describe_offer, summarise
+from skyiac.compiler.wording import describe_offer, describe_stages, summarise
 from skyiac.deploy.changes import Change, StackPreview
 from skyiac.deploy.engine.events import Step
 from skyiac.deploy.losses import DATA, RESULTS, loss_from
@@ -123,6 +123,8 @@ class Explanation:
         before, after = self.state.record, self.rollout.record
         for edit in self.rollout.plan.policy_changes:
             yield f"policy {edit.policy} changed {edit.path}: {edit.before} → {edit.after}"
+        if isinstance(self.rollout.plan, Plan):
+            yield from describe_stages(self.rollout.plan)
         if before is None:
             return
         given = set(map(_flag_name, after.flags))

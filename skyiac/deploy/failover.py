@@ -24,7 +24,7 @@ from skyiac.tokens import AGENT
 Agree = Callable[[str], bool]
 """Puts a question to the user."""
 
-_SHORTAGES = ("no-capacity", "no-quota")
+SHORTAGES = ("no-capacity", "no-quota")
 _FIRST_PAUSE_SECONDS = 2
 _LONGEST_PAUSE_SECONDS = 300
 _MOST_REPAIRS = 3
@@ -41,7 +41,7 @@ def bring_up(
         except PartlyAppliedError as error:
             codes = {stack: failure.code for stack, failure in error.failures.items()}
             repairs += "reply-lost" in codes.values()
-            if repairs > _MOST_REPAIRS or not set(codes.values()) <= {*_SHORTAGES, "reply-lost", "volume-not-ready"}:
+            if repairs > _MOST_REPAIRS or not set(codes.values()) <= {*SHORTAGES, "reply-lost", "volume-not-ready"}:
                 raise
             moves = {}
             for each in proposal.stacks:
@@ -90,6 +90,8 @@ class _Search:
     def _can_move(self) -> bool:
         """Only if nothing on it is lost: it never ran, or all that could hold data was to be made anew."""
         state = self.first.state
+        if self.first.rollout.record.plan["stage"]:
+            return False  # Its stack is all that says how far the pipeline has come.
         remade = {change.name for change in self.first.preview.changes if change.op != "update"}
         holders = (
             each for each in state.resources if loss_from(state, each["type"], "delete", (), each.get("inputs", {}))
@@ -158,7 +160,7 @@ class _Search:
 def _shortage_of(each: StackProposal, failures: Mapping[StackId, SkyiacError]) -> SkyiacError | None:
     """Of a cluster, or of a disk that it waits for."""
     stacks = (each.rollout.stack, *each.rollout.mounted)
-    return next((failures[stack] for stack in stacks if stack in failures and failures[stack].code in _SHORTAGES), None)
+    return next((failures[stack] for stack in stacks if stack in failures and failures[stack].code in SHORTAGES), None)
 
 
 def _is_new_disk(each: StackProposal, proposal: Proposal) -> bool:

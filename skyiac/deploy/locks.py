@@ -47,7 +47,7 @@ class Locks(dict[StackId, int]):
 @contextmanager
 def lock_stack(backend: Backend, stack: StackId, caller: Caller) -> Iterator[int]:
     """Gives the lock's file descriptor."""
-    path = backend.annex / "locks" / f"{stack.kind.value}-{stack.name}"
+    path = _path(backend, stack)
     private_directory(skyiac_home())
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor = _acquire(path, stack, caller)
@@ -60,6 +60,22 @@ def lock_stack(backend: Backend, stack: StackId, caller: Caller) -> Iterator[int
     finally:
         path.unlink(missing_ok=True)
         os.close(descriptor)
+
+
+def is_locked(backend: Backend, stack: StackId) -> bool:
+    try:
+        with _path(backend, stack).open("rb") as file:
+            # One that is just being taken is not tested, which could keep its taker out.
+            if not file.read():
+                return False
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except (BlockingIOError, FileNotFoundError) as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def _path(backend: Backend, stack: StackId) -> Path:
+    return backend.annex / "locks" / f"{stack.kind.value}-{stack.name}"
 
 
 def _acquire(path: Path, stack: StackId, caller: Caller) -> int:

@@ -17,6 +17,7 @@ from skyiac.deploy.explanation import Explanation
 from skyiac.deploy.locks import Locks
 from skyiac.deploy.orphans import describe_orphan, find_orphans
 from skyiac.deploy.ownership import claim_for
+from skyiac.deploy.resuming import Rest, find_rests, where_to_resume
 from skyiac.deploy.rollout import Handles, Rollout
 from skyiac.deploy.sources import Source, Sources, compile_sources, diagnostics_of, load_sources, stored_plans
 from skyiac.deploy.state import StackState
@@ -27,6 +28,8 @@ from skyiac.deploy.teardown import Removal, plan_removals
 from skyiac.deploy.volumes import handles_of, refuse_if_in_use, require_ready
 from skyiac.errors import SkyiacError
 from skyiac.loader.targets import require_account
+
+_BY_WATCH = ("since", "voids", "outcome", "attempts", "tried_at")
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,8 @@ class Proposal:
     orphans: tuple[Orphan, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
     is_saved: bool = False
+    left_alone: frozenset[StackId] = frozenset()
+    """Clusters that are at rest, and stay so."""
 
     @property
     def preview(self) -> Preview:
@@ -79,7 +84,11 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks) -> 
         sources.project, store.backend, path if sources.is_directory else path.parent, is_directory=sources.is_directory
     )
     states = {source.stack: _state_of(source, locks) for source in sources.files}
-    before = stored_plans(states)
+    rests = find_rests(store, states)
+    before = {
+        stack: where_to_resume(plan, rests.get(stack), rerun=request.rerun)
+        for stack, plan in stored_plans(states).items()
+    }
     compiled = compile_sources(sources, caller.directory, before, store.read, replan=request.replan)
     require_accounts(sources, compiled)
     if found := look_up(store, compiled, states):
@@ -87,13 +96,24 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks) -> 
     sources = with_storage(sources, compiled)
     states |= {source.stack: locks.read(source.stack) for source in sources.files if source.is_implied}
 
-    rollouts = []
+    rollouts, left_alone = [], []
     for source in sources.files:
         plan = compiled[source.stack].plan
         if sources.is_directory and not request.rerun:
             plan = keep_workdir(source, plan, before.get(source.stack))
-        rollouts.append(draft(request, source, plan, states[source.stack], claim, store))
-    stacks = preview_all(store, rollouts, states, compiled, locks)
+        rest = rests.get(source.stack)
+        if rest and not request.rerun and rest.is_left_alone(plan, in_directory=sources.is_directory):
+            rollout = Rollout(source.stack, rest.state.id, rest.record, plan)
+            preview = rest.preview_of_nothing(source.file)
+            left_alone.append(StackProposal(rollout, compiled[source.stack], rest.state, preview, (), None, {}))
+            continue
+        rollout = draft(request, source, plan, states[source.stack], claim, store)
+        fallbacks = [each.to_json() for each in compiled[source.stack].fallbacks()]
+        rollout = replace(rollout, record=replace(rollout.record, fallbacks=fallbacks))
+        rollouts.append(rest.goes_on(rollout) if rest else rollout)
+    previewed = preview_all(store, rollouts, states, compiled, locks)
+    stacks = [_brought_back(each, rests.get(each.rollout.stack)) for each in previewed] + left_alone
+    rollouts = [each.rollout for each in stacks]
 
     orphans = find_orphans(store, claim, path, rollouts) if sources.is_directory else []
     removals = (
@@ -102,7 +122,14 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks) -> 
     refuse_to_pull_volumes_away(store, stacks, removals)
     new = [each.rollout for each in stacks if not each.state.record]
     described = tuple(describe_orphan(orphan, new) for orphan in orphans if not request.prune)
-    return Proposal(store, sources, tuple(stacks), locks, tuple(removals), described, diagnostics_of(compiled))
+    proposal = Proposal(store, sources, tuple(stacks), locks, tuple(removals), described, diagnostics_of(compiled))
+    return replace(proposal, left_alone=frozenset(each.rollout.stack for each in left_alone))
+
+
+def _brought_back(each: StackProposal, rest: Rest | None) -> StackProposal:
+    if rest is None:
+        return each
+    return replace(each, preview=rest.explained(each.preview), at_risk=() if rest.is_removed else each.at_risk)
 
 
 def require_accounts(sources: Sources, compiled: Mapping[StackId, Compiled[Any]]) -> None:
@@ -176,7 +203,8 @@ def _preview(
 def _record_differs(rollout: Rollout, state: StackState) -> bool:
     """The same file under another path, or the same plan from other flags, is no reason to write the state."""
     stored = state.record
-    return stored is None or replace(rollout.record, run=stored.run, file=stored.file, flags=stored.flags) != stored
+    ignored = ("run", "file", "flags", *(() if rollout.record.attempts else _BY_WATCH))
+    return stored is None or replace(rollout.record, **{name: getattr(stored, name) for name in ignored}) != stored
 
 
 def refuse_to_pull_volumes_away(store: Store, stacks: Sequence[StackProposal], removals: Sequence[Removal]) -> None:

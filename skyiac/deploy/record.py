@@ -1,7 +1,7 @@
 """What skyiac notes in each stack that it drives. It is plain JSON, so that `status` needs no models to read it."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from skyiac.errors import SkyiacError
@@ -37,6 +37,15 @@ class Record:
     """When the plan came true, in RFC 3339, if that was before it is recorded: an idle cluster stops by itself."""
     voids: str | None = None
     """The `run` before this one, if that made nothing which bills."""
+    rest: Literal["stop", "down"] | None = None
+    """What autostop has done. After `down` the stack holds only this record, so that the task is not run again."""
+    outcome: str | None = None
+    """The status with which the task's own job was seen to end."""
+    fallbacks: list[dict[str, Any]] = field(default_factory=list)
+    """Plans for the other places to which `watch` may move the cluster, or each stage of it, in order."""
+    attempts: int = 0
+    """Which of `watch`'s attempts in a row this change is, if it is one."""
+    tried_at: float = 0
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

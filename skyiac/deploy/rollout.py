@@ -31,6 +31,8 @@ class Rollout:
     reruns: int = 0
     replace_job: bool = False
     adopt: bool = False
+    retries_setup: bool = True
+    """Only an `up` does."""
     only: tuple[str, ...] = ()
     """The URNs of the resources to change, if not all."""
     directory: Path | None = None
@@ -44,9 +46,7 @@ class Rollout:
         self, handles: Handles, on_connection: Callable[[Any], None] = lambda connection: None
     ) -> Callable[[], None]:
         def declare() -> None:
-            inputs = {"record": self.record.to_text()}
-            record = PluginResource(RECORD, "record", inputs, (), pulumi.ResourceOptions())
-            opts = pulumi.ResourceOptions(depends_on=[record])
+            opts = pulumi.ResourceOptions(depends_on=[self._declare_record()])
             name, label = self.plan.physical_name, self.record.label
             last: pulumi.Output[Any]
             if isinstance(self.plan, VolumePlan):
@@ -59,6 +59,18 @@ class Rollout:
 
         return declare
 
+    def record_alone(self) -> None:
+        """The program of a cluster that is removed, or of which only the record is to change."""
+        self._declare_record()
+        pulumi.export("applied", self.record.run)
+
+    def _declare_record(self) -> PluginResource:
+        inputs: dict[str, Any] = {"record": self.record.to_text()}
+        if self.record.plan.get("stages"):
+            secrets = {name: pulumi.Output.secret(value) for name, value in self.secrets.items()}
+            inputs |= {"secrets": secrets, "yaml": pulumi.Output.secret(self.yaml)}
+        return PluginResource(RECORD, "record", inputs, (), pulumi.ResourceOptions())
+
     def _wiring(self, plan: Plan, handles: Handles) -> Wiring:
         unknown: Any = pulumi.Output.from_input(pulumi.output.UNKNOWN)
         return Wiring(
@@ -67,5 +79,6 @@ class Rollout:
             volumes={mount.volume: handles[mount.volume] or unknown for mount in plan.mounts},
             reruns=self.reruns,
             replace_job=self.replace_job,
+            retries_setup=self.retries_setup,
             yaml=self.yaml,
         )

@@ -9,7 +9,7 @@ from typing import Any
 
 from skyiac.deploy.backend import StackId
 from skyiac.deploy.record import Record
-from skyiac.tokens import RECORD
+from skyiac.tokens import JOB, RECORD
 
 Json = dict[str, Any]
 
@@ -69,6 +69,21 @@ class StackState:
     def is_complete(self) -> bool:
         """Whether the last change ran to its end."""
         return self.record is not None and self.outputs_of(ROOT).get("applied") == self.record.run and not self.pending
+
+    @property
+    def has_leftovers(self) -> bool:
+        """Whether an autodown is still to be cleared up after."""
+        is_held = self.plan.get("mounts") or not all(is_bookkeeping(each["type"]) for each in self.resources)
+        return self.is_removed and bool(is_held or self.plan["cost"]["hourly"] != 0)
+
+    @property
+    def is_removed(self) -> bool:
+        return self.record is not None and self.record.rest == "down"
+
+    @property
+    def submitted(self) -> Json:
+        """The job's inputs. A pipeline's `secrets` and `yaml` are its record's, since they outlast each stage's job."""
+        return self.inputs_of(JOB) | self.inputs_of(RECORD)
 
     @property
     def encryption(self) -> dict[str, str]:

@@ -51,8 +51,10 @@ def cluster_statuses(
 
     def describe(state: StackState) -> ClusterStatus:
         answer = answers.get(state.id.name)
-        is_in_doubt = refresh and should_answer(state) and not isinstance(answer, AgentInfo)
-        status = status_of(store, state, answer, _ask_target(store, state) if is_in_doubt else None)
+        is_in_doubt = should_answer(state) and (not isinstance(answer, AgentInfo) or answer.rest is not None)
+        is_asked = refresh and (is_in_doubt or state.has_leftovers)
+        state, verdict = _ask_target(store, state, answer) if is_asked else (state, None)
+        status = status_of(store, state, answer, verdict)
         return (
             _with_fresh_addresses(status, state) if status.status == "UP" and (refresh or fresh_addresses) else status
         )
@@ -109,17 +111,34 @@ def workspace_of(state: StackState) -> str:
 
 
 def _judge(state: StackState, answer: Answer) -> tuple[Status, str | None]:
+    if state.record and state.record.rest and state.is_complete:
+        outcome = f"; its job {state.record.outcome}" if state.record.outcome else ""
+        return "GONE" if state.is_removed else "STOPPED", f"{_describe_rest(state)}{outcome}"
+    if not state.is_complete and state.record and state.record.attempts:
+        return "INIT", f"`watch` is launching it (attempt {state.record.attempts})"
     if not state.is_complete or not state.outputs_of(AGENT):
         return "INIT", "its last `up` or `down` has not finished"
     if state.plan.get("stopped"):
         return "STOPPED", "only its disks bill"
     if answer is None:
         return "UNKNOWN", "the agent is not on its node; --refresh asks the target"
+    if isinstance(answer, AgentInfo) and answer.rest:
+        fate: Status = "UP" if answer.pid else "GONE" if answer.rest.state == "down" else "STOPPED"
+        return (
+            fate,
+            f"it was idle, and {'is halting' if answer.pid else 'has halted'}; --refresh brings the state in line",
+        )
     if isinstance(answer, AgentInfo):
         return "UP", None if answer.pid else _AGENT_IS_DOWN
     if answer.code == "agent-stopped":
         return "UP", _AGENT_IS_DOWN
     return "UP" if answer is NOT_ASKED else "UNKNOWN", answer.message
+
+
+def _describe_rest(state: StackState) -> str:
+    if stages := state.plan.get("stages"):
+        return f"stage {state.plan['stage'] + 1} of {len(stages)} has given up its cluster"
+    return f"it was idle, and was {'removed' if state.is_removed else 'stopped'}"
 
 
 def _with_fresh_addresses(status: ClusterStatus, state: StackState) -> ClusterStatus:
@@ -134,10 +153,20 @@ def _with_fresh_addresses(status: ClusterStatus, state: StackState) -> ClusterSt
     return status
 
 
-def _ask_target(store: Store, state: StackState) -> tuple[Status, str] | None:
-    from skyiac.deploy.drift import nodes_are_gone  # Loads Pulumi's SDK.
+def _ask_target(store: Store, state: StackState, answer: Answer) -> tuple[StackState, tuple[Status, str] | None]:
+    """Gives the state too, which is brought in line with a cluster that has halted itself."""
+    from skyiac.deploy.resting import finish_removal, settle  # These load Pulumi's SDK.
+    from skyiac.deploy.sighting import sight
 
     try:
-        return ("GONE", "its nodes were deleted outside skyiac") if nodes_are_gone(store, state) else None
+        if state.has_leftovers:
+            return finish_removal(store, state), None
+        sighting = sight(store, state, answer)
+        if sighting.rest and state.is_complete:
+            return settle(store, state, sighting.rest), None
     except SkyiacError as error:
-        return "UNKNOWN", error.message
+        return state, ("UNKNOWN", error.message)
+    if sighting.is_gone:
+        return state, ("GONE", "its nodes were deleted outside skyiac")
+    is_off = state.is_complete and not {"stopped", "preempted"}.isdisjoint(sighting.fates.values())
+    return state, ("STOPPED", sighting.describe_fates()) if is_off else None

@@ -94,7 +94,7 @@ def plan_removals(store: Store, states: Sequence[StackState], pruned_from: str |
 def destroy(store: Store, state: StackState, locks: Locks) -> None:
     tombstone = _tombstone(store, state.id)
     tombstone.parent.mkdir(parents=True, exist_ok=True)
-    tombstone.touch()
+    tombstone.write_text(state.record.run if state.record else "")
     note_end(store.backend, state)
     with store.workspace(state.id, locks[state.id]) as workspace, explained_by(state.cloud):
         workspace.encryption = state.encryption
@@ -102,6 +102,13 @@ def destroy(store: Store, state: StackState, locks: Locks) -> None:
         workspace.run(*arguments, listener=Relay(store.caller, state.id.name))
     store.drop(state.id)
     note_end(store.backend, state)
+
+
+def is_being_deleted(store: Store, state: StackState) -> bool:
+    """Whether a `down` was begun since the stack's last change."""
+    tombstone = _tombstone(store, state.id)
+    has_begun = state.record is not None and tombstone.exists() and tombstone.read_text() == state.record.run
+    return has_begun or (state.is_complete and not state.is_removed and not state.outputs_of(AGENT))
 
 
 def has_run_jobs(state: StackState, answer: Answer) -> bool:

@@ -54,7 +54,13 @@ def volume_status(state: StackState, cluster_plans: Iterable[Json], pods: list[s
 
 def users_of(volume: StackState, cluster_plans: Iterable[Json]) -> list[str]:
     name = volume.plan.get("physical_name")
-    return sorted(plan["name"] for plan in cluster_plans if any(m["volume"] == name for m in plan.get("mounts", ())))
+    return sorted(plan["name"] for plan in cluster_plans if name in _mounted_by(plan))
+
+
+def _mounted_by(plan: Json) -> set[str]:
+    """Now, or by a later stage."""
+    later = plan.get("stages", [])[plan.get("stage", 0) + 1 :]
+    return {mount["volume"] for each in (plan, *later) for mount in each.get("mounts", ())}
 
 
 def pods_using(plan: VolumePlan) -> list[str] | None:

@@ -7,8 +7,9 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from skyiac.compiler import pipeline
-from skyiac.compiler.diagnostics import Diagnostics, Span
+from skyiac.compiler import pipeline, stages
+from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError, Span
+from skyiac.compiler.fallbacks import fallbacks_of
 from skyiac.compiler.lowering import Compiled, compile_cluster, compile_volume
 from skyiac.compiler.model.config import Config
 from skyiac.compiler.model.document import Loaded
@@ -36,17 +37,39 @@ def plan_cluster(
     exclude: Sequence[Path] = (),
 ) -> Compiled[Plan]:
     """Paths start from `directory`. `exclude` names skyiac's own outputs, which are no part of a workdir."""
+    if not stages.needs_stages(loaded):
+        return _plan_one(loaded, name, directory, exclude, World(volumes=volumes, previous=previous, kept=kept))
+    before = previous.stages if previous else ()
+    compiled, problems = [], Diagnostics()
+    for index, stage in enumerate(stages.split(loaded)):
+        own = before[index] if index < len(before) else previous if index == 0 else None
+        stays = kept and (own.placement if own and before else kept if index == 0 else None)
+        try:
+            world = World(volumes=volumes, previous=own, kept=stays)
+            compiled.append(_plan_one(stage, name, directory, exclude, world, may_move=True))
+        except InvalidInputError as error:
+            problems.add(*error.diagnostics)
+    problems.raise_errors()
+    return stages.join(compiled, stages.first_to_run([each.plan for each in compiled], previous))
+
+
+def _plan_one(
+    loaded: Loaded, name: str, directory: Path, exclude: Sequence[Path], world: World, *, may_move: bool = False
+) -> Compiled[Plan]:
     task, config = pipeline.whole_cluster(loaded.tasks), loaded.config
     enabled = {cloud for cloud in TARGET_NAMES if discovery_for(cloud).is_enabled(config)}
-    digests = digest_sources(task, directory, exclude)
-    world = World(enabled=enabled, digests=digests, volumes=volumes, previous=previous, kept=kept)
+    world = replace(world, enabled=enabled, digests=digest_sources(task, directory, exclude))
     places = [
         Infra(cloud, candidate.node.region, candidate.node.zone)
         for candidate in pipeline.candidates(loaded.tasks)
         for cloud in clouds_to_try(task, candidate.node, config, world)
     ]
-    places += _also_asked(places, [*volumes.values(), previous])
-    return compile_cluster(loaded, name, replace(world, facts=_discover(places, config)))
+    places += _also_asked(places, [*world.volumes.values(), world.previous])
+    world = replace(world, facts=_discover(places, config))
+    compiled = compile_cluster(loaded, name, world)
+    if not (may_move or compiled.plan.placement.use_spot):
+        return compiled
+    return replace(compiled, fallbacks=lambda: list(fallbacks_of(compiled.plan, loaded, world)))
 
 
 def plan_volume(loaded: Loaded, spec: VolumeSpec, previous: VolumePlan | None = None) -> Compiled[VolumePlan]:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence, Set
+from itertools import zip_longest
 
 from pydantic import Field
 
@@ -31,6 +32,7 @@ class JobInputs(OnNodes):
     reruns: int = 0
     revision: str | None = None
     replace_running: bool = False
+    retries_setup: bool = True
     yaml: str | None = None
 
     @property
@@ -56,12 +58,14 @@ class JobOutputs(Outputs):
     waiting: list[int] = Field(default_factory=list)
     running: list[int] = Field(default_factory=list)
     setup_failed: bool = False
+    task_ids: list[str] = Field(default_factory=list)
+    """Kept for a new head, since jobs find their checkpoints by them."""
 
 
 class Job(Resource[JobInputs, JobOutputs]):
     inputs = JobInputs
     outputs = JobOutputs
-    ignored = frozenset({"names", "yaml", "replace_running", "settings"})
+    ignored = frozenset({"names", "yaml", "replace_running", "retries_setup", "settings"})
 
     def create(self, inputs: JobInputs) -> JobOutputs:
         with Client(inputs.nodes[0]) as client:
@@ -83,14 +87,18 @@ class Job(Resource[JobInputs, JobOutputs]):
             self.context.notify(
                 "the head's disk was lost: this job is submitted again, and the rest of the queue is gone"
             )
-            return self.create(new)
+            is_same_work = (
+                new.model_copy(update={"database": old.database, "revision": old.revision}).submission == old.submission
+            )
+            with Client(new.nodes[0]) as client:
+                return self._submit(client, new, JobOutputs(), outputs.task_ids if is_same_work else ())
         if new.revision != old.revision:  # The earlier job ended with its nodes, and must not start again.
             new = new.model_copy(update={"replace_running": True})
         with Client(new.nodes[0]) as client:
             outputs = _observe(client, outputs)
             if old.bucket_secrets is not None and new.bucket_secrets is None:
                 Fetcher(Sources().to_json(), {}).provide_buckets(new.nodes, ())
-            if new.submission != old.submission or outputs.setup_failed:
+            if new.submission != old.submission or (outputs.setup_failed and new.retries_setup):
                 return self._submit(client, new, outputs)
             if _incarnations(new) != _incarnations(old) or new.bucket_secrets != old.bucket_secrets:
                 self._send_files(client, new, ending=outputs.ids)
@@ -105,12 +113,15 @@ class Job(Resource[JobInputs, JobOutputs]):
         pass
 
     def is_due(self, outputs: JobOutputs, new: dict[str, object]) -> bool:
-        return outputs.setup_failed or bool(new.get("replace_running") and outputs.earlier)
+        retries_setup = outputs.setup_failed and new.get("retries_setup") is not False
+        return retries_setup or bool(new.get("replace_running") and outputs.earlier)
 
     def outputs_changed_by(self, changed_inputs: Set[str]) -> Set[str]:
         return {"ids"}
 
-    def _submit(self, client: Client, inputs: JobInputs, before: JobOutputs) -> JobOutputs:
+    def _submit(
+        self, client: Client, inputs: JobInputs, before: JobOutputs, task_ids: Sequence[str] = ()
+    ) -> JobOutputs:
         earlier = [*before.earlier, *before.ids]
         with kept_awake(client):
             self._send_files(client, inputs, ending=earlier if inputs.replace_running else before.waiting)
@@ -118,13 +129,13 @@ class Job(Resource[JobInputs, JobOutputs]):
         if inputs.jobs:
             self.context.report("submitting")
             ids = client.submit_many(
-                [_spec(job, name, inputs) for job, name in zip(inputs.jobs, inputs.names, strict=True)],
+                [_spec(*each, inputs) for each in zip_longest(inputs.jobs, inputs.names, task_ids)],
                 chain=True,
                 key=f"{inputs.submission}-after-{max(before.ids, default=0)}",  # A retry makes no second job.
                 supersedes=earlier,
                 cancel_running=inputs.replace_running,
             )
-        return _observe(client, JobOutputs(ids=ids, earlier=earlier))
+        return _observe(client, JobOutputs(ids=ids, earlier=earlier, task_ids=list(task_ids) or client.task_ids(ids)))
 
     def _send_files(self, client: Client, inputs: JobInputs, ending: Sequence[int]) -> None:
         mounts = _make_room(inputs)
@@ -156,9 +167,11 @@ def _incarnations(inputs: JobInputs) -> list[object]:
     return [worker["incarnation"] for worker in inputs.workers]
 
 
-def _spec(job: JobPlan, name: str, inputs: JobInputs) -> JobSpec:
+def _spec(job: JobPlan, name: str, task_id: str | None, inputs: JobInputs) -> JobSpec:
     secrets = {secret: inputs.secrets[secret] for secret in job.secrets}
     fields = job.model_dump(exclude={"name", "secrets"})
+    if task_id:
+        fields["envs"] = {"SKYPILOT_TASK_ID": task_id} | job.envs
     return JobSpec(**fields, name=name, secrets=secrets, entrypoint="skyiac up", yaml=inputs.yaml or None)
 
 
@@ -168,6 +181,7 @@ def _observe(client: Client, known: JobOutputs) -> JobOutputs:
     live = [job for job in jobs if not job.status.is_final and job.status is not JobStatus.CANCELLING]
     return JobOutputs(
         ids=known.ids,
+        task_ids=known.task_ids,
         earlier=[job.id for job in live if job.id in known.earlier],
         waiting=[job.id for job in live if job.attempts == 0],
         running=[job.id for job in live if job.attempts > 0],

@@ -9,7 +9,7 @@ import socket
 from datetime import datetime, timezone
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from skyiac.meter import Meter
 from skyiac.provider.resource import Outputs, Resource
@@ -18,6 +18,8 @@ from skyiac.provider.resource import Outputs, Resource
 class RecordInputs(BaseModel):
     record: str
     """`deploy.record.Record`, as JSON text, which Pulumi's values would not keep exactly."""
+    secrets: dict[str, str] = Field(default_factory=dict, repr=False)
+    """Those of a pipeline, which is without a job between two stages."""
 
 
 class RecordOutputs(Outputs):
@@ -53,7 +55,11 @@ class Record(Resource[RecordInputs, RecordOutputs]):
         if after.get("voids") == before["run"]:
             meter = meter.voided()
         meter = meter.switched(_rate(after), _moment_of_change(before, after))
-        return self.create(new).model_copy(update={"made_at": outputs.made_at, "meter": meter.to_json()})
+        is_by_watch = (
+            after.get("attempts") or after.get("rest") or after.get("outcome")
+        )  # Which makes it nobody else's.
+        made = outputs if is_by_watch else self.create(new)
+        return made.model_copy(update={"made_at": outputs.made_at, "meter": meter.to_json()})
 
     def delete(self, inputs: RecordInputs, outputs: RecordOutputs | None) -> None:
         pass

@@ -1,11 +1,13 @@
 """`compile`, `preview` and `up`."""
 
+from dataclasses import replace
 from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from skyiac.cli.commands.lifetime import DownOption, IdleOption
 from skyiac.cli.names import cluster_names
 from skyiac.cli.output import ExitCode, Format, YesOption, last_words, print_json, say
 from skyiac.cli.overrides import with_overrides
@@ -84,6 +86,8 @@ def preview(
     rerun: RerunOption = False,
     replace_job: ReplaceJobOption = False,
     replan: ReplanOption = False,
+    idle_minutes: IdleOption = None,
+    down: DownOption = False,
     take_over: TakeOverOption = False,
     prune: PruneOption = False,
 ) -> int:
@@ -98,7 +102,7 @@ def preview(
         found = api.preview(
             path,
             cluster=cluster,
-            overrides=overrides,
+            overrides=replace(overrides, idle_minutes=idle_minutes, down=down),
             rerun=rerun,
             replace_job=replace_job,
             replan=replan,
@@ -129,6 +133,8 @@ def up(
     rerun: RerunOption = False,
     replace_job: ReplaceJobOption = False,
     replan: ReplanOption = False,
+    idle_minutes: IdleOption = None,
+    down: DownOption = False,
     retry_until_up: RetryOption = False,
     allow_loss: AllowLossOption = None,
     take_over: TakeOverOption = False,
@@ -139,15 +145,15 @@ def up(
 ) -> int:
     """Preview, ask, apply, then follow the job and exit with its status."""
     from skyiac.cli.applying import show_and_apply
+    from skyiac.cli.attending import attend, leave
     from skyiac.cli.bills import Bill
-    from skyiac.cli.follow import follow
     from skyiac.cli.progress import Display
-    from skyiac.deploy.clusters import client_for
     from skyiac.deploy.drafting import Request
     from skyiac.deploy.proposal import propose
     from skyiac.deploy.reopening import reopen
 
     display = Display()
+    overrides = replace(overrides, idle_minutes=idle_minutes, down=down)
     request = Request(path or "", cluster, overrides, rerun, replace_job, replan, take_over, prune)
     if plan is None and path is not None:
         proposing = propose(request, display.caller, to_apply=True)
@@ -171,9 +177,9 @@ def up(
     if output is Format.JSON:
         print_json(result.preview.to_json() | {"jobs": result.jobs})
     if detach or output is Format.JSON or proposal.sources.is_directory or not ids:
+        leave(proposal.store, list(result.jobs))
         return ExitCode.OK
-    with client_for(proposal.store, name) as client:
-        return follow(client, list(ids))
+    return attend(proposal.store, name)
 
 
 def _announce(result: "UpResult") -> None:

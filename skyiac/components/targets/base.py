@@ -13,6 +13,8 @@ from skyiac.errors import SkyiacError
 Json = Mapping[str, Any]
 Loss = Literal["results", "data"]
 """`results` are what jobs left on a node, so none until one has run. `data` is whatever a volume holds."""
+Halt = Literal["stopped", "preempted"]
+"""`stopped` is what somebody meant, and so is left alone."""
 Scope = Literal["zone", "region", "cloud"]
 
 
@@ -22,8 +24,6 @@ class ShortageError(SkyiacError):
     def __init__(self, code: str, message: str, hint: str, scope: Scope) -> None:
         super().__init__(code, message, hint)
         self.scope = scope
-Halt = Literal["stopped", "preempted"]
-"""`stopped` is what somebody meant, and so is left alone."""
 
 
 @dataclass(frozen=True)

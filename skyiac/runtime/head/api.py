@@ -11,6 +11,7 @@ from typing import Any, Callable, Sequence
 from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.head.head import Head
 from skyiac.runtime.head.job import CHANGING_FIELDS, FINAL, Job
+from skyiac.runtime.head.orders import task_id
 from skyiac.runtime.head.overview import Overview
 from skyiac.runtime.head.reading import JobLog
 from skyiac.runtime.head.spec import Spec, check
@@ -45,6 +46,7 @@ class Api:
             "set-secrets": self._set_secrets,
             "info": self._info,
             **Overview(head.queue, head.store).handlers,
+            "task-ids": self._task_ids,
             "keep-awake": self._keep_awake,
         }
 
@@ -209,6 +211,11 @@ class Api:
         if ids := [job_id for job_id in self._known(call.request["ids"]) if job_id in self._queue.unfinished]:
             self._store.replace_secrets(ids, self._seal(call.request["secrets"]))
         return {}
+
+    def _task_ids(self, call: Call) -> Message:
+        cluster = self._head.settings.cluster_info["cluster_name"]
+        rows = self._store.describe(self._known(call.request["ids"]), with_source=False)
+        return {"task_ids": [task_id(cluster, row["id"], row["submitted_at"]) for row in rows]}
 
     def _keep_awake(self, call: Call) -> Message:
         self._head.idleness.keep_awake(float(call.request["seconds"]))

@@ -15,6 +15,10 @@ from skyiac.runtime.head.vault import Vault
 from skyiac.runtime.wire import Message
 
 
+def task_id(cluster: str, job_id: int, submitted_at: float) -> str:
+    return f"sky-{_second(int(submitted_at))}-{int(submitted_at % 1 * 1e6):06}_{cluster}_{job_id}"
+
+
 class Orders:
     def __init__(self, settings: Settings, members: Sequence[Member], store: Store, vault: Vault) -> None:
         self._cluster = settings.cluster_info["cluster_name"]
@@ -37,10 +41,9 @@ class Orders:
             secrets = {**self._secrets(job.id), **(self._secrets(setup.job_id) if setup else {})}
         except (OSError, ValueError) as error:
             return {**order, "problem": f"its secrets cannot be read: {error}"}
-        when = f"{_second(int(stored.submitted_at))}-{int(stored.submitted_at % 1 * 1e6):06}"
         order["run"] = spec.setup if setup else spec.run
         order["env"] = {
-            "SKYPILOT_TASK_ID": f"sky-{when}_{self._cluster}_{job.id}",
+            "SKYPILOT_TASK_ID": task_id(self._cluster, job.id, stored.submitted_at),
             "CUDA_VISIBLE_DEVICES": "",
             **spec.envs,
             **secrets,

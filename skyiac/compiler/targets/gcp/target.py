@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from skyiac.compiler.diagnostics import Diagnostics
-from skyiac.compiler.plan import Offer, Placement, Plan
+from skyiac.compiler.plan import IdleScripts, Offer, Placement, Plan
 from skyiac.compiler.targets.base import BucketAccess, LoweredVolume, Storage, Target, VolumeRequest
-from skyiac.compiler.targets.gcp import names, storage
+from skyiac.compiler.targets.gcp import idle, names, storage
 from skyiac.compiler.targets.gcp.disks import WantedDisk, wanted_disks
 from skyiac.compiler.targets.gcp.layout import Attachment, ClusterLayout, DiskLayout, GcpFacts, Request, project_of
 from skyiac.compiler.targets.gcp.machines import Machine, all_machines
@@ -13,6 +13,7 @@ from skyiac.compiler.targets.gcp.network import lower_network, proxy_command
 from skyiac.compiler.targets.gcp.nodes import lower_node, mounts_of
 from skyiac.compiler.targets.gcp.offers import find_offers
 from skyiac.compiler.vm.guest import lower_guest
+from skyiac.compiler.vm.idle import what_powering_off_leaves
 from skyiac.compiler.vm.names import resource_name, stem
 from skyiac.compiler.vm.prices import note_if_stale
 
@@ -63,6 +64,15 @@ class Gcp(Target[GcpFacts]):
 
     def lower_volume(self, request: VolumeRequest[GcpFacts], diagnostics: Diagnostics) -> LoweredVolume:
         return storage.lower_disk_file(request, diagnostics)
+
+    def why_no_autostop(self, plan: Plan) -> str | None:
+        return idle.why_no_autostop(plan)
+
+    def idle_scripts(self, plan: Plan) -> IdleScripts | None:
+        return idle.idle_scripts(plan)
+
+    def what_halting_leaves(self, plan: Plan) -> str:
+        return what_powering_off_leaves(plan)
 
     def why_not_stoppable(self, plan: Plan) -> str | None:
         node = ClusterLayout.model_validate(plan.infrastructure).node

@@ -6,7 +6,7 @@ import pulumi
 
 from skyiac.compiler.plan import Plan, VolumePlan
 from skyiac.compiler.targets.gcp.names import OWNER_LABEL
-from skyiac.components.targets.base import Json, Loss, Machines, Site, TargetResources
+from skyiac.components.targets.base import Halt, Json, Loss, Machines, Site, TargetResources
 from skyiac.components.targets.gcp.failures import explain
 from skyiac.errors import SkyiacError
 
@@ -53,6 +53,18 @@ class GcpResources(TargetResources):
             return None
         losses: dict[str, Loss] = {_INSTANCE: "results", _TPU: "results", _DISK: "data", _BUCKET: "data"}
         return losses.get(type_token)
+
+    def halt_of(self, type_token: str, outputs: Json) -> Halt | None:
+        if type_token != _INSTANCE or outputs.get("currentStatus") not in ("TERMINATED", "STOPPED", "SUSPENDED"):
+            return None
+        is_spot = outputs["scheduling"].get("provisioningModel") == "SPOT"
+        return "preempted" if is_spot and outputs["currentStatus"] != "SUSPENDED" else "stopped"
+
+    def read_mark(self, plan: Plan, resources: Sequence[Json]) -> str | None:
+        from skyiac.components.targets.gcp.marks import read_mark
+
+        heads = (each for each in resources if each["type"] == _INSTANCE and each["urn"].endswith("-head"))
+        return next((read_mark(head["inputs"]) for head in heads), None)
 
     def physical_id(self, type_token: str, inputs: Json) -> str | None:
         return _IDS[type_token].format_map({"project": "-", **inputs}) if type_token in _IDS else None

@@ -1,0 +1,87 @@
+"""What `up` does once it has applied: it follows the job through preemptions and stages, and cleans up after it."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from skyiac.cli.follow import code_of, follow
+from skyiac.cli.output import note, printable, say
+from skyiac.client.wakefulness import kept_awake
+from skyiac.deploy.autostopping import start_counting
+from skyiac.deploy.backend import Kind, StackId
+from skyiac.deploy.drafting import DOWN_FLAG
+from skyiac.deploy.keepsakes import save_logs
+from skyiac.deploy.locks import Locks
+from skyiac.deploy.sighting import own_job_ids
+from skyiac.deploy.state import StackState
+from skyiac.deploy.store import Store
+from skyiac.deploy.teardown import destroy
+from skyiac.deploy.watching.minding import AtRestError, Minder, QueueReplacedError
+
+
+def attend(store: Store, name: str) -> int:
+    stack = StackId(Kind.CLUSTER, name)
+    down = _is_down_at_once(store.last_seen(stack))
+    while True:
+        state = store.last_seen(stack)
+        try:
+            return _attend_one_queue(store, state, down=down)
+        except QueueReplacedError:
+            continue
+        except AtRestError as error:
+            record = store.last_seen(stack).record
+            if not (record and record.outcome):
+                raise
+            say(printable(f"{error.message[0].upper()}{error.message[1:]}."))
+            if down and record.rest == "down" and (record.outcome == "SUCCEEDED" or not state.plan["stages"]):
+                _remove(store, stack)
+            return code_of(record.outcome)
+
+
+def leave(store: Store, names: Sequence[str]) -> None:
+    """In place of `attend`."""
+    start_counting(store, names)
+    for name in names:
+        _say_what_needs_watch(store.last_seen(StackId(Kind.CLUSTER, name)))
+
+
+def _attend_one_queue(store: Store, state: StackState, *, down: bool) -> int:
+    minder, stages, autostop = Minder(store, state), state.plan["stages"], state.plan["autostop"]
+    if stages:
+        say(printable(f"Stage {state.plan['stage'] + 1} of {len(stages)}: {state.plan['jobs'][0]['name']}"))
+    with minder.minding() as client:
+        with kept_awake(client):
+            code = follow(client, own_job_ids(state))
+            if not stages and (down or (autostop and autostop["down"])):
+                say(f"The log is in {save_logs(client, state)}")
+            others = client.info().unfinished_jobs
+        if stages or not down or others:
+            client.keep_awake(0)
+        if stages:
+            minder.await_next_stage()
+    if down and others:
+        note(f"{state.id} is not removed yet, since other jobs are in its queue")
+    elif down:
+        _remove(store, state.id)
+    return code
+
+
+def _remove(store: Store, stack: StackId) -> None:
+    with ExitStack() as held:
+        locks = Locks(store, held)
+        if (state := locks.read(stack)).exists:
+            destroy(store, state, locks)
+    say(f"Deleted {stack.name}.")
+
+
+def _is_down_at_once(state: StackState) -> bool:
+    """Whether it was brought up with `--down`, and no time to be idle for."""
+    flags = state.record.flags if state.record else []
+    return DOWN_FLAG in flags and not (state.plan["autostop"] or {}).get("idle_minutes")
+
+
+def _say_what_needs_watch(state: StackState) -> None:
+    name = state.id.name
+    if state.plan["stages"][state.plan["stage"] + 1 :]:
+        note(f"the later stages of {name} start only under `skyiac watch`, or when this `up` is run again")
+    elif state.plan["placement"]["use_spot"] and state.plan["recovery"] != "NONE":
+        note(f"{name} is on spot capacity, and nothing will recover it from a preemption without `skyiac watch`")

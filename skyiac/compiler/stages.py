@@ -1,0 +1,94 @@
+"""A pipeline whose tasks fit no one cluster. Its plan is that of the stage whose turn it is, and carries them all."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from skyiac.compiler import autostop
+from skyiac.compiler.choices import work_choices
+from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError
+from skyiac.compiler.lowering import Compiled
+from skyiac.compiler.model.document import Loaded
+from skyiac.compiler.model.resources import Autostop, Resources
+from skyiac.compiler.pipeline import candidates, whole_cluster
+from skyiac.compiler.plan import Plan
+
+_IDLE_MINUTES = 2
+"""Time for `watch` to save a stage's log, before the stage gives its cluster up by itself."""
+
+
+def needs_stages(loaded: Loaded) -> bool:
+    try:
+        whole_cluster(loaded.tasks)
+        candidates(loaded.tasks)
+    except InvalidInputError:
+        return True
+    return False
+
+
+def split(loaded: Loaded) -> Iterator[Loaded]:
+    """A file of its own for each task, with autodown, since nobody may be there when the task ends."""
+    problems = Diagnostics()
+    for task in loaded.tasks:
+        if not (task.run or task.setup):
+            message = "this task of the pipeline would get a cluster of its own, and has nothing to run on it"
+            problems.error(task.span(), "nothing-to-run", message, "give it a `run`, or remove it")
+    problems.raise_errors()
+    for task, config in zip(loaded.tasks, loaded.configs, strict=True):
+        yield replace(loaded, tasks=(task.but(candidates=tuple(map(_given_up, task.candidates))),), configs=(config,))
+
+
+def first_to_run(stages: Sequence[Plan], previous: Plan | None) -> int:
+    """Where the last run got to, unless an earlier stage was edited.
+
+    Until the pipeline has finished, an edit of the workdir is taken to mend the stage that it got to.
+    """
+    done = previous.stages[: previous.stage] if previous else ()
+    has_finished = previous is not None and len(done) == len(previous.stages)
+    pairs = enumerate(zip(stages, done, strict=False))
+    edited = (index for index, (new, old) in pairs if not _is_same(new, old, with_workdir=has_finished))
+    return min(next(edited, len(done)), len(stages) - 1)
+
+
+def but_for_workdirs(plan: Plan, before: Plan) -> Plan | None:
+    """`before`, at the stage that is due, if only the contents of workdirs tell the two pipelines apart."""
+    pairs = zip(plan.stages, before.stages, strict=False)
+    if len(plan.stages) != len(before.stages) or not all(_is_same(*pair, with_workdir=False) for pair in pairs):
+        return None
+    return before.stages[min(before.stage, len(before.stages) - 1)].among(before.stages)
+
+
+def join(stages: Sequence[Compiled[Plan]], current: int) -> Compiled[Plan]:
+    plans = tuple(each.plan.model_copy(update={"stage": index}) for index, each in enumerate(stages))
+    return replace(
+        stages[current],
+        plan=plans[current].among(plans),
+        diagnostics=tuple(Diagnostics(found for each in stages for found in each.diagnostics)),
+        storage=tuple({disk.plan.name: disk for each in stages for disk in each.storage}.values()),
+        fallbacks=lambda: [
+            plan.model_copy(update={"stage": index}) for index, each in enumerate(stages) for plan in each.fallbacks()
+        ],
+    )
+
+
+def is_same_task(one: Plan, other: Plan) -> bool:
+    """Whether their files ask for the same, and have got equally far."""
+    ours, theirs = one.stages or (one,), other.stages or (other,)
+    return (one.stage, len(ours)) == (other.stage, len(theirs)) and all(map(_is_same, ours, theirs))
+
+
+def _is_same(one: Plan, other: Plan, *, with_workdir: bool = True) -> bool:
+    """Where it was placed and when it stops can change with no edit, and are no reason to run it again."""
+    ignored = {autostop.CHOICE, "resources.infra"} | (set() if with_workdir else {"workdir"})
+    ours, theirs = (
+        [
+            {key: value for key, value in each.items() if key not in ignored}
+            for each in (plan.choices, work_choices(plan))
+        ]
+        for plan in (one, other)
+    )
+    return ours == theirs
+
+
+def _given_up(resources: Resources) -> Resources:
+    asked = resources.autostop or Autostop.model_construct(idle_minutes=_IDLE_MINUTES)
+    return resources.but(autostop=asked.but(down=True))

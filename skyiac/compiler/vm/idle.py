@@ -1,0 +1,12 @@
+"""How a cloud's VM halts itself."""
+
+from skyiac.compiler.plan import HOURS_PER_MONTH, Plan
+
+POWER_OFF = "sudo -n systemctl poweroff"
+"""It takes no permission in the cloud, so no job finds one on the node."""
+
+
+def what_powering_off_leaves(plan: Plan) -> str:
+    hourly = plan.cost.while_stopped
+    cost = "still bill" if hourly is None else f"bill ${hourly * HOURS_PER_MONTH:,.2f} a month"
+    return f"its VMs power off, and their disks stay and {cost}"

@@ -1,0 +1,57 @@
+"""Brings the state in line with a cluster that has halted itself, and removes what an autodown leaves."""
+
+from dataclasses import replace
+from datetime import datetime, timezone
+
+from skyiac.client.marks import Mark
+from skyiac.compiler.plan import Cost, Plan
+from skyiac.compiler.targets import target_named
+from skyiac.deploy.amending import locked_as_seen, propose_stored, record_of, write_record
+from skyiac.deploy.application import apply
+from skyiac.deploy.locks import Locks
+from skyiac.deploy.power import switch_rollout
+from skyiac.deploy.record import Record
+from skyiac.deploy.sighting import is_removed, outcome_of
+from skyiac.deploy.state import StackState
+from skyiac.deploy.store import Store
+
+_FREE = Cost(hourly=0).to_json()
+
+
+def settle(store: Store, seen: StackState, mark: Mark) -> StackState:
+    """`mark` is the cluster's last."""
+    with locked_as_seen(store, seen) as (state, locks):
+        plan = Plan.model_validate(state.plan)
+        record = replace(
+            record_of(state),
+            plan=plan.switched(stopped=True).to_json(),
+            since=datetime.fromtimestamp(mark.at, timezone.utc).isoformat(),
+            outcome=outcome_of(state, mark.jobs) or record_of(state).outcome,
+            rest="down" if is_removed(plan, mark) else "stop",
+            attempts=0,
+        )
+        if record.rest == "down":
+            return _remove(store, state, locks, record)
+        if target_named(plan.placement.cloud).why_not_stoppable(plan) is None:
+            _stop_stragglers(store, state, locks, record)
+        return write_record(store, store.read(state.id), locks, record)
+
+
+def finish_removal(store: Store, seen: StackState) -> StackState:
+    with locked_as_seen(store, seen) as (state, locks):
+        return _remove(store, state, locks, record_of(state))
+
+
+def _remove(store: Store, state: StackState, locks: Locks, record: Record) -> StackState:
+    """A record is written before anything is deleted, so only a second one can let go of the cost and the volumes."""
+    state = write_record(store, state, locks, record)
+    if not state.has_leftovers:
+        return state
+    return write_record(store, state, locks, replace(record, plan=record.plan | {"cost": _FREE, "mounts": []}))
+
+
+def _stop_stragglers(store: Store, state: StackState, locks: Locks, record: Record) -> None:
+    """A worker that was cut off has not heard that it is to halt."""
+    proposal = propose_stored(store, [replace(switch_rollout(store, state, stop=True), record=record)], [state], locks)
+    if all(change.op == "update" for change in proposal.preview.changes):  # Else it would make a lost node again.
+        apply(proposal, ())

@@ -1,0 +1,75 @@
+"""What a look at one cluster comes to, and whose turn it is when capacity is short."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from skyiac.compiler.model.task import DEFAULT_PRIORITY
+from skyiac.compiler.plan import Plan
+from skyiac.deploy.state import StackState
+
+Verdict = Literal["well", "at-rest", "waiting", "failed", "stuck"]
+"""What `failed` is tried again, and what is `stuck` needs a person."""
+
+_FIRST_BACKOFF_SECONDS = 15
+_LONGEST_BACKOFF_SECONDS = 300
+_GIVEN_UP_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Report:
+    name: str
+    verdict: Verdict
+    message: str | None = None
+    """None when there is nothing to say."""
+
+    @property
+    def gist(self) -> str | None:
+        """The message without a countdown, to tell news from what was said before."""
+        return self.message and self.message.partition("; the next is in")[0]
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A cluster that needs nodes."""
+
+    state: StackState
+    plan: Plan
+    reason: str
+
+    @property
+    def name(self) -> str:
+        return self.state.id.name
+
+    @property
+    def priority(self) -> float:
+        return min((job.priority for job in self.plan.jobs), default=DEFAULT_PRIORITY)
+
+    @property
+    def failures(self) -> int:
+        """Of earlier attempts, in a row."""
+        return self.state.record.attempts if self.state.record and not self.state.is_complete else 0
+
+    def backoff_left(self, now: float) -> float:
+        if not (self.failures and self.state.record):
+            return 0
+        backoff = min(_FIRST_BACKOFF_SECONDS << min(self.failures - 1, 16), _LONGEST_BACKOFF_SECONDS)
+        left = self.state.record.tried_at + backoff - now
+        return left if 0 < left <= 2 * backoff else 0  # Another machine's clock may be far ahead.
+
+    def is_pursued(self, now: float) -> bool:
+        """One that nobody has tried to launch for an hour must not hold others back for ever."""
+        return bool(self.failures and self.state.record and now < self.state.record.tried_at + _GIVEN_UP_SECONDS)
+
+    def first_ahead(self, others: Iterable["Launch"]) -> "Launch | None":
+        """The most urgent of those that are more urgent, and may want the same nodes."""
+        ahead = (each for each in others if each.priority < self.priority and each._capacity & self._capacity)
+        return min(ahead, key=lambda each: (each.priority, each.name), default=None)
+
+    @property
+    def _capacity(self) -> set[tuple[str, str | None]]:
+        """Each cloud and kind of accelerator on which it may be placed."""
+        stored = self.state.record.fallbacks if self.state.record else []
+        plans = [self.plan.to_json(), *(each for each in stored if each["stage"] == self.plan.stage)]
+        places = (each["placement"] for each in plans)
+        return {(place["cloud"], next(iter(place["accelerators"] or ()), None)) for place in places}

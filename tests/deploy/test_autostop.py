@@ -1,0 +1,60 @@
+from tests.support.agents import Gate
+from tests.support.cli import kill, processes_under
+from tests.support.lifetime import await_halt, lines_of, nodes_of
+
+
+def task(run, **resources):
+    return {"resources": {"infra": "local", **resources}, "run": run}
+
+
+def test_autodown_fires_unattended_after_a_restart_and_a_directory_does_not_run_it_again(skyiac, tmp_path):
+    runs, gate = tmp_path / "runs", Gate(tmp_path / "gate")
+    file = task(f"echo ran >>{runs}; {gate.wait}", autostop={"idle_minutes": 0, "down": True})
+    skyiac.write("team/batch.yaml", file)
+    assert "mounts no volume or bucket" in skyiac("up", "team", "-y").err
+    kill([each for each in processes_under(tmp_path) if each.cmdline()[-2:-1] == ["agent"]])
+    gate.open()
+    await_halt(skyiac, "batch")
+
+    assert skyiac.clusters()["batch"]["status"] == "GONE"
+    assert "is left alone until its file changes" in skyiac("up", "team", "-y").err
+    settled = skyiac.clusters("--refresh")["batch"]
+    assert (settled["status"], settled["hourly_cost"], nodes_of(skyiac, "batch")) == ("GONE", 0, [])
+    assert "its job SUCCEEDED" in settled["details"]
+    assert skyiac.changes("team") == []
+    assert "has finished, and was removed" in skyiac("queue", "batch", code=1).err
+    assert lines_of(runs) == ["ran"]
+
+    skyiac.write("team/batch.yaml", file | {"envs": {"EDITED": "1"}})
+    assert ("create", "Node") in skyiac.changes("team")
+
+
+def test_a_stopped_cluster_keeps_its_queue_and_files_and_watch_leaves_it(skyiac):
+    skyiac.write("dev.yaml", task("echo kept >file"))
+    skyiac("up", "dev.yaml", "-y")
+    skyiac("autostop", "dev", "-i", "0")
+    await_halt(skyiac, "dev")
+
+    assert "it is stopped" in skyiac("watch", "--once").out
+    assert skyiac.clusters()["dev"]["status"] == "STOPPED"
+    assert processes_under(skyiac.home) == []
+
+    skyiac("up", "dev.yaml", "-y", "-d")
+    assert skyiac("exec", "dev", "--", "cat file").out == "kept\n"
+    assert list(skyiac.jobs("dev")) == [1, 2]
+    assert skyiac.clusters()["dev"]["autostop"] is None
+
+
+def test_up_down_saves_the_log_of_a_failed_job_and_removes_the_cluster(skyiac):
+    skyiac.write("once.yaml", task("echo last words; exit 7"))
+
+    ended = skyiac("up", "once.yaml", "-y", "--down", code=100)
+
+    (log,) = skyiac.home.glob("logs/once/*/1/attempt-1/rank-0.log")
+    assert log.read_text() == "last words\n"
+    assert str(log.parents[2]) in ended.err
+    assert (skyiac.clusters(), skyiac.node_directories(), list(skyiac.home.glob("marks/*"))) == ({}, [], [])
+
+
+def test_cancel_takes_no_other_setting(skyiac):
+    assert "--cancel takes no" in skyiac("autostop", "dev", "--cancel", "--down", code=2).err

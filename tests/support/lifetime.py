@@ -1,0 +1,31 @@
+"""Doing to local clusters what clouds do, and seeing what became of them."""
+
+import shutil
+
+from tests.support.cli import kill, processes_under
+from tests.support.waiting import eventually
+
+
+def nodes_of(skyiac, cluster):
+    return sorted(skyiac.home.glob(f"nodes/{cluster}-*"))
+
+
+def lose(node):
+    """With its disk, and no warning."""
+    while left := processes_under(node):
+        kill(left)
+    shutil.rmtree(node)
+
+
+def await_halt(skyiac, cluster):
+    nodes = nodes_of(skyiac, cluster)
+    assert nodes
+    eventually(lambda: all((node / "agent/halted").exists() and not processes_under(node) for node in nodes), 120)
+
+
+def await_mark(skyiac, cluster, text):
+    eventually(lambda: any(text in mark.read_text() for mark in skyiac.home.glob(f"marks/{cluster}-*")))
+
+
+def lines_of(path):
+    return path.read_text().splitlines() if path.exists() else []
