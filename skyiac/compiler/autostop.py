@@ -10,8 +10,9 @@ CHOICE = "resources.autostop"
 
 
 def asked_for(resources: Resources) -> AutostopPlan | None:
-    asked = resources.autostop
-    return asked and AutostopPlan(idle_minutes=asked.idle_minutes, down=asked.down, wait_for=asked.wait_for)
+    if (asked := resources.autostop) is None:
+        return None
+    return AutostopPlan(idle_minutes=asked.idle_minutes, down=asked.down, wait_for=asked.wait_for)
 
 
 def with_autostop(plan: Plan, autostop: AutostopPlan | None, asked_at: Span, diagnostics: Diagnostics) -> Plan:

@@ -76,8 +76,9 @@ def find_rests(store: Store, states: Mapping[StackId, StackState]) -> dict[Stack
         answer = answers.get(state.id.name)
         if state.id.name not in answers or (isinstance(answer, AgentInfo) and not answer.rest):
             return None
-        mark = sight(store, state, answer).rest
-        return mark and Rest(
+        if (mark := sight(store, state, answer).rest) is None:
+            return None
+        return Rest(
             state, state.record, is_removed(Plan.model_validate(state.plan), mark), outcome_of(state, mark.jobs)
         )
 

@@ -78,7 +78,7 @@ class Agent(Resource[AgentInputs, AgentOutputs]):
         with ThreadPoolExecutor(_NODES_AT_ONCE) as pool:
             list(pool.map(self._prepare_machine, inputs.nodes, (setup.machine for setup in inputs.settings)))
         nodes = [NodeSettings(**{key: value for key, value in setup if key != "machine"}) for setup in inputs.settings]
-        idle = inputs.idle_scripts and inputs.idle_scripts.to_json() | inputs.model_dump(include={"autostop"})
+        idle = inputs.idle_scripts.to_json() | inputs.model_dump(include={"autostop"}) if inputs.idle_scripts else None
         settings = Settings(inputs.cluster, **inputs.location.model_dump(), nodes=nodes, port=inputs.port, idle=idle)
         return _describe(install.install(inputs.nodes, settings))
 

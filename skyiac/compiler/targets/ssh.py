@@ -162,7 +162,7 @@ class SshPools(Target[PoolFacts]):
 
     def idle_scripts(self, plan: Plan) -> IdleScripts | None:
         release = '"$SKYIAC_PYTHON" -I -S "$SKYIAC_AGENT_DIR/agent.pyz" pool-release "$SKYIAC_AGENT_DIR"'
-        return plan.autostop and IdleScripts(halt=release, wakes_at_boot=False)
+        return IdleScripts(halt=release, wakes_at_boot=False) if plan.autostop else None
 
     def what_halting_leaves(self, plan: Plan) -> str:
         return "its processes end and its claims are released, and its directories stay on the hosts"
