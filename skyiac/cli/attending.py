@@ -16,6 +16,7 @@ from skyiac.deploy.state import StackState
 from skyiac.deploy.store import Store
 from skyiac.deploy.teardown import destroy
 from skyiac.deploy.watching.minding import AtRestError, Minder, QueueReplacedError
+from skyiac.tokens import JOB
 
 
 def attend(store: Store, name: str) -> int:
@@ -46,6 +47,8 @@ def leave(store: Store, names: Sequence[str]) -> None:
 
 def _attend_one_queue(store: Store, state: StackState, *, down: bool) -> int:
     minder, stages, autostop = Minder(store, state), state.plan["stages"], state.plan["autostop"]
+    if not state.outputs_of(JOB):  # Another command was quicker.
+        minder.await_other_queue()
     if stages:
         say(printable(f"Stage {state.plan['stage'] + 1} of {len(stages)}: {state.plan['jobs'][0]['name']}"))
     with minder.minding() as client:
@@ -57,7 +60,7 @@ def _attend_one_queue(store: Store, state: StackState, *, down: bool) -> int:
         if stages or not down or others:
             client.keep_awake(0)
         if stages:
-            minder.await_next_stage()
+            minder.await_other_queue()
     if down and others:
         note(f"{state.id} is not removed yet, since other jobs are in its queue")
     elif down:

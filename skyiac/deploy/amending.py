@@ -1,7 +1,7 @@
 """Changes a cluster from what its stack stores, with no task file at hand."""
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +19,7 @@ from skyiac.deploy.spend import came_to_nothing
 from skyiac.deploy.state import StackState
 from skyiac.deploy.store import Store
 from skyiac.deploy.survey import Relay
+from skyiac.deploy.volumes import handles_of
 from skyiac.errors import SkyiacError
 from skyiac.loader.project import load_project
 from skyiac.tokens import RECORD
@@ -73,13 +74,16 @@ def propose_stored(store: Store, rollouts: Sequence[Rollout], states: Sequence[S
 def write_record(store: Store, state: StackState, locks: Locks, record: Record) -> StackState:
     """Change nothing else, unless the record says that the cluster is removed: then all else is deleted."""
     plan = Plan.model_validate(record.plan)
-    kept = store.reveal(state.id).submitted if plan.stages else {}
-    rollout = Rollout(state.id, state.id, record, plan, secrets=kept.get("secrets", {}), yaml=kept.get("yaml") or "")
-    only = [f"--target={each['urn']}" for each in state.resources if each["type"] == RECORD and record.rest != "down"]
+    rollout = replace(stored_rollout(store, state, plan), record=record)
+    if record.rest == "down":
+        program: Callable[[], None] = rollout.record_alone
+    else:
+        rollout = replace(rollout, only=tuple(each["urn"] for each in state.resources if each["type"] == RECORD))
+        program = rollout.program(handles_of(volumes_of(store, plan)))
     with store.workspace(state.id, locks[state.id]) as workspace, explained_by(state.cloud):
         workspace.encryption, workspace.secrets = state.encryption, rollout.secrets.values()
-        arguments = ("up", "--stack", state.id.name, "--yes", "--skip-preview", *only)
-        workspace.run(*arguments, program=rollout.record_alone, listener=Relay(store.caller, state.id.name))
+        arguments = ("up", "--stack", state.id.name, "--yes", "--skip-preview", *rollout.targets)
+        workspace.run(*arguments, program=program, listener=Relay(store.caller, state.id.name))
     return store.read(state.id)
 
 

@@ -32,9 +32,10 @@ def settle(store: Store, seen: StackState, mark: Mark) -> StackState:
         )
         if record.rest == "down":
             return _remove(store, state, locks, record)
-        if target_named(plan.placement.cloud).why_not_stoppable(plan) is None:
-            _stop_stragglers(store, state, locks, record)
-        return write_record(store, store.read(state.id), locks, record)
+        is_stoppable = target_named(plan.placement.cloud).why_not_stoppable(plan) is None
+        if is_stoppable and _stop_all_nodes(store, state, locks, record):
+            return store.read(state.id)
+        return write_record(store, state, locks, record)
 
 
 def finish_removal(store: Store, seen: StackState) -> StackState:
@@ -50,8 +51,9 @@ def _remove(store: Store, state: StackState, locks: Locks, record: Record) -> St
     return write_record(store, state, locks, replace(record, plan=record.plan | {"cost": _FREE, "mounts": []}))
 
 
-def _stop_stragglers(store: Store, state: StackState, locks: Locks, record: Record) -> None:
-    """A worker that was cut off has not heard that it is to halt."""
+def _stop_all_nodes(store: Store, state: StackState, locks: Locks, record: Record) -> bool:
+    """A worker that was cut off has not heard that it is to halt. False if this would make a lost node again."""
     proposal = propose_stored(store, [replace(switch_rollout(store, state, stop=True), record=record)], [state], locks)
-    if all(change.op == "update" for change in proposal.preview.changes):  # Else it would make a lost node again.
+    if is_harmless := all(change.op == "update" for change in proposal.preview.changes):
         apply(proposal, ())
+    return is_harmless

@@ -60,7 +60,7 @@ class Rollout:
         return declare
 
     def record_alone(self) -> None:
-        """The program of a cluster that is removed, or of which only the record is to change."""
+        """The program of a cluster that is removed."""
         self._declare_record()
         pulumi.export("applied", self.record.run)
 

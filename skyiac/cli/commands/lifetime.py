@@ -116,6 +116,7 @@ def watch(
 
 
 def _round(store: "Store", patterns: "Sequence[str]", *, is_first: bool) -> "Iterator[Report]":
+    from skyiac.deploy.autostopping import start_counting
     from skyiac.deploy.backend import Kind
     from skyiac.deploy.selection import select
     from skyiac.deploy.watching.rounds import tend
@@ -129,7 +130,10 @@ def _round(store: "Store", patterns: "Sequence[str]", *, is_first: bool) -> "Ite
         return
     for pattern in selection.unmatched if is_first else ():
         warn(f"no cluster matches `{pattern}`")
-    yield from tend(store, selection.states)
+    for report in tend(store, selection.states):
+        if report.is_launched:
+            start_counting(store, [report.name])
+        yield report
 
 
 def _log(name: str, message: str | None) -> None:

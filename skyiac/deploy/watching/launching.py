@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from skyiac.client.agent import AgentInfo
 from skyiac.client.client import Client
 from skyiac.compiler.plan import Location, Plan, Upload
 from skyiac.compiler.wording import describe_placement
@@ -115,13 +114,14 @@ def _where_the_files_are(store: Store, state: StackState, plan: Plan) -> Path | 
 
 def _conclude(store: Store, before: StackState, after: StackState) -> Report:
     with Client(connection_of(store, after).nodes[0]) as client:
-        client.keep_awake(0)
-        agent: AgentInfo = client.info()
+        agent = client.info()
     # Its mark could not be read while it was off, and so it was taken for preempted.
     if (rest := agent.last_rest) and rest.at != before.outputs_of(AGENT).get("last_rest_at"):
         settle(store, after, rest)
         return Report(after.id.name, "at-rest", "it turned out to have halted itself, and is at rest again")
-    return Report(after.id.name, "well", f"it is up on {Plan.model_validate(after.plan).placement.infra}")
+    return Report(
+        after.id.name, "well", f"it is up on {Plan.model_validate(after.plan).placement.infra}", is_launched=True
+    )
 
 
 def _tell(store: Store, need: Launch, message: str) -> None:

@@ -73,11 +73,11 @@ class Minder:
             if self._done.wait(_HURRIED_INTERVAL_SECONDS):
                 raise SkyiacError("interrupted", "interrupted")
         latest = self._store.last_seen(self._state.id)
-        if _queue_of(latest) != _queue_of(self._state):
+        if self._has_other_queue(latest):
             raise QueueReplacedError
         return connection_of(self._store, latest).nodes[0]
 
-    def await_next_stage(self) -> None:
+    def await_other_queue(self) -> None:
         """Ends only by one of this module's errors. Other jobs of the queue are let finish first."""
         while self.await_head():
             self._done.wait(_HURRIED_INTERVAL_SECONDS)
@@ -91,6 +91,8 @@ class Minder:
             name = self._state.id.name
             try:
                 state = self._store.read(self._state.id)
+                if self._has_other_queue(state):
+                    return Report(name, "well")  # It must not be cleared away before its log is followed.
                 (report,) = tend(self._store, [state]) if state.exists else [Report(name, "at-rest", "it was deleted")]
             except SkyiacError as error:
                 report = Report(name, "failed", error.message)
@@ -99,6 +101,6 @@ class Minder:
             self._last_said = report.gist
             return report
 
-
-def _queue_of(state: StackState) -> tuple[object, object]:
-    return state.inputs_of(JOB).get("database"), state.plan.get("stage")
+    def _has_other_queue(self, latest: StackState) -> bool:
+        followed, now = (each.inputs_of(JOB).get("database") for each in (self._state, latest))
+        return latest.is_complete and now not in (None, followed)

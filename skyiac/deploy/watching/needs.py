@@ -22,6 +22,8 @@ class Report:
     verdict: Verdict
     message: str | None = None
     """None when there is nothing to say."""
+    is_launched: bool = False
+    """It has just been given nodes, which stay awake for a while, for whoever is to follow its job."""
 
     @property
     def gist(self) -> str | None:

@@ -36,8 +36,9 @@ def test_the_team_directory(example):
     assert list(user.jobs("workbench")) == [1]
 
 
-def test_the_workflow_passes_actionlint():
-    workflow = STACKS / "team/.github/workflows/skyiac.yml"
+@pytest.mark.parametrize("name", ["team/.github/workflows/skyiac.yml", "watch/skyiac-watch.yml"])
+def test_the_workflow_passes_actionlint(name):
+    workflow = STACKS / name
     checked = subprocess.run(
         [tool("actionlint"), "-shellcheck", tool("shellcheck"), workflow], capture_output=True, text=True
     )

@@ -1,0 +1,41 @@
+# One round of `skyiac watch` every ten minutes, for a team with no machine that stays on. Copy it to .github/workflows/.
+#
+# Set these up in the repository first:
+#   variable  SKYIAC_REQUIREMENT        what pip installs, pinned, such as git+https://HOST/skyiac@TAG
+#   secret    PULUMI_CONFIG_PASSPHRASE  opens the state
+# Then add the credentials of your backend and targets to `env`.
+name: skyiac-watch
+
+on:
+  schedule:
+    - cron: "*/10 * * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+# A round is never cancelled half way.
+concurrency:
+  group: skyiac-watch
+
+jobs:
+  watch:
+    runs-on: ubuntu-latest
+    env:
+      SKYIAC_REQUIREMENT: ${{ vars.SKYIAC_REQUIREMENT }}
+      PULUMI_CONFIG_PASSPHRASE: ${{ secrets.PULUMI_CONFIG_PASSPHRASE }}
+    steps:
+      # For the .skyiac.yaml that names the backend, and the files that a new node needs.
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: pipx install "$SKYIAC_REQUIREMENT"
+      - run: skyiac watch --once
+      - name: Keep the logs of the pipeline stages that have ended
+        if: always()
+        uses: actions/upload-artifact@v4
+        with:
+          name: logs
+          path: ~/.skyiac/logs
+          include-hidden-files: true
+          if-no-files-found: ignore
