@@ -15,7 +15,7 @@ from typing import Any
 
 import yaml
 
-from skyiac.deploy.backend import Backend, Kind, StackId
+from skyiac.deploy.backend import Backend, StackId
 from skyiac.deploy.caller import Caller
 from skyiac.deploy.engine.events import EngineEvent, Message
 from skyiac.deploy.engine.failures import LockedError, explain_failure, redact
@@ -57,12 +57,20 @@ class Workspace:
         self._engine = find_engine()
         self._env = self._environment()
         self._settings = directory / f"Pulumi.{stack.name}.yaml"
-        self._write_project(stack.kind)
+        self._project = stack.kind.project
+        self._write_project()
 
     def use_scratch_stack(self) -> None:
         """Work on an empty stack that ends with the workspace: a preview needs one, and may not create the real one."""
-        self._use_directory(private_directory(self.directory / "scratch"))
-        self.create_stack()
+        scratch = private_directory(self.directory / "scratch")
+        self._use_directory(scratch)
+        if self._backend.secrets_provider:
+            self.create_stack()  # Makes the key. A passphrase's salt is made by whichever call first needs it.
+            return
+        empty = {"version": 3, "checkpoint": {"stack": f"organization/{self._project}/{self.stack}"}}
+        stacks = private_directory(scratch / ".pulumi" / "stacks" / self._project)
+        (stacks / f"{self.stack}.json").write_text(json.dumps(empty))
+        (scratch / ".pulumi" / "meta.yaml").write_text("version: 1\n")
 
     @property
     def encryption(self) -> dict[str, str]:
@@ -144,11 +152,11 @@ class Workspace:
         # Attribute files are not written atomically: an empty one, left by a kill, would make the stack unreadable.
         self._env["PULUMI_BACKEND_URL"] = "file://./state?metadata=skip"
 
-    def _write_project(self, kind: Kind) -> None:
+    def _write_project(self) -> None:
         if self._backend.directory:
             self._use_directory(self._backend.directory)
         plugins = {"providers": [{"name": "skyiac", "path": str(_plugin_directory())}]}
-        project = {"name": kind.project, "runtime": "python", "plugins": plugins}
+        project = {"name": self._project, "runtime": "python", "plugins": plugins}
         (self.directory / "Pulumi.yaml").write_text(yaml.safe_dump(project))
 
 
