@@ -11,6 +11,8 @@ from skyiac.deploy.backend import Kind, StackId
 from skyiac.deploy.drafting import DOWN_FLAG
 from skyiac.deploy.keepsakes import save_logs
 from skyiac.deploy.locks import Locks
+from skyiac.deploy.record import Record
+from skyiac.deploy.rollout import Rollout
 from skyiac.deploy.sighting import own_job_ids
 from skyiac.deploy.state import StackState
 from skyiac.deploy.store import Store
@@ -19,9 +21,8 @@ from skyiac.deploy.watching.minding import AtRestError, Minder, QueueReplacedErr
 from skyiac.tokens import JOB
 
 
-def attend(store: Store, name: str) -> int:
-    stack = StackId(Kind.CLUSTER, name)
-    down = _is_down_at_once(store.last_seen(stack))
+def attend(store: Store, rollout: Rollout) -> int:
+    stack, down = rollout.stack, _is_down_at_once(rollout.record)
     while True:
         state = store.last_seen(stack)
         try:
@@ -76,10 +77,9 @@ def _remove(store: Store, stack: StackId) -> None:
     say(f"Deleted {stack.name}.")
 
 
-def _is_down_at_once(state: StackState) -> bool:
+def _is_down_at_once(record: Record) -> bool:
     """Whether it was brought up with `--down`, and no time to be idle for."""
-    flags = state.record.flags if state.record else []
-    return DOWN_FLAG in flags and not (state.plan["autostop"] or {}).get("idle_minutes")
+    return DOWN_FLAG in record.flags and not (record.plan["autostop"] or {}).get("idle_minutes")
 
 
 def _say_what_needs_watch(state: StackState) -> None:

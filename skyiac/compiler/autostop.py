@@ -19,7 +19,8 @@ def with_autostop(plan: Plan, autostop: AutostopPlan | None, asked_at: Span, dia
     """Where it cannot be done, a file gets a warning, since it may serve many targets, and a flag is refused."""
     target = target_named(plan.placement.cloud)
     if autostop and (why := target.why_no_autostop(plan.model_copy(update={"autostop": autostop}))):
-        report = diagnostics.warning if asked_at.file else diagnostics.error
+        is_done_by_up = asked_at.origin == "--down" and not autostop.idle_minutes
+        report = diagnostics.warning if asked_at.file or is_done_by_up else diagnostics.error
         message = f"the cluster cannot end by itself, since {why}: it bills until `skyiac down`"
         report(asked_at, "no-autostop", message, "`up --down` removes it, for as long as that follows the job")
         autostop = None

@@ -101,6 +101,7 @@ def destroy(store: Store, state: StackState, locks: Locks) -> None:
         arguments = ("destroy", "--stack", state.id.name, "--yes", "--skip-preview", "--remove")
         workspace.run(*arguments, listener=Relay(store.caller, state.id.name))
     store.drop(state.id)
+    tombstone.write_text("")  # A failover makes the stack again, with the same run.
     note_end(store.backend, state)
 
 

@@ -173,13 +173,12 @@ def up(
         bill.covering(proposing), display, yes=yes, allow_loss=allow_loss or (), until_up=retry_until_up
     )
     _announce(result)
-    name, ids = next(iter(result.jobs.items()), ("", ()))
     if output is Format.JSON:
         print_json(result.preview.to_json() | {"jobs": result.jobs})
-    if detach or output is Format.JSON or proposal.sources.is_directory or not ids:
+    if detach or output is Format.JSON or proposal.sources.is_directory or not any(result.jobs.values()):
         leave(proposal.store, list(result.jobs))
         return ExitCode.OK
-    return attend(proposal.store, name)
+    return attend(proposal.store, proposal.stacks[-1].rollout)  # Its disks come before it.
 
 
 def _announce(result: "UpResult") -> None:

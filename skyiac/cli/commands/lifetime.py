@@ -5,6 +5,7 @@ import time
 from contextlib import ExitStack
 from datetime import datetime
 from enum import Enum
+from itertools import count
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -102,17 +103,17 @@ def watch(
     said: dict[str, str | None] = {}
     if not once:
         say(f"Watching {' '.join(patterns) if patterns else 'every cluster'} in {store.backend}")
-    while True:
+    for number in count():
         has_failed = False
-        for report in _round(store, patterns or (), is_first=not said):
+        for report in _round(store, patterns or (), is_first=number == 0):
             has_failed |= report.verdict in ("failed", "stuck")
             if report.gist not in (None, said.get(report.name)):
                 _log(report.name, report.message)
             said[report.name] = report.gist
         if once:
-            return ExitCode.FAILED if has_failed else ExitCode.OK
-        said.setdefault("", None)
+            break
         time.sleep(interval)
+    return ExitCode.FAILED if has_failed else ExitCode.OK
 
 
 def _round(store: "Store", patterns: "Sequence[str]", *, is_first: bool) -> "Iterator[Report]":

@@ -96,17 +96,21 @@ def _while_down(store: Store, state: StackState, plan: Plan, sighting: Sighting,
     name, mark = state.id.name, sighting.mark
     what = sighting.describe_fates() or "its agent's files were lost"
     has_finished = not head_runs and _has_finished(state, sighting)
-    # A cluster that was preempted while it counted its idle time cannot go on counting.
-    is_overdue = has_finished and mark and plan.autostop and time.time() > mark.at + 60 * plan.autostop.idle_minutes
-    if mark and (sighting.rest or is_overdue):
+    if mark and (sighting.rest or (has_finished and _would_have_halted(plan, mark))):
         return examine(store, settle(store, state, mark))
     if "stopped" in sighting.fates.values():
         return Report(name, "at-rest", f"{what} outside skyiac, so it is left alone")
     if has_finished:
-        return Report(name, "waiting" if plan.stages else "at-rest", f"{what} after its jobs had ended")
+        return Report(name, "at-rest", f"{what} after its jobs had ended")
     if plan.recovery == "NONE":
         return Report(name, "at-rest", f"{what}, and its `job_recovery` is none")
     return Launch(state, plan, what)
+
+
+def _would_have_halted(plan: Plan, mark: Mark) -> bool:
+    """A cluster that was preempted while it counted its idle time cannot go on counting."""
+    is_overdue = plan.autostop is not None and time.time() > mark.at + 60 * plan.autostop.idle_minutes
+    return is_overdue or bool(plan.stages)
 
 
 def _has_finished(state: StackState, sighting: Sighting) -> bool:

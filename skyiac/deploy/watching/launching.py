@@ -18,6 +18,7 @@ from skyiac.deploy.locks import Locks
 from skyiac.deploy.losses import RESULTS
 from skyiac.deploy.resting import settle
 from skyiac.deploy.state import StackState
+from skyiac.deploy.status import infra_of
 from skyiac.deploy.store import Store
 from skyiac.deploy.watching.needs import Launch, Report
 from skyiac.errors import SkyiacError
@@ -32,10 +33,9 @@ class RefusedError(SkyiacError):
 
 
 def launch(store: Store, need: Launch) -> Report:
-    _tell(store, need, f"{need.reason}; launching {describe_placement(need.plan.placement)}")
     with locked_as_seen(store, need.state) as (state, locks):
         try:
-            _attempt(store, need, need.plan, locks)
+            _attempt(store, need, need.plan, locks, need.reason)
         except SkyiacError as error:
             if error.code not in SHORTAGES:
                 raise
@@ -45,11 +45,11 @@ def launch(store: Store, need: Launch) -> Report:
 
 def _move(store: Store, need: Launch, locks: Locks, shortage: SkyiacError) -> None:
     for plan in _fallbacks(store, need):
-        _tell(store, need, f"{shortage.message}; moving to {describe_placement(plan.placement)}")
         try:
-            return _attempt(store, need, plan, locks)
+            return _attempt(store, need, plan, locks, shortage.message)
         except RefusedError as refusal:
-            _tell(store, need, f"it cannot move: {refusal.message}")
+            _tell(store, need, refusal.message)
+            break
         except SkyiacError as error:
             if error.code not in SHORTAGES:
                 raise
@@ -73,7 +73,7 @@ def _lies_in(place: Location, home: Location) -> bool:
     return all(getattr(home, key) in (None, getattr(place, key)) for key in ("cloud", "region", "zone"))
 
 
-def _attempt(store: Store, need: Launch, plan: Plan, locks: Locks) -> None:
+def _attempt(store: Store, need: Launch, plan: Plan, locks: Locks, why: str) -> None:
     state = locks.read(need.state.id)
     rollout, directory = stored_rollout(store, state, plan), _where_the_files_are(store, state, plan)
     outcome = None if record_of(state).rest else rollout.record.outcome  # Else it is that of the stage before.
@@ -81,17 +81,19 @@ def _attempt(store: Store, need: Launch, plan: Plan, locks: Locks) -> None:
     proposal = propose_stored(
         store, [replace(rollout, record=record, directory=directory or rollout.directory)], [state], locks
     )
-    changes, given_up = proposal.preview.changes, plan.placement != need.plan.placement or need.failures > 0
+    changes = proposal.preview.changes
+    is_moving = plan.placement != need.plan.placement or need.failures > 0  # An earlier attempt may have begun a move.
     for change in changes:
-        if change.loss and not (change.loss == RESULTS and given_up):
-            message = f"to {change.op} {change.name} would lose {change.loss}"
+        if change.loss and not (change.loss == RESULTS and is_moving):
+            message = f"{why}, but to {change.op} {change.name} would lose {change.loss}"
             raise RefusedError("would-lose-data", message, f"`skyiac preview {record.file}` shows what is to do")
     has_files = state.inputs_of(JOB).get("database", "") == state.outputs_of(AGENT).get("database")
     if directory is None and not (has_files and all(change.op == "update" for change in changes)):
         made_in = state.outputs_of(RECORD)["made_in"]
-        message = f"new nodes need the task's files as they were applied, which are neither here nor in {made_in}"
+        message = f"{why}, but new nodes need the task's files as they were applied: not those here or in {made_in}"
         raise RefusedError("files-changed", message, f"run `skyiac watch` where they are, or `skyiac up {record.file}`")
-    apply(proposal, [change.name for each in proposal.stacks for change in each.at_risk] if given_up else ())
+    _tell(store, need, f"{why}; launching {describe_placement(plan.placement)}")
+    apply(proposal, [change.name for each in proposal.stacks for change in each.at_risk] if is_moving else ())
 
 
 def _where_the_files_are(store: Store, state: StackState, plan: Plan) -> Path | None:
@@ -116,12 +118,14 @@ def _conclude(store: Store, before: StackState, after: StackState) -> Report:
     with Client(connection_of(store, after).nodes[0]) as client:
         agent = client.info()
     # Its mark could not be read while it was off, and so it was taken for preempted.
-    if (rest := agent.last_rest) and rest.at != before.outputs_of(AGENT).get("last_rest_at"):
+    if (
+        (rest := agent.last_rest)
+        and not agent.unfinished_jobs
+        and rest.at != before.outputs_of(AGENT).get("last_rest_at")
+    ):
         settle(store, after, rest)
         return Report(after.id.name, "at-rest", "it turned out to have halted itself, and is at rest again")
-    return Report(
-        after.id.name, "well", f"it is up on {Plan.model_validate(after.plan).placement.infra}", is_launched=True
-    )
+    return Report(after.id.name, "well", f"it is up on {infra_of(after)}", is_launched=True)
 
 
 def _tell(store: Store, need: Launch, message: str) -> None:

@@ -47,13 +47,11 @@ def _take_turn(store: Store, need: Launch) -> Report:
 def _launching(store: Store) -> Iterator[Launch]:
     """Every cluster of the backend that is launching or in backoff, whoever tends it."""
     for state in store.read_all(Kind.CLUSTER):
-        record = state.record
-        if record is None or state.is_complete or record.rest or state.plan.get("stopped"):
-            continue
-        need = Launch(state, Plan.model_validate(state.plan), "it is launching")
-        is_under_way = is_locked(store.backend, state.id) or state.pending or need.is_pursued(time.time())
-        if is_under_way and not is_being_deleted(store, state):
-            yield need
+        is_at_work = is_locked(store.backend, state.id)
+        if state.record and (is_at_work or not state.is_complete) and not is_being_deleted(store, state):
+            need = Launch(state, Plan.model_validate(state.plan), "it is launching")
+            if is_at_work or need.is_pursued(time.time()):
+                yield need
 
 
 def _safely(store: Store, state: StackState, action: Callable[[], Report | Launch]) -> Report | Launch:
