@@ -29,6 +29,8 @@ def test_a_three_node_job_with_files_and_ways_in(pool, skyiac, tmp_path):
         assert f"rank {rank} on {host.name} of 10.201.0.11 10.201.0.12 10.201.0.13 0,1 code" in out
     assert not pool.hosts[0].succeeds("ls /opt/it*")
     assert [row["free"] for row in skyiac.json("show-gpus", "--infra", "ssh/lab")] == [0, 0, 0]
+    orphans = skyiac.but(home=tmp_path / "stateless").json("status", "--orphans")["orphans"]
+    assert [(each["type"], "skyiac-claim-wide" in each["removal"]) for each in orphans] == [("node", True)] * 3
 
     skyiac("cp", "wide:result", "fetched/", "--rank", "2")
     assert read_files(skyiac.cwd / "fetched") == {"result": "settings"}
@@ -111,6 +113,9 @@ def test_a_volume_pins_its_clusters_to_its_host(pool, skyiac):
     skyiac.write("task.yaml", {"name": "near", "volumes": {"~/data": "data"}, "run": "true"})
     assert skyiac.json("compile", "task.yaml")["placement"]["details"] == {"hosts": [pool.hosts[2].ip]}
     assert "pinned to the host 10.201.0.13" in skyiac("compile", "task.yaml", "--num-nodes", 2, code=1).err
+    assert skyiac.json("status", "--orphans") == {"orphans": [], "searched": ["local", "ssh"], "failures": []}
+    (orphan,) = skyiac.but(home=skyiac.home.with_name("stateless")).json("status", "--orphans")["orphans"]
+    assert (orphan["infra"], orphan["name"]) == ("ssh/lab", "10.201.0.13:data")
     skyiac("volumes", "delete", "data", "-y")
 
 
