@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from skyiac.deploy.proposal import Proposal
 
 _MOST_LINES = 8
+_NOTHING = "This `up` leaves nothing that bills."
 
 
 class Bill:
@@ -44,27 +45,28 @@ class Bill:
                 if not store.last_seen(stack).is_complete:  # An interrupted run could not bring its mirror up to date.
                     store.read(stack)
             states = [state for kind in Kind for state in store.all_last_seen(kind) if state.record]
-            say("\n".join(bill_lines(states, self._stacks)))
+            lines = _lines(states, self._stacks)
         except (SkyiacError, OSError):
-            with suppress(OSError):
-                if self._stacks:
-                    say("The state cannot be read, so what was made may bill: `skyiac status` lists it.")
+            unsure = "The state cannot be read, so what was made may bill: `skyiac status` lists it."
+            lines = [unsure if self._stacks else _NOTHING]
+        with suppress(OSError):  # Its reader may be gone.
+            say("\n".join(lines))
 
 
-def bill_lines(states: Sequence[StackState], concerned: set[StackId]) -> list[str]:
+def _lines(states: Sequence[StackState], concerned: set[StackId]) -> list[str]:
     """A line for each stack that is concerned, unless they are many, and one for all others that cost something."""
     now = datetime.now(timezone.utc)
-    own = [state for state in states if state.id in concerned]
-    lines = [_line(state, spend_of(state, now).hourly_cost) for state in own[:_MOST_LINES]]
-    told = {state.id for state in own[:_MOST_LINES]}
-    rest = [(state, state.plan["cost"]["hourly"]) for state in states if state.id not in told]
-    if rates := [rate for state, rate in rest if rate != 0 or state.id in concerned]:
+    rated = [(state, spend_of(state, now).hourly_cost) for state in states]
+    own = [each for each in rated if each[0].id in concerned]
+    others = [(state, rate) for state, rate in rated if state.id not in concerned and rate != 0]
+    lines = [_line(state, rate) for state, rate in own[:_MOST_LINES]]
+    if rates := [rate for _, rate in (*own[_MOST_LINES:], *others)]:
         count = f"{len(rates)} {'more ' * bool(lines)}stack{'s' * (len(rates) > 1)}"
         lines.append(
             f"{'Also billing' if lines else 'Billing now'}: {count}, {total_rate(rates)}. "
             "`skyiac cost` lists each; `skyiac down NAME` or `skyiac volumes delete NAME` ends it."
         )
-    return lines or ["Nothing bills."]
+    return lines or [_NOTHING]
 
 
 def _line(state: StackState, hourly: float | None) -> str:

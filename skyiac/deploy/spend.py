@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, Literal
@@ -18,6 +18,9 @@ from skyiac.home import write_private
 from skyiac.meter import Meter
 from skyiac.tokens import RECORD
 
+Status = Literal["LIVE", "STOPPED", "GONE", "INIT", "ENDED"]
+"""One that is `GONE` has removed itself, and still has a stack. One that has `ENDED` has none."""
+
 _NOTE_FORMAT = 1
 
 
@@ -29,7 +32,7 @@ class Spend:
     kind: str
     infra: str
     resources: str
-    status: Literal["LIVE", "STOPPED", "INIT", "ENDED"]
+    status: Status
     hourly_cost: float | None
     spent: float | None
     is_complete: bool
@@ -56,7 +59,7 @@ def spend_of(state: StackState, now: datetime) -> Spend:
         kind=state.id.kind.value,
         infra=plan.placement.infra,
         resources=describe_size(plan),
-        status="INIT" if not state.is_complete else "STOPPED" if state.plan.get("stopped") else "LIVE",
+        status=_status_of(state),
         hourly_cost=reading.hourly,
         spent=None if reading.has_gaps and not reading.spent else round(reading.spent, 6),
         is_complete=not reading.has_gaps,
@@ -78,15 +81,23 @@ def total_of(spends: Sequence[Spend]) -> Total:
     return Total(_sum(live), _sum([each.spent for each in spends]), sum(not each.is_complete for each in spends))
 
 
-def note_end(backend: Backend, state: StackState) -> None:
+def note_end(store: Store, state: StackState) -> None:
     """Call before a stack is deleted, since its meter goes with it, and again after. A live stack's note is unread."""
     if state.record is None:
         return
-    now, path = datetime.now(timezone.utc), _note_of(backend, state)
-    ended = {"status": "ENDED", "hourly_cost": 0, "ended_at": now.isoformat(timespec="microseconds")}
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_private(path, json.dumps({"format": _NOTE_FORMAT, **asdict(spend_of(state, now)), **ended}).encode())
-    path.chmod(0o644)  # For teammates. The backend's directory decides who gets this far.
+    now, path = datetime.now(timezone.utc), _note_of(store.backend, state)
+    spend = replace(
+        spend_of(state, now), status="ENDED", hourly_cost=0, ended_at=now.isoformat(timespec="microseconds")
+    )
+    if spend.spent == 0 and came_to_nothing(state):
+        return  # A search for capacity deletes many such.
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_private(path, json.dumps({"format": _NOTE_FORMAT, **asdict(spend)}).encode())
+        path.chmod(0o644)  # For teammates. The backend's directory decides who gets this far.
+    except OSError as error:  # Bookkeeping must never keep a cluster billing.
+        message = f"`skyiac cost` will not count it: cannot write {path}: {error.strerror}"
+        store.caller.on_event(Event("warning", state.id.name, message=message))
 
 
 def came_to_nothing(state: StackState) -> bool:
@@ -99,6 +110,12 @@ def came_to_nothing(state: StackState) -> bool:
     return (RESULTS if state.id.kind is Kind.CLUSTER else DATA) not in held
 
 
+def _status_of(state: StackState) -> Status:
+    if not state.is_complete:
+        return "INIT"
+    return "GONE" if state.is_removed else "STOPPED" if state.plan.get("stopped") else "LIVE"
+
+
 def _meter_of(state: StackState) -> Meter:
     outputs = state.outputs_of(RECORD)
     if stored := outputs.get("meter"):
@@ -109,8 +126,10 @@ def _meter_of(state: StackState) -> Meter:
 
 
 def _note_of(backend: Backend, state: StackState) -> Path:
+    """The label alone would not do: a cluster that fails over is deleted, and made again under the same one."""
     assert state.record
-    return backend.annex / "spend" / f"{state.record.label}.json"
+    made = datetime.fromisoformat(state.outputs_of(RECORD)["made_at"])
+    return backend.annex / "spend" / f"{made:%Y%m%dT%H%M%S%f}-{state.record.label}.json"
 
 
 def _read_notes(store: Store, but: set[Path]) -> Iterator[Spend]:

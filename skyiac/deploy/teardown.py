@@ -53,7 +53,7 @@ class Teardown:
     def forget(self) -> None:
         """Remove the stacks, and leave what they made."""
         for stack, state in ((removal.state.id, removal.state) for removal in self.removals):
-            note_end(self.store.backend, state)
+            note_end(self.store, state)
             with self.store.workspace(stack, self.locks[stack]) as workspace:
                 workspace.run("stack", "rm", "--stack", stack.name, "--force", "--yes")
             self.store.drop(stack)
@@ -95,14 +95,14 @@ def destroy(store: Store, state: StackState, locks: Locks) -> None:
     tombstone = _tombstone(store, state.id)
     tombstone.parent.mkdir(parents=True, exist_ok=True)
     tombstone.write_text(state.record.run if state.record else "")
-    note_end(store.backend, state)
+    note_end(store, state)
     with store.workspace(state.id, locks[state.id]) as workspace, explained_by(state.cloud):
         workspace.encryption = state.encryption
         arguments = ("destroy", "--stack", state.id.name, "--yes", "--skip-preview", "--remove")
         workspace.run(*arguments, listener=Relay(store.caller, state.id.name))
     store.drop(state.id)
     tombstone.write_text("")  # A failover makes the stack again, with the same run.
-    note_end(store.backend, state)
+    note_end(store, state)
 
 
 def is_being_deleted(store: Store, state: StackState) -> bool:

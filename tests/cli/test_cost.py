@@ -44,15 +44,23 @@ def test_spend_follows_a_stack_through_changes_to_its_end_and_is_shared(skyiac, 
     train = by_name(teammate.json("cost"))["train"]
     assert (train["status"], train["hourly_cost"], train["spent"]) == ("LIVE", 0, about(300))
 
+    state = skyiac.home / "state/.pulumi/stacks/skyiac/train.json"
+    before_down = state.read_bytes()
     skyiac("down", "train", "-y")
     report = teammate.json("cost")
     assert (by_name(report)["train"]["status"], by_name(report)["train"]["spent"]) == ("ENDED", about(300))
     assert report["total"] == {"hourly_cost": 0.5, "spent": about(350), "unpriced": 0}
     assert "Cost now: $0.50/h" in teammate("cost").out
 
+    state.write_bytes(before_down)  # As after a `down` that was killed: counted once.
+    assert teammate.json("cost")["total"]["spent"] == about(350)
+    edit_stack(skyiac, "train", priced(1, hours=100))  # As after a failover, with the same label: counted too.
+    assert teammate.json("cost")["total"]["spent"] == about(450)
+
 
 def test_an_up_that_fails_or_is_declined_ends_with_the_bill(skyiac):
-    assert skyiac("up", skyiac.write("a.yaml", TASK), code=1).err.splitlines()[-1] == "Nothing bills."
+    declined = skyiac("up", skyiac.write("a.yaml", TASK), code=1)
+    assert declined.err.splitlines()[-1] == "This `up` leaves nothing that bills."
 
     (skyiac.home / "nodes").write_text("a file, where the nodes' directory belongs")
     last = skyiac("up", "a.yaml", "-y", code=1).err.splitlines()[-1]
@@ -68,6 +76,10 @@ def test_an_up_that_fails_or_is_declined_ends_with_the_bill(skyiac):
     edit_stack(skyiac, "a", priced(0.04, hours=100, stopped=True))
     stopped = by_name(skyiac.json("cost"))["a"]
     assert (stopped["status"], stopped["hourly_cost"], stopped["spent"]) == ("STOPPED", 0.04, about(4))
+
+    (skyiac.home / "state/.skyiac/spend").write_text("a file, where the notes' directory belongs")
+    assert "`skyiac cost` will not count it" in skyiac("down", "a", "-y").err
+    assert skyiac.clusters() == {}
 
 
 def write_note(skyiac, label, days_ago=1, **changes):

@@ -133,7 +133,9 @@ def test_up_asks_and_ctrl_c_leaves_the_job_running(skyiac):
     assert f"(pid {up.pid})" in second.err
     assert up.stdout.readline() == "started\n"
     up.send_signal(signal.SIGINT)
-    assert "goes on" in up.communicate()[1]
+    said = up.communicate()[1]
+    assert "goes on" in said
+    assert said.endswith("Cluster c bills $0.00/h. `skyiac down c` ends it.\n")
     assert skyiac.jobs("c")[1]["status"] == "RUNNING"
     os.close(keyboard)
     os.close(terminal)

@@ -54,6 +54,9 @@ def _print_spends(spends: Sequence["Spend"], everything: bool) -> None:
 
     now = datetime.now(timezone.utc)
 
+    def start_of(spend: "Spend") -> datetime:
+        return datetime.fromisoformat(spend.made_at)
+
     def end_of(spend: "Spend") -> datetime:
         return datetime.fromisoformat(spend.ended_at) if spend.ended_at else now
 
@@ -65,7 +68,7 @@ def _print_spends(spends: Sequence["Spend"], everything: bool) -> None:
             each.infra,
             each.resources,
             f"ENDED {duration((now - end_of(each)).total_seconds())} ago" if each.ended_at else each.status,
-            duration((end_of(each) - datetime.fromisoformat(each.made_at)).total_seconds()),
+            None if each.status == "GONE" else duration((end_of(each) - start_of(each)).total_seconds()),
             None if each.ended_at else money(each.hourly_cost),
             _dollars(each.spent, is_complete=each.is_complete),
         ]
