@@ -2,7 +2,7 @@
 
 import random
 from dataclasses import replace
-from statistics import mean, quantiles
+from statistics import mean, median, quantiles
 
 from skyiac.runtime.scheduler.decide import Decisions, decide
 from skyiac.runtime.scheduler.resources import WHOLE, Demand, occupy, place
@@ -24,7 +24,7 @@ KINDS = [
 
 def main(_scratch):
     print(f"{len(SEEDS)} weeks at {LOAD:.0%} offered load. Waits are in minutes; urgent jobs have priority {URGENT}.")
-    print(f"{'':<28}{'utilisation':>12}{'urgent, mean':>14}{'urgent, p95':>13}{'all, mean':>11}")
+    print(f"{'':<28}{'utilisation':>12}{'urgent, p50':>13}{'urgent, mean':>14}{'urgent, p95':>13}{'all, mean':>11}")
     contenders = {
         "first in, first out": (_in_strict_order(job_id_of), False),
         "strict priority": (_in_strict_order(int), False),
@@ -37,7 +37,8 @@ def main(_scratch):
         urgent = [(job.starts[0] - job.arrival) / MINUTE for job in jobs if job.priority == URGENT]
         everyone = mean((job.end - job.arrival - job.seconds) / MINUTE for job in jobs)
         useful = mean(sum(map(_gpu_seconds, week)) / (NODES * GPUS * max(job.end for job in week)) for week in weeks)
-        print(f"{name:<28}{useful:>12.1%}{mean(urgent):>14.1f}{quantiles(urgent, n=20)[-1]:>13.1f}{everyone:>11.1f}")
+        waits = f"{median(urgent):>13.1f}{mean(urgent):>14.1f}{quantiles(urgent, n=20)[-1]:>13.1f}{everyone:>11.1f}"
+        print(f"{name:<28}{useful:>12.1%}{waits}")
 
 
 def _simulate(seed, policy, may_preempt):
