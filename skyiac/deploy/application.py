@@ -6,12 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from skyiac.client.agent import AgentInfo
 from skyiac.deploy.answers import ask_agents
 from skyiac.deploy.backend import Kind, StackId
 from skyiac.deploy.changes import Change, Preview
 from skyiac.deploy.clusters import remember_connection
 from skyiac.deploy.engine.failures import explained_by
-from skyiac.deploy.losses import guard
+from skyiac.deploy.losses import WORK, guard
 from skyiac.deploy.proposal import Proposal, StackProposal
 from skyiac.deploy.recovery import adopt
 from skyiac.deploy.state import StackState
@@ -82,7 +83,8 @@ def _newly_at_risk(proposal: Proposal) -> list[Change]:
     risky = [each for each in proposal.stacks if set(each.at_risk) - set(each.preview.changes)]
     answers = ask_agents(proposal.store, [each.state for each in risky])
     used = [each for each in risky if has_run_jobs(each.state, answers.get(each.state.id.name))]
-    return [change for each in used for change in each.at_risk]
+    busy = {name for name, answer in answers.items() if isinstance(answer, AgentInfo) and answer.unfinished_jobs}
+    return [change for each in used for change in each.at_risk if change.loss != WORK or each.state.id.name in busy]
 
 
 def _apply_stack(proposal: Proposal, each: StackProposal, volumes: Sequence[StackState]) -> StackState:

@@ -9,7 +9,7 @@ from skyiac.compiler.plan import Plan, VolumePlan, parse_plan
 from skyiac.compiler.wording import describe_offer, describe_stages, summarise
 from skyiac.deploy.changes import Change, StackPreview
 from skyiac.deploy.engine.events import Step
-from skyiac.deploy.losses import DATA, RESULTS, loss_from
+from skyiac.deploy.losses import DATA, RESULTS, WORK, loss_from
 from skyiac.deploy.ownership import describe_owner
 from skyiac.deploy.rollout import Rollout
 from skyiac.deploy.state import ROOT, StackState
@@ -49,9 +49,9 @@ class Explanation:
         )
 
     def at_risk(self) -> tuple[Change, ...]:
-        """The changes that lose nothing only for as long as no job has run."""
-        risky = (step for step in self.survey.steps.values() if self._possible_loss(step) == RESULTS)
-        return tuple(replace(self._change(step), loss=RESULTS) for step in risky)
+        """The changes that lose nothing only for as long as no job has run, or none is unfinished."""
+        losses = ((step, self._possible_loss(step)) for step in self.survey.steps.values())
+        return tuple(replace(self._change(step), loss=loss) for step, loss in losses if loss in (RESULTS, WORK))
 
     @property
     def _plan_before(self) -> Plan | VolumePlan | None:
@@ -64,7 +64,8 @@ class Explanation:
 
     def _change(self, step: Step) -> Change:
         loss = self._possible_loss(step)
-        if loss == RESULTS and not self._may_hold_results():
+        is_idle = not (self.survey.found(AGENT) or {}).get("unfinished_jobs") or self.state.plan.get("stopped")
+        if (loss == RESULTS and not self._may_hold_results()) or (loss == WORK and is_idle):
             loss = None
         return Change(self.rollout.stack.name, op_of(step), step.type, step.name, tuple(self._reasons(step)), loss)
 

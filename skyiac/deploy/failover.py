@@ -14,6 +14,7 @@ from skyiac.deploy.application import PartlyAppliedError, UpResult, apply
 from skyiac.deploy.backend import Kind, StackId
 from skyiac.deploy.caller import Event
 from skyiac.deploy.engine.events import name_of
+from skyiac.deploy.engine.failures import SHORTAGES
 from skyiac.deploy.losses import loss_from
 from skyiac.deploy.proposal import Proposal, StackProposal, preview_all
 from skyiac.deploy.sources import compile_sources
@@ -24,7 +25,6 @@ from skyiac.tokens import AGENT
 Agree = Callable[[str], bool]
 """Puts a question to the user."""
 
-SHORTAGES = ("no-capacity", "no-quota")
 _FIRST_PAUSE_SECONDS = 2
 _LONGEST_PAUSE_SECONDS = 300
 _MOST_REPAIRS = 3

@@ -11,17 +11,18 @@ from skyiac.tokens import BUCKET
 
 RESULTS = "whatever jobs have left on its disk"
 DATA = "all the data in it"
+WORK = "the progress of unfinished jobs, since it restarts the node"
 BUCKET_DATA = "all its objects, if this cluster made it"
 
 
 def loss_from(state: StackState, type_token: str, op: str, changed: Sequence[str], old_inputs: Json) -> str | None:
-    """`RESULTS`, which counts only once a job has run, `DATA`, or None."""
+    """`RESULTS`, which counts only once a job has run, `WORK`, only while one is unfinished, `DATA`, or None."""
     if op == "create" or not state.plan:
         return None
     if type_token == BUCKET:
         return BUCKET_DATA if op == "delete" and not old_inputs.get("persistent") else None
     loss = resources_for(state.plan["placement"]["cloud"]).loss(type_token, op, changed, old_inputs)
-    return {"results": RESULTS, "data": DATA, None: None}[loss]
+    return {"results": RESULTS, "data": DATA, "work": WORK, None: None}[loss]
 
 
 def guard(changes: Sequence[Change], allowed: Collection[str]) -> None:

@@ -1,10 +1,10 @@
 """What a resource of the `skyiac` plugin implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Set
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel
 
@@ -65,6 +65,10 @@ class Resource(ABC, Generic[InputsT, OutputsT]):
     def is_due(self, outputs: OutputsT, new: dict[str, object]) -> bool:
         """Whether an update is needed though no input changed. `new` is raw, since a preview may not know all of it."""
         return False
+
+    def also_replace_on(self, old: Mapping[str, Any], new: Mapping[str, Any]) -> Set[str]:
+        """Inputs that can change in place, but not from `old` to `new`: a disk grows, and does not shrink."""
+        return frozenset()
 
     def outputs_changed_by(self, changed_inputs: Set[str]) -> Set[str]:
         """The outputs that an update may change. A preview shows the rest as they are, and so spares dependents."""

@@ -45,14 +45,14 @@ class Servicer(provider_pb2_grpc.ResourceProviderServicer):
 
     def Diff(self, request: pb.DiffRequest, context: grpc.ServicerContext) -> pb.DiffResponse:
         with self._serving(request.urn, context) as resource:
-            new = decode(request.news)
-            changed = _changed_inputs(resource, decode(request.old_inputs), new)
+            old, new = decode(request.old_inputs), decode(request.news)
+            changed = _changed_inputs(resource, old, new)
             outputs = _parse_outputs(resource, request.olds)
             differs = changed or outputs is None or outputs.fault or resource.is_due(outputs, new)
             return pb.DiffResponse(
                 changes=pb.DiffResponse.DIFF_SOME if differs else pb.DiffResponse.DIFF_NONE,
                 diffs=sorted(changed),
-                replaces=sorted(changed & resource.replace_on),
+                replaces=sorted(changed & (resource.replace_on | resource.also_replace_on(old, new))),
                 deleteBeforeReplace=True,
             )
 
@@ -102,7 +102,9 @@ class Servicer(provider_pb2_grpc.ResourceProviderServicer):
         )
         try:
             yield _resource_type(urn)(context)
-        except (SkyiacError, OSError) as error:
+        except SkyiacError as error:
+            call.abort(grpc.StatusCode.UNKNOWN, f"{error}\ncode: {error.code}")  # The engine passes on only text.
+        except OSError as error:
             call.abort(grpc.StatusCode.UNKNOWN, str(error))
         except ValidationError as error:
             # Its own text quotes the values, which may be secrets.

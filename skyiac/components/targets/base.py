@@ -11,8 +11,9 @@ from skyiac.compiler.plan import Plan, VolumePlan
 from skyiac.errors import SkyiacError
 
 Json = Mapping[str, Any]
-Loss = Literal["results", "data"]
-"""`results` are what jobs left on a node, so none until one has run. `data` is whatever a volume holds."""
+Loss = Literal["results", "data", "work"]
+"""`results` are what jobs left on a node, so none until one has run. `data` is whatever a volume holds.
+`work` is that of unfinished jobs, on a node that restarts."""
 Halt = Literal["stopped", "preempted"]
 """`stopped` is what somebody meant, and so is left alone."""
 Scope = Literal["zone", "region", "cloud"]

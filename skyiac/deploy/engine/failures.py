@@ -12,8 +12,13 @@ import psutil
 from skyiac.deploy.engine.events import Message, name_of
 from skyiac.errors import SkyiacError
 
+SHORTAGES = ("no-capacity", "no-quota")
+
 _LOCK = re.compile(r"created by (?P<user>.*)@(?P<host>\S+) \(pid (?P<pid>\d+)\) at (?P<since>\S+)")
 _TORN_LOCK = "unexpected end of JSON input"  # All that the engine says of a lock file that was never written.
+_CODE = r"\ncode: (?P<code>[-a-z0-9]+)$"
+_OWN_ERROR = re.compile(rf"(?:\nhelp: (?P<hint>.*))?{_CODE}", re.MULTILINE)
+"""How an error of skyiac's own plugin ends."""
 _SUMMARIES = {"update failed", "preview failed", "destroy failed", "refresh failed"}
 
 
@@ -70,7 +75,11 @@ def explain_failure(stack: str, stderr: str, errors: Sequence[Message], secrets:
         return SkyiacError(
             "plan-violated", f"{stack} changed after the preview, so the engine stopped", "preview it again"
         )
-    message, _, hint = said.partition("\nhelp: ")
+    if (endings := list(_OWN_ERROR.finditer(said))) and all(_OWN_ERROR.search(cause.text) for cause in causes):
+        # A shortage starts a failover, which must not hide another resource's worse failure.
+        worst = min(endings, key=lambda ending: ending["code"] in SHORTAGES)
+        return SkyiacError(worst["code"], _OWN_ERROR.sub("", said), worst["hint"])
+    message, _, hint = re.sub(_CODE, "", said, flags=re.MULTILINE).partition("\nhelp: ")
     return SkyiacError("engine-failed", message, hint or None)
 
 

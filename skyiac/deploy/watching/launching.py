@@ -13,7 +13,7 @@ from skyiac.deploy.amending import locked_as_seen, propose_stored, record_of, st
 from skyiac.deploy.application import apply
 from skyiac.deploy.caller import Event
 from skyiac.deploy.clusters import connection_of
-from skyiac.deploy.failover import SHORTAGES
+from skyiac.deploy.engine.failures import SHORTAGES
 from skyiac.deploy.locks import Locks
 from skyiac.deploy.losses import RESULTS
 from skyiac.deploy.resting import settle
