@@ -175,6 +175,14 @@ mount_share() {
   mount -t virtiofs -o "$2" --source "$3" --target "$1" || fail "no filesystem with the tag $3 is attached" || return
   if [[ $2 == rw && -z $(ls -A "$1") ]]; then chown "$user:" "$1"; fi
 }
+
+# mount_part PATH ro|rw TAG DIRECTORY
+mount_part() {
+  local whole=$state/shares/$3
+  mountpoint -q "$1" && return
+  mkdir -p "$whole" && mount_share "$whole" "$2" "$3" && runuser -u "$user" -- mkdir -p "$whole/$4" &&
+    mount --bind -o "$2" "$whole/$4" "$1"
+}
 """
 
 _TOOLS = r"""

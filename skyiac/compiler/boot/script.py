@@ -39,6 +39,8 @@ class SharedFilesystem:
     tag: str
     """Its virtiofs tag."""
     read_only: bool = False
+    sub_path: str | None = None
+    """A directory of it to mount instead of the whole. It is made if need be."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,8 @@ def _steps(boot: Boot) -> Iterator[tuple[str, ...]]:
         if isinstance(mount, NetworkDisk):
             yield "provide", path, "mount_disk", "ro" if mount.read_only else "rw", mount.device
         elif isinstance(mount, SharedFilesystem):
-            yield "provide", path, "mount_share", "ro" if mount.read_only else "rw", mount.tag
+            how = ("ro" if mount.read_only else "rw", mount.tag)
+            yield "provide", path, *(("mount_part", *how, mount.sub_path) if mount.sub_path else ("mount_share", *how))
         else:
             yield "provide", path, "mount_instance_disks", *mount.devices
     yield ("install_basics",)
