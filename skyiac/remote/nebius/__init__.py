@@ -1,0 +1,1 @@
+"""Nebius AI Cloud, through its official SDK. Only `credentials` works without that SDK."""
