@@ -17,4 +17,11 @@ RESOURCES = {
     "skyiac:ssh:Directory": "skyiac.provider.pool.directory:PoolDirectory",
     "skyiac:vm:Key": "skyiac.provider.vm.key:Key",
     "skyiac:vm:Login": "skyiac.provider.vm.login:Login",
+    "skyiac:nebius:Subnet": "skyiac.provider.nebius.network:Subnet",
+    "skyiac:nebius:SecurityGroup": "skyiac.provider.nebius.network:SecurityGroup",
+    "skyiac:nebius:GpuCluster": "skyiac.provider.nebius.network:GpuCluster",
+    "skyiac:nebius:Instance": "skyiac.provider.nebius.instance:Instance",
+    "skyiac:nebius:Filesystem": "skyiac.provider.nebius.filesystem:Filesystem",
+    "skyiac:runpod:Pod": "skyiac.provider.runpod.pod:Pod",
+    "skyiac:runpod:NetworkVolume": "skyiac.provider.runpod.volume:NetworkVolume",
 }

@@ -213,5 +213,12 @@ class NebiusConfig(CloudConfig):
     use_personal_pricing: bool | None = key("Use the tenant's own prices.")
     ssh_proxy_command: TextByName | None = key("An SSH ProxyCommand, or a map of them by region.")
     security_group_name: TextByName | None = key("A security group that exists already.")
-    remote_identity: TextByName | None = key("The identity of the nodes.")
+    source_ranges: Texts = key("The IPv4 ranges that may reach SSH and `ports`. By default the whole internet.", ())
+    remote_identity: TextByName | None = key("The nodes' service account, by its name or id.")
     region_configs: dict[str, NebiusRegion] = key("Settings by region.", {})
+
+
+class RunpodConfig(CloudConfig):
+    """RunPod."""
+
+    registry_id: str | None = key("The id of a registry's credentials that are saved in RunPod, for a private image.")

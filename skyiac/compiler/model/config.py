@@ -12,6 +12,7 @@ from skyiac.compiler.model.cloud_config import (
     KubernetesConfig,
     LocalConfig,
     NebiusConfig,
+    RunpodConfig,
     SshConfig,
 )
 from skyiac.compiler.model.infra import OTHER_CLOUDS, Cloud
@@ -74,7 +75,7 @@ class Settings(Model):
     ssh: SshConfig = key("SSH node pools.", SshConfig.model_construct())
     gcp: GcpConfig = key("Google Cloud.", GcpConfig.model_construct())
     nebius: NebiusConfig = key("Nebius.", NebiusConfig.model_construct())
-    runpod: CloudConfig = key("RunPod.", CloudConfig.model_construct())
+    runpod: RunpodConfig = key("RunPod.", RunpodConfig.model_construct())
 
 
 class Workspace(Settings):

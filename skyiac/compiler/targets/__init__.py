@@ -13,6 +13,8 @@ TARGET_NAMES = (
     "local",
     "kubernetes",
     "ssh",
+    "nebius",
+    "runpod",
 )  # fmt: skip
 
 

@@ -1,0 +1,38 @@
+"""A plan's section for RunPod. Plans are stored: a field may be added, with a default, but never removed."""
+
+from skyiac.compiler.plan import Frozen
+
+HOME = "/root"
+
+
+class Gpus(Frozen):
+    name: str
+    """What jobs call them."""
+    count: int
+    min_cpus_each: int | None = None
+    min_memory_gib_each: int | None = None
+    min_cuda: str | None = None
+
+
+class VolumeMount(Frozen):
+    volume: str
+    """Its physical name."""
+    path: str
+    sub_path: str | None = None
+
+
+class PodLayout(Frozen):
+    stem: str
+    kind: str
+    """RunPod's id of the GPU type or the CPU flavour."""
+    gpus: Gpus | None = None
+    cpus: int | None = None
+    """Of a pod with no GPU."""
+    image: str
+    registry_id: str | None = None
+    disk_gb: int
+    mount: VolumeMount | None = None
+
+
+class VolumeLayout(Frozen):
+    size_gb: int | None = None

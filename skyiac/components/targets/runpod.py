@@ -1,0 +1,53 @@
+"""Pods and network volumes on RunPod."""
+
+from collections.abc import Mapping, Sequence
+
+import pulumi
+
+from skyiac.compiler.plan import Plan, VolumePlan
+from skyiac.compiler.targets.runpod.layout import PodLayout
+from skyiac.components.resources import PluginResource
+from skyiac.components.targets.base import Json, Loss, Machines, Site, TargetResources
+from skyiac.components.vm import ssh_key
+
+_POD = "skyiac:runpod:Pod"
+_VOLUME = "skyiac:runpod:NetworkVolume"
+
+
+class RunpodResources(TargetResources):
+    def machines(self, plan: Plan, site: Site, volumes: Mapping[str, pulumi.Input[Json]]) -> Machines:
+        layout, key = PodLayout.model_validate(plan.infrastructure), ssh_key(site)
+        volume = pulumi.Output.from_input(volumes[layout.mount.volume]) if layout.mount else None
+        inputs = {
+            **layout.to_json(),
+            "label": site.label,
+            "data_centre": plan.placement.zone,
+            "ports": list(plan.ports),
+            "volume_id": volume.apply(lambda handle: handle["id"]) if volume else None,
+            "public_key": key.output("public_key"),
+            "private_key": key.output("private_key"),
+        }
+        outputs = ("node", "settings", "host", "endpoints")
+        pod = PluginResource(_POD, f"{site.name}-head", inputs, outputs, pulumi.ResourceOptions(parent=site.parent))
+        return Machines([pod.output("node")], [pod.output("settings")], pod.output("host"), pod.output("endpoints"))
+
+    def storage(self, plan: VolumePlan, site: Site, *, adopt: bool, retain: bool) -> pulumi.Output[Json]:
+        inputs = {"name": plan.physical_name, "label": site.label, "borrowed": plan.borrowed, "adopt": adopt}
+        volume = PluginResource(
+            _VOLUME,
+            site.name,
+            {**inputs, "data_centre": plan.placement.zone, **plan.infrastructure},
+            outputs=("volume_id",),
+            opts=pulumi.ResourceOptions(parent=site.parent, retain_on_delete=retain),
+        )
+        return volume.output("volume_id").apply(lambda volume_id: {"id": volume_id})
+
+    def loss(self, type_token: str, op: str, changed: Sequence[str], old_inputs: Json) -> Loss | None:
+        if op == "update":
+            return None
+        if type_token == _VOLUME:
+            return None if old_inputs.get("borrowed") else "data"
+        return "results" if type_token == _POD else None
+
+
+RESOURCES = RunpodResources()

@@ -1,0 +1,5 @@
+"""Nebius's resources. Each is found by its name, and is skyiac's only if it carries the stack's label."""
+
+from skyiac.remote.nebius.credentials import require_sdk
+
+require_sdk()

@@ -1,0 +1,31 @@
+"""What a pod runs in place of its image's own command. Its inputs come as variables, so that they stay text."""
+
+ENVIRONMENT = "/run/skyiac/environment"
+"""The image's variables, each ended by a NUL. A session over SSH has none of them."""
+WHOLE_VOLUME = "/mnt/skyiac-volume"
+"""Where the volume is mounted if jobs are to see only a directory of it."""
+
+# The shell stays process 1, which reaps what jobs leave. It is a plain `sh`, since an image may have no bash yet.
+SCRIPT = f"""set -eu
+mkdir -p /run/skyiac /run/sshd
+(umask 077 && env -0 >{ENVIRONMENT})
+missing=
+for pair in /usr/sbin/sshd:openssh-server python3:python3 bash:bash git:git rsync:rsync sudo:sudo; do
+  command -v "${{pair%:*}}" >/dev/null || missing="$missing ${{pair#*:}}"
+done
+if [ -n "$missing" ]; then
+  apt-get -qq update && DEBIAN_FRONTEND=noninteractive apt-get -qq install -y --no-install-recommends $missing ||
+    echo "skyiac: could not install$missing" >&2
+fi
+if [ -n "${{SKYIAC_LINK:-}}" ]; then
+  mkdir -p "{WHOLE_VOLUME}/$SKYIAC_SUB_PATH" "$(dirname "$SKYIAC_LINK")"
+  rmdir "$SKYIAC_LINK" 2>/dev/null || true
+  ln -sfnT "{WHOLE_VOLUME}/$SKYIAC_SUB_PATH" "$SKYIAC_LINK"
+fi
+printf '%s\\n' "$PUBLIC_KEY" >/run/skyiac/authorized_keys
+[ -e /run/skyiac/host_key ] || ssh-keygen -q -t ed25519 -N '' -f /run/skyiac/host_key
+/usr/sbin/sshd -D -e -f /dev/null -h /run/skyiac/host_key -o AuthorizedKeysFile=/run/skyiac/authorized_keys \\
+  -o AuthenticationMethods=publickey -o UsePAM=yes -o 'Subsystem=sftp internal-sftp' &
+trap 'kill $!' TERM
+wait $!
+"""
