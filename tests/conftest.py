@@ -5,6 +5,8 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.cli import Skyiac, kill, processes_under
 
+_CLOUD_PREFIXES = ("GOOGLE_", "GCLOUD_", "CLOUDSDK_", "NEBIUS_", "RUNPOD_")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
 
@@ -14,7 +16,7 @@ def _own_home(tmp_path_factory, monkeypatch):
     """No test reads or writes the files of whoever runs it."""
     home = tmp_path_factory.mktemp("home")
     for name in os.environ:
-        if name.startswith(("SKYPILOT_", "PULUMI_", "KUBECONFIG", "GOOGLE_", "GCLOUD_", "CLOUDSDK_", "KUBERNETES_")):
+        if name.startswith(("SKYPILOT_", "PULUMI_", "KUBECONFIG", "KUBERNETES_", *_CLOUD_PREFIXES)):
             monkeypatch.delenv(name)
     for layer in ("USER", "PROJECT"):
         monkeypatch.delenv(f"SKYIAC_{layer}_CONFIG", raising=False)

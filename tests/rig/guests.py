@@ -18,7 +18,7 @@ from tests.support.files import write_files
 _BOOT = Path(__file__).with_name("guest-boot")
 _CLONE_NEWNET = 0x40000000
 _MASKED = Path("/dev/null")
-_IDLE_UNITS = (
+IDLE_UNITS = (
     "docker.service", "containerd.service", "cron.service", "e2scrub_reap.service", "mdmonitor.service",
     "systemd-journal-flush.service", "timers.target", "cloud-init.target",
 )  # fmt: skip
@@ -65,11 +65,11 @@ class BlockDevice:
 class Guest:
     _links = count()
 
-    def __init__(self, state, name, files=None, binds=None, masked=_IDLE_UNITS):
+    def __init__(self, state, name, files=None, binds=None, masked=IDLE_UNITS, tree=CACHE / "tree"):
         """`files` go over the image, by their path from the root. `binds` maps its directories to this machine's."""
         self.name, self.state = name, Path(tempfile.mkdtemp(dir=state))
         self._binds = {"/dev/disk/by-id": self.state / "disks", **(binds or {})}
-        self._running, self._process = ExitStack(), None
+        self._tree, self._running, self._process = tree, ExitStack(), None
         for directory in ("root", "work", "disks"):
             (self.state / directory).mkdir()
         own = {
@@ -101,7 +101,7 @@ class Guest:
         binds = [f"--bind={ours}:{theirs}" for theirs, ours in self._binds.items()]
         self._process = self._running.enter_context(
             subprocess.Popen(
-                [*launch, CACHE / "tree", self.state, self.name, *binds],
+                [*launch, self._tree, self.state, self.name, *binds],
                 start_new_session=True,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -119,7 +119,7 @@ class Guest:
     def set_firewall(self, rules):
         """As nftables rules for what comes in. With none, everything does."""
         usual = "policy drop; iif lo accept; ct state established,related accept"
-        table = f"table ip cloud {{ chain in {{ type filter hook input priority 0; {usual}; {rules}\n}} }}"
+        table = f"table ip cloud {{ chain in {{ type filter hook input priority 0; {usual}; {rules}\n}}\n}}\n"
         self._in_its_network(["nft", "-f", "-"], "flush ruleset\n" + table * bool(rules))
 
     def attach(self, name, device, read_only=False):

@@ -1,0 +1,250 @@
+"""The plugin's resources against the stand-in, with VMs that do not boot."""
+
+import math
+
+import pytest
+from nebius.api.nebius.common.v1 import ResourceMetadata
+from nebius.api.nebius.vpc import v1 as vpc
+
+from skyiac.compiler.model.config import Config
+from skyiac.loader.targets.nebius import labelled
+from skyiac.provider.nebius.filesystem import Filesystem, FilesystemInputs
+from skyiac.provider.nebius.instance import Instance, InstanceInputs
+from skyiac.provider.nebius.network import GroupInputs, SecurityGroup, Subnet, SubnetInputs
+from skyiac.remote import backoff
+from skyiac.remote.nebius.cloud import connect
+from skyiac.remote.nebius.credentials import Account
+from tests.rig.nebius import wire
+from tests.support.resources import refused, resource
+
+OURS = {"account": {}, "label": "0123456789ab"}
+groups, instances, filesystems = map(resource, (SecurityGroup, Instance, Filesystem))
+
+
+def but(inputs, **changes):
+    return inputs.model_copy(update=changes)
+
+
+@pytest.fixture
+def subnet(api):
+    return resource(Subnet).create(SubnetInputs(account={}, region="eu-north1"))
+
+
+@pytest.fixture
+def group(subnet):
+    place = {"project_id": subnet.project_id, "network_id": subnet.network_id}
+    return GroupInputs(**OURS, **place, name="firewall", ports=[22], sources=["0.0.0.0/0"])
+
+
+@pytest.fixture
+def vm(api, subnet):
+    spec = vpc.SecurityGroupSpec(network_id=subnet.network_id)
+    return InstanceInputs(
+        **OURS,
+        project_id=subnet.project_id,
+        subnet_id=subnet.subnet_id,
+        group_id=api.add("SecurityGroup", subnet.project_id, "firewall", vpc.SecurityGroup(spec=spec)),
+        name="head",
+        platform="gpu-h100-sxm",
+        preset="1gpu-16vcpu-200gb",
+        image="ubuntu24.04-cuda13.0",
+        disk_type="NETWORK_SSD",
+        disk_size_gib=100,
+        user_data="#cloud-config",
+    )
+
+
+@pytest.fixture
+def volume(api):
+    return FilesystemInputs(**OURS, region="eu-north1", name="data", size_gib=10)
+
+
+def test_a_vm_is_made_as_asked_and_only_once(api, vm):
+    vm = but(vm, preemptible=True, has_static_ip=True, disk_type="NETWORK_SSD_IO_M3", disk_size_gib=186)
+    vm = but(vm, disk_encrypted=True, labels={"team": "vision"})
+    made = instances.create(vm)
+
+    assert instances.create(vm) == made == instances.read(vm, made)
+    assert (made.ip, made.host) == ("10.0.0.5", "203.0.113.5")
+    found = api.only("Instance")
+    assert dict(found.metadata.labels) == {"team": "vision", "skyiac-owner": OURS["label"]}
+    assert found.spec.pricing_model.field == "follows_spot_price"
+    assert found.spec.network_interfaces[0].public_ip_address.static
+    assert api.only("Disk").spec.disk_encryption.type.name == "DISK_ENCRYPTION_MANAGED"
+    orphans = [(each.type, each.name, each.label) for each in labelled(Config.model_construct(), [])]
+    assert orphans == [("VM", "head", OURS["label"])]
+
+    for outputs in (None, made):
+        instances.delete(vm, outputs)
+    assert api.leftovers() == ["firewall"]
+
+
+def test_a_strangers_vm_is_neither_adopted_nor_deleted(api, vm):
+    instances.create(but(vm, label="ffffffffffff"))
+    with refused("name-taken"):
+        instances.create(vm)
+    instances.delete(vm, None)
+    assert api.leftovers() == ["firewall", "head", "head-boot"]
+
+
+@pytest.mark.parametrize(("refusal", "code"), [(wire.no_capacity, "no-capacity"), (wire.broken, "service-unavailable")])
+def test_a_failed_create_leaves_no_disk(api, vm, refusal, code):
+    api.inject("InstanceService/Create", refusal(), "in operation")
+    with refused(code):
+        instances.create(vm)
+    assert api.leftovers() == ["firewall"]
+
+
+def test_a_clean_up_that_fails_says_what_is_left_and_starts_no_failover(api, vm, monkeypatch):
+    monkeypatch.setattr(backoff, "RETRY_PATIENCE_S", 0)
+    api.is_sold_out = lambda *_: True
+    api.inject("*/Delete", wire.unavailable(), times=math.inf)
+    with refused("cleanup-failed", "not enough resources.*head may be left in project-"):
+        instances.create(vm)
+
+
+def test_a_vm_that_cannot_start_again_keeps_its_disk(api, vm):
+    made = instances.create(vm)
+    assert instances.update(vm, made, but(vm, stopped=True)).state == "STOPPED"
+    api.is_sold_out = lambda *_: True
+    with refused("no-capacity"):
+        instances.update(but(vm, stopped=True), made, vm)
+    assert api.leftovers() == ["firewall", "head", "head-boot"]
+
+
+def test_edits_are_made_in_place_with_a_restart_only_where_needed(api, vm):
+    vm = but(vm, labels={"old": "1"})
+    made = instances.create(vm)
+    api.only("Instance").metadata.labels["theirs"] = "1"
+    instances.update(vm, made, vm := but(vm, labels={"new": "1"}))
+    assert set(api.only("Instance").metadata.labels) == {"new", "theirs", "skyiac-owner"}
+    assert "InstanceService/Stop" not in dict(api.calls)
+
+    larger = but(vm, preset="8gpu-128vcpu-1600gb", disk_size_gib=200, has_public_ip=False)
+    larger = but(larger, filesystems={"tag": api.add_filesystem("data")})
+    changed = instances.update(vm, made, larger)
+
+    assert (changed.instance_id, changed.state, changed.host) == (made.instance_id, "RUNNING", "10.0.0.5")
+    assert instances.read(larger, changed).fault is None
+    assert instances.also_replace_on(larger.model_dump(), vm.model_dump()) == {"disk_size_gib"}
+    assert instances.also_replace_on(vm.model_dump(), larger.model_dump()) == set()
+
+
+def test_a_missing_filesystem_is_found_before_the_vm_is_stopped(api, vm):
+    made = instances.create(vm)
+    with refused("volume-missing"):
+        instances.update(vm, made, but(vm, filesystems={"tag": "computefilesystem-typo"}))
+    with refused("wrong-project"):
+        instances.update(vm, made, but(vm, filesystems={"tag": api.add_filesystem("far", region="eu-west1")}))
+    assert api.only("Instance").status.state.name == "RUNNING"
+
+
+@pytest.mark.parametrize(
+    ("edit", "fault"),
+    [
+        (lambda api, it: api.halt(it), "it is STOPPED"),
+        (lambda api, it: setattr(it.spec.resources, "preset", "8gpu-128vcpu-1600gb"), "its preset is 8gpu"),
+        (lambda api, it: it.spec.filesystems.clear(), "its filesystems"),
+        (lambda api, it: it.spec.network_interfaces[0].security_groups.clear(), "its security groups"),
+        (lambda api, it: it.metadata.labels.clear(), "its label skyiac-owner"),
+    ],
+)
+def test_a_vm_that_was_changed_outside_shows_as_drift_and_is_repaired(api, vm, edit, fault):
+    vm = but(vm, filesystems={"tag": api.add_filesystem("data")})
+    made = instances.create(vm)
+    edit(api, api.only("Instance"))
+
+    assert instances.read(vm, made).fault.startswith(fault)
+    assert instances.read(vm, instances.update(vm, made, vm)).fault is None
+
+
+def test_only_what_is_provably_gone_is_gone(api, vm, monkeypatch):
+    made = instances.create(vm)
+    api.tokens["theirs"] = "tenant-other"
+    with monkeypatch.context() as others:
+        others.setenv("NEBIUS_IAM_TOKEN", "theirs")
+        for act in (instances.read, instances.delete):
+            with refused("wrong-project", "do not reach the project"):
+                act(vm, made)
+    api.remove(api.only("Instance"))
+    assert instances.read(vm, made) is None
+
+
+def test_a_group_admits_just_its_ports_in_rules_of_eight(api, group):
+    made = groups.create(group)
+    groups.update(group, made, wider := but(group, ports=(22, *range(9000, 9010)), sources=("203.0.113.0/24",)))
+
+    inward = [rule.spec.ingress for rule in api.all("SecurityRule") if rule.spec.ingress]
+    assert [
+        (each.source_security_group_id, list(each.source_cidrs), list(each.destination_ports)) for each in inward
+    ] == [
+        (made.group_id, [], []),
+        ("", ["203.0.113.0/24"], [22, *range(9000, 9007)]),
+        ("", ["203.0.113.0/24"], [9007, 9008, 9009]),
+    ]
+    assert groups.read(wider, made).fault is None
+    groups.delete(wider, None)
+    assert api.leftovers() == []
+
+
+def test_a_rule_that_somebody_added_shows_as_drift_and_is_removed(api, group):
+    made = groups.create(group)
+    anything = vpc.SecurityRuleSpec(
+        access=vpc.RuleAccessAction.ALLOW, protocol=vpc.RuleProtocol.ANY, ingress=vpc.RuleIngress()
+    )
+    with connect(Account()) as cloud:
+        cloud.rules.create(ResourceMetadata(parent_id=made.group_id, name="debug"), anything)
+
+    assert groups.read(group, made).fault == "the rule debug was added"
+    assert groups.read(group, groups.update(group, made, group)).fault is None
+
+
+def test_a_borrowed_group_is_left_as_it_is(api, vm, group):
+    borrowed = but(group, borrowed=True)
+    groups.delete(borrowed, groups.create(borrowed))
+    assert api.leftovers() == ["firewall"]
+    with refused("not-found", "security_group_name"):
+        groups.create(but(borrowed, name="typo"))
+
+
+def test_a_filesystem_grows_in_place_and_never_shrinks(api, volume):
+    made = filesystems.create(volume)
+    larger = but(volume, size_gib=20)
+    assert filesystems.update(volume, made, larger) == made
+    assert api.only("Filesystem").spec.size_gibibytes == 20
+
+    assert filesystems.read(volume, made).fault == "it has 20 GiB, not 10"
+    with refused("cannot-shrink", "size: 20Gi"):
+        filesystems.update(larger, made, volume)
+
+
+def test_a_filesystem_is_not_deleted_while_any_vm_has_it(api, vm, volume):
+    made = filesystems.create(volume)
+    theirs = but(vm, name="by-hand", label="ffffffffffff", filesystems={"tag": made.filesystem_id})
+    instances.create(theirs)
+    with refused("volume-in-use", "attached to by-hand"):
+        filesystems.delete(volume, made)
+
+    instances.delete(theirs, None)
+    for _ in range(2):
+        filesystems.delete(volume, made)
+    assert api.leftovers() == ["firewall"]
+
+
+def test_a_filesystem_that_exists_is_borrowed_or_imported_only_on_request(api, volume):
+    theirs, borrowed = api.add_filesystem("data"), but(volume, borrowed=True)
+    with refused("volume-exists", "use_existing"):
+        filesystems.create(volume)
+    with refused("volume-missing"):
+        filesystems.create(but(borrowed, name="typo"))
+    assert filesystems.create(but(borrowed, name=theirs)).filesystem_id == theirs
+
+    made = filesystems.create(borrowed)
+    with refused("volume-borrowed"):
+        filesystems.update(borrowed, made, but(volume, size_gib=20))
+    for inputs, outputs in ((borrowed, made), (volume, made), (volume, None)):
+        filesystems.delete(inputs, outputs)
+    assert not api.only("Filesystem").metadata.labels
+
+    filesystems.delete(volume, filesystems.create(but(volume, adopt=True)))
+    assert api.leftovers() == []
