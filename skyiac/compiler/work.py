@@ -17,6 +17,9 @@ def local_sources(task: Task) -> Iterator[tuple[str, str, Span]]:
         yield task.workdir, WORKDIR, task.span("workdir")
     for copy in task.copies:
         yield copy.source, copy.path, task.span("file_mounts", copy.path)
+    for disk in task.candidates[0].disks:  # One with a source is a file mount, and so the same in every candidate.
+        if disk.source:
+            yield disk.source, f"{disk.path}/data", disk.span("source")
 
 
 def lower_uploads(task: Task, digests: Mapping[str, str]) -> tuple[Upload, ...]:

@@ -5,8 +5,11 @@ from pathlib import Path
 
 import pulumi
 
+from skyiac.compiler.diagnostics import Diagnostics
+from skyiac.compiler.lowering import Compiled
 from skyiac.compiler.model.document import Loaded
 from skyiac.compiler.overrides import Overrides
+from skyiac.compiler.plan import Plan
 from skyiac.compiler.stages import needs_stages
 from skyiac.components.planned import PlannedCluster, Wiring
 from skyiac.components.program import PlacementLock, label_for, log, plain_errors
@@ -80,6 +83,7 @@ class Cluster(PlannedCluster):
                 kept=lock.get(resource_name),
                 exclude=[lock.path, *Path.cwd().glob("Pulumi.*.yaml")],
             )
+            _require_volumes(compiled, mounted)
             lock.keep(resource_name, compiled.plan.placement)
         log(compiled.diagnostics)
         outputs = {name: value for name, value in {**envs, **secrets}.items() if not isinstance(value, str)}
@@ -103,6 +107,17 @@ def _load(task: Path | str | None, keys: Mapping[str, object], overrides: Overri
     if loaded.volume:
         raise SkyiacError("not-a-task", f"{task} is a volume file", "give it to `Volume`")
     return loaded
+
+
+def _require_volumes(compiled: Compiled[Plan], mounted: Sequence[Volume]) -> None:
+    """A program has no stack to give a disk or bucket that outlives the cluster."""
+    given, problems = {volume.volume_name for volume in mounted}, Diagnostics()
+    for each in compiled.storage:
+        if not each.only_if_it_exists and each.plan.name not in given:
+            message = f"`{each.plan.name}` outlives the cluster, so the program must declare it"
+            hint = "pass a disk in `volumes` as a `Volume` of that name, and give a bucket by its URL in `source`"
+            problems.error(each.origins[""], "unknown-volume", message, hint)
+    problems.raise_errors()
 
 
 def _given(**keys: object) -> dict[str, object]:

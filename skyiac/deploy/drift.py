@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from skyiac.deploy.changes import Change
-from skyiac.deploy.engine.events import Properties
+from skyiac.deploy.engine.events import Step
 from skyiac.deploy.engine.failures import explained_by
 from skyiac.deploy.explanation import GONE
 from skyiac.deploy.losses import DATA, loss_from
@@ -44,10 +44,12 @@ def _differences(state: StackState, survey: Survey) -> Iterator[Change]:
             )
         elif (fault := survey.fault(urn)) and not state.plan.get("stopped"):
             yield Change(stack, "update", step.type, step.name, (fault,))
-        elif not step.type.startswith("skyiac:") and (edited := _edited(step.old_inputs, step.new_inputs)):
+        elif not step.type.startswith("skyiac:") and (edited := _edited(step)):
             yield Change(stack, "update", step.type, step.name, (f"its {', '.join(edited)} changed outside skyiac",))
 
 
-def _edited(stored: Properties, found: Properties) -> list[str]:
-    """Another plugin's refresh rewrites the inputs that somebody changed."""
-    return [name for name in stored if not name.startswith("__") and found and found.get(name) != stored[name]]
+def _edited(step: Step) -> list[str]:
+    """Another plugin's refresh rewrites the inputs that somebody changed, and those that its cloud spells otherwise."""
+    stored, found, was, now = step.old_inputs, step.new_inputs, step.old_outputs, step.new_outputs or {}
+    rewritten = (name for name in stored if not name.startswith("__") and found and found.get(name) != stored[name])
+    return [name for name in rewritten if name not in now or now[name] != was.get(name)]

@@ -217,4 +217,7 @@ def refuse_to_pull_volumes_away(store: Store, stacks: Sequence[StackProposal], r
             clusters.pop(removal.state.id, None)
         clusters |= {each.state.id: each.rollout.record.plan for each in stacks if each.state.id.kind is Kind.CLUSTER}
         for volume in volumes:
-            refuse_if_in_use(volume, clusters.values())
+            # A cluster that is yet to be made can mount what replaces the volume, which leaves it to the guard.
+            is_replaced = any(each.state is volume for each in stacks)
+            users = clusters.keys() - {each.state.id for each in stacks if is_replaced and not each.state.record}
+            refuse_if_in_use(volume, [clusters[user] for user in users])

@@ -31,5 +31,5 @@ def _check(cloud: str, config: Config) -> Readiness:
     except SkyiacError as error:
         return Readiness(cloud, False, error.message, error.hint)
     if not discovery_for(cloud).is_enabled(config):
-        return Readiness(cloud, False, "it is not set up on this machine", f"docs/{cloud}.md says how")
+        return Readiness(cloud, False, "it is not set up on this machine", f"see the manual's page on {cloud}")
     return Readiness(cloud, True, account)

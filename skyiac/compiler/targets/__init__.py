@@ -15,6 +15,7 @@ TARGET_NAMES = (
     "ssh",
     "nebius",
     "runpod",
+    "gcp",
 )  # fmt: skip
 
 

@@ -4,6 +4,7 @@
 small stack. This is the one module that uses a private part of the SDK, which is why the SDK's version is bounded.
 """
 
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,6 +13,17 @@ import grpc
 from pulumi.automation._server import LanguageServer
 from pulumi.runtime._grpc_settings import _GRPC_CHANNEL_OPTIONS
 from pulumi.runtime.proto import language_pb2_grpc
+
+_report_unraisable = sys.unraisablehook
+
+
+def _unless_from_a_dropped_program(unraisable: "sys.UnraisableHookArgs") -> None:
+    """When a step fails while others are under way, the SDK drops the program's coroutine, which fails as it ends."""
+    if getattr(unraisable.object, "__name__", None) != "run_in_stack":
+        _report_unraisable(unraisable)
+
+
+sys.unraisablehook = _unless_from_a_dropped_program
 
 
 @contextmanager

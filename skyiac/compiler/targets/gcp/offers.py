@@ -49,6 +49,7 @@ class _Pricing:
         if self._needed_ssds and not machine.shape.local_ssds:
             size_gb = (disks.local_ssd_count(machine, self._needed_ssds) or 0) * LOCAL_SSD_GB
             node += self._request.facts.card.storage_hourly("local-ssd" + "-spot" * spot, size_gb, site.region)
+        node = float(f"{node:.5g}")  # Further digits are noise, which would break ties between equal prices.
         return round(node * self._request.task.num_nodes + self._disks_hourly(site), 6)
 
     def cost(self, site: Site) -> Cost:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from skyiac.compiler.model.config import Config
 from skyiac.compiler.model.infra import Infra
 from skyiac.errors import SkyiacError
+from skyiac.loader.labelled import Labelled
 from skyiac.loader.targets.gcp.account import default_project, find_credentials
 
 if TYPE_CHECKING:
@@ -41,3 +42,8 @@ def accelerators(config: Config, place: Infra) -> Iterable["Supply"]:
     from skyiac.loader.targets.gcp.supply import cheapest_of_each
 
     return cheapest_of_each(place)
+
+
+def labelled(config: Config, places: Sequence[Infra]) -> Iterable[Labelled]:
+    hint = "run `gcloud compute instances list --filter=labels.skyiac-owner:*`, and the same for `disks`"
+    raise SkyiacError("not-supported", "skyiac cannot list a GCP project", hint)

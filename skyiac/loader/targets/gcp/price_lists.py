@@ -58,8 +58,9 @@ def make_card(lists: Mapping[str, str]) -> str:
     """`lists` has the text of each file of `ADDRESSES`. A list that makes no sense raises whatever it trips."""
     pricing = yaml.load(lists["pricing.yml"], getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     parts = _read_parts(lists["vms.csv"])
+    public = {zone for item in parts.values() for zone in item.zones}  # The other list has Google's own zones too.
     for row in csv.DictReader(lists["machinetypezone.csv"].splitlines(), delimiter=";"):
-        parts[row["NAME"]].zones.add(row["ZONE"])
+        parts[row["NAME"]].zones |= {row["ZONE"]} & public
     storage = dict(_storage(pricing))
     shapes = dict(_whole_machines(pricing, parts))
     shapes = dict(_machines_in_parts(parts, storage)) | shapes

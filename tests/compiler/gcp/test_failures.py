@@ -1,0 +1,36 @@
+"""The texts are as Google's provider prints them, with other names."""
+
+import pytest
+
+from skyiac.components.targets.gcp.failures import explain
+from skyiac.errors import SkyiacError
+
+
+@pytest.mark.parametrize(
+    ("text", "code", "scope", "words"),
+    [
+        ("The zone 'projects/p/zones/z' does not have enough resources available", "no-capacity", "zone", "free"),
+        ("A g2-standard-4 VM instance is currently unavailable in the z zone", "no-capacity", "zone", ""),
+        ("Error code 8, message: There is no more capacity in the zone", "no-capacity", "zone", ""),
+        ("Quota 'NVIDIA_L4_GPUS' exceeded.  Limit: 1.0 in region r.", "no-quota", "region", "L4_GPUS is 1"),
+        ("Quota 'GPUS_ALL_REGIONS' exceeded.  Limit: 0.0 globally.", "no-quota", "cloud", "iam-admin/quotas"),
+        ("Error 403: Permission denied on 'locations/me-central2' (or it may not exist)", "no-capacity", "region", ""),
+        ("google: could not find default credentials.", "no-credentials", None, "application-default login"),
+        ('oauth2: "invalid_grant" "reauth related error (invalid_rapt)"', "no-credentials", None, ""),
+        (
+            "Error 403: Compute Engine API has not been used in project 12 before or it is disabled. Enable it by "
+            "visiting https://console.developers.google.com/apis/api/compute.googleapis.com/overview?project=12",
+            "api-disabled", None, "gcloud services enable compute.googleapis.com --project 12",
+        ),
+        ("Required 'compute.firewalls.create' permission for 'projects/p'", "permission-denied", None, "compute.admin"),
+        ("a@p does not have storage.buckets.get access to the bucket", "permission-denied", None, "storage.admin"),
+        ("The user does not have access to service account 'a@p'.", "permission-denied", None, "serviceAccountUser"),
+        ("Constraint constraints/compute.vmExternalIpAccess violated", "policy-violation", None, "use_internal_ips"),
+        ("The resource 'projects/p/global/networks/default' was not found", "unknown-network", None, "vpc_name"),
+        ("something new", "engine-failed", None, "something new"),
+    ],
+)  # fmt: skip
+def test_an_error_is_told_apart_and_given_its_fix(text, code, scope, words):
+    error = explain(SkyiacError("engine-failed", f"train-head: Error creating instance: {text}"))
+    assert (error.code, getattr(error, "scope", None)) == (code, scope)
+    assert words in str(error)

@@ -1,0 +1,300 @@
+"""One fake project: Compute Engine's instances, disks and firewall rules, and Cloud Storage's buckets."""
+
+import re
+import subprocess
+import threading
+from collections import defaultdict
+from datetime import datetime, timezone
+from itertools import count
+
+from tests.rig.gcp import rules
+from tests.rig.gcp.machine import Machine, firewall_for
+from tests.rig.gcp.rules import ApiError, last, require
+from tests.rig.guests import BlockDevice
+from tests.support.files import write_files
+
+PROJECT = "stand-in"
+LINK = "https://www.googleapis.com/compute/v1/"
+
+
+class OperationError(ApiError):
+    """The request is taken, and its operation fails."""
+
+
+def stock_out(zone):
+    message = (
+        f"The zone 'projects/{PROJECT}/zones/{zone}' does not have enough resources available to fulfill the request."
+    )
+    return OperationError(message, 503, "ZONE_RESOURCE_POOL_EXHAUSTED")
+
+
+def no_quota(zone):
+    message = f"Quota 'NVIDIA_L4_GPUS' exceeded.  Limit: 0.0 in region {zone.rpartition('-')[0]}."
+    return OperationError(message, 403, "QUOTA_EXCEEDED")
+
+
+class Project:
+    def __init__(self, state):
+        self.lock = threading.RLock()
+        self.resources = {}
+        """By path, as the API shows them."""
+        self._state, self._machines, self._devices, self._ids = state, {}, {}, count(1000)
+        self.reset()
+
+    def reset(self):
+        with self.lock:
+            for each in (*(machine.guest for machine in self._machines.values()), *self._devices.values()):
+                each.destroy()
+            for table in (self.resources, self._machines, self._devices):
+                table.clear()
+        self.boots = True
+        """Without, an instance is only a record."""
+        self.refusal = lambda zone: None
+        """Gives the error with which a VM cannot be started in a zone."""
+        self.replies_to_lose = []
+        """Collections, such as `instances`: the next insert in each takes effect, and is not answered."""
+        self.attempts = []
+        """The zone of each VM that was asked for."""
+
+    def of_kind(self, collection):
+        with self.lock:
+            return [self.get(path) for path in list(self.resources) if last(path.rpartition("/")[0]) == collection]
+
+    def path_of(self, cluster, role="head"):
+        instances = (each for each in self.of_kind("instances") if each["labels"]["skyiac-cluster"] == cluster)
+        return next(_path(each["selfLink"]) for each in instances if each["name"].endswith(role))
+
+    def guest(self, path):
+        return self._machines[path].guest
+
+    def format(self, path, files):
+        """Give a disk a filesystem, as its owner would have."""
+        contents = write_files(self._state / f"contents-{next(self._ids)}", files)
+        subprocess.run(["mkfs.ext4", "-q", "-d", contents, self._devices[path].image], check=True)
+
+    def preempt(self, path):
+        with self.lock:
+            self.guest(path).cut_power()
+
+    def get(self, path):
+        if path not in self.resources:
+            raise ApiError(f"The resource '{path}' was not found", 404, "notFound")
+        found = self.resources[path]
+        if path in self._machines and not self.guest(path).is_running:
+            self._set_status(path, "TERMINATED")
+        return found | {"users": [LINK + user for user in self._users(path)]} if "/disks/" in path else found
+
+    def insert(self, collection, body):
+        path, zone = f"{collection}/{body['name']}", last(collection.rpartition("/")[0])
+        if path in self.resources:
+            raise ApiError(f"The resource '{path}' already exists", 409, "alreadyExists")
+        now = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
+        body = body | {"id": str(next(self._ids)), "selfLink": LINK + path, "creationTimestamp": now}
+        if "/zones/" in path:
+            rules.check_zone(zone)
+            body["zone"] = LINK + collection.rpartition("/")[0]
+        getattr(self, f"_insert_{last(collection)}")(path, body, zone)
+        self._update_firewalls()
+        return self.get(path)
+
+    def patch(self, path, body):
+        self.get(path).update(body | {"network": self.get(path)["network"]} if "/firewalls/" in path else body)
+        self._update_firewalls()
+
+    def delete(self, path):
+        found = self.get(path)
+        require(not found.get("users"), f"The disk resource '{path}' is already being used by '{found.get('users')}'")
+        del self.resources[path]
+        for table in (self._machines, self._devices):
+            for key in [key for key in table if f"{key}/".startswith(f"{path}/")]:
+                gone = table.pop(key)
+                getattr(gone, "guest", gone).destroy()
+        for disk in found.get("disks", ()):
+            if disk.get("boot") and disk["autoDelete"]:
+                self.delete(_path(disk["source"]))
+
+    def act(self, path, verb, body, query):
+        """A custom method, such as `instances/NAME/stop`."""
+        self.get(path)
+        method = getattr(self, "_" + re.sub("[A-Z]", r"_\g<0>", verb).lower())
+        self.resources[path].update(method(path, body, query) or {})
+
+    def guest_attributes(self, path, query_path):
+        items = self.get(path)["metadata"]["items"]
+        require({"key": "enable-guest-attributes", "value": "TRUE"} in items, "Guest attributes are disabled")
+        if query_path != "hostkeys/":
+            raise ApiError(f"The resource '{query_path}' of type 'Guest Attribute' was not found.", 404, "notFound")
+        kind, key = self.guest(path).host_key.split()
+        return {
+            "queryPath": query_path,
+            "queryValue": {"items": [{"namespace": "hostkeys", "key": kind, "value": key}]},
+        }
+
+    def put_tpu(self, inputs):
+        path = f"projects/{inputs['project']}/locations/{inputs['zone']}/nodes/{inputs['name']}"
+        with self.lock:
+            rules.check_names(inputs)
+            is_new = path not in self.resources
+            if is_new:
+                self._claim_capacity(inputs["zone"])
+            self.resources[path] = self.resources.get(path, {}) | inputs | {"id": path}
+            if self.boots and is_new:
+                machine = self._machines[path] = Machine(self._state, inputs["name"])
+                machine.set_metadata(inputs["metadata"])
+                machine.start(inputs["networkConfig"]["enableExternalIps"], self._firewall(path))
+                endpoint = {"ipAddress": machine.internal_ip, "accessConfigs": [{"externalIp": machine.external_ip}]}
+                self.resources[path]["networkEndpoints"] = [endpoint]
+            return self.resources[path]
+
+    def _insert_firewalls(self, path, body, zone):
+        rules.check_names(body)
+        self.resources[path] = body | {"network": LINK + _path(body["network"])}
+
+    def _insert_b(self, path, body, zone):
+        rules.check_labels(body.get("labels", {}))
+        self.resources[path] = body | {"id": body["name"], "projectNumber": "1", "storageClass": "STANDARD"}
+
+    def _insert_disks(self, path, body, zone):
+        rules.check_names(body)
+        rules.check_disk(body)
+        self.resources[path] = body | {
+            "type": LINK + _path(body["type"]),
+            "sizeGb": str(body["sizeGb"]),
+            "status": "READY",
+        }
+        if self.boots and "sourceImage" not in body:
+            self._devices[path] = BlockDevice(self._state / body["id"], int(body["sizeGb"]))
+
+    def _insert_instances(self, path, body, zone):
+        rules.check_instance(body, zone)
+        boot, *others = body["disks"]
+        disk = self._boot_disk(body["name"], boot["initializeParams"])
+        rules.check_disk(disk)
+        rules.check_attachment(body["machineType"], disk, "READ_WRITE", {})
+        for each in (each for each in others if "source" in each):
+            self._check_attachment(path, body, each)
+        self._claim_capacity(zone)
+
+        source = self.insert(path.rpartition("/instances/")[0] + "/disks", disk)["selfLink"]
+        boot = {key: value for key, value in boot.items() if key != "initializeParams"}
+        body["disks"] = [boot | {"source": source, "type": "PERSISTENT", "mode": "READ_WRITE"}]
+        body["machineType"] = LINK + _path(body["machineType"])
+        body["scheduling"].setdefault("onHostMaintenance", "MIGRATE")
+        for account in body.get("serviceAccounts", ()):
+            account["email"] = account["email"].replace("default", "1-compute@developer.gserviceaccount.com")
+        interface = body["networkInterfaces"][0]
+        interface |= {"name": "nic0", "network": LINK + _path(interface["network"]), "stackType": "IPV4_ONLY"}
+        self.resources[path] = body
+        if self.boots:
+            self._machines[path] = Machine(self._state, body["name"])
+        built_in = [{"type": "SCRATCH", "interface": "NVME"}] * rules.built_in_ssds(body["machineType"])
+        for each in (*others, *built_in):
+            self._attach(path, each)
+        self._set_metadata(path, body["metadata"], {})
+        self._power_on(path)
+
+    def _boot_disk(self, name, wanted):
+        """A family stands for its newest image."""
+        image = _path(wanted["sourceImage"])
+        if "/family/" in image:
+            image = f"{image.replace('/family/', '/').replace('-2204-lts', '-2204-jammy')}-v20260101"
+        return {"name": name, "type": wanted["diskType"], "sizeGb": wanted["diskSizeGb"], "sourceImage": LINK + image}
+
+    def _check_attachment(self, path, instance, attached):
+        source = _path(attached["source"])
+        require(source.split("/")[3] == path.split("/")[3], "Disk must be in the same zone as the instance")
+        rules.check_attachment(instance["machineType"], self.get(source), attached["mode"], self._users(source))
+
+    def _attach(self, path, attached):
+        disks = self.resources[path]["disks"]
+        if "source" in attached:
+            key, name = _path(attached["source"]), attached["deviceName"]
+            disks.append(attached | {"source": LINK + key, "type": "PERSISTENT"})
+        else:
+            number = sum(disk["type"] == "SCRATCH" for disk in disks)
+            key, name = f"{path}/ssd-{number}", f"local-nvme-ssd-{number}"
+            disks.append(
+                {"type": "SCRATCH", "interface": "NVME", "deviceName": f"local-ssd-{number}", "diskSizeGb": "375"}
+            )
+            if self.boots:
+                self._devices[key] = BlockDevice(self._state / str(next(self._ids)), 10)
+        if self.boots:
+            self.guest(path).attach(f"google-{name}", self._devices[key], attached.get("mode") == "READ_ONLY")
+
+    def _users(self, disk):
+        instances = ((path, each) for path, each in self.resources.items() if "/instances/" in path)
+        return {path: at["mode"] for path, each in instances for at in each["disks"] if at.get("source") == LINK + disk}
+
+    def _claim_capacity(self, zone):
+        self.attempts.append(zone)
+        if error := self.refusal(zone):
+            raise error
+
+    def _power_on(self, path):
+        interface = self.resources[path]["networkInterfaces"][0]
+        if machine := self._machines.get(path):
+            machine.start(bool(interface.get("accessConfigs")), self._firewall(path))
+            interface["networkIP"] = machine.internal_ip
+        self._set_status(path, "RUNNING", machine and machine.external_ip)
+
+    def _set_status(self, path, status, address=None):
+        self.resources[path]["status"] = status
+        for config in self.resources[path].get("networkInterfaces", [{}])[0].get("accessConfigs", ()):
+            config |= {"name": "external-nat", "natIP": address or "", "networkTier": "PREMIUM"}
+
+    def _firewall(self, path):
+        def tags_of(path):
+            tags = self.resources[path].get("tags", [])
+            return tags.get("items", []) if isinstance(tags, dict) else tags
+
+        addresses = defaultdict(list)
+        for other, machine in self._machines.items():
+            for tag in tags_of(other):
+                addresses[tag].append(machine.internal_ip)
+        return firewall_for(tags_of(path), self.of_kind("firewalls"), addresses)
+
+    def _update_firewalls(self):
+        for path, machine in self._machines.items():
+            if machine.guest.is_running:
+                machine.guest.set_firewall(self._firewall(path))
+
+    def _stop(self, path, body, query):
+        has_ssd = any(disk["type"] == "SCRATCH" for disk in self.resources[path]["disks"])
+        require(not has_ssd or "discardLocalSsd" in query, "VM has a Local SSD, and no value for `discard-local-ssd`")
+        if path in self._machines:
+            self.guest(path).shut_down()
+        self._set_status(path, "TERMINATED")
+
+    def _start(self, path, body, query):
+        if self.resources[path]["status"] != "RUNNING":
+            self._claim_capacity(path.split("/")[3])
+            self._power_on(path)
+
+    def _set_metadata(self, path, body, query):
+        rules.check_metadata(body)
+        if path in self._machines:
+            self._machines[path].set_metadata({item["key"]: item["value"] for item in body["items"]})
+        return {"metadata": body}
+
+    def _set_labels(self, path, body, query):
+        rules.check_labels(body["labels"])
+        return {"labels": body["labels"]}
+
+    def _attach_disk(self, path, body, query):
+        self._check_attachment(path, self.resources[path], body)
+        self._attach(path, body)
+
+    def _detach_disk(self, path, body, query):
+        if path in self._machines:
+            self.guest(path).detach(f"google-{query['deviceName']}")
+        return {"disks": [disk for disk in self.resources[path]["disks"] if disk["deviceName"] != query["deviceName"]]}
+
+    def _resize(self, path, body, query):
+        require(int(body["sizeGb"]) > int(self.resources[path]["sizeGb"]), "A disk can only grow")
+        if path in self._devices:
+            self._devices[path].resize(int(body["sizeGb"]))
+        return {"sizeGb": str(body["sizeGb"])}
+
+
+def _path(link):
+    return link[link.index("projects/") :]

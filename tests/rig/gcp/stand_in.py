@@ -1,0 +1,35 @@
+"""GCP without an account: a stand-in for pulumi-gcp's plugin, Google's real provider behind it, and a fake project."""
+
+import subprocess
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.rig.gcp.api import serving_api
+from tests.rig.gcp.compute import Project
+from tests.rig.gcp.machine import CLIENT_ADDRESSES
+from tests.rig.gcp.plugin import Plugin, serving
+from tests.rig.gcp.terraform import running_provider
+from tests.rig.guests import private_network
+
+
+@dataclass(frozen=True)
+class StandIn:
+    project: Project
+    plugin: Plugin
+    directory: Path
+    """For `PATH`, on which the engine finds the plugin."""
+
+
+@contextmanager
+def running_stand_in():
+    """Moves this thread to a network with no way out."""
+    subprocess.run([Path(__file__).with_name("install")], check=True)
+    with ExitStack() as stack:
+        directory = stack.enter_context(private_network(*CLIENT_ADDRESSES))
+        project = Project(directory)
+        stack.callback(project.reset)
+        terraform = stack.enter_context(running_provider(stack.enter_context(serving_api(project))))
+        plugin = Plugin(terraform, project)
+        stack.enter_context(serving(plugin, directory))
+        yield StandIn(project, plugin, directory)
