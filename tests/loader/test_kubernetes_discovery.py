@@ -69,7 +69,8 @@ def test_five_thousand_nodes_are_read_in_pages_within_300_mb(server, tmp_path):
     done = subprocess.run([sys.executable, "-c", PEAK_MEMORY, *command], cwd=tmp_path, capture_output=True, text=True)
     assert "nvidia.com/gpu.product: NVIDIA-H100" in done.stdout, done.stderr
     assert [int(query["limit"]) for kind, query in server.requests if kind == "nodes"] == [250] * 20
-    assert int(done.stdout.split()[-1]) < 300
+    print(peak := int(done.stdout.split()[-1]), "MB at most")
+    assert peak < 300
 
 
 def test_free_accelerators_are_those_that_no_pod_holds_on_a_node_that_takes_pods(server):
