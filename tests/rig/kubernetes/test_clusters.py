@@ -28,8 +28,11 @@ def test_two_pods_exchange_data_and_reach_each_other_by_ssh(user, kube):
     assert "rank 0 heard pair-1" in output
     assert "rank 1 heard pair-0" in output
     manifests = user("compile", "pair.yaml", "--format", "manifests").out
-    assert kube.kubectl("diff", "--server-side", "-f", "-", stdin=manifests) == ""
+    assert kube.kubectl("diff", "-f", "-", stdin=manifests) == ""
 
+    assert user("ssh", "pair", "--", "hostname; ls").out.split() == ["pair-0", "exchange.py"]
+
+    kube.kubectl("delete", "pod", "pair-1")
     script = """
         [ "$SKYPILOT_NODE_RANK" = 0 ] || exit 0
         hosts=$(echo $SKYPILOT_NODE_IPS | tr ' ' ,)

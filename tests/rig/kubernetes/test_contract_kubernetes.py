@@ -1,6 +1,7 @@
 import pytest
 
 from tests.rig.contract import Contract, Target
+from tests.rig.kubernetes.cluster import built
 from tests.support.waiting import eventually
 
 
@@ -21,7 +22,15 @@ class Kubernetes(Target):
         return self._kube.leftovers()
 
 
+@pytest.fixture(scope="session")
+def current_engine():
+    return built("engine") / "pulumi"
+
+
 class TestKubernetes(Contract):
+    """On a current engine, as users have. All other tests run on conda-forge's older one."""
+
     @pytest.fixture
-    def target(self, user, kube):
+    def target(self, user, kube, current_engine, monkeypatch):
+        monkeypatch.setenv("SKYIAC_PULUMI", str(current_engine))
         return Kubernetes(kube)
