@@ -91,6 +91,10 @@ def test_nodes_in_different_formats_all_count_whatever_their_order():
     assert selecting("H100", nodes) == selecting("H100", nodes[::-1])
 
 
+def test_a_name_that_no_label_can_hold_is_refused():
+    assert refusal("$GPU", [], "gke").code == "accelerator-not-found"
+
+
 def test_a_fraction_takes_a_whole_gpu():
     assert selecting("T4:0.5", [node({SKYPILOT: "t4"}, 1)]).count == 1
 

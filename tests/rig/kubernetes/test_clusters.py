@@ -183,3 +183,10 @@ def test_a_strangers_object_of_the_same_name_is_left_alone(user, kube):
     before = kube.objects("services")
     assert "skyiac did not make it" in user("up", user.write("taken.yaml", {"run": "true"}), "-y", code=1).err
     assert kube.objects("services,statefulsets") == before
+
+
+def test_a_misspelt_field_of_pod_config_is_an_error_at_its_place(user):
+    user.write("t.yaml", "config:\n  kubernetes:\n    pod_config: {spec: {nodeSelecter: {a: b}}}\n")
+    (found,) = user.json("compile", "t.yaml", code=1)["diagnostics"]
+    assert 'unknown field "spec.nodeSelecter"' in found["message"]
+    assert (found["file"], found["line"]) == ("t.yaml", 3)

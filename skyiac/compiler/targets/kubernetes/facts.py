@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from skyiac.compiler.diagnostics import InvalidInputError, Span, did_you_mean, listed
 from skyiac.compiler.model.cloud_config import KubernetesConfig
 from skyiac.compiler.targets.kubernetes.inventory import ClusterNode
+from skyiac.compiler.targets.kubernetes.sections import Manifest
 from skyiac.errors import SkyiacError
 
 
@@ -41,6 +42,8 @@ class ContextFacts:
     """If not, the default class alone is known."""
     claim: Callable[[str, str], Claim | None] = lambda namespace, name: None
     """Looks one up, since only the compiler knows which claims matter."""
+    objection: Callable[[Manifest], str | None] = lambda stateful_set: None
+    """What the API server finds wrong with it, in a strict dry run."""
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ Json = dict[str, Any]
 
 DEFAULT_IMAGE = "python:3.12-bookworm"
 STATE_VOLUME = "state"
+_COMMAND = ["/bin/sh", f"{startup.BOOT_DIRECTORY}/start.sh"]
 _MAIN_CONTAINER_NAMES = (None, "ray-node", startup.CONTAINER)  # As SkyPilot users write it.
 _OWN_POD_FIELDS = ("restartPolicy", "hostname", "subdomain", "activeDeadlineSeconds")
 _OWN_CONTAINER_FIELDS = ("command", "args", "startupProbe")
@@ -29,7 +30,7 @@ def own_spec(name: str, shape: Shape, mounts: Sequence[ClaimMount], *, has_disk:
     container: Json = {
         "name": startup.CONTAINER,
         "image": DEFAULT_IMAGE,
-        "command": ["/bin/sh", f"{startup.BOOT_DIRECTORY}/start.sh"],
+        "command": _COMMAND,
         "resources": _resources(shape),
         "startupProbe": {
             "exec": {"command": ["/bin/sh", "-c", f"test -x {startup.PYTHON}"]},
@@ -116,6 +117,10 @@ def with_pod_config(template: Json, config: ContextConfig, diagnostics: Diagnost
     for key in given.keys() - {"apiVersion", "kind", "metadata", "spec"}:
         diagnostics.error(at(key), "unknown-key", f"a Pod has no `{key}`", "it belongs under `spec` or `metadata`")
     metadata, spec = _map(given.get("metadata"), at("metadata")), _map(given.get("spec"), at("spec"))
+    # skyiac adds to these three afterwards, which would quietly drop one of the wrong type.
+    _map(metadata.get("labels"), at("metadata", "labels"))
+    _map(spec.get("nodeSelector"), at("spec", "nodeSelector"))
+    _list(spec.get("tolerations"), at("spec", "tolerations"))
     containers = []
     for index, entry in enumerate(_list(spec.get("containers"), at("spec", "containers"))):
         container = _map(entry, at("spec", "containers", index))
@@ -131,6 +136,8 @@ def with_pod_config(template: Json, config: ContextConfig, diagnostics: Diagnost
         "spec": without(spec, _OWN_POD_FIELDS, "spec") | {"containers": containers},
     }
     merged: Json = patched(template, patch)
+    if [each.get("command") for each in merged.get("spec", {}).get("containers", ())[:1]] != [_COMMAND]:
+        raise InvalidInputError.at(at("spec"), "invalid-value", "`pod_config` cannot remove the task's own container")
     if merged["spec"].get("hostNetwork"):
         merged["spec"].setdefault("dnsPolicy", "ClusterFirstWithHostNet")  # The pods find each other by name.
     return merged

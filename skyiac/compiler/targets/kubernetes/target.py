@@ -99,7 +99,7 @@ def _offer(context: str, shape: Shape, request: Request) -> Offer:
 
 def _can_mount(container: Manifest) -> bool:
     security = container.get("securityContext")
-    return isinstance(security, dict) and bool(security.get("privileged") or "SYS_ADMIN" in str(security))
+    return isinstance(security, dict) and security.get("privileged") is True
 
 
 def _refuse_bucket_mounts(task: Task, diagnostics: Diagnostics) -> None:

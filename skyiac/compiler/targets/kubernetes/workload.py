@@ -49,6 +49,9 @@ def lower_workload(request: Request, context: str, shape: Shape, diagnostics: Di
         *_services(name, shape, stamp, diagnostics),
         _stateful_set(request.task.num_nodes, name, stamp, template, disk, _queue_of(config)),
     )
+    # On its way to the cluster, a misspelt field would be dropped without a word.
+    if config.pod_config and not diagnostics.has_errors and (objection := shape.facts.objection(manifests[-1])):
+        diagnostics.error(config.span("pod_config"), "invalid-pod-config", f"the cluster rejects this pod: {objection}")
     patience = config.provision_timeout
     return Workload(
         namespace=shape.namespace,

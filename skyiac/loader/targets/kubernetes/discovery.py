@@ -1,10 +1,12 @@
 """Asks each context for its nodes and storage. What the user may not list is taken as unknown."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, partial
+from http import HTTPStatus
 
 from skyiac.compiler.model.cloud_config import ContextConfig, KubernetesConfig
 from skyiac.compiler.model.infra import Infra
@@ -73,6 +75,7 @@ def _facts(api: Api, config: ContextConfig, namespace: str) -> ContextFacts:
         storage_classes=_default_class(api, config.namespace or namespace) if classes is None else classes,
         sees_all_classes=classes is not None,
         claim=cache(partial(_claim, api)),
+        objection=partial(_objection, api),
     )
 
 
@@ -124,6 +127,17 @@ def _claim(api: Api, namespace: str, name: str) -> Claim | None:
         is_skyiacs=owner_of(found) is not None,
         annotations=found["metadata"].get("annotations", {}),
     )
+
+
+def _objection(api: Api, stateful_set: Json) -> str | None:
+    path = path_of("statefulsets", stateful_set["metadata"]["namespace"])
+    trial = stateful_set | {"metadata": {"generateName": "skyiac-"}}
+    try:
+        api.request("POST", path, {"dryRun": "All", "fieldValidation": "Strict"}, trial)
+    except RefusedError as error:
+        if error.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY):
+            return re.sub(r"^StatefulSet.*?(as a StatefulSet|is invalid): |spec\.template\.", "", error.message)
+    return None
 
 
 def _gib(resources: Json) -> float:
