@@ -38,7 +38,7 @@ class RefusedError(SkyiacError):
 
     def __init__(self, status: int, message: str) -> None:
         forbidden = status == HTTPStatus.FORBIDDEN
-        hint = "docs/kubernetes.md lists the permissions that skyiac needs" if forbidden else None
+        hint = "docs/targets/kubernetes.md lists the permissions that skyiac needs" if forbidden else None
         super().__init__("kubernetes-forbidden" if forbidden else "kubernetes-refused", message, hint)
         self.status = status
         self.is_forbidden = forbidden

@@ -7,7 +7,7 @@ import yaml
 
 from tests.rig.kubernetes.cluster import IMAGE_WITHOUT_BASH, IMAGE_WITHOUT_PYTHON, NON_ROOT_IMAGE
 
-MANUAL = Path(__file__).parents[3] / "docs/kubernetes.md"
+MANUAL = Path(__file__).parents[3] / "docs/targets/kubernetes.md"
 
 
 def from_the_manual(word):
