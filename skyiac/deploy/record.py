@@ -45,7 +45,7 @@ class Record:
     """Plans for the other places to which `watch` may move the cluster, or each stage of it, in order."""
     attempts: int = 0
     """Which of `watch`'s attempts in a row this change is, if it is one."""
-    tried_at: float = 0
+    tried_at: float = 0.0
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
