@@ -59,7 +59,7 @@ def stored_rollout(store: Store, state: StackState, plan: Plan) -> Rollout:
         mounted=tuple(volume.id for volume in volumes_of(store, plan)),
         secrets=submitted.get("secrets", {}),
         yaml=submitted.get("yaml") or "",
-        reruns=int(submitted.get("reruns", 0)),
+        reruns=state.reruns,
         retries_setup=False,
         directory=Path(state.outputs_of(RECORD)["made_in"]),
     )

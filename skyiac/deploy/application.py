@@ -19,7 +19,7 @@ from skyiac.deploy.state import StackState
 from skyiac.deploy.store import Store
 from skyiac.deploy.survey import Relay
 from skyiac.deploy.teardown import destroy, has_run_jobs
-from skyiac.deploy.volumes import handles_of
+from skyiac.deploy.volumes import handles_of, require_ready
 from skyiac.deploy.workspace import Workspace
 from skyiac.errors import SkyiacError
 from skyiac.tokens import JOB
@@ -52,9 +52,8 @@ def apply(proposal: Proposal, allow_loss: Collection[str]) -> UpResult:
         try:
             if lacking := [volume for volume in mounted if volume in failures]:
                 raise SkyiacError("volume-not-ready", f"not applied, since {lacking[0]} failed")
-            states[stack] = _apply_stack(
-                proposal, each, [states.get(volume) or store.read(volume) for volume in mounted]
-            )
+            volumes = [states.get(volume) or require_ready(store.read(volume)) for volume in mounted]
+            states[stack] = _apply_stack(proposal, each, volumes)
         except SkyiacError as error:
             failures[stack] = error
 
@@ -71,7 +70,7 @@ def apply(proposal: Proposal, allow_loss: Collection[str]) -> UpResult:
     clusters = {
         stack.name: state
         for stack, state in states.items()
-        if stack.kind is Kind.CLUSTER and stack not in proposal.left_alone
+        if stack.kind is Kind.CLUSTER and state.plan and stack not in proposal.left_alone
     }
     return UpResult(
         proposal.preview, {name: tuple(state.outputs_of(JOB).get("ids", ())) for name, state in clusters.items()}

@@ -18,9 +18,9 @@ from skyiac.deploy.spend import came_to_nothing
 from skyiac.deploy.state import StackState
 from skyiac.deploy.store import Store
 from skyiac.loader.planning import require_secrets
-from skyiac.tokens import JOB
 
 CLUSTER_FLAG = "--cluster"
+RERUN_FLAG = "--rerun"
 DOWN_FLAG = "--down"
 
 
@@ -57,6 +57,7 @@ def draft(
         plan=plan.to_json(),
         workspace=source.loaded.config.active_workspace,
         voids=state.record.run if state.record and came_to_nothing(state) else None,
+        reruns=_reruns(request, plan, state),
     )
     return Rollout(
         stack=source.stack,
@@ -66,11 +67,17 @@ def draft(
         mounted=tuple(source.mounted),
         secrets=resolve_secrets(source, plan, state, store),
         yaml=source.loaded.shown_text,
-        # Counted on from the job, not the record, so that an interrupted `--rerun` that is repeated runs it once.
-        reruns=int(state.inputs_of(JOB).get("reruns", 0)) + request.rerun,
+        reruns=record.reruns,
         replace_job=request.replace_job,
         adopt=request.adopt,
     )
+
+
+def _reruns(request: Request, plan: Plan | VolumePlan, state: StackState) -> int:
+    finishes_a_rerun = state.record is not None and RERUN_FLAG in state.record.flags and not state.is_complete
+    # Should the scripts come back as they were, the agent must not take their submission for a retry.
+    drops_the_job = bool(state.plan.get("jobs")) and isinstance(plan, Plan) and not plan.jobs
+    return state.reruns + ((request.rerun and not finishes_a_rerun) or drops_the_job)
 
 
 def resolve_secrets(source: Source, plan: Plan | VolumePlan, state: StackState, store: Store) -> dict[str, str]:
@@ -105,6 +112,8 @@ def _flags(request: Request) -> Iterator[str]:
     for name in ("name", "infra", "gpus", "cpus", "memory", "num_nodes", "workdir", "priority", "idle_minutes"):
         if (value := getattr(overrides, name)) is not None:
             yield f"--{name.replace('_', '-')} {value}"
+    if request.rerun:
+        yield RERUN_FLAG
     if overrides.down:
         yield DOWN_FLAG
     if overrides.use_spot is not None:

@@ -8,6 +8,7 @@ from skyiac.compiler.diagnostics import Span
 from skyiac.compiler.plan import Plan, VolumePlan, parse_plan
 from skyiac.compiler.wording import describe_offer, describe_stages, summarise
 from skyiac.deploy.changes import Change, StackPreview
+from skyiac.deploy.drafting import RERUN_FLAG
 from skyiac.deploy.engine.events import Step
 from skyiac.deploy.losses import DATA, RESULTS, WORK, loss_from
 from skyiac.deploy.ownership import describe_owner
@@ -128,7 +129,7 @@ class Explanation:
             yield from describe_stages(self.rollout.plan)
         if before is None:
             return
-        given = set(map(_flag_name, after.flags))
+        given = {RERUN_FLAG, *map(_flag_name, after.flags)}
         if lacking := [flag for flag in before.flags if _flag_name(flag) not in given]:
             yield f"the last `up` had flags that this one lacks: {', '.join(lacking)}"
         if before.owner != after.owner:

@@ -1,6 +1,6 @@
 """The stacks of a directory whose files are gone."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from pathlib import Path, PurePath
 
 from skyiac.deploy.backend import Kind
@@ -8,18 +8,20 @@ from skyiac.deploy.changes import Orphan
 from skyiac.deploy.drafting import CLUSTER_FLAG
 from skyiac.deploy.ownership import Claim
 from skyiac.deploy.rollout import Rollout
+from skyiac.deploy.sources import Sources
 from skyiac.deploy.state import Json, StackState
 from skyiac.deploy.store import Store
 
 
-def find_orphans(store: Store, claim: Claim, directory: Path, rollouts: Sequence[Rollout]) -> list[StackState]:
+def find_orphans(store: Store, claim: Claim, sources: Sources, rollouts: Sequence[Rollout]) -> list[StackState]:
     described = {stack for rollout in rollouts for stack in (rollout.stack, rollout.stored_as)}
-    folder = claim.folder_of(directory)
+    folder = claim.folder_of(store.caller.directory / sources.path)
+    listed = {(store.caller.directory / source.file).resolve() for source in sources.files}
     return [
         state
         for kind in Kind
         for state in store.read_all(kind)
-        if state.id not in described and _came_from(state, claim, folder)
+        if state.id not in described and _came_from(state, claim, folder) and not _is_excluded(state, claim, listed)
     ]
 
 
@@ -40,6 +42,14 @@ def _came_from(state: StackState, claim: Claim, folder: str) -> bool:
     if any(flag.startswith((CLUSTER_FLAG, "--name")) for flag in record.flags):
         return False  # Somebody's own copy of a task, which no file ever named.
     return record.owner.kind == "directory" or PurePath(record.folder).is_relative_to(folder)  # A project has many.
+
+
+def _is_excluded(state: StackState, claim: Claim, listed: Set[Path]) -> bool:
+    """Whether its file is still there, and only left out of the directory's listing."""
+    if state.record is None:
+        return False
+    file = (claim.root / state.record.folder / PurePath(state.record.file).name).resolve()
+    return file.exists() and file not in listed
 
 
 def _essence(plan: Json) -> object:

@@ -6,8 +6,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from skyiac.compiler.diagnostics import Diagnostic
+from skyiac.compiler.diagnostics import Diagnostic, InvalidInputError
 from skyiac.compiler.lowering import Compiled
+from skyiac.compiler.plan import VolumePlan
 from skyiac.deploy.backend import Kind, StackId
 from skyiac.deploy.caller import Caller
 from skyiac.deploy.changes import Change, Orphan, Preview, StackPreview
@@ -25,7 +26,7 @@ from skyiac.deploy.storage import look_up, with_storage
 from skyiac.deploy.store import Store
 from skyiac.deploy.survey import Survey
 from skyiac.deploy.teardown import Removal, plan_removals
-from skyiac.deploy.volumes import handles_of, refuse_if_in_use, require_ready
+from skyiac.deploy.volumes import handles_of, refuse_if_in_use, refuse_taken_names, require_ready
 from skyiac.errors import SkyiacError
 from skyiac.loader.targets import require_account
 
@@ -95,6 +96,8 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks) -> 
         compiled = compile_sources(sources, caller.directory, before | found, store.read, replan=request.replan)
     sources = with_storage(sources, compiled)
     states |= {source.stack: locks.read(source.stack) for source in sources.files if source.is_implied}
+    plans = (each.plan for stack, each in compiled.items() if not states[stack].record)
+    refuse_taken_names(store, [plan for plan in plans if isinstance(plan, VolumePlan)])
 
     rollouts, left_alone = [], []
     for source in sources.files:
@@ -115,7 +118,7 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks) -> 
     stacks = [_brought_back(each, rests.get(each.rollout.stack)) for each in previewed] + left_alone
     rollouts = [each.rollout for each in stacks]
 
-    orphans = find_orphans(store, claim, path, rollouts) if sources.is_directory else []
+    orphans = find_orphans(store, claim, sources, rollouts) if sources.is_directory else []
     removals = (
         plan_removals(store, [locks.read(orphan.id) for orphan in orphans], sources.path) if request.prune else []
     )
@@ -166,9 +169,13 @@ def preview_all(
 
 def _state_of(source: Source, locks: Locks) -> StackState:
     state = locks.read(source.stack)
-    if source.renamed_from and not state.exists and (earlier := locks.read(source.renamed_from)).exists:
-        return earlier
-    return state
+    if not source.renamed_from or not (earlier := locks.read(source.renamed_from)).exists:
+        return state
+    if state.exists:
+        message = f"{earlier.id} cannot take the name {state.id.name}, which another has already"
+        hint = f"delete {state.id} first, or remove `renamed_from` to keep both"
+        raise InvalidInputError.at(source.model.span("renamed_from"), "duplicate-name", message, hint)
+    return earlier
 
 
 def _preview(
@@ -203,7 +210,7 @@ def _preview(
 def _record_differs(rollout: Rollout, state: StackState) -> bool:
     """The same file under another path, or the same plan from other flags, is no reason to write the state."""
     stored = state.record
-    ignored = ("run", "file", "flags", *(() if rollout.record.attempts else _BY_WATCH))
+    ignored = ("run", "file", "flags", "reruns", *(() if rollout.record.attempts else _BY_WATCH))
     return stored is None or replace(rollout.record, **{name: getattr(stored, name) for name in ignored}) != stored
 
 

@@ -46,6 +46,8 @@ class Record:
     attempts: int = 0
     """Which of `watch`'s attempts in a row this change is, if it is one."""
     tried_at: float = 0.0
+    reruns: int = 0
+    """Goes up whenever an unchanged job is to count as a new one."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -26,6 +26,7 @@ from skyiac.deploy.teardown import Removal, plan_removals
 from skyiac.errors import SkyiacError
 from skyiac.home import write_private
 from skyiac.loader.config import load_config
+from skyiac.loader.directory import list_files
 from skyiac.loader.env_files import given_secrets
 from skyiac.loader.project import Project, project_of
 
@@ -61,20 +62,13 @@ def _reopen(
     file: PlanFile, given: Mapping[str, str | None], project: Project, store: Store, keys: Keys, locks: Locks
 ) -> Proposal:
     plan, directory = file.plan, store.caller.directory
-    saved = {StackId(Kind(each.plan.kind), each.plan.name): each for each in plan.stacks}
+    saved = _affected(plan)
     states = {stack: _state_of(stack, each, locks) for stack, each in saved.items()}
-    progress, doomed = _check_states(file, states, locks)
+    progress, doomed = _check_states(file, saved, states, locks)
 
-    with_files = [each for each in plan.stacks if not each.is_implied]
-    files = tuple(_reload(each, plan.overrides, given, directory) for each in with_files)
-    if edited := [
-        source.file
-        for source, each in zip(files, with_files, strict=True)
-        if keys.of_text(source.text) != each.file_digest
-    ]:
-        raise _stale(file, [f"{name} changed" for name in edited])
-    sources = Sources(plan.path, (directory / plan.path).is_dir(), project, files)
+    sources = _reload_all(file, saved, project, given, keys, directory)
     compiled = compile_sources(sources, directory, {stack: each.plan for stack, each in saved.items()}, store.read)
+    saved = {stack: each for stack, each in saved.items() if stack in compiled or each.engine_plan}
     if others := sorted(compiled.keys() ^ saved.keys()):
         raise _stale(file, [f"{stack} was made or deleted since" for stack in others])
     require_accounts(sources, compiled)
@@ -108,7 +102,40 @@ def _reopen(
         plan.orphans,
         diagnostics_of(compiled),
         is_saved=True,
+        left_alone=frozenset(stack for stack, each in saved.items() if each.is_left_alone),
     )
+
+
+def _affected(plan: SavedPlan) -> dict[StackId, SavedStack]:
+    """Staleness is per stack: the files that a plan does nothing for may change, unless it does nothing at all."""
+    files = {each.record.file for each in plan.stacks if each.engine_plan}
+    kept = (each for each in plan.stacks if each.record.file in files or each.is_implied or not plan.has_work)
+    return {StackId(Kind(each.plan.kind), each.plan.name): each for each in kept}
+
+
+def _reload_all(
+    file: PlanFile,
+    saved: Mapping[StackId, SavedStack],
+    project: Project,
+    given: Mapping[str, str | None],
+    keys: Keys,
+    directory: Path,
+) -> Sources:
+    plan, sources, differences = file.plan, [], []
+    for each in (each for each in saved.values() if not each.is_implied):
+        if not (directory / each.record.file).exists():
+            raise _stale(file, [f"{each.record.file} was removed"])
+        sources.append(_reload(each, plan.overrides, given, directory))
+        if keys.of_text(sources[-1].text) != each.file_digest:
+            differences.append(f"{each.record.file} changed")
+    if plan.removals:
+        known = {each.record.file for each in plan.stacks}
+        config = load_config(directory / plan.path, plan.overrides.config, cwd=directory)
+        added = (name for name in list_files(plan.path, config, cwd=directory) if name not in known)
+        differences += [f"{name} was added, and may name what the plan prunes" for name in added]
+    if differences:
+        raise _stale(file, differences)
+    return Sources(plan.path, (directory / plan.path).is_dir(), project, tuple(sources))
 
 
 def _project_of(plan: SavedPlan, directory: Path) -> Project:
@@ -126,15 +153,15 @@ def _state_of(stack: StackId, saved: SavedStack, locks: Locks) -> StackState:
 
 
 def _check_states(
-    file: PlanFile, states: Mapping[StackId, StackState], locks: Locks
+    file: PlanFile, saved: Mapping[StackId, SavedStack], states: Mapping[StackId, StackState], locks: Locks
 ) -> tuple[dict[StackId, _Progress], list[StackState]]:
     """Gives how far each stack has come, and the stacks that are still to be deleted."""
     plan, moved_on = file.plan, []
-    has_work = bool(plan.removals) or any(each.engine_plan for each in plan.stacks)
     progress = {}
-    for (stack, state), each in zip(states.items(), plan.stacks, strict=True):
-        if has_work and not each.engine_plan:
-            progress[stack] = _Progress.DONE  # Staleness is per stack, and the plan leaves this one alone.
+    for stack, each in saved.items():
+        state = states[stack]
+        if plan.has_work and not each.engine_plan:
+            progress[stack] = _Progress.DONE
         elif (found := _progress_of(stack, state, each)) is not None:
             progress[stack] = found
         else:
@@ -148,7 +175,7 @@ def _check_states(
             doomed.append(state)
     if moved_on:
         raise _stale(file, [_describe_change(state) for state in moved_on])
-    if has_work and not doomed and all(found is _Progress.DONE for found in progress.values()):
+    if plan.has_work and not doomed and all(found is _Progress.DONE for found in progress.values()):
         raise _already_applied(file)
     return progress, doomed
 
@@ -167,7 +194,7 @@ def _describe_change(state: StackState) -> str:
 
 def _reload(saved: SavedStack, overrides: Overrides, given: Mapping[str, str | None], directory: Path) -> Source:
     """Through the config and policy that are in force here."""
-    values = {name: given.get(name) for name in saved.secret_digests}
+    values = {name: given.get(name) for name in (saved.plan.all_secrets if isinstance(saved.plan, Plan) else ())}
     cluster = saved.plan.name if any(flag.startswith(CLUSTER_FLAG) for flag in saved.record.flags) else None
     overrides = replace(overrides, secrets=values)
     return load_source(saved.record.file, cluster, overrides, directory, "up")
@@ -180,7 +207,7 @@ def _rollout(source: Source, saved: SavedStack, state: StackState, store: Store)
         record=replace(saved.record, plan=saved.plan.to_json()),
         plan=saved.plan,
         mounted=tuple(source.mounted),
-        secrets=resolve_secrets(source, saved.plan, state, store),
+        secrets=resolve_secrets(source, saved.plan, state, store) if saved.secret_digests else {},
         yaml=source.loaded.shown_text,
         reruns=saved.reruns,
         replace_job=saved.replace_job,

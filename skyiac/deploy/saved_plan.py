@@ -32,6 +32,7 @@ class SavedStack(BaseModel, extra="forbid", frozen=True):
     uploads: tuple[Upload, ...] = Field(description="The task's local files when it was previewed.")
     secret_digests: dict[str, str] = Field(description="Keyed, salted and slow to compute.")
     is_implied: bool = Field(False, description="It is a disk or bucket that a task names, and has no file.")
+    is_left_alone: bool = Field(False, description="The cluster is at rest, and stays so.")
     reruns: int
     replace_job: bool
     at_risk: tuple[Change, ...] = Field(description="The changes that lose data if a job has run by then.")
@@ -60,6 +61,10 @@ class SavedPlan(BaseModel, extra="forbid", frozen=True):
     orphans: tuple[Orphan, ...]
     seal: str = Field("", description="A digest of the rest, keyed with the passphrase.")
     checksum: str = Field("", description="A digest of the rest and the seal.")
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.removals) or any(each.engine_plan for each in self.stacks)
 
 
 @dataclass(frozen=True)

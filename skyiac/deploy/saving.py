@@ -25,7 +25,7 @@ def save_plan(proposal: Proposal, overrides: Overrides, path: Path) -> None:
         path=proposal.sources.path,
         backend=backend_name(backend, proposal.store.caller.directory),
         overrides=replace(overrides, envs=envs, secrets={}, secret_files=()),
-        stacks=tuple(_saved(each, sources[each.rollout.stack], keys) for each in proposal.stacks),
+        stacks=tuple(_saved(each, sources[each.rollout.stack], keys, proposal) for each in proposal.stacks),
         removals=tuple(
             SavedRemoval(preview=each.preview, run=each.state.record.run)
             for each in proposal.removals
@@ -49,7 +49,7 @@ def backend_name(backend: Backend, directory: Path) -> str | None:
     return str(backend)
 
 
-def _saved(each: StackProposal, source: Source, keys: Keys) -> SavedStack:
+def _saved(each: StackProposal, source: Source, keys: Keys, proposal: Proposal) -> SavedStack:
     rollout = each.rollout
     return SavedStack(
         preview=each.preview,
@@ -61,6 +61,7 @@ def _saved(each: StackProposal, source: Source, keys: Keys) -> SavedStack:
         uploads=getattr(each.compiled.plan, "uploads", ()),
         secret_digests={name: keys.of_secret(name, value) for name, value in rollout.secrets.items()},
         is_implied=source.is_implied,
+        is_left_alone=rollout.stack in proposal.left_alone,
         reruns=rollout.reruns,
         replace_job=rollout.replace_job,
         at_risk=each.at_risk,

@@ -59,7 +59,8 @@ class Source:
     def renamed_from(self) -> StackId | None:
         named = [self.loaded.volume] if self.loaded.volume else self.loaded.tasks
         name = next((each.renamed_from for each in named if each.renamed_from), self.stack.name)
-        return StackId(self.stack.kind, name) if name != self.stack.name and not self.is_implied else None
+        is_own_name = self.stack.name == self.loaded.name and not self.is_implied  # Not a copy under `-c`.
+        return StackId(self.stack.kind, name) if name != self.stack.name and is_own_name else None
 
     @property
     def mounted(self) -> list[StackId]:
@@ -104,10 +105,10 @@ class Compilation:
 
 
 def compile_path(path: str, cluster: str | None, overrides: Overrides, directory: Path) -> Compilation:
-    """As if none of its stacks existed. Only a volume that the files mount, but do not describe, is looked up."""
+    """As if none of its stacks existed. A volume that the files only mount is looked up, as last seen."""
     sources = load_sources(path, cluster, overrides, directory, "compile")
     store = Store(sources.backend, Caller(directory))
-    compiled = compile_sources(sources, directory, {}, store.read)
+    compiled = compile_sources(sources, directory, {}, store.last_seen)
     return Compilation(sources.is_directory, tuple(each.plan for each in compiled.values()), diagnostics_of(compiled))
 
 

@@ -62,6 +62,10 @@ class StackState:
         return self.plan["placement"]["cloud"] if self.plan else None
 
     @property
+    def reruns(self) -> int:
+        return max(self.record.reruns if self.record else 0, int(self.inputs_of(JOB).get("reruns", 0)))
+
+    @property
     def made_by(self) -> str | None:
         return self.outputs_of(RECORD).get("made_by")
 

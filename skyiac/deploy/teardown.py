@@ -48,6 +48,7 @@ class Teardown:
         return Preview(tuple(removal.preview for removal in self.removals))
 
     def carry_out(self) -> None:
+        _refuse_volumes_in_use(self.store, [each.state for each in self.removals])  # Again: a question takes time.
         self.store.caller.in_parallel(lambda each: destroy(self.store, each.state, self.locks), self.removals)
 
     def forget(self) -> None:
@@ -77,12 +78,16 @@ def prepare_teardown(kind: Kind, patterns: Sequence[str], caller: Caller) -> Ite
             for state in states
             if not is_own(state, project, store.backend)
         ]
-        if kind is Kind.VOLUME and states:
-            clusters = [state.plan for state in store.read_all(Kind.CLUSTER)]
-            for state in states:
-                refuse_if_in_use(state, clusters)
-                refuse_if_mounted(state)
+        _refuse_volumes_in_use(store, states)
         yield Teardown(store, tuple(plan_removals(store, states)), tuple(notes), locks)
+
+
+def _refuse_volumes_in_use(store: Store, states: Sequence[StackState]) -> None:
+    if volumes := [state for state in states if state.id.kind is Kind.VOLUME]:
+        clusters = [state.plan for state in store.read_all(Kind.CLUSTER)]
+        for volume in volumes:
+            refuse_if_in_use(volume, clusters)
+            refuse_if_mounted(volume)
 
 
 def plan_removals(store: Store, states: Sequence[StackState], pruned_from: str | None = None) -> list[Removal]:

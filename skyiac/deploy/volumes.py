@@ -84,6 +84,15 @@ def refuse_if_in_use(volume: StackState, cluster_plans: Iterable[Json]) -> None:
         raise SkyiacError("volume-in-use", message, f"first unmount it, or run `skyiac down {' '.join(users)}`")
 
 
+def refuse_taken_names(store: Store, new: Sequence[VolumePlan]) -> None:
+    """A renamed volume keeps its first name where it is stored. Two stacks must never share that storage."""
+    holders = {state.plan.get("physical_name"): state.id for state in store.read_all(Kind.VOLUME)} if new else {}
+    for plan in new:
+        if holder := holders.get(plan.physical_name):
+            message = f"the name {plan.name} is taken: {holder} had it first, and its storage still bears it"
+            raise SkyiacError("volume-exists", message, "choose another name")
+
+
 def handles_of(volumes: Iterable[StackState]) -> dict[str, Mapping[str, Any] | None]:
     """By physical name."""
     return {state.plan["physical_name"]: state.outputs_of(VOLUME).get("handle") for state in volumes if state.plan}
@@ -91,5 +100,5 @@ def handles_of(volumes: Iterable[StackState]) -> dict[str, Mapping[str, Any] | N
 
 def require_ready(volume: StackState) -> StackState:
     if not volume.outputs_of(VOLUME).get("handle"):
-        raise SkyiacError("volume-not-ready", f"{volume.id} was never finished", "apply its file again")
+        raise SkyiacError("volume-not-ready", f"{volume.id} was deleted, or never finished", "apply its file again")
     return volume

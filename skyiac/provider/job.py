@@ -135,6 +135,8 @@ class Job(Resource[JobInputs, JobOutputs]):
                 supersedes=earlier,
                 cancel_running=inputs.replace_running,
             )
+        elif overtaken := before.waiting + (before.running if inputs.replace_running else []):
+            client.cancel(overtaken)
         return _observe(client, JobOutputs(ids=ids, earlier=earlier, task_ids=list(task_ids) or client.task_ids(ids)))
 
     def _send_files(self, client: Client, inputs: JobInputs, ending: Sequence[int]) -> None:

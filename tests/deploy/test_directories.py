@@ -46,6 +46,7 @@ def test_a_rename_is_suggested_and_moves_only_the_stack(skyiac):
     assert {name: volume["used_by"] for name, volume in skyiac.volumes().items()} == {"store": ["new"]}
     assert skyiac("exec", "new", "--", "cat ~/data/file").out == "kept\n"
     assert skyiac.changes("infra") == []
+    assert "is taken" in skyiac("volumes", "import", skyiac.write("again.yaml", local_volume("data")), "-y", code=1).err
 
 
 def test_only_prune_deletes_an_orphan_and_never_anothers(skyiac):
@@ -63,6 +64,10 @@ def test_only_prune_deletes_an_orphan_and_never_anothers(skyiac):
 
     assert sorted(skyiac.volumes()) == ["sibling", "theirs"]
     assert "another project or backend" in skyiac("preview", ".", code=1).err
+    skyiac.write("b/both.yaml", local_volume("theirs", renamed_from="sibling"))
+    assert "which another has already" in skyiac("preview", "b/both.yaml", code=1).err
+    skyiac.write(".skyiac.yaml", {"project": "one", "exclude": ["b/", "c/"]})
+    assert skyiac.json("preview", ".", "--prune")["changes"] == []
 
 
 def test_two_files_with_one_name_are_an_error(skyiac):

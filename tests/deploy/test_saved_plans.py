@@ -111,6 +111,7 @@ def test_staleness_is_per_stack_and_the_guard_looks_again(author):
     author.write("infra/train.yaml", local_task("train", num_nodes=1))
     assert not any(change["loses_data"] for change in _save(author, "plan.json", "--format", "json").json["changes"])
     author("down", "other", "-y")
+    author.write("infra/other.yaml", local_task("other", run="edited since"))
     author("exec", "train", "--num-nodes", "2", "--", "touch result")
 
     assert "--allow-loss train" in _apply(author, code=1).err

@@ -170,3 +170,13 @@ def test_a_home_with_an_awkward_path_works_and_quick_commands_need_no_engine(sky
     engineless = user.but(env={"SKYIAC_PULUMI": "false"})
     assert engineless.clusters()["c"]["status"] == "UP"
     assert engineless("exec", "c", "--", "echo", "hi").out == "hi\n"
+
+
+def test_a_job_that_is_taken_out_ends_and_runs_again_when_it_is_put_back(skyiac):
+    task = local_task("c", workdir="code")
+    skyiac.write("code/file", "")
+    skyiac("up", skyiac.write("t.yaml", task | {"run": FOREVER}), "-y", "-d")
+    skyiac("up", skyiac.write("t.yaml", task), "-y", "--replace-job")
+    skyiac("wait", "c", "1", code=103)
+
+    assert skyiac.json("up", skyiac.write("t.yaml", task | {"run": FOREVER}), "-y")["jobs"] == {"c": [2]}

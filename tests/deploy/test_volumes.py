@@ -1,6 +1,12 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
+from skyiac.deploy.backend import Kind
+from skyiac.deploy.caller import Caller
+from skyiac.deploy.teardown import prepare_teardown
+from skyiac.errors import SkyiacError
 from tests.support.cli import kill, local_task, local_volume, processes_under
 
 
@@ -77,3 +83,12 @@ def test_drift_is_found_and_a_lost_volume_is_never_made_again_quietly(skyiac):
     skyiac("volumes", "apply", "data.yaml", "-y", "--allow-loss", "data")
     skyiac("up", "t.yaml", "-y")
     skyiac("drift")
+
+
+def test_a_volume_that_was_mounted_while_delete_asked_is_kept(skyiac):
+    path = _make(skyiac, "data")
+    with prepare_teardown(Kind.VOLUME, ["data"], Caller(skyiac.cwd)) as teardown:
+        skyiac("up", skyiac.write("t.yaml", local_task("late", volumes={"~/data": "data"})), "-y")
+        with pytest.raises(SkyiacError, match="in use by late"):
+            teardown.carry_out()
+    assert path.is_dir()
