@@ -53,7 +53,8 @@ class Record:
         return asdict(self)
 
     def to_text(self) -> str:
-        return json.dumps(self.to_json(), sort_keys=True)
+        """The same for equal records, as the engine's plan demands: `0.0` is written as `0`."""
+        return json.dumps(json.loads(json.dumps(self.to_json()), parse_float=_plain_number), sort_keys=True)
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Record":
@@ -62,3 +63,8 @@ class Record:
         known = {name: value for name, value in data.items() if name in cls.__dataclass_fields__}
         known["owner"] = Owner(**data["owner"])
         return cls(**known)
+
+
+def _plain_number(text: str) -> float:
+    number = float(text)
+    return int(number) if number.is_integer() else number
