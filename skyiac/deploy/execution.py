@@ -80,7 +80,8 @@ def plain_job(run: str | Sequence[str], overrides: Overrides) -> JobSpec | None:
     None unless each flag has its plainest form. The loader then reads them, and says what is wrong with any.
     """
     reserves_no_cpu = _reserves_no_cpu(overrides)
-    given = {name: value for name, value in vars(overrides).items() if value not in (None, (), {})}
+    defaults = vars(Overrides())
+    given = {name: value for name, value in vars(overrides).items() if value != defaults[name]}
     flags = given.keys() - {"envs", "secrets"} - ({"cpus"} if reserves_no_cpu else set())
     if not all(name in _PLAIN_FORMS and re.fullmatch(_PLAIN_FORMS[name], str(given[name])) for name in flags):
         return None
