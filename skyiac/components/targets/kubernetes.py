@@ -195,8 +195,12 @@ def _following(
 
     makers = [pulumi.Output.from_input(handle).resources() for handle in handles]
     groups = pulumi.Output.all(resources, *makers)
-    urns = groups.apply(lambda found: pulumi.Output.all(None, *(each.urn for group in found for each in group)))
-    return urns.apply(lambda _: value)
+
+    def urns(found: list[Any]) -> pulumi.Output[Any]:
+        return pulumi.Output.all(None, *(each.urn for group in found for each in group))
+
+    dependent: pulumi.Output[Any] = groups.apply(urns)
+    return dependent.apply(lambda _: value)
 
 
 def _register(
