@@ -100,8 +100,9 @@ def _apply_stack(proposal: Proposal, each: StackProposal, volumes: Sequence[Stac
         try:
             with explained_by(rollout.plan.placement.cloud):
                 workspace.run(
-                    *("up", "--stack", stored_as.name, "--yes", "--skip-preview", "--refresh", "--plan", str(plan)),
-                    *rollout.targets,
+                    *("up", "--stack", stored_as.name, "--yes", "--skip-preview", "--refresh"),
+                    # The engine would hold even the resources that it passes over to its plan.
+                    *(rollout.targets or ("--plan", str(plan))),
                     program=rollout.program(handles_of(volumes), connections.append),
                     listener=relay,
                 )

@@ -52,4 +52,13 @@ def _edited(step: Step) -> list[str]:
     """Another plugin's refresh rewrites the inputs that somebody changed, and those that its cloud spells otherwise."""
     stored, found, was, now = step.old_inputs, step.new_inputs, step.old_outputs, step.new_outputs or {}
     rewritten = (name for name in stored if not name.startswith("__") and found and found.get(name) != stored[name])
-    return [name for name in rewritten if name not in now or now[name] != was.get(name)]
+    return [name for name in rewritten if name not in now or _differ(was.get(name), now[name], stored[name])]
+
+
+def _differ(was: object, now: object, asked: object) -> bool:
+    """In the parts that were asked for: a cloud fills in the rest as it likes."""
+    if isinstance(was, dict) and isinstance(now, dict) and isinstance(asked, dict):
+        return any(_differ(was.get(key), now.get(key), asked[key]) for key in asked)
+    if isinstance(was, list) and isinstance(now, list) and isinstance(asked, list) and len(was) == len(now):
+        return any(map(_differ, was, now, asked))
+    return was != now
