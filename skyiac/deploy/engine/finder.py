@@ -63,7 +63,7 @@ def _from_conda_forge(root: Path) -> None:
     """The engine's programs are static, so they are taken without the Python that their packages depend on."""
     limits = {"MAMBA_REMOTE_CONNECT_TIMEOUT_SECS": str(_PATIENCE_SECONDS), "MAMBA_REMOTE_MAX_RETRIES": "0"}
     create = ["micromamba", "create", "--yes", "--quiet", "--no-deps", "--override-channels", "--channel=conda-forge"]
-    # A root prefix of its own keeps the package cache out of the user's; a home, their list of environments.
+    # A root prefix of its own keeps the packages out of the user's cache.
     places = ["--root-prefix", str(root / "mamba"), "--prefix", str(root / "env")]
     subprocess.run(
         [*create, *places, "pulumi-core", "pulumi-sdk-python"],
