@@ -1,0 +1,40 @@
+"""What is RunPod's own, through the real command line and engine."""
+
+import subprocess
+
+from tests.rig.runpod.service import KEY
+from tests.support.waiting import eventually
+
+RUN = """
+echo "$CUDA_VISIBLE_DEVICES ${PATH%%:*} ${RUNPOD_API_KEY:-no-key} $(echo run >>~/kept/runs; wc -l <~/kept/runs)"
+"""
+
+
+def test_a_pod_has_its_volume_ports_and_environment_and_is_repaired_after_a_restart(skyiac, runpod):
+    theirs = runpod.add_volume("data", 50)["id"]
+    volume = {"name": "data", "type": "runpod-network-volume", "infra": "runpod/RO/EU-RO-1", "use_existing": True}
+    skyiac("volumes", "apply", skyiac.write("volume.yaml", volume), "-y")
+    resources = {"accelerators": "H100:2", "ports": 8080}
+    mounts = {"~/kept": {"name": "data", "sub_path": "a 'b' $(c)"}}
+    skyiac.write("task.yaml", {"name": "pod", "resources": resources, "volumes": mounts, "run": RUN})
+    runpod.inject("POST /pods", None, "after")
+
+    assert "0,1 /opt/image/bin no-key 1\n" in skyiac("up", "task.yaml", "-y").out
+
+    (pod,) = runpod.pods.values()
+    assert skyiac.volumes()["data"]["pods"] == [pod["name"]]
+    assert not [path for path in skyiac.home.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
+    with runpod.lock:
+        runpod.start(pod)
+    eventually(lambda: pod["status"] == "RUNNING")
+
+    repair = skyiac("up", "task.yaml", "-y")
+    assert "it has restarted, so its disk is wiped" in repair.text
+    assert "no-key 2\n" in repair.out
+    skyiac("exec", "pod", "-d", "--", "cd ~/kept && python3 -m http.server 8080")
+    endpoint = skyiac.clusters()["pod"]["endpoints"]["8080"]
+    eventually(lambda: subprocess.call(["curl", "-fs", "--noproxy", "*", f"{endpoint}/runs"]) == 0, 120)
+
+    skyiac("down", "pod", "-y")
+    skyiac("volumes", "delete", "data", "-y")
+    assert (runpod.pods, list(runpod.volumes)) == ({}, [theirs])
