@@ -4,6 +4,7 @@ The official client's typed models cost ten times the memory and time of the JSO
 """
 
 import json
+import os
 import threading
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -133,7 +134,7 @@ class Api:
         try:
             return pool.request(method, login.server + target, data, headers=headers, redirect=False)
         except urllib3.exceptions.HTTPError as error:
-            raise self.unreachable(f"{login.server}: {_root_cause(error)}") from None
+            raise self.unreachable(f"{login.server}: {root_cause(error)}") from None
 
     def _connected(self) -> tuple[Login, urllib3.PoolManager]:
         with self._lock:
@@ -161,7 +162,9 @@ def _pool(login: Login) -> urllib3.PoolManager:
     return urllib3.ProxyManager(login.proxy, proxy_headers=credentials, **options)
 
 
-def _root_cause(error: BaseException) -> str:
+def root_cause(error: BaseException) -> str:
     while error.__cause__:
         error = error.__cause__
-    return (error.strerror if isinstance(error, OSError) else None) or str(error)
+    if isinstance(error, ConnectionError) and error.errno:
+        return os.strerror(error.errno)
+    return (error.strerror if isinstance(error, OSError) else None) or str(error) or "timed out"

@@ -20,7 +20,7 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.typing import Subprotocol
 
-from skyiac.remote.kubernetes.api import CONNECT_SECONDS, status_message
+from skyiac.remote.kubernetes.api import CONNECT_SECONDS, root_cause, status_message
 from skyiac.remote.kubernetes.pod import Pod
 from skyiac.remote.transport import Exit, Process, UnreachableError
 
@@ -175,7 +175,7 @@ class Channel(Process):
                 raise NotStartedError(message) from None
             raise self._api.failure(status, body) from None
         except (OSError, asyncio.TimeoutError, WebSocketException) as error:
-            raise self._api.unreachable(f"{login.server}: {str(error) or 'timed out'}") from None
+            raise self._api.unreachable(f"{login.server}: {root_cause(error)}") from None
         _keep_alive(link.transport.get_extra_info("socket"))
         return link
 
