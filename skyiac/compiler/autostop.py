@@ -35,7 +35,8 @@ def with_autostop(plan: Plan, autostop: AutostopPlan | None, asked_at: Span, dia
 
 def _explain(plan: Plan, autostop: AutostopPlan, asked_at: Span, diagnostics: Diagnostics) -> None:
     leftovers = target_named(plan.placement.cloud).what_halting_leaves(plan)
-    until = "`status --refresh`, `watch` or `down` removes that" if autostop.down else "`skyiac down`"
+    is_seen = plan.idle_scripts and (plan.idle_scripts.mark or not plan.idle_scripts.wakes_at_boot)
+    until = "`status --refresh`, `watch` or `down` removes that" if autostop.down and is_seen else "`skyiac down`"
     diagnostics.note(asked_at, "autostop", f"{describe_autostop(autostop)}: {leftovers} until {until}")
     if autostop.down and plan.jobs and not _mounts_something_durable(plan):
         message = "the cluster will be removed, and mounts no volume or bucket: whatever its jobs write is lost"

@@ -1,5 +1,6 @@
 """Finds out what has become of a cluster: from its agent, and where that is not enough, from its target."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -58,6 +59,8 @@ def sight(store: Store, state: StackState, answer: Answer) -> Sighting:
     halts = {step.name: halt for step in steps if (halt := target.halt_of(step.type, step.new_outputs or {}))}
     is_gone = bool(nodes) and len(fates) == len(nodes) and not halts
     mark = _unless_stale(Mark.parse(text), state)
+    if mark is None and plan.autostop and not plan.stages and list(halts.values()) == ["stopped"] * max(len(nodes), 1):
+        mark = Mark("stop", time.time(), {})  # All are off, and none by preemption. A guess never has them deleted.
     has_fired = mark and plan.autostop and mark.state in ("stop", "down") and (fates or halts)
     return Sighting(
         halts if halts and len(fates) == len(nodes) else fates | halts, is_gone, mark, mark if has_fired else None

@@ -122,13 +122,11 @@ class Project:
     def guest_attributes(self, path, query_path):
         items = self.get(path)["metadata"]["items"]
         require({"key": "enable-guest-attributes", "value": "TRUE"} in items, "Guest attributes are disabled")
-        if query_path != "hostkeys/":
+        namespace = query_path.rstrip("/")
+        if not (found := path in self._machines and self._machines[path].guest_attributes(namespace)):
             raise ApiError(f"The resource '{query_path}' of type 'Guest Attribute' was not found.", 404, "notFound")
-        kind, key = self.guest(path).host_key.split()
-        return {
-            "queryPath": query_path,
-            "queryValue": {"items": [{"namespace": "hostkeys", "key": kind, "value": key}]},
-        }
+        items = [{"namespace": namespace, "key": key, "value": value} for key, value in found.items()]
+        return {"queryPath": query_path, "queryValue": {"items": items}}
 
     def put_tpu(self, inputs):
         path = f"projects/{inputs['project']}/locations/{inputs['zone']}/nodes/{inputs['name']}"

@@ -16,6 +16,21 @@ while IFS=: read -r user key; do
 done < <(cat /run/metadata/ssh-keys; echo)
 bash /run/metadata/startup-script
 """
+# Google's metadata server, as far as guest attributes go. It listens on the guest's own loopback.
+_ATTRIBUTES_UNIT = "[Service]\nExecStart=/usr/local/sbin/guest-attributes\n"
+_ATTRIBUTES = """#!/usr/bin/python3 -IS
+import http.server, pathlib
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_PUT(self):
+        value = self.rfile.read(int(self.headers["Content-Length"]))
+        prefix, namespace, key = self.path.rsplit("/", 2)
+        is_valid = prefix.endswith("v1/instance/guest-attributes") and self.headers["Metadata-Flavor"] == "Google"
+        if is_valid:
+            pathlib.Path("/run/metadata", f"guest.{namespace}.{key}").write_bytes(value)
+        self.send_response(200 if is_valid else 403)
+        self.end_headers()
+http.server.HTTPServer(("127.0.0.80", 80), Handler).serve_forever()
+"""
 _numbers = count()
 
 
@@ -28,9 +43,17 @@ class Machine:
         files = {
             "usr/local/sbin/guest-agent": _GUEST_AGENT,
             "etc/systemd/system/guest-agent.service": _UNIT,
-            "etc/systemd/system/multi-user.target.d/google.conf": "[Unit]\nWants=guest-agent.service\n",
+            "etc/systemd/system/multi-user.target.d/google.conf": "[Unit]\nWants=guest-agent.service guest-attributes.service\n",
+            "usr/local/sbin/guest-attributes": _ATTRIBUTES,
+            "etc/systemd/system/guest-attributes.service": _ATTRIBUTES_UNIT,
+            "etc/hosts": f"127.0.0.1 localhost\n127.0.1.1 {name}\n127.0.0.80 metadata.google.internal\n",
         }
         self.guest = Guest(state, name, files, {"/run/metadata": self.metadata})
+
+    def guest_attributes(self, namespace):
+        if namespace == "hostkeys":
+            return dict([self.guest.host_key.split()])
+        return {path.suffix[1:]: path.read_text() for path in self.metadata.glob(f"guest.{namespace}.*")}
 
     def set_metadata(self, items):
         for key, value in items.items():
