@@ -77,16 +77,14 @@ def is_same_task(one: Plan, other: Plan) -> bool:
 
 
 def _is_same(one: Plan, other: Plan, *, with_workdir: bool = True) -> bool:
-    """Where it was placed and when it stops can change with no edit, and are no reason to run it again."""
-    ignored = {autostop.CHOICE, "resources.infra"} | (set() if with_workdir else {"workdir"})
-    ours, theirs = (
-        [
-            {key: value for key, value in each.items() if key not in ignored}
-            for each in (plan.choices, work_choices(plan))
-        ]
-        for plan in (one, other)
-    )
-    return ours == theirs
+    """Where it was placed, when it stops and which secrets it gets can change with no edit, so they do not count."""
+    ignored = (autostop.CHOICE, "resources.infra", "secrets.", *(() if with_workdir else ("workdir",)))
+
+    def asked(plan: Plan) -> list[tuple[str, str]]:
+        choices = (*plan.choices.items(), *work_choices(plan).items())
+        return sorted((key, value) for key, value in choices if not key.startswith(ignored))
+
+    return asked(one) == asked(other)
 
 
 def _given_up(resources: Resources) -> Resources:

@@ -64,7 +64,9 @@ class Rest:
             )
             for change in preview.changes
         )
-        return replace(preview, changes=tuple(changes))
+        # A halted agent cannot be asked, so what is said of its jobs dates from before they ended.
+        notes = tuple(note for note in preview.notes if not (self.outcome and note.startswith("job ")))
+        return replace(preview, changes=tuple(changes), notes=notes)
 
 
 def find_rests(store: Store, states: Mapping[StackId, StackState]) -> dict[StackId, Rest]:

@@ -85,7 +85,7 @@ def test_a_pipeline_resumes_where_it_got_to_or_at_an_earlier_edit(
     compiled, tmp_path, reached, scripts, edits_workdir, resumed
 ):
     (tmp_path / "code").mkdir()
-    first = compiled(pipeline(*"abc")).plan
+    first = compiled(pipeline(*"abc"), secrets={"GIVEN_ONCE": "value"}).plan
     assert [stage.placement.accelerators for stage in first.stages] == [{"L4": 1}, {"A100": 1}, {"T4": 1}]
     assert all(stage.autostop.down for stage in first.stages)
     if edits_workdir:

@@ -31,6 +31,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.end_headers()
 http.server.HTTPServer(("127.0.0.80", 80), Handler).serve_forever()
 """
+_WANTS = "[Unit]\nWants=guest-agent.service guest-attributes.service\n"
 _numbers = count()
 
 
@@ -43,7 +44,7 @@ class Machine:
         files = {
             "usr/local/sbin/guest-agent": _GUEST_AGENT,
             "etc/systemd/system/guest-agent.service": _UNIT,
-            "etc/systemd/system/multi-user.target.d/google.conf": "[Unit]\nWants=guest-agent.service guest-attributes.service\n",
+            "etc/systemd/system/multi-user.target.d/google.conf": _WANTS,
             "usr/local/sbin/guest-attributes": _ATTRIBUTES,
             "etc/systemd/system/guest-attributes.service": _ATTRIBUTES_UNIT,
             "etc/hosts": f"127.0.0.1 localhost\n127.0.1.1 {name}\n127.0.0.80 metadata.google.internal\n",
