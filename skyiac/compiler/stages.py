@@ -71,13 +71,14 @@ def join(stages: Sequence[Compiled[Plan]], current: int) -> Compiled[Plan]:
 
 
 def is_same_task(one: Plan, other: Plan) -> bool:
-    """Whether their files ask for the same, and have got equally far."""
+    """Whether their files ask for the same in the same place, and have got equally far."""
     ours, theirs = one.stages or (one,), other.stages or (other,)
-    return (one.stage, len(ours)) == (other.stage, len(theirs)) and all(map(_is_same, ours, theirs))
+    is_as_far = (one.stage, len(ours), one.placement.infra) == (other.stage, len(theirs), other.placement.infra)
+    return is_as_far and all(map(_is_same, ours, theirs))
 
 
 def _is_same(one: Plan, other: Plan, *, with_workdir: bool = True) -> bool:
-    """Where it was placed, when it stops and which secrets it gets can change with no edit, so they do not count."""
+    """Where it was placed, when it stops and which secrets it gets change nothing of what it has done."""
     ignored = (autostop.CHOICE, "resources.infra", "secrets.", *(() if with_workdir else ("workdir",)))
 
     def asked(plan: Plan) -> list[tuple[str, str]]:

@@ -46,9 +46,9 @@ class Minder:
     @contextmanager
     def minding(self) -> Iterator[Client]:
         """Gives a client that waits for the head to be recovered, wherever that then is."""
+        head = connection_of(self._store, self._state).nodes[0]
         thread = threading.Thread(target=self._keep_tending, daemon=True)
         thread.start()
-        head = connection_of(self._store, self._state).nodes[0]
         try:
             with RecoveringClient(head, self._state.id.name, self.await_head) as client:
                 yield client
@@ -66,6 +66,7 @@ class Minder:
     def await_head(self) -> Node:
         """Returns once the head answers, with the queue that it had."""
         while (report := self._tend()).verdict != "well":
+            self._store.caller.interrupt.check()
             if report.verdict == "at-rest":
                 raise AtRestError("cluster-at-rest", f"{self._state.id} runs no more: {report.message}")
             if report.verdict == "stuck":
