@@ -1,5 +1,6 @@
 """GCP without an account: a stand-in for pulumi-gcp's plugin, Google's real provider behind it, and a fake project."""
 
+import os
 import subprocess
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from tests.rig.gcp.api import serving_api
 from tests.rig.gcp.compute import Project
 from tests.rig.gcp.machine import CLIENT_ADDRESSES
 from tests.rig.gcp.plugin import Plugin, serving
-from tests.rig.gcp.terraform import running_provider
+from tests.rig.gcp.terraform import CACHE, running_provider
 from tests.rig.guests import private_network
 
 
@@ -24,7 +25,8 @@ class StandIn:
 @contextmanager
 def running_stand_in():
     """Moves this thread to a network with no way out."""
-    subprocess.run([Path(__file__).with_name("install")], check=True)
+    cache = {"XDG_CACHE_HOME": str(CACHE.parents[1])}  # A test has a home of its own.
+    subprocess.run([Path(__file__).with_name("install")], env=os.environ | cache, check=True)
     with ExitStack() as stack:
         directory = stack.enter_context(private_network(*CLIENT_ADDRESSES))
         project = Project(directory)

@@ -1,0 +1,53 @@
+from tests.rig.gcp.compute import no_quota, stock_out
+
+
+def task(**resources):
+    return {"name": "train", "resources": {"infra": "gcp/us-central1", **resources}}
+
+
+def test_a_stock_out_moves_a_new_cluster_with_its_new_disk_but_no_cluster_that_ran(skyiac, project):
+    project.refusal = lambda zone: stock_out(zone) if len(project.attempts) < 4 else None
+    disks = [{"name": "data", "path": "/data", "disk_size": 10}]
+    skyiac.write("task.yaml", task(accelerators="H100", volumes=disks))
+
+    result = skyiac("up", "task.yaml", "-y", "--retry-until-up")
+
+    assert [zone[-1] for zone in project.attempts] == list("abca")
+    assert "trying again in" in result.err
+    assert [len(project.of_kind(kind)) for kind in ("instances", "disks", "firewalls")] == [1, 2, 1]
+
+    project.preempt(project.path_of("train"))
+    project.refusal = stock_out
+    assert "no such machine free" in skyiac("up", "task.yaml", "-y", code=1).err
+    assert (len(project.attempts), len(project.of_kind("instances"))) == (5, 1)
+
+
+def test_a_quota_rules_out_its_region_and_a_dearer_place_needs_a_ceiling(skyiac, project):
+    project.refusal = no_quota
+    options = [{"infra": "gcp/us-central1"}, {"infra": "gcp/europe-west4"}]
+    skyiac.write("task.yaml", {"name": "train", "resources": {"accelerators": "L4", "any_of": options}})
+
+    refused = skyiac("up", "task.yaml", "-y", code=1)
+
+    assert project.attempts == ["us-central1-a"]
+    assert "NVIDIA_L4_GPUS is 0" in refused.err
+    assert "costs more (1 node (g2-standard-4 L4:1) on gcp/europe-west4" in refused.err
+    assert (project.resources, skyiac.clusters()) == ({}, {})
+
+    resources = {"accelerators": "L4", "any_of": options, "max_hourly_cost": 1}
+    skyiac("up", skyiac.write("task.yaml", {"name": "train", "resources": resources}), "-y", code=1)
+    assert project.attempts[1:] == ["us-central1-a", "europe-west4-a"]
+
+
+def test_a_saved_plan_falls_back_only_to_what_it_lists(skyiac, project):
+    project.refusal = no_quota
+    disks = [{"name": "data", "path": "/data", "disk_size": 10}]
+    skyiac.write("task.yaml", task(volumes=disks))
+    (_, cluster) = skyiac.json("preview", "task.yaml", "--save-plan", "plan.json")["stacks"]
+    assert ["e2-standard-8" in each for each in cluster["fallbacks"]] == [True] * 3 + [False] * 2
+
+    refused = skyiac("up", "--plan", "plan.json", "-y", code=1)
+
+    assert "Tried gcp/us-central1/us-central1-a;" in refused.err, refused.err
+    assert len(project.attempts) == 2  # One for each kind of machine in the plan, of the many that would fit.
+    assert project.resources == {}

@@ -1,0 +1,118 @@
+"""A cluster's life on GCP. Each test tells a long story, since every VM has to boot."""
+
+import socket
+
+import pytest
+
+from tests.rig.gcp.machine import CLIENT_IP
+from tests.rig.gcp.rules import ApiError, last
+from tests.support.waiting import eventually
+
+COUNT = "echo run >> /data/runs; echo runs: $(wc -l < /data/runs)"
+
+
+def task(run=COUNT, **resources):
+    return {"name": "train", "resources": {"infra": "gcp/us-central1", **resources}, "run": run}
+
+
+def disk(**keys):
+    return [{"name": "data", "path": "/data", "disk_size": 10, **keys}]
+
+
+def is_open(host, port):
+    with socket.socket() as probe:
+        probe.settimeout(1)
+        return probe.connect_ex((host, port)) == 0
+
+
+def test_a_disk_outlives_its_cluster_a_stop_and_a_preemption(skyiac, project):
+    spot = {"accelerators": "L4", "use_spot": True}
+    project.replies_to_lose = ["disks", "instances"]
+    assert "runs: 1\n" in skyiac("up", skyiac.write("task.yaml", task(volumes=disk(), **spot)), "-y").out
+    assert [len(project.of_kind(kind)) for kind in ("instances", "disks")] == [1, 2]
+    running = skyiac.clusters()["train"]
+
+    skyiac("stop", "train", "-y")
+    stopped = skyiac.clusters()["train"]
+    assert (stopped["status"], project.of_kind("instances")[0]["status"]) == ("STOPPED", "TERMINATED")
+    assert stopped["hourly_cost"] == pytest.approx(256 * 0.10 / 730, rel=1e-3)
+    assert "skyiac start train" in skyiac("queue", "train", code=1).err
+
+    skyiac("start", "train", "-y")
+    started = skyiac.clusters()["train"]
+    assert (started["hourly_cost"], started["head_ip"] == running["head_ip"]) == (running["hourly_cost"], False)
+    assert "runs: 2\n" in skyiac("exec", "train", "--", COUNT).out
+
+    project.preempt(project.path_of("train"))
+    skyiac.write("task.yaml", task(volumes=disk(disk_size=20), **spot))
+    skyiac("up", "task.yaml", "-y")
+    assert list(skyiac.jobs("train")) == [1, 2]
+    assert int(skyiac("exec", "train", "--", "df -m --output=size /data | tail -1").out) > 250
+
+    skyiac("down", "train", "-y")
+    assert [(each["name"], each["sizeGb"]) for each in project.resources.values()] == [("data", "20")]
+    assert skyiac.volumes()["data"]["monthly_cost"] == pytest.approx(20 * 0.17, abs=0.01)
+    shrunk = skyiac("up", skyiac.write("small.yaml", task(volumes=disk())), "-y", code=1)
+    assert "--allow-loss data" in shrunk.err
+
+    # To another backend it is a stranger's disk, which is found in its zone and borrowed.
+    other = skyiac.but(home=skyiac.home.with_name("other"))
+    assert "runs: 3\n" in other("up", other.write("borrow.yaml", task(volumes=disk(disk_size=None))), "-y").out
+    other("down", "train", "-y")
+    other("volumes", "delete", "data", "-y")
+    assert [each["name"] for each in project.resources.values()] == ["data"]
+
+
+def test_workers_join_behind_a_firewall_and_leave_the_head_alone(skyiac, project):
+    zone = "projects/stand-in/zones/us-central1-f"
+    project.insert(f"{zone}/disks", {"name": "data", "sizeGb": 10, "type": f"{zone}/diskTypes/pd-ssd"})
+    project.format(f"{zone}/disks/data", {"greeting": "hello"})
+    volumes = [*disk(disk_size=None, attach_mode="read_only"), {"path": "/scratch", "storage_type": "instance"}]
+    serve = "for port in 8080 8081; do python -m http.server $port & done; wait"
+    skyiac.write(".skyiac.yaml", {"gcp": {"source_ranges": [f"{CLIENT_IP}/32"]}})
+    skyiac.write("task.yaml", task(serve, ports=8080, volumes=volumes, instance_type="n1-standard-2"))
+    first = skyiac("up", "task.yaml", "-y", "-d")
+    assert "the one that is met first" not in first.err  # The host key came from the API.
+    head = project.get(project.path_of("train"))
+    host, port = skyiac.clusters()["train"]["endpoints"]["8080"].split(":")
+    eventually(lambda: is_open(host, int(port)))
+    assert (last(head["zone"]), is_open(host, 8081)) == ("us-central1-f", False)
+
+    check = 'ssh $(echo "$SKYPILOT_NODE_IPS" | tail -1) cat /data/greeting && touch /scratch/x && ! touch /data/x'
+    skyiac.write("task.yaml", task(check, ports=8080, volumes=volumes, instance_type="n1-standard-2"))
+    assert skyiac("up", "task.yaml", "-y", "--num-nodes", 2, "--replace-job").out.count("hello") == 2
+    assert "local SSDs" in skyiac("stop", "train", "-y", code=1).err
+
+    skyiac("up", "task.yaml", "-y", "-d", "--allow-loss", "train-worker-1")
+    assert [each["id"] for each in project.of_kind("instances")] == [head["id"]]
+
+
+def test_a_tpu_vm(skyiac, project):
+    result = skyiac("up", skyiac.write("task.yaml", task("echo ready", accelerators="tpu-v6e-1")), "-y")
+    assert "ready" in result.out
+    assert "the one that is met first" in result.err
+    assert "cannot stop a TPU" in skyiac("stop", "train", "-y", code=1).err
+
+
+def test_buckets_are_kept_deleted_or_borrowed(skyiac, stand_in, project):
+    (stand_in.directory / "rclone").write_text(
+        '#!/bin/sh\n[ "$1" != version ] || echo rclone v9.0\n'
+    )  # It lists nothing.
+    (stand_in.directory / "rclone").chmod(0o755)
+    project.insert("b", {"name": "theirs", "location": "US"})
+    project.refusal = lambda zone: ApiError("Required 'compute.instances.create' permission for 'it'", 403, "forbidden")
+    mounts = {
+        "/a": {"name": "kept"},
+        **{f"/{name}": {"name": name, "persistent": False} for name in ("brief", "theirs")},
+    }
+
+    refused = skyiac(
+        "up", skyiac.write("task.yaml", task() | {"file_mounts": mounts}), "-y", "--retry-until-up", code=1
+    )
+
+    assert "lacks the permission compute.instances.create" in refused.err
+    assert (len(project.attempts), len(project.of_kind("b"))) == (1, 3)
+    skyiac("down", "train", "-y")
+    assert sorted(project.resources) == ["b/kept", "b/theirs"]
+    skyiac("volumes", "delete", "*", "-y")
+    assert list(project.resources) == ["b/theirs"]
