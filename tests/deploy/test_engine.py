@@ -58,3 +58,16 @@ def test_a_failed_step_is_the_cause_and_not_the_steps_that_it_cut_off():
 
     assert str(explain_failure("s", "", [failed, cut_off], [])) == "head: no Docker\nhelp: install it"
     assert explain_failure("s", "", [cut_off], []).code == "plan-violated"
+
+
+def test_an_error_of_skyiacs_plugin_keeps_its_code_and_a_shortage_hides_no_worse_one():
+    def explain(*texts):
+        errors = [Message("error", f"urn:pulumi:s::p::a:b:C::node-{rank}", text) for rank, text in enumerate(texts)]
+        error = explain_failure("s", "", errors, [])
+        return error.code, str(error)
+
+    sold_out, stuck = "sold out\nhelp: wait\ncode: no-capacity", "left behind\ncode: cleanup-failed"
+
+    assert explain(sold_out, sold_out) == ("no-capacity", "node-0: sold out\nnode-1: sold out\nhelp: wait")
+    assert explain(sold_out, stuck) == ("cleanup-failed", "node-0: sold out\nnode-1: left behind")
+    assert explain("another plugin's", stuck) == ("engine-failed", "node-0: another plugin's\nnode-1: left behind")
