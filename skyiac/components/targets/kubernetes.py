@@ -54,9 +54,13 @@ class _Objects:
             return spec
         path = path_of(f"{manifest['kind'].lower()}s", manifest["metadata"]["namespace"], manifest["metadata"]["name"])
         live = Api.of(self._context).get(path)
-        if live is None or not _must_be_made_anew(live, spec):
+        if live is None:
             return spec
-        field = "accessModes" if "accessModes" in spec else "serviceName"
+        # The reservation refuses a stranger's object in plain words, and the plugin must not fail on it first.
+        is_strangers = manifest["kind"] != "PersistentVolumeClaim" and owner_of(live) != self._site.label
+        if not (is_strangers or _must_be_made_anew(live, spec)):
+            return spec
+        field = next(name for name in ("accessModes", "serviceName", "selector") if name in spec)
         return {**spec, field: pulumi.Output.from_input(pulumi.output.UNKNOWN)}
 
     def add(self, manifest: Manifest, role: str, after: Sequence[pulumi.Resource] = (), **body: Any) -> pulumi.Resource:
@@ -215,6 +219,8 @@ def _register(
         role = f"-disk{name.removeprefix(disks)}" if name.startswith(f"{disks}-") else name.removeprefix(workload.name)
         if kind == "PersistentVolumeClaim":
             claims.append(objects.add(manifest, role, spec=objects.spec_of(manifest)))
+        elif kind == "Service":
+            made.append(objects.add(manifest, role, spec=objects.spec_of(manifest)))
         elif manifest.get("type") == idle.TOKEN_TYPE:  # Kubernetes deletes one whose account is missing.
             made.append(objects.add(manifest, role, tuple(made)))
         else:
