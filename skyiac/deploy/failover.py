@@ -15,7 +15,7 @@ from skyiac.deploy.backend import Kind, StackId
 from skyiac.deploy.caller import Event
 from skyiac.deploy.engine.events import name_of
 from skyiac.deploy.engine.failures import SHORTAGES
-from skyiac.deploy.losses import loss_from
+from skyiac.deploy.losses import DATA, loss_from
 from skyiac.deploy.proposal import Proposal, StackProposal, preview_all
 from skyiac.deploy.sources import compile_sources
 from skyiac.deploy.teardown import destroy
@@ -48,6 +48,8 @@ def bring_up(
                 if isinstance(plan := each.rollout.plan, Plan) and (shortage := _shortage_of(each, error.failures)):
                     search = searches.setdefault(each.rollout.stack, _Search(proposal, each, until_up, agree))
                     moves[each.rollout.stack] = search.after(shortage, plan.placement)
+            if not moves and "reply-lost" not in codes.values():
+                raise  # A volume on its own has nowhere else to go.
             if ended := {stack: move for stack, move in moves.items() if isinstance(move, SkyiacError)}:
                 raise PartlyAppliedError(ended) from None
             places = {stack: move for stack, move in moves.items() if isinstance(move, Offer)}
@@ -88,15 +90,14 @@ class _Search:
         return offer
 
     def _can_move(self) -> bool:
-        """Only if nothing on it is lost: it never ran, or all that could hold data was to be made anew."""
+        """Only if all that could hold data was to be made anew, or is a node that never ran."""
         state = self.first.state
         if self.first.rollout.record.plan["stage"]:
             return False  # Its stack is all that says how far the pipeline has come.
         remade = {change.name for change in self.first.preview.changes if change.op != "update"}
-        holders = (
-            each for each in state.resources if loss_from(state, each["type"], "delete", (), each.get("inputs", {}))
-        )
-        return not state.outputs_of(AGENT) or all(name_of(each["urn"]) in remade for each in holders)
+        kept = (each for each in state.resources if name_of(each["urn"]) not in remade)
+        losses = {loss_from(state, each["type"], "delete", (), each.get("inputs", {})) for each in kept} - {None}
+        return not losses or (DATA not in losses and not state.outputs_of(AGENT))
 
     def _clean_up(self) -> None:
         """Also of the disks that this very command made for it, which are blank, and would hold it in their zone."""

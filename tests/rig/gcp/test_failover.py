@@ -51,3 +51,13 @@ def test_a_saved_plan_falls_back_only_to_what_it_lists(skyiac, project):
     assert "Tried gcp/us-central1/us-central1-a;" in refused.err, refused.err
     assert len(project.attempts) == 2  # One for each kind of machine in the plan, of the many that would fit.
     assert project.resources == {}
+
+
+def test_a_volume_without_quota_fails_at_once(skyiac, project, monkeypatch):
+    def refuse(path, body, zone):
+        raise no_quota(zone)
+
+    monkeypatch.setattr(project, "_insert_disks", refuse)
+    volume = {"name": "data", "type": "gcp-disk", "infra": "gcp/us-central1/us-central1-a", "size": "10Gi"}
+    refused = skyiac("up", skyiac.write("volume.yaml", volume), "-y", "--retry-until-up", code=1)
+    assert (refused.err.count("failed creating"), "iam-admin/quotas" in refused.err) == (1, True)
