@@ -36,3 +36,11 @@ def skyiac(tmp_path, monkeypatch):
     yield Skyiac(tmp_path / "work", tmp_path / "home")
     while left := processes_under(tmp_path):
         kill(left)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"in CI a missing piece fails: {report.longrepr[2]}"
+    return report

@@ -37,6 +37,16 @@ def show_and_apply(
             return proposal, bring_up(proposal, allow_loss, until_up=until_up, agree=display.ask)
 
 
+def ask_and_forget(kind: Kind, patterns: Sequence[str], *, yes: bool, way_back: str) -> None:
+    with prepare_teardown(kind, patterns, Display().caller) as teardown:
+        for text in teardown.notes:
+            note(printable(text))
+        if names := ", ".join(stack.name for stack in teardown.preview.stacks):
+            confirm(f"Forget {names}? Nothing is deleted, and what bills goes on billing.", yes=yes)
+            teardown.forget()
+            say(f"Forgot {names}. {way_back}")
+
+
 def show_and_delete(kind: Kind, patterns: Sequence[str], *, yes: bool, allow_loss: Collection[str] = ()) -> None:
     display = Display()
     with prepare_teardown(kind, patterns, display.caller) as teardown:

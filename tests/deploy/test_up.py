@@ -171,6 +171,9 @@ def test_a_home_with_an_awkward_path_works_and_quick_commands_need_no_engine(sky
     assert engineless.clusters()["c"]["status"] == "UP"
     assert engineless("exec", "c", "--", "echo", "hi").out == "hi\n"
 
+    user("down", "c", "--forget", "-y")
+    assert (user.clusters(), len(user.node_directories())) == ({}, 1)
+
 
 def test_a_job_that_is_taken_out_ends_and_runs_again_when_it_is_put_back(skyiac):
     task = local_task("c", workdir="code")

@@ -19,12 +19,18 @@ def down(
     ],
     yes: YesOption = False,
     allow_loss: AllowLossOption = None,
+    forget: Annotated[
+        bool, typer.Option("--forget", help="Remove only the stack, such as one whose host is dead for good.")
+    ] = False,
 ) -> None:
     """End clusters: their jobs, and whatever is on their nodes. Volumes stay."""
-    from skyiac.cli.applying import show_and_delete
+    from skyiac.cli.applying import ask_and_forget, show_and_delete
     from skyiac.deploy.backend import Kind
 
-    show_and_delete(Kind.CLUSTER, patterns, yes=yes, allow_loss=allow_loss or ())
+    if forget:
+        ask_and_forget(Kind.CLUSTER, patterns, yes=yes, way_back="`skyiac status --orphans` lists what is left.")
+    else:
+        show_and_delete(Kind.CLUSTER, patterns, yes=yes, allow_loss=allow_loss or ())
 
 
 def drift(patterns: StackGlobs = None, output: FormatOption = Format.TEXT) -> int:

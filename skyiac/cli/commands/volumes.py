@@ -8,7 +8,7 @@ import typer
 from skyiac.cli.commands.deploy import AllowLossOption, TakeOverOption
 from skyiac.cli.commands.validate import validate_volume
 from skyiac.cli.names import VolumeGlobs, volume_names
-from skyiac.cli.output import Format, FormatOption, YesOption, confirm, note, print_json, print_table, say, warn
+from skyiac.cli.output import Format, FormatOption, YesOption, print_json, print_table, say, warn
 from skyiac.cli.overrides import ConfigOption
 from skyiac.compiler.overrides import Overrides
 
@@ -85,17 +85,10 @@ def delete(patterns: Names, yes: YesOption = False, allow_loss: AllowLossOption 
 @volumes_app.command()
 def forget(patterns: Names, yes: YesOption = False) -> None:
     """Stop managing volumes, and leave their data where it is."""
+    from skyiac.cli.applying import ask_and_forget
     from skyiac.deploy.backend import Kind
-    from skyiac.deploy.caller import Caller
-    from skyiac.deploy.teardown import prepare_teardown
 
-    with prepare_teardown(Kind.VOLUME, patterns, Caller()) as teardown:
-        for text in teardown.notes:
-            note(text)
-        if names := ", ".join(stack.name for stack in teardown.preview.stacks):
-            confirm(f"Forget {names}? The data stays, and goes on costing what it does.", yes=yes)
-            teardown.forget()
-            say(f"Forgot {names}. `skyiac volumes import FILE` takes a volume back.")
+    ask_and_forget(Kind.VOLUME, patterns, yes=yes, way_back="`skyiac volumes import FILE` takes a volume back.")
 
 
 def _apply(
