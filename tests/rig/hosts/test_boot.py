@@ -43,7 +43,8 @@ def new_disk(lab, tmp_path):
     for host in lab.hosts[:2]:
         if host.succeeds("test -e /usr/local/sbin/skyiac-boot"):
             host.run("rm -f /usr/local/sbin/{skyiac-boot,mdadm,mount} /etc/tmpfiles.d/disk-*", "root")
-            host.run("systemctl -q disable skyiac-boot; rm -rf /opt/conda /usr/local/bin/python", "root")
+            host.run("systemctl -q disable skyiac-boot; rm /etc/systemd/system/skyiac-boot.service", "root")
+            host.run("rm -rf /opt/conda /usr/local/bin/python", "root")
             host.reboot()
     for disk in disks:
         subprocess.run(["losetup", "--detach", disk.loop], check=True)
