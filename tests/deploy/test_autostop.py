@@ -1,5 +1,8 @@
+import os
+import signal
+
 from tests.support.agents import Gate
-from tests.support.cli import kill, processes_under
+from tests.support.cli import processes_under
 from tests.support.lifetime import await_halt, lines_of, nodes_of
 
 
@@ -12,7 +15,7 @@ def test_autodown_fires_unattended_after_a_restart_and_a_directory_does_not_run_
     file = task(f"echo ran >>{runs}; {gate.wait}", autostop={"idle_minutes": 0, "down": True})
     skyiac.write("team/batch.yaml", file)
     assert "mounts no volume or bucket" in skyiac("up", "team", "-y").err
-    kill([each for each in processes_under(tmp_path) if each.cmdline()[-2:-1] == ["agent"]])
+    os.kill(skyiac.clusters()["batch"]["agent_pid"], signal.SIGKILL)
     gate.open()
     await_halt(skyiac, "batch")
 
