@@ -18,6 +18,7 @@ from skyiac.deploy.previewing.rehearsal import StackProposal, preview_all
 from skyiac.deploy.previewing.rollout import Rollout
 from skyiac.deploy.previewing.sources import Source, Sources, compile_sources, diagnostics_of, load_source
 from skyiac.deploy.previewing.storage import with_storage
+from skyiac.deploy.saved_plans.receipts import has_receipt, write_receipt
 from skyiac.deploy.saved_plans.saved_plan import Keys, PlanFile, SavedPlan, SavedStack, read_plan
 from skyiac.deploy.saved_plans.saving import backend_name, keys_for
 from skyiac.deploy.stacks.backend import Backend, Kind, StackId
@@ -25,7 +26,6 @@ from skyiac.deploy.stacks.locks import Locks
 from skyiac.deploy.stacks.state import StackState
 from skyiac.deploy.stacks.store import Store
 from skyiac.errors import SkyiacError
-from skyiac.home import write_private
 from skyiac.loader.config import load_config
 from skyiac.loader.directory import list_files
 from skyiac.loader.env_files import given_secrets
@@ -50,13 +50,11 @@ def reopen(name: str, given: Overrides, caller: Caller) -> Iterator[Proposal]:
     keys = keys_for(store.backend, file.plan.id)
     file.check_seal(keys)
 
-    # A stack that was deleted since looks as it did before a plan that made it.
-    receipt = store.backend.annex / "applied" / file.plan.id
     with ExitStack() as held:
-        if receipt.exists():
+        if has_receipt(store, file.plan.id):
             raise _already_applied(file)
         yield _reopen(file, given_secrets(given, caller.directory), project, store, keys, Locks(store, held))
-        write_private(receipt, b"")
+        write_receipt(store, file.plan.id)
 
 
 def _reopen(
@@ -66,6 +64,9 @@ def _reopen(
     saved = _affected(plan)
     states = {stack: _state_of(stack, each, locks) for stack, each in saved.items()}
     progress, doomed = _check_states(file, saved, states, locks)
+    if plan.has_work and not doomed and all(found is _Progress.DONE for found in progress.values()):
+        write_receipt(store, plan.id)  # The run that applied it was cut off before this.
+        raise _already_applied(file)
 
     sources = _reload_all(file, saved, project, given, keys, directory)
     compiled = compile_sources(sources, directory, {stack: each.plan for stack, each in saved.items()}, store.read)
@@ -176,8 +177,6 @@ def _check_states(
             doomed.append(state)
     if moved_on:
         raise _stale(file, [_describe_change(state) for state in moved_on])
-    if plan.has_work and not doomed and all(found is _Progress.DONE for found in progress.values()):
-        raise _already_applied(file)
     return progress, doomed
 
 

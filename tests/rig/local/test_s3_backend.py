@@ -7,6 +7,7 @@ from skyiac.deploy.costs import ledgers
 from skyiac.deploy.stacks.backend import Backend
 from skyiac.deploy.stacks.store import Store
 from tests.rig.local.seaweed import running_s3
+from tests.support.cli import local_volume
 from tests.support.team import check_locks, check_sharing, two_users
 from tests.support.users import become
 
@@ -36,6 +37,16 @@ def test_a_teammates_ledger_is_read_again_once_it_has_changed(skyiac, s3, monkey
     next(store.backend.annex.glob("spend/ledgers/*.json")).write_text('{"cut')
     ledgers.fetch(store)
     assert ledgers.fetched(store) == notes
+
+
+def test_a_saved_plan_is_applied_once_whoever_tries_it_again(skyiac, s3):
+    first, second = two_users(skyiac, s3.backend("receipts"), **s3.env)
+    first("preview", first.write("v.yaml", local_volume("once")), "--save-plan", "plan.json")
+    first("up", "--plan", "plan.json", "-y")
+    first("volumes", "delete", "once", "-y")
+
+    assert second.json("up", "--plan", "plan.json", "-y", code=1)["error"]["code"] == "plan-applied"
+    assert second.volumes() == {}
 
 
 def test_locks(skyiac, s3):
