@@ -2,20 +2,44 @@
 
 from skyiac.compiler.diagnostics import Diagnostics, Span
 from skyiac.compiler.model.resources import Resources
+from skyiac.compiler.model.task import Task
+from skyiac.compiler.pipeline import Candidate
 from skyiac.compiler.plan import AutostopPlan, Plan
 from skyiac.compiler.targets import target_named
 from skyiac.compiler.wording import describe_autostop
 
 CHOICE = "resources.autostop"
+_FLAGS = ("-i", "--down")
 
 
-def asked_for(resources: Resources) -> AutostopPlan | None:
+def lower_autostop(
+    plan: Plan, task: Task, candidate: Candidate, previous: Plan | None, diagnostics: Diagnostics
+) -> Plan:
+    """What the file or a flag asks for. If neither mentions autostop, one that was set by hand stays."""
+    asked, asked_at = _asked_for(candidate.node), candidate.node.span("autostop")
+    is_mentioned = any(each.node.get("autostop") for each in candidate.per_task)
+    if not is_mentioned and (kept := _set_by_hand(previous, is_stage=asked is not None)):
+        return with_autostop(plan, kept, task.span(), diagnostics)
+    return with_autostop(plan, asked, asked_at, diagnostics, from_file=asked_at.origin not in _FLAGS)
+
+
+def _set_by_hand(previous: Plan | None, *, is_stage: bool) -> AutostopPlan | None:
+    """A stage of a pipeline must be removed in the end, and any other cluster must not inherit that from one."""
+    if previous is None or previous.autostop is None or previous.autostop_from_file:
+        return None
+    fits = previous.autostop.down if is_stage else not previous.stages
+    return previous.autostop if fits else None
+
+
+def _asked_for(resources: Resources) -> AutostopPlan | None:
     if (asked := resources.autostop) is None:
         return None
     return AutostopPlan(idle_minutes=asked.idle_minutes, down=asked.down, wait_for=asked.wait_for)
 
 
-def with_autostop(plan: Plan, autostop: AutostopPlan | None, asked_at: Span, diagnostics: Diagnostics) -> Plan:
+def with_autostop(
+    plan: Plan, autostop: AutostopPlan | None, asked_at: Span, diagnostics: Diagnostics, *, from_file: bool = False
+) -> Plan:
     """Where it cannot be done, a file gets a warning, since it may serve many targets, and a flag is refused."""
     target = target_named(plan.placement.cloud)
     has_no_idle_time = autostop is not None and (not autostop.idle_minutes or autostop.wait_for == "none")
@@ -27,7 +51,8 @@ def with_autostop(plan: Plan, autostop: AutostopPlan | None, asked_at: Span, dia
         autostop = None
     choices = {key: value for key, value in plan.choices.items() if key != CHOICE}
     choices |= {CHOICE: describe_autostop(autostop)} if autostop else {}
-    plan = plan.model_copy(update={"autostop": autostop, "choices": choices})
+    from_file &= autostop is not None
+    plan = plan.model_copy(update={"autostop": autostop, "autostop_from_file": from_file, "choices": choices})
     plan = plan.model_copy(update={"idle_scripts": target.idle_scripts(plan)})
     if autostop:
         _explain(plan, autostop, asked_at, diagnostics)

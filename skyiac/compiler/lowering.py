@@ -85,7 +85,7 @@ def compile_cluster(loaded: Loaded, name: str, world: World) -> Compiled[Plan]:
         on_change="replace" if any(stage.job.on_change == "replace" for stage in loaded.tasks) else "queue",
         recovery=resources.job_recovery.strategy if resources.job_recovery else "EAGER_NEXT_REGION",
     )
-    plan = autostop.with_autostop(plan, autostop.asked_for(resources), resources.span("autostop"), diagnostics)
+    plan = autostop.lower_autostop(plan, task, choice.candidate, world.previous, diagnostics)
     origins = {key: span for key, _, span in chosen} | choices.work_origins(plan, task, [stage for stage, _ in stages])
     for stage, config in zip(loaded.tasks, loaded.configs, strict=True):
         diagnostics.add(*check_plan(plan.to_json(), plan.cost.hourly, config, stage))

@@ -206,6 +206,8 @@ class Plan(StackPlan):
     stopped: bool = False
     """Set by `skyiac stop`, and by no file."""
     autostop: AutostopPlan | None = None
+    autostop_from_file: bool = False
+    """If not, a flag or `skyiac autostop` set it, and it stays for as long as the file does not mention autostop."""
     idle_scripts: IdleScripts | None = None
     recovery: Literal["EAGER_NEXT_REGION", "FAILOVER", "NONE"] = "EAGER_NEXT_REGION"
     """How soon `watch` looks elsewhere for a preempted node, or that it leaves one be."""

@@ -13,9 +13,11 @@ from skyiac.deploy.applying.amending import propose_stored, stored_rollout
 from skyiac.deploy.applying.power import Switch, own_clusters
 from skyiac.deploy.caller import Caller
 from skyiac.deploy.previewing.explanation import GONE
+from skyiac.deploy.previewing.rollout import Rollout
 from skyiac.deploy.running.answers import ask_agents
 from skyiac.deploy.running.clusters import connection_of
 from skyiac.deploy.stacks.backend import Kind, StackId
+from skyiac.deploy.stacks.state import StackState
 from skyiac.deploy.stacks.store import Store
 from skyiac.errors import SkyiacError
 
@@ -36,13 +38,23 @@ def prepare_autostop(patterns: Sequence[str], autostop: AutostopPlan | None, cal
                 raise SkyiacError("is-pipeline", f"{state.id} is a pipeline, whose stages are always removed", hint)
             plans.append(with_autostop(plan, autostop, Span(origin=str(state.id)), diagnostics))
         diagnostics.raise_errors()
-        rollouts = [stored_rollout(store, state, plan) for state, plan in zip(states, plans, strict=True)]
+        rollouts = [_rollout(store, state, plan) for state, plan in zip(states, plans, strict=True)]
         proposal = propose_stored(store, rollouts, states, locks)
         for change in proposal.preview.changes:
             if change.loss or change.op == "replace" or GONE in change.reasons:
                 message = f"cluster {change.stack} needs more than that: to {change.op} {change.name}"
                 raise SkyiacError("needs-up", message, "run its `skyiac up` first")
         yield Switch(replace(proposal, diagnostics=tuple(diagnostics)), notes)
+
+
+def _rollout(store: Store, state: StackState, plan: Plan) -> Rollout:
+    """The fallbacks get the autostop too, or `watch` would drop it when it moves the cluster."""
+    rollout = stored_rollout(store, state, plan)
+    fallbacks = [
+        with_autostop(Plan.model_validate(each), plan.autostop, Span(), Diagnostics()).to_json()
+        for each in rollout.record.fallbacks
+    ]
+    return replace(rollout, record=replace(rollout.record, fallbacks=fallbacks))
 
 
 def start_counting(store: Store, names: Sequence[str]) -> None:

@@ -10,6 +10,7 @@ from skyiac.compiler.wording import summarise
 from skyiac.deploy.changes import StackPreview
 from skyiac.deploy.previewing.explanation import GONE
 from skyiac.deploy.previewing.rollout import Rollout
+from skyiac.deploy.previewing.sources import after_removal
 from skyiac.deploy.running.answers import ask_agents, should_answer
 from skyiac.deploy.running.sighting import is_removed, outcome_of, sight
 from skyiac.deploy.running.status import is_half_stopped
@@ -93,6 +94,8 @@ def find_rests(store: Store, states: Mapping[StackId, StackState]) -> dict[Stack
 
 def where_to_resume(plan: Plan | VolumePlan, rest: Rest | None, *, rerun: bool) -> Plan | VolumePlan:
     """The stored plan, with the first stage that is still to run as its `stage`."""
+    if rest and rest.is_removed:
+        plan = after_removal(plan)
     if not isinstance(plan, Plan) or not plan.stages:
         return plan
     is_done = rest is not None and rest.is_removed and rest.outcome == _SUCCEEDED

@@ -203,7 +203,13 @@ def compile_sources(
 
 
 def stored_plans(states: Mapping[StackId, StackState]) -> dict[StackId, Plan | VolumePlan]:
-    return {stack: parse_plan(state.plan) for stack, state in states.items() if state.plan}
+    plans = {stack: parse_plan(state.plan) for stack, state in states.items() if state.plan}
+    return {stack: after_removal(plan) if states[stack].is_removed else plan for stack, plan in plans.items()}
+
+
+def after_removal(plan: Plan | VolumePlan) -> Plan | VolumePlan:
+    """An autodown ends with the cluster that it removed: the next one has only what its own file and flags say."""
+    return plan.model_copy(update={"autostop": None}) if isinstance(plan, Plan) else plan
 
 
 def diagnostics_of(compiled: Mapping[StackId, Compiled[Any]]) -> tuple[Diagnostic, ...]:

@@ -36,6 +36,38 @@ def test_flags_go_over_only_what_they_speak_of(compiled, written, flags, expecte
     assert compiled(f"resources: {{infra: local, autostop: {written}}}\nrun: go", **flags).plan.autostop == expected
 
 
+@pytest.mark.parametrize(
+    ("first", "first_flags", "then", "flags", "minutes"),
+    [
+        ("", {"idle_minutes": 30}, "", {}, 30),
+        ("", {"down": True}, "", {"num_nodes": 2}, 0),
+        ("autostop: 60", {"idle_minutes": 30}, "", {}, 30),
+        ("", {"idle_minutes": 30}, "", {"idle_minutes": 7}, 7),
+        ("", {"idle_minutes": 30}, "autostop: 60", {}, 60),
+        ("", {"idle_minutes": 30}, "autostop: false", {}, None),
+        ("autostop: 60", {}, "", {}, None),
+    ],
+)
+def test_one_that_was_set_by_hand_stays_until_a_file_or_flag_changes_it(
+    compiled, first, first_flags, then, flags, minutes
+):
+    plan = compiled(f"resources: {{infra: local, {first}}}\nrun: go", **first_flags).plan
+    for _ in range(2):
+        plan = compiled(f"resources: {{infra: local, {then}}}\nrun: edited", plan, **flags).plan
+        assert (plan.autostop and plan.autostop.idle_minutes) == minutes
+
+
+def test_it_stays_in_the_fallbacks_and_in_the_stages_of_a_pipeline(compiled, tmp_path):
+    spot = "resources: {infra: gcp/us-central1, accelerators: L4, use_spot: true}\nrun: go"
+    fallbacks = compiled(spot, compiled(spot, idle_minutes=30).plan).fallbacks()
+    assert {each.autostop for each in fallbacks} == {AutostopPlan(idle_minutes=30)}
+
+    (tmp_path / "code").mkdir()
+    staged = compiled(pipeline(*"ab"), compiled(pipeline(*"ab"), idle_minutes=30).plan).plan
+    assert {each.autostop for each in staged.stages} == {AutostopPlan(idle_minutes=30, down=True)}
+    assert compiled(spot, staged).plan.autostop is None
+
+
 def test_it_says_what_is_left_and_warns_when_results_would_be_lost(compiled):
     task = "resources: {infra: gcp/us-central1}\nrun: go\n"
     removed = compiled(task, down=True)
