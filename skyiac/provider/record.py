@@ -55,10 +55,8 @@ class Record(Resource[RecordInputs, RecordOutputs]):
         if after.get("voids") == before["run"]:
             meter = meter.voided()
         meter = meter.switched(_rate(after), _moment_of_change(before, after))
-        is_by_watch = (
-            after.get("attempts") or after.get("rest") or after.get("outcome")
-        )  # Which makes it nobody else's.
-        made = outputs if is_by_watch else self.create(new)
+        # Only an `up` counts: to start, stop or watch a teammate's cluster does not make it one's own.
+        made = self.create(new) if after.get("last_up") != before.get("last_up") else outputs
         return made.model_copy(update={"made_at": outputs.made_at, "meter": meter.to_json()})
 
     def delete(self, inputs: RecordInputs, outputs: RecordOutputs | None) -> None:

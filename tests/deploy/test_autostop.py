@@ -48,7 +48,8 @@ def test_a_stopped_cluster_keeps_its_queue_and_files_and_watch_leaves_it(skyiac)
     assert skyiac.clusters()["dev"]["status"] == "STOPPED"
     assert processes_under(skyiac.home) == []
 
-    skyiac("up", "dev.yaml", "-y", "-d")
+    assert "its autostop was set by hand, and stays" in skyiac("preview", "dev.yaml").out
+    skyiac("up", skyiac.write("dev.yaml", task("echo kept >file", autostop=False)), "-y", "-d")
     assert skyiac("exec", "dev", "--", "cat file").out == "kept\n"
     assert list(skyiac.jobs("dev")) == [1, 2]
     assert skyiac.clusters()["dev"]["autostop"] is None

@@ -135,7 +135,8 @@ def _apply_stack(proposal: Proposal, each: StackProposal, volumes: Sequence[Stac
 def _prepare(proposal: Proposal, each: StackProposal, workspace: Workspace) -> None:
     latest = proposal.store.read(each.state.id)
     if latest.fingerprint != each.state.fingerprint:  # On another machine, which skyiac's own lock does not reach.
-        message = f"{latest.made_by or 'somebody'} changed it after the preview"
+        last = f" (last applied by {latest.made_by})" if latest.made_by else ""
+        message = f"another command changed it after the preview{last}"
         raise SkyiacError("state-changed", message, "run the command again")
     if latest.exists:
         workspace.encryption = each.encryption

@@ -1,6 +1,5 @@
 """From a compiled file and its stack's state to a `Rollout`."""
 
-import os
 import secrets
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -13,6 +12,7 @@ from skyiac.compiler.stages import but_for_workdirs
 from skyiac.deploy.costs.spend import came_to_nothing
 from skyiac.deploy.previewing.rollout import Rollout
 from skyiac.deploy.previewing.sources import Source
+from skyiac.deploy.stacks.name_clashes import is_from_another_file, name_clash, remotes_of
 from skyiac.deploy.stacks.ownership import Claim
 from skyiac.deploy.stacks.record import Record
 from skyiac.deploy.stacks.state import StackState
@@ -22,6 +22,7 @@ from skyiac.loader.planning import require_secrets
 CLUSTER_FLAG = "--cluster"
 RERUN_FLAG = "--rerun"
 DOWN_FLAG = "--down"
+IDLE_FLAG = "--idle-minutes"
 
 
 @dataclass(frozen=True)
@@ -47,17 +48,25 @@ def draft(
     if source.is_implied and state.record and state.plan == plan.to_json():
         # To mount a disk as it is, a task need not own it.
         return Rollout(source.stack, state.id, replace(state.record, run=secrets.token_hex(8)), plan)
+    run, file = secrets.token_hex(8), store.caller.directory / source.file
+    named_in = store.caller.directory if request.cluster else None
+    is_other = not source.is_implied and is_from_another_file(state, file, claim, named_in=named_in)
+    owner = claim.owner_after(state, take_over=request.take_over)
+    if is_other and not request.take_over:
+        raise name_clash(state)
     record = Record(
-        run=secrets.token_hex(8),
+        run=run,
         label=state.record.label if state.record else secrets.token_hex(6),
-        owner=claim.owner_after(state, take_over=request.take_over),
+        owner=owner,
         file=source.file,
-        folder=claim.folder_of(store.caller.directory / os.path.dirname(source.file)),
+        folder=claim.folder_of(file.parent),
         flags=list(_flags(request)),
         plan=plan.to_json(),
         workspace=source.loaded.config.active_workspace,
         voids=state.record.run if state.record and came_to_nothing(state) else None,
         reruns=_reruns(request, plan, state),
+        last_up=run,
+        remotes=remotes_of(file),
     )
     return Rollout(
         stack=source.stack,
@@ -70,11 +79,13 @@ def draft(
         reruns=record.reruns,
         replace_job=request.replace_job,
         adopt=request.adopt,
+        takes_over=is_other,
     )
 
 
 def _reruns(request: Request, plan: Plan | VolumePlan, state: StackState) -> int:
-    finishes_a_rerun = state.record is not None and RERUN_FLAG in state.record.flags and not state.is_complete
+    last = state.record
+    finishes_a_rerun = last and last.run == last.last_up and RERUN_FLAG in last.flags and not state.is_complete
     # Should the scripts come back as they were, the agent must not take their submission for a retry.
     drops_the_job = bool(state.plan.get("jobs")) and isinstance(plan, Plan) and not plan.jobs
     return state.reruns + ((request.rerun and not finishes_a_rerun) or drops_the_job)

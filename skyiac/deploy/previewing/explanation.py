@@ -9,11 +9,11 @@ from skyiac.compiler.plan import Plan, VolumePlan, parse_plan
 from skyiac.compiler.wording import describe_offer, describe_stages, summarise
 from skyiac.deploy.changes import Change, StackPreview
 from skyiac.deploy.engine.events import Step
-from skyiac.deploy.previewing.drafting import RERUN_FLAG
+from skyiac.deploy.previewing.drafting import DOWN_FLAG, IDLE_FLAG, RERUN_FLAG
 from skyiac.deploy.previewing.losses import DATA, RESULTS, WORK, loss_from
 from skyiac.deploy.previewing.rollout import Rollout
 from skyiac.deploy.previewing.survey import Survey, op_of
-from skyiac.deploy.stacks.ownership import describe_owner
+from skyiac.deploy.stacks.ownership import applied_from, describe_owner
 from skyiac.deploy.stacks.state import ROOT, StackState
 from skyiac.tokens import AGENT, BUCKET, JOB
 
@@ -129,11 +129,21 @@ class Explanation:
             yield from describe_stages(self.rollout.plan)
         if before is None:
             return
-        given = {RERUN_FLAG, *map(_flag_name, after.flags)}
+        given = {RERUN_FLAG, IDLE_FLAG, DOWN_FLAG, *map(_flag_name, after.flags)}
         if lacking := [flag for flag in before.flags if _flag_name(flag) not in given]:
             yield f"the last `up` had flags that this one lacks: {', '.join(lacking)}"
         if before.owner != after.owner:
             yield f"it is taken over from {describe_owner(self.state)}"
+        elif self.rollout.takes_over:
+            yield f"it is taken over from {applied_from(self.state)}"
+        if self._keeps_autostop():
+            yield "its autostop was set by hand, and stays; `skyiac autostop --cancel` or `autostop: false` ends it"
+
+    def _keeps_autostop(self) -> bool:
+        record = self.rollout.record
+        is_flagged = not {IDLE_FLAG, DOWN_FLAG}.isdisjoint(map(_flag_name, record.flags))
+        is_by_hand = record.plan.get("autostop") and not record.plan.get("autostop_from_file")
+        return bool(is_by_hand) and record.run == record.last_up and not is_flagged and not record.plan["stages"]
 
     def _notes_on_jobs(self) -> Iterator[str]:
         step = next((step for step in self.survey.steps.values() if step.type == JOB), None)

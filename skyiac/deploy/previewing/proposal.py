@@ -79,6 +79,7 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks, hel
     claim = claim_for(
         sources.project, store.backend, path if sources.is_directory else path.parent, is_directory=sources.is_directory
     )
+    claim = replace(claim, files=frozenset((caller.directory / source.file).resolve() for source in sources.files))
     states = {source.stack: _state_of(source, locks) for source in sources.files}
     rests = find_rests(store, states)
     before = {

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import PurePath
 from typing import Any
 
 from skyiac.compiler.lowering import Compiled
@@ -109,7 +110,9 @@ def _explained(
 def is_recorded(rollout: Rollout, state: StackState) -> bool:
     """The same file under another path, or the same plan from other flags, is no reason to write the state."""
     stored = state.record
-    ignored = ("run", "file", "flags", "reruns", *(() if rollout.record.attempts else _BY_WATCH))
-    if stored is None or not state.is_complete or rollout.stored_as != rollout.stack:
+    ignored = ("run", "last_up", "file", "remotes", "flags", "reruns", *(() if rollout.record.attempts else _BY_WATCH))
+    if stored is None or not state.is_complete or rollout.stored_as != rollout.stack or rollout.takes_over:
+        return False
+    if PurePath(stored.file).name != PurePath(rollout.record.file).name:
         return False
     return replace(rollout.record, **{name: getattr(stored, name) for name in ignored}) == stored

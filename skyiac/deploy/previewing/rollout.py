@@ -32,6 +32,8 @@ class Rollout:
     reruns: int = 0
     replace_job: bool = False
     adopt: bool = False
+    takes_over: bool = False
+    """Whether the stack was another file's until now."""
     retries_setup: bool = True
     """Only an `up` does."""
     only: tuple[str, ...] = ()

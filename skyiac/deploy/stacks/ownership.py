@@ -1,15 +1,13 @@
 """Whose a stack is: its project's, else its directory's, else that of the user who brought its one file up."""
 
 import getpass
-import hashlib
 import os
-import re
 import socket
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 from skyiac.deploy.stacks.backend import Backend
+from skyiac.deploy.stacks.checkouts import checkout_of, digest, git, normalised
 from skyiac.deploy.stacks.record import Owner
 from skyiac.deploy.stacks.state import StackState
 from skyiac.errors import SkyiacError
@@ -28,6 +26,8 @@ class Claim:
     user: Owner
     root: Path
     """Where a record's `folder` starts."""
+    files: frozenset[Path] = frozenset()
+    """Those that the command applies, resolved."""
 
     def owner_after(self, state: StackState, *, take_over: bool) -> Owner:
         current = state.record.owner if state.record else self.owner
@@ -47,7 +47,8 @@ class Claim:
 
 def claim_for(project: Project, backend: Backend, folder: Path, *, is_directory: bool) -> Claim:
     folder = folder.resolve()
-    checkout, origin = _repository(folder)
+    checkout = checkout_of(folder)
+    origin = normalised(git(checkout, "config", "remote.origin.url") or str(checkout)) if checkout else ""
     directories = [_directory_owner(each, checkout, origin) for each in (folder, *folder.parents)]
     user = _user_owner(backend)
     owner = Owner("project", project.name) if project.name else directories[0] if is_directory else user
@@ -71,15 +72,20 @@ def is_own(state: StackState, project: Project, backend: Backend) -> bool:
 def describe_owner(state: StackState) -> str:
     if state.record is None:
         return "nobody"
-    file = os.path.join(state.outputs_of(RECORD).get("made_in", ""), state.record.file)
-    owner, made = state.record.owner, f"last applied by {state.made_by} from {os.path.normpath(file)}"
+    owner, made = state.record.owner, f"last applied by {state.made_by} from {applied_from(state)}"
     whose = {"project": f"project {owner.key}", "directory": "another directory", "user": "a user's own file"}
     return f"{whose[owner.kind]} ({made})"
 
 
+def applied_from(state: StackState) -> Path:
+    """The file of the stack's last `up`, on the machine where that ran."""
+    file = os.path.join(state.outputs_of(RECORD).get("made_in", ""), state.record.file if state.record else "")
+    return Path(os.path.normpath(file))
+
+
 def _user_owner(backend: Backend) -> Owner:
     # Nobody else uses the private backend, and a laptop's name changes with its network.
-    return Owner("user", _digest("" if backend.is_private else _user_at_host()))
+    return Owner("user", digest("" if backend.is_private else _user_at_host()))
 
 
 def _user_at_host() -> str:
@@ -90,22 +96,5 @@ def _directory_owner(folder: Path, checkout: Path | None, origin: str) -> Owner:
     """Every clone of a repository has the same directories."""
     is_cloned = checkout is not None and folder.is_relative_to(checkout)
     return Owner(
-        "directory", _digest(str(Path(origin, folder.relative_to(checkout)) if checkout and is_cloned else folder))
+        "directory", digest(str(Path(origin, folder.relative_to(checkout)) if checkout and is_cloned else folder))
     )
-
-
-def _repository(folder: Path) -> tuple[Path | None, str]:
-    """The checkout around `folder`, and where it was cloned from, spelt the same for SSH and HTTPS."""
-    checkout = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
-    if checkout is None:
-        return None, ""
-    try:
-        url = subprocess.check_output(["git", "-C", checkout, "config", "remote.origin.url"], text=True).strip()
-    except (OSError, subprocess.CalledProcessError):
-        url = str(checkout)
-    place = re.sub(r"^(\w+://)?([^@/]*@)?", "", url).replace(":", "/")
-    return checkout, place.rstrip("/").removesuffix(".git").rstrip("/")
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]

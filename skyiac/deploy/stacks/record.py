@@ -48,6 +48,10 @@ class Record:
     """Goes up whenever an unchanged job is to count as a new one."""
     has_other_jobs: bool = False
     """Whether jobs were unfinished when last seen, after `outcome`. For a spot cluster, if its mark is unreadable."""
+    last_up: str | None = None
+    """The `run` of the last `up`, which `file` and `flags` describe. `start`, `autostop` and the like leave it."""
+    remotes: list[str] = field(default_factory=list)
+    """Digests of the remotes of the file's git repository, by which another machine recognises a clone of it."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
