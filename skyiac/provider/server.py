@@ -1,30 +1,24 @@
 """The plugin's gRPC server, in whichever process holds it."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
-import grpc
 from pulumi.runtime.proto import provider_pb2_grpc
 
+from skyiac.provider.loopback import serving_own_user
 from skyiac.provider.servicer import Servicer
 
 _MESSAGE_LIMIT = [("grpc.max_receive_message_length", 400 << 20)]  # The engine's own.
 
 
-@contextmanager
-def listening(servicer: Servicer) -> Iterator[int]:
+def listening(servicer: Servicer) -> AbstractContextManager[int]:
     """Gives the port, on loopback."""
-    server = grpc.server(_DaemonPerCall(), options=_MESSAGE_LIMIT)
-    provider_pb2_grpc.add_ResourceProviderServicer_to_server(servicer, server)
-    port = server.add_insecure_port("127.0.0.1:0")
-    server.start()
-    try:
-        yield port
-    finally:
-        server.stop(grace=0)
+    register = partial(provider_pb2_grpc.add_ResourceProviderServicer_to_server, servicer)
+    return serving_own_user(register, _DaemonPerCall(), _MESSAGE_LIMIT)
 
 
 class _DaemonPerCall(ThreadPoolExecutor):

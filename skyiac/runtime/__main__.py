@@ -1,5 +1,6 @@
 """The zipapp's commands: `python agent.pyz COMMAND ARGUMENT...`."""
 
+import os
 import sys
 from importlib import import_module
 
@@ -25,5 +26,7 @@ _COMMANDS = {
 def main() -> None:
     if len(sys.argv) < 2 or sys.argv[1] not in _COMMANDS:
         sys.exit(f"usage: agent.pyz {{{','.join(_COMMANDS)}}} ARGUMENT...")
+    if "XDG_SESSION_ID" in os.environ and "SSH_CONNECTION" in os.environ:
+        import_module("skyiac.runtime.machine.logind").hold_session()
     module, function = _COMMANDS[sys.argv[1]].split(":")
     sys.exit(getattr(import_module(f"skyiac.runtime.{module}"), function)(*sys.argv[2:]))

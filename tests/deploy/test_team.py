@@ -16,7 +16,7 @@ def test_a_lock_names_its_holder_and_is_cleared_when_that_is_dead(skyiac):
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "left.json").write_text(text)
 
-    check_locks(skyiac, write_lock)
+    check_locks(skyiac, write_lock, is_shared=False)
 
 
 def test_every_clone_of_a_directory_is_one_owner(tmp_path):

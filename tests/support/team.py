@@ -34,7 +34,7 @@ def check_sharing(first, second):
     assert [(each["name"], each["status"]) for each in second.json("cost")["clusters"]] == [("shared", "ENDED")]
 
 
-def check_locks(user, write_lock):
+def check_locks(user, write_lock, *, is_shared=True):
     """`write_lock(stack, text)` leaves what an engine that was killed would."""
     user("up", user.write("t.yaml", local_task("locked")), "-y")
     user.write("t.yaml", local_task("locked", run="true"))
@@ -46,5 +46,8 @@ def check_locks(user, write_lock):
     user("up", "t.yaml", "-y")
 
     write_lock("locked", json.dumps(holder | {"hostname": socket.gethostname()}))
+    if is_shared:  # Another machine may have this one's name.
+        assert "is locked by ci@" in user("down", "locked", "-y", code=1).err
+        user("unlock", "locked")
     user("down", "locked", "-y")
     assert user.clusters() == {}

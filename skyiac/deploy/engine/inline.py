@@ -8,11 +8,13 @@ import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
-import grpc
 from pulumi.automation._server import LanguageServer
 from pulumi.runtime._grpc_settings import _GRPC_CHANNEL_OPTIONS
 from pulumi.runtime.proto import language_pb2_grpc
+
+from skyiac.provider.loopback import serving_own_user
 
 _report_unraisable = sys.unraisablehook
 
@@ -29,11 +31,6 @@ sys.unraisablehook = _unless_from_a_dropped_program
 @contextmanager
 def serving(program: Callable[[], None]) -> Iterator[list[str]]:
     """Gives the flags that make the engine run `program` in this process."""
-    server = grpc.server(ThreadPoolExecutor(max_workers=4), options=_GRPC_CHANNEL_OPTIONS)
-    language_pb2_grpc.add_LanguageRuntimeServicer_to_server(LanguageServer(program), server)
-    port = server.add_insecure_port("127.0.0.1:0")
-    server.start()
-    try:
+    register = partial(language_pb2_grpc.add_LanguageRuntimeServicer_to_server, LanguageServer(program))
+    with serving_own_user(register, ThreadPoolExecutor(max_workers=4), _GRPC_CHANNEL_OPTIONS) as port:
         yield [f"--client=127.0.0.1:{port}", "--exec-kind=auto.inline"]
-    finally:
-        server.stop(grace=0)

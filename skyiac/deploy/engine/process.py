@@ -56,13 +56,19 @@ class Interrupt:
 
 @dataclass(frozen=True)
 class Finished:
+    pid: int
     code: int
     stdout: str
     stderr: str
 
 
 def run_engine(
-    argv: Sequence[str], directory: Path, env: Mapping[str, str], interrupt: Interrupt, inherit: Sequence[int] = ()
+    argv: Sequence[str],
+    directory: Path,
+    env: Mapping[str, str],
+    interrupt: Interrupt,
+    inherit: Sequence[int] = (),
+    on_start: Callable[[int], None] = lambda pid: None,
 ) -> Finished:
     interrupt.check()
     # Files and a session of its own, not pipes: if skyiac is killed, the engine lives to save the state and unlock it.
@@ -77,9 +83,10 @@ def run_engine(
             pass_fds=inherit,
             start_new_session=True,
         )
+        on_start(engine.pid)
         interrupt.wait(engine)
         interrupt.check()
-        return Finished(engine.returncode, _contents(stdout), _contents(stderr))
+        return Finished(engine.pid, engine.returncode, _contents(stdout), _contents(stderr))
 
 
 @contextmanager

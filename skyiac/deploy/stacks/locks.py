@@ -93,7 +93,7 @@ def _acquire(path: Path, stack: StackId, caller: Caller) -> int:
     announced = False
     while (descriptor := _try_lock(path)) is None:
         holder = _read_holder(path)
-        if holder and not holder.is_provably_dead:
+        if holder and not holder.is_gone_from_here:
             raise LockedError(stack.name, [holder], hint="wait for that command to end")
         if time.monotonic() > deadline:
             raise SkyiacError("locked", f"the engine of an interrupted run is still at work on {stack}")

@@ -19,7 +19,9 @@ from skyiac.deploy.engine.events import EngineEvent, Message
 from skyiac.deploy.engine.failures import LockedError, explain_failure, redact
 from skyiac.deploy.engine.finder import find_engine
 from skyiac.deploy.engine.process import event_log, run_engine
+from skyiac.deploy.engine.variables import with_absolute_paths
 from skyiac.deploy.stacks.backend import Backend, StackId
+from skyiac.deploy.stacks.engine_locks import EngineLocks
 from skyiac.home import private_directory, skyiac_home
 
 Program = Callable[[], None]
@@ -34,11 +36,8 @@ _ENGINE_SETTINGS = {
     "PULUMI_DIY_BACKEND_GZIP": "false",
     "PULUMI_DIY_BACKEND_LEGACY_LAYOUT": "false",
 }
-# Plugins find credentials by these. They run in the workspace, where a relative path would lead nowhere.
-_PATH_VARIABLES = {
-    "KUBECONFIG", "GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE",
-    "SSL_CERT_FILE",
-}  # fmt: skip
+_READS = frozenset({"preview", "export", "ls"})
+"""The engine's commands that take no lock."""
 
 
 @contextmanager
@@ -63,6 +62,7 @@ class Workspace:
         """Values to keep out of whatever the engine says."""
         self.early_plugin: plugin.EarlyPlugin | None = None
         self._lock = lock
+        self._engine_locks = EngineLocks(backend, stack)
         self._backend = backend
         self._caller = caller
         self._engine = find_engine()
@@ -110,7 +110,7 @@ class Workspace:
     def run(self, *arguments: str, program: Program | None = None, listener: Listener | None = None) -> str:
         """Run the engine, and clear a lock whose holder is provably dead. Gives its standard output."""
         holders = None
-        for _ in range(4):
+        for _ in range(6):
             try:
                 return self._run_once(arguments, program, listener)
             except LockedError as error:
@@ -119,23 +119,24 @@ class Workspace:
             if locked.holders != holders:
                 holders = locked.holders
                 time.sleep(random.uniform(0.05, 0.5))
-            elif all(holder.is_provably_dead for holder in holders):
+            elif self._engine_locks.are_stale(holders):
                 self.release_lock()
-            else:
+            elif holders or not self._engine_locks.remove_unwritten():
                 break
         raise locked
 
     def release_lock(self) -> None:
         self._run_once(["cancel", "--yes", "--stack", self.stack], None, None)
+        self._engine_locks.forget_engines()
 
     def _run_once(self, arguments: Sequence[str], program: Program | None, listener: Listener | None) -> str:
         errors: list[Message] = []
 
         def on_event(event: EngineEvent) -> None:
             if isinstance(event, Message):
-                event = Message(event.severity, event.urn, redact(event.text, self.secrets))
                 if event.severity == "error":
                     errors.append(event)
+                event = Message(event.severity, event.urn, redact(event.text, self.secrets))
             if listener:
                 listener(event)
 
@@ -154,9 +155,11 @@ class Workspace:
             elif arguments[0] == "up" and self.early_plugin and not self.early_plugin.is_spent:
                 env = resources.enter_context(self.early_plugin.serving(env))
                 inherited.append(self.early_plugin.lifeline)
-            finished = run_engine(argv, self.directory, env, self._caller.interrupt, inherited)
+            on_start = (lambda pid: None) if _READS.intersection(arguments[:2]) else self._engine_locks.note_start
+            finished = run_engine(argv, self.directory, env, self._caller.interrupt, inherited, on_start)
         if finished.code != 0:
             raise explain_failure(self.stack, finished.stderr, errors, self.secrets)
+        self._engine_locks.note_success(finished.pid)
         return finished.stdout
 
     def _use_directory(self, state: Path) -> None:
@@ -177,10 +180,8 @@ class Workspace:
 
 
 def _environment(backend: Backend, caller: Caller) -> dict[str, str]:
-    env = {name: value for name, value in os.environ.items() if name != "PULUMI_STACK"} | _ENGINE_SETTINGS
-    for name in _PATH_VARIABLES & env.keys():
-        paths = filter(None, env[name].split(os.pathsep))
-        env[name] = os.pathsep.join(os.path.abspath(os.path.expanduser(path)) for path in paths)
+    env = with_absolute_paths(os.environ) | _ENGINE_SETTINGS
+    env.pop("PULUMI_STACK", None)
     env["SKYIAC_HOME"] = str(skyiac_home())
     env["SKYIAC_CALLER_DIRECTORY"] = str(caller.directory.absolute())
     env["PULUMI_CONFIG_PASSPHRASE"] = backend.passphrase()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import glob
 import os
-import pwd
 import re
 import shlex
 import socket
@@ -12,6 +11,7 @@ from contextlib import suppress
 from typing import Sequence
 
 from skyiac.runtime.directory import AgentDirectory, read_text, remove
+from skyiac.runtime.machine import logind
 from skyiac.runtime.programs import locked, login_home, run, tag_of
 
 _SYSTEM_UNITS = "/etc/systemd/system"
@@ -47,6 +47,11 @@ def disable(directory: AgentDirectory) -> None:
         _set_cron_line(name, "")
 
 
+def is_administrator() -> bool:
+    """Even asking sudo is logged, so on a machine that is not skyiac's only a member of such a group does."""
+    return not {"sudo", "wheel", "admin", "root"}.isdisjoint(run(["id", "-Gn"]).stdout.split())
+
+
 def _command(directory: AgentDirectory, python: str, name: str) -> list[str]:
     return [python, "-I", "-S", directory.zipapp, name, directory.path]
 
@@ -60,8 +65,8 @@ def _enable_for_system(name: str, argv: Sequence[str]) -> bool:
 def _enable_for_user(name: str, argv: Sequence[str]) -> bool:
     """A user's units run from boot, and past logout, only if the user lingers."""
     is_ours = any(_OUR_LINGER in text for text in _units_on_this_host())
-    if not os.path.exists(f"/var/lib/systemd/linger/{pwd.getpwuid(os.getuid()).pw_name}"):
-        if _set_linger("enable") != 0:
+    if not logind.is_lingering():
+        if not logind.set_lingering(True, may_sudo=is_administrator()):
             return False
         is_ours = True
     unit = _unit(argv, "default.target", _OUR_LINGER if is_ours else "")
@@ -82,7 +87,7 @@ def _disable_for_user(name: str, unit: str) -> None:
         with suppress(OSError):
             os.removedirs(directory)
     if _OUR_LINGER in unit and not _units_on_this_host():
-        _set_linger("disable")
+        logind.set_lingering(False, may_sudo=is_administrator())
 
 
 def _unit(argv: Sequence[str], wanted_by: str, extra: str) -> str:
@@ -128,10 +133,6 @@ def _user_systemctl(*arguments: str) -> int:
     return run(
         ["systemctl", "--user", *arguments], {"XDG_RUNTIME_DIR": f"/run/user/{os.getuid()}", **os.environ}
     ).returncode
-
-
-def _set_linger(verb: str) -> int:
-    return run(["loginctl", "--no-ask-password", f"{verb}-linger"], timeout=20).returncode
 
 
 def _as_root(*argv: str) -> list[str]:

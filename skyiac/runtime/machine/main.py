@@ -8,7 +8,8 @@ import time
 from typing import Any, Mapping, Sequence
 
 from skyiac.runtime.directory import AgentDirectory, remove, write_durably
-from skyiac.runtime.machine import autostart
+from skyiac.runtime.machine import autostart, logind
+from skyiac.runtime.machine.claims import user_name
 from skyiac.runtime.programs import last_line, login_home, run
 from skyiac.runtime.wire import RefusalError
 
@@ -26,9 +27,15 @@ def prepare(
         )
     else:
         remove(directory.surroundings)
+    if may_sudo and not logind.is_lingering():  # A system service does not count as a login of its user.
+        logind.set_lingering(True, may_sudo=True)
     if directory.holder("serve"):
         return True
     if not autostart.start_service(directory, python, may_sudo=may_sudo):
+        if logind.kills_at_logout():
+            message = "this host kills your processes when you log out, and you may not linger, so no job could last"
+            hint = f"have its administrator run `loginctl enable-linger {user_name()}`"
+            raise RefusalError("node-error", message, hint)
         return autostart.add_to_cron(directory, python)
     # Started by the service, jobs belong to it and not to this login, whose end may be theirs.
     deadline = time.monotonic() + _SERVICE_START_S

@@ -36,9 +36,7 @@ def survey(tools: Sequence[str]) -> dict[str, Any]:
     """Changes nothing."""
     env = login.environment()
     found = {tool for tool in tools if tool != "sudo" and shutil.which(tool, path=env.get("PATH"))}
-    # Even asking sudo is logged, so only a member of an administrators' group does.
-    may_be_admin = not {"sudo", "wheel", "admin", "root"}.isdisjoint(run(["id", "-Gn"]).stdout.split())
-    found |= {"sudo"} if may_be_admin and run(["sudo", "-n", "true"]).returncode == 0 else set()
+    found |= {"sudo"} if autostart.is_administrator() and run(["sudo", "-n", "true"]).returncode == 0 else set()
     found |= {"conda"} if login.conda_hook(env) else set()
     return {
         "identity": f"{socket.gethostname()} {read_text('/proc/sys/kernel/random/boot_id')}",

@@ -20,6 +20,7 @@ from typing import Any, Iterator, Mapping, Sequence
 
 from skyiac.runtime import programs
 from skyiac.runtime.directory import AgentDirectory, read_text, remove, write_durably
+from skyiac.runtime.machine import logind
 from skyiac.runtime.sources.rclone import Remote, reason
 from skyiac.runtime.sources.stores import OPTION_PREFIX, REMOTE
 from skyiac.runtime.wire import RefusalError, dial
@@ -107,7 +108,7 @@ class Mount:
         own = [f"--cache-dir={self._state}/cache", f"--devname={programs.tag_of(self._directory.path)}"]
         with open(f"{self._state}/log", "wb") as log:
             streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            argv = [*command, *own, *["--allow-other"] * may_share_mounts()]
+            argv = [*logind.outliving_logout(), *command, *own, *["--allow-other"] * may_share_mounts()]
             ended = programs.start_apart(argv, self._directory, env=spec["env"], cwd=self._state, **streams)
         deadline = time.monotonic() + _START_S
         try:

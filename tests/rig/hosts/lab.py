@@ -1,6 +1,6 @@
 """Three Debian hosts with real systemd and sshd, on a network that only the tests can reach.
 
-`tester` has passwordless sudo; `alice` and `bob` have none. Each host claims two L4 GPUs, through a stand-in for
+`tester` has passwordless sudo; the others have none. Each host claims two L4 GPUs, through a stand-in for
 `nvidia-smi`. The hosts share this machine's kernel, and so its CPUs and memory.
 """
 
@@ -25,7 +25,7 @@ TOOLS = CACHE / "tools" / "bin"
 CLIENT_IP = "10.201.0.1"
 REGISTRY_PORT = 5000
 IMAGE = "lab/debian:1"
-USERS = ("tester", "alice", "bob")
+USERS = ("tester", "alice", "bob", "guest")
 
 _NEEDLESS_UNITS = ("e2scrub_reap.service", "mdmonitor.service", "systemd-journal-flush.service", "timers.target")
 _NVIDIA_SMI = """#!/bin/sh
@@ -58,6 +58,9 @@ class Host:
         done = self.attempt(script, user, stdin)
         assert done.returncode == 0, f"{script!r} on {self.name}: {done.stdout}{done.stderr}"
         return done.stdout
+
+    def disconnect(self, user):
+        subprocess.run([*self.ssh_argv(user), "-O", "exit"], capture_output=True, check=False)
 
     def succeeds(self, script, user="tester"):
         return self.attempt(script, user).returncode == 0
@@ -160,9 +163,11 @@ def _configure(lab):
                 "etc/ssh/authorized_keys": lab.key.with_suffix(".pub").read_text(),
                 "etc/ssh/sshd_config.d/rig.conf": "AuthorizedKeysFile .ssh/authorized_keys /etc/ssh/authorized_keys\n"
                 "HostKey /etc/ssh/rig_key\nKexAlgorithms curve25519-sha256\n",  # The default costs ten times the CPU.
-                "etc/systemd/logind.conf.d/rig.conf": "[Login]\nUserStopDelaySec=infinity\n",
                 "etc/sudoers.d/tester": "tester ALL=(ALL) NOPASSWD: ALL\n",
-                "etc/sysusers.d/rig.conf": "".join(f"u {user} - - /home/{user} /bin/bash\n" for user in USERS)
+                # Ordinary ids: logind spares the shared memory of system users.
+                "etc/sysusers.d/rig.conf": "".join(
+                    f"u {user} {uid} - /home/{user} /bin/bash\n" for uid, user in enumerate(USERS, 1000)
+                )
                 + "m tester docker\n",
                 "etc/tmpfiles.d/rig.conf": "".join(f"d /home/{user} 0700 {user} {user}\n" for user in USERS),
                 "etc/docker/daemon.json": '{"bridge": "none", "iptables": false, "ip-forward": false, '

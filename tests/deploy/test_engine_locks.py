@@ -1,0 +1,78 @@
+"""Which of the engine's locks are cleared without asking."""
+
+import json
+import os
+import socket
+from datetime import datetime, timedelta, timezone
+
+import pytest
+
+from skyiac.deploy.caller import Caller
+from skyiac.deploy.engine.failures import LockedError, LockHolder, explain_failure
+from skyiac.deploy.stacks.backend import Backend, Kind, StackId
+from skyiac.deploy.stacks.engine_locks import EngineLocks
+from skyiac.deploy.stacks.workspace import open_workspace
+
+STACK = StackId(Kind.CLUSTER, "train")
+NO_PROCESS = 2**22 + 42
+
+
+def holder(pid=NO_PROCESS, host=None, age=0):
+    since = datetime.now(timezone.utc) - timedelta(seconds=age)
+    return LockHolder("ann", host or socket.gethostname(), pid, since.strftime("%Y-%m-%dT%H:%M:%SZ"))
+
+
+def message(count, *lines):
+    return "\n  ".join([f"error: the stack is currently locked by {count} lock(s). Either wait", *lines])
+
+
+@pytest.mark.parametrize("secret", ["42", "pid", "locked", "@", "e", "1"])
+def test_a_secret_never_hides_a_lock_or_its_holder(secret):
+    said = message(1, "file://a.json: created by ann@box (pid 4217) at 2030-01-02T03:04:05Z")
+
+    error = explain_failure("s", said, [], [secret])
+
+    assert error.holders == (LockHolder("ann", "box", 4217, "2030-01-02T03:04:05Z"),)
+    assert secret not in error.message.removeprefix("s is locked by").replace("[secret]", "")
+
+
+@pytest.mark.parametrize("said", [message(1, "held by 4217"), message(2, "a: created by a@b (pid 1) at 2030", "b: ?")])
+def test_a_lock_with_a_holder_that_cannot_be_read_is_held(said):
+    error = explain_failure("s", said, [], [])
+
+    assert error.code == "locked"
+    assert not EngineLocks(Backend.private(), STACK).are_stale(error.holders)
+
+
+def test_in_a_shared_backend_only_a_lock_of_an_engine_that_ran_here_is_stale():
+    locks = EngineLocks(Backend("s3://bucket"), STACK)
+    assert not locks.are_stale([holder()])
+
+    for pid in (NO_PROCESS, os.getpid()):
+        locks.note_start(pid)
+    assert locks.are_stale([holder()])
+    for other in (holder(age=3600), holder(host="elsewhere"), holder(NO_PROCESS + 1), holder(os.getpid())):
+        assert not locks.are_stale([holder(), other])
+
+    locks.note_success(NO_PROCESS)
+    assert not locks.are_stale([holder()])
+
+
+def test_an_unwritten_lock_is_removed_and_a_live_one_beside_it_stays(skyiac, tmp_path):
+    backend = Backend(f"file://{tmp_path}")
+    with open_workspace(backend, STACK, Caller()) as workspace:
+        workspace.create_stack_with({})
+        folder = tmp_path / ".pulumi/locks/organization/skyiac/train"
+        folder.mkdir(parents=True)
+        live = {"pid": os.getpid(), "username": "ann", "hostname": socket.gethostname(), "timestamp": holder().since}
+        (folder / "a.json").write_text("")
+        (folder / "b.json").write_text(json.dumps(live))
+        workspace.secrets = [str(os.getpid())[:2]]
+        with pytest.raises(LockedError):
+            workspace.run("stack", "rm", "--stack", "train", "--yes")
+        assert os.listdir(folder) == ["b.json"]
+
+        (folder / "b.json").write_text(json.dumps(live | {"pid": NO_PROCESS}))
+        EngineLocks(backend, STACK).note_start(NO_PROCESS)
+        workspace.run("stack", "rm", "--stack", "train", "--yes")
+    assert not list(tmp_path.glob(".pulumi/stacks/*/*.json"))
