@@ -5,6 +5,7 @@ import pytest
 
 from skyiac.runtime.machine import claims
 from skyiac.runtime.machine.container import machine_options
+from skyiac.runtime.machine.logind import kills_processes_of
 from skyiac.runtime.wire import RefusalError
 
 HARDWARE = {"cpus": 8, "memory_gib": 32, "devices": [["H100", str(index)] for index in range(4)]}
@@ -56,3 +57,16 @@ def test_a_container_gets_infiniband_where_there_is_any_and_no_gpu_that_the_node
     without, with_fabric = (machine_options(settings, [], str(path)) for path in (tmp_path / "none", tmp_path))
     assert set(with_fabric) - set(without) == {f"--device={tmp_path}", "--cap-add=IPC_LOCK", "--ulimit=memlock=-1"}
     assert {"--env=NVIDIA_VISIBLE_DEVICES=void", "--shm-size=2048m"} <= set(without)
+
+
+@pytest.mark.parametrize(
+    ("settings", "killed"),
+    [
+        ({"KillUserProcesses": "no"}, []),
+        ({"KillUserProcesses": "yes"}, ["ann", "bob"]),
+        ({"KillUserProcesses": "yes", "KillExcludeUsers": "ann eve"}, ["bob", "root"]),
+        ({"KillUserProcesses": "no", "KillOnlyUsers": "ann"}, ["ann"]),
+    ],
+)
+def test_whose_processes_logind_kills_at_logout(settings, killed):
+    assert [user for user in ("ann", "bob", "root") if kills_processes_of(user, settings)] == killed

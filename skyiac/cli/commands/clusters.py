@@ -11,6 +11,10 @@ from skyiac.cli.output import ExitCode, Format, FormatOption, YesOption, print_j
 from skyiac.cli.previews import change_lines
 from skyiac.errors import SkyiacError
 
+WithoutPassphraseOption = Annotated[
+    bool, typer.Option("--without-passphrase", help="Delete them although their passphrase or KMS key is lost.")
+]
+
 
 def down(
     patterns: Annotated[
@@ -22,6 +26,7 @@ def down(
     forget: Annotated[
         bool, typer.Option("--forget", help="Remove only the stack, such as one whose host is dead for good.")
     ] = False,
+    without_passphrase: WithoutPassphraseOption = False,
 ) -> None:
     """End clusters: their jobs, and whatever is on their nodes. Volumes stay."""
     from skyiac.cli.deleting import ask_and_forget, show_and_delete
@@ -30,7 +35,7 @@ def down(
     if forget:
         ask_and_forget(Kind.CLUSTER, patterns, yes=yes, way_back="`skyiac status --orphans` lists what is left.")
     else:
-        show_and_delete(Kind.CLUSTER, patterns, yes=yes, allow_loss=allow_loss or ())
+        show_and_delete(Kind.CLUSTER, patterns, yes=yes, allow_loss=allow_loss or (), has_key=not without_passphrase)
 
 
 def drift(patterns: StackGlobs = None, output: FormatOption = Format.TEXT) -> int:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from skyiac.cli.commands.clusters import WithoutPassphraseOption
 from skyiac.cli.commands.deploy import AllowLossOption, TakeOverOption
 from skyiac.cli.commands.validate import validate_volume
 from skyiac.cli.names import VolumeGlobs, volume_names
@@ -74,12 +75,17 @@ def ls(patterns: VolumeGlobs = None, output: FormatOption = Format.TEXT) -> None
 
 
 @volumes_app.command()
-def delete(patterns: Names, yes: YesOption = False, allow_loss: AllowLossOption = None) -> None:
+def delete(
+    patterns: Names,
+    yes: YesOption = False,
+    allow_loss: AllowLossOption = None,
+    without_passphrase: WithoutPassphraseOption = False,
+) -> None:
     """Delete volumes and their data. One that was borrowed is only forgotten."""
     from skyiac.cli.deleting import show_and_delete
     from skyiac.deploy.stacks.backend import Kind
 
-    show_and_delete(Kind.VOLUME, patterns, yes=yes, allow_loss=allow_loss or ())
+    show_and_delete(Kind.VOLUME, patterns, yes=yes, allow_loss=allow_loss or (), has_key=not without_passphrase)
 
 
 @volumes_app.command()

@@ -6,7 +6,7 @@ from pathlib import Path
 import pulumi
 
 from skyiac.compiler.plan import Plan
-from skyiac.compiler.targets.local import MARKS
+from skyiac.compiler.targets.local import MARKS, claimed_gpus
 from skyiac.components.targets.base import Json, Machines, Site
 from skyiac.components.targets.guest import GuestResources
 
@@ -19,7 +19,8 @@ class LocalResources(GuestResources):
     directory_type = "skyiac:local:Directory"
 
     def machines(self, plan: Plan, site: Site, volumes: Mapping[str, pulumi.Input[Json]]) -> Machines:
-        nodes = self.nodes(plan, site, volumes, [plan.infrastructure] * plan.placement.num_nodes)
+        each = {**plan.infrastructure, "claim": claimed_gpus(plan) or None}
+        nodes = self.nodes(plan, site, volumes, [each] * plan.placement.num_nodes)
         return Machines(
             nodes=[node.output("node") for node in nodes],
             settings=[node.output("settings") for node in nodes],

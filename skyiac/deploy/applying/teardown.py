@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from skyiac.client.agent import AgentInfo
@@ -15,10 +15,12 @@ from skyiac.deploy.engine.events import name_of
 from skyiac.deploy.engine.failures import explained_by
 from skyiac.deploy.previewing.losses import RESULTS, loss_from
 from skyiac.deploy.previewing.survey import Relay
-from skyiac.deploy.running.answers import Answer, ask_agents
+from skyiac.deploy.running.answers import Answer, ask_agents, should_answer
 from skyiac.deploy.running.clusters import unknown_stack
 from skyiac.deploy.stacks.backend import Backend, Kind, StackId
+from skyiac.deploy.stacks.local_paths import require_deletable
 from skyiac.deploy.stacks.locks import Locks
+from skyiac.deploy.stacks.lost_secrets import drop_secrets, needs_secrets
 from skyiac.deploy.stacks.ownership import describe_owner, is_own
 from skyiac.deploy.stacks.selection import is_glob, select
 from skyiac.deploy.stacks.state import StackState, is_bookkeeping
@@ -26,7 +28,7 @@ from skyiac.deploy.stacks.store import Store
 from skyiac.deploy.stacks.volumes import refuse_if_in_use, refuse_if_mounted
 from skyiac.errors import SkyiacError
 from skyiac.loader.project import load_project
-from skyiac.tokens import AGENT, RECORD
+from skyiac.tokens import AGENT, BUCKET, RECORD
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Teardown:
     notes: tuple[str, ...]
     """Patterns that matched nothing, and others' stacks that a glob passed over."""
     locks: Locks
+    has_key: bool = True
+    """Whether the stacks' secrets can be read."""
 
     @property
     def preview(self) -> Preview:
@@ -49,7 +53,13 @@ class Teardown:
 
     def carry_out(self) -> None:
         _refuse_volumes_in_use(self.store, [each.state for each in self.removals])  # Again: a question takes time.
-        self.store.caller.in_parallel(lambda each: destroy(self.store, each.state, self.locks), self.removals)
+        self.store.caller.in_parallel(lambda each: self._destroy(each.state), self.removals)
+
+    def _destroy(self, state: StackState) -> None:
+        if not self.has_key:
+            require_deletable(state)
+            state = drop_secrets(self.store, state, self.locks[state.id])
+        destroy(self.store, state, self.locks)
 
     def forget(self) -> None:
         """Remove the stacks, and leave what they made."""
@@ -61,25 +71,34 @@ class Teardown:
 
 
 @contextmanager
-def prepare_teardown(kind: Kind, patterns: Sequence[str], caller: Caller) -> Iterator[Teardown]:
-    """The stacks are locked for as long as it is open. A glob matches only one's own, and a name anyone's."""
+def prepare_teardown(
+    kind: Kind, patterns: Sequence[str], caller: Caller, *, has_key: bool = True
+) -> Iterator[Teardown]:
+    """The stacks are locked for as long as it is open. A glob matches only one's own, and a name anyone's.
+
+    Without `has_key`, nothing is decrypted.
+    """
     if not patterns:
         raise SkyiacError("usage", f"no {kind.value} is named", "give a name, or `*` for all of yours")
     project = load_project(caller.directory)
-    store = Store(Backend.of(project), caller)
+    backend = Backend.of(project)
+    store = Store(backend if has_key else backend.without_key(), caller)
     selection = select(store, kind, patterns, globs_match=lambda state: is_own(state, project, store.backend))
     notes = [_explain_no_match(store, kind, pattern) for pattern in selection.unmatched]
     notes += [f"{state.id} is left: it belongs to {describe_owner(state)}" for state in selection.passed_over]
     with ExitStack() as held:
         locks = Locks(store, held)
-        states = [state for chosen in selection.states if (state := locks.read(chosen.id)).exists]
+        states = [state for chosen in selection.states if (state := locks.read(chosen.id, recover=has_key)).exists]
+        if states and has_key:
+            backend.passphrase()  # If it is lost, that is said before the question.
         notes += [
             f"{state.id} belongs to {describe_owner(state)}"
             for state in states
             if not is_own(state, project, store.backend)
         ]
         _refuse_volumes_in_use(store, states)
-        yield Teardown(store, tuple(plan_removals(store, states)), tuple(notes), locks)
+        removals = plan_removals(store, states) if has_key else map(_plan_removal_without_key, states)
+        yield Teardown(store, tuple(removals), tuple(notes), locks, has_key)
 
 
 def _refuse_volumes_in_use(store: Store, states: Sequence[StackState]) -> None:
@@ -96,7 +115,22 @@ def plan_removals(store: Store, states: Sequence[StackState], pruned_from: str |
     return [Removal(state, _preview(state, answers.get(state.id.name), reasons)) for state in states]
 
 
+def _plan_removal_without_key(state: StackState) -> Removal:
+    answer = SkyiacError("no-passphrase", "that takes the passphrase") if should_answer(state) else None
+    preview = _preview(state, answer, ())
+    left = [each for each in state.resources if each["type"] == BUCKET and needs_secrets(each, state)]
+    names = {name_of(each["urn"]) for each in left}
+    notes = [
+        f"the bucket {each['inputs']['url']} is left, since its keys cannot be read: delete it yourself"
+        for each in left
+        if not each["inputs"].get("persistent", True)
+    ]
+    changes = tuple(change for change in preview.changes if change.name not in names)
+    return Removal(state, replace(preview, changes=changes, notes=(*preview.notes, *notes)))
+
+
 def destroy(store: Store, state: StackState, locks: Locks) -> None:
+    require_deletable(state)
     tombstone = _tombstone(store, state.id)
     tombstone.parent.mkdir(parents=True, exist_ok=True)
     tombstone.write_text(state.record.run if state.record else "")

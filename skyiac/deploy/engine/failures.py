@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import psutil
 
 from skyiac.deploy.engine.events import Message, name_of
+from skyiac.deploy.engine.hints import IF_LOST
 from skyiac.errors import SkyiacError
 
 SHORTAGES = ("no-capacity", "no-quota")
@@ -81,7 +82,7 @@ def explain_failure(stack: str, stderr: str, errors: Sequence[Message], secrets:
         return SkyiacError(
             "wrong-passphrase",
             f"wrong passphrase: the state of {stack} was encrypted with another",
-            "set PULUMI_CONFIG_PASSPHRASE to the passphrase of whoever made it",
+            f"set PULUMI_CONFIG_PASSPHRASE to the passphrase of whoever made it; {IF_LOST}",
         )
     if re.search("violates plan|not allowed by the plan|expected resource operations", said):
         # The engine's text quotes input values, those of stored secrets among them.

@@ -9,6 +9,7 @@ from contextlib import suppress
 from skyiac.client.agent import AgentInfo
 from skyiac.client.install import probe
 from skyiac.deploy.running.clusters import Connection, cached_connection, connection_of
+from skyiac.deploy.stacks.local_paths import why_unusable
 from skyiac.deploy.stacks.state import StackState
 from skyiac.deploy.stacks.store import Store
 from skyiac.errors import SkyiacError
@@ -34,9 +35,9 @@ def ask_agents(
     With `lenient`, a look-up that fails is that cluster's answer, and not an error.
     """
     running = {state.id.name: state for state in states if should_answer(state)}
-    ways = {name: cached_connection(store, state) for name, state in running.items()}
+    answers: dict[str, Answer] = {name: why_unusable(state) or NOT_ASKED for name, state in running.items()}
+    ways = {name: cached_connection(store, state) for name, state in running.items() if answers[name] is NOT_ASKED}
     new = [running[name] for name, way in ways.items() if way is None]
-    answers: dict[str, Answer] = dict.fromkeys(running, NOT_ASKED)
 
     def look_up(state: StackState) -> None:
         try:

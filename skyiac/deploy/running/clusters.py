@@ -11,6 +11,7 @@ from typing import Any
 from skyiac.client.client import Client
 from skyiac.deploy.caller import Caller
 from skyiac.deploy.stacks.backend import Backend, Kind, StackId
+from skyiac.deploy.stacks.local_paths import why_unusable
 from skyiac.deploy.stacks.state import StackState
 from skyiac.deploy.stacks.store import Store
 from skyiac.errors import SkyiacError
@@ -65,7 +66,7 @@ def find(name: str, store: Store | None = None) -> Connection:
     seen = store.last_seen(stack)
     known = None if seen.plan.get("stopped") else cached_connection(store, seen)
     # A mirror can be out of date: a teammate may have made the cluster anew.
-    if known and (store.backend.directory or _answers(known)):
+    if known and not why_unusable(seen) and (store.backend.directory or _answers(known)):
         return known
     state = store.read(stack)
     if not state.exists:
@@ -79,6 +80,8 @@ def find(name: str, store: Store | None = None) -> Connection:
 
 
 def connection_of(store: Store, state: StackState) -> Connection:
+    if problem := why_unusable(state):
+        raise problem
     if known := cached_connection(store, state):
         return known
     if not state.outputs_of(AGENT):

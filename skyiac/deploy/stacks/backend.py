@@ -6,10 +6,11 @@ import os
 import re
 import secrets
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
 
+from skyiac.deploy.engine.hints import IF_LOST
 from skyiac.errors import SkyiacError
 from skyiac.home import skyiac_home, write_private
 from skyiac.loader.project import Project
@@ -52,6 +53,8 @@ class Backend:
     url: str
     """Any Pulumi backend URL. The path of a `file://` one is absolute."""
     secrets_provider: str | None = None
+    own_passphrase: str | None = field(default=None, repr=False, compare=False)
+    """In place of the user's."""
 
     @classmethod
     def private(cls) -> "Backend":
@@ -93,12 +96,39 @@ class Backend:
         """skyiac's own locks and notes: beside the state if that is a directory, so that its users share them."""
         return self.directory / ".skyiac" if self.directory else self.cache
 
+    def without_key(self) -> "Backend":
+        """For stacks whose secrets are dropped: the engine wants a passphrase even for those."""
+        return Backend(self.url, own_passphrase=secrets.token_urlsafe(32))
+
     def passphrase(self) -> str:
+        if self.own_passphrase is not None:
+            return self.own_passphrase
         if (given := os.environ.get("PULUMI_CONFIG_PASSPHRASE")) is not None:
             return given
         if named := os.environ.get("PULUMI_CONFIG_PASSPHRASE_FILE"):
             return Path(named).read_text().strip()
+        main, spare = _passphrase_files()
+        # No new one takes the place of a lost one: once that was restored, stacks made meanwhile would not open.
+        if not main.exists() and not spare.exists():
+            used = [self] if _url_in(self.cache / "backend.json") else []
+            names = sorted({name for backend in (Backend.private(), *used) for name in backend._encrypted_stacks()})
+            if names and not main.exists():  # Another command may have made both meanwhile.
+                if self.secrets_provider:
+                    return secrets.token_urlsafe(32)  # It encrypts nothing here.
+                message = f"the passphrase of {', '.join(names)} is missing: there is neither {main} nor {spare.name}"
+                hint = f"restore either, or set PULUMI_CONFIG_PASSPHRASE; {IF_LOST}"
+                raise SkyiacError("no-passphrase", message, hint)
+            write_private(main, secrets.token_urlsafe(32).encode(), overwrite=False)
         return _generated_passphrase()
+
+    def _encrypted_stacks(self) -> list[str]:
+        """Those that a passphrase encrypts, as last seen."""
+        files = (path for kind in Kind for path in self.stack_folder(kind).glob("*.json"))
+        return [path.stem for path in files if re.search(rb'"salt": *"v1:', path.read_bytes())]
+
+    def stack_folder(self, kind: Kind) -> Path:
+        """That of the stacks' files, or of this machine's mirror of them."""
+        return (self.directory / ".pulumi" if self.directory else self.cache) / "stacks" / kind.project
 
 
 def _url_in(note: Path) -> str | None:
@@ -107,15 +137,17 @@ def _url_in(note: Path) -> str | None:
     return None
 
 
+def _passphrase_files() -> tuple[Path, Path]:
+    return skyiac_home() / "passphrase", skyiac_home() / "passphrase.bak"
+
+
 def _generated_passphrase() -> str:
-    """Kept twice, since without it no cluster can even be deleted. A cut or lost file is mended from the other."""
-    main, spare = skyiac_home() / "passphrase", skyiac_home() / "passphrase.bak"
-    if not main.exists() and not spare.exists():
-        write_private(main, secrets.token_urlsafe(32).encode(), overwrite=False)
+    """Kept twice, since without it no cluster can be reached. A cut or lost file is mended from the other."""
+    main, spare = _passphrase_files()
     copies = {path: path.read_bytes().strip(b"\0 \t\r\n") if path.exists() else b"" for path in (main, spare)}
     whole = copies[spare] if copies[spare].startswith(copies[main]) else copies[main]
     if not whole:
-        hint = "restore it from a backup; if no stack needs it, delete it and any passphrase.bak beside it"
+        hint = f"restore it from a backup, or delete it and any passphrase.bak if no stack needs it; {IF_LOST}"
         raise SkyiacError("damaged-passphrase", f"{main} is empty", hint)
     for path in (path for path, copy in copies.items() if copy != whole and whole.startswith(copy)):
         with suppress(OSError):

@@ -36,13 +36,14 @@ class Locks(dict[StackId, int]):
         self._store = store
         self._held = held
 
-    def read(self, stack: StackId) -> StackState:
-        """The stack's state, which nobody else can change from here on."""
+    def read(self, stack: StackId, *, recover: bool = True) -> StackState:
+        """The stack's state, which nobody else can change from here on. To `recover` it takes its passphrase."""
         if self._held is None:
             return self._store.read(stack)
         if stack not in self:
             self[stack] = self._held.enter_context(lock_stack(self._store.backend, stack, self._store.caller))
-        return read_recovered(self._store, self._store.read(stack), self[stack])
+        state = self._store.read(stack)
+        return read_recovered(self._store, state, self[stack]) if recover else state
 
 
 @contextmanager
@@ -127,7 +128,8 @@ def _read_holder(path: Path) -> LockHolder | None:
 def unlock(store: Store, name: str) -> list[StackId]:
     """Release the engine's lock on the cluster or volume `name`, whoever holds it. Gives the stacks of that name."""
     stacks = [StackId(kind, name) for kind in Kind if store.read(StackId(kind, name)).exists]
+    keyless = store.without_key()
     for stack in stacks:
-        with lock_stack(store.backend, stack, store.caller) as lock, store.workspace(stack, lock) as workspace:
+        with lock_stack(store.backend, stack, store.caller) as lock, keyless.workspace(stack, lock) as workspace:
             workspace.release_lock()
     return stacks

@@ -48,6 +48,10 @@ class Store:
 
         return open_workspace(self.backend, stack, self.caller, lock)
 
+    def without_key(self) -> "Store":
+        """For what decrypts nothing, and so must work when the passphrase is lost."""
+        return Store(self.backend.without_key(), self.caller)
+
     def read(self, stack: StackId) -> StackState:
         if not self.backend.directory:
             self._mirror(stack)
@@ -82,7 +86,7 @@ class Store:
         return [state for state in states if state.exists]
 
     def names_last_seen(self, kind: Kind) -> list[str]:
-        return sorted(path.stem for path in self._folder(kind).glob("[A-Za-z0-9]*.json"))
+        return sorted(path.stem for path in self.backend.stack_folder(kind).glob("[A-Za-z0-9]*.json"))
 
     def reveal(self, stack: StackId) -> StackState:
         """The state with its secrets in clear. This takes the engine, and the passphrase."""
@@ -110,7 +114,7 @@ class Store:
 
     def _mirror(self, stack: StackId) -> None:
         try:
-            with self.workspace(stack) as workspace:
+            with self.without_key().workspace(stack) as workspace:
                 exported = workspace.query("stack", "export", "--stack", stack.name)
         except SkyiacError as error:
             if error.code != "no-stack":
@@ -120,7 +124,7 @@ class Store:
             write_private(self._file(stack), json.dumps({"checkpoint": {"latest": exported["deployment"]}}).encode())
 
     def _mirror_all(self, kind: Kind) -> None:
-        with self.workspace(StackId(kind, "listing")) as workspace:
+        with self.without_key().workspace(StackId(kind, "listing")) as workspace:
             listed = {entry["name"].split("/")[-1]: entry for entry in workspace.query("stack", "ls", "--json")}
         listing, mirrored = self._listing(kind), self.names_last_seen(kind)
         before = {}
@@ -132,12 +136,8 @@ class Store:
             self.drop(StackId(kind, name))
         write_private(listing, json.dumps(listed).encode())
 
-    def _folder(self, kind: Kind) -> Path:
-        directory = self.backend.directory
-        return (directory / ".pulumi" if directory else self.backend.cache) / "stacks" / kind.project
-
     def _file(self, stack: StackId) -> Path:
-        return self._folder(stack.kind) / f"{stack.name}.json"
+        return self.backend.stack_folder(stack.kind) / f"{stack.name}.json"
 
     def _listing(self, kind: Kind) -> Path:
         return self.backend.cache / f"{kind.value}-listing.json"

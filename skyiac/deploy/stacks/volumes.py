@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from skyiac.compiler.plan import VolumePlan
 from skyiac.deploy.stacks.backend import Kind
+from skyiac.deploy.stacks.local_paths import handle_of
 from skyiac.deploy.stacks.state import Json, StackState
 from skyiac.deploy.stacks.store import Store
 from skyiac.errors import SkyiacError
@@ -48,7 +49,7 @@ def volume_status(state: StackState, cluster_plans: Iterable[Json], pods: list[s
         pods=pods,
         monthly_cost=plan.cost.monthly,
         borrowed=plan.borrowed,
-        handle=state.outputs_of(VOLUME).get("handle"),
+        handle=handle_of(state),
     )
 
 
@@ -95,7 +96,7 @@ def refuse_taken_names(store: Store, new: Sequence[VolumePlan]) -> None:
 
 def handles_of(volumes: Iterable[StackState]) -> dict[str, Mapping[str, Any] | None]:
     """By physical name."""
-    return {state.plan["physical_name"]: state.outputs_of(VOLUME).get("handle") for state in volumes if state.plan}
+    return {state.plan["physical_name"]: handle_of(state) for state in volumes if state.plan}
 
 
 def require_ready(volume: StackState) -> StackState:

@@ -5,10 +5,12 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from skyiac.client.agent import Device
+from skyiac.client.claims import claims_here
 from skyiac.client.install import bubblewrap_problem, detect
 from skyiac.compiler.model.config import Config
 from skyiac.compiler.model.infra import Infra
-from skyiac.compiler.targets.local import LocalFacts, declared_accelerators
+from skyiac.compiler.targets.local import GpuClaim, LocalFacts, declared_accelerators
 from skyiac.home import skyiac_home
 from skyiac.loader.labelled import Labelled
 
@@ -25,7 +27,14 @@ def discover(config: Config, places: Sequence[Infra]) -> LocalFacts:
         memory_gib=declared.memory or detected.memory_gib,
         accelerators=devices if (offered := declared_accelerators(config)) is None else offered,
         bubblewrap_problem=bubblewrap_problem(),
+        claims=list(_claims_on(detected.devices)),
     )
+
+
+def _claims_on(devices: Sequence[Device]) -> Iterator[GpuClaim]:
+    for node, claim in claims_here().items() if devices else ():
+        held = Counter(device.name for device in devices if str(device.id) in claim["devices"])
+        yield GpuClaim(claim["cluster"], claim["user"], held, (skyiac_home() / "nodes" / node).is_dir())
 
 
 def labelled(config: Config, places: Sequence[Infra]) -> Iterator[Labelled]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from skyiac.client.refusals import refusals_as_errors
 from skyiac.compiler.targets.local import LocalDirectory
 from skyiac.home import private_directory, skyiac_home
-from skyiac.provider.local.machine import is_at_hand, this_machine
+from skyiac.provider.local.machine import find_volume, identify, this_machine
 from skyiac.provider.resource import Outputs, Resource
 from skyiac.runtime import guest
 
@@ -22,6 +22,7 @@ class DirectoryInputs(LocalDirectory):
 class DirectoryOutputs(Outputs):
     path: Path
     machine: str
+    home_id: str | None = None
 
 
 class Directory(Resource[DirectoryInputs, DirectoryOutputs]):
@@ -35,23 +36,22 @@ class Directory(Resource[DirectoryInputs, DirectoryOutputs]):
         private_directory(skyiac_home() / "volumes")
         with refusals_as_errors():
             guest.provide_volume(str(path), inputs.name, inputs.label, borrowed=inputs.borrowed, adopt=inputs.adopt)
-        return DirectoryOutputs(path=path, machine=this_machine())
+        return DirectoryOutputs(path=path, machine=this_machine(), home_id=identify(skyiac_home()))
 
     def read(self, inputs: DirectoryInputs, outputs: DirectoryOutputs) -> DirectoryOutputs | None:
-        return outputs if is_at_hand(outputs.path, outputs.machine) else None
+        return outputs if find_volume(dict(outputs), dict(inputs)).exists() else None
 
     def update(self, old: DirectoryInputs, outputs: DirectoryOutputs, new: DirectoryInputs) -> DirectoryOutputs:
         # Only an import marks it as ours: no edit makes what was borrowed ours to delete.
         return self.create(new) if new.adopt else outputs
 
     def delete(self, inputs: DirectoryInputs, outputs: DirectoryOutputs | None) -> None:
-        path = outputs.path if outputs else self._path(inputs)
         if inputs.borrowed:
             return
-        if outputs:
-            is_at_hand(path.parent, outputs.machine)
-        with refusals_as_errors():
-            guest.remove_volume(str(path), inputs.label)
+        found = [find_volume(dict(outputs), dict(inputs))] if outputs else []
+        for path in [*found, self._path(inputs)]:  # A home that was copied has it too.
+            with refusals_as_errors():
+                guest.remove_volume(str(path), inputs.label)
 
     def _path(self, inputs: DirectoryInputs) -> Path:
         if inputs.host_path:

@@ -1,22 +1,113 @@
-"""Tells a path that is gone from one that is on a teammate's machine."""
+"""Finds a local node or volume, and tells one that is gone from one that has moved or is on another machine.
 
+A stack stores the path, which holds the `SKYIAC_HOME` of the time, with the machine's name and the id of that home.
+Neither a path nor a host name is unique, so only the id proves that what is missing has been deleted.
+"""
+
+import os
+import secrets
 import socket
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from skyiac.home import skyiac_home
+from skyiac.errors import SkyiacError
+from skyiac.home import skyiac_home, write_private
 from skyiac.remote.transport import UnreachableError
+
+Stored = Mapping[str, Any]
+"""A resource's outputs. Those of the first release have no `home_id`."""
 
 
 def this_machine() -> str:
     return socket.gethostname()
 
 
-def is_at_hand(path: Path, machine: str) -> bool:
-    """Whether `path`, which was made on `machine`, exists. Raises if only that machine could tell."""
-    if path.exists():
-        return True
-    # A laptop's name changes with its network, so one's own SKYIAC_HOME counts as this machine too.
-    is_ours = path.is_relative_to(skyiac_home()) and any(parent.exists() for parent in path.parents[:2])
-    if machine == this_machine() or is_ours:
+def identify(home: Path) -> str | None:
+    """The home's id, which is made when first asked for, and moves with the home."""
+    write_private(home / "id", secrets.token_hex(8).encode(), overwrite=False)
+    return _id_of(home)
+
+
+def find_node(stored: Stored) -> Path:
+    """Its directory: where it is now, or where it provably is no more. Raises if that cannot be told from here."""
+    directory = Path(stored["directory"])
+    found = _find(stored, directory.parents[1], f"nodes/{directory.name}", os.path.isdir)
+    if stored["machine"] != this_machine() and _runs_on_another_machine(found):
+        raise _elsewhere(stored["machine"])
+    return found
+
+
+def require_unmoved(stored: Stored, cluster: str) -> None:
+    """A node's virtual environment, links and processes all hold its path."""
+    directory, found = Path(stored["directory"]), find_node(stored)
+    if found != directory and found.is_dir():
+        old, new = directory.parents[1], found.parents[1]
+        message = f"SKYIAC_HOME has moved from {old} to {new}, and a local node works only where it was made"
+        hint = f"its files are whole, in {found}: make {old} a link to {new}, or delete it with `skyiac down {cluster}`"
+        raise SkyiacError("home-moved", message, hint)
+
+
+def find_volume(stored: Stored, inputs: Mapping[str, Any]) -> Path:
+    """As `find_node`. A volume follows its home."""
+    path = Path(stored["path"])
+    if inputs.get("host_path"):
+        return _find(stored, skyiac_home(), str(path), os.path.isdir)
+
+    def is_it(data: Path) -> bool:
+        """Another home may have a volume of the same name."""
+        if inputs.get("borrowed"):
+            return data == path and os.path.isdir(data)
+        return _text_of(data.with_name("owner")) == str(inputs["label"])
+
+    return _find(stored, path.parents[2], f"volumes/{path.parent.name}/data", is_it)
+
+
+def _find(stored: Stored, home_then: Path, path: str, is_it: Callable[[Path], bool]) -> Path:
+    homes = (home_then, skyiac_home())
+    if found := next((home / path for home in homes if is_it(home / path)), None):
+        return found
+    is_same_name = stored["machine"] == this_machine()
+    if home_id := stored.get("home_id"):
+        if home := next((home for home in homes if _id_of(home) == home_id), None):
+            return home / path
+    elif is_same_name and os.access(home_then, os.R_OK | os.X_OK):
+        return home_then / path
+    if not is_same_name:
+        raise _elsewhere(stored["machine"])
+    raise UnreachableError(
+        f"it was made in another SKYIAC_HOME, at {home_then}, which has moved, is another user's, or is on another "
+        f"machine called {stored['machine']}",
+        f"run this with that SKYIAC_HOME; {_IF_LOST}",
+    )
+
+
+_IF_LOST = "if that is gone for good, `skyiac down --forget` or `skyiac volumes forget` removes the stack"
+
+
+def _elsewhere(machine: str) -> UnreachableError:
+    return UnreachableError(f"it is on {machine}, which is not this machine", f"run this on {machine}; {_IF_LOST}")
+
+
+def _runs_on_another_machine(node: Path) -> bool:
+    """Machines can share a home, and a laptop's name changes with its network: so ask who holds the agent's lock."""
+    import psutil
+
+    from skyiac.runtime.directory import AgentDirectory
+
+    if (agent := AgentDirectory(str(node / "agent")).holder("agent")) is None:
         return False
-    raise UnreachableError(f"it is on {machine}, which is not this machine", f"run this on {machine}")
+    with suppress(psutil.Error):
+        return not any(node.name in word for word in psutil.Process(agent).cmdline())
+    return True
+
+
+def _id_of(home: Path) -> str | None:
+    return _text_of(home / "id")
+
+
+def _text_of(path: Path) -> str | None:
+    with suppress(OSError, ValueError):
+        return path.read_text()
+    return None

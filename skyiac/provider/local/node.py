@@ -3,6 +3,7 @@
 import os
 import uuid
 from collections.abc import Set
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,12 @@ from skyiac.errors import SkyiacError
 from skyiac.home import private_directory, skyiac_home, write_private
 from skyiac.provider.agent import NodeSetup
 from skyiac.provider.local.environment import base_python, job_environment, make_virtual_environment
-from skyiac.provider.local.machine import is_at_hand, this_machine
+from skyiac.provider.local.gpus import claim_gpus, give_up_gpus, has_claim
+from skyiac.provider.local.machine import find_node, identify, require_unmoved, this_machine
 from skyiac.provider.resource import Outputs, Resource
 from skyiac.remote.node import Node
 from skyiac.runtime import guest, processes
+from skyiac.runtime.machine import claims
 
 _LONGEST_DIRECTORY = 480  # SQLite opens no path of more than 512 bytes.
 _MARK = "incarnation"
@@ -31,6 +34,8 @@ class NodeInputs(LocalNodes):
     cluster: str
     label: str
     rank: int
+    claim: dict[str, int] | None = None
+    """The one kind of detected GPU that it claims, and how many."""
     volumes: dict[str, dict[str, str]] = Field(default_factory=dict)
 
 
@@ -38,6 +43,7 @@ class NodeOutputs(Outputs):
     directory: Path
     machine: str
     """A teammate's machine cannot see this node, and must not take that for its being gone."""
+    home_id: str | None = None
     node: dict[str, Any]
     settings: NodeSetup
 
@@ -53,32 +59,45 @@ class LocalNode(Resource[NodeInputs, NodeOutputs]):
         if (excess := len(os.fsencode(directory.resolve())) - _LONGEST_DIRECTORY) > 0:
             message = f"the node's directory is {excess} bytes too long for the agent's database: {directory}"
             raise SkyiacError("invalid-path", message, "shorten SKYIAC_HOME, or the cluster's name")
-        return self._provide(directory, inputs)
+        is_new = not (directory / _MARK).exists()
+        try:
+            return self._provide(directory, inputs)
+        except (SkyiacError, OSError):
+            if is_new:  # No state will know of it, so nothing else could release its claim.
+                with suppress(SkyiacError, OSError):
+                    _remove(directory, inputs.rank)
+            raise
 
     def read(self, inputs: NodeInputs, outputs: NodeOutputs) -> NodeOutputs | None:
-        if not is_at_hand(outputs.directory / _MARK, outputs.machine):
+        require_unmoved(dict(outputs), inputs.cluster)
+        if not (outputs.directory / _MARK).exists():
             return None
-        lost = [name for name, handle in inputs.volumes.items() if not Path(handle["path"]).is_dir()]
-        return outputs.model_copy(update={"fault": f"its volume {', '.join(lost)} is gone" if lost else None})
+        faults = [
+            f"its volume {name} is gone" for name, each in inputs.volumes.items() if not Path(each["path"]).is_dir()
+        ]
+        faults += ["its claim on its GPUs is gone"] if inputs.claim and not has_claim(outputs.directory) else []
+        return outputs.model_copy(update={"fault": "; ".join(faults) or None})
 
     def update(self, old: NodeInputs, outputs: NodeOutputs, new: NodeInputs) -> NodeOutputs:
-        return self._provide(outputs.directory, new, stale=set(old.links) - set(new.links))
+        require_unmoved(dict(outputs), new.cluster)
+        stale, had_all = set(old.links) - set(new.links), outputs.settings.devices is None
+        return self._provide(outputs.directory, new, stale, had_all=had_all)
 
     def delete(self, inputs: NodeInputs, outputs: NodeOutputs | None) -> None:
-        directory = outputs.directory if outputs else _default_directory(inputs)
         if outputs:
-            is_at_hand(directory, outputs.machine)
-        _remove_agent(_node(directory, inputs.rank))
-        (directory.parents[1] / MARKS / directory.name).unlink(missing_ok=True)
-        (directory / _MARK).unlink(missing_ok=True)
-        with refusals_as_errors():
-            guest.remove_tree(str(directory))
+            find_node(dict(outputs))
+            _remove(outputs.directory, inputs.rank)  # Its processes bear this path, wherever its files are now.
+        if not outputs or os.path.isdir(_default_directory(inputs)):  # A home that was moved or copied has it too.
+            _remove(_default_directory(inputs), inputs.rank)
 
     def outputs_changed_by(self, changed_inputs: Set[str]) -> Set[str]:
         return {"settings"}
 
-    def _provide(self, directory: Path, inputs: NodeInputs, stale: Set[Link] = frozenset()) -> NodeOutputs:
-        node = _node(directory, inputs.rank)
+    def _provide(
+        self, directory: Path, inputs: NodeInputs, stale: Set[Link] = frozenset(), *, had_all: bool = False
+    ) -> NodeOutputs:
+        node = _node(private_directory(directory), inputs.rank)
+        devices = _devices(directory, inputs, had_all)
         if not (directory / _MARK).exists():
             _remove_agent(node)
             private_directory(directory / "home" / "sky_workdir")
@@ -87,12 +106,15 @@ class LocalNode(Resource[NodeInputs, NodeOutputs]):
         settings = NodeSetup(
             cpus=inputs.cpus,
             memory_gib=inputs.memory_gib,
-            devices=_declared_devices(inputs),
+            devices=devices,
             env=job_environment(directory / "venv"),
             binds=_make_links(directory, inputs, stale),
         )
         described = node.to_json() | {"incarnation": (directory / _MARK).read_text()}
-        return NodeOutputs(directory=directory, machine=this_machine(), node=described, settings=settings)
+        home_id = identify(directory.parents[1])
+        return NodeOutputs(
+            directory=directory, machine=this_machine(), home_id=home_id, node=described, settings=settings
+        )
 
 
 def _default_directory(inputs: NodeInputs) -> Path:
@@ -103,16 +125,29 @@ def _node(directory: Path, rank: int) -> Node:
     return Node("local", {}, f"127.0.0.{rank + 1}", base_python(), str(directory / "home"), str(directory / "agent"))
 
 
+def _remove(directory: Path, rank: int) -> None:
+    _remove_agent(_node(directory, rank))
+    claims.release(directory.name)
+    (directory.parents[1] / MARKS / directory.name).unlink(missing_ok=True)
+    (directory / _MARK).unlink(missing_ok=True)
+    with refusals_as_errors():
+        guest.remove_tree(str(directory))
+
+
 def _remove_agent(node: Node) -> None:
     """An agent can outlive the deletion of its directory. Seeing that there is neither spares an interpreter."""
     if os.path.lexists(node.agent_dir) or processes.Marks(node.agent_dir).find(daemons=True):
         install.uninstall([node])
 
 
-def _declared_devices(inputs: NodeInputs) -> list[Device] | None:
-    if inputs.accelerators is None:
-        return None
-    names = [name for name, count in sorted(inputs.accelerators.items()) for _ in range(count)]
+def _devices(directory: Path, inputs: NodeInputs, had_all: bool) -> list[Device] | None:
+    if inputs.claim:
+        ((accelerator, count),) = inputs.claim.items()
+        return claim_gpus(directory, inputs.cluster, accelerator, count, had_all=had_all)
+    if had_all and inputs.accelerators is None:
+        return None  # Jobs in the queue of a first release's node may need them.
+    give_up_gpus(directory)
+    names = [name for name, count in sorted((inputs.accelerators or {}).items()) for _ in range(count)]
     return [Device(name, str(index)) for index, name in enumerate(names)]
 
 

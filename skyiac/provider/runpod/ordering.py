@@ -24,7 +24,8 @@ class PodInputs(PodLayout):
     ports: tuple[int, ...] = ()
     volume_id: str | None = None
     public_key: str
-    private_key: str
+    private_key: str = ""
+    """Empty in a stack that is deleted without its passphrase."""
 
     @property
     def name(self) -> str:

@@ -81,7 +81,7 @@ class Pod(Resource[PodInputs, PodOutputs]):
             known = [outputs.pod_id] if outputs and _find(api, outputs) else []
             for pod_id in dict.fromkeys([*known, *(pod["id"] for pod in api.pods.named(inputs.name))]):
                 api.pods.delete(pod_id)
-        if outputs:
+        if outputs and outputs.node:
             SshTransport(SshAddress.from_json(outputs.node["address"])).disconnect()
 
     def _clean_up_after(self, error: SkyiacError, inputs: PodInputs) -> None:

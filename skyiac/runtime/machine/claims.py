@@ -14,6 +14,7 @@ import time
 from contextlib import suppress
 from typing import Any, Mapping
 
+from skyiac.runtime import processes
 from skyiac.runtime.directory import read_text, remove, write_durably
 from skyiac.runtime.programs import locked
 from skyiac.runtime.wire import RefusalError
@@ -30,17 +31,37 @@ def all_claims() -> dict[str, dict[str, Any]]:
         with suppress(ValueError, KeyError, TypeError):
             claim = json.loads(read_text(path) or "")
             fields = {"cluster": str, "user": str, "devices": list, "cpus": float, "memory_gib": float}
-            key = os.path.basename(path)[len(_PREFIX) : -len(".json")]
-            found[key] = {name: kind(claim[name]) for name, kind in fields.items()}
+            if not _is_abandoned(path, claim):
+                found[_key_of(path)] = {name: kind(claim[name]) for name, kind in fields.items()}
     return found
 
 
+def is_local(key: str) -> bool:
+    """Whether a claim is that of an `infra: local` node, and not of a pool's."""
+    with suppress(ValueError, TypeError):
+        return "directory" in json.loads(read_text(path_of(key)) or "")
+    return False
+
+
+def _is_abandoned(path: str, claim: Mapping[str, Any]) -> bool:
+    """A local node whose directory was deleted by hand, and whose jobs have ended. Only its owner can tell."""
+    with suppress(OSError):
+        if "directory" in claim and os.stat(path).st_uid == os.getuid() and not os.path.exists(claim["directory"]):
+            return not processes.Marks(f"{claim['directory']}/agent").find(daemons=False)
+    return False
+
+
 def claim(
-    key: str, cluster: str, hardware: Mapping[str, Any], share: Mapping[str, Any], *, is_busy: bool
-) -> list[list[str]]:
-    """Take `share` (`accelerator`, `count`, `cpus`, `memory_gib`) in place of what `key` holds. Gives the devices."""
+    key: str, cluster: str, hardware: Mapping[str, Any], share: Mapping[str, Any], *, is_busy: bool,
+    directory: str | None = None,
+) -> list[list[str]]:  # fmt: skip
+    """Take `share` (`accelerator`, `count`, `cpus`, `memory_gib`) in place of what `key` holds. Gives the devices.
+
+    The claim of a local node lasts only as long as its `directory`.
+    """
     with locked(DIRECTORY):
         others = all_claims()
+        _remove_abandoned(others)
         held = others.pop(key, {"devices": []})["devices"]
         taken = {device for other in others.values() for device in other["devices"]}
         kind = (share["accelerator"] or "").lower()
@@ -53,17 +74,36 @@ def claim(
         if is_short:
             holders = ", ".join(f"cluster {other['cluster']} of {other['user']}" for other in others.values())
             message = f"what the task needs is no longer free (held by {holders or 'nobody'})"
-            raise RefusalError("does-not-fit", message, "run the command again, to look for another host")
-        given_up = [device for device in hardware["devices"] if device[1] in held and device not in devices]
-        if given_up and is_busy:
-            message = "the cluster cannot give up GPUs while its jobs may be using them"
-            raise RefusalError("gpus-in-use", message, "wait for the jobs or cancel them, and try again")
+            hint = (
+                "end one of those, or ask for less" if directory else "run the command again, to look for another host"
+            )
+            raise RefusalError("does-not-fit", message, hint)
+        refuse_if_busy(is_busy and not set(held) <= {name for _, name in devices})
         mine = {"version": 1, "cluster": cluster, "user": user_name(), "devices": [name for _, name in devices]}
+        mine.update({"directory": directory} if directory else {})
         path = path_of(key)
         write_durably(path, json.dumps({**mine, "cpus": share["cpus"], "memory_gib": share["memory_gib"]}).encode())
         os.chmod(path, 0o644)
         os.utime(path, (time.time() + _YEARS_30,) * 2)  # Cleaners of /var/tmp go by age.
     return [device for device in hardware["devices"] if device in devices]
+
+
+def refuse_if_busy(is_busy: bool) -> None:
+    if is_busy:
+        message = "the cluster cannot give up GPUs while its jobs may be using them"
+        raise RefusalError("gpus-in-use", message, "wait for the jobs or cancel them, and try again")
+
+
+def _remove_abandoned(live: Mapping[str, Any]) -> None:
+    """So that one does not count again, beside its successor, if its directory is restored."""
+    for path in glob.glob(f"{DIRECTORY}/{_PREFIX}*.json"):
+        if (key := _key_of(path)) not in live and is_local(key):
+            with suppress(PermissionError):
+                remove(path)
+
+
+def _key_of(path: str) -> str:
+    return os.path.basename(path)[len(_PREFIX) : -len(".json")]
 
 
 def release(key: str) -> None:

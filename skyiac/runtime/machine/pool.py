@@ -155,7 +155,8 @@ def remove_volume(name: str, label: str) -> None:
 def labelled() -> list[tuple[str, str, str, list[str]]]:
     """The type, name, label and paths of each node, claim and volume of this user's."""
     root, found = f"{login_home()}/{_ROOT}", []
-    claimed = {name for name, claim in claims.all_claims().items() if claim["user"] == claims.user_name()}
+    own = (name for name, claim in claims.all_claims().items() if claim["user"] == claims.user_name())
+    claimed = {name for name in own if not claims.is_local(name)}
     directories = (path for path in glob.glob(f"{glob.escape(root)}/nodes/*") if not os.path.islink(path))
     for name in claimed.union(map(os.path.basename, directories)):
         if named := re.fullmatch(r".+-([0-9a-f]{12})-\d+", name):

@@ -1,0 +1,37 @@
+"""A local node's claim on this machine's GPUs. It is that of a pool's host, so all clusters and users share it."""
+
+import os
+from pathlib import Path
+
+from skyiac.client.agent import Device
+from skyiac.client.refusals import refusals_as_errors
+from skyiac.runtime import hardware, processes
+from skyiac.runtime.machine import claims
+
+
+def claim_gpus(node: Path, cluster: str, accelerator: str, count: int, *, had_all: bool) -> list[Device]:
+    """`had_all` is for a node of the first release, whose jobs may be using any GPU: while they run, it keeps those."""
+    detected, is_busy = hardware.detect(os.environ), _is_busy(node)
+    if had_all and is_busy:
+        taken = {device for key, each in claims.all_claims().items() if key != node.name for device in each["devices"]}
+        free = [name for name, device in detected["devices"] if device not in taken]
+        count = max(count, sum(name.lower() == accelerator.lower() for name in free))
+    share = {"accelerator": accelerator, "count": count, "cpus": 0, "memory_gib": 0}
+    with refusals_as_errors():
+        granted = claims.claim(node.name, cluster, detected, share, is_busy=is_busy, directory=str(node))
+    return [Device(*device) for device in granted]
+
+
+def give_up_gpus(node: Path) -> None:
+    if has_claim(node):
+        with refusals_as_errors():
+            claims.refuse_if_busy(_is_busy(node))
+        claims.release(node.name)
+
+
+def has_claim(node: Path) -> bool:
+    return node.name in claims.all_claims()
+
+
+def _is_busy(node: Path) -> bool:
+    return bool(processes.Marks(str(node / "agent")).find(daemons=False))
