@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import pwd
-from typing import Iterable, Sequence
+from typing import Sequence
 
-from skyiac.runtime import binds
+from skyiac.runtime import bashrc, binds
 from skyiac.runtime.directory import AgentDirectory, Settings
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -15,9 +15,7 @@ TASK_VARIABLE = "_SKYIAC_TASK"
 # A script travels in the environment: in the argv, its own `pkill -f PATTERN` would find it. A long one goes by file.
 _LONGEST_INLINE_SCRIPT = 30_000
 _RUN_SCRIPT = 'eval "unset _SKYIAC_SCRIPT; $_SKYIAC_SCRIPT"'
-# Debian's .bashrc returns at once unless the shell is interactive, and so would skip what a setup appended to it.
-_READ_BASHRC = """_rc=$(<{rc}); PS1='$ '; if [[ $_rc == *'case $- in'* ]];
-then . <(printf '%s\\n' "${{_rc/'case $- in'/case i in}}"); else . {rc}; fi; unset _rc PS1;""".replace(";\n", "; ")
+_RUN_PRELUDE = 'eval "unset _SKYIAC_PRELUDE; $_SKYIAC_PRELUDE"; '
 
 
 def state_directory(home: str) -> str:
@@ -30,7 +28,6 @@ class Launcher:
         self.workdir = f"{settings.home}/sky_workdir"
         self._directory = directory
         self._settings = settings
-        self._bashrc = f"{settings.home}/.bashrc"
         self._env = {"PATH": SYSTEM_PATH, "PYTHONUNBUFFERED": "1", **(os.environ if settings.inherit_env else {})}
         self._env.update(settings.env)
         self._bash = self._find("bash")
@@ -48,8 +45,8 @@ class Launcher:
         return bool(self._surroundings) or os.access(self._directory.mounts, os.F_OK)
 
     def prepare(self, key: str, run: str | Sequence[str], own_env: dict[str, str]) -> tuple[list[str], dict[str, str]]:
-        env = {**self._env, **own_env}
-        prelude = self._prelude(own_env) if os.access(self._bashrc, os.R_OK) else ""
+        env = {**self._env, **own_env, "_SKYIAC_PRELUDE": self._prelude(key, run, own_env)}
+        prelude = _RUN_PRELUDE
         if not isinstance(run, str):
             return self._wrap(key, [self._bash, "-c", f'{prelude}"$@"', "bash", *run], env), env
         if len(run) <= _LONGEST_INLINE_SCRIPT:
@@ -72,12 +69,16 @@ class Launcher:
             argv = [self._settings.python, "-I", "-S", self._directory.zipapp, "surround", self._directory.path, *argv]
         return argv
 
-    def _prelude(self, names: Iterable[str]) -> str:
-        """Read .bashrc, and then put back the job's own variables. It is one line, so that line numbers stay right."""
-        save = " ".join(f'"${name}"' for name in names)
-        restore = " ".join(f'{name}="${{_own[{index}]}}"' for index, name in enumerate(names))
-        read = _READ_BASHRC.format(rc=_quote(self._bashrc))
-        return f"_own=({save}); {read} export {restore}; unset _own; builtin cd {_quote(self.workdir)}; "
+    def _prelude(self, key: str, run: str | Sequence[str], own_env: dict[str, str]) -> str:
+        devices = ",".join(name for _, name in self._settings.members[self._settings.rank].devices)
+        is_default = own_env.get("CUDA_VISIBLE_DEVICES") == devices  # Any other value is the task's own.
+        return bashrc.prelude(
+            run if isinstance(run, str) else "",
+            list(own_env),
+            self.workdir,
+            has_bashrc=os.access(f"{self._settings.home}/.bashrc", os.R_OK),
+            unset_devices=".setup." in key and is_default,
+        )
 
     def _find(self, program: str) -> str:
         paths = (f"{entry}/{program}" for entry in f"{self._env['PATH']}:{SYSTEM_PATH}".split(":") if entry)
