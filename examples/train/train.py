@@ -1,6 +1,8 @@
 """Teaches a two-layer network to tell three spirals apart. Run again, it goes on from its checkpoint."""
 
 import argparse
+import signal
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -66,6 +68,9 @@ def main():
         training, test = spirals(rng, 1500), spirals(rng, 500)
     done, weights = load(options.checkpoint, rng)
     velocity = dict.fromkeys(weights, 0.0)
+    # A cancellation, a preemption or a time limit sends SIGTERM. The handler only notes it, so no step is cut in half.
+    signals = []
+    signal.signal(signal.SIGTERM, lambda number, _: signals.append(number))
     for epoch in range(done + 1, options.epochs + 1):
         for name, gradient in gradients(weights, *training).items():
             velocity[name] = MOMENTUM * velocity[name] - LEARNING_RATE * gradient
@@ -73,6 +78,9 @@ def main():
         if epoch % 50 == 0 or epoch == options.epochs:
             print(f"epoch {epoch}: test accuracy {accuracy_of(weights, *test):.1%}")
             save(options.checkpoint, epoch, weights)
+        if signals:
+            save(options.checkpoint, epoch, weights)
+            sys.exit(f"stopped after epoch {epoch}, which is saved")
     print(f"checkpoint: {options.checkpoint}")
 
 

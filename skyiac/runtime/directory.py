@@ -75,6 +75,10 @@ class AgentDirectory:
     def socket(self, daemon: str) -> str:
         return f"{self.path}/{daemon}.sock"
 
+    def deadline(self, pid: int) -> str:
+        """Tells the first process of a task in a container when its grace period ends, by `loop.clock`."""
+        return f"{self.path}/deadline.{pid}"
+
     def is_installed(self) -> bool:
         return os.path.exists(self.settings)
 

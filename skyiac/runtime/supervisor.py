@@ -1,6 +1,6 @@
 """The parent of all tasks on a node. It outlives the agent, and keeps each result until it is told to forget it.
 
-It decides nothing, and changes rarely: after an upgrade it goes on with its old code until it has no task.
+It changes rarely: after an upgrade it goes on with its old code until it has no task.
 """
 
 from __future__ import annotations
@@ -10,12 +10,15 @@ import os
 import signal
 import socket
 from contextlib import suppress
+from functools import partial
 
-from skyiac.runtime import daemons, processes, wire
+from skyiac.runtime import daemons, process_table, processes, wire
 from skyiac.runtime.channel import Channel, accept_from
-from skyiac.runtime.directory import AgentDirectory
+from skyiac.runtime.directory import AgentDirectory, remove
 from skyiac.runtime.loop import Loop, Timer, cancel, clock
+from skyiac.runtime.rest import Rest
 from skyiac.runtime.task import NEVER_STARTED, Task
+from skyiac.runtime.termination import POLL_INTERVAL, Termination
 from skyiac.runtime.watchdog import Watchdog
 from skyiac.runtime.wire import Message
 
@@ -74,7 +77,7 @@ class Supervisor:
         if op == "launch":
             self._launch(order)
         elif op == "stop" and order["task"] in self._tasks:
-            self._stop(self._tasks[order["task"]], order["grace"], order["delay"])
+            self._stop(self._tasks[order["task"]], order["grace"], order.get("reason"), order["delay"])
         elif op == "stop":
             self._tell({**NEVER_STARTED, "task": order["task"]})
         elif op == "forget":
@@ -92,7 +95,7 @@ class Supervisor:
 
     def _renew_lease(self, until: float) -> None:
         def expire() -> None:
-            self._lose_all(grace=0)
+            self._lose_all(0, "its node lost touch with the head")
             self._lease_timer = self._loop.later(0, self._watchdog.stand_by)  # After the kills, which are timers too.
 
         left, self._lease_end = until - clock(), until
@@ -130,32 +133,61 @@ class Supervisor:
     def _announce_output(self, key: str) -> None:
         self._tell({"op": "output", "task": key})
 
-    def _stop(self, task: Task, grace: float, delay: float = 0) -> None:
+    def _stop(self, task: Task, grace: float, reason: str | None, delay: float = 0) -> None:
         """After `delay`, SIGTERM; after `grace` more, SIGKILL. A second order can only hasten the end."""
         if task.ended or (task.timer is not None and grace > 0):
             return
+        if reason:
+            task.say(f"stopping the job: {reason}")
+        cancel(task.timer)
+        begin = partial(self._terminate, task, grace, reason) if grace > 0 else partial(self._kill, task)
+        task.timer = self._loop.later(delay, begin)
 
-        def terminate() -> None:
+    def _terminate(self, task: Task, grace: float, reason: str | None) -> None:
+        deadline = clock() + grace
+        termination = Termination(clock(), deadline)
+
+        def poll() -> None:
+            now = clock()
+            for pid, number in termination.signals(process_table.read(self._processes(task)), now):
+                processes.send([pid], number)
+            pause = max(POLL_INTERVAL, 5 * (clock() - now))  # A huge job must leave us time for the others.
+            left = deadline - clock()
+            task.timer = self._loop.later(min(pause, left), poll if pause < left else expire)
+
+        def expire() -> None:
+            if reason:
+                task.say(f"killing the job: its grace period of {grace:g} s is over")
+            self._kill(task)
+
+        task.interrupted |= task.code is None
+        with suppress(OSError):
+            if self._directory.read_surroundings().get("container"):
+                with open(self._directory.deadline(task.pid), "w") as file:
+                    file.write(str(deadline))
+        if processes.HAS_PROC:
+            poll()
+        else:
             self._signal(task, signal.SIGTERM)
             self._signal(task, signal.SIGCONT)
-            task.timer = self._loop.later(grace, kill)
+            task.timer = self._loop.later(grace, expire)
 
-        def kill() -> None:
-            task.timer = self._loop.later(0.25, kill)
-            if not self._signal(task, signal.SIGKILL):
-                task.say("processes of another user are left, which cannot be ended")
-                self._end(task)
-            elif task in self._lingering:
-                self._reap()
+    def _kill(self, task: Task) -> None:
+        task.timer = self._loop.later(0.25, partial(self._kill, task))
+        if not self._signal(task, signal.SIGKILL):
+            task.say("processes of another user are left, which cannot be ended")
+            self._end(task)
+        elif task in self._lingering:
+            self._reap()
 
-        cancel(task.timer)
-        task.timer = self._loop.later(delay, terminate if grace > 0 else kill)
+    def _processes(self, task: Task) -> list[int]:
+        roots = self._roots(task) if task.code is not None else [task.pid, *self._roots(task)]
+        return processes.with_descendants(roots)
 
     def _signal(self, task: Task, number: int) -> bool:
         """False if what is left of the task is another user's."""
         task.interrupted |= task.code is None
-        roots = self._roots(task) if task.code is not None else [task.pid, *self._roots(task)]
-        groups = {pid: processes.group_of(pid) for pid in processes.with_descendants(roots)}
+        groups = {pid: processes.group_of(pid) for pid in self._processes(task)}
         # The group is signalled as one, which no fork can outrun, and nobody gets a signal twice.
         targets = [pid for pid, group in groups.items() if group != task.pid]
         if task.pid in groups.values() or not processes.HAS_PROC:
@@ -198,21 +230,24 @@ class Supervisor:
 
     def _end(self, task: Task, *, keep_output: bool = False) -> None:
         task.end(keep_output=keep_output)
+        if task.timer is not None:
+            remove(self._directory.deadline(task.pid))
         self._lingering.discard(task)
         self._tell(task.report())
         self._exit_if_done()
 
-    def _lose_all(self, grace: float) -> None:
+    def _lose_all(self, grace: float, reason: str) -> None:
         for task in self._tasks.values():
             if not task.ended:
                 task.lost |= task.code is None
-                self._stop(task, grace)
+                self._stop(task, grace, reason)
 
     def _shut_down(self) -> None:
         """The node is going down. That is not the jobs' failure, whatever they exit with."""
         self._shutting_down = True
         self._tell({"op": "goodbye"})
-        self._lose_all(_SHUTDOWN_GRACE)
+        is_autostop = Rest(self._directory).mark is not None
+        self._lose_all(_SHUTDOWN_GRACE, "its node is shutting down" + " (autostop)" * is_autostop)
         self._exit_if_done()
 
     def _exit_if_done(self) -> None:

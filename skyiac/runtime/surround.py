@@ -6,15 +6,17 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from typing import Any, Sequence
 
-from skyiac.runtime import programs, wire
+from skyiac.runtime import processes, programs, wire
 from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.launch import SYSTEM_PATH, TASK_VARIABLE
 from skyiac.runtime.machine import container
 from skyiac.runtime.pod import copies
 from skyiac.runtime.sources import mounts
+from skyiac.runtime.termination import POLL_INTERVAL
 from skyiac.runtime.wire import RefusalError
 
 _FAILED = 1
@@ -72,8 +74,20 @@ def _run(
     if spec:
         return inside.run(argv, variables, is_setup="SKYPILOT_SETUP_NODE_RANK" in variables)
     with subprocess.Popen(argv) as job:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # The job gets it too, and what it saves must still be flushed.
+        # What the job saves must still be flushed. Blocked as well as ignored, the signal can be seen to have come.
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    if mounted and signal.SIGTERM in signal.sigpending():
+        _wait_for_rest_of_task(directory)
     return job.returncode if job.returncode >= 0 else 128 - job.returncode
+
+
+def _wait_for_rest_of_task(directory: AgentDirectory) -> None:
+    """A program that outlives its script may still be writing a checkpoint to a bucket."""
+    marks = processes.Marks(directory.path)
+    serial = marks.serial_of(os.getpid())
+    while serial and any(marks.serial_of(pid) == serial for pid in marks.find(daemons=False)):
+        time.sleep(POLL_INTERVAL)
 
 
 def _tell_of_start(directory: AgentDirectory, task: str | None) -> None:

@@ -40,6 +40,7 @@ class Task:
         self._log: LogWriter | None = None
         self._on_output = on_output
         self._announcing = False
+        self._is_mid_line = False
         self._output: int | None = None
         self._held: list[int] = []
 
@@ -79,7 +80,9 @@ class Task:
                 os.close(lifeline)
 
     def say(self, remark: str) -> None:
-        self._write(f"skyiac: {remark}\n".encode(errors="replace"))
+        """On a line of its own, after what the task has printed so far."""
+        self._copy_output()
+        self._write(b"\n" * self._is_mid_line + f"skyiac: {remark}\n".encode(errors="replace"))
 
     def end(self, *, keep_output: bool = False) -> None:
         self.ended = True
@@ -109,6 +112,7 @@ class Task:
         if self._log is None:
             self._log = LogWriter(self._log_path, self._log_limit)
         self._log.write(data)
+        self._is_mid_line = not data.endswith(b"\n")
         if not self._announcing:
             self._announcing = True
             self._loop.later(0.02, self._announce)

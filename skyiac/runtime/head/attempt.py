@@ -120,7 +120,8 @@ class Attempt:
     def stop_order(self, key: str) -> Message:
         if self.verdict == SUCCESS or (key in self._exited and self.verdict == FAILURE):
             return {"op": "stop", "task": key, "delay": _LEFTOVER_DELAY, "grace": min(self.spec.grace, _LEFTOVER_GRACE)}
-        return {"op": "stop", "task": key, "delay": 0, "grace": self.spec.grace}
+        reason = self.job.details or ("cancelled" if self.verdict == CANCELLATION else None)
+        return {"op": "stop", "task": key, "delay": 0, "grace": self.spec.grace, "reason": reason}
 
     def silent_member(self) -> Member | None:
         return next((self.tasks[key] for key in self.open if self.tasks[key].is_down), None)

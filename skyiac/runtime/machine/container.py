@@ -10,13 +10,12 @@ from __future__ import annotations
 import csv
 import io
 import os
-import signal
 import sys
-from contextlib import suppress
 from typing import Any, Iterator, Mapping, Sequence
 
 from skyiac.runtime import programs
 from skyiac.runtime.directory import AgentDirectory, Settings
+from skyiac.runtime.machine.container_job import HAND_BACK, ContainerJob
 from skyiac.runtime.machine.docker import Docker
 from skyiac.runtime.wire import RefusalError
 
@@ -29,50 +28,6 @@ _IMAGE_IF_JOINABLE = (
 _JOIN = """
 chroot=$(PATH=$PATH:/usr/sbin:/sbin type -P chroot)
 exec "${chroot:-chroot}" /proc/1/root bash -c 'cd "$0" && exec "$@"' "$PWD" "$@"
-"""
-
-# The container's root writes into the node's directories, which the node's own user must be able to sync and remove.
-_HAND_BACK = """
-for path; do
-  [[ -O $HOME ]] || find "$path" -xdev -user 0 -cnewer /.dockerenv -exec chown -h --reference="$HOME" {} +
-done 2>/dev/null
-"""
-# Docker's processes are no children of the supervisor, so this stands in for it. Its input is the job's variables,
-# then a byte for SIGTERM, and its end means SIGKILL. It finds the job's processes as `runtime.processes` does.
-_TENDER = rf"""
-mark=$1 is_setup=$2 told='' variables=()
-shift 2
-while IFS= read -r -d '' pair && [[ $pair ]]; do variables+=("$pair"); done
-if ! command -v sudo >/dev/null; then
-  sudo() {{ while [[ $1 == -* ]]; do shift; done; env "$@"; }}
-  export -f sudo
-fi
-signal() {{
-  local process status=1
-  for process in /proc/[0-9]*; do
-    [[ $(<"$process/limits") =~ "Max file locks"\ +$mark\  ]] && kill "-$1" "${{process#/proc/}}" && status=0
-  done
-  return $status
-}}
-obey() {{
-  read -r -n 1 -t 0.05
-  case $? in 0) told=yes && signal TERM ;; 1) told=yes && signal KILL ;; esac
-}}
-set -m
-(ulimit -Sx "$mark" && export "${{variables[@]}}" && exec "$@") </dev/null &
-job=$!
-set +m
-exec 2>/dev/null
-while kill -0 $job; do obey; done
-wait $job
-status=$? SECONDS=0
-if [[ $told || ! $is_setup ]]; then
-  [[ $told ]] || signal TERM
-  while signal 0; do obey; [[ $told ]] || ((SECONDS < 30)) || signal KILL; done
-fi
-set -- "$HOME"
-{_HAND_BACK}
-exit $status
 """
 
 
@@ -118,21 +73,10 @@ class Container:
         docker.call("restart", name)
 
     def run(self, argv: Sequence[str], variables: Mapping[str, str], *, is_setup: bool) -> int:
-        """The variables travel on stdin: Docker would show them to anyone who may inspect the container."""
         way_in, gpus = self._way_in(variables)
         variables = {**variables, **_renumbered(variables, gpus)}
-        tender = ["bash", "-c", _TENDER, "skyiac", str(10**9 + os.getpid()), "yes" if is_setup else "", *argv]
-        theirs, orders = os.pipe()
-        ended = programs.start_apart(["docker", *way_in, *tender], self._directory, stdin=theirs, env=self._docker.env)
-        os.close(theirs)
-        with open(orders, "wb", buffering=0) as lifeline, open(ended) as status:
-            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
-            signal.signal(signal.SIGTERM, lambda *_: _tell(lifeline, b"T"))
-            _tell(lifeline, b"".join(os.fsencode(f"{name}={value}\0") for name, value in variables.items()) + b"\0")
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
-            code = int(status.read() or 128 + signal.SIGKILL)
-            signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        return code
+        job = ContainerJob(self._directory)
+        return job.run(["docker", *way_in], self._docker.env, argv, variables, is_setup=is_setup)
 
     def attach(self, argv: Sequence[str], variables: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
         """The command, and its environment, that runs `argv` inside on this process's own streams."""
@@ -144,7 +88,7 @@ class Container:
     def hand_back(self) -> None:
         self._docker.attempt("start", self._name)
         targets = [target for _, target, read_only in _mounts(self._spec, self._settings) if not read_only]
-        self._docker.attempt("exec", self._name, "bash", "-c", _HAND_BACK, "skyiac", *targets)
+        self._docker.attempt("exec", self._name, "bash", "-c", HAND_BACK, "skyiac", *targets)
 
     def _way_in(self, variables: Mapping[str, str]) -> tuple[list[str], list[str]]:
         """Docker's arguments up to a job's command, and the GPUs that it finds there."""
@@ -218,9 +162,3 @@ def _renumbered(variables: Mapping[str, str], gpus: Sequence[str]) -> dict[str, 
     given = [name for name in variables.get("CUDA_VISIBLE_DEVICES", "").split(",") if name in gpus]
     inside = [str(gpus.index(name)) if name.isdigit() else name for name in given]
     return {"CUDA_VISIBLE_DEVICES": ",".join(inside)} if inside else {}
-
-
-def _tell(lifeline: Any, data: bytes) -> None:
-    with suppress(BrokenPipeError):
-        while data:
-            data = data[lifeline.write(data) :]

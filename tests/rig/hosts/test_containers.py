@@ -57,6 +57,13 @@ def test_a_private_image_runs_setup_and_jobs_with_the_mounts_and_each_jobs_own_g
     eventually(lambda: not host.succeeds("pgrep -f '^sleep (991|0.1)'"))
     jobs = skyiac.jobs("boxed")
     assert (jobs[1]["status"], jobs[2]["exit_code"], jobs[4]["exit_code"]) == ("FAILED_SETUP", 7, 7)
+    trainer = "trap 'sleep 0.5; echo saved; exit' TERM; echo ready; while :; do sleep 0.1; done"
+    for resources in ({}, one_gpu):
+        piped = {"run": f'timeout 1000 bash -c "{trainer}" | tee log; echo next', "resources": {"accelerators": "L4:2"}}
+        (job,) = skyiac.json("exec", "boxed", skyiac.write("job.yaml", piped | resources), "-d")["jobs"]
+        eventually(lambda job=job: "ready" in skyiac("logs", "boxed", job, "--no-follow", code=None).out)
+        skyiac("cancel", "boxed", job)
+        assert skyiac("logs", "boxed", job, code=103).out.endswith("saved\n")
     assert skyiac("ssh", "boxed", "--", "tool; ls /tmp").out == "installed\nby-job-2\nby-job-4\n"
 
     host.reboot()

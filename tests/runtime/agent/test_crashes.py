@@ -46,7 +46,9 @@ def test_a_shutdown_gives_jobs_their_sigterm_and_is_not_their_failure(start):
     cluster.until_printed(job_id, "on")
     os.kill(cluster.pid("supervisor"), signal.SIGTERM)
     assert cluster.ended(job_id).status == "SUCCEEDED"
-    assert cluster.log(job_id) == "on\nsaved\nskyiac: attempt 2\non\n"
+    assert (
+        cluster.log(job_id) == "on\nskyiac: stopping the job: its node is shutting down\nsaved\nskyiac: attempt 2\non\n"
+    )
 
 
 def test_a_cancellation_and_a_time_limit_outlive_the_agent(start):

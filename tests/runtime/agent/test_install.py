@@ -162,4 +162,4 @@ def test_binds_reach_setup_and_run_and_never_the_machines_own_paths(start, tmp_p
     cluster.until_printed(job_id, "escaped")
     cluster.client.cancel([job_id])
     assert cluster.ended(job_id).status == "CANCELLED"
-    assert (cluster.log(job_id, tail=1), cluster.processes_of_jobs()) == ("saved\n", [])
+    assert ("saved\n" in cluster.log(job_id), cluster.processes_of_jobs()) == (True, [])

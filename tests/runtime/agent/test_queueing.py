@@ -66,7 +66,7 @@ def test_a_victim_gets_sigterm_and_keeps_its_place_and_task_id(cluster):
     job = cluster.client.job(victim)
     assert (job.status, job.attempts, job.details) == ("SUCCEEDED", 2, None)
     task_id, *rest = cluster.log(victim).splitlines()
-    assert rest == ["saved", "skyiac: attempt 2", task_id]
+    assert rest == [f"skyiac: stopping the job: preempted by job {urgent}", "saved", "skyiac: attempt 2", task_id]
 
 
 def test_a_victim_that_ignores_sigterm_is_killed_after_its_grace(cluster):

@@ -50,7 +50,7 @@ def test_a_cancelled_setup_does_not_count_even_if_it_exits_with_0(start):
     setup = "trap 'exit 0' TERM; echo trying; [ -e mended ] || { sleep 1000 & wait; }"
     cluster.until_printed(cluster.submit("echo ran", setup=setup), "trying")
     cluster.client.cancel([1])
-    assert (cluster.ended(1).status, cluster.log(1)) == ("CANCELLED", "trying\n")
+    assert (cluster.ended(1).status, cluster.log(1).splitlines()[0]) == ("CANCELLED", "trying")
     cluster.output("touch mended")
     assert cluster.output("echo ran", setup=setup) == "trying\nran\n"
 

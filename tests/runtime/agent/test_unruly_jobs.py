@@ -34,7 +34,7 @@ def test_a_job_is_cancelling_until_its_children_have_used_their_grace(cluster):
     cluster.until_printed(job_id, "saving")
     assert cluster.client.job(job_id).status == "CANCELLING"
     gate.open()
-    assert (cluster.ended(job_id).status, cluster.log(job_id)) == ("CANCELLED", "on\nsaving\nsaved\n")
+    assert (cluster.ended(job_id).status, cluster.log(job_id, tail=2)) == ("CANCELLED", "saving\nsaved\n")
 
 
 def test_a_process_that_keeps_forking_away_is_caught(cluster):
