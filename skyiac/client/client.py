@@ -6,12 +6,15 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timezone
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from skyiac.client import logs
 from skyiac.client.connection import Connections
 from skyiac.client.jobs import Job, JobSpec, JobStatus
+from skyiac.client.log_merge import Prefixes, merge
+from skyiac.client.logs import Batch
 from skyiac.errors import SkyiacError
 from skyiac.remote.node import Node
 
@@ -110,28 +113,33 @@ class Client:
     ) -> Iterator[bytes]:
         """The output of every attempt, in pieces to be written out in turn. `follow` goes on to the job's end.
 
-        The lines of several nodes are merged, each with its rank before it, unless `rank` picks one.
+        The lines of several nodes are merged in time order, each with its rank before it, unless `rank` picks one.
         `tail` starts that many lines from the end of each rank's output.
         """
+        return merge(*self._log_batches(job_id, follow=follow, tail=tail, rank=rank))
+
+    def _log_batches(
+        self, job_id: int, *, follow: bool, tail: int | None, rank: int | None
+    ) -> tuple[Iterator[Batch], Prefixes]:
         if min(tail or 0, rank or 0) < 0:
             raise SkyiacError("invalid-request", "`tail` and `rank` must be 0 or more")
         nodes = self.job(job_id).num_nodes
         if rank is not None and rank >= nodes and rank >= len(self.info().nodes):
             raise SkyiacError("unknown-rank", f"job {job_id} has no rank {rank}", f"its last rank is {nodes - 1}")
-        chunks = logs.fetch(self._connections, job_id, follow=follow, tail=tail, rank=rank)
-        return logs.merge(chunks, prefix_ranks=rank is None and nodes > 1, prefix_setups=rank is None)
+        batches = logs.fetch(self._connections, job_id, follow=follow, tail=tail, rank=rank)
+        return batches, Prefixes(ranks=rank is None and nodes > 1, setups=rank is None)
 
     def save_logs(self, job_id: int, directory: str | os.PathLike[str]) -> list[Path]:
         """Write what the job has printed so far, one file for each attempt, phase and rank, and give their paths."""
         written: dict[Path, None] = {}
-        for chunk in logs.fetch(self._connections, job_id, follow=False, tail=None, rank=None):
-            stream = chunk.stream
-            kind = "rank" if stream.phase == "run" else "setup-node"
-            path = Path(directory, f"attempt-{stream.attempt}", f"{kind}-{stream.rank}.log")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("ab" if path in written else "wb") as file:
-                file.write(logs.with_gap_notice(chunk))
-            written[path] = None
+        for batch in logs.fetch(self._connections, job_id, follow=False, tail=None, rank=None):
+            for stream, chunks in groupby(sorted(batch.chunks, key=lambda each: each.stream), lambda each: each.stream):
+                kind = "rank" if stream.phase == "run" else "setup-node"
+                path = Path(directory, f"attempt-{stream.attempt}", f"{kind}-{stream.rank}.log")
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with path.open("ab" if path in written else "wb") as file:
+                    file.writelines(map(logs.with_gap_notice, chunks))
+                written[path] = None
         return list(written)
 
     def cancel(self, ids: Iterable[int]) -> list[int]:

@@ -7,11 +7,21 @@ lies in segments named `STREAM@OFFSET`. When it outgrows its limit, the first se
 from __future__ import annotations
 
 import os
+import time
 from contextlib import suppress
+from typing import NamedTuple
 
+from skyiac.runtime import log_times
 from skyiac.runtime.directory import remove
 
 _SEGMENTS = 8
+
+
+class Piece(NamedTuple):
+    time: float
+    """When it was written, or 0 if that is not known."""
+    offset: int
+    data: bytes
 
 
 class LogWriter:
@@ -22,14 +32,19 @@ class LogWriter:
         self._segment_size = max(limit // _SEGMENTS, 1)
         self._starts = _starts(path)
         self._descriptor: int | None = None
+        self._index: log_times.IndexWriter | None = None
         self._written = self.end = size(path)
 
-    def write(self, data: bytes, offset: int | None = None) -> None:
+    def write(self, data: bytes, offset: int | None = None, at: float | None = None) -> None:
+        """`offset` and `at` are for a copy of another node's log. By default they are the end, and now."""
         position = self.end if offset is None else offset
         self.end = position + len(data)
         with suppress(OSError):
             while data:
                 descriptor = self._open_at(position)
+                if self._index is None:
+                    self._index = log_times.IndexWriter(f"{self._path}@{self._starts[-1]}", self._starts[-1])
+                self._index.add(position, at or time.time())  # First, so that no reader finds bytes without it.
                 count = os.write(descriptor, data[: self._starts[-1] + self._segment_size - position])
                 data = data[count:]
                 self._written = position = position + count
@@ -41,6 +56,9 @@ class LogWriter:
         self._close_segment()
 
     def _close_segment(self) -> None:
+        if self._index is not None:
+            self._index.close()
+            self._index = None
         if self._descriptor is not None:
             with suppress(OSError):
                 os.close(self._descriptor)
@@ -51,9 +69,9 @@ class LogWriter:
         if not starts or position != self._written or position - starts[-1] >= self._segment_size:
             self._close_segment()
             if starts and starts[-1] == self._written:  # The disk took none of it.
-                remove(f"{self._path}@{starts.pop()}")
+                _remove_segment(f"{self._path}@{starts.pop()}")
             if len(starts) >= _SEGMENTS:
-                remove(f"{self._path}@{starts.pop(1)}")
+                _remove_segment(f"{self._path}@{starts.pop(1)}")
             starts.append(position)
             self._written = position
         if self._descriptor is None:
@@ -76,13 +94,26 @@ def size(path: str) -> int:
 
 def read(path: str, offset: int, limit: int) -> tuple[int, bytes]:
     """The first bytes that are kept from `offset` on, and where they begin. None are left when they are empty."""
+    return _read(path, offset, limit)[1:]
+
+
+def read_pieces(path: str, offset: int, limit: int) -> list[Piece]:
+    """As `read`, but cut where the time changes. One empty piece means that nothing is left."""
+    segment, position, data = _read(path, offset, limit)
+    if not data:
+        return [Piece(0, position, b"")]
+    spans = log_times.spans(segment, position, position + len(data))
+    return [Piece(at, start, data[start - position : end - position]) for start, end, at in spans]
+
+
+def _read(path: str, offset: int, limit: int) -> tuple[str, int, bytes]:
     starts = _starts(path)
     for start in [start for start in starts if start <= offset][-1:] + [start for start in starts if start > offset]:
         position = max(start, offset)
         with suppress(OSError), open(f"{path}@{start}", "rb", buffering=0) as file:
             if data := os.pread(file.fileno(), limit, position - start):
-                return position, data
-    return max([offset, *starts[-1:]]), b""
+                return file.name, position, data
+    return "", max([offset, *starts[-1:]]), b""
 
 
 def tail(path: str, lines: int) -> tuple[int, int]:
@@ -105,9 +136,14 @@ def tail(path: str, lines: int) -> tuple[int, int]:
 
 def delete(path: str) -> None:
     for start in _starts(path):
-        remove(f"{path}@{start}")
+        _remove_segment(f"{path}@{start}")
     with suppress(OSError):
         os.rmdir(os.path.dirname(path))
+
+
+def _remove_segment(segment: str) -> None:
+    remove(log_times.index_of(segment))
+    remove(segment)
 
 
 def _starts(path: str) -> list[int]:

@@ -6,6 +6,7 @@ import itertools
 import os
 import socket
 import threading
+import time
 
 from skyiac.runtime import logs, sessions, tls
 from skyiac.runtime.directory import AgentDirectory, Settings
@@ -99,13 +100,18 @@ class Worker:
         elif op == "halt":
             self._halt(order["mark"])
         elif op == "read":
-            offset, data = logs.read(f"{self._directory.logs}/{order['task']}", order["offset"], _LOG_CHUNK)
-            self._tell({"op": "chunk", "task": order["task"], "offset": offset}, data)
+            self._send_log(order["task"], order["offset"])
         else:
             self.executor.send(order)
             if op == "forget":
                 for key in order["tasks"]:
                     logs.delete(f"{self._directory.logs}/{key}")
+
+    def _send_log(self, key: str, offset: int) -> None:
+        pieces = logs.read_pieces(f"{self._directory.logs}/{key}", offset, _LOG_CHUNK)
+        times = [(len(piece.data), piece.time) for piece in pieces]
+        chunk = {"op": "chunk", "task": key, "offset": pieces[0].offset, "times": times, "now": time.time()}
+        self._tell(chunk, b"".join(piece.data for piece in pieces))
 
     def _halt(self, mark: Message) -> None:
         if (rest := Rest(self._directory)).mark is None:

@@ -178,6 +178,7 @@ class Api:
                 "sizes": sizes,
                 "has_ended": has_ended,
                 "cluster_nodes": len(self._head.members),
+                "database_id": self._store.facts["database_id"],
             }
             call.reply(reply, b"".join(data for _, _, data in chunks))
             return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import socket
+import time
 from typing import Callable, Protocol
 
 from skyiac.runtime.channel import Channel
@@ -69,6 +70,9 @@ class WorkerLink:
         self._renewals_unjoined = 0
         self._copies: dict[str, LogWriter] = {}
         """Logs of which a chunk has been asked for."""
+        self._asked_at: dict[str, float] = {}
+        self._clock_offset = 0.0
+        """What to add to a time by the worker's clock to get ours."""
         self._endings: dict[str, Message] = {}
         self._expect_renewal()  # An earlier agent may have granted a lease a moment ago.
 
@@ -82,6 +86,7 @@ class WorkerLink:
         for copy in self._copies.values():
             copy.close()
         self._copies.clear()
+        self._asked_at.clear()
         self._endings.clear()
         self._observer.on_event(self._member, {"op": "goodbye"})
 
@@ -103,7 +108,7 @@ class WorkerLink:
         elif op == "output":
             self._copy(event["task"])
         elif op == "chunk":
-            self._on_chunk(event["task"], event["offset"], payload)
+            self._on_chunk(event, payload)
         elif op == "report" and event["ended"]:
             self._endings[event["task"]] = event
             self._copy(event["task"])
@@ -117,12 +122,24 @@ class WorkerLink:
     def _copy(self, key: str) -> None:
         if key not in self._copies:
             self._copies[key] = self._open_log(key)
-            self._member.send({"op": "read", "task": key, "offset": self._copies[key].end})
+            self._ask_for_chunk(key)
 
-    def _on_chunk(self, key: str, offset: int, data: bytes) -> None:
-        self._copies[key].write(data, offset)
+    def _ask_for_chunk(self, key: str) -> None:
+        self._asked_at[key] = time.time()
+        self._member.send({"op": "read", "task": key, "offset": self._copies[key].end})
+
+    def _on_chunk(self, chunk: Message, data: bytes) -> None:
+        """Bytes that come without a time, from an older agent or supervisor, get that of their arrival."""
+        key, position = chunk["task"], 0
+        asked_at = self._asked_at.pop(key)
+        if now := chunk.get("now"):  # The worker read its clock between our request and this moment.
+            self._clock_offset = min(max(self._clock_offset, asked_at - now), time.time() - now)
+        for size, at in chunk.get("times", [(len(data), 0)]):
+            piece = data[position : position + size]
+            self._copies[key].write(piece, chunk["offset"] + position, at and at + self._clock_offset)
+            position += size
         if data:
-            self._member.send({"op": "read", "task": key, "offset": self._copies[key].end})
+            self._ask_for_chunk(key)
             self._observer.on_event(self._member, {"op": "output", "task": key})
             return
         self._copies.pop(key).close()

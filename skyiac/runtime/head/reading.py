@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import heapq
 from itertools import groupby
-from typing import Iterable, Mapping
+from typing import Iterator, Mapping
 
 from skyiac.runtime import logs
 
 _REPLY_SIZE = 1 << 20
+_MOST_CHUNKS = 4096
 
 
 class JobLog:
@@ -27,17 +29,31 @@ class JobLog:
         return offsets
 
     def read(self, offsets: Mapping[str, int]) -> list[tuple[str, int, bytes]]:
-        """Some of each rank's output, from the earliest phase that has any that is new."""
+        """The next output in time order, from the earliest phase that has any that is new."""
         for _, phase in groupby(self._streams, key=lambda name: _order(name)[:2]):
-            if chunks := self._read_each(phase, offsets):
+            if chunks := self._merge(list(phase), offsets):
                 return chunks
         return []
 
-    def _read_each(self, phase: Iterable[str], offsets: Mapping[str, int]) -> list[tuple[str, int, bytes]]:
-        names = list(phase)
-        share = max(_REPLY_SIZE // len(names), 1 << 10)
-        chunks = [(name, *logs.read(f"{self._directory}/{name}", offsets.get(name, 0), share)) for name in names]
-        return [chunk for chunk in chunks if chunk[2]]
+    def _merge(self, names: list[str], offsets: Mapping[str, int]) -> list[tuple[str, int, bytes]]:
+        if len(names) == 1:
+            offset, data = logs.read(f"{self._directory}/{names[0]}", offsets.get(names[0], 0), _REPLY_SIZE)
+            return [(names[0], offset, data)] if data else []
+        block = max(_REPLY_SIZE // len(names), 1 << 12)
+        streams = [self._pieces(name, offsets.get(name, 0), block) for name in names]
+        chunks, size = [], 0
+        # The offset breaks ties, so that ranks whose logs have no times take turns.
+        for name, piece in heapq.merge(*streams, key=lambda each: (each[1].time, each[1].offset)):
+            chunks.append((name, piece.offset, piece.data))
+            size += len(piece.data)
+            if size >= _REPLY_SIZE or len(chunks) == _MOST_CHUNKS:
+                break
+        return chunks
+
+    def _pieces(self, name: str, offset: int, block: int) -> Iterator[tuple[str, logs.Piece]]:
+        while (pieces := logs.read_pieces(f"{self._directory}/{name}", offset, block))[0].data:
+            yield from ((name, piece) for piece in pieces)
+            offset = pieces[-1].offset + len(pieces[-1].data)
 
 
 def _order(stream: str) -> tuple[int, bool, int]:
