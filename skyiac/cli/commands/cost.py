@@ -27,13 +27,15 @@ def cost(
     """Estimate what clusters and volumes cost. It gives the rate now and the sum so far, for ended ones too."""
     from skyiac.deploy.caller import Caller
     from skyiac.deploy.costs.spend import all_spend, total_of
+    from skyiac.deploy.running.autostopped import find_autostops
     from skyiac.deploy.running.clusters import open_store
     from skyiac.deploy.running.status import clusters_elsewhere
     from skyiac.deploy.stacks.backend import Kind
     from skyiac.deploy.stacks.store import Store
 
     store = Store(open_store().backend, Caller(on_event=lambda event: warn(event.message or "")))
-    known = all_spend(store, [state for kind in Kind for state in store.read_all(kind)])
+    states = [state for kind in Kind for state in store.read_all(kind)]
+    known = all_spend(store, states, find_autostops(store, states))
     spends = [each for each in known if any(fnmatchcase(each.name, pattern) for pattern in patterns or ["*"])]
     for pattern in patterns or ():
         if not any(fnmatchcase(each.name, pattern) for each in spends):

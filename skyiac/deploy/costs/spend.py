@@ -1,18 +1,20 @@
 """Estimated spend: from the meter in each live stack, and from the note that each deleted one leaves."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, Literal
 
+from skyiac.client.marks import Mark
 from skyiac.compiler.plan import parse_plan
 from skyiac.compiler.wording import describe_size
 from skyiac.deploy.caller import Event
 from skyiac.deploy.costs import ledgers
-from skyiac.deploy.stacks.backend import Backend, Kind
+from skyiac.deploy.running.autostopped import find_autostops, stopped_price
+from skyiac.deploy.stacks.backend import Backend, Kind, StackId
 from skyiac.deploy.stacks.state import ROOT, StackState
 from skyiac.deploy.stacks.store import Store
 from skyiac.errors import SkyiacError
@@ -52,16 +54,20 @@ class Total:
     """How many stacks lack a price, now or earlier, and so are missing from the sums in whole or in part."""
 
 
-def spend_of(state: StackState, now: datetime) -> Spend:
-    """The state must have a plan."""
+def spend_of(state: StackState, now: datetime, autostop: Mark | None = None) -> Spend:
+    """The state must have a plan. `autostop` is the mark of one that the state does not record yet."""
     plan, meter = parse_plan(state.plan), _meter_of(state)
+    if autostop:
+        meter = meter.switched(
+            stopped_price(state), datetime.fromtimestamp(min(autostop.at, now.timestamp()), timezone.utc)
+        )
     reading = meter.switched(meter.hourly, now)
     return Spend(
         name=state.id.name,
         kind=state.id.kind.value,
         infra=plan.placement.infra,
         resources=describe_size(plan),
-        status=_status_of(state),
+        status=_status_of(state, autostop),
         hourly_cost=reading.hourly,
         spent=None if reading.has_gaps and not reading.spent else round(reading.spent, 6),
         is_complete=not reading.has_gaps,
@@ -70,12 +76,13 @@ def spend_of(state: StackState, now: datetime) -> Spend:
     )
 
 
-def all_spend(store: Store, states: Sequence[StackState]) -> list[Spend]:
+def all_spend(store: Store, states: Sequence[StackState], autostops: Mapping[str, Mark] | None = None) -> list[Spend]:
     """`states` are all the backend's stacks. They come first, and then the ended ones, latest first."""
+    marks = {StackId(Kind.CLUSTER, name): mark for name, mark in (autostops or {}).items()}
     now, live = datetime.now(timezone.utc), [state for state in states if state.record]
     noted_early = {_note_of(store.backend, state).name for state in live}
     ended = sorted(_read_notes(store, noted_early), key=lambda each: each.ended_at or "", reverse=True)
-    return [*(spend_of(state, now) for state in live), *ended]
+    return [*(spend_of(state, now, marks.get(state.id)) for state in live), *ended]
 
 
 def total_of(spends: Sequence[Spend]) -> Total:
@@ -88,14 +95,17 @@ def note_end(store: Store, state: StackState) -> None:
     if state.record is None:
         return
     now, path = datetime.now(timezone.utc), _note_of(store.backend, state)
+    is_deleted = not store.last_seen(state.id).exists
+    autostop = _noted_autostop(path) if is_deleted else find_autostops(store, [state]).get(state.id.name)
     spend = replace(
-        spend_of(state, now), status="ENDED", hourly_cost=0, ended_at=now.isoformat(timespec="microseconds")
+        spend_of(state, now, autostop), status="ENDED", hourly_cost=0, ended_at=now.isoformat(timespec="microseconds")
     )
     if spend.spent == 0 and came_to_nothing(state):
         return  # A search for capacity deletes many such.
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_private(path, json.dumps({"format": _NOTE_FORMAT, **asdict(spend)}).encode())
+        note = {"format": _NOTE_FORMAT, **asdict(spend), "autostop": autostop and asdict(replace(autostop, jobs={}))}
+        write_private(path, json.dumps(note).encode())
         path.chmod(0o644)  # For teammates. The backend's directory decides who gets this far.
     except OSError as error:  # Bookkeeping must never keep a cluster billing.
         message = f"`skyiac cost` will not count it: cannot write {path}: {error.strerror}"
@@ -114,7 +124,15 @@ def came_to_nothing(state: StackState) -> bool:
     return (RESULTS if state.id.kind is Kind.CLUSTER else DATA) not in held
 
 
-def _status_of(state: StackState) -> Status:
+def _noted_autostop(note: Path) -> Mark | None:
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return Mark.from_json(json.loads(note.read_bytes())["autostop"])
+    return None
+
+
+def _status_of(state: StackState, autostop: Mark | None) -> Status:
+    if autostop:
+        return "GONE" if autostop.state == "down" else "STOPPED"
     if not state.is_complete:
         return "INIT"
     return "GONE" if state.is_removed else "STOPPED" if state.plan.get("stopped") else "LIVE"

@@ -14,10 +14,11 @@ from skyiac.components.targets.base import Halt
 from skyiac.deploy.engine.events import name_of
 from skyiac.deploy.previewing.drift import look
 from skyiac.deploy.running.answers import Answer
+from skyiac.deploy.running.autostopped import unless_stale
 from skyiac.deploy.stacks.state import StackState
 from skyiac.deploy.stacks.store import Store
 from skyiac.errors import SkyiacError
-from skyiac.tokens import AGENT, JOB
+from skyiac.tokens import JOB
 
 Fate = Literal["stopped", "preempted", "powered off", "lost"]
 """Only a worker that gave up waiting for its head counts as `powered off`."""
@@ -63,7 +64,7 @@ def sight(store: Store, state: StackState, answer: Answer) -> Sighting:
     found = ((step.name, target.halt_of(step.type, step.new_outputs or {})) for step in steps)
     halts = {name: _fate_of(name, halt, plan) for name, halt in found if halt}
     is_gone = bool(nodes) and len(fates) == len(nodes) and not halts
-    mark = _unless_stale(Mark.parse(text), state)
+    mark = unless_stale(Mark.parse(text), state)
     unforced = sum(halt != "preempted" for halt in halts.values())
     if mark is None and plan.autostop and not plan.stages and unforced == max(len(nodes), 1):
         mark = Mark("stop", time.time(), {})  # All are off, and none by preemption. A guess never has them deleted.
@@ -93,8 +94,3 @@ def outcome_of(state: StackState, statuses: Mapping[int, JobStatus]) -> str | No
 def _fate_of(node: str, halt: Halt, plan: Plan) -> Fate:
     may_be_stranded = plan.idle_scripts and plan.idle_scripts.halts_without_head and not node.endswith("-head")
     return "stopped" if halt == "powered off" and not may_be_stranded else halt
-
-
-def _unless_stale(mark: Mark | None, state: StackState) -> Mark | None:
-    """One from before the cluster was last woken is there only because no later one could be stored."""
-    return mark if mark and mark.at > (state.outputs_of(AGENT).get("last_rest_at") or 0) else None

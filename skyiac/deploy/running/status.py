@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from skyiac.client.agent import AgentInfo
+from skyiac.client.marks import Mark
 from skyiac.deploy.running.answers import NOT_ASKED, Answer, ask_agents, should_answer
+from skyiac.deploy.running.autostopped import autostops_among, stopped_price
 from skyiac.deploy.stacks.backend import Backend, Kind
 from skyiac.deploy.stacks.state import ROOT, StackState
 from skyiac.deploy.stacks.store import Store
@@ -48,13 +50,14 @@ def cluster_statuses(
 ) -> list[ClusterStatus]:
     """With `refresh`, the engine asks the target about each cluster whose agent does not answer."""
     answers = ask_agents(store, states, quick=not refresh, lenient=True)
+    autostops = {} if refresh else autostops_among(states, answers)
 
     def describe(state: StackState) -> ClusterStatus:
         answer = answers.get(state.id.name)
         is_in_doubt = should_answer(state) and (not isinstance(answer, AgentInfo) or answer.rest is not None)
         is_asked = refresh and (is_in_doubt or state.has_leftovers or is_half_stopped(state))
         state, verdict = _ask_target(store, state, answer) if is_asked else (state, None)
-        status = status_of(store, state, answer, verdict)
+        status = status_of(store, state, answer, verdict, autostop=autostops.get(state.id.name))
         return (
             _with_fresh_addresses(status, state) if status.status == "UP" and (refresh or fresh_addresses) else status
         )
@@ -63,10 +66,15 @@ def cluster_statuses(
 
 
 def status_of(
-    store: Store, state: StackState, answer: Answer, verdict: tuple[Status, str | None] | None = None
+    store: Store,
+    state: StackState,
+    answer: Answer,
+    verdict: tuple[Status, str | None] | None = None,
+    *,
+    autostop: Mark | None = None,
 ) -> ClusterStatus:
-    """`verdict` is the target's own, if it was asked."""
-    status, details = verdict or _judge(state, answer)
+    """`verdict` is the target's own, if it was asked. `autostop` is the mark of one that the state lacks as yet."""
+    status, details = verdict or (_judge_halted(autostop) if autostop else _judge(state, answer))
     agent = answer if isinstance(answer, AgentInfo) else None
     if agent and (state.plan.get("stopped") or (agent.rest and not agent.pid)):
         agent = None  # Its counts are those from before it halted.
@@ -81,7 +89,7 @@ def status_of(
         instance_type=placement.get("instance_type"),
         accelerators=placement.get("accelerators"),
         use_spot=placement.get("use_spot", False),
-        hourly_cost=state.plan.get("cost", {}).get("hourly"),
+        hourly_cost=stopped_price(state) if autostop else state.plan.get("cost", {}).get("hourly"),
         autostop=state.plan.get("autostop"),
         head_ip=outputs.get("head_ip"),
         endpoints=outputs.get("endpoints") or {},
@@ -138,16 +146,18 @@ def _judge(state: StackState, answer: Answer) -> tuple[Status, str | None]:
     if answer is None:
         return "UNKNOWN", "the agent is not on its node; --refresh asks the target"
     if isinstance(answer, AgentInfo) and answer.rest:
-        fate: Status = "UP" if answer.pid else "GONE" if answer.rest.state == "down" else "STOPPED"
-        return (
-            fate,
-            f"it was idle, and {'is halting' if answer.pid else 'has halted'}; --refresh brings the state in line",
-        )
+        is_halting = "it was idle, and is halting; --refresh brings the state in line"
+        return ("UP", is_halting) if answer.pid else _judge_halted(answer.rest)
     if isinstance(answer, AgentInfo):
         return "UP", _describe_absent(answer) if answer.pid else _AGENT_IS_DOWN
     if answer.code == "agent-stopped":
         return "UP", _AGENT_IS_DOWN
     return "UP" if answer is NOT_ASKED else "UNKNOWN", answer.message
+
+
+def _judge_halted(mark: Mark) -> tuple[Status, str]:
+    details = "it was idle, and has halted; --refresh brings the state in line"
+    return "GONE" if mark.state == "down" else "STOPPED", details
 
 
 def _describe_absent(agent: AgentInfo) -> str | None:
