@@ -81,7 +81,7 @@ def fetch(
 
 
 def queue_replaced() -> SkyiacError:
-    return SkyiacError("queue-replaced", "the cluster's queue was replaced, so this job id now means another job")
+    return SkyiacError("queue-replaced", "the cluster's queue was replaced, and the job is no longer in it")
 
 
 def with_gap_notice(chunk: Chunk) -> bytes:

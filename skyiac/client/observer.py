@@ -1,12 +1,14 @@
 """A client for someone who is looking on: it reads a page at a time, and soon says so when the link is down."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from skyiac.client.client import Client
 from skyiac.client.connection import Connections
 from skyiac.client.jobs import Job
+from skyiac.client.log_merge import Prefixes
+from skyiac.client.logs import Batch
 from skyiac.errors import SkyiacError
 from skyiac.remote.node import Node
 from skyiac.runtime.wire import Message
@@ -25,6 +27,9 @@ class Observer(Client):
         super().__init__(head, cluster)
         self._link = self._connections = _Dismissible(head, _PATIENCE_SECONDS)
 
+    def __enter__(self) -> "Observer":
+        return self
+
     def close(self) -> None:
         """For good, and for every thread."""
         self._link.is_dismissed = True
@@ -34,6 +39,10 @@ class Observer(Client):
         """Jobs that have ended, latest first. Or those that have not: the running ones, then the line in its order."""
         reply = self._call("page", ended=ended, offset=offset, limit=limit)
         return Page(self.jobs(reply["ids"]), reply["total"])
+
+    def log_batches(self, job_id: int, *, tail: int, rank: int | None) -> tuple[Iterator[Batch], Prefixes]:
+        """Follows a log as `logs` does, but leaves its streams apart."""
+        return self._log_batches(job_id, follow=True, tail=tail, rank=rank)
 
     def holdings(self, seconds: float) -> Mapping[str, Any]:
         """Which attempts held which devices lately, as `skyiac.runtime.head.overview` gives it."""

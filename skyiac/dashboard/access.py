@@ -1,11 +1,14 @@
 """Who may use the dashboard: whoever has its token, from a page of its own."""
 
+import base64
 import hashlib
 import hmac
 from importlib.resources import files
 
 from aiohttp import web
-from aiohttp.typedefs import Handler, Middleware
+from aiohttp.typedefs import Handler
+
+TOKEN = web.AppKey("token", str)
 
 _LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
 _POLICY = (
@@ -27,41 +30,41 @@ def failure(status: int, code: str, message: str, hint: str | None = None) -> we
     return web.json_response({"error": {"code": code, "message": message, "hint": hint}}, status=status)
 
 
-def gate(token: str) -> Middleware:
-    """The token comes in the query, in an `Authorization` header, or in the cookie that the first page leaves."""
-    # Cookies know no ports, so two dashboards on one machine need two names.
-    cookie = f"skyiac-{hashlib.sha256(token.encode()).hexdigest()[:8]}"
+def signature(token: str, path: str) -> str:
+    """Stands in for the token in a link to `path`. It lets its holder read that path, and nothing else."""
+    return hmac.new(token.encode(), path.encode(errors="replace"), "sha256").hexdigest()[:32]
 
-    def is_token(given: str | None) -> bool:
-        return hmac.compare_digest((given or "").encode(errors="replace"), token.encode())
 
-    @web.middleware
-    async def admit(request: web.Request, handler: Handler) -> web.StreamResponse:
-        host, origin = request.headers.get("Host", "").lower(), request.headers.get("Origin")
-        if not _is_loopback(host):
-            return failure(403, "wrong-host", "this server answers only to a loopback address")
-        if origin not in (None, f"http://{host}"):
-            return failure(403, "wrong-origin", "this server answers only to its own pages")
-        scheme, _, credential = request.headers.get("Authorization", "").partition(" ")
-        is_shown = is_token(request.query.get("token")) or (
-            scheme.lower() in ("token", "bearer") and is_token(credential)
-        )
-        if not is_shown and not is_token(request.cookies.get(cookie)):
-            return _ask_for_token(request)
-        if not is_shown and origin is None and request.method not in ("GET", "HEAD"):
-            return failure(403, "wrong-origin", "a change needs an `Origin` header, or the token itself")
-        response = await handler(request)
-        if is_shown and request.path == "/":
-            response.set_cookie(cookie, token, httponly=True, samesite="Lax")
-        return response
-
-    return admit
+@web.middleware
+async def gate(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """No cookie is used, since browsers send a cookie to every port of its host."""
+    host, origin = request.headers.get("Host", "").lower(), request.headers.get("Origin")
+    if not _is_loopback(host):
+        return failure(403, "wrong-host", "this server answers only to a loopback address")
+    if origin not in (None, f"http://{host}"):
+        return failure(403, "wrong-origin", "this server answers only to its own pages")
+    return await handler(request) if _is_authorized(request) else _ask_for_token(request)
 
 
 async def harden(request: web.Request, response: web.StreamResponse) -> None:
     response.headers.update(_HEADERS)
     response.headers.setdefault("Content-Security-Policy", _POLICY)
     response.headers.popall("Server", None)
+
+
+def _is_authorized(request: web.Request) -> bool:
+    token, query = request.app[TOKEN], request.query
+    scheme, _, credential = request.headers.get("Authorization", "").partition(" ")
+    return (
+        _matches(query.get("token", ""), token)
+        or (scheme.lower() in ("token", "bearer") and _matches(credential, token))
+        or (request.method == "GET" and _matches(query.get("signature", ""), signature(token, request.path)))
+        or isinstance(request.match_info.route.resource, web.StaticResource)  # Its prefix has a signature in it.
+    )
+
+
+def _matches(given: str, secret: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), secret.encode())
 
 
 def _is_loopback(host: str) -> bool:
@@ -73,8 +76,10 @@ def _is_loopback(host: str) -> bool:
 def _ask_for_token(request: web.Request) -> web.Response:
     if request.path == "/":
         page = files("skyiac.dashboard").joinpath("locked.html").read_text()
+        script = page.partition("<script>")[2].partition("</script>")[0]
+        digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
         response = web.Response(status=401, text=page, content_type="text/html")
-        response.headers["Content-Security-Policy"] = _LOCKED_POLICY
+        response.headers["Content-Security-Policy"] = f"{_LOCKED_POLICY}; script-src 'sha256-{digest}'"
     else:
         response = failure(401, "needs-token", "a token is needed")
     response.headers["WWW-Authenticate"] = "Bearer"

@@ -1,14 +1,18 @@
 """What the dashboard knows of a backend. It asks only while a page does, and pages share the answers."""
 
 import asyncio
+import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from skyiac.client.agent import AgentInfo
+from skyiac.client.marks import Mark
 from skyiac.client.observer import Observer
 from skyiac.dashboard.threads import in_thread
 from skyiac.deploy.costs.spend import Spend, all_spend
 from skyiac.deploy.running.answers import Answer, ask_agent, should_answer
+from skyiac.deploy.running.autostopped import autostops_among
 from skyiac.deploy.running.clusters import Connection, connection_of, unknown_stack
 from skyiac.deploy.running.status import ClusterStatus, status_of
 from skyiac.deploy.stacks.backend import Kind, StackId
@@ -32,6 +36,18 @@ class Stacks:
     clusters: list[StackState]
     volumes: list[VolumeStatus]
     spends: list[Spend]
+    """As the states have it, without the autostops that they do not record yet."""
+
+
+@dataclass(frozen=True)
+class _Probe:
+    """What asking a cluster gave."""
+
+    fingerprint: str
+    """Of the state that it had then."""
+    at: float
+    answer: Answer
+    autostop: Mark | None = None
 
 
 class Fleet:
@@ -41,23 +57,28 @@ class Fleet:
         self.store = store
         self._reading: asyncio.Future[Stacks] | None = None
         self._read_at = 0.0
-        self._answers: dict[str, tuple[str, float, Answer]] = {}
-        """By name: the state's fingerprint, when the answer came, and the answer."""
+        self._probes: dict[str, _Probe] = {}
         self._asking: dict[str, asyncio.Task[None]] = {}
         self._observers: dict[str, tuple[Connection, Observer]] = {}
         self._agent_slots = asyncio.Semaphore(_AGENTS_AT_ONCE)
         self._look_up_slots = asyncio.Semaphore(_LOOK_UPS_AT_ONCE)
 
     async def stacks(self) -> Stacks:
+        return await asyncio.shield(self._read_if_due())
+
+    def _read_if_due(self) -> "asyncio.Future[Stacks]":
         life = _DIRECTORY_IS_GOOD_FOR_SECONDS if self.store.backend.directory else LISTING_IS_GOOD_FOR_SECONDS
         reading = self._reading
         if reading is None or (reading.done() and (reading.exception() or time.monotonic() - self._read_at > life)):
             reading = self._reading = in_thread(self._read)
             self._read_at = time.monotonic()
-        return await asyncio.shield(reading)
+        return reading
 
     async def state_of(self, name: str) -> StackState:
         stack = StackId(Kind.CLUSTER, name)
+        if not self.store.backend.directory and time.monotonic() - self._read_at > LISTING_IS_GOOD_FOR_SECONDS:
+            # A teammate may have deleted the cluster, or made it again. Only the overview reports a failed listing.
+            self._read_if_due().add_done_callback(lambda reading: reading.exception())
         if not (state := self.store.last_seen(stack)).exists:
             state = await in_thread(lambda: self.store.read(stack))
         if not state.exists:
@@ -71,7 +92,12 @@ class Fleet:
         self._asking |= {state.id.name: asyncio.create_task(self._ask(state)) for state in due}
         if due:
             await asyncio.wait([self._asking[state.id.name] for state in due], timeout=_WAIT_FOR_ANSWERS_SECONDS)
-        return [status_of(self.store, state, self._last_answer(state)) for state in states]
+        probes = [(state, self._last_probe(state)) for state in states]
+        return [status_of(self.store, state, probe.answer, autostop=probe.autostop) for state, probe in probes]
+
+    def autostop_of(self, state: StackState) -> Mark | None:
+        """The mark of an autostop that `statuses` has found, and that the state does not record yet."""
+        return self._last_probe(state).autostop
 
     async def observer(self, name: str) -> Observer:
         """One that all requests share."""
@@ -100,27 +126,33 @@ class Fleet:
         return Stacks(clusters, statuses, all_spend(self.store, [*clusters, *volumes]))
 
     def _is_due(self, state: StackState) -> bool:
-        fingerprint, answered_at, _ = self._answers.get(state.id.name, ("", 0.0, None))
-        is_stale = fingerprint != state.fingerprint or time.monotonic() - answered_at > _ANSWER_IS_GOOD_FOR_SECONDS
+        is_stale = time.monotonic() - self._last_probe(state).at > _ANSWER_IS_GOOD_FOR_SECONDS
         return is_stale and state.id.name not in self._asking
 
-    def _last_answer(self, state: StackState) -> Answer:
-        fingerprint, _, answer = self._answers.get(state.id.name, ("", 0.0, None))
-        return answer if fingerprint == state.fingerprint else _NO_ANSWER_YET
+    def _last_probe(self, state: StackState) -> _Probe:
+        probe, fingerprint = self._probes.get(state.id.name), state.fingerprint
+        return probe if probe and probe.fingerprint == fingerprint else _Probe(fingerprint, -math.inf, _NO_ANSWER_YET)
 
     async def _ask(self, state: StackState) -> None:
+        name, autostop = state.id.name, self._last_probe(state).autostop
+        try:
+            answer = await self._ask_agent(state)
+            if not autostop or isinstance(answer, AgentInfo):  # Otherwise it is still off, and its target is spared.
+                autostop = (await in_thread(lambda: autostops_among([state], {name: answer}))).get(name)
+        finally:
+            del self._asking[name]
+        self._probes[name] = _Probe(state.fingerprint, time.monotonic(), answer, autostop)
+
+    async def _ask_agent(self, state: StackState) -> Answer:
         try:
             connection = await self._look_up(state)
-            async with self._agent_slots:
-                asking = in_thread(lambda: ask_agent(connection, quick=True))
-                if not (await asyncio.wait([asking], timeout=_PATIENCE_SECONDS))[0]:
-                    self._answers[state.id.name] = state.fingerprint, time.monotonic(), _NO_ANSWER_YET
-            answer = await asking
         except SkyiacError as error:
-            answer = error
-        finally:
-            del self._asking[state.id.name]
-        self._answers[state.id.name] = state.fingerprint, time.monotonic(), answer
+            return error
+        async with self._agent_slots:
+            asking = in_thread(lambda: ask_agent(connection, quick=True))
+            if not (await asyncio.wait([asking], timeout=_PATIENCE_SECONDS))[0]:
+                self._probes[state.id.name] = replace(self._last_probe(state), answer=_NO_ANSWER_YET)
+        return await asking
 
     async def _look_up(self, state: StackState) -> Connection:
         async with self._look_up_slots:

@@ -10,13 +10,16 @@ from typing import Any, TypeVar
 
 from aiohttp import web
 
+from skyiac.client.logs import queue_replaced
 from skyiac.client.observer import Observer
+from skyiac.dashboard.access import TOKEN, signature
 from skyiac.dashboard.fleet import Fleet
 from skyiac.dashboard.threads import in_thread
 from skyiac.deploy.costs.spend import spend_of, total_of
 from skyiac.deploy.running.status import clusters_elsewhere
 from skyiac.errors import SkyiacError
 from skyiac.remote.transport import UnreachableError
+from skyiac.tokens import RECORD
 from skyiac.version import VERSION
 
 Result = TypeVar("Result")
@@ -41,14 +44,17 @@ async def health(request: web.Request) -> web.Response:
 async def overview(request: web.Request) -> web.Response:
     fleet = request.app[FLEET]
     stacks = await fleet.stacks()
-    spends = {(each.kind, each.name): asdict(each) for each in stacks.spends if not each.ended_at}
     clusters = await fleet.statuses(stacks.clusters)
+    spends = {(each.kind, each.name): each for each in stacks.spends if not each.ended_at}
+    for state in stacks.clusters:
+        if mark := fleet.autostop_of(state):
+            spends["cluster", state.id.name] = spend_of(state, datetime.now(timezone.utc), mark)
     ended = [each for each in stacks.spends if each.ended_at]
     return _json(
         {
             "backend": str(fleet.store.backend),
             "elsewhere": clusters_elsewhere(fleet.store),
-            "total": asdict(total_of(stacks.spends)),
+            "total": total_of([*spends.values(), *ended]),
             "clusters": [asdict(each) | {"spend": spends.get(("cluster", each.name))} for each in clusters],
             "volumes": [asdict(each) | {"spend": spends.get(("volume", each.name))} for each in stacks.volumes],
             "ended": [asdict(each) for each in ended[:_MOST_ENDED_STACKS]],
@@ -62,8 +68,9 @@ async def cluster(request: web.Request) -> web.Response:
     fleet = request.app[FLEET]
     state = await fleet.state_of(request.match_info["cluster"])
     (status,) = await fleet.statuses([state])
-    spend = await in_thread(lambda: spend_of(state, datetime.now(timezone.utc))) if state.record else None
-    return _json(asdict(status) | {"spend": spend and asdict(spend)})
+    mark = fleet.autostop_of(state)
+    spend = await in_thread(lambda: spend_of(state, datetime.now(timezone.utc), mark)) if state.record else None
+    return _json(asdict(status) | {"spend": spend, "origin": {"stack": status.made_at}})
 
 
 @routes.get(CLUSTER + "/jobs")
@@ -75,7 +82,7 @@ async def jobs(request: web.Request) -> web.Response:
         counts = {status.value: count for status, count in observer.info().jobs.items()}
         return {**asdict(page), "page": number, "page_size": _PAGE_SIZE, "is_ended": ended, "counts": counts}
 
-    return _json(await _ask(request, read))
+    return await _read_queue(request, read)
 
 
 @routes.get(CLUSTER + "/timeline")
@@ -89,13 +96,16 @@ async def timeline(request: web.Request) -> web.Response:
         named = [each | {"name": names[each["job"]]} for each in history["holdings"]]
         return {**history, "holdings": named, "nodes": nodes}
 
-    return _json(await _ask(request, read))
+    return await _read_queue(request, read)
 
 
 @routes.get(JOB)
 async def job(request: web.Request) -> web.Response:
-    (found,) = await _ask(request, lambda observer: observer.jobs([job_id(request)], source=True))
-    return _json(asdict(found))
+    def read(observer: Observer) -> dict[str, Any]:
+        (found,) = observer.jobs([job_id(request)], source=True)
+        return asdict(found) | {"log_signature": signature(request.app[TOKEN], f"{request.path}/log")}
+
+    return await _read_queue(request, read)
 
 
 @routes.post(JOB + "/cancel")
@@ -126,15 +136,40 @@ def whole_number(request: web.Request, name: str, default: int, *, least: int) -
     return int(text)
 
 
+def check_queue(request: web.Request, observer: Observer) -> None:
+    """Job ids start again in a new queue, so a request that names its `queue` is refused by any other."""
+    if "queue" in request.query and request.query["queue"] != observer.info().database_id:
+        raise queue_replaced()
+
+
+async def _read_queue(request: web.Request, read: Callable[[Observer], dict[str, Any]]) -> web.Response:
+    """The answer's `origin` tells the page which of the clusters and queues that have had this name it is from."""
+    state = await request.app[FLEET].state_of(request.match_info["cluster"])
+
+    def read_with_origin(observer: Observer) -> dict[str, Any]:
+        origin = {"stack": state.outputs_of(RECORD).get("made_at"), "queue": observer.info().database_id}
+        return read(observer) | {"origin": origin}
+
+    return _json(await _ask(request, read_with_origin))
+
+
 async def _ask(request: web.Request, question: Callable[[Observer], Result]) -> Result:
     name = request.match_info["cluster"]
     observer = await request.app[FLEET].observer(name)
+
+    def ask() -> Result:
+        check_queue(request, observer)
+        return question(observer)
+
     try:
-        return await asyncio.wait_for(in_thread(lambda: question(observer)), _PATIENCE_SECONDS)
+        return await asyncio.wait_for(in_thread(ask), _PATIENCE_SECONDS)
     except asyncio.TimeoutError:
         message = f"cluster {name} gave no answer in {_PATIENCE_SECONDS} s"
         raise UnreachableError(message, f"`skyiac status --refresh {name}` asks its target") from None
 
 
 def _json(document: object) -> web.Response:
-    return web.json_response(document, dumps=partial(json.dumps, default=datetime.isoformat))
+    def plain(value: Any) -> object:
+        return value.isoformat() if isinstance(value, datetime) else asdict(value)
+
+    return web.json_response(document, dumps=partial(json.dumps, default=plain))

@@ -13,7 +13,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from skyiac.dashboard import logs, routes
-from skyiac.dashboard.access import failure, gate, harden
+from skyiac.dashboard.access import TOKEN, failure, gate, harden, signature
 from skyiac.dashboard.fleet import Fleet
 from skyiac.deploy.stacks.store import Store
 from skyiac.errors import SkyiacError
@@ -22,7 +22,7 @@ _USUAL_PORT = 46590
 _STATIC = Path(__file__).parent / "static"
 _STATUSES = {
     "usage": 400, "invalid-name": 400, "unknown-cluster": 404, "unknown-job": 404, "unknown-rank": 404,
-    "job-ended": 409, "cluster-not-ready": 409, "cluster-stopped": 409, "cluster-gone": 409,
+    "job-ended": 409, "cluster-not-ready": 409, "cluster-stopped": 409, "cluster-gone": 409, "queue-replaced": 409,
 }  # fmt: skip
 
 
@@ -35,10 +35,11 @@ def serve(store: Store, port: int | None, on_ready: Callable[[str], None]) -> No
 
 
 def make_app(store: Store, token: str) -> web.Application:
-    app = web.Application(middlewares=[gate(token), _explain], client_max_size=1 << 12)
+    app = web.Application(middlewares=[gate, _explain], client_max_size=1 << 12)
+    app[TOKEN] = token
     app[routes.FLEET] = Fleet(store)
     app.on_response_prepare.append(harden)
-    app.add_routes([web.get("/", _page), web.static("/static", _STATIC), *routes.routes, *logs.routes])
+    app.add_routes([web.get("/", _page), web.static(_static_prefix(token), _STATIC), *routes.routes, *logs.routes])
     return app
 
 
@@ -70,7 +71,13 @@ def _listen(port: int | None) -> socket.socket:
 
 
 async def _page(request: web.Request) -> web.Response:
-    return web.Response(body=(_STATIC / "index.html").read_bytes(), content_type="text/html", charset="utf-8")
+    page = (_STATIC / "index.html").read_text().replace('"/static/', f'"{_static_prefix(request.app[TOKEN])}/')
+    return web.Response(text=page, content_type="text/html")
+
+
+def _static_prefix(token: str) -> str:
+    """A browser adds no header to its requests for scripts and styles, so their path is signed."""
+    return f"/static/{signature(token, '/static')}"
 
 
 @web.middleware

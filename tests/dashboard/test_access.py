@@ -1,3 +1,4 @@
+import re
 import stat
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -5,6 +6,7 @@ from urllib.parse import unquote, urlsplit
 import psutil
 import pytest
 
+from skyiac.dashboard.access import signature
 from skyiac.version import VERSION
 from tests.support.dashboard import running_dashboard
 from tests.support.users import lasting_user
@@ -20,8 +22,8 @@ def dashboard(tmp_path_factory):
 
 
 @pytest.fixture
-def cookie(dashboard):
-    return dashboard.request(f"/?token={dashboard.token}").headers["Set-Cookie"].partition(";")[0]
+def static(dashboard):
+    return re.search(r'"(/static/\w+)/app.js"', dashboard.get("/").text)[1]
 
 
 def test_it_listens_on_loopback_alone(dashboard):
@@ -40,21 +42,31 @@ def test_a_caller_without_the_token_learns_only_that_it_needs_one(dashboard, pat
     assert [word for word in (VERSION, "skyiac", "aiohttp", "Python", "Set-Cookie") if word in said] == []
 
 
-def test_the_token_is_taken_from_the_query_a_header_or_the_first_pages_cookie(dashboard, cookie):
+def test_the_token_is_taken_from_the_query_or_a_header(dashboard):
     replies = [
         dashboard.request(f"/api/health?token={dashboard.token}"),
         dashboard.request("/api/health", Authorization=f"token {dashboard.token}"),
         dashboard.request("/api/health", Authorization=f"Bearer {dashboard.token}"),
-        dashboard.request("/api/health", Cookie=cookie),
     ]
-    assert [reply.json for reply in replies] == [{"status": "ok", "version": VERSION}] * 4
-    assert dashboard.request("/api/health", Cookie=f"{cookie}0").status == 401
+    assert [reply.json for reply in replies] == [{"status": "ok", "version": VERSION}] * 3
 
 
-def test_the_page_may_load_nothing_from_elsewhere_and_scripts_cannot_read_its_cookie(dashboard):
+def test_a_signature_opens_its_own_path_and_only_for_reading(dashboard, static):
+    signed = f"?signature={signature(dashboard.token, CANCEL)}"
+    assert dashboard.request(f"{static}/app.js").status == 200
+    assert dashboard.request(f"/api/health?signature={signature(dashboard.token, '/api/health')}").status == 200
+    refused = [
+        dashboard.request(CANCEL + signed, "POST"),
+        dashboard.request(f"/api/health{signed}"),
+        dashboard.request(f"/api/health?token={static.rpartition('/')[2]}"),
+    ]
+    assert [reply.status for reply in refused] == [401] * 3
+
+
+def test_the_page_may_load_nothing_from_elsewhere_and_sets_no_cookie(dashboard):
     reply = dashboard.request(f"/?token={dashboard.token}")
     assert reply.status == 200
-    assert "HttpOnly" in reply.headers["Set-Cookie"]
+    assert "Set-Cookie" not in reply.headers
     assert reply.headers["Content-Security-Policy"].startswith("default-src 'none'; script-src 'self';")
 
 
@@ -67,20 +79,14 @@ def test_the_host_must_be_loopback(dashboard, host, status):
 
 
 @pytest.mark.parametrize("origin", ["http://example.test", "http://127.0.0.1:9", "null"])
-def test_another_origin_is_refused_though_it_has_the_cookie(dashboard, cookie, origin):
-    assert dashboard.request("/api/overview", Cookie=cookie, Origin=origin).status == 403
-    assert dashboard.request(CANCEL, "POST", Cookie=cookie, Origin=origin).status == 403
+def test_another_origin_is_refused_though_it_has_the_token(dashboard, origin):
+    assert dashboard.request(f"/api/overview?token={dashboard.token}", Origin=origin).status == 403
+    assert dashboard.request(f"{CANCEL}?token={dashboard.token}", "POST", Origin=origin).status == 403
 
 
-def test_a_change_by_cookie_needs_the_pages_own_origin(dashboard, cookie):
-    assert dashboard.request(CANCEL, "POST", Cookie=cookie).status == 403
-    reply = dashboard.request(CANCEL, "POST", Cookie=cookie, Origin=dashboard.origin)
-    assert (reply.status, reply.json["error"]["code"]) == (404, "unknown-cluster")
-
-
-@pytest.mark.parametrize("path", ["/static/../server.py", "/static/..%2Fserver.py", "/static/"])
-def test_only_static_files_are_served(dashboard, path):
-    assert dashboard.get(path).status in (403, 404)
+@pytest.mark.parametrize("path", ["/../server.py", "/..%2Fserver.py", "/", "/../../api/health"])
+def test_only_static_files_are_served(dashboard, static, path):
+    assert dashboard.request(static + path).status in (401, 403, 404)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 // Shows the page that the address names, and keeps its data fresh while the tab is visible.
 //
 // A page is `{key, trail, sources, render, rendered?, close?}`. Each source is `{path, every}`, and `render` gets
-// `{data, error}` for each. An address with the same `key` keeps its data until newer data has come.
+// `{data, at, error}` for each, where `at` is when the data came. An address with the same `key` keeps its data until
+// newer data has come. Data may have an `origin`, and a page never holds data of two origins.
 
 import { get } from "./api.js";
 import { h, update } from "./dom.js";
@@ -11,7 +12,7 @@ import { overviewPage } from "./views/overview.js";
 import { empty } from "./views/parts.js";
 
 const main = document.getElementById("page");
-let page, results, polling;
+let page, results, polling, origin, wasReplaced;
 
 function pageAt(hash) {
   const [path, search] = hash.replace(/^#\/?/, "").split("?");
@@ -29,8 +30,8 @@ function navigate() {
   previous?.close?.();
   page = pageAt(location.hash);
   if (page.key !== previous?.key) {
-    results = Object.fromEntries(Object.keys(page.sources).map((name) => [name, {}]));
-    main.replaceChildren();
+    clear();
+    wasReplaced = false;
     scrollTo(0, 0);
     if (previous) main.focus({ preventScroll: true });
   }
@@ -48,8 +49,25 @@ function navigate() {
   refresh();
 }
 
+function clear() {
+  results = Object.fromEntries(Object.keys(page.sources).map((name) => [name, {}]));
+  origin = {};
+  main.replaceChildren();
+}
+
+/** The name in the address now stands for another cluster or queue, so all that came from the old one must go. */
+function startOver() {
+  page.close?.();
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  clear();
+  wasReplaced = true;
+  render();
+  refresh();
+}
+
 function render() {
-  update(main, page.render(results));
+  const notice = "This cluster or its queue was replaced while the page was open. The page now shows the new one.";
+  update(main, wasReplaced && h("p.notice", { role: "status", "data-key": "replaced" }, notice), page.render(results));
   page.rendered?.(results);
 }
 
@@ -63,16 +81,18 @@ async function poll(name, signal) {
   if (signal.aborted) return;
   const { path, every } = page.sources[name];
   const result = await get(path, signal).then(
-    (data) => ({ data }),
-    (error) => ({ error, data: error.code.startsWith("unknown-") ? undefined : results[name]?.data }),
+    (data) => ({ data, at: new Date().toISOString() }),
+    (error) => (error.code.startsWith("unknown-") ? { error } : { ...results[name], error }),
   );
   if (signal.aborted) return;
+  const parts = Object.entries(result.data?.origin ?? {});
+  if (parts.some(([part, id]) => part in origin && origin[part] !== id)) return startOver();
+  Object.assign(origin, result.data?.origin);
   results[name] = result;
   if (!document.hidden) setTimeout(poll, every * 1000, name, signal);
   render();
 }
 
-history.replaceState(null, "", `/${location.hash}`); // The token is in a cookie now, and stays out of the history.
 addEventListener("hashchange", navigate);
 addEventListener("refresh", refresh);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());

@@ -1,21 +1,9 @@
-// Follows a job's log into an element, as a terminal would show it, and as text alone.
+// Follows a job's log into an element. The server decides which lines are shown, and sends them as plain text.
 
-import { OFFLINE } from "./api.js";
+import { OFFLINE, openSocket } from "./api.js";
+import { h } from "./dom.js";
 
-const MOST_CHARACTERS = 500_000;
-const LONGEST_LINE = 20_000;
 const RETRY_MILLISECONDS = 3000;
-const ESCAPES = /\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])/g;
-const CONTROLS = /[\x00-\x08\x0b-\x1f\x7f-\x9f]/g;
-
-/** A progress bar redraws its line after a carriage return, so only its last drawing counts. */
-function lastDrawing(line) {
-  let end = line.length;
-  while (line[end - 1] === "\r") end -= 1;
-  return line.slice(line.lastIndexOf("\r", end - 1) + 1);
-}
-
-const shown = (line) => lastDrawing(line).slice(0, LONGEST_LINE).replace(ESCAPES, "").replace(CONTROLS, "");
 
 export class LogFollower {
   /** `connecting`, `live`, `ended` or `broken`, which comes with an `error`. */
@@ -23,14 +11,16 @@ export class LogFollower {
   error = null;
   #element;
   #path;
+  #query;
   #onChange;
   #socket;
   #retry;
-  #unfinished = "";
-  #characters = 0;
+  /** The elements of each rank's whole lines, oldest first. */
+  #lines;
+  #omission = h("div.omission");
 
-  constructor(element, path, onChange) {
-    [this.#element, this.#path, this.#onChange] = [element, path, onChange];
+  constructor(element, path, query, onChange) {
+    [this.#element, this.#path, this.#query, this.#onChange] = [element, path, query, onChange];
     this.#connect();
   }
 
@@ -42,14 +32,14 @@ export class LogFollower {
 
   #connect() {
     let isFirst = true;
-    this.#socket = new WebSocket(`ws://${location.host}${this.#path}`);
+    this.#socket = openSocket(this.#path, this.#query);
     this.#socket.onclose = () => this.#fail(OFFLINE);
     this.#socket.onmessage = ({ data }) => {
-      const { text, end, error } = JSON.parse(data);
+      const { end, error, ...changes } = JSON.parse(data);
       if (error) return this.#fail(error);
       if (isFirst) this.#clear(); // Each connection starts with the log's tail.
       isFirst = false;
-      this.#append(text.slice(-MOST_CHARACTERS));
+      this.#apply(changes);
       if (end) this.close();
       this.#become(end ? "ended" : "live", null);
     };
@@ -69,26 +59,24 @@ export class LogFollower {
 
   #clear() {
     this.#element.replaceChildren(new Text());
-    [this.#unfinished, this.#characters] = ["", 0];
+    this.#lines = {};
   }
 
-  /** The element holds blocks of whole lines, and last the line that is still being written. */
-  #append(text) {
+  /** The element holds the notice of what is left out, whole lines, and last those that are still being written. */
+  #apply({ lines, kept, omission, partial }) {
     const element = this.#element;
     const isAtEnd = element.scrollHeight - element.scrollTop - element.clientHeight < 24;
-    const lines = (this.#unfinished + text).split("\n");
-    this.#unfinished = lastDrawing(lines.pop()).slice(0, LONGEST_LINE);
-    if (lines.length) {
-      const block = document.createElement("div");
-      block.textContent = lines.map((line) => `${shown(line)}\n`).join("");
-      this.#characters += block.textContent.length;
-      element.lastChild.before(block);
+    const added = new DocumentFragment();
+    for (const [rank, text] of lines) (this.#lines[rank] ??= []).push(added.appendChild(h("div", `${text}\n`)));
+    element.lastChild.before(added);
+    for (const [rank, own] of Object.entries(this.#lines)) {
+      for (const line of own.splice(0, own.length - kept[rank])) line.remove();
     }
-    element.lastChild.data = shown(this.#unfinished);
-    while (this.#characters > MOST_CHARACTERS && element.childElementCount > 1) {
-      this.#characters -= element.firstChild.textContent.length;
-      element.firstChild.remove();
+    if (omission) {
+      this.#omission.textContent = `${omission}\n`;
+      element.prepend(this.#omission);
     }
+    element.lastChild.data = partial.join("\n");
     if (isAtEnd) element.scrollTop = element.scrollHeight;
   }
 }

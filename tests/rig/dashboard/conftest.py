@@ -59,7 +59,7 @@ def dashboard(_user):
 def page(browser):
     """Fails if a script throws, breaks the page's policy, or asks another host for anything."""
     faults = []
-    page = browser.new_page(viewport={"width": 1280, "height": 900})
+    page = browser.new_context(viewport={"width": 1280, "height": 900}).new_page()
     page.set_default_timeout(_PATIENCE_MILLISECONDS)
     page.on("pageerror", faults.append)
     page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))

@@ -48,14 +48,15 @@ def test_the_token_opens_it_once_and_leaves_the_address(page, dashboard):
     page.keyboard.press("Enter")
     expect(page.get_by_role("link", name="train").first).to_be_visible()
     assert page.url == f"{dashboard.origin}/"
-    assert page.reload().status == 200
+    page.reload()
+    expect(section(page, "Clusters")).to_contain_text("train")
+    assert page.url == f"{dashboard.origin}/"
 
 
 def test_it_opens_from_a_redirecting_file(page, dashboard, tmp_path):
     (tmp_path / "open.html").write_text(f'<meta http-equiv="refresh" content="0;url={dashboard.address}">')
     page.goto((tmp_path / "open.html").as_uri())
     expect(section(page, "Clusters")).to_contain_text("train")
-    assert page.reload().status == 200
 
 
 def test_the_overview_shows_clusters_and_volumes_with_cost(page, visit, user):
@@ -189,6 +190,7 @@ def test_a_flood_of_output_is_shown_by_its_end(page, visit, client, tmp_path):
     log = page.get_by_role("log")
     assert log.text_content().endswith("\n1999999\n2000000\n")
     assert len(log.text_content()) < 600_000
+    expect(log.get_by_text("Earlier lines are left out")).to_be_in_viewport()
     assert log.evaluate("log => log.scrollHeight - log.scrollTop - log.clientHeight") < 2
 
 
@@ -201,6 +203,7 @@ def test_the_theme_follows_the_system_until_the_user_picks(page, visit):
     assert brightness() < 30
     page.get_by_role("button", name="Light theme").click()
     page.reload()
+    expect(section(page, "Clusters")).to_be_visible()
     assert brightness() > 230
 
 

@@ -7,31 +7,33 @@ import { problem } from "./parts.js";
 const TOAST_MILLISECONDS = 5000;
 let toastTimer;
 
-export function jobActions(cluster, job) {
-  if (job.ended_at || job.status === "CANCELLING") return [];
+/** `origin` is that of the job's data, so that no action reaches a job with the same id in a later queue. */
+export function jobActions(cluster, job, origin) {
+  if (job.ended_at || ["CANCELLING", "UNKNOWN"].includes(job.status)) return [];
+  const pathOf = (action) => `${jobPath(cluster, job.id)}/${action}?queue=${origin.queue}`;
   const button = (selector, text, label, onclick) =>
     h(selector, { type: "button", "aria-label": label, onclick }, text);
   return [
-    button("button", "Priority", `Priority of job ${job.id}`, () => reprioritize(cluster, job)),
-    button("button.danger", "Cancel", `Cancel job ${job.id}`, () => cancel(cluster, job)),
+    button("button", "Priority", `Priority of job ${job.id}`, () => reprioritize(pathOf("priority"), job)),
+    button("button.danger", "Cancel", `Cancel job ${job.id}`, () => cancel(pathOf("cancel"), job)),
   ];
 }
 
 const titleOf = (job) => `job ${job.id}${job.name ? ` (${job.name})` : ""}`;
 
-function cancel(cluster, job) {
+function cancel(path, job) {
   ask({
     title: `Cancel ${titleOf(job)}?`,
     body: h("p", "If it has started, it gets SIGTERM, and SIGKILL once its grace has passed. It will not run again."),
     buttons: [h("button", { type: "button", autofocus: true }, "Keep it"), h("button.primary.danger", "Cancel job")],
     act: async () => {
-      const { cancelled } = await post(`${jobPath(cluster, job.id)}/cancel`);
+      const { cancelled } = await post(path);
       return cancelled.length ? `Cancelled job ${job.id}.` : `Job ${job.id} had ended already.`;
     },
   });
 }
 
-function reprioritize(cluster, job) {
+function reprioritize(path, job) {
   const limits = { type: "number", min: 0, max: 1000, step: 1, required: true };
   const input = h("input", { ...limits, value: Math.round(job.priority), autofocus: true });
   ask({
@@ -39,7 +41,7 @@ function reprioritize(cluster, job) {
     body: h("label", "From 0 to 1000. Lower runs first.", input),
     buttons: [h("button", { type: "button" }, "Close"), h("button.primary", "Save")],
     act: async () => {
-      await post(`${jobPath(cluster, job.id)}/priority`, { priority: input.valueAsNumber });
+      await post(path, { priority: input.valueAsNumber });
       return `Job ${job.id} now has priority ${input.valueAsNumber}.`;
     },
   });

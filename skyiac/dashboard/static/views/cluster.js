@@ -8,9 +8,11 @@ import {
   ago,
   badge,
   card,
+  clusterAsKnown,
   clusterLink,
   empty,
   facts,
+  jobAsKnown,
   jobLink,
   loaded,
   loadedPage,
@@ -32,7 +34,7 @@ export function clusterPage(name, query) {
   const body = (cluster, results) => {
     const head = [h("div.title", h("h1", name), badge(cluster.status)), summary(cluster)];
     if (["STOPPED", "GONE"].includes(cluster.status)) return [head, card("Queue", null, atRest(cluster))];
-    const gpus = results.timeline.data?.nodes.some((devices) => devices.length > 0);
+    const gpus = !results.timeline.error && results.timeline.data?.nodes.some((devices) => devices.length > 0);
     return [
       head,
       cluster.details && !results.jobs.error && h("p.notice", prose(format.sentence(cluster.details))),
@@ -40,7 +42,7 @@ export function clusterPage(name, query) {
       card(
         "Queue",
         views(results.jobs.data, view),
-        loaded(results.jobs, (page) => queue(name, page)),
+        loaded(results.jobs, (page) => queue(name, page, results.jobs)),
       ),
     ];
   };
@@ -52,7 +54,7 @@ export function clusterPage(name, query) {
       jobs: { path: `${clusterPath(name)}/jobs?view=${view}&page=${pageNumber(query, "page")}`, every: 2 },
       timeline: { path: `${clusterPath(name)}/timeline?seconds=${span}`, every: 4 },
     },
-    render: (results) => loadedPage(results.cluster, (cluster) => body(cluster, results)),
+    render: (results) => loadedPage(results.cluster, (data) => body(clusterAsKnown(data, results.cluster), results)),
   };
 }
 
@@ -88,7 +90,8 @@ function views(page, view) {
   return tabs("Jobs to show", "view", choices, view, { page: null });
 }
 
-function queue(cluster, { jobs, total, page, page_size, is_ended }) {
+function queue(cluster, { total, page, page_size, is_ended, origin, ...data }, result) {
+  const jobs = data.jobs.map((job) => jobAsKnown(job, result));
   if (!total && is_ended)
     return empty("No job has ended yet", "Jobs come here when they succeed, fail or are cancelled.");
   if (!total) return empty("Nothing runs or waits", prose(`\`skyiac exec ${cluster} -- COMMAND\` queues a job.`));
@@ -105,7 +108,7 @@ function queue(cluster, { jobs, total, page, page_size, is_ended }) {
         Ended: (job) => ago(job.ended_at),
         "Ran for.number": (job) => job.started_at && format.between(job.started_at, job.ended_at),
       }
-    : { "Time.number": time, "Actions.actions": (job) => jobActions(cluster, job) };
+    : { "Time.number": (job) => time(job, result.at), "Actions.actions": (job) => jobActions(cluster, job, origin) };
   const rows = jobs.length
     ? table({ ...shared, ...own }, jobs, (job) => job.id)
     : empty("This page is past the queue's end");
@@ -114,7 +117,8 @@ function queue(cluster, { jobs, total, page, page_size, is_ended }) {
 
 const details = (job) => job.details ?? (job.attempts > 1 ? `attempt ${job.attempts}` : "");
 
-function time(job) {
+function time(job, seenAt) {
+  if (job.status === "UNKNOWN") return null;
   const waits = ["PENDING", "RECOVERING"].includes(job.status) || !job.started_at;
-  return stacked(format.between(waits ? job.submitted_at : job.started_at), waits && "in the queue");
+  return stacked(format.between(waits ? job.submitted_at : job.started_at, seenAt), waits && "in the queue");
 }

@@ -5,7 +5,20 @@ import { h } from "../dom.js";
 import * as format from "../format.js";
 import { LogFollower } from "../log.js";
 import { jobActions } from "./actions.js";
-import { ago, badge, card, clusterLink, empty, facts, here, jobLink, loadedPage, problem, stacked } from "./parts.js";
+import {
+  ago,
+  badge,
+  card,
+  clusterLink,
+  empty,
+  facts,
+  here,
+  jobAsKnown,
+  jobLink,
+  loadedPage,
+  problem,
+  stacked,
+} from "./parts.js";
 
 const MOST_COLOURED_LINES = 2000;
 const LOG_STATES = { connecting: "Connecting…", live: "Live", ended: "Ended", broken: "Reconnecting…" };
@@ -14,7 +27,7 @@ const LOG_STATES = { connecting: "Connecting…", live: "Live", ended: "Ended", 
 export function jobPage(cluster, id, query, render) {
   const path = jobPath(cluster, id);
   const rank = /^\d{1,6}$/.test(query.get("rank")) ? query.get("rank") : "";
-  const ofRank = rank && `?rank=${rank}`;
+  const logQuery = (job) => ({ queue: job.origin.queue, ...(rank && { rank }) });
   let follower;
 
   const close = () => {
@@ -23,12 +36,14 @@ export function jobPage(cluster, id, query, render) {
   };
 
   const log = (job) => {
-    const state = follower?.state ?? "connecting";
+    const known = follower?.state ?? "connecting";
+    const state = known === "live" && job.status === "UNKNOWN" ? "broken" : known;
+    const download = `${path}/log?${new URLSearchParams({ ...logQuery(job), signature: job.log_signature })}`;
     const tools = h(
       "div.tools",
       h(`span.log-state.${state}`, LOG_STATES[state]),
       job.num_nodes > 1 && rankChoice(job, rank),
-      h("a.button", { href: `${path}/log${ofRank}`, download: true }, "Download all"),
+      h("a.button", { href: download, download: true }, "Download all"),
     );
     const silence = job.ended_at
       ? "The job printed nothing."
@@ -42,7 +57,8 @@ export function jobPage(cluster, id, query, render) {
       "data-self-managed": true,
       "data-silence": silence,
     });
-    return card("Log", tools, follower?.error && follower.error.code !== "offline" && problem(follower.error), output);
+    const error = job.status !== "UNKNOWN" && follower?.error?.code !== "offline" && follower?.error;
+    return card("Log", tools, error && problem(error), output);
   };
 
   return {
@@ -52,25 +68,31 @@ export function jobPage(cluster, id, query, render) {
       [`Job ${id}`, jobLink(cluster, id)],
     ],
     sources: { job: { path, every: 2 } },
-    render: (results) => loadedPage(results.job, (job) => [summary(cluster, job), log(job), source(job)]),
+    render: (results) =>
+      loadedPage(results.job, (data) => {
+        const job = jobAsKnown(data, results.job);
+        return [summary(cluster, job, results.job.at), log(job), source(job)];
+      }),
     rendered: ({ job }) => {
-      if (job.data) follower ??= new LogFollower(document.getElementById("log"), `${path}/log/live${ofRank}`, render);
-      else close();
+      if (!job.data) return close();
+      follower ??= new LogFollower(document.getElementById("log"), `${path}/log/live`, logQuery(job.data), render);
     },
     close,
   };
 }
 
-function summary(cluster, job) {
-  const ran = job.started_at && job.status !== "PENDING" ? format.between(job.started_at, job.ended_at) : format.NONE;
+function summary(cluster, job, seenAt) {
+  const hasRun = job.started_at && !["PENDING", "UNKNOWN"].includes(job.status);
+  const ran = hasRun ? format.between(job.started_at, job.ended_at ?? seenAt) : format.NONE;
+  const actions = h("div.tools", jobActions(cluster, job, job.origin));
   return [
-    h("div.title", h("h1", job.name ?? `Job ${job.id}`), badge(job.status), h("div.tools", jobActions(cluster, job))),
+    h("div.title", h("h1", job.name ?? `Job ${job.id}`), badge(job.status), actions),
     job.details && h("p.notice", format.sentence(job.details)),
     facts({
       Resources: job.resources,
       Priority: job.priority,
       Submitted: stacked(ago(job.submitted_at), job.user),
-      [job.ended_at ? "Ran for" : "Running for"]: ran,
+      [job.ended_at || job.status === "UNKNOWN" ? "Ran for" : "Running for"]: ran,
       Attempts: job.attempts,
       "Exit code": job.exit_code,
     }),

@@ -6,6 +6,7 @@ import {
   ago,
   badge,
   card,
+  clusterAsKnown,
   clusterLink,
   empty,
   here,
@@ -24,7 +25,13 @@ export const overviewPage = (query) => ({
   key: "overview",
   trail: [],
   sources: { overview: { path: "/api/overview", every: 4 } },
-  render: ({ overview }) => [h("div.title", h("h1", "Overview")), loadedPage(overview, (data) => body(data, query))],
+  render: ({ overview }) => [
+    h("div.title", h("h1", "Overview")),
+    loadedPage(overview, (data) => {
+      const clusters = data.clusters.map((cluster) => clusterAsKnown(cluster, overview));
+      return body({ ...data, clusters }, query);
+    }),
+  ],
 });
 
 const body = (data, query) => [
@@ -53,13 +60,19 @@ function tiles({ clusters, total, ended_count }) {
   const unpriced = total.unpriced > 0 && `${format.count(total.unpriced)} without a known price`;
   const daily = total.hourly_cost !== null && `${format.dollars(total.hourly_cost * 24, 0)} a day`;
   const history = ended_count ? `with ${format.count(ended_count)} that ended` : "by clusters and volumes";
+  const unknown = clusters.filter((cluster) => cluster.status === "UNKNOWN").length;
+  const known = (number) => (unknown && !up.length ? format.NONE : format.count(number));
+  const note = (text) =>
+    [(up.length || !unknown) && text, unknown && `${format.plural(unknown, "cluster")} unknown`]
+      .filter(Boolean)
+      .join(", ");
   const tile = (name, figure, note) => h("div.card", h("dt", name), h("dd", h("b", figure), h("span", note)));
   return h(
     "dl.tiles",
     tile("Cost now", format.rate(total.hourly_cost), [daily, unpriced].filter(Boolean).join(", ")),
     tile("Spent so far", format.spent({ spent: total.spent, is_complete: !total.unpriced }), history),
-    tile("Clusters up", `${up.length} of ${clusters.length}`, `with ${format.plural(gpus, "accelerator")}`),
-    tile("Jobs running", format.count(jobs("running")), `${format.count(jobs("waiting"))} waiting`),
+    tile("Clusters up", `${known(up.length)} of ${clusters.length}`, note(`with ${format.plural(gpus, "accelerator")}`)),
+    tile("Jobs running", known(jobs("running")), note(`${format.count(jobs("waiting"))} waiting`)),
   );
 }
 

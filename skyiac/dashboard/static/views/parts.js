@@ -23,9 +23,11 @@ export function here(changes) {
 
 export const pageNumber = (query, name) => (/^[1-9]\d{0,8}$/.test(query.get(name)) ? Number(query.get(name)) : 1);
 
+const label = (status) => status[0] + status.slice(1).toLowerCase().replace("_", " ");
+
 export function badge(status) {
   const tone = Object.keys(TONES).find((each) => TONES[each].includes(status)) ?? "plain";
-  return h(`span.badge.${tone}`, status[0] + status.slice(1).toLowerCase().replace("_", " "));
+  return h(`span.badge.${tone}`, label(status));
 }
 
 /** One of skyiac's own messages, whose backticks mark code. */
@@ -38,6 +40,19 @@ export const facts = (pairs) =>
     "dl.facts.card",
     Object.entries(pairs).map(([name, value]) => h("div", h("dt", name), h("dd", value ?? NONE))),
   );
+
+/** A job from a source that cannot be refreshed may have ended since, so it is not shown as running or waiting. */
+export function jobAsKnown(job, { error, at }) {
+  if (!error || job.ended_at) return job;
+  return { ...job, status: "UNKNOWN", details: `last seen ${label(job.status).toLowerCase()}, ${moment(at)}` };
+}
+
+/** The same for a cluster, whose jobs are then not counted. */
+export function clusterAsKnown(cluster, { error, at }) {
+  if (!error) return cluster;
+  const details = `last seen ${label(cluster.status).toLowerCase()}, ${moment(at)}`;
+  return { ...cluster, status: "UNKNOWN", details, jobs: null };
+}
 
 export const card = (title, tools, ...body) =>
   h("section.card", { "aria-label": title, "data-key": title }, h("header", h("h2", title), tools), body);
