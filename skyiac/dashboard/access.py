@@ -9,6 +9,8 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 TOKEN = web.AppKey("token", str)
+SIGNED_STATIC = "signed-static"
+"""The name of the route whose prefix has a signature in it."""
 
 _LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
 _POLICY = (
@@ -59,7 +61,7 @@ def _is_authorized(request: web.Request) -> bool:
         _matches(query.get("token", ""), token)
         or (scheme.lower() in ("token", "bearer") and _matches(credential, token))
         or (request.method == "GET" and _matches(query.get("signature", ""), signature(token, request.path)))
-        or isinstance(request.match_info.route.resource, web.StaticResource)  # Its prefix has a signature in it.
+        or request.match_info.route.name == SIGNED_STATIC
     )
 
 

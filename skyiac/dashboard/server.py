@@ -13,7 +13,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from skyiac.dashboard import logs, routes
-from skyiac.dashboard.access import TOKEN, failure, gate, harden, signature
+from skyiac.dashboard.access import SIGNED_STATIC, TOKEN, failure, gate, harden, signature
 from skyiac.dashboard.fleet import Fleet
 from skyiac.deploy.stacks.store import Store
 from skyiac.errors import SkyiacError
@@ -39,7 +39,8 @@ def make_app(store: Store, token: str) -> web.Application:
     app[TOKEN] = token
     app[routes.FLEET] = Fleet(store)
     app.on_response_prepare.append(harden)
-    app.add_routes([web.get("/", _page), web.static(_static_prefix(token), _STATIC), *routes.routes, *logs.routes])
+    app.add_routes([web.get("/", _page), web.static("/static", _STATIC), *routes.routes, *logs.routes])
+    app.router.add_static(_static_prefix(token), _STATIC, name=SIGNED_STATIC)
     return app
 
 
