@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from skyiac.provider.local import node as local_node
 from skyiac.provider.local.node import LocalNode, NodeInputs
 from skyiac.provider.resource import Context
 from skyiac.runtime.machine import claims
+from skyiac.runtime.processes import Marks
 from tests.support.cli import local_task
 from tests.support.waiting import eventually
 
@@ -83,3 +85,13 @@ def test_a_claim_follows_the_task_is_repaired_and_ends_with_its_directory(create
     shutil.rmtree(create("b", 3)[1].directory)
     assert held(create("c", 3)[1]) == gpus
     assert [path.name for path in Path(claims.DIRECTORY).glob("skyiac-claim-*")] == ["skyiac-claim-c-l-0.json"]
+
+
+def test_a_gpu_is_passed_over_while_a_job_of_a_node_without_a_claim_runs_on_it(create, gpus):
+    inputs, old = create("old", 0)
+    old = old.model_copy(update={"settings": old.settings.model_copy(update={"devices": None})})  # As first released.
+    marks, env = Marks(f"{old.directory}/agent"), {"CUDA_VISIBLE_DEVICES": gpus[0]}
+
+    with subprocess.Popen(["/bin/cat"], stdin=subprocess.PIPE, env=env, preexec_fn=lambda: marks.wear(1)):
+        assert held(create("new", 1)[1]) == [gpus[1]]
+        assert held(NODES.update(inputs, old, inputs.model_copy(update={"claim": {"L4": 1}}))) == [gpus[0], gpus[2]]

@@ -1,7 +1,10 @@
 """A local node's claim on this machine's GPUs. It is that of a pool's host, so all clusters and users share it."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from skyiac.client.agent import Device
 from skyiac.client.refusals import refusals_as_errors
@@ -12,6 +15,8 @@ from skyiac.runtime.machine import claims
 def claim_gpus(node: Path, cluster: str, accelerator: str, count: int, *, had_all: bool) -> list[Device]:
     """`had_all` is for a node of the first release, whose jobs may be using any GPU: while they run, it keeps those."""
     detected, is_busy = hardware.detect(os.environ), _is_busy(node)
+    in_use = _used_without_claim(node)
+    detected["devices"] = [(name, device) for name, device in detected["devices"] if device not in in_use]
     if had_all and is_busy:
         taken = {device for key, each in claims.all_claims().items() if key != node.name for device in each["devices"]}
         free = [name for name, device in detected["devices"] if device not in taken]
@@ -33,5 +38,21 @@ def has_claim(node: Path) -> bool:
     return node.name in claims.all_claims()
 
 
+def _used_without_claim(node: Path) -> set[str]:
+    """By jobs on this home's nodes that claim nothing: those with declared GPUs, or of the first release."""
+    claimed = claims.all_claims()
+    own = claimed.get(node.name, {}).get("devices", ())
+    used: set[str] = set()
+    for other in node.parent.iterdir():
+        for pid in _job_processes(other) if other != node and other.name not in claimed else ():
+            with suppress(psutil.Error):
+                used.update(psutil.Process(pid).environ().get("CUDA_VISIBLE_DEVICES", "").split(","))
+    return used.difference(own)
+
+
 def _is_busy(node: Path) -> bool:
-    return bool(processes.Marks(str(node / "agent")).find(daemons=False))
+    return bool(_job_processes(node))
+
+
+def _job_processes(node: Path) -> list[int]:
+    return processes.Marks(str(node / "agent")).find(daemons=False)

@@ -73,7 +73,7 @@ def claim(
         )
         if is_short:
             holders = ", ".join(f"cluster {other['cluster']} of {other['user']}" for other in others.values())
-            message = f"what the task needs is no longer free (held by {holders or 'nobody'})"
+            message = f"what the task needs is no longer free (held by {holders or 'jobs without a claim'})"
             hint = (
                 "end one of those, or ask for less" if directory else "run the command again, to look for another host"
             )
