@@ -28,8 +28,8 @@ def cost_change(before: float | None, after: float | None) -> str:
 
 
 def of_resources(changes: Sequence["Change"]) -> list["Change"]:
-    """Without the component itself, for which a stack's heading stands."""
-    return [change for change in changes if change.type not in (CLUSTER, VOLUME)]
+    """Without the component itself, for which a stack's heading stands. A volume that a cluster overwrites stays."""
+    return [change for change in changes if change.type not in (CLUSTER, VOLUME) or change.loss]
 
 
 def tally(changes: Sequence["Change"]) -> str:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from skyiac.client.buckets import Bucket, find_rclone
+from skyiac.client.contents import RemotePath
 from skyiac.client.install import call, ship
 from skyiac.client.sync import upload
 from skyiac.errors import SkyiacError
@@ -33,6 +34,9 @@ class PoolHost:
 
     def ask(self, function: str, **arguments: object) -> Any:
         return call(self._as_node("/"), f"machine.pool:{function}", **arguments)
+
+    def locate(self, path: str) -> RemotePath:
+        return RemotePath(self._as_node("/"), path)
 
     def check_bucket(self, bucket: Bucket, inherited: str) -> None:
         """As a node on this host would reach it. `inherited` matches the variables that one gets of the login's."""

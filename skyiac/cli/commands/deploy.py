@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from skyiac.cli.commands.lifetime import DownOption, IdleOption
 from skyiac.cli.names import cluster_names
 from skyiac.cli.output import ExitCode, Format, YesOption, last_words, print_json, say
 from skyiac.cli.overrides import with_overrides
@@ -45,6 +44,18 @@ PruneOption = Annotated[bool, typer.Option("--prune", help="Delete the directory
 RetryOption = Annotated[
     bool, typer.Option("--retry-until-up", "-r", help="With no capacity or quota anywhere, wait and try again.")
 ]
+IdleOption = Annotated[
+    int | None,
+    typer.Option(
+        "--idle-minutes",
+        "--idle-minutes-to-autostop",
+        "-i",
+        metavar="MINUTES",
+        min=0,
+        help="Stop the cluster once it has been idle for this long.",
+    ),
+]
+DownOption = Annotated[bool, typer.Option("--down", help="Remove the cluster once it is idle, instead of stopping it.")]
 AllowLossOption = Annotated[
     list[str] | None,
     typer.Option("--allow-loss", metavar="NAME", help="Agree to lose this stack's or resource's data."),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from skyiac.cli.commands.deploy import AllowLossOption, DownOption, IdleOption
 from skyiac.cli.names import ClusterGlobs, cluster_names
 from skyiac.cli.output import ExitCode, YesOption, confirm, note, printable, say, warn
 from skyiac.errors import SkyiacError
@@ -17,19 +18,6 @@ if TYPE_CHECKING:
     from skyiac.deploy.stacks.state import StackState
 
 _DEFAULT_IDLE_MINUTES = 5
-
-IdleOption = Annotated[
-    int | None,
-    typer.Option(
-        "--idle-minutes",
-        "--idle-minutes-to-autostop",
-        "-i",
-        metavar="MINUTES",
-        min=0,
-        help="Stop the cluster once it has been idle for this long.",
-    ),
-]
-DownOption = Annotated[bool, typer.Option("--down", help="Remove the cluster once it is idle, instead of stopping it.")]
 
 
 class WaitFor(str, Enum):
@@ -48,6 +36,7 @@ def autostop(
     wait_for: Annotated[WaitFor | None, typer.Option(help="What counts as work.  [default: jobs_and_ssh]")] = None,
     cancel: Annotated[bool, typer.Option("--cancel", help="Let the cluster stay up.")] = False,
     yes: YesOption = False,
+    allow_loss: AllowLossOption = None,
 ) -> None:
     """Have running clusters stop when idle. That is after 5 minutes, unless -i says otherwise."""
     from skyiac.cli.diagnostics import report
@@ -56,6 +45,7 @@ def autostop(
     from skyiac.compiler.wording import describe_autostop
     from skyiac.deploy.applying.application import apply
     from skyiac.deploy.applying.autostopping import prepare_autostop, start_counting
+    from skyiac.deploy.previewing.losses import AUTOSTOP_SCRATCH, guard
 
     if cancel and (idle_minutes is not None or down or wait_for):
         raise SkyiacError("usage", "--cancel takes no -i, --down or --wait-for", "give either it, or those")
@@ -69,10 +59,15 @@ def autostop(
             note(printable(text))
         report(switch.proposal.diagnostics)
         names = [stack.name for stack in switch.proposal.preview.stacks]
+        # --down and --wait-for none are meant to end something, as `down` is. A stop is not meant to wipe a disk.
+        losses = [change for change in switch.proposal.preview.changes if change.loss]
+        guard([change for change in losses if change.loss == AUTOSTOP_SCRATCH], allow_loss or ())
+        for change in losses:
+            warn(f"cluster {change.stack} loses {change.loss}")
         if down and names:
             confirm(f"Remove {', '.join(names)} when idle?", yes=yes)
         with display.working("Applying"):
-            apply(switch.proposal, ())
+            apply(switch.proposal, names)
         start_counting(switch.proposal.store, names)
     for name in names:
         say(f"Cluster {name}: {'no autostop' if cancel else describe_autostop(asked)}.")

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 
 import pulumi
 
+from skyiac.client.contents import RemotePath
 from skyiac.compiler.plan import Plan, VolumePlan
 from skyiac.errors import SkyiacError
 
@@ -81,6 +82,10 @@ class TargetResources(ABC):
         """Those that end with the cluster, under `BucketAccess.makes_buckets`."""
         return ()
 
+    def disks(self, plan: Plan) -> Mapping[str, tuple[str, bool]]:
+        """By path, the name of each disk that the nodes mount, and whether they can write to it."""
+        return {}
+
     def shared_hosts(self, plan: Plan) -> Sequence[Json]:
         """The `SshAddress` of each machine that is there already, and of which a node claims a share."""
         return ()
@@ -115,6 +120,10 @@ class TargetResources(ABC):
 
     def find_storage(self, plan: VolumePlan) -> VolumePlan | None:
         """The plan by which to borrow what exists under the name of a task's disk or bucket."""
+        return None
+
+    def locate_volume(self, plan: VolumePlan, handle: Json | None) -> RemotePath | None:
+        """Its files, if they can be read without a cluster. One that is about to be borrowed has no handle yet."""
         return None
 
     def check_import(self, plan: VolumePlan) -> None:

@@ -1,14 +1,18 @@
 """Nodes and directories on this machine."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pulumi
 
-from skyiac.compiler.plan import Plan
+from skyiac.client.contents import RemotePath
+from skyiac.compiler.plan import Plan, VolumePlan
 from skyiac.compiler.targets.local import MARKS, claimed_gpus
 from skyiac.components.targets.base import Json, Machines, Site
 from skyiac.components.targets.guest import GuestResources
+from skyiac.home import skyiac_home
+from skyiac.remote.node import Node
 
 _NODE = "skyiac:local:Node"
 _HEAD_IP = "127.0.0.1"
@@ -27,6 +31,11 @@ class LocalResources(GuestResources):
             head_ip=_HEAD_IP,
             endpoints={str(port): f"{_HEAD_IP}:{port}" for port in plan.ports},
         )
+
+    def locate_volume(self, plan: VolumePlan, handle: Json | None) -> RemotePath:
+        default = skyiac_home() / "volumes" / plan.physical_name / "data"
+        path = plan.infrastructure["host_path"] or (handle["path"] if handle else str(default))
+        return RemotePath(Node("local", {}, _HEAD_IP, sys.executable, "/", "/"), path)
 
     def read_mark(self, plan: Plan, resources: Sequence[Json]) -> str | None:
         heads = (each["outputs"] for each in resources if each["type"] == _NODE and each["inputs"]["rank"] == 0)

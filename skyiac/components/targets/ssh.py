@@ -4,11 +4,14 @@ from collections.abc import Mapping, Sequence
 
 import pulumi
 
+from skyiac.client.contents import RemotePath
+from skyiac.client.pool import PoolHost
 from skyiac.compiler.plan import Plan, VolumePlan
 from skyiac.compiler.targets.ssh.layout import PoolDirectory, PoolNodes
 from skyiac.components.resources import PluginResource
 from skyiac.components.targets.base import Json, Machines, Site
 from skyiac.components.targets.guest import GuestResources
+from skyiac.remote.openssh import SshAddress
 
 _PEERS = "skyiac:ssh:Peers"
 
@@ -38,6 +41,11 @@ class PoolResources(GuestResources):
         head = nodes[0].output("hostname")
         endpoints = head.apply(lambda name: {str(port): f"{name}:{port}" for port in plan.ports})
         return Machines(nodes=reached, settings=settings, head_ip=head, endpoints=endpoints)
+
+    def locate_volume(self, plan: VolumePlan, handle: Json | None) -> RemotePath | None:
+        planned = PoolDirectory.model_validate(plan.infrastructure)
+        path = planned.host_path or (handle and handle["path"])
+        return PoolHost(SshAddress.from_json(planned.address.to_json())).locate(str(path)) if path else None
 
     def directory_inputs(self, plan: VolumePlan) -> Json:
         planned = PoolDirectory.model_validate(plan.infrastructure)

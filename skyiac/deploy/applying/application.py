@@ -6,23 +6,22 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from skyiac.client.agent import AgentInfo
+from skyiac.deploy.applying.recheck import losses_since_preview
 from skyiac.deploy.applying.retreat import retreat
-from skyiac.deploy.applying.teardown import destroy, has_run_jobs
-from skyiac.deploy.changes import Change, Preview
+from skyiac.deploy.applying.teardown import destroy
+from skyiac.deploy.changes import Preview
 from skyiac.deploy.engine.failures import explained_by
-from skyiac.deploy.previewing.losses import WORK, guard
+from skyiac.deploy.previewing.losses import guard
 from skyiac.deploy.previewing.proposal import Proposal
 from skyiac.deploy.previewing.rehearsal import StackProposal
 from skyiac.deploy.previewing.settled import note_outcome
 from skyiac.deploy.previewing.survey import Relay
-from skyiac.deploy.running.answers import ask_agents
 from skyiac.deploy.running.clusters import remember_connection
 from skyiac.deploy.stacks.backend import Kind, StackId
 from skyiac.deploy.stacks.recovery import adopt
 from skyiac.deploy.stacks.state import StackState
 from skyiac.deploy.stacks.store import Store
-from skyiac.deploy.stacks.volumes import handles_of, require_ready
+from skyiac.deploy.stacks.volumes import handles_of, note_mounted, note_new, require_ready
 from skyiac.deploy.stacks.workspace import Workspace
 from skyiac.errors import SkyiacError
 from skyiac.tokens import JOB
@@ -46,7 +45,7 @@ class PartlyAppliedError(SkyiacError):
 
 def apply(proposal: Proposal, allow_loss: Collection[str]) -> UpResult:
     """A stack that fails stops only those that need it."""
-    guard([*proposal.preview.changes, *_newly_at_risk(proposal)], allow_loss)
+    guard([*proposal.preview.changes, *losses_since_preview(proposal)], allow_loss)
     store, failures = proposal.store, dict[StackId, SkyiacError]()
     states = {each.rollout.stack: each.state for each in proposal.stacks}
 
@@ -82,18 +81,10 @@ def apply(proposal: Proposal, allow_loss: Collection[str]) -> UpResult:
     )
 
 
-def _newly_at_risk(proposal: Proposal) -> list[Change]:
-    """A job may have run since the preview, which leaves the state as it was."""
-    risky = [each for each in proposal.stacks if set(each.at_risk) - set(each.preview.changes)]
-    answers = ask_agents(proposal.store, [each.state for each in risky])
-    used = [each for each in risky if has_run_jobs(each.state, answers.get(each.state.id.name))]
-    busy = {name for name, answer in answers.items() if isinstance(answer, AgentInfo) and answer.unfinished_jobs}
-    return [change for each in used for change in each.at_risk if change.loss != WORK or each.state.id.name in busy]
-
-
 def _apply_stack(proposal: Proposal, each: StackProposal, volumes: Sequence[StackState]) -> StackState:
     store, rollout, stored_as = proposal.store, each.rollout, each.rollout.stored_as
     store.backend.remember()
+    note_mounted(store, volumes)
     connections: list[Mapping[str, Any]] = []
     relay = Relay(store.caller, rollout.stack.name)
     paths_from = Store(store.backend, rollout.called_by(store.caller))
@@ -126,6 +117,8 @@ def _apply_stack(proposal: Proposal, each: StackProposal, volumes: Sequence[Stac
             workspace.run("stack", "rename", "--stack", stored_as.name, rollout.stack.name)
             store.drop(stored_as)
     state = store.read(rollout.stack)
+    if rollout.stack.kind is Kind.VOLUME and not (each.state.exists or rollout.adopt or state.plan["borrowed"]):
+        note_new(store, state)
     for connection in connections:
         remember_connection(store, state, connection)
     note_outcome(store, rollout, state, handles_of(volumes), has_work=False)

@@ -13,6 +13,7 @@ from skyiac.deploy.applying.amending import propose_stored, stored_rollout
 from skyiac.deploy.applying.power import Switch, own_clusters
 from skyiac.deploy.caller import Caller
 from skyiac.deploy.previewing.explanation import GONE
+from skyiac.deploy.previewing.losses import AUTODOWN, AUTOSTOP_SCRATCH, TIME_LIMIT
 from skyiac.deploy.previewing.rollout import Rollout
 from skyiac.deploy.running.answers import ask_agents
 from skyiac.deploy.running.clusters import connection_of
@@ -41,7 +42,8 @@ def prepare_autostop(patterns: Sequence[str], autostop: AutostopPlan | None, cal
         rollouts = [_rollout(store, state, plan) for state, plan in zip(states, plans, strict=True)]
         proposal = propose_stored(store, rollouts, states, locks)
         for change in proposal.preview.changes:
-            if change.loss or change.op == "replace" or GONE in change.reasons:
+            has_other_loss = change.loss not in (None, AUTODOWN, AUTOSTOP_SCRATCH, TIME_LIMIT)
+            if has_other_loss or change.op == "replace" or GONE in change.reasons:
                 message = f"cluster {change.stack} needs more than that: to {change.op} {change.name}"
                 raise SkyiacError("needs-up", message, "run its `skyiac up` first")
         yield Switch(replace(proposal, diagnostics=tuple(diagnostics)), notes)

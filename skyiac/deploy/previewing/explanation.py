@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from skyiac.compiler.choices import OPAQUE, work_choices
 from skyiac.compiler.diagnostics import Span
@@ -9,8 +10,15 @@ from skyiac.compiler.plan import Plan, VolumePlan, parse_plan
 from skyiac.compiler.wording import describe_offer, describe_stages, summarise
 from skyiac.deploy.changes import Change, StackPreview
 from skyiac.deploy.engine.events import Step
+from skyiac.deploy.previewing.assessment import Assessment
 from skyiac.deploy.previewing.drafting import DOWN_FLAG, IDLE_FLAG, RERUN_FLAG
-from skyiac.deploy.previewing.losses import DATA, RESULTS, WORK, loss_from
+from skyiac.deploy.previewing.losses import (
+    CANCELLED,
+    DATA,
+    RESULTS,
+    WORK,
+    loss_from,
+)
 from skyiac.deploy.previewing.rollout import Rollout
 from skyiac.deploy.previewing.survey import Survey, op_of
 from skyiac.deploy.stacks.ownership import applied_from, describe_owner
@@ -42,7 +50,7 @@ class Explanation:
             kind=plan.kind,
             file=self.rollout.record.file,
             summary=summarise(plan),
-            changes=(*self._move(), *map(self._change, self.survey.steps.values())),
+            changes=(*self._move(), *self._changes()),
             hourly_before=before.cost.hourly if before else 0,
             hourly_after=plan.cost.hourly,
             notes=(*notes, *self._notes_on_record(), *self._notes_on_jobs(), *self.survey.warnings),
@@ -52,28 +60,45 @@ class Explanation:
     def at_risk(self) -> tuple[Change, ...]:
         """The changes that lose nothing only for as long as no job has run, or none is unfinished."""
         losses = ((step, self._possible_loss(step)) for step in self.survey.steps.values())
-        return tuple(replace(self._change(step), loss=loss) for step, loss in losses if loss in (RESULTS, WORK))
+        of_steps = (replace(self._change(step), loss=loss) for step, loss in losses if loss in (RESULTS, WORK))
+        return (*of_steps, *self._risky_edits())
 
-    @property
+    @cached_property
     def _plan_before(self) -> Plan | VolumePlan | None:
         return parse_plan(self.state.plan) if self.state.plan else None
+
+    @property
+    def _assessment(self) -> Assessment:
+        return Assessment(self.rollout, self.state, self.survey)
 
     def _move(self) -> Iterator[Change]:
         old, new = self.rollout.stored_as.name, self.rollout.stack.name
         if old != new:
             yield Change(new, "update", ROOT, new, (f"renamed from {old}: the stack moves, and nothing else changes",))
 
+    def _changes(self) -> list[Change]:
+        """The loss of an edit goes on the step that makes it, if there is one that has no other."""
+        changes = [self._change(step) for step in self.survey.steps.values()]
+        for risky in (each for each in self._risky_edits() if self._assessment.is_lost_now(each.loss)):
+            step = next((each for each in changes if each.type == risky.type and not each.loss), None)
+            if step:
+                reasons = tuple(dict.fromkeys((*step.reasons, *risky.reasons)))
+                changes[changes.index(step)] = replace(step, reasons=reasons, loss=risky.loss)
+            else:
+                changes.append(risky)
+        return changes
+
     def _change(self, step: Step) -> Change:
         loss = self._possible_loss(step)
-        is_idle = not (self.survey.found(AGENT) or {}).get("unfinished_jobs") or self.state.plan.get("stopped")
-        if (loss == RESULTS and not self._may_hold_results()) or (loss == WORK and is_idle):
-            loss = None
+        loss = loss if self._assessment.is_lost_now(loss) else None
         return Change(self.rollout.stack.name, op_of(step), step.type, step.name, tuple(self._reasons(step)), loss)
 
-    def _may_hold_results(self) -> bool:
-        agent = self.survey.found(AGENT)
-        # With the head gone nobody can say what ran on the workers.
-        return bool(agent.get("has_run_jobs") if agent else self.state.outputs_of(AGENT))
+    def _risky_edits(self) -> Iterator[Change]:
+        plan = self.rollout.plan
+        for risk in self._assessment.risks():
+            kind, role = (JOB, "job") if risk.loss == CANCELLED else (AGENT, "agent")
+            reasons = self._edits(*(_choice(each, risk.key) for each in (self._plan_before, plan)))
+            yield Change(plan.name, "update", kind, f"{plan.physical_name}-{role}", tuple(reasons), risk.loss)
 
     def _possible_loss(self, step: Step) -> str | None:
         if self.survey.is_gone(step.urn):
@@ -116,10 +141,7 @@ class Explanation:
         return [f"{self._place(key)} {key}{_describe_edit(before.get(key), after.get(key))}" for key in keys]
 
     def _place(self, key: str) -> str:
-        span = self.origins.get(key, Span(self.rollout.record.file))
-        if span.file is None:
-            return span.origin or self.rollout.record.file
-        return f"{span.file}:{span.line}" if span.line else span.file
+        return place_of(self.origins, key, self.rollout.record.file)
 
     def _notes_on_record(self) -> Iterator[str]:
         before, after = self.state.record, self.rollout.record
@@ -136,6 +158,8 @@ class Explanation:
             yield f"it is taken over from {describe_owner(self.state)}"
         elif self.rollout.takes_over:
             yield f"it is taken over from {applied_from(self.state)}"
+        if (before.plan.get("on_change"), after.plan.get("on_change")) == ("queue", "replace"):
+            yield "from now on, an edit cancels the task's running job without --allow-loss"
         if self._keeps_autostop():
             yield "its autostop was set by hand, and stays; `skyiac autostop --cancel` or `autostop: false` ends it"
 
@@ -147,18 +171,28 @@ class Explanation:
 
     def _notes_on_jobs(self) -> Iterator[str]:
         step = next((step for step in self.survey.steps.values() if step.type == JOB), None)
-        seen = self.survey.found(JOB)
         if step and "database" in step.changed:
             return
-        submits = step is not None and bool({"jobs", "uploads", "sources", "reruns", "revision"} & set(step.changed))
-        overtaken = {*seen.get("earlier", ()), *(seen.get("ids", ()) if submits else ())}
-        for number in (int(number) for number in seen.get("running", ()) if number in overtaken):
+        for number in self._assessment.overtaken("running"):
             if step and (step.new_inputs.get("replace_running") or "revision" in step.changed):
                 yield f"job {number} is still running, and will be cancelled"
             else:
                 yield f"job {number} of an earlier version is still running, and goes on; --replace-job ends it"
-        for number in (int(number) for number in seen.get("waiting", ()) if number in overtaken and submits):
+        for number in self._assessment.overtaken("waiting"):
             yield f"job {number} has not started, and is superseded"
+
+
+def place_of(origins: Mapping[str, Span], key: str, file: str) -> str:
+    """The line or flag that set a key."""
+    span = origins.get(key, Span(file))
+    if span.file is None:
+        return span.origin or file
+    return f"{span.file}:{span.line}" if span.line else span.file
+
+
+def _choice(plan: Plan | VolumePlan | None, key: str) -> dict[str, str]:
+    choices = plan.choices | work_choices(plan) | {"job.on_change": plan.on_change} if isinstance(plan, Plan) else {}
+    return {key: choices[key]} if key in choices else {}
 
 
 def _describe_edit(before: str | None, after: str | None) -> str:

@@ -14,6 +14,16 @@ DATA = "all the data in it"
 WORK = "the progress of unfinished jobs, since it restarts the node"
 SCRATCH = "all that is on its instance disks, which are blank after a stop"
 BUCKET_DATA = "all its objects, if this cluster made it"
+AUTODOWN = "whatever jobs have left on the nodes, which autodown removes"
+AUTOSTOP_SCRATCH = "all that is on the instance disks, which autostop wipes"
+TIME_LIMIT = "the progress of unfinished jobs, which the time limit stops"
+INLINE_VOLUME = "whatever jobs have left in the inline volume"
+UNMOUNTED = "the progress of unfinished jobs, whose mount is taken away"
+CANCELLED = "the progress of the running job, which is cancelled"
+OVERWRITTEN = "the files that are overwritten"
+
+ONCE_A_JOB_HAS_RUN = (RESULTS, AUTODOWN, AUTOSTOP_SCRATCH, INLINE_VOLUME)
+WHILE_A_JOB_IS_UNFINISHED = (WORK, TIME_LIMIT, UNMOUNTED)
 
 
 def loss_from(state: StackState, type_token: str, op: str, changed: Sequence[str], old_inputs: Json) -> str | None:
@@ -30,7 +40,7 @@ def guard(changes: Sequence[Change], allowed: Collection[str]) -> None:
     """`allowed` names stacks or resources."""
     refused = [change for change in changes if change.loss and not {change.stack, change.name} & set(allowed)]
     if refused:
-        losses = "; ".join(f"to {change.op} {change.name} loses {change.loss}" for change in refused)
+        losses = "; ".join(dict.fromkeys(f"to {each.op} {each.name} loses {each.loss}" for each in refused))
         flags = " ".join(f"--allow-loss {stack}" for stack in dict.fromkeys(change.stack for change in refused))
         raise SkyiacError(
             "would-lose-data", f"nothing was changed, since {losses}", f"save what you need, then pass {flags}"

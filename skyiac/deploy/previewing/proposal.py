@@ -16,6 +16,7 @@ from skyiac.deploy.engine.events import name_of
 from skyiac.deploy.engine.plugin import EarlyPlugin
 from skyiac.deploy.previewing.drafting import Request, draft, keep_workdir
 from skyiac.deploy.previewing.orphans import describe_orphan, find_orphans
+from skyiac.deploy.previewing.overwrites import with_overwrites
 from skyiac.deploy.previewing.rehearsal import StackProposal, is_recorded, preview_all
 from skyiac.deploy.previewing.resuming import Rest, find_rests, where_to_resume
 from skyiac.deploy.previewing.rollout import Rollout
@@ -115,7 +116,8 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks, hel
         rollouts.append(rest.goes_on(rollout) if rest else rollout)
     early_plugins = _start_plugins_early(store, rollouts, states, locks, held)
     previewed = preview_all(store, rollouts, states, compiled, locks, spare_settled=sources.is_directory)
-    stacks = [_brought_back(each, rests.get(each.rollout.stack)) for each in previewed] + left_alone
+    stacks = with_overwrites(store, [_brought_back(each, rests.get(each.rollout.stack)) for each in previewed])
+    stacks += left_alone
     rollouts = [each.rollout for each in stacks]
 
     orphans = find_orphans(store, claim, sources, rollouts) if sources.is_directory else []

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from skyiac.compiler.plan import VolumePlan
@@ -10,6 +11,7 @@ from skyiac.deploy.stacks.local_paths import handle_of
 from skyiac.deploy.stacks.state import Json, StackState
 from skyiac.deploy.stacks.store import Store
 from skyiac.errors import SkyiacError
+from skyiac.home import write_private
 from skyiac.loader.targets import discovery_for
 from skyiac.tokens import VOLUME
 
@@ -92,6 +94,27 @@ def refuse_taken_names(store: Store, new: Sequence[VolumePlan]) -> None:
         if holder := holders.get(plan.physical_name):
             message = f"the name {plan.name} is taken: {holder} had it first, and its storage still bears it"
             raise SkyiacError("volume-exists", message, "choose another name")
+
+
+def note_new(store: Store, volume: StackState) -> None:
+    if note := _note_of_new(store, volume):
+        write_private(note, b"")
+
+
+def note_mounted(store: Store, volumes: Iterable[StackState]) -> None:
+    for note in filter(None, (_note_of_new(store, volume) for volume in volumes)):
+        note.unlink(missing_ok=True)
+
+
+def was_never_mounted(store: Store, volume: StackState) -> bool:
+    """Whether skyiac made it, and no cluster has used it since. False where that is not known."""
+    note = _note_of_new(store, volume)
+    return note is not None and note.exists()
+
+
+def _note_of_new(store: Store, volume: StackState) -> Path | None:
+    """Only a directory backend shares such notes among all who could mount the volume."""
+    return store.backend.annex / "unused" / volume.record.label if volume.record and store.backend.directory else None
 
 
 def handles_of(volumes: Iterable[StackState]) -> dict[str, Mapping[str, Any] | None]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import pulumi
 
 from skyiac.compiler.plan import Plan, VolumePlan
+from skyiac.compiler.targets.gcp.layout import ClusterLayout
 from skyiac.components.targets.base import Halt, Json, Loss, Machines, Site, TargetResources
 from skyiac.components.targets.gcp.failures import explain
 from skyiac.errors import SkyiacError
@@ -40,6 +41,11 @@ class GcpResources(TargetResources):
         from skyiac.components.targets.gcp.storage import declare_own_buckets
 
         return declare_own_buckets(plan, site)
+
+    def disks(self, plan: Plan) -> Mapping[str, tuple[str, bool]]:
+        layout = ClusterLayout.model_validate(plan.infrastructure)
+        attached = {each.path: (each.disk.name, not each.read_only) for each in layout.attachments}
+        return attached | dict.fromkeys(layout.node.instance_disks, ("instance disk", True))
 
     def storage(self, plan: VolumePlan, site: Site, *, adopt: bool, retain: bool) -> pulumi.Output[Json]:
         from skyiac.components.targets.gcp.existing import take_over

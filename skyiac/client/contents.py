@@ -1,0 +1,61 @@
+"""Compares files that are to be copied with a directory on a node. The other end is `skyiac.runtime.contents`."""
+
+import os
+import posixpath
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from skyiac.client.install import call
+from skyiac.client.refusals import refusals_as_errors
+from skyiac.filetree import Entry, FileTree
+from skyiac.filetree.hashing import hash_unless_plan
+from skyiac.remote.node import Node
+from skyiac.runtime.sources.git import check_out
+
+
+@dataclass(frozen=True)
+class RemotePath:
+    node: Node
+    path: str
+
+    def below(self, path: str) -> "RemotePath":
+        return RemotePath(self.node, posixpath.normpath(posixpath.join(self.path, path)))
+
+    def has_files(self) -> bool:
+        return bool(call(self.node, "contents:has_files", root=self.path))
+
+    def overwritten_by(self, tree: FileTree, part: str) -> list[str]:
+        """The files here that `part` of the tree has too, with other content. An empty path is this one itself."""
+        entries = files_in(tree, part)
+        sizes = {path: entry.size for path, entry in entries.items()}
+        found = call(self.node, "contents:describe", root=self.path, sizes=sizes)
+        with tree.reading():
+            return [path for path, content in found.items() if not content or content != _content(tree, entries[path])]
+
+
+def files_in(tree: FileTree, part: str) -> dict[str, Entry]:
+    """The files and links below the directory `part`, by their path from there."""
+    prefix = f"{part}/" if part else ""
+    files = (entry for entry in tree.entries if not stat.S_ISDIR(entry.mode))
+    return {entry.path.removeprefix(prefix): entry for entry in files if entry.path.startswith(prefix)}
+
+
+@contextmanager
+def cloned(url: str, ref: str | None) -> Iterator[FileTree]:
+    """A repository's files, fetched with the user's own access: a preview sends no secret of a task anywhere."""
+    with tempfile.TemporaryDirectory(prefix="skyiac-") as scratch:
+        with refusals_as_errors():
+            check_out(url, ref, f"{scratch}/files", None, os.environ, scratch)
+        for name in (".gitignore", ".skyignore"):  # A checkout writes every tracked file, whatever these say.
+            for rules in list(Path(scratch, "files").rglob(name)):
+                rules.unlink()
+        yield FileTree(Path(scratch, "files"))
+
+
+def _content(tree: FileTree, entry: Entry) -> str:
+    place = tree.locate(entry)
+    return os.readlink(place) if stat.S_ISLNK(entry.mode) else hash_unless_plan(place, entry.size).decode()

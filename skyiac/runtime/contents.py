@@ -1,0 +1,43 @@
+"""What a directory holds, so that the guard can tell what a copy into it would overwrite. The client calls these."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import stat
+from typing import Mapping
+
+_CHUNK = 1 << 20
+
+
+def describe(root: str, sizes: Mapping[str, int]) -> dict[str, str]:
+    """For each of these paths that is a file or a link: its hash or its target.
+
+    A file that has another size than the one given is not read, and gets an empty string.
+    """
+    found = {}
+    for path, size in sizes.items():
+        place = os.path.expanduser(f"{root}/{path}" if path else root)
+        try:
+            status = os.lstat(place)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        if stat.S_ISLNK(status.st_mode):
+            found[path] = os.readlink(place)
+        elif stat.S_ISREG(status.st_mode):
+            found[path] = _hash(place) if status.st_size == size and os.access(place, os.R_OK) else ""
+    return found
+
+
+def has_files(root: str) -> bool:
+    """Whether `root` is a file, or has one anywhere below it."""
+    root = os.path.expanduser(root)
+    return os.path.isfile(root) or any(names for _, _, names in os.walk(root))
+
+
+def _hash(path: str) -> str:
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        while chunk := file.read(_CHUNK):
+            digest.update(chunk)
+    return digest.hexdigest()
