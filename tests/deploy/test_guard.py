@@ -2,6 +2,8 @@
 
 import subprocess
 
+from skyiac import preview
+from skyiac.components.targets.local import LocalResources
 from tests.support.cli import local_task, local_volume
 
 FOREVER = "tail -f /dev/null"
@@ -100,6 +102,24 @@ def test_a_new_cluster_is_refused_only_for_files_that_differ_from_a_volumes(skyi
         if change["loses_data"]
     }
     assert overwritten == {"upload": ["~/sky_workdir/b/x", "~/sky_workdir/a/x"], "clone": ["~/sky_workdir/b/x"]}
+
+
+def test_a_volume_that_only_clusters_can_read_is_checked_through_one_or_else_presumed_full(skyiac, monkeypatch):
+    def reasons():
+        return [change.reasons[0] for change in preview("t.yaml", directory=skyiac.cwd).changes if change.loss]
+
+    monkeypatch.setattr(LocalResources, "locate_volume", lambda *_: None)  # As for a cloud's disk.
+    skyiac("up", skyiac.write("v.yaml", local_volume("data")), "-y")
+    mounts = {"~/in/model": skyiac.write("model", "old"), "~/in/free": "model"}
+    skyiac.write("t.yaml", local_task("c", volumes={"~/in": {"name": "data", "sub_path": "a"}}, file_mounts=mounts))
+    assert reasons() == []
+
+    run = "mkdir ~/out/a; echo trained > ~/out/a/model"
+    skyiac("up", skyiac.write("w.yaml", local_task("writer", volumes={"~/out": "data"}, run=run)), "-y")
+    assert [reason.endswith("would overwrite ~/in/model") for reason in reasons()] == [True]
+
+    skyiac("down", "writer", "-y")
+    assert ["cannot be checked" in reason for reason in reasons()] == [True]
 
 
 def test_a_saved_plan_is_refused_for_a_file_that_the_volume_got_since(skyiac):

@@ -40,8 +40,14 @@ def guard(changes: Sequence[Change], allowed: Collection[str]) -> None:
     """`allowed` names stacks or resources."""
     refused = [change for change in changes if change.loss and not {change.stack, change.name} & set(allowed)]
     if refused:
-        losses = "; ".join(dict.fromkeys(f"to {each.op} {each.name} loses {each.loss}" for each in refused))
+        losses = "; ".join(dict.fromkeys(map(_describe, refused)))
         flags = " ".join(f"--allow-loss {stack}" for stack in dict.fromkeys(change.stack for change in refused))
+        flags += ", or --replace-job" * all(change.loss == CANCELLED for change in refused)
         raise SkyiacError(
             "would-lose-data", f"nothing was changed, since {losses}", f"save what you need, then pass {flags}"
         )
+
+
+def _describe(change: Change) -> str:
+    files = f" ({'; '.join(change.reasons)})" if change.loss == OVERWRITTEN else ""
+    return f"to {change.op} {change.name} loses {change.loss}{files}"

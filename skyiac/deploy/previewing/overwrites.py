@@ -19,6 +19,7 @@ from skyiac.deploy.previewing.rehearsal import StackProposal
 from skyiac.deploy.running.answers import should_answer
 from skyiac.deploy.running.clusters import connection_of
 from skyiac.deploy.stacks.backend import Kind
+from skyiac.deploy.stacks.local_paths import handle_of
 from skyiac.deploy.stacks.state import StackState
 from skyiac.deploy.stacks.store import Store
 from skyiac.deploy.stacks.volumes import was_never_mounted
@@ -140,7 +141,7 @@ class _Search:
             return
         if not is_bucket(write.storage):
             plan, state = self._volumes[write.storage]
-            if root := resources_for(plan.placement.cloud).locate_volume(plan, state.outputs_of(VOLUME).get("handle")):
+            if root := resources_for(plan.placement.cloud).locate_volume(plan, handle_of(state)):
                 yield root.below(write.path)
         path = PurePosixPath(write.path)
         for state in self._running_clusters:

@@ -10,5 +10,5 @@ def test_an_idle_cluster_releases_its_gpus_and_claims_them_again_when_started(on
     eventually(lambda: skyiac.clusters("--refresh")["idle"]["status"] == "STOPPED", timeout=120)
     assert free() == 2
 
-    skyiac("up", "idle.yaml", "-y", "-d")
+    skyiac("up", "idle.yaml", "-y", "-d", "-i", "60")
     assert (free(), skyiac("ssh", "idle", "--", "cat file").out) == (0, "kept\n")
