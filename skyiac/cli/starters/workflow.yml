@@ -6,6 +6,9 @@
 #   secret       SKYIAC_SECRETS            optional: the tasks' secrets, as NAME=value lines
 #   environment  skyiac-approval           with required reviewers; a plan that nobody has seen waits there
 # Then add the credentials of your backend and targets to `env`.
+#
+# Without required reviewers, which most private repositories cannot have, such a plan is not applied, and its run fails.
+# Read the plan in that run's summary, then run this workflow by hand with the run's id as `approve-run`.
 name: skyiac
 
 on:
@@ -16,6 +19,9 @@ on:
     - cron: "17 3 * * *"
   workflow_dispatch:
     inputs:
+      approve-run:
+        description: The id of the run whose plan you have read, to apply it. Leave it empty to plan again.
+        required: false
       allow-loss:
         description: Stacks whose data may be lost, separated by spaces
         required: false
@@ -82,7 +88,9 @@ jobs:
         run: gh pr comment "$NUMBER" --edit-last --create-if-none --body-file "$RUNNER_TEMP/comment.md"
 
   apply:
-    if: github.event_name == 'push' || (github.event_name == 'workflow_dispatch' && github.ref == 'refs/heads/main')
+    if: >-
+      github.event_name == 'push' ||
+      (github.event_name == 'workflow_dispatch' && github.ref == 'refs/heads/main' && !inputs.approve-run)
     runs-on: ubuntu-latest
     permissions:
       actions: read
@@ -132,10 +140,37 @@ jobs:
 
   apply-after-approval:
     needs: apply
-    if: needs.apply.outputs.needs-approval
+    if: >-
+      !cancelled() &&
+      ((needs.apply.result == 'success' && needs.apply.outputs.needs-approval) ||
+      (inputs.approve-run && github.ref == 'refs/heads/main'))
     runs-on: ubuntu-latest
     environment: skyiac-approval
+    permissions:
+      actions: read
+      contents: read
     steps:
+      # GitHub creates a missing environment without rules, and starts this job at once if it has no reviewers.
+      - name: Require an approval
+        env:
+          GH_TOKEN: ${{ github.token }}
+          APPROVED_RUN: ${{ inputs.approve-run }}
+        run: |
+          runs="repos/$GITHUB_REPOSITORY/actions/runs"
+          if [[ -n $APPROVED_RUN ]]; then
+            [[ $APPROVED_RUN =~ ^[0-9]+$ ]] || { echo "::error::approve-run takes the number in a run's URL."; exit 1; }
+            ours=$(gh api "$runs/$GITHUB_RUN_ID" --jq .workflow_id)
+            found=$(gh api "$runs/$APPROVED_RUN" --jq '[.workflow_id, .head_branch, .event] | map(tostring) | join(" ")')
+            [[ $found == "$ours main push" || $found == "$ours main workflow_dispatch" ]] && exit 0
+            echo "::error::Run $APPROVED_RUN is not one in which this workflow planned the main branch."
+            exit 1
+          fi
+          approvals=$(gh api "$runs/$GITHUB_RUN_ID/approvals" \
+            --jq '[.[] | select(.state == "approved" and any(.environments[]; .name == "skyiac-approval"))] | length')
+          [[ $approvals -gt 0 ]] && exit 0
+          echo "::error::Nobody approved this plan, so it was not applied. Read it in this run's summary," \
+            "then run the workflow by hand with approve-run set to $GITHUB_RUN_ID."
+          exit 1
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
@@ -144,7 +179,9 @@ jobs:
         with:
           name: new-plan
           path: ${{ runner.temp }}
-      - name: Apply the plan in this run's summary
+          run-id: ${{ inputs.approve-run || github.run_id }}
+          github-token: ${{ github.token }}
+      - name: Apply the plan that was approved
         env:
           ALLOW_LOSS: ${{ inputs.allow-loss }}
         run: |
