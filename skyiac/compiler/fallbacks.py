@@ -12,7 +12,7 @@ from skyiac.compiler.plan import Offer, Plan
 
 
 def fallbacks_of(plan: Plan, loaded: Loaded, world: World) -> Iterator[Plan]:
-    """The runners-up that cost no more than was approved, and that the policy allows; then `plan`, to come back to."""
+    """The runners-up that cost no more than was approved; then `plan`, to come back to."""
     approved = [offer for offer in plan.runners_up if is_covered(offer, plan.cost.hourly or 0, loaded)]
     for offer in approved:
         with suppress(InvalidInputError):
@@ -22,6 +22,6 @@ def fallbacks_of(plan: Plan, loaded: Loaded, world: World) -> Iterator[Plan]:
 
 
 def is_covered(offer: Offer, approved_hourly: float, loaded: Loaded) -> bool:
-    """Whether it may be taken unasked. Under a `max_hourly_cost`, whatever costs more was never offered."""
+    """Whether it may be taken unasked. Under a `max_hourly_cost`, no known price above it was offered."""
     has_ceiling = all(each.max_hourly_cost for task in loaded.tasks for each in task.candidates)
-    return has_ceiling or (offer.cost.hourly is not None and offer.cost.hourly <= approved_hourly)
+    return offer.cost.hourly is not None and (has_ceiling or offer.cost.hourly <= approved_hourly)

@@ -1,7 +1,8 @@
 """The compiler's back end: from a checked file to its plan."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Generic, TypeVar
 
 from skyiac.compiler import autostop, choices, pipeline, work
@@ -11,9 +12,10 @@ from skyiac.compiler.model.mounts import NamedVolume
 from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.model.task import Task
 from skyiac.compiler.model.volume import VolumeSpec
-from skyiac.compiler.placement import Choice, World, check_deployable, facts_of, place
+from skyiac.compiler.placement import Choice, World, check_deployable, facts_of, rank
 from skyiac.compiler.plan import Mount, Offer, Plan, PolicyEdit, VolumePlan
 from skyiac.compiler.policy import check_plan
+from skyiac.compiler.selection import Selection
 from skyiac.compiler.sources import lower_sources
 from skyiac.compiler.targets import target_named
 from skyiac.compiler.targets.base import Storage, VolumeRequest
@@ -34,8 +36,8 @@ class Compiled(Generic[PlanT]):
     diagnostics: tuple[Diagnostic, ...]
     """Warnings and notes."""
     storage: tuple[Storage, ...] = ()
-    alternatives: tuple[Offer, ...] = ()
-    """All the next best placements, of which the plan lists the first few."""
+    alternatives: Callable[[], Iterable[Offer]] = tuple
+    """Gives all the next best placements that policy allows, of which the plan lists the first few."""
     fallbacks: Callable[[], Sequence[Plan]] = tuple
     """Compiles the plans by which `watch` may move the cluster."""
 
@@ -48,9 +50,27 @@ def compile_cluster(loaded: Loaded, name: str, world: World) -> Compiled[Plan]:
 
     physical_name = world.previous.physical_name if world.previous else name
     ordered = any(stage.ordered for stage in loaded.tasks)
-    choice, others = place(
-        physical_name, task, pipeline.candidates(loaded.tasks), loaded.config, world, ordered=ordered
-    )
+    ranking = rank(physical_name, task, pipeline.candidates(loaded.tasks), loaded.config, world, ordered=ordered)
+
+    def plan_at(choice: Choice) -> Plan:
+        return _lower(loaded, name, task, world, choice, ()).plan
+
+    selection = Selection(ranking, loaded, plan_at)
+    choice = selection.choose(diagnostics)
+    runners_up = tuple(islice(filter(selection.may_go_unasked, selection.alternatives(choice)), _RUNNERS_UP))
+    compiled = _lower(loaded, name, task, world, choice, runners_up)
+    diagnostics.add(*compiled.diagnostics)
+    for stage, config in zip(loaded.tasks, loaded.configs, strict=True):
+        diagnostics.add(*check_plan(compiled.plan.to_json(), compiled.plan.cost.hourly, config, stage))
+    diagnostics.raise_errors()
+    return replace(compiled, diagnostics=tuple(diagnostics), alternatives=lambda: selection.alternatives(choice))
+
+
+def _lower(
+    loaded: Loaded, name: str, task: Task, world: World, choice: Choice, runners_up: tuple[Offer, ...]
+) -> Compiled[Plan]:
+    """The plan at one placement. Its diagnostics may hold errors."""
+    diagnostics, physical_name = Diagnostics(), choice.request.name
     placement, resources = choice.offer.placement, choice.request.resources
     infrastructure = target_named(placement.cloud).lower(choice.request, placement, diagnostics)
     access = target_named(placement.cloud).bucket_access(choice.request)
@@ -66,7 +86,7 @@ def compile_cluster(loaded: Loaded, name: str, world: World) -> Compiled[Plan]:
         physical_name=physical_name,
         placement=placement,
         cost=choice.offer.cost,
-        runners_up=tuple(others[:_RUNNERS_UP]),
+        runners_up=runners_up,
         infrastructure=infrastructure.to_json(),
         choices={key: value for key, value, _ in chosen},
         policy_changes=_policy_edits(loaded),
@@ -87,10 +107,7 @@ def compile_cluster(loaded: Loaded, name: str, world: World) -> Compiled[Plan]:
     )
     plan = autostop.lower_autostop(plan, task, choice.candidate, world.previous, diagnostics)
     origins = {key: span for key, _, span in chosen} | choices.work_origins(plan, task, [stage for stage, _ in stages])
-    for stage, config in zip(loaded.tasks, loaded.configs, strict=True):
-        diagnostics.add(*check_plan(plan.to_json(), plan.cost.hourly, config, stage))
-    diagnostics.raise_errors()
-    return Compiled(plan, origins | {"": task.span()}, tuple(diagnostics), storage, tuple(others))
+    return Compiled(plan, origins | {"": task.span()}, tuple(diagnostics), storage)
 
 
 def compile_volume(loaded: Loaded, spec: VolumeSpec, world: World, previous: VolumePlan | None) -> Compiled[VolumePlan]:

@@ -1,4 +1,4 @@
-"""Chooses where a cluster goes: the cheapest placement that fits, unless it is somewhere that fits already."""
+"""Where a cluster could go: the placements that fit, cheapest first, and the one where it is already."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence, Set
@@ -39,6 +39,11 @@ class Choice:
     candidate: Candidate
     request: ClusterRequest[Any]
 
+    @property
+    def is_above_ceiling(self) -> bool:
+        ceiling, hourly = self.request.resources.max_hourly_cost, self.offer.cost.hourly
+        return ceiling is not None and hourly is not None and hourly > ceiling * self.request.task.num_nodes
+
 
 def clouds_to_try(task: Task, resources: Resources, config: Config, world: World) -> list[str]:
     """The clouds in which `resources` may be placed. It needs no facts, and so tells the loader which to gather."""
@@ -51,17 +56,27 @@ def clouds_to_try(task: Task, resources: Resources, config: Config, world: World
     return list(dict.fromkeys(clouds + stays))
 
 
-def place(
+@dataclass(frozen=True)
+class Ranking:
+    choices: Sequence[Choice]
+    """The best first. There is at least one."""
+    staying: Choice | None
+    """The one that leaves the cluster where it is."""
+    preferred: Choice
+    """The one that would be best if there were no limits."""
+
+
+def rank(
     name: str, task: Task, candidates: Sequence[Candidate], config: Config, world: World, *, ordered: bool
-) -> tuple[Choice, list[Offer]]:
-    """Gives the choice and the runners-up."""
+) -> Ranking:
+    """Every placement that fits, and is not known to cost more than the task's `max_hourly_cost`."""
     refusals = Diagnostics()
     ranked: list[tuple[int, float, Choice]] = []
     for preference, candidate in enumerate(candidates):
         for cloud in clouds_to_try(task, candidate.node, config, world):
             try:
                 request = _request(name, task, candidate.node, cloud, config, world)
-                for offer in _offers(cloud, request):
+                for offer in target_named(cloud).offers(request):
                     price = math.inf if offer.cost.hourly is None else offer.cost.hourly
                     ranked.append((preference if ordered else 0, price, Choice(offer, candidate, request)))
             except InvalidInputError as refusal:
@@ -70,11 +85,14 @@ def place(
         refusals.raise_errors()
         raise InvalidInputError.at(config.span("allowed_clouds"), "cloud-not-allowed", "the config allows no target")
 
-    choices = [choice for *_, choice in sorted(ranked, key=lambda entry: entry[:2])]  # Ties keep the file's order.
+    everywhere = [choice for *_, choice in sorted(ranked, key=lambda entry: entry[:2])]  # Ties keep the file's order.
+    choices = [choice for choice in everywhere if not choice.is_above_ceiling]
     staying = [choice for choice in choices if _is_same_place(choice.offer.placement, world.kept)]
-    chosen = next((choice for choice in staying if choice.offer.placement == world.kept), (staying or choices)[0])
-    others = {choice.offer.canonical(): choice.offer for choice in choices if choice.offer != chosen.offer}
-    return chosen, list(others.values())
+    stays = next((choice for choice in staying if choice.offer.placement == world.kept), next(iter(staying), None))
+    # A ceiling must not be the reason for going where the price is unknown, and may be higher still.
+    if not (stays or any(choice.offer.cost.hourly is not None or choice is everywhere[0] for choice in choices)):
+        raise InvalidInputError([*refusals, _too_expensive(everywhere)])
+    return Ranking(choices, stays, everywhere[0])
 
 
 def check_deployable(cloud: str, config: Config, asked_at: Span) -> None:
@@ -109,17 +127,14 @@ def _request(
     return ClusterRequest(name, task, resources, config, facts, volumes, world.previous, world.kept, world.volumes)
 
 
-def _offers(cloud: str, request: ClusterRequest[Any]) -> Sequence[Offer]:
-    offers = target_named(cloud).offers(request)
-    if (ceiling := request.resources.max_hourly_cost) is None:
-        return offers
-    nodes = request.task.num_nodes
-    if affordable := [offer for offer in offers if (offer.cost.hourly or 0) <= ceiling * nodes]:
-        return affordable
-    message = (
-        f"the cheapest node that fits costs ${min(offer.cost.hourly or 0 for offer in offers) / nodes:.2f} an hour"
+def _too_expensive(choices: Sequence[Choice]) -> Diagnostic:
+    hourly, _, request = min(
+        (choice.offer.cost.hourly or 0, index, choice.request)
+        for index, choice in enumerate(choices)
+        if choice.is_above_ceiling
     )
-    raise InvalidInputError.at(request.resources.span("max_hourly_cost"), "does-not-fit", message, "raise the ceiling")
+    message = f"the cheapest node that fits costs ${hourly / request.task.num_nodes:.2f} an hour"
+    return Diagnostic("error", "does-not-fit", message, request.resources.span("max_hourly_cost"), "raise the ceiling")
 
 
 def _mounted(task: Task, world: World) -> Iterator[tuple[NamedVolume, VolumePlan]]:

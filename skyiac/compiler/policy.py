@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from skyiac.compiler.diagnostics import Diagnostic, Related
@@ -29,13 +30,18 @@ def check_plan(
     plan: Mapping[str, Any], hourly_cost: float | None, config: Config, task: Task | None = None
 ) -> list[Diagnostic]:
     """How `plan`, as JSON, breaks the policy. With `task`, each points at the key that caused it, if one did."""
-    found = list(_check_cost(hourly_cost, config, task))
+    found = list(check_cost(hourly_cost, config, task))
     for schema in config.plan_schemas:
         found.extend(_check_schema(plan, schema, task))
     return found
 
 
-def _check_cost(cost: float | None, config: Config, task: Task | None) -> Iterator[Diagnostic]:
+def check_schema(schema: PlanSchema) -> list[Diagnostic]:
+    """What is wrong with the schema itself."""
+    return [found for found in _check_schema({}, schema, None) if found.code == "policy-invalid"]
+
+
+def check_cost(cost: float | None, config: Config, task: Task | None) -> Iterator[Diagnostic]:
     limit = config.policy.max_hourly_cost
     if limit is None:
         return
@@ -58,7 +64,7 @@ def _check_schema(plan: Mapping[str, Any], schema: PlanSchema, task: Task | None
 
     try:
         validator = validator_for(schema.schema, Draft202012Validator)
-        validator.check_schema(schema.schema)
+        _require_valid(json.dumps(schema.schema))
         # An empty registry: a `$ref` must never reach a file or the network.
         errors = list(validator(schema.schema, registry=Registry()).iter_errors(plan))
     except (SchemaError, Unresolvable, RecursionError, TypeError) as error:
@@ -76,6 +82,16 @@ def _check_schema(plan: Mapping[str, Any], schema: PlanSchema, task: Task | None
         reason = violation.schema.get("description") if isinstance(violation.schema, dict) else None
         hint = reason or "`skyiac compile --format json` prints a plan"
         yield _violation("policy-schema", message, hint, _cause(path, task), schema.span)
+
+
+@lru_cache(maxsize=16)
+def _require_valid(schema_json: str) -> None:
+    """Cached, since it takes longer than checking a plan does, and each placement has a plan."""
+    from jsonschema import Draft202012Validator
+    from jsonschema.validators import validator_for
+
+    schema = json.loads(schema_json)
+    validator_for(schema, Draft202012Validator).check_schema(schema)
 
 
 def _cause(keys: KeyPath, task: Task | None) -> Span | None:

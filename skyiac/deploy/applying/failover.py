@@ -4,11 +4,13 @@ import random
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 from skyiac.compiler.fallbacks import is_covered
 from skyiac.compiler.lowering import Compiled
 from skyiac.compiler.plan import Offer, Placement, Plan
+from skyiac.compiler.selection import has_cost_limit
 from skyiac.compiler.wording import describe_offer
 from skyiac.components.targets.base import ShortageError
 from skyiac.deploy.applying.application import PartlyAppliedError, UpResult, apply
@@ -120,20 +122,27 @@ class _Search:
     def _untried(self) -> Iterator[Offer]:
         plan = self.first.rollout.plan
         assert isinstance(plan, Plan)
-        others = plan.runners_up if self.proposal.is_saved else self.first.compiled.alternatives
-        for offer in (Offer(placement=plan.placement, cost=plan.cost), *others):
+        others = self.first.compiled.alternatives()
+        if self.proposal.is_saved:  # Only what was reviewed, unless the policy has ruled it out since.
+            allowed = [offer.placement for offer in others]
+            others = (offer for offer in plan.runners_up if offer.placement in allowed)
+        for offer in chain([Offer(placement=plan.placement, cost=plan.cost)], others):
             if not any(_rules_out(shortage, tried, offer.placement) for tried, shortage in self.refused):
                 yield offer
 
     def _is_approved(self, offer: Offer) -> bool:
         plan = self.first.rollout.plan
-        if self.proposal.is_saved or offer.placement == plan.placement:
+        if offer.placement == plan.placement:
             return True
         source = next(each for each in self.proposal.sources.files if each.stack == self.first.rollout.stack)
+        if self.proposal.is_saved:
+            return offer.cost.hourly is not None or not has_cost_limit(source.loaded)
         if is_covered(offer, max(plan.cost.hourly or 0, self.agreed_hourly), source.loaded):
             return True
-        if not self.has_declined and self.agree(f"The next placement costs more: {describe_offer(offer)}. Try it?"):
-            self.agreed_hourly = offer.cost.hourly or 0
+        if not self.has_declined and self.agree(
+            f"The next placement {_costs(offer)}: {describe_offer(offer)}. Try it?"
+        ):
+            self.agreed_hourly = max(self.agreed_hourly, offer.cost.hourly or 0)
             return True
         self.has_declined = True
         return False
@@ -142,7 +151,12 @@ class _Search:
         places = ", ".join(dict.fromkeys(tried.infra for tried, _ in self.refused))
         hints = [last.hint, "--retry-until-up keeps trying"]
         if dearer := next(self._untried(), None):
-            hints.append(f"the next placement costs more ({describe_offer(dearer)}), which `max_hourly_cost` allows")
+            way = (
+                f"`--infra {dearer.placement.infra}` takes"
+                if dearer.cost.hourly is None
+                else "`max_hourly_cost` allows"
+            )
+            hints.append(f"the next placement {_costs(dearer)} ({describe_offer(dearer)}), which {way}")
         message = f"{last.message}. Tried {places}; nothing is left running"
         return SkyiacError(last.code, message, "; ".join(filter(None, hints)))
 
@@ -157,6 +171,10 @@ class _Search:
 
     def _tell(self, message: str) -> None:
         self.proposal.store.caller.on_event(Event("warning", self.first.rollout.stack.name, message=message))
+
+
+def _costs(offer: Offer) -> str:
+    return "may cost more" if offer.cost.hourly is None else "costs more"
 
 
 def _shortage_of(each: StackProposal, failures: Mapping[StackId, SkyiacError]) -> SkyiacError | None:
@@ -208,7 +226,7 @@ def _propose_again(proposal: Proposal, failed: Collection[StackId], moved: Mappi
 
 
 def _compile_for(proposal: Proposal, places: Mapping[StackId, Offer]) -> dict[StackId, Compiled[Any]]:
-    """Through the policy again, which may refuse what it was only shown as a runner-up."""
+    """The plans of clusters at other placements."""
     store = proposal.store
     sources = replace(proposal.sources, files=tuple(each for each in proposal.sources.files if each.stack in places))
     kept = {stack: offer.placement for stack, offer in places.items()}
