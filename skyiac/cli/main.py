@@ -14,7 +14,7 @@ from typing import NoReturn
 import typer
 
 from skyiac.cli.app import app
-from skyiac.cli.output import ExitCode, last_words, print_json, say, styled
+from skyiac.cli.output import ExitCode, discard, last_words, print_json, say, styled
 from skyiac.errors import SkyiacError
 
 _EXIT_CODES = {"usage": ExitCode.USAGE, "unknown-job": ExitCode.JOB_UNKNOWN, "interrupted": ExitCode.INTERRUPTED}
@@ -22,6 +22,7 @@ _PLEAS_TO_END = (signal.SIGTERM, signal.SIGHUP)
 
 
 def main() -> NoReturn:
+    _open_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # As stderr does, for a name that the locale cannot spell.
     for number in (signal.SIGINT, *_PLEAS_TO_END):
@@ -29,8 +30,22 @@ def main() -> NoReturn:
             signal.signal(number, _interrupt)
     gc.set_threshold(300_000)  # Imports make many objects and little garbage.
     status = run(sys.argv[1:])
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:  # Python would try again as it exits, and report that.
+            discard(stream)
     gc.freeze()  # Nor is there any use in a last collection.
     sys.exit(status)
+
+
+def _open_closed_streams() -> None:
+    """Puts the null device in their place, or the next file or socket to be opened would be taken for one."""
+    for number, name in enumerate(("stdin", "stdout", "stderr")):
+        if getattr(sys, name) is None:
+            os.dup2(os.open(os.devnull, os.O_RDWR), number)
+            os.set_inheritable(number, True)
+            setattr(sys, name, os.fdopen(number, "w" if number else "r", errors="backslashreplace"))
 
 
 def _interrupt(*_: object) -> NoReturn:
@@ -53,17 +68,21 @@ def _run_command(arguments: Sequence[str]) -> int:
     split = arguments.index("--") if "--" in arguments else len(arguments)
     ours = [word for word in arguments[:split] if word != "--debug"]
     wants_json = "--format=json" in ours or ("--format", "json") in pairwise(ours)
+    is_exec = ours[:1] == ["exec"]  # It drops `--debug` itself, unless that belongs to the command which it runs.
     try:
-        status = app([*ours, *arguments[split:]], prog_name="skyiac", standalone_mode=False)
+        status = app(
+            list(arguments) if is_exec else [*ours, *arguments[split:]], prog_name="skyiac", standalone_mode=False
+        )
         sys.stdout.flush()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # The reader, such as `head`, has had enough.
+        discard(sys.stdout)  # The reader, such as `head`, has had enough.
         return ExitCode.FAILED
     except (Exception, KeyboardInterrupt) as error:
         if len(ours) < split:
-            traceback.print_exc()
+            say(traceback.format_exc().rstrip())
         failure = _as_failure(error)
-        _report(failure, wants_json)
+        with suppress(OSError):  # The failure may be that stdout cannot be written.
+            _report(failure, wants_json)
         return _EXIT_CODES.get(failure.code, ExitCode.FAILED)
     return status if isinstance(status, int) else ExitCode.OK
 
@@ -76,6 +95,9 @@ def _as_failure(error: BaseException) -> SkyiacError:
         return SkyiacError("usage", error.format_message(), f"see `{command} --help`")
     if isinstance(error, KeyboardInterrupt | typer.Abort):
         return SkyiacError("interrupted", "interrupted")
+    if isinstance(error, UnicodeEncodeError) and error.reason == "surrogates not allowed":
+        message = "an argument, an environment variable or a file's name is not valid UTF-8"
+        return SkyiacError("bad-encoding", message, "convert it, as `iconv -f latin1 -t utf-8` does")
     if isinstance(error, OSError) and error.strerror:
         message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
         return SkyiacError("os-error", message, _way_back(error))

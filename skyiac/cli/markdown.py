@@ -1,10 +1,11 @@
 """A preview as a comment for a pull request.
 
 Whatever comes from a task stands in a code span on one line, where Markdown, HTML and mentions mean nothing.
+The values of flags and env files are left out.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from skyiac.cli.output import printable
 from skyiac.cli.previews import cost_change, kind_of, of_resources, tally
@@ -28,7 +29,7 @@ def render_markdown(preview: Preview) -> str:
     return "\n".join(lines) + "\n"
 
 
-def code(text: str) -> str:
+def _code_span(text: str) -> str:
     text = printable(text if len(text) <= _LONGEST_SPAN else text[:_LONGEST_SPAN] + "…")
     # Also safe where a tool that reads the comment knows no code spans.
     return (
@@ -39,6 +40,9 @@ def code(text: str) -> str:
 
 
 def _lines(preview: Preview) -> Iterator[str]:
+    def code(text: str) -> str:
+        return _code_span(preview.redact(text))
+
     yield "## skyiac preview"
     yield ""
     yield f"**{tally(preview.changes)}.** Cost: {cost_change(preview.hourly_before, preview.hourly_after)}."
@@ -52,7 +56,7 @@ def _lines(preview: Preview) -> Iterator[str]:
         yield from ("", "### Orphans", "")
         yield from (f"- {orphan.kind} {code(orphan.name)}: {code(orphan.hint)}" for orphan in preview.orphans)
     for stack in shown:
-        yield from _stack_lines(stack)
+        yield from _stack_lines(stack, code)
     if unchanged := len(preview.stacks) - len(shown):
         yield from ("", f"Unchanged stacks: {unchanged}.")
     if preview.diagnostics:
@@ -60,16 +64,16 @@ def _lines(preview: Preview) -> Iterator[str]:
         yield from (f"- {found.severity}: {code(f'{found.span}: {found.message}')}" for found in preview.diagnostics)
 
 
-def _stack_lines(stack: StackPreview) -> Iterator[str]:
+def _stack_lines(stack: StackPreview, code: Callable[[str], str]) -> Iterator[str]:
     yield from ("", f"### {stack.kind.capitalize()} {code(stack.name)}", "")
     yield from (f"{code(stack.summary)}. Cost: {cost_change(stack.hourly_before, stack.hourly_after)}.", "")
     for change in of_resources(stack.changes):
-        yield from _change_lines(change)
+        yield from _change_lines(change, code)
     yield from (f"- Note: {code(note)}" for note in stack.notes)
     yield from (f"- Fallback {rank}: {code(fallback)}" for rank, fallback in enumerate(stack.fallbacks, 1))
 
 
-def _change_lines(change: Change) -> Iterator[str]:
+def _change_lines(change: Change, code: Callable[[str], str]) -> Iterator[str]:
     yield f"- **{change.op}** {kind_of(change)} {code(change.name)}" + (
         f", which **loses {change.loss}**" if change.loss else ""
     )

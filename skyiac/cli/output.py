@@ -58,7 +58,17 @@ def printable(text: str) -> str:
 
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr)
+    try:
+        print(message, file=sys.stderr)
+    except OSError:  # That nobody reads the progress is no reason to stop half way.
+        discard(sys.stderr)
+
+
+def discard(stream: TextIO) -> None:
+    """Send all that is still written to `stream` to the null device."""
+    null = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(null, stream.fileno())
+    os.close(null)
 
 
 def note(message: str) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 
+from skyiac.compiler.credentials import holds_credential, is_credential
 from skyiac.compiler.diagnostics import Span
 from skyiac.compiler.model.base import Model
 from skyiac.compiler.model.config import Config
@@ -11,6 +12,7 @@ from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.model.task import Task
 from skyiac.compiler.model.volume import VolumeSpec
 from skyiac.compiler.plan import JobPlan, Placement, Plan
+from skyiac.compiler.source import has_login
 
 OPAQUE = "sha256:"
 """Starts a value that can be compared but is not fit to show."""
@@ -85,8 +87,8 @@ def _job_choices(job: JobPlan) -> Iterator[tuple[str, str, Sequence[str]]]:
             yield key, _opaque(value) if field in ("setup", "run") else _text(value), key.split(".")
     if job.accelerator:
         yield "resources.accelerators", f"{job.accelerator}:{job.accelerator_count:g}", ("resources", "accelerators")
-    for name, value in job.envs.items():
-        yield f"envs.{name}", _text(value), ("envs", name)
+    for name, value in job.envs.items():  # An earlier release's plan may hold what is a secret now.
+        yield f"envs.{name}", _opaque(value) if is_credential(name, value) else _text(value), ("envs", name)
     for name in job.secrets:
         yield f"secrets.{name}", OPAQUE, ("secrets", name)
 
@@ -110,7 +112,8 @@ def _text(value: object) -> str:
         return ", ".join(map(_text, value)) if not any(isinstance(item, Model) for item in value) else _opaque(value)
     text = str(value)
     is_plain = (not isinstance(value, Model | dict) and text != repr(value)) or isinstance(value, int)
-    return text if is_plain and len(text) <= 60 and "\n" not in text else _opaque(value)
+    is_short = is_plain and len(text) <= 60 and "\n" not in text
+    return text if is_short and not (holds_credential(text) or has_login(text)) else _opaque(value)
 
 
 def _opaque(value: object) -> str:

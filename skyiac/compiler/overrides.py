@@ -3,6 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+GPU_COUNT = r"[0-9]{1,2}(?:\.[0-9]{1,9})?|\.[0-9]{1,9}"
+"""A `--gpus` that names no accelerator. A larger number may be a name, such as 4090."""
+
 
 @dataclass(frozen=True)
 class Overrides:
@@ -11,7 +14,7 @@ class Overrides:
     name: str | None = None
     infra: str | None = None
     gpus: str | None = None
-    """`none` removes the file's accelerators."""
+    """`none` or `0` removes the file's accelerators."""
     cpus: str | None = None
     memory: str | None = None
     num_nodes: int | None = None

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from skyiac.compiler.credentials import is_credential_name, mask_credentials
+
 _MASK = "***"
 _LONGEST_QUOTE = 80
 _MOST_SEARCHING = 10**8
@@ -16,17 +18,18 @@ _FLOW_SCALAR = re.compile(r""" *(?:"[^"\\]*"|'[^']*'|[^"'\[{,}]*)(?= *(?:}|, *["
 _URL_LOGIN = re.compile(r"(?<=://)(?!git@)[^/@\s$]{1,2000}(?=@[^/\s]{0,255}\.)")
 
 
-def is_credential_name(name: str) -> bool:
-    return name.upper().endswith(("_TOKEN", "_API_KEY", "PASSWORD"))
-
-
 def has_login(url: str) -> bool:
     return _URL_LOGIN.search(url) is not None
 
 
+def without_credentials(text: str) -> str:
+    """`text` with a `*` for each character of anything that looks like a credential."""
+    return "\n".join(_mask_assignments(line, is_credential_name) for line in mask_credentials(text).split("\n"))
+
+
 def quoted(text: str) -> str:
     """A user's text for a message: short, and without anything that looks like a credential."""
-    text = _mask_assignments(text[:4000], is_credential_name)
+    text = without_credentials(text[:4000])
     return f"`{text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + '...'}`"
 
 
@@ -38,7 +41,7 @@ def masked(key: str, data: Any) -> Any:
         return {k: masked(str(data.get("name", k)) if k == "value" else k, v) for k, v in data.items()}
     if isinstance(data, list):
         return [masked(key, item) for item in data]
-    return _URL_LOGIN.sub(_MASK, data) if isinstance(data, str) else data
+    return mask_credentials(_URL_LOGIN.sub(_MASK, data)) if isinstance(data, str) else data
 
 
 def _mask_assignments(line: str, is_secret: Callable[[str], bool]) -> str:
@@ -98,6 +101,10 @@ class Source:
     def lines(self) -> list[str]:
         return self.text.split("\n")
 
+    @cached_property
+    def _masked_lines(self) -> list[str]:
+        return mask_credentials(self.text).split("\n")  # As a whole, since a private key takes many lines.
+
     def shown_line(self, number: int) -> str:
         """A line, counted from 1, with a `*` for each character that may be secret."""
         if number not in self._shown:
@@ -117,7 +124,7 @@ class Source:
         return bool(is_variable) or name in self._secret_keys or is_credential_name(name)
 
     def _mask_by_place(self, index: int) -> str:
-        line = self.lines[index]
+        line = self._masked_lines[index]
         for depth, parent in enumerate(self._parents(index)):
             if any(map(self._is_secret, _ASSIGNMENT.findall(parent))):
                 return _stars(line)

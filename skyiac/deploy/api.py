@@ -1,6 +1,7 @@
 """`preview`, `up` and `down` for Python programs. Calls share nothing, so threads may drive several stacks at once."""
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
 
 from skyiac.compiler.overrides import Overrides
@@ -11,6 +12,7 @@ from skyiac.deploy.caller import Caller, Event
 from skyiac.deploy.changes import Preview
 from skyiac.deploy.previewing.drafting import Request
 from skyiac.deploy.previewing.proposal import propose
+from skyiac.deploy.previewing.redaction import redactions_for
 from skyiac.deploy.saved_plans.reopening import reopen
 from skyiac.deploy.saved_plans.saving import save_plan as write_plan
 from skyiac.deploy.stacks.backend import Kind
@@ -39,7 +41,7 @@ def preview(
     with propose(request, caller, to_apply=False) as proposal:
         if save_plan is not None:
             write_plan(proposal, overrides, caller.directory / save_plan)
-        return proposal.preview
+        return replace(proposal.preview, _redactions=redactions_for(proposal))
 
 
 def up(

@@ -1,9 +1,11 @@
 """What a preview says. These types are public."""
 
+import re
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, NamedTuple
 
+from skyiac.compiler.credentials import mask_credentials
 from skyiac.compiler.diagnostics import Diagnostic
 
 Op = Literal["create", "update", "replace", "delete"]
@@ -54,12 +56,26 @@ class Orphan:
     hint: str
 
 
+class Redaction(NamedTuple):
+    """The arguments of `re.sub` that take a value out of a preview's text."""
+
+    pattern: str
+    replacement: str
+
+
 @dataclass(frozen=True)
 class Preview:
     stacks: tuple[StackPreview, ...]
     orphans: tuple[Orphan, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
     """Warnings and notes about the files."""
+    _redactions: tuple[Redaction, ...] = field(default=(), repr=False, compare=False)
+
+    def redact(self, text: str) -> str:
+        """Any text of this preview, fit to be published: without the values that flags and env files gave."""
+        for pattern, replacement in self._redactions:
+            text = re.sub(pattern, replacement, text)
+        return mask_credentials(text)
 
     @property
     def changes(self) -> tuple[Change, ...]:

@@ -62,14 +62,14 @@ class AdminPolicy:
         trial.raise_errors()  # Policy code sees only what is valid.
         editor = _Editor(self, changes, diagnostics)
         if file.volume and checked.volume:
-            request = PolicyRequest(command, _user(), {}, file.volume.data(), configs[0].data(), [])
+            request = PolicyRequest(command, current_user(), {}, file.volume.data(), configs[0].data(), [])
             result = self._run(request, checked.volume.span)
             volume = editor.patch(file.volume, result.volume, ("volume",))
             return replace(file, volume=volume), [editor.config(configs[0], result.config, ())]
         tasks, new_configs = [], []
         for index, (written, task, config) in enumerate(zip(file.tasks, checked.tasks, configs, strict=True)):
             candidates = [candidate_summary(candidate) for candidate in task.candidates]
-            request = PolicyRequest(command, _user(), written.node.data(), {}, config.data(), candidates)
+            request = PolicyRequest(command, current_user(), written.node.data(), {}, config.data(), candidates)
             result = self._run(request, task.span)
             prefix = ("tasks", index) if len(configs) > 1 else ()
             tasks.append(editor.task(written, result.task, prefix))
@@ -166,7 +166,7 @@ def admin_policies(layers: Sequence[Layer]) -> list[AdminPolicy]:
     return [AdminPolicy(name, span) for name, span in reversed(policies.items())]
 
 
-def _user() -> str:
+def current_user() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # A container may run under a number that has no name.

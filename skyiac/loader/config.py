@@ -1,6 +1,5 @@
 """The config in force: every layer found, checked and merged."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from skyiac.compiler.front.reader import read_documents
 from skyiac.compiler.model.config import Config, PlanSchema
 from skyiac.compiler.source import Span, masked
 from skyiac.compiler.tree import Node, dotted
-from skyiac.loader.files import locate, read_source
+from skyiac.loader.files import locate, read_json, read_source
 from skyiac.loader.layers import file_layers, flag_layers
 
 _ADDED_UP = (("admin_policy",), ("policy", "schema"))
@@ -90,9 +89,4 @@ def _read_schema(name: str, node: Node, layer: Layer, cwd: Path) -> PlanSchema:
     if not layer.is_trusted and layer.level != "flag" and not locate(name, folder).resolve().is_relative_to(folder):
         message = f"{name} lies outside the folder of the file that names it"
         raise InvalidInputError.at(node.span, "policy-invalid", message, "move it there, or name it in the user config")
-    try:
-        schema = json.loads(read_source(name, folder).text)
-    except (ValueError, RecursionError) as error:
-        where = f" at line {error.lineno}, column {error.colno}" if isinstance(error, json.JSONDecodeError) else ""
-        raise InvalidInputError.at(node.span, "policy-invalid", f"{name} is not valid JSON{where}", "mend it") from None
-    return PlanSchema(name, schema, node.span)
+    return PlanSchema(name, read_json(name, folder, node.span), node.span)

@@ -10,10 +10,17 @@ from skyiac.compiler.diagnostics import InvalidInputError
 from skyiac.compiler.model.config import Config
 from skyiac.compiler.source import Span
 from skyiac.loader.config import load_config
+from skyiac.loader.file_kinds import kind_by_name
 from skyiac.loader.files import locate
 
 
 def list_files(directory: Path | str, config: Config | None = None, *, cwd: Path | None = None) -> list[str]:
+    """As `list_yaml_files`, without those whose names say that they are no task or volume."""
+    cwd = cwd or Path.cwd()
+    return [name for name in list_yaml_files(directory, config, cwd=cwd) if not kind_by_name(locate(name, cwd), cwd)]
+
+
+def list_yaml_files(directory: Path | str, config: Config | None = None, *, cwd: Path | None = None) -> list[str]:
     """The files in and under `directory`, sorted, each starting with `directory` as it was given."""
     cwd = cwd or Path.cwd()
     root = Path(os.path.abspath(locate(str(directory), cwd)))

@@ -1,6 +1,8 @@
 """Reads the files that people write."""
 
+import json
 from pathlib import Path
+from typing import Any
 
 from skyiac.compiler.diagnostics import InvalidInputError, did_you_mean
 from skyiac.compiler.front.encoding import MAX_BYTES, to_source
@@ -25,6 +27,15 @@ def read_source(name: str, cwd: Path, origin: str | None = None) -> Source:
     source = to_source(content, name, origin)
     source.may_be_quoted = not _leads_away(path)
     return source
+
+
+def read_json(name: str, cwd: Path, named_at: Span) -> Any:
+    """The content of a policy's schema."""
+    try:
+        return json.loads(read_source(name, cwd).text)
+    except (ValueError, RecursionError) as error:
+        where = f" at line {error.lineno}, column {error.colno}" if isinstance(error, json.JSONDecodeError) else ""
+        raise InvalidInputError.at(named_at, "policy-invalid", f"{name} is not valid JSON{where}", "mend it") from None
 
 
 def _leads_away(path: Path) -> bool:

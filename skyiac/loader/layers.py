@@ -55,6 +55,15 @@ def flag_layers(settings: Sequence[str], cwd: Path, diagnostics: Diagnostics) ->
     return [Layer("flag", node) for node in nodes if node]
 
 
+def config_paths(cwd: Path) -> list[Path]:
+    """The config files in force in `cwd`."""
+    return [file.path for file in _files(cwd, cwd)]
+
+
+def pool_file() -> str:
+    return os.environ.get("SKYIAC_SSH_POOLS") or "~/.sky/ssh_node_pools.yaml"
+
+
 def _files(directory: Path, cwd: Path) -> Iterator[_File]:
     def candidates(variable: str, *defaults: Path) -> list[Path]:
         named = os.environ.get(variable)  # A file that is named must exist.

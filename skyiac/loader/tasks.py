@@ -7,18 +7,22 @@ from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError
 from skyiac.compiler.front.config import task_layer
 from skyiac.compiler.front.deployable import for_deploying, note_clouds
 from skyiac.compiler.front.document import check, draft
+from skyiac.compiler.front.encoding import is_utf8
 from skyiac.compiler.front.layers import stack
 from skyiac.compiler.front.reader import read_documents
+from skyiac.compiler.front.substitution import substitutions
 from skyiac.compiler.model.document import Loaded, PolicyChange
 from skyiac.compiler.model.task import Task
 from skyiac.compiler.model.values import to_name
 from skyiac.compiler.overrides import Overrides
 from skyiac.compiler.source import Span
 from skyiac.compiler.targets import TARGET_NAMES
-from skyiac.compiler.tree import Node
-from skyiac.loader.admin_policy import admin_policies
+from skyiac.compiler.tree import Node, dotted
+from skyiac.home import skyiac_home
+from skyiac.loader.admin_policy import admin_policies, current_user
 from skyiac.loader.config import build_config, checked_layers
-from skyiac.loader.env_files import given_variables
+from skyiac.loader.env_files import given_variables, require_utf8
+from skyiac.loader.file_kinds import kind_by_name, kind_by_shape, not_a_task
 from skyiac.loader.files import locate, read_source
 
 _NO_OVERRIDES = Overrides()
@@ -29,9 +33,17 @@ def load(
 ) -> Loaded:
     """Raises `InvalidInputError` with every problem. `command` is for policy code to see."""
     cwd, name = cwd or Path.cwd(), str(path)
+    if command == "up":
+        _require_storable(name, cwd)
 
     def read(diagnostics: Diagnostics) -> list[Node]:
-        return read_documents(read_source(name, cwd), diagnostics)
+        source = read_source(name, cwd)
+        if kind := kind_by_name(locate(name, cwd), cwd):
+            raise not_a_task(name, kind)
+        documents = read_documents(source, diagnostics)
+        if kind := kind_by_shape(documents):
+            raise not_a_task(name, kind)
+        return documents
 
     return _load(read, Span(name), to_name(Path(name).stem), locate(name, cwd).parent, overrides, cwd, command)
 
@@ -59,7 +71,10 @@ def _load(
     diagnostics.add(*(found for found in of_config if found.severity != "note" or not found.span.file))
     try:
         documents = read(diagnostics)
-        file = draft(documents, whole, overrides, given_variables(overrides, cwd, diagnostics), diagnostics)
+        given = given_variables(overrides, cwd, diagnostics)
+        if command != "exec":
+            require_utf8(given, diagnostics)
+        file = draft(documents, whole, overrides, given, diagnostics)
     except InvalidInputError as error:
         raise InvalidInputError(Diagnostics([*diagnostics, *error.diagnostics])) from None
 
@@ -78,9 +93,28 @@ def _load(
     diagnostics.raise_errors()
     name = checked.name or stem
     tasks = _named(checked.tasks, name) if checked.kind == "pipeline" else checked.tasks
+    envs = {key: node.text for key, node in given.envs.items() if node.text is not None and key not in checked.secrets}
     return Loaded(
-        checked.kind, name, tasks, checked.volume, configs, checked.secrets, tuple(changes), tuple(diagnostics)
+        kind=checked.kind,
+        name=name,
+        tasks=tasks,
+        volume=checked.volume,
+        configs=configs,
+        secrets=checked.secrets,
+        policy_changes=tuple(changes),
+        diagnostics=tuple(diagnostics),
+        given_envs=envs,
+        given_settings=tuple(dotted(path) for layer in flags for path, _ in layer.node.leaves()),
+        substitutions=tuple(each for task in file.tasks for each in substitutions(task.node) if each[0] in envs),
     )
+
+
+def _require_storable(file: str, cwd: Path) -> None:
+    """A stack's state records these, and can hold only text."""
+    recorded = {"the path": cwd / file, "SKYIAC_HOME": skyiac_home(), "your user name": current_user()}
+    for what, value in recorded.items():
+        if not is_utf8(str(value)):
+            raise InvalidInputError.at(Span(file), "bad-encoding", f"{what} is not valid UTF-8: {value}", "rename it")
 
 
 def _named(tasks: Sequence[Task], pipeline: str | None) -> tuple[Task, ...]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +10,20 @@ from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, InvalidInputErr
 from skyiac.compiler.front.config import check_layer, task_layer
 from skyiac.compiler.front.deployable import note_clouds
 from skyiac.compiler.front.document import Draft, check, draft
-from skyiac.compiler.front.layers import Layer
+from skyiac.compiler.front.layers import Layer, Level
+from skyiac.compiler.front.pools import pool_hosts
 from skyiac.compiler.front.reader import read_documents
 from skyiac.compiler.front.summary import task_summary
-from skyiac.compiler.front.variables import Variables
+from skyiac.compiler.front.variables import Variables, check_names
+from skyiac.compiler.model.config import PlanSchema
 from skyiac.compiler.overrides import Overrides
+from skyiac.compiler.policy import check_schema
 from skyiac.compiler.source import Span
 from skyiac.compiler.targets import TARGET_NAMES
-from skyiac.loader.env_files import given_variables
-from skyiac.loader.files import locate, read_source
+from skyiac.compiler.tree import Node
+from skyiac.loader.env_files import given_variables, require_utf8
+from skyiac.loader.file_kinds import OtherKind, kind_by_name, kind_by_shape, not_a_task
+from skyiac.loader.files import locate, read_json, read_source
 from skyiac.loader.layers import PROJECT_FILES, flag_layers, read_config_file
 
 
@@ -41,6 +46,7 @@ def validate(
     """A verdict for each file, and for each file of a directory. Raises only if the flags' own files are wrong."""
     cwd, of_flags = cwd or Path.cwd(), Diagnostics()
     given = given_variables(overrides, cwd, of_flags)
+    require_utf8(given, of_flags)
     for layer in flag_layers(overrides.config, cwd, of_flags):
         check_layer(layer, of_flags)
     of_flags.raise_errors()
@@ -51,35 +57,67 @@ def validate(
             yield Verdict(path, "task", error.diagnostics)
             continue
         for name in names:
-            if Path(name).name in PROJECT_FILES and not only_volumes:
-                yield _validate_config(name, cwd)
-            else:
-                yield _validate_file(name, cwd, overrides, given, Diagnostics(of_flags), only_volumes)
+            kind = kind_by_name(locate(name, cwd), cwd)
+            if kind and not only_volumes:
+                yield _validate_other(name, kind, cwd)
+            elif not kind or name == path:
+                yield _validate_file(name, cwd, overrides, given, Diagnostics(of_flags), only_volumes, name == path)
 
 
 def _files_of(path: str, cwd: Path) -> list[str]:
     if not os.path.isdir(locate(path, cwd)):
         return [path]
-    from skyiac.loader.directory import list_files  # Only a directory needs the config, for `include` and `exclude`.
+    from skyiac.loader.directory import list_yaml_files  # Only a directory needs the config, for its patterns.
 
-    if names := list_files(path, cwd=cwd):
+    if names := list_yaml_files(path, cwd=cwd):
         return names
     hint = "files must end in `.yaml` or `.yml`, and pass the config's `include` and `exclude`"
     raise InvalidInputError.at(Span(path), "no-files", f"{path} holds no task or volume file", hint)
 
 
-def _validate_config(name: str, cwd: Path) -> Verdict:
+def _validate_other(name: str, kind: OtherKind, cwd: Path, document: Node | None = None) -> Verdict:
+    """`document` is the file's content, if that has been read already."""
     diagnostics = Diagnostics()
-    if node := read_config_file(name, cwd, None, diagnostics):
-        check_layer(Layer("project", node), diagnostics)
-    return Verdict(name, "config", tuple(diagnostics))
+    try:
+        if kind == "plan":
+            raise not_a_task(name, kind)
+        if kind == "env":
+            check_names(given_variables(Overrides(env_files=[name]), cwd, diagnostics).envs, diagnostics)
+        elif kind == "schema":
+            schema = document.data() if document else read_json(name, cwd, Span(name))
+            diagnostics.add(*check_schema(PlanSchema(name, schema, Span(name))))
+        elif node := document or read_config_file(name, cwd, None, diagnostics):
+            if kind == "config":
+                check_layer(Layer(_level_of(locate(name, cwd)), node), diagnostics)
+            else:
+                for pool, entry in node.entries.items():
+                    pool_hosts(pool, entry, diagnostics)
+    except InvalidInputError as error:
+        diagnostics.add(*error.diagnostics)
+    return Verdict(name, kind, tuple(diagnostics))
+
+
+def _level_of(config: Path) -> Level:
+    """Only a project's file is known to be one that may not set everything."""
+    return "project" if config.name in (*PROJECT_FILES, ".sky.yaml") else "user"
 
 
 def _validate_file(
-    name: str, cwd: Path, overrides: Overrides, given: Variables, diagnostics: Diagnostics, only_volumes: bool
+    name: str,
+    cwd: Path,
+    overrides: Overrides,
+    given: Variables,
+    diagnostics: Diagnostics,
+    only_volumes: bool,
+    is_named: bool,
 ) -> Verdict:
     try:
         documents = read_documents(read_source(name, cwd), diagnostics)
+        if kind := kind_by_shape(documents):
+            if only_volumes or not is_named:  # `up` would refuse the directory.
+                raise not_a_task(name, kind)
+            verdict = _validate_other(name, kind, cwd, documents[0])
+            return replace(verdict, diagnostics=tuple(Diagnostics([*diagnostics, *verdict.diagnostics])))
         file = draft(documents, Span(name), overrides, given, diagnostics)
     except InvalidInputError as error:
         diagnostics.add(*error.diagnostics)

@@ -45,8 +45,8 @@ def test_exec_follows_a_script_or_an_argv_and_exits_with_its_status(command):
     assert command("exec", "--num-jobs", 2, "--", "echo $SKYPILOT_JOB_RANK").out == "0\n1\n"
     assert command("exec", "--format", "json", "--", "echo noise; false", code=100).json == {"jobs": [5]}
     assert command("exec", "--cpus", 3, "--format", "json", "--", "true", code=1).json["error"]["code"] == "never-fits"
-    assert "skyiac exec test -- ls" in command("exec", "ls", code=1).err
-    for wrong in ([], ["--"], ["ls", "x"], ["a.yaml", "--", "ls"]):
+    assert "a.yaml does not exist" in command("exec", "a.yaml", code=1).err
+    for wrong in ([], ["--"], ["a.yaml", "x"], ["a.yaml", "--", "ls"]):
         command("exec", *wrong, code=2)
 
 
@@ -73,6 +73,8 @@ def test_exec_of_a_file_syncs_its_workdir_skips_its_setup_and_chains_its_tasks(c
         {},
         {"name": "a.b", "cpus": "0.25", "memory": "1.5", "gpus": "H100:0.5", "num_nodes": 2, "priority": 0},
         {"cpus": "0", "gpus": "H100", "max_runtime": "1.5m", "preemptible": True},
+        {"gpus": "2"},
+        {"gpus": "0.5", "cpus": "0"},
         {"envs": {"A": "012", "B": "$A", "C": "x"}, "secrets": {"C": "no"}},
     ],
 )
@@ -88,6 +90,31 @@ def test_no_secret_of_a_command_line_is_stored_or_shown(command, tmp_path):
     assert command("exec", *flags, "--", "echo ${#A} ${#B} ${#HF_TOKEN}").out == "8 8 8\n"
     assert "canary" not in command("queue", "--verbose").text
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"canary" in path.read_bytes()]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["--env", "DB=postgres://me:canary@db/x", "--", "test -n $DB"],
+        ["--env=TOKEN=canary", "printenv", "TOKEN"],
+        ["--", "HF_TOKEN=canary 1", "printenv", "HF_TOKEN"],
+        ["--", 'export DB_PASSWORD=canary; test "${#DB_PASSWORD}" = 6'],
+        ["--", "test", "-n", "https://me:canary@example.com/a.git"],
+        ["--env-file", "/dev/null", "--", "test", "-n", "--api_key=canary"],
+    ],
+)
+def test_no_credential_in_a_command_is_stored_or_shown(command, tmp_path, words):
+    assert "canary" not in command("exec", "--format", "json", *words).text
+    assert "canary" not in command("queue", "--verbose", "--format", "json").text
+    stored = (path for path in tmp_path.rglob("*") if path.is_file() and "logs" not in path.parts)
+    assert not [path for path in stored if b"canary" in path.read_bytes()]
+
+
+def test_a_count_alone_takes_accelerators_of_any_kind(command):
+    script = 'echo "$SKYPILOT_NUM_GPUS_PER_NODE"'
+    assert [command("exec", "--gpus", count, script).out for count in (2, 0.5, 0)] == ["2\n", "1\n", "0\n"]
+    overridden = command("exec", "--gpus", 1, "--env", "CUDA_VISIBLE_DEVICES=9", "printenv", "CUDA_VISIBLE_DEVICES")
+    assert (overridden.out, "warning[reserved-env]" in overridden.err) == ("0\n", True)
 
 
 def test_queue_shows_why_a_job_waits_and_filters(command, cluster):

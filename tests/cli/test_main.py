@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -21,3 +23,19 @@ def test_no_summary_is_cut_short_in_80_columns(group, capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     assert run([*group, "--help"]) == 0
     assert "...\n" not in capsys.readouterr().out.partition("Commands:")[2]
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "said"),
+    [
+        ("--version >&- <&-", 0, ""),
+        ("nothing 2>&-", 2, ""),
+        ("nothing 2>/dev/full", 2, ""),
+        ("schema --format json 1</dev/null", 2, "error: No such option"),
+        ("--version >/dev/full", 1, "error: No space left on device"),
+    ],
+)
+def test_a_closed_or_full_stream_gives_no_traceback(line, code, said):
+    ended = subprocess.run(["bash", "-c", f'"$0" -m skyiac {line}', sys.executable], capture_output=True, text=True)
+    assert (ended.returncode, ended.stdout, ended.stderr[: len(said) or None]) == (code, "", said)
+    assert "Error" not in ended.stderr

@@ -8,7 +8,7 @@ import skyiac
 from tests.support.reference import DOCS, PAGES, page
 
 PACKAGE = Path(skyiac.__file__).parent
-LOADER = ("admin_policy", "config", "directory", "env_files", "files", "layers", "validation")
+LOADER = ("admin_policy", "config", "directory", "env_files", "file_kinds", "files", "layers", "validation")
 FRONT_END = [
     *PACKAGE.glob("compiler/front/*.py"),
     PACKAGE / "compiler/diagnostics.py",

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from skyiac.cli.command_words import with_separator
 from skyiac.cli.follow import exit_code, follow, name_jobs
 from skyiac.cli.names import ClusterName
 from skyiac.cli.output import Format, FormatOption, print_json, warn
@@ -25,8 +26,14 @@ class KeepsArguments(TyperCommand):
     """The parser drops `--`, and only that tells a command of one word from a file."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        ctx.meta["arguments"] = list(args)
-        return super().parse_args(ctx, args)
+        takes_value = {
+            name: not getattr(option, "is_flag", False)
+            for option in self.get_params(ctx)
+            for name in (*option.opts, *option.secondary_opts)
+            if name.startswith("-")
+        }
+        ctx.meta["arguments"] = with_separator(args, takes_value)
+        return super().parse_args(ctx, list(ctx.meta["arguments"]))
 
 
 @with_overrides
@@ -34,7 +41,7 @@ def execute(
     context: typer.Context,
     cluster: ClusterName,
     overrides: Overrides,
-    words: Annotated[list[str] | None, typer.Argument(metavar="FILE | -- COMMAND...", show_default=False)] = None,
+    words: Annotated[list[str] | None, typer.Argument(metavar="FILE | [--] COMMAND...", show_default=False)] = None,
     detach: Annotated[bool, typer.Option("--detach", "--detach-run", "-d", help="Do not follow the job.")] = False,
     preemptible: Annotated[
         bool | None, typer.Option("--preemptible/--no-preemptible", help="Let a more urgent job evict it.")
@@ -47,15 +54,16 @@ def execute(
 ) -> int:
     """Queue work on a running cluster, then follow it.
 
-    One word after `--` is a bash script, and several are an argv, kept exactly. A FILE syncs its workdir, and skips
-    its setup. A job reserves half a CPU unless it says otherwise, and `--cpus 0` reserves none.
+    A COMMAND of one word is a bash script, and several are an argv, kept exactly. Put `--` before one that has flags
+    like skyiac's. A FILE syncs its workdir, and skips its setup. A job reserves half a CPU unless it says otherwise,
+    and `--cpus 0` reserves none. `--gpus 2` takes two accelerators of any kind.
     """
     from skyiac.client.client import Client
     from skyiac.deploy.running.clusters import find
     from skyiac.deploy.running.execution import Execution
 
     arguments, words = context.meta["arguments"], words or []
-    is_command = _is_command(cluster, arguments, words)
+    is_command = _is_command(arguments, words)
     connection = find(cluster)
     overrides = replace(overrides, preemptible=preemptible, max_runtime=max_runtime)
     execution = Execution(connection, overrides, Path.cwd(), _report, warn)
@@ -74,26 +82,21 @@ def execute(
         return follow(client, ids)
 
 
-def _is_command(cluster: str, arguments: Sequence[str], words: Sequence[str]) -> bool:
+def _is_command(arguments: Sequence[str], words: Sequence[str]) -> bool:
     after = arguments[arguments.index("--") + 1 :] if "--" in arguments else None
-    if after is None and len(words) == 1 and (Path(words[0]).exists() or words[0].endswith((".yaml", ".yml"))):
+    if after is None and len(words) == 1:
         return False
     if words and after == words:
         return True
-    if after is None and words:
-        problem = f"{words[0]} is not a file" if len(words) == 1 else "a command must follow `--`"
-        raise SkyiacError(
-            "usage" if words[1:] else "file-not-found",
-            problem,
-            f"to run it as a command: skyiac exec {shlex.join([cluster, '--', *words])}",
-        )
-    raise SkyiacError("usage", "give either a task file, or a command after `--`", "see `skyiac exec --help`")
+    raise SkyiacError("usage", "give either one task file, or a command", "see `skyiac exec --help`")
 
 
 def _entrypoint(arguments: Sequence[str], secrets: Collection[str]) -> str:
+    from skyiac.compiler.source import without_credentials
+
     def masked(word: str) -> str:
         assignment = re.match(r"(?:--[a-z]+=)?(\w+)=", word)
-        return f"{assignment[0]}<redacted>" if assignment and assignment[1] in secrets else word
+        return f"{assignment[0]}<redacted>" if assignment and assignment[1] in secrets else without_credentials(word)
 
     return shlex.join(["skyiac", "exec", *map(masked, arguments)])
 

@@ -1,5 +1,6 @@
 """`resources` to candidates: each alternative over the keys around it, once for each accelerator."""
 
+import re
 from typing import Any
 
 from skyiac.compiler.diagnostics import Diagnostics, did_you_mean
@@ -9,6 +10,7 @@ from skyiac.compiler.model.accelerators import NAMES, Accelerator
 from skyiac.compiler.model.infra import Infra
 from skyiac.compiler.model.resources import AcceleratorArgs, Disk, NodeNeeds, Resources
 from skyiac.compiler.model.task_file import MAX_CANDIDATES, AcceleratorChoices, Alternative, ResourcesSpec
+from skyiac.compiler.overrides import GPU_COUNT
 from skyiac.compiler.source import quoted
 from skyiac.compiler.tree import Node
 
@@ -134,7 +136,10 @@ def _for_each_accelerator(
         if isinstance(place, str):
             node = Node(place, node.name_span)
         single = candidate.but(accelerators=accelerator).located(candidate.node.put(("accelerators",), node))
-        if not accelerator.is_known:
+        if re.fullmatch(GPU_COUNT, accelerator.name):
+            message = f"{quoted(accelerator.name)} is a count, and a cluster needs to know of which accelerator"
+            diagnostics.error(node.span, "invalid-value", message, f"write its name too, as in `L4:{accelerator.name}`")
+        elif not accelerator.is_known:
             _warn_unknown(accelerator, node, diagnostics)
         candidates.append(_with_tpu_defaults(single, accelerator, diagnostics) if accelerator.is_tpu else single)
     return candidates

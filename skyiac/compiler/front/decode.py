@@ -7,10 +7,11 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from skyiac.compiler.credentials import is_credential_name
 from skyiac.compiler.diagnostics import Diagnostics, listed
 from skyiac.compiler.front.rules import is_misspelt, meant_key
 from skyiac.compiler.model.base import BadValueError, LocatedDict, Model, ModelT
-from skyiac.compiler.source import is_credential_name, quoted
+from skyiac.compiler.source import quoted
 from skyiac.compiler.tree import KeyPath, Node, dotted
 
 _BUILDING = threading.Lock()  # pydantic builds a deferred validator in several steps.

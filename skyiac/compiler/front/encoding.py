@@ -37,6 +37,11 @@ def to_source(content: bytes, name: str, origin: str | None = None) -> Source:
     return Source(name, _plain_lines(readable), origin)
 
 
+def is_utf8(text: str) -> bool:
+    """False for an argument, variable or path with bytes that Python could not decode."""
+    return re.search("[\ud800-\udfff]", text) is None
+
+
 def _encoding_of(content: bytes) -> str:
     for mark, encoding in _BYTE_ORDER_MARKS.items():
         if content.startswith(mark):

@@ -30,7 +30,7 @@ def apply_flags(task: Node, overrides: Overrides) -> Node:
     for name, keys in _RESOURCE_KEYS.items():
         if node := flag_node(overrides, name):
             task = _drop_resources(task, keys)
-            if (node.text or "").lower() != "none":
+            if (node.text or "").lower() != "none" and (name, node.text) != ("gpus", "0"):
                 task = _put(task, ("resources", keys[0]), node)
     if overrides.priority is not None:
         task = _drop_resources(task, ("priority",))

@@ -4,6 +4,7 @@ import posixpath
 from collections import ChainMap
 from collections.abc import MutableMapping
 
+from skyiac.compiler.credentials import holds_credential
 from skyiac.compiler.diagnostics import Diagnostics, Related
 from skyiac.compiler.model.task import Task
 from skyiac.compiler.source import Span, has_login, quoted
@@ -22,7 +23,8 @@ def without_trailing_slash(path: str, span: Span, diagnostics: Diagnostics) -> s
 
 
 def warn_of_login(url: Node, diagnostics: Diagnostics) -> None:
-    if (url.text or "").startswith("http") and has_login(url.text or ""):
+    text = url.text or ""
+    if (text.startswith("http") and has_login(text)) or holds_credential(text):
         message = "this URL holds a login, which will be shown in the plan"
         hint = "put it under `secrets`, and write `${NAME}` in its place"
         diagnostics.warning(url.span, "login-in-url", message, hint)

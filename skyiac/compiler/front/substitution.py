@@ -21,12 +21,21 @@ def substitute(task: Node, diagnostics: Diagnostics) -> Node:
     return task
 
 
+def substitutions(task: Node) -> list[tuple[str, str, str]]:
+    """For each `$VAR` that `substitute` fills in: its name, the text around it as written, and that text filled in."""
+    substitution = _Substitution(task, Diagnostics())
+    for section in _SECTIONS:
+        substitution.fill(task.at(section), (section,))
+    return substitution.made
+
+
 class _Substitution:
     def __init__(self, task: Node, diagnostics: Diagnostics) -> None:
         self._envs = task.at("envs").entries
         self._secrets = task.at("secrets").entries
         self._diagnostics = diagnostics
         self._room = MAX_BYTES
+        self.made: list[tuple[str, str, str]] = []
 
     def fill(self, node: Node, path: KeyPath) -> Node:
         if isinstance(node.value, tuple):
@@ -73,7 +82,10 @@ class _Substitution:
             pending = pending or (value is None and name in self._envs)
             return reference[0] if value is None else value
 
-        return _REFERENCE.sub(value_of, text), pending
+        filled = _REFERENCE.sub(value_of, text)
+        names = dict.fromkeys(reference[1] or reference[2] for reference in _REFERENCE.finditer(text))
+        self.made += [(name, text, filled) for name in names if name in self._envs]
+        return filled, pending
 
     def _value(self, name: str, default: str | None, span: Span) -> str | None:
         value = self._envs[name].text if name in self._envs else None

@@ -1,12 +1,14 @@
 """One task's tree to a `Task`."""
 
+from skyiac.compiler.credentials import holds_credential
 from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.compiler.front.candidates import expand
 from skyiac.compiler.front.decode import decode
+from skyiac.compiler.front.job_variables import check_reserved, check_unexpanded
 from skyiac.compiler.front.paths import check_destinations, warn_of_login
 from skyiac.compiler.front.service import check_serving
 from skyiac.compiler.front.storage import sort_file_mounts
-from skyiac.compiler.front.substitution import substitute
+from skyiac.compiler.front.substitution import substitute, substitutions
 from skyiac.compiler.front.volumes import volume_mounts
 from skyiac.compiler.model.mounts import GitWorkdir
 from skyiac.compiler.model.task import Task, TaskBasics
@@ -18,6 +20,7 @@ _BLANK = Task.model_construct()
 
 def check_task(node: Node, diagnostics: Diagnostics) -> Task:
     """`node` is a map that `separate_secrets` has been over. After an error, the task lacks whatever was wrong."""
+    in_paths = {name for name, _, _ in substitutions(node)}
     node = substitute(node, diagnostics)
     spec = decode(TaskFile, node, diagnostics)
     if spec is None:
@@ -39,9 +42,28 @@ def check_task(node: Node, diagnostics: Diagnostics) -> Task:
         buckets=tuple(mounts.buckets),
         volumes=volume_mounts(spec, diagnostics),
     ).located(node)
+    _check_variables(task, in_paths, diagnostics)
+    _check_scripts(task, diagnostics)
     check_serving(spec, diagnostics)
     check_destinations(task, diagnostics)
     return task
+
+
+def _check_variables(task: Task, in_paths: set[str], diagnostics: Diagnostics) -> None:
+    envs, has_gpus = task.node.at("envs").entries, any(candidate.accelerators for candidate in task.candidates)
+    for name, node in {**envs, **task.node.at("secrets").entries}.items():
+        check_reserved(name, node, diagnostics, has_gpus=has_gpus)
+    known = {*envs, *task.secrets}
+    for name, node in envs.items():
+        check_unexpanded(name, node, known, diagnostics, is_path=name in in_paths)
+
+
+def _check_scripts(task: Task, diagnostics: Diagnostics) -> None:
+    for key, script in (("setup", task.setup), ("run", task.run)):
+        if script and holds_credential(script):
+            message = f"`{key}` seems to hold a credential, and a script is shown in the plan"
+            hint = "put it under `secrets`, and write `$NAME` in its place"
+            diagnostics.warning(task.node.at(key).name_span, "secret-in-script", message, hint)
 
 
 def _workdir(spec: TaskFile, diagnostics: Diagnostics) -> str | GitWorkdir | None:

@@ -4,8 +4,8 @@ import json
 import re
 from dataclasses import dataclass, field
 
+from skyiac.compiler.credentials import is_credential
 from skyiac.compiler.diagnostics import Diagnostics, listed
-from skyiac.compiler.source import is_credential_name
 from skyiac.compiler.tree import Node
 
 VARIABLE_NAME = "[a-zA-Z_][a-zA-Z0-9_]*"
@@ -20,6 +20,8 @@ class Variables:
 
     envs: dict[str, Node] = field(default_factory=dict)
     secrets: dict[str, Node] = field(default_factory=dict)
+    derived: frozenset[str] = frozenset()
+    """The envs into whose values an env file expanded a credential."""
 
 
 @dataclass(frozen=True)
@@ -33,15 +35,15 @@ class Separated:
 
 
 def separate_secrets(task: Node, given: Variables, diagnostics: Diagnostics) -> Separated:
-    written_envs = _checked_names(_section(task, "envs", diagnostics), diagnostics)
-    written_secrets = _checked_names(_written_secrets(task, diagnostics), diagnostics)
-    given_envs, given_secrets = _checked_names(given.envs, diagnostics), _checked_names(given.secrets, diagnostics)
+    written_envs = check_names(_section(task, "envs", diagnostics), diagnostics)
+    written_secrets = check_names(_written_secrets(task, diagnostics), diagnostics)
+    given_envs, given_secrets = check_names(given.envs, diagnostics), check_names(given.secrets, diagnostics)
 
     env_names = {**written_envs, **given_envs}
     declared = written_secrets.keys() | given_secrets.keys()
-    secret_names = declared | {name for name in env_names if is_credential_name(name)}
+    secret_names = declared | _credentials(written_envs, given_envs) | (given.derived & given_envs.keys())
     for name in secret_names - declared:
-        message = f"`{name}` is named like a credential, so it is handled as a secret"
+        message = f"`{name}` looks like a credential, so it is handled as a secret"
         hint = f"move it under `secrets`, or pass `--secret {name}`"
         diagnostics.note(env_names[name].name_span, "env-as-secret", message, hint)
 
@@ -63,6 +65,17 @@ def separate_secrets(task: Node, given: Variables, diagnostics: Diagnostics) -> 
         task = task.put((section,), Node(entries, old.span, old.key_span)) if entries else task.drop(section)
     listed_as_envs = written_envs.keys() | (given_envs.keys() - declared)
     return Separated(task, secrets, frozenset(secret_names & listed_as_envs))
+
+
+def _credentials(written: dict[str, Node], given: dict[str, Node]) -> set[str]:
+    """A value that is overridden counts too, since it still stands in the file."""
+
+    def texts(name: str) -> list[str | None]:
+        nodes = (layer[name] for layer in (written, given) if name in layer and layer[name].value is not None)
+        found: list[str | None] = [json.dumps(node.data()) if node.text is None else node.text for node in nodes]
+        return [text for text in found if text] or found or [None]
+
+    return {name for name in {**written, **given} if any(is_credential(name, text) for text in texts(name))}
 
 
 def _section(task: Node, key: str, diagnostics: Diagnostics) -> dict[str, Node]:
@@ -108,7 +121,7 @@ def _managed_secrets(managed: Node, diagnostics: Diagnostics) -> dict[str, Node]
     return names
 
 
-def _checked_names(variables: dict[str, Node], diagnostics: Diagnostics) -> dict[str, Node]:
+def check_names(variables: dict[str, Node], diagnostics: Diagnostics) -> dict[str, Node]:
     valid = {}
     for name, node in variables.items():
         if re.fullmatch(VARIABLE_NAME, name):

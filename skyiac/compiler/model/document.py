@@ -37,6 +37,12 @@ class Loaded:
     policy_changes: tuple[PolicyChange, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
     """Warnings and notes."""
+    given_envs: dict[str, str] = field(default_factory=dict, repr=False)
+    """What `--env` and `--env-file` gave, less the secrets."""
+    given_settings: tuple[str, ...] = ()
+    """The keys that `--config` set."""
+    substitutions: tuple[tuple[str, str, str], ...] = field(default=(), repr=False)
+    """Where one of `given_envs` was filled in: its name, the text around it as written, and that text filled in."""
 
     @property
     def shown_text(self) -> str:

@@ -20,7 +20,7 @@ from skyiac.compiler.targets.ssh.layout import Address
 from skyiac.errors import SkyiacError
 from skyiac.loader.accelerators import Supply
 from skyiac.loader.labelled import Labelled
-from skyiac.loader.layers import read_config_file
+from skyiac.loader.layers import pool_file, read_config_file
 from skyiac.remote.openssh import SshAddress, effective_config, trusted_keys
 
 _HOSTS_AT_ONCE = 32
@@ -31,7 +31,7 @@ _Survey = tuple[HostFacts, str | None]
 
 
 def is_enabled(config: Config) -> bool:
-    return os.path.isfile(os.path.expanduser(_pool_file())) and config.ssh.allowed_node_pools != ()
+    return os.path.isfile(os.path.expanduser(pool_file())) and config.ssh.allowed_node_pools != ()
 
 
 def discover(config: Config, places: Sequence[Infra]) -> PoolFacts:
@@ -77,14 +77,10 @@ def labelled(config: Config, places: Sequence[Infra]) -> Iterator[Labelled]:
             yield Labelled(f"ssh/{pool}", kind, f"{address.host}:{name}", label, removal)
 
 
-def _pool_file() -> str:
-    return os.environ.get("SKYIAC_SSH_POOLS") or "~/.sky/ssh_node_pools.yaml"
-
-
 def _read_pools(
     config: Config, asked: Sequence[str | None], diagnostics: Diagnostics
 ) -> dict[str, Sequence[HostEntry]]:
-    file = _pool_file()
+    file = pool_file()
     if not os.path.exists(os.path.expanduser(file)):
         raise SkyiacError("unknown-pool", f"there is no {file}", "write one, such as `lab: {user: me, hosts: [gpu1]}`")
     document = read_config_file(file, Path.cwd(), None, diagnostics)

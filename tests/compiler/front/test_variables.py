@@ -82,7 +82,7 @@ def test_variables_are_filled_into_keys_and_values_once(monkeypatch):
     (filled,) = result.tasks
     assert (filled.workdir, filled.volumes[0].name, filled.run) == ("./7b", "vol-7b", "echo $SIZE")
     assert (filled.copies[0].path, filled.copies[0].source) == ("/m/7bx", './$SIZE/"\\/$FROM_SHELL/fallback')
-    assert {d.code for d in result.diagnostics} == {"unknown-variable", "variable-default"}
+    assert {d.code for d in result.diagnostics} == {"unknown-variable", "variable-default", "env-not-expanded"}
 
 
 def test_keys_that_become_equal_are_duplicates():
