@@ -15,6 +15,7 @@ from skyiac.runtime.wire import Message
 
 _LIFELINE_DESCRIPTOR = 199  # Out of the way of the numbers that scripts and bash itself choose.
 _F_SETSIG = 10
+_SETSID = "/usr/bin/setsid"
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
 NEVER_STARTED = {"op": "report", "setup": None, "code": None, "interrupted": True, "lost": False, "ended": True}
@@ -132,10 +133,15 @@ class Task:
 
 
 def _spawn_apart(argv: list[str], env: dict[str, str], actions: Sequence[tuple[int, int, int]]) -> int:
-    """Linux shares CPU time out by session, so in one of its own a job with many threads cannot starve us."""
+    """In a session of its own, where its processes are safe to pause.
+
+    Linux also shares CPU time out by session, so that a job with many threads cannot starve us.
+    """
     try:
         return os.posix_spawn(argv[0], argv, env, file_actions=actions, setsigdef=_IGNORED_BY_PYTHON, setsid=True)
     except NotImplementedError:  # A Python that was built against an old C library, as conda-forge's 3.8 is.
+        if os.access(_SETSID, os.X_OK):
+            return os.posix_spawn(_SETSID, [_SETSID, *argv], env, file_actions=actions, setsigdef=_IGNORED_BY_PYTHON)
         return os.posix_spawn(argv[0], argv, env, file_actions=actions, setsigdef=_IGNORED_BY_PYTHON, setpgroup=0)
 
 
