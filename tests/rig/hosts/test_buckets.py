@@ -102,6 +102,14 @@ def test_buckets_are_copied_and_mounted_flushed_and_back_after_a_reboot(only_hos
     only_host.reboot()
     assert "kept" in skyiac("exec", "stored", "--", "cat /out/old").out
 
+    # The script exits at once, and what its program saves after that is still uploaded before the job ends.
+    program = "(trap 'sleep 2; echo saved >/out/model; exit' TERM; echo ready; sleep 1000 & wait)"
+    (job,) = skyiac("exec", "stored", "-d", "--format=json", "--", f"trap exit TERM; {program} & wait").json["jobs"]
+    eventually(lambda: "ready" in skyiac("logs", "stored", job, "--no-follow", code=None).out)
+    skyiac("cancel", "stored", job)
+    skyiac("wait", "stored", job, code=103)
+    assert rclone("cat", "s:out/model") == "saved\n"
+
     skyiac("up", skyiac.write("task.yaml", task("stored", {}, "ls ~/live | wc -l")), "-y")
     assert "rclone" not in only_host.run("cat /proc/mounts")
     skyiac("down", "stored", "-y")
