@@ -85,9 +85,9 @@ async function poll(name, signal) {
     (error) => (error.code.startsWith("unknown-") ? { error } : { ...results[name], error }),
   );
   if (signal.aborted) return;
-  const parts = Object.entries(result.data?.origin ?? {});
+  const parts = Object.entries(result.data?.origin ?? {}).filter(([, id]) => id !== null);
   if (parts.some(([part, id]) => part in origin && origin[part] !== id)) return startOver();
-  Object.assign(origin, result.data?.origin);
+  Object.assign(origin, Object.fromEntries(parts));
   results[name] = result;
   if (!document.hidden) setTimeout(poll, every * 1000, name, signal);
   render();

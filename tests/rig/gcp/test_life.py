@@ -111,6 +111,8 @@ def test_a_tpu_vm_is_stopped_and_started_and_stops_itself(skyiac, project):
 
     skyiac("autostop", "train", "-i", 0, "--down", "-y")
     eventually(lambda: tpu["state"] == "STOPPED", timeout=180)
+    unrefreshed = [skyiac.clusters()["train"], *skyiac.json("cost")["clusters"]]
+    assert [(each["status"], each["hourly_cost"]) for each in unrefreshed] == [("GONE", 0)] * 2
     assert skyiac.clusters("--refresh")["train"]["status"] == "GONE"
     assert project.resources == {}
 

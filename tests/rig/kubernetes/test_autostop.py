@@ -14,6 +14,7 @@ def test_pods_stop_and_remove_themselves_with_no_client_and_no_other_right(user,
     ]
     kube.kubectl("exec", "idle-0", "--", "touch", "/root/sky_workdir/gate")
     eventually(has_no_pods, timeout=120)
+    assert user.clusters()["idle"]["status"] == "STOPPED"
     assert user.clusters("--refresh")["idle"]["status"] == "STOPPED"
 
     user("up", "idle.yaml", "-y", "-d", "-i", "60")
