@@ -4,10 +4,11 @@ import os
 import posixpath
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from skyiac.client.install import call
 from skyiac.client.refusals import refusals_as_errors
@@ -15,6 +16,12 @@ from skyiac.filetree import Entry, FileTree
 from skyiac.filetree.hashing import hash_unless_plan
 from skyiac.remote.node import Node
 from skyiac.runtime.sources.git import check_out
+
+
+class Content(NamedTuple):
+    size: int
+    digest: str
+    """A file's hash, or a link's target."""
 
 
 @dataclass(frozen=True)
@@ -28,13 +35,17 @@ class RemotePath:
     def has_files(self) -> bool:
         return bool(call(self.node, "contents:has_files", root=self.path))
 
-    def overwritten_by(self, tree: FileTree, part: str) -> list[str]:
-        """The files here that `part` of the tree has too, with other content. An empty path is this one itself."""
+    def overwritten_by(self, tree: FileTree, part: str, sent: Mapping[str, Content]) -> list[str]:
+        """The files here that `part` of the tree has too, and that are neither as it has them nor as they were `sent`.
+
+        An empty path is this one itself.
+        """
         entries = files_in(tree, part)
-        sizes = {path: entry.size for path, entry in entries.items()}
+        sizes = {path: [entry.size, sent.get(path, entry).size] for path, entry in entries.items()}
         found = call(self.node, "contents:describe", root=self.path, sizes=sizes)
+        changed = {path: digest for path, digest in found.items() if path not in sent or digest != sent[path].digest}
         with tree.reading():
-            return [path for path, content in found.items() if not content or content != _content(tree, entries[path])]
+            return [path for path, digest in changed.items() if not digest or digest != _digest(tree, entries[path])]
 
 
 def files_in(tree: FileTree, part: str) -> dict[str, Entry]:
@@ -42,6 +53,12 @@ def files_in(tree: FileTree, part: str) -> dict[str, Entry]:
     prefix = f"{part}/" if part else ""
     files = (entry for entry in tree.entries if not stat.S_ISDIR(entry.mode))
     return {entry.path.removeprefix(prefix): entry for entry in files if entry.path.startswith(prefix)}
+
+
+def contents_of(tree: FileTree, part: str) -> dict[str, Content]:
+    with tree.reading():
+        found = {path: Content(entry.size, _digest(tree, entry)) for path, entry in files_in(tree, part).items()}
+    return {path: content for path, content in found.items() if content.digest}
 
 
 @contextmanager
@@ -56,6 +73,6 @@ def cloned(url: str, ref: str | None) -> Iterator[FileTree]:
         yield FileTree(Path(scratch, "files"))
 
 
-def _content(tree: FileTree, entry: Entry) -> str:
+def _digest(tree: FileTree, entry: Entry) -> str:
     place = tree.locate(entry)
     return os.readlink(place) if stat.S_ISLNK(entry.mode) else hash_unless_plan(place, entry.size).decode()

@@ -5,18 +5,18 @@ from __future__ import annotations
 import hashlib
 import os
 import stat
-from typing import Mapping
+from typing import Mapping, Sequence
 
 _CHUNK = 1 << 20
 
 
-def describe(root: str, sizes: Mapping[str, int]) -> dict[str, str]:
+def describe(root: str, sizes: Mapping[str, Sequence[int]]) -> dict[str, str]:
     """For each of these paths that is a file or a link: its hash or its target.
 
-    A file that has another size than the one given is not read, and gets an empty string.
+    A file that has none of the sizes given is not read, and gets an empty string.
     """
     found = {}
-    for path, size in sizes.items():
+    for path, expected in sizes.items():
         place = os.path.expanduser(f"{root}/{path}" if path else root)
         try:
             status = os.lstat(place)
@@ -25,7 +25,7 @@ def describe(root: str, sizes: Mapping[str, int]) -> dict[str, str]:
         if stat.S_ISLNK(status.st_mode):
             found[path] = os.readlink(place)
         elif stat.S_ISREG(status.st_mode):
-            found[path] = _hash(place) if status.st_size == size and os.access(place, os.R_OK) else ""
+            found[path] = _hash(place) if status.st_size in expected and os.access(place, os.R_OK) else ""
     return found
 
 

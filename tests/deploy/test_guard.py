@@ -80,6 +80,10 @@ def test_a_file_mount_does_not_overwrite_what_jobs_left_on_a_volume(skyiac):
     skyiac("up", skyiac.write("t.yaml", task | {"run": "true", "file_mounts": mounts}), "-y", "--allow-loss", "data")
     assert (data / "model").read_text() == "2"
 
+    (data / "model").write_text("3")
+    skyiac.write("config", "edited")
+    assert losses(skyiac, "t.yaml", "-c", "next")["data"].count("would overwrite") == 1
+
 
 def test_a_new_cluster_is_refused_only_for_files_that_differ_from_a_volumes(skyiac):
     for path, content in {"held/a/x": "same", "held/b/x": "theirs", "code/a/x": "same", "code/a/new": ""}.items():

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from skyiac.compiler.plan import Plan
 from skyiac.deploy.applying.recheck import losses_since_preview
 from skyiac.deploy.applying.retreat import retreat
 from skyiac.deploy.applying.teardown import destroy
@@ -14,6 +15,7 @@ from skyiac.deploy.engine.failures import explained_by
 from skyiac.deploy.previewing.losses import guard
 from skyiac.deploy.previewing.proposal import Proposal
 from skyiac.deploy.previewing.rehearsal import StackProposal
+from skyiac.deploy.previewing.sent_files import note_sent_files
 from skyiac.deploy.previewing.settled import note_outcome
 from skyiac.deploy.previewing.survey import Relay
 from skyiac.deploy.running.clusters import remember_connection
@@ -121,6 +123,8 @@ def _apply_stack(proposal: Proposal, each: StackProposal, volumes: Sequence[Stac
         note_new(store, state)
     for connection in connections:
         remember_connection(store, state, connection)
+    if isinstance(rollout.plan, Plan) and proposal.sources.files:  # Only an `up` has the files at hand.
+        note_sent_files(store, rollout.plan, volumes)
     note_outcome(store, rollout, state, handles_of(volumes), has_work=False)
     return state
 

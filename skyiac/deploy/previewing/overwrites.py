@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from skyiac.client.contents import RemotePath, cloned, files_in
 from skyiac.client.paths import path_on_node
@@ -16,6 +16,7 @@ from skyiac.deploy.previewing.copies import Copy, Write, is_bucket, mounts_of, n
 from skyiac.deploy.previewing.explanation import place_of
 from skyiac.deploy.previewing.losses import OVERWRITTEN
 from skyiac.deploy.previewing.rehearsal import StackProposal
+from skyiac.deploy.previewing.sent_files import sent_files, tree_of
 from skyiac.deploy.running.answers import should_answer
 from skyiac.deploy.running.clusters import connection_of
 from skyiac.deploy.stacks.backend import Kind
@@ -110,7 +111,9 @@ class _Search:
             return None
         shown = posixpath.join(write.copy.destination, write.part).rstrip("/")
         if tree := self._tree_of(write.copy):
-            paths = [f"{shown}/{path}".rstrip("/") for path in place.overwritten_by(tree, write.part)]
+            volume = None if is_bucket(write.storage or "") else write.storage
+            sent = sent_files(self._store, self._volumes[volume][1], write.path) if volume else {}
+            paths = [f"{shown}/{path}".rstrip("/") for path in place.overwritten_by(tree, write.part, sent)]
             more = f" and {len(paths) - _NAMED_AT_MOST} more" if len(paths) > _NAMED_AT_MOST else ""
             return f"would overwrite {', '.join(paths[:_NAMED_AT_MOST])}{more}" if paths else None
         return f"would overwrite {shown}" if write.copy.kind == "download" else f"may overwrite the files in {shown}"
@@ -124,8 +127,7 @@ class _Search:
         if copy not in self._trees:
             self._trees[copy] = None
             if isinstance(source := copy.source, Upload):
-                path = self._store.caller.directory / Path(source.source).expanduser()
-                self._trees[copy] = FileTree(path, workdir=source.is_workdir)
+                self._trees[copy] = tree_of(self._store, source)
             elif isinstance(source, GitPlan):
                 with suppress(SkyiacError):
                     self._trees[copy] = self._scratch.enter_context(cloned(source.url, source.ref))
