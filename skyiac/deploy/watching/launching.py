@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from skyiac.client.client import Client
+from skyiac.compiler.fallbacks import usable_fallbacks
 from skyiac.compiler.plan import Location, Plan, Upload
 from skyiac.compiler.wording import describe_placement
 from skyiac.deploy.applying.amending import locked_as_seen, propose_stored, record_of, stored_rollout, volumes_of
@@ -64,7 +65,7 @@ def _fallbacks(store: Store, need: Launch) -> Iterator[Plan]:
     if is_patient or (record.outcome and not record.rest):
         return
     homes = list(_homes_of_volumes(store, plan))
-    for other in (Plan.model_validate(each) for each in record.fallbacks if each["stage"] == plan.stage):
+    for other in (Plan.model_validate(each) for each in usable_fallbacks(record.fallbacks, plan.stage)):
         if other.placement != plan.placement and all(_lies_in(other.placement, home) for home in homes):
             yield other.among(plan.stages)
 
