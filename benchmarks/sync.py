@@ -4,6 +4,7 @@ import os
 import random
 import resource
 import shlex
+import shutil
 import statistics
 import subprocess
 import threading
@@ -13,9 +14,12 @@ from contextlib import suppress
 import psutil
 
 from benchmarks.figures import Figure
-from skyiac.client.install import ship
-from skyiac.client.sync import sync
+from skyiac.client.agent import Settings
+from skyiac.client.client import Client
+from skyiac.client.install import install, uninstall
+from skyiac.client.versions import Sender, Source
 from skyiac.filetree import FileTree
+from skyiac.home import skyiac_home
 from skyiac.remote.node import Node
 from skyiac.remote.openssh import ssh_command, trusted_keys
 from skyiac.remote.ssh import SshTransport
@@ -41,9 +45,24 @@ def seconds(action, *arguments):
     return time.perf_counter() - start
 
 
-def compare(node, address, source):
-    def ours(name):
-        sync([node], FileTree(source, workdir=True), f"~/ours-{name}")
+def sync(node, tree, destination):
+    with Client(node) as client:
+        Sender(client, [node], {}).send_task([Source(tree, destination)])
+
+
+def new_node(address, host, name):
+    """With an agent of its own, whose store is empty."""
+    home = f"/home/alice/{name}"
+    node = Node("ssh", address.to_json(), host.ip, "/usr/bin/python3", home, f"{home}/agent")
+    install([node], Settings("sync", "ssh"))
+    return node
+
+
+def compare(nodes, address, source):
+    def ours(number):
+        if case == "cold":  # Every file is hashed, as on a first `up`.
+            shutil.rmtree(skyiac_home() / "cache/snapshots", ignore_errors=True)
+        sync(nodes[number], FileTree(source, workdir=True), "~/sky_workdir")
 
     def rsync(name):
         shell = shlex.join(ssh_command(address, "-T")[:-2])
@@ -62,14 +81,14 @@ def compare(node, address, source):
 def send_large_file(node, lab, path):
     with path.open("wb") as file:
         file.truncate(LARGE_BYTES)
-    sending, peak = threading.Thread(target=sync, args=([node], FileTree(path), "~/large")), 0
+    sending, peak = threading.Thread(target=sync, args=(node, FileTree(path), "~/large")), 0
     sending.start()
     while sending.is_alive():
         for process in psutil.Process(lab.pid).children(recursive=True):
             with suppress(psutil.Error):
-                peak = max(peak, process.memory_info().rss if "files" in process.cmdline() else 0)
+                peak = max(peak, process.memory_info().rss if {"files", "check-out"} & set(process.cmdline()) else 0)
         sending.join(0.2)
-    assert lab.hosts[0].run("stat -c %s large", "alice") == f"{LARGE_BYTES}\n"
+    assert lab.hosts[0].run("stat -c %s ours-0/large", "alice") == f"{LARGE_BYTES}\n"
     here = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
     basis = f"{here:.0f} MB here, {peak / 1e6:.0f} MB on the node"
     return Figure("memory for a file of 2 GB, in MB", here + peak / 1e6, basis, at_most=150)
@@ -81,9 +100,9 @@ def measure(scratch):
         host = lab.hosts[0]
         SshTransport(host.address()).run(["true"])
         address = host.address(host_keys=trusted_keys(host.address()))
-        node = Node("ssh", address.to_json(), host.ip, "/usr/bin/python3", "/home/alice", "/home/alice/agent")
-        ship(node)
+        nodes = [new_node(address, host, f"ours-{number}") for number in range(ROUNDS)]
         make_workdir(scratch / "workdir")
-        yield from compare(node, address, scratch / "workdir")
-        yield send_large_file(node, lab, scratch / "large")
+        yield from compare(nodes, address, scratch / "workdir")
+        yield send_large_file(nodes[0], lab, scratch / "large")
+        uninstall(nodes)
         SshTransport(address).disconnect()

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from skyiac.client.refusals import refusals_as_errors
-from skyiac.filetree import FileTree
+from skyiac.filetree import Snapshot
 from skyiac.home import private_directory, skyiac_home
 from skyiac.runtime.sources import rclone, stores
 
@@ -70,19 +70,20 @@ class Bucket:
             if owner:
                 rclone.call(self._program, ways[0], self.url, "rcat", f"{path}/{_OWNER}", stdin=owner)
 
-    def upload(self, tree: FileTree, below: str) -> None:
+    def upload(self, snapshot: Snapshot, below: str) -> None:
         """Adds and replaces objects, and removes none. An object cannot be a link, so links are left out."""
         with self._opened() as remote:
-            source, *_ = tree.entries
             target = posixpath.join(remote.path, below)
-            if stat.S_ISREG(source.mode):
-                remote.run("copyto", "--s3-no-check-bucket", tree.locate(source), target)
+            if stat.S_ISREG(snapshot.listing[""][0]):
+                remote.run("copyto", "--s3-no-check-bucket", snapshot.root, target)
                 return
             names = "".join(
-                f"{entry.path.translate(_AS_RCLONE_LISTS)}\n" for entry in tree.entries if stat.S_ISREG(entry.mode)
+                f"{path.translate(_AS_RCLONE_LISTS)}\n"
+                for path, (mode, _) in snapshot.listing.items()
+                if stat.S_ISREG(mode)
             )
             flags = ["--s3-no-check-bucket", "--transfers=16", "--files-from-raw=-"]
-            remote.run("copy", *flags, tree.locate(source), target, stdin=names)
+            remote.run("copy", *flags, snapshot.root, target, stdin=names)
 
     def is_owned_by(self, owner: str) -> bool:
         with self._opened() as remote:

@@ -63,9 +63,10 @@ class Client:
         """Queue all of `specs` or none, `num_jobs` times over, and give the ids.
 
         In a `chain` each job waits for the one before it, and a failure cancels the rest. The jobs in `supersedes` are
-        cancelled in the same step if they have not started, and with `cancel_running` even if they have.
+        cancelled in the same step if they have not started, and with `cancel_running` even if they have. The new
+        jobs wait until the rest of them have ended.
         """
-        reply = self._call(
+        reply = self.call(
             "submit",
             specs=[_to_json(spec) for spec in specs],
             num_jobs=num_jobs,
@@ -105,7 +106,7 @@ class Client:
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         while True:
             left = max(deadline - time.monotonic(), 0)
-            if self._call("wait", ids=wanted, timeout=min(left, _POLL))["done"] or left <= _POLL:
+            if self.call("wait", ids=wanted, timeout=min(left, _POLL))["done"] or left <= _POLL:
                 return self.jobs(wanted)
 
     def logs(
@@ -144,53 +145,58 @@ class Client:
 
     def cancel(self, ids: Iterable[int]) -> list[int]:
         """Give the ids of those that had not ended. One that runs is `CANCELLING` until its last process is gone."""
-        return list(self._call("cancel", ids=list(ids))["ids"])
+        return list(self.call("cancel", ids=list(ids), user=user_name())["ids"])
 
-    def cancel_all(self) -> list[int]:
-        return list(self._call("cancel", all=True)["ids"])
+    def cancel_all(self, *, all_users: bool = False) -> list[int]:
+        """Cancel this user's unfinished jobs, or everybody's."""
+        if all_users:
+            return list(self.call("cancel", all=True, user=user_name())["ids"])
+        unfinished = self.jobs(statuses=[status for status in JobStatus if not status.is_final])
+        return self.cancel(job.id for job in unfinished if job.user == user_name())
 
     def reprioritize(self, job_id: int, priority: float) -> None:
-        self._call("reprioritize", id=job_id, priority=priority)
+        self.call("reprioritize", id=job_id, priority=priority)
 
     def set_secrets(self, ids: Iterable[int], secrets: Mapping[str, str]) -> None:
         """Replace the secrets of these jobs, for the attempts that have not started yet."""
-        self._call("set-secrets", ids=list(ids), secrets=dict(secrets))
+        self.call("set-secrets", ids=list(ids), secrets=dict(secrets))
 
     def info(self) -> "AgentInfo":
         from skyiac.client.agent import AgentInfo  # Its module would add a twentieth to the time of `queue`.
 
-        return AgentInfo.from_json(self._call("info"))
+        return AgentInfo.from_json(self.call("info"))
 
     def warnings(self) -> list[str]:
         """What the head's owner should know: that its disk is full, or that a file of the queue had to be restored."""
-        return list(self._call("list", ids=[], warnings=True).get("warnings", ()))
+        return list(self.call("list", ids=[], warnings=True).get("warnings", ()))
 
     def task_ids(self, ids: Iterable[int]) -> list[str]:
         """The `SKYPILOT_TASK_ID` of each, unless its `envs` set another."""
-        return list(self._call("task-ids", ids=list(ids))["task_ids"])
+        return list(self.call("task-ids", ids=list(ids))["task_ids"])
 
     def keep_awake(self, seconds: float) -> None:
         """Let the idle time of autostop count from this long after now. It replaces what was asked before."""
-        self._call("keep-awake", seconds=seconds)
+        self.call("keep-awake", seconds=seconds)
 
     def _all_ids(self) -> range:
-        return range(1, self._call("list", ids=[])["last_id"] + 1)
+        return range(1, self.call("list", ids=[])["last_id"] + 1)
 
     def _list(self, ids: Sequence[int], filters: Mapping[str, object], page_size: int = _PAGE_SIZE) -> Iterator[Job]:
         position = 0
         while position < len(ids):
-            page = self._call("list", ids=list(ids[position : position + min(page_size, _PAGE_SIZE)]), **filters)
+            page = self.call("list", ids=list(ids[position : position + min(page_size, _PAGE_SIZE)]), **filters)
             position += page["looked_at"]
             yield from map(_job_from_json, page["jobs"])
 
-    def _call(self, op: str, **arguments: object) -> Mapping[str, Any]:
+    def call(self, op: str, **arguments: object) -> Mapping[str, Any]:
+        """One request to the agent. It is for skyiac's own modules, and may change in any release."""
         return self._connections.call({"op": op, **arguments})[0]
 
 
 def _to_json(spec: JobSpec) -> dict[str, Any]:
     """Without its defaults, so that an older agent is troubled by a new field only if it is used."""
     data = {name: value for name, value in vars(spec).items() if value != _DEFAULTS[name]}
-    data.setdefault("user", _user_name())
+    data.setdefault("user", user_name())
     for name in data.keys() & {"envs", "secrets"}:
         data[name] = dict(data[name])
     for secret in sorted(map(str, spec.secrets.values()), key=len, reverse=True):
@@ -200,7 +206,7 @@ def _to_json(spec: JobSpec) -> dict[str, Any]:
 
 
 @functools.cache
-def _user_name() -> str:
+def user_name() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):
@@ -222,6 +228,8 @@ def _job_from_json(row: Mapping[str, Any]) -> Job:
         submitted_at=datetime.fromtimestamp(row["submitted_at"], timezone.utc),
         started_at=row["started_at"] and datetime.fromtimestamp(row["started_at"], timezone.utc),
         ended_at=row["ended_at"] and datetime.fromtimestamp(row["ended_at"], timezone.utc),
+        code=row.get("code"),
+        commit=row.get("commit"),
         entrypoint=row.get("entrypoint"),
         yaml=row.get("yaml"),
     )

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from skyiac.client.install import call
 from skyiac.client.refusals import refusals_as_errors
 from skyiac.filetree import Entry, FileTree
-from skyiac.filetree.hashing import hash_unless_plan
+from skyiac.filetree.snapshot import content_of
 from skyiac.remote.node import Node
 from skyiac.runtime.sources.git import check_out
 
@@ -45,7 +45,9 @@ class RemotePath:
         found = call(self.node, "contents:describe", root=self.path, sizes=sizes)
         changed = {path: digest for path, digest in found.items() if path not in sent or digest != sent[path].digest}
         with tree.reading():
-            return [path for path, digest in changed.items() if not digest or digest != _digest(tree, entries[path])]
+            return [
+                path for path, digest in changed.items() if not digest or digest != content_of(tree.root, entries[path])
+            ]
 
 
 def files_in(tree: FileTree, part: str) -> dict[str, Entry]:
@@ -57,7 +59,8 @@ def files_in(tree: FileTree, part: str) -> dict[str, Entry]:
 
 def contents_of(tree: FileTree, part: str) -> dict[str, Content]:
     with tree.reading():
-        found = {path: Content(entry.size, _digest(tree, entry)) for path, entry in files_in(tree, part).items()}
+        entries = files_in(tree, part)
+        found = {path: Content(entry.size, content_of(tree.root, entry)) for path, entry in entries.items()}
     return {path: content for path, content in found.items() if content.digest}
 
 
@@ -71,8 +74,3 @@ def cloned(url: str, ref: str | None) -> Iterator[FileTree]:
             for rules in list(Path(scratch, "files").rglob(name)):
                 rules.unlink()
         yield FileTree(Path(scratch, "files"))
-
-
-def _digest(tree: FileTree, entry: Entry) -> str:
-    place = tree.locate(entry)
-    return os.readlink(place) if stat.S_ISLNK(entry.mode) else hash_unless_plan(place, entry.size).decode()

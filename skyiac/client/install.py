@@ -50,6 +50,13 @@ def install(nodes: Sequence[Node], settings: Settings) -> AgentInfo:
     return _await_members(nodes)
 
 
+def upgrade(nodes: Sequence[Node]) -> None:
+    """Give a cluster this skyiac's agent, with the settings that it has. Jobs go on."""
+    changes = {"version": VERSION, "digest": zipapp.digest(), "stamp": zipapp.digest()}
+    _on_each(range(len(nodes)), lambda rank: _run(nodes[rank], "upgrade", changes=changes, zipapp=zipapp.build().hex()))
+    _await_members(nodes)
+
+
 def uninstall(nodes: Sequence[Node]) -> None:
     """End every job and process of the agent, even if it or its directory is gone, and remove the directory."""
     _on_each(range(len(nodes)), lambda rank: _run(nodes[rank], "uninstall", timeout=None, home=nodes[rank].home))

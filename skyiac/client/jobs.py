@@ -17,7 +17,8 @@ class JobSpec:
     """A bash script, or an argv that is kept exactly."""
     name: str | None = None
     setup: str | None = None
-    """A bash script that runs first, on each node of the cluster where it is not the last setup to have run."""
+    """A bash script that runs first, on each node of the cluster where it was not the last to run with these
+    variables and files."""
     envs: Mapping[str, str] = field(default_factory=dict)
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Like `envs`, but stored encrypted, and only until the job ends."""
@@ -45,6 +46,10 @@ class JobSpec:
     """The command line that submitted it, for display."""
     yaml: str | None = None
     """The task that it came from, for display."""
+    version: str | None = None
+    """Of its files. None is the one that this user, or an `up`, last sent."""
+    setup_key: str | None = None
+    """Stands for the files in telling whether `setup` is the last to have run."""
 
 
 @dataclass(frozen=True)
@@ -71,3 +76,7 @@ class Job:
     entrypoint: str | None = None
     """Given only on request, as is `yaml`."""
     yaml: str | None = None
+    code: str | None = None
+    """The digest of its workdir and local mounts, if it has any."""
+    commit: str | None = None
+    """The git commit that its workdir was at."""

@@ -37,7 +37,7 @@ class Observer(Client):
 
     def page(self, *, ended: bool, offset: int, limit: int) -> Page:
         """Jobs that have ended, latest first. Or those that have not: the running ones, then the line in its order."""
-        reply = self._call("page", ended=ended, offset=offset, limit=limit)
+        reply = self.call("page", ended=ended, offset=offset, limit=limit)
         return Page(self.jobs(reply["ids"]), reply["total"])
 
     def log_batches(self, job_id: int, *, tail: int, rank: int | None) -> tuple[Iterator[Batch], Prefixes]:
@@ -46,7 +46,7 @@ class Observer(Client):
 
     def holdings(self, seconds: float) -> Mapping[str, Any]:
         """Which attempts held which devices lately, as `skyiac.runtime.head.overview` gives it."""
-        return self._call("holdings", seconds=seconds)
+        return self.call("holdings", seconds=seconds)
 
 
 class _Dismissible(Connections):

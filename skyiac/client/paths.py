@@ -26,6 +26,14 @@ def path_on_node(node: Node, path: str, mounts: Mapping[str, str]) -> str:
     return str(seen)
 
 
+def portable_path(head: Node, path: str, mounts: Mapping[str, str]) -> tuple[str, bool]:
+    """A spelling that means the same on every node, and whether only `mounts` give it a place."""
+    seen = _absolute(head, path)
+    if path_on_node(head, path, mounts) != str(seen):
+        return str(seen), True
+    return (str("~" / seen.relative_to(head.home)) if seen.is_relative_to(head.home) else str(seen)), False
+
+
 def _absolute(node: Node, path: str) -> PurePosixPath:
     if path == "~" or path.startswith("~/"):
         path = node.home + path[1:]

@@ -8,8 +8,8 @@ from typing import Any
 
 from skyiac.client.buckets import Bucket, find_rclone
 from skyiac.client.contents import RemotePath
+from skyiac.client.copies import upload
 from skyiac.client.install import call, ship
-from skyiac.client.sync import upload
 from skyiac.errors import SkyiacError
 from skyiac.remote.node import Node
 from skyiac.remote.openssh import SshAddress

@@ -9,9 +9,9 @@ from typing import Any
 from urllib.parse import quote
 
 from skyiac.client import buckets
+from skyiac.client.copies import upload
 from skyiac.client.install import call
 from skyiac.client.paths import path_on_node
-from skyiac.client.sync import upload
 from skyiac.errors import SkyiacError
 from skyiac.remote.node import Node
 from skyiac.runtime.sources import rclone
@@ -31,19 +31,16 @@ class Fetcher:
 
     def provide(self, nodes: Sequence[Node], mounts: Sequence[Mapping[str, str]]) -> None:
         """`mounts` is by rank."""
-        self.clone(nodes)
         if self._sources["buckets"]:
             self.provide_buckets(nodes, mounts)
         self.download(nodes, mounts)
 
-    def clone(self, nodes: Sequence[Node]) -> bool:
-        """Whether the workdir changed on any node."""
+    def clone(self, head: Node) -> dict[str, str] | None:
+        """The git workdir, if there is one: where the head has put its `clone`, and the `commit`."""
         if not (git := self._sources["git"]):
-            return False
+            return None
         arguments = {"url": self._filled(git["url"]), "ref": git["ref"], "token": self._variables.get("GIT_TOKEN")}
-        return any(
-            self._on_each(nodes, (), lambda node, _: _ask(node, "clone", path=f"{node.home}/sky_workdir", **arguments))
-        )
+        return dict(self._on_each([head], (), lambda node, _: _ask(node, "clone", **arguments))[0])
 
     def download(self, nodes: Sequence[Node], mounts: Sequence[Mapping[str, str]]) -> None:
         def fetch_all(node: Node, own: Mapping[str, str]) -> None:

@@ -27,7 +27,7 @@ _JOB_KEYS = {
     "memory_gib": "resources.memory",
     "max_restarts": "resources.job_recovery.max_restarts_on_errors",
     "recover_on_exit_codes": "resources.job_recovery.recover_on_exit_codes",
-    **{key: f"job.{key}" for key in ("priority", "preemptible", "max_runtime", "grace")},
+    **{key: f"job.{key}" for key in ("priority", "preemptible", "max_runtime", "grace", "setup_inputs")},
 }
 
 

@@ -133,6 +133,7 @@ class JobPlan(Frozen):
     grace: float | None = None
     max_restarts: int = 0
     recover_on_exit_codes: tuple[int, ...] = ()
+    setup_inputs: tuple[str, ...] | None = None
 
 
 class Mount(Frozen):

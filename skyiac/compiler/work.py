@@ -54,6 +54,7 @@ def lower_job(task: Task, resources: Resources, name: str | None) -> JobPlan:
         grace=task.job.grace,
         max_restarts=recovery.max_restarts_on_errors if recovery else 0,
         recover_on_exit_codes=recovery.recover_on_exit_codes if recovery else (),
+        setup_inputs=task.job.setup_inputs,
     )
 
 

@@ -29,6 +29,9 @@ class Wiring:
     """A higher number submits the same job again."""
     replace_job: bool = False
     retries_setup: bool = True
+    skips_setup: bool = False
+    digests: Mapping[str, str] = field(default_factory=dict)
+    """By source, where the files that were previewed are newer than the plan says."""
     yaml: str = ""
     """The task, for display in the queue."""
 
@@ -122,7 +125,10 @@ def _job(plan: Plan, site: Site, machines: Machines, agent: PluginResource, wiri
     inputs = {
         "database": agent.output("database"),
         "jobs": [
-            job.model_dump(mode="json", exclude={"name"}) | {"envs": job.envs | dict(wiring.envs)} for job in plan.jobs
+            # A key that no task uses stays out, or a stack of an earlier release would seem to have another job.
+            job.model_dump(mode="json", exclude={"name", *["setup_inputs"] * (job.setup_inputs is None)})
+            | {"envs": job.envs | dict(wiring.envs)}
+            for job in plan.jobs
         ],
         "names": [job.name for job in plan.jobs],
         "uploads": [upload.to_json() for upload in plan.uploads],
@@ -132,6 +138,8 @@ def _job(plan: Plan, site: Site, machines: Machines, agent: PluginResource, wiri
         "revision": machines.revision,
         "replace_running": wiring.replace_job or plan.on_change == "replace",
         "retries_setup": wiring.retries_setup,
+        "skips_setup": wiring.skips_setup or None,
+        "digests": dict(wiring.digests) or None,
         "yaml": pulumi.Output.secret(wiring.yaml),
         **_node_inputs(machines),
     }

@@ -16,6 +16,7 @@ from skyiac.dashboard.access import TOKEN, signature
 from skyiac.dashboard.fleet import Fleet
 from skyiac.dashboard.threads import in_thread
 from skyiac.deploy.costs.spend import spend_of, total_of
+from skyiac.deploy.running import priorities
 from skyiac.deploy.running.status import clusters_elsewhere
 from skyiac.errors import SkyiacError
 from skyiac.remote.transport import UnreachableError
@@ -121,7 +122,8 @@ async def reprioritize(request: web.Request) -> web.Response:
         priority = None
     if type(priority) is not int or not 0 <= priority <= 1000:
         raise SkyiacError("usage", "the priority must be a whole number from 0 to 1000", "lower runs first")
-    await _ask(request, lambda observer: observer.reprioritize(job_id(request), priority))
+    store = request.app[FLEET].store
+    await _ask(request, lambda observer: priorities.reprioritize(store, observer, job_id(request), priority))
     return _json({"priority": priority})
 
 

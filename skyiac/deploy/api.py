@@ -32,11 +32,12 @@ def preview(
     replan: bool = False,
     take_over: bool = False,
     prune: bool = False,
+    no_setup: bool = False,
     save_plan: Path | str | None = None,
     directory: Path | str | None = None,
 ) -> Preview:
     """What `up` would change. Relative paths, here and in the task, start from `directory`, else the current one."""
-    request = Request(str(path), cluster, overrides, rerun, replace_job, replan, take_over, prune)
+    request = Request(str(path), cluster, overrides, rerun, replace_job, replan, take_over, prune, no_setup)
     caller = _caller(directory, None)
     with propose(request, caller, to_apply=False) as proposal:
         if save_plan is not None:
@@ -54,13 +55,14 @@ def up(
     replan: bool = False,
     take_over: bool = False,
     prune: bool = False,
+    no_setup: bool = False,
     allow_loss: Collection[str] = (),
     retry_until_up: bool = False,
     on_event: Listener | None = None,
     directory: Path | str | None = None,
 ) -> UpResult:
     """Apply a file or directory, without asking, and return once its jobs are queued. `connect` can follow them."""
-    request = Request(str(path), cluster, overrides, rerun, replace_job, replan, take_over, prune)
+    request = Request(str(path), cluster, overrides, rerun, replace_job, replan, take_over, prune, no_setup)
     with propose(request, _caller(directory, on_event), to_apply=True) as proposal:
         return bring_up(proposal, allow_loss, until_up=retry_until_up)
 

@@ -1,45 +1,42 @@
 """The listing of a source, and its digest."""
 
-import hashlib
 import os
 import stat
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from skyiac.errors import SkyiacError
-from skyiac.filetree.hashing import hash_unless_plan
+from skyiac.filetree import secret_files
 from skyiac.filetree.ignore import IgnoreFile, inherited_rules, is_ignored
+from skyiac.filetree.snapshot import Entry, Snapshot, cache_file, changed_error
 from skyiac.home import skyiac_home
 
 
-class Entry(NamedTuple):
-    path: str
-    """From the source, with slashes. Empty for the source itself."""
-    mode: int
-    """As in `st_mode`: a regular file, a directory or a symlink, and its permissions."""
-    size: int
-    mtime_ns: int
-    ctime_ns: int
-
-
 class FileTree:
-    """A file, or a directory less what its `.skyignore`, else its `.gitignore` files, leave out.
+    """A file, or a directory less what its ignore files leave out. A `.skyignore` at its top silences those of git.
 
-    Never part of it: `.git`, `SKYIAC_HOME`, the paths in `exclude`, sockets, pipes and devices. Only a `workdir` takes
-    rules from the repository above it: other sources are often data, which repositories ignore.
+    Never part of it: `.git`, `SKYIAC_HOME`, the paths in `exclude`, files of secrets, sockets, pipes and devices.
+    Only a `workdir` takes rules from the repository above it: other sources are often data, which repositories ignore.
     The disk is read on first use, and once.
     """
 
     def __init__(self, source: Path, *, exclude: Iterable[Path] = (), workdir: bool = False) -> None:
         self.source = source
-        self._root = os.path.realpath(source)
-        self._excluded = {os.path.realpath(path) for path in (skyiac_home(), *exclude)}
-        self._is_workdir = workdir
+        self.root = os.path.realpath(source)
+        self._excluded = {os.path.realpath(path) for path in (skyiac_home(), *exclude)} | secret_files.known()
+        self.is_workdir = workdir
         self._entries: list[Entry] | None = None
         self._lock = threading.Lock()
+        self._created_ns = time.time_ns()
+
+    @classmethod
+    def like_last(cls, root: str, is_workdir: bool) -> "FileTree":
+        """With the exclusions of the source's last snapshot."""
+        last = Snapshot.cached(cache_file(root, is_workdir=is_workdir))
+        return cls(Path(root), exclude=map(Path, last.excluded if last else ()), workdir=is_workdir)
 
     @property
     def entries(self) -> list[Entry]:
@@ -53,22 +50,23 @@ class FileTree:
     def size(self) -> int:
         return sum(entry.size for entry in self.entries if stat.S_ISREG(entry.mode))
 
-    def locate(self, entry: Entry) -> str:
-        return f"{self._root}/{entry.path}" if entry.path else self._root
+    def snapshot(self, *, is_cached: bool = True) -> Snapshot:
+        excluded = sorted(path for path in self._excluded if path.startswith(f"{self.root}/"))
+        cache = cache_file(self.root, is_workdir=self.is_workdir) if is_cached else None
+        with self.reading():
+            return Snapshot.take(self.root, self.entries, excluded, self._created_ns, cache)
 
     def digest(self) -> str:
-        """Covers what git would keep: paths, content, link targets and the executable bit. Saved plans do not count."""
-        whole = hashlib.sha256()
-        with self.reading():
-            for entry in self.entries:
-                if stat.S_ISLNK(entry.mode):
-                    kind, content = b"link", os.fsencode(os.readlink(self.locate(entry)))
-                elif stat.S_ISREG(entry.mode) and (content := hash_unless_plan(self.locate(entry), entry.size)):
-                    kind = b"executable" if entry.mode & stat.S_IXUSR else b"file"
-                else:
-                    continue
-                whole.update(b"%b\0%b\0%b\0" % (os.fsencode(entry.path), kind, content))
-        return f"sha256:{whole.hexdigest()}"
+        return self.snapshot().digest
+
+    def as_previewed(self, digest: str) -> Snapshot:
+        """The snapshot with that digest. Files that were added since are no part of it."""
+        snapshot = Snapshot.cached(cache_file(self.root, is_workdir=self.is_workdir))
+        if snapshot is None or snapshot.digest != digest:
+            snapshot = FileTree.like_last(self.root, self.is_workdir).snapshot()
+        if snapshot.digest != digest:
+            raise changed_error(self.source)
+        return snapshot
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -78,32 +76,32 @@ class FileTree:
         except OSError as error:
             if error.filename is None:
                 raise
-            if error.filename == self._root:
+            if error.filename == self.root:
                 raise SkyiacError("unreadable-source", f"cannot read {self.source}: {error.strerror}") from error
             hint = f"make it readable, or list it in {self.source / '.skyignore'}"
             raise SkyiacError("unreadable-source", f"cannot read {error.filename}: {error.strerror}", hint) from error
 
     def _scan(self) -> list[Entry]:
-        status = os.stat(self._root)
+        status = os.stat(self.root)
         if not stat.S_ISDIR(status.st_mode) and not stat.S_ISREG(status.st_mode):
             raise SkyiacError("unreadable-source", f"{self.source} is neither a file nor a directory")
         itself = Entry("", status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         return [itself, *self._walk()] if stat.S_ISDIR(status.st_mode) else [itself]
 
     def _walk(self) -> Iterator[Entry]:
-        skyignore = Path(self._root, ".skyignore")
-        reads_gitignore = not skyignore.is_file()
+        above, rules = "", tuple[IgnoreFile, ...]()
+        reads_gitignore = not Path(self.root, ".skyignore").is_file()
         if reads_gitignore:
-            above, rules = inherited_rules(Path(self._root), from_above=self._is_workdir)
-        else:
-            above, rules = "", (IgnoreFile.read(skyignore, ""),)
+            above, rules = inherited_rules(Path(self.root), from_above=self.is_workdir)
         waiting = [("", rules)]
         while waiting:
             prefix, rules = waiting.pop()
-            with os.scandir(os.path.join(self._root, prefix)) as listing:
+            with os.scandir(os.path.join(self.root, prefix)) as listing:
                 children = {child.name: child for child in listing}
             children.pop(".git", None)
             if reads_gitignore and (own := children.get(".gitignore")) and own.is_file(follow_symlinks=False):
+                rules = (IgnoreFile.read(Path(own.path), above + prefix), *rules)
+            if (own := children.get(".skyignore")) and own.is_file():
                 rules = (IgnoreFile.read(Path(own.path), above + prefix), *rules)
             for name, child in children.items():
                 path, is_directory = prefix + name, child.is_dir(follow_symlinks=False)

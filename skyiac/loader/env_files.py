@@ -3,7 +3,7 @@
 import io
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from skyiac.compiler.credentials import is_credential
@@ -13,7 +13,8 @@ from skyiac.compiler.front.variables import VARIABLE_NAME, Variables
 from skyiac.compiler.overrides import Overrides
 from skyiac.compiler.source import Span
 from skyiac.compiler.tree import Node
-from skyiac.loader.files import read_source
+from skyiac.filetree import secret_files
+from skyiac.loader.files import locate, read_source
 
 _REFERENCE = rf"\$\{{(?P<name>{VARIABLE_NAME})(?::-(?P<default>[^}}$]*))?\}}"
 _UNQUOTED = re.compile(rf"\\(?P<escaped>\$)|{_REFERENCE}")
@@ -31,6 +32,13 @@ def given_variables(overrides: Overrides, cwd: Path, diagnostics: Diagnostics) -
     return Variables(envs, secrets, frozenset(derived - overrides.envs.keys()))
 
 
+def remember_secret_files(overrides: Overrides, given: Variables, secrets: Container[str], cwd: Path) -> None:
+    """So that no upload includes them. An env file counts if it gave a secret its value."""
+    sources = {node.span.file for name, node in given.envs.items() if name in secrets}
+    names = [*overrides.secret_files, *(name for name in overrides.env_files if name in sources)]
+    secret_files.remember(locate(name, cwd) for name in names)
+
+
 def require_utf8(given: Variables, diagnostics: Diagnostics) -> None:
     """A plan and a stack's state can hold only text. `exec` can pass any bytes on."""
     for name, node in (*given.envs.items(), *given.secrets.items()):
@@ -41,6 +49,7 @@ def require_utf8(given: Variables, diagnostics: Diagnostics) -> None:
 
 def given_secrets(overrides: Overrides, cwd: Path) -> dict[str, str | None]:
     """The values of `--secret` and `--secret-file` together."""
+    secret_files.remember(locate(name, cwd) for name in overrides.secret_files)
     problems = Diagnostics()
     nodes = _gather("--secret", overrides.secret_files, overrides.secrets, cwd, problems, set())
     problems.raise_errors()

@@ -14,6 +14,7 @@ from skyiac.compiler.lowering import Compiled, compile_cluster, compile_volume
 from skyiac.compiler.model.config import Config
 from skyiac.compiler.model.document import Loaded
 from skyiac.compiler.model.infra import Infra
+from skyiac.compiler.model.mounts import GitWorkdir
 from skyiac.compiler.model.task import Task
 from skyiac.compiler.model.volume import VolumeSpec
 from skyiac.compiler.placement import World, clouds_to_try
@@ -23,6 +24,7 @@ from skyiac.compiler.targets import TARGET_NAMES
 from skyiac.compiler.work import WORKDIR, local_sources
 from skyiac.errors import SkyiacError
 from skyiac.filetree import FileTree
+from skyiac.filetree.selection import select
 from skyiac.loader.targets import discovery_for
 
 
@@ -58,7 +60,7 @@ def _plan_one(
 ) -> Compiled[Plan]:
     task, config = pipeline.whole_cluster(loaded.tasks), loaded.config
     enabled = {cloud for cloud in TARGET_NAMES if discovery_for(cloud).is_enabled(config)}
-    world = replace(world, enabled=enabled, digests=digest_sources(task, directory, exclude))
+    world = replace(world, enabled=enabled, digests=digest_sources(loaded.tasks, directory, exclude))
     places = [
         Infra(cloud, candidate.node.region, candidate.node.zone)
         for candidate in pipeline.candidates(loaded.tasks)
@@ -77,17 +79,24 @@ def plan_volume(loaded: Loaded, spec: VolumeSpec, previous: VolumePlan | None = 
     return compile_volume(loaded, spec, World(facts=_discover(places, loaded.config)), previous)
 
 
-def digest_sources(task: Task, directory: Path, exclude: Sequence[Path] = ()) -> dict[str, str]:
-    digests, problems = {}, Diagnostics()
-    for source, destination, span in chain(local_sources(task), *map(bucket_uploads, task.buckets)):
-        is_workdir = (source, destination) == (task.workdir, WORKDIR)
+def digest_sources(tasks: Sequence[Task], directory: Path, exclude: Sequence[Path] = ()) -> dict[str, str]:
+    """By destination."""
+    whole, snapshots, problems = pipeline.whole_cluster(tasks), {}, Diagnostics()
+    for source, destination, span in chain(local_sources(whole), *map(bucket_uploads, whole.buckets)):
+        is_workdir = (source, destination) == (whole.workdir, WORKDIR)
         try:
             if path := check_source(source, directory, span, problems, is_workdir=is_workdir):
-                digests[destination] = FileTree(path, exclude=exclude, workdir=is_workdir).digest()
+                snapshots[destination] = FileTree(path, exclude=exclude, workdir=is_workdir).snapshot()
         except SkyiacError as error:
             problems.error(span, error.code, error.message, error.hint)
     problems.raise_errors()
-    return digests
+    for task in tasks if not isinstance(whole.workdir, GitWorkdir) else ():
+        for pattern in (each for each in task.job.setup_inputs or () if not select(each, snapshots)):
+            message = f"`{pattern}` matches none of the files that the task sends"
+            hint = "a path starts from the workdir, and must not be ignored there"
+            problems.error(task.span("job", "setup_inputs"), "missing-source", message, hint)
+    problems.raise_errors()
+    return {destination: snapshot.digest for destination, snapshot in snapshots.items()}
 
 
 def require_secrets(loaded: Loaded, stored: Container[str] = (), hint: str = "pass `--secret {name}[=VALUE]`") -> None:

@@ -21,7 +21,7 @@ from skyiac.compiler.tree import Node, dotted
 from skyiac.home import skyiac_home
 from skyiac.loader.admin_policy import admin_policies, current_user
 from skyiac.loader.config import build_config, checked_layers
-from skyiac.loader.env_files import given_variables, require_utf8
+from skyiac.loader.env_files import given_variables, remember_secret_files, require_utf8
 from skyiac.loader.file_kinds import kind_by_name, kind_by_shape, not_a_task
 from skyiac.loader.files import locate, read_source
 
@@ -86,6 +86,7 @@ def _load(
         file, trees = policy.apply(file, trees, command, changes, diagnostics)
 
     checked = check(file, diagnostics)
+    remember_secret_files(overrides, given, checked.secrets, cwd)
     configs = tuple(build_config(tree, each, cwd, diagnostics) for tree, each in zip(trees, layers, strict=True))
     if command != "exec":  # That runs on a cluster which exists, wherever the file would have put it.
         note_clouds(checked, TARGET_NAMES, diagnostics)

@@ -72,9 +72,11 @@ class Bucket(Resource[BucketInputs, BucketOutputs]):
             raise SkyiacError(error.code, error.message, hint) from None
         for upload in inputs.uploads:
             self.context.report(f"uploading {upload.source}")
-            bucket.upload(
-                FileTree(self.context.caller_directory / Path(upload.source).expanduser()), upload.destination
-            )
+            tree = FileTree(self.context.caller_directory / Path(upload.source).expanduser())
+            with tree.reading():
+                snapshot = tree.as_previewed(upload.digest)
+                snapshot.verify()
+            bucket.upload(snapshot, upload.destination)
         return BucketOutputs()
 
     def read(self, inputs: BucketInputs, outputs: BucketOutputs) -> BucketOutputs:

@@ -2,8 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import replace
 from itertools import zip_longest
+from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import Field
 
@@ -11,9 +14,11 @@ from skyiac.client import install
 from skyiac.client.client import Client
 from skyiac.client.jobs import JobSpec, JobStatus
 from skyiac.client.sources import Fetcher
-from skyiac.client.submission import send_files
+from skyiac.client.versions import Sender, Source
 from skyiac.client.wakefulness import kept_awake
 from skyiac.compiler.plan import JobPlan, Sources, Upload
+from skyiac.filetree import FileTree, Snapshot
+from skyiac.filetree.selection import digest_of_selection
 from skyiac.provider.agent import OnNodes
 from skyiac.provider.resource import Outputs, Resource
 from skyiac.remote.transport import UnreachableError
@@ -33,6 +38,9 @@ class JobInputs(OnNodes):
     revision: str | None = None
     replace_running: bool = False
     retries_setup: bool = True
+    skips_setup: bool = False
+    digests: dict[str, str] = Field(default_factory=dict)
+    """By source, where the files that were previewed are newer than `uploads` says."""
     yaml: str | None = None
 
     @property
@@ -58,6 +66,8 @@ class JobOutputs(Outputs):
     waiting: list[int] = Field(default_factory=list)
     running: list[int] = Field(default_factory=list)
     setup_failed: bool = False
+    has_failed: bool = False
+    """Whether the task's own jobs have all ended, and not all well."""
     task_ids: list[str] = Field(default_factory=list)
     """Kept for a new head, since jobs find their checkpoints by them."""
 
@@ -65,7 +75,7 @@ class JobOutputs(Outputs):
 class Job(Resource[JobInputs, JobOutputs]):
     inputs = JobInputs
     outputs = JobOutputs
-    ignored = frozenset({"names", "yaml", "replace_running", "retries_setup", "settings"})
+    ignored = frozenset({"names", "yaml", "replace_running", "retries_setup", "skips_setup", "digests", "settings"})
 
     def create(self, inputs: JobInputs) -> JobOutputs:
         with Client(inputs.nodes[0]) as client:
@@ -98,10 +108,13 @@ class Job(Resource[JobInputs, JobOutputs]):
             outputs = _observe(client, outputs)
             if old.bucket_secrets is not None and new.bucket_secrets is None:
                 Fetcher(Sources().to_json(), {}).provide_buckets(new.nodes, ())
-            if new.submission != old.submission or (outputs.setup_failed and new.retries_setup):
+            is_retry = outputs.setup_failed and new.retries_setup
+            # It may have failed because of the very job that is now to make way for it.
+            is_retry |= bool(outputs.has_failed and new.replace_running and outputs.earlier)
+            if new.submission != old.submission or is_retry:
                 return self._submit(client, new, outputs)
             if _incarnations(new) != _incarnations(old) or new.bucket_secrets != old.bucket_secrets:
-                self._send_files(client, new, ending=outputs.ids)
+                self._fetch(new, _make_room(new))  # A new worker gets the uploads from the head.
             if new.secrets != old.secrets:
                 for job, number in zip(new.jobs, outputs.ids, strict=True):
                     client.set_secrets([number], {name: new.secrets[name] for name in job.secrets})
@@ -123,15 +136,22 @@ class Job(Resource[JobInputs, JobOutputs]):
         self, client: Client, inputs: JobInputs, before: JobOutputs, task_ids: Sequence[str] = ()
     ) -> JobOutputs:
         earlier = [*before.earlier, *before.ids]
+        key = f"{inputs.submission}-after-{max(before.ids, default=0)}"  # A retry makes no second job.
         with kept_awake(client):
-            self._send_files(client, inputs, ending=earlier if inputs.replace_running else before.waiting)
+            files = self._send_files(client, inputs)
         ids = []
         if inputs.jobs:
             self.context.report("submitting")
+            specs = [_spec(*each, inputs) for each in zip_longest(inputs.jobs, inputs.names, task_ids)]
             ids = client.submit_many(
-                [_spec(*each, inputs) for each in zip_longest(inputs.jobs, inputs.names, task_ids)],
+                [
+                    replace(
+                        spec, version=files.version, setup_key=files.setup_key(job.setup_inputs) or f"{key}-{index}"
+                    )
+                    for index, (spec, job) in enumerate(zip(specs, inputs.jobs, strict=True))
+                ],
                 chain=True,
-                key=f"{inputs.submission}-after-{max(before.ids, default=0)}",  # A retry makes no second job.
+                key=key,
                 supersedes=earlier,
                 cancel_running=inputs.replace_running,
             )
@@ -139,15 +159,47 @@ class Job(Resource[JobInputs, JobOutputs]):
             client.cancel(overtaken)
         return _observe(client, JobOutputs(ids=ids, earlier=earlier, task_ids=list(task_ids) or client.task_ids(ids)))
 
-    def _send_files(self, client: Client, inputs: JobInputs, ending: Sequence[int]) -> None:
-        mounts = _make_room(inputs)
-        fetcher = inputs.sources and Fetcher(inputs.sources.to_json(), inputs.secrets)
-        if fetcher:  # First, since an upload may go into the repository, or to where a bucket was.
-            self.context.report("fetching files")
-            fetcher.provide(inputs.nodes, mounts)
+    def _send_files(self, client: Client, inputs: JobInputs) -> "_Files":
+        mounts, sources, head = _make_room(inputs), inputs.sources, inputs.settings[0]
+        self._fetch(inputs, mounts)  # First, since an upload may go to where a bucket was.
+        clone = Fetcher(sources.to_json(), inputs.secrets).clone(inputs.nodes[0]) if sources else None
+        binds = {path: bind.source for path, bind in head.binds.items()}
+        sender = Sender(client, inputs.nodes, binds, bool(head.machine and head.machine.may_sudo))
+        if not (clone or inputs.uploads or sender.default_version()["parts"]):
+            return _Files(None, {}, None)
         self.context.report("syncing files")
-        directory = self.context.caller_directory
-        send_files(client, inputs.nodes, mounts, inputs.uploads, directory, self.context.notify, ending)
+        sent = sender.send_task(
+            [
+                Source(
+                    FileTree(self.context.caller_directory / Path(each.source).expanduser(), workdir=each.is_workdir),
+                    each.destination,
+                    inputs.digests.get(each.source, each.digest) if each.is_workdir else each.digest,
+                )
+                for each in inputs.uploads
+            ],
+            clone,
+            [item.path for group in (sources.downloads, sources.buckets) for item in group] if sources else (),
+        )
+        for note in sent.notes:
+            self.context.notify(note)
+        return _Files(sent.version, sent.snapshots, clone["commit"] if clone else None)
+
+    def _fetch(self, inputs: JobInputs, mounts: Sequence[Mapping[str, str]]) -> None:
+        if inputs.sources:
+            self.context.report("fetching files")
+            Fetcher(inputs.sources.to_json(), inputs.secrets).provide(inputs.nodes, mounts)
+
+
+class _Files(NamedTuple):
+    version: str | None
+    snapshots: Mapping[str, Snapshot]
+    cloned_commit: str | None
+
+    def setup_key(self, patterns: Sequence[str] | None) -> str | None:
+        """The files of a git workdir are not at hand, so any new commit counts as a change to them."""
+        if patterns is None:
+            return None
+        return f"{digest_of_selection(patterns, self.snapshots)}-{self.cloned_commit if patterns else ''}"
 
 
 def _make_room(inputs: JobInputs) -> list[dict[str, str]]:
@@ -171,7 +223,7 @@ def _incarnations(inputs: JobInputs) -> list[object]:
 
 def _spec(job: JobPlan, name: str, task_id: str | None, inputs: JobInputs) -> JobSpec:
     secrets = {secret: inputs.secrets[secret] for secret in job.secrets}
-    fields = job.model_dump(exclude={"name", "secrets"})
+    fields = job.model_dump(exclude={"name", "secrets", "setup_inputs", *["setup"] * inputs.skips_setup})
     if task_id:
         fields["envs"] = {"SKYPILOT_TASK_ID": task_id} | job.envs
     return JobSpec(**fields, name=name, secrets=secrets, entrypoint="skyiac up", yaml=inputs.yaml or None)
@@ -180,6 +232,7 @@ def _spec(job: JobPlan, name: str, task_id: str | None, inputs: JobInputs) -> Jo
 def _observe(client: Client, known: JobOutputs) -> JobOutputs:
     numbers = [*known.earlier, *known.ids]
     jobs = client.jobs(numbers) if numbers else []
+    own = [job for job in jobs if job.id in known.ids]
     live = [job for job in jobs if not job.status.is_final and job.status is not JobStatus.CANCELLING]
     return JobOutputs(
         ids=known.ids,
@@ -187,5 +240,6 @@ def _observe(client: Client, known: JobOutputs) -> JobOutputs:
         earlier=[job.id for job in live if job.id in known.earlier],
         waiting=[job.id for job in live if job.attempts == 0],
         running=[job.id for job in live if job.attempts > 0],
-        setup_failed=any(job.id in known.ids and job.status is JobStatus.FAILED_SETUP for job in jobs),
+        has_failed=all(job.status.is_final for job in own) and any(job.status != JobStatus.SUCCEEDED for job in own),
+        setup_failed=any(job.status is JobStatus.FAILED_SETUP for job in own),
     )

@@ -9,6 +9,8 @@ _COMMANDS = {
     "admin": "admin:main",
     "agent": "agent:main",
     "bridge": "foreground:bridge",
+    "check-out": "files.checkout:main",
+    "collect": "files.garbage:main",
     "files": "files.main:main",
     "halt": "halt:main",
     "pod-restore": "pod.uploads:restore",

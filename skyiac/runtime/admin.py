@@ -33,6 +33,7 @@ def main() -> None:
         "survey": lambda: _survey(directory, request),
         "ship": lambda: _ship(directory, zipapp),
         "configure": lambda: _configure(directory, request, zipapp),
+        "upgrade": lambda: _upgrade(directory, request["changes"], zipapp),
         "probe": lambda: _probe(directory),
         "problem": lambda: ask(directory, "problem")["problem"],
         "call": lambda: _call(request["function"], request["arguments"]),
@@ -97,6 +98,11 @@ def _configure(directory: AgentDirectory, request: Message, zipapp: bytes) -> Me
             processes.send([running["pid"]], signal.SIGTERM)
         time.sleep(0.01)
     raise RefusalError("agent-failed", "the agent does not take its new settings", f"see {directory.daemon_log}")
+
+
+def _upgrade(directory: AgentDirectory, changes: Message, zipapp: bytes) -> Message:
+    settings = {**json.loads(read_text(directory.settings) or ""), **changes}
+    return _configure(directory, {"settings": settings, "files": {}}, zipapp)
 
 
 def _probe(directory: AgentDirectory) -> Message | None:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
-from typing import Callable
+from typing import Callable, Sequence
 
 from skyiac.runtime import daemons
 from skyiac.runtime.channel import Channel
+from skyiac.runtime.checkout_process import CheckoutProcess
 from skyiac.runtime.directory import AgentDirectory, Settings, read_text, remove, write_durably
 from skyiac.runtime.launch import TASK_VARIABLE, Launcher, state_directory
+from skyiac.runtime.logs import LogWriter
 from skyiac.runtime.loop import Loop
 from skyiac.runtime.server import Call
 from skyiac.runtime.wire import Message
@@ -29,10 +31,20 @@ class Executor:
         self._setup_mark = f"{state_directory(settings.home)}/setup"
         self._incarnation: str | None = None
         self._lease: Message | None = None
+        self._checkout: CheckoutProcess | None = None
         self._connect()
 
-    def send(self, order: Message) -> None:
+    def send(self, order: Message, payload: bytes = b"") -> None:
         op = order["op"]
+        if op == "check-out":
+            if self._checkout is not None:
+                self._checkout.abandon()
+            self._checkout = CheckoutProcess(self._loop, self._directory, order, self._on_event)
+            return
+        if op == "batch":
+            if self._checkout is not None:
+                self._checkout.deliver(order, payload)
+            return
         if op == "launch":
             # One that was meant for a supervisor that has died counts as lost, and so must not start.
             if order["incarnation"] != self._incarnation:
@@ -80,21 +92,23 @@ class Executor:
         self._on_event(event)
 
     def _prepare(self, order: Message) -> Message:
-        key = order["task"]
+        key, cwd = order["task"], order.get("cwd", self._launcher.workdir)
         launch = {
             "op": "launch",
             "task": key,
             "setup": order["setup"],
-            "cwd": self._launcher.workdir,
+            "cwd": cwd,
             "log": f"{self._directory.logs}/{key}",
             "log_limit": self._settings.log_limit,
         }
+        if "notes" in order:
+            add_notes(f"{self._directory.logs}/{key}", self._settings.log_limit, order["notes"])
         if "problem" in order:
             return {**launch, "problem": order["problem"]}
         if order["setup"]:
             remove(self._setup_mark)
         try:
-            launch["argv"], launch["env"] = self._launcher.prepare(key, order["run"], order["env"])
+            launch["argv"], launch["env"] = self._launcher.prepare(key, order["run"], order["env"], cwd)
         except (OSError, ValueError) as error:
             launch["problem"] = str(error)
         return launch
@@ -104,3 +118,10 @@ class Executor:
             with suppress(OSError):  # At worst the setup runs again.
                 os.makedirs(os.path.dirname(self._setup_mark), exist_ok=True)
                 write_durably(self._setup_mark, report["setup"].encode())
+
+
+def add_notes(log: str, limit: int, notes: Sequence[str]) -> None:
+    """Write to the log of a task that has not started, or has ended."""
+    writer = LogWriter(log, limit)
+    writer.write("".join(f"skyiac: {note}\n" for note in notes).encode(errors="replace"))
+    writer.close()

@@ -44,8 +44,10 @@ class Launcher:
         """Whether a task needs `skyiac.runtime.surround`. A bucket can be mounted at any time."""
         return bool(self._surroundings) or os.access(self._directory.mounts, os.F_OK)
 
-    def prepare(self, key: str, run: str | Sequence[str], own_env: dict[str, str]) -> tuple[list[str], dict[str, str]]:
-        env = {**self._env, **own_env, "_SKYIAC_PRELUDE": self._prelude(key, run, own_env)}
+    def prepare(
+        self, key: str, run: str | Sequence[str], own_env: dict[str, str], cwd: str
+    ) -> tuple[list[str], dict[str, str]]:
+        env = {**self._env, **own_env, "_SKYIAC_PRELUDE": self._prelude(key, run, own_env, cwd)}
         prelude = _RUN_PRELUDE
         if not isinstance(run, str):
             return self._wrap(key, [self._bash, "-c", f'{prelude}"$@"', "bash", *run], env), env
@@ -69,13 +71,15 @@ class Launcher:
             argv = [self._settings.python, "-I", "-S", self._directory.zipapp, "surround", self._directory.path, *argv]
         return argv
 
-    def _prelude(self, key: str, run: str | Sequence[str], own_env: dict[str, str]) -> str:
+    def _prelude(self, key: str, run: str | Sequence[str], own_env: dict[str, str], cwd: str) -> str:
         devices = ",".join(name for _, name in self._settings.members[self._settings.rank].devices)
         is_default = own_env.get("CUDA_VISIBLE_DEVICES") == devices  # Any other value is the task's own.
-        return bashrc.prelude(
+        # A container and bubblewrap start in the workdir.
+        enter = "" if cwd == self.workdir else f"builtin cd {_quote(cwd)} || exit\n"
+        return enter + bashrc.prelude(
             run if isinstance(run, str) else "",
             list(own_env),
-            self.workdir,
+            cwd,
             has_bashrc=os.access(f"{self._settings.home}/.bashrc", os.R_OK),
             unset_devices=".setup." in key and is_default,
         )

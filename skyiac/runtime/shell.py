@@ -20,7 +20,7 @@ def main(path: str, term: str, script: str | None = None) -> NoReturn:
     launcher = Launcher(directory, settings)
     devices = ",".join(name for _, name in settings.members[settings.rank].devices)
     own = {"TERM": term, "CUDA_VISIBLE_DEVICES": devices, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
-    argv, env = launcher.prepare("shell", ["bash"] if script is None else script, own)
+    argv, env = launcher.prepare("shell", ["bash"] if script is None else script, own, launcher.workdir)
     if launcher.is_surrounded:
         env["_SKYIAC_ATTACHED"] = "1"
     os.makedirs(launcher.workdir, exist_ok=True)

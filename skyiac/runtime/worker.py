@@ -88,7 +88,7 @@ class Worker:
         if self._head is not None:
             self._head.send(event, payload)
 
-    def _obey(self, order: Message, _: bytes) -> None:
+    def _obey(self, order: Message, payload: bytes) -> None:
         self._heard_at = clock()
         op = order["op"]
         if op == "grant":
@@ -102,7 +102,7 @@ class Worker:
         elif op == "read":
             self._send_log(order["task"], order["offset"])
         else:
-            self.executor.send(order)
+            self.executor.send(order, payload)
             if op == "forget":
                 for key in order["tasks"]:
                     logs.delete(f"{self._directory.logs}/{key}")

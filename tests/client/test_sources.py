@@ -20,6 +20,7 @@ from skyiac.errors import SkyiacError
 from skyiac.runtime.sources import rclone
 from skyiac.runtime.wire import RefusalError
 from tests.support.agents import running_cluster
+from tests.support.cli import files_holding
 from tests.support.files import read_files, write_files
 from tests.support.waiting import eventually
 
@@ -89,7 +90,8 @@ def commit(tmp_path):
 
 
 def clone(cluster, url, ref=None, **secrets):
-    return Fetcher({"git": {"url": url, "ref": ref}, "envs": {}}, secrets).clone(cluster.nodes)
+    cloned = Fetcher({"git": {"url": url, "ref": ref}, "envs": {}}, secrets).clone(cluster.nodes[0])
+    return cluster.sender.send_task([], cloned)
 
 
 def download(cluster, path, url, **secrets):
@@ -102,21 +104,34 @@ def test_a_branch_a_tag_and_a_commit_are_checked_out_and_results_stay(cluster, w
     commit({"v": "3"})
     write_files(workdirs[0], {"model.pt": "weights"})
     for ref, version in [(None, "3"), ("two", "2"), (first[:8], "1"), ("main", "3"), (second, "2")]:
-        assert clone(cluster, commit.url, ref)
+        assert clone(cluster, commit.url, ref).notes == ()
         assert [(workdir / "v").read_text() for workdir in workdirs] == [version] * 2
-    assert not clone(cluster, commit.url, second)
+    assert cluster.output("git rev-parse HEAD; git status --short") == f"{second}\n?? model.pt\n"
+    assert cluster.client.jobs()[-1].commit == second
     assert (workdirs[0] / "model.pt").exists()
 
 
 @needs_git
-def test_a_checkout_that_would_overwrite_a_jobs_work_is_refused(cluster, workdirs, commit):
+def test_a_checkout_keeps_a_jobs_work_beside_the_file_that_replaces_it(cluster, workdirs, commit):
     commit({"log": ""})
     clone(cluster, commit.url)
     write_files(workdirs[0], {"log": "loss 0.1"})
     commit({"log": "reset"})
-    with pytest.raises(SkyiacError, match="would be overwritten by checkout: log"):
-        clone(cluster, commit.url)
-    assert (workdirs[0] / "log").read_text() == "loss 0.1"
+    assert "log.conflict-1" in clone(cluster, commit.url).notes[0]
+    assert (workdirs[0] / "log.conflict-1").read_text() == "loss 0.1"
+
+
+@needs_git
+def test_a_new_commit_changes_nothing_under_a_running_job(cluster, workdirs, commit):
+    commit({"v": "1"})
+    clone(cluster, commit.url)
+    gate = cluster.gate()
+    cluster.until_printed(old := cluster.submit(f"echo started; {gate.wait}; cat v"), "started")
+    commit({"v": "2"})
+    clone(cluster, commit.url)
+    assert cluster.output("cat v") == "2"
+    gate.open()
+    assert (cluster.ended(old).status, cluster.log(old)) == ("SUCCEEDED", "started\n1")
 
 
 @needs_git
@@ -134,7 +149,8 @@ def test_a_token_reaches_the_server_and_no_file_or_message(cluster, workdirs, we
     with pytest.raises(SkyiacError, match="cannot check out") as failure:
         clone(cluster, f"http://{login}{web.host}/private.git", GIT_TOKEN=SECRET)
     assert web.requests[-1][1] == f"{user}:{SECRET}"
-    assert "canary" not in str(failure.value) + str(read_files(workdirs[0]))
+    assert "canary" not in str(failure.value)
+    assert files_holding("canary", cluster.root) == []
 
 
 def test_a_url_is_fetched_once_to_each_node(cluster, workdirs, web):

@@ -49,7 +49,7 @@ KEYS = {
     **each("", "name setup run envs secrets managed_secrets", JOB),
     **each("", "num_nodes", RESOURCES, JOB),
     **each("", "config experimental.config_overrides", RESOURCES),
-    **each("job.", "priority preemptible max_runtime grace on_change watch_workdir", JOB),
+    **each("job.", "priority preemptible max_runtime grace on_change setup_inputs watch_workdir", JOB),
     **each("workdir.", "url ref", FILES, JOB),
     **each("resources.", "priority_class ephemeral_storage autostop.hook autostop.hook_timeout", NOTHING),
     **each("resources.", "priority", JOB),
@@ -251,3 +251,10 @@ def mounting(volumes, **file_mounts):
 def test_a_copy_is_checked_wherever_it_newly_reaches_lasting_storage(before, after, expected):
     writes = new_writes(before and plan_with(before), plan_with(after))
     assert [(write.storage, write.path, write.part) for write in writes if write.storage] == expected
+
+
+@pytest.mark.parametrize("url", ["https://example.com/a", "gs://bucket/a"])
+def test_another_source_for_what_the_nodes_fetch_is_a_risk_and_another_path_is_none(url):
+    before = {"file_mounts": {"/data": url}}
+    assert losses_of(before, {"file_mounts": {"/data": f"{url}2"}}) == [losses.REFETCHED]
+    assert losses_of(before, {"file_mounts": {"/data": url, "/more": f"{url}2"}}) == []

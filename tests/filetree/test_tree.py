@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skyiac.errors import SkyiacError
-from skyiac.filetree import FileTree, hashing
+from skyiac.filetree import FileTree, secret_files, snapshot
+from skyiac.filetree.selection import select
 from tests.support.files import write_files
 from tests.support.waiting import eventually
 
@@ -83,12 +84,11 @@ def test_a_single_file_has_a_digest_of_its_content(tmp_path):
     assert a == b == link != c
 
 
-def test_a_large_file_is_read_again_only_once_it_has_changed(tmp_path, monkeypatch):
-    monkeypatch.setattr(hashing, "_LARGE", 0)
-    monkeypatch.setattr(hashing, "_SETTLED_NS", -(10**9))
+def test_a_file_is_read_again_only_once_it_has_changed(tmp_path, monkeypatch):
+    monkeypatch.setattr(snapshot.Snapshot, "is_settled", lambda *_: True)
     first = FileTree(write_files(tmp_path, {"big": "one"})).digest()
     with monkeypatch.context() as unreadable:
-        unreadable.delattr(hashing, "_read")
+        unreadable.delattr(snapshot, "_chunks")
         assert FileTree(tmp_path).digest() == first
     before = (tmp_path / "big").stat()
     (tmp_path / "big").write_text("two")
@@ -121,3 +121,46 @@ def test_the_listing_agrees_with_git(outer, inner):
         root = write_files(Path(directory), dict.fromkeys(PATHS, "") | rules | repository)
         by_git = subprocess.check_output(["git", "ls-files", "-z", "--others", "--exclude-standard"], cwd=root)
         assert listed(root) == sorted(by_git.decode().split("\0")[:-1])
+
+
+@pytest.mark.parametrize("top", [{}, {".skyignore": "a"}, {".gitignore": "a"}])
+def test_a_skyignore_in_a_subdirectory_counts_from_there_down(tmp_path, top):
+    files = {"d/.skyignore": "*.pt\n/big\n", "d/m.pt": "", "d/e/n.pt": "", "d/big/x": "", "d/e/big": "", "o.pt": ""}
+    write_files(tmp_path, files | top)
+    assert [path for path in listed(tmp_path) if "ignore" not in path] == ["d/e/big", "o.pt"]
+
+
+def test_a_file_that_secrets_were_read_from_is_no_part_of_any_directory(tmp_path):
+    before = FileTree(write_files(tmp_path / "w", {"code.py": ""})).digest()
+    secret_files.remember([write_files(tmp_path / "w", {"conf/sec.env": "KEY=1"}) / "conf/sec.env"])
+    assert FileTree(tmp_path / "w").digest() == before
+    assert list(FileTree(tmp_path / "w/conf/sec.env").snapshot().listing) == [""]  # A mount of that very file is meant.
+
+
+def test_what_was_previewed_is_what_is_read_though_files_were_added_or_have_grown(tmp_path):
+    digest = FileTree(write_files(tmp_path, {"up.log": "one"})).digest()
+    write_files(tmp_path, {"up.log": "one, two", "new": ""})
+    previewed = FileTree(tmp_path).as_previewed(digest)
+    previewed.verify()
+    assert [b"".join(previewed.read(*item)) for item in previewed.items() if item[1]] == [b"one"]
+
+
+@pytest.mark.parametrize("edit", [lambda path: path.write_text("two"), Path.unlink])
+def test_a_file_that_changed_after_its_preview_is_refused(tmp_path, edit):
+    digest = FileTree(write_files(tmp_path, {"train.py": "one"})).digest()
+    edit(tmp_path / "train.py")
+    with pytest.raises(SkyiacError, match=r"train\.py has changed"):
+        FileTree(tmp_path).as_previewed(digest).verify()
+    FileTree(tmp_path).digest()
+    with pytest.raises(SkyiacError, match="has changed"):
+        FileTree(tmp_path).as_previewed(digest)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [("./a.txt", ["a.txt"]), ("d", ["d", "d/b.txt"]), ("**/*.txt", ["a.txt", "d/b.txt"]), ("/m/c", ["c"]), ("c", [])],
+)
+def test_setup_inputs_are_paths_directories_or_globs(tmp_path, pattern, expected):
+    sources = {"~/sky_workdir": {"a.txt": "", "d/b.txt": ""}, "/m": {"c": ""}}
+    snapshots = {to: FileTree(write_files(tmp_path / to[-1], files)).snapshot() for to, files in sources.items()}
+    assert [path.removeprefix("~/sky_workdir/").removeprefix("/m/") for path in select(pattern, snapshots)] == expected

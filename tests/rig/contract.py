@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 
 import pytest
 
+from tests.rig import job_checks
 from tests.support.processes import kill_with_children
 from tests.support.waiting import eventually
 
@@ -55,17 +56,22 @@ class Contract:
     def test_run(self, skyiac, target):
         skyiac.write("code/greeting.txt", "hello")
         run = 'echo "$(cat greeting.txt) $(cat ~/set-up) $WHO ${#API_KEY}"; exit 7'
+        setup = "[[ ${CUDA_VISIBLE_DEVICES-unset} ]] || nvidia-smi && echo dear > ~/set-up"
         keys = {"workdir": "code", "envs": {"WHO": "you"}, "secrets": {"API_KEY": None}}
-        skyiac.write("task.yaml", target.task("work", setup="echo dear > ~/set-up", run=run, **keys))
+        skyiac.write("task.yaml", target.task("work", setup=setup, run=run, **keys))
 
         result = skyiac("up", "task.yaml", "-y", "--secret", "API_KEY=canary-1", code=100)
 
         assert "hello dear you 8\n" in result.out
         assert (skyiac.jobs("work")[1]["status"], skyiac.jobs("work")[1]["exit_code"]) == ("FAILED", 7)
         assert skyiac("exec", "work", "--", "cat", "greeting.txt").out.endswith("hello")
+        assert skyiac("exec", "work", "task.yaml", code=100).out == "hello dear you 8\n"
+        assert skyiac("ssh", "work", "--", "echo $WHO").out == "you\n"
         assert not [
             path for path in (skyiac.home / "state").rglob("*.*") if path.is_file() and b"canary-1" in path.read_bytes()
         ]
+        for check in job_checks.all_checks():  # On this cluster, since another would take longer than they do.
+            check(skyiac, "work")
 
     def test_no_op(self, skyiac, target):
         skyiac.write("task.yaml", target.task("still", run="echo once"))
@@ -76,12 +82,19 @@ class Contract:
         assert list(skyiac.jobs("still")) == [1]
 
     def test_edit(self, skyiac, target):
-        skyiac.write("task.yaml", target.task("edited", run="echo first > ~/kept"))
-        skyiac("up", "task.yaml", "-y")
-        skyiac.write("task.yaml", target.task("edited", run="cat ~/kept; echo $NEW", envs={"NEW": "second"}))
+        run = "until [ -e ~/released ]; do sleep 0.1; done; echo first > ~/kept"
+        skyiac.write("task.yaml", target.task("edited", run=run))
+        skyiac("up", "task.yaml", "-y", "-d")
+        skyiac.await_status("edited", 1, "RUNNING")
+        keys = {"setup": "echo setup; echo $NEW > ~/set-up", "run": "cat ~/kept ~/set-up", "envs": {"NEW": "second"}}
+        skyiac.write("task.yaml", target.task("edited", **keys))
 
         assert skyiac.changes("task.yaml") == [("update", "Job")]
-        assert "first\nsecond\n" in skyiac("up", "task.yaml", "-y").out
+        skyiac("up", "task.yaml", "-y", "-d")
+        assert skyiac.jobs("edited")[2]["details"].startswith("waits for job 1")
+        skyiac("ssh", "edited", "--", "touch ~/released")
+        assert skyiac("logs", "edited", 2).out == "setup\nfirst\nsecond\n"
+        assert skyiac("up", "task.yaml", "-y", "--rerun").out == "setup\nfirst\nsecond\n"
 
     def test_volume_survives(self, skyiac, target):
         skyiac("volumes", "apply", skyiac.write("volume.yaml", target.volume("kept")), "-y")

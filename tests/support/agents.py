@@ -15,9 +15,12 @@ from skyiac.client.agent import Device, NodeSettings, Settings
 from skyiac.client.client import Client
 from skyiac.client.install import install, uninstall
 from skyiac.client.jobs import JobSpec
+from skyiac.client.versions import Sender, Source
+from skyiac.filetree import FileTree
 from skyiac.remote.node import Node
 from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.processes import Marks
+from tests.support.files import write_files
 from tests.support.waiting import eventually
 
 AGENT_PYTHON = os.environ.get("SKYIAC_TEST_AGENT_PYTHON", sys.executable)
@@ -90,6 +93,20 @@ class Cluster:
     def install(self, **changes):
         self.settings = replace(self.settings, **changes)
         return install(self.nodes, self.settings)
+
+    def send(self, files=None, *, source="source", mounts=None, **options):
+        """Writes `files` into a workdir, and sends it with `mounts`, which maps destinations to local paths."""
+        sources = [Source(FileTree(write_files(self.root / source, files or {}), workdir=True), "~/sky_workdir")]
+        sources += [Source(FileTree(self.root / path), destination) for destination, path in (mounts or {}).items()]
+        return self.sender.send_task(sources, **options)
+
+    @property
+    def sender(self):
+        binds = {path: bind.source for path, bind in self.settings.nodes[0].binds.items()}
+        return Sender(self.client, self.nodes, binds)
+
+    def workdir(self, rank=0):
+        return Path(self.nodes[rank].home, "sky_workdir")
 
     def submit(self, run="true", **spec):
         return self.client.submit(JobSpec(run, **spec))

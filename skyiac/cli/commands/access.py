@@ -30,7 +30,7 @@ def cp(
     rank: RankOption = 0,
 ) -> None:
     """Copy files to or from a cluster. It acts as `cp -r` does, and a PATH there starts from ~/sky_workdir."""
-    from skyiac.client.sync import download, upload
+    from skyiac.client.copies import download, upload
 
     remote_source, remote_dest = _ON_CLUSTER.fullmatch(source), _ON_CLUSTER.fullmatch(dest)
     if remote_source and not remote_dest:
@@ -80,9 +80,19 @@ def ssh(
         if no_shell:
             threading.Event().wait()
         words = command or []
-        script = words if len(words) < 2 else [shlex.join(words)]
-        argv = zipapp.command(node, "shell", node.agent_dir, os.environ.get("TERM", "dumb"), *script)
+        script = words[0] if len(words) == 1 else shlex.join(words or ["exec", "bash"])
+        argv = zipapp.command(node, "shell", node.agent_dir, os.environ.get("TERM", "dumb"), _exports(name) + script)
         return node.connect().attach(argv, terminal=terminal or (not command and sys.stdin.isatty()))
+
+
+def _exports(name: str) -> str:
+    """The task's `envs`, as the start of a script. Its secrets are for jobs alone."""
+    from skyiac.deploy.running.clusters import open_store
+    from skyiac.deploy.stacks.backend import Kind, StackId
+
+    jobs = open_store().last_seen(StackId(Kind.CLUSTER, name)).plan.get("jobs", ())
+    envs = {key: value for job in reversed(jobs) for key, value in job["envs"].items()}
+    return f"export {shlex.join(f'{key}={value}' for key, value in envs.items())}; " if envs else ""
 
 
 def _node_of(name: str, rank: int) -> "tuple[Node, Mapping[str, str]]":

@@ -38,6 +38,7 @@ RerunOption = Annotated[bool, typer.Option("--rerun", help="Submit the job again
 ReplaceJobOption = Annotated[
     bool, typer.Option("--replace-job", help="Cancel the task's earlier job if it still runs.")
 ]
+NoSetupOption = Annotated[bool, typer.Option("--no-setup", help="Submit the job without its `setup`.")]
 ReplanOption = Annotated[bool, typer.Option("--replan", help="Place the cluster anew, though where it is still fits.")]
 TakeOverOption = Annotated[bool, typer.Option("--take-over", help="Change a stack of another project or user.")]
 PruneOption = Annotated[bool, typer.Option("--prune", help="Delete the directory's stacks that no file names.")]
@@ -96,6 +97,7 @@ def preview(
     check: Annotated[bool, typer.Option("--check", help="Exit with 3 if anything would change.")] = False,
     rerun: RerunOption = False,
     replace_job: ReplaceJobOption = False,
+    no_setup: NoSetupOption = False,
     replan: ReplanOption = False,
     idle_minutes: IdleOption = None,
     down: DownOption = False,
@@ -119,6 +121,7 @@ def preview(
             replan=replan,
             take_over=take_over,
             prune=prune,
+            no_setup=no_setup,
             save_plan=save_plan,
         )
     report(found.diagnostics)
@@ -143,6 +146,7 @@ def up(
     detach: Annotated[bool, typer.Option("--detach", "-d", help="Do not follow the job.")] = False,
     rerun: RerunOption = False,
     replace_job: ReplaceJobOption = False,
+    no_setup: NoSetupOption = False,
     replan: ReplanOption = False,
     idle_minutes: IdleOption = None,
     down: DownOption = False,
@@ -165,7 +169,7 @@ def up(
 
     display = Display()
     overrides = replace(overrides, idle_minutes=idle_minutes, down=down)
-    request = Request(path or "", cluster, overrides, rerun, replace_job, replan, take_over, prune)
+    request = Request(path or "", cluster, overrides, rerun, replace_job, replan, take_over, prune, no_setup)
     if plan is None and path is not None:
         proposing = propose(request, display.caller, to_apply=True)
     elif plan and request == Request(

@@ -20,6 +20,8 @@ JobsArgument = Annotated[list[int] | None, typer.Argument(metavar="[JOB]...", he
 
 _TABLE_ROWS = 100
 _CANCEL_PATIENCE = 2
+_LIVE = [status for status in JobStatus if not status.is_final and status is not JobStatus.CANCELLING]
+_SHORT_DIGEST = 7
 
 
 def queue(
@@ -50,8 +52,10 @@ def queue(
     if not jobs:
         return say("No job matches." if name or status or skip_finished else "No jobs yet.")
     now = datetime.now(timezone.utc)
-    header = "ID NAME USER PRIORITY RESOURCES SUBMITTED STARTED DURATION ATTEMPTS STATUS EXIT DETAILS"
-    print_table(header.split(), [_row(job, now) for job in jobs])
+    has_code = any(job.code for job in jobs)
+    header = f"ID NAME USER {'CODE' * has_code} PRIORITY RESOURCES SUBMITTED STARTED DURATION"
+    header += " ATTEMPTS STATUS EXIT DETAILS"
+    print_table(header.split(), [_row(job, now, with_code=has_code) for job in jobs])
     for job in jobs if verbose else ():
         print(f"\nJob {job.id}: {printable(job.entrypoint or 'submitted from Python')}")
         if job.yaml:
@@ -114,15 +118,17 @@ def wait(
 def cancel(
     cluster: ClusterName,
     jobs: JobsArgument = None,
-    everything: Annotated[bool, typer.Option("--all", "-a", help="Every unfinished job.")] = False,
+    everything: Annotated[bool, typer.Option("--all", "-a", help="All your unfinished jobs.")] = False,
+    all_users: Annotated[bool, typer.Option("--all-users", "-u", help="Everybody's unfinished jobs.")] = False,
     _yes: Annotated[bool, typer.Option("--yes", "-y", hidden=True)] = False,  # SkyPilot's scripts pass it.
     output: FormatOption = Format.TEXT,
 ) -> None:
     """End jobs: SIGTERM, and SIGKILL after their grace."""
-    if bool(jobs) == everything:
+    if bool(jobs) == everything and (jobs or not all_users):
         raise SkyiacError("usage", "give either job ids or --all", "see `skyiac cancel --help`")
     with _connect(cluster) as client:
-        cancelled = client.cancel(jobs) if jobs else client.cancel_all()
+        cancelled = client.cancel(jobs) if jobs else client.cancel_all(all_users=all_users)
+        others = 0 if jobs or all_users else len(client.jobs(statuses=_LIVE))
         client.wait(cancelled[:_TABLE_ROWS], timeout=_CANCEL_PATIENCE)
         ending = [job.id for job in client.jobs(cancelled, statuses=[JobStatus.CANCELLING])]
     if output is Format.JSON:
@@ -133,6 +139,8 @@ def cancel(
         note(f"still in their grace period: {name_jobs(ending)}")
     if ended := sorted(set(jobs or ()) - set(cancelled)):
         note(f"{name_jobs(ended)} had already ended")
+    elif others:
+        note(f"other users' jobs go on ({others}); --all-users cancels those too")
     elif not cancelled:
         note("no job was unfinished")
 
@@ -146,8 +154,11 @@ def reprioritize(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Change an unfinished job's priority."""
+    from skyiac.deploy.running import priorities
+    from skyiac.deploy.running.clusters import open_store
+
     with _connect(cluster) as client:
-        client.reprioritize(job, priority)
+        priorities.reprioritize(open_store(), client, job, priority)
         changed = client.job(job)
     if output is Format.JSON:
         print_json(_to_json(changed))
@@ -192,12 +203,13 @@ def _most_telling(
     return client.jobs(range(1, newest[1].id), name=name, statuses=active, source=source) + newest[1:], True
 
 
-def _row(job: Job, now: datetime) -> list[object]:
+def _row(job: Job, now: datetime, *, with_code: bool) -> list[object]:
     is_timed = job.ended_at or job.status not in (JobStatus.PENDING, JobStatus.RECOVERING)
     return [
         job.id,
         job.name,
         job.user,
+        *[_code(job)] * with_code,
         job.priority,
         job.resources,
         f"{_span(job.submitted_at, now)} ago",
@@ -208,6 +220,11 @@ def _row(job: Job, now: datetime) -> list[object]:
         job.exit_code,
         job.details,
     ]
+
+
+def _code(job: Job) -> str | None:
+    digest = job.code and job.code.rpartition(":")[2][:_SHORT_DIGEST]
+    return f"{digest} (git {job.commit[:_SHORT_DIGEST]})" if job.commit else digest
 
 
 def _span(start: datetime, end: datetime) -> str:

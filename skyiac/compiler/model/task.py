@@ -35,6 +35,10 @@ class JobOptions(Model):
     on_change: Annotated[OnChange, choice(OnChange)] = key(
         "Whether an edit queues behind the running job, or cancels it.", "queue"
     )
+    setup_inputs: tuple[str, ...] | None = key(
+        "Paths or globs, from the workdir. `up` then runs `setup` again only when these files, the script or the "
+        "variables change. By default it runs before every job that `up` submits."
+    )
     watch_workdir: bool = key("Under `up DIR`, submit again when only the workdir's contents changed.", False)
 
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from skyiac.compiler.plan import Plan
@@ -26,6 +27,7 @@ from skyiac.deploy.stacks.store import Store
 from skyiac.deploy.stacks.volumes import handles_of, note_mounted, note_new, require_ready
 from skyiac.deploy.stacks.workspace import Workspace
 from skyiac.errors import SkyiacError
+from skyiac.filetree import FileTree
 from skyiac.tokens import JOB
 
 
@@ -48,6 +50,7 @@ class PartlyAppliedError(SkyiacError):
 def apply(proposal: Proposal, allow_loss: Collection[str]) -> UpResult:
     """A stack that fails stops only those that need it."""
     guard([*proposal.preview.changes, *losses_since_preview(proposal)], allow_loss)
+    _verify_files(proposal)
     store, failures = proposal.store, dict[StackId, SkyiacError]()
     states = {each.rollout.stack: each.state for each in proposal.stacks}
 
@@ -81,6 +84,15 @@ def apply(proposal: Proposal, allow_loss: Collection[str]) -> UpResult:
     return UpResult(
         proposal.preview, {name: tuple(state.outputs_of(JOB).get("ids", ())) for name, state in clusters.items()}
     )
+
+
+def _verify_files(proposal: Proposal) -> None:
+    """Before anything bills. The upload checks each file again as it sends it."""
+    due = {upload for each in proposal.stacks if each.engine_plan for upload in each.rollout.previewed}
+    for upload in due:
+        tree = FileTree(proposal.store.caller.directory / Path(upload.source).expanduser(), workdir=upload.is_workdir)
+        with tree.reading():
+            tree.as_previewed(upload.digest).verify()
 
 
 def _apply_stack(proposal: Proposal, each: StackProposal, volumes: Sequence[StackState]) -> StackState:

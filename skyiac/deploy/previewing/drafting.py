@@ -37,6 +37,7 @@ class Request:
     replan: bool = False
     take_over: bool = False
     prune: bool = False
+    no_setup: bool = False
     adopt: bool = False
     """As under `volumes import`."""
     only_volumes: bool = False
@@ -78,6 +79,7 @@ def draft(
         yaml=source.loaded.shown_text,
         reruns=record.reruns,
         replace_job=request.replace_job,
+        no_setup=request.no_setup,
         adopt=request.adopt,
         takes_over=is_other,
     )

@@ -177,7 +177,7 @@ class Explanation:
             if step and (step.new_inputs.get("replace_running") or "revision" in step.changed):
                 yield f"job {number} is still running, and will be cancelled"
             else:
-                yield f"job {number} of an earlier version is still running, and goes on; --replace-job ends it"
+                yield f"job {number} of an earlier version is still running: a new one waits, or use --replace-job"
         for number in self._assessment.overtaken("waiting"):
             yield f"job {number} has not started, and is superseded"
 

@@ -19,11 +19,12 @@ AUTOSTOP_SCRATCH = "all that is on the instance disks, which autostop wipes"
 TIME_LIMIT = "the progress of unfinished jobs, which the time limit stops"
 INLINE_VOLUME = "whatever jobs have left in the inline volume"
 UNMOUNTED = "the progress of unfinished jobs, whose mount is taken away"
+REFETCHED = "the data of unfinished jobs, which another download or copy replaces"
 CANCELLED = "the progress of the running job, which is cancelled"
 OVERWRITTEN = "the files that are overwritten"
 
 ONCE_A_JOB_HAS_RUN = (RESULTS, AUTODOWN, AUTOSTOP_SCRATCH, INLINE_VOLUME)
-WHILE_A_JOB_IS_UNFINISHED = (WORK, TIME_LIMIT, UNMOUNTED)
+WHILE_A_JOB_IS_UNFINISHED = (WORK, TIME_LIMIT, UNMOUNTED, REFETCHED)
 
 
 def loss_from(state: StackState, type_token: str, op: str, changed: Sequence[str], old_inputs: Json) -> str | None:

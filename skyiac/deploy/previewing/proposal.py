@@ -112,7 +112,8 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks, hel
             continue
         rollout = draft(request, source, plan, states[source.stack], claim, store)
         fallbacks = [each.to_json() for each in compiled[source.stack].fallbacks()]
-        rollout = replace(rollout, record=replace(rollout.record, fallbacks=fallbacks))
+        uploads = getattr(compiled[source.stack].plan, "uploads", ())
+        rollout = replace(rollout, record=replace(rollout.record, fallbacks=fallbacks), previewed=uploads)
         rollouts.append(rest.goes_on(rollout) if rest else rollout)
     early_plugins = _start_plugins_early(store, rollouts, states, locks, held)
     previewed = preview_all(store, rollouts, states, compiled, locks, spare_settled=sources.is_directory)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from skyiac.compiler.autostop import CHOICE
-from skyiac.compiler.plan import AutostopPlan, Plan
+from skyiac.compiler.plan import AutostopPlan, Plan, Sources
 from skyiac.components.targets import resources_for
 from skyiac.deploy.previewing.copies import absolute, mounts_of
-from skyiac.deploy.previewing.losses import AUTODOWN, AUTOSTOP_SCRATCH, INLINE_VOLUME, TIME_LIMIT, UNMOUNTED
+from skyiac.deploy.previewing.losses import AUTODOWN, AUTOSTOP_SCRATCH, INLINE_VOLUME, REFETCHED, TIME_LIMIT, UNMOUNTED
 
 _FEWEST_CONDITIONS_FIRST = ("none", "jobs", "jobs_and_ssh")
 
@@ -39,6 +39,16 @@ def risks_of(before: Plan, after: Plan, *, has_instance_disks: bool = False) -> 
         new = kept.get(path)
         if not new or (new.storage, new.sub_path) != (old.storage, old.sub_path) or new.is_writable < old.is_writable:
             yield Risk(UNMOUNTED if old.storage else INLINE_VOLUME, old.key)
+    fetched = _fetched(before)  # Unlike uploads, these have no versions.
+    for place, url in _fetched(after).items():
+        if fetched.get(place, url) != url:
+            yield Risk(REFETCHED, f"file_mounts.{place}")
+
+
+def _fetched(plan: Plan) -> dict[str, str]:
+    sources = plan.sources or Sources()
+    copies = {bucket.path: bucket.url for bucket in sources.buckets if bucket.mode == "COPY"}
+    return {item.path: item.url for item in sources.downloads} | copies
 
 
 def _autostop_losses(before: AutostopPlan | None, after: AutostopPlan, has_instance_disks: bool) -> Iterator[str]:

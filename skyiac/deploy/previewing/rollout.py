@@ -7,7 +7,7 @@ from typing import Any
 
 import pulumi
 
-from skyiac.compiler.plan import Plan, VolumePlan
+from skyiac.compiler.plan import Plan, Upload, VolumePlan
 from skyiac.components.planned import PlannedCluster, PlannedVolume, Wiring
 from skyiac.components.resources import PluginResource
 from skyiac.deploy.caller import Caller
@@ -31,6 +31,9 @@ class Rollout:
     yaml: str = field(default="", repr=False)
     reruns: int = 0
     replace_job: bool = False
+    no_setup: bool = False
+    previewed: tuple[Upload, ...] = ()
+    """The task's files as they are now. In a directory, the plan may keep a workdir's earlier digest."""
     adopt: bool = False
     takes_over: bool = False
     """Whether the stack was another file's until now."""
@@ -86,6 +89,8 @@ class Rollout:
             volumes={mount.volume: handles[mount.volume] or unknown for mount in plan.mounts},
             reruns=self.reruns,
             replace_job=self.replace_job,
+            skips_setup=self.no_setup,
+            digests={each.source: each.digest for each in self.previewed if each not in plan.uploads},
             retries_setup=self.retries_setup,
             yaml=self.yaml,
         )

@@ -1,27 +1,29 @@
 """Readies a task for a cluster that is up already, as `exec` does."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from skyiac.client.client import Client
 from skyiac.client.jobs import JobSpec
-from skyiac.client.submission import send_files
+from skyiac.client.versions import Sender
 from skyiac.client.wakefulness import kept_awake
 from skyiac.compiler import pipeline, work
 from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.compiler.model.document import Loaded
+from skyiac.compiler.model.mounts import GitWorkdir
 from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.model.task import Task
-from skyiac.compiler.plan import Upload
 from skyiac.compiler.policy import check_plan
 from skyiac.deploy.running.clusters import Connection, open_store
 from skyiac.deploy.stacks.backend import Kind, StackId
+from skyiac.deploy.stacks.state import Json
 from skyiac.errors import SkyiacError
+from skyiac.filetree import FileTree
 from skyiac.loader.planning import check_source, require_secrets
 
 
 def prepare(loaded: Loaded, cluster: Connection, directory: Path, warn: Callable[[str], None]) -> list[JobSpec]:
-    """Syncs the workdir, and gives a job for each task. What shapes a cluster, `setup` included, is left to `up`."""
+    """Sends the workdir, and gives a job for each task. What shapes a cluster, `setup` included, is left to `up`."""
     if loaded.volume:
         raise SkyiacError("not-a-task", "this is a volume file, which has nothing to run", "use `skyiac volumes apply`")
     whole, problems = pipeline.whole_cluster(loaded.tasks), Diagnostics()
@@ -30,40 +32,56 @@ def prepare(loaded: Loaded, cluster: Connection, directory: Path, warn: Callable
             problems.error(
                 task.span(), "nothing-to-run", "the task has no `run`", "add one, or give a command after `--`"
             )
-    uploads = []
+    store, workdir = open_store(directory), None
+    state = store.last_seen(StackId(Kind.CLUSTER, cluster.name))
     if isinstance(whole.workdir, str):
-        check_source(whole.workdir, directory, whole.span("workdir"), problems, is_workdir=True)
-        uploads.append(Upload(source=whole.workdir, destination=work.WORKDIR, digest="", is_workdir=True))
+        workdir = check_source(whole.workdir, directory, whole.span("workdir"), problems, is_workdir=True)
     if any(config.plan_schemas for config in loaded.configs):
-        _check_policy(loaded, cluster, directory, problems)
+        _check_policy(loaded, store.read(state.id).plan, problems)
     problems.raise_errors()
-    require_secrets(loaded)
-    if left := _left_to_up(whole, loaded):
-        warn(f"`exec` leaves {', '.join(left)} as the last `up` made them")
+    require_secrets(loaded, state.submitted.get("secrets", {}))
+    stored = store.reveal(state.id).submitted["secrets"] if None in loaded.secrets.values() else {}
+    secrets = {name: stored.get(name, "") if value is None else value for name, value in loaded.secrets.items()}
+    for key in _left_to_up(whole, loaded, state.plan):
+        warn(f"{key} differs from what the last `up` applied, and `exec` does not apply it; use `skyiac up`")
 
-    with Client(cluster.nodes[0], cluster.name) as client, kept_awake(client):
+    version = None
+    with Client(cluster.nodes[0], cluster.name) as client:
         kinds = {device.name.lower() for node in client.info().nodes for device in node.hardware.devices}
-        send_files(client, cluster.nodes, cluster.mounts, uploads, directory, warn)
-    return [_spec(task, _fitting(task, kinds), loaded) for task in loaded.tasks]
+        if workdir:
+            tree = FileTree(workdir, exclude=filter(None, [store.backend.directory]), workdir=True)
+            with kept_awake(client):
+                sent = Sender(client, cluster.nodes, cluster.mounts[0]).send_workdir(tree)
+            version = sent.version
+            for note in sent.notes:
+                warn(note)
+    return [_spec(task, _fitting(task, kinds), loaded, secrets, version) for task in loaded.tasks]
 
 
-def _check_policy(loaded: Loaded, cluster: Connection, directory: Path, problems: Diagnostics) -> None:
+def _check_policy(loaded: Loaded, plan: Json, problems: Diagnostics) -> None:
     """Against the cluster's plan, with these jobs in place of its own. They add nothing to its cost."""
-    plan = open_store(directory).read(StackId(Kind.CLUSTER, cluster.name)).plan
     kinds = {name.lower() for name in plan["placement"]["accelerators"] or ()}
     jobs = [work.lower_job(task, _fitting(task, kinds), loaded.name).to_json() for task in loaded.tasks]
     for task, config in zip(loaded.tasks, loaded.configs, strict=True):
         problems.add(*check_plan({**plan, "jobs": jobs}, 0, config, task))
 
 
-def _left_to_up(whole: Task, loaded: Loaded) -> list[str]:
-    present = {
-        "`setup`": any(task.setup for task in loaded.tasks),
-        "`file_mounts`": whole.copies or whole.downloads or whole.buckets,
-        "`volumes`": whole.volumes,
-        "the git workdir": whole.workdir and not isinstance(whole.workdir, str),
-    }
-    return [name for name, is_there in present.items() if is_there]
+def _left_to_up(whole: Task, loaded: Loaded, plan: Json) -> Iterator[str]:
+    """The keys for which the task asks for something that the cluster's plan lacks."""
+    sources = plan.get("sources") or {}
+    if {task.setup for task in loaded.tasks if task.setup} - {job["setup"] for job in plan["jobs"]}:
+        yield "`setup`"
+    mounted = {(upload["destination"], upload["source"]) for upload in plan["uploads"]}
+    mounted |= {(item["path"], item["url"]) for item in sources.get("downloads", ())}
+    mounted |= {(bucket["path"], "") for bucket in sources.get("buckets", ())}
+    asked = {(copy.path, copy.source) for copy in whole.copies} | {(item.path, item.url) for item in whole.downloads}
+    if (asked | {(bucket.path, "") for bucket in whole.buckets}) - mounted:
+        yield "`file_mounts`"
+    if any(f"volumes.{volume.path}" not in plan["choices"] for volume in whole.volumes):
+        yield "`volumes`"
+    git = whole.workdir
+    if isinstance(git, GitWorkdir) and {"url": git.url, "ref": git.ref} != sources.get("git"):
+        yield "the git workdir"
 
 
 def _fitting(task: Task, kinds: set[str]) -> Resources:
@@ -72,7 +90,7 @@ def _fitting(task: Task, kinds: set[str]) -> Resources:
     return next(fitting, task.candidates[0])
 
 
-def _spec(task: Task, resources: Resources, loaded: Loaded) -> JobSpec:
-    job = work.lower_job(task, resources, loaded.name)
-    secrets = {name: loaded.secrets[name] or "" for name in task.secrets}
-    return JobSpec(**job.model_dump(exclude={"setup", "secrets"}), secrets=secrets, yaml=loaded.shown_text or None)
+def _spec(task: Task, resources: Resources, loaded: Loaded, secrets: Mapping[str, str], version: str | None) -> JobSpec:
+    job = work.lower_job(task, resources, loaded.name).model_dump(exclude={"setup", "setup_inputs", "secrets"})
+    own = {name: secrets[name] for name in task.secrets}
+    return JobSpec(**job, secrets=own, yaml=loaded.shown_text or None, version=version)

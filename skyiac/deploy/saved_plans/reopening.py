@@ -211,6 +211,8 @@ def _rollout(source: Source, saved: SavedStack, state: StackState, store: Store)
         yaml=source.loaded.shown_text,
         reruns=saved.reruns,
         replace_job=saved.replace_job,
+        no_setup=saved.no_setup,
+        previewed=saved.uploads,
     )
 
 

@@ -36,6 +36,7 @@ class SavedStack(BaseModel, extra="forbid", frozen=True):
     is_left_alone: bool = Field(False, description="The cluster is at rest, and stays so.")
     reruns: int
     replace_job: bool
+    no_setup: bool = False
     at_risk: tuple[Change, ...] = Field(description="The changes that lose data if a job has run by then.")
     encryption: dict[str, str] = Field(description="The stack's salt, or its key as the secrets provider wrapped it.")
     engine_plan: dict[str, Any] | None = Field(description="Pulumi's own plan. Null if there is nothing to apply.")

@@ -65,6 +65,7 @@ def _saved(each: StackProposal, source: Source, keys: Keys, proposal: Proposal) 
         is_left_alone=rollout.stack in proposal.left_alone,
         reruns=rollout.reruns,
         replace_job=rollout.replace_job,
+        no_setup=rollout.no_setup,
         at_risk=each.at_risk,
         encryption=dict(each.encryption),
         engine_plan=dict(each.engine_plan) if each.engine_plan else None,

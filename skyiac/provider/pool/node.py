@@ -9,8 +9,8 @@ from pydantic import Field
 
 from skyiac.client import install
 from skyiac.client.agent import Bind, Device
+from skyiac.client.copies import upload
 from skyiac.client.pool import PoolHost
-from skyiac.client.sync import upload
 from skyiac.compiler.targets.guest import Link
 from skyiac.compiler.targets.ssh.layout import PoolNode
 from skyiac.errors import SkyiacError

@@ -36,7 +36,7 @@ class Destination:
 
     @contextmanager
     def receiving(self) -> Iterator[None]:
-        """Goes around all calls of `receive`."""
+        """Goes around all calls of `put`."""
         try:
             yield
             self._publish()
@@ -49,11 +49,14 @@ class Destination:
             return self._staged.place + path[len(self._staged.prefix) - 1 :]
         return f"{self.root}/{path}" if path else self.root
 
-    def receive(self, wire: Wire, kind: str, path: str, mode: int, stamp: str, detail: Any = None) -> None:
+    def receive(self, wire: Wire, kind: str, path: str, mode: int, _reserved: str, detail: Any = None) -> None:
         """Act on one message of `Wire.send_entry`."""
+        self.put(kind, path, mode, detail, wire.receive_content() if kind == "file" else ())
+
+    def put(self, kind: str, path: str, mode: int, detail: Any, content: Iterable[bytes]) -> None:
+        """`detail` is a file's time or a link's target. `content` is consumed even if the path is blocked."""
         if (path and not {"", ".", ".."}.isdisjoint(path.split("/"))) or (kind == "link" and not path):
             raise TransferError(f"refused to write {path!r}, which would not stay in {self.root}")
-        content = wire.receive_content() if kind == "file" else iter(())
         if self._staged and not self._staged.takes(path):
             self._publish()
         if not path:
@@ -62,9 +65,9 @@ class Destination:
             if not self.blocked or not path.startswith(f"{self.blocked[-1]}/"):
                 self.blocked.append(path)
         elif kind == "directory":
-            self._make_directory(path, mode, stamp)
+            self._make_directory(path, mode)
         elif self._make_way(path):
-            self._replace(path, mode, stamp, detail, content if kind == "file" else None)
+            self._replace(path, mode, detail, content if kind == "file" else None)
         for _ in content:
             pass
 
@@ -99,7 +102,7 @@ class Destination:
         elif found:
             os.unlink(scratch)
 
-    def placing(self, path: str, mode: int, stamp: str, content: str, status: os.stat_result) -> None:
+    def placing(self, path: str, mode: int, content: str, status: os.stat_result) -> None:
         """Called for each path that is ready to take its place. `content` is a file's hash or a link's target."""
 
     def announce(self) -> None:
@@ -111,7 +114,7 @@ class Destination:
             os.rename(staged.place, f"{self.root}/{staged.prefix[:-1]}")
             self._staged = None
 
-    def _make_directory(self, path: str, mode: int, stamp: str) -> None:
+    def _make_directory(self, path: str, mode: int) -> None:
         place = self.locate(path)
         if path:  # The root is not ours: it may be a home, or a link to a volume.
             found = lstat_or_none(place)
@@ -128,7 +131,7 @@ class Destination:
             if not found or found.st_mode & 0o777 != permissions:
                 os.chmod(place, permissions)
                 self.written.append(path)
-        self.placing(path, mode, stamp, "", os.stat(place))
+        self.placing(path, mode, "", os.stat(place))
         if not self._staged:
             self.announce()
 
@@ -140,16 +143,16 @@ class Destination:
         self.blocked.append(path)
         return False
 
-    def _replace(self, path: str, mode: int, stamp: str, detail: Any, content: Iterable[bytes] | None) -> None:
+    def _replace(self, path: str, mode: int, detail: Any, content: Iterable[bytes] | None) -> None:
         place = self.locate(path)
         directory = place.rpartition("/")[0]
         try:
             if self._staged and (made := _make_if_free(place, mode, detail, content)):
-                self.placing(path, mode, stamp, *made)
+                self.placing(path, mode, *made)
                 self._staged.size += made[1].st_size
             else:
                 scratch = f"{directory}/{self._scratch}"
-                self.placing(path, mode, stamp, *_make_entry(scratch, mode, detail, content))
+                self.placing(path, mode, *_make_entry(scratch, mode, detail, content))
                 self.announce()
                 os.rename(scratch, place)
         except BaseException as error:

@@ -1,107 +1,192 @@
-"""A destination that remembers what was sent to it, and so can tell that from what jobs wrote."""
+"""A destination that remembers what was put there, and so can tell that from what jobs wrote."""
 
 from __future__ import annotations
 
-import fcntl
+import glob
 import hashlib
 import json
 import os
 import stat
+import time
+from itertools import count
+from typing import Any, Sequence
 
+from skyiac.runtime.directory import remove
 from skyiac.runtime.files.destination import Destination, lstat_or_none
-from skyiac.runtime.files.wire import TYPE_CHECKING
+from skyiac.runtime.files.trees import Entry, Listing, Read, hash_file
 
-if TYPE_CHECKING:
-    from typing import Any
+FORMAT = 2
+"""Format 1 has no `displaced`, and no record of the mounts inside the destination."""
+# A record is a list: [the source's mode, a mark, hash or link target, size here, mtime here].
+_MODE, _MARK, _CONTENT, _SIZE, _MTIME = range(5)
+_FOUND = "found"
+"""Marks a file that was there already, with the very content that was sent. It is still the job's."""
+_GIT_INDEX = ".git/index"
+"""Even `git status` rewrites it."""
 
-_VERSION = 1
-# A record is a list: [the source's mode, the source's stamp, hash or link target, size here, mtime here].
-_MODE, _STAMP, _CONTENT, _SIZE, _MTIME = range(5)
+
+class DamagedContentError(Exception):
+    """What was read has another hash than its id."""
 
 
 class Mirror(Destination):
-    """The records lie in a manifest under `state_dir`. One process at a time has a mirror open.
+    """The records lie in a manifest under `state_dir`. The caller must keep other processes from opening it meanwhile.
 
     A change goes to a journal before it is made. After a kill, the lines that the disk bears out are kept.
     """
 
     def __init__(self, root: str, state_dir: str) -> None:
-        key = hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+        key = manifest_key(root)
         super().__init__(root, f".skyiac-partial-{key}")
-        self.removed: list[str] = []
+        self.conflicts: list[tuple[str, str]] = []
+        """The old and the new place of each thing that was moved out of the way."""
         self._unannounced: list[Any] = []
         """The journal's next line: a path, an inode and a record, over and over."""
+        self._expected: Listing = {}
         os.makedirs(state_dir, mode=0o700, exist_ok=True)
         self._manifest = f"{state_dir}/{key}.json"
-        self._copy = f"{state_dir}/kept/{key}"
-        self._journal = open(f"{state_dir}/{key}.journal", "a+b", buffering=0)  # noqa: SIM115 - holds the lock
-        fcntl.flock(self._journal, fcntl.LOCK_EX)
+        self._journal = open(f"{state_dir}/{key}.journal", "a+b", buffering=0)  # noqa: SIM115 - until `close`
         manifest = self._load()
+        self.format: int = manifest["version"]
         self.records: dict[str, list[Any]] = manifest["records"]
+        self.displaced: dict[str, str] = manifest.get("displaced", {})
+        """For each path that a job's file had to give up, the suffix that the file got. It may move back."""
         self.fingerprint: str | None = manifest["fingerprint"]
-        """Of the source's listing, if all of that is here."""
+        """Of the listing, if all of that is here."""
         self._recover()
         self._forget_what_is_gone()
+
+    def close(self) -> None:
+        self._journal.close()
+
+    def update(self, listing: Listing, read: Read, fingerprint: str | None) -> None:
+        """Make the destination hold `listing`. What a job wrote stays, and is renamed if it is in the way."""
+        self._journal.write(b"\n")  # A journal that is not empty tells of an update that did not finish.
+        for path in sorted(self.records.keys() - listing.keys() | self._of_another_kind(listing), reverse=True):
+            self._remove(path, may_restore=path not in listing)
+        due = [path for path in sorted(self._differing(listing)) if self._make_room(path, listing[path])]
+        contents = read([listing[path][1] for path in due if stat.S_ISREG(listing[path][0])])
+        self._expected, now = listing, time.time_ns()
+        with self.receiving():
+            for path in due:
+                mode, content = listing[path]
+                if stat.S_ISREG(mode):
+                    self.put("file", path, mode, now, next(contents))
+                else:
+                    self.put("link" if stat.S_ISLNK(mode) else "directory", path, mode, content, ())
+        self.commit(fingerprint)
+
+    def would_displace(self, listing: Listing) -> bool:
+        return any(self._is_in_the_way(path, listing[path]) for path in self._differing(listing))
+
+    def is_as_sent(self, path: str, found: os.stat_result) -> bool:
+        """Whether the head's store has, or had, all that this path holds."""
+        record = self.records.get(path)
+        if record is None or stat.S_ISDIR(record[_MODE]):
+            return record is not None and stat.S_ISDIR(found.st_mode)
+        return path == _GIT_INDEX or (record[_MARK] != _FOUND and _is_as_recorded(found, record))
+
+    def sent(self, path: str) -> Entry | None:
+        record = self.records.get(path)
+        return (record[_MODE], record[_CONTENT]) if record else None
 
     def may_enter(self, directory: os.stat_result) -> bool:
         """A bucket that is mounted where the source has a directory must not get the source's files."""
         return super().may_enter(directory) and directory.st_dev == os.stat(self.root).st_dev
 
-    def begin(self) -> None:
-        self._journal.write(b"\n")  # A journal that is not empty tells of a sync that did not finish.
+    def record(self, path: str, entry: Entry, status: os.stat_result, mark: str = "") -> None:
+        self.records[path] = [entry[0], mark, entry[1], status.st_size, status.st_mtime_ns]
 
-    def placing(self, path: str, mode: int, stamp: str, content: str, status: os.stat_result) -> None:
-        self.records[path] = record = [mode, stamp, content, status.st_size, status.st_mtime_ns]
-        self._unannounced += path, status.st_ino, record
+    def placing(self, path: str, mode: int, content: str, status: os.stat_result) -> None:
+        if content != self._expected[path][1]:
+            raise DamagedContentError
+        self.record(path, (mode, content), status)
+        self._unannounced += path, status.st_ino, self.records[path]
 
     def announce(self) -> None:
         self._journal.write(json.dumps(self._unannounced).encode() + b"\n")
         self._unannounced.clear()
 
-    def restamp(self, path: str, mode: int, stamp: str) -> None:
-        """The source has the content that was sent, and perhaps other permissions."""
-        record, found = self.records[path], self._find(path)
-        if record[_MODE] != mode and found and stat.S_ISREG(found.st_mode):
-            os.chmod(self.locate(path), mode & 0o777)
-            self.written.append(path)
-        record[_MODE], record[_STAMP] = mode, stamp
-
-    def remove(self, path: str) -> None:
-        """Remove what was sent, unless a job has made it its own."""
-        record, found = self.records.pop(path), self._find(path)
-        if found and stat.S_ISDIR(record[_MODE]):
-            if self.remove_if_empty(path):
-                self.removed.append(path)
-        elif found and _is_as_recorded(found, record):
-            os.unlink(self.locate(path))
-            self.removed.append(path)
-
-    def keep_copy(self) -> None:
-        """On a node that loses its files when it restarts, which says so by making the directory `kept`."""
-        if os.path.isdir(os.path.dirname(self._copy)):
-            from skyiac.runtime.pod import uploads
-
-            uploads.keep(self.root, self.records, self._copy)
-
     def commit(self, fingerprint: str | None) -> None:
         self.fingerprint = None if self.blocked else fingerprint
+        manifest = {"fingerprint": self.fingerprint, "records": self.records, "displaced": self.displaced}
         with open(f"{self._manifest}.partial", "w") as file:
-            file.write(json.dumps({"version": _VERSION, "fingerprint": self.fingerprint, "records": self.records}))
+            file.write(json.dumps({"version": self.format, **manifest}))
         os.rename(file.name, self._manifest)
         self._journal.truncate(0)
 
-    def _find(self, path: str) -> os.stat_result | None:
+    def find(self, path: str) -> os.stat_result | None:
         return lstat_or_none(self.locate(path)) if self.is_inside(path) else None
+
+    def _differing(self, listing: Listing) -> list[str]:
+        records = self.records
+        return [
+            path
+            for path, (mode, content) in listing.items()
+            if (record := records.get(path)) is None or record[_CONTENT] != content or record[_MODE] != mode
+        ]
+
+    def _of_another_kind(self, listing: Listing) -> set[str]:
+        shared = ((path, record) for path, record in self.records.items() if path in listing)
+        return {path for path, record in shared if stat.S_IFMT(record[_MODE] ^ listing[path][0])}
+
+    def _is_in_the_way(self, path: str, entry: Entry) -> bool:
+        """A link or a mount in place of a directory was put there on purpose, and blocks the directory instead."""
+        found = self.find(path)
+        if found is None or stat.S_ISDIR(entry[0]):
+            return found is not None and stat.S_ISREG(found.st_mode) and not self.is_as_sent(path, found)
+        if stat.S_ISDIR(found.st_mode):
+            return bool(path) and self.may_enter(found) and bool(os.listdir(self.locate(path)))
+        return not self.is_as_sent(path, found)
+
+    def _make_room(self, path: str, entry: Entry) -> bool:
+        """Whether the entry is still to be written."""
+        found = self.find(path)
+        if found is None:
+            return True
+        place, sent = self.locate(path), self.sent(path)
+        if sent and sent[1] == entry[1] and stat.S_ISREG(found.st_mode):  # Only its permissions differ.
+            if found.st_nlink > 1 and self.is_as_sent(path, found):  # A job's own directory shares the inode.
+                return True
+            os.chmod(place, entry[0] & 0o777)
+            self.records[path][_MODE] = entry[0]
+            return False
+        if self._is_in_the_way(path, entry):
+            if _has_content(place, found, entry):
+                if stat.S_ISREG(found.st_mode) and (found.st_mode ^ entry[0]) & stat.S_IXUSR:
+                    os.chmod(place, entry[0] & 0o777)
+                self.record(path, entry, found, _FOUND)
+                return False
+            self.displaced[path] = suffix = free_suffix(place)
+            os.rename(place, place + suffix)
+            self.conflicts.append((place, place + suffix))
+        _drop_bytecode(place)
+        return True
+
+    def _remove(self, path: str, *, may_restore: bool) -> None:
+        """Remove what was sent, unless a job has made it its own."""
+        place, found = self.locate(path), self.find(path)
+        if found and self.is_as_sent(path, found):
+            if stat.S_ISDIR(found.st_mode):
+                self.remove_if_empty(f"{path}/__pycache__".lstrip("/"))
+                self.remove_if_empty(path)
+            else:
+                os.unlink(place)
+                _drop_bytecode(place)
+        del self.records[path]
+        suffix = self.displaced.pop(path, None)
+        if may_restore and found and suffix and os.path.lexists(place + suffix) and not os.path.lexists(place):
+            os.rename(place + suffix, place)
 
     def _load(self) -> dict[str, Any]:
         try:
             with open(self._manifest) as file:
                 manifest: dict[str, Any] = json.load(file)
-            if manifest["version"] == _VERSION:
+            if manifest["version"] <= FORMAT:
                 return manifest
         except (FileNotFoundError, ValueError):
-            pass  # With no records all is sent again and nothing is removed, which is safe.
-        return {"fingerprint": None, "records": {}}
+            pass  # With no records, all that is there counts as a job's, which is safe.
+        return {"version": 1, "fingerprint": None, "records": {}}
 
     def _recover(self) -> None:
         self._journal.seek(0)
@@ -114,7 +199,7 @@ class Mirror(Destination):
             except ValueError:
                 continue
             for path, inode, record in (items[start : start + 3] for start in range(0, len(items), 3)):
-                found = self._find(path)
+                found = self.find(path)
                 if stat.S_ISDIR(record[_MODE]) or (found and found.st_ino == inode and _is_as_recorded(found, record)):
                     self.records[path] = record
         self.discard_scratch(os.path.dirname(self.root))
@@ -128,13 +213,39 @@ class Mirror(Destination):
         for path, record in self.records.items():
             found = lstat_or_none(self.locate(path))
             # A write moves the time, so another size at the same time is what a power cut leaves.
-            if not found or (found.st_size < record[_SIZE] and found.st_mtime_ns == record[_MTIME]):
+            if found and found.st_size < record[_SIZE] and found.st_mtime_ns == record[_MTIME]:
+                remove(self.locate(path))
+                found = None
+            if not found:
                 gone.append(path)
         for path in gone:
             del self.records[path]
             self.fingerprint = None
 
 
-def _is_as_recorded(found: os.stat_result, record: list[Any]) -> bool:
+def manifest_key(root: str) -> str:
+    return hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+
+
+def free_suffix(place: str) -> str:
+    """For a second file that belongs at `place`. It goes last, so that a glob such as `*.pt` finds only one."""
+    return next(suffix for number in count(1) if not os.path.lexists(place + (suffix := f".conflict-{number}")))
+
+
+def _has_content(place: str, found: os.stat_result, entry: Entry) -> bool:
+    if stat.S_IFMT(found.st_mode) != stat.S_IFMT(entry[0]):
+        return False
+    return (os.readlink(place) if stat.S_ISLNK(found.st_mode) else hash_file(place)) == entry[1]
+
+
+def _drop_bytecode(place: str) -> None:
+    """Python takes bytecode for current if its source has the same size, and was written in the same second."""
+    directory, name = os.path.split(place)
+    if name.endswith(".py"):
+        for cached in glob.glob(glob.escape(f"{directory}/__pycache__/{name[:-3]}") + ".*.pyc"):
+            remove(cached)
+
+
+def _is_as_recorded(found: os.stat_result, record: Sequence[Any]) -> bool:
     same_kind = stat.S_IFMT(found.st_mode) == stat.S_IFMT(record[_MODE])
     return same_kind and [found.st_size, found.st_mtime_ns] == record[_SIZE:]

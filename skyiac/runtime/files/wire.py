@@ -6,10 +6,10 @@ import json
 import os
 import stat
 
-TYPE_CHECKING = False  # Importing `typing` would add a third to the time of a sync that changes nothing.
+TYPE_CHECKING = False  # Importing `typing` would add a third to the time of a small copy.
 if TYPE_CHECKING:
     from io import BufferedIOBase
-    from typing import Any, Iterator
+    from typing import Any, Iterable, Iterator
 
 CHUNK = 1 << 18
 _PAGE = 1 << 12
@@ -27,7 +27,6 @@ class Wire:
         self._reader = reader
         self._writer = writer
         self.bytes_sent = 0
-        """Of the files' content."""
 
     def send(self, *message: object) -> None:
         self._write(_encode(message).encode())
@@ -42,24 +41,26 @@ class Wire:
     def receive_until_end(self) -> Iterator[list[Any]]:
         return iter(self.receive, ["end"])
 
-    def send_entry(self, path: str, source: str, mode: int, stamp: str = "") -> None:
-        """Send `source`, whose `st_mode` is `mode`, as `path`. `stamp` comes back in the next sync."""
+    def send_entry(self, path: str, source: str, mode: int) -> None:
+        """Send `source`, whose `st_mode` is `mode`, as `path`. The empty field is reserved."""
         if stat.S_ISDIR(mode):
-            self.send("directory", path, mode, stamp)
+            self.send("directory", path, mode, "")
         elif stat.S_ISLNK(mode):
-            self.send("link", path, mode, stamp, os.readlink(source))
+            self.send("link", path, mode, "", os.readlink(source))
         else:
             descriptor = os.open(source, os.O_RDONLY)
             try:
                 status = os.fstat(descriptor)
-                self.send("file", path, mode, stamp, status.st_mtime_ns)
+                self.send("file", path, mode, "", status.st_mtime_ns)
                 # A buffer far larger than the file would cost more than the read.
-                while chunk := os.read(descriptor, min(status.st_size + _PAGE, CHUNK)):
-                    self._write(chunk)
-                    self.bytes_sent += len(chunk)
-                self._write(b"")
+                self.send_content(iter(lambda: os.read(descriptor, min(status.st_size + _PAGE, CHUNK)), b""))
             finally:
                 os.close(descriptor)
+
+    def send_content(self, chunks: Iterable[bytes]) -> None:
+        for chunk in chunks:
+            self._write(chunk)
+        self._write(b"")
 
     def send_tree(self, source: str) -> None:
         """Send all of a file or directory. Of symlinks, only `source` itself is followed."""
@@ -82,6 +83,7 @@ class Wire:
     def _write(self, frame: bytes) -> None:
         self._writer.write(len(frame).to_bytes(4, "big"))
         self._writer.write(frame)
+        self.bytes_sent += 4 + len(frame)
 
     def _read(self) -> bytes:
         header = self._reader.read(4)

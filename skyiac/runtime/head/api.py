@@ -9,6 +9,7 @@ from typing import Any, Callable, Sequence
 
 from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.head import repair
+from skyiac.runtime.head.files_api import FilesApi
 from skyiac.runtime.head.head import Head
 from skyiac.runtime.head.job import CHANGING_FIELDS, Job
 from skyiac.runtime.head.orders import task_id
@@ -47,6 +48,8 @@ class Api:
             "set-secrets": self._set_secrets,
             "info": self._info,
             **Overview(head.queue, head.store).handlers,
+            **FilesApi(loop, head).handlers,
+            "spec": self._spec,
             "task-ids": self._task_ids,
             "keep-awake": self._keep_awake,
         }
@@ -61,26 +64,46 @@ class Api:
             self._head.idleness.refuse_if_halting()
             if not 0 < len(specs) * copies <= _MOST_JOBS:
                 raise RefusalError("invalid-job", f"one submission holds from 1 to {_MOST_JOBS:,} jobs")
+            superseded, after = self._overtake(request.get("supersedes", ()), request.get("cancel_running", False))
             entries: list[Entry] = []
             for index, spec in enumerate(specs):
-                entries.append(entries[-1] if index and spec == specs[index - 1] else self._entry(spec))
-            earlier = filter(None, map(self._queue.unfinished.get, request.get("supersedes", ())))
-            superseded = [job.id for job in earlier if request.get("cancel_running") or not job.attempts]
+                entries.append(entries[-1] if index and spec == specs[index - 1] else self._entry(spec, after))
             ids = self._queue.submit(key, entries, copies, chain=bool(request.get("chain")), superseded=superseded)
+            if version := entries[-1].spec.version:
+                self._head.catalog.make_latest(version)
+                if "version" in specs[-1]:
+                    self._head.catalog.end_lease(version)
         return {"first": ids.start, "count": len(ids)}
 
-    def _entry(self, submitted: Message) -> Entry:
+    def _overtake(self, job_ids: Sequence[int], cancel_running: bool) -> tuple[list[int], list[int]]:
+        """Of the earlier jobs of a task, those to cancel, and those whose end the new one waits for."""
+        superseded: list[int] = []
+        after: set[int] = set()
+        for job in filter(None, map(self._queue.unfinished.get, job_ids)):
+            has_run = job.attempts > (1 if job.attempt and not self._queue.runner.attempts[job.id].has_run else 0)
+            if cancel_running or not has_run:
+                superseded.append(job.id)
+            after.update(self._queue.predecessors.get(job.id, ()), [job.id] if has_run else ())
+        return superseded, sorted(after)
+
+    def _entry(self, submitted: Message, after: list[int]) -> Entry:
         for field, value in submitted.items():
             check(field, value)
         body = {name: value for name, value in submitted.items() if name in Spec._fields}
+        if after:
+            body["after"] = after
+        body.setdefault("version", self._head.catalog.default_for(submitted["user"]) or "")
+        version = self._head.catalog.get(body["version"]) if body["version"] else None
         spec = Spec(**body)
         demand = self._queue.demand_of(spec)
-        resources = self._admit(demand)
+        label = {"name": submitted.get("name"), "resources": self._admit(demand), "num_nodes": demand.nodes}
+        if version and version.parts:
+            label.update(code=version.code, commit=version.commit)
         return Entry(
             spec=spec,
             user=submitted["user"].encode(errors="replace").decode(),
             body=to_json(body),
-            label=to_json({"name": submitted.get("name"), "resources": resources, "num_nodes": demand.nodes}),
+            label=to_json(label),
             source=to_json({name: submitted[name] for name in ("entrypoint", "yaml") if name in submitted}),
             sealed_secrets=self._seal(submitted["secrets"]) if submitted.get("secrets") else None,
             demand=demand,
@@ -129,7 +152,7 @@ class Api:
 
     def _warnings(self) -> list[str]:
         full = [f"{self._store.problem}, so no job starts until there is room"] if self._store.problem else []
-        return full + repair.warnings(self._directory)
+        return full + repair.warnings(self._directory) + self._head.checkouts.all_notes(take=False)
 
     def _status(self, job: Job) -> JobStatus:
         return JobStatus.STARTING if job.attempt and self._queue.runner.attempts[job.id].is_starting else job.status
@@ -140,6 +163,8 @@ class Api:
         if job.attempt:
             silent = self._queue.runner.attempts[job.id].silent_member()
             now = f"{silent.title} is not answering" if silent else None
+        elif job.id in self._queue.predecessors:
+            now = f"waits for job {min(self._queue.predecessors[job.id])}, of an earlier version of the task, to end"
         elif self._queue.is_chained_up(job):
             now = f"waits for job {job.id - 1} to succeed"
         else:
@@ -206,8 +231,10 @@ class Api:
         """Latest first, so that each job of a chain is cancelled for itself."""
         asked = self._queue.unfinished if call.request.get("all") else self._known(call.request["ids"])
         ids = sorted({job_id for job_id in asked if job_id in self._queue.unfinished})
+        if user := call.request.get("user"):
+            check("user", user)
         for job_id in reversed(ids):
-            self._queue.cancel(job_id)
+            self._queue.cancel(job_id, f"cancelled by {user}" if user else None)
         return {"ids": ids}
 
     def _reprioritize(self, call: Call) -> Message:
@@ -223,6 +250,12 @@ class Api:
         if ids := [job_id for job_id in self._known(call.request["ids"]) if job_id in self._queue.unfinished]:
             self._store.replace_secrets(ids, self._seal(call.request["secrets"]))
         return {}
+
+    def _spec(self, call: Call) -> Message:
+        (job_id,) = self._known([call.request["id"]])
+        job = self._queue.unfinished.get(job_id)
+        fields = self._store.stored(job.spec_id).spec._asdict() if job else {}
+        return {"spec": {name: value for name, value in fields.items() if value is not None}}
 
     def _task_ids(self, call: Call) -> Message:
         cluster = self._head.settings.cluster_info["cluster_name"]

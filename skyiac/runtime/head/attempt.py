@@ -20,6 +20,8 @@ TIME_OUT = "time-out"
 EVICTION = "eviction"
 LOSS = "loss"
 CANCELLATION = "cancellation"
+DEFERRAL = "deferral"
+"""It cannot run beside jobs of another version, and goes back to wait for their end."""
 
 _LEFTOVER_DELAY = 0.25  # For the likes of `> >(tee log)`, which end by themselves just after their script.
 _LEFTOVER_GRACE = 2
@@ -57,6 +59,14 @@ class Attempt:
         """The tasks that may still have a process."""
         self.unstarted: set[str] = set()
         """The first tasks, until their nodes have said that their scripts run. This is shown, and never stored."""
+        self.is_launched = False
+        """Whether the phase's tasks are on their way. Before that, their nodes get its files."""
+        self.unready: set[Member] = set()
+        """The nodes that are still getting them."""
+        self.directories: dict[Member, str] = {}
+        """Where it runs in a directory of its own."""
+        self.has_run = False
+        """Whether any of its phases was launched."""
         self.verdict: str | None = None
         self.timer: Timer | None = None
         self._exited: set[str] = set()
@@ -73,7 +83,7 @@ class Attempt:
 
     def _begin(self, tasks: dict[str, Member], now: float) -> None:
         self.tasks, self.open, self.since = tasks, set(tasks), now
-        self._exited, self._succeeded = set(), set()
+        self._exited, self._succeeded, self.is_launched = set(), set(), False
 
     def note(self, key: str, report: Message) -> None:
         member, code = self.tasks[key], report["code"]
@@ -135,7 +145,7 @@ class Attempt:
 
     @property
     def is_starting(self) -> bool:
-        return bool(self.unstarted) and self.verdict is None and not self.silent_member()
+        return bool(self.unstarted or self.unready) and self.verdict is None and not self.silent_member()
 
     def holding(self, ended_at: float | None) -> Message:
         """Which devices it has held, and for how long. Stored: a key may be added, but never removed."""
@@ -156,6 +166,9 @@ class Attempt:
             "since": self.since,
             "tasks": {key: member.name for key, member in self.tasks.items()},
             "verdict": self.verdict,
+            "is_launched": self.is_launched,
+            "has_run": self.has_run,
+            "directories": {member.name: path for member, path in self.directories.items()},
         }
 
     def restore(self, state: Message, tasks: dict[str, Member], now: float) -> None:
@@ -163,3 +176,7 @@ class Attempt:
         self._begin(tasks, min(state["since"], now))
         self.setup = Setup(*state["setup"]) if state["setup"] else None
         self.verdict = state["verdict"]
+        self.is_launched, self.has_run = state.get("is_launched", True), state.get("has_run", True)
+        if self.is_launched:
+            paths = state.get("directories", {})
+            self.directories = {member: paths[member.name] for member in tasks.values() if member.name in paths}

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import socket
 from contextlib import suppress
+from typing import Sequence
 
 from skyiac.runtime.directory import AgentDirectory, MemberSettings, Settings
-from skyiac.runtime.executor import Executor
+from skyiac.runtime.executor import Executor, add_notes
 from skyiac.runtime.head.attempt import job_id_in
+from skyiac.runtime.head.catalog import Catalog
 from skyiac.runtime.head.idleness import Idleness
 from skyiac.runtime.head.members import Member, WorkerLink
 from skyiac.runtime.head.orders import Orders
@@ -29,9 +31,11 @@ class Head:
         self.store = Store(directory)
         self.vault = Vault(directory.secrets_key)
         self.members = [Member(rank, member) for rank, member in enumerate(settings.members)]
-        self.queue = Queue(
-            loop, self.store, self.members, Orders(settings, self.members, self.store, self.vault), settings.backoff
-        )
+        self.catalog = Catalog(loop, directory, self.store)
+        orders = Orders(settings, self.members, self.store, self.vault)
+        self.queue = Queue(loop, self.store, self.members, orders, self.catalog, settings.backoff)
+        self.queue.runner.on_notes = self._add_to_log
+        self.checkouts = self.queue.runner.checkouts
         self.port: int | None = None
         self._loop = loop
         self._directory = directory
@@ -72,6 +76,10 @@ class Head:
             self.queue.runner.on_start(event["task"])
         elif op == "output":
             self.queue.notify(job_id_in(event["task"]))
+        elif op == "checked-out":
+            self.checkouts.on_reply(member, event)
+        elif op == "fetch":
+            member.send(*self.catalog.read_batch(event))
         elif op == "hello":
             self._welcome(member, event)
         elif op == "goodbye":
@@ -84,6 +92,7 @@ class Head:
     def on_down(self, member: Member) -> None:
         self._set_down(member, True)
         self.queue.runner.refresh(member)
+        self.checkouts.on_down(member)
 
     def on_fenced(self, member: Member) -> None:
         self.queue.runner.lose(member, f"{member.title} stopped answering")
@@ -96,6 +105,7 @@ class Head:
             self.store.set_fact(f"incarnation of {member.name}", member.incarnation)
         member.setup, member.is_joined = hello["setup"], True
         self._set_down(member, False)
+        self.checkouts.on_join(member)
         self.queue.runner.reconcile(member, hello["tasks"])
 
     def _set_down(self, member: Member, is_down: bool) -> None:
@@ -109,6 +119,7 @@ class Head:
         self.idleness.notice()
         if self.store.write():
             self.queue.runner.send_launches()
+        self.checkouts.send_requests()
         self.executor.flush()
         if self._loop.flushes:
             self.store.sync()
@@ -120,6 +131,9 @@ class Head:
         self._is_sync_planned = False
         if self.store.settle():
             self.queue.runner.forget_spent_tasks()
+
+    def _add_to_log(self, key: str, notes: Sequence[str]) -> None:
+        add_notes(f"{self._directory.logs}/{key}", self.settings.log_limit, notes)
 
     def _member_named(self, name: str) -> Member:
         if name not in self._by_name:

@@ -27,7 +27,7 @@ class Member:
         self.is_known_by_name = ":" not in settings.ip and bool(settings.ip.strip("0123456789."))
         self.title = "the head" if rank == 0 else "a former node" if rank is None else f"node {rank} ({settings.ip})"
         self.device_ids = [device_id for _, device_id in settings.devices]
-        self.send: Callable[[Message], object] = lambda order: None
+        self.send: Callable[..., object] = lambda order, payload=b"": None
         self.incarnation: str | None = None
         """Which supervisor its tasks were given to."""
         self.setup: str | None = None

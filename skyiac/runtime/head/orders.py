@@ -35,6 +35,8 @@ class Orders:
             "incarnation": member.incarnation,
             "setup": setup and setup.digest,
         }
+        if member in attempt.directories:
+            order["cwd"] = attempt.directories[member]
         stored = self._store.stored(job.spec_id)
         spec = self._store.stored(setup.spec_id).spec if setup else stored.spec
         try:

@@ -7,6 +7,7 @@ from typing import Callable, Sequence
 
 from skyiac.runtime.head import attempt as verdicts
 from skyiac.runtime.head.attempt import Attempt
+from skyiac.runtime.head.catalog import Catalog
 from skyiac.runtime.head.clock import SteadyClock
 from skyiac.runtime.head.job import Job
 from skyiac.runtime.head.members import Member
@@ -16,7 +17,7 @@ from skyiac.runtime.head.spec import Spec
 from skyiac.runtime.head.store import Entry, Store
 from skyiac.runtime.loop import Loop
 from skyiac.runtime.scheduler.decide import decide
-from skyiac.runtime.scheduler.resources import Demand
+from skyiac.runtime.scheduler.resources import Demand, Files
 from skyiac.runtime.scheduler.snapshot import Snapshot, job_id_of
 from skyiac.runtime.status import JobStatus
 
@@ -31,13 +32,18 @@ _MOST_DOUBLINGS = 5
 
 
 class Queue:
-    def __init__(self, loop: Loop, store: Store, members: Sequence[Member], orders: Orders, backoff: float) -> None:
+    def __init__(
+        self, loop: Loop, store: Store, members: Sequence[Member], orders: Orders, catalog: Catalog, backoff: float
+    ) -> None:
         self.unfinished: dict[int, Job] = {}
         self.snapshot = Snapshot([member.offer() for member in members])
         self.clock = SteadyClock(store)
-        self.runner = Runner(loop, self.clock, store, self.snapshot, members, orders, self._conclude)
+        self.runner = Runner(loop, self.clock, store, self.snapshot, members, orders, catalog, self._conclude)
         self.watchers: dict[int, set[Callable[[], object]]] = {}
         """Called when the job with that id has printed something, or has ended."""
+        self.predecessors: dict[int, set[int]] = {}
+        """By job id, the jobs that it superseded and that still run. It is not in line until they have ended."""
+        self._catalog = catalog
         self._loop = loop
         self._store = store
         self._backoff = backoff
@@ -47,12 +53,13 @@ class Queue:
         superseded = []
         for job, successor in self._store.unfinished(self.demand_of):
             self.unfinished[job.id] = job
+            self._catalog.count(job.demand.files, 1)
             if job.ready_at is not None:  # The machine may have booted with its clock set back.
                 job.ready_at = min(job.ready_at, self._end_of_backoff(job))
             if job.attempt:
                 self.runner.adopt(job, job.attempt, member_named)
             elif not self.is_chained_up(job):
-                self._line_up(job)
+                self._admit(job, self._store.stored(job.spec_id).spec)
             if successor:
                 superseded.append((job.id, successor))
         for job_id, successor in superseded:
@@ -60,7 +67,9 @@ class Queue:
 
     def demand_of(self, spec: Spec) -> Demand:
         digest, last = spec.setup_digest(), self._store.facts.get("setup")
-        return spec.demand(self._largest_cpus, needs_setup=digest is not None and digest not in (last or ()))
+        version = self._catalog.earlier if spec.version is None else spec.version
+        files = self._catalog.files_of(version) if version else None
+        return spec.demand(self._largest_cpus, files, needs_setup=digest is not None and digest not in (last or ()))
 
     def submit(self, key: str, entries: Sequence[Entry], copies: int, *, chain: bool, superseded: list[int]) -> range:
         first = self._store.last_id + 1
@@ -71,13 +80,22 @@ class Queue:
             for spec_id, entry in zip(spec_ids, entries)
         ]
         self._store.add(key, entries, jobs, superseded, time.time())
+        for entry in entries:
+            self._catalog.count(entry.demand.files, copies)
         for job_id in superseded:
             self.cancel(job_id, f"superseded by job {first}")
         for job in jobs:
             self.unfinished[job.id] = job
             if not job.follows:
-                self._line_up(job)
+                self._admit(job, entries[job.spec_id - first].spec)
         return range(first, first + len(jobs))
+
+    def give_earlier_jobs_their_version(self) -> None:
+        for job in self.unfinished.values():
+            if job.demand.files is None and (spec := self._store.stored(job.spec_id).spec).version is None:
+                self._change_files(job, self.demand_of(spec).files)
+                if job.attempt and self.runner.attempts[job.id].is_launched:
+                    self.runner.checkouts.adopt(self.runner.attempts[job.id])
 
     def schedule(self) -> None:
         now = self.clock.now()
@@ -96,6 +114,7 @@ class Queue:
             self.runner.stop(job_id, verdicts.CANCELLATION, details)
         elif job is not None:
             self.snapshot.leave(job.place, job.demand)
+            self.predecessors.pop(job_id, None)
             job.details = details
             self._finish(job, JobStatus.CANCELLED)
 
@@ -115,6 +134,40 @@ class Queue:
         for watcher in self.watchers.pop(job_id, ()):
             watcher()
 
+    def _admit(self, job: Job, spec: Spec) -> None:
+        if spec.after and (running := self.unfinished.keys() & spec.after):
+            self.predecessors[job.id] = running
+        else:
+            self._line_up(job)
+
+    def _admit_successors(self, ended: int) -> None:
+        for job_id, running in list(self.predecessors.items()):
+            running.discard(ended)
+            if not running:
+                del self.predecessors[job_id]
+                self._line_up(self.unfinished[job_id])
+
+    def _change_files(self, job: Job, files: Files | None) -> None:
+        was_in_line = self.snapshot.leave(job.place, job.demand)
+        self._catalog.count(files, 1)
+        self._catalog.count(job.demand.files, -1)
+        job.demand = job.demand._replace(files=files)
+        if was_in_line:
+            self._line_up(job)
+        elif job.attempt:
+            self.runner.change_demand(job)
+
+    def _defer(self, attempt: Attempt, files: Files) -> None:
+        """The job, and the rest of its sweep, now wait for the workdir as for any other resource."""
+        job = attempt.job
+        if not attempt.has_run:
+            job.attempts -= 1
+            job.started_at = job.started_at if job.attempts else None
+        line = (self.unfinished[job_id_of(place)] for place in self.snapshot.lines.get(job.demand, ()))
+        for each in [job, *(other for other in line if other.spec_id == job.spec_id)]:
+            each.details = job.details
+            self._change_files(each, self._catalog.files_of(files.version, needs_workdir=True))
+
     def _line_up(self, job: Job) -> None:
         self.snapshot.join(job.place, job.demand, job.ready_at)
         if job.ready_at is not None:
@@ -130,7 +183,7 @@ class Queue:
 
     def _conclude(self, attempt: Attempt) -> None:
         job, spec, verdict = attempt.job, attempt.spec, attempt.verdict
-        if job.demand.devices:
+        if job.demand.devices and attempt.has_run:
             self._store.new_holdings.append(attempt.holding(ended_at=time.time()))
         is_recoverable = verdict == verdicts.LOSS
         if verdict == verdicts.FAILURE:
@@ -138,6 +191,8 @@ class Queue:
             is_recoverable = job.failures <= spec.max_restarts
         if is_recoverable:
             job.ready_at = self._end_of_backoff(job)
+        elif verdict == verdicts.DEFERRAL and job.demand.files:
+            self._defer(attempt, job.demand.files)
         elif verdict != verdicts.EVICTION:
             self._finish(job, _FINAL_STATUSES[str(verdict)])
             return
@@ -152,7 +207,10 @@ class Queue:
             job.status, job.ended_at = status, time.time()
             del self.unfinished[job.id]
             self._store.changed[job.id] = job
+            self._catalog.count(job.demand.files, -1)
             self.notify(job.id)
+            if self.predecessors:
+                self._admit_successors(job.id)
             follower = self.unfinished.get(job.id + 1)
             if follower is None or not follower.follows:
                 return

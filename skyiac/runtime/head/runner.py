@@ -10,7 +10,9 @@ import math
 import time
 from typing import Callable, Sequence
 
-from skyiac.runtime.head.attempt import TIME_OUT, Attempt, Rank, Setup, job_id_in
+from skyiac.runtime.head.attempt import DEFERRAL, FAILURE, TIME_OUT, Attempt, Rank, Setup, job_id_in
+from skyiac.runtime.head.catalog import Catalog
+from skyiac.runtime.head.checkouts import Checkouts
 from skyiac.runtime.head.clock import SteadyClock
 from skyiac.runtime.head.job import Job
 from skyiac.runtime.head.members import Member
@@ -31,11 +33,15 @@ class Runner:
         snapshot: Snapshot,
         members: Sequence[Member],
         orders: Orders,
+        catalog: Catalog,
         on_end: Callable[[Attempt], object],
     ) -> None:
         self.attempts: dict[int, Attempt] = {}
         self.setting_up: Attempt | None = None
         """No job starts while a setup runs, since it is changing what they would run in."""
+        self.checkouts = Checkouts(catalog, members, self._on_files)
+        self.on_notes: Callable[[str, Sequence[str]], object] = lambda key, notes: None
+        """Adds lines to the log of a task that has ended."""
         self._loop = loop
         self._clock = clock
         self._store = store
@@ -61,9 +67,6 @@ class Runner:
         setup = self._setup_for(attempt)
         due = [member for member in self._members if member.is_joined and member.setup != setup.digest] if setup else []
         if setup and due:
-            self._store.set_fact("setup", None)
-            for member in due:
-                member.setup = None
             attempt.begin_setup(setup, due, now)
         else:
             attempt.begin_run(now)
@@ -81,12 +84,22 @@ class Runner:
             if member.rank is not None
         )
         self._snapshot.hold(Holder(job.place, job.demand, placement, math.inf, attempt.verdict is not None))
-        self._watch_phase(attempt)
+        if attempt.is_launched:
+            self.checkouts.adopt(attempt)
+            self._watch_phase(attempt)
+        elif attempt.verdict is None:
+            self._begin_phase(attempt)
 
     def stop(self, job_id: int, verdict: str, details: str | None) -> None:
         attempt = self.attempts[job_id]
         attempt.rule(verdict, details)
         self.advance(attempt)
+
+    def change_demand(self, job: Job) -> None:
+        """For a job that holds resources, and has another `demand.files` now."""
+        holder = self._snapshot.holders[job.id]
+        self._snapshot.let_go(job.id)
+        self._snapshot.hold(holder._replace(demand=job.demand))
 
     def on_start(self, key: str) -> None:
         if attempt := self.attempts.get(job_id_in(key)):
@@ -110,7 +123,7 @@ class Runner:
         """`reports` is the whole table of the supervisor that the member's tasks were given to."""
         known = {report["task"] for report in reports}
         for attempt, key in self._open_tasks(member):
-            if attempt.verdict is None and key not in known:
+            if attempt.verdict is None and attempt.is_launched and key not in known:
                 self._unsent[key] = attempt
             elif attempt.verdict is not None:
                 member.send(attempt.stop_order(key))
@@ -139,9 +152,12 @@ class Runner:
                     attempt.tasks[key].send(attempt.stop_order(key))
             self._record(attempt)
             return
-        for key, member in attempt.tasks.items():
-            self._spent.setdefault(member, []).append(key)
         cancel(attempt.timer)
+        if not self.checkouts.release(attempt):
+            self._record(attempt)
+            return
+        for key, member in attempt.tasks.items() if attempt.is_launched else ():
+            self._spent.setdefault(member, []).append(key)
         if attempt is self.setting_up:
             self.setting_up = None
         if attempt.verdict is None:
@@ -157,7 +173,10 @@ class Runner:
     def send_launches(self) -> None:
         """Call only when all changes are written."""
         for key, attempt in self._unsent.items():
-            attempt.tasks[key].send(self._orders.launch(attempt, key))
+            member, order = attempt.tasks[key], self._orders.launch(attempt, key)
+            if notes := self.checkouts.take_notes(member):
+                order["notes"] = notes
+            member.send(order)
         self._unsent.clear()
 
     @property
@@ -176,9 +195,39 @@ class Runner:
         return Setup(attempt.job.id, attempt.job.spec_id, digest) if digest else Setup(*last) if last else None
 
     def _begin_phase(self, attempt: Attempt) -> None:
+        if attempt.setup:
+            self.setting_up = attempt
+        self.checkouts.acquire(attempt)
+        if not attempt.unready:
+            self._launch(attempt)
+        self._record(attempt)
+
+    def _on_files(self, attempt: Attempt, answer: Message) -> None:
+        if self.attempts.get(attempt.job.id) is not attempt:
+            return
+        if answer.get("notes"):
+            key = next(key for key, member in attempt.tasks.items() if member is answer["member"])
+            self.on_notes(key, answer["notes"])
+        if problem := answer.get("problem"):
+            attempt.rule(FAILURE, "; ".join(filter(None, (problem["message"], problem["hint"]))))
+        elif "reason" in answer:
+            attempt.rule(DEFERRAL, f"it must run in ~/sky_workdir, since {answer['reason']}")
+        if attempt.open and not attempt.is_launched:
+            if attempt.verdict is not None:
+                attempt.open.clear()
+            elif not attempt.unready:
+                attempt.since = self._clock.now()
+                self._launch(attempt)
+        self.advance(attempt)
+
+    def _launch(self, attempt: Attempt) -> None:
+        attempt.is_launched = attempt.has_run = True
+        if attempt.setup:
+            self._store.set_fact("setup", None)
+            for member in attempt.tasks.values():
+                member.setup = None
         self._unsent.update(dict.fromkeys(attempt.tasks, attempt))
         self._watch_phase(attempt)
-        self._record(attempt)
 
     def _watch_phase(self, attempt: Attempt) -> None:
         job_id, limit = attempt.job.id, attempt.spec.max_runtime

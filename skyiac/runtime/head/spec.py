@@ -8,7 +8,7 @@ from _blake2 import blake2b  # The same as hashlib's, without the 4 MB of OpenSS
 from functools import lru_cache
 from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
-from skyiac.runtime.scheduler.resources import WHOLE, Demand
+from skyiac.runtime.scheduler.resources import WHOLE, Demand, Files
 from skyiac.runtime.wire import RefusalError
 
 _LONGEST_WORD = 128 * 1024 - 1  # Linux's limit for one argument, or one `NAME=value`.
@@ -33,12 +33,17 @@ class Spec(NamedTuple):
     grace: float = 30
     max_restarts: int = 0
     recover_on_exit_codes: Sequence[int] = ()
+    version: str | None = None
+    """Of its files. It is empty if the cluster had none, and None for a job from before files had versions."""
+    setup_key: str | None = None
+    after: Sequence[int] = ()
+    """The jobs that it superseded, and that must have ended before it starts."""
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Spec:
         return cls(**{name: value for name, value in data.items() if name in cls._fields})
 
-    def demand(self, largest_cpus: int, *, needs_setup: bool) -> Demand:
+    def demand(self, largest_cpus: int, files: Files | None, *, needs_setup: bool) -> Demand:
         count = self.accelerator_count if self.accelerator_count is not None else int(self.accelerator is not None)
         return _shared(
             Demand(
@@ -50,15 +55,16 @@ class Spec(NamedTuple):
                 nodes=self.num_nodes,
                 preemptible=self.preemptible,
                 duration=math.inf if self.max_runtime is None or needs_setup else self.max_runtime + self.grace,
+                files=files,
             )
         )
 
     def setup_digest(self) -> str | None:
-        """Covers the script, and the values of the `envs` that it mentions."""
+        """Covers all that a setup can read: the script, every variable, and the files or else the key for them."""
         if not self.setup or self.setup.isspace():
             return None
-        mentioned = sorted((name, self.envs[name]) for name in self.envs.keys() & set(_VARIABLE.findall(self.setup)))
-        return blake2b(ascii((self.setup, mentioned)).encode(), digest_size=16).hexdigest()
+        inputs = self.setup, sorted(self.envs.items()), self.setup_key or self.version
+        return blake2b(ascii(inputs).encode(), digest_size=16).hexdigest()
 
 
 @lru_cache(maxsize=256)
@@ -132,6 +138,8 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "name": _LABEL,
     "user": _LABEL,
     "key": _LABEL,
+    "version": _LABEL,
+    "setup_key": _LABEL,
     "entrypoint": _SCRIPT,
     "yaml": _SCRIPT,
 }

@@ -1,4 +1,4 @@
-"""Carries `file_mounts` over a pod's restart, which wipes whatever is not on a volume. Queued jobs still need them."""
+"""Carries downloads over a pod's restart, which wipes whatever is not on a volume. Queued jobs still need them."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def is_wiped(path: str) -> bool:
 
 
 def keep(root: str, paths: Iterable[str], store: str) -> None:
-    """Make `store` a copy of what a sync has put under `root`, each file below its absolute path."""
+    """Make `store` a copy of what was put under `root`, each file below its absolute path."""
     mounts = _mount_points()
     root = os.path.realpath(root)
     places = (os.path.normpath(f"{root}/{path}") for path in paths)

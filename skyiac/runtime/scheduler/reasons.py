@@ -22,7 +22,8 @@ class Reasons:
             return f"in backoff, retry in {math.ceil(delay)} s"
         if demand not in self._shortages:
             capacity, free = self._snapshot.capacity, self._snapshot.free
-            self._shortages[demand] = shortage(demand, capacity, "up"), shortage(demand, free, "free")
+            for_now = shortage(demand._replace(files=None), free, "free") or self._file_conflict(demand)
+            self._shortages[demand] = shortage(demand, capacity, "up"), for_now
         of_nodes, for_now = self._shortages[demand]
         if of_nodes:
             return of_nodes
@@ -30,6 +31,14 @@ class Reasons:
             return for_now or "about to start"
         behind = f"behind job {job_id_of(self._first)} (priority {priority_of(self._first):g})"
         return f"{behind}; {for_now}" if for_now else behind
+
+    def _file_conflict(self, demand: Demand) -> str | None:
+        if demand.files is None or place(demand, self._snapshot.free):
+            return None
+        for job_id, holder in self._snapshot.holders.items():
+            if holder.demand.files and (paths := demand.files.conflicting_paths(holder.demand.files.has)):
+                return f"waits for job {job_id}, which has another version of {min(paths)}"
+        return None
 
 
 def shortage(demand: Demand, rooms: Sequence[Room], state: str) -> str | None:

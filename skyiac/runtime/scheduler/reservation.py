@@ -63,6 +63,8 @@ class Reservation:
             empty = empty.plus(*tenant)
         if empty.fit(wanted) is None:
             return True
+        if wanted.files and demand.files and wanted.files.conflicts_with(demand.files.has):
+            return False
 
         def leaves_room(before: Room) -> bool:
             after = before.plus(demand, seat.devices, -1)

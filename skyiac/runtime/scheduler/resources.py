@@ -10,6 +10,21 @@ SLOTS = 1000
 """The most jobs that a node runs at once, even if they reserve nothing."""
 
 
+class Files(NamedTuple):
+    """A job's version of the files, as pairs of a path and a value that stands for all that is there."""
+
+    version: str
+    has: frozenset[tuple[str, str]]
+    needs: frozenset[tuple[str, str]]
+    """Those that it cannot get at another path, while a job runs that has other files at this one."""
+
+    def conflicts_with(self, others: frozenset[tuple[str, str]]) -> bool:
+        return bool(self.conflicting_paths(others))
+
+    def conflicting_paths(self, others: frozenset[tuple[str, str]]) -> set[str]:
+        return {path for path, _ in self.needs} & {path for path, _ in others - self.has}
+
+
 class Demand(NamedTuple):
     """All that the scheduler knows of a job but its place in the queue. Amounts are per node."""
 
@@ -25,6 +40,7 @@ class Demand(NamedTuple):
     preemptible: bool = False
     duration: float = float("inf")
     """The longest that it can hold its resources, grace included."""
+    files: Files | None = None
 
 
 class Room(NamedTuple):
@@ -35,18 +51,26 @@ class Room(NamedTuple):
     devices: tuple[int, ...] = ()
     kinds: tuple[str, ...] = ()
     slots: int = SLOTS
+    files: tuple[tuple[Files, int], ...] = ()
+    """The versions of the jobs that it holds, each with the number of those jobs."""
 
     def plus(self, demand: Demand, devices: Sequence[int], sign: int = 1) -> Room:
         shares = self.devices
         if devices:
             shares = tuple(left + sign * demand.share * (index in devices) for index, left in enumerate(shares))
         cpus, memory = self.cpus + sign * demand.cpus, self.memory + sign * demand.memory
-        return Room(cpus, memory, shares, self.kinds, self.slots + sign)
+        files = self.files
+        if demand.files is not None:
+            counts = dict(files)
+            if jobs := counts.pop(demand.files, 0) - sign:
+                counts[demand.files] = jobs
+            files = tuple(counts.items())
+        return Room(cpus, memory, shares, self.kinds, self.slots + sign, files)
 
     def least(self, other: Room) -> Room:
         shares = tuple(map(min, self.devices, other.devices))
         cpus, memory = min(self.cpus, other.cpus), min(self.memory, other.memory)
-        return Room(cpus, memory, shares, self.kinds, min(self.slots, other.slots))
+        return Room(cpus, memory, shares, self.kinds, min(self.slots, other.slots), self.files + other.files)
 
     def usable_devices(self, demand: Demand) -> list[int]:
         """The most devices of one kind that have room for `demand`, fullest first, so that whole ones stay whole."""
@@ -60,6 +84,8 @@ class Room(NamedTuple):
     def fit(self, demand: Demand) -> tuple[int, ...] | None:
         """The devices that `demand` would take here, or None if it does not fit."""
         if demand.cpus > self.cpus or demand.memory > self.memory or self.slots < 1:
+            return None
+        if (files := demand.files) and files.needs and any(files.conflicts_with(held.has) for held, _ in self.files):
             return None
         if not demand.devices:
             return ()

@@ -1,4 +1,4 @@
-"""Checks a repository out into a directory where jobs may have been at work."""
+"""Checks a repository out, without history."""
 
 from __future__ import annotations
 
@@ -16,14 +16,14 @@ _HELPER = r"""!f() { printf 'username=%s\npassword=%s\n' "$SKYIAC_GIT_USER" "$SK
 _ACCESS_HINT = "check `url` and `ref`; for a private repository over https, pass `--secret GIT_TOKEN`"
 
 
-def check_out(url: str, ref: str | None, path: str, token: str | None, env: Mapping[str, str], state: str) -> bool:
-    """Whether the commit is another than before. What jobs wrote stays, or else the checkout is refused."""
+def check_out(url: str, ref: str | None, path: str, token: str | None, env: Mapping[str, str], state: str) -> str:
+    """Gives the commit."""
     url, login = split_login(url)
     login = login or (("x-access-token", token) if token else None)
     known_hosts = f'UserKnownHostsFile="{state}/known_hosts" ~/.ssh/known_hosts'
     ssh = ["ssh", "-oBatchMode=yes", "-oStrictHostKeyChecking=accept-new", "-o", known_hosts]
     env = {"GIT_SSH_COMMAND": shlex.join(ssh), **env, "GIT_TERMINAL_PROMPT": "0"}
-    options = ["-C", path, "-c", "gc.auto=0"]
+    options = ["-C", path, "-c", "gc.auto=0", "-c", "core.logAllRefUpdates=false"]
     if login:
         env.update(SKYIAC_GIT_USER=login[0], SKYIAC_GIT_PASSWORD=login[1])
         options += ["-c", "credential.helper=", "-c", f"credential.helper={_HELPER}"]
@@ -40,7 +40,6 @@ def check_out(url: str, ref: str | None, path: str, token: str | None, env: Mapp
     os.makedirs(path, exist_ok=True)
     git("init", "--quiet", hint="check the node's disk")
     git("config", "remote.origin.url", url)
-    before = git("rev-parse", "--verify", "--quiet", "HEAD")
     wanted = "FETCH_HEAD"
     may_be_commit = bool(ref and re.fullmatch("[0-9a-f]{4,}", ref))
     hint = None if may_be_commit else _ACCESS_HINT
@@ -50,8 +49,5 @@ def check_out(url: str, ref: str | None, path: str, token: str | None, env: Mapp
         git("fetch", "--quiet", *everything, hint=_ACCESS_HINT)
         wanted = str(ref)
     commit = git("rev-parse", "--verify", f"{wanted}^{{commit}}", hint=f"check that it has the commit {ref}")
-    forced = [] if before else ["--force"]
-    git(
-        "checkout", "--quiet", "--detach", *forced, str(commit), hint="move those files away on the node, and try again"
-    )
-    return commit != before
+    git("checkout", "--quiet", "--detach", "--force", str(commit), hint="check the node's disk")
+    return str(commit)

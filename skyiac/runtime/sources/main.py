@@ -19,9 +19,11 @@ from skyiac.runtime.wire import RefusalError
 Json = Mapping[str, Any]
 
 
-def clone(agent_dir: str, url: str, ref: str | None, path: str, token: str | None) -> bool:
+def clone(agent_dir: str, url: str, ref: str | None, token: str | None) -> dict[str, str]:
+    """Into a directory of the head's own, from which the files become a version like any other."""
+    path = f"{AgentDirectory(agent_dir).contents}/clone"
     with programs.locked(agent_dir):
-        return check_out(url, ref, path, token, _become_the_node(agent_dir), agent_dir)
+        return {"clone": path, "commit": check_out(url, ref, path, token, _become_the_node(agent_dir), agent_dir)}
 
 
 def fetch(agent_dir: str, url: str, path: str, name: str) -> None:

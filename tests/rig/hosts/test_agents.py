@@ -8,7 +8,7 @@ from skyiac.client import install
 from skyiac.client.agent import Settings
 from skyiac.client.client import Client
 from skyiac.client.jobs import JobSpec
-from skyiac.client.sync import sync
+from skyiac.client.versions import Sender, Source
 from skyiac.errors import SkyiacError
 from skyiac.filetree import FileTree
 from skyiac.remote.node import Node
@@ -75,11 +75,15 @@ def test_an_agent_under_systemd_is_upgraded_without_ending_its_job(lab, nodes):
 
 def test_files_reach_a_path_that_only_root_could_make_and_replace_nothing(lab, nodes, tmp_path):
     host, (node, *_) = lab.hosts[0], nodes
-    install.ship(node)
+    install.install([node], Settings("room", "ssh"))
     for _ in range(2):
         links = install.call(node, "machine.main:make_room", paths=["/srv/a b/data", "/tmp/free"])
         assert list(links) == ["/srv/a b/data"]
-    sync([node], FileTree(write_files(tmp_path / "data", {"x": "1"})), "/srv/a b/data", [links])
-    assert host.run("cat '/srv/a b/data/x'; sudo rm -r '/srv/a b'") == "1"
+    tree = FileTree(write_files(tmp_path / "data", {"x": "1"}))
+    with Client(node) as client:
+        Sender(client, [node], {}, may_sudo=True).send_task(
+            [Source(tree, f"/srv/a b/{name}") for name in ("data", "new")]
+        )
+    assert host.run("cat '/srv/a b'/{data,new}/x; sudo rm -r '/srv/a b'") == "11"
     with pytest.raises(SkyiacError, match=r"cannot put files at /etc/ssh: .*not empty"):
         install.call(node, "machine.main:make_room", paths=["/etc/ssh"])

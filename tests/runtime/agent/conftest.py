@@ -24,4 +24,4 @@ def _shared(tmp_path_factory):
 def cluster(_shared):
     """One idle node with 2 CPUs and 4 H100s, for tests that leave it as they found it."""
     yield _shared
-    _shared.client.wait(_shared.client.cancel_all())
+    _shared.client.wait(_shared.client.cancel_all(all_users=True))

@@ -11,12 +11,27 @@ def test_setup_runs_on_every_node_and_again_only_when_it_changes(start):
     cluster = start(2)
     cluster.output("true", setup=COUNT, envs={"VERSION": "1"})
     cluster.kill("agent")
-    cluster.output("true", setup=COUNT, envs={"VERSION": "1", "UNMENTIONED": "x"})
+    cluster.output("true", setup=COUNT, envs={"VERSION": "1"})
     cluster.output("true", setup=COUNT, envs={"VERSION": "2"})
     assert [cluster.output("cat setups", num_nodes=2) and cluster.log(4, rank=rank) for rank in (0, 1)] == [
         "0 2 1\n0 2 2\n",
         "1 2 1\n1 2 2\n",
     ]
+
+
+def test_setup_runs_again_for_any_variable_or_file_unless_a_key_stands_for_the_files(start):
+    cluster = start()
+
+    def setups(**spec):
+        return cluster.output("true", setup="bash setup.sh", **spec)
+
+    cluster.send({"setup.sh": "echo $MODEL"})
+    assert [setups(envs={"MODEL": name}) for name in "aab"] == ["a\n", "", "b\n"]
+    cluster.send({"setup.sh": "echo new"})
+    assert setups(envs={"MODEL": "b"}) == "new\n"
+    assert setups(setup_key="1") == "new\n"
+    cluster.send({"train.py": ""})
+    assert [setups(setup_key=key) for key in "12"] == ["", "new\n"]
 
 
 def test_a_failed_setup_keeps_its_log_and_is_tried_again_only_by_a_job_that_has_it(start):

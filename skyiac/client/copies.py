@@ -1,0 +1,79 @@
+"""Copies files between this machine and a node, over any transport. The other end is `skyiac.runtime.files`."""
+
+import io
+import os
+import posixpath
+import socket
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from types import MappingProxyType
+
+from skyiac.client import zipapp
+from skyiac.client.paths import path_on_node
+from skyiac.errors import SkyiacError
+from skyiac.remote.node import Node
+from skyiac.runtime.files.wire import CHUNK, TransferError, Wire
+
+_NO_MOUNTS: Mapping[str, str] = MappingProxyType({})
+
+
+def upload(node: Node, source: str, target: str, mounts: Mapping[str, str] = _NO_MOUNTS) -> None:
+    """Copy a file or a whole directory to a node, as `cp -r` would. No ignore file applies."""
+    os.stat(source)
+    place = path_on_node(node, target, mounts) + ("/" if _names_a_directory(target) else "")
+    with speaking_to(node, "receive", place, _name_of(source)) as wire:
+        wire.send_tree(source)
+        (blocked,) = wire.receive()
+    _refuse_if_blocked(blocked, target)
+
+
+def download(node: Node, source: str, target: str, mounts: Mapping[str, str] = _NO_MOUNTS) -> None:
+    """Copy a file or a whole directory from a node, as `cp -r` would. The node cannot write outside `target`."""
+    from skyiac.runtime.files.destination import receive_copy
+
+    place = path_on_node(node, source, mounts)
+    with speaking_to(node, "send", place) as wire:
+        copy = receive_copy(wire, target, _name_of(source if source.strip("~/") else place))
+    _refuse_if_blocked(copy.blocked, target)
+
+
+@contextmanager
+def speaking_to(node: Node, action: str, path: str, *arguments: str) -> Iterator[Wire]:
+    with node.connect().spawn(zipapp.command(node, "files", action, path, *arguments)) as process:
+        reader = io.BufferedReader(process.stream.makefile("rb", 0), CHUNK)
+        writer = io.BufferedWriter(process.stream.makefile("wb", 0), CHUNK)
+        try:
+            yield Wire(reader, writer)
+            process.wait()
+        except (EOFError, ConnectionError):
+            reason = process.wait().stderr.strip().rpartition("\n")[2] or "the transfer was cut off"
+            full = any(sign in reason for sign in ("No space left", "quota exceeded", "disk is full"))
+            hint = "free some space there, or leave files out with .skyignore" if full else None
+            raise SkyiacError("transfer-failed", f"on node {node.ip}: {reason}", hint) from None
+        except TransferError as error:
+            raise SkyiacError("transfer-failed", str(error)) from None
+        finally:
+            with suppress(OSError):
+                process.stream.shutdown(socket.SHUT_RDWR)  # Else closing would wait to send what is buffered.
+            with suppress(OSError), reader, writer:
+                pass
+
+
+def _name_of(source: str) -> str:
+    """`.` for `dir/.`, which copies what the directory holds."""
+    name = posixpath.basename(source.rstrip("/"))
+    return "." if name in ("", "..") else name
+
+
+def _names_a_directory(target: str) -> bool:
+    return posixpath.basename(target) in ("", ".", "..", "~")
+
+
+def _refuse_if_blocked(blocked: Sequence[str], target: str) -> None:
+    if blocked:
+        listed = ", ".join(repr(path or target) for path in blocked[:5])
+        raise SkyiacError(
+            "transfer-failed",
+            f"not copied, since {target} has something of another kind in that place: {listed}",
+            "move what is in the way, or copy to another path",
+        )

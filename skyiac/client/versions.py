@@ -1,0 +1,168 @@
+"""Sends a version of a task's files to the head. The other end is `skyiac.runtime.files.upload`."""
+
+import stat
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from skyiac.client import install, sent
+from skyiac.client.client import Client, user_name
+from skyiac.client.copies import speaking_to
+from skyiac.client.git_metadata import Checkout
+from skyiac.client.paths import portable_path
+from skyiac.errors import SkyiacError
+from skyiac.filetree import FileTree, Snapshot
+from skyiac.remote.node import Node
+from skyiac.runtime.files import trees
+from skyiac.runtime.files.versions import WORKDIR, Part, is_within
+from skyiac.runtime.files.wire import Wire
+
+_GIT = f"{WORKDIR}/.git"
+_IDS_IN_AN_OFFER = 50_000
+
+
+@dataclass(frozen=True)
+class Source:
+    tree: FileTree
+    destination: str
+    digest: str | None = None
+    """What the tree was previewed as. With none, it is sent as it is now."""
+
+
+@dataclass(frozen=True)
+class Sent:
+    version: str
+    bytes_sent: int
+    notes: tuple[str, ...]
+    """Of what was in the way on the nodes."""
+    snapshots: Mapping[str, Snapshot]
+    """By destination."""
+
+
+@dataclass(frozen=True)
+class Sender:
+    client: Client
+    nodes: Sequence[Node]
+    mounts: Mapping[str, str]
+    """On the head: the real path behind each absolute path that only its jobs see."""
+    may_sudo: bool = False
+
+    def send_task(self, sources: Sequence[Source], clone: Part | None = None, fetched: Sequence[str] = ()) -> Sent:
+        """All of a task's files, for every user's later jobs. `fetched` are the paths that nodes download to."""
+        others: list[Part] = [{"path": WORKDIR, **clone}] if clone else []
+        outer = [part["path"] for part in (*others, *(self._part(source.destination) for source in sources))]
+        holes = (self._part(path) | {"entry": None} for path in fetched)
+        others += [hole for hole in holes if any(is_within(hole["path"], path) for path in outer)]
+        return self._send(sources, lambda _: others, is_for_all=True)
+
+    def send_workdir(self, tree: FileTree) -> Sent:
+        """A new workdir with the mounts that the cluster has, for this user's later jobs."""
+
+        def mounts_of(parts: list[Part]) -> list[Part]:
+            return [part for part in parts if part["path"] not in (WORKDIR, _GIT)]
+
+        return self._send([Source(tree, WORKDIR)], mounts_of, is_for_all=False)
+
+    def _send(
+        self, sources: Sequence[Source], other_parts: Callable[[list[Part]], list[Part]], *, is_for_all: bool
+    ) -> Sent:
+        head, default = self.nodes[0], self.default_version()
+        with speaking_to(head, "store", head.agent_dir) as wire, _snapshots(sources) as snapshots:
+            parts = other_parts(default["parts"])
+            for destination, snapshot, details in snapshots:
+                with FileTree(Path(snapshot.root)).reading():
+                    parts.append({**self._part(destination), **details, "entry": _send_tree(wire, snapshot)})
+            wire.send("end")
+            wire.send(parts, default["has_unfinished_jobs"])
+            wire.flush()
+            version, earlier = wire.receive()
+            self.client.call("add-version", version=version, earlier=earlier, user=user_name(), is_for_all=is_for_all)
+            wire.send("end")
+            wire.flush()
+        sent.remember(head, {self._part(each.destination)["path"]: each.tree for each in sources}, is_all=is_for_all)
+        while not (outcome := self.client.call("await-files"))["done"]:
+            pass
+        if problem := outcome["problem"]:
+            raise SkyiacError(problem["code"], problem["message"], problem["hint"])
+        return Sent(
+            version,
+            wire.bytes_sent,
+            tuple(outcome["notes"]),
+            {path: each for path, each, _ in snapshots if path != _GIT},
+        )
+
+    def default_version(self) -> Mapping[str, Any]:
+        """The `parts` that this user's next job would get."""
+        try:
+            return self.client.call("default-version", user=user_name())
+        except SkyiacError as error:
+            if error.code != "agent-mismatch":
+                raise
+        install.upgrade(self.nodes)  # It is from before files had versions.
+        return self.client.call("default-version", user=user_name())
+
+    def _part(self, destination: str) -> Part:
+        path, is_bound = portable_path(self.nodes[0], destination, self.mounts)
+        flags = {"is_bound": is_bound, "may_sudo": self.may_sudo and path.startswith("/")}
+        return {"path": path, **{name: True for name, is_set in flags.items() if is_set}}
+
+
+@contextmanager
+def _snapshots(sources: Sequence[Source]) -> Iterator[list[tuple[str, Snapshot, Part]]]:
+    """Each with its destination, and what its part says of it. Git works while the sources are scanned."""
+    workdir = next((source for source in sources if source.tree.is_workdir), None)
+    with tempfile.TemporaryDirectory(prefix="skyiac-") as scratch, ThreadPoolExecutor(1) as pool:
+        git = Path(scratch, "git")
+        history = pool.submit(_write_history, workdir.tree.root, git) if workdir else None
+        found = []
+        for source in sources:
+            snapshot = source.tree.as_previewed(source.digest) if source.digest else source.tree.snapshot()
+            details = {"digest": snapshot.digest}
+            found.append((source.destination, snapshot, details))
+            if source is workdir and history and (known := history.result()):
+                checkout, edited = known
+                details["commit"] = checkout.commit
+                if edited is not None:
+                    checkout.write_edited(git, edited, snapshot.listing)
+                    found.append((_GIT, FileTree(git).snapshot(is_cached=False), {}))
+        yield found
+
+
+def _write_history(root: str, target: Path) -> tuple[Checkout, dict[str, str] | None] | None:
+    if (checkout := Checkout.at(root)) is None:
+        return None
+    if checkout.is_top:
+        with suppress(subprocess.CalledProcessError):  # A damaged repository must not keep its files from running.
+            checkout.write_history(target)
+            return checkout, checkout.edited()
+    return checkout, None
+
+
+def _send_tree(wire: Wire, snapshot: Snapshot) -> trees.Entry:
+    root, built = trees.build(snapshot.listing)
+    new_trees = _lacking(wire, list(built)) if built and _lacking(wire, [root[1]]) else []
+    entries = [root, *(child[1:] for tree_id in new_trees for child in trees.children_of(built[tree_id]))]
+    new_files = set(_lacking(wire, list({content for mode, content in entries if stat.S_ISREG(mode)})))
+    for entry, content in snapshot.items() if new_files else ():
+        if content in new_files and content and stat.S_ISREG(entry.mode):
+            new_files.remove(content)
+            wire.send("file", content)
+            wire.send_content(snapshot.read(entry, content))
+    for tree_id in new_trees:
+        wire.send("tree", tree_id)
+        wire.send_content(built[tree_id][start : start + (1 << 20)] for start in range(0, len(built[tree_id]), 1 << 20))
+    return root
+
+
+def _lacking(wire: Wire, ids: list[str]) -> list[str]:
+    lacking = []
+    for start in range(0, len(ids), _IDS_IN_AN_OFFER):
+        wire.send("offer", ids[start : start + _IDS_IN_AN_OFFER])
+        wire.flush()
+        lacking += wire.receive()[0]
+    return lacking

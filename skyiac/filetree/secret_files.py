@@ -1,0 +1,35 @@
+"""The files from which a command on this machine has read secrets. No directory that holds one sends it to a node.
+
+They are remembered because the next `up` or `exec` need not name them again.
+"""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from skyiac.home import skyiac_home, write_private
+
+_of_this_process: set[str] = set()
+"""In case `SKYIAC_HOME` cannot be written."""
+
+
+def remember(files: Iterable[Path]) -> None:
+    for path in map(os.path.realpath, files):
+        note = _directory() / hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
+        if os.path.isfile(path) and not note.exists():
+            try:
+                write_private(note, os.fsencode(path))
+            except OSError:
+                _of_this_process.add(path)
+
+
+def known() -> set[str]:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        return {os.fsdecode(note.read_bytes()) for note in _directory().glob("[!.]*")} | _of_this_process
+    return set(_of_this_process)
+
+
+def _directory() -> Path:
+    return skyiac_home() / "secret-files" / "v1"

@@ -1,0 +1,201 @@
+"""`check-out AGENT_DIR` carries out one of the head's requests for this node's files, over a socket on stdin.
+
+The request has a version's `parts`, the `roots` of it to put in place, the `job` that they are for, if any, and the
+jobs whose own directories are still `in_use`. All other such directories are merged into the workdir first.
+"""
+
+from __future__ import annotations
+
+import errno
+import os
+import shutil
+import socket
+import sqlite3
+import time
+from contextlib import closing, suppress
+from functools import partial
+from typing import Iterable, Sequence
+
+from skyiac.runtime import wire
+from skyiac.runtime.directory import AgentDirectory
+from skyiac.runtime.files import layout, migration
+from skyiac.runtime.files.mirror import DamagedContentError, Mirror
+from skyiac.runtime.files.store import Batch, Store, read_in_batches
+from skyiac.runtime.files.trees import Listing
+from skyiac.runtime.files.versions import LOST_VERSION, WORKDIR, Version
+from skyiac.runtime.programs import last_line, locked, run
+from skyiac.runtime.wire import Message, RefusalError
+
+_NAMED_AT_MOST = 5
+_FULL = (errno.ENOSPC, errno.EDQUOT)
+
+
+def main(path: str) -> None:
+    directory, agent = AgentDirectory(path), socket.socket(fileno=0)
+    os.makedirs(directory.manifests, mode=0o700, exist_ok=True)
+    with suppress(ConnectionError), locked(directory.manifests):  # That of an agent which died may still be at work.
+        agent.sendall(wire.encode({"op": "ready"}))
+        request, _ = wire.receive(agent)
+        checkout = Checkout(directory, request, agent)
+        try:
+            checkout.run()
+        except RefusalError as refusal:
+            checkout.reply["problem"] = refusal.reply["error"]
+        except (DamagedContentError, sqlite3.DatabaseError):
+            checkout.reply["problem"] = Store(directory).note_damage().reply["error"]
+        except OSError as error:
+            cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            hint = "free some space there, or leave files out with .skyignore" if error.errno in _FULL else None
+            checkout.reply["problem"] = {"code": "transfer-failed", "message": cause, "hint": hint}
+        agent.sendall(wire.encode(checkout.reply))
+
+
+class Checkout:
+    def __init__(self, directory: AgentDirectory, request: Message, agent: socket.socket) -> None:
+        self.reply: Message = {"op": "checked-out", "placed": [], "notes": [], "merged": {}}
+        """May also get the job's own `directory`, the `reason` why it cannot have one, or a `problem`."""
+        self._directory = directory
+        self._settings = directory.read_settings()
+        self._request = request
+        self._agent = agent
+        self._version = Version(request["parts"] or [])
+        is_head = self._settings.rank == 0
+        self._read = Store(directory).read if is_head else partial(read_in_batches, self._fetch)
+
+    def run(self) -> None:
+        self._merge_ended_jobs()
+        if self._request["parts"] is None:
+            raise RefusalError(**LOST_VERSION)
+        roots, job = self._request["roots"], self._request["job"]
+        if roots and self._request["awaits_boot"]:
+            self._await_boot()
+        for root in roots:
+            if self._place(root):
+                self.reply["placed"].append(root)
+        if job and WORKDIR in self._version.roots and WORKDIR not in (*self.reply["placed"], *job["has"]):
+            self._give_own_directory(job)
+
+    def _await_boot(self) -> None:
+        """Until then a disk may not be mounted where the files are to go."""
+        if (check := self._directory.read_surroundings().get("check")) and (done := run(check)).returncode:
+            raise RefusalError("boot-failed", last_line(done.stdout + done.stderr))
+
+    def _merge_ended_jobs(self) -> None:
+        if not os.path.isdir(self._directory.job_directories):
+            return
+        from skyiac.runtime.files.job_directory import JobDirectory, existing_ids
+
+        for job_id in existing_ids(self._directory) - set(self._request["in_use"]):
+            own = JobDirectory(self._directory, self._settings, job_id)
+            try:
+                notes = [
+                    f"{self._shown(old)} was written twice; the other one is at {self._shown(new)}"
+                    for old, new in own.remove()
+                ]
+            except (OSError, RefusalError) as error:
+                notes = [f"some of the job's outputs are still in {self._shown(own.path)}: {error}"]
+            self.reply["merged"][job_id] = _at_most_a_few(notes)
+
+    def _place(self, root: str) -> bool:
+        """False if that would take a file from a running job."""
+        parts, key = self._version.roots[root], self._version.keys[root]
+        if self._request["job"] and layout.is_removed(parts[0], self._settings):
+            self.reply["notes"].append(f"{root} is missing, since a later `up` has removed that mount")
+        if parts[0].get("may_sudo") and root.startswith("/"):
+            from skyiac.runtime.machine.main import make_room
+
+            make_room([root])
+        for place, listing in layout.lay_out(root, parts, self._settings, self._read).items():
+            with closing(self._open(place)) as mirror:
+                if mirror.fingerprint == key:
+                    continue
+                if root == WORKDIR and not self._request["may_displace"] and mirror.would_displace(listing):
+                    return False
+                try:
+                    mirror.update(listing, self._read, key)
+                finally:
+                    self._tell_of(mirror)
+                _refresh_git_index(place, listing)
+        return True
+
+    def _give_own_directory(self, job: Message) -> None:
+        from skyiac.runtime.files import references
+        from skyiac.runtime.files.job_directory import JobDirectory
+
+        own = JobDirectory(self._directory, self._settings, job["id"])
+        listings = layout.lay_out(WORKDIR, self._version.roots[WORKDIR], self._settings, self._read)
+        listing = listings.pop(own.workdir)
+        with closing(self._open(own.workdir)) as workdir:
+            uploaded = {path.partition("/")[0] for path in (*listing, *workdir.records)}
+            reason = (
+                references.reason_in_scripts(job["scripts"], uploaded)
+                or next(filter(None, (self._reason_in_mount(*each) for each in listings.items())), None)
+                or references.reason_on_node(self._directory, self._settings, listing, uploaded)
+            )
+            if not reason:
+                own.create(listing, self._read, workdir)
+                reason = references.reason_in_directory(
+                    own, listing, uploaded, job["scripts"], is_setup=job["is_setup"]
+                )
+                if reason:
+                    own.discard()
+        if reason:
+            self.reply["reason"] = reason
+        else:
+            _refresh_git_index(own.path, listing)
+            self.reply["directory"] = own.path
+
+    def _reason_in_mount(self, place: str, listing: Listing) -> str | None:
+        with closing(self._open(place)) as mirror:
+            is_same = {path: mirror.sent(path) for path in mirror.records} == listing
+        return None if is_same else f"its mount {self._shown(place)} lies on a volume"
+
+    def _open(self, place: str) -> Mirror:
+        mirror = Mirror(place, self._directory.manifests)
+        parts = [layout.place_of(part, self._settings) for part in self._version.parts]
+        migration.take_over(self._directory, mirror, parts)
+        return mirror
+
+    def _tell_of(self, mirror: Mirror) -> None:
+        notes = [
+            f"{self._shown(old)} differed from the one that was sent, and is kept as {self._shown(new)}"
+            for old, new in mirror.conflicts
+        ]
+        notes += [
+            f"{self._shown(mirror.locate(path))} was not copied, since something of another kind is in its place"
+            for path in mirror.blocked
+        ]
+        self.reply["notes"] += _at_most_a_few(notes)
+
+    def _shown(self, place: str) -> str:
+        for point, real in [("~", self._settings.home), *((p, b["source"]) for p, b in self._settings.binds.items())]:
+            if f"{place}/".startswith(f"{real}/") or place.startswith(f"{real}.conflict-"):
+                return point + place[len(real) :]
+        return place
+
+    def _fetch(self, ids: Sequence[str], offset: int) -> Batch:
+        """Through this worker's agent, which has the link to the head."""
+        while True:
+            self._agent.sendall(wire.encode({"op": "fetch", "ids": ids, "offset": offset}))
+            reply, data = wire.receive(self._agent)
+            if "error" in reply:
+                raise RefusalError(**reply["error"])
+            if reply["sizes"]:
+                return reply["sizes"], reply["goes_on"], data
+            time.sleep(0.05)  # An upload is writing to the store.
+
+
+def _refresh_git_index(place: str, listing: Listing) -> None:
+    """Until git has seen that a file is unchanged, `git diff` would look for a copy of it, which was not sent."""
+    if ".git/index" in listing and shutil.which("git"):
+        run(["git", "-C", place, "update-index", "-q", "--refresh"])
+
+
+def _at_most_a_few(notes: Iterable[str]) -> list[str]:
+    notes = list(notes)
+    rest = len(notes) - _NAMED_AT_MOST
+    return (
+        [*notes[:_NAMED_AT_MOST], f"and {rest} more, of which those that were kept end in .conflict-N"]
+        if rest > 0
+        else notes
+    )

@@ -1,0 +1,208 @@
+"""The working directory of a job that starts while jobs of another version run in `~/sky_workdir`.
+
+It has the job's own uploads, and a symlink to everything in `~/sky_workdir` that was not uploaded. When the job ends,
+what it added moves there.
+"""
+
+from __future__ import annotations
+
+import filecmp
+import json
+import os
+import stat
+from contextlib import closing, suppress
+
+from skyiac.runtime.directory import AgentDirectory, Settings, read_text, remove, write_durably
+from skyiac.runtime.files.destination import lstat_or_none
+from skyiac.runtime.files.mirror import Mirror, free_suffix, manifest_key
+from skyiac.runtime.files.trees import Listing, Read
+from skyiac.runtime.guest import remove_tree
+
+_FORMAT = 1
+_PREFIX = ".sky_workdir-"
+_BYTECODE = "__pycache__"
+
+
+class JobDirectory:
+    def __init__(self, directory: AgentDirectory, settings: Settings, job_id: int) -> None:
+        self.shared: list[str] = []
+        """The paths that are links into the workdir."""
+        self._state = f"{directory.job_directories}/{job_id}"
+        self._manifests = directory.job_directories
+        self._workdir_manifests = directory.manifests
+        self.workdir = f"{settings.home}/sky_workdir"
+        name = f"{_PREFIX}{job_id}-{settings.rank}"
+        self._inside, self._beside = f"{self.workdir}/{name}", f"{settings.home}/{name}"
+
+    @property
+    def path(self) -> str:
+        return self._inside if _is_real_directory(self._inside) else self._beside
+
+    @property
+    def is_beside_workdir(self) -> bool:
+        return self.path == self._beside
+
+    def create(self, listing: Listing, read: Read, workdir: Mirror) -> None:
+        os.makedirs(self._manifests, exist_ok=True)
+        self._save(is_whole=False)
+        remove(self._inside)
+        remove(self._beside)
+        os.makedirs(self._inside)
+        # Beside the workdir, `..` is the home. But hard links and renames need both to be on one mount.
+        with suppress(OSError):
+            os.rename(self._inside, self._beside)
+        with closing(Mirror(self.path, self._manifests)) as own:
+            own.update(self._link_uploads(listing, workdir, own), read, None)
+            self._share(listing, workdir, own)
+            own.commit(None)
+        self._save(is_whole=True)
+
+    def remove(self) -> list[tuple[str, str]]:
+        """Move what the job added to the workdir. Gives the old and new place of each file that lost its name there."""
+        path, conflicts = self.path, []
+        is_whole = json.loads(read_text(self._state) or "{}").get("is_whole")
+        if _is_real_directory(path):
+            has_outputs = False
+            if is_whole:
+                with closing(Mirror(path, self._manifests)) as own:
+                    bases = {each: own.sent(each) for each in own.records}
+                    self._prune("", own)
+                if has_outputs := bool(os.listdir(path)):
+                    with closing(Mirror(self.workdir, self._workdir_manifests)) as workdir:
+                        self._merge("", workdir, bases)
+                        workdir.commit(workdir.fingerprint)
+                    conflicts = workdir.conflicts
+            remove_tree(path)
+            if has_outputs:  # They may hold absolute paths to each other.
+                os.symlink(self.workdir, path)
+        for kind in ("json", "journal"):
+            remove(f"{self._manifests}/{manifest_key(path)}.{kind}")
+        remove(self._state)
+        return conflicts
+
+    def discard(self) -> None:
+        """For one in which nothing has run."""
+        self._save(is_whole=False)
+        self.remove()
+
+    def _save(self, *, is_whole: bool) -> None:
+        write_durably(self._state, json.dumps({"format": _FORMAT, "is_whole": is_whole}).encode())
+
+    def _link_uploads(self, listing: Listing, workdir: Mirror, own: Mirror) -> Listing:
+        """Hard-link the files that both versions have, with any changes by `setup`. Gives what is not shared whole."""
+        kept: Listing = {}
+        for path in sorted(listing):
+            entry = listing[path]
+            if path and path.rpartition("/")[0] not in kept:
+                continue
+            if stat.S_ISDIR(entry[0]):
+                if path and _is_mounted(workdir, path):
+                    self._link(path)
+                    continue
+                os.makedirs(own.locate(path), exist_ok=True)
+            elif stat.S_ISREG(entry[0]) and workdir.sent(path) == entry and workdir.is_inside(path):
+                with suppress(OSError):  # Then it is written like any other.
+                    os.link(workdir.locate(path), own.locate(path), follow_symlinks=False)
+                    own.record(path, entry, os.lstat(own.locate(path)))
+            kept[path] = entry
+        return kept
+
+    def _share(self, listing: Listing, workdir: Mirror, own: Mirror) -> None:
+        waiting = [""]
+        while waiting:
+            prefix = waiting.pop()
+            for name in os.listdir(f"{self.workdir}/{prefix}"):
+                path = prefix + name
+                found = lstat_or_none(workdir.locate(path))
+                if found is None or name == _BYTECODE or name.startswith(_PREFIX):
+                    continue
+                is_upload = workdir.is_as_sent(path, found)
+                if workdir.may_enter(found) and (stat.S_ISDIR(listing[path][0]) if path in listing else is_upload):
+                    waiting.append(f"{path}/")
+                elif path not in listing and not is_upload and not path.startswith(".git/"):
+                    self._make_parents(path, own)
+                    self._link(path)
+
+    def _make_parents(self, path: str, own: Mirror) -> None:
+        """For outputs in a directory that only the other version has."""
+        if (parent := os.path.dirname(path)) not in own.records:
+            self._make_parents(parent, own)
+            os.mkdir(own.locate(parent))
+            own.record(parent, (stat.S_IFDIR, ""), os.lstat(own.locate(parent)))
+
+    def _link(self, path: str) -> None:
+        os.symlink(f"{self.workdir}/{path}", f"{self.path}/{path}")
+        self.shared.append(path)
+
+    def _prune(self, prefix: str, own: Mirror) -> None:
+        """Leave only what the job wrote."""
+        for name in os.listdir(f"{own.root}/{prefix}"):
+            path = prefix + name
+            place, original = own.locate(path), f"{self.workdir}/{path}"
+            found = os.lstat(place)
+            if own.may_enter(found):
+                if name == _BYTECODE or (path == ".git" and path in own.records):
+                    remove_tree(place)
+                elif path in own.records:
+                    self._prune(f"{path}/", own)
+                    own.remove_if_empty(path)
+            elif own.is_as_sent(path, found) or _is_link_to(place, found, original):
+                os.unlink(place)
+
+    def _merge(self, prefix: str, workdir: Mirror, bases: dict[str, tuple[int, str] | None]) -> None:
+        for name in os.listdir(f"{self.path}/{prefix}"):
+            path = prefix + name
+            source, place = f"{self.path}/{path}", workdir.locate(path)
+            ours, theirs = os.lstat(source), lstat_or_none(place)
+            if theirs is None:
+                os.rename(source, place)
+            elif stat.S_ISDIR(ours.st_mode) and workdir.may_enter(theirs):
+                self._merge(f"{path}/", workdir, bases)
+            elif not (_are_files(ours, theirs) and filecmp.cmp(source, place, shallow=False)):
+                _resolve_conflict(source, path, workdir, bases.get(path))
+
+
+def existing_ids(directory: AgentDirectory) -> set[int]:
+    names = os.listdir(directory.job_directories) if os.path.isdir(directory.job_directories) else ()
+    return {int(name) for name in names if name.isdigit()}
+
+
+def _resolve_conflict(source: str, path: str, workdir: Mirror, base: tuple[int, str] | None) -> None:
+    """Both survive. An upload keeps its name, since jobs may be running on it; of two outputs, the newer does."""
+    place = workdir.locate(path)
+    suffix, theirs = free_suffix(place), os.lstat(place)
+    is_upload = workdir.is_as_sent(path, theirs)
+    if is_upload and base and base == workdir.sent(path) and _are_files(os.lstat(source), theirs):
+        os.rename(source, place)  # The job changed this very upload, as it could have in the workdir.
+        return
+    if is_upload or theirs.st_mtime_ns > os.lstat(source).st_mtime_ns or os.path.isdir(place):
+        os.rename(source, place + suffix)
+        if is_upload:
+            workdir.displaced[path] = suffix
+    else:
+        os.rename(place, place + suffix)
+        os.rename(source, place)
+    workdir.conflicts.append((place, place + suffix))
+
+
+def _is_mounted(workdir: Mirror, path: str) -> bool:
+    """Whether a mount, or a job's link to a directory, stands in place of an uploaded one."""
+    found = workdir.find(path)
+    if found is None or workdir.may_enter(found) or not os.path.isdir(workdir.locate(path)):
+        return False
+    return not (stat.S_ISLNK(found.st_mode) and workdir.is_as_sent(path, found))
+
+
+def _are_files(*statuses: os.stat_result) -> bool:
+    return all(stat.S_ISREG(status.st_mode) for status in statuses)
+
+
+def _is_link_to(place: str, found: os.stat_result, original: str) -> bool:
+    if stat.S_ISLNK(found.st_mode):
+        return os.readlink(place) == original
+    theirs = lstat_or_none(original)
+    return theirs is not None and os.path.samestat(found, theirs)
+
+
+def _is_real_directory(path: str) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)

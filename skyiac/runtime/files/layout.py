@@ -1,0 +1,82 @@
+"""Where the parts of a version go on this node, and which wins where they overlap."""
+
+from __future__ import annotations
+
+import os
+import stat
+from typing import Sequence
+
+from skyiac.runtime.directory import Settings
+from skyiac.runtime.files import trees
+from skyiac.runtime.files.trees import Listing, Read
+from skyiac.runtime.files.versions import WORKDIR, Part, is_within
+
+_DIRECTORY = (stat.S_IFDIR | 0o755, "")
+_BACKING = "/.skyiac-node/files"
+
+
+def place_of(part: Part, settings: Settings) -> str:
+    """The part's real path. Where only jobs see an absolute path, the files go to what is behind it."""
+    path: str = part["path"]
+    if path.startswith("~"):
+        return settings.home + path[1:]
+    point = path
+    while point != "/":
+        if point in settings.binds:
+            return str(settings.binds[point]["source"]) + path[len(point) :]
+        if os.path.islink(point) and os.readlink(point).endswith(_BACKING + point):
+            return os.readlink(point) + path[len(point) :]
+        point = os.path.dirname(point)
+    return path
+
+
+def is_removed(part: Part, settings: Settings) -> bool:
+    """Whether the node has lost the bind mount that made the part's path, which would now be the machine's own."""
+    return bool(part.get("is_bound")) and not any(is_within(part["path"], point) for point in settings.binds)
+
+
+def lay_out(root: str, parts: Sequence[Part], settings: Settings, read: Read) -> dict[str, Listing]:
+    """The listings of one root of a version, by their real paths. An inner part goes over the one around it.
+
+    There is only one, unless the way to an inner part leads through a link or a mount, as to a volume.
+    """
+    listings: dict[str, Listing] = {place_of({"path": root}, settings): {"": _DIRECTORY}} if root == WORKDIR else {}
+    for part in parts:
+        if is_removed(part, settings):
+            continue
+        place = place_of(part, settings)
+        outer = max((each for each in listings if is_within(place, each)), key=len, default=None)
+        below = place[len(outer) + 1 :] if outer else ""
+        if part["entry"] is None:
+            if outer and not stat.S_ISDIR(listings[outer].get(below, _DIRECTORY)[0]):
+                del listings[outer][below]
+            continue
+        listing = trees.flatten(part["entry"], read)
+        if outer is None or not below or _crosses_a_mount(outer, below, listings[outer], listing):
+            listings[place] = listing
+        else:
+            _overlay(listings[outer], below, listing)
+    return listings
+
+
+def _crosses_a_mount(outer: str, below: str, around: Listing, listing: Listing) -> bool:
+    way = below if stat.S_ISDIR(listing[""][0]) else os.path.dirname(below)
+    while way:
+        is_sent_link = stat.S_ISLNK(around.get(way, _DIRECTORY)[0])
+        if os.path.ismount(f"{outer}/{way}") or (os.path.islink(f"{outer}/{way}") and not is_sent_link):
+            return True
+        way = os.path.dirname(way)
+    return False
+
+
+def _overlay(around: Listing, below: str, listing: Listing) -> None:
+    parent = below
+    while parent := os.path.dirname(parent):
+        if not stat.S_ISDIR(around.get(parent, (0, ""))[0]):
+            around[parent] = _DIRECTORY
+    for path, entry in listing.items():
+        path = f"{below}/{path}" if path else below
+        if not stat.S_ISDIR(entry[0]) and stat.S_ISDIR(around.get(path, entry)[0]):
+            for covered in [each for each in around if each.startswith(f"{path}/")]:
+                del around[covered]
+        around[path] = entry

@@ -1,0 +1,74 @@
+"""Takes over the files of a cluster from before files had versions, whose jobs may still be waiting or running.
+
+Such a node has a manifest for each mount, even one inside the workdir, and none for a git workdir.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+from contextlib import closing
+from typing import Sequence
+
+from skyiac.runtime.directory import AgentDirectory, remove
+from skyiac.runtime.files import layout, trees
+from skyiac.runtime.files.mirror import FORMAT, Mirror, manifest_key
+from skyiac.runtime.files.versions import WORKDIR, Part
+from skyiac.runtime.programs import run
+
+
+def take_over(directory: AgentDirectory, mirror: Mirror, places: Sequence[str]) -> None:
+    """`places` are those of a version's parts. This does nothing to a mirror that has been through it."""
+    if mirror.format == FORMAT:
+        return
+    if not mirror.records and os.path.exists(f"{mirror.root}/.git/FETCH_HEAD") and mirror.root.endswith(WORKDIR[1:]):
+        _record_checkout(mirror)
+    for place in places:
+        below = place[len(mirror.root) + 1 :]
+        is_inside = place.startswith(f"{mirror.root}/") and mirror.is_inside(below) and not os.path.islink(place)
+        if is_inside and not os.path.ismount(place) and os.path.exists(_manifest(directory, place)):
+            with closing(Mirror(place, directory.manifests)) as inner:
+                mirror.records.update({f"{below}/{path}".rstrip("/"): row for path, row in inner.records.items()})
+            remove(_manifest(directory, place))
+            _drop_copy(directory, place)
+    _drop_copy(directory, mirror.root)
+    mirror.format = FORMAT
+    mirror.commit(None)
+
+
+def files_in_place(directory: AgentDirectory, parts: Sequence[Part]) -> list[tuple[Part, str, list[str]]]:
+    """For the workdir and each of `parts` that an earlier release put here: its real path, and what it sent there."""
+    settings, found = directory.read_settings(), []
+    outside = [part for part in parts if part["entry"] and not f"{part['path']}/".startswith(f"{WORKDIR}/")]
+    places = [layout.place_of(part, settings) for part in parts]
+    for part in [{"path": WORKDIR}, *outside]:
+        with closing(Mirror(layout.place_of(part, settings), directory.manifests)) as mirror:
+            take_over(directory, mirror, places)
+        if mirror.records:
+            kept = {name: value for name, value in part.items() if name in ("path", "is_bound", "may_sudo")}
+            found.append((kept, mirror.root, sorted({"", *mirror.records})))
+    return found
+
+
+def _record_checkout(mirror: Mirror) -> None:
+    """What git put there, and no job has changed."""
+
+    def names(*arguments: str) -> set[str]:
+        return set(run(["git", "-C", mirror.root, *arguments, "-z"]).stdout.split("\0")) - {""}
+
+    paths = names("ls-files") - names("diff", "--name-only", "HEAD")
+    paths.update(f".git/{path}".rstrip("/") for path in trees.walk(f"{mirror.root}/.git"))
+    for path in list(paths):
+        while path := os.path.dirname(path):
+            paths.add(path)
+    for path, entry in trees.describe(mirror.root, {"", *paths}).items():
+        mirror.record(path, entry, os.lstat(mirror.locate(path)))
+
+
+def _drop_copy(directory: AgentDirectory, place: str) -> None:
+    """A pod would put it back at its next restart, over later versions."""
+    shutil.rmtree(f"{directory.kept}/{manifest_key(place)}", ignore_errors=True)
+
+
+def _manifest(directory: AgentDirectory, place: str) -> str:
+    return f"{directory.manifests}/{manifest_key(place)}.json"

@@ -1,0 +1,103 @@
+"""Finds what would lead a job out of a directory of its own, to the other version in `~/sky_workdir`.
+
+Such a job has to wait until it can run in `~/sky_workdir` itself.
+"""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import stat
+from itertools import chain
+from typing import Collection, Iterable, Iterator, Sequence
+
+from skyiac.runtime.directory import AgentDirectory, Settings, read_text
+from skyiac.runtime.files.job_directory import JobDirectory
+from skyiac.runtime.files.trees import Listing
+
+_NAME = "sky_workdir"
+_REFERENCE = re.compile(r"sky_workdir(?:-[\d-]+)?(?![\w-])[\"']?/*([^\s/\"'`:;,&|()<>]*)")
+_PLAIN_NAME = re.compile(r"(?!\.+$)[\w.+-]+")
+_EDITABLE = re.compile(r"\bpip3?\b.*\binstall\b.*\s(-e|--editable)\b|\bsetup\.py\s+develop\b|\bconda\s+develop\b")
+_PARENT = re.compile(r"(?<![\w./])\.\.(?![\w.])")
+_PROSE = (".md", ".rst", ".txt", ".log", ".out")
+_LARGEST_SCRIPT = 1 << 18
+_PROJECT_FILES = ("pyproject.toml", "setup.py")
+_IMPORT_HOOKS = ("*.pth", "*.egg-link", "*editable*.py")
+# Where Python environments lie below a home, a workdir, /opt or /usr.
+_ENVIRONMENTS = ("", "*", ".[!.]*", "*/envs/*", ".[!.]*/envs/*", ".virtualenvs/*", "venvs/*", ".venvs/*", "envs/*")
+_IN_HOME = (".pyenv/versions/*", ".cache/pypoetry/virtualenvs/*", ".local/share/*/envs/*", ".local/share/virtualenvs/*")
+
+
+def leads_to_uploads(text: str, uploaded: Collection[str]) -> bool:
+    """Whether `text` names the workdir itself or one of its `uploaded` top-level entries. All else in it is shared."""
+    return any(name in uploaded or not _PLAIN_NAME.fullmatch(name) for name in _REFERENCE.findall(text))
+
+
+def reason_in_scripts(scripts: Iterable[str], uploaded: Collection[str]) -> str | None:
+    for script in scripts:
+        if _EDITABLE.search(script.replace("\\\n", " ")):
+            return "it makes an editable install"
+        if leads_to_uploads(script, uploaded):
+            return "its script or variables name that path"
+    return None
+
+
+def reason_on_node(
+    directory: AgentDirectory, settings: Settings, listing: Listing, uploaded: Collection[str]
+) -> str | None:
+    if directory.read_surroundings().get("container") and any(name in listing for name in _PROJECT_FILES):
+        return "its container may have an editable install of it"
+    for hook in _import_hooks(settings):
+        if leads_to_uploads(read_text(hook) or "", uploaded):
+            return f"an editable install points there ({os.path.basename(hook)})"
+    if leads_to_uploads(read_text(f"{settings.home}/.bashrc") or "", uploaded):
+        return "~/.bashrc names that path"
+    return None
+
+
+def reason_in_directory(
+    own: JobDirectory, listing: Listing, uploaded: Collection[str], scripts: Sequence[str], *, is_setup: bool
+) -> str | None:
+    root = own.path
+    if is_setup and (venv := next((path for path in own.shared if os.path.exists(f"{root}/{path}/pyvenv.cfg")), None)):
+        return f"its setup may rebuild the virtual environment {venv}"
+    if not own.is_beside_workdir and any(map(_PARENT.search, scripts)):
+        return "its script names a path above it"
+    workdir = os.path.realpath(own.workdir)
+    for path in own.shared:  # Such as after `ln -s src/model model` in `setup`.
+        target = os.path.relpath(os.path.realpath(f"{root}/{path}"), workdir)
+        if target == "." or (target != path and target in listing):
+            return f"{path} is a link to its files"
+    for path, (mode, content) in listing.items():
+        if stat.S_ISLNK(mode) and leads_to_uploads(content, uploaded):
+            return f"{path} is a link to it"
+        if stat.S_ISREG(mode) and not path.endswith(_PROSE) and not path.startswith(".git/"):
+            text = _read_script(f"{root}/{path}")
+            if _NAME.encode() in text and leads_to_uploads(text.decode(errors="replace"), uploaded):
+                return f"{path} names that path"
+    return None
+
+
+def _read_script(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            text = file.read(_LARGEST_SCRIPT)
+    except OSError:
+        return b""
+    return text if len(text) < _LARGEST_SCRIPT else b""
+
+
+def _import_hooks(settings: Settings) -> Iterator[str]:
+    home = glob.escape(settings.home)
+    path = settings.env.get("PATH") or os.environ.get("PATH", "")
+    prefixes = chain(
+        (glob.escape(os.path.dirname(entry)) for entry in path.split(":") if entry.endswith("/bin")),
+        (f"{top}/{below}" for top in (home, f"{home}/sky_workdir", "/opt", "/usr") for below in _ENVIRONMENTS),
+        (f"{home}/{below}" for below in _IN_HOME),
+    )
+    for prefix in prefixes:
+        for packages in glob.iglob(f"{prefix}/lib/python3*/*-packages"):
+            for pattern in _IMPORT_HOOKS:
+                yield from glob.iglob(f"{glob.escape(packages)}/{pattern}")

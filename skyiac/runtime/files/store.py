@@ -1,0 +1,171 @@
+"""The head's store of file contents and trees, each under its SHA-256.
+
+Small objects are rows in SQLite, so that ten thousand of them take one sync to disk and no block each. Large ones are
+files. A tree is stored after all that it names, so whoever finds a tree need not look below it.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import sqlite3
+from contextlib import contextmanager, suppress
+from itertools import chain
+from typing import Callable, Container, Iterable, Iterator, List, Sequence, Tuple
+
+from skyiac.runtime.directory import AgentDirectory, remove, replacing
+from skyiac.runtime.wire import RefusalError
+
+Batch = Tuple[List[int], bool, bytes]
+"""The sizes of consecutive objects, whether the last of them goes on in the next batch, and their bytes."""
+
+_FORMAT = 1
+_LARGEST_ROW = 1 << 18
+_TRANSACTION_SIZE = 16 << 20
+_BATCH_SIZE = 1 << 20
+_IDS_IN_A_BATCH = 500
+
+
+class Store:
+    def __init__(self, directory: AgentDirectory, timeout: float = 600) -> None:
+        """`timeout` is how long to wait for another process's transaction."""
+        self._root = directory.contents
+        self._timeout = timeout
+        self._connection: sqlite3.Connection | None = None
+        self._rows: list[tuple[str, bytes]] = []
+        self._size = 0
+
+    def close(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = None
+
+    @contextmanager
+    def locked(self, operation: int) -> Iterator[None]:
+        """Uploads share the lock, and collecting garbage takes it alone."""
+        os.makedirs(f"{self._root}/large", exist_ok=True)
+        with open(f"{self._root}/lock", "ab+") as file:
+            fcntl.flock(file, operation)
+            yield
+
+    def lacking(self, ids: Sequence[str]) -> list[str]:
+        found = set(os.listdir(f"{self._root}/large"))
+        for start in range(0, len(ids), _IDS_IN_A_BATCH):
+            some = ids[start : start + _IDS_IN_A_BATCH]
+            query = f"SELECT id FROM objects WHERE id IN ({','.join('?' * len(some))})"
+            found.update(each for (each,) in self._database().execute(query, some))
+        return [each for each in ids if each not in found]
+
+    def put_file(self, object_id: str, chunks: Iterable[bytes]) -> None:
+        """The caller vouches for the id. The object is safe on disk after `commit`."""
+        start, rest = b"", iter(chunks)
+        for chunk in rest:
+            start += chunk
+            if len(start) > _LARGEST_ROW:
+                with replacing(f"{self._root}/large/{object_id}") as file:
+                    file.writelines(chain([start], rest))
+                return
+        self.put_row(object_id, start)
+
+    def put_row(self, object_id: str, content: bytes) -> None:
+        """A tree is a row whatever its size, so that it is committed with what it names."""
+        self._rows.append((object_id, content))
+        self._size += len(content)
+        if self._size > _TRANSACTION_SIZE:
+            self.commit()
+
+    def commit(self) -> None:
+        with self._database() as database:
+            database.executemany("REPLACE INTO objects VALUES (?, ?)", self._rows)
+        self._rows, self._size = [], 0
+
+    def read_batch(self, ids: Sequence[str], offset: int) -> Batch:
+        """About a mebibyte, from `offset` in the first of `ids` on."""
+        pieces: list[bytes] = []
+        room, goes_on = _BATCH_SIZE, False
+        with self._database() as database:
+            database.execute("BEGIN")
+            for object_id in ids:
+                row = database.execute("SELECT content FROM objects WHERE id = ?", (object_id,)).fetchone()
+                piece = row[0] if row else self._read_large(object_id, 0 if pieces else offset, room)
+                pieces.append(piece)
+                goes_on = not row and len(piece) == room
+                if (room := room - len(piece)) <= 0:
+                    break
+        return list(map(len, pieces)), goes_on, b"".join(pieces)
+
+    def read(self, ids: Sequence[str]) -> Iterator[Iterable[bytes]]:
+        return read_in_batches(self.read_batch, ids)
+
+    def keep_only(self, wanted: Container[str]) -> None:
+        """Rows go first and in one step, so that no tree is left without what it names."""
+        with self._database() as database:
+            unwanted = [row for row in database.execute("SELECT id FROM objects") if row[0] not in wanted]
+            database.executemany("DELETE FROM objects WHERE id = ?", unwanted)
+        for name in os.listdir(f"{self._root}/large"):
+            if name not in wanted:
+                remove(f"{self._root}/large/{name}")
+
+    def note_damage(self) -> RefusalError:
+        """The next upload then sends all of its objects, whatever the store seems to have."""
+        with suppress(OSError), open(f"{self._root}/damaged", "wb"):
+            pass
+        message = "the head's copy of the files is damaged"
+        return RefusalError("damaged-files", message, "send them again, with `exec FILE` or `up --rerun`")
+
+    def take_damage(self) -> bool:
+        """Whether damage was noted since the last call. A database that fails its check is then started anew."""
+        if not os.path.exists(f"{self._root}/damaged"):
+            return False
+        try:
+            is_sound = self._database().execute("PRAGMA quick_check").fetchall() == [("ok",)]
+        except sqlite3.DatabaseError:
+            is_sound = False
+        if not is_sound:
+            self.close()
+            remove(f"{self._root}/small.db")
+        remove(f"{self._root}/damaged")
+        return True
+
+    def _read_large(self, object_id: str, offset: int, size: int) -> bytes:
+        try:
+            with open(f"{self._root}/large/{os.path.basename(object_id)}", "rb") as file:
+                file.seek(offset)
+                return file.read(size)
+        except FileNotFoundError:
+            raise self.note_damage() from None
+
+    def _database(self) -> sqlite3.Connection:
+        if self._connection is None:
+            connection = sqlite3.connect(f"{self._root}/small.db", timeout=self._timeout)
+            if not connection.execute("PRAGMA user_version").fetchone()[0]:
+                connection.executescript(
+                    "PRAGMA auto_vacuum = FULL;"
+                    "CREATE TABLE IF NOT EXISTS objects (id TEXT PRIMARY KEY, content BLOB NOT NULL);"
+                    f"PRAGMA user_version = {_FORMAT}"
+                )
+            self._connection = connection
+        return self._connection
+
+
+def read_in_batches(fetch: Callable[[Sequence[str], int], Batch], ids: Sequence[str]) -> Iterator[Iterable[bytes]]:
+    """A `trees.Read`, from `Store.read_batch` or from a request that has the head call it."""
+
+    def all_pieces() -> Iterator[tuple[bytes, bool]]:
+        position = offset = 0
+        while position < len(ids):
+            sizes, goes_on, data = fetch(ids[position : position + _IDS_IN_A_BATCH], offset)
+            start = 0
+            for count, size in enumerate(sizes, 1):
+                is_end = count < len(sizes) or not goes_on
+                yield data[start : start + size], is_end
+                start, position, offset = start + size, position + is_end, 0 if is_end else offset + size
+
+    def one_object() -> Iterator[bytes]:
+        for piece, is_end in pieces:
+            yield piece
+            if is_end:
+                return
+
+    pieces = all_pieces()
+    return (one_object() for _ in ids)

@@ -1,0 +1,80 @@
+"""Takes a version into the head's store. The other end is `skyiac.client.versions`.
+
+The client lists its trees, and then the files in those that the store lacks. It sends only what is still lacking.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import sqlite3
+import stat
+from contextlib import closing
+from typing import Iterable
+
+from skyiac.runtime.directory import AgentDirectory
+from skyiac.runtime.files import trees
+from skyiac.runtime.files.store import Store
+from skyiac.runtime.files.trees import Entry
+from skyiac.runtime.files.versions import Part, Version, stored_ids
+from skyiac.runtime.files.wire import TransferError, Wire
+
+
+def receive_version(wire: Wire, path: str) -> None:
+    """The store stays locked until the client hangs up, by when it has told the agent to keep the version."""
+    directory = AgentDirectory(path)
+    with closing(Store(directory)) as store, store.locked(fcntl.LOCK_SH):
+        try:
+            _receive(wire, directory, store)
+        except sqlite3.OperationalError as error:
+            raise TransferError(f"cannot store the files: {error}") from error
+        except sqlite3.DatabaseError as error:
+            raise TransferError(f"{store.note_damage()}; try again") from error
+        wire.flush()
+        wire.receive()
+
+
+def store_files(store: Store, root: str, paths: Iterable[str]) -> Entry:
+    """Store files of the head's own disk, and give the root of their tree."""
+    listing = trees.describe(root, paths)
+    places = {content: f"{root}/{path}".rstrip("/") for path, (mode, content) in listing.items() if stat.S_ISREG(mode)}
+    for content in store.lacking(list(places)):
+        store.put_file(content, trees.read_file(places[content]))
+    entry, built = trees.build(listing)
+    for tree_id, tree in built.items():
+        store.put_row(tree_id, tree)
+    store.commit()
+    return entry
+
+
+def _receive(wire: Wire, directory: AgentDirectory, store: Store) -> None:
+    is_damaged = store.take_damage()
+    for kind, *details in wire.receive_until_end():
+        if kind == "offer":
+            wire.send(details[0] if is_damaged else store.lacking(details[0]))
+            wire.flush()
+        elif kind == "file":
+            store.put_file(details[0], wire.receive_content())
+        else:
+            store.put_row(details[0], b"".join(wire.receive_content()))
+    store.commit()
+    parts, has_unfinished_jobs = wire.receive()
+    for part in parts:
+        if clone := part.pop("clone", None):
+            part["entry"] = store_files(store, clone, trees.walk(clone))
+    earlier = _store_earlier_files(directory, store, parts) if has_unfinished_jobs else None
+    (version := Version(parts)).save(directory)
+    wire.send(version.id, earlier)
+
+
+def _store_earlier_files(directory: AgentDirectory, store: Store, parts: list[Part]) -> str | None:
+    """A version for the jobs from before files had versions."""
+    if stored_ids(directory):
+        return None
+    from skyiac.runtime.files.migration import files_in_place
+
+    found = files_in_place(directory, parts)
+    version = Version([{**part, "entry": store_files(store, place, paths)} for part, place, paths in found])
+    if not found:
+        return None
+    version.save(directory)
+    return version.id

@@ -1,0 +1,124 @@
+"""The versions of files that the head holds: which a new job gets, and which are still needed."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+from collections import Counter
+from contextlib import closing, suppress
+from functools import lru_cache
+from typing import Callable
+
+from skyiac.runtime import daemons
+from skyiac.runtime.directory import AgentDirectory
+from skyiac.runtime.files import store as contents
+from skyiac.runtime.files.versions import WORKDIR, Version, stored_ids
+from skyiac.runtime.head.store import Store
+from skyiac.runtime.loop import Loop, clock
+from skyiac.runtime.scheduler.resources import Files
+from skyiac.runtime.wire import Message, RefusalError
+
+_LEASE = 600
+"""Seconds for which a version is kept for the job that its sender is about to submit."""
+_COLLECTION_DELAY = 2
+_EVERYONE = ""
+
+
+class Catalog:
+    def __init__(self, loop: Loop, directory: AgentDirectory, store: Store) -> None:
+        self.on_change: Callable[[], object] = lambda: None
+        """Called when another version is the latest, or one has lost its last job."""
+        self.get = lru_cache(maxsize=256)(lambda version_id: Version.load(directory, version_id))
+        self.files_of = lru_cache(maxsize=256)(self._files_of)
+        self._loop = loop
+        self._directory = directory
+        self._store = store
+        self._jobs: Counter[str] = Counter()
+        self._leases: dict[str, float] = {}
+        self._is_collection_planned = False
+        loop.later(_LEASE, self._plan_collection)  # The last agent's leases are not known.
+
+    @property
+    def latest(self) -> str | None:
+        """That of the last upload or submission."""
+        return self._store.facts.get("latest version")
+
+    @property
+    def earlier(self) -> str | None:
+        """That of the jobs from before files had versions."""
+        return self._store.facts.get("earlier version")
+
+    @property
+    def is_latest_the_only(self) -> bool:
+        return self._jobs.keys() <= {self.latest}
+
+    def default_for(self, user: str) -> str | None:
+        """What this user or an `up` last sent. A teammate's `exec` thus changes nothing for them."""
+        by_user: dict[str, str] = self._store.facts.get("versions by user") or {}
+        return by_user.get(user) or by_user.get(_EVERYONE) or self.latest
+
+    def register(self, version_id: str, user: str, *, is_for_all: bool, earlier: str | None) -> None:
+        self.get.cache_clear()  # It must be on disk.
+        self.files_of.cache_clear()
+        self.get(version_id)
+        by_user = self._store.facts.get("versions by user") or {}
+        by_user = {_EVERYONE: version_id} if is_for_all else {**by_user, user: version_id}
+        self._store.set_fact("versions by user", by_user)
+        self._store.set_fact("earlier version", earlier or self.earlier)
+        self._leases[version_id] = clock() + _LEASE
+        self.make_latest(version_id)
+        self._plan_collection()
+
+    def make_latest(self, version_id: str) -> None:
+        if version_id != self.latest:
+            self._store.set_fact("latest version", version_id)
+            self.on_change()
+
+    def end_lease(self, version_id: str) -> None:
+        self._leases.pop(version_id, None)
+
+    def count(self, files: Files | None, jobs: int) -> None:
+        """Note that a version has more or fewer unfinished jobs."""
+        if files is not None:
+            self._jobs[files.version] += jobs
+            if not self._jobs[files.version]:
+                del self._jobs[files.version]
+                if files.version != self.latest:
+                    self.on_change()
+                    self._plan_collection()
+
+    def needed(self) -> set[str]:
+        self._leases = {version_id: end for version_id, end in self._leases.items() if end > clock()}
+        by_user = self._store.facts.get("versions by user") or {}
+        return {*self._jobs, *self._leases, *by_user.values(), *filter(None, [self.latest])}
+
+    def read_batch(self, request: Message) -> tuple[Message, bytes]:
+        """For a worker. It is empty while an upload writes to the store, for which the loop must not wait."""
+        reply = {"op": "batch", "serial": request["serial"], "sizes": []}
+        with closing(contents.Store(self._directory, timeout=0)) as store:
+            try:
+                sizes, goes_on, data = store.read_batch(request["ids"], request["offset"])
+            except RefusalError as refusal:
+                return {**reply, **refusal.reply}, b""
+            except (sqlite3.DatabaseError, OSError) as error:
+                return reply if "locked" in str(error) else {**reply, **store.note_damage().reply}, b""
+        return {**reply, "sizes": sizes, "goes_on": goes_on}, data
+
+    def _files_of(self, version_id: str, *, needs_workdir: bool = False) -> Files:
+        try:
+            has = frozenset(self.get(version_id).keys.items())
+        except RefusalError:  # Its jobs fail when their turn comes.
+            has = frozenset({("", version_id)})
+        return Files(version_id, has, frozenset(each for each in has if needs_workdir or each[0] != WORKDIR))
+
+    def _plan_collection(self) -> None:
+        if not self._is_collection_planned:
+            self._is_collection_planned = True
+            self._loop.later(_COLLECTION_DELAY, self._collect)
+
+    def _collect(self) -> None:
+        self._is_collection_planned = False
+        with suppress(OSError):
+            if stored_ids(self._directory) - self.needed():
+                argv = daemons.command(self._directory, "collect")
+                os.posix_spawnp(argv[0], argv, os.environ)

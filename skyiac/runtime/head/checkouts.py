@@ -1,0 +1,246 @@
+"""Gets each attempt's files in place on its nodes, and never changes any under a job that runs.
+
+A node works on one request at a time. What it has in place is remembered here, so a job whose files are there already
+starts without any request.
+"""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from typing import Callable, NamedTuple, Sequence
+
+from skyiac.runtime.files.versions import WORKDIR
+from skyiac.runtime.head.attempt import Attempt
+from skyiac.runtime.head.catalog import Catalog
+from skyiac.runtime.head.members import Member
+from skyiac.runtime.scheduler.resources import Files
+from skyiac.runtime.wire import Message, RefusalError
+
+_MOST_NOTES = 100
+
+
+class _Request(NamedTuple):
+    serial: str
+    files: Files | None
+    attempt: Attempt | None
+    merging: list[Attempt]
+    is_for_client: bool
+
+
+class _Node:
+    def __init__(self, member: Member) -> None:
+        self.member = member
+        self.placed: frozenset[tuple[str, str]] = frozenset()
+        self.users: dict[int, Attempt] = {}
+        """By job id, the attempts that have their files here, or are getting them now."""
+        self.waiting: list[Attempt] = []
+        self.merging: list[Attempt] = []
+        self.request: _Request | None = None
+        self.wanted: str | None = None
+        """A version that a client has sent, and waits to see in place."""
+        self.is_new = True
+        """It may have lost files, or have the directory of a job that nobody remembers."""
+        self.notes: list[str] = []
+
+
+class Checkouts:
+    def __init__(
+        self, catalog: Catalog, members: Sequence[Member], on_done: Callable[[Attempt, Message], object]
+    ) -> None:
+        """`on_done` gets an attempt when one of its nodes has answered, with the answer."""
+        self.problem: Message | None = None
+        """Why the version that a client last sent could not be put in place."""
+        self.watchers: set[Callable[[], object]] = set()
+        self._catalog = catalog
+        self._on_done = on_done
+        self._nodes = {member: _Node(member) for member in members}
+        self._due: set[Member] = set()
+        catalog.on_change = lambda: self._due.update(self._nodes)
+
+    @property
+    def is_at_work_for_client(self) -> bool:
+        nodes = (node for member, node in self._nodes.items() if member.is_joined)
+        return any(node.wanted or (node.request and node.request.is_for_client) for node in nodes)
+
+    def acquire(self, attempt: Attempt) -> None:
+        """Put the nodes of the attempt's tasks that lack its files into its `unready`."""
+        if (files := attempt.job.demand.files) is None:
+            return
+        for member in attempt.tasks.values():
+            node = self._node(member)
+            if files.has <= node.placed:
+                node.users[attempt.job.id] = attempt
+            else:
+                attempt.unready.add(member)
+                node.waiting.append(attempt)
+                self._due.add(member)
+
+    def adopt(self, attempt: Attempt) -> None:
+        for member in attempt.tasks.values():
+            self._node(member).users[attempt.job.id] = attempt
+
+    def release(self, attempt: Attempt) -> bool:
+        """For one whose tasks have ended. False until what it wrote in directories of its own is in the workdir."""
+        for member in attempt.tasks.values() if attempt.job.demand.files else ():
+            node = self._node(member)
+            node.users.pop(attempt.job.id, None)
+            if attempt in node.waiting:
+                node.waiting.remove(attempt)
+            if member.is_down:  # It catches up when it is back.
+                attempt.directories.pop(member, None)
+            elif member in attempt.directories and attempt not in node.merging:
+                node.merging.append(attempt)
+            if node.waiting or node.merging:
+                self._due.add(member)
+        attempt.unready.clear()
+        return not attempt.directories
+
+    def put_in_place(self, version_id: str) -> None:
+        """On each node, as far as running jobs allow. It also brings back what was deleted there."""
+        self.problem = None
+        for node in self._nodes.values():
+            node.wanted = version_id
+        self._due.update(self._nodes)
+
+    def take_notes(self, member: Member) -> list[str]:
+        """What nobody has been told yet of conflicts on that node."""
+        node = self._node(member)
+        notes, node.notes = node.notes, []
+        return notes
+
+    def all_notes(self, *, take: bool) -> list[str]:
+        notes = [
+            f"on {member.title}, {note}" if len(self._nodes) > 1 else note
+            for member, node in self._nodes.items()
+            for note in (self.take_notes(member) if take else node.notes)
+        ]
+        return notes[:_MOST_NOTES]
+
+    def on_join(self, member: Member) -> None:
+        """Its answer to a request may have been lost."""
+        node = self._node(member)
+        if request := node.request:
+            if request.attempt and member in request.attempt.unready:
+                node.waiting.insert(0, node.users.pop(request.attempt.job.id, request.attempt))
+            if request.is_for_client and request.files:
+                node.wanted = node.wanted or request.files.version
+        node.request, node.placed, node.is_new = None, frozenset(), True
+        self._due.add(member)
+
+    def on_down(self, member: Member) -> None:
+        merging, self._node(member).merging = self._node(member).merging, []
+        for attempt in merging:
+            self._on_done(attempt, {})
+        self._notify()
+
+    def on_reply(self, member: Member, reply: Message) -> None:
+        node = self._node(member)
+        if (request := node.request) is None or request.serial != reply["serial"]:
+            return
+        node.request, node.notes = None, (node.notes + reply["notes"])[-_MOST_NOTES:]
+        if request.files:
+            node.placed |= {each for each in request.files.has if each[0] in reply["placed"]}
+        if "problem" in reply:
+            reply["problem"]["message"] = f"cannot put the files on {member.title}: {reply['problem']['message']}"
+            self.problem = reply["problem"] if request.is_for_client else self.problem
+        if node.waiting or node.merging or node.wanted or request.attempt or request.merging:
+            self._due.add(member)
+        for attempt in request.merging:
+            if attempt in node.merging:
+                node.merging.remove(attempt)
+                attempt.directories.pop(member, None)
+                self._on_done(attempt, {"member": member, "notes": reply["merged"].get(str(attempt.job.id), ())})
+        if (job := request.attempt) and member in job.unready and node.users.get(job.job.id) is job:
+            job.unready.remove(member)
+            if "directory" in reply:
+                job.directories[member] = reply["directory"]
+            self._on_done(job, {key: reply[key] for key in ("problem", "reason") if key in reply})
+        elif "directory" in reply:  # Its job has been stopped meanwhile.
+            node.is_new = True
+        self._notify()
+
+    def send_requests(self) -> None:
+        while self._due:
+            member = self._due.pop()
+            if member.is_joined and self._nodes[member].request is None:
+                self._send_next(member, self._nodes[member])
+
+    def _send_next(self, member: Member, node: _Node) -> None:
+        attempt = next((each for each in node.waiting if not _must_wait(each, node)), None)
+        wanted = None
+        if attempt is not None:
+            node.waiting.remove(attempt)
+            files = attempt.job.demand.files
+        else:
+            wanted, node.wanted = node.wanted, None
+            version_id = wanted or (self._catalog.latest if self._catalog.is_latest_the_only else None)
+            files = self._catalog.files_of(version_id) if version_id else None
+        due = _due_roots(files, node, again=wanted is not None) if files else frozenset()
+        if not (attempt or due or node.merging or (node.is_new and self._catalog.latest)):
+            self._notify()
+            return
+        roots = sorted(root for root, _ in due)
+        order: Message = {
+            "op": "check-out",
+            "serial": os.urandom(8).hex(),
+            "parts": None,
+            "roots": roots,
+            "job": attempt and _describe_job(attempt, node),
+            "in_use": [job_id for job_id, user in node.users.items() if member in user.directories],
+            "may_displace": _may_displace(files, attempt, node),
+            "awaits_boot": wanted is None,
+        }
+        with suppress(RefusalError):
+            order["parts"] = self._catalog.get(files.version).parts if files and (attempt or due) else []
+        # What is put back as it was stays good for other jobs meanwhile.
+        node.placed = frozenset(each for each in node.placed if each in due or each[0] not in roots)
+        node.request = _Request(order["serial"], files, attempt, list(node.merging), wanted is not None)
+        node.is_new = False
+        if attempt is not None:
+            node.users[attempt.job.id] = attempt
+        member.send(order)
+
+    def _node(self, member: Member) -> _Node:
+        """A former node has none at first."""
+        return self._nodes.get(member) or self._nodes.setdefault(member, _Node(member))
+
+    def _notify(self) -> None:
+        for watcher in list(self.watchers):
+            watcher()
+
+
+def _due_roots(files: Files, node: _Node, *, again: bool) -> frozenset[tuple[str, str]]:
+    """Those that are not in place, or with `again` all, less those of which a running job has other files."""
+    taken = {root for root, _ in _in_use(node) - files.has}
+    return frozenset(each for each in (files.has if again else files.has - node.placed) if each[0] not in taken)
+
+
+def _in_use(node: _Node) -> set[tuple[str, str]]:
+    """What running jobs have at the usual paths, and so not the workdir of one that has a directory of its own."""
+    kinds = {(user.job.demand.files, node.member in user.directories) for user in node.users.values()}
+    return {each for files, has_own in kinds if files for each in files.has if not (has_own and each[0] == WORKDIR)}
+
+
+def _must_wait(attempt: Attempt, node: _Node) -> bool:
+    """The scheduler sees to this on the job's own nodes, but a setup runs on all."""
+    files = attempt.job.demand.files
+    return files is not None and files.conflicts_with(frozenset(_in_use(node)))
+
+
+def _may_displace(files: Files | None, attempt: Attempt | None, node: _Node) -> bool:
+    """Whether outputs in the workdir may be renamed. Jobs in directories of their own have links to them."""
+    if files is None or (attempt and any(root == WORKDIR for root, _ in files.needs)):
+        return True
+    return not any(node.member in user.directories for user in node.users.values())
+
+
+def _describe_job(attempt: Attempt, node: _Node) -> Message:
+    spec, files = attempt.spec, attempt.job.demand.files
+    run = spec.run if isinstance(spec.run, str) else " ".join(spec.run)
+    return {
+        "id": attempt.job.id,
+        "has": [root for root, _ in node.placed & files.has] if files else [],
+        "is_setup": attempt.setup is not None,
+        "scripts": [run, spec.setup or "", *spec.envs.values()],
+    }
