@@ -6,11 +6,13 @@ It changes nothing in the world. It is a resource so that it is written before a
 import getpass
 import json
 import socket
+import time
 from datetime import datetime, timezone
 from typing import Any
 
 from pydantic import BaseModel, Field
 
+from skyiac.compiler.plan import Plan
 from skyiac.meter import Meter
 from skyiac.provider.resource import Outputs, Resource
 
@@ -54,6 +56,9 @@ class Record(Resource[RecordInputs, RecordOutputs]):
         meter = Meter.from_json(outputs.meter) if outputs.meter else unmetered
         if after.get("voids") == before["run"]:
             meter = meter.voided()
+        if (at := after.get("autostopped_at")) and at != before.get("autostopped_at"):
+            stopped = Plan.model_validate(before["plan"]).switched(stopped=True).cost.hourly
+            meter = meter.switched(stopped, datetime.fromtimestamp(min(at, time.time()), timezone.utc))
         meter = meter.switched(_rate(after), _moment_of_change(before, after))
         # Only an `up` counts: to start, stop or watch a teammate's cluster does not make it one's own.
         made = self.create(new) if after.get("last_up") != before.get("last_up") else outputs

@@ -29,3 +29,15 @@ def test_an_autostop_that_the_state_lacks_ends_the_running_price(skyiac, monkeyp
 
     skyiac("down", "dev", "-y")
     assert skyiac.json("cost")["total"]["spent"] == spent
+
+
+def test_an_up_that_wakes_it_does_not_count_the_time_that_it_was_stopped(skyiac):
+    skyiac("up", "-y", "-d", skyiac.write("dev.yaml", local_task("dev", run="true", resources={"autostop": 0})))
+    await_halt(skyiac, "dev")
+    edit_stack(skyiac, "dev", priced(3600, hours=1, cost={"hourly": 3600, "while_stopped": 0}))
+    spent = skyiac.json("cost")["total"]["spent"]
+
+    skyiac("up", "-y", "-d", "dev.yaml", "-i", 60)
+
+    assert skyiac.json("cost")["total"]["spent"] == spent
+    assert skyiac.changes("dev.yaml", "-i", 60) == []

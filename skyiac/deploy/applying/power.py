@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
 from skyiac.client.agent import AgentInfo
+from skyiac.client.marks import Mark
 from skyiac.compiler.plan import Plan
 from skyiac.compiler.targets import target_named
 from skyiac.components.targets import resources_for
@@ -14,6 +15,7 @@ from skyiac.deploy.previewing.losses import SCRATCH
 from skyiac.deploy.previewing.proposal import Proposal
 from skyiac.deploy.previewing.rollout import Rollout
 from skyiac.deploy.running.answers import Answer, ask_agents
+from skyiac.deploy.running.autostopped import find_autostops
 from skyiac.deploy.running.clusters import unknown_stack
 from skyiac.deploy.stacks.backend import Backend, Kind, StackId
 from skyiac.deploy.stacks.locks import Locks
@@ -36,7 +38,8 @@ class Switch:
 @contextmanager
 def prepare_switch(patterns: Sequence[str], caller: Caller, *, stop: bool) -> Iterator[Switch]:
     with own_clusters(patterns, caller) as (store, states, locks, notes):
-        rollouts = [switch_rollout(store, state, stop=stop) for state in states]
+        autostops = find_autostops(store, states)
+        rollouts = [_after(autostops.get(state.id.name), switch_rollout(store, state, stop=stop)) for state in states]
         for state in states if stop else ():
             require_switches(state)
         proposal = propose_stored(store, rollouts, states, locks)
@@ -96,6 +99,10 @@ def require_switches(state: StackState) -> None:
     if found < target.switches_needed(Plan.model_validate(state.plan)):
         message = f"{state.id} lacks the resources that stop its nodes, so they still run"
         raise SkyiacError("needs-up", message, f"run `skyiac up {record_of(state).file}` to add them, or `skyiac down`")
+
+
+def _after(autostop: Mark | None, rollout: Rollout) -> Rollout:
+    return replace(rollout, record=replace(rollout.record, autostopped_at=autostop.at)) if autostop else rollout
 
 
 def _nodes_and_record(state: StackState) -> Iterator[str]:

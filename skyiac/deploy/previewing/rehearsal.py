@@ -18,7 +18,7 @@ from skyiac.deploy.stacks.state import StackState
 from skyiac.deploy.stacks.store import Store
 from skyiac.deploy.stacks.volumes import handles_of, require_ready
 
-_BY_WATCH = ("since", "voids", "outcome", "has_other_jobs", "attempts", "tried_at")
+_BY_WATCH = ("since", "autostopped_at", "voids", "outcome", "has_other_jobs", "attempts", "tried_at")
 
 
 @dataclass(frozen=True)

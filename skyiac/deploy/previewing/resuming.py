@@ -31,6 +31,8 @@ class Rest:
     record: Record
     is_removed: bool
     outcome: str | None
+    autostopped_at: float | None = None
+    """Set if its state does not say so yet."""
 
     @property
     def plan(self) -> Plan:
@@ -38,6 +40,7 @@ class Rest:
 
     def goes_on(self, rollout: Rollout) -> Rollout:
         """What an autodown left is used again, and yet the job runs as it would on a new cluster."""
+        rollout = replace(rollout, record=replace(rollout.record, autostopped_at=self.autostopped_at))
         has_leftovers = self.is_removed and self.state.inputs_of(JOB)
         return replace(rollout, reruns=rollout.reruns + 1) if has_leftovers else rollout
 
@@ -82,9 +85,8 @@ def find_rests(store: Store, states: Mapping[StackId, StackState]) -> dict[Stack
             return None
         if (mark := sight(store, state, answer).rest) is None:
             return None
-        return Rest(
-            state, state.record, is_removed(Plan.model_validate(state.plan), mark), outcome_of(state, mark.jobs)
-        )
+        plan = Plan.model_validate(state.plan)
+        return Rest(state, state.record, is_removed(plan, mark), outcome_of(state, mark.jobs), mark.at)
 
     may_rest = [each for each in states.values() if each.plan.get("autostop") and should_answer(each)]
     answers = ask_agents(store, [state for state in may_rest if state.is_complete])

@@ -33,6 +33,8 @@ class Record:
     workspace: str | None = None
     since: str | None = None
     """When the plan came true, in RFC 3339, if that was before it is recorded: an idle cluster stops by itself."""
+    autostopped_at: float | None = None
+    """When the cluster stopped itself, if no earlier record says that it did. The meter counts it as stopped since."""
     voids: str | None = None
     """The `run` before this one, if that made nothing which bills."""
     rest: Literal["stop", "down"] | None = None
