@@ -6,7 +6,18 @@ from importlib import import_module
 from multiprocessing import Process
 from pathlib import Path
 
-PARTS = ("validate", "compile", "commands", "engine", "directory", "transfer", "sync", "job_queue", "kubernetes")
+PARTS = (
+    "validate",
+    "compile",
+    "commands",
+    "engine",
+    "directory",
+    "transfer",
+    "sync",
+    "versions",
+    "job_queue",
+    "kubernetes",
+)
 ON_REQUEST = ("soak",)
 
 

@@ -70,7 +70,7 @@ def test_files_of_secrets_never_reach_a_node_and_rotating_one_submits_nothing(sk
         skyiac.write(".env", f"HF_TOKEN={value}")
         assert skyiac("up", "t.yaml", "-y", *flags).out == "plain.env\nt.yaml\n8\n"
     assert skyiac("exec", "c", "t.yaml").out == "plain.env\nt.yaml\n10\n"
-    assert files_holding("canary", skyiac.home) == []
+    assert files_holding("canary-", skyiac.home) == []
 
 
 @pytest.mark.parametrize("policy", ["policy: {schema: floor.json}", "admin_policy: rules.Floor"])

@@ -1,30 +1,21 @@
 """A cluster that the first release left running, with its own agent, goes on under today's code."""
 
-import os
 import subprocess
 import sys
-import tarfile
-from pathlib import Path
 
 import pytest
 
 from tests.support.cli import local_task
+from tests.support.releases import unpack_release
 from tests.support.waiting import eventually
 
-FIRST_RELEASE = "aa4e9a7"
 HOLD = "echo started; until [ -e ~/released ]; do sleep 0.05; done"
 
 
 @pytest.fixture
 def earlier(skyiac, tmp_path):
-    """Runs the release's own command line, from the repository's history."""
-    archive = tmp_path / "release.tar"
-    subprocess.run(
-        ["git", "archive", "-o", archive, FIRST_RELEASE, "skyiac"], cwd=Path(__file__).parents[2], check=True
-    )
-    with tarfile.open(archive) as tar:
-        tar.extractall(tmp_path / "release", filter="data")
-    env = skyiac.environment | {"PYTHONPATH": os.fspath(tmp_path / "release")}
+    """Runs the release's own command line."""
+    env = skyiac.environment | {"PYTHONPATH": unpack_release(tmp_path / "release")}
     return lambda *arguments: subprocess.run(
         [sys.executable, "-m", "skyiac", *arguments], cwd=skyiac.cwd, env=env, check=True, capture_output=True
     )
