@@ -59,9 +59,11 @@ def files_in(tree: FileTree, part: str) -> dict[str, Entry]:
 
 def contents_of(tree: FileTree, part: str) -> dict[str, Content]:
     with tree.reading():
-        entries = files_in(tree, part)
-        found = {path: Content(entry.size, content_of(tree.root, entry)) for path, entry in entries.items()}
-    return {path: content for path, content in found.items() if content.digest}
+        return {
+            path: Content(entry.size, digest)
+            for path, entry in files_in(tree, part).items()
+            if (digest := content_of(tree.root, entry))
+        }
 
 
 @contextmanager

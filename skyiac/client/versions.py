@@ -56,7 +56,7 @@ class Sender:
         """All of a task's files, for every user's later jobs. `fetched` are the paths that nodes download to."""
         others: list[Part] = [{"path": WORKDIR, **clone}] if clone else []
         outer = [WORKDIR] * bool(clone) + [self._part(source.destination)["path"] for source in sources]
-        holes = (self._part(path) | {"entry": None} for path in fetched)
+        holes: list[Part] = [{**self._part(path), "entry": None} for path in fetched]
         others += [hole for hole in holes if any(is_within(hole["path"], path) for path in outer)]
         return self._send(sources, lambda _: others, is_for_all=True)
 

@@ -80,7 +80,7 @@ def test_reprioritize_is_held_to_the_policy(skyiac, policy):
     skyiac.write("floor.json", repr({"properties": {"jobs": {"items": job}}}).replace("'", '"'))
     floor = "job = request.task.setdefault('job', {}); job['priority'] = max(job.get('priority', 500), 100)"
     skyiac.write("rules.py", f"class Floor:\n  def validate_and_mutate(self, request): {floor}")
-    skyiac.write(".skyiac.yaml", policy)
-    user = skyiac.but(env={"PYTHONPATH": str(skyiac.cwd)})
+    config = skyiac.cwd / skyiac.write("user.yaml", policy)
+    user = skyiac.but(env={"PYTHONPATH": str(skyiac.cwd), "SKYIAC_USER_CONFIG": str(config)})
     assert "100" in user("reprioritize", "c", 1, 0, code=1).err
     assert user.json("reprioritize", "c", 1, 200)["priority"] == 200
