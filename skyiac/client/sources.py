@@ -17,6 +17,7 @@ from skyiac.remote.node import Node
 from skyiac.runtime.sources import rclone
 
 _NODES_AT_ONCE = 32
+_NAMED_AT_MOST = 5
 _PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
 _LOGIN = re.compile(r"\w+://[^/]*@")
 
@@ -28,6 +29,8 @@ class Fetcher:
         self._sources = sources
         self._variables = {**sources["envs"], **secrets}
         self._secrets = secrets
+        self.notes: list[str] = []
+        """Of the files of jobs that were renamed to make way."""
 
     def provide(self, nodes: Sequence[Node], mounts: Sequence[Mapping[str, str]]) -> None:
         """`mounts` is by rank."""
@@ -46,7 +49,8 @@ class Fetcher:
         def fetch_all(node: Node, own: Mapping[str, str]) -> None:
             for item in self._sources["downloads"]:
                 path = path_on_node(node, item["path"], own)
-                _ask(node, "fetch", url=self._filled(item["url"]), path=path, name=item["url"])
+                conflicts = _ask(node, "fetch", url=self._filled(item["url"]), path=path, name=item["url"])
+                self._note(conflicts, {path: item["path"]})
 
         self._on_each(nodes, mounts, fetch_all)
 
@@ -57,15 +61,31 @@ class Fetcher:
             wanted = [self._on_node(bucket, node, own) for bucket in self._sources["buckets"]]
             program = _rclone_on(node) if wanted else None
             try:
-                _ask(node, "provide_buckets", buckets=wanted, program=program, has_role=self._sources["has_role"])
+                conflicts = _ask(
+                    node, "provide_buckets", buckets=wanted, program=program, has_role=self._sources["has_role"]
+                )
             except SkyiacError as error:
                 refused = [
                     bucket for bucket in wanted if error.code == "bucket-refused" and bucket["url"] in error.message
                 ]
                 hint = error.hint or (buckets.access_hint(refused[0]["store"]) if refused else None)
                 raise SkyiacError(error.code, error.message, hint) from None
+            places = zip(wanted, self._sources["buckets"], strict=True)
+            self._note(conflicts, {there["path"]: bucket["path"] for there, bucket in places})
 
         self._on_each(nodes, mounts, provide)
+
+    def _note(self, conflicts: Sequence[Sequence[str]], mounts: Mapping[str, str]) -> None:
+        """`mounts` has the task's spelling of each real path."""
+
+        def shown(place: str) -> str:
+            real = max((each for each in mounts if place.startswith(each)), key=len)
+            return mounts[real].rstrip("/") + place.removeprefix(real)
+
+        for old, new in conflicts[:_NAMED_AT_MOST]:
+            self.notes.append(f"{shown(old)} was written by a job, and is kept as {shown(new)}")
+        if rest := conflicts[_NAMED_AT_MOST:]:
+            self.notes.append(f"{len(rest)} more files are kept likewise")
 
     def _on_node(self, bucket: Mapping[str, Any], node: Node, mounts: Mapping[str, str]) -> dict[str, Any]:
         variables = buckets.variables_for(bucket["store"], self._variables, with_own_keys=bucket["identity"] == "user")

@@ -187,7 +187,12 @@ class Job(Resource[JobInputs, JobOutputs]):
     def _fetch(self, inputs: JobInputs, mounts: Sequence[Mapping[str, str]]) -> None:
         if inputs.sources:
             self.context.report("fetching files")
-            Fetcher(inputs.sources.to_json(), inputs.secrets).provide(inputs.nodes, mounts)
+            fetcher = Fetcher(inputs.sources.to_json(), inputs.secrets)
+            try:
+                fetcher.provide(inputs.nodes, mounts)
+            finally:
+                for note in dict.fromkeys(fetcher.notes):
+                    self.context.notify(note)
 
 
 class _Files(NamedTuple):

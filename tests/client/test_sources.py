@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import threading
+import time
 import urllib.request
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -95,7 +96,9 @@ def clone(cluster, url, ref=None, **secrets):
 
 
 def download(cluster, path, url, **secrets):
-    Fetcher({"downloads": [{"path": path, "url": url}], "envs": {}}, secrets).download(cluster.nodes, ())
+    fetcher = Fetcher({"downloads": [{"path": path, "url": url}], "envs": {}}, secrets)
+    fetcher.download(cluster.nodes, ())
+    return fetcher.notes
 
 
 @needs_git
@@ -159,6 +162,21 @@ def test_a_url_is_fetched_once_to_each_node(cluster, workdirs, web):
         download(cluster, "in put/$(x)", f"http://me:${{TOKEN}}@{web.host}/private/a b", TOKEN=SECRET)
     assert [read_files(workdir) for workdir in workdirs] == [{"in put/$(x)": "data"}] * 2
     assert web.requests == [("/private/a%20b", f"me:{SECRET}")] * 2
+
+
+def test_a_new_url_replaces_the_last_download_and_keeps_what_a_job_made_of_it(cluster, workdirs, web):
+    web.pages.update({"/1": b"one", "/2": b"two"})
+    download(cluster, "model.pt", f"http://{web.host}/1")
+    trained, downloaded_at = workdirs[0] / "model.pt", time.time_ns()
+    eventually(lambda: trained.write_text("trained") and trained.stat().st_ctime_ns > downloaded_at)
+
+    notes = download(cluster, "model.pt", f"http://{web.host}/2")
+
+    assert notes == ["model.pt was written by a job, and is kept as model.pt.conflict-1"]
+    assert list(map(read_files, workdirs)) == [
+        {"model.pt": "two", "model.pt.conflict-1": "trained"},
+        {"model.pt": "two"},
+    ]
 
 
 @pytest.mark.parametrize(("page", "why"), [("/cut", "ended early"), ("/${TOKEN}", r"/\*\*\*: HTTP Error 404")])

@@ -25,8 +25,8 @@ def split_login(url: str) -> tuple[str, tuple[str, str] | None]:
     return parts._replace(netloc=host).geturl(), (unquote(user), unquote(password))
 
 
-def download(url: str, path: str, *, tries: int = 3, patience: float = 60) -> None:
-    """`path` gets all of it, or stays as it was."""
+def download(url: str, path: str, *, backup: str | None = None, tries: int = 3, patience: float = 60) -> None:
+    """`path` gets all of it, or stays as it was. What it held is renamed to `backup`."""
     url, login = split_login(url)
     request = urllib.request.Request(quote(url, safe="%/:=&?~#+!$,;'@()*[]"), headers={"User-Agent": "skyiac"})
     if login:
@@ -39,6 +39,8 @@ def download(url: str, path: str, *, tries: int = 3, patience: float = 60) -> No
                 shutil.copyfileobj(response, file, 1 << 20)
                 if response.length:
                     raise ConnectionError("the connection ended early")
+            if backup:
+                os.rename(path, backup)
             os.replace(scratch, path)
             return
         except (OSError, ValueError, http.client.HTTPException) as error:

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import json
 import os
-from typing import Any, Mapping, Sequence
+from typing import Any, List, Mapping, Sequence, Tuple
 
 from skyiac.runtime import processes, programs
 from skyiac.runtime.directory import AgentDirectory, read_text, write_durably
+from skyiac.runtime.files.destination import lstat_or_none
+from skyiac.runtime.files.mirror import free_suffix
 from skyiac.runtime.machine import login
 from skyiac.runtime.pod import copies, uploads
-from skyiac.runtime.sources import rclone, stores
+from skyiac.runtime.sources import bucket_copy, rclone, stores
 from skyiac.runtime.sources.download import download
 from skyiac.runtime.sources.git import check_out
 from skyiac.runtime.sources.mounts import Mount, may_share_mounts
 from skyiac.runtime.wire import RefusalError
 
 Json = Mapping[str, Any]
+Conflicts = List[Tuple[str, str]]
+"""The old and the new place of each file that a job wrote where another is fetched to."""
 
 
 def clone(agent_dir: str, url: str, ref: str | None, token: str | None) -> dict[str, str]:
@@ -26,16 +30,20 @@ def clone(agent_dir: str, url: str, ref: str | None, token: str | None) -> dict[
         return {"clone": path, "commit": check_out(url, ref, path, token, _become_the_node(agent_dir), agent_dir)}
 
 
-def fetch(agent_dir: str, url: str, path: str, name: str) -> None:
+def fetch(agent_dir: str, url: str, path: str, name: str) -> Conflicts:
     """Once for each `name`, which stands for the URL without its secrets."""
     os.environ.update(_become_the_node(agent_dir))  # urllib reads its proxy from there.
-    mark = f"{agent_dir}/{programs.tag_of(path)}.download"
+    mark, conflicts = f"{agent_dir}/{programs.tag_of(path)}.download", []
     with programs.locked(agent_dir):
         if read_text(mark) != name or not os.path.exists(path):
-            download(url, path)
+            marked, found = lstat_or_none(mark), lstat_or_none(path)
+            if marked and found and found.st_ctime_ns > marked.st_mtime_ns:  # A job has changed the last download.
+                conflicts.append((path, path + free_suffix(path)))
+            download(url, path, backup=conflicts[0][1] if conflicts else None)
             if os.path.isdir(kept := AgentDirectory(agent_dir).kept):
                 uploads.keep(path, [""], f"{kept}/{programs.tag_of(path)}")
             write_durably(mark, name.encode())
+    return conflicts
 
 
 def find_rclone(agent_dir: str) -> dict[str, str | None]:
@@ -57,10 +65,11 @@ def check_bucket(
     return True
 
 
-def provide_buckets(agent_dir: str, buckets: Sequence[Json], program: str | None, has_role: bool) -> None:
+def provide_buckets(agent_dir: str, buckets: Sequence[Json], program: str | None, has_role: bool) -> Conflicts:
     """Copy or mount each, and unmount any other. With no `program`, rclone is found or installed."""
     directory, env = AgentDirectory(agent_dir), _become_the_node(agent_dir)
     os.environ.update(env)
+    conflicts: Conflicts = []
     with programs.locked(agent_dir):
         wanted = {programs.tag_of(json.dumps(bucket, sort_keys=True)): bucket for bucket in buckets}
         places = {(each["url"], each["path"]): name for name, each in wanted.items() if each["mode"] != "COPY"}
@@ -74,9 +83,10 @@ def provide_buckets(agent_dir: str, buckets: Sequence[Json], program: str | None
             ways_in = _ways_in(bucket["store"], bucket["variables"], env, agent_dir, has_role=has_role)
             remote = rclone.Remote(program, bucket["url"], ways_in)
             if bucket["mode"] == "COPY":
-                _copy(directory, remote, bucket["path"])
+                conflicts += _copy(directory, remote, bucket["path"])
             else:
                 _mount(directory, Mount(directory, name), remote, bucket)
+    return conflicts
 
 
 def _ways_in(
@@ -87,14 +97,13 @@ def _ways_in(
     return stores.ways_in(store, variables, env, scratch, has_role=has_role)
 
 
-def _copy(directory: AgentDirectory, remote: rclone.Remote, path: str) -> None:
+def _copy(directory: AgentDirectory, remote: rclone.Remote, path: str) -> Conflicts:
     if remote.is_empty and "/" in remote.path:
         raise RefusalError("bucket-missing", f"there is nothing at {remote.url}", "check the path in the bucket")
     os.makedirs(os.path.dirname(path) if "/" in remote.path else path, exist_ok=True)
-    # `--update` keeps a file that a job has changed since.
-    arguments = ("copyto", "--update", "--use-server-modtime", "--transfers=16", "--", remote.path, path)
-    remote.run(*arguments)
-    copies.remember(directory, path, remote.url, [remote.program, *arguments], remote.env)
+    conflicts = bucket_copy.copy(remote, path, f"{directory.path}/{programs.tag_of(path)}.copies")
+    copies.remember(directory, path, remote.url, [remote.program, *bucket_copy.arguments(remote, path)], remote.env)
+    return conflicts
 
 
 def _mount(directory: AgentDirectory, mount: Mount, remote: rclone.Remote, bucket: Json) -> None:

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -176,6 +177,34 @@ def test_a_local_cluster_makes_fills_and_mounts_buckets_and_deletes_only_its_own
     assert rclone("lsf", "s:").split() == ["data/", "lasting/", "out/", "public/"]
     assert str(skyiac.home) not in Path("/proc/self/mounts").read_text()
     assert rclone("lsf", "s:lasting") == "a\nb\nc\n"
+
+
+def test_a_newer_object_replaces_its_copy_and_keeps_what_a_job_wrote(skyiac):
+    def upload(text):
+        next_second = int(time.time()) + 1
+        eventually(lambda: time.time() > next_second)  # An object's time is in whole seconds.
+        for name in ("last.pt", "plain", "single"):
+            rclone("rcat", f"s:data/resume/{name}", stdin=text)
+
+    write_files(Path.home(), {".aws/credentials": CREDENTIALS})
+    mounts = {"~/dir": "s3://data/resume", "~/single": "s3://data/resume/single"}
+    run = "cd; grep -r . dir single* | LC_ALL=C sort; echo job | tee dir/last.pt dir/own single >/dev/null"
+    upload("first")
+    skyiac("up", skyiac.write("task.yaml", task("resume", mounts, run, infra="local")), "-y")
+    upload("second")
+
+    again = skyiac("up", "task.yaml", "-y", "--rerun")
+
+    assert again.out.split() == [
+        "dir/last.pt.conflict-1:job",
+        "dir/last.pt:second",
+        "dir/own:job",
+        "dir/plain:second",
+        "dir/single:second",
+        "single.conflict-1:job",
+        "single:second",
+    ]
+    assert "~/dir/last.pt was written by a job, and is kept as ~/dir/last.pt.conflict-1" in again.err
 
 
 def test_the_example_keeps_its_checkpoint_in_a_bucket(skyiac):

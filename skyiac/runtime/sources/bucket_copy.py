@@ -1,0 +1,59 @@
+"""Copies a bucket to a directory in which jobs may have written since the last copy."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from itertools import count
+from typing import Iterator, Sequence
+
+from skyiac.runtime.directory import read_text, write_durably
+from skyiac.runtime.files.destination import lstat_or_none
+from skyiac.runtime.sources.rclone import Remote
+
+_FORMAT = 1
+_TICK_NS = 10_000_000
+"""File times come from a clock that lags by up to this."""
+_FLAGS = ("--update", "--use-server-modtime", "--transfers=16")
+
+
+def arguments(remote: Remote, path: str) -> tuple[str, ...]:
+    return ("copyto", *_FLAGS, "--", remote.path, path)
+
+
+def copy(remote: Remote, path: str, history: str) -> list[tuple[str, str]]:
+    """Copy what is newer in the bucket. Gives the old and new place of each file of a job that had to make way.
+
+    The file `history` has the period of each copy. A list of the files would be too long for a large dataset.
+    """
+    periods = json.loads(read_text(history) or "{}").get("periods", [])
+    written = [place for place, status in _files(path) if not _was_copied(status, periods)]
+    suffixes = (f".conflict-{number}" for number in count(1))
+    suffix = next(each for each in suffixes if not any(os.path.lexists(place + each) for place in written))
+    start = time.time_ns() - _TICK_NS
+    try:
+        if written == [path]:
+            remote.run("copyto", *_FLAGS, "--suffix", suffix, "--", remote.path, path)
+        elif written:
+            names = "".join(f"{os.path.relpath(place, path)}\n" for place in written)
+            remote.run("copy", *_FLAGS, "--suffix", suffix, "--files-from-raw=-", "--", remote.path, path, stdin=names)
+        remote.run(*arguments(remote, path))
+    finally:
+        write_durably(history, json.dumps({"format": _FORMAT, "periods": [*periods, (start, time.time_ns())]}).encode())
+    return [(place, place + suffix) for place in written if os.path.lexists(place + suffix)]
+
+
+def _was_copied(status: os.stat_result, periods: Sequence[Sequence[int]]) -> bool:
+    """A copy gives a file the earlier time of its object, which tells it from one that a job wrote meanwhile."""
+    return any(status.st_mtime_ns < start <= status.st_ctime_ns <= end for start, end in periods)
+
+
+def _files(path: str) -> Iterator[tuple[str, os.stat_result]]:
+    if os.path.isfile(path):
+        yield path, os.stat(path)
+    for directory, below, names in os.walk(path):
+        below[:] = [name for name in below if not os.path.ismount(f"{directory}/{name}")]
+        for name in names:
+            if status := lstat_or_none(f"{directory}/{name}"):
+                yield f"{directory}/{name}", status
