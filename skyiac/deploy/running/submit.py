@@ -42,7 +42,7 @@ def prepare(loaded: Loaded, cluster: Connection, directory: Path, warn: Callable
     require_secrets(loaded, state.submitted.get("secrets", {}))
     stored = store.reveal(state.id).submitted["secrets"] if None in loaded.secrets.values() else {}
     secrets = {name: stored.get(name, "") if value is None else value for name, value in loaded.secrets.items()}
-    for key in _left_to_up(whole, loaded, state.plan):
+    for key in _left_to_up(whole, loaded, state.plan) if state.plan else ():
         warn(f"{key} differs from what the last `up` applied, and `exec` does not apply it; use `skyiac up`")
 
     version = None
