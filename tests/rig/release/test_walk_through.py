@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import shutil
 import subprocess
 import tempfile
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.files import read_files
 from tests.support.network import loopback_only
 from tests.support.pages import ROOT, blocks, transcript
 from tests.support.processes import kill, processes_under
@@ -63,6 +65,15 @@ def test_the_examples_for_this_machine_run(home):
     type_in(home, "skyiac", "cp", "train:checkpoints/model.npz", ".")
 
     assert (home / "model.npz").read_bytes().startswith(b"PK")
+
+
+def test_the_example_of_versions_does_what_its_comments_say(home):
+    shutil.copytree(ROOT / "examples", home / "examples")
+
+    for line in re.findall(r"(?m)^#   (.*)", (home / "examples/versions.yaml").read_text()):
+        type_in(home, "bash", "-c", line)
+
+    assert read_files(home / "results") == {"1.txt": "0.1\n", "2.txt": "0.5\n"}
 
 
 def test_the_wheel_and_the_git_url_give_the_whole_package():
