@@ -1,19 +1,22 @@
-"""What versions of the files cost: the time of `exec` after an edit, the head's disk, and the bytes sent."""
+"""What versions of the files cost: the time of `exec` after an edit, the head's disk, the bytes sent, and the queue."""
 
 import itertools
 import os
+import statistics
 import subprocess
 import sys
+import time
 from functools import partial
 
 from benchmarks.figures import Figure
 from benchmarks.sync import FILES, make_workdir
 from benchmarks.timing import medians, ratio
 from benchmarks.user import offline_user
+from skyiac import JobSpec
 from tests.support.agents import running_cluster
 from tests.support.releases import unpack_release
 
-VERSIONS, NODES = 100, 4
+VERSIONS, NODES, JOBS = 100, 4, 1000
 EDITED = "package3/module28/file28.py"
 COMMIT = "git init -q; git add .; git -c user.name=bench -c user.email=bench@example.com commit -qm all"
 
@@ -68,9 +71,28 @@ def bytes_for_more_nodes(scratch):
     return Figure(f"bytes sent to {NODES} nodes / to one", sent[1] / sent[0], f"{sent[1]:.1f} MB / {sent[0]:.1f} MB", 1)
 
 
+def queue_with_files(scratch):
+    """Beside a cluster to which nothing was ever sent."""
+    make_workdir(scratch / "source")
+    with running_cluster(scratch / "with") as with_files, running_cluster(scratch / "without") as without:
+        with_files.send(source=scratch / "source")
+
+        def batch(cluster):
+            started = time.perf_counter()
+            cluster.client.wait(cluster.client.submit_many([JobSpec("true")], num_jobs=JOBS))
+            return time.perf_counter() - started
+
+        rounds = [(batch(with_files), batch(without)) for _ in range(10)][1:]
+    ours, theirs = map(statistics.median, zip(*rounds, strict=True))
+    return Figure(
+        f"{JOBS:,} jobs with the files in place / with none", ours / theirs, f"{ours:.2f} s / {theirs:.2f} s", 1.1
+    )
+
+
 def measure(scratch):
     os.environ["SKYIAC_HOME"] = str(scratch / "home")
     (scratch / "exec").mkdir()
     yield from exec_after_an_edit(scratch / "exec")
     yield disk_of_many_versions(scratch / "disk")
     yield bytes_for_more_nodes(scratch / "bytes")
+    yield queue_with_files(scratch / "queue")

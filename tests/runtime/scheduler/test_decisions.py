@@ -6,7 +6,7 @@ import pytest
 
 from skyiac.runtime.scheduler.decide import DEPTH, decide
 from skyiac.runtime.scheduler.reasons import Reasons
-from skyiac.runtime.scheduler.resources import WHOLE, Demand, Room, Seat, place
+from skyiac.runtime.scheduler.resources import WHOLE, Demand, Files, Room, Seat, place
 from skyiac.runtime.scheduler.snapshot import Holder, Snapshot, job_id_of, place_in_line
 from tests.support.simulation import node
 
@@ -184,3 +184,32 @@ def test_a_long_line_of_one_demand_does_not_hide_another():
         world.waiting(needs(1, duration=inf))
     on_cpus = world.waiting(needs())
     assert world.starts() == [on_cpus]
+
+
+def with_files(workdir, data, **rest):
+    """A job can have its workdir at another path, but not its mount."""
+    mount = frozenset({("/data", data)})
+    return needs(files=Files(workdir + data, mount | {("~/sky_workdir", workdir)}, mount), **rest)
+
+
+def test_another_workdir_runs_at_once_and_another_version_of_a_mount_waits():
+    world = World(node())
+    first = world.running(with_files("a", "old"))
+    other_code, other_data = world.waiting(with_files("b", "old")), world.waiting(with_files("a", "new"))
+    assert world.starts() == [other_code]
+    assert world.reason(other_data).endswith(f"; waits for job {first}, which has another version of /data")
+
+
+def test_later_jobs_of_the_running_version_cannot_hold_another_off_for_ever():
+    world = World(node())
+    world.running(with_files("a", "old"))
+    world.waiting(with_files("a", "new"))
+    world.waiting(with_files("a", "old"))
+    assert world.starts() == []
+
+
+def test_two_versions_of_a_mount_run_at_once_on_two_nodes():
+    world = World(node(), node())
+    world.waiting(with_files("a", "old"))
+    world.waiting(with_files("a", "new"))
+    assert {seat.node for (seat,) in world.placements()} == {0, 1}
