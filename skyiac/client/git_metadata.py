@@ -1,20 +1,21 @@
 """A small `.git` for the nodes, so that a job can ask git for its commit, branch, tags, status and diff.
 
 The real one may hold credentials, hooks, stashes and gigabytes of history. This has the last commits, the names of the
-files in the newest, and the committed content of only those files that were edited and are sent anyway.
+files in the newest, and the committed content of only those files that were edited or deleted, and are not ignored.
 """
 
 import os
 import re
 import shutil
 import subprocess
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit, urlunsplit
 
 _COMMITS = 1000
 _SHA256_DIGITS = 64
+_PLAIN_INDEX = ("-c", "core.splitIndex=false", "-c", "core.fsmonitor=false", "-c", "index.version=2")
 # The nodes' copies have other inodes and owners than these files.
 _CONFIG = (
     "[core]\n\trepositoryformatversion = {version}\n\tcheckStat = minimal\n\ttrustctime = false\n[gc]\n\tauto = 0\n"
@@ -39,7 +40,7 @@ class Checkout:
         return cls(root, found[0], found[1], os.path.exists(f"{root}/.git")) if found[1:] else None
 
     def write_history(self, target: Path) -> None:
-        """All but what `write_edited` adds."""
+        """All but what `write_status` adds."""
         history = [
             line.split() for line in self._git("rev-list", "--parents", f"-{_COMMITS}", self.commit).splitlines()
         ]
@@ -72,17 +73,27 @@ class Checkout:
             (target / name).parent.mkdir(parents=True, exist_ok=True)
             (target / name).write_bytes(os.fsencode(f"{text}\n"))
         self._pack(target, [*sorted(commits), *(tag[1] for tag in tags), *trees])
-        plain = ("-c", "core.splitIndex=false", "-c", "core.fsmonitor=false", "-c", "index.version=2")
-        _git(self.root, *plain, "read-tree", "--no-sparse-checkout", self.commit, GIT_INDEX_FILE=str(target / "index"))
+        read_tree = ("read-tree", "--no-sparse-checkout", self.commit)
+        _git(self.root, *_PLAIN_INDEX, *read_tree, GIT_INDEX_FILE=str(target / "index"))
 
     def edited(self) -> dict[str, str]:
         """The committed blob of each file that differs from it."""
         fields = self._git("diff", "--raw", "-z", "--no-renames", "--no-abbrev", self.commit).split("\0")
         rows = ((change.split(), path) for change, path in zip(fields[::2], fields[1::2], strict=False))
-        return {path: row[2] for row, path in rows if row[4] in "MT" and row[0] != ":160000"}
+        return {path: row[2] for row, path in rows if row[4] in "MTD" and row[0] != ":160000"}
 
-    def write_edited(self, target: Path, edited: dict[str, str], sent: Container[str]) -> None:
-        if blobs := sorted(blob for path, blob in edited.items() if path in sent):
+    def write_status(
+        self, target: Path, edited: dict[str, str], sent: Container[str], ignores: Callable[[str], bool]
+    ) -> None:
+        """Makes git on a node see the edits and deletions of files that are sent, and overlook those that are not."""
+        tracked = self._git("ls-tree", "-r", "--name-only", "-z", self.commit).split("\0")[:-1]
+        missing = [path for path in tracked if path not in sent]
+        unsent = {path for path in missing if os.path.lexists(f"{self.root}/{path}") or ignores(path)}
+        if unsent:
+            names = "".join(f"{path}\0" for path in sorted(unsent))
+            skip = ("update-index", "--skip-worktree", "-z", "--stdin")
+            _git(self.root, *_PLAIN_INDEX, *skip, stdin=names, GIT_INDEX_FILE=str(target / "index"))
+        if blobs := sorted(blob for path, blob in edited.items() if path not in unsent):
             self._pack(target, blobs)
 
     def _pack(self, target: Path, objects: Iterable[str]) -> None:
@@ -122,6 +133,6 @@ def _git(root: str, *arguments: str, stdin: str = "", check: bool = True, **vari
     }
     env = inherited | {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_TERMINAL_PROMPT": "0"} | variables
     done = subprocess.run(
-        ["git", "-C", root, *arguments], input=stdin.encode(), capture_output=True, env=env, check=check
+        ["git", "-C", root, *arguments], input=os.fsencode(stdin), capture_output=True, env=env, check=check
     )
     return "" if done.returncode else os.fsdecode(done.stdout)

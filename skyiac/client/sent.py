@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+import shlex
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,20 +28,22 @@ def remember(head: Node, trees: Mapping[str, "FileTree"], *, is_all: bool) -> No
             write_private(_file(head), json.dumps({"format": _FORMAT, "sources": sources}).encode())
 
 
-def changed_sources(client: Client, head: Node, *, with_workdir: bool) -> list[tuple[str, bool]]:
-    """The local paths that differ from what this user's next job would run, each with whether it is the workdir."""
-    if not (sources := {path: source for path, source in _load(head).items() if with_workdir or not source[1]}):
-        return []
-    from skyiac.filetree import FileTree
-
-    changed = []
-    with suppress(SkyiacError):
-        for part in client.call("default-version", user=user_name())["parts"]:
+def warnings(client: Client, head: Node, *, with_workdir: bool) -> Iterator[str]:
+    """How this user's next job would differ from what they have here."""
+    with suppress(SkyiacError):  # An earlier release's agent does not tell.
+        default = client.call("default-version", user=user_name())
+        if job_id := default["job_awaiting_setup"]:
+            yield f"job {job_id} is waiting, and has not run its `setup` yet; this job may start before it does"
+        sources = {path: source for path, source in _load(head).items() if with_workdir or not source[1]}
+        for part in default["parts"]:
             if part["path"] in sources and "digest" in part:
+                from skyiac.filetree import FileTree
+
                 root, is_workdir = sources[part["path"]]
                 if Path(root).exists() and FileTree.like_last(root, is_workdir).digest() != part["digest"]:
-                    changed.append((root, is_workdir))
-    return changed
+                    what, fix = ("workdir", f"--workdir {shlex.quote(root)}") if is_workdir else ("mount", "skyiac up")
+                    changed = f"the {what} {root} has changed since it was sent"
+                    yield f"{changed}, and this job runs the old files; `{fix}` sends it"
 
 
 def _load(head: Node) -> dict[str, tuple[str, bool]]:

@@ -89,10 +89,15 @@ class Sender:
             pass
         if problem := outcome["problem"]:
             raise SkyiacError(problem["code"], problem["message"], problem["hint"])
+        withheld = (
+            f"{path} is not sent, since secrets were read from it; list it in .skyignore, or mount it by its name"
+            for source in sources
+            for path in source.tree.withheld_secrets()
+        )
         return Sent(
             version,
             wire.bytes_sent,
-            tuple(outcome["notes"]),
+            (*withheld, *outcome["notes"]),
             {path: each for path, each, _ in snapshots if path != _GIT},
         )
 
@@ -128,7 +133,7 @@ def _snapshots(sources: Sequence[Source]) -> Iterator[list[tuple[str, Snapshot, 
                 checkout, edited = known
                 details["commit"] = checkout.commit
                 if edited is not None:
-                    checkout.write_edited(git, edited, snapshot.listing)
+                    checkout.write_status(git, edited, snapshot.listing, source.tree.ignores)
                     found.append((_GIT, FileTree(git).snapshot(is_cached=False), {}))
         yield found
 

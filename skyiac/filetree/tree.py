@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 
 from skyiac.errors import SkyiacError
@@ -88,21 +89,47 @@ class FileTree:
         itself = Entry("", status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         return [itself, *self._walk()] if stat.S_ISDIR(status.st_mode) else [itself]
 
+    def ignores(self, path: str) -> bool:
+        """Whether the rules leave out a file at `path`, which need not exist."""
+        (_, above, rules), prefix = self._top_rules, ""
+        for name in path.split("/"):
+            rules = self._rules_in(prefix, rules)
+            if is_ignored(rules, above + prefix + name, name, prefix + name != path):
+                return True
+            prefix += f"{name}/"
+        return False
+
+    def withheld_secrets(self) -> list[str]:
+        """The files that are left out only because secrets were read from them."""
+        places = (
+            place for place in secret_files.known() if place.startswith(f"{self.root}/") and os.path.exists(place)
+        )
+        return sorted(place for place in places if not self.ignores(place.removeprefix(f"{self.root}/")))
+
+    @cached_property
+    def _top_rules(self) -> tuple[bool, str, tuple[IgnoreFile, ...]]:
+        """Whether git's rules count, the tree's path from where they start, and those from outside the tree."""
+        if Path(self.root, ".skyignore").is_file():
+            return False, "", ()
+        return True, *inherited_rules(Path(self.root), from_above=self.is_workdir)
+
+    def _rules_in(self, prefix: str, outer: tuple[IgnoreFile, ...]) -> tuple[IgnoreFile, ...]:
+        reads_gitignore, above, _ = self._top_rules
+        git, sky = (f"{self.root}/{prefix}{name}" for name in (".gitignore", ".skyignore"))
+        if reads_gitignore and os.path.isfile(git) and not os.path.islink(git):
+            outer = (IgnoreFile.read(Path(git), above + prefix), *outer)
+        return (IgnoreFile.read(Path(sky), above + prefix), *outer) if os.path.isfile(sky) else outer
+
     def _walk(self) -> Iterator[Entry]:
-        above, rules = "", tuple[IgnoreFile, ...]()
-        reads_gitignore = not Path(self.root, ".skyignore").is_file()
-        if reads_gitignore:
-            above, rules = inherited_rules(Path(self.root), from_above=self.is_workdir)
+        _, above, rules = self._top_rules
         waiting = [("", rules)]
         while waiting:
             prefix, rules = waiting.pop()
             with os.scandir(os.path.join(self.root, prefix)) as listing:
                 children = {child.name: child for child in listing}
             children.pop(".git", None)
-            if reads_gitignore and (own := children.get(".gitignore")) and own.is_file(follow_symlinks=False):
-                rules = (IgnoreFile.read(Path(own.path), above + prefix), *rules)
-            if (own := children.get(".skyignore")) and own.is_file():
-                rules = (IgnoreFile.read(Path(own.path), above + prefix), *rules)
+            if ".gitignore" in children or ".skyignore" in children:
+                rules = self._rules_in(prefix, rules)
             for name, child in children.items():
                 path, is_directory = prefix + name, child.is_dir(follow_symlinks=False)
                 if child.path in self._excluded or (rules and is_ignored(rules, above + path, name, is_directory)):

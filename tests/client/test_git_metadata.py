@@ -35,13 +35,13 @@ def repository(tmp_path):
 
 
 def test_a_job_gets_gits_answers_and_no_credential_or_ignored_file(cluster, repository):
-    questions = f"{QUESTIONS} -- train.py d"
-    for step in ("true", "echo three > train.py", "git commit -qam third; git checkout -q --detach"):
+    for step in ("true", "echo three > train.py", "rm d/util.py", "git commit -qam third; git checkout -q --detach"):
         shell(repository, step)
         assert cluster.send().notes == ()
-        # The ignored file is missing on the node, which git takes for a change.
-        expected = shell(repository, f"mv private ..; {questions}; mv ../private .")
-        assert cluster.output(questions) == expected
+        assert cluster.output(QUESTIONS) == shell(repository, QUESTIONS)
+    (repository / "private").unlink()
+    cluster.send()
+    assert cluster.output("git diff HEAD") == ""
     assert cluster.client.jobs()[-1].commit == shell(repository, "git rev-parse HEAD").strip()
     assert cluster.output("git remote get-url origin") == "https://example.com/r.git\n"
     assert files_holding("canary", cluster.root / "node 0") == []
@@ -55,7 +55,7 @@ def test_a_job_beside_another_version_has_its_own_commit(cluster, repository):
     cluster.until_printed(old, "started")
     shell(repository, "echo three > train.py; git commit -qam third")
     cluster.send()
-    assert cluster.output("git log -1 --format=%s; git status --short") == "third\n D private\n"
+    assert cluster.output("git log -1 --format=%s; git status --short") == "third\n"
     gate.open()
     assert cluster.ended(old) and cluster.log(old) == "started\nsecond\n"  # noqa: PT018
 

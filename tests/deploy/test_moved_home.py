@@ -13,12 +13,15 @@ from skyiac.provider.local.machine import find_node, identify, this_machine
 from skyiac.provider.resource import Context
 from tests.support.cli import local_task, local_volume
 from tests.support.processes import processes_under
+from tests.support.waiting import eventually
 
 
 def test_after_a_move_each_command_says_so_and_a_delete_deletes(skyiac, tmp_path):
     skyiac.write("infra/data.yaml", local_volume("data"))
     skyiac.write("infra/train.yaml", local_task("train", run="sleep 600", volumes={"~/data": "data"}))
     skyiac("up", "infra", "-y")
+    # The agent writes this in the background, and would make the old home again.
+    eventually(lambda: any('"busy"' in mark.read_text() for mark in skyiac.home.glob("marks/*")))
     moved = skyiac.but(home=skyiac.home.rename(tmp_path / "moved"))
 
     for command in (["preview", "infra"], ["queue", "train"], ["exec", "train", "--", "true"], ["drift", "train"]):

@@ -69,7 +69,9 @@ def test_files_of_secrets_never_reach_a_node_and_rotating_one_submits_nothing(sk
         skyiac.write("sec.env", f"KEY={value}")
         skyiac.write(".env", f"HF_TOKEN={value}")
         assert skyiac("up", "t.yaml", "-y", *flags).out == "plain.env\nt.yaml\n8\n"
-    assert skyiac("exec", "c", "t.yaml").out == "plain.env\nt.yaml\n10\n"
+    later = skyiac("exec", "c", "t.yaml")
+    assert later.out == "plain.env\nt.yaml\n10\n"
+    assert "sec.env is not sent, since secrets were read from it" in later.err
     assert files_holding("canary-", skyiac.home) == []
 
 

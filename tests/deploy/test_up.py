@@ -65,7 +65,7 @@ def test_a_failed_setup_is_tried_again_and_rerun_submits_again(skyiac):
     assert skyiac.jobs("c")[1]["status"] == "FAILED_SETUP"
     assert skyiac("exec", "c", "--", "echo", "usable").out.endswith("usable\n")
     assert skyiac("up", "t.yaml", "-y").out.endswith("ran\n")
-    assert skyiac("up", "t.yaml", "-y", "--rerun").out == "ran\n"
+    assert skyiac("up", "t.yaml", "-y", "--rerun").out == "preparing\nran\n"
     assert skyiac.changes("t.yaml") == []
 
 
@@ -83,7 +83,7 @@ def test_a_node_has_its_own_python_and_gets_the_files(skyiac):
     skyiac.write("code/main.py", "import os; print(sorted(os.listdir()))")
     second = skyiac("up", "t.yaml", "-y")
     assert second.out.startswith("['made', 'main.py']")
-    assert "unfinished jobs (2), which will see the new code" in second.err
+    assert (skyiac.node_directories()[0] / "home/sky_workdir/main.py").read_text().startswith("print('one')")
 
 
 def test_a_changed_secret_reaches_later_attempts_and_an_omitted_one_is_kept(skyiac):

@@ -59,7 +59,7 @@ def execute(
     and `--cpus 0` reserves none. `--gpus 2` takes two accelerators of any kind.
     """
     from skyiac.client.client import Client
-    from skyiac.client.sent import changed_sources
+    from skyiac.client.sent import warnings
     from skyiac.deploy.running.clusters import find
     from skyiac.deploy.running.execution import Execution
 
@@ -71,9 +71,8 @@ def execute(
     specs = execution.of_command(words) if is_command else execution.of_file(words[0])
     entrypoint = _entrypoint(arguments, {name for spec in specs for name in spec.secrets})
     with Client(connection.nodes[0], cluster) as client:
-        for path, is_workdir in changed_sources(client, connection.nodes[0], with_workdir=not specs[0].version):
-            what, fix = ("the workdir", f"--workdir {shlex.quote(path)}") if is_workdir else ("the mount", "skyiac up")
-            warn(f"{what} {path} has changed since it was sent, and this job runs the old files; `{fix}` sends it")
+        for warning in warnings(client, connection.nodes[0], with_workdir=not specs[0].version):
+            warn(warning)
         ids = client.submit_many(
             (replace(spec, entrypoint=entrypoint) for spec in specs), num_jobs=num_jobs, chain=True
         )

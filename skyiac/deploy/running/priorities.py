@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from skyiac.client.client import Client
 from skyiac.compiler.overrides import Overrides
-from skyiac.deploy.running.clusters import find
+from skyiac.deploy.running import clusters
 from skyiac.deploy.running.execution import Execution
 from skyiac.deploy.stacks.store import Store
 from skyiac.errors import SkyiacError
 
 
 def reprioritize(store: Store, client: Client, job_id: int, priority: int) -> None:
-    cluster = find(str(client.cluster), store)
+    cluster = clusters.find(str(client.cluster), store)
     execution = Execution(cluster, Overrides(), store.caller.directory, report=lambda _: None, warn=lambda _: None)
     if execution.has_policy():
         _check(client, execution, job_id, priority)

@@ -67,7 +67,7 @@ class Checkout:
         if self._request["parts"] is None:
             raise RefusalError(**LOST_VERSION)
         roots, job = self._request["roots"], self._request["job"]
-        if roots and self._request["awaits_boot"]:
+        if roots and not self._request["is_for_client"]:
             self._await_boot()
         for root in roots:
             if self._place(root):
@@ -89,7 +89,7 @@ class Checkout:
             own = JobDirectory(self._directory, self._settings, job_id)
             try:
                 notes = [
-                    f"{self._shown(old)} was written twice; the other one is at {self._shown(new)}"
+                    f"{self._shown(old)} has two versions; the other one is at {self._shown(new)}"
                     for old, new in own.remove()
                 ]
             except (OSError, RefusalError) as error:
@@ -107,15 +107,15 @@ class Checkout:
             make_room([root])
         for place, listing in layout.lay_out(root, parts, self._settings, self._read).items():
             with closing(self._open(place)) as mirror:
-                if mirror.fingerprint == key:
-                    continue
-                if root == WORKDIR and not self._request["may_displace"] and mirror.would_displace(listing):
+                is_due = mirror.fingerprint != key
+                if is_due and root not in self._request["may_displace"] and mirror.would_displace(listing):
                     return False
                 try:
-                    mirror.update(listing, self._read, key)
+                    if is_due:
+                        mirror.update(listing, self._read, key)
+                        _refresh_git_index(place, listing)
                 finally:
                     self._tell_of(mirror)
-                _refresh_git_index(place, listing)
         return True
 
     def _give_own_directory(self, job: Message) -> None:
@@ -130,10 +130,10 @@ class Checkout:
             reason = (
                 references.reason_in_scripts(job["scripts"], uploaded)
                 or next(filter(None, (self._reason_in_mount(*each) for each in listings.items())), None)
-                or references.reason_on_node(self._directory, self._settings, listing, uploaded)
+                or references.reason_on_node(self._directory, self._settings, listing, uploaded, job["scripts"])
             )
             if not reason:
-                own.create(listing, self._read, workdir)
+                own.create(listing, self._read, workdir, is_setup=job["is_setup"])
                 reason = references.reason_in_directory(
                     own, listing, uploaded, job["scripts"], is_setup=job["is_setup"]
                 )
@@ -166,6 +166,12 @@ class Checkout:
             for path in mirror.blocked
         ]
         self.reply["notes"] += _at_most_a_few(notes)
+        if mirror.changed and self._request["is_for_client"]:
+            first, *rest = sorted(mirror.changed)
+            which = self._shown(mirror.locate(first)) + (f" and {len(rest)} more" if rest else "")
+            self.reply["notes"].append(
+                f"jobs see {which} as changed on the node, not as sent; delete a file there to have it sent again"
+            )
 
     def _shown(self, place: str) -> str:
         for point, real in [("~", self._settings.home), *((p, b["source"]) for p, b in self._settings.binds.items())]:

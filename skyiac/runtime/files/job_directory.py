@@ -9,6 +9,7 @@ from __future__ import annotations
 import filecmp
 import json
 import os
+import shutil
 import stat
 from contextlib import closing, suppress
 
@@ -21,12 +22,16 @@ from skyiac.runtime.guest import remove_tree
 _FORMAT = 1
 _PREFIX = ".sky_workdir-"
 _BYTECODE = "__pycache__"
+_MOST_COPIED = 64 << 20
+"""Bytes of uploads, the smallest first. The rest is taken for data, and hard-linked."""
 
 
 class JobDirectory:
     def __init__(self, directory: AgentDirectory, settings: Settings, job_id: int) -> None:
         self.shared: list[str] = []
         """The paths that are links into the workdir."""
+        self._leaves_link = False
+        """Whether something may hold an absolute path into it, as after a setup's `ln -s "$PWD/data" ~`."""
         self._state = f"{directory.job_directories}/{job_id}"
         self._manifests = directory.job_directories
         self._workdir_manifests = directory.manifests
@@ -42,8 +47,9 @@ class JobDirectory:
     def is_beside_workdir(self) -> bool:
         return self.path == self._beside
 
-    def create(self, listing: Listing, read: Read, workdir: Mirror) -> None:
+    def create(self, listing: Listing, read: Read, workdir: Mirror, *, is_setup: bool) -> None:
         os.makedirs(self._manifests, exist_ok=True)
+        self._leaves_link = is_setup or os.path.islink(self._inside) or os.path.islink(self._beside)
         self._save(is_whole=False)
         remove(self._inside)
         remove(self._beside)
@@ -52,7 +58,7 @@ class JobDirectory:
         with suppress(OSError):
             os.rename(self._inside, self._beside)
         with closing(Mirror(self.path, self._manifests)) as own:
-            own.update(self._link_uploads(listing, workdir, own), read, None)
+            own.update(self._take_uploads(listing, workdir, own), read, None)
             self._share(listing, workdir, own)
             own.commit(None)
         self._save(is_whole=True)
@@ -60,20 +66,22 @@ class JobDirectory:
     def remove(self) -> list[tuple[str, str]]:
         """Move what the job added to the workdir. Gives the old and new place of each file that lost its name there."""
         path, conflicts = self.path, []
-        is_whole = json.loads(read_text(self._state) or "{}").get("is_whole")
+        state = json.loads(read_text(self._state) or "{}")
         if _is_real_directory(path):
             has_outputs = False
-            if is_whole:
+            if state.get("is_whole"):
                 with closing(Mirror(path, self._manifests)) as own:
                     bases = {each: own.sent(each) for each in own.records}
+                    unlinked = {each for each in state["shared"] if not self._is_linked(each)}
                     self._prune("", own)
+                self._follow_renames(unlinked)
                 if has_outputs := bool(os.listdir(path)):
                     with closing(Mirror(self.workdir, self._workdir_manifests)) as workdir:
                         self._merge("", workdir, bases)
                         workdir.commit(workdir.fingerprint)
                     conflicts = workdir.conflicts
             remove_tree(path)
-            if has_outputs:  # They may hold absolute paths to each other.
+            if has_outputs or state.get("leaves_link"):  # Outputs may hold absolute paths to each other.
                 os.symlink(self.workdir, path)
         for kind in ("json", "journal"):
             remove(f"{self._manifests}/{manifest_key(path)}.{kind}")
@@ -86,10 +94,15 @@ class JobDirectory:
         self.remove()
 
     def _save(self, *, is_whole: bool) -> None:
-        write_durably(self._state, json.dumps({"format": _FORMAT, "is_whole": is_whole}).encode())
+        state = {"format": _FORMAT, "is_whole": is_whole, "leaves_link": self._leaves_link, "shared": self.shared}
+        write_durably(self._state, json.dumps(state).encode())
 
-    def _link_uploads(self, listing: Listing, workdir: Mirror, own: Mirror) -> Listing:
-        """Hard-link the files that both versions have, with any changes by `setup`. Gives what is not shared whole."""
+    def _take_uploads(self, listing: Listing, workdir: Mirror, own: Mirror) -> Listing:
+        """Take the files that both versions have from the workdir, with any changes by `setup`.
+
+        Gives the listing without the directories that are shared whole.
+        """
+        sources: list[tuple[int, str, str]] = []
         kept: Listing = {}
         for path in sorted(listing):
             entry = listing[path]
@@ -100,11 +113,18 @@ class JobDirectory:
                     self._link(path)
                     continue
                 os.makedirs(own.locate(path), exist_ok=True)
-            elif stat.S_ISREG(entry[0]) and workdir.sent(path) == entry and workdir.is_inside(path):
-                with suppress(OSError):  # Then it is written like any other.
-                    os.link(workdir.locate(path), own.locate(path), follow_symlinks=False)
-                    own.record(path, entry, os.lstat(own.locate(path)))
+            elif stat.S_ISREG(entry[0]) and workdir.is_inside(path):
+                source = workdir.edit_of(path, entry) or (workdir.sent(path) == entry and workdir.locate(path))
+                if source and (found := lstat_or_none(source)) and not stat.S_ISDIR(found.st_mode):
+                    sources.append((found.st_size, path, source))
             kept[path] = entry
+        total = 0
+        for size, path, source in sorted(sources):
+            total += size
+            take = shutil.copy2 if total <= _MOST_COPIED else os.link
+            with suppress(OSError):  # Then it is written like any other.
+                take(source, own.locate(path), follow_symlinks=False)
+                own.record(path, listing[path], os.lstat(own.locate(path)))
         return kept
 
     def _share(self, listing: Listing, workdir: Mirror, own: Mirror) -> None:
@@ -133,6 +153,19 @@ class JobDirectory:
     def _link(self, path: str) -> None:
         os.symlink(f"{self.workdir}/{path}", f"{self.path}/{path}")
         self.shared.append(path)
+
+    def _is_linked(self, path: str) -> bool:
+        place = f"{self.path}/{path}"
+        return os.path.islink(place) and os.readlink(place) == f"{self.workdir}/{path}"
+
+    def _follow_renames(self, unlinked: set[str]) -> None:
+        """A job that renamed the link to a file, as from `last.pt` to `previous.pt`, meant the file."""
+        for directory, below, names in os.walk(self.path) if unlinked else ():
+            for place in (f"{directory}/{name}" for name in (*below, *names)):
+                target = os.readlink(place) if os.path.islink(place) else ""
+                if os.path.relpath(target or "/", self.workdir) in unlinked and os.path.lexists(target):
+                    os.unlink(place)
+                    os.rename(target, place)
 
     def _prune(self, prefix: str, own: Mirror) -> None:
         """Leave only what the job wrote."""
@@ -172,13 +205,12 @@ def _resolve_conflict(source: str, path: str, workdir: Mirror, base: tuple[int, 
     place = workdir.locate(path)
     suffix, theirs = free_suffix(place), os.lstat(place)
     is_upload = workdir.is_as_sent(path, theirs)
-    if is_upload and base and base == workdir.sent(path) and _are_files(os.lstat(source), theirs):
-        os.rename(source, place)  # The job changed this very upload, as it could have in the workdir.
-        return
     if is_upload or theirs.st_mtime_ns > os.lstat(source).st_mtime_ns or os.path.isdir(place):
         os.rename(source, place + suffix)
         if is_upload:
             workdir.displaced[path] = suffix
+        if base and stat.S_ISREG(base[0]):
+            workdir.edits[path] = [base[1], suffix]
     else:
         os.rename(place, place + suffix)
         os.rename(source, place)

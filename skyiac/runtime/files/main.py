@@ -27,7 +27,7 @@ def main(action: str, *arguments: str) -> int:
 
             wire.send(receive_copy(wire, *arguments).blocked)
         elif action == "send":
-            wire.send_tree(*arguments)
+            wire.send_tree(_with_running_jobs(*arguments))
         else:
             raise TransferError("the cluster's agent takes files only from a later skyiac; upgrade yours")
         wire.flush()
@@ -38,6 +38,18 @@ def main(action: str, *arguments: str) -> int:
         print(f"{filename}: {error.args[1]}" if filename else error, file=sys.stderr)
         return 1
     return 0
+
+
+def _with_running_jobs(path: str) -> str:
+    """What a job writes in a directory of its own reaches the workdir only when the job ends."""
+    home, workdir, below = path.partition("/sky_workdir/")
+    if not workdir or os.path.lexists(path):
+        return path
+    from glob import escape, glob
+
+    parents = (home, f"{home}/sky_workdir")
+    found = [each for parent in parents for each in glob(f"{escape(parent)}/.sky_workdir-*/{escape(below)}")]
+    return max(found, key=os.path.getmtime, default=path)
 
 
 class _Input(io.RawIOBase):

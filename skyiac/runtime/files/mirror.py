@@ -16,11 +16,12 @@ from skyiac.runtime.files.destination import Destination, lstat_or_none
 from skyiac.runtime.files.trees import Entry, Listing, Read, hash_file
 
 FORMAT = 2
-"""Format 1 has no `displaced`, and no record of the mounts inside the destination."""
+"""Format 1 has no `displaced` or `edits`, and no record of the mounts inside the destination."""
 # A record is a list: [the source's mode, a mark, hash or link target, size here, mtime here].
 _MODE, _MARK, _CONTENT, _SIZE, _MTIME = range(5)
 _FOUND = "found"
 """Marks a file that was there already, with the very content that was sent. It is still the job's."""
+_LARGEST_REHASHED = 1 << 20
 _GIT_INDEX = ".git/index"
 """Even `git status` rewrites it."""
 
@@ -51,10 +52,15 @@ class Mirror(Destination):
         self.records: dict[str, list[Any]] = manifest["records"]
         self.displaced: dict[str, str] = manifest.get("displaced", {})
         """For each path that a job's file had to give up, the suffix that the file got. It may move back."""
+        self.edits: dict[str, list[str]] = manifest.get("edits", {})
+        """For each upload that a job changed in its own directory, the upload's content and the suffix that the job's
+        file has here. That takes the upload's place when a version with that content does."""
+        self.changed: list[str] = []
+        """The uploads that were found changed."""
         self.fingerprint: str | None = manifest["fingerprint"]
         """Of the listing, if all of that is here."""
         self._recover()
-        self._forget_what_is_gone()
+        self._compare_with_disk()
 
     def close(self) -> None:
         self._journal.close()
@@ -74,7 +80,19 @@ class Mirror(Destination):
                     self.put("file", path, mode, now, next(contents))
                 else:
                     self.put("link" if stat.S_ISLNK(mode) else "directory", path, mode, content, ())
+        for path in self.edits.keys() & listing.keys():
+            edited, found = self.edit_of(path, listing[path]), self.find(path)
+            if edited and found and self.is_as_sent(path, found):
+                os.rename(edited, self.locate(path))
+                _drop_bytecode(self.locate(path))
+                del self.edits[path]
+        self.changed = [path for path in set(self.changed).difference(due) if path in listing]
         self.commit(fingerprint)
+
+    def edit_of(self, path: str, entry: Entry) -> str | None:
+        """Where the file is that a job made of this upload."""
+        content, suffix = self.edits.get(path, ("", ""))
+        return place if suffix and content == entry[1] and os.path.isfile(place := self.locate(path) + suffix) else None
 
     def would_displace(self, listing: Listing) -> bool:
         return any(self._is_in_the_way(path, listing[path]) for path in self._differing(listing))
@@ -109,7 +127,7 @@ class Mirror(Destination):
 
     def commit(self, fingerprint: str | None) -> None:
         self.fingerprint = None if self.blocked else fingerprint
-        manifest = {"fingerprint": self.fingerprint, "records": self.records, "displaced": self.displaced}
+        manifest = {name: getattr(self, name) for name in ("fingerprint", "records", "displaced", "edits")}
         with open(f"{self._manifest}.partial", "w") as file:
             file.write(json.dumps({"version": self.format, **manifest}))
         os.rename(file.name, self._manifest)
@@ -208,7 +226,7 @@ class Mirror(Destination):
                 self.discard_scratch(self.locate(path))
         self.commit(None)
 
-    def _forget_what_is_gone(self) -> None:
+    def _compare_with_disk(self) -> None:
         gone = []
         for path, record in self.records.items():
             found = lstat_or_none(self.locate(path))
@@ -218,6 +236,12 @@ class Mirror(Destination):
                 found = None
             if not found:
                 gone.append(path)
+            elif found.st_mtime_ns != record[_MTIME] and stat.S_ISREG(record[_MODE]) and path != _GIT_INDEX:
+                may_be_same = found.st_size == record[_SIZE] and found.st_size <= _LARGEST_REHASHED
+                if may_be_same and _has_content(self.locate(path), found, (record[_MODE], record[_CONTENT])):
+                    record[_MTIME] = found.st_mtime_ns  # It was only touched.
+                else:
+                    self.changed.append(path)
         for path in gone:
             del self.records[path]
             self.fingerprint = None

@@ -9,11 +9,14 @@ import glob
 import os
 import re
 import stat
-from itertools import chain
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from itertools import islice
 from typing import Collection, Iterable, Iterator, Sequence
 
 from skyiac.runtime.directory import AgentDirectory, Settings, read_text
 from skyiac.runtime.files.job_directory import JobDirectory
+from skyiac.runtime.files.layout import place_of
 from skyiac.runtime.files.trees import Listing
 
 _NAME = "sky_workdir"
@@ -25,9 +28,13 @@ _PROSE = (".md", ".rst", ".txt", ".log", ".out")
 _LARGEST_SCRIPT = 1 << 18
 _PROJECT_FILES = ("pyproject.toml", "setup.py")
 _IMPORT_HOOKS = ("*.pth", "*.egg-link", "*editable*.py")
-# Where Python environments lie below a home, a workdir, /opt or /usr.
-_ENVIRONMENTS = ("", "*", ".[!.]*", "*/envs/*", ".[!.]*/envs/*", ".virtualenvs/*", "venvs/*", ".venvs/*", "envs/*")
-_IN_HOME = (".pyenv/versions/*", ".cache/pypoetry/virtualenvs/*", ".local/share/*/envs/*", ".local/share/virtualenvs/*")
+_PROGRAM = re.compile(r"(?<![\w/.$-])(~|\$HOME|\$\{HOME\}|)((?:/[\w.+-]+)+)/bin\b")
+_SEARCH_DEPTH = 6
+_MOST_SEARCHED = 100_000
+"""Entries, in a search for Python environments."""
+_TAKES_LINKS_AS_THEY_ARE = re.compile(
+    r"(?<![\w./-])(rm|mv|find|tar|rsync|cp(?=\s+-\w*[rRa])|rmtree)[\s(]+([^\n;&|<>)]*)"
+)
 
 
 def leads_to_uploads(text: str, uploaded: Collection[str]) -> bool:
@@ -45,14 +52,15 @@ def reason_in_scripts(scripts: Iterable[str], uploaded: Collection[str]) -> str 
 
 
 def reason_on_node(
-    directory: AgentDirectory, settings: Settings, listing: Listing, uploaded: Collection[str]
+    directory: AgentDirectory, settings: Settings, listing: Listing, uploaded: Collection[str], scripts: Sequence[str]
 ) -> str | None:
     if directory.read_surroundings().get("container") and any(name in listing for name in _PROJECT_FILES):
         return "its container may have an editable install of it"
-    for hook in _import_hooks(settings):
+    bashrc = read_text(f"{settings.home}/.bashrc") or ""
+    for hook in _import_hooks(settings, [*scripts, bashrc]):
         if leads_to_uploads(read_text(hook) or "", uploaded):
             return f"an editable install points there ({os.path.basename(hook)})"
-    if leads_to_uploads(read_text(f"{settings.home}/.bashrc") or "", uploaded):
+    if leads_to_uploads(bashrc, uploaded):
         return "~/.bashrc names that path"
     return None
 
@@ -65,6 +73,8 @@ def reason_in_directory(
         return f"its setup may rebuild the virtual environment {venv}"
     if not own.is_beside_workdir and any(map(_PARENT.search, scripts)):
         return "its script names a path above it"
+    if misuse := next(filter(None, (_misuse_of_link(script, own.shared) for script in scripts)), None):
+        return f"its script {misuse}"
     workdir = os.path.realpath(own.workdir)
     for path in own.shared:  # Such as after `ln -s src/model model` in `setup`.
         target = os.path.relpath(os.path.realpath(f"{root}/{path}"), workdir)
@@ -77,6 +87,20 @@ def reason_in_directory(
             text = _read_script(f"{root}/{path}")
             if _NAME.encode() in text and leads_to_uploads(text.decode(errors="replace"), uploaded):
                 return f"{path} names that path"
+            if path.endswith(".sh") and (misuse := _misuse_of_link(text.decode(errors="replace"), own.shared)):
+                return f"{path} {misuse}"
+    return None
+
+
+def _misuse_of_link(script: str, links: Sequence[str]) -> str | None:
+    """After `cp -r checkpoints backup`, the backup would be only another link. `find data` would find nothing."""
+    for program, arguments in _TAKES_LINKS_AS_THEY_ARE.findall(script.replace("\\\n", " ")):
+        words = [word.strip("\"'") for word in arguments.replace(",", " ").split() if not word.startswith("-")]
+        sources = words[:-1] if program in ("cp", "mv", "rsync") else words[:1] if program == "find" else words
+        for pattern in map(os.path.normpath, filter(None, sources)):
+            for link in links:
+                if pattern == "." or fnmatchcase(link, pattern):
+                    return f"runs `{program}` on {link}, which elsewhere is only a link"
     return None
 
 
@@ -89,15 +113,28 @@ def _read_script(path: str) -> bytes:
     return text if len(text) < _LARGEST_SCRIPT else b""
 
 
-def _import_hooks(settings: Settings) -> Iterator[str]:
-    home = glob.escape(settings.home)
+def _import_hooks(settings: Settings, scripts: Iterable[str]) -> Iterator[str]:
+    """Those of each Python environment that is on the PATH, is named in a script, or lies in a usual place."""
     path = settings.env.get("PATH") or os.environ.get("PATH", "")
-    prefixes = chain(
-        (glob.escape(os.path.dirname(entry)) for entry in path.split(":") if entry.endswith("/bin")),
-        (f"{top}/{below}" for top in (home, f"{home}/sky_workdir", "/opt", "/usr") for below in _ENVIRONMENTS),
-        (f"{home}/{below}" for below in _IN_HOME),
-    )
+    named = (("~" if home else "") + rest for script in scripts for home, rest in _PROGRAM.findall(script))
+    prefixes = {"/usr", "/usr/local", *(place_of({"path": each}, settings) for each in named)}
+    prefixes.update(os.path.dirname(entry) for entry in path.split(":") if entry.endswith("/bin"))
+    for top in (settings.home, "/opt"):
+        prefixes.update(filter(None, islice(_search_environments(top), _MOST_SEARCHED)))
     for prefix in prefixes:
-        for packages in glob.iglob(f"{prefix}/lib/python3*/*-packages"):
+        for packages in glob.iglob(f"{glob.escape(prefix)}/lib/python3*/*-packages"):
             for pattern in _IMPORT_HOOKS:
                 yield from glob.iglob(f"{glob.escape(packages)}/{pattern}")
+
+
+def _search_environments(top: str) -> Iterator[str | None]:
+    """For each entry below `top`, breadth first, the environment whose `lib` it is. It enters no link or bucket."""
+    queue = [(top, 0)]
+    for directory, depth in queue:
+        with suppress(OSError), os.scandir(directory) as entries:
+            for entry in entries:
+                yield directory if entry.name == "lib" else None
+                if depth == _SEARCH_DEPTH or entry.name in ("lib", "pkgs", ".git"):
+                    continue
+                if entry.is_dir(follow_symlinks=False) and (entry.name == _NAME or not os.path.ismount(entry.path)):
+                    queue.append((entry.path, depth + 1))

@@ -161,8 +161,9 @@ class Api:
         if job.ended_at:
             return job.details
         if job.attempt:
-            silent = self._queue.runner.attempts[job.id].silent_member()
-            now = f"{silent.title} is not answering" if silent else None
+            attempt = self._queue.runner.attempts[job.id]
+            places = (f"runs in {each}" for each in attempt.directories.values())
+            now = f"{silent.title} is not answering" if (silent := attempt.silent_member()) else next(places, None)
         elif job.id in self._queue.predecessors:
             now = f"waits for job {min(self._queue.predecessors[job.id])}, of an earlier version of the task, to end"
         elif self._queue.is_chained_up(job):

@@ -188,8 +188,8 @@ class Checkouts:
             "roots": roots,
             "job": attempt and _describe_job(attempt, node),
             "in_use": [job_id for job_id, user in node.users.items() if member in user.directories],
-            "may_displace": _may_displace(files, attempt, node),
-            "awaits_boot": wanted is None,
+            "may_displace": _may_displace(roots, attempt, node) if attempt or wanted else [],
+            "is_for_client": wanted is not None,
         }
         with suppress(RefusalError):
             order["parts"] = self._catalog.get(files.version).parts if files and (attempt or due) else []
@@ -228,11 +228,11 @@ def _must_wait(attempt: Attempt, node: _Node) -> bool:
     return files is not None and files.conflicts_with(frozenset(_in_use(node)))
 
 
-def _may_displace(files: Files | None, attempt: Attempt | None, node: _Node) -> bool:
-    """Whether outputs in the workdir may be renamed. Jobs in directories of their own have links to them."""
-    if files is None or (attempt and any(root == WORKDIR for root, _ in files.needs)):
-        return True
-    return not any(node.member in user.directories for user in node.users.values())
+def _may_displace(roots: list[str], attempt: Attempt | None, node: _Node) -> list[str]:
+    """The roots in which outputs may be renamed. A job's own directory has links to those in the workdir."""
+    needs_workdir = attempt and attempt.job.demand.files and WORKDIR in dict(attempt.job.demand.files.needs)
+    is_linked = any(node.member in user.directories for user in node.users.values())
+    return [root for root in roots if root != WORKDIR or needs_workdir or not is_linked]
 
 
 def _describe_job(attempt: Attempt, node: _Node) -> Message:

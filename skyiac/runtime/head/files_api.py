@@ -27,7 +27,9 @@ class FilesApi:
 
     def _default_version(self, call: Call) -> Message:
         """The parts of the version that this user's next job would get."""
-        reply: Message = {"parts": [], "has_unfinished_jobs": bool(self._head.queue.unfinished)}
+        queue = self._head.queue
+        reply: Message = {"parts": [], "has_unfinished_jobs": bool(queue.unfinished)}
+        reply["job_awaiting_setup"] = queue.job_awaiting_setup()
         if version_id := self._catalog.default_for(call.request["user"]):
             with suppress(RefusalError):
                 reply["parts"] = self._catalog.get(version_id).parts

@@ -43,6 +43,7 @@ class Queue:
         """Called when the job with that id has printed something, or has ended."""
         self.predecessors: dict[int, set[int]] = {}
         """By job id, the jobs that it superseded and that still run. It is not in line until they have ended."""
+        self._last_with_setup = 0
         self._catalog = catalog
         self._loop = loop
         self._store = store
@@ -70,6 +71,14 @@ class Queue:
         version = self._catalog.earlier if spec.version is None else spec.version
         files = self._catalog.files_of(version) if version else None
         return spec.demand(self._largest_cpus, files, needs_setup=digest is not None and digest not in (last or ()))
+
+    def job_awaiting_setup(self) -> int | None:
+        """The last job that has a setup, if it has not started, and the nodes have not had that setup yet."""
+        job = self.unfinished.get(self._last_with_setup)
+        if job is None or job.attempts:
+            return None
+        digest = self._store.stored(job.spec_id).spec.setup_digest()
+        return None if digest in (self._store.facts.get("setup") or ()) else job.id
 
     def submit(self, key: str, entries: Sequence[Entry], copies: int, *, chain: bool, superseded: list[int]) -> range:
         first = self._store.last_id + 1
@@ -135,6 +144,8 @@ class Queue:
             watcher()
 
     def _admit(self, job: Job, spec: Spec) -> None:
+        if spec.setup:
+            self._last_with_setup = job.id
         if spec.after and (running := self.unfinished.keys() & spec.after):
             self.predecessors[job.id] = running
         else:

@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 from skyiac.client import client as client_module
+from skyiac.client import sent as sent_files
 from skyiac.client import versions
+from skyiac.client.copies import download
 from skyiac.client.jobs import JobSpec
 from skyiac.filetree import FileTree
 from tests.support.files import read_files, write_files
@@ -127,6 +129,80 @@ def test_a_setup_beside_another_version_is_seen_by_all_as_soon_as_it_has_ended(s
     assert finish(cluster, *old) == "old\nnew\n"
 
 
+def test_a_path_that_a_setup_beside_another_version_left_behind_still_leads_to_its_files(start):
+    cluster = start()
+    cluster.send(model("old"))
+    old = running(cluster, "mkdir data")
+    cluster.send(model("new"))
+    cluster.output("cat ~/data/f", setup='echo made > data/f; ln -s "$PWD/data" ~/data')
+    finish(cluster, *old)
+    assert cluster.output("cat ~/data/f") == "made\n"
+
+
+def test_a_job_that_renames_a_shared_file_renames_the_file_and_not_its_link(start):
+    cluster = start()
+    cluster.send(model("old"))
+    running(cluster, "echo one > last.pt")
+    cluster.send(model("new"))
+    cluster.output(
+        f"""{shlex.quote(sys.executable)} -c 'import os; os.rename("last.pt", "prev.pt")'; echo two > last.pt"""
+    )
+    assert read_files(cluster.workdir()) == model("old") | {"prev.pt": "one\n", "last.pt": "two\n"}
+
+
+@pytest.mark.parametrize("sent", ["plain", "edited"])
+def test_a_change_to_an_upload_is_seen_by_its_own_version_and_not_under_another(start, sent):
+    cluster = start()
+    cluster.send(model("old") | {"config": "plain"})
+    old = running(cluster, after="cat config")
+    cluster.send(model("new") | {"config": sent})
+    assert cluster.output("cat config", setup="printf ', patched' >> config").endswith(f"\n{sent}, patched")
+    assert finish(cluster, *old) == "plain"
+    assert cluster.output("cat config") == f"{sent}, patched"
+    assert read_files(cluster.workdir()) == model("new") | {"config": f"{sent}, patched"}
+
+
+def test_an_output_keeps_its_name_until_a_job_needs_that_for_an_upload(start):
+    cluster = start()
+    cluster.send(model("old"))
+    training = running(cluster, "echo early > last.pt", "echo final > last.pt")
+    cluster.send({"last.pt": "early\n"})
+    assert cluster.output("cat last.pt") == "early\n"
+    finish(cluster, *training)
+    cluster.output("true", version="")
+    assert (cluster.workdir() / "last.pt").read_text() == "final\n"
+    assert "last.pt.conflict-1" in cluster.output("true")
+
+
+def test_the_outputs_of_a_job_in_its_own_directory_can_be_fetched_while_it_runs(start, tmp_path):
+    cluster = start()
+    cluster.send(model("old"))
+    running(cluster)
+    cluster.send(model("new"))
+    job_id, _ = running(cluster, "echo so far > events")
+    download(cluster.nodes[0], "events", str(tmp_path / "fetched"))
+    assert (tmp_path / "fetched").read_text() == "so far\n"
+    assert cluster.client.job(job_id).details == f"runs in {cluster.nodes[0].home}/.sky_workdir-{job_id}-0"
+
+
+def test_a_sender_is_told_of_an_upload_that_a_job_changed_and_not_of_one_that_it_touched(start):
+    cluster = start()
+    cluster.send({"config": "sent", "touched": ""})
+    cluster.output("echo changed > config; touch -d yesterday touched")
+    (note,) = cluster.send().notes
+    assert note.startswith("jobs see ~/sky_workdir/config as changed on the node, not as sent;")
+
+
+def test_a_command_is_warned_of_a_setup_that_is_still_to_come(start):
+    cluster = start()
+    first = running(cluster)
+    (second,) = cluster.client.submit_many([JobSpec("true", setup="true")], supersedes=[first[0]])
+    (warning,) = sent_files.warnings(cluster.client, cluster.nodes[0], with_workdir=True)
+    assert warning.startswith(f"job {second} is waiting, and has not run its `setup` yet")
+    finish(cluster, *first)
+    assert list(sent_files.warnings(cluster.client, cluster.nodes[0], with_workdir=True)) == []
+
+
 SITE = "lib/python3.11/site-packages"
 
 
@@ -134,6 +210,10 @@ SITE = "lib/python3.11/site-packages"
     ("prepare", "files", "spec", "reason"),
     [
         (f"mkdir -p ~/venv/{SITE}; pwd > ~/venv/{SITE}/_model.pth", {}, {}, "an editable install points there"),
+        (f"mkdir -p ~/.cache/a/b/{SITE}; pwd > ~/.cache/a/b/{SITE}/x.pth", {}, {}, "an editable install points there"),
+        ("mkdir out", {"keep.sh": "cp -a ./out/ backup"}, {}, "keep.sh runs `cp` on out"),
+        ("touch a.log", {}, {"setup": "rm -f *.log"}, "its script runs `rm` on a.log"),
+        ("mkdir data", {}, {"setup": "find . -name x"}, "its script runs `find` on data"),
         ("true", {}, {"envs": {"PYTHONPATH": "~/sky_workdir"}}, "its script or variables name that path"),
         ("true", {"run.sh": "cd $HOME/sky_workdir"}, {}, "run.sh names that path"),
         ("ln -s model.py alias.py", {}, {}, "alias.py is a link to its files"),
