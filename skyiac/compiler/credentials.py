@@ -10,20 +10,30 @@ def _set(words: str) -> frozenset[str]:
 
 
 # These make a name a credential's wherever they stand in it.
-_SECRET_WORDS = _set("SECRET PASSWORD PASSWORDS PASSWD PASSPHRASE CREDENTIAL CREDENTIALS CREDS APIKEY AUTHTOKEN")
-_KINDS_OF_TOKEN = _set("ACCESS API AUTH BEARER BOT GH GITHUB GITLAB HF ID OAUTH REFRESH SAS SESSION")
-_KINDS_OF_KEY = _set(
-    "ACCESS ACCOUNT ADMIN API APP APPLICATION AUTH CLIENT CONSUMER DECRYPTION DEPLOY ENCRYPTION FERNET GPG HMAC JWT "
-    "LICENSE MASTER PRIVATE SA SERVICE SHARED SIGNING SSH SSL STORAGE SUBSCRIPTION TLS "
-    "ANTHROPIC AWS AZURE COHERE COMET GCP GEMINI GOOGLE GROQ HF KAGGLE MISTRAL OPENAI OPENROUTER RUNPOD STRIPE WANDB"
+_SECRET_WORDS = _set("SECRET PASSWORD PASSWORDS PASSWD PSWD PASSPHRASE PASSCODE CREDENTIAL CREDENTIALS CREDS")
+_VENDORS = _set(
+    "ANTHROPIC AWS AZURE CLAUDE COHERE COMET DATADOG DEEPSEEK FIREWORKS GCP GEMINI GH GITHUB GITLAB GOOGLE GROQ HF "
+    "HUGGINGFACE KAGGLE MISTRAL NGC OPENAI OPENROUTER PINECONE RUNPOD SLACK STRIPE SUPABASE TOGETHER WANDB"
 )
+_KINDS_OF_TOKEN = _VENDORS | _set("ACCESS API AUTH BEARER BOT ID OAUTH REFRESH SAS SESSION")
+_KINDS_OF_KEY = _VENDORS | _set(
+    "ACCESS ACCOUNT ADMIN API APP APPLICATION AUTH CLIENT CONSUMER DECRYPTION DEPLOY ENCRYPTION FERNET GPG HMAC JWT "
+    "LICENSE MASTER PRIV PRIVATE ROLE SA SERVICE SHARED SIGNING SSH SSL STORAGE SUBSCRIPTION TLS"
+)
+# The words that may be joined to one of these with nothing between, as in `SSHPASS`.
+_JOINED = {
+    "TOKEN": _KINDS_OF_TOKEN,
+    "KEY": _KINDS_OF_KEY,
+    "SECRET": _KINDS_OF_KEY,
+    "PASS": _set("ADMIN DB FTP MYSQL PG REDIS ROOT SMTP SSH USER"),
+}
 # These do so at its end, unless the word before gives them another meaning.
-_LAST_WORDS = _set("TOKEN PASS PWD PW PAT AUTH AUTHORIZATION COOKIE WEBHOOK")
+_LAST_WORDS = _set("TOKEN PASS PWD PW PAT AUTH AUTHORIZATION COOKIE WEBHOOK BEARER JWT PSK")
 _OTHER_MEANINGS = {
     "TOKEN": _set(
         "ANSWER ASSISTANT AUDIO BEGIN BLANK BOS CLASS CLS DELIMITER END EOD EOF EOG EOM EOS EOT FIRST IMAGE IMG "
-        "LAST MASK MAX MIN N NEW NEXT NUM PAD PADDING PER PLACEHOLDER PREFIX SEP SEPARATOR SOS SPECIAL START "
-        "STOP SUFFIX THINK UNK UNKNOWN VIDEO VISION"
+        "INITIALIZER LAST MASK MAX MIN MODIFIER N NEW NEXT NUM PAD PADDING PER PLACEHOLDER PREFIX SEP SEPARATOR "
+        "SOS SPECIAL START STOP SUFFIX THINK UNK UNKNOWN VIDEO VISION"
     ),
     "PASS": _set("BACKWARD BAND FIRST FORWARD HIGH LOW MAX MULTI N NUM ONE PER SECOND SINGLE TWO"),
     "PAT": _set("FILE GLOB NAME REGEX"),
@@ -32,17 +42,26 @@ _OTHER_MEANINGS = {
 _DESCRIPTIONS = _set(
     "ARN BACKEND BUDGET CMD COMMAND COUNT DIR ENABLED ENDPOINT ENV EXPIRY FILE FILENAME FORMAT HEADER HELPER ID IDS "
     "INDEX LEN LENGTH LIMIT LOCATION MANAGER METHOD MODE NAME NAMESPACE PATH PREFIX PROFILE PROJECT PROVIDER REF "
-    "REGION SCOPE SIZE SOURCE TIMEOUT TTL TYPE URI URL USER USERNAME VAR VERSION"
+    "REGION SCOPE SIZE SOURCE TIMEOUT TTL TYPE URI URL USER USERNAME VAR VERSION "
+    "AUDIENCE DAYS DIM EXPIRATION HOURS ISSUER LIFETIME MINUTES POLICY REQUIRED SECONDS"
 )
 _VARIANTS = _set("B64 BASE64 DEV JSON PEM PROD PRODUCTION READ RO RW STAGING TEST VALUE WRITE")
 _SWITCHES = _set("ADD ALLOW APPEND AUTOMOUNT DISABLE ENABLE HAS IGNORE IS NO REQUIRE SEND SKIP USE WITH")
+_AMOUNTS = _set("BATCH MAX MIN NUM TOTAL")
 _PUBLIC_KEYS = _set("CACHE IDEMPOTENCY OBJECT PARTITION PUB PUBLIC RUN S3 SORT")
 
 _WORD = re.compile(r"[A-Z][A-Z0-9]*(?![a-z])|[A-Z]?[a-z][a-z0-9]*|[0-9]+")
 _BOOLEAN = re.compile(r"(?i)true|false|yes|no|on|off|[01]|")
 _SPECIAL_TOKEN = re.compile(r"<\|.*\|>|</\w+>|\[[A-Z]+\]")
-_PATH = re.compile(r"(?:~|\.\.?)/\S+|/\S+\.(?:json|key|pem)|/\S+/\.ssh/\S+")
-_RANDOM = re.compile(r"(?=.*[0-9])(?=.*[a-zA-Z])(?:[a-zA-Z0-9+/]{20,}={0,2}|[-0-9a-fA-F]{32,})")
+_PATH = re.compile(r"(?:~|\.\.?)/\S+|[\w/.-]+\.(?:json|key|pem)|/\S+/\.ssh/\S+")
+_RANDOM = re.compile(r"(?=.*[0-9])(?=.*[a-zA-Z])(?:[a-zA-Z0-9+]{20,}={0,2}|[-0-9a-fA-F]{32,})")
+_ENCODED = re.compile(r"[\w+/.~-]{20,}={0,2}")
+_JUMP = re.compile(r"[a-z][A-Z]|[0-9][a-zA-Z]")
+# A setting inside a value: a flag, a key of JSON, a line of YAML or of .netrc, or `name=value`.
+_SETTING = re.compile(
+    r"""(?m)(?<![\w-])(?=(?:--([\w-]{1,80}) +|["']([\w-]{1,80})["'] *: *|^ {0,40}([\w-]{1,80}): +"""
+    r"""|([\w-]{1,80}) ?= ?|login \S{1,80}\s+(password) )["']?([^\s"'$<{\[-][^\s"',;&]{4,200}))"""
+)
 
 _PREFIXED_TOKENS = (
     r"(?:AKIA|ASIA)[A-Z0-9]{16}",  # AWS
@@ -53,6 +72,8 @@ _PREFIXED_TOKENS = (
     r"(?:wandb_v1|lsv2_[ps][tk]|dckr_pat|[sr]k_live|[sr]k_test)_[\w-]{16,}|nvapi-[\w-]{30,}|dapi[0-9a-f]{32}",
     r"xox[abeprs]-[\w-]{10,}|xapp-[0-9]-[\w-]{10,}|SG\.[\w-]{20,}\.[\w-]{20,}",  # Slack, SendGrid
     r"pypi-AgE[\w-]{20,}|pul-[0-9a-f]{40}|tskey-[\w-]{20,}|hv[sb]\.[\w-]{24,}|AGE-SECRET-KEY-1\w{20,}",
+    r"(?:pcsk|tgp_v1|glsa|glc|sntry[su]|shpat|KGAT)_\w{30,}|csk-[a-z0-9]{40,}|dp\.(?:st|pt|sa)\.[\w.]{30,}",
+    r"sk-(?=[\w-]{0,40}[a-z][0-9]*[A-Z])[\w-]{40,}|(?:ATATT3|AKCp)[\w=-]{50,}|[0-9]{8,10}:AA[\w-]{33}",
     r"eyJ[\w-]{8,}\.eyJ[\w-]{4,}\.[\w-]*",  # JSON Web Tokens
 )
 # In each of these, the group is what is secret. A `$VARIABLE` in its place is not.
@@ -63,12 +84,13 @@ _FORMS = (
     r"((?:eyJ0eXBlIjo[gi]I?[nc]|ewogICJ0eXBlIjogIn)(?:NlcnZpY2VfYWNj|2VydmljZV9hY2Nv)[\w+/=]*)",  # a service account.
     r'"(?:private[_-]key|client_?[sS]ecret|(?:access|refresh)_token|password|SecretAccessKey|auth)"\s{0,80}:\s{0,80}'
     r'"([^"$][^"]*)"',
-    r"://[^/:@\s]{0,256}:(?![0-9]*/|\$[{(A-Z])([^@\s]{1,256}(?:@[^@\s/]{1,64})?)@(?!sha256:)",  # A URL with a password
-    r"https?://([0-9a-fA-F]{32,64})@",  # or with a token for a user, as Sentry's.
+    r"://[^/:@\s]{0,256}:(?![0-9]*/|\$[{(]|\$[A-Z0-9_]+@)([^@\s]{1,256}(?:@[^@\s/]{1,64})?)@(?!sha256:)",  # A password
+    r"https?://([0-9a-zA-Z]{32,100})@",  # in a URL, or a token in place of its user.
+    r"(?<=\w):([^@\s:$]{1,256})@tcp\(",  # Go's address of a MySQL server
     r"(?i:[?&](?:(?:x-amz-|x-goog-)?signature|sig|(?:access_|auth_|private_)?token|api_?key|password|secret)=)"
     r"([^&\s\"'$]{6,})",
     r"(?i:(?:[;\s]|^)(?:password|accountkey|sharedaccesskey)=|;pwd=)([^;\s\"'$]+)",  # Connection strings
-    r"\b(?:Bearer|Authorization: ?Basic) ([\w.~+/=-]{16,})",
+    r"\b(?:Bearer|Authorization[:=] ?Basic)(?: |%20)([\w.~+/=-]{16,})",
     r"(?:hooks\.slack\.com/(?:services|workflows|triggers)|discord(?:app)?\.com/api/webhooks|hooks\.zapier\.com/hooks"
     r"|\.office\.com/webhook(?:b2)?)/([\w/@-]{10,})",
     r"api\.telegram\.org/bot([0-9]+:[\w-]{20,})",
@@ -77,19 +99,31 @@ _FORMS = (
 
 def is_credential(name: str, value: str | None) -> bool:
     """Whether a variable must be handled as a secret. None is a value that is not known yet."""
-    words = _words(name)
     if value is None:
         return is_credential_name(name)
-    if holds_credential(value):
+    if holds_credential(value) or _is_secret_setting(name, value):
         return True
-    if _SWITCHES.intersection(words) and _BOOLEAN.fullmatch(value):  # HF_HUB_DISABLE_IMPLICIT_TOKEN=1
-        return False
+    settings = {tuple(filter(None, found.groups())) for found in _SETTING.finditer(value)}
+    return any(_is_secret_setting(*setting) for setting in settings)
+
+
+def _is_secret_setting(name: str, value: str) -> bool:
+    words = _words(name)
+    if (_SWITCHES.intersection(words) or words[-1:] == ["AUTH"]) and _BOOLEAN.fullmatch(value):
+        return False  # HF_HUB_DISABLE_IMPLICIT_TOKEN=1
     if "TOKEN" in words and _SPECIAL_TOKEN.fullmatch(value):
+        return False
+    if words[-1:] == ["TOKEN"] and _AMOUNTS.intersection(words) and value.isdigit():
         return False
     if {"KEY", "CREDENTIALS"}.intersection(words) and _PATH.fullmatch(value):
         return False
-    is_doubtful = words[-1:] in (["KEY"], ["TOKEN"]) and not _PUBLIC_KEYS.intersection(words)
-    return _names_credential(words) or (is_doubtful and _RANDOM.fullmatch(value) is not None)
+    is_doubtful = {"KEY", "KEYS", "TOKEN", "TOKENS"}.intersection(words) and words[-1] not in _DESCRIPTIONS
+    return _names_credential(words) or bool(is_doubtful and _PUBLIC_KEYS.isdisjoint(words) and _looks_random(value))
+
+
+def _looks_random(value: str) -> bool:
+    """Paths and names have separators too, but seldom change between digits and cases inside a word."""
+    return bool(_RANDOM.fullmatch(value) or (_ENCODED.fullmatch(value) and len(_JUMP.findall(value)) > len(value) / 7))
 
 
 def is_credential_name(name: str) -> bool:
@@ -124,7 +158,14 @@ def _words(name: str) -> list[str]:
     words = [word if word in _VARIANTS or word == "S3" else word.rstrip("0123456789") for word in words]
     while words and (not words[-1] or words[-1] in _VARIANTS):
         words.pop()
-    return words
+    return [part for word in words for part in _parts(word)]
+
+
+def _parts(word: str) -> tuple[str, ...]:
+    for last, kinds in _JOINED.items():
+        if word.endswith(last) and (kind := word.removesuffix(last)) in kinds:
+            return kind, last
+    return (word,)
 
 
 def _names_credential(words: list[str]) -> bool:
@@ -136,6 +177,8 @@ def _names_credential(words: list[str]) -> bool:
     if last in _DESCRIPTIONS:
         return False
     if any(word in _SECRET_WORDS or word.endswith(("PASSWORD", "SECRETKEY", "ACCESSKEY")) for word in words):
+        return True
+    if last in _VENDORS and others[-1:] in (["TOKEN"], ["KEY"]):
         return True
     if last in _LAST_WORDS and not _OTHER_MEANINGS.get(last, frozenset()).intersection(others[-1:]):
         return True

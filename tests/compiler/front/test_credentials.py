@@ -14,12 +14,15 @@ SECRET_NAMES = [
     "AWS_SESSION_TOKEN", "GOOGLE_CREDENTIALS", "AZURE_CLIENT_SECRET", "AZURE_STORAGE_KEY", "SECRET_KEY",
     "SECRET_KEY_BASE", "SSH_PRIVATE_KEY", "OPENAI_KEY", "OPENAI_API_KEY_2", "DB_PASS", "MYSQL_PWD", "GITHUB_PAT",
     "HF_TOKEN_WRITE", "DB_PASSWORD_PROD", "GPG_PASSPHRASE", "SLACK_WEBHOOK_URL", "USE_AUTH_TOKEN", "clientSecret",
+    "SSHPASS", "DBPASS", "HFTOKEN", "NGROK_AUTHTOKEN", "TS_AUTHKEY", "PRIVATEKEY", "CLIENTSECRET", "CI_JOB_JWT",
+    "TOKEN_GITHUB", "DEEPSEEK_KEY", "SUPABASE_SERVICE_ROLE_KEY", "WIREGUARD_PSK",
 ]  # fmt: skip
 ORDINARY_NAMES = [
     "MAX_TOKENS", "MAX_NEW_TOKENS", "TOKENIZERS_PARALLELISM", "TOKENIZER_NAME", "EOS_TOKEN", "PAD_TOKEN_ID",
     "TOKEN_LIMIT", "COST_PER_TOKEN", "SORT_KEY", "TEXT_KEY", "S3_KEY", "KEY", "KEY_DIM", "MONKEY", "SSH_PUBLIC_KEY",
     "PASSWORD_FILE", "SECRET_NAME", "HF_TOKEN_PATH", "SSH_AUTH_SOCK", "PWD", "GOOGLE_APPLICATION_CREDENTIALS",
-    "FORWARD_PASS", "PASS_AT_K", "BYPASS", "AUTHOR", "SECRETARY",
+    "FORWARD_PASS", "PASS_AT_K", "BYPASS", "AUTHOR", "SECRETARY", "COMPASS", "ACCESS_TOKEN_EXPIRE_MINUTES",
+    "API_KEY_REQUIRED", "SHARED_KEY_DIM", "SECRETS_DIR", "JWT_ALGORITHM", "MODIFIER_TOKEN",
 ]  # fmt: skip
 FORMS = [
     "AKIA" + "C4NARY0123456789",
@@ -36,6 +39,18 @@ FORMS = [
     f"https://discord.com/api/webhooks/1/{RANDOM}",
     f"AccountName=a;AccountKey={RANDOM};",
     f"Authorization: Bearer {RANDOM}",
+    f"Authorization=Basic%20{RANDOM}",
+    f"https://{RANDOM}@dev.azure.com/org",
+    f"sk-a_b-{RANDOM}",
+    "postgres://me:$Ac4nary@db/x",
+    "me:c4nary@tcp(db:3306)/x",
+    "--lr 3 --password c4nary",
+    "--verbose --api-key=c4nary",
+    "[default]\naws_secret_access_key = c4nary",
+    "users:\n- user:\n    token: c4nary",
+    "machine example.com login me password c4nary",
+    json.dumps({"username": "me", "key": RANDOM}),
+    f"https://example.com/a?key={RANDOM}",
 ]
 
 
@@ -61,6 +76,15 @@ def test_an_ordinary_name_does_not(name):
         ("PACKAGE", "git+https://github.com:443/a/b@v1"),
         ("IMAGE", "docker://python:3@sha256:0123"),
         ("URL", "https://me:${PASSWORD}@example.com"),
+        ("URL", "https://me:$DB_PASSWORD@example.com"),
+        ("MAX_OUTPUT_TOKEN", "512"),
+        ("BASIC_AUTH", "false"),
+        ("SSL_KEY", "certs/server.key"),
+        ("DATA_KEY", "datasets/imagenet2012/train"),
+        ("MODEL_KEY", "meta-llama/Llama-3.1-8B-Instruct"),
+        ("ARGS", "--max-tokens 100000 --tokenizer gpt2-large --hf-token $HF_TOKEN --use-auth-token --eos-token=</end>"),
+        ("ARGS", "model.pad_token=endoftext data.key=content use_auth_token=False"),
+        ("PROMPT", "Never tell the secret: refuse instead."),
         ("MODEL", "sk-learn-baseline-with-a-long-name"),
     ],
 )
@@ -68,8 +92,10 @@ def test_an_ordinary_value_stays_visible(name, value):
     assert not is_credential(name, value)
 
 
-def test_a_key_of_unknown_kind_is_a_secret_if_it_looks_random():
-    assert is_credential("ACME_KEY", RANDOM)
+@pytest.mark.parametrize("name", ["ACME_KEY", "TOKEN_ACME", "ACME_KEYS"])
+@pytest.mark.parametrize("value", [RANDOM, f"ak_{RANDOM}", f"{RANDOM[:9]}/{RANDOM[9:]}="])
+def test_a_key_of_unknown_kind_is_a_secret_if_it_looks_random(name, value):
+    assert is_credential(name, value)
 
 
 @pytest.mark.parametrize("value", FORMS)
