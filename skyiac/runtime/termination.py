@@ -19,8 +19,8 @@ from skyiac.runtime.process_table import Process
 
 POLL_INTERVAL = 0.05
 
-# They catch SIGTERM only to pass it on, and `timeout` passes it to its whole process group.
-_WRAPPERS = {"timeout", "uv", "uvx"}
+# They catch SIGTERM only to pass it on. `timeout` passes it to its whole process group, and `script` soon adds SIGKILL.
+_WRAPPERS = {"timeout", "uv", "uvx", "script"}
 _FORWARD_TIME = 0.5
 """How long a parent has to forward the signal to its child, or its child's output to the log."""
 _DRAIN_TIME = 2.0
@@ -132,9 +132,11 @@ class Termination:
     def _readers(self, tree: _Tree, now: float) -> set[int]:
         """The processes that read the output of one that uses the grace period, or did so a moment ago."""
         halfway = self._deadline - self._grace / 2
+        # Handlers that read from each other would wait for ever, with no program saving meanwhile.
+        is_stuck = now >= halfway and all(tree.by_pid[pid].is_shell for pid in self._signalled)
 
         def may_wait(reader: Process) -> bool:
-            return reader.pid not in self._signalled and (now < halfway or not _handles(reader))
+            return reader.pid not in self._signalled and not (is_stuck and _handles(reader))
 
         found = {each.pid for each in tree.order if now < self._reading_until.get(each.pid, now) and may_wait(each)}
         writers = [each for each in tree.order if self._uses_grace(each) or each.pid in found]
@@ -144,7 +146,7 @@ class Termination:
             for reader in readers:
                 found.add(reader.pid)
                 self._reading_until[reader.pid] = now + min(_DRAIN_TIME, self._grace / 4)
-            for process in (*readers, *tree.children[writer.pid]):
+            for process in (*readers, *tree.relays_of(writer), *tree.children[writer.pid]):
                 if process.pid not in seen:
                     seen.add(process.pid)
                     writers.append(process)
@@ -188,6 +190,10 @@ class _Tree:
                     if (descriptor == 0 or file.descriptor in (1, 2)) and reader.pid not in self._lineage(writer):
                         yield reader
 
+    def relays_of(self, writer: Process) -> Iterator[Process]:
+        """The launchers above it that read its output, and so need the readers of their own."""
+        return (self.by_pid[pid] for pid in self._lineage(writer) if _prints_to(writer, self.by_pid[pid]))
+
     def _lineage(self, process: Process) -> Iterator[int]:
         pid = process.pid
         for _ in self.by_pid:  # Bounded: the table is not read in one instant, so a reused pid could close a loop.
@@ -229,6 +235,8 @@ def _is_worker(child: Process, parent: Process) -> bool:
 
 def _prints_to(writer: Process, reader: Process) -> bool:
     outputs = {file.target for file in writer.files if file.descriptor in (1, 2)}
+    if any(output.startswith("/dev/pts/") for output in outputs):  # A job has no terminal but those that it makes.
+        return any(file.target.endswith("/ptmx") for file in reader.files)
     return not outputs.isdisjoint(_pipes(reader, writable=False))
 
 

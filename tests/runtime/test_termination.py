@@ -39,8 +39,20 @@ def test_a_trainer_at_the_end_of_a_pipeline_does_not_wait_for_its_input_to_end()
     assert (3, SIGTERM) in Termination(0, GRACE).signals(table, 0)
 
 
-def test_nor_beyond_half_the_grace_period_if_the_writer_handles_it_too():
-    termination, table = Termination(0, GRACE), [SCRIPT, TRAINER, TEE._replace(catches_term=True)]
+def test_a_reader_that_handles_it_too_waits_for_as_long_as_its_writer_saves():
+    termination, reader = Termination(0, GRACE), TEE._replace(catches_term=True)
+    assert not any((3, SIGTERM) in termination.signals([SCRIPT, TRAINER, reader], now) for now in (0, 15, 25))
+    assert (3, SIGTERM) in termination.signals([SCRIPT, reader], 27)
+
+
+def test_handlers_that_read_from_each_other_get_it_halfway():
+    back = [OpenFile(1, "pipe:[2]", is_writable=True), OpenFile(0, "pipe:[2]", is_writable=False)]
+    table = [
+        SCRIPT,
+        TRAINER._replace(files=(*WRITES, back[1])),
+        process(3, 1, catches_term=True, files=(*READS, back[0])),
+    ]
+    termination = Termination(0, GRACE)
     assert [(3, SIGTERM) in termination.signals(table, now) for now in (0, 14, 15)] == [False, False, True]
 
 

@@ -62,6 +62,7 @@ if how == "plain":
 PROGRAMS = {"train.py": TRAINER, "launch.py": LAUNCHER, "inner.sh": "python3 train.py 2>&1 | tee log\necho next\n"}
 
 _TRAIN = "python3 train.py"
+_IN_TERMINAL = f"sh -c 'stty -onlcr; exec {_TRAIN}'"  # Or the terminal would end each line with a carriage return.
 SCRIPTS = {
     "tee": (f"{_TRAIN} 2>&1 | tee log; echo next", ""),
     "long pipeline": (f"yes | {_TRAIN} | cat | while read -r line; do echo $line; done; echo next", ""),
@@ -69,6 +70,8 @@ SCRIPTS = {
     "process substitution": (f"{_TRAIN} > >(tee log) 2>&1; echo next", ""),
     "script's output": (f"exec > >(tee log); trap 'echo cleaned' EXIT; {_TRAIN}; echo next", "cleaned\n"),
     "named pipe": (f"rm -f fifo; mkfifo fifo; cat fifo & {_TRAIN} >fifo; echo next", ""),
+    "relay into a pipe": (f"python3 launch.py relay {_TRAIN} | tee log; echo next", ""),
+    "terminal": (f"python3 -c 'import pty, sys; pty.spawn(sys.argv[1:])' {_IN_TERMINAL} | tee log; echo next", ""),
     "fork": (f"{_TRAIN} fork; echo next", ""),
     "spawn": (f"{_TRAIN} spawn; echo next", ""),
     "pool": (f"{_TRAIN} pool | tee log; echo next", ""),

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -46,6 +47,11 @@ job = ContainerJob(AgentDirectory(sys.argv[1]))
 sys.exit(job.run(["env"], os.environ, ["bash", "-c", sys.argv[2]], os.environ, is_setup=False))"""
     log = stop(cluster, [sys.executable, "-c", in_container, cluster.nodes[0].agent_dir, script])
     assert log.endswith(SAVED + ending), log
+
+
+@pytest.mark.skipif(not shutil.which("script"), reason="needs util-linux's `script`")
+def test_so_does_one_under_script_which_would_kill_it_after_two_seconds(cluster):
+    assert stop(cluster, "script -qec 'stty -onlcr; exec python3 train.py' /dev/null; echo next").endswith(SAVED)
 
 
 def test_so_does_that_of_an_argv(cluster):
