@@ -11,12 +11,14 @@ import shlex
 from typing import Sequence
 
 # Stands in for `source`. Its arguments are the caller's `$#` and `"$@"`, and then those of `source`. A stock .bashrc
-# returns at once unless `$-` holds an `i`, so it is read with one put in.
+# returns at once unless `$-` holds an `i`, so it is read with one put in. The rest of it reads unset variables, which
+# would end a script under `set -u`.
 _SOURCE = r"""
 _skyiac_at=$(($1 + 2)); _skyiac_file=${!_skyiac_at-}; export -n _skyiac_at _skyiac_file
 if [[ $_skyiac_file -ef ~/.bashrc && $(<~/.bashrc) == *'$-'* ]]; then
-  set -- "${@:2:$1}"
+  set -- "${@:2:$1}"; _skyiac_flags=$-; set +u
   \. <(text=$(<~/.bashrc); for flags in '$- ' '$-"'; do text=${text//"$flags"/i$flags}; done; printf '%s\n' "$text")
+  _skyiac_at=$?; [[ $_skyiac_flags != *u* ]] || set -u; return "$_skyiac_at"
 elif (($# != _skyiac_at)); then \. "${@:_skyiac_at}"
 else set -- "${@:2:$1}"; \. "$_skyiac_file"; fi
 """

@@ -39,7 +39,13 @@ def test_bashrc_is_read_past_its_guard_at_the_start_and_on_request(cluster, home
     assert cluster.output(script) == "start\nsource\nprofile\nfunction\n"
 
 
-def test_so_is_one_that_the_script_makes(cluster, home):
+def test_set_u_is_off_only_while_it_is_read(cluster, home):
+    (home / ".bashrc").write_text(f'{GUARDS[0]}\nif [ -n "$force_color_prompt" ]; then :; fi\n')
+    script = "source ~/.bashrc; [[ $- == *u* ]] || echo off; set -eu; source ~/.bashrc; [[ $- == *u* ]] && echo on"
+    assert cluster.output(script) == "off\non\n"
+
+
+def test_a_bashrc_that_the_script_makes_is_read_too(cluster, home):
     script = 'echo "$GUARD" >~/.bashrc; echo "export NEW=yes" >>~/.bashrc; source ~/.bashrc; printenv NEW'
     assert cluster.output(script, envs={"GUARD": GUARDS[0]}) == "yes\n"
 
