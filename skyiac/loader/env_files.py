@@ -47,10 +47,9 @@ def require_utf8(given: Variables, diagnostics: Diagnostics) -> None:
             diagnostics.error(node.span, "bad-encoding", f"the value of `{name}` is not valid UTF-8", hint)
 
 
-def given_secrets(overrides: Overrides, cwd: Path) -> dict[str, str | None]:
-    """The values of `--secret` and `--secret-file` together."""
+def given_secrets(overrides: Overrides, cwd: Path, problems: Diagnostics) -> dict[str, str | None]:
+    """The values of `--secret` and `--secret-file` together. Errors are raised, and warnings stay in `problems`."""
     secret_files.remember(locate(name, cwd) for name in overrides.secret_files)
-    problems = Diagnostics()
     nodes = _gather("--secret", overrides.secret_files, overrides.secrets, cwd, problems, set())
     problems.raise_errors()
     return {name: node.text for name, node in nodes.items()}

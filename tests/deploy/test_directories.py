@@ -28,6 +28,12 @@ def test_a_workdir_alone_resubmits_only_the_tasks_that_ask(skyiac):
     assert skyiac("logs", "calm").out == "4\n"
 
 
+def test_a_secret_that_loses_part_of_its_value_gets_a_warning(skyiac):
+    skyiac.write("infra/task.yaml", local_task("task", run="true", secrets={"API_KEY": None}))
+    skyiac.write("sec.env", "API_KEY=ab${zz}cd")
+    assert "unknown-variable" in skyiac("preview", "infra", "--secret-file", "sec.env").err
+
+
 def test_a_rename_is_suggested_and_moves_only_the_stack(skyiac):
     skyiac.write("infra/volume.yaml", local_volume("data"))
     skyiac.write("infra/task.yaml", local_task("old", volumes={"~/data": "data"}, run="echo kept > ~/data/file"))

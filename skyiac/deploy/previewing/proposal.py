@@ -128,7 +128,9 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks, hel
     refuse_to_pull_volumes_away(store, stacks, removals)
     new = [each.rollout for each in stacks if not each.state.record]
     described = tuple(describe_orphan(orphan, new) for orphan in orphans if not request.prune)
-    proposal = Proposal(store, sources, tuple(stacks), locks, tuple(removals), described, diagnostics_of(compiled))
+    proposal = Proposal(
+        store, sources, tuple(stacks), locks, tuple(removals), described, diagnostics_of(sources, compiled)
+    )
     at_rest = frozenset(each.rollout.stack for each in left_alone)
     return replace(proposal, left_alone=at_rest, early_plugins=early_plugins)
 

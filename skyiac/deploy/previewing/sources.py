@@ -82,6 +82,8 @@ class Sources:
     is_directory: bool
     project: Project
     files: tuple[Source, ...]
+    diagnostics: tuple[Diagnostic, ...] = ()
+    """Of the secret files, which are read once for a whole directory."""
 
     @property
     def backend(self) -> Backend:
@@ -109,7 +111,9 @@ def compile_path(path: str, cluster: str | None, overrides: Overrides, directory
     sources = load_sources(path, cluster, overrides, directory, "compile")
     store = Store(sources.backend, Caller(directory))
     compiled = compile_sources(sources, directory, {}, store.last_seen)
-    return Compilation(sources.is_directory, tuple(each.plan for each in compiled.values()), diagnostics_of(compiled))
+    return Compilation(
+        sources.is_directory, tuple(each.plan for each in compiled.values()), diagnostics_of(sources, compiled)
+    )
 
 
 def load_sources(path: str, cluster: str | None, overrides: Overrides, directory: Path, command: str) -> Sources:
@@ -122,7 +126,8 @@ def load_sources(path: str, cluster: str | None, overrides: Overrides, directory
     config = load_config(directory / path, overrides.config, cwd=directory)
     project = project_of(config, directory)
     files, problems = [], Diagnostics()
-    secrets = given_secrets(overrides, directory)
+    secrets = given_secrets(overrides, directory, problems)
+    of_secrets = tuple(problems)
     for file in list_files(path, config, cwd=directory):
         try:
             own = _with_secrets_mentioned_in(read_source(file, directory).text, overrides, secrets)
@@ -131,7 +136,8 @@ def load_sources(path: str, cluster: str | None, overrides: Overrides, directory
             problems.add(*error.diagnostics)
     _check_as_a_whole(files, project, directory, problems)
     problems.raise_errors()
-    return Sources(path, True, project, tuple(sorted(files, key=lambda source: source.stack.kind is Kind.CLUSTER)))
+    files.sort(key=lambda source: source.stack.kind is Kind.CLUSTER)
+    return Sources(path, True, project, tuple(files), of_secrets)
 
 
 def load_source(file: str, cluster: str | None, overrides: Overrides, directory: Path, command: str) -> Source:
@@ -212,8 +218,9 @@ def after_removal(plan: Plan | VolumePlan) -> Plan | VolumePlan:
     return plan.model_copy(update={"autostop": None}) if isinstance(plan, Plan) else plan
 
 
-def diagnostics_of(compiled: Mapping[StackId, Compiled[Any]]) -> tuple[Diagnostic, ...]:
-    return tuple(Diagnostics(found for each in compiled.values() for found in each.diagnostics))
+def diagnostics_of(sources: Sources, compiled: Mapping[StackId, Compiled[Any]]) -> tuple[Diagnostic, ...]:
+    of_files = (found for each in compiled.values() for found in each.diagnostics)
+    return tuple(Diagnostics([*sources.diagnostics, *of_files]))
 
 
 def _with_secrets_mentioned_in(text: str, overrides: Overrides, secrets: Mapping[str, str | None]) -> Overrides:

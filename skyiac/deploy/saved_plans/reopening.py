@@ -7,6 +7,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
+from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.compiler.lowering import Compiled
 from skyiac.compiler.overrides import Overrides
 from skyiac.compiler.plan import Plan
@@ -53,7 +54,8 @@ def reopen(name: str, given: Overrides, caller: Caller) -> Iterator[Proposal]:
     with ExitStack() as held:
         if has_receipt(store, file.plan.id):
             raise _already_applied(file)
-        yield _reopen(file, given_secrets(given, caller.directory), project, store, keys, Locks(store, held))
+        secrets = given_secrets(given, caller.directory, Diagnostics())  # The preview has shown any warning.
+        yield _reopen(file, secrets, project, store, keys, Locks(store, held))
         write_receipt(store, file.plan.id)
 
 
@@ -102,7 +104,7 @@ def _reopen(
         locks,
         tuple(removals),
         plan.orphans,
-        diagnostics_of(compiled),
+        diagnostics_of(sources, compiled),
         is_saved=True,
         left_alone=frozenset(stack for stack, each in saved.items() if each.is_left_alone),
     )
