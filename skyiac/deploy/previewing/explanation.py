@@ -120,7 +120,8 @@ class Explanation:
         elif step.op != "update" or set(step.changed) - _INPUT_REASONS.keys():
             reasons += self._edits(self._plan_before.choices, self.rollout.plan.choices)
         if step.type in (AGENT, JOB):
-            reasons += [reason for name, reason in _INPUT_REASONS.items() if name in step.changed]
+            changed = set(step.changed) - (set() if self.rollout.record.plan["jobs"] else {"reruns"})
+            reasons += [reason for name, reason in _INPUT_REASONS.items() if name in changed]
         if reasons:
             return reasons
         if not self.state.is_complete:
