@@ -25,6 +25,7 @@ def nodes(lab):
     ]
     yield nodes
     install.uninstall(nodes)
+    lab.hosts[0].run("loginctl disable-linger tester", "root")  # A VM's user lingers for as long as the VM lasts.
 
 
 def test_no_rank_runs_twice_while_a_worker_is_cut_off(lab, nodes):

@@ -69,6 +69,7 @@ def test_the_examples_for_this_machine_run(home):
 
 def test_the_example_of_versions_does_what_its_comments_say(home):
     shutil.copytree(ROOT / "examples", home / "examples")
+    shutil.chown(home / "examples/versions/rate.txt", "nobody")
 
     for line in re.findall(r"(?m)^#   (.*)", (home / "examples/versions.yaml").read_text()):
         type_in(home, "bash", "-c", line)
