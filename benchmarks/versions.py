@@ -42,7 +42,7 @@ def exec_after_an_edit(scratch):
             skyiac(side, "up", "lab.yaml", "--yes")
         for kind, prepare in (("", "true"), (" in git", COMMIT)):
             subprocess.run(["bash", "-ec", prepare], cwd=scratch / "code", check=True)
-            costs = medians({side: partial(edit_and_exec, side) for side in sides}, rounds=9)
+            costs = medians({side: partial(edit_and_exec, side) for side in sides}, rounds=21)
             yield ratio(f"exec after one edit of {FILES:,} files{kind} / before", *costs.values(), at_most=1.25)
 
 

@@ -3,9 +3,9 @@
 import stat
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -71,8 +71,18 @@ class Sender:
     def _send(
         self, sources: Sequence[Source], other_parts: Callable[[list[Part]], list[Part]], *, is_for_all: bool
     ) -> Sent:
-        head, default = self.nodes[0], self.default_version()
-        with speaking_to(head, "store", head.agent_dir) as wire, _snapshots(sources) as snapshots:
+        head = self.nodes[0]
+        with ExitStack() as stack:
+
+            def connect() -> tuple[Mapping[str, Any], Wire]:
+                default = self.default_version(is_sending=True)
+                return default, stack.enter_context(speaking_to(head, "store", head.agent_dir))
+
+            scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="skyiac-"))
+            with ThreadPoolExecutor(2) as pool:
+                connecting = pool.submit(connect)
+                snapshots = _snapshots(sources, Path(scratch, "git"), pool)
+            default, wire = connecting.result()
             parts = other_parts(default["parts"])
             for destination, snapshot, details in snapshots:
                 with FileTree(Path(snapshot.root)).reading():
@@ -101,10 +111,10 @@ class Sender:
             {path: each for path, each, _ in snapshots if path != _GIT},
         )
 
-    def default_version(self) -> Mapping[str, Any]:
+    def default_version(self, *, is_sending: bool = False) -> Mapping[str, Any]:
         """The `parts` that this user's next job would get."""
         try:
-            return self.client.call("default-version", user=user_name())
+            return self.client.call("default-version", user=user_name(), is_sending=is_sending)
         except SkyiacError as error:
             if error.code != "agent-mismatch":
                 raise
@@ -117,25 +127,22 @@ class Sender:
         return {"path": path, **{name: True for name, is_set in flags.items() if is_set}}
 
 
-@contextmanager
-def _snapshots(sources: Sequence[Source]) -> Iterator[list[tuple[str, Snapshot, Part]]]:
-    """Each with its destination, and what its part says of it. Git works while the sources are scanned."""
+def _snapshots(sources: Sequence[Source], git: Path, pool: Executor) -> list[tuple[str, Snapshot, Part]]:
+    """Each with its destination, and what its part says of it. Git fills `git` while the sources are scanned."""
     workdir = next((source for source in sources if source.tree.is_workdir), None)
-    with tempfile.TemporaryDirectory(prefix="skyiac-") as scratch, ThreadPoolExecutor(1) as pool:
-        git = Path(scratch, "git")
-        history = pool.submit(_write_history, workdir.tree.root, git) if workdir else None
-        found = []
-        for source in sources:
-            snapshot = source.tree.as_previewed(source.digest) if source.digest else source.tree.snapshot()
-            details = {"digest": snapshot.digest}
-            found.append((source.destination, snapshot, details))
-            if source is workdir and history and (known := history.result()):
-                checkout, edited = known
-                details["commit"] = checkout.commit
-                if edited is not None:
-                    checkout.write_status(git, edited, snapshot.listing, source.tree.ignores)
-                    found.append((_GIT, FileTree(git).snapshot(is_cached=False), {}))
-        yield found
+    history = pool.submit(_write_history, workdir.tree.root, git) if workdir else None
+    found = []
+    for source in sources:
+        snapshot = source.tree.as_previewed(source.digest) if source.digest else source.tree.snapshot()
+        details = {"digest": snapshot.digest}
+        found.append((source.destination, snapshot, details))
+        if source is workdir and history and (known := history.result()):
+            checkout, edited = known
+            details["commit"] = checkout.commit
+            if edited is not None:
+                checkout.write_status(git, edited, snapshot.listing, source.tree.ignores)
+                found.append((_GIT, FileTree(git).snapshot(is_cached=False), {}))
+    return found
 
 
 def _write_history(root: str, target: Path) -> tuple[Checkout, dict[str, str] | None] | None:

@@ -5,7 +5,7 @@ preview saw.
 """
 
 import hashlib
-import json
+import marshal
 import os
 import stat
 from collections.abc import Iterator, Sequence
@@ -54,13 +54,14 @@ class Snapshot:
         snapshot = cls(root, entries, contents, excluded, started_ns)
         if cache and (last is None or last.excluded != excluded or list(known) != entries):
             with suppress(OSError):
-                write_private(cache, json.dumps([_FORMAT, root, entries, contents, excluded, started_ns]).encode())
+                rows = list(map(tuple, entries))  # marshal is ten times as fast as JSON, and takes only plain types.
+                write_private(cache, marshal.dumps([_FORMAT, root, rows, contents, excluded, started_ns]))
         return snapshot
 
     @classmethod
     def cached(cls, cache: Path) -> "Snapshot | None":
-        with suppress(OSError, ValueError, TypeError):
-            version, root, entries, *rest = json.loads(cache.read_bytes())
+        with suppress(OSError, EOFError, ValueError, TypeError):
+            version, root, entries, *rest = marshal.loads(cache.read_bytes())
             if version == _FORMAT:
                 return cls(root, list(map(Entry._make, entries)), *rest)
         return None

@@ -32,14 +32,25 @@ class Executor:
         self._incarnation: str | None = None
         self._lease: Message | None = None
         self._checkout: CheckoutProcess | None = None
+        self._spare: CheckoutProcess | None = None
         self._connect()
 
     def send(self, order: Message, payload: bytes = b"") -> None:
         op = order["op"]
+        if op == "expect-check-out":
+            if self._spare is not None:
+                self._spare.abandon()
+            if self._checkout is None or not self._checkout.is_at_work:  # It must not wait for the spare's lock.
+                self._spare = CheckoutProcess(self._loop, self._directory, self._on_event)
+            return
         if op == "check-out":
             if self._checkout is not None:
                 self._checkout.abandon()
-            self._checkout = CheckoutProcess(self._loop, self._directory, order, self._on_event)
+            spare, self._spare = self._spare, None
+            if spare is None or not spare.is_alive:
+                spare = CheckoutProcess(self._loop, self._directory, self._on_event)
+            self._checkout = spare
+            spare.start(order)
             return
         if op == "batch":
             if self._checkout is not None:

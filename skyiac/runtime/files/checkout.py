@@ -19,7 +19,7 @@ from typing import Iterable, Sequence
 from skyiac.runtime import wire
 from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.files import layout, migration
-from skyiac.runtime.files.mirror import DamagedContentError, Mirror
+from skyiac.runtime.files.mirror import FORMAT, DamagedContentError, Mirror
 from skyiac.runtime.files.store import Batch, Store, read_in_batches
 from skyiac.runtime.files.trees import Listing
 from skyiac.runtime.files.versions import LOST_VERSION, WORKDIR, Version
@@ -34,11 +34,11 @@ def main(path: str) -> None:
     directory, agent = AgentDirectory(path), socket.socket(fileno=0)
     os.makedirs(directory.manifests, mode=0o700, exist_ok=True)
     with suppress(ConnectionError), locked(directory.manifests):  # That of an agent which died may still be at work.
+        checkout = Checkout(directory, agent)
         agent.sendall(wire.encode({"op": "ready"}))
         request, _ = wire.receive(agent)
-        checkout = Checkout(directory, request, agent)
         try:
-            checkout.run()
+            checkout.run(request)
         except RefusalError as refusal:
             checkout.reply["problem"] = refusal.reply["error"]
         except (DamagedContentError, sqlite3.DatabaseError):
@@ -51,18 +51,25 @@ def main(path: str) -> None:
 
 
 class Checkout:
-    def __init__(self, directory: AgentDirectory, request: Message, agent: socket.socket) -> None:
+    def __init__(self, directory: AgentDirectory, agent: socket.socket) -> None:
         self.reply: Message = {"op": "checked-out", "placed": [], "notes": [], "merged": {}}
         """May also get the job's own `directory`, the `reason` why it cannot have one, or a `problem`."""
         self._directory = directory
         self._settings = directory.read_settings()
-        self._request = request
+        self._request: Message = {}
         self._agent = agent
-        self._version = Version(request["parts"] or [])
+        self._version = Version([])
+        self._opened: dict[str, Mirror] = {}
+        """Opening one looks at each of its files, which need not wait for the request."""
+        with suppress(OSError):
+            workdir = layout.place_of({"path": WORKDIR}, self._settings)
+            if (mirror := Mirror(workdir, directory.manifests)).format == FORMAT:  # Else an upload may migrate it.
+                self._opened[workdir] = mirror
         is_head = self._settings.rank == 0
         self._read = Store(directory).read if is_head else partial(read_in_batches, self._fetch)
 
-    def run(self) -> None:
+    def run(self, request: Message) -> None:
+        self._request, self._version = request, Version(request["parts"] or [])
         self._merge_ended_jobs()
         if self._request["parts"] is None:
             raise RefusalError(**LOST_VERSION)
@@ -77,8 +84,10 @@ class Checkout:
 
     def _await_boot(self) -> None:
         """Until then a disk may not be mounted where the files are to go."""
-        if (check := self._directory.read_surroundings().get("check")) and (done := run(check)).returncode:
-            raise RefusalError("boot-failed", last_line(done.stdout + done.stderr))
+        if check := self._directory.read_surroundings().get("check"):
+            self._opened.clear()
+            if (done := run(check)).returncode:
+                raise RefusalError("boot-failed", last_line(done.stdout + done.stderr))
 
     def _merge_ended_jobs(self) -> None:
         if not os.path.isdir(self._directory.job_directories):
@@ -87,6 +96,7 @@ class Checkout:
 
         for job_id in existing_ids(self._directory) - set(self._request["in_use"]):
             own = JobDirectory(self._directory, self._settings, job_id)
+            self._opened.clear()
             try:
                 notes = [
                     f"{self._shown(old)} has two versions; the other one is at {self._shown(new)}"
@@ -151,7 +161,7 @@ class Checkout:
         return None if is_same else f"its mount {self._shown(place)} lies on a volume"
 
     def _open(self, place: str) -> Mirror:
-        mirror = Mirror(place, self._directory.manifests)
+        mirror = self._opened.pop(place, None) or Mirror(place, self._directory.manifests)
         parts = [layout.place_of(part, self._settings) for part in self._version.parts]
         migration.take_over(self._directory, mirror, parts)
         return mirror

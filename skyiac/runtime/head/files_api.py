@@ -27,6 +27,9 @@ class FilesApi:
 
     def _default_version(self, call: Call) -> Message:
         """The parts of the version that this user's next job would get."""
+        for member in self._head.members if call.request.get("is_sending") else ():
+            if member.is_joined:
+                member.send({"op": "expect-check-out"})
         queue = self._head.queue
         reply: Message = {"parts": [], "has_unfinished_jobs": bool(queue.unfinished)}
         reply["job_awaiting_setup"] = queue.job_awaiting_setup()
