@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import socket
+from functools import partial
 from typing import Callable
 
 from skyiac.runtime import daemons
@@ -15,7 +16,33 @@ from skyiac.runtime.wire import Message
 _LONGEST_UNUSED = 60
 
 
-class CheckoutProcess:
+class CheckoutProcesses:
+    """The one that has the head's last request, and a spare for a request that is expected."""
+
+    OPS = ("expect-check-out", "check-out", "batch")
+
+    def __init__(self, loop: Loop, directory: AgentDirectory, on_event: Callable[[Message], object]) -> None:
+        self._spawn = partial(_Process, loop, directory, on_event)
+        self._current: _Process | None = None
+        self._spare: _Process | None = None
+
+    def send(self, order: Message, payload: bytes) -> None:
+        current, spare = self._current, self._spare
+        if order["op"] == "expect-check-out":
+            if spare is not None:
+                spare.abandon()
+            if current is None or not current.is_at_work:  # It must not wait for the spare's lock.
+                self._spare = self._spawn()
+        elif order["op"] == "check-out":
+            if current is not None:
+                current.abandon()
+            self._current, self._spare = spare if spare and spare.is_alive else self._spawn(), None
+            self._current.start(order)
+        elif current is not None:
+            current.deliver(order, payload)
+
+
+class _Process:
     """It can be made ahead of its request, so that its start and its look at the workdir overlap the upload.
 
     It asks for its request once it has the node's lock, so one that was abandoned before does nothing.

@@ -8,7 +8,7 @@ from typing import Callable, Sequence
 
 from skyiac.runtime import daemons
 from skyiac.runtime.channel import Channel
-from skyiac.runtime.checkout_process import CheckoutProcess
+from skyiac.runtime.checkout_process import CheckoutProcesses
 from skyiac.runtime.directory import AgentDirectory, Settings, read_text, remove, write_durably
 from skyiac.runtime.launch import TASK_VARIABLE, Launcher, state_directory
 from skyiac.runtime.logs import LogWriter
@@ -31,30 +31,13 @@ class Executor:
         self._setup_mark = f"{state_directory(settings.home)}/setup"
         self._incarnation: str | None = None
         self._lease: Message | None = None
-        self._checkout: CheckoutProcess | None = None
-        self._spare: CheckoutProcess | None = None
+        self._checkouts = CheckoutProcesses(loop, directory, on_event)
         self._connect()
 
     def send(self, order: Message, payload: bytes = b"") -> None:
         op = order["op"]
-        if op == "expect-check-out":
-            if self._spare is not None:
-                self._spare.abandon()
-            if self._checkout is None or not self._checkout.is_at_work:  # It must not wait for the spare's lock.
-                self._spare = CheckoutProcess(self._loop, self._directory, self._on_event)
-            return
-        if op == "check-out":
-            if self._checkout is not None:
-                self._checkout.abandon()
-            spare, self._spare = self._spare, None
-            if spare is None or not spare.is_alive:
-                spare = CheckoutProcess(self._loop, self._directory, self._on_event)
-            self._checkout = spare
-            spare.start(order)
-            return
-        if op == "batch":
-            if self._checkout is not None:
-                self._checkout.deliver(order, payload)
+        if op in CheckoutProcesses.OPS:
+            self._checkouts.send(order, payload)
             return
         if op == "launch":
             # One that was meant for a supervisor that has died counts as lost, and so must not start.
