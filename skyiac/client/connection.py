@@ -111,6 +111,8 @@ class _Connection:
 def _await_bridge(bridge: Process, head: Node) -> None:
     if not _skip_to(bridge.stream, wire.BRIDGE_READY):
         cause = bridge.wait().stderr.strip().rpartition("\n")[2]
+        if not cause:  # Without an agent, Python or the shell would have said so. A pod that shuts down kills it.
+            raise ConnectionResetError("its connection was ended from the node")
         raise SkyiacError("agent-missing", f"no agent is installed on {head.ip} ({cause})", "`skyiac up` installs it")
     greeting, _ = wire.receive(bridge.stream)
     if refusal := greeting.get("error"):

@@ -76,6 +76,7 @@ def test_deleting_the_head_pod_in_mid_queue_loses_no_job(user, kube):
         user("exec", "queue", "-d", "--cpus", "1", "--", "cat data.txt /etc/settings.ini ~/.settings /opt/installed")
     assert [job["status"] for job in user.jobs("queue").values()] == ["RUNNING", "PENDING", "PENDING"]
     following = user.start("logs", "queue", "3")
+    assert "PENDING" in following.stderr.readline()  # Only a node that has answered once is waited for.
 
     kube.kubectl("delete", "pod", "queue-0")
     output, errors = following.communicate()

@@ -12,6 +12,7 @@ from skyiac import Client, SkyiacError
 from skyiac.client import zipapp
 from skyiac.client.agent import Bind, Device, Hardware, NodeSettings
 from skyiac.client.install import bubblewrap_problem, detect, install, probe, ship, uninstall
+from skyiac.remote.transport import UnreachableError
 from tests.support.agents import ESCAPES, Cluster, is_alive, local_node, pids_in
 from tests.support.waiting import eventually
 
@@ -163,3 +164,10 @@ def test_binds_reach_setup_and_run_and_never_the_machines_own_paths(start, tmp_p
     cluster.client.cancel([job_id])
     assert cluster.ended(job_id).status == "CANCELLED"
     assert ("saved\n" in cluster.log(job_id), cluster.processes_of_jobs()) == (True, [])
+
+
+def test_a_bridge_that_is_killed_as_it_starts_is_not_taken_for_a_missing_agent(tmp_path):
+    (python := tmp_path / "python").write_text("#!/bin/sh\nkill -9 $$\n")
+    python.chmod(0o755)
+    with Client(replace(local_node(tmp_path), python=str(python))) as client, pytest.raises(UnreachableError):
+        client.info()
