@@ -49,7 +49,7 @@ class Snapshot:
     ) -> "Snapshot":
         """`started_ns` is from before `entries` were listed."""
         last = cls.cached(cache) if cache else None
-        known = {entry: content for entry, content in last.items() if last.is_settled(entry)} if last else {}
+        known = {entry: content for entry, content in last.items() if last.trusts_times_of(entry)} if last else {}
         contents = [known[entry] if entry in known else content_of(root, entry) for entry in entries]
         snapshot = cls(root, entries, contents, excluded, started_ns)
         if cache and (last is None or last.excluded != excluded or list(known) != entries):
@@ -84,7 +84,7 @@ class Snapshot:
         )
         return f"sha256:{hashlib.sha256(os.fsencode(''.join(rows))).hexdigest()}"
 
-    def is_settled(self, entry: Entry) -> bool:
+    def trusts_times_of(self, entry: Entry) -> bool:
         """Whether any later change shows in its times. Within one tick of the clock, a change may not."""
         tick = 3 * _SECOND_NS if entry.ctime_ns % _SECOND_NS == 0 else _SECOND_NS // 10
         return entry.ctime_ns < self.taken_ns - tick
@@ -102,7 +102,7 @@ class Snapshot:
     def verify(self) -> None:
         """Raises unless every file can still be read as it was."""
         for entry, content in self.items():
-            if content and stat.S_ISREG(entry.mode) and not (self.is_settled(entry) and self._is_untouched(entry)):
+            if content and stat.S_ISREG(entry.mode) and not (self.trusts_times_of(entry) and self._is_untouched(entry)):
                 for _ in self.read(entry, content):
                     pass
 

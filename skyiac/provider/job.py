@@ -178,7 +178,7 @@ class Job(Resource[JobInputs, JobOutputs]):
                 for each in inputs.uploads
             ],
             clone,
-            [item.path for group in (sources.downloads, sources.buckets) for item in group] if sources else (),
+            _fetched_paths(sources),
         )
         for note in sent.notes:
             self.context.notify(note)
@@ -207,11 +207,13 @@ class _Files(NamedTuple):
         return f"{digest_of_selection(patterns, self.snapshots)}-{self.cloned_commit if patterns else ''}"
 
 
+def _fetched_paths(sources: Sources | None) -> list[str]:
+    return [item.path for group in (sources.downloads, sources.buckets) for item in group] if sources else []
+
+
 def _make_room(inputs: JobInputs) -> list[dict[str, str]]:
     """For each node, where files for an absolute path really go."""
-    paths = [upload.destination for upload in inputs.uploads]
-    if inputs.sources:
-        paths += [item.path for group in (inputs.sources.downloads, inputs.sources.buckets) for item in group]
+    paths = [*(upload.destination for upload in inputs.uploads), *_fetched_paths(inputs.sources)]
     absolute = [path for path in paths if path.startswith("/")]
     return [
         install.call(node, "machine.main:make_room", paths=absolute)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import stat
 from typing import Mapping, Sequence
 
-_CHUNK = 1 << 20
+from skyiac.runtime.files.trees import hash_file
 
 
 def describe(root: str, sizes: Mapping[str, Sequence[int]]) -> dict[str, str]:
@@ -25,7 +24,7 @@ def describe(root: str, sizes: Mapping[str, Sequence[int]]) -> dict[str, str]:
         if stat.S_ISLNK(status.st_mode):
             found[path] = os.readlink(place)
         elif stat.S_ISREG(status.st_mode):
-            found[path] = _hash(place) if status.st_size in expected and os.access(place, os.R_OK) else ""
+            found[path] = hash_file(place) if status.st_size in expected and os.access(place, os.R_OK) else ""
     return found
 
 
@@ -33,11 +32,3 @@ def has_files(root: str) -> bool:
     """Whether `root` is a file, or has one anywhere below it."""
     root = os.path.expanduser(root)
     return os.path.isfile(root) or any(names for _, _, names in os.walk(root))
-
-
-def _hash(path: str) -> str:
-    digest = hashlib.sha256()
-    with open(path, "rb") as file:
-        while chunk := file.read(_CHUNK):
-            digest.update(chunk)
-    return digest.hexdigest()

@@ -85,7 +85,7 @@ def test_a_single_file_has_a_digest_of_its_content(tmp_path):
 
 
 def test_a_file_is_read_again_only_once_it_has_changed(tmp_path, monkeypatch):
-    monkeypatch.setattr(snapshot.Snapshot, "is_settled", lambda *_: True)
+    monkeypatch.setattr(snapshot.Snapshot, "trusts_times_of", lambda *_: True)
     first = FileTree(write_files(tmp_path, {"big": "one"})).digest()
     with monkeypatch.context() as unreadable:
         unreadable.delattr(snapshot, "_chunks")

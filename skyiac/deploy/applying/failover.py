@@ -37,7 +37,7 @@ _MOST_REPAIRS = 3
 def bring_up(
     proposal: Proposal, allow_loss: Collection[str], *, until_up: bool = False, agree: Agree = lambda question: False
 ) -> UpResult:
-    """`apply`, with failover. A dearer placement needs `agree`, unless a saved plan or `max_hourly_cost` covers it."""
+    """`apply`, with failover. A higher price needs `agree`, unless a saved plan or `max_hourly_cost` covers it."""
     reviewed, searches, repairs = proposal, dict[StackId, _Search](), 0
     while True:
         try:

@@ -61,7 +61,7 @@ class Execution:
     def of_command(self, words: Sequence[str]) -> list[JobSpec]:
         """One word is a script, and several are an argv."""
         run = words[0] if len(words) == 1 else _as_script(words) if _ASSIGNMENT.match(words[0]) else tuple(words)
-        if not self.has_policy() and (spec := plain_job(run, self.overrides)):
+        if not has_policy(self.directory) and (spec := plain_job(run, self.overrides)):
             return [_with_script_as_secret(spec)]
         from skyiac.loader.tasks import load_data
 
@@ -82,7 +82,7 @@ class Execution:
         unfounded = {"secret-in-script", *(["unknown-accelerator"] if is_count else [])}
         self.report([found for found in loaded.diagnostics if found.code not in unfounded])
         specs = prepare(loaded, self.cluster, self.directory, self.warn)
-        if is_count and not self.has_policy():
+        if is_count and not has_policy(self.directory):
             specs = [replace(spec, accelerator=None) for spec in specs]
         return [replace(spec, cpus=0) if reserves_no_cpu and spec.cpus is None else spec for spec in specs]
 
@@ -94,10 +94,11 @@ class Execution:
             raise SkyiacError("never-fits", f"cluster {self.cluster.name} has no accelerators", "leave out `--gpus`")
         return kinds.most_common(1)[0][0]
 
-    def has_policy(self) -> bool:
-        diagnostics = Diagnostics()
-        layers = file_layers(self.directory, self.directory, diagnostics)
-        return any(diagnostics) or any(layer.node.get(key) for layer in layers for key in ("admin_policy", "policy"))
+
+def has_policy(directory: Path) -> bool:
+    diagnostics = Diagnostics()
+    layers = file_layers(directory, directory, diagnostics)
+    return any(diagnostics) or any(layer.node.get(key) for layer in layers for key in ("admin_policy", "policy"))
 
 
 def plain_job(run: str | Sequence[str], overrides: Overrides) -> JobSpec | None:

@@ -1,25 +1,22 @@
 """Changes a job's priority, within the policy that `exec` would hold it to."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 from skyiac.client.client import Client
 from skyiac.compiler.overrides import Overrides
-from skyiac.deploy.running import clusters
-from skyiac.deploy.running.execution import Execution
+from skyiac.deploy.running.clusters import find
+from skyiac.deploy.running.execution import Execution, has_policy
 from skyiac.deploy.stacks.store import Store
 from skyiac.errors import SkyiacError
 
 
 def reprioritize(store: Store, client: Client, job_id: int, priority: int) -> None:
-    cluster = clusters.find(str(client.cluster), store)
-    execution = Execution(cluster, Overrides(), store.caller.directory, report=lambda _: None, warn=lambda _: None)
-    if execution.has_policy():
-        _check(client, execution, job_id, priority)
+    if has_policy(store.caller.directory):
+        _check(store, client, job_id, priority)
     client.reprioritize(job_id, priority)
 
 
-def _check(client: Client, execution: Execution, job_id: int, priority: int) -> None:
+def _check(store: Store, client: Client, job_id: int, priority: int) -> None:
     job, spec = client.job(job_id), {}
     with suppress(SkyiacError):  # An earlier release's agent does not tell.
         spec = client.call("spec", id=job_id)["spec"]
@@ -36,7 +33,9 @@ def _check(client: Client, execution: Execution, job_id: int, priority: int) -> 
         envs=spec.get("envs", {}),
     )
     run = spec.get("run") or "true"
-    (allowed,) = replace(execution, overrides=overrides).of_command([run] if isinstance(run, str) else run)
+    cluster = find(str(client.cluster), store)
+    execution = Execution(cluster, overrides, store.caller.directory, report=lambda _: None, warn=lambda _: None)
+    (allowed,) = execution.of_command([run] if isinstance(run, str) else run)
     if allowed.priority != priority:
         message = f"policy gives such a job the priority {allowed.priority:g}, not {priority}"
         raise SkyiacError("policy-rejected", message, "ask for that, or ask whoever keeps the policy")

@@ -27,7 +27,6 @@ class Destination:
 
     def __init__(self, root: str, scratch: str) -> None:
         self.root = root
-        self.written: list[str] = []
         self.blocked: list[str] = []
         self._scratch = scratch
         self._real_directories: set[str] = set()
@@ -130,7 +129,6 @@ class Destination:
                 self._made.add(path)
             if not found or found.st_mode & 0o777 != permissions:
                 os.chmod(place, permissions)
-                self.written.append(path)
         self.placing(path, mode, "", os.stat(place))
         if not self._staged:
             self.announce()
@@ -160,7 +158,6 @@ class Destination:
             if isinstance(error, OSError) and not isinstance(error, (ConnectionError, TimeoutError)):
                 error.filename = f"{self.root}/{path}" if path else self.root
             raise
-        self.written.append(path)
 
 
 class _Staged:

@@ -38,7 +38,7 @@ def is_removed(part: Part, settings: Settings) -> bool:
 def lay_out(root: str, parts: Sequence[Part], settings: Settings, read: Read) -> dict[str, Listing]:
     """The listings of one root of a version, by their real paths. An inner part goes over the one around it.
 
-    There is only one, unless the way to an inner part leads through a link or a mount, as to a volume.
+    There is only one, unless the path to an inner part leads through a link or a mount, as to a volume.
     """
     listings: dict[str, Listing] = {place_of({"path": root}, settings): {"": _DIRECTORY}} if root == WORKDIR else {}
     for part in parts:
@@ -60,12 +60,12 @@ def lay_out(root: str, parts: Sequence[Part], settings: Settings, read: Read) ->
 
 
 def _crosses_a_mount(outer: str, below: str, around: Listing, listing: Listing) -> bool:
-    way = below if stat.S_ISDIR(listing[""][0]) else os.path.dirname(below)
-    while way:
-        is_sent_link = stat.S_ISLNK(around.get(way, _DIRECTORY)[0])
-        if os.path.ismount(f"{outer}/{way}") or (os.path.islink(f"{outer}/{way}") and not is_sent_link):
+    path = below if stat.S_ISDIR(listing[""][0]) else os.path.dirname(below)
+    while path:
+        is_sent_link = stat.S_ISLNK(around.get(path, _DIRECTORY)[0])
+        if os.path.ismount(f"{outer}/{path}") or (os.path.islink(f"{outer}/{path}") and not is_sent_link):
             return True
-        way = os.path.dirname(way)
+        path = os.path.dirname(path)
     return False
 
 

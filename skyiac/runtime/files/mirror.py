@@ -251,9 +251,10 @@ def manifest_key(root: str) -> str:
     return hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
 
 
-def free_suffix(place: str) -> str:
-    """For a second file that belongs at `place`. It goes last, so that a glob such as `*.pt` finds only one."""
-    return next(suffix for number in count(1) if not os.path.lexists(place + (suffix := f".conflict-{number}")))
+def free_suffix(*places: str) -> str:
+    """For a second file at each of `places`. It goes last, so that a glob such as `*.pt` finds only one."""
+    suffixes = (f".conflict-{number}" for number in count(1))
+    return next(suffix for suffix in suffixes if not any(os.path.lexists(place + suffix) for place in places))
 
 
 def _has_content(place: str, found: os.stat_result, entry: Entry) -> bool:

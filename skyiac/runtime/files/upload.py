@@ -72,9 +72,8 @@ def _store_earlier_files(directory: AgentDirectory, store: Store, parts: list[Pa
         return None
     from skyiac.runtime.files.migration import files_in_place
 
-    found = files_in_place(directory, parts)
-    version = Version([{**part, "entry": store_files(store, place, paths)} for part, place, paths in found])
-    if not found:
+    if not (found := files_in_place(directory, parts)):
         return None
+    version = Version([{**part, "entry": store_files(store, place, paths)} for part, place, paths in found])
     version.save(directory)
     return version.id

@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 import os
 import time
-from itertools import count
 from typing import Iterator, Sequence
 
 from skyiac.runtime.directory import read_text, write_durably
 from skyiac.runtime.files.destination import lstat_or_none
+from skyiac.runtime.files.mirror import free_suffix
 from skyiac.runtime.sources.rclone import Remote
 
 _FORMAT = 1
@@ -29,8 +29,7 @@ def copy(remote: Remote, path: str, history: str) -> list[tuple[str, str]]:
     """
     periods = json.loads(read_text(history) or "{}").get("periods", [])
     written = [place for place, status in _files(path) if not _was_copied(status, periods)]
-    suffixes = (f".conflict-{number}" for number in count(1))
-    suffix = next(each for each in suffixes if not any(os.path.lexists(place + each) for place in written))
+    suffix = free_suffix(*written)
     start = time.time_ns() - _TICK_NS
     try:
         if written == [path]:
