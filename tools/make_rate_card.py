@@ -5,7 +5,7 @@ DIRECTORY holds `pricing.yml`, `machinetypezone.csv` and `vms.csv`. Without it t
 
 import sys
 
-from skyiac.loader.targets.gcp.catalog import SHIPPED, card_from
+from skyiac.targets.gcp.discover.catalog import SHIPPED, card_from
 
 if __name__ == "__main__":
     SHIPPED.write_text(card_from(sys.argv[1] if len(sys.argv) > 1 else None))

@@ -6,7 +6,7 @@ from typing import Any
 
 from skyiac.compiler.diagnostics import InvalidInputError
 from skyiac.compiler.plan import Frozen
-from skyiac.compiler.targets.base import ClusterRequest
+from skyiac.compiler.targets import ClusterRequest
 
 
 class Container(Frozen):

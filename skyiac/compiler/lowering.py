@@ -17,8 +17,7 @@ from skyiac.compiler.plan import Mount, Offer, Plan, PolicyEdit, VolumePlan
 from skyiac.compiler.policy import check_plan
 from skyiac.compiler.selection import Selection
 from skyiac.compiler.sources import lower_sources
-from skyiac.compiler.targets import target_named
-from skyiac.compiler.targets.base import Storage, VolumeRequest
+from skyiac.compiler.targets import Storage, VolumeRequest, target_named
 
 PlanT = TypeVar("PlanT", Plan, VolumePlan)
 

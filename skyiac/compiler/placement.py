@@ -12,9 +12,9 @@ from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.model.task import Task
 from skyiac.compiler.pipeline import Candidate
 from skyiac.compiler.plan import Offer, Placement, Plan, VolumePlan
-from skyiac.compiler.targets import TARGET_NAMES, target_named
-from skyiac.compiler.targets.base import ClusterRequest
+from skyiac.compiler.targets import ClusterRequest, target_named
 from skyiac.errors import SkyiacError
+from skyiac.targets import TARGET_NAMES
 
 
 @dataclass(frozen=True)

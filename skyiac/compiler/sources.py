@@ -9,7 +9,7 @@ from skyiac.compiler.model.config import Config
 from skyiac.compiler.model.mounts import Bucket, CacheOptions, GitWorkdir
 from skyiac.compiler.model.task import Task
 from skyiac.compiler.plan import BucketPlan, DownloadPlan, GitPlan, Sources, Upload
-from skyiac.compiler.targets.base import BucketAccess
+from skyiac.compiler.targets import BucketAccess
 
 _SCHEMES = {"s3": "s3", "gcs": "gs", "r2": "r2", "nebius": "nebius"}
 _KEY_VARIABLES = {

@@ -6,7 +6,7 @@ import pulumi
 
 from skyiac.compiler.plan import Sources
 from skyiac.components.resources import PluginResource
-from skyiac.components.targets.base import Json, Site
+from skyiac.components.targets import Json, Site
 from skyiac.tokens import BUCKET
 
 

@@ -10,8 +10,7 @@ from skyiac.client import zipapp
 from skyiac.compiler.plan import Plan, Sources, VolumePlan
 from skyiac.components.buckets import Buckets
 from skyiac.components.resources import PluginResource
-from skyiac.components.targets import resources_for
-from skyiac.components.targets.base import Json, Machines, Site
+from skyiac.components.targets import Json, Machines, Site, resources_for
 from skyiac.tokens import AGENT, CLUSTER, JOB, VOLUME
 
 

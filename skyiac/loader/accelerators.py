@@ -8,9 +8,9 @@ from skyiac.compiler.model.accelerators import Accelerator
 from skyiac.compiler.model.config import Config
 from skyiac.compiler.model.infra import Infra
 from skyiac.compiler.placement import check_deployable
-from skyiac.compiler.targets import TARGET_NAMES
 from skyiac.errors import SkyiacError
 from skyiac.loader.targets import discovery_for
+from skyiac.targets import TARGET_NAMES
 
 
 @dataclass(frozen=True)

@@ -20,12 +20,12 @@ from skyiac.compiler.model.volume import VolumeSpec
 from skyiac.compiler.placement import World, clouds_to_try
 from skyiac.compiler.plan import Placement, Plan, VolumePlan
 from skyiac.compiler.sources import bucket_uploads
-from skyiac.compiler.targets import TARGET_NAMES
 from skyiac.compiler.work import WORKDIR, local_sources
 from skyiac.errors import SkyiacError
 from skyiac.filetree import FileTree
 from skyiac.filetree.selection import select
 from skyiac.loader.targets import discovery_for
+from skyiac.targets import TARGET_NAMES
 
 
 def plan_cluster(

@@ -16,7 +16,6 @@ from skyiac.compiler.model.task import Task
 from skyiac.compiler.model.values import to_name
 from skyiac.compiler.overrides import Overrides
 from skyiac.compiler.source import Span
-from skyiac.compiler.targets import TARGET_NAMES
 from skyiac.compiler.tree import Node, dotted
 from skyiac.home import skyiac_home
 from skyiac.loader.admin_policy import admin_policies, current_user
@@ -24,6 +23,7 @@ from skyiac.loader.config import build_config, checked_layers
 from skyiac.loader.env_files import given_variables, remember_secret_files, require_utf8
 from skyiac.loader.file_kinds import kind_by_name, kind_by_shape, not_a_task
 from skyiac.loader.files import locate, read_source
+from skyiac.targets import TARGET_NAMES
 
 _NO_OVERRIDES = Overrides()
 

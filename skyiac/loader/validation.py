@@ -19,12 +19,12 @@ from skyiac.compiler.model.config import PlanSchema
 from skyiac.compiler.overrides import Overrides
 from skyiac.compiler.policy import check_schema
 from skyiac.compiler.source import Span
-from skyiac.compiler.targets import TARGET_NAMES
 from skyiac.compiler.tree import Node
 from skyiac.loader.env_files import given_variables, require_utf8
 from skyiac.loader.file_kinds import OtherKind, kind_by_name, kind_by_shape, not_a_task
 from skyiac.loader.files import locate, read_json, read_source
 from skyiac.loader.layers import PROJECT_FILES, flag_layers, read_config_file
+from skyiac.targets import TARGET_NAMES
 
 
 @dataclass(frozen=True)

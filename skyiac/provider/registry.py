@@ -5,16 +5,16 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from skyiac.compiler.targets import TARGET_NAMES
 from skyiac.errors import SkyiacError
 from skyiac.provider.resource import Resource
+from skyiac.targets import TARGET_NAMES
 from skyiac.tokens import AGENT, BUCKET, JOB, RECORD
 from skyiac.version import VERSION
 
 
 def _of_target(name: str) -> dict[str, str]:
     """A target's package may list its own in a `RESOURCES` like this one."""
-    package = f"{__package__}.{name}"
+    package = f"skyiac.targets.{name}.provider"
     return getattr(import_module(package), "RESOURCES", {}) if find_spec(package) else {}
 
 
@@ -24,17 +24,17 @@ RESOURCES = {
     AGENT: "skyiac.provider.agent:Agent",
     JOB: "skyiac.provider.job:Job",
     BUCKET: "skyiac.provider.bucket:Bucket",
-    "skyiac:local:Node": "skyiac.provider.local.node:LocalNode",
-    "skyiac:local:Directory": "skyiac.provider.local.directory:Directory",
-    "skyiac:kubernetes:Reservation": "skyiac.provider.kubernetes.reservation:Reservation",
-    "skyiac:kubernetes:Keys": "skyiac.provider.kubernetes.keys:Keys",
-    "skyiac:kubernetes:Node": "skyiac.provider.kubernetes.node:PodNode",
-    "skyiac:kubernetes:Endpoints": "skyiac.provider.kubernetes.endpoints:Endpoints",
-    "skyiac:ssh:Node": "skyiac.provider.pool.node:HostNode",
-    "skyiac:ssh:Peers": "skyiac.provider.pool.peers:Peers",
-    "skyiac:ssh:Directory": "skyiac.provider.pool.directory:PoolDirectory",
-    "skyiac:vm:Key": "skyiac.provider.vm.key:Key",
-    "skyiac:vm:Login": "skyiac.provider.vm.login:Login",
+    "skyiac:local:Node": "skyiac.targets.local.provider.node:LocalNode",
+    "skyiac:local:Directory": "skyiac.targets.local.provider.directory:Directory",
+    "skyiac:kubernetes:Reservation": "skyiac.targets.kubernetes.provider.reservation:Reservation",
+    "skyiac:kubernetes:Keys": "skyiac.targets.kubernetes.provider.keys:Keys",
+    "skyiac:kubernetes:Node": "skyiac.targets.kubernetes.provider.node:PodNode",
+    "skyiac:kubernetes:Endpoints": "skyiac.targets.kubernetes.provider.endpoints:Endpoints",
+    "skyiac:ssh:Node": "skyiac.targets.ssh.provider.node:HostNode",
+    "skyiac:ssh:Peers": "skyiac.targets.ssh.provider.peers:Peers",
+    "skyiac:ssh:Directory": "skyiac.targets.ssh.provider.directory:PoolDirectory",
+    "skyiac:vm:Key": "skyiac.targets.common.provider.key:Key",
+    "skyiac:vm:Login": "skyiac.targets.common.provider.login:Login",
 }
 
 

@@ -26,7 +26,10 @@ class Node:
     """Where the agent keeps its code, database, logs and socket, absolute."""
 
     def connect(self) -> Transport:
-        transport: Transport = import_module(f"skyiac.remote.{self.transport}").connect(self.address)
+        module = (
+            "skyiac.targets.kubernetes.api" if self.transport == "kubernetes" else f"skyiac.remote.{self.transport}"
+        )
+        transport: Transport = import_module(module).connect(self.address)
         return transport
 
     def to_json(self) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from skyiac.runtime.directory import read_text, write_durably
 from skyiac.runtime.wire import RefusalError
 
 Link = Mapping[str, Any]
-"""`skyiac.compiler.targets.guest.Link`."""
+"""`skyiac.targets.common.compile.guest.Link`."""
 
 _PIP = b'#!/bin/sh\nexec "$(dirname "$0")/python" -m pip "$@"\n'
 

@@ -12,9 +12,9 @@ import yaml
 
 from skyiac.compiler.diagnostics import InvalidInputError
 from skyiac.compiler.overrides import Overrides
-from skyiac.compiler.targets.gcp.layout import ClusterLayout
-from skyiac.loader.targets.gcp.catalog import SHIPPED, card_from
 from skyiac.loader.tasks import load
+from skyiac.targets.gcp.compile.layout import ClusterLayout
+from skyiac.targets.gcp.discover.catalog import SHIPPED, card_from
 from tests.rig.gcp.oracle import Oracle
 from tests.rig.gcp.stand_in import running_stand_in
 from tests.support.gcp import card, compile_loaded

@@ -14,11 +14,11 @@ from skyiac.compiler.model.mounts import NamedVolume
 from skyiac.compiler.overrides import Overrides
 from skyiac.compiler.pipeline import whole_cluster
 from skyiac.compiler.placement import World
-from skyiac.compiler.targets.base import ClusterRequest
-from skyiac.compiler.targets.kubernetes import TARGET
-from skyiac.loader.targets.kubernetes import discover
+from skyiac.compiler.targets import ClusterRequest
 from skyiac.loader.tasks import load, load_data
-from skyiac.remote.kubernetes.api import Api, path_of
+from skyiac.targets.kubernetes.api.client import Api, path_of
+from skyiac.targets.kubernetes.compile import TARGET
+from skyiac.targets.kubernetes.discover import discover
 from tests.rig.kubernetes.cluster import CONTEXT, running_cluster
 
 CORPUS = Path(os.environ["SKYIAC_CORPUS"])

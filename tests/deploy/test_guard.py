@@ -3,7 +3,7 @@
 import subprocess
 
 from skyiac import preview
-from skyiac.components.targets.local import LocalResources
+from skyiac.targets.local.resources import LocalResources
 from tests.support.cli import local_task, local_volume
 
 FOREVER = "tail -f /dev/null"

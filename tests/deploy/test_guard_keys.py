@@ -12,11 +12,11 @@ from skyiac.compiler.model.base import Model
 from skyiac.compiler.model.task_file import Header, TaskFile
 from skyiac.compiler.model.volume import VolumeSpec
 from skyiac.compiler.placement import World
-from skyiac.compiler.targets.gcp.layout import GcpFacts
 from skyiac.deploy.previewing import losses
 from skyiac.deploy.previewing.copies import new_writes
 from skyiac.deploy.previewing.risks import risks_of
 from skyiac.loader.tasks import load_data
+from skyiac.targets.gcp.compile.layout import GcpFacts
 from tests.support.gcp import card, compile_loaded
 
 NOTHING = "It changes no resource and submits no job."

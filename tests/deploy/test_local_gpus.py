@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 from skyiac.errors import SkyiacError
-from skyiac.provider.local import node as local_node
-from skyiac.provider.local.node import LocalNode, NodeInputs
 from skyiac.provider.resource import Context
 from skyiac.runtime.machine import claims
 from skyiac.runtime.processes import Marks
+from skyiac.targets.local.provider import node as local_node
+from skyiac.targets.local.provider.node import LocalNode, NodeInputs
 from tests.support.cli import local_task
 from tests.support.waiting import eventually
 

@@ -16,8 +16,8 @@ from skyiac.deploy.stacks.selection import select
 from skyiac.deploy.stacks.store import Store
 from skyiac.errors import SkyiacError
 from skyiac.home import skyiac_home
-from skyiac.provider.local.node import LocalNode, NodeInputs
 from skyiac.provider.resource import Context
+from skyiac.targets.local.provider.node import LocalNode, NodeInputs
 from tests.formats.stored import RELEASES
 from tests.support.cli import local_task
 

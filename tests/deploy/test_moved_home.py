@@ -8,9 +8,9 @@ import pytest
 
 from skyiac.errors import SkyiacError
 from skyiac.home import skyiac_home
-from skyiac.provider.local.directory import Directory, DirectoryInputs
-from skyiac.provider.local.machine import find_node, identify, this_machine
 from skyiac.provider.resource import Context
+from skyiac.targets.local.provider.directory import Directory, DirectoryInputs
+from skyiac.targets.local.provider.machine import find_node, identify, this_machine
 from tests.support.cli import local_task, local_volume
 from tests.support.processes import processes_under
 from tests.support.waiting import eventually

@@ -5,14 +5,14 @@ import yaml
 
 from skyiac.compiler.overrides import Overrides
 from skyiac.compiler.source import Span
-from skyiac.compiler.targets import TARGET_NAMES
-from skyiac.compiler.targets.kubernetes.facts import ContextFacts, KubernetesFacts, StorageClass
-from skyiac.compiler.targets.runpod.catalog import RunpodFacts, gpu_pods
-from skyiac.compiler.targets.ssh.facts import HostFacts, PoolFacts
-from skyiac.compiler.targets.ssh.layout import Address
 from skyiac.loader.planning import plan_cluster, plan_volume
 from skyiac.loader.targets import discovery_for
 from skyiac.loader.tasks import load
+from skyiac.targets import TARGET_NAMES
+from skyiac.targets.kubernetes.compile.facts import ContextFacts, KubernetesFacts, StorageClass
+from skyiac.targets.runpod.compile.catalog import RunpodFacts, gpu_pods
+from skyiac.targets.ssh.compile.facts import HostFacts, PoolFacts
+from skyiac.targets.ssh.compile.layout import Address
 from tests.compiler.kubernetes.nodes import node
 from tests.support.pages import ROOT
 

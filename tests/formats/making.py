@@ -9,13 +9,13 @@ from pathlib import Path
 from skyiac.compiler.diagnostics import Span
 from skyiac.compiler.lowering import compile_cluster, compile_volume
 from skyiac.compiler.placement import World
-from skyiac.compiler.targets.gcp.layout import GcpFacts
-from skyiac.compiler.targets.kubernetes.facts import ContextFacts, KubernetesFacts, StorageClass
-from skyiac.compiler.targets.nebius.layout import NebiusFacts
-from skyiac.compiler.targets.runpod.catalog import RunpodFacts, gpu_pods
-from skyiac.compiler.targets.ssh import Address, HostFacts, PoolFacts
-from skyiac.loader.targets.gcp.catalog import load_card
 from skyiac.loader.tasks import load_data
+from skyiac.targets.gcp.compile.layout import GcpFacts
+from skyiac.targets.gcp.discover.catalog import load_card
+from skyiac.targets.kubernetes.compile.facts import ContextFacts, KubernetesFacts, StorageClass
+from skyiac.targets.nebius.compile.layout import NebiusFacts
+from skyiac.targets.runpod.compile.catalog import RunpodFacts, gpu_pods
+from skyiac.targets.ssh.compile import Address, HostFacts, PoolFacts
 from tests.compiler.kubernetes.nodes import node
 from tests.formats.stored import MADE_IN, resources_of
 from tests.support.cli import Skyiac, local_task, local_volume

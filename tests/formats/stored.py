@@ -16,8 +16,8 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from skyiac.compiler.plan import Plan
 from skyiac.components.planned import PlannedCluster, PlannedVolume, Wiring
-from skyiac.provider.local.environment import base_python
-from skyiac.remote.kubernetes.api import Api
+from skyiac.targets.kubernetes.api.client import Api
+from skyiac.targets.local.provider.environment import base_python
 
 RELEASES = sorted(Path(__file__).parent.glob("v[0-9]*"))
 MADE_IN = Path("/srv/user")

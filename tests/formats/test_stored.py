@@ -27,16 +27,16 @@ from tests.formats.stored import RELEASES, lost, resources_of
 
 TRAIN, SCRATCH = StackId(Kind.CLUSTER, "train"), StackId(Kind.VOLUME, "scratch")
 LAYOUTS = {
-    "gcp": "gcp.layout:ClusterLayout",
-    "gcp-volume": "gcp.layout:VolumeLayout",
-    "kubernetes": "kubernetes.sections:Workload",
-    "kubernetes-volume": "kubernetes.sections:Storage",
-    "nebius": "nebius.layout:ClusterLayout",
-    "nebius-volume": "nebius.layout:FilesystemLayout",
-    "runpod": "runpod.layout:PodLayout",
-    "runpod-volume": "runpod.layout:VolumeLayout",
-    "ssh": "ssh.layout:PoolNodes",
-    "ssh-volume": "ssh.layout:PoolDirectory",
+    "gcp": "gcp.compile.layout:ClusterLayout",
+    "gcp-volume": "gcp.compile.layout:VolumeLayout",
+    "kubernetes": "kubernetes.compile.sections:Workload",
+    "kubernetes-volume": "kubernetes.compile.sections:Storage",
+    "nebius": "nebius.compile.layout:ClusterLayout",
+    "nebius-volume": "nebius.compile.layout:FilesystemLayout",
+    "runpod": "runpod.compile.layout:PodLayout",
+    "runpod-volume": "runpod.compile.layout:VolumeLayout",
+    "ssh": "ssh.compile.layout:PoolNodes",
+    "ssh-volume": "ssh.compile.layout:PoolDirectory",
 }
 
 
@@ -69,7 +69,7 @@ def test_a_stack_with_its_record_plan_meter_and_secrets(skyiac, release, stack):
 def test_a_targets_plan_which_still_declares_the_resources_that_it_did(file):
     stored = read(file)
     plan = parse_plan(stored["plan"])
-    layout = resolve_name(f"skyiac.compiler.targets.{LAYOUTS[file.stem]}").model_validate(plan.infrastructure)
+    layout = resolve_name(f"skyiac.targets.{LAYOUTS[file.stem]}").model_validate(plan.infrastructure)
     volume = parse_plan(read(file.with_stem(f"{plan.placement.cloud}-volume"))["plan"])
 
     assert lost(stored["plan"], plan.to_json()) == []

@@ -10,7 +10,7 @@ from skyiac.compiler.model.config import Config
 from skyiac.errors import SkyiacError
 from skyiac.loader.targets import discovery_for, require_account
 from skyiac.provider.registry import resource_type
-from skyiac.remote.nebius import credentials
+from skyiac.targets.nebius.api import credentials
 from tests.support.files import write_files
 
 CONFIG = Config.model_construct()
@@ -71,6 +71,6 @@ def test_without_the_sdk_the_message_has_the_install_command(monkeypatch):
 
 def test_a_stack_that_needs_a_missing_sdk_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "nebius.api.nebius.compute", None)
-    monkeypatch.delitem(sys.modules, "skyiac.provider.nebius.instance", raising=False)
+    monkeypatch.delitem(sys.modules, "skyiac.targets.nebius.provider.instance", raising=False)
     with pytest.raises(SkyiacError, match=r"pip install 'skyiac\[nebius\]'"):
         resource_type("skyiac:nebius:Instance")

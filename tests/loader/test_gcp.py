@@ -11,8 +11,8 @@ import yaml
 
 from skyiac.compiler.model.config import Config
 from skyiac.errors import SkyiacError
-from skyiac.loader.targets import gcp
-from skyiac.loader.targets.gcp.catalog import load_card, update_card
+from skyiac.targets.gcp import discover as gcp
+from skyiac.targets.gcp.discover.catalog import load_card, update_card
 from tests.support.files import write_files
 
 KEY = json.dumps({"type": "service_account", "project_id": "of-the-key", "private_key": "canary"})

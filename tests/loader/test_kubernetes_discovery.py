@@ -15,11 +15,11 @@ import yaml
 from skyiac.compiler.model.config import Config
 from skyiac.compiler.model.infra import Infra
 from skyiac.errors import SkyiacError
-from skyiac.loader.targets.kubernetes import accelerators
-from skyiac.loader.targets.kubernetes.discovery import discover
-from skyiac.remote.kubernetes.api import Api, RefusedError
-from skyiac.remote.kubernetes.pod import Pod
 from skyiac.remote.transport import UnreachableError
+from skyiac.targets.kubernetes.api.client import Api, RefusedError
+from skyiac.targets.kubernetes.api.pod import Pod
+from skyiac.targets.kubernetes.discover import accelerators
+from skyiac.targets.kubernetes.discover.discovery import discover
 from tests.support.kubernetes import busy_gpu_node
 
 PEAK_MEMORY = """

@@ -3,9 +3,9 @@ import os
 import pytest
 
 from skyiac.errors import SkyiacError
-from skyiac.remote.kubernetes.diagnosis import why_not_running
-from skyiac.remote.kubernetes.kubeconfig import Contexts, read_contexts
-from skyiac.remote.kubernetes.service import addresses
+from skyiac.targets.kubernetes.api.diagnosis import why_not_running
+from skyiac.targets.kubernetes.api.kubeconfig import Contexts, read_contexts
+from skyiac.targets.kubernetes.api.service import addresses
 
 
 def test_without_a_file_there_is_no_context():

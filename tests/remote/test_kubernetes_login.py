@@ -11,10 +11,10 @@ import pytest
 import yaml
 
 from skyiac.client import authority
-from skyiac.remote.kubernetes import kubeconfig
-from skyiac.remote.kubernetes.api import Api
-from skyiac.remote.kubernetes.login import log_in
 from skyiac.remote.transport import UnreachableError
+from skyiac.targets.kubernetes.api import kubeconfig
+from skyiac.targets.kubernetes.api.client import Api
+from skyiac.targets.kubernetes.api.login import log_in
 
 SERVER = "https://cluster.test:6443"
 
@@ -110,7 +110,7 @@ def test_a_plugin_runs_again_once_its_certificate_has_expired(tmp_path, expiry, 
 def test_a_login_leaves_piped_input_alone_and_loads_no_large_library():
     with_plugin(f"cat >/dev/null; {printing(token='t')}")
     program = """
-import sys, skyiac.remote.kubernetes.transport, skyiac.remote.kubernetes.api as api
+import sys, skyiac.targets.kubernetes.api.transport, skyiac.targets.kubernetes.api.client as api
 api.Api.of("c").login
 print(sys.stdin.read(), *{"kubernetes", "pydantic", "requests", "urllib3"} & sys.modules.keys())
 """

@@ -19,7 +19,8 @@ _SLOW_CLOUDS = {"gcp", "kubernetes", "nebius", "runpod"}
 def _load(name, skipped):
     module = import_module(name)
     for child in pkgutil.iter_modules(getattr(module, "__path__", ())):
-        if child.name not in skipped or name.startswith("skyiac.compiler"):
+        is_cloud_part = name.startswith("skyiac.targets.") and name.rpartition(".")[2] in skipped
+        if child.name not in _NEVER_LOADED and (child.name == "compile" or not is_cloud_part):
             _load(f"{name}.{child.name}", skipped)
 
 
@@ -48,7 +49,7 @@ def _await_command(requests):
 
 def main():
     del sys.path[0]  # This directory, whose modules would hide packages of the same names.
-    _load("skyiac", _NEVER_LOADED | (_SLOW_CLOUDS - set(sys.argv[2:])))
+    _load("skyiac", (_SLOW_CLOUDS - set(sys.argv[2:])))
     gc.freeze()
     command = _await_command(socket.socket(fileno=int(sys.argv[1])))
     os.setsid()

@@ -14,10 +14,10 @@ from skyiac.compiler.lowering import compile_cluster
 from skyiac.compiler.overrides import Overrides
 from skyiac.compiler.placement import World
 from skyiac.compiler.plan import Plan
-from skyiac.compiler.targets.gcp.layout import GcpFacts
 from skyiac.components.planned import PlannedCluster, PlannedVolume, Wiring
-from skyiac.loader.targets.gcp.catalog import load_card
 from skyiac.loader.tasks import load_data
+from skyiac.targets.gcp.compile.layout import GcpFacts
+from skyiac.targets.gcp.discover.catalog import load_card
 
 LABEL = "0123456789ab"
 card = cache(load_card)

@@ -21,9 +21,9 @@ def check(
 ) -> int:
     """Say whether each target is usable, and how to fix it if not. Fails if one that is named is not."""
     from skyiac.compiler.diagnostics import listed
-    from skyiac.compiler.targets import TARGET_NAMES
     from skyiac.loader.config import load_config
     from skyiac.loader.readiness import check_targets
+    from skyiac.targets import TARGET_NAMES
 
     named = [{"k8s": "kubernetes"}.get(cloud.lower(), cloud.lower()) for cloud in clouds or ()]
     if unknown := [cloud for cloud in named if cloud not in TARGET_NAMES]:
@@ -47,7 +47,7 @@ def update(
     ] = None,
 ) -> None:
     """Make GCP's rate card anew from public price lists. No cluster moves for it."""
-    from skyiac.loader.targets.gcp.catalog import update_card
+    from skyiac.targets.gcp.discover.catalog import update_card
 
     card = update_card(source)
     say(f"GCP's rate card has {len(card.shapes)} machine types, at the prices of {card.date}.")

@@ -12,7 +12,7 @@ from skyiac.compiler.lowering import Compiled
 from skyiac.compiler.plan import Offer, Placement, Plan
 from skyiac.compiler.selection import has_cost_limit
 from skyiac.compiler.wording import describe_offer
-from skyiac.components.targets.base import ShortageError
+from skyiac.components.targets import ShortageError
 from skyiac.deploy.applying.application import PartlyAppliedError, UpResult, apply
 from skyiac.deploy.applying.teardown import destroy
 from skyiac.deploy.caller import Event

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from skyiac.compiler.model.infra import Infra, parse_infra
-from skyiac.compiler.targets import TARGET_NAMES
 from skyiac.deploy.costs.spend import all_spend
 from skyiac.deploy.stacks.backend import Backend, Kind
 from skyiac.deploy.stacks.state import StackState
@@ -13,6 +12,7 @@ from skyiac.errors import SkyiacError
 from skyiac.loader.config import load_config
 from skyiac.loader.labelled import Labelled
 from skyiac.loader.targets import discovery_for
+from skyiac.targets import TARGET_NAMES
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from skyiac.components.targets import resources_for
-from skyiac.components.targets.base import Json
+from skyiac.components.targets import Json, resources_for
 from skyiac.deploy.changes import Change
 from skyiac.deploy.stacks.state import StackState
 from skyiac.errors import SkyiacError

@@ -7,7 +7,7 @@ from typing import Any
 from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.compiler.lowering import Compiled
 from skyiac.compiler.plan import VolumePlan
-from skyiac.compiler.targets.base import Storage
+from skyiac.compiler.targets import Storage
 from skyiac.components.targets import resources_for
 from skyiac.deploy.previewing.sources import Sources
 from skyiac.deploy.stacks.backend import Kind, StackId

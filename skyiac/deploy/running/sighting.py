@@ -9,8 +9,7 @@ from skyiac.client.agent import AgentInfo
 from skyiac.client.jobs import JobStatus
 from skyiac.client.marks import Mark
 from skyiac.compiler.plan import Plan
-from skyiac.components.targets import resources_for
-from skyiac.components.targets.base import Halt
+from skyiac.components.targets import Halt, resources_for
 from skyiac.deploy.engine.events import name_of
 from skyiac.deploy.previewing.drift import look
 from skyiac.deploy.running.answers import Answer

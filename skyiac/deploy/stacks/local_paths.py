@@ -4,7 +4,7 @@ from typing import Any
 
 from skyiac.deploy.stacks.state import Json, StackState
 from skyiac.errors import SkyiacError
-from skyiac.provider.local.machine import find_node, find_volume, require_unmoved
+from skyiac.targets.local.provider.machine import find_node, find_volume, require_unmoved
 from skyiac.tokens import VOLUME
 
 _NODE = "skyiac:local:Node"

@@ -10,8 +10,8 @@ from skyiac.compiler.lowering import compile_cluster
 from skyiac.compiler.placement import World
 from skyiac.compiler.plan import Cost
 from skyiac.compiler.targets import target_named
-from skyiac.compiler.targets.local import LocalFacts
 from skyiac.loader.tasks import load_data
+from skyiac.targets.local.compile import LocalFacts
 from tests.support.front import refusal
 from tests.support.gcp import compile_loaded
 

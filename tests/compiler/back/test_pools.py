@@ -8,9 +8,9 @@ from skyiac.compiler.front.reader import read_documents
 from skyiac.compiler.lowering import compile_cluster
 from skyiac.compiler.placement import World
 from skyiac.compiler.source import Source
-from skyiac.compiler.targets.ssh.facts import Claim, HostFacts, PoolFacts
-from skyiac.compiler.targets.ssh.layout import Address
 from skyiac.loader.tasks import load
+from skyiac.targets.ssh.compile.facts import Claim, HostFacts, PoolFacts
+from skyiac.targets.ssh.compile.layout import Address
 
 
 def host(name, gpus=0, claims=(), **more):

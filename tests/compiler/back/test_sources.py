@@ -3,8 +3,8 @@ import pytest
 from skyiac.compiler.diagnostics import InvalidInputError
 from skyiac.compiler.lowering import compile_cluster
 from skyiac.compiler.placement import World
-from skyiac.compiler.targets.local import LocalFacts
 from skyiac.loader.tasks import load
+from skyiac.targets.local.compile import LocalFacts
 
 
 @pytest.fixture

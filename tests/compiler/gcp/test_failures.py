@@ -2,8 +2,8 @@
 
 import pytest
 
-from skyiac.components.targets.gcp.failures import explain
 from skyiac.errors import SkyiacError
+from skyiac.targets.gcp.resources.failures import explain
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from skyiac.compiler.diagnostics import InvalidInputError
-from skyiac.compiler.targets.gcp.machines import all_machines
 from skyiac.loader.tasks import load
+from skyiac.targets.gcp.compile.machines import all_machines
 from tests.support.files import write_files
 from tests.support.gcp import card, compile_loaded, compiled, refusal, said
 

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skyiac.compiler.vm.names import resource_name, stem
 from skyiac.loader.tasks import load
+from skyiac.targets.common.compile.vm.names import resource_name, stem
 from tests.support.gcp import LABEL, compile_loaded, compiled, declared, declared_for, refusal, said
 
 ROOT = Path(__file__).parents[3]

@@ -2,9 +2,9 @@ import pytest
 
 from skyiac.compiler.lowering import compile_volume
 from skyiac.compiler.placement import World
-from skyiac.compiler.targets.gcp.disks import attach_mode
-from skyiac.compiler.targets.gcp.layout import ClusterLayout, GcpFacts
 from skyiac.loader.tasks import load_data
+from skyiac.targets.gcp.compile.disks import attach_mode
+from skyiac.targets.gcp.compile.layout import ClusterLayout, GcpFacts
 from tests.support.gcp import card, compiled, refusal, said
 
 REGION = {"infra": "gcp/us-central1"}

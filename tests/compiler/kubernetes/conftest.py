@@ -7,8 +7,8 @@ import yaml
 from skyiac.compiler.diagnostics import InvalidInputError
 from skyiac.compiler.lowering import compile_cluster, compile_volume
 from skyiac.compiler.placement import World
-from skyiac.compiler.targets.kubernetes.facts import ContextFacts, KubernetesFacts, StorageClass, preferred_contexts
 from skyiac.loader.tasks import load
+from skyiac.targets.kubernetes.compile.facts import ContextFacts, KubernetesFacts, StorageClass, preferred_contexts
 from tests.compiler.kubernetes.nodes import node
 
 

@@ -1,4 +1,4 @@
-from skyiac.compiler.targets.kubernetes.inventory import ClusterNode
+from skyiac.targets.kubernetes.compile.inventory import ClusterNode
 
 
 def node(labels=None, count=0, resource="nvidia.com/gpu", name="n1", cpus=64):

@@ -1,6 +1,6 @@
 import pytest
 
-from skyiac.compiler.targets.kubernetes.facts import Claim, StorageClass
+from skyiac.targets.kubernetes.compile.facts import Claim, StorageClass
 
 ONCE = ("ReadWriteOnce",)
 

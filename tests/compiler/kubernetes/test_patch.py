@@ -3,7 +3,7 @@ import copy
 import pytest
 import yaml
 
-from skyiac.compiler.targets.kubernetes.patch import patched
+from skyiac.targets.kubernetes.compile.patch import patched
 
 
 @pytest.mark.parametrize(

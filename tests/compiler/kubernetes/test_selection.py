@@ -3,10 +3,10 @@ import itertools
 import pytest
 
 from skyiac.compiler.model.accelerators import GPUS, parse_accelerator
-from skyiac.compiler.targets.kubernetes import labels
-from skyiac.compiler.targets.kubernetes.inventory import accelerators_held, parse_quantity
-from skyiac.compiler.targets.kubernetes.selection import select
 from skyiac.errors import SkyiacError
+from skyiac.targets.kubernetes.compile import labels
+from skyiac.targets.kubernetes.compile.inventory import accelerators_held, parse_quantity
+from skyiac.targets.kubernetes.compile.selection import select
 from tests.compiler.kubernetes.nodes import node
 
 SKYPILOT = "skypilot.co/accelerator"

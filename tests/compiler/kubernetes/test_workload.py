@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skyiac.compiler.targets.kubernetes.metadata import object_name
+from skyiac.targets.kubernetes.compile.metadata import object_name
 from tests.compiler.kubernetes.nodes import node
 
 GPU = "resources: {accelerators: 'H100:2'}"

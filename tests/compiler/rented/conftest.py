@@ -7,9 +7,9 @@ import yaml
 from skyiac.compiler.diagnostics import InvalidInputError
 from skyiac.compiler.lowering import compile_cluster, compile_volume
 from skyiac.compiler.placement import World
-from skyiac.compiler.targets.nebius.layout import NebiusFacts
-from skyiac.compiler.targets.nebius.rates import DATE
 from skyiac.loader.tasks import load
+from skyiac.targets.nebius.compile.layout import NebiusFacts
+from skyiac.targets.nebius.compile.rates import DATE
 
 
 @dataclass

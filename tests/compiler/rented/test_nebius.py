@@ -1,10 +1,10 @@
 import pytest
 import yaml
 
-from skyiac.compiler.targets.nebius.cloud_init import LONGEST, user_data
-from skyiac.compiler.targets.nebius.layout import ClusterLayout
-from skyiac.compiler.targets.nebius.rates import all_machines
 from skyiac.compiler.wording import describe_offer, describe_placement
+from skyiac.targets.nebius.compile.cloud_init import LONGEST, user_data
+from skyiac.targets.nebius.compile.layout import ClusterLayout
+from skyiac.targets.nebius.compile.rates import all_machines
 
 VOLUME = "{name: data, type: nebius-filesystem, infra: nebius/eu-west1, size: 100Gi}"
 FILESYSTEMS = """

@@ -1,8 +1,8 @@
 import pytest
 
 from skyiac.compiler.diagnostics import InvalidInputError
-from skyiac.compiler.targets.runpod.catalog import RunpodFacts, country_of, cpu_pods, gpu_pods
 from skyiac.errors import SkyiacError
+from skyiac.targets.runpod.compile.catalog import RunpodFacts, country_of, cpu_pods, gpu_pods
 
 VOLUME = "{name: data, type: runpod-network-volume, infra: runpod/IS/EUR-IS-1, size: 100GB}"
 DISK = 256 * 0.10 / 730

@@ -2,7 +2,7 @@
 
 import re
 
-from skyiac.loader.targets.gcp.catalog import load_card
+from skyiac.targets.gcp.discover.catalog import load_card
 
 _CARD = load_card()
 _SHAPES = {shape.name: shape for shape in _CARD.shapes}

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from skyiac.compiler.targets.gcp.machines import all_machines
+from skyiac.targets.gcp.compile.machines import all_machines
 from tests.rig.gcp.plugin import essence
 from tests.rig.gcp.terraform import ProviderError
 from tests.support.gcp import card, compiled, declared_for

@@ -7,12 +7,12 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from skyiac.components.targets.gcp import RESOURCES
 from skyiac.errors import SkyiacError
 from skyiac.loader.config import load_config
 from skyiac.loader.readiness import check_targets
-from skyiac.loader.targets import gcp
-from skyiac.remote.gcp.api import connect
+from skyiac.targets.gcp import discover as gcp
+from skyiac.targets.gcp.api.client import connect
+from skyiac.targets.gcp.resources import RESOURCES
 from tests.rig.gcp.compute import PROJECT
 from tests.rig.gcp.rules import ApiError
 from tests.support.gcp import compiled

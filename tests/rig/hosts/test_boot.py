@@ -6,7 +6,14 @@ from dataclasses import replace
 
 import pytest
 
-from skyiac.compiler.boot import BOOT_CHECK, Boot, InstanceDisks, NetworkDisk, SharedFilesystem, boot_script
+from skyiac.targets.common.compile.boot import (
+    BOOT_CHECK,
+    Boot,
+    InstanceDisks,
+    NetworkDisk,
+    SharedFilesystem,
+    boot_script,
+)
 from tests.rig.hosts.lab import TOOLS
 
 CHECK = shlex.join(BOOT_CHECK)

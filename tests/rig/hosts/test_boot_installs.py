@@ -14,8 +14,8 @@ from skyiac.client import install
 from skyiac.client.agent import Settings
 from skyiac.client.client import Client
 from skyiac.client.jobs import JobSpec
-from skyiac.compiler.boot import BOOT_CHECK, Boot, boot_script
 from skyiac.remote.node import Node
+from skyiac.targets.common.compile.boot import BOOT_CHECK, Boot, boot_script
 from tests.rig.hosts.lab import CACHE, CLIENT_IP
 
 SITES = ("github.com", "pypi.org")

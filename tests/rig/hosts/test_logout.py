@@ -10,8 +10,8 @@ from skyiac.client.client import Client
 from skyiac.client.jobs import JobSpec
 from skyiac.errors import SkyiacError
 from skyiac.provider.agent import Agent, AgentInputs, MachineSetup
-from skyiac.provider.pool.node import HostNode, NodeInputs
 from skyiac.remote.ssh import SshTransport
+from skyiac.targets.ssh.provider.node import HostNode, NodeInputs
 from tests.rig.hosts.test_reboots import CONTEXT
 from tests.support.waiting import eventually
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from skyiac.client.client import Client
 from skyiac.client.jobs import JobSpec
 from skyiac.provider.agent import Agent, AgentInputs
-from skyiac.provider.pool.node import HostNode, NodeInputs
 from skyiac.provider.resource import Context
+from skyiac.targets.ssh.provider.node import HostNode, NodeInputs
 from tests.support.waiting import eventually
 
 CONTEXT = Context(Path(), report=print, notify=print)

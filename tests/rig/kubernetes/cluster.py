@@ -15,7 +15,7 @@ from pathlib import Path
 
 import yaml
 
-from skyiac.remote.kubernetes.api import path_of
+from skyiac.targets.kubernetes.api.client import path_of
 from tests.support.waiting import eventually
 
 IMAGE = "localhost/workload:1"

@@ -1,7 +1,7 @@
 """Bare StatefulSets, for the tests of what lies below the compiler."""
 
-from skyiac.remote.kubernetes.api import path_of
-from skyiac.remote.kubernetes.pod import Pod
+from skyiac.targets.kubernetes.api.client import path_of
+from skyiac.targets.kubernetes.api.pod import Pod
 from tests.rig.kubernetes.cluster import CONTEXT, IMAGE
 
 

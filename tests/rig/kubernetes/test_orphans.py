@@ -1,4 +1,4 @@
-from skyiac.remote.kubernetes.pod import OWNER_LABEL
+from skyiac.targets.kubernetes.api.pod import OWNER_LABEL
 
 
 def test_an_object_whose_label_no_stack_has_is_an_orphan(user, kube):

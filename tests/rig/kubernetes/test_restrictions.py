@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from skyiac.errors import SkyiacError
-from skyiac.remote.kubernetes.pod import Pod
+from skyiac.targets.kubernetes.api.pod import Pod
 from tests.rig.kubernetes.cluster import CONTEXT, IMAGE_WITHOUT_BASH, IMAGE_WITHOUT_PYTHON, NON_ROOT_IMAGE
 
 MANUAL = Path(__file__).parents[3] / "docs/targets/kubernetes.md"

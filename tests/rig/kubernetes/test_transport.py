@@ -15,9 +15,9 @@ from pathlib import Path
 import pytest
 
 from skyiac.errors import SkyiacError
-from skyiac.remote.kubernetes import connect
-from skyiac.remote.kubernetes.api import Api, path_of
 from skyiac.remote.transport import UnreachableError
+from skyiac.targets.kubernetes.api import connect
+from skyiac.targets.kubernetes.api.client import Api, path_of
 from tests.rig.kubernetes import stateful_sets
 from tests.rig.kubernetes.cluster import CONTEXT, NODE_IP
 from tests.support.waiting import eventually
@@ -96,7 +96,7 @@ def test_closing_ends_the_input_of_the_command(transport):
 
 def attach(kube, argv, terminal, **streams):
     program = f"connect({address_in(kube)}).attach({argv}, terminal={terminal})"
-    code = f"from skyiac.remote.kubernetes import connect; raise SystemExit({program})"
+    code = f"from skyiac.targets.kubernetes.api import connect; raise SystemExit({program})"
     return subprocess.Popen([sys.executable, "-c", code], **streams)
 
 

@@ -13,9 +13,9 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from nebius.api.nebius.common.v1 import ResourceMetadata
 from nebius.api.nebius.compute.v1 import FilesystemSpec
 
-from skyiac.remote import backoff
-from skyiac.remote.nebius.cloud import connect
-from skyiac.remote.nebius.credentials import Account
+from skyiac.targets.common.api import backoff
+from skyiac.targets.nebius.api.cloud import connect
+from skyiac.targets.nebius.api.credentials import Account
 from tests.rig.nebius import wire
 from tests.rig.nebius.service import TENANT, TOKEN
 from tests.support.files import write_files

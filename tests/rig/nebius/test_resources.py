@@ -9,16 +9,16 @@ from nebius.api.nebius.vpc import v1 as vpc
 
 from skyiac.compiler.model.cloud_config import NebiusConfig, NebiusRegion
 from skyiac.compiler.model.config import Config
-from skyiac.components.targets.nebius import RESOURCES
-from skyiac.loader.targets.nebius import labelled
-from skyiac.provider.nebius import logs, network
-from skyiac.provider.nebius.filesystem import Filesystem, FilesystemInputs
-from skyiac.provider.nebius.instance import Instance
-from skyiac.provider.nebius.network import GroupInputs, SecurityGroup, Subnet, SubnetInputs
-from skyiac.provider.nebius.specs import InstanceInputs
-from skyiac.remote import backoff
-from skyiac.remote.nebius.cloud import connect
-from skyiac.remote.nebius.credentials import Account
+from skyiac.targets.common.api import backoff
+from skyiac.targets.nebius.api.cloud import connect
+from skyiac.targets.nebius.api.credentials import Account
+from skyiac.targets.nebius.discover import labelled
+from skyiac.targets.nebius.provider import logs, network
+from skyiac.targets.nebius.provider.filesystem import Filesystem, FilesystemInputs
+from skyiac.targets.nebius.provider.instance import Instance
+from skyiac.targets.nebius.provider.network import GroupInputs, SecurityGroup, Subnet, SubnetInputs
+from skyiac.targets.nebius.provider.specs import InstanceInputs
+from skyiac.targets.nebius.resources import RESOURCES
 from tests.rig.nebius import rules, wire
 from tests.rig.nebius.service import HOST_KEY
 from tests.support.resources import refused, resource

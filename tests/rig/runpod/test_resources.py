@@ -10,14 +10,14 @@ import pytest
 
 from skyiac.compiler.model.config import Config
 from skyiac.compiler.plan import Plan
-from skyiac.compiler.targets.runpod.idle import idle_scripts
-from skyiac.compiler.targets.runpod.layout import ENVIRONMENT
-from skyiac.loader.targets.runpod import discover, labelled
-from skyiac.provider.runpod import login
-from skyiac.provider.runpod.ordering import PodInputs
-from skyiac.provider.runpod.pod import Pod
-from skyiac.provider.runpod.volume import NetworkVolume, VolumeInputs
-from skyiac.remote.runpod import api as client
+from skyiac.targets.runpod.api import api as client
+from skyiac.targets.runpod.compile.idle import idle_scripts
+from skyiac.targets.runpod.compile.layout import ENVIRONMENT
+from skyiac.targets.runpod.discover import discover, labelled
+from skyiac.targets.runpod.provider import login
+from skyiac.targets.runpod.provider.ordering import PodInputs
+from skyiac.targets.runpod.provider.pod import Pod
+from skyiac.targets.runpod.provider.volume import NetworkVolume, VolumeInputs
 from tests.rig.runpod.service import KEY
 from tests.support.files import write_files
 from tests.support.resources import refused, resource

@@ -1,0 +1,136 @@
+"""What the compiler asks of a target."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any, ClassVar, Generic, TypeVar
+
+from skyiac.compiler.diagnostics import Diagnostics, Span
+from skyiac.compiler.model.config import Config
+from skyiac.compiler.model.resources import Resources
+from skyiac.compiler.model.task import Task
+from skyiac.compiler.model.volume import VolumeSpec
+from skyiac.compiler.plan import Cost, Frozen, IdleScripts, Location, Offer, Placement, Plan, VolumePlan
+
+FactsT = TypeVar("FactsT")
+
+
+@dataclass(frozen=True)
+class ClusterRequest(Generic[FactsT]):
+    name: str
+    """What resources are named after."""
+    task: Task
+    """For a pipeline, one task that stands for all: it has the most nodes of any, and the mounts of each."""
+    resources: Resources
+    """One of the task's candidates, narrowed to where its volumes are."""
+    config: Config
+    facts: FactsT
+    """What the target's module in `loader.targets` discovered."""
+    volumes: Mapping[str, VolumePlan]
+    """Those that the task mounts, by name."""
+    previous: Plan | None
+    """The cluster as it is. What it holds already must count as free."""
+    kept: Placement | None = None
+    """A target that offers only its best placements must offer this one too, if it fits."""
+    known_volumes: Mapping[str, VolumePlan] = field(default_factory=dict)
+    """By name. Among them are those that exist of the task's disks and buckets."""
+
+
+@dataclass(frozen=True)
+class VolumeRequest(Generic[FactsT]):
+    name: str
+    spec: VolumeSpec
+    config: Config
+    facts: FactsT
+    previous: VolumePlan | None
+
+
+@dataclass(frozen=True)
+class LoweredVolume:
+    location: Location
+    cost: Cost
+    borrowed: bool
+    infrastructure: Frozen
+
+
+@dataclass(frozen=True)
+class BucketAccess:
+    """How a target's nodes reach buckets, unless the task gives keys or the user sends their own."""
+
+    identity: str
+    """For people: it completes "the nodes reach it with"."""
+    store: str = "s3"
+    """For a bucket that names none."""
+    has_role: bool = False
+    """Whether a node may ask its metadata service for credentials."""
+    makes_buckets: bool = False
+    """Whether the target itself makes and deletes those of `store` that a task names."""
+    is_here: bool = False
+    """Whether the nodes see this machine's credential files."""
+    mount_problem: str | None = None
+    """Why the nodes can only copy."""
+
+
+@dataclass(frozen=True)
+class Storage:
+    """A disk or bucket that a task names, and that lives in a stack of its own."""
+
+    plan: VolumePlan
+    path: str
+    origins: Mapping[str, Span]
+    only_if_it_exists: bool = False
+    """If not, the cluster makes its own."""
+
+
+class Target(ABC, Generic[FactsT]):
+    honoured: ClassVar[Set[str]] = frozenset()
+    """The keys of `resources` that it acts on, beside place, CPUs, memory and accelerators. Others get a warning."""
+    is_last_resort: ClassVar[bool] = False
+    """Chosen only when it is named, or when no other target is enabled."""
+
+    def bucket_access(self, request: ClusterRequest[FactsT]) -> BucketAccess:
+        return BucketAccess(identity="the identity that the platform gives them, if any", has_role=True)
+
+    @abstractmethod
+    def offers(self, request: ClusterRequest[FactsT]) -> Sequence[Offer]:
+        """Every placement that fits, the preferred first. If none does, raise `InvalidInputError` to say why."""
+
+    @abstractmethod
+    def lower(self, request: ClusterRequest[FactsT], placement: Placement, diagnostics: Diagnostics) -> Frozen:
+        """The plan's `infrastructure`. It must not depend on scripts, envs or the contents of files."""
+
+    def check_volume(self, volume: VolumeSpec, diagnostics: Diagnostics) -> None:
+        """What `validate` can tell from the file alone."""
+        return
+
+    @abstractmethod
+    def lower_volume(self, request: VolumeRequest[FactsT], diagnostics: Diagnostics) -> LoweredVolume: ...
+
+    def why_no_autostop(self, plan: Plan) -> str | None:
+        """None promises that `idle_scripts` can end what the nodes bill."""
+        return f"nodes on {plan.placement.cloud} cannot halt themselves"
+
+    def idle_scripts(self, plan: Plan) -> IdleScripts | None:
+        """Also asked of a plan with no `autostop`, whose mark still tells `watch` that it has finished."""
+        return None
+
+    def what_halting_leaves(self, plan: Plan) -> str:
+        """For people, with what it costs. It goes before "until `skyiac down`"."""
+        return "its nodes halt, and their disks stay"
+
+    def manifests(self, plan: Plan | VolumePlan) -> Sequence[Mapping[str, object]] | None:
+        """The plan in the target's own format, if it has one."""
+        return None
+
+    def storage(self, request: ClusterRequest[FactsT], placement: Placement) -> Iterable[Storage]:
+        return ()
+
+    def why_not_stoppable(self, plan: Plan) -> str | None:
+        """None promises that the component honours `Plan.stopped`."""
+        return f"nodes on {plan.placement.cloud} cannot be stopped"
+
+
+def target_named(name: str) -> Target[Any]:
+    target: Target[Any] = import_module(f"skyiac.targets.{name}.compile").TARGET
+    return target

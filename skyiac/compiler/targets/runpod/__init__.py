@@ -1,5 +1,0 @@
-"""RunPod: pods on its Secure Cloud, and network volumes."""
-
-from skyiac.compiler.targets.runpod.target import Runpod
-
-TARGET = Runpod()

@@ -1,0 +1,1 @@
+"""What the clouds' API clients share."""

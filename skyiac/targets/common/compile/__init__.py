@@ -1,0 +1,1 @@
+"""Placement and lowering that several targets share. Pure, like the compiler."""

@@ -1,0 +1,92 @@
+"""From what a VM needs to the bash that provides it.
+
+The script runs as root, at any time and any number of times. It installs itself as a service that runs at each boot,
+so it suits a cloud that runs it only once. It writes no fstab: a disk that is missing cannot keep the VM from booting.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from skyiac.targets.common.compile.boot.functions import FUNCTIONS
+
+BOOT_CHECK = ("/usr/local/sbin/skyiac-boot", "check")
+"""For the agent to run before a job's scripts. It waits for the boot script, and fails with whatever failed there."""
+
+_INSTALLABLE = ("conda", "docker", "uv")
+
+
+@dataclass(frozen=True)
+class NetworkDisk:
+    path: str
+    device: str
+    """A stable name, such as `/dev/disk/by-id/google-data`. Never `/dev/sdb`: those change places between boots."""
+    read_only: bool = False
+
+
+@dataclass(frozen=True)
+class InstanceDisks:
+    """The machine's own SSDs, striped if there are several. They are blank again after a stop."""
+
+    path: str
+    devices: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class SharedFilesystem:
+    path: str
+    tag: str
+    """Its virtiofs tag."""
+    read_only: bool = False
+    sub_path: str | None = None
+    """A directory of it to mount instead of the whole. It is made if need be."""
+
+
+@dataclass(frozen=True)
+class Boot:
+    """A path is absolute, under `~`, or relative to `~/sky_workdir`. All of this is public in the VM's metadata."""
+
+    user: str
+    mounts: tuple[NetworkDisk | InstanceDisks | SharedFilesystem, ...] = ()
+    tools: frozenset[str] = frozenset()
+    """What the task uses, from `skyiac.compiler.needs.tools_used`."""
+    disk_wait_s: int = 120
+
+
+def boot_script(boot: Boot) -> str:
+    steps = "".join(f"  {' '.join(map(_quoted, step))}\n" for step in _steps(boot))
+    settings = f"user={_quoted(boot.user)}\ndisk_wait={boot.disk_wait_s}\n"
+    # SC2016 takes a `$` in a quoted path for a mistake.
+    return f'#!/bin/bash\n# shellcheck disable=SC2016\n{settings}{FUNCTIONS}\nsteps() {{\n{steps}}}\n\nmain "$@"\n'
+
+
+def _steps(boot: Boot) -> Iterator[tuple[str, ...]]:
+    yield ("make_user",)
+    # A mount inside another comes after it.
+    for mount in sorted(boot.mounts, key=lambda mount: _absolute(mount.path, boot.user)):
+        path = _absolute(mount.path, boot.user)
+        if isinstance(mount, NetworkDisk):
+            yield "provide", path, "mount_disk", "ro" if mount.read_only else "rw", mount.device
+        elif isinstance(mount, SharedFilesystem):
+            how = ("ro" if mount.read_only else "rw", mount.tag)
+            yield "provide", path, *(("mount_part", *how, mount.sub_path) if mount.sub_path else ("mount_share", *how))
+        else:
+            yield "provide", path, "mount_instance_disks", *mount.devices
+    yield ("install_basics",)
+    for tool in _INSTALLABLE:
+        if tool in boot.tools:
+            yield "require", tool, f"install_{tool}"
+
+
+def _absolute(path: str, user: str) -> str:
+    home = f"/home/{user}"
+    return posixpath.normpath(posixpath.join(home, "sky_workdir", re.sub("^~(?=/|$)", home, path)))
+
+
+def _quoted(word: str) -> str:
+    """On one line of ASCII, so that no cloud's way of carrying the script can change it."""
+    if re.fullmatch(r"[\w/.:-]+", word, re.ASCII):
+        return word
+    plain = b" " + bytes(byte for byte in range(0x21, 0x7F) if byte not in b"'\\")
+    return "$'{}'".format("".join(chr(byte) if byte in plain else f"\\{byte:03o}" for byte in word.encode()))

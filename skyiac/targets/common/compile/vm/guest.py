@@ -1,0 +1,57 @@
+"""What happens inside a cloud's VM, whichever cloud made it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from skyiac.compiler.container import lower_container
+from skyiac.compiler.diagnostics import Diagnostics
+from skyiac.compiler.needs import TOOLS, tools_used, warn_of_missing
+from skyiac.compiler.plan import Frozen, Placement
+from skyiac.compiler.targets import ClusterRequest
+from skyiac.targets.common.compile.boot import (
+    BOOT_CHECK,
+    Boot,
+    InstanceDisks,
+    NetworkDisk,
+    SharedFilesystem,
+    boot_script,
+)
+
+_USER = "skyiac"
+
+
+class Guest(Frozen):
+    user: str = _USER
+    boot_script: str
+    setup: dict[str, Any]
+    """`provider.agent.NodeSetup`."""
+    proxy_command: str | None = None
+
+    @property
+    def container(self) -> object:
+        """A change of it must replace the VM."""
+        return self.setup["machine"]["container"]
+
+
+def lower_guest(
+    request: ClusterRequest[Any],
+    placement: Placement,
+    *,
+    cpus: float,
+    memory_gib: float,
+    mounts: Sequence[NetworkDisk | InstanceDisks | SharedFilesystem],
+    proxy_command: str | None,
+    diagnostics: Diagnostics,
+) -> Guest:
+    """The hardware is as the cloud sells it: a task that asked for 16 GB must fit where the kernel leaves 15.6."""
+    warn_of_missing(request.task, set(TOOLS) - {"mpirun"}, f"a node on {placement.cloud}", diagnostics)
+    container = lower_container(request)
+    tools = tools_used(request.task) | ({"docker"} if container else set())
+    names = [name for name, count in (placement.accelerators or {}).items() for _ in range(int(count))]
+    setup = {
+        "cpus": cpus,
+        "memory_gib": memory_gib,
+        "devices": [{"name": name, "id": str(index)} for index, name in enumerate(names)],
+        "machine": {"may_sudo": True, "check": list(BOOT_CHECK), "container": container and container.to_json()},
+    }
+    return Guest(boot_script=boot_script(Boot(_USER, tuple(mounts), tools)), setup=setup, proxy_command=proxy_command)

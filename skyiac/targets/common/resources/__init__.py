@@ -1,0 +1,1 @@
+"""Pulumi resources that several targets share."""

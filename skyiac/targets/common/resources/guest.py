@@ -1,0 +1,59 @@
+"""What the targets share whose nodes and volumes are directories on machines that others use too."""
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+import pulumi
+
+from skyiac.compiler.plan import Plan, VolumePlan
+from skyiac.components.resources import PluginResource
+from skyiac.components.targets import Json, Loss, Site, TargetResources
+from skyiac.targets.common.resources.vm import role_of
+
+
+class GuestResources(TargetResources):
+    node_type: ClassVar[str]
+    node_outputs: ClassVar[tuple[str, ...]] = ("node", "settings")
+    directory_type: ClassVar[str]
+
+    def nodes(
+        self, plan: Plan, site: Site, volumes: Mapping[str, pulumi.Input[Json]], by_rank: Sequence[Json]
+    ) -> list[PluginResource]:
+        """`by_rank` has the target's own inputs."""
+        shared = {
+            "cluster": plan.physical_name,
+            "label": site.label,
+            "volumes": {name: pulumi.Output.secret(handle) for name, handle in volumes.items()},
+        }
+        return [
+            PluginResource(
+                self.node_type,
+                f"{site.name}-{role_of(rank)}",
+                {**shared, **own, "rank": rank},
+                outputs=self.node_outputs,
+                opts=pulumi.ResourceOptions(parent=site.parent),
+            )
+            for rank, own in enumerate(by_rank)
+        ]
+
+    def directory_inputs(self, plan: VolumePlan) -> Json:
+        """The target's own."""
+        return plan.infrastructure
+
+    def storage(self, plan: VolumePlan, site: Site, *, adopt: bool, retain: bool) -> pulumi.Output[Json]:
+        inputs = {"name": plan.physical_name, "label": site.label, "borrowed": plan.borrowed, "adopt": adopt}
+        directory = PluginResource(
+            self.directory_type,
+            site.name,
+            {**inputs, "size_gib": plan.size_gib, **self.directory_inputs(plan)},
+            outputs=("path",),
+            opts=pulumi.ResourceOptions(parent=site.parent, retain_on_delete=retain),
+        )
+        return directory.output("path").apply(lambda path: {"path": path})
+
+    def loss(self, type_token: str, op: str, changed: Sequence[str], old_inputs: Json) -> Loss | None:
+        if op == "update":
+            return None
+        if type_token == self.directory_type:
+            return None if old_inputs.get("borrowed") else "data"
+        return "results" if type_token == self.node_type else None

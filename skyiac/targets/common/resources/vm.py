@@ -1,0 +1,69 @@
+"""From a cloud's VMs to nodes, the same way on every cloud."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pulumi
+
+from skyiac.compiler.plan import Plan
+from skyiac.components.resources import PluginResource
+from skyiac.components.targets import Machines, Site
+from skyiac.targets.common.compile.vm.guest import Guest
+
+KEY = "skyiac:vm:Key"
+LOGIN = "skyiac:vm:Login"
+
+
+@dataclass(frozen=True)
+class Vm:
+    """The fields are those of `provider.vm.login.LoginInputs`."""
+
+    instance: pulumi.Output[str]
+    host: pulumi.Output[str]
+    ip: pulumi.Output[str]
+    host_keys: pulumi.Input[Sequence[str]] = ()
+
+
+def role_of(rank: int) -> str:
+    return f"worker-{rank}" if rank else "head"
+
+
+def ssh_key(site: Site) -> PluginResource:
+    """Give the VMs its `public_key`. The private one reaches them only over SSH."""
+    outputs = ("public_key", "private_key")
+    return PluginResource(KEY, f"{site.name}-ssh-key", {}, outputs, pulumi.ResourceOptions(parent=site.parent))
+
+
+def later(address: str | None) -> Any:
+    """A VM that is about to start has no address, and a preview must not promise that it stays so."""
+    return pulumi.output.UNKNOWN if not address and pulumi.runtime.is_dry_run() else address or ""
+
+
+def log_in(
+    plan: Plan, site: Site, guest: Guest, key: PluginResource, vms: Sequence[Vm], disk_sizes: Mapping[str, Any]
+) -> Machines:
+    shared = {
+        "user": guest.user,
+        "private_key": key.output("private_key"),
+        "proxy_command": guest.proxy_command,
+        "boot_script": guest.boot_script,
+        "disks": disk_sizes,
+        "peers": [vm.ip for vm in vms] if len(vms) > 1 else [],
+    }
+    logins = [
+        PluginResource(
+            LOGIN,
+            f"{site.name}-{role_of(rank)}-login",
+            {**shared, **vars(vm)},
+            outputs=("node",),
+            opts=pulumi.ResourceOptions(parent=site.parent),
+        )
+        for rank, vm in enumerate(vms)
+    ]
+    return Machines(
+        nodes=[login.output("node") for login in logins],
+        settings=[guest.setup] * len(vms),
+        head_ip=vms[0].host,
+        endpoints=vms[0].host.apply(lambda host: {str(port): f"{host}:{port}" for port in plan.ports}),
+    )

@@ -1,0 +1,111 @@
+"""Requests to Google that end: with bounded retries, listings read to the last page, and operations awaited."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import requests
+
+from skyiac.errors import SkyiacError
+from skyiac.targets.common.api import backoff
+from skyiac.targets.common.api.bearer import bearer_session
+from skyiac.targets.gcp.api.credentials import LOG_IN, find_credentials
+from skyiac.targets.gcp.api.endpoints import Service, endpoint
+from skyiac.targets.gcp.api.failures import meaning_of
+from skyiac.targets.gcp.api.tokens import Tokens
+
+Json = dict[str, Any]
+
+_TIMEOUTS_S = (10, 60)
+_OPERATION_S = 20 * 60  # As long as Google's provider waits.
+_AGAIN = "run the same command again"
+_RATE_LIMITS = {"rateLimitExceeded", "userRateLimitExceeded"}  # Compute Engine gives these the status 403.
+_BY_STATUS = {401: ("no-credentials", LOG_IN), 403: ("permission-denied", None), 404: ("not-found", None)}
+
+
+class GoogleError(SkyiacError):
+    def __init__(self, said: str, status: int | None = None) -> None:
+        """`status` is None where no request was refused, as for an operation that failed."""
+        code, hint = _BY_STATUS.get(status or 0, ("cloud-refused", None))
+        super().__init__(*(meaning_of(said) or (code, f"Google says: {said}", hint))[:3])
+        self.status = status
+
+
+class Api:
+    def __init__(self, session: requests.Session, patience_s: float) -> None:
+        self._session, self._patience_s = session, patience_s
+
+    def request(self, method: str, service: Service, path: str, body: Json | None = None, /, **query: str) -> Json:
+        """It may be sent more than once, so it must be harmless to repeat."""
+        url = endpoint(service) + path
+        for _ in backoff.tries(self._patience_s):
+            try:
+                response = self._session.request(method, url, params=query, json=body, timeout=_TIMEOUTS_S)
+                answer = dict(response.json())
+                if response.ok:
+                    return answer
+                # An answer in another form is a proxy's, whose 404 proves nothing gone.
+                why, details = answer["error"]["message"], answer["error"].get("errors", ())
+                is_limited = response.status_code == 429 or any(each.get("reason") in _RATE_LIMITS for each in details)
+            except (requests.RequestException, ValueError, KeyError, TypeError) as error:
+                why = f"no proper answer from {endpoint(service)} ({type(error).__name__})"
+                continue
+            failure = GoogleError(why, response.status_code)
+            if failure.code == "no-quota" or not (is_limited or response.status_code >= 500):
+                raise failure
+        raise SkyiacError("service-unavailable", f"Google cannot be asked now: {why}", _AGAIN)
+
+    def find(self, service: Service, path: str, **query: str) -> Json | None:
+        try:
+            return self.request("GET", service, path, **query)
+        except GoogleError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def listing(self, service: Service, path: str, key: str = "items", **query: str) -> Iterator[Json]:
+        for page in self._pages(service, path, query):
+            yield from page.get(key, ())
+
+    def in_every_zone(self, project: str, collection: str, condition: str) -> Iterator[Json]:
+        """`condition` is one of Compute Engine's filters."""
+        for page in self._pages("compute", f"projects/{project}/aggregated/{collection}", {"filter": condition}):
+            for scope, found in page.get("items", {}).items():
+                yield from found.get(collection, ()) if scope.startswith("zones/") else ()
+
+    def act(self, service: Service, path: str, body: Json | None = None, **query: str) -> None:
+        """Start an operation on the zonal resource or the TPU of `path`, and wait for its end."""
+        operation = self.request("POST", service, path, body, **query)
+        # Compute Engine names an operation within its zone, and the TPU API in full.
+        name = "/".join([*path.split("/")[:4], "operations", operation["name"].rpartition("/")[2]])
+        for count in backoff.tries(_OPERATION_S):
+            operation = self.request("GET", service, name) if count else operation
+            if error := operation.get("error"):
+                raise GoogleError("; ".join(each["message"] for each in error.get("errors") or [error]))
+            if operation.get("done") or operation.get("status") == "DONE":
+                return
+        raise SkyiacError("service-unavailable", f"Google has not finished {name}", _AGAIN)
+
+    def _pages(self, service: Service, path: str, query: dict[str, str]) -> Iterator[Json]:
+        """A page may be empty and still not be the last."""
+        tokens: list[str] = []
+        while True:
+            page = self.request("GET", service, path, **query, **({"pageToken": tokens[-1]} if tokens else {}))
+            token = page.get("nextPageToken")
+            if token in tokens or page.get("unreachable") or page.get("unreachables"):
+                raise SkyiacError("service-unavailable", f"Google's list of {path} is incomplete", _AGAIN)
+            yield page
+            if not token:
+                return
+            tokens.append(token)
+
+
+@contextmanager
+def connect(patience_s: float = backoff.RETRY_PATIENCE_S) -> Iterator[Api]:
+    tokens = Tokens(find_credentials())
+    with bearer_session(tokens.current) as session:
+        yield Api(session, patience_s)
+
+
+def last_part(link: str) -> str:
+    return link.rpartition("/")[2]

@@ -1,0 +1,115 @@
+"""Reads Google's errors. They are told apart by their text, which is all that Google's provider passes on."""
+
+import re
+from typing import Literal, NamedTuple
+
+from skyiac.targets.gcp.api.credentials import LOG_IN
+
+Scope = Literal["zone", "region", "cloud"]
+
+
+class Meaning(NamedTuple):
+    code: str
+    message: str
+    hint: str
+    scope: Scope | None = None
+    """How far a lack of capacity or quota reaches. None is a failure that no other place would mend."""
+
+
+_ASK_FOR_MORE = "ask for more at https://console.cloud.google.com/iam-admin/quotas"
+
+
+def _no_quota(message: str, scope: Scope) -> Meaning:
+    return Meaning("no-quota", message, _ASK_FOR_MORE, scope)
+
+
+def _no_capacity(message: str, scope: Scope = "zone") -> Meaning:
+    return Meaning("no-capacity", message, "another zone, region or machine may have room", scope)
+
+
+_BILLING = "https://console.cloud.google.com/billing"
+_QUOTA = r"Quota '?([-\w]+)'? (?:exceeded|exhausted)\.\s+Limit:? (\d+)\S*"
+
+# A pattern's groups fill in its meaning. The first that matches counts, so what is fatal comes before any shortage.
+_MEANINGS = {
+    r"could not find default credentials|failed to load application credentials|invalid_grant|invalid_rapt"
+    r"|invalid authentication credentials|insufficient authentication scopes":
+        Meaning("no-credentials", "Google does not accept this machine's credentials", LOG_IN),
+    r"(?s)has not been used in project (\S+) before or it is disabled.*?apis/api/([a-z.]+)":
+        Meaning(
+            "api-disabled", "{1} is not enabled in the project {0}", "run `gcloud services enable {1} --project {0}`"
+        ),
+    r"billing account is currently in the free tier":
+        Meaning("billing-disabled", "Google rents no GPUs to a free trial", f"upgrade the account at {_BILLING}"),
+    r"(?i)billing (?:account .{0,80}is (?:disabled|not found)|must be enabled|to be enabled)":
+        Meaning("billing-disabled", "the project has no active billing account", f"link one at {_BILLING}"),
+    r"The resource 'projects/([^/']+)' was not found":
+        Meaning(
+            "no-project", "there is no project `{0}`", "`gcp.project_id` takes the id that `gcloud projects list` shows"
+        ),
+    r"does not have access to service account '([^']+)'":
+        Meaning(
+            "permission-denied", "your account may not give nodes the service account {0}",
+            "ask for roles/iam.serviceAccountUser on it, or set `gcp.remote_identity: none`",
+        ),
+    r"(?:'compute\.images\.\w+' permission for|The resource) '(projects/[^/']+/global/images/[^']+)'":
+        Meaning("invalid-image", "there is no image {0} that your account may use", "correct `image_id`, or set it"),
+    r"does not have (storage\.[\w.]+) access":
+        Meaning(
+            "permission-denied", "your account lacks the permission {0}",
+            "ask for roles/storage.admin in the project; or the bucket is a stranger's, and needs another name",
+        ),
+    r"(?:Required|Permission) '((compute|tpu)\.[\w.]+)'":
+        Meaning("permission-denied", "your account lacks the permission {0}", "ask for roles/{1}.admin in the project"),
+    r"constraints/compute\.vmExternalIpAccess":
+        Meaning(
+            "policy-violation", "your organisation allows VMs no public address",
+            "set `gcp.use_internal_ips: true`, with `gcp.ssh_proxy_command` if this machine is outside the network",
+        ),
+    r"constraints/(?!gcp\.resourceLocations)(\w+\.[\w.]*\w)":
+        Meaning(
+            "policy-violation", "your organisation's policy {0} forbids the cluster",
+            "ask its administrator for an exception for this project",
+        ),
+    r"The resource 'projects/([^/']+)/global/networks/([^']+)' was not found":
+        Meaning("unknown-network", "the project {0} has no network `{1}`", "name one with `gcp.vpc_name`"),
+    r"The resource 'projects/[^/']+/regions/([^/']+)/subnetworks/([^']+)' was not found":
+        Meaning("unknown-network", "there is no subnet `{1}` in {0}", "name one with `gcp.subnet_names`"),
+    r"Subnetwork should be specified for custom subnetmode network":
+        Meaning("unknown-network", "the network has subnets of its own making", "name one with `gcp.subnet_names`"),
+    r"disks/([^'/]+)' is already being used by '\S+/([^'/]+)'":
+        Meaning(
+            "disk-in-use", "the disk `{0}` is attached to {1}",
+            "end that cluster first, or mount the disk `read_only` in both",
+        ),
+    r"cannot be smaller than the image size \((\d+) GB\)":
+        Meaning("does-not-fit", "the image needs a boot disk of {0} GB", "write `disk_size: {0}`, or more"),
+    r"Quota 'SSD_TOTAL_GB' exceeded\.\s+Limit: (\d+)":
+        Meaning(
+            "no-quota", "the region's quota SSD_TOTAL_GB is {0}, and boot disks count against it",
+            f"lower `disk_size`, or {_ASK_FOR_MORE}", "region",
+        ),
+    rf"{_QUOTA} globally": _no_quota("the project's quota {0} is {1}", "cloud"),
+    rf"{_QUOTA} in region": _no_quota("the region's quota {0} is {1}", "region"),
+    r"Quota (?:limit )?'?([-\w]+)'? (?:has been )?(?:exceeded|exhausted)":
+        _no_quota("the quota {0} is used up", "zone"),
+    r"(?i)RESOURCE_POOL_EXHAUSTED|does not have enough resources|is currently unavailable in|no more capacity"
+    r"|insufficient capacity|failed to start due to preemption|while in state PREEMPTED":
+        _no_capacity("Google has no such machine free"),
+    r"(?i)no available resources in specified reservations|insufficient reserved capacity"
+    r"|reservation.{0,200} does not have (?:enough )?available resources":
+        _no_capacity("the reservation has no such machine free"),
+    r"does not exist in zone|acceleratorTypes/\S+' was not found": _no_capacity("the zone does not have the machine"),
+    r"Location \S+ is not found or access is unauthorized": _no_capacity("the project may not use the zone"),
+    r"No default subnetwork was found": _no_capacity("the network has no subnet in the region", "region"),
+    r"constraints/gcp\.resourceLocations|Permission denied on 'locations/":
+        _no_capacity("the project may not use the region", "region"),
+}  # fmt: skip
+
+
+def meaning_of(text: str) -> Meaning | None:
+    for pattern, meaning in _MEANINGS.items():
+        if found := re.search(pattern, text):
+            groups = found.groups()
+            return meaning._replace(message=meaning.message.format(*groups), hint=meaning.hint.format(*groups))
+    return None

@@ -1,0 +1,75 @@
+"""The network that the nodes join, and what may reach them."""
+
+from skyiac.compiler.diagnostics import Diagnostics
+from skyiac.compiler.model.config import Config
+from skyiac.targets.common.compile.vm.access import EVERYWHERE, PRIVATE, check_source_ranges, note_what_is_open
+from skyiac.targets.common.compile.vm.names import resource_name
+from skyiac.targets.gcp.compile.layout import NetworkLayout, Opening, Request
+from skyiac.targets.gcp.compile.machines import Machine
+
+_IAP_TUNNEL = "35.235.240.0/20"
+_MOST_PORT_RANGES = 256
+
+
+def check_settings(request: Request, problems: Diagnostics) -> None:
+    config, needs = request.config, request.resources
+    check_source_ranges(config.gcp.source_ranges, config.span("gcp", "source_ranges"), problems)
+    named = [("vpc_name", vpc_of(config)[1]), *(("subnet_names", name) for name in config.gcp.subnet_names)]
+    for key, name in named:
+        if resource_name(name) != name:
+            hint = "write its plain name, with `PROJECT/` before that of a Shared VPC"
+            problems.error(config.span("gcp", key), "invalid-name", f"`{name}` cannot name a GCP network", hint)
+    if config.gcp.subnet_names and not (needs.region or needs.zone):
+        message = "a subnet lies in one region, and the task names none"
+        problems.error(config.span("gcp", "subnet_names"), "does-not-fit", message, "write `infra: gcp/REGION`")
+    if len(needs.ports) > _MOST_PORT_RANGES:
+        message = f"a firewall rule takes at most {_MOST_PORT_RANGES} ports or ranges"
+        problems.error(needs.span("ports"), "does-not-fit", message, "join them into ranges, such as `9000-9300`")
+
+
+def lower_network(request: Request, machine: Machine, diagnostics: Diagnostics) -> NetworkLayout:
+    settings, needs = request.config.gcp, request.resources
+    sources = settings.source_ranges or ((*PRIVATE, _IAP_TUNNEL) if settings.use_internal_ips else EVERYWHERE)
+    openings = [Opening(name="ssh", ports=("22",), sources=sources)]
+    if needs.ports:
+        openings.append(Opening(name="ports", ports=tuple(map(str, needs.ports)), sources=sources))
+    host_project, name = vpc_of(request.config)
+    # Left to itself, a TPU asks for the subnet `default`, whatever its network.
+    unnamed = name if machine.is_tpu and name != "default" else None
+    layout = NetworkLayout(
+        name=name,
+        host_project=host_project or None,
+        subnet=next(iter(settings.subnet_names), unnamed),
+        has_external_ips=settings.force_enable_external_ips or not settings.use_internal_ips,
+        uses_internal_ips=settings.use_internal_ips,
+        gvnic=machine.family.needs_gvnic or settings.enable_gvnic or needs.network_tier == "best",
+        openings=tuple(openings),
+    )
+    _explain(request, layout, diagnostics)
+    return layout
+
+
+def proxy_command(request: Request, region: str | None) -> str | None:
+    proxy = request.config.gcp.ssh_proxy_command
+    return proxy.get(region or "") if isinstance(proxy, dict) else proxy
+
+
+def vpc_of(config: Config) -> tuple[str, str]:
+    """The project of a Shared VPC, which is otherwise empty, and the network's name."""
+    host_project, _, name = (config.gcp.vpc_name or "default").rpartition("/")
+    return host_project, name
+
+
+def _explain(request: Request, layout: NetworkLayout, diagnostics: Diagnostics) -> None:
+    config, needs = request.config, request.resources
+    if not layout.has_external_ips:
+        message = "the nodes have no public address, so they reach the internet only through Cloud NAT"
+        diagnostics.note(config.span("gcp", "use_internal_ips"), "no-public-address", message)
+    else:
+        note_what_is_open(needs, layout.openings[0].sources, diagnostics)
+    if needs.network_tier == "best":
+        message = "`network_tier: best` gets one gVNIC interface on GCP: skyiac sets up neither GPUDirect nor RDMA"
+        diagnostics.warning(needs.span("network_tier"), "ignored-key", message)
+    if len(config.gcp.subnet_names) > 1:
+        message = f"the nodes have one network interface, and join only `{layout.subnet}`"
+        diagnostics.warning(config.span("gcp", "subnet_names"), "ignored-key", message)

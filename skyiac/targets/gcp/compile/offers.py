@@ -1,0 +1,100 @@
+"""Prices the machines that fit, and puts them in order."""
+
+from collections.abc import Iterator, Sequence
+
+from skyiac.compiler.diagnostics import Diagnostics
+from skyiac.compiler.model.values import plain_number
+from skyiac.compiler.plan import Cost, Offer, Placement
+from skyiac.targets.gcp.compile import disks, images, network
+from skyiac.targets.gcp.compile.disk_prices import disk_hourly
+from skyiac.targets.gcp.compile.disks import WantedDisk
+from skyiac.targets.gcp.compile.layout import BootDisk, DiskLayout, Request
+from skyiac.targets.gcp.compile.machines import Machine
+from skyiac.targets.gcp.compile.rates import LOCAL_SSD_GB
+from skyiac.targets.gcp.compile.search import Site, fitting_sites
+
+_MOST_OFFERS = 100
+
+
+def find_offers(request: Request) -> list[Offer]:
+    """The cheapest of each family in each zone, as far as anyone would try them, and the placement that is kept."""
+    _check(request)
+    wanted = disks.wanted_disks(request)
+    pricing, kept = _Pricing(request, wanted), request.kept
+    sites = sorted(fitting_sites(request, wanted), key=lambda site: (pricing.hourly(site), site.precedence))
+    offers: list[Offer] = []
+    taken: set[tuple[str, str]] = set()
+    for site in sites:
+        machine = site.machine
+        if len(offers) < _MOST_OFFERS or (kept and kept.instance_type == machine.name):
+            for zone in site.zones:
+                is_kept = kept is not None and (kept.zone, kept.instance_type) == (zone, machine.name)
+                if is_kept or ((zone, machine.series) not in taken and len(offers) < _MOST_OFFERS):
+                    taken.add((zone, machine.series))
+                    offers.append(Offer(placement=_placement(request, site, zone), cost=pricing.cost(site)))
+    return offers
+
+
+class _Pricing:
+    """Of the whole cluster, with the disks that end with it."""
+
+    def __init__(self, request: Request, wanted: Sequence[WantedDisk]) -> None:
+        self._request = request
+        self._own_disks = [disk for disk in wanted if not disk.is_volume]
+        self._needed_ssds = sum(disks.instance_disks(request.resources).values())
+        self._storage: dict[object, float] = {}
+
+    def hourly(self, site: Site) -> float:
+        machine, spot = site.machine, self._request.resources.use_spot
+        node = machine.hourly(site.region, spot=spot) or 0
+        if self._needed_ssds and not machine.shape.local_ssds:
+            size_gb = (disks.local_ssd_count(machine, self._needed_ssds) or 0) * LOCAL_SSD_GB
+            node += self._request.facts.card.storage_hourly("local-ssd" + "-spot" * spot, size_gb, site.region)
+        node = float(f"{node:.5g}")  # Further digits are noise, which would break ties between equal prices.
+        return round(node * self._request.task.num_nodes + self._disks_hourly(site), 6)
+
+    def cost(self, site: Site) -> Cost:
+        return Cost(hourly=self.hourly(site), while_stopped=round(self._disks_hourly(site), 6))
+
+    def _disks_hourly(self, site: Site) -> float:
+        key = (site.machine.name if self._own_disks else site.machine.family, site.machine.has_gpu, site.region)
+        if key not in self._storage:
+            card, counted = self._request.facts.card, self._disks(site.machine, site.region)
+            self._storage[key] = sum(count * disk_hourly(card, disk, site.region) for disk, count in counted)
+        return self._storage[key]
+
+    def _disks(self, machine: Machine, region: str) -> Iterator[tuple[DiskLayout | BootDisk, int]]:
+        num_nodes = self._request.task.num_nodes
+        if not machine.is_tpu:
+            yield images.boot_disk(self._request.resources, machine, region), num_nodes
+        for wanted in self._own_disks:
+            if disk := wanted.on(machine, num_nodes):
+                yield disk, 1
+
+
+def _placement(request: Request, site: Site, zone: str) -> Placement:
+    machine = site.machine
+    return Placement(
+        cloud="gcp",
+        region=site.region,
+        zone=zone,
+        instance_type=machine.name,
+        accelerators={machine.accelerator: plain_number(machine.accelerator_count)} if machine.accelerator else None,
+        num_nodes=request.task.num_nodes,
+        use_spot=request.resources.use_spot,
+    )
+
+
+def _check(request: Request) -> None:
+    """What rules GCP out wherever the cluster would go, so that another candidate or target can be chosen."""
+    needs, problems = request.resources, Diagnostics()
+    disks.check_size(needs.disk_size, needs.span("disk_size"), problems)
+    images.check_image_id(needs, problems)
+    network.check_settings(request, problems)
+    if "compute" not in request.config.gcp.capabilities:
+        span, hint = request.config.span("gcp", "capabilities"), "add `compute` to `gcp.capabilities`"
+        problems.error(span, "cloud-not-allowed", "the config allows GCP only for storage", hint)
+    if needs.accelerator_args and not needs.accelerator_args.tpu_vm:
+        span = needs.span("accelerator_args", "tpu_vm")
+        problems.error(span, "does-not-fit", "Google has retired TPU nodes", "remove `tpu_vm: false` to get a TPU VM")
+    problems.raise_errors()

@@ -1,0 +1,246 @@
+"""Finds the machines and zones that meet a request, and says which constraint is to blame when none does."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError, Span, did_you_mean, listed
+from skyiac.compiler.model.accelerators import GPUS, Accelerator
+from skyiac.compiler.model.infra import Infra
+from skyiac.compiler.model.resources import Resources
+from skyiac.compiler.model.values import Quantity
+from skyiac.compiler.plan import Placement
+from skyiac.targets.common.compile.vm.sizes import nearest_amounts, wanted_size
+from skyiac.targets.gcp.compile import disks
+from skyiac.targets.gcp.compile.disks import WantedDisk
+from skyiac.targets.gcp.compile.layout import Request
+from skyiac.targets.gcp.compile.machines import Machine, all_machines
+from skyiac.targets.gcp.compile.rates import LOCAL_SSD_GB, RateCard, region_of, zones_in
+
+_NEAREST = 3
+
+
+class Site(NamedTuple):
+    """A machine, and the zones of one region in which it can be made."""
+
+    machine: Machine
+    region: str
+    zones: tuple[str, ...]
+
+    @property
+    def precedence(self) -> tuple[bool, str, str]:
+        """Among equal prices: the United States, where most is offered, and then by name."""
+        return not self.region.startswith("us-"), self.region, self.machine.name
+
+
+class _Constraint(NamedTuple):
+    span: Span
+    wanted: str
+    """Reads on from "no GCP machine"."""
+    admits: Callable[[Machine], bool]
+    nearest: Callable[[Sequence[Machine]], str]
+    """A hint, from the machines that met the constraints before it."""
+
+
+class _Place(NamedTuple):
+    span: Span
+    wanted: str
+    """Reads on from "is not offered"."""
+    admits: Callable[[Machine, str], bool]
+
+
+def fitting_sites(request: Request, wanted: Sequence[WantedDisk]) -> list[Site]:
+    check_place(request.resources.infra, request.resources.span, request.facts.card)
+    machines = list(all_machines(request.facts.card))
+    met: list[str] = []
+    for span, text, admits, nearest in _constraints(request, wanted):
+        if not (left := list(filter(admits, machines))):
+            among = f" that {' and '.join(met)}" if met else ""
+            raise InvalidInputError.at(span, "does-not-fit", f"no GCP machine{among} {text}", nearest(machines))
+        machines, met = left, [*met, text] if text else met
+
+    named_zone = request.resources.zone or next((disk.zone for disk in wanted if disk.zone), None)
+    sites = [site for machine in machines for site in sites_of(machine, named_zone, request.kept)]
+    subject = f"a GCP machine that {' and '.join(met)}"
+    if not sites:
+        message = f"no price list says which zones have {subject}"
+        hint = f"name a zone that has `{machines[0].name}`, as in `infra: gcp/REGION/ZONE`"
+        raise InvalidInputError.at(request.resources.span("zone"), "does-not-fit", message, hint)
+    for place in _places(request, wanted):
+        narrowed = (
+            site._replace(zones=tuple(zone for zone in site.zones if place.admits(site.machine, zone)))
+            for site in sites
+        )
+        if not (remaining := [site for site in narrowed if site.zones]):
+            hint = (
+                f"the nearest zones that have one are {_nearest_zones(sites, named_zone or request.resources.region)}"
+            )
+            raise InvalidInputError.at(place.span, "does-not-fit", f"{subject} is not offered {place.wanted}", hint)
+        sites = remaining
+    return sites
+
+
+def sites_of(machine: Machine, named_zone: str | None, kept: Placement | None = None) -> Iterator[Site]:
+    rate = machine.shape.rate
+    kept_zone = kept.zone if kept and machine.is_that_of(kept) else None
+    for region in rate.series.on_demand:
+        zones = tuple(zones_in(region, machine.zone_letters(region)))
+        if not rate.zones and named_zone and region_of(named_zone) == region:
+            zones = (named_zone,)  # No list has its zones, so the user's word stands.
+        if kept_zone and kept_zone not in zones and region_of(kept_zone) == region:
+            zones += (kept_zone,)  # A list that drops the zone must not move the cluster that is in it.
+        if zones and machine.hourly(region, spot=False) is not None:
+            yield Site(machine, region, zones)
+
+
+def _constraints(request: Request, wanted: Sequence[WantedDisk]) -> Iterator[_Constraint]:
+    needs = request.resources
+    yield from _kind(needs)
+    yield from _size(needs)
+    if needed := sum(disks.instance_disks(needs).values()):
+        yield _Constraint(
+            needs.span("local_disk" if needs.local_disk else "disks"),
+            f"takes {needed} local SSD{'s' * (needed > 1)} of {LOCAL_SSD_GB} GB",
+            lambda machine: disks.local_ssd_count(machine, needed) is not None,
+            _most_local_ssds,
+        )
+    for disk in wanted:
+        yield _attaches(disk, request.task.num_nodes)
+
+
+def _kind(needs: Resources) -> Iterator[_Constraint]:
+    asked, name = needs.accelerators, needs.instance_type
+    if name and not (asked and asked.is_tpu and name == "TPU-VM"):
+        yield _Constraint(
+            needs.span("instance_type"),
+            f"is named `{name}`",
+            lambda machine: machine.name == name and (asked is not None or machine.gpu_rate is None),
+            lambda machines: (
+                did_you_mean(name, {each.name for each in machines}, most=_NEAREST)
+                or "leave `instance_type` out to get the cheapest that fits"
+            ),
+        )
+    elif not asked:
+        yield _Constraint(needs.span(), "", lambda each: not (each.accelerator or each.must_be_named), lambda _: "")
+    if asked:
+        yield _Constraint(
+            needs.span("accelerators"),
+            f"has {asked}",
+            lambda machine: (machine.accelerator, machine.accelerator_count) == (asked.name, math.ceil(asked.count)),
+            lambda machines: _nearest_accelerators(asked, machines),
+        )
+
+
+def _size(needs: Resources) -> Iterator[_Constraint]:
+    cpus, memory = wanted_size(needs)
+    if cpus:
+        yield _Constraint(
+            needs.span("cpus"),
+            f"has {cpus} vCPUs",
+            lambda machine: _meets(cpus, machine.shape.cpus, machine),
+            lambda machines: nearest_amounts("cpus", cpus.amount, (each.shape.cpus for each in machines)),
+        )
+    if memory:
+        yield _Constraint(
+            needs.span("memory"),
+            f"has {memory.gib:g} GB for each vCPU" if memory.per_cpu else f"has {memory} GB",
+            lambda machine: _meets(memory.for_cpus(machine.shape.cpus), machine.shape.memory_gib, machine),
+            lambda machines: nearest_amounts(
+                "memory", memory.for_cpus(machines[0].shape.cpus).amount, (each.shape.memory_gib for each in machines)
+            ),
+        )
+
+
+def _meets(wanted: Quantity, offered: float, machine: Machine) -> bool:
+    """A TPU has one host, so there is no choice to make exact."""
+    return offered >= wanted.amount if machine.is_tpu else wanted.admits(offered)
+
+
+def _attaches(disk: WantedDisk, num_nodes: int) -> _Constraint:
+    kind = disk.existing.type if disk.existing else "network"
+    shared = f", shared by {num_nodes} nodes" if num_nodes > 1 else ""
+
+    def nearest(machines: Sequence[Machine]) -> str:
+        kinds = sorted({kind for machine in machines for kind in machine.family.disks})
+        sharing = "; 10 nodes can read a Persistent Disk, 100 a pd-ssd, and only one a Hyperdisk" * bool(shared)
+        return f"those take {listed(kinds)}{sharing}"
+
+    wanted = f"takes the {kind} disk `{disk.name}`{shared}"
+    return _Constraint(disk.spec.span(), wanted, lambda machine: disk.on(machine, num_nodes) is not None, nearest)
+
+
+def _places(request: Request, wanted: Sequence[WantedDisk]) -> Iterator[_Place]:
+    needs, config = request.resources, request.config
+    if needs.region:
+        yield _in_regions(needs.span("region"), f"in {needs.region}", [needs.region])
+    if needs.zone:
+        yield _in_zone(needs.span("zone"), f"in {needs.zone}", needs.zone)
+    for disk in wanted:
+        if disk.zone:
+            yield _in_zone(disk.spec.span("name"), f"in {disk.zone}, where the disk `{disk.name}` is", disk.zone)
+    if needs.use_spot:
+        yield _Place(
+            needs.span("use_spot"),
+            "there as a spot VM",
+            lambda machine, zone: machine.hourly(region_of(zone), spot=True) is not None,
+        )
+    if needs.image_id and needs.image_id.machine and not needs.image_id.machine_in(None):
+        regions = [region for region, _ in needs.image_id.machine if region]
+        yield _in_regions(needs.span("image_id"), "in a region that has an `image_id`", regions)
+    if isinstance(proxies := config.gcp.ssh_proxy_command, dict):
+        yield _in_regions(config.span("gcp", "ssh_proxy_command"), "in a region that has a proxy", list(proxies))
+
+
+def _in_regions(span: Span, wanted: str, regions: Sequence[str]) -> _Place:
+    return _Place(span, wanted, lambda _, zone: region_of(zone) in regions)
+
+
+def _in_zone(span: Span, wanted: str, only: str) -> _Place:
+    return _Place(span, wanted, lambda _, zone: zone == only)
+
+
+def check_place(needs: Infra, span_of: Callable[[str], Span], card: RateCard) -> None:
+    problems = Diagnostics()
+    zones = card.zones() if needs.region or needs.zone else set()
+    for key, name, known in (("region", needs.region, set(map(region_of, zones))), ("zone", needs.zone, zones)):
+        if name and name not in known:
+            hint = did_you_mean(name, sorted(known)) or "if it is new, run `skyiac catalog update`"
+            if name in zones:
+                hint = f"that is a zone: write `gcp/{region_of(name)}/{name}`"
+            problems.error(span_of(key), f"unknown-{key}", f"GCP has no {key} `{name}`", hint)
+    problems.raise_errors()
+    if needs.region and needs.zone and region_of(needs.zone) != needs.region:
+        message, hint = f"{needs.zone} is not in {needs.region}", f"write `gcp/{region_of(needs.zone)}/{needs.zone}`"
+        raise InvalidInputError.at(span_of("zone"), "unknown-zone", message, hint)
+
+
+def _nearest_accelerators(asked: Accelerator, machines: Sequence[Machine]) -> str:
+    def memory(name: str) -> int:
+        return GPUS[name].memory_gib if name in GPUS else 0
+
+    def distance(offered: Accelerator) -> tuple[object, ...]:
+        is_kin = offered.name.startswith(asked.name.rpartition("-")[0] or asked.name)
+        lack = memory(asked.name) - memory(offered.name)
+        excess = offered.count - asked.count
+        return offered.name != asked.name, not is_kin, lack > 0, abs(lack), excess < 0, abs(excess), offered.name
+
+    offered = {Accelerator(each.accelerator, each.accelerator_count) for each in machines if each.accelerator}
+    if not (alike := [each for each in offered if each.is_tpu == asked.is_tpu]):
+        return "leave `instance_type` out to get the cheapest machine that has it"
+    single_host = "skyiac makes TPUs of one host; " * asked.is_tpu
+    return f"{single_host}the nearest are {listed(sorted(alike, key=distance)[:_NEAREST], 'and')}"
+
+
+def _most_local_ssds(machines: Sequence[Machine]) -> str:
+    most = max((count for machine in machines for count in machine.local_ssd_counts()), default=0)
+    return f"the most is {most * LOCAL_SSD_GB} GB" if most else "none of those takes any: use a network disk"
+
+
+def _nearest_zones(sites: Sequence[Site], wanted: str | None) -> str:
+    """Names are all that tells how near two zones are."""
+
+    def shared_start(zone: str) -> int:
+        return next((at for at, pair in enumerate(zip(zone, wanted or "us-", strict=False)) if len(set(pair)) > 1), 99)
+
+    zones = sorted({zone for site in sites for zone in site.zones})
+    return listed(sorted(zones, key=shared_start, reverse=True)[:_NEAREST], "and")

@@ -1,0 +1,251 @@
+"""A cluster's firewall rules, disks and VMs."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pulumi
+import pulumi_gcp as gcp
+
+from skyiac.compiler.plan import Placement, Plan
+from skyiac.components.resources import PluginResource
+from skyiac.components.targets import Json, Machines, Site
+from skyiac.targets.common.resources.vm import Vm, later, log_in, role_of, ssh_key
+from skyiac.targets.gcp.api.endpoints import endpoint
+from skyiac.targets.gcp.compile.disks import attach_mode
+from skyiac.targets.gcp.compile.idle import STOP_URL_KEY
+from skyiac.targets.gcp.compile.layout import Attachment, ClusterLayout
+from skyiac.targets.gcp.resources import LEASE, SWITCH, TPU_SWITCH
+from skyiac.targets.gcp.resources.host_keys import published_host_keys
+from skyiac.targets.gcp.resources.storage import declare_disk, labels_of, owned
+
+
+@dataclass(frozen=True)
+class _Cluster:
+    placement: Placement
+    layout: ClusterLayout
+    site: Site
+
+    @property
+    def tag(self) -> str:
+        """The nodes' network tag, and the start of each name. The label keeps it apart from all other clusters'."""
+        return f"{self.layout.stem}-{self.site.label}"
+
+    @property
+    def network_project(self) -> str | None:
+        return self.layout.network.host_project or self.layout.project
+
+    @property
+    def network(self) -> str:
+        return self._in_network_project("global/networks", self.layout.network.name)
+
+    @property
+    def subnet(self) -> str | None:
+        name = self.layout.network.subnet
+        return name and self._in_network_project(f"regions/{self.placement.region}/subnetworks", name)
+
+    def _in_network_project(self, collection: str, name: str) -> str:
+        return f"projects/{self.network_project}/{collection}/{name}" if self.network_project else name
+
+
+@dataclass(frozen=True)
+class _Shared:
+    """What each VM gets."""
+
+    metadata: Mapping[str, pulumi.Input[str]]
+    disks: Sequence[tuple[Attachment, pulumi.Output[str]]]
+    after: Sequence[pulumi.Resource]
+    is_stopped: bool
+
+
+def declare_cluster(plan: Plan, site: Site, volumes: Mapping[str, pulumi.Input[Json]]) -> Machines:
+    layout = ClusterLayout.model_validate(plan.infrastructure)
+    cluster, guest, key = _Cluster(plan.placement, layout, site), layout.guest, ssh_key(site)
+    metadata: dict[str, pulumi.Input[str]] = {
+        "startup-script": guest.boot_script,  # As `metadata_startup_script`, each edit would replace the VM.
+        "ssh-keys": key.output("public_key").apply(lambda public: f"{guest.user}:{public} {guest.user}"),
+        "enable-oslogin": "FALSE",  # With it, keys in metadata count for nothing.
+        "enable-guest-attributes": "TRUE",
+    }
+    disks = [(each, _disk_id(cluster, each, volumes)) for each in layout.attachments]
+    # What is free comes first, so that a project that is not set up fails before anything bills.
+    shared = _Shared(metadata, disks, list(_firewall_rules(cluster)), plan.stopped)
+    declare = _tpu if layout.node.tpu_runtime else _instance
+    vms = [declare(cluster, role_of(rank), shared) for rank in range(plan.placement.num_nodes)]
+    return log_in(plan, site, guest, key, vms, {each.path: each.disk.size_gb for each in layout.attachments})
+
+
+def _firewall_rules(cluster: _Cluster) -> Iterator[gcp.compute.Firewall]:
+    def rule(name: str, **admitted: Any) -> gcp.compute.Firewall:
+        return gcp.compute.Firewall(
+            f"{cluster.site.name}-allow-{name}",
+            name=f"{cluster.tag}-{name}",
+            project=cluster.network_project,
+            network=cluster.network,
+            direction="INGRESS",
+            target_tags=[cluster.tag],
+            **admitted,
+            # The provider would update a rule's network, which Google never changes.
+            opts=owned(cluster.site, replace_on_changes=["network"]),
+        )
+
+    for opening in cluster.layout.network.openings:
+        allows = [{"protocol": "tcp", "ports": list(opening.ports)}]
+        yield rule(opening.name, allows=allows, source_ranges=list(opening.sources))
+    if cluster.placement.num_nodes > 1:
+        yield rule("internal", allows=[{"protocol": "all"}], source_tags=[cluster.tag])
+
+
+def _disk_id(
+    cluster: _Cluster, attachment: Attachment, volumes: Mapping[str, pulumi.Input[Json]]
+) -> pulumi.Output[str]:
+    disk, site = attachment.disk, cluster.site
+    if attachment.is_volume:
+        handle: pulumi.Output[Any] = pulumi.Output.from_input(volumes[disk.name])
+        return handle.apply(lambda known: str(known["id"]))
+    own = disk.model_copy(update={"name": f"{disk.name}-{site.label}"})
+    return declare_disk(f"{site.name}-disk-{disk.name}", own, cluster.layout, cluster.placement.zone, site).id
+
+
+def _instance(cluster: _Cluster, role: str, shared: _Shared) -> Vm:
+    layout, node, network = cluster.layout, cluster.layout.node, cluster.layout.network
+    gpus, identity, declared_ssds = (
+        node.accelerators,
+        node.identity,
+        0 if node.local_ssds_are_built_in else node.local_ssds,
+    )
+    instance = gcp.compute.Instance(
+        f"{cluster.site.name}-{role}",
+        name=f"{cluster.tag}-{role}",
+        project=layout.project,
+        zone=cluster.placement.zone,
+        machine_type=node.machine_type,
+        guest_accelerators=[{"type": gpus.type, "count": gpus.count}] if gpus else None,
+        scheduling=_scheduling(cluster),
+        reservation_affinity=_reservation_affinity(node.reservations),
+        boot_disk=_boot_disk(cluster),
+        attached_disks=[
+            {"source": source, "device_name": each.device, "mode": attach_mode(each)} for each, source in shared.disks
+        ],
+        scratch_disks=[{"interface": "NVME"} for _ in range(declared_ssds)],
+        network_interfaces=[
+            {
+                "network": cluster.network,
+                "subnetwork": cluster.subnet,
+                # Otherwise the provider holds a new subnet against the old one's project, and refuses to plan.
+                "subnetwork_project": cluster.subnet and cluster.network_project,
+                "nic_type": "GVNIC" if network.gvnic else None,
+                "access_configs": [{}] if network.has_external_ips else [],
+            }
+        ],
+        service_account={"email": identity.email, "scopes": list(identity.scopes)} if identity else None,
+        metadata=shared.metadata,
+        labels=labels_of(layout, cluster.site),
+        tags=[cluster.tag],
+        # The provider cannot stop a VM that has local SSDs, so its switch does.
+        desired_status=(None if node.local_ssds else "TERMINATED") if shared.is_stopped else "RUNNING",
+        # Google adds the SSDs that are built in, and the provider would replace the VM to be rid of them.
+        opts=owned(
+            cluster.site, depends_on=shared.after, ignore_changes=["scratchDisks"] * node.local_ssds_are_built_in
+        ),
+    )
+    if node.local_ssds:
+        inputs = {"node": instance.id, "stopped": shared.is_stopped, "instance_disks": list(node.instance_disks)}
+        _beside(cluster, SWITCH, f"{role}-switch", inputs)
+    interface = instance.network_interfaces[0]
+    ip = interface.network_ip.apply(later)
+    public = interface.access_configs.apply(lambda configs: later(configs[0].nat_ip if configs else None))
+    return Vm(instance.instance_id, ip if network.uses_internal_ips else public, ip, published_host_keys(instance))
+
+
+def _boot_disk(cluster: _Cluster) -> gcp.compute.InstanceBootDiskArgsDict:
+    """A new `device_name` forces a replacement, so it stands for each change that must not be made in place.
+
+    The provider would stop the VM for some, overlook others, and pass a smaller size on to an API that refuses it.
+    """
+    node, boot = cluster.layout.node, cluster.layout.node.boot_disk
+    assert boot, "only a TPU has none"
+    fixed = node.model_dump(mode="json", include={"machine_type", "accelerators", "identity", "generation"})
+    digest = hashlib.sha256(json.dumps([fixed, cluster.layout.guest.container], sort_keys=True).encode()).hexdigest()
+    return {
+        "auto_delete": True,
+        "device_name": f"boot-{digest[:8]}",
+        "initialize_params": {"image": boot.image, "type": boot.type, "size": boot.size_gb},
+    }
+
+
+def _scheduling(cluster: _Cluster) -> gcp.compute.InstanceSchedulingArgsDict:
+    if cluster.placement.use_spot:
+        return {
+            "provisioning_model": "SPOT",
+            "preemptible": True,
+            "automatic_restart": False,
+            "on_host_maintenance": "TERMINATE",
+            "instance_termination_action": "STOP",  # The boot disk holds the queue.
+        }
+    if cluster.layout.node.is_bound_to_reservation:
+        return {
+            "provisioning_model": "RESERVATION_BOUND",
+            "automatic_restart": True,
+            "on_host_maintenance": "TERMINATE",
+            "instance_termination_action": "STOP",  # When the reservation ends.
+        }
+    maintenance = "TERMINATE" if cluster.layout.node.accelerators else None
+    return {"provisioning_model": "STANDARD", "automatic_restart": True, "on_host_maintenance": maintenance}
+
+
+def _reservation_affinity(names: Sequence[str]) -> gcp.compute.InstanceReservationAffinityArgsDict | None:
+    if not names:
+        return None
+    return {
+        "type": "SPECIFIC_RESERVATION",
+        "specific_reservation": {"key": "compute.googleapis.com/reservation-name", "values": list(names)},
+    }
+
+
+def _tpu(cluster: _Cluster, role: str, shared: _Shared) -> Vm:
+    layout, node, network = cluster.layout, cluster.layout.node, cluster.layout.network
+    assert node.accelerators
+    assert node.identity
+    path = f"projects/{layout.project}/locations/{cluster.placement.zone}/nodes/{cluster.tag}-{role}"
+    is_spot = cluster.placement.use_spot
+    after = _beside(cluster, LEASE, f"{role}-lease", {"node": path}, "after").output("after") if is_spot else None
+    tpu = gcp.tpu.V2Vm(
+        f"{cluster.site.name}-{role}",
+        name=f"{cluster.tag}-{role}",
+        project=layout.project,
+        zone=cluster.placement.zone,
+        accelerator_type=node.accelerators.type,
+        runtime_version=node.tpu_runtime,
+        description=after,
+        scheduling_config={"spot": True} if is_spot else None,
+        data_disks=[{"source_disk": source, "mode": attach_mode(each)} for each, source in shared.disks],
+        network_config={
+            "network": cluster.network,
+            "subnetwork": cluster.subnet,
+            "enable_external_ips": network.has_external_ips,
+        },
+        service_account={"email": node.identity.email, "scopes": list(node.identity.scopes)},
+        metadata={**shared.metadata, STOP_URL_KEY: f"{endpoint('tpu_v2')}{path}:stop"},
+        labels=labels_of(layout, cluster.site),
+        tags=[cluster.tag],
+        opts=owned(cluster.site, depends_on=shared.after, replace_on_changes=["description"] * is_spot),
+    )
+    if after is None:
+        inputs = {"node": tpu.id, "stopped": shared.is_stopped}
+        switch = _beside(cluster, TPU_SWITCH, f"{role}-switch", inputs, "incarnation", "ip", "public_ip")
+        incarnation, ip, public = map(switch.output, ("incarnation", "ip", "public_ip"))
+    else:
+        ip = tpu.network_endpoints.apply(lambda hosts: later(hosts[0].ip_address if hosts else None))
+        configs = tpu.network_endpoints.apply(lambda hosts: hosts[0].access_configs if hosts else None)
+        public = configs.apply(lambda configs: later(configs[0].external_ip if configs else None))
+        incarnation = pulumi.Output.concat(tpu.name, "@", ip, after)  # The provider gives it no id but its name.
+    return Vm(incarnation, ip if network.uses_internal_ips else public, ip)
+
+
+def _beside(cluster: _Cluster, token: str, name: str, inputs: Json, *outputs: str) -> PluginResource:
+    """A resource of skyiac's own, for what Google's provider cannot do."""
+    site = cluster.site
+    return PluginResource(token, f"{site.name}-{name}", inputs, outputs, pulumi.ResourceOptions(parent=site.parent))

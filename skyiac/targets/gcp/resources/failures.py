@@ -1,0 +1,12 @@
+"""Puts a failure of Google's provider in the user's terms."""
+
+from skyiac.components.targets import ShortageError
+from skyiac.errors import SkyiacError
+from skyiac.targets.gcp.api.failures import meaning_of
+
+
+def explain(error: SkyiacError) -> SkyiacError:
+    if (meaning := meaning_of(error.message)) is None:
+        return error
+    code, message, hint, scope = meaning
+    return ShortageError(code, message, hint, scope) if scope else SkyiacError(code, message, hint)

@@ -1,0 +1,133 @@
+"""One pod of a StatefulSet: how it is, and waiting until it runs."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from skyiac.errors import SkyiacError
+from skyiac.remote.transport import UnreachableError
+from skyiac.targets.kubernetes.api import diagnosis
+from skyiac.targets.kubernetes.api.client import Api, Json, RefusedError, path_of
+from skyiac.targets.kubernetes.api.diagnosis import Outlook, Trouble
+
+OWNER_LABEL = "skyiac-owner"
+_PATIENCE: dict[Outlook, float] = {
+    "progress": 3600, "scheduling": 10, "scaling": 900, "admission": 86400, "stuck": 180, "refused": 5, "failed": 0,
+    "unknown": 600,
+}  # fmt: skip
+
+
+def owner_of(found: Json) -> str | None:
+    owner: str | None = found["metadata"].get("labels", {}).get(OWNER_LABEL)
+    return owner
+
+
+def events_of(api: Api, subject: Json) -> list[Json]:
+    """Oldest first. They only add detail, so a user who may not read them gets none."""
+    path, uid = path_of("events", subject["metadata"]["namespace"]), subject["metadata"]["uid"]
+    try:
+        events = list(api.each(path, fieldSelector=f"involvedObject.uid={uid}"))
+    except RefusedError:
+        return []
+    return sorted(events, key=lambda event: int(event["metadata"]["resourceVersion"]))
+
+
+@dataclass(frozen=True)
+class Pod:
+    """Stored in stack state. It holds no credentials: each user brings a kubeconfig that has this context."""
+
+    context: str
+    namespace: str
+    stateful_set: str
+    rank: int
+    container: str
+    python: str
+    owner: str | None = None
+    """The value of the StatefulSet's owner label."""
+    proofs: tuple[str, ...] = ()
+    """Files that the container has only if it is the right one, and ready for commands."""
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Pod":
+        known = {name: value for name, value in data.items() if name in cls.__dataclass_fields__}
+        known["rank"] = int(known["rank"])  # The engine keeps every number as a float.
+        return cls(**known)
+
+    @property
+    def api(self) -> Api:
+        return Api.of(self.context)
+
+    @property
+    def name(self) -> str:
+        return f"{self.stateful_set}-{self.rank}"
+
+    @property
+    def path(self) -> str:
+        return path_of("pods", self.namespace, self.name)
+
+    @property
+    def set_path(self) -> str:
+        return path_of("statefulsets", self.namespace, self.stateful_set)
+
+    def look(self) -> Json | Trouble:
+        """The pod if it runs, and otherwise why it does not."""
+        definition = self.api.get(self.set_path)
+        if definition is None or "deletionTimestamp" in definition["metadata"] or owner_of(definition) != self.owner:
+            return diagnosis.GONE
+        if self.rank >= definition["spec"]["replicas"]:
+            return diagnosis.SCALED_AWAY
+        pod = self.api.get(self.path)
+        if pod is None:
+            return diagnosis.why_absent(events_of(self.api, definition))
+        if diagnosis.is_running(pod):
+            return pod
+        return diagnosis.why_not_running(pod, events_of(self.api, pod), list(self._claim_events(pod)))
+
+    def wait(self, patience: Mapping[Outlook, float], report: Callable[[str], None]) -> Json:
+        """Gives the pod once it runs. Fails when a trouble has lasted for the seconds of its outlook."""
+        limits = _PATIENCE | dict(patience)
+        limits["scaling"] = max(limits["scaling"], limits["scheduling"])
+        started = since = time.monotonic()
+        last, found = None, self.look()
+        while isinstance(found, Trouble):
+            now = time.monotonic()
+            if last is None or found.outlook != last.outlook:
+                since = now
+                if found.code in diagnosis.NOT_CREATED:
+                    self._nudge()
+            if now - since >= limits[found.outlook]:
+                verdict = "may not have started" if found.outlook == "unknown" else "cannot start"
+                raise SkyiacError(found.code, f"pod {self.name} {verdict}: {found.message}", found.hint)
+            if found != last:
+                report(found.message)
+            time.sleep(min(0.1 + (now - started) / 30, 10))
+            last, found = found, self._look_again()
+        return found
+
+    def _look_again(self) -> Json | Trouble:
+        """A wait for GPUs can last hours, and a control plane is away for minutes when it is upgraded or resized."""
+        try:
+            return self.look()
+        except UnreachableError as error:
+            return Trouble("unknown", error.code, error.message, error.hint)
+
+    def _nudge(self) -> None:
+        """After a refusal the controller backs off for up to 16 minutes, unless the StatefulSet changes."""
+        change = {"metadata": {"annotations": {"skyiac-retried-at": str(int(time.time()))}}}
+        with suppress(RefusedError, UnreachableError):
+            self.api.request("PATCH", self.set_path, body=change)
+
+    def _claim_events(self, pod: Json) -> Iterator[Json]:
+        if "nodeName" in pod["spec"]:
+            return
+        for volume in pod["spec"].get("volumes", ()):
+            if name := volume.get("persistentVolumeClaim", {}).get("claimName"):
+                claim = self.api.get(path_of("persistentvolumeclaims", self.namespace, name))
+                if claim and claim["status"].get("phase") == "Pending":
+                    events = events_of(self.api, claim)
+                    yield from ([each for each in events if each["type"] == "Warning"] or events)[-1:]

@@ -1,0 +1,5 @@
+"""Kubernetes, as a target. A cluster is one StatefulSet, whose pod 0 is the head."""
+
+from skyiac.targets.kubernetes.compile.target import Kubernetes
+
+TARGET = Kubernetes()

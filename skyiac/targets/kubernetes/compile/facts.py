@@ -1,0 +1,89 @@
+"""What is discovered of the user's clusters."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from skyiac.compiler.diagnostics import InvalidInputError, Span, did_you_mean, listed
+from skyiac.compiler.model.cloud_config import KubernetesConfig
+from skyiac.errors import SkyiacError
+from skyiac.targets.kubernetes.compile.inventory import ClusterNode
+from skyiac.targets.kubernetes.compile.sections import Manifest
+
+
+@dataclass(frozen=True)
+class StorageClass:
+    name: str
+    is_default: bool = False
+    can_grow: bool = True
+    spare_gib: tuple[float, ...] | None = None
+    """For a class whose volumes are made by hand: the sizes of the unused ones, largest first."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A PersistentVolumeClaim that exists."""
+
+    size_gib: float
+    access_modes: tuple[str, ...]
+    storage_class: str | None = None
+    is_bound: bool = True
+    is_skyiacs: bool = True
+    annotations: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ContextFacts:
+    namespace: str = "default"
+    """The kubeconfig's."""
+    nodes: tuple[ClusterNode, ...] | None = None
+    """None where the user may not list them."""
+    storage_classes: tuple[StorageClass, ...] = ()
+    sees_all_classes: bool = True
+    """If not, the default class alone is known."""
+    claim: Callable[[str, str], Claim | None] = lambda namespace, name: None
+    """Looks one up, since only the compiler knows which claims matter."""
+    objection: Callable[[Manifest], str | None] = lambda stateful_set: None
+    """What the API server finds wrong with it, in a strict dry run."""
+
+
+@dataclass(frozen=True)
+class KubernetesFacts:
+    known: tuple[str, ...]
+    """Every context of the kubeconfig."""
+    preferred: tuple[str, ...]
+    """The contexts for a task that names none."""
+    contexts: Mapping[str, ContextFacts | SkyiacError]
+    """Those that were asked."""
+
+    def of(self, context: str, config: KubernetesConfig, asked_at: Span) -> ContextFacts:
+        if context not in self.known:
+            hint = did_you_mean(context, self.known) or f"it has {listed(self.known[:20], 'and')}"
+            raise InvalidInputError.at(asked_at, "unknown-context", f"your kubeconfig has no context `{context}`", hint)
+        if not is_allowed(context, config):
+            message = f"the context `{context}` is not among `kubernetes.allowed_contexts`"
+            raise InvalidInputError.at(
+                asked_at, "context-not-allowed", message, f"see {config.span('allowed_contexts')}"
+            )
+        found = self.contexts[context]
+        if isinstance(found, SkyiacError):
+            raise InvalidInputError.at(asked_at, found.code, found.message, found.hint)
+        return found
+
+    def choices(self, named: str | None, asked_at: Span) -> tuple[str, ...]:
+        if not (named or self.preferred):
+            hint = "write `infra: k8s/CONTEXT`, or run `kubectl config use-context`"
+            raise InvalidInputError.at(asked_at, "unknown-context", "no Kubernetes context is selected", hint)
+        return (named,) if named else self.preferred
+
+
+def is_allowed(context: str, config: KubernetesConfig) -> bool:
+    return config.allowed_contexts in (None, ("all",)) or context in (config.allowed_contexts or ())
+
+
+def preferred_contexts(config: KubernetesConfig, known: tuple[str, ...], current: str | None) -> tuple[str, ...]:
+    if config.context:
+        return (config.context,)
+    own = (current,) if current else ()
+    if config.allowed_contexts == ("all",):
+        return tuple(dict.fromkeys(own + known))
+    return own if config.allowed_contexts is None else config.allowed_contexts

@@ -1,0 +1,78 @@
+"""Autostop on Kubernetes: the head scales its own StatefulSet to nothing, as an account that may do little else."""
+
+import shlex
+
+from skyiac.compiler.plan import IdleScripts, Plan
+from skyiac.targets.kubernetes.compile import startup
+from skyiac.targets.kubernetes.compile.sections import Manifest, Workload, workload_in
+
+MARK_KEY = "mark"
+TOKEN_TYPE = "kubernetes.io/service-account-token"
+_RBAC = "rbac.authorization.k8s.io"
+# An image need not have curl. A proxy is left out, since `pod_config` may set one that is meant for the internet.
+_PATCH = f"""\
+import http.client, json, os, ssl, sys
+path, body = sys.argv[1], json.loads(sys.argv[2])
+if "data" in body:
+    body["data"]["{MARK_KEY}"] = os.environ["SKYIAC_MARK"]
+server = http.client.HTTPSConnection(
+    os.environ["KUBERNETES_SERVICE_HOST"], int(os.environ["KUBERNETES_SERVICE_PORT"]), timeout=20,
+    context=ssl.create_default_context(cafile="{startup.IDLE_DIRECTORY}/ca.crt"),
+)
+login = "Bearer " + open("{startup.IDLE_DIRECTORY}/token").read()
+headers = {{"Authorization": login, "Content-Type": "application/merge-patch+json"}}
+server.request("PATCH", path, json.dumps(body), headers)
+reply = server.getresponse()
+sys.exit(reply.read().decode() if reply.status != 200 else 0)
+"""
+
+
+def idle_name(name: str) -> str:
+    """Of each object that autostop adds to the cluster whose StatefulSet is called `name`."""
+    return f"{name}-idle"
+
+
+def idle_scripts(plan: Plan) -> IdleScripts | None:
+    if plan.autostop is None:
+        return None
+    workload = workload_in(plan)
+    namespace = f"namespaces/{workload.namespace}"
+    mark = _patch(f"/api/v1/{namespace}/configmaps/{idle_name(workload.name)}", '{"data": {}}')
+    scale = _patch(f"/apis/apps/v1/{namespace}/statefulsets/{workload.name}/scale", '{"spec": {"replicas": 0}}')
+    # The token may have reached a running pod only just now, so the mark is made sure of.
+    return IdleScripts(mark=mark, halt=f'[ "$SKYIAC_RANK" = 0 ] || exit 0\n{mark} || :\n{scale}', is_mark_lasting=True)
+
+
+def whole_workload(plan: Plan) -> Workload:
+    """With the objects that the plan's autostop needs, ahead of the rest."""
+    workload = workload_in(plan)
+    added = _objects(workload) if plan.autostop else ()
+    return workload.model_copy(update={"manifests": (*added, *workload.manifests)})
+
+
+def _patch(path: str, body: str) -> str:
+    return '"$SKYIAC_PYTHON" -I -S -c ' + shlex.join([_PATCH, path, body])
+
+
+def _objects(workload: Workload) -> tuple[Manifest, ...]:
+    """An account of its own, whose token comes by a Secret, so that setting autostop replaces no pod."""
+    name = idle_name(workload.name)
+    metadata = next(each for each in workload.manifests if each["kind"] == "ConfigMap")["metadata"] | {"name": name}
+    of_account = metadata.get("annotations", {}) | {"kubernetes.io/service-account.name": name}
+    rules = [
+        {"apiGroups": ["apps"], "resources": ["statefulsets/scale"], "resourceNames": [workload.name]},
+        {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [name]},
+    ]
+    core, rbac = ({"apiVersion": version, "metadata": metadata} for version in ("v1", f"{_RBAC}/v1"))
+    return (
+        core | {"kind": "ServiceAccount", "automountServiceAccountToken": False},
+        core | {"kind": "Secret", "type": TOKEN_TYPE, "metadata": metadata | {"annotations": of_account}},
+        core | {"kind": "ConfigMap"},
+        rbac | {"kind": "Role", "rules": [rule | {"verbs": ["patch"]} for rule in rules]},
+        rbac
+        | {
+            "kind": "RoleBinding",
+            "roleRef": {"apiGroup": _RBAC, "kind": "Role", "name": name},
+            "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": workload.namespace}],
+        },
+    )

@@ -1,0 +1,65 @@
+"""A task's `volumes`, as claims and the places where its pods mount them."""
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from skyiac.compiler.diagnostics import Diagnostics
+from skyiac.compiler.model.mounts import InlineVolume, NamedVolume
+from skyiac.targets.kubernetes.compile.claims import check_class, claim_spec, cluster_claim
+from skyiac.targets.kubernetes.compile.facts import ContextFacts
+from skyiac.targets.kubernetes.compile.metadata import Stamp, check_labels, short_hash
+from skyiac.targets.kubernetes.compile.sections import Manifest, storage_in
+from skyiac.targets.kubernetes.compile.shape import Request
+from skyiac.targets.kubernetes.compile.startup import HOMES
+
+_SHARED_MODES = {"ReadWriteMany", "ReadOnlyMany"}
+
+
+@dataclass(frozen=True)
+class ClaimMount:
+    path: str
+    claim: str
+    access_modes: tuple[str, ...]
+    sub_path: str | None = None
+    manifest: Manifest | None = None
+    """For an inline volume, whose claim is part of the cluster."""
+
+
+def container_paths(path: str) -> list[str]:
+    return [posixpath.normpath(home + path[1:]) for home in HOMES] if path[0] == "~" else [posixpath.normpath(path)]
+
+
+def claim_mounts(
+    request: Request, name: str, stamp: Stamp, facts: ContextFacts, diagnostics: Diagnostics
+) -> Iterator[ClaimMount]:
+    task = request.task
+    for volume in sorted(task.volumes, key=lambda volume: volume.path):
+        span = task.span("volumes", volume.path)
+        if isinstance(volume, NamedVolume):
+            storage = storage_in(request.volumes[volume.name])
+            mount = ClaimMount(volume.path, storage.name, storage.access_modes, volume.sub_path)
+        else:
+            mount = _inline(volume, name, request, stamp, facts, diagnostics)
+        if task.num_nodes > 1 and _SHARED_MODES.isdisjoint(mount.access_modes):
+            message = f"this volume is {mount.access_modes[0]}, and {task.num_nodes} nodes would mount it"
+            hint = "give the volume `config: {access_mode: ReadWriteMany}` and a storage class that offers it"
+            diagnostics.error(span, "volume-not-shareable", message, hint)
+        if container_paths(volume.path)[0].split("/")[1] in ("", "skyiac"):
+            diagnostics.error(span, "invalid-value", "a pod keeps `/` and `/skyiac` to itself", "choose another path")
+        yield mount
+
+
+def _inline(
+    volume: InlineVolume, cluster: str, request: Request, stamp: Stamp, facts: ContextFacts, diagnostics: Diagnostics
+) -> ClaimMount:
+    span, settings = request.task.span("volumes", volume.path), volume.config
+    if volume.type not in (None, "k8s-pvc"):
+        diagnostics.error(span, "does-not-fit", f"a pod cannot mount an inline `{volume.type}`", "write `k8s-pvc`")
+    check_labels(volume.labels, span, diagnostics)
+    name = f"{cluster}-volume-{short_hash(posixpath.normpath(volume.path))}"
+    if facts.claim(stamp.namespace, name) is None:
+        check_class(settings.storage_class_name, facts, span)
+    spec = claim_spec(volume.size, settings.storage_class_name, settings.access_mode)
+    manifest = cluster_claim(name, spec, stamp, facts, span, volume.labels)
+    return ClaimMount(volume.path, name, (settings.access_mode,), manifest=manifest)

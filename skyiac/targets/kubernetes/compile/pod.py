@@ -1,0 +1,203 @@
+"""The template of a cluster's pods: skyiac's own, then the user's `pod_config`, then where they may land."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError, Span
+from skyiac.compiler.model.cloud_config import ContextConfig
+from skyiac.targets.kubernetes.compile import startup
+from skyiac.targets.kubernetes.compile.idle import idle_name
+from skyiac.targets.kubernetes.compile.inventory import size_text
+from skyiac.targets.kubernetes.compile.metadata import short_hash
+from skyiac.targets.kubernetes.compile.mounts import ClaimMount, container_paths
+from skyiac.targets.kubernetes.compile.patch import patched
+from skyiac.targets.kubernetes.compile.shape import Shape
+
+Json = dict[str, Any]
+
+DEFAULT_IMAGE = "python:3.12-bookworm"
+STATE_VOLUME = "state"
+_COMMAND = ["/bin/sh", f"{startup.BOOT_DIRECTORY}/start.sh"]
+_MAIN_CONTAINER_NAMES = (None, "ray-node", startup.CONTAINER)  # As SkyPilot users write it.
+_OWN_POD_FIELDS = ("restartPolicy", "hostname", "subdomain", "activeDeadlineSeconds")
+_OWN_CONTAINER_FIELDS = ("command", "args", "startupProbe")
+_NODE_AFFINITY = ("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
+
+
+def own_spec(name: str, shape: Shape, mounts: Sequence[ClaimMount], *, has_disk: bool) -> Json:
+    volumes, volume_mounts = _storage(name, mounts, has_disk=has_disk)
+    container: Json = {
+        "name": startup.CONTAINER,
+        "image": DEFAULT_IMAGE,
+        "command": _COMMAND,
+        "resources": _resources(shape),
+        "startupProbe": {
+            "exec": {"command": ["/bin/sh", "-c", f"test -x {startup.PYTHON}"]},
+            "periodSeconds": 1,
+            "timeoutSeconds": 10,
+            "failureThreshold": 1800,
+        },
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": volume_mounts,
+    }
+    if shape.selection is None:  # CUDA images ask the runtime for all of the node's GPUs, whoever holds them.
+        container["env"] = [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "none"}]
+    return {
+        "containers": [container],
+        "volumes": volumes,
+        # A fresh volume belongs to root; through this group any user of the pod can write to it.
+        "securityContext": {"fsGroup": 1000, "fsGroupChangePolicy": "OnRootMismatch"},
+        # Launchers such as Open MPI and torchrun pass short host names around.
+        "dnsConfig": {"searches": [f"{name}.{shape.namespace}.svc.cluster.local"]},
+        # Otherwise a Service named `vllm` would set VLLM_PORT for every job in the namespace.
+        "enableServiceLinks": False,
+    }
+
+
+def _resources(shape: Shape) -> Json:
+    def amounts(factor: float) -> dict[str, str]:
+        millis = math.ceil(round(shape.cpus * factor * 1000, 6))
+        cpus = f"{millis}m" if millis % 1000 else str(millis // 1000)
+        return {"cpu": cpus, "memory": size_text(shape.memory_gib * factor)}
+
+    devices = {shape.selection.resource: str(shape.selection.count)} if shape.selection else {}
+    factor = shape.config.set_pod_resource_limits
+    limits = (amounts(factor) if factor else {}) | devices
+    return {"requests": amounts(1) | devices} | ({"limits": limits} if limits else {})
+
+
+def _storage(name: str, mounts: Sequence[ClaimMount], *, has_disk: bool) -> tuple[list[Json], list[Json]]:
+    volumes: dict[str, Json] = {
+        "boot": {"configMap": {"name": f"{name}-boot"}},
+        "keys": {"secret": {"secretName": f"{name}-keys"}},
+        "secrets": {"secret": {"secretName": f"{name}-secrets", "optional": True}},
+        "idle": {"secret": {"secretName": idle_name(name), "optional": True}},
+        "run": {"emptyDir": {}},
+        "home": {"emptyDir": {}},
+        "shm": {"emptyDir": {"medium": "Memory"}},  # As large as the pod's memory; the default is 64 MB.
+    }
+    if not has_disk:
+        volumes[STATE_VOLUME] = {"emptyDir": {}}
+    by_path: dict[str, Json] = {
+        startup.BOOT_DIRECTORY: {"name": "boot"},
+        startup.KEYS_DIRECTORY: {"name": "keys"},
+        startup.SECRETS_DIRECTORY: {"name": "secrets"},
+        startup.IDLE_DIRECTORY: {"name": "idle"},
+        startup.RUN_DIRECTORY: {"name": "run"},
+        startup.STATE_DIRECTORY: {"name": STATE_VOLUME},
+        startup.HOMES[1]: {"name": "home"},
+        "/dev/shm": {"name": "shm"},
+        **{path: {"name": STATE_VOLUME, "subPath": "sky_workdir"} for path in container_paths("~/sky_workdir")},
+    }
+    for mount in mounts:
+        volume = f"claim-{short_hash(mount.claim)}"  # A pod that names one claim twice never starts.
+        volumes[volume] = {"persistentVolumeClaim": {"claimName": mount.claim}}
+        options: Json = {"subPath": mount.sub_path} if mount.sub_path else {}
+        if mount.access_modes == ("ReadOnlyMany",):
+            options["readOnly"] = volumes[volume]["persistentVolumeClaim"]["readOnly"] = True
+        by_path |= {path: {"name": volume, **options} for path in container_paths(mount.path)}
+    return (
+        [{"name": volume, **source} for volume, source in volumes.items()],
+        [{"mountPath": path, **mount} for path, mount in by_path.items()],
+    )
+
+
+def with_pod_config(template: Json, config: ContextConfig, diagnostics: Diagnostics) -> Json:
+    def at(*path: str | int) -> Span:
+        return config.span("pod_config", *path)
+
+    def without(section: Json, fields: Sequence[str], *path: str | int) -> Json:
+        for field in section.keys() & fields:
+            message = f"`{field}` in `pod_config` has no effect: skyiac sets it"
+            diagnostics.warning(at(*path, field), "ignored-key", message)
+        return {field: value for field, value in section.items() if field not in fields}
+
+    given = config.pod_config
+    for key in given.keys() - {"apiVersion", "kind", "metadata", "spec"}:
+        diagnostics.error(at(key), "unknown-key", f"a Pod has no `{key}`", "it belongs under `spec` or `metadata`")
+    metadata, spec = _map(given.get("metadata"), at("metadata")), _map(given.get("spec"), at("spec"))
+    # skyiac adds to these three afterwards, which would quietly drop one of the wrong type.
+    _map(metadata.get("labels"), at("metadata", "labels"))
+    _map(spec.get("nodeSelector"), at("spec", "nodeSelector"))
+    _list(spec.get("tolerations"), at("spec", "tolerations"))
+    containers = []
+    for index, entry in enumerate(_list(spec.get("containers"), at("spec", "containers"))):
+        container = _map(entry, at("spec", "containers", index))
+        if container.get("name") in _MAIN_CONTAINER_NAMES:
+            own = without(container, _OWN_CONTAINER_FIELDS, "spec", "containers", index)
+            container = own | {"name": startup.CONTAINER}
+        elif "image" not in container:
+            hint = "leave `name` out to change the task's own container"
+            diagnostics.error(at("spec", "containers", index), "invalid-value", "this container has no `image`", hint)
+        containers.append(container)
+    patch = {
+        "metadata": without(metadata, ("name", "generateName", "namespace"), "metadata"),
+        "spec": without(spec, _OWN_POD_FIELDS, "spec") | {"containers": containers},
+    }
+    merged: Json = patched(template, patch)
+    if [each.get("command") for each in merged.get("spec", {}).get("containers", ())[:1]] != [_COMMAND]:
+        raise InvalidInputError.at(at("spec"), "invalid-value", "`pod_config` cannot remove the task's own container")
+    if merged["spec"].get("hostNetwork"):
+        merged["spec"].setdefault("dnsPolicy", "ClusterFirstWithHostNet")  # The pods find each other by name.
+    return merged
+
+
+def _map(value: object, at: Span) -> Json:
+    if not isinstance(value, dict | None):
+        raise InvalidInputError.at(at, "invalid-value", "this part of `pod_config` must be a map")
+    return value or {}
+
+
+def _list(value: object, at: Span) -> list[Any]:
+    if not isinstance(value, list | None):
+        raise InvalidInputError.at(at, "invalid-value", "this part of `pod_config` must be a list")
+    return value or []
+
+
+def constrained(spec: Json, shape: Shape) -> Json:
+    """Adds to the user's own constraints, so that no `pod_config` can put a pod on the wrong accelerator."""
+    selector: dict[str, str] = {}
+    tolerations: list[Json] = []
+    if selection := shape.selection:
+        tolerations.append({"key": selection.resource, "operator": "Exists", "effect": "NoSchedule"})
+        if len(selection.any_of) == 1:
+            selector |= selection.any_of[0]
+        else:
+            spec = _narrowed(spec, [_has_labels(labels) for labels in selection.any_of], shape)
+    if shape.spot_label:
+        key, value = shape.spot_label
+        selector[key] = value
+        tolerations.append({"key": key, "operator": "Equal", "value": value, "effect": "NoSchedule"})
+    if (allowed := shape.config.allowed_nodes) and allowed.given:
+        by_address = {node.name for node in shape.nodes or () if not set(allowed.ips).isdisjoint(node.addresses)}
+        names = [{"matchFields": [_is("metadata.name", name)]} for name in sorted({*allowed.names, *by_address})]
+        spec = _narrowed(
+            spec, [_has_labels({key: value}) for key, value in allowed.label_selector.items()] + names, shape
+        )
+    result: Json = patched(spec, {"nodeSelector": selector, "tolerations": tolerations})
+    return {field: value for field, value in result.items() if value not in ({}, [])}
+
+
+def _is(key: str, value: str) -> Json:
+    return {"key": key, "operator": "In", "values": [value]}
+
+
+def _has_labels(labels: dict[str, str]) -> Json:
+    return {"matchExpressions": [_is(key, value) for key, value in labels.items()]}
+
+
+def _narrowed(spec: Json, alternatives: list[Json], shape: Shape) -> Json:
+    """Terms are alternatives, and the rules within one all hold: so each of the user's is paired with each of these."""
+    if not alternatives:
+        at = shape.config.span("allowed_nodes")
+        raise InvalidInputError.at(at, "does-not-fit", "no known node has one of these addresses", "list nodes by name")
+    at, theirs = shape.config.span("pod_config", "spec", "affinity"), spec
+    for field in _NODE_AFFINITY[:-1]:
+        theirs = _map(theirs.get(field), at)
+    terms = _list(theirs.get(_NODE_AFFINITY[-1]), at) or [{}]
+    patch: Any = [{"$patch": "replace"}, *(patched(term, ours) for term in terms for ours in alternatives)]
+    for field in reversed(_NODE_AFFINITY):
+        patch = {field: patch}
+    result: Json = patched(spec, patch)
+    return result

@@ -1,0 +1,145 @@
+"""Which nodes have the accelerator that a task asks for, and what a pod must say to land on one."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+
+from pydantic import BaseModel, ConfigDict
+
+from skyiac.compiler.diagnostics import listed
+from skyiac.compiler.model.accelerators import Accelerator
+from skyiac.errors import SkyiacError
+from skyiac.targets.kubernetes.compile import labels
+from skyiac.targets.kubernetes.compile.inventory import ClusterNode, Reading
+
+_AUTOSCALER_HINT = "if an autoscaler would add such a node, set `kubernetes.autoscaler`"
+
+
+class Selection(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    resource: str
+    count: int
+    any_of: tuple[dict[str, str], ...]
+    """A node must have all the labels of one of these."""
+
+    def admits(self, node: ClusterNode) -> bool:
+        return any(wanted.items() <= node.labels.items() for wanted in self.any_of)
+
+
+def select(wanted: Accelerator, nodes: Sequence[ClusterNode] | None, autoscaler: str | None) -> Selection:
+    """`nodes` is None where the user may not list them. Raises `SkyiacError` if no node can ever serve."""
+    if wanted.is_tpu:
+        return _select_tpu(labels.as_gke_tpu(wanted), None if autoscaler else nodes)
+    if not re.fullmatch("[A-Za-z0-9]([-A-Za-z0-9_.]{0,46}[A-Za-z0-9])?", wanted.name):
+        message = f"no node's label can name an accelerator `{wanted.name}`"
+        raise SkyiacError("accelerator-not-found", message, "`skyiac show-gpus --infra k8s` lists those that there are")
+    count = math.ceil(wanted.count)  # The pod takes a whole GPU, and its queue shares it out.
+    if autoscaler:
+        own = labels.autoscaler_format(autoscaler, wanted.name)
+        found = _matching(wanted.name, nodes or (), (own, *labels.FORMATS))
+        known = _labels_of(found)
+        future = [] if any(own.key in each for each in known) else _foreseen(wanted.name, [own])
+        resource = next((node.resource for node, _ in found if node.resource), labels.resource_of(wanted.name))
+        return Selection(resource=resource, count=count, any_of=(*future, *known))
+    if nodes is None:
+        foreseen = _foreseen(wanted.name, labels.FORMATS)
+        return Selection(resource=labels.resource_of(wanted.name), count=count, any_of=tuple(foreseen))
+    found = _offering(wanted, nodes)
+    largest = max(found, key=lambda pair: pair[0].count)[0]
+    if largest.count < count:
+        raise SkyiacError(
+            "too-few-accelerators",
+            f"no node has {count} {wanted.name}: the most on one node is {largest.count}",
+            f"ask for `{wanted.name}:{largest.count}` and more `num_nodes`",
+        )
+    assert largest.resource
+    return Selection(resource=largest.resource, count=count, any_of=tuple(_labels_of(found)))
+
+
+def _foreseen(name: str, formats: Iterable[labels.LabelFormat]) -> list[dict[str, str]]:
+    return [{each.key: each.write(name)} for each in formats if each.write]
+
+
+def _labels_of(found: Iterable[tuple[ClusterNode, Reading]]) -> list[dict[str, str]]:
+    return [{key: value} for key, value in sorted({(reading.key, reading.value) for _, reading in found})]
+
+
+def _matching(
+    name: str, nodes: Iterable[ClusterNode], formats: Sequence[labels.LabelFormat] = labels.FORMATS
+) -> list[tuple[ClusterNode, Reading]]:
+    read = ((node, node.reading(formats)) for node in nodes)
+    return [(node, reading) for node, reading in read if reading and labels.satisfies(reading.name, name)]
+
+
+def _offering(wanted: Accelerator, nodes: Sequence[ClusterNode]) -> list[tuple[ClusterNode, Reading]]:
+    """The nodes that offer `wanted` in any number. If there is none, says which piece is missing."""
+    labelled = _matching(wanted.name, nodes)
+    if found := [(node, reading) for node, reading in labelled if node.resource]:
+        return found
+    equipped = [node for node in nodes if node.resource]
+    if labelled or not equipped:
+        raise _no_resource(wanted, labelled[0][0] if labelled else None)
+    most: dict[str, int] = {}
+    unread = []
+    for node in equipped:
+        if reading := node.reading():
+            most[reading.name] = max(most.get(reading.name, 0), node.count)
+        else:
+            unread.append(node)
+    for node in unread:
+        if broken := node.invalid_label():
+            value = node.labels[broken.key]
+            if not most or labels.satisfies(broken.read(value.lower()), wanted.name):
+                raise SkyiacError(
+                    "invalid-accelerator-label",
+                    f"node {node.name} has the invalid label value `{broken.key}={value}`",
+                    f"the value must be {broken.rule}: set it with `kubectl label node {node.name} --overwrite`",
+                )
+    labelling = f"run `kubectl label node NODE skypilot.co/accelerator={wanted.name.lower()}` for each that has one"
+    if not most:
+        raise SkyiacError(
+            "no-accelerator-labels",
+            f"the cluster has GPUs, but no label says which kind, as on node {unread[0].name}",
+            f"install GPU Feature Discovery, or {labelling}",
+        )
+    there = listed([f"{name}:{count}" for name, count in sorted(most.items())], "and")
+    hint = f"{unread[0].name} has GPUs and no label; {labelling}" if unread else _AUTOSCALER_HINT
+    raise SkyiacError("accelerator-not-found", f"no node has {wanted.name}; the cluster has {there}", hint)
+
+
+def _no_resource(wanted: Accelerator, labelled: ClusterNode | None) -> SkyiacError:
+    resource = labels.TPU_RESOURCE if wanted.is_tpu else labels.resource_of(wanted.name)
+    if labelled:
+        message = f"node {labelled.name} is labelled {wanted.name}, but no such node offers the resource `{resource}`"
+    else:
+        message = f"no node of the cluster offers the resource `{resource}`, or any other GPU or TPU"
+    hint = f"install the device plugin, such as NVIDIA's GPU Operator; {_AUTOSCALER_HINT}"
+    return SkyiacError("no-accelerator-resource", message, hint)
+
+
+def _select_tpu(wanted: Accelerator, nodes: Sequence[ClusterNode] | None) -> Selection:
+    """A pod must take every chip of its node, so the count has to be exactly that of a slice."""
+    count = math.ceil(wanted.count)
+    if nodes is None:
+        topologies = labels.single_host_topologies(wanted.name)
+        if not topologies:
+            raise SkyiacError("accelerator-not-found", f"GKE has no {wanted.name}", "try `tpu-v6e-4`")
+        spans_hosts = count > max(topologies)
+    else:
+        slices = [(node.count, node.labels.get(labels.TPU_TOPOLOGY_LABEL, "")) for node, _ in _offering(wanted, nodes)]
+        topologies = {chips: shape for chips, shape in sorted(slices) if _chips(shape) in (None, chips)}
+        spans_hosts = not topologies or any(_chips(shape) == count for _, shape in slices)
+    if count in topologies:
+        shape = {labels.TPU_TOPOLOGY_LABEL: topologies[count]} if topologies[count] else {}
+        return Selection(resource=labels.TPU_RESOURCE, count=count, any_of=({labels.TPU_LABEL: wanted.name, **shape},))
+    choices = [f"{wanted.name}:{chips}" for chips in topologies]
+    hint = f"ask for {listed(choices)}" if choices else "add a node pool whose slice is a single host"
+    if spans_hosts:
+        raise SkyiacError("multi-host-tpu", f"{wanted} is in a multi-host TPU slice, which skyiac cannot run", hint)
+    raise SkyiacError("too-few-accelerators", f"no node has exactly {count} chips of {wanted.name}", hint)
+
+
+def _chips(topology: str) -> int | None:
+    sides = topology.split("x")
+    return math.prod(map(int, sides)) if all(side.isdecimal() for side in sides) else None

@@ -1,0 +1,163 @@
+"""Fits a task into one context: its namespace, the size of its pods, and the nodes that they may land on."""
+
+import re
+from dataclasses import dataclass, replace
+
+from skyiac.compiler.diagnostics import InvalidInputError
+from skyiac.compiler.model.accelerators import parse_accelerator
+from skyiac.compiler.model.cloud_config import ContextConfig
+from skyiac.compiler.model.mounts import NamedVolume
+from skyiac.compiler.model.resources import Resources
+from skyiac.compiler.model.values import NUMBER, Memory, Quantity
+from skyiac.compiler.targets import ClusterRequest
+from skyiac.compiler.work import asked_accelerators
+from skyiac.errors import SkyiacError
+from skyiac.targets.kubernetes.compile.facts import ContextFacts, KubernetesFacts
+from skyiac.targets.kubernetes.compile.inventory import ClusterNode
+from skyiac.targets.kubernetes.compile.labels import SPOT_LABELS
+from skyiac.targets.kubernetes.compile.sections import Workload, storage_in, workload_in
+from skyiac.targets.kubernetes.compile.selection import Selection, select
+
+Request = ClusterRequest[KubernetesFacts]
+
+_INSTANCE_TYPE = rf"{NUMBER}CPU--{NUMBER}GB(?:--([\w.-]+:[1-9][0-9]*))?"
+
+
+@dataclass(frozen=True)
+class Shape:
+    config: ContextConfig
+    facts: ContextFacts
+    before: Workload | None
+    """The cluster as it is, if it is in this context and namespace."""
+    namespace: str
+    resources: Resources
+    """With what `instance_type` stands for spelt out."""
+    image: str | None
+    cpus: float
+    memory_gib: float
+    nodes: tuple[ClusterNode, ...] | None
+    """Those that the config allows, if they are known."""
+    selection: Selection | None
+    spot_label: tuple[str, str] | None
+
+    @property
+    def exceeds_every_node(self) -> bool:
+        if not self.nodes or self.config.autoscaler:
+            return False
+        suitable = (node for node in self.nodes if not self.selection or self.selection.admits(node))
+        return not any(node.cpus >= self.cpus and node.memory_gib >= self.memory_gib for node in suitable)
+
+
+def shape_in(context: str, request: Request) -> Shape:
+    """Raises `InvalidInputError` if the task cannot run there."""
+    resources = _spelt_out(request.resources)
+    if resources.disks:
+        message, hint = "Kubernetes has no cloud disks", "mount a `k8s-pvc` volume under `volumes`"
+        raise InvalidInputError.at(resources.span("disks"), "does-not-fit", message, hint)
+    facts = request.facts.of(context, request.config.kubernetes, resources.span("region"))
+    config = request.config.kubernetes.for_context(context)
+    previous = request.previous
+    before = workload_in(previous) if previous and previous.placement.infra == f"kubernetes/{context}" else None
+    namespace = _namespace(request, config.namespace) or (before.namespace if before else facts.namespace)
+    nodes = allowed_nodes(facts, config)
+    asks_the_same = previous and previous.placement.accelerators == asked_accelerators(resources)
+
+    cpus = resources.cpus.amount if resources.cpus else 4 if resources.accelerators else 2
+    memory = resources.memory or Memory(4 if resources.accelerators else 1, per_cpu=True)
+    if before and before.namespace != namespace:
+        before = None
+    return Shape(
+        config=config,
+        facts=facts if before else replace(facts, claim=lambda namespace, name: None),  # No claim is its own yet.
+        before=before,
+        namespace=namespace,
+        resources=resources,
+        image=_image(resources, context),
+        cpus=cpus,
+        memory_gib=memory.for_cpus(cpus).amount,
+        nodes=nodes,
+        selection=_selection(resources, nodes, config, before.selection if before and asks_the_same else None),
+        spot_label=_spot_label(resources, nodes, config, before.spot_label if before else None),
+    )
+
+
+def _spelt_out(resources: Resources) -> Resources:
+    """SkyPilot names a pod's size as if it were a machine type."""
+    if resources.instance_type is None:
+        return resources
+    if not (size := re.fullmatch(_INSTANCE_TYPE, resources.instance_type)):
+        message = f"`{resources.instance_type}` is no size of a pod"
+        hint = "give `cpus`, `memory` and `accelerators`, or write `4CPU--16GB`"
+        raise InvalidInputError.at(resources.span("instance_type"), "does-not-fit", message, hint)
+    accelerators = parse_accelerator(size[3])[0] if size[3] else resources.accelerators
+    return resources.but(cpus=Quantity(float(size[1])), memory=Memory(float(size[2])), accelerators=accelerators)
+
+
+def _image(resources: Resources, context: str) -> str | None:
+    if resources.image_id is None:
+        return None
+    image, at = resources.image_id.container_in(context), resources.span("image_id")
+    if image is None:
+        message = f"`image_id` has no image for the context `{context}`"
+        raise InvalidInputError.at(at, "does-not-fit", message, "add one, or write `docker:IMAGE`")
+    if image.startswith("skypilot:"):
+        message = f"`{image}` is SkyPilot's own name for an image"
+        raise InvalidInputError.at(at, "does-not-fit", message, "name a container image, or leave `image_id` out")
+    return image
+
+
+def _namespace(request: Request, configured: str | None) -> str | None:
+    """A pod can mount only the claims of its own namespace, so they choose it unless the config has."""
+    namespace = configured
+    for mount in request.task.volumes:
+        place = storage_in(request.volumes[mount.name]) if isinstance(mount, NamedVolume) else mount.config
+        needed = place.namespace
+        if needed and namespace not in (None, needed):
+            message = f"this volume is in the namespace `{needed}`, and the pods go to `{namespace}`"
+            hint = f"set `kubernetes.namespace: {needed}`, or make the volume in `{namespace}`"
+            raise InvalidInputError.at(request.task.span("volumes", mount.path), "does-not-fit", message, hint)
+        namespace = namespace or needed
+    return namespace
+
+
+def allowed_nodes(facts: ContextFacts, config: ContextConfig) -> tuple[ClusterNode, ...] | None:
+    allowed = config.allowed_nodes
+    if facts.nodes is None or allowed is None or not allowed.given:
+        return facts.nodes
+    labels, names, ips = allowed.label_selector.items(), set(allowed.names), set(allowed.ips)
+    return tuple(
+        node for node in facts.nodes if node.name in names or labels & node.labels.items() or ips & set(node.addresses)
+    )
+
+
+def _selection(
+    resources: Resources, nodes: tuple[ClusterNode, ...] | None, config: ContextConfig, kept: Selection | None
+) -> Selection | None:
+    """Another selection replaces the pods, so nodes that come and go must not change it."""
+    if resources.accelerators is None:
+        return None
+    if kept and any(map(kept.admits, nodes or ())):
+        return kept
+    try:
+        fresh = select(resources.accelerators, nodes, config.autoscaler)
+    except SkyiacError as error:
+        if kept:
+            return kept
+        raise InvalidInputError.at(resources.span("accelerators"), error.code, error.message, error.hint) from None
+    return kept if kept and nodes is None and not config.autoscaler else fresh
+
+
+def _spot_label(
+    resources: Resources, nodes: tuple[ClusterNode, ...] | None, config: ContextConfig, kept: tuple[str, str] | None
+) -> tuple[str, str] | None:
+    if not resources.use_spot:
+        return None
+    if kept:
+        return kept
+    if config.autoscaler in SPOT_LABELS:
+        return SPOT_LABELS[config.autoscaler]
+    for key, value in SPOT_LABELS.values():
+        if any(node.labels.get(key) == value for node in nodes or ()):
+            return key, value
+    hint = "leave `use_spot` out, or set `kubernetes.autoscaler` to `gke` or `karpenter`"
+    raise InvalidInputError.at(resources.span("use_spot"), "does-not-fit", "no node is labelled as a spot node", hint)

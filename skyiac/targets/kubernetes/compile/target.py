@@ -1,0 +1,126 @@
+"""Offers each context in which a task fits, and lowers it to manifests there."""
+
+from collections.abc import Sequence
+
+from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError
+from skyiac.compiler.model.task import Task
+from skyiac.compiler.needs import warn_of_missing
+from skyiac.compiler.plan import Cost, IdleScripts, Offer, Placement, Plan, VolumePlan
+from skyiac.compiler.targets import LoweredVolume, Target, VolumeRequest
+from skyiac.compiler.work import asked_accelerators
+from skyiac.targets.kubernetes.compile import idle
+from skyiac.targets.kubernetes.compile.claims import lower_volume
+from skyiac.targets.kubernetes.compile.facts import KubernetesFacts
+from skyiac.targets.kubernetes.compile.pod import DEFAULT_IMAGE
+from skyiac.targets.kubernetes.compile.sections import Manifest, Workload, storage_in, workload_in
+from skyiac.targets.kubernetes.compile.shape import Request, Shape, shape_in
+from skyiac.targets.kubernetes.compile.workload import MOST_NODES, lower_workload
+
+_DEFAULT_TOOLS = ("git", "sudo")
+_INSTEAD = {
+    "dws": "the pods are scheduled as any others",
+    "enable_docker": "the pods get no Docker; `pod_config` can add a sidecar",
+    "networking": "skyiac reaches pods through the API server",
+    "rdma": "ask for RDMA devices in `pod_config`",
+    "pricing": "the cost shown leaves the cluster's own out",
+    "auto_mounts": "mount volumes in the task, or in `pod_config`",
+    "apt_mirrors": "the image's own mirrors are used",
+    "post_provision_runcmd": "put the commands in `setup`",
+    "max_inline_command_length": "commands of any length are sent",
+}
+
+
+class Kubernetes(Target[KubernetesFacts]):
+    honoured = frozenset({"instance_type", "use_spot", "disk_size", "ports", "image_id", "labels"})
+
+    def offers(self, request: Request) -> Sequence[Offer]:
+        resources, previous = request.resources, request.previous
+        if request.task.num_nodes > MOST_NODES:
+            message = f"a cluster has at most {MOST_NODES} pods"
+            raise InvalidInputError.at(request.task.span("num_nodes"), "does-not-fit", message, "ask for fewer")
+        contexts = request.facts.choices(resources.region, resources.span("cloud"))
+        here = previous.placement.region if previous and previous.placement.cloud == "kubernetes" else None
+        if here and not resources.region:  # `kubectl config use-context` must not move a cluster.
+            request.facts.of(here, request.config.kubernetes, resources.span("cloud"))
+            contexts = tuple(dict.fromkeys((*contexts, here)))
+        refusals, shapes = Diagnostics(), {}
+        for context in contexts:
+            try:
+                shapes[context] = shape_in(context, request)
+            except InvalidInputError as refusal:
+                refusals.add(*refusal.diagnostics)
+        if not shapes:
+            refusals.raise_errors()
+        roomiest_first = sorted(shapes, key=lambda context: shapes[context].exceeds_every_node)
+        return [_offer(context, shapes[context], request) for context in roomiest_first]
+
+    def lower(self, request: Request, placement: Placement, diagnostics: Diagnostics) -> Workload:
+        assert placement.region
+        shape = shape_in(placement.region, request)
+        _warn(shape, diagnostics)
+        workload = lower_workload(request, placement.region, shape, diagnostics)
+        container = workload.manifests[-1]["spec"]["template"]["spec"]["containers"][0]
+        tools = _DEFAULT_TOOLS if container["image"] == DEFAULT_IMAGE else None
+        warn_of_missing(request.task, tools, f"the default image {DEFAULT_IMAGE}", diagnostics)
+        if not _can_mount(container):
+            _refuse_bucket_mounts(request.task, diagnostics)
+        return workload
+
+    def lower_volume(self, request: VolumeRequest[KubernetesFacts], diagnostics: Diagnostics) -> LoweredVolume:
+        return lower_volume(request, diagnostics)
+
+    def why_no_autostop(self, plan: Plan) -> str | None:
+        loses_queue = plan.autostop and not plan.autostop.down and workload_in(plan).disk is None
+        return "its pods have no disk to stop on, so only `down: true` can be had" if loses_queue else None
+
+    def idle_scripts(self, plan: Plan) -> IdleScripts | None:
+        return idle.idle_scripts(plan)
+
+    def what_halting_leaves(self, plan: Plan) -> str:
+        disk, count = workload_in(plan).disk, plan.placement.num_nodes
+        claims = f"{disk.size_gib * count} GiB of claims, " if disk else ""
+        return f"its pods end, and its {claims}Services (a load balancer may bill) and other objects stay"
+
+    def manifests(self, plan: Plan | VolumePlan) -> Sequence[Manifest]:
+        return idle.whole_workload(plan).manifests if isinstance(plan, Plan) else storage_in(plan).manifests
+
+
+def _offer(context: str, shape: Shape, request: Request) -> Offer:
+    placement = Placement(
+        cloud="kubernetes",
+        region=context,
+        accelerators=asked_accelerators(shape.resources),
+        num_nodes=request.task.num_nodes,
+        use_spot=shape.resources.use_spot,
+    )
+    # Nodes that are there already add nothing to the bill. What an autoscaler's would cost is not known.
+    return Offer(placement=placement, cost=Cost(hourly=None if shape.config.autoscaler else 0))
+
+
+def _can_mount(container: Manifest) -> bool:
+    security = container.get("securityContext")
+    return isinstance(security, dict) and security.get("privileged") is True
+
+
+def _refuse_bucket_mounts(task: Task, diagnostics: Diagnostics) -> None:
+    """skyiac never gives a pod rights over its node unasked."""
+    container = "{containers: [{securityContext: {privileged: true}}]}"
+    hint = f"write `mode: COPY`, or allow it with `config.kubernetes.pod_config.spec: {container}`"
+    for bucket in task.buckets:
+        if bucket.mode != "COPY":
+            span = task.span("file_mounts", bucket.path)
+            diagnostics.error(span, "needs-privileges", "only a privileged pod can mount a bucket", hint)
+
+
+def _warn(shape: Shape, diagnostics: Diagnostics) -> None:
+    config, resources = shape.config, shape.resources
+    for key in _INSTEAD.keys() & config.given:
+        diagnostics.warning(config.span(key), "ignored-key", f"`kubernetes.{key}` has no effect: {_INSTEAD[key]}")
+    if shape.exceeds_every_node:
+        message = f"no suitable node has {shape.cpus:g} CPUs and {shape.memory_gib:g} GB, so the pods may never start"
+        hint = "ask for less with `cpus` and `memory`, or set `kubernetes.autoscaler`"
+        diagnostics.warning(resources.span("cpus"), "larger-than-nodes", message, hint)
+    if shape.selection and shape.nodes is None and not config.autoscaler:
+        message = "you may not list the cluster's nodes, so whether one has this accelerator shows only at `up`"
+        hint = "nodes that only GPU Feature Discovery has labelled cannot be found this way"
+        diagnostics.warning(resources.span("accelerators"), "nodes-unknown", message, hint)

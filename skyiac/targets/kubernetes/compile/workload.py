@@ -1,0 +1,181 @@
+"""All the objects of one cluster."""
+
+import hashlib
+import json
+from fnmatch import fnmatchcase
+
+from skyiac.compiler.diagnostics import Diagnostics
+from skyiac.compiler.model.cloud_config import ContextConfig
+from skyiac.targets.kubernetes.compile import pod, startup
+from skyiac.targets.kubernetes.compile.claims import choose_disk, claim_spec, cluster_claim
+from skyiac.targets.kubernetes.compile.metadata import CLUSTER_LABEL, Stamp, check_labels, check_namespace, object_name
+from skyiac.targets.kubernetes.compile.mounts import claim_mounts
+from skyiac.targets.kubernetes.compile.patch import patched
+from skyiac.targets.kubernetes.compile.sections import Disk, Manifest, Workload
+from skyiac.targets.kubernetes.compile.shape import Request, Shape
+
+QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+REVISION = "skyiac-revision"
+"""An annotation whose change replaces the StatefulSet. The template would not do: the API server respells it."""
+REGISTRY_LOGIN = ("SKYPILOT_DOCKER_SERVER", "SKYPILOT_DOCKER_USERNAME", "SKYPILOT_DOCKER_PASSWORD")
+MOST_PORTS = 100
+MOST_NODES = 1000
+_AUTOSCALER_SECONDS = 900
+_FOR_EVER = 10 * 365 * 86400
+_NO_ACCOUNT = ("SERVICE_ACCOUNT", "LOCAL_CREDENTIALS", "NO_UPLOAD")  # SkyPilot's words for "not one of mine".
+
+
+def lower_workload(request: Request, context: str, shape: Shape, diagnostics: Diagnostics) -> Workload:
+    name, config = object_name(request.name), shape.config
+    check_namespace(shape.namespace, config.span("namespace"), diagnostics)
+    diagnostics.raise_errors()
+    stamp = Stamp.of(shape.namespace, {CLUSTER_LABEL: name}, config, diagnostics)
+    mounts = list(claim_mounts(request, name, stamp, shape.facts, diagnostics))
+    disk = _disk(request, shape, diagnostics)
+    account = _named_account(context, config, diagnostics)
+    secrets = _secrets(request, name, stamp, diagnostics)
+
+    spec = pod.own_spec(name, shape, mounts, has_disk=disk is not None)
+    logins = (*config.image_pull_secrets, *(each["metadata"]["name"] for each in secrets if each["type"] != "Opaque"))
+    spec |= {"serviceAccountName": account or name, "imagePullSecrets": [{"name": login} for login in logins]}
+    template = _template(name, shape, stamp, spec, diagnostics)
+    own_account = stamp.object("ServiceAccount", name, automountServiceAccountToken=False)
+    manifests = (
+        *([own_account] if template["spec"].get("serviceAccountName") == name != account else []),
+        stamp.object("ConfigMap", f"{name}-boot", data={"start.sh": startup.SCRIPT}),
+        *secrets,
+        *_disk_claims(request, name, shape, stamp, disk),
+        *(mount.manifest for mount in mounts if mount.manifest),
+        *_services(name, shape, stamp, diagnostics),
+        _stateful_set(request.task.num_nodes, name, stamp, template, disk, _queue_of(config)),
+    )
+    # On its way to the cluster, a misspelt field would be dropped without a word.
+    if config.pod_config and not diagnostics.has_errors and (objection := shape.facts.objection(manifests[-1])):
+        diagnostics.error(config.span("pod_config"), "invalid-pod-config", f"the cluster rejects this pod: {objection}")
+    patience = config.provision_timeout
+    return Workload(
+        namespace=shape.namespace,
+        name=name,
+        manifests=manifests,
+        cpus=shape.cpus,
+        memory_gib=shape.memory_gib,
+        selection=shape.selection,
+        spot_label=shape.spot_label,
+        disk=disk,
+        scheduling_seconds=_seconds(_AUTOSCALER_SECONDS if patience is None and config.autoscaler else patience),
+        admission_seconds=_seconds(config.kueue.admission_timeout if config.kueue else None),
+    )
+
+
+def _seconds(timeout: int | None) -> int | None:
+    return _FOR_EVER if timeout is not None and timeout < 0 else timeout
+
+
+def _queue_of(config: ContextConfig) -> dict[str, str]:
+    queue = (config.kueue and config.kueue.local_queue_name) or (config.quota and config.quota.queue)
+    return {QUEUE_LABEL: queue} if queue else {}
+
+
+def _disk(request: Request, shape: Shape, diagnostics: Diagnostics) -> Disk | None:
+    settings, before, task = shape.config.high_availability, shape.before, request.task
+    if before and before.disk is None and not (settings and settings.storage_class_name):
+        disk = None  # A storage class that has appeared since is no reason to replace the pods.
+    else:
+        claims = task.num_nodes + len(task.volumes)
+        disk = choose_disk(shape.resources, shape.config, shape.facts, before.disk if before else None, claims)
+    if disk is None:
+        diagnostics.warning(
+            shape.resources.span("cloud"),
+            "queue-not-durable",
+            "there is no storage class for the pods' disks, so the queue and the workdir are lost if a pod is deleted",
+            "name one in `kubernetes.high_availability.storage_class_name`",
+        )
+        if "disk_size" in shape.resources.model_fields_set:
+            message = "`disk_size` has no effect without a storage class: the pods use their node's disk"
+            diagnostics.warning(shape.resources.span("disk_size"), "ignored-key", message)
+    return disk
+
+
+def _disk_claims(request: Request, name: str, shape: Shape, stamp: Stamp, disk: Disk | None) -> list[Manifest]:
+    """Named as the StatefulSet would name them. Made beforehand, they can be previewed, grown and deleted."""
+    if disk is None:
+        return []
+    spec, at = claim_spec(disk.size_gib, disk.storage_class), shape.resources.span("disk_size")
+    names = (f"{pod.STATE_VOLUME}-{name}-{rank}" for rank in range(request.task.num_nodes))
+    return [cluster_claim(claim, spec, stamp, shape.facts, at) for claim in names]
+
+
+def _named_account(context: str, config: ContextConfig, diagnostics: Diagnostics) -> str | None:
+    identity = config.remote_identity
+    if isinstance(identity, dict):
+        identity = next((name for pattern, name in identity.items() if fnmatchcase(context, pattern)), None)
+    if identity == "LOCAL_CREDENTIALS":
+        message = "skyiac does not copy your kubeconfig to pods: they get an account with no rights"
+        diagnostics.warning(config.span("remote_identity"), "ignored-key", message, "name a service account")
+    return None if identity in _NO_ACCOUNT else identity
+
+
+def _secrets(request: Request, name: str, stamp: Stamp, diagnostics: Diagnostics) -> list[Manifest]:
+    task = request.task
+    secrets = [stamp.object("Secret", f"{name}-keys", type="Opaque")]
+    if not (task.run or task.setup):
+        if REGISTRY_LOGIN[0] in (*task.envs, *task.secrets):
+            message, hint = "a registry login needs a task with a script", "use `kubernetes.image_pull_secrets`"
+            diagnostics.error(task.span(), "not-deployable", message, hint)
+        return secrets
+    if task.secrets:
+        secrets.append(stamp.object("Secret", f"{name}-secrets", type="Opaque"))
+    if {*task.envs, *task.secrets}.issuperset(REGISTRY_LOGIN):
+        secrets.append(stamp.object("Secret", f"{name}-registry", type="kubernetes.io/dockerconfigjson"))
+    return secrets
+
+
+def _template(name: str, shape: Shape, stamp: Stamp, spec: Manifest, diagnostics: Diagnostics) -> Manifest:
+    resources, config = shape.resources, shape.config
+    check_labels(resources.labels, resources.span("labels"), diagnostics)
+    metadata = stamp.metadata(resources.labels | _queue_of(config))
+    template = pod.with_pod_config({"metadata": metadata, "spec": spec}, config, diagnostics)
+    # What the task itself asks for goes over a `pod_config` that is meant for many tasks.
+    own = {"containers": [{"name": startup.CONTAINER, "image": shape.image}]} if shape.image else {}
+    template = patched(template, {"metadata": {"labels": {CLUSTER_LABEL: name}}, "spec": own})
+    return {"metadata": template["metadata"], "spec": pod.constrained(template["spec"], shape)}
+
+
+def _services(name: str, shape: Shape, stamp: Stamp, diagnostics: Diagnostics) -> list[Manifest]:
+    # Pods must find each other while they start.
+    peers = {"clusterIP": "None", "publishNotReadyAddresses": True, "selector": {CLUSTER_LABEL: name}}
+    services = [stamp.object("Service", name, spec=peers)]
+    ports = [port for each in shape.resources.ports for port in range(each.first, each.last + 1)]
+    if not ports:
+        return services
+    if len(ports) > MOST_PORTS:
+        message = f"a Service lists its ports one by one, and skyiac allows {MOST_PORTS}; these are {len(ports)}"
+        diagnostics.error(shape.resources.span("ports"), "does-not-fit", message, "pods reach each other on any port")
+    if shape.config.ports == "ingress":
+        hint = "write `loadbalancer`, or `podip` and point your own Ingress at the Service"
+        diagnostics.error(shape.config.span("ports"), "not-deployable", "skyiac makes no Ingress", hint)
+    spec = {
+        "type": "LoadBalancer" if shape.config.ports == "loadbalancer" else "ClusterIP",
+        "selector": {CLUSTER_LABEL: name, "statefulset.kubernetes.io/pod-name": f"{name}-0"},
+        "ports": [{"name": f"port-{port}", "port": port, "protocol": "TCP"} for port in ports[:MOST_PORTS]],
+    }
+    return [*services, stamp.object("Service", f"{name}-ports", spec=spec)]
+
+
+def _stateful_set(
+    count: int, name: str, stamp: Stamp, template: Manifest, disk: Disk | None, queue: dict[str, str]
+) -> Manifest:
+    spec = {
+        "replicas": count,
+        "serviceName": name,
+        "podManagementPolicy": "Parallel",
+        "selector": {"matchLabels": {CLUSTER_LABEL: name}},
+        "template": template,
+    }
+    if disk:
+        claim = {"metadata": {"name": pod.STATE_VOLUME}, "spec": claim_spec(disk.size_gib, disk.storage_class)}
+        spec["volumeClaimTemplates"] = [claim]
+    # Kueue admits all the pods as one group, whose size is then fixed.
+    fixed = json.dumps([template, spec.get("volumeClaimTemplates"), count if queue else None], sort_keys=True)
+    revision = {REVISION: hashlib.sha256(fixed.encode()).hexdigest()[:16]}
+    return stamp.object("StatefulSet", name, stamp.metadata(queue, revision), spec=spec)

@@ -1,0 +1,26 @@
+"""What changes in a running cluster with no `up`: its addresses, and the pods that mount a volume."""
+
+from skyiac.compiler.plan import Plan, VolumePlan
+from skyiac.targets.kubernetes.api.client import Api, path_of
+from skyiac.targets.kubernetes.api.service import addresses
+from skyiac.targets.kubernetes.compile.sections import storage_in, workload_in
+
+UNFINISHED_PODS = "status.phase!=Succeeded,status.phase!=Failed"
+
+
+def addresses_of(plan: Plan) -> tuple[str | None, dict[str, str]]:
+    workload, api = workload_in(plan), Api.of(plan.placement.region or "")
+    head = api.get(path_of("pods", workload.namespace, f"{workload.name}-0"))
+    service = api.get(path_of("services", workload.namespace, f"{workload.name}-ports")) if plan.ports else None
+    return head["status"].get("podIP") if head else None, addresses(service, head) if service else {}
+
+
+def pods_mounting(plan: VolumePlan) -> list[str]:
+    storage = storage_in(plan)
+    pods = Api.of(plan.placement.region or "").each(path_of("pods", storage.namespace), fieldSelector=UNFINISHED_PODS)
+    return [
+        pod["metadata"]["name"]
+        for pod in pods
+        for volume in pod["spec"].get("volumes", ())
+        if volume.get("persistentVolumeClaim", {}).get("claimName") == storage.name
+    ]

@@ -1,0 +1,66 @@
+"""Where a cluster's `ports` can be reached."""
+
+import time
+from collections.abc import Set
+
+from pydantic import BaseModel
+
+from skyiac.provider.resource import Outputs, Resource
+from skyiac.targets.kubernetes.api.client import Api, Json, path_of
+from skyiac.targets.kubernetes.api.pod import events_of
+from skyiac.targets.kubernetes.api.service import addresses, lacks_its_balancer
+
+_LOAD_BALANCER_SECONDS = 300
+
+
+class EndpointsInputs(BaseModel):
+    context: str
+    namespace: str
+    service: str
+    head: str
+    revision: str
+    """Differs whenever the Service or the head does."""
+
+
+class EndpointsOutputs(Outputs):
+    addresses: dict[str, str]
+
+
+class Endpoints(Resource[EndpointsInputs, EndpointsOutputs]):
+    inputs = EndpointsInputs
+    outputs = EndpointsOutputs
+
+    def create(self, inputs: EndpointsInputs) -> EndpointsOutputs:
+        deadline = time.monotonic() + _LOAD_BALANCER_SECONDS
+        while (service := _service(inputs)) and _is_awaited(service, inputs) and time.monotonic() < deadline:
+            self.context.report("waiting for the load balancer's address")
+            time.sleep(2)
+        if service and lacks_its_balancer(service):
+            self.context.notify("the Service has no load balancer, so the ports are given on the head pod's node")
+        return _addresses(service, inputs) if service else EndpointsOutputs(addresses={})
+
+    def read(self, inputs: EndpointsInputs, outputs: EndpointsOutputs) -> EndpointsOutputs | None:
+        service = _service(inputs)
+        return _addresses(service, inputs) if service else None
+
+    def delete(self, inputs: EndpointsInputs, outputs: EndpointsOutputs | None) -> None:
+        pass
+
+    def outputs_changed_by(self, changed_inputs: Set[str]) -> Set[str]:
+        return {"addresses"}
+
+
+def _service(inputs: EndpointsInputs) -> Json | None:
+    return Api.of(inputs.context).get(path_of("services", inputs.namespace, inputs.service))
+
+
+def _is_awaited(service: Json, inputs: EndpointsInputs) -> bool:
+    """A cluster with no load balancers never says so. One that has them marks the Service as it begins."""
+    if not lacks_its_balancer(service) or not service["metadata"].get("finalizers"):
+        return False
+    return all(event["type"] != "Warning" for event in events_of(Api.of(inputs.context), service))
+
+
+def _addresses(service: Json, inputs: EndpointsInputs) -> EndpointsOutputs:
+    head = Api.of(inputs.context).get(path_of("pods", inputs.namespace, inputs.head))
+    return EndpointsOutputs(addresses=addresses(service, head))

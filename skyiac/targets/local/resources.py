@@ -1,0 +1,46 @@
+"""Nodes and directories on this machine."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import pulumi
+
+from skyiac.client.contents import RemotePath
+from skyiac.compiler.plan import Plan, VolumePlan
+from skyiac.components.targets import Json, Machines, Site
+from skyiac.home import skyiac_home
+from skyiac.remote.node import Node
+from skyiac.targets.common.resources.guest import GuestResources
+from skyiac.targets.local.compile import MARKS, claimed_gpus
+
+_NODE = "skyiac:local:Node"
+_HEAD_IP = "127.0.0.1"
+
+
+class LocalResources(GuestResources):
+    node_type = _NODE
+    directory_type = "skyiac:local:Directory"
+
+    def machines(self, plan: Plan, site: Site, volumes: Mapping[str, pulumi.Input[Json]]) -> Machines:
+        each = {**plan.infrastructure, "claim": claimed_gpus(plan) or None}
+        nodes = self.nodes(plan, site, volumes, [each] * plan.placement.num_nodes)
+        return Machines(
+            nodes=[node.output("node") for node in nodes],
+            settings=[node.output("settings") for node in nodes],
+            head_ip=_HEAD_IP,
+            endpoints={str(port): f"{_HEAD_IP}:{port}" for port in plan.ports},
+        )
+
+    def locate_volume(self, plan: VolumePlan, handle: Json | None) -> RemotePath:
+        default = skyiac_home() / "volumes" / plan.physical_name / "data"
+        path = plan.infrastructure["host_path"] or (handle["path"] if handle else str(default))
+        return RemotePath(Node("local", {}, _HEAD_IP, sys.executable, "/", "/"), path)
+
+    def read_mark(self, plan: Plan, resources: Sequence[Json]) -> str | None:
+        heads = (each["outputs"] for each in resources if each["type"] == _NODE and each["inputs"]["rank"] == 0)
+        marks = (Path(head["directory"]).parents[1] / MARKS / Path(head["directory"]).name for head in heads)
+        return next((mark.read_text(errors="replace") for mark in marks if mark.exists()), None)
+
+
+RESOURCES = LocalResources()

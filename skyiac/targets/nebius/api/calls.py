@@ -1,0 +1,159 @@
+"""Calls that end: with bounded retries, operations followed to their result, and listings read to the last page."""
+
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from nebius.aio.service_error import RequestError
+from nebius.aio.token.options import OPTION_REPORT_ERROR
+from nebius.api.nebius.common.v1 import GetByNameRequest, ListOperationsRequest, Operation
+from nebius.base.error import SDKError
+from nebius.sdk import SDK
+
+from skyiac.errors import SkyiacError
+from skyiac.targets.common.api import backoff
+from skyiac.targets.nebius.api.credentials import RENEW
+from skyiac.targets.nebius.api.failures import failure, is_passing
+
+ItemT = TypeVar("ItemT")
+ResultT = TypeVar("ResultT")
+
+OPERATION_PATIENCE_S = 3600
+_SIGN_IN_S = 60
+_ONE_TRY = {
+    "retries": 1,  # The SDK's own never pause.
+    "timeout": 30,
+    "per_retry_timeout": 30,
+    "auth_timeout": _SIGN_IN_S,
+    "auth_options": {OPTION_REPORT_ERROR: "1"},  # Or it tries a revoked key for as long as it is given.
+}
+_PAGE_SIZE = 200
+
+
+def ask(method: Callable[..., Any], request: object, doing: str, *, is_read: bool = True) -> Any:
+    """Each try carries the same idempotency key, so one whose reply was lost does not take effect twice."""
+    key = [("x-idempotency-key", str(uuid.uuid4()))]
+    return _retried(lambda: method(request, metadata=key, **_ONE_TRY).wait(), doing, is_read=is_read)
+
+
+def carry_out(method: Callable[..., Any], request: object, doing: str) -> str:
+    """Gives the id of the resource that the operation was about."""
+    operation = ask(method, request, doing, is_read=False)
+    for _ in backoff.tries(OPERATION_PATIENCE_S):
+        _retried(lambda: operation.sync_update(**_ONE_TRY), doing)
+        if operation.successful():
+            return str(operation.resource_id)
+        if operation.done():
+            raise failure(operation.status(), doing)
+    message = f"Nebius did not {doing} within {OPERATION_PATIENCE_S // 60} minutes (operation {operation.id})"
+    raise SkyiacError("timed-out", message, "run the same command again to go on waiting")
+
+
+def access_token(sdk: SDK) -> str:
+    options = {OPTION_REPORT_ERROR: "1"}
+    return _retried(lambda: sdk.get_token_sync(_SIGN_IN_S, options).token, "sign in")
+
+
+def listing(method: Callable[..., Any], request: Any, doing: str, field: str = "items") -> Iterator[Any]:
+    """A page may be empty and still not be the last."""
+    request.page_size, seen = _PAGE_SIZE, set()
+    while True:
+        page = ask(method, request, doing)
+        yield from getattr(page, field)
+        if not page.next_page_token:
+            return
+        if page.next_page_token in seen:
+            raise SkyiacError("service-unavailable", f"Nebius could not {doing}: its pages go round in a circle")
+        seen.add(page.next_page_token)
+        request.page_token = page.next_page_token
+
+
+def _retried(attempt: Callable[[], ResultT], doing: str, *, is_read: bool = True) -> ResultT:
+    for _ in backoff.tries(backoff.RETRY_PATIENCE_S):
+        try:
+            return attempt()
+        except RequestError as error:
+            last = failure(error.status, doing, is_read=is_read)
+            if not is_passing(last.code, error.status):
+                break
+        except TimeoutError:
+            last = SkyiacError("service-unavailable", f"Nebius could not {doing}: it did not answer in time")
+        except SDKError as error:
+            raise SkyiacError("no-credentials", f"cannot sign in to Nebius: {error}", RENEW) from None
+    raise last
+
+
+@dataclass(frozen=True)
+class Collection(Generic[ItemT]):
+    """One kind of resource. Its messages in `api` are named after `kind`, as `CreateDiskRequest` is after `Disk`."""
+
+    api: Any
+    kind: str
+    noun: str
+    service: Any
+
+    def get(self, resource_id: str) -> ItemT | None:
+        return self._unless_missing(self.service.get, self._message("Get", id=resource_id), resource_id)
+
+    def named(self, parent_id: str, name: str) -> ItemT | None:
+        message = getattr(self.api, f"Get{self.kind}ByNameRequest", GetByNameRequest)
+        return self._unless_missing(self.service.get_by_name, message(parent_id=parent_id, name=name), name)
+
+    def under(self, parent_id: str) -> list[ItemT]:
+        request = getattr(self.api, f"List{self.kind}sRequest")(parent_id=parent_id)
+        return list(listing(self.service.list, request, f"list the {self.noun}s of {parent_id}"))
+
+    def last_operation(self, item: Any) -> Operation | None:
+        """Nebius promises no order for them."""
+        request = ListOperationsRequest(resource_id=item.metadata.id)
+        doing = f"list the operations of the {self.noun} {item.metadata.name}"
+        operations = listing(self.service.operation_service().list, request, doing, "operations")
+        return max(operations, key=lambda each: each.created_at, default=None)
+
+    def create(self, metadata: Any, spec: object) -> str:
+        request = self._message("Create", metadata=metadata, spec=spec)
+        return carry_out(self.service.create, request, f"create the {self.noun} {metadata.name}")
+
+    def update(self, item: Any) -> None:
+        """The whole spec is replaced, so `item` must be one that was just read."""
+        request = self._message("Update", metadata=item.metadata, spec=item.spec)
+        carry_out(self.service.update, request, f"change the {self.noun} {item.metadata.name}")
+
+    def act(self, verb: str, item: Any) -> None:
+        request = self._message(verb.title(), id=item.metadata.id)
+        carry_out(getattr(self.service, verb), request, f"{verb} the {self.noun} {item.metadata.name}")
+
+    def delete(self, item: Any) -> None:
+        try:
+            self.act("delete", item)
+        except SkyiacError as error:
+            if error.code != "not-found":
+                raise
+
+    def settled(self, item: Any) -> ItemT | None:
+        """As it is once no operation is under way, such as one that a killed run began. None if that deleted it."""
+        for count in backoff.tries(OPERATION_PATIENCE_S):
+            current: ItemT | None = self.get(item.metadata.id) if count else item
+            if current is None or not _is_busy(current):
+                return current
+        message = f"the {self.noun} {item.metadata.name} is still busy after {OPERATION_PATIENCE_S // 60} minutes"
+        raise SkyiacError("timed-out", message, "run the same command again to go on waiting")
+
+    def _message(self, verb: str, **fields: object) -> Any:
+        return getattr(self.api, f"{verb}{self.kind}Request")(**fields)
+
+    def _unless_missing(self, method: Callable[..., Any], request: object, what: str) -> ItemT | None:
+        try:
+            found: ItemT = ask(method, request, f"read the {self.noun} {what}")
+        except SkyiacError as error:
+            if error.code == "not-found":
+                return None
+            raise
+        return found
+
+
+def _is_busy(item: Any) -> bool:
+    state = getattr(item.status, "state", None)
+    passing = ("CREATING", "UPDATING", "STARTING", "STOPPING", "DELETING")
+    return bool(getattr(item.status, "reconciling", False)) or getattr(state, "name", None) in passing

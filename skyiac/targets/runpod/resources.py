@@ -1,0 +1,72 @@
+"""Pods and network volumes on RunPod."""
+
+from collections.abc import Mapping, Sequence
+
+import pulumi
+
+from skyiac.compiler.plan import Plan, VolumePlan
+from skyiac.components.resources import PluginResource
+from skyiac.components.targets import Halt, Json, Loss, Machines, Site, TargetResources
+from skyiac.errors import SkyiacError
+from skyiac.targets.common.compile.console import MARK, mark_in
+from skyiac.targets.common.resources.vm import ssh_key
+from skyiac.targets.runpod.compile.layout import PodLayout
+
+_POD = "skyiac:runpod:Pod"
+_VOLUME = "skyiac:runpod:NetworkVolume"
+_LOG_SECONDS = 5
+
+
+class RunpodResources(TargetResources):
+    def machines(self, plan: Plan, site: Site, volumes: Mapping[str, pulumi.Input[Json]]) -> Machines:
+        layout, key = PodLayout.model_validate(plan.infrastructure), ssh_key(site)
+        volume = pulumi.Output.from_input(volumes[layout.mount.volume]) if layout.mount else None
+        inputs = {
+            **layout.to_json(),
+            "label": site.label,
+            "data_centre": plan.placement.zone,
+            "ports": list(plan.ports),
+            "volume_id": volume.apply(lambda handle: handle["id"]) if volume else None,
+            "public_key": key.output("public_key"),
+            "private_key": key.output("private_key"),
+        }
+        outputs = ("node", "settings", "host", "endpoints")
+        pod = PluginResource(_POD, f"{site.name}-head", inputs, outputs, pulumi.ResourceOptions(parent=site.parent))
+        return Machines([pod.output("node")], [pod.output("settings")], pod.output("host"), pod.output("endpoints"))
+
+    def storage(self, plan: VolumePlan, site: Site, *, adopt: bool, retain: bool) -> pulumi.Output[Json]:
+        inputs = {"name": plan.physical_name, "label": site.label, "borrowed": plan.borrowed, "adopt": adopt}
+        volume = PluginResource(
+            _VOLUME,
+            site.name,
+            {**inputs, "data_centre": plan.placement.zone, **plan.infrastructure},
+            outputs=("volume_id",),
+            opts=pulumi.ResourceOptions(parent=site.parent, retain_on_delete=retain),
+        )
+        return volume.output("volume_id").apply(lambda volume_id: {"id": volume_id})
+
+    def loss(self, type_token: str, op: str, changed: Sequence[str], old_inputs: Json) -> Loss | None:
+        if op == "update":
+            return None
+        if type_token == _VOLUME:
+            return None if old_inputs.get("borrowed") else "data"
+        return "results" if type_token == _POD else None
+
+    def halt_of(self, type_token: str, outputs: Json) -> Halt | None:
+        return "stopped" if type_token == _POD and outputs.get("state") == "EXITED" else None
+
+    def read_mark(self, plan: Plan, resources: Sequence[Json]) -> str | None:
+        """None also if the log cannot be read. If nothing can, that fails the refresh that runs beside this."""
+        from skyiac.targets.runpod.api.client import connect
+        from skyiac.targets.runpod.api.logs import lines_starting
+
+        pod_id = next((each.get("outputs", {}).get("pod_id") for each in resources if each["type"] == _POD), None)
+        try:
+            with connect(_LOG_SECONDS) as api:
+                lines = list(lines_starting(api, pod_id, MARK, _LOG_SECONDS)) if pod_id else []
+        except SkyiacError:
+            return None
+        return mark_in(lines[-1]) if lines else None
+
+
+RESOURCES = RunpodResources()

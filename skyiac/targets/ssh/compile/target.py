@@ -1,0 +1,129 @@
+"""Places and lowers clusters and volumes on a pool."""
+
+from collections.abc import Sequence
+
+from skyiac.compiler.container import lower_container
+from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError, listed
+from skyiac.compiler.needs import warn_of_missing
+from skyiac.compiler.plan import Cost, IdleScripts, Location, Offer, Placement, Plan
+from skyiac.compiler.targets import BucketAccess, LoweredVolume, Target, VolumeRequest
+from skyiac.compiler.work import asked_accelerators, reserved_memory
+from skyiac.targets.common.compile.guest import is_borrowed_directory, lower_links
+from skyiac.targets.ssh.compile.choice import Request, choose_hosts, explain_shortage, share_of
+from skyiac.targets.ssh.compile.facts import HostFacts, PoolFacts
+from skyiac.targets.ssh.compile.layout import PoolDirectory, PoolNode, PoolNodes
+from skyiac.targets.ssh.compile.seats import Seat, as_its_account, follow, seats_of
+
+_FREE = Cost(hourly=0)
+
+
+class SshPools(Target[PoolFacts]):
+    honoured = frozenset({"ports", "image_id"})
+
+    def bucket_access(self, request: Request) -> BucketAccess:
+        return BucketAccess(identity="the credential files of your account on each host")
+
+    def offers(self, request: Request) -> Sequence[Offer]:
+        needs, count, refusals = request.resources, request.task.num_nodes, Diagnostics()
+        if needs.disks:
+            hint = "mount a `local-dir` volume under `volumes`"
+            raise InvalidInputError.at(needs.span("disks"), "does-not-fit", "a pool has no cloud disks", hint)
+        if needs.zone and count > 1:
+            message = f"the cluster is pinned to the host {needs.zone}, and so can have only one node"
+            raise InvalidInputError.at(
+                request.task.span("num_nodes"), "does-not-fit", message, "share through a bucket"
+            )
+        offers = []
+        for pool, members in request.facts.pools.items():
+            if needs.region not in (None, pool):
+                continue
+            seats = seats_of(request.previous, pool, members)
+            hosts = [
+                as_its_account(host, seats.get(host.address.endpoint))
+                for host in members
+                if needs.zone in (None, host.address.endpoint)
+            ]
+            if not hosts:
+                message = f"the cluster is pinned to the host {needs.zone}, which pool {pool} does not list"
+                hint = "list it again, or apply its volume's file first if it has a new address"
+                refusals.error(needs.span("cloud"), "does-not-fit", message, hint)
+            elif chosen := choose_hosts(request, list(seats), hosts):
+                place = {"cloud": "ssh", "region": pool, "details": {"hosts": chosen}}
+                placement = Placement(**place, accelerators=asked_accelerators(needs), num_nodes=count)
+                offers.append(Offer(placement=placement, cost=_FREE))
+            else:
+                explain_shortage(request, pool, hosts, refusals)
+        if not offers:
+            refusals.raise_errors()
+        return offers
+
+    def lower(self, request: Request, placement: Placement, diagnostics: Diagnostics) -> PoolNodes:
+        needs = request.resources
+        pool = {host.address.endpoint: host for host in request.facts.pools[placement.region or ""]}
+        hosts = [pool[name] for name in placement.details["hosts"]]
+        diagnostics.add(*request.facts.diagnostics)
+        for host in pool.values():
+            if host.problem:
+                diagnostics.warning(host.span, host.problem.code, host.problem.message, host.problem.hint)
+        if needs.image_id and needs.image_id.machine:
+            message = "a machine image has no effect on a pool, whose hosts stay as they are"
+            diagnostics.warning(needs.span("image_id"), "ignored-key", message, "for a container, write `docker:IMAGE`")
+
+        container, known = lower_container(request), [host for host in hosts if not host.problem]
+        tools = frozenset.intersection(*(host.tools for host in known)) if known and not container else None
+        warn_of_missing(request.task, tools, f"a host of {placement.region}", diagnostics)
+        stuck = next((host for host in known if host.bubblewrap_problem and not container), None)
+        problem = f"on {stuck.address.endpoint}, {stuck.bubblewrap_problem}" if stuck else None
+        each = PoolNode(
+            share=share_of(needs),
+            cpus=max(needs.cpus.amount, 1) if needs.cpus and not needs.cpus.at_least else None,
+            memory_gib=reserved_memory(needs) if needs.memory and not needs.memory.for_cpus(1).at_least else None,
+            links=lower_links(request, problem, diagnostics),
+            container=container,
+        )
+        before = seats_of(request.previous, placement.region or "", list(pool.values()))
+        if list(before) != placement.details["hosts"]:
+            message = f"the cluster goes on {listed(placement.details['hosts'], 'and')}"
+            diagnostics.note(needs.span("cloud"), "chosen-hosts", message)
+        seats = [before.get(host.address.endpoint, Seat(host.address, host.machine)) for host in hosts]
+        return PoolNodes(
+            hosts=tuple(seat.address for seat in seats),
+            each=each,
+            inner_ips=_inner_ips(hosts),
+            machines={seat.address.endpoint: seat.machine for seat in seats if seat.machine},
+        )
+
+    def why_no_autostop(self, plan: Plan) -> None:
+        return None
+
+    def idle_scripts(self, plan: Plan) -> IdleScripts | None:
+        release = '"$SKYIAC_PYTHON" -I -S "$SKYIAC_AGENT_DIR/agent.pyz" pool-release "$SKYIAC_AGENT_DIR"'
+        return IdleScripts(halt=release, wakes_at_boot=False) if plan.autostop else None
+
+    def what_halting_leaves(self, plan: Plan) -> str:
+        return "its processes end and its claims are released, and its directories stay on the hosts"
+
+    def lower_volume(self, request: VolumeRequest[PoolFacts], diagnostics: Diagnostics) -> LoweredVolume:
+        spec, previous = request.spec, request.previous
+        pool = spec.infra.region or ""
+        stays = previous is not None and previous.placement.infra.startswith(f"ssh/{pool}/")
+        before = PoolDirectory.model_validate(previous.infrastructure) if previous and stays else None
+        hosts = request.facts.pools[pool]
+        if before:  # Its data lies there, whatever has become of the pool.
+            seat = follow(Seat(before.address, before.machine), hosts)
+        elif usable := [host for host in hosts if not host.problem]:
+            seat = Seat(usable[0].address, usable[0].machine)
+        else:
+            raise InvalidInputError(host.problem for host in hosts if host.problem)
+        diagnostics.add(*request.facts.diagnostics)
+        directory = PoolDirectory(address=seat.address, host_path=spec.config.host_path, machine=seat.machine)
+        location = Location(cloud="ssh", region=pool, zone=seat.address.endpoint)
+        return LoweredVolume(location, _FREE, is_borrowed_directory(spec, diagnostics), directory)
+
+
+def _inner_ips(hosts: Sequence[HostFacts]) -> dict[str, str]:
+    """Workers behind the head may have no route to the address by which it is reached from outside."""
+    return {host.address.jump.endpoint: host.caller_ip for host in hosts if host.address.jump and host.caller_ip}
+
+
+TARGET = SshPools()
