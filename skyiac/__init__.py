@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 from skyiac.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
+    from skyiac.api import down, preview, up, up_plan
     from skyiac.client.client import Client
     from skyiac.client.jobs import Job, JobSpec, JobStatus
     from skyiac.compiler.overrides import Overrides
-    from skyiac.deploy.api import down, preview, up, up_plan
-    from skyiac.deploy.applying.application import UpResult
-    from skyiac.deploy.caller import Event
+    from skyiac.deploy.apply.update import UpResult
     from skyiac.deploy.changes import Change, Orphan, Preview, StackPreview
-    from skyiac.deploy.running.clusters import connect
+    from skyiac.deploy.clusters.connection import connect
     from skyiac.errors import SkyiacError
+    from skyiac.state.context import Event
 
 _HOMES = {
     "Client": "skyiac.client.client",
@@ -26,11 +26,11 @@ _HOMES = {
     "JobStatus": "skyiac.client.jobs",
     "SkyiacError": "skyiac.errors",
     "Overrides": "skyiac.compiler.overrides",
-    **dict.fromkeys(("preview", "up", "up_plan", "down"), "skyiac.deploy.api"),
+    **dict.fromkeys(("preview", "up", "up_plan", "down"), "skyiac.api"),
     **dict.fromkeys(("Preview", "StackPreview", "Change", "Orphan"), "skyiac.deploy.changes"),
-    "UpResult": "skyiac.deploy.applying.application",
-    "Event": "skyiac.deploy.caller",
-    "connect": "skyiac.deploy.running.clusters",
+    "UpResult": "skyiac.deploy.apply.update",
+    "Event": "skyiac.state.context",
+    "connect": "skyiac.deploy.clusters.connection",
 }
 
 __all__ = [

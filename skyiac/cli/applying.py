@@ -8,10 +8,10 @@ from skyiac.cli.diagnostics import report
 from skyiac.cli.output import confirm
 from skyiac.cli.previews import print_preview
 from skyiac.cli.progress import Display
-from skyiac.deploy.applying.application import UpResult
-from skyiac.deploy.applying.failover import bring_up
-from skyiac.deploy.previewing.losses import guard
-from skyiac.deploy.previewing.proposal import Proposal
+from skyiac.deploy.apply.failover import bring_up
+from skyiac.deploy.apply.update import UpResult
+from skyiac.deploy.preview.losses import guard
+from skyiac.deploy.preview.proposal import Proposal
 
 
 def show_and_apply(

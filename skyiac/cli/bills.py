@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING
 from skyiac.cli.clusters import total_rate
 from skyiac.cli.output import say
 from skyiac.cli.previews import money
-from skyiac.deploy.caller import Caller
+from skyiac.deploy.clusters.connection import open_store
 from skyiac.deploy.costs.spend import came_to_nothing, spend_of
-from skyiac.deploy.running.clusters import open_store
-from skyiac.deploy.stacks.backend import Backend, Kind, StackId
-from skyiac.deploy.stacks.state import StackState
-from skyiac.deploy.stacks.store import Store
 from skyiac.errors import SkyiacError
+from skyiac.state.backend import Backend, Kind, StackId
+from skyiac.state.context import Caller
+from skyiac.state.state import StackState
+from skyiac.state.store import Store
 
 if TYPE_CHECKING:
-    from skyiac.deploy.previewing.proposal import Proposal
+    from skyiac.deploy.preview.proposal import Proposal
 
 _MOST_LINES = 8
 _NOTHING = "This `up` leaves nothing that bills."

@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from skyiac.cli.output import confirm, note, printable, say
 from skyiac.cli.previews import print_preview
 from skyiac.cli.progress import Display
-from skyiac.deploy.applying.teardown import prepare_teardown
-from skyiac.deploy.stacks.backend import Kind
+from skyiac.deploy.apply.destroy import prepare_teardown
+from skyiac.state.backend import Kind
 
 
 def ask_and_forget(kind: Kind, patterns: Sequence[str], *, yes: bool, way_back: str) -> None:

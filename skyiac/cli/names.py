@@ -21,8 +21,8 @@ def stack_names(incomplete: str) -> list[str]:
 
 def _names(kind: str, incomplete: str) -> list[str]:
     """From files on this machine alone: a key press must start no engine, and print no error."""
-    from skyiac.deploy.running.clusters import open_store
-    from skyiac.deploy.stacks.backend import Kind
+    from skyiac.deploy.clusters.connection import open_store
+    from skyiac.state.backend import Kind
 
     try:
         return [name for name in open_store().names_last_seen(Kind(kind)) if name.startswith(incomplete)]

@@ -11,7 +11,7 @@ from skyiac.cli.previews import money
 from skyiac.compiler.plan import JobPlan, Plan
 from skyiac.compiler.targets import target_named
 from skyiac.compiler.wording import describe_autostop, describe_offer, describe_stages, summarise
-from skyiac.deploy.previewing.sources import Compilation
+from skyiac.deploy.preview.sources import Compilation
 from skyiac.errors import SkyiacError
 
 

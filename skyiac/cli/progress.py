@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from skyiac.cli.output import confirm, is_fancy, note, printable, say, styled, warn
-from skyiac.deploy.caller import Caller, Event
 from skyiac.errors import SkyiacError
+from skyiac.state.context import Caller, Event
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from skyiac.client.jobs import JobStatus
-from skyiac.client.marks import Mark
+from skyiac.client.status_report import Mark
 
 
 @dataclass(frozen=True)

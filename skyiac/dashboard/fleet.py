@@ -7,19 +7,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from skyiac.client.agent import AgentInfo
-from skyiac.client.marks import Mark
 from skyiac.client.observer import Observer
+from skyiac.client.status_report import Mark
 from skyiac.dashboard.threads import in_thread
+from skyiac.deploy.clusters.agents import Answer, ask_agent, should_answer
+from skyiac.deploy.clusters.autostopped import autostops_among
+from skyiac.deploy.clusters.connection import Connection, connection_of, unknown_stack
+from skyiac.deploy.clusters.status import ClusterStatus, status_of
 from skyiac.deploy.costs.spend import Spend, all_spend
-from skyiac.deploy.running.answers import Answer, ask_agent, should_answer
-from skyiac.deploy.running.autostopped import autostops_among
-from skyiac.deploy.running.clusters import Connection, connection_of, unknown_stack
-from skyiac.deploy.running.status import ClusterStatus, status_of
-from skyiac.deploy.stacks.backend import Kind, StackId
-from skyiac.deploy.stacks.state import StackState
-from skyiac.deploy.stacks.store import LISTING_IS_GOOD_FOR_SECONDS, Store
-from skyiac.deploy.stacks.volumes import VolumeStatus, volume_status
 from skyiac.errors import SkyiacError
+from skyiac.state.backend import Kind, StackId
+from skyiac.state.state import StackState
+from skyiac.state.store import LISTING_IS_GOOD_FOR_SECONDS, Store
+from skyiac.state.volumes import VolumeStatus, volume_status
 
 _DIRECTORY_IS_GOOD_FOR_SECONDS = 1
 _ANSWER_IS_GOOD_FOR_SECONDS = 8

@@ -15,9 +15,9 @@ from skyiac.client.observer import Observer
 from skyiac.dashboard.access import TOKEN, signature
 from skyiac.dashboard.fleet import Fleet
 from skyiac.dashboard.threads import in_thread
+from skyiac.deploy.clusters import priorities
+from skyiac.deploy.clusters.status import clusters_elsewhere
 from skyiac.deploy.costs.spend import spend_of, total_of
-from skyiac.deploy.running import priorities
-from skyiac.deploy.running.status import clusters_elsewhere
 from skyiac.errors import SkyiacError
 from skyiac.remote.transport import UnreachableError
 from skyiac.tokens import RECORD

@@ -15,8 +15,8 @@ from aiohttp.typedefs import Handler
 from skyiac.dashboard import logs, routes
 from skyiac.dashboard.access import SIGNED_STATIC, TOKEN, failure, gate, harden, signature
 from skyiac.dashboard.fleet import Fleet
-from skyiac.deploy.stacks.store import Store
 from skyiac.errors import SkyiacError
+from skyiac.state.store import Store
 
 _USUAL_PORT = 46590
 _STATIC = Path(__file__).parent / "static"

@@ -13,9 +13,9 @@ from pydantic import Field
 from skyiac.client import install
 from skyiac.client.client import Client
 from skyiac.client.jobs import JobSpec, JobStatus
+from skyiac.client.keepalive import kept_awake
 from skyiac.client.sources import Fetcher
 from skyiac.client.versions import Sender, Source
-from skyiac.client.wakefulness import kept_awake
 from skyiac.compiler.plan import JobPlan, Sources, Upload
 from skyiac.filetree import FileTree, Snapshot
 from skyiac.filetree.selection import digest_of_selection

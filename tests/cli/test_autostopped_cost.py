@@ -2,11 +2,11 @@ from datetime import datetime, timezone
 
 import pytest
 
-from skyiac.deploy.caller import Caller
-from skyiac.deploy.running.autostopped import autostops_among
-from skyiac.deploy.stacks.backend import Backend, Kind
-from skyiac.deploy.stacks.store import Store
+from skyiac.deploy.clusters.autostopped import autostops_among
 from skyiac.remote.transport import UnreachableError
+from skyiac.state.backend import Backend, Kind
+from skyiac.state.context import Caller
+from skyiac.state.store import Store
 from tests.support.cli import local_task
 from tests.support.lifetime import await_halt
 from tests.support.states import edit_stack, priced

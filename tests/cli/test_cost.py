@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from skyiac.deploy.stacks.backend import Kind
 from skyiac.errors import SkyiacError
 from skyiac.meter import Meter
 from skyiac.provider.record import Record, RecordInputs
 from skyiac.provider.resource import Context
+from skyiac.state.backend import Kind
 from tests.support.states import edit_stack, priced
 
 TASK = {"resources": {"infra": "local"}}

@@ -12,7 +12,8 @@ import pytest
 from skyiac import JobSpec
 from skyiac.cli.main import run
 from skyiac.compiler.overrides import Overrides
-from skyiac.deploy.running import clusters, execution
+from skyiac.deploy.clusters import connection as clusters
+from skyiac.deploy.clusters import execution
 from tests.support.agents import running_cluster
 from tests.support.cli import Result
 

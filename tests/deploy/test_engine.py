@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from skyiac.deploy.engine import finder
-from skyiac.deploy.engine.events import Message
-from skyiac.deploy.engine.failures import explain_failure, redact
+from skyiac.engine import finder
+from skyiac.engine.events import Message
+from skyiac.engine.failures import explain_failure, redact
 from skyiac.errors import SkyiacError
 from skyiac.home import skyiac_home
 

@@ -7,11 +7,11 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from skyiac.deploy.caller import Caller
-from skyiac.deploy.engine.failures import LockedError, LockHolder, explain_failure
-from skyiac.deploy.stacks.backend import Backend, Kind, StackId
-from skyiac.deploy.stacks.engine_locks import EngineLocks
-from skyiac.deploy.stacks.workspace import open_workspace
+from skyiac.engine.failures import LockedError, LockHolder, explain_failure
+from skyiac.state.backend import Backend, Kind, StackId
+from skyiac.state.context import Caller
+from skyiac.state.engine_locks import EngineLocks
+from skyiac.state.workspace import open_workspace
 
 STACK = StackId(Kind.CLUSTER, "train")
 NO_PROCESS = 2**22 + 42

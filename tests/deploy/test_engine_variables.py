@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from skyiac.deploy.caller import Caller
-from skyiac.deploy.engine.variables import with_absolute_paths
-from skyiac.deploy.stacks.backend import Backend, Kind, StackId
-from skyiac.deploy.stacks.workspace import open_workspace
+from skyiac.engine.variables import with_absolute_paths
+from skyiac.state.backend import Backend, Kind, StackId
+from skyiac.state.context import Caller
+from skyiac.state.workspace import open_workspace
 
 
 @pytest.fixture(autouse=True)

@@ -12,9 +12,9 @@ from skyiac.compiler.model.base import Model
 from skyiac.compiler.model.task_file import Header, TaskFile
 from skyiac.compiler.model.volume import VolumeSpec
 from skyiac.compiler.placement import World
-from skyiac.deploy.previewing import losses
-from skyiac.deploy.previewing.copies import new_writes
-from skyiac.deploy.previewing.risks import risks_of
+from skyiac.deploy.preview import losses
+from skyiac.deploy.preview.copies import new_writes
+from skyiac.deploy.preview.risks import risks_of
 from skyiac.loader.tasks import load_data
 from skyiac.targets.gcp.compile.layout import GcpFacts
 from tests.support.gcp import card, compile_loaded

@@ -5,11 +5,11 @@ import shutil
 
 import pytest
 
-from skyiac.deploy.stacks.backend import Backend, Kind, StackId
-from skyiac.deploy.stacks.lost_secrets import without_secrets
-from skyiac.deploy.stacks.state import StackState
 from skyiac.errors import SkyiacError
 from skyiac.home import skyiac_home
+from skyiac.state.backend import Backend, Kind, StackId
+from skyiac.state.lost_secrets import without_secrets
+from skyiac.state.state import StackState
 from tests.formats.stored import RELEASES
 from tests.support.cli import local_task, local_volume
 from tests.support.processes import processes_under

@@ -8,15 +8,15 @@ import signal
 import pytest
 
 from skyiac.cli.main import run
-from skyiac.deploy.caller import Caller
-from skyiac.deploy.running.clusters import cached_connection
-from skyiac.deploy.stacks.backend import Backend, Kind, StackId
-from skyiac.deploy.stacks.locks import is_locked, lock_stack
-from skyiac.deploy.stacks.selection import select
-from skyiac.deploy.stacks.store import Store
+from skyiac.deploy.clusters.connection import cached_connection
 from skyiac.errors import SkyiacError
 from skyiac.home import skyiac_home
 from skyiac.provider.resource import Context
+from skyiac.state.backend import Backend, Kind, StackId
+from skyiac.state.context import Caller
+from skyiac.state.locks import is_locked, lock_stack
+from skyiac.state.selection import select
+from skyiac.state.store import Store
 from skyiac.targets.local.provider.node import LocalNode, NodeInputs
 from tests.formats.stored import RELEASES
 from tests.support.cli import local_task

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import pytest
 
-from skyiac.deploy.stacks.backend import Backend, Kind, StackId
-from skyiac.deploy.stacks.name_clashes import is_from_another_file, remotes_of
-from skyiac.deploy.stacks.ownership import claim_for
-from skyiac.deploy.stacks.record import Record
-from skyiac.deploy.stacks.state import StackState
 from skyiac.loader.project import Project
+from skyiac.state.backend import Backend, Kind, StackId
+from skyiac.state.name_clashes import is_from_another_file, remotes_of
+from skyiac.state.ownership import claim_for
+from skyiac.state.record import Record
+from skyiac.state.state import StackState
 from skyiac.tokens import RECORD
 from tests.support.cli import local_task
 

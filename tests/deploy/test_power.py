@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from skyiac.deploy.applying.power import require_switches
+from skyiac.deploy.apply.power import require_switches
 from skyiac.errors import SkyiacError
 from tests.support.gcp import compiled
 

@@ -3,11 +3,11 @@
 import pytest
 
 import skyiac as library
-from skyiac.deploy.applying.failover import bring_up
-from skyiac.deploy.caller import Caller
-from skyiac.deploy.previewing.drafting import Request
-from skyiac.deploy.previewing.proposal import propose
-from skyiac.deploy.saved_plans.reopening import reopen
+from skyiac.deploy.apply.failover import bring_up
+from skyiac.deploy.preview.draft import Request
+from skyiac.deploy.preview.proposal import propose
+from skyiac.deploy.saved_plans.load import reopen
+from skyiac.state.context import Caller
 from tests.support.cli import files_holding, local_task
 
 

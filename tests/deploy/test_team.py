@@ -1,8 +1,8 @@
 import subprocess
 
-from skyiac.deploy.stacks.backend import Backend
-from skyiac.deploy.stacks.ownership import claim_for
 from skyiac.loader.project import Project
+from skyiac.state.backend import Backend
+from skyiac.state.ownership import claim_for
 from tests.support.team import check_locks, check_sharing, two_users
 
 

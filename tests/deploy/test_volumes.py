@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from skyiac.deploy.applying.teardown import prepare_teardown
-from skyiac.deploy.caller import Caller
-from skyiac.deploy.stacks.backend import Kind
+from skyiac.deploy.apply.destroy import prepare_teardown
 from skyiac.errors import SkyiacError
+from skyiac.state.backend import Kind
+from skyiac.state.context import Caller
 from tests.support.cli import local_task, local_volume
 from tests.support.processes import kill, processes_under
 

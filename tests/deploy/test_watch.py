@@ -7,24 +7,24 @@ import pytest
 
 from skyiac.client.agent import AgentInfo
 from skyiac.client.jobs import JobStatus
-from skyiac.client.marks import Mark
+from skyiac.client.status_report import Mark
 from skyiac.compiler.plan import AutostopPlan, Cost, JobPlan, Placement, Plan
-from skyiac.deploy.applying import autostopping
-from skyiac.deploy.caller import Caller
-from skyiac.deploy.previewing.resuming import Rest
-from skyiac.deploy.running import answers
-from skyiac.deploy.running.sighting import Sighting
-from skyiac.deploy.running.status import cluster_statuses
-from skyiac.deploy.stacks.backend import Backend, Kind, StackId
-from skyiac.deploy.stacks.locks import lock_stack
-from skyiac.deploy.stacks.record import Owner, Record
-from skyiac.deploy.stacks.state import ROOT, StackState
-from skyiac.deploy.stacks.store import Store
-from skyiac.deploy.watching import examination, rounds
-from skyiac.deploy.watching.needs import Launch, Report
-from skyiac.deploy.watching.vigil import keep_watch
+from skyiac.controller import examination, rounds
+from skyiac.controller.loop import keep_watch
+from skyiac.controller.needs import Launch, Report
+from skyiac.deploy.apply import autostop as autostopping
+from skyiac.deploy.clusters import agents as answers
+from skyiac.deploy.clusters.sighting import Sighting
+from skyiac.deploy.clusters.status import cluster_statuses
+from skyiac.deploy.preview.resume import Rest
 from skyiac.errors import SkyiacError
 from skyiac.remote.transport import UnreachableError
+from skyiac.state.backend import Backend, Kind, StackId
+from skyiac.state.context import Caller
+from skyiac.state.locks import lock_stack
+from skyiac.state.record import Owner, Record
+from skyiac.state.state import ROOT, StackState
+from skyiac.state.store import Store
 from skyiac.tokens import AGENT, JOB, RECORD
 from tests.support.agents import Gate
 from tests.support.lifetime import await_mark, lines_of, lose, nodes_of
@@ -245,7 +245,7 @@ def test_a_state_that_cannot_be_opened_does_not_fail_a_refresh(store, monkeypatc
     refuse = MagicMock(side_effect=SkyiacError("wrong-passphrase", "the passphrase does not open it"))
     monkeypatch.setattr(answers, "cached_connection", lambda *_: None)
     monkeypatch.setattr(answers, "connection_of", refuse)
-    monkeypatch.setattr("skyiac.deploy.running.sighting.sight", refuse)
+    monkeypatch.setattr("skyiac.deploy.clusters.sighting.sight", refuse)
 
     (found,) = cluster_statuses(store, [need("theirs", applied="run").state], refresh=True)
 

@@ -9,19 +9,19 @@ import pulumi
 import pytest
 
 from skyiac.cli.main import run
-from skyiac.client.marks import Mark
+from skyiac.client.status_report import Mark
 from skyiac.compiler.plan import parse_plan
 from skyiac.components.program import PlacementLock
-from skyiac.deploy.caller import Caller
+from skyiac.deploy.clusters.connection import cached_connection, open_store
 from skyiac.deploy.costs.spend import all_spend
-from skyiac.deploy.running.clusters import cached_connection, open_store
 from skyiac.deploy.saved_plans import saved_plan
 from skyiac.deploy.saved_plans.saved_plan import Keys, read_plan
-from skyiac.deploy.stacks.backend import Backend, Kind, StackId
-from skyiac.deploy.stacks.store import Store
 from skyiac.errors import SkyiacError
 from skyiac.meter import Meter
 from skyiac.provider.registry import RESOURCES
+from skyiac.state.backend import Backend, Kind, StackId
+from skyiac.state.context import Caller
+from skyiac.state.store import Store
 from skyiac.tokens import RECORD
 from tests.formats.stored import RELEASES, lost, resources_of
 

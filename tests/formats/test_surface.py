@@ -16,7 +16,7 @@ from skyiac import tokens
 from skyiac.cli.app import app
 from skyiac.cli.output import ExitCode
 from skyiac.dashboard.server import make_app
-from skyiac.deploy.running.clusters import open_store
+from skyiac.deploy.clusters.connection import open_store
 from skyiac.provider.registry import RESOURCES
 from tests.formats import promises
 from tests.formats.promises import broken_promises, shape_of

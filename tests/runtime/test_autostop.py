@@ -10,7 +10,7 @@ import pytest
 
 from skyiac.client import zipapp
 from skyiac.client.install import probe
-from skyiac.client.marks import Mark
+from skyiac.client.status_report import Mark
 from skyiac.errors import SkyiacError
 from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.rest import Rest

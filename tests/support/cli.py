@@ -10,7 +10,7 @@ from textwrap import dedent
 
 import yaml
 
-from skyiac.deploy.engine.finder import find_engine
+from skyiac.engine.finder import find_engine
 from tests.support.forks import can_fork, run_forked
 from tests.support.waiting import eventually
 

@@ -3,10 +3,10 @@
 import json
 from datetime import datetime, timedelta, timezone
 
-from skyiac.deploy.caller import Caller
-from skyiac.deploy.stacks.backend import Backend, Kind, StackId
-from skyiac.deploy.stacks.store import Store
 from skyiac.meter import Meter
+from skyiac.state.backend import Backend, Kind, StackId
+from skyiac.state.context import Caller
+from skyiac.state.store import Store
 from skyiac.tokens import RECORD
 
 

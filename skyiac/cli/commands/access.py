@@ -87,8 +87,8 @@ def ssh(
 
 def _exports(name: str) -> str:
     """The task's `envs`, as the start of a script. Its secrets are for jobs alone."""
-    from skyiac.deploy.running.clusters import open_store
-    from skyiac.deploy.stacks.backend import Kind, StackId
+    from skyiac.deploy.clusters.connection import open_store
+    from skyiac.state.backend import Kind, StackId
 
     jobs = open_store().last_seen(StackId(Kind.CLUSTER, name)).plan.get("jobs", ())
     envs = {key: value for job in reversed(jobs) for key, value in job["envs"].items()}
@@ -96,7 +96,7 @@ def _exports(name: str) -> str:
 
 
 def _node_of(name: str, rank: int) -> "tuple[Node, Mapping[str, str]]":
-    from skyiac.deploy.running.clusters import find
+    from skyiac.deploy.clusters.connection import find
 
     cluster = find(name)
     if rank >= len(cluster.nodes):

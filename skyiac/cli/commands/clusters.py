@@ -30,7 +30,7 @@ def down(
 ) -> None:
     """End clusters: their jobs, and whatever is on their nodes. Volumes stay."""
     from skyiac.cli.deleting import ask_and_forget, show_and_delete
-    from skyiac.deploy.stacks.backend import Kind
+    from skyiac.state.backend import Kind
 
     if forget:
         ask_and_forget(Kind.CLUSTER, patterns, yes=yes, way_back="`skyiac status --orphans` lists what is left.")
@@ -41,10 +41,10 @@ def down(
 def drift(patterns: StackGlobs = None, output: FormatOption = Format.TEXT) -> int:
     """Compare clusters and volumes with the world. Exits with 3 if they differ; `up` repairs that."""
     from skyiac.cli.progress import Display
-    from skyiac.deploy.previewing.drift import find_drift
-    from skyiac.deploy.running.clusters import open_store
-    from skyiac.deploy.stacks.backend import Kind
-    from skyiac.deploy.stacks.selection import is_glob, select
+    from skyiac.deploy.clusters.connection import open_store
+    from skyiac.deploy.preview.drift import find_drift
+    from skyiac.state.backend import Kind
+    from skyiac.state.selection import is_glob, select
 
     store = open_store()
     with Display().working("Comparing"):
@@ -74,8 +74,8 @@ def unlock(
     name: Annotated[str, typer.Argument(metavar="NAME", help="A cluster or volume.", autocompletion=stack_names)],
 ) -> None:
     """Release the lock of a run that ended on another machine. One that died on this machine needs no help."""
-    from skyiac.deploy.running.clusters import open_store
-    from skyiac.deploy.stacks import locks
+    from skyiac.deploy.clusters.connection import open_store
+    from skyiac.state import locks
 
     if not (stacks := locks.unlock(open_store(), name)):
         raise SkyiacError("unknown-cluster", f"there is no cluster or volume {name}")

@@ -25,13 +25,13 @@ def cost(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Estimate what clusters and volumes cost. It gives the rate now and the sum so far, for ended ones too."""
-    from skyiac.deploy.caller import Caller
+    from skyiac.deploy.clusters.autostopped import find_autostops
+    from skyiac.deploy.clusters.connection import open_store
+    from skyiac.deploy.clusters.status import clusters_elsewhere
     from skyiac.deploy.costs.spend import all_spend, total_of
-    from skyiac.deploy.running.autostopped import find_autostops
-    from skyiac.deploy.running.clusters import open_store
-    from skyiac.deploy.running.status import clusters_elsewhere
-    from skyiac.deploy.stacks.backend import Kind
-    from skyiac.deploy.stacks.store import Store
+    from skyiac.state.backend import Kind
+    from skyiac.state.context import Caller
+    from skyiac.state.store import Store
 
     store = Store(open_store().backend, Caller(on_event=lambda event: warn(event.message or "")))
     states = [state for kind in Kind for state in store.read_all(kind)]

@@ -18,7 +18,7 @@ def dashboard(
 ) -> None:
     """Serve a web page of clusters, queues, logs and cost. Only this machine can reach it."""
     from skyiac.dashboard.server import serve
-    from skyiac.deploy.running.clusters import open_store
+    from skyiac.deploy.clusters.connection import open_store
     from skyiac.home import skyiac_home
 
     redirect = skyiac_home() / f"dashboard-{os.getpid()}.html"

@@ -14,7 +14,7 @@ from skyiac.compiler.overrides import Overrides
 from skyiac.errors import SkyiacError
 
 if TYPE_CHECKING:
-    from skyiac.deploy.applying.application import UpResult
+    from skyiac.deploy.apply.update import UpResult
 
 
 class CompileFormat(str, Enum):
@@ -75,7 +75,7 @@ def compile_(
     """Print the plan, its cost and the runners-up. Needs no engine."""
     from skyiac.cli.diagnostics import report
     from skyiac.cli.plans import print_manifests, print_plans
-    from skyiac.deploy.previewing.sources import compile_path
+    from skyiac.deploy.preview.sources import compile_path
 
     compilation = compile_path(path, cluster, overrides, Path.cwd())
     report(compilation.diagnostics)
@@ -105,11 +105,11 @@ def preview(
     prune: PruneOption = False,
 ) -> int:
     """Show what `up` would change, and change nothing."""
+    from skyiac import api
     from skyiac.cli.diagnostics import report
     from skyiac.cli.markdown import render_markdown
     from skyiac.cli.previews import print_preview
     from skyiac.cli.progress import Display
-    from skyiac.deploy import api
 
     with Display().working("Previewing"):
         found = api.preview(
@@ -160,12 +160,12 @@ def up(
 ) -> int:
     """Preview, ask, apply, then follow the job. It exits with the job's status."""
     from skyiac.cli.applying import show_and_apply
-    from skyiac.cli.attending import attend, leave
+    from skyiac.cli.attach import attend, leave
     from skyiac.cli.bills import Bill
     from skyiac.cli.progress import Display
-    from skyiac.deploy.previewing.drafting import Request
-    from skyiac.deploy.previewing.proposal import propose
-    from skyiac.deploy.saved_plans.reopening import reopen
+    from skyiac.deploy.preview.draft import Request
+    from skyiac.deploy.preview.proposal import propose
+    from skyiac.deploy.saved_plans.load import reopen
 
     display = Display()
     overrides = replace(overrides, idle_minutes=idle_minutes, down=down)

@@ -60,8 +60,8 @@ def execute(
     """
     from skyiac.client.client import Client
     from skyiac.client.sent import warnings
-    from skyiac.deploy.running.clusters import find
-    from skyiac.deploy.running.execution import Execution
+    from skyiac.deploy.clusters.connection import find
+    from skyiac.deploy.clusters.execution import Execution
 
     arguments, words = context.meta["arguments"], words or []
     is_command = _is_command(arguments, words)

@@ -154,8 +154,8 @@ def reprioritize(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Change an unfinished job's priority."""
-    from skyiac.deploy.running import priorities
-    from skyiac.deploy.running.clusters import open_store
+    from skyiac.deploy.clusters import priorities
+    from skyiac.deploy.clusters.connection import open_store
 
     with _connect(cluster) as client:
         priorities.reprioritize(open_store(), client, job, priority)
@@ -167,7 +167,7 @@ def reprioritize(
 
 
 def _connect(cluster: str) -> "Client":
-    from skyiac.deploy.running.clusters import connect
+    from skyiac.deploy.clusters.connection import connect
 
     return connect(cluster)
 

@@ -15,7 +15,7 @@ from skyiac.errors import SkyiacError
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from skyiac.deploy.stacks.state import StackState
+    from skyiac.state.state import StackState
 
 _DEFAULT_IDLE_MINUTES = 5
 
@@ -43,9 +43,9 @@ def autostop(
     from skyiac.cli.progress import Display
     from skyiac.compiler.plan import AutostopPlan
     from skyiac.compiler.wording import describe_autostop
-    from skyiac.deploy.applying.application import apply
-    from skyiac.deploy.applying.autostopping import prepare_autostop, start_counting
-    from skyiac.deploy.previewing.losses import AUTOSTOP_SCRATCH, guard
+    from skyiac.deploy.apply.autostop import prepare_autostop, start_counting
+    from skyiac.deploy.apply.update import apply
+    from skyiac.deploy.preview.losses import AUTOSTOP_SCRATCH, guard
 
     if cancel and (idle_minutes is not None or down or wait_for):
         raise SkyiacError("usage", "--cancel takes no -i, --down or --wait-for", "give either it, or those")
@@ -79,13 +79,13 @@ def watch(
     interval: Annotated[float, typer.Option(metavar="SECONDS", min=1, help="The time from round to round.")] = 30,
 ) -> int:
     """Recover preempted and lost nodes. It also starts pipelines' next stages, and clears up after autostop."""
-    from skyiac.deploy.caller import Caller, Event
-    from skyiac.deploy.stacks.backend import Backend, Kind
-    from skyiac.deploy.stacks.selection import Selection, select
-    from skyiac.deploy.stacks.store import Store
-    from skyiac.deploy.watching.needs import Report
-    from skyiac.deploy.watching.vigil import keep_watch, make_round
+    from skyiac.controller.loop import keep_watch, make_round
+    from skyiac.controller.needs import Report
     from skyiac.loader.project import load_project
+    from skyiac.state.backend import Backend, Kind
+    from skyiac.state.context import Caller, Event
+    from skyiac.state.selection import Selection, select
+    from skyiac.state.store import Store
 
     latest: dict[str, Report] = {}
 

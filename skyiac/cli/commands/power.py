@@ -34,9 +34,9 @@ def _switch(
 ) -> list[str]:
     from skyiac.cli.previews import print_preview
     from skyiac.cli.progress import Display
-    from skyiac.deploy.applying.failover import bring_up
-    from skyiac.deploy.applying.power import prepare_switch
-    from skyiac.deploy.previewing.losses import guard
+    from skyiac.deploy.apply.failover import bring_up
+    from skyiac.deploy.apply.power import prepare_switch
+    from skyiac.deploy.preview.losses import guard
 
     display = Display()
     with ExitStack() as held:

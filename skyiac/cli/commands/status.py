@@ -12,8 +12,8 @@ from skyiac.cli.output import ExitCode, Format, FormatOption, note, print_json, 
 from skyiac.errors import SkyiacError
 
 if TYPE_CHECKING:
-    from skyiac.deploy.running.status import ClusterStatus
-    from skyiac.deploy.stacks.store import Store
+    from skyiac.deploy.clusters.status import ClusterStatus
+    from skyiac.state.store import Store
 
 
 def status(
@@ -27,10 +27,10 @@ def status(
     output: FormatOption = Format.TEXT,
 ) -> int:
     """List clusters."""
-    from skyiac.deploy.running.clusters import open_store
-    from skyiac.deploy.running.status import cluster_statuses, clusters_elsewhere, workspace_of
-    from skyiac.deploy.stacks.backend import Kind
-    from skyiac.deploy.stacks.selection import select
+    from skyiac.deploy.clusters.connection import open_store
+    from skyiac.deploy.clusters.status import cluster_statuses, clusters_elsewhere, workspace_of
+    from skyiac.state.backend import Kind
+    from skyiac.state.selection import select
 
     store, wants_address = open_store(), ip or endpoints or endpoint is not None
     if orphans:

@@ -44,10 +44,10 @@ def import_(file: File, yes: YesOption = False, config: ConfigOption = None) -> 
 @volumes_app.command()
 def ls(patterns: VolumeGlobs = None, output: FormatOption = Format.TEXT) -> None:
     """List volumes, their cost and the clusters that use them."""
-    from skyiac.deploy.running.clusters import open_store
-    from skyiac.deploy.stacks.backend import Kind
-    from skyiac.deploy.stacks.selection import select
-    from skyiac.deploy.stacks.volumes import volume_statuses
+    from skyiac.deploy.clusters.connection import open_store
+    from skyiac.state.backend import Kind
+    from skyiac.state.selection import select
+    from skyiac.state.volumes import volume_statuses
 
     store = open_store()
     selection = select(store, Kind.VOLUME, patterns or ())
@@ -83,7 +83,7 @@ def delete(
 ) -> None:
     """Delete volumes and their data. One that was borrowed is only forgotten."""
     from skyiac.cli.deleting import show_and_delete
-    from skyiac.deploy.stacks.backend import Kind
+    from skyiac.state.backend import Kind
 
     show_and_delete(Kind.VOLUME, patterns, yes=yes, allow_loss=allow_loss or (), has_key=not without_passphrase)
 
@@ -92,7 +92,7 @@ def delete(
 def forget(patterns: Names, yes: YesOption = False) -> None:
     """Stop managing volumes, and leave their data where it is."""
     from skyiac.cli.deleting import ask_and_forget
-    from skyiac.deploy.stacks.backend import Kind
+    from skyiac.state.backend import Kind
 
     ask_and_forget(Kind.VOLUME, patterns, yes=yes, way_back="`skyiac volumes import FILE` takes a volume back.")
 
@@ -108,8 +108,8 @@ def _apply(
 ) -> None:
     from skyiac.cli.applying import show_and_apply
     from skyiac.cli.progress import Display
-    from skyiac.deploy.previewing.drafting import Request
-    from skyiac.deploy.previewing.proposal import propose
+    from skyiac.deploy.preview.draft import Request
+    from skyiac.deploy.preview.proposal import propose
 
     display = Display()
     overrides = Overrides(config=tuple(config or ()))

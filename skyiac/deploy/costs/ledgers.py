@@ -12,13 +12,13 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from skyiac.deploy.stacks.backend import Kind, StackId
-from skyiac.deploy.stacks.state import ROOT, Json
-from skyiac.deploy.stacks.store import Store
 from skyiac.home import private_directory, write_private
+from skyiac.state.backend import Kind, StackId
+from skyiac.state.state import ROOT, Json
+from skyiac.state.store import Store
 
 if TYPE_CHECKING:
-    from skyiac.deploy.stacks.workspace import Workspace
+    from skyiac.state.workspace import Workspace
 
 PROJECT = "skyiac-spend"
 

@@ -8,18 +8,18 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, Literal
 
-from skyiac.client.marks import Mark
+from skyiac.client.status_report import Mark
 from skyiac.compiler.plan import parse_plan
 from skyiac.compiler.wording import describe_size
-from skyiac.deploy.caller import Event
+from skyiac.deploy.clusters.autostopped import find_autostops, stopped_price
 from skyiac.deploy.costs import ledgers
-from skyiac.deploy.running.autostopped import find_autostops, stopped_price
-from skyiac.deploy.stacks.backend import Backend, Kind, StackId
-from skyiac.deploy.stacks.state import ROOT, StackState
-from skyiac.deploy.stacks.store import Store
 from skyiac.errors import SkyiacError
 from skyiac.home import write_private
 from skyiac.meter import Meter
+from skyiac.state.backend import Backend, Kind, StackId
+from skyiac.state.context import Event
+from skyiac.state.state import ROOT, StackState
+from skyiac.state.store import Store
 from skyiac.tokens import RECORD
 
 Status = Literal["LIVE", "STOPPED", "GONE", "INIT", "ENDED"]
@@ -118,7 +118,7 @@ def came_to_nothing(state: StackState) -> bool:
     """Whether the last change failed with no node or storage to show for it, as when there was no capacity."""
     if state.record is None or state.pending or state.outputs_of(ROOT).get("applied") == state.record.run:
         return False
-    from skyiac.deploy.previewing.losses import DATA, RESULTS, loss_from  # Loads Pulumi's SDK.
+    from skyiac.deploy.preview.losses import DATA, RESULTS, loss_from  # Loads Pulumi's SDK.
 
     held = {loss_from(state, each["type"], "delete", (), each.get("inputs") or {}) for each in state.resources}
     return (RESULTS if state.id.kind is Kind.CLUSTER else DATA) not in held

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from skyiac.compiler.model.infra import Infra, parse_infra
 from skyiac.deploy.costs.spend import all_spend
-from skyiac.deploy.stacks.backend import Backend, Kind
-from skyiac.deploy.stacks.state import StackState
-from skyiac.deploy.stacks.store import Store
 from skyiac.errors import SkyiacError
 from skyiac.loader.config import load_config
 from skyiac.loader.labelled import Labelled
 from skyiac.loader.targets import discovery_for
+from skyiac.state.backend import Backend, Kind
+from skyiac.state.state import StackState
+from skyiac.state.store import Store
 from skyiac.targets import TARGET_NAMES
 
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from skyiac.deploy.stacks.backend import Kind, StackId
-from skyiac.deploy.stacks.store import Store
-from skyiac.deploy.stacks.workspace import Workspace
 from skyiac.errors import SkyiacError
 from skyiac.home import write_private
+from skyiac.state.backend import Kind, StackId
+from skyiac.state.store import Store
+from skyiac.state.workspace import Workspace
 
 PROJECT = "skyiac-receipts"
 

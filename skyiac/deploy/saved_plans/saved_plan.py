@@ -14,8 +14,8 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from skyiac.compiler.overrides import Overrides
 from skyiac.compiler.plan import Plan, Upload, VolumePlan
 from skyiac.deploy.changes import Change, Orphan, StackPreview
-from skyiac.deploy.stacks.record import Record
 from skyiac.errors import SkyiacError, refuse_if_newer
+from skyiac.state.record import Record
 from skyiac.version import VERSION
 
 MOST_BYTES = 256 << 20

@@ -1,7 +1,7 @@
 """`autostop`, `stop` and `start` by a teammate, on a spot VM with an instance disk."""
 
-from skyiac.deploy.running.clusters import open_store
-from skyiac.deploy.stacks.backend import Kind, StackId
+from skyiac.deploy.clusters.connection import open_store
+from skyiac.state.backend import Kind, StackId
 from tests.rig.gcp.compute import stock_out
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from skyiac.deploy.engine import inline, plugin
+from skyiac.engine import inline, plugin
 
 NOBODY = 65534
 _CALL = """

@@ -2,10 +2,10 @@
 
 import pytest
 
-from skyiac.deploy.caller import Caller
 from skyiac.deploy.costs import ledgers
-from skyiac.deploy.stacks.backend import Backend
-from skyiac.deploy.stacks.store import Store
+from skyiac.state.backend import Backend
+from skyiac.state.context import Caller
+from skyiac.state.store import Store
 from tests.rig.local.seaweed import running_s3
 from tests.support.cli import local_volume
 from tests.support.team import check_locks, check_sharing, two_users

@@ -1,0 +1,92 @@
+"""`preview`, `up` and `down` for Python programs. Calls share nothing, so threads may drive several stacks at once."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from pathlib import Path
+
+from skyiac.compiler.overrides import Overrides
+from skyiac.deploy.apply.destroy import prepare_teardown
+from skyiac.deploy.apply.failover import bring_up
+from skyiac.deploy.apply.update import UpResult
+from skyiac.deploy.changes import Preview
+from skyiac.deploy.preview.draft import Request
+from skyiac.deploy.preview.proposal import propose
+from skyiac.deploy.preview.redaction import redactions_for
+from skyiac.deploy.saved_plans.load import reopen
+from skyiac.deploy.saved_plans.save import save_plan as write_plan
+from skyiac.state.backend import Kind
+from skyiac.state.context import Caller, Event
+
+Listener = Callable[[Event], None]
+
+_NO_OVERRIDES = Overrides()
+
+
+def preview(
+    path: Path | str,
+    *,
+    cluster: str | None = None,
+    overrides: Overrides = _NO_OVERRIDES,
+    rerun: bool = False,
+    replace_job: bool = False,
+    replan: bool = False,
+    take_over: bool = False,
+    prune: bool = False,
+    no_setup: bool = False,
+    save_plan: Path | str | None = None,
+    directory: Path | str | None = None,
+) -> Preview:
+    """What `up` would change. Relative paths, here and in the task, start from `directory`, else the current one."""
+    request = Request(str(path), cluster, overrides, rerun, replace_job, replan, take_over, prune, no_setup)
+    caller = _caller(directory, None)
+    with propose(request, caller, to_apply=False) as proposal:
+        if save_plan is not None:
+            write_plan(proposal, overrides, caller.directory / save_plan)
+        return replace(proposal.preview, _redactions=redactions_for(proposal))
+
+
+def up(
+    path: Path | str,
+    *,
+    cluster: str | None = None,
+    overrides: Overrides = _NO_OVERRIDES,
+    rerun: bool = False,
+    replace_job: bool = False,
+    replan: bool = False,
+    take_over: bool = False,
+    prune: bool = False,
+    no_setup: bool = False,
+    allow_loss: Collection[str] = (),
+    retry_until_up: bool = False,
+    on_event: Listener | None = None,
+    directory: Path | str | None = None,
+) -> UpResult:
+    """Apply a file or directory, without asking, and return once its jobs are queued. `connect` can follow them."""
+    request = Request(str(path), cluster, overrides, rerun, replace_job, replan, take_over, prune, no_setup)
+    with propose(request, _caller(directory, on_event), to_apply=True) as proposal:
+        return bring_up(proposal, allow_loss, until_up=retry_until_up)
+
+
+def up_plan(
+    plan: Path | str,
+    *,
+    secrets: dict[str, str] | None = None,
+    allow_loss: Collection[str] = (),
+    retry_until_up: bool = False,
+    on_event: Listener | None = None,
+    directory: Path | str | None = None,
+) -> UpResult:
+    """Apply a plan that `preview` saved, or refuse it."""
+    with reopen(str(plan), Overrides(secrets=secrets or {}), _caller(directory, on_event)) as proposal:
+        return bring_up(proposal, allow_loss, until_up=retry_until_up)
+
+
+def down(*clusters: str, on_event: Listener | None = None, directory: Path | str | None = None) -> Preview:
+    """Delete clusters, by name or glob, without asking. Gives what was deleted."""
+    with prepare_teardown(Kind.CLUSTER, clusters, _caller(directory, on_event)) as teardown:
+        teardown.carry_out()
+        return teardown.preview
+
+
+def _caller(directory: Path | str | None, on_event: Listener | None) -> Caller:
+    return Caller(Path(directory or ".").absolute(), on_event or (lambda event: None))

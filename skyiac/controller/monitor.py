@@ -1,0 +1,109 @@
+"""What `watch` does, for the one cluster whose job an `up` is following."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from skyiac.client.client import Client
+from skyiac.client.recovering import RecoveringClient
+from skyiac.controller.needs import Report
+from skyiac.controller.rounds import tend
+from skyiac.deploy.clusters.connection import connection_of
+from skyiac.engine.process import Interrupt
+from skyiac.errors import SkyiacError
+from skyiac.remote.node import Node
+from skyiac.state.context import Event
+from skyiac.state.state import StackState
+from skyiac.state.store import Store
+from skyiac.tokens import JOB
+
+_INTERVAL_SECONDS = 15
+_HURRIED_INTERVAL_SECONDS = 3
+
+
+class QueueReplacedError(SkyiacError):
+    """The task's job is in another queue now: the head was replaced, or the pipeline has moved on."""
+
+    def __init__(self) -> None:
+        super().__init__("queue-replaced", "the cluster has a new queue")
+
+
+class AtRestError(SkyiacError):
+    """The cluster is stopped or gone, and is meant to be."""
+
+
+class Minder:
+    """Works in a thread of its own, since a lost worker does not interrupt whoever reads the head's log."""
+
+    def __init__(self, store: Store, state: StackState) -> None:
+        self._store = Store(store.backend, replace(store.caller, interrupt=Interrupt()))
+        self._state = state
+        self._one_at_a_time = threading.Lock()
+        self._done = threading.Event()
+        self._last_said: str | None = None
+
+    @contextmanager
+    def minding(self) -> Iterator[Client]:
+        """Gives a client that waits for the head to be recovered, wherever that then is."""
+        head = connection_of(self._store, self._state).nodes[0]
+        thread = threading.Thread(target=self._keep_tending, daemon=True)
+        thread.start()
+        try:
+            with RecoveringClient(head, self._state.id.name, self.await_head) as client:
+                yield client
+        except KeyboardInterrupt:
+            self._store.caller.interrupt.fire()
+            raise
+        except SkyiacError as error:
+            if error.code == "interrupted":
+                self._store.caller.interrupt.fire()
+            raise
+        finally:
+            self._done.set()
+            thread.join()
+
+    def await_head(self) -> Node:
+        """Returns once the head answers, with the queue that it had."""
+        while (report := self._tend()).verdict != "well":
+            self._store.caller.interrupt.check()
+            if report.verdict == "at-rest":
+                raise AtRestError("cluster-at-rest", f"{self._state.id} runs no more: {report.message}")
+            if report.verdict == "stuck":
+                raise SkyiacError("cannot-recover", f"{self._state.id} cannot go on: {report.message}")
+            if self._done.wait(_HURRIED_INTERVAL_SECONDS):
+                raise SkyiacError("interrupted", "interrupted")
+        latest = self._store.last_seen(self._state.id)
+        if self._has_other_queue(latest):
+            raise QueueReplacedError
+        return connection_of(self._store, latest).nodes[0]
+
+    def await_other_queue(self) -> None:
+        """Ends only by one of this module's errors. Other jobs of the queue are let finish first."""
+        while self.await_head():
+            self._done.wait(_HURRIED_INTERVAL_SECONDS)
+
+    def _keep_tending(self) -> None:
+        while not self._done.wait(_INTERVAL_SECONDS):
+            self._tend()
+
+    def _tend(self) -> Report:
+        with self._one_at_a_time:
+            name = self._state.id.name
+            try:
+                state = self._store.read(self._state.id)
+                if self._has_other_queue(state):
+                    return Report(name, "well")  # It must not be cleared away before its log is followed.
+                reports = [Report(name, "at-rest", "it was deleted")]
+                tend(self._store, [state] if state.exists else [], reports.append)
+                report = reports[-1]
+            except SkyiacError as error:
+                report = Report(name, "failed", error.message)
+            if report.verdict != "at-rest" and report.gist not in (None, self._last_said) and not self._done.is_set():
+                self._store.caller.on_event(Event("note", name, message=report.message))
+            self._last_said = report.gist
+            return report
+
+    def _has_other_queue(self, latest: StackState) -> bool:
+        followed, now = (each.inputs_of(JOB).get("database") for each in (self._state, latest))
+        return latest.is_complete and now not in (None, followed)

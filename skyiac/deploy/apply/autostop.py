@@ -1,0 +1,72 @@
+"""`skyiac autostop`: the plan that a cluster has, applied with another autostop."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from skyiac.client.agent import AgentInfo
+from skyiac.client.client import Client
+from skyiac.compiler.autostop import with_autostop
+from skyiac.compiler.diagnostics import Diagnostics, Span
+from skyiac.compiler.plan import AutostopPlan, Plan
+from skyiac.deploy.apply.power import Switch, own_clusters
+from skyiac.deploy.apply.stored_update import propose_stored, stored_rollout
+from skyiac.deploy.clusters.agents import ask_agents
+from skyiac.deploy.clusters.connection import connection_of
+from skyiac.deploy.preview.desired_stack import Rollout
+from skyiac.deploy.preview.explanation import GONE
+from skyiac.deploy.preview.losses import AUTODOWN, AUTOSTOP_SCRATCH, TIME_LIMIT
+from skyiac.errors import SkyiacError
+from skyiac.state.backend import Kind, StackId
+from skyiac.state.context import Caller
+from skyiac.state.state import StackState
+from skyiac.state.store import Store
+
+
+@contextmanager
+def prepare_autostop(patterns: Sequence[str], autostop: AutostopPlan | None, caller: Caller) -> Iterator[Switch]:
+    """None cancels it. The stacks are locked for as long as this is open."""
+    with own_clusters(patterns, caller) as (store, states, locks, notes):
+        answers, diagnostics, plans = ask_agents(store, states), Diagnostics(), []
+        for state in states:
+            agent = answers.get(state.id.name)
+            if not (state.is_complete and isinstance(agent, AgentInfo)) or agent.rest:
+                hint = "autostop is set on a cluster that is up; `skyiac status --refresh` tells how this one stands"
+                raise SkyiacError("cluster-not-ready", f"{state.id} does not answer", hint)
+            plan = Plan.model_validate(state.plan)
+            if plan.stages:
+                hint = "`up -i MINUTES` sets how soon"
+                raise SkyiacError("is-pipeline", f"{state.id} is a pipeline, whose stages are always removed", hint)
+            plans.append(with_autostop(plan, autostop, Span(origin=str(state.id)), diagnostics))
+        diagnostics.raise_errors()
+        rollouts = [_rollout(store, state, plan) for state, plan in zip(states, plans, strict=True)]
+        proposal = propose_stored(store, rollouts, states, locks)
+        for change in proposal.preview.changes:
+            has_other_loss = change.loss not in (None, AUTODOWN, AUTOSTOP_SCRATCH, TIME_LIMIT)
+            if has_other_loss or change.op == "replace" or GONE in change.reasons:
+                message = f"cluster {change.stack} needs more than that: to {change.op} {change.name}"
+                raise SkyiacError("needs-up", message, "run its `skyiac up` first")
+        yield Switch(replace(proposal, diagnostics=tuple(diagnostics)), notes)
+
+
+def _rollout(store: Store, state: StackState, plan: Plan) -> Rollout:
+    """The fallbacks get the autostop too, or `watch` would drop it when it moves the cluster."""
+    rollout = stored_rollout(store, state, plan)
+    fallbacks = [
+        with_autostop(Plan.model_validate(each), plan.autostop, Span(), Diagnostics()).to_json()
+        for each in rollout.record.fallbacks
+    ]
+    return replace(rollout, record=replace(rollout.record, fallbacks=fallbacks))
+
+
+def start_counting(store: Store, names: Sequence[str]) -> None:
+    """An apply holds autostop off for a while, in case more is to come. This says that nothing is."""
+
+    def release(name: str) -> None:
+        state = store.last_seen(StackId(Kind.CLUSTER, name))
+        if state.plan.get("autostop") or state.plan.get("stages"):
+            with suppress(SkyiacError), Client(connection_of(store, state).nodes[0]) as client:
+                if client.info().is_kept_awake:  # Else the time that it has been idle would start again.
+                    client.keep_awake(0)
+
+    store.caller.in_parallel(release, names)

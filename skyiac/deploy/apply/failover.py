@@ -1,0 +1,242 @@
+"""What follows when a cloud has no capacity or no quota: the next placement, or the same one a while later."""
+
+import random
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any
+
+from skyiac.compiler.fallbacks import is_covered
+from skyiac.compiler.lowering import Compiled
+from skyiac.compiler.plan import Offer, Placement, Plan
+from skyiac.compiler.selection import has_cost_limit
+from skyiac.compiler.wording import describe_offer
+from skyiac.components.targets import ShortageError
+from skyiac.deploy.apply.destroy import destroy
+from skyiac.deploy.apply.update import PartlyAppliedError, UpResult, apply
+from skyiac.deploy.preview.engine_preview import StackProposal, preview_all
+from skyiac.deploy.preview.losses import DATA, loss_from
+from skyiac.deploy.preview.proposal import Proposal
+from skyiac.deploy.preview.sources import compile_sources, stored_plans
+from skyiac.engine.events import name_of
+from skyiac.engine.failures import SHORTAGES
+from skyiac.errors import SkyiacError
+from skyiac.state.backend import Kind, StackId
+from skyiac.state.context import Event
+from skyiac.tokens import AGENT
+
+Agree = Callable[[str], bool]
+"""Puts a question to the user."""
+
+_FIRST_PAUSE_SECONDS = 2
+_LONGEST_PAUSE_SECONDS = 300
+_MOST_REPAIRS = 3
+
+
+def bring_up(
+    proposal: Proposal, allow_loss: Collection[str], *, until_up: bool = False, agree: Agree = lambda question: False
+) -> UpResult:
+    """`apply`, with failover. A higher price needs `agree`, unless a saved plan or `max_hourly_cost` covers it."""
+    reviewed, searches, repairs = proposal, dict[StackId, _Search](), 0
+    while True:
+        try:
+            return replace(apply(proposal, allow_loss), preview=reviewed.preview)
+        except PartlyAppliedError as error:
+            codes = {stack: failure.code for stack, failure in error.failures.items()}
+            repairs += "reply-lost" in codes.values()
+            if repairs > _MOST_REPAIRS or not set(codes.values()) <= {*SHORTAGES, "reply-lost", "volume-not-ready"}:
+                raise
+            moves = {}
+            for each in proposal.stacks:
+                if isinstance(plan := each.rollout.plan, Plan) and (shortage := _shortage_of(each, error.failures)):
+                    search = searches.setdefault(each.rollout.stack, _Search(proposal, each, until_up, agree))
+                    moves[each.rollout.stack] = search.after(shortage, plan.placement)
+            if not moves and "reply-lost" not in codes.values():
+                raise  # A volume on its own has nowhere else to go.
+            if ended := {stack: move for stack, move in moves.items() if isinstance(move, SkyiacError)}:
+                raise PartlyAppliedError(ended) from None
+            for stack in (stack for stack, code in codes.items() if code == "reply-lost"):
+                message = "what could not be made is there already, and is taken into its state"
+                proposal.store.caller.on_event(Event("note", stack.name, message=message))
+            places = {stack: move for stack, move in moves.items() if isinstance(move, Offer)}
+            proposal = _propose_again(proposal, error.failures.keys(), _compile_for(reviewed, places))
+
+
+@dataclass
+class _Search:
+    """One cluster's way through its placements."""
+
+    proposal: Proposal
+    first: StackProposal
+    """As it was approved."""
+    until_up: bool
+    agree: Agree
+    refused: list[tuple[Placement, SkyiacError]] = field(default_factory=list)
+    agreed_hourly: float = 0
+    has_declined: bool = False
+    pause: float = _FIRST_PAUSE_SECONDS
+
+    def after(self, shortage: SkyiacError, tried: Placement) -> Offer | SkyiacError | None:
+        """Where to try next, None for the same place with all that is there, or why the search ends."""
+        self._tell(f"{tried.infra}: {shortage.message}")
+        if not self._can_move():
+            if not self.until_up:
+                return shortage
+            self._wait()
+            return None
+        self._clean_up()
+        self.refused.append((tried, shortage))
+        if not (offer := next(filter(self._is_approved, self._untried()), None)):
+            if not self.until_up:
+                return self._exhausted(shortage)
+            self._wait()
+            self.refused.clear()
+            offer = next(self._untried())
+        self._tell(f"trying {describe_offer(offer)}")
+        return offer
+
+    def _can_move(self) -> bool:
+        """Only if all that could hold data was to be made anew, or is a node that never ran."""
+        state = self.first.state
+        if self.first.rollout.record.plan["stage"]:
+            return False  # Its stack is all that says how far the pipeline has come.
+        remade = {change.name for change in self.first.preview.changes if change.op != "update"}
+        kept = (each for each in state.resources if name_of(each["urn"]) not in remade)
+        losses = {loss_from(state, each["type"], "delete", (), each.get("inputs", {})) for each in kept} - {None}
+        return not losses or (DATA not in losses and not state.outputs_of(AGENT))
+
+    def _clean_up(self) -> None:
+        """Also of the disks that this very command made for it, which are blank, and would hold it in their zone."""
+        locks, others = self.proposal.locks, [each for each in self.proposal.stacks if each is not self.first]
+        shared = {stack for each in others for stack in each.rollout.mounted}
+        blank = [
+            each.rollout.stack
+            for each in others
+            if each.rollout.stack in set(self.first.rollout.mounted) - shared and _is_new_disk(each, self.proposal)
+        ]
+        for stack in (self.first.rollout.stored_as, self.first.rollout.stack, *blank):
+            if (state := locks.read(stack)).exists:
+                destroy(self.proposal.store, state, locks)
+
+    def _untried(self) -> Iterator[Offer]:
+        plan = self.first.rollout.plan
+        assert isinstance(plan, Plan)
+        others = self.first.compiled.alternatives()
+        if self.proposal.is_saved:  # Only what was reviewed, unless the policy has ruled it out since.
+            allowed = [offer.placement for offer in others]
+            others = (offer for offer in plan.runners_up if offer.placement in allowed)
+        for offer in chain([Offer(placement=plan.placement, cost=plan.cost)], others):
+            if not any(_rules_out(shortage, tried, offer.placement) for tried, shortage in self.refused):
+                yield offer
+
+    def _is_approved(self, offer: Offer) -> bool:
+        plan = self.first.rollout.plan
+        if offer.placement == plan.placement:
+            return True
+        source = next(each for each in self.proposal.sources.files if each.stack == self.first.rollout.stack)
+        if self.proposal.is_saved:
+            return offer.cost.hourly is not None or not has_cost_limit(source.loaded)
+        if is_covered(offer, max(plan.cost.hourly or 0, self.agreed_hourly), source.loaded):
+            return True
+        if not self.has_declined and self.agree(
+            f"The next placement {_costs(offer)}: {describe_offer(offer)}. Try it?"
+        ):
+            self.agreed_hourly = max(self.agreed_hourly, offer.cost.hourly or 0)
+            return True
+        self.has_declined = True
+        return False
+
+    def _exhausted(self, last: SkyiacError) -> SkyiacError:
+        places = ", ".join(dict.fromkeys(tried.infra for tried, _ in self.refused))
+        hints = [last.hint, "--retry-until-up keeps trying"]
+        if dearer := next(self._untried(), None):
+            way = (
+                f"`--infra {dearer.placement.infra}` takes"
+                if dearer.cost.hourly is None
+                else "`max_hourly_cost` allows"
+            )
+            hints.append(f"the next placement {_costs(dearer)} ({describe_offer(dearer)}), which {way}")
+        message = f"{last.message}. Tried {places}; nothing is left running"
+        return SkyiacError(last.code, message, "; ".join(filter(None, hints)))
+
+    def _wait(self) -> None:
+        seconds = self.pause * random.uniform(1, 1.25)
+        self._tell(f"trying again in {seconds:.0f} s")
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0:
+            self.proposal.store.caller.interrupt.check()
+            time.sleep(min(left, 0.2))
+        self.pause = min(2 * self.pause, _LONGEST_PAUSE_SECONDS)
+
+    def _tell(self, message: str) -> None:
+        self.proposal.store.caller.on_event(Event("warning", self.first.rollout.stack.name, message=message))
+
+
+def _costs(offer: Offer) -> str:
+    return "may cost more" if offer.cost.hourly is None else "costs more"
+
+
+def _shortage_of(each: StackProposal, failures: Mapping[StackId, SkyiacError]) -> SkyiacError | None:
+    """Of a cluster, or of a disk that it waits for."""
+    stacks = (each.rollout.stack, *each.rollout.mounted)
+    return next((failures[stack] for stack in stacks if stack in failures and failures[stack].code in SHORTAGES), None)
+
+
+def _is_new_disk(each: StackProposal, proposal: Proposal) -> bool:
+    is_implied = any(source.stack == each.rollout.stack and source.is_implied for source in proposal.sources.files)
+    return (
+        is_implied
+        and (not each.state.exists or any(change.op == "replace" for change in each.preview.changes))
+        and each.rollout.plan.placement.zone is not None
+        and not each.rollout.record.plan["borrowed"]
+    )
+
+
+def _rules_out(shortage: SkyiacError, tried: Placement, other: Placement) -> bool:
+    """A quota holds for a kind of node in a whole region, unless the cloud says more."""
+    scope = shortage.scope if isinstance(shortage, ShortageError) else "region" if shortage.code == "no-quota" else None
+    anywhere = {"cloud": {"details", "zone", "region"}, "region": {"details", "zone"}}.get(scope or "", set())
+    return tried.model_dump(exclude=anywhere) == other.model_dump(exclude=anywhere)
+
+
+def _propose_again(proposal: Proposal, failed: Collection[StackId], moved: Mapping[StackId, Compiled[Any]]) -> Proposal:
+    """What is left to do. `moved` has the clusters that go elsewhere, and their disks."""
+    store, before = proposal.store, {each.rollout.stack: each for each in proposal.stacks}
+    states = {stack: proposal.locks.read(stack) for stack in before}
+    rollouts = []
+    for stack, each in before.items():
+        rollout = each.rollout
+        if stack in moved and not states[stack].exists:
+            plan = moved[stack].plan
+            if isinstance(plan, Plan) and isinstance(rollout.plan, Plan):
+                plan = plan.model_copy(update={"uploads": rollout.plan.uploads})
+            rollout = replace(rollout, stored_as=stack, plan=plan, record=replace(rollout.record, plan=plan.to_json()))
+        if stack in failed or not states[stack].exists or stack.kind is Kind.VOLUME:
+            states[stack] = proposal.locks.read(rollout.stored_as) if stack in failed else states[stack]
+            rollouts.append(rollout)
+    compiled = {stack: each.compiled for stack, each in before.items()}
+    again = {each.rollout.stack: each for each in preview_all(store, rollouts, states, compiled, proposal.locks)}
+    stacks = tuple(
+        again.get(stack)
+        or replace(each, state=states[stack], preview=replace(each.preview, changes=()), at_risk=(), engine_plan=None)
+        for stack, each in before.items()
+    )
+    return replace(proposal, stacks=stacks)
+
+
+def _compile_for(proposal: Proposal, places: Mapping[StackId, Offer]) -> dict[StackId, Compiled[Any]]:
+    """The plans of clusters at other placements."""
+    store = proposal.store
+    sources = replace(proposal.sources, files=tuple(each for each in proposal.sources.files if each.stack in places))
+    kept = {stack: offer.placement for stack, offer in places.items()}
+    # What was reviewed took some things from the plan before it, such as the project, though its stack is gone now.
+    stored = stored_plans({each.rollout.stack: each.state for each in proposal.stacks})
+    # A pipeline's would hold each stage in its old place.
+    previous = {stack: plan for stack, plan in stored.items() if isinstance(plan, Plan) and not plan.stages}
+    compiled = compile_sources(sources, store.caller.directory, previous, store.read, kept=kept)
+    for stack, offer in places.items():
+        if (compiled[stack].plan.placement, compiled[stack].plan.cost) != (offer.placement, offer.cost):
+            message = f"{stack} cannot go on with {describe_offer(offer)}: that is no longer offered"
+            raise SkyiacError("no-capacity", message, "preview it again")
+    return compiled

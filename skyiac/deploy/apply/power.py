@@ -1,0 +1,119 @@
+"""`stop` and `start`: the plan that a cluster has, applied with its nodes off or on."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+
+from skyiac.client.agent import AgentInfo
+from skyiac.client.status_report import Mark
+from skyiac.compiler.plan import Plan
+from skyiac.compiler.targets import target_named
+from skyiac.components.targets import resources_for
+from skyiac.deploy.apply.stored_update import propose_stored, record_of, stored_rollout
+from skyiac.deploy.clusters.agents import Answer, ask_agents
+from skyiac.deploy.clusters.autostopped import find_autostops
+from skyiac.deploy.clusters.connection import unknown_stack
+from skyiac.deploy.preview.desired_stack import Rollout
+from skyiac.deploy.preview.losses import SCRATCH
+from skyiac.deploy.preview.proposal import Proposal
+from skyiac.errors import SkyiacError
+from skyiac.loader.project import load_project
+from skyiac.state.backend import Backend, Kind, StackId
+from skyiac.state.context import Caller
+from skyiac.state.locks import Locks
+from skyiac.state.ownership import describe_owner, is_own
+from skyiac.state.selection import is_glob, select
+from skyiac.state.state import StackState
+from skyiac.state.store import Store
+from skyiac.tokens import AGENT, RECORD
+
+
+@dataclass(frozen=True)
+class Switch:
+    proposal: Proposal
+    notes: tuple[str, ...]
+    """Patterns that matched nothing, and others' stacks that a glob passed over."""
+
+
+@contextmanager
+def prepare_switch(patterns: Sequence[str], caller: Caller, *, stop: bool) -> Iterator[Switch]:
+    with own_clusters(patterns, caller) as (store, states, locks, notes):
+        autostops = find_autostops(store, states)
+        rollouts = [_after(autostops.get(state.id.name), switch_rollout(store, state, stop=stop)) for state in states]
+        for state in states if stop else ():
+            require_switches(state)
+        proposal = propose_stored(store, rollouts, states, locks)
+        answers = ask_agents(store, states) if stop else {}
+        for each in proposal.stacks:
+            # Nodes that halted themselves may count as gone, though all that they held is there.
+            allowed = ("update", "create") if record_of(each.state).rest and not stop else ("update",)
+            changes = (one for one in each.preview.changes if one.loss != SCRATCH)  # That is for the guard.
+            if beyond := next((one for one in changes if one.op not in allowed or one.loss), None):
+                what = "stop" if stop else "start"
+                message = f"{each.state.id} needs more than a {what}: to {beyond.op} {beyond.name}"
+                raise SkyiacError("needs-up", message, f"run `skyiac up {each.rollout.record.file}`, or `skyiac down`")
+        stacks = tuple(
+            replace(each, preview=replace(each.preview, notes=tuple(_notes(answers.get(each.state.id.name)))))
+            for each in proposal.stacks
+        )
+        yield Switch(replace(proposal, stacks=stacks), notes)
+
+
+@contextmanager
+def own_clusters(
+    patterns: Sequence[str], caller: Caller
+) -> Iterator[tuple[Store, list[StackState], Locks, tuple[str, ...]]]:
+    """The stacks are locked for as long as it is open. A glob matches only one's own, and a name anyone's."""
+    project = load_project(caller.directory)
+    store = Store(Backend.of(project), caller)
+    selection = select(store, Kind.CLUSTER, patterns, globs_match=lambda state: is_own(state, project, store.backend))
+    if name := next((pattern for pattern in selection.unmatched if not is_glob(pattern)), None):
+        raise unknown_stack(store, StackId(Kind.CLUSTER, name))
+    notes = [f"no cluster of yours matches `{pattern}`" for pattern in selection.unmatched]
+    notes += [f"{state.id} is left: it belongs to {describe_owner(state)}" for state in selection.passed_over]
+    with ExitStack() as held:
+        locks = Locks(store, held)
+        yield store, [locks.read(state.id) for state in selection.states], locks, tuple(notes)
+
+
+def switch_rollout(store: Store, state: StackState, *, stop: bool) -> Rollout:
+    if state.is_removed:
+        hint = f"`skyiac up {record_of(state).file}` brings it back"
+        raise SkyiacError("cluster-gone", f"{state.id} has finished, and was removed", hint)
+    if state.record is None or not state.outputs_of(AGENT):
+        hint = f"run its `skyiac up` again, or `skyiac down {state.id.name}`"
+        raise SkyiacError("cluster-not-ready", f"{state.id} was never finished", hint)
+    plan = Plan.model_validate(state.plan)
+    # Whatever can stop itself can be started.
+    if (why := target_named(plan.placement.cloud).why_not_stoppable(plan)) and (stop or not plan.autostop):
+        hint = f"`skyiac down {state.id.name}` ends it" if stop else "`skyiac up` repairs a cluster that is not well"
+        raise SkyiacError("cannot-stop", f"{state.id} is never stopped or started: {why}", hint)
+    rollout = stored_rollout(store, state, plan.switched(stopped=stop))
+    return replace(rollout, only=tuple(_nodes_and_record(state)) if stop else ())
+
+
+def require_switches(state: StackState) -> None:
+    """`stop` changes only what is in the state, and a cluster of an earlier release may lack them."""
+    target = resources_for(state.cloud or "")
+    found = sum(target.is_switch(each["type"]) for each in state.resources)
+    if found < target.switches_needed(Plan.model_validate(state.plan)):
+        message = f"{state.id} lacks the resources that stop its nodes, so they still run"
+        raise SkyiacError("needs-up", message, f"run `skyiac up {record_of(state).file}` to add them, or `skyiac down`")
+
+
+def _after(autostop: Mark | None, rollout: Rollout) -> Rollout:
+    return replace(rollout, record=replace(rollout.record, autostopped_at=autostop.at)) if autostop else rollout
+
+
+def _nodes_and_record(state: StackState) -> Iterator[str]:
+    """Nothing else can be reached once the nodes are off."""
+    target = resources_for(state.cloud or "")
+    for each in state.resources:
+        kind = each["type"]
+        if kind == RECORD or target.is_switch(kind) or target.is_node(kind, each.get("inputs", {})):
+            yield each["urn"]
+
+
+def _notes(answer: Answer) -> Iterator[str]:
+    if isinstance(answer, AgentInfo) and (count := answer.unfinished_jobs):
+        yield f"{count} unfinished job{'s are' if count > 1 else ' is'} interrupted, and run again after `skyiac start`"

@@ -1,0 +1,40 @@
+"""Takes back the nodes of an `up` that one of its hosts failed, since others are waiting for what they claim."""
+
+from skyiac.compiler.plan import Plan
+from skyiac.components.targets import resources_for
+from skyiac.deploy.apply.destroy import destroy
+from skyiac.deploy.preview.step_collector import Relay
+from skyiac.errors import SkyiacError
+from skyiac.state.locks import Locks
+from skyiac.state.state import StackState
+from skyiac.state.store import Store
+from skyiac.tokens import AGENT
+
+_HOST_FAULTS = {
+    "disk-full", "does-not-fit", "host-key-changed", "login-refused", "missing-tool", "no-python", "node-error",
+    "transfer-failed", "unreachable",
+}  # fmt: skip
+
+
+def retreat(store: Store, before: StackState, error: SkyiacError, locks: Locks) -> None:
+    """Only what that `up` made goes, and only if no agent has had it, so that no job can have run there."""
+    if error.code not in _HOST_FAULTS or (after := store.read(before.id)).plan.get("kind") != "cluster":
+        return
+    plan = Plan.model_validate(after.plan)
+    target, known = resources_for(plan.placement.cloud), {each["urn"] for each in before.resources}
+    if not target.shared_hosts(plan):
+        return
+    if not before.exists and not after.outputs_of(AGENT):
+        destroy(store, after, locks)  # With the stack goes its choice of hosts, so the next `up` chooses anew.
+        return
+    new = [each for each in after.resources if each["urn"] not in known]
+    nodes = {each["urn"] for each in new if target.is_node(each["type"], each.get("inputs", {}))}
+    dependents = [each for each in after.resources if nodes.intersection(each.get("dependencies", ()))]
+    # An update of the agent that fails leaves no trace in the state. It can have begun once anything depends on them.
+    has_agent = before.outputs_of(AGENT) or after.outputs_of(AGENT)
+    if nodes and not (has_agent and dependents):
+        targets = [f"--target={urn}" for urn in sorted(nodes | {each["urn"] for each in dependents})]
+        with store.workspace(after.id, locks[after.id]) as workspace:
+            workspace.encryption = after.encryption
+            arguments = ("destroy", "--stack", after.id.name, "--yes", "--skip-preview", *targets)
+            workspace.run(*arguments, listener=Relay(store.caller, after.id.name))

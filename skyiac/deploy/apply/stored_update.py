@@ -1,0 +1,104 @@
+"""Changes a cluster from what its stack stores, with no task file at hand."""
+
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from skyiac.compiler.lowering import Compiled
+from skyiac.compiler.plan import Plan
+from skyiac.deploy.costs.spend import came_to_nothing
+from skyiac.deploy.preview.desired_stack import Rollout
+from skyiac.deploy.preview.engine_preview import preview_all
+from skyiac.deploy.preview.proposal import Proposal
+from skyiac.deploy.preview.sources import Sources
+from skyiac.deploy.preview.step_collector import Relay
+from skyiac.engine.failures import explained_by
+from skyiac.errors import SkyiacError
+from skyiac.loader.project import load_project
+from skyiac.state.backend import Kind, StackId
+from skyiac.state.locks import Locks
+from skyiac.state.record import Record
+from skyiac.state.state import StackState
+from skyiac.state.store import Store
+from skyiac.state.volumes import handles_of
+from skyiac.tokens import RECORD
+
+
+class OvertakenError(SkyiacError):
+    def __init__(self, stack: StackId) -> None:
+        super().__init__("state-changed", f"another command has changed {stack} meanwhile")
+
+
+@contextmanager
+def locked_as_seen(store: Store, seen: StackState) -> Iterator[tuple[StackState, Locks]]:
+    """For acting on what was found out without the lock, which would have stood in the way of people's commands."""
+    with ExitStack() as held:
+        locks = Locks(store, held)
+        state = locks.read(seen.id)
+        if (state.record, state.is_complete) != (seen.record, seen.is_complete):
+            raise OvertakenError(seen.id)
+        yield state, locks
+
+
+def stored_rollout(store: Store, state: StackState, plan: Plan) -> Rollout:
+    """`plan`, with the secrets and the rest that the stack's last `up` had."""
+    record, submitted = record_of(state), store.reveal(state.id).submitted
+    return Rollout(
+        stack=state.id,
+        stored_as=state.id,
+        record=replace(
+            record,
+            run=secrets.token_hex(8),
+            plan=plan.to_json(),
+            voids=record.run if came_to_nothing(state) else None,
+            rest=None,
+            attempts=0,
+        ),
+        plan=plan,
+        mounted=tuple(volume.id for volume in volumes_of(store, plan)),
+        secrets=submitted.get("secrets", {}),
+        yaml=submitted.get("yaml") or "",
+        reruns=state.reruns,
+        retries_setup=False,
+        directory=Path(state.outputs_of(RECORD)["made_in"]),
+    )
+
+
+def propose_stored(store: Store, rollouts: Sequence[Rollout], states: Sequence[StackState], locks: Locks) -> Proposal:
+    compiled = {each.stack: Compiled(each.plan, {}, ()) for each in rollouts}  # type: ignore[type-var]
+    stacks = preview_all(store, rollouts, {state.id: state for state in states}, compiled, locks)
+    return Proposal(store, Sources("", False, load_project(store.caller.directory), ()), tuple(stacks), locks)
+
+
+def write_record(store: Store, state: StackState, locks: Locks, record: Record) -> StackState:
+    """Change nothing else, unless the record says that the cluster is removed: then all else is deleted."""
+    plan = Plan.model_validate(record.plan)
+    rollout = replace(stored_rollout(store, state, plan), record=record)
+    if record.rest == "down":
+        program: Callable[[], None] = rollout.record_alone
+    else:
+        rollout = replace(rollout, only=tuple(each["urn"] for each in state.resources if each["type"] == RECORD))
+        program = rollout.program(handles_of(volumes_of(store, plan)))
+    with store.workspace(state.id, locks[state.id]) as workspace, explained_by(state.cloud):
+        workspace.encryption, workspace.secrets = state.encryption, rollout.secrets.values()
+        arguments = ("up", "--stack", state.id.name, "--yes", "--skip-preview", *rollout.targets)
+        workspace.run(*arguments, program=program, listener=Relay(store.caller, state.id.name))
+    return store.read(state.id)
+
+
+def volumes_of(store: Store, plan: Plan) -> list[StackState]:
+    mounted = {mount.volume for mount in plan.mounts}
+    volumes = store.read_all(Kind.VOLUME) if mounted else []
+    found = [state for state in volumes if state.plan.get("physical_name") in mounted]
+    if missing := mounted - {state.plan["physical_name"] for state in found}:
+        raise SkyiacError("unknown-volume", f"there is no volume {min(missing)} any more", "apply its file again")
+    return found
+
+
+def record_of(state: StackState) -> Record:
+    if state.record is None:
+        hint = f"run its `skyiac up` again, or `skyiac down {state.id.name}`"
+        raise SkyiacError("cluster-not-ready", f"{state.id} was never finished", hint)
+    return state.record

@@ -1,0 +1,153 @@
+"""Applies a proposal: exactly the steps that were previewed, which the engine's own plan enforces."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from skyiac.compiler.plan import Plan
+from skyiac.deploy.apply.destroy import destroy
+from skyiac.deploy.apply.recheck import losses_since_preview
+from skyiac.deploy.apply.rollback import retreat
+from skyiac.deploy.changes import Preview
+from skyiac.deploy.clusters.connection import remember_connection
+from skyiac.deploy.preview.engine_preview import StackProposal
+from skyiac.deploy.preview.losses import guard
+from skyiac.deploy.preview.proposal import Proposal
+from skyiac.deploy.preview.sent_files import note_sent_files
+from skyiac.deploy.preview.step_collector import Relay
+from skyiac.deploy.preview.unchanged import note_outcome
+from skyiac.engine.failures import explained_by
+from skyiac.errors import SkyiacError
+from skyiac.filetree import FileTree
+from skyiac.state.backend import Kind, StackId
+from skyiac.state.recovery import adopt
+from skyiac.state.state import StackState
+from skyiac.state.store import Store
+from skyiac.state.volumes import handles_of, note_mounted, note_new, require_ready
+from skyiac.state.workspace import Workspace
+from skyiac.tokens import JOB
+
+
+@dataclass(frozen=True)
+class UpResult:
+    preview: Preview
+    """What was applied."""
+    jobs: Mapping[str, tuple[int, ...]]
+    """By cluster: its task's own jobs, whether this `up` submitted them or an earlier one did."""
+
+
+class PartlyAppliedError(SkyiacError):
+    def __init__(self, failures: Mapping[StackId, SkyiacError]) -> None:
+        first = next(iter(failures.values()))
+        lines = [f"{stack}: {error.message}" for stack, error in failures.items()]
+        super().__init__(first.code, "\n".join(lines), first.hint or "run the same command again to finish")
+        self.failures = failures
+
+
+def apply(proposal: Proposal, allow_loss: Collection[str]) -> UpResult:
+    """A stack that fails stops only those that need it."""
+    guard([*proposal.preview.changes, *losses_since_preview(proposal)], allow_loss)
+    _verify_files(proposal)
+    store, failures = proposal.store, dict[StackId, SkyiacError]()
+    states = {each.rollout.stack: each.state for each in proposal.stacks}
+
+    def bring_up(each: StackProposal) -> None:
+        stack, mounted = each.rollout.stack, each.rollout.mounted
+        try:
+            if lacking := [volume for volume in mounted if volume in failures]:
+                raise SkyiacError("volume-not-ready", f"not applied, since {lacking[0]} failed")
+            volumes = [states.get(volume) or require_ready(store.read(volume)) for volume in mounted]
+            states[stack] = _apply_stack(proposal, each, volumes)
+        except SkyiacError as error:
+            failures[stack] = error
+            with suppress(SkyiacError):
+                retreat(store, each.state, error, proposal.locks)
+
+    for kind in (Kind.VOLUME, Kind.CLUSTER):
+        due = [each for each in proposal.stacks if each.engine_plan and each.rollout.stack.kind is kind]
+        store.caller.in_parallel(bring_up, due)
+    store.caller.interrupt.check()
+    if failures:
+        raise PartlyAppliedError(dict(sorted(failures.items(), key=lambda item: item[0].kind is Kind.CLUSTER)))
+    for kind in (Kind.CLUSTER, Kind.VOLUME):
+        doomed = [each.state for each in proposal.removals if each.state.id.kind is kind]
+        store.caller.in_parallel(lambda state: destroy(store, state, proposal.locks), doomed)
+
+    clusters = {
+        stack.name: state
+        for stack, state in states.items()
+        if stack.kind is Kind.CLUSTER and state.plan and stack not in proposal.left_alone
+    }
+    return UpResult(
+        proposal.preview, {name: tuple(state.outputs_of(JOB).get("ids", ())) for name, state in clusters.items()}
+    )
+
+
+def _verify_files(proposal: Proposal) -> None:
+    """Before anything bills. The upload checks each file again as it sends it."""
+    due = {upload for each in proposal.stacks if each.engine_plan for upload in each.rollout.previewed}
+    for upload in due:
+        tree = FileTree(proposal.store.caller.directory / Path(upload.source).expanduser(), workdir=upload.is_workdir)
+        with tree.reading():
+            tree.as_previewed(upload.digest).verify()
+
+
+def _apply_stack(proposal: Proposal, each: StackProposal, volumes: Sequence[StackState]) -> StackState:
+    store, rollout, stored_as = proposal.store, each.rollout, each.rollout.stored_as
+    store.backend.remember()
+    note_mounted(store, volumes)
+    connections: list[Mapping[str, Any]] = []
+    relay = Relay(store.caller, rollout.stack.name)
+    paths_from = Store(store.backend, rollout.called_by(store.caller))
+    with paths_from.workspace(stored_as, proposal.locks[stored_as]) as workspace:
+        workspace.secrets = rollout.secrets.values()
+        workspace.early_plugin = proposal.early_plugins.get(stored_as)
+        _prepare(proposal, each, workspace)
+        plan = workspace.directory / "plan.json"
+        plan.write_text(json.dumps(each.engine_plan))
+        try:
+            with explained_by(rollout.plan.placement.cloud):
+                workspace.run(
+                    *("up", "--stack", stored_as.name, "--yes", "--skip-preview", "--refresh"),
+                    # The engine would hold even the resources that it passes over to its plan.
+                    *(rollout.targets or ("--plan", str(plan))),
+                    program=rollout.program(handles_of(volumes), connections.append),
+                    listener=relay,
+                )
+        except SkyiacError as error:
+            is_adopted = False
+            with suppress(SkyiacError):
+                state = store.read(stored_as)  # Also so that `status` shows what bills now.
+                is_adopted = error.code == "engine-failed" and adopt(
+                    store, state, proposal.locks[stored_as], relay.failed
+                )
+            if is_adopted:
+                raise SkyiacError("reply-lost", error.message, error.hint) from None
+            raise
+        if stored_as != rollout.stack:
+            workspace.run("stack", "rename", "--stack", stored_as.name, rollout.stack.name)
+            store.drop(stored_as)
+    state = store.read(rollout.stack)
+    if rollout.stack.kind is Kind.VOLUME and not (each.state.exists or rollout.adopt or state.plan["borrowed"]):
+        note_new(store, state)
+    for connection in connections:
+        remember_connection(store, state, connection)
+    if isinstance(rollout.plan, Plan) and proposal.sources.files:  # Only an `up` has the files at hand.
+        note_sent_files(store, rollout.plan, volumes)
+    note_outcome(store, rollout, state, handles_of(volumes), has_work=False)
+    return state
+
+
+def _prepare(proposal: Proposal, each: StackProposal, workspace: Workspace) -> None:
+    latest = proposal.store.read(each.state.id)
+    if latest.fingerprint != each.state.fingerprint:  # On another machine, which skyiac's own lock does not reach.
+        last = f" (last applied by {latest.made_by})" if latest.made_by else ""
+        message = f"another command changed it after the preview{last}"
+        raise SkyiacError("state-changed", message, "run the command again")
+    if latest.exists:
+        workspace.encryption = each.encryption
+    else:
+        workspace.create_stack_with(each.encryption)  # The plan's secrets open only with the key that the preview used.

@@ -1,0 +1,88 @@
+"""Asks many clusters' agents how they are, so that one which is slow to answer holds up none of the others."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+
+from skyiac.client.agent import AgentInfo
+from skyiac.client.install import probe
+from skyiac.deploy.clusters.connection import Connection, cached_connection, connection_of
+from skyiac.errors import SkyiacError
+from skyiac.state.local_paths import why_unusable
+from skyiac.state.state import StackState
+from skyiac.state.store import Store
+from skyiac.tokens import AGENT
+
+Answer = AgentInfo | SkyiacError | None
+"""What an agent said, why it could not be asked, or None if it is not on its node."""
+
+NOT_ASKED = SkyiacError("not-asked", "as last recorded; --refresh asks its agent")
+
+_PATIENCE_SECONDS = 30
+_QUICK_PATIENCE_SECONDS = 6
+_AT_ONCE = 48  # Each may take four file descriptors, of the 256 that macOS gives a process.
+_MOST_QUICK_LOOK_UPS = 4
+
+
+def ask_agents(
+    store: Store, states: Sequence[StackState], *, quick: bool = False, lenient: bool = False
+) -> dict[str, Answer]:
+    """By name, for the clusters that should have an agent running.
+
+    The way to a cluster that is new to this machine takes the engine to look up. `quick` does that only if few are new.
+    With `lenient`, a look-up that fails is that cluster's answer, and not an error.
+    """
+    running = {state.id.name: state for state in states if should_answer(state)}
+    answers: dict[str, Answer] = {name: why_unusable(state) or NOT_ASKED for name, state in running.items()}
+    ways = {name: cached_connection(store, state) for name, state in running.items() if answers[name] is NOT_ASKED}
+    new = [running[name] for name, way in ways.items() if way is None]
+
+    def look_up(state: StackState) -> None:
+        try:
+            ways[state.id.name] = connection_of(store, state)
+        except SkyiacError as error:
+            if not lenient or error.code == "interrupted":
+                raise
+            answers[state.id.name] = error  # Such as a teammate's, under another passphrase.
+
+    if not quick or len(new) <= _MOST_QUICK_LOOK_UPS:
+        store.caller.in_parallel(look_up, new)
+    return answers | _ask_all([way for way in ways.values() if way], quick)
+
+
+def should_answer(state: StackState) -> bool:
+    return bool(state.outputs_of(AGENT)) and not state.plan.get("stopped")
+
+
+def ask_agent(connection: Connection, *, quick: bool) -> Answer:
+    try:
+        return probe(connection.nodes[0], quick=quick)
+    except SkyiacError as error:
+        return error
+
+
+def _ask_all(connections: Sequence[Connection], quick: bool) -> dict[str, Answer]:
+    patience = _QUICK_PATIENCE_SECONDS if quick else _PATIENCE_SECONDS
+    silence = SkyiacError("unreachable", f"no answer in {patience} s" + "; --refresh waits longer" * quick)
+    waiting, answers = deque(connections), dict[str, Answer]()
+
+    def work() -> None:
+        with suppress(IndexError):
+            while connection := waiting.popleft():
+                answers[connection.name] = silence
+                answers[connection.name] = ask_agent(connection, quick=quick)
+
+    for head in {each.nodes[0].transport: each.nodes[0] for each in connections}.values():
+        with suppress(SkyiacError):
+            head.connect()  # Importing a transport can be slow, which is not the cluster's fault.
+    # Daemons, unlike a pool's threads, do not keep the command from ending.
+    workers = [threading.Thread(target=work, daemon=True) for _ in connections[:_AT_ONCE]]
+    deadline = time.monotonic() + patience
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join(max(0, deadline - time.monotonic()))
+    waiting.clear()
+    return dict(answers)

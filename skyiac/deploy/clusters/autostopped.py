@@ -1,0 +1,73 @@
+"""Finds clusters that autostop has halted while their state still says that they run. It starts no engine to do so."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+
+from skyiac.client.agent import AgentInfo
+from skyiac.client.status_report import Mark
+from skyiac.deploy.clusters.agents import NOT_ASKED, Answer, ask_agents, should_answer
+from skyiac.errors import SkyiacError
+from skyiac.state.state import StackState
+from skyiac.state.store import Store
+from skyiac.tokens import AGENT
+
+_TIMEOUT_SECONDS = 6
+
+
+def find_autostops(store: Store, states: Sequence[StackState]) -> dict[str, Mark]:
+    """Returns the mark of each autostopped cluster, by name. Only those with autostop are asked."""
+    candidates = [state for state in states if _may_have_autostopped(state)]
+    return autostops_among(candidates, ask_agents(store, candidates, quick=True, lenient=True))
+
+
+def autostops_among(states: Sequence[StackState], answers: Mapping[str, Answer]) -> dict[str, Mark]:
+    """As `find_autostops`, given the agents' answers. A node that is off cannot answer, so its target is asked."""
+    found: dict[str, Mark] = {}
+
+    def ask_target(state: StackState, read: Callable[[], str | None]) -> None:
+        with suppress(SkyiacError, OSError):
+            mark = unless_stale(Mark.parse(read()), state)
+            if mark and mark.state in ("stop", "down"):
+                found[state.id.name] = mark
+
+    threads = []
+    for state in filter(_may_have_autostopped, states):
+        answer = answers.get(state.id.name, NOT_ASKED)
+        if isinstance(answer, AgentInfo):
+            if answer.rest and not answer.pid:
+                found[state.id.name] = answer.rest
+        elif answer is not NOT_ASKED:
+            # Daemons, so that a cloud which is out of reach does not keep the command from ending.
+            threads.append(threading.Thread(target=ask_target, args=(state, _mark_reader(state)), daemon=True))
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(max(0, deadline - time.monotonic()))
+    return dict(found)
+
+
+def stopped_price(state: StackState) -> float | None:
+    """For an hour. The disks of an autodown bill too, until they are deleted."""
+    from skyiac.compiler.plan import Plan  # Loads pydantic.
+
+    return Plan.model_validate(state.plan).switched(stopped=True).cost.hourly
+
+
+def unless_stale(mark: Mark | None, state: StackState) -> Mark | None:
+    """One from before the cluster was last woken is there only because no later one could be stored."""
+    return mark if mark and mark.at > (state.outputs_of(AGENT).get("last_rest_at") or 0) else None
+
+
+def _may_have_autostopped(state: StackState) -> bool:
+    return bool(state.plan.get("autostop")) and state.is_complete and should_answer(state)
+
+
+def _mark_reader(state: StackState) -> Callable[[], str | None]:
+    from skyiac.compiler.plan import Plan
+    from skyiac.components.targets import resources_for  # Loads Pulumi's SDK.
+
+    plan = Plan.model_validate(state.plan)
+    return lambda: resources_for(plan.placement.cloud).read_mark(plan, state.resources)

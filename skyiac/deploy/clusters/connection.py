@@ -1,0 +1,130 @@
+"""Finds the way to a cluster's agent, without the engine for as long as the cached way is good."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from skyiac.client.client import Client
+from skyiac.errors import SkyiacError
+from skyiac.home import skyiac_home, write_private
+from skyiac.loader.project import load_project
+from skyiac.remote.node import Node
+from skyiac.remote.transport import UnreachableError
+from skyiac.state.backend import Backend, Kind, StackId
+from skyiac.state.context import Caller
+from skyiac.state.local_paths import why_unusable
+from skyiac.state.state import StackState
+from skyiac.state.store import Store
+from skyiac.tokens import AGENT
+
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Connection:
+    name: str
+    nodes: tuple[Node, ...]
+    """By rank."""
+    mounts: tuple[Mapping[str, str], ...]
+    """For each node: the real path behind each absolute path that only its jobs see."""
+
+    @classmethod
+    def from_json(cls, name: str, data: Mapping[str, Any]) -> "Connection":
+        """From the `connection` output of a `Cluster`."""
+        binds = (settings.get("binds") or {} for settings in data["settings"])
+        mounts = tuple({path: bind["source"] for path, bind in each.items()} for each in binds)
+        return cls(name, tuple(map(Node.from_json, data["nodes"])), mounts)
+
+
+def connect(cluster: str | Mapping[str, Any], *, directory: Path | str | None = None) -> Client:
+    """A client for a cluster's queue.
+
+    `cluster` is a name, looked up in the backend that the config of `directory` selects, or the value of the
+    `connection` output of a `Cluster` in your own Pulumi program.
+    """
+    if isinstance(cluster, str):
+        return client_for(open_store(directory), cluster)
+    return Client(Connection.from_json("", cluster).nodes[0])
+
+
+def open_store(directory: Path | str | None = None) -> Store:
+    """The backend that the config of `directory` selects."""
+    caller = Caller(Path(directory or ".").absolute())
+    return Store(Backend.of(load_project(caller.directory)), caller)
+
+
+def client_for(store: Store, name: str) -> Client:
+    return Client(find(name, store).nodes[0], name)
+
+
+def find(name: str, store: Store | None = None) -> Connection:
+    store, stack = store or open_store(), StackId(Kind.CLUSTER, name)
+    seen = store.last_seen(stack)
+    known = None if seen.plan.get("stopped") else cached_connection(store, seen)
+    # A mirror can be out of date: a teammate may have made the cluster anew.
+    if known and not why_unusable(seen) and (store.backend.directory or _answers(known)):
+        return known
+    state = store.read(stack)
+    if not state.exists:
+        raise unknown_stack(store, stack)
+    if state.is_removed:
+        hint = f"the logs that were saved of it are under {skyiac_home() / 'logs' / name}; `skyiac up` brings it back"
+        raise SkyiacError("cluster-gone", f"{stack} has finished, and was removed", hint)
+    if state.plan.get("stopped"):
+        raise SkyiacError("cluster-stopped", f"{stack} is stopped", f"`skyiac start {name}` brings it back")
+    return connection_of(store, state)
+
+
+def connection_of(store: Store, state: StackState) -> Connection:
+    if problem := why_unusable(state):
+        raise problem
+    if known := cached_connection(store, state):
+        return known
+    if not state.outputs_of(AGENT):
+        raise SkyiacError("cluster-not-ready", f"{state.id} has no agent yet", "run its `skyiac up` again to finish it")
+    inputs = store.reveal(state.id).inputs_of(AGENT)
+    data = {"nodes": [inputs["head"], *inputs.get("workers", [])], "settings": inputs["settings"]}
+    remember_connection(store, state, data)
+    return Connection.from_json(state.id.name, data)
+
+
+def remember_connection(store: Store, state: StackState, data: Mapping[str, Any]) -> None:
+    kept = {"nodes": data["nodes"], "settings": [{"binds": settings.get("binds")} for settings in data["settings"]]}
+    content = {"format": _FORMAT, "state": state.fingerprint, **kept}
+    write_private(store.connection_file(state.id), json.dumps(content).encode())
+    store.backend.remember()
+
+
+def unknown_stack(store: Store, stack: StackId) -> SkyiacError:
+    others = (backend for backend in Backend.used_here() if backend.url != store.backend.url)
+    elsewhere = next(
+        (other for other in others if stack.name in Store(other, store.caller).names_last_seen(stack.kind)), None
+    )
+    if elsewhere:
+        hint = f"there is one in {elsewhere}: run this from a directory whose config selects that backend"
+    elif nearest := get_close_matches(stack.name, store.names_last_seen(stack.kind), 1):
+        hint = f"did you mean `{nearest[0]}`?"
+    else:
+        hint = f"`skyiac {'status' if stack.kind is Kind.CLUSTER else 'volumes ls'}` lists those that exist"
+    return SkyiacError(f"unknown-{stack.kind.value}", f"there is no {stack}", hint)
+
+
+def cached_connection(store: Store, state: StackState) -> Connection | None:
+    with suppress(FileNotFoundError, ValueError, LookupError, TypeError):
+        data = json.loads(store.connection_file(state.id).read_bytes())
+        if data["format"] == _FORMAT and data["state"] == state.fingerprint:
+            return Connection.from_json(state.id.name, data)
+    return None
+
+
+def _answers(connection: Connection) -> bool:
+    from skyiac.client.install import probe
+
+    try:
+        return probe(connection.nodes[0]) is not None
+    except UnreachableError:
+        return False

@@ -1,0 +1,41 @@
+"""Changes a job's priority, within the policy that `exec` would hold it to."""
+
+from contextlib import suppress
+
+from skyiac.client.client import Client
+from skyiac.compiler.overrides import Overrides
+from skyiac.deploy.clusters.connection import find
+from skyiac.deploy.clusters.execution import Execution, has_policy
+from skyiac.errors import SkyiacError
+from skyiac.state.store import Store
+
+
+def reprioritize(store: Store, client: Client, job_id: int, priority: int) -> None:
+    if has_policy(store.caller.directory):
+        _check(store, client, job_id, priority)
+    client.reprioritize(job_id, priority)
+
+
+def _check(store: Store, client: Client, job_id: int, priority: int) -> None:
+    job, spec = client.job(job_id), {}
+    with suppress(SkyiacError):  # An earlier release's agent does not tell.
+        spec = client.call("spec", id=job_id)["spec"]
+    accelerator, limit = spec.get("accelerator"), spec.get("max_runtime")
+    overrides = Overrides(
+        name=job.name,
+        priority=priority,
+        num_nodes=job.num_nodes,
+        gpus=accelerator and f"{accelerator}:{spec.get('accelerator_count', 1):g}",
+        cpus=f"{spec['cpus']:g}" if spec.get("cpus") else None,
+        memory=f"{spec['memory_gib']:g}" if spec.get("memory_gib") else None,
+        preemptible=spec.get("preemptible"),
+        max_runtime=limit and f"{limit:f}s",
+        envs=spec.get("envs", {}),
+    )
+    run = spec.get("run") or "true"
+    cluster = find(str(client.cluster), store)
+    execution = Execution(cluster, overrides, store.caller.directory, report=lambda _: None, warn=lambda _: None)
+    (allowed,) = execution.of_command([run] if isinstance(run, str) else run)
+    if allowed.priority != priority:
+        message = f"policy gives such a job the priority {allowed.priority:g}, not {priority}"
+        raise SkyiacError("policy-rejected", message, "ask for that, or ask whoever keeps the policy")

@@ -1,0 +1,96 @@
+"""Readies a task for a cluster that is up already, as `exec` does."""
+
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+from skyiac.client.client import Client
+from skyiac.client.jobs import JobSpec
+from skyiac.client.keepalive import kept_awake
+from skyiac.client.versions import Sender
+from skyiac.compiler import pipeline, work
+from skyiac.compiler.diagnostics import Diagnostics
+from skyiac.compiler.model.document import Loaded
+from skyiac.compiler.model.mounts import GitWorkdir
+from skyiac.compiler.model.resources import Resources
+from skyiac.compiler.model.task import Task
+from skyiac.compiler.policy import check_plan
+from skyiac.deploy.clusters.connection import Connection, open_store
+from skyiac.errors import SkyiacError
+from skyiac.filetree import FileTree
+from skyiac.loader.planning import check_source, require_secrets
+from skyiac.state.backend import Kind, StackId
+from skyiac.state.state import Json
+
+
+def prepare(loaded: Loaded, cluster: Connection, directory: Path, warn: Callable[[str], None]) -> list[JobSpec]:
+    """Sends the workdir, and gives a job for each task. What shapes a cluster, `setup` included, is left to `up`."""
+    if loaded.volume:
+        raise SkyiacError("not-a-task", "this is a volume file, which has nothing to run", "use `skyiac volumes apply`")
+    whole, problems = pipeline.whole_cluster(loaded.tasks), Diagnostics()
+    for task in loaded.tasks:
+        if not task.run:
+            problems.error(
+                task.span(), "nothing-to-run", "the task has no `run`", "add one, or give a command after `--`"
+            )
+    store, workdir = open_store(directory), None
+    state = store.last_seen(StackId(Kind.CLUSTER, cluster.name))
+    if isinstance(whole.workdir, str):
+        workdir = check_source(whole.workdir, directory, whole.span("workdir"), problems, is_workdir=True)
+    if any(config.plan_schemas for config in loaded.configs):
+        _check_policy(loaded, store.read(state.id).plan, problems)
+    problems.raise_errors()
+    require_secrets(loaded, state.submitted.get("secrets", {}))
+    stored = store.reveal(state.id).submitted["secrets"] if None in loaded.secrets.values() else {}
+    secrets = {name: stored.get(name, "") if value is None else value for name, value in loaded.secrets.items()}
+    for key in _left_to_up(whole, loaded, state.plan) if state.plan else ():
+        warn(f"{key} differs from what the last `up` applied, and `exec` does not apply it; use `skyiac up`")
+
+    version = None
+    with Client(cluster.nodes[0], cluster.name) as client:
+        kinds = {device.name.lower() for node in client.info().nodes for device in node.hardware.devices}
+        if workdir:
+            tree = FileTree(workdir, exclude=filter(None, [store.backend.directory]), workdir=True)
+            with kept_awake(client):
+                sent = Sender(client, cluster.nodes, cluster.mounts[0]).send_workdir(tree)
+            version = sent.version
+            for note in sent.notes:
+                warn(note)
+    return [_spec(task, _fitting(task, kinds), loaded, secrets, version) for task in loaded.tasks]
+
+
+def _check_policy(loaded: Loaded, plan: Json, problems: Diagnostics) -> None:
+    """Against the cluster's plan, with these jobs in place of its own. They add nothing to its cost."""
+    kinds = {name.lower() for name in plan["placement"]["accelerators"] or ()}
+    jobs = [work.lower_job(task, _fitting(task, kinds), loaded.name).to_json() for task in loaded.tasks]
+    for task, config in zip(loaded.tasks, loaded.configs, strict=True):
+        problems.add(*check_plan({**plan, "jobs": jobs}, 0, config, task))
+
+
+def _left_to_up(whole: Task, loaded: Loaded, plan: Json) -> Iterator[str]:
+    """The keys for which the task asks for something that the cluster's plan lacks."""
+    sources = plan.get("sources") or {}
+    if {task.setup for task in loaded.tasks if task.setup} - {job["setup"] for job in plan["jobs"]}:
+        yield "`setup`"
+    mounted = {(upload["destination"], upload["source"]) for upload in plan["uploads"]}
+    mounted |= {(item["path"], item["url"]) for item in sources.get("downloads", ())}
+    mounted |= {(bucket["path"], "") for bucket in sources.get("buckets", ())}
+    asked = {(copy.path, copy.source) for copy in whole.copies} | {(item.path, item.url) for item in whole.downloads}
+    if (asked | {(bucket.path, "") for bucket in whole.buckets}) - mounted:
+        yield "`file_mounts`"
+    if any(f"volumes.{volume.path}" not in plan["choices"] for volume in whole.volumes):
+        yield "`volumes`"
+    git = whole.workdir
+    if isinstance(git, GitWorkdir) and {"url": git.url, "ref": git.ref} != sources.get("git"):
+        yield "the git workdir"
+
+
+def _fitting(task: Task, kinds: set[str]) -> Resources:
+    """The first candidate whose accelerator the cluster has. If there is none, the queue says so of the first."""
+    fitting = (each for each in task.candidates if not each.accelerators or each.accelerators.name.lower() in kinds)
+    return next(fitting, task.candidates[0])
+
+
+def _spec(task: Task, resources: Resources, loaded: Loaded, secrets: Mapping[str, str], version: str | None) -> JobSpec:
+    job = work.lower_job(task, resources, loaded.name).model_dump(exclude={"setup", "setup_inputs", "secrets"})
+    own = {name: secrets[name] for name in task.secrets}
+    return JobSpec(**job, secrets=own, yaml=loaded.shown_text or None, version=version)

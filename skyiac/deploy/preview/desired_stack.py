@@ -1,0 +1,96 @@
+"""One stack as it is meant to be, and the inline Pulumi program that says so."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pulumi
+
+from skyiac.compiler.plan import Plan, Upload, VolumePlan
+from skyiac.components.planned import PlannedCluster, PlannedVolume, Wiring
+from skyiac.components.resources import PluginResource
+from skyiac.state.backend import StackId
+from skyiac.state.context import Caller
+from skyiac.state.record import Record
+from skyiac.tokens import RECORD
+
+Handles = Mapping[str, Mapping[str, Any] | None]
+"""Of volumes, by physical name. None is one that will not be known until its own stack is applied."""
+
+
+@dataclass(frozen=True)
+class Rollout:
+    stack: StackId
+    stored_as: StackId
+    """The stack's name now. It differs under `renamed_from`: the stack is changed first, and moved last."""
+    record: Record
+    plan: Plan | VolumePlan
+    mounted: tuple[StackId, ...] = ()
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    yaml: str = field(default="", repr=False)
+    reruns: int = 0
+    replace_job: bool = False
+    no_setup: bool = False
+    previewed: tuple[Upload, ...] = ()
+    """The task's files as they are now. In a directory, the plan may keep a workdir's earlier digest."""
+    adopt: bool = False
+    takes_over: bool = False
+    """Whether the stack was another file's until now."""
+    retries_setup: bool = True
+    """Only an `up` does."""
+    only: tuple[str, ...] = ()
+    """The URNs of the resources to change, if not all."""
+    directory: Path | None = None
+    """Where the task's paths start, if not in the caller's directory."""
+
+    @property
+    def targets(self) -> list[str]:
+        return [f"--target={urn}" for urn in self.only]
+
+    def called_by(self, caller: Caller) -> Caller:
+        """`caller`, in the directory where the task's paths start."""
+        return replace(caller, directory=self.directory or caller.directory)
+
+    def program(
+        self, handles: Handles, on_connection: Callable[[Any], None] = lambda connection: None
+    ) -> Callable[[], None]:
+        def declare() -> None:
+            opts = pulumi.ResourceOptions(depends_on=[self._declare_record()])
+            name, label = self.plan.physical_name, self.record.label
+            last: pulumi.Output[Any]
+            if isinstance(self.plan, VolumePlan):
+                last = PlannedVolume(name, self.plan, label, adopt=self.adopt, opts=opts).handle
+            else:
+                cluster = PlannedCluster(name, self.plan, self._wiring(self.plan, handles), opts)
+                cluster.connection.apply(on_connection)
+                last = pulumi.Output.all(cluster.job_ids, cluster.connection)
+            pulumi.export("applied", pulumi.Output.unsecret(last.apply(lambda _: self.record.run)))
+
+        return declare
+
+    def record_alone(self) -> None:
+        """The program of a cluster that is removed."""
+        self._declare_record()
+        pulumi.export("applied", self.record.run)
+
+    def _declare_record(self) -> PluginResource:
+        inputs: dict[str, Any] = {"record": self.record.to_text()}
+        if self.record.plan.get("stages"):
+            secrets = {name: pulumi.Output.secret(value) for name, value in self.secrets.items()}
+            inputs |= {"secrets": secrets, "yaml": pulumi.Output.secret(self.yaml)}
+        return PluginResource(RECORD, "record", inputs, (), pulumi.ResourceOptions())
+
+    def _wiring(self, plan: Plan, handles: Handles) -> Wiring:
+        unknown: Any = pulumi.Output.from_input(pulumi.output.UNKNOWN)
+        return Wiring(
+            label=self.record.label,
+            secrets=self.secrets,
+            volumes={mount.volume: handles[mount.volume] or unknown for mount in plan.mounts},
+            reruns=self.reruns,
+            replace_job=self.replace_job,
+            skips_setup=self.no_setup,
+            digests={each.source: each.digest for each in self.previewed if each not in plan.uploads},
+            retries_setup=self.retries_setup,
+            yaml=self.yaml,
+        )

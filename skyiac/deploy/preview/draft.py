@@ -1,0 +1,136 @@
+"""From a compiled file and its stack's state to a `Rollout`."""
+
+import secrets
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from skyiac.compiler.choices import work_choices
+from skyiac.compiler.overrides import Overrides
+from skyiac.compiler.plan import Plan, VolumePlan
+from skyiac.compiler.stages import but_for_workdirs
+from skyiac.deploy.costs.spend import came_to_nothing
+from skyiac.deploy.preview.desired_stack import Rollout
+from skyiac.deploy.preview.sources import Source
+from skyiac.loader.planning import require_secrets
+from skyiac.state.name_clashes import is_from_another_file, name_clash, remotes_of
+from skyiac.state.ownership import Claim
+from skyiac.state.record import Record
+from skyiac.state.state import StackState
+from skyiac.state.store import Store
+
+CLUSTER_FLAG = "--cluster"
+RERUN_FLAG = "--rerun"
+DOWN_FLAG = "--down"
+IDLE_FLAG = "--idle-minutes"
+
+
+@dataclass(frozen=True)
+class Request:
+    """What `preview` and `up` are asked for. Each field is the flag of that name."""
+
+    path: str
+    cluster: str | None = None
+    overrides: Overrides = field(default_factory=Overrides)
+    rerun: bool = False
+    replace_job: bool = False
+    replan: bool = False
+    take_over: bool = False
+    prune: bool = False
+    no_setup: bool = False
+    adopt: bool = False
+    """As under `volumes import`."""
+    only_volumes: bool = False
+
+
+def draft(
+    request: Request, source: Source, plan: Plan | VolumePlan, state: StackState, claim: Claim, store: Store
+) -> Rollout:
+    if source.is_implied and state.record and state.plan == plan.to_json():
+        # To mount a disk as it is, a task need not own it.
+        return Rollout(source.stack, state.id, replace(state.record, run=secrets.token_hex(8)), plan)
+    run, file = secrets.token_hex(8), store.caller.directory / source.file
+    named_in = store.caller.directory if request.cluster else None
+    is_other = not source.is_implied and is_from_another_file(state, file, claim, named_in=named_in)
+    owner = claim.owner_after(state, take_over=request.take_over)
+    if is_other and not request.take_over:
+        raise name_clash(state)
+    record = Record(
+        run=run,
+        label=state.record.label if state.record else secrets.token_hex(6),
+        owner=owner,
+        file=source.file,
+        folder=claim.folder_of(file.parent),
+        flags=list(_flags(request)),
+        plan=plan.to_json(),
+        workspace=source.loaded.config.active_workspace,
+        voids=state.record.run if state.record and came_to_nothing(state) else None,
+        reruns=_reruns(request, plan, state),
+        last_up=run,
+        remotes=remotes_of(file),
+    )
+    return Rollout(
+        stack=source.stack,
+        stored_as=state.id,
+        record=record,
+        plan=plan,
+        mounted=tuple(source.mounted),
+        secrets=resolve_secrets(source, plan, state, store),
+        yaml=source.loaded.shown_text,
+        reruns=record.reruns,
+        replace_job=request.replace_job,
+        no_setup=request.no_setup,
+        adopt=request.adopt,
+        takes_over=is_other,
+    )
+
+
+def _reruns(request: Request, plan: Plan | VolumePlan, state: StackState) -> int:
+    last = state.record
+    finishes_a_rerun = last and last.run == last.last_up and RERUN_FLAG in last.flags and not state.is_complete
+    # Should the scripts come back as they were, the agent must not take their submission for a retry.
+    drops_the_job = bool(state.plan.get("jobs")) and isinstance(plan, Plan) and not plan.jobs
+    return state.reruns + ((request.rerun and not finishes_a_rerun) or drops_the_job)
+
+
+def resolve_secrets(source: Source, plan: Plan | VolumePlan, state: StackState, store: Store) -> dict[str, str]:
+    """A secret that is given no value keeps the one in the state."""
+    given = {name: source.loaded.secrets[name] for name in (plan.all_secrets if isinstance(plan, Plan) else ())}
+    require_secrets(source.loaded, state.submitted.get("secrets", {}))
+    stored: Mapping[str, Any] = store.reveal(state.id).submitted["secrets"] if None in given.values() else {}
+    return {name: stored[name] if value is None else value for name, value in given.items()}
+
+
+def keep_workdir(source: Source, plan: Plan | VolumePlan, before: Plan | VolumePlan | None) -> Plan | VolumePlan:
+    """In a directory, many tasks share a workdir: a commit to it alone must not run them all again."""
+    if (
+        not isinstance(plan, Plan)
+        or not isinstance(before, Plan)
+        or any(t.job.watch_workdir for t in source.loaded.tasks)
+    ):
+        return plan
+    if plan.stages:
+        return but_for_workdirs(plan, before) or plan
+    old = {upload.source: upload for upload in before.uploads if upload.is_workdir}
+    uploads = tuple(old.get(upload.source, upload) if upload.is_workdir else upload for upload in plan.uploads)
+    kept = plan.model_copy(update={"uploads": uploads})
+    return kept if work_choices(kept) == work_choices(before) else plan
+
+
+def _flags(request: Request) -> Iterator[str]:
+    """Without the values of envs and settings, which may be secrets."""
+    overrides = request.overrides
+    if request.cluster:
+        yield f"{CLUSTER_FLAG} {request.cluster}"
+    for name in ("name", "infra", "gpus", "cpus", "memory", "num_nodes", "workdir", "priority", "idle_minutes"):
+        if (value := getattr(overrides, name)) is not None:
+            yield f"--{name.replace('_', '-')} {value}"
+    if request.rerun:
+        yield RERUN_FLAG
+    if overrides.down:
+        yield DOWN_FLAG
+    if overrides.use_spot is not None:
+        yield "--use-spot" if overrides.use_spot else "--no-use-spot"
+    yield from (f"--env {name}" for name in overrides.envs)
+    yield from (f"--env-file {file}" for file in overrides.env_files)
+    yield from (f"--config {setting.partition('=')[0]}" for setting in overrides.config)

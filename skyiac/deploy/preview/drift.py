@@ -1,0 +1,67 @@
+"""Compares stacks with the world, and changes neither."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from skyiac.deploy.changes import Change
+from skyiac.deploy.preview.explanation import GONE
+from skyiac.deploy.preview.losses import DATA, loss_from
+from skyiac.deploy.preview.step_collector import Survey
+from skyiac.engine.events import Step
+from skyiac.engine.failures import explained_by
+from skyiac.state.state import ROOT, StackState
+from skyiac.state.store import Store
+
+
+def find_drift(store: Store, states: Sequence[StackState]) -> list[Change]:
+    """Each change is what `up` would do to repair it."""
+    found = store.caller.in_parallel(lambda state: list(_differences(state, look(store, state))), states)
+    for state, changes in zip(states, found, strict=True):
+        if changes:
+            store.settled_file(state.id).unlink(missing_ok=True)  # So that `up DIR` looks at it too.
+    return [change for changes in found for change in changes]
+
+
+def look(store: Store, state: StackState, program: Callable[[], None] = lambda: None) -> Survey:
+    """`program` may ask a cloud's plugin questions, and must declare nothing."""
+    survey = Survey()
+    if state.resources:
+        with store.workspace(state.id) as workspace, explained_by(state.cloud):
+            workspace.encryption = state.encryption
+            # Not `refresh --preview-only`, which takes the lock and so could fail an `up`. With an empty program the
+            # preview goes on to plan deletions, which nobody listens to.
+            workspace.run("preview", "--stack", state.id.name, "--refresh", program=program, listener=survey)
+    return survey
+
+
+def _differences(state: StackState, survey: Survey) -> Iterator[Change]:
+    stack = state.id.name
+    if not state.is_complete:
+        yield Change(stack, "update", ROOT, stack, ("its last `up` or `down` has not finished",))
+    if state.record and state.record.rest:
+        return  # It has halted itself, as it was meant to.
+    for urn, step in survey.refreshed.items():
+        if survey.is_gone(urn):
+            held = loss_from(state, step.type, "delete", (), step.old_inputs)
+            yield Change(
+                stack, "create", step.type, step.name, (GONE,), "all the data that was in it" if held == DATA else None
+            )
+        elif (fault := survey.fault(urn)) and not state.plan.get("stopped"):
+            yield Change(stack, "update", step.type, step.name, (fault,))
+        elif not step.type.startswith("skyiac:") and (edited := _edited(step)):
+            yield Change(stack, "update", step.type, step.name, (f"its {', '.join(edited)} changed outside skyiac",))
+
+
+def _edited(step: Step) -> list[str]:
+    """Another plugin's refresh rewrites the inputs that somebody changed, and those that its cloud spells otherwise."""
+    stored, found, was, now = step.old_inputs, step.new_inputs, step.old_outputs, step.new_outputs or {}
+    rewritten = (name for name in stored if not name.startswith("__") and found and found.get(name) != stored[name])
+    return [name for name in rewritten if name not in now or _differ(was.get(name), now[name], stored[name])]
+
+
+def _differ(was: object, now: object, asked: object) -> bool:
+    """In the parts that were asked for: a cloud fills in the rest as it likes."""
+    if isinstance(was, dict) and isinstance(now, dict) and isinstance(asked, dict):
+        return any(_differ(was.get(key), now.get(key), asked[key]) for key in asked)
+    if isinstance(was, list) and isinstance(now, list) and isinstance(asked, list) and len(was) == len(now):
+        return any(map(_differ, was, now, asked))
+    return was != now

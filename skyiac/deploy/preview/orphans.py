@@ -1,0 +1,58 @@
+"""The stacks of a directory whose files are gone."""
+
+from collections.abc import Sequence, Set
+from pathlib import Path, PurePath
+
+from skyiac.deploy.changes import Orphan
+from skyiac.deploy.preview.desired_stack import Rollout
+from skyiac.deploy.preview.draft import CLUSTER_FLAG
+from skyiac.deploy.preview.sources import Sources
+from skyiac.state.backend import Kind
+from skyiac.state.ownership import Claim
+from skyiac.state.state import Json, StackState
+from skyiac.state.store import Store
+
+
+def find_orphans(store: Store, claim: Claim, sources: Sources, rollouts: Sequence[Rollout]) -> list[StackState]:
+    described = {stack for rollout in rollouts for stack in (rollout.stack, rollout.stored_as)}
+    folder = claim.folder_of(store.caller.directory / sources.path)
+    listed = {(store.caller.directory / source.file).resolve() for source in sources.files}
+    return [
+        state
+        for kind in Kind
+        for state in store.read_all(kind)
+        if state.id not in described and _came_from(state, claim, folder) and not _is_excluded(state, claim, listed)
+    ]
+
+
+def describe_orphan(state: StackState, new: Sequence[Rollout]) -> Orphan:
+    file = state.record.file if state.record else ""
+    hint = "--prune deletes it"
+    twins = (each for each in new if each.record.file == file or _essence(each.record.plan) == _essence(state.plan))
+    if twin := next((each for each in twins if each.stack.kind is state.id.kind), None):
+        rename = f"add `renamed_from: {state.id.name}` to {twin.record.file}"
+        hint = f"if {twin.stack.name} is its new name, {rename}; else {hint}"
+    return Orphan(state.id.name, state.plan["kind"], file, state.plan["cost"]["hourly"], hint)
+
+
+def _came_from(state: StackState, claim: Claim, folder: str) -> bool:
+    record = state.record
+    if record is None or record.owner != claim.owner:
+        return False
+    if any(flag.startswith((CLUSTER_FLAG, "--name")) for flag in record.flags):
+        return False  # Somebody's own copy of a task, which no file ever named.
+    return record.owner.kind == "directory" or PurePath(record.folder).is_relative_to(folder)  # A project has many.
+
+
+def _is_excluded(state: StackState, claim: Claim, listed: Set[Path]) -> bool:
+    """Whether its file is still there, and only left out of the directory's listing."""
+    if state.record is None:
+        return False
+    file = (claim.root / state.record.folder / PurePath(state.record.file).name).resolve()
+    return file.exists() and file not in listed
+
+
+def _essence(plan: Json) -> object:
+    """A plan, less its names."""
+    scripts = [(job["setup"], job["run"]) for job in plan.get("jobs", [])]
+    return plan["placement"], plan["choices"], scripts

@@ -1,0 +1,197 @@
+"""Works out what `up` would do, with the engine's own preview, and changes nothing."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from skyiac.compiler.diagnostics import Diagnostic, InvalidInputError
+from skyiac.compiler.lowering import Compiled
+from skyiac.compiler.plan import VolumePlan
+from skyiac.components.targets import resources_for
+from skyiac.deploy.apply.destroy import Removal, plan_removals
+from skyiac.deploy.changes import Orphan, Preview
+from skyiac.deploy.preview.desired_stack import Rollout
+from skyiac.deploy.preview.draft import Request, draft, keep_workdir
+from skyiac.deploy.preview.engine_preview import StackProposal, is_recorded, preview_all
+from skyiac.deploy.preview.orphans import describe_orphan, find_orphans
+from skyiac.deploy.preview.overwrites import with_overwrites
+from skyiac.deploy.preview.resume import Rest, find_rests, where_to_resume
+from skyiac.deploy.preview.sources import (
+    Source,
+    Sources,
+    compile_sources,
+    diagnostics_of,
+    load_sources,
+    stored_plans,
+)
+from skyiac.deploy.preview.storage import look_up, with_storage
+from skyiac.engine.events import name_of
+from skyiac.engine.plugin import EarlyPlugin
+from skyiac.errors import SkyiacError
+from skyiac.loader.targets import require_account
+from skyiac.state.backend import Kind, StackId
+from skyiac.state.context import Caller
+from skyiac.state.locks import Locks
+from skyiac.state.ownership import claim_for
+from skyiac.state.state import StackState
+from skyiac.state.store import Store
+from skyiac.state.volumes import refuse_if_in_use, refuse_taken_names
+from skyiac.state.workspace import start_plugin_early
+
+_EARLY_PLUGINS = 2  # A cluster and its disk. More would only take the cores from the previews.
+
+
+@dataclass(frozen=True)
+class Proposal:
+    store: Store
+    sources: Sources
+    stacks: tuple[StackProposal, ...]
+    locks: Locks
+    removals: tuple[Removal, ...] = ()
+    orphans: tuple[Orphan, ...] = ()
+    diagnostics: tuple[Diagnostic, ...] = ()
+    is_saved: bool = False
+    left_alone: frozenset[StackId] = frozenset()
+    """Clusters that are at rest, and stay so."""
+    early_plugins: Mapping[StackId, EarlyPlugin] = field(default_factory=dict)
+
+    @property
+    def preview(self) -> Preview:
+        stacks = [each.preview for each in self.stacks] + [each.preview for each in self.removals]
+        return Preview(tuple(stacks), self.orphans, self.diagnostics)
+
+
+@contextmanager
+def propose(request: Request, caller: Caller, *, to_apply: bool) -> Iterator[Proposal]:
+    """With `to_apply`, the stacks are locked for as long as the proposal is open."""
+    sources = load_sources(request.path, request.cluster, request.overrides, caller.directory, "up")
+    if request.prune and not sources.is_directory:
+        raise SkyiacError("usage", "--prune needs a directory", "`skyiac down NAME` deletes one cluster")
+    if request.only_volumes and (task := next((each for each in sources.files if not each.loaded.volume), None)):
+        raise SkyiacError("not-a-volume", f"{task.file} is a task, not a volume", "a volume file has `name` and `type`")
+    store = Store(sources.backend, caller)
+    with ExitStack() as held:
+        yield _propose(request, sources, store, Locks(store, held if to_apply else None), held)
+
+
+def _propose(request: Request, sources: Sources, store: Store, locks: Locks, held: ExitStack) -> Proposal:
+    caller, path = store.caller, store.caller.directory / sources.path
+    claim = claim_for(
+        sources.project, store.backend, path if sources.is_directory else path.parent, is_directory=sources.is_directory
+    )
+    claim = replace(claim, files=frozenset((caller.directory / source.file).resolve() for source in sources.files))
+    states = {source.stack: _state_of(source, locks) for source in sources.files}
+    rests = find_rests(store, states)
+    before = {
+        stack: where_to_resume(plan, rests.get(stack), rerun=request.rerun)
+        for stack, plan in stored_plans(states).items()
+    }
+    compiled = compile_sources(sources, caller.directory, before, store.read, replan=request.replan)
+    require_accounts(sources, compiled)
+    if found := look_up(store, compiled, states):
+        compiled = compile_sources(sources, caller.directory, before | found, store.read, replan=request.replan)
+    sources = with_storage(sources, compiled)
+    states |= {source.stack: locks.read(source.stack) for source in sources.files if source.is_implied}
+    plans = (each.plan for stack, each in compiled.items() if not states[stack].record)
+    new_volumes = [plan for plan in plans if isinstance(plan, VolumePlan)]
+    refuse_taken_names(store, new_volumes)
+    for volume in new_volumes if request.adopt else ():
+        resources_for(volume.placement.cloud).check_import(volume)
+
+    rollouts, left_alone = [], []
+    for source in sources.files:
+        plan = compiled[source.stack].plan
+        if sources.is_directory and not request.rerun:
+            plan = keep_workdir(source, plan, before.get(source.stack))
+        rest = rests.get(source.stack)
+        if rest and not request.rerun and rest.is_left_alone(plan, in_directory=sources.is_directory):
+            rollout = Rollout(source.stack, rest.state.id, rest.record, plan)
+            preview = rest.preview_of_nothing(source.file)
+            left_alone.append(StackProposal(rollout, compiled[source.stack], rest.state, preview, (), None, {}))
+            continue
+        rollout = draft(request, source, plan, states[source.stack], claim, store)
+        fallbacks = [each.to_json() for each in compiled[source.stack].fallbacks()]
+        uploads = getattr(compiled[source.stack].plan, "uploads", ())
+        rollout = replace(rollout, record=replace(rollout.record, fallbacks=fallbacks), previewed=uploads)
+        rollouts.append(rest.goes_on(rollout) if rest else rollout)
+    early_plugins = _start_plugins_early(store, rollouts, states, locks, held)
+    previewed = preview_all(store, rollouts, states, compiled, locks, spare_settled=sources.is_directory)
+    stacks = with_overwrites(store, [_brought_back(each, rests.get(each.rollout.stack)) for each in previewed])
+    stacks += left_alone
+    rollouts = [each.rollout for each in stacks]
+
+    orphans = find_orphans(store, claim, sources, rollouts) if sources.is_directory else []
+    removals = (
+        plan_removals(store, [locks.read(orphan.id) for orphan in orphans], sources.path) if request.prune else []
+    )
+    refuse_to_pull_volumes_away(store, stacks, removals)
+    new = [each.rollout for each in stacks if not each.state.record]
+    described = tuple(describe_orphan(orphan, new) for orphan in orphans if not request.prune)
+    proposal = Proposal(
+        store, sources, tuple(stacks), locks, tuple(removals), described, diagnostics_of(sources, compiled)
+    )
+    at_rest = frozenset(each.rollout.stack for each in left_alone)
+    return replace(proposal, left_alone=at_rest, early_plugins=early_plugins)
+
+
+def _start_plugins_early(
+    store: Store, rollouts: Sequence[Rollout], states: Mapping[StackId, StackState], locks: Locks, held: ExitStack
+) -> dict[StackId, EarlyPlugin]:
+    """For the first few stacks that are locked to be applied, and sure to change."""
+    due = [each for each in rollouts if each.stored_as in locks and not is_recorded(each, states[each.stack])]
+    return {
+        each.stored_as: held.enter_context(
+            start_plugin_early(
+                store.backend, each.called_by(store.caller), each.plan.placement.cloud, locks[each.stored_as]
+            )
+        )
+        for each in due[:_EARLY_PLUGINS]
+    }
+
+
+def _brought_back(each: StackProposal, rest: Rest | None) -> StackProposal:
+    if rest is None:
+        return each
+    return replace(each, preview=rest.explained(each.preview), at_risk=() if rest.is_removed else each.at_risk)
+
+
+def require_accounts(sources: Sources, compiled: Mapping[StackId, Compiled[Any]]) -> None:
+    """Without credentials a cloud's plugin would look for a metadata server, and take long to give up."""
+    for source in sources.files:
+        require_account(compiled[source.stack].plan.placement.cloud, source.loaded.config)
+
+
+def _state_of(source: Source, locks: Locks) -> StackState:
+    state = locks.read(source.stack)
+    if not source.renamed_from or not (earlier := locks.read(source.renamed_from)).exists:
+        return state
+    if state.exists:
+        message = f"{earlier.id} cannot take the name {state.id.name}, which another has already"
+        hint = f"delete {state.id} first, or remove `renamed_from` to keep both"
+        raise InvalidInputError.at(source.model.span("renamed_from"), "duplicate-name", message, hint)
+    return earlier
+
+
+def refuse_to_pull_volumes_away(store: Store, stacks: Sequence[StackProposal], removals: Sequence[Removal]) -> None:
+    doomed = [removal.state for removal in removals] + [
+        each.state for each in stacks if any(change.op in ("replace", "delete") for change in each.preview.changes)
+    ]
+    if volumes := [state for state in doomed if state.id.kind is Kind.VOLUME]:
+        clusters = {state.id: state.plan for state in store.read_all(Kind.CLUSTER)}
+        for removal in removals:
+            clusters.pop(removal.state.id, None)
+        clusters |= {each.state.id: each.rollout.record.plan for each in stacks if each.state.id.kind is Kind.CLUSTER}
+        for volume in volumes:
+            # A cluster whose nodes are all new can mount what replaces the volume, which leaves it to the guard.
+            is_replaced = any(each.state is volume for each in stacks)
+            users = clusters.keys() - {each.state.id for each in stacks if is_replaced and _gets_new_nodes(each)}
+            refuse_if_in_use(volume, [clusters[user] for user in users])
+
+
+def _gets_new_nodes(each: StackProposal) -> bool:
+    if not each.state.cloud:
+        return True
+    target, remade = resources_for(each.state.cloud), {one.name for one in each.preview.changes if one.op != "update"}
+    nodes = {name_of(one["urn"]) for one in each.state.resources if target.is_node(one["type"], one.get("inputs", {}))}
+    return target.detaches_storage_to_replace_it and nodes <= remade

@@ -1,0 +1,120 @@
+"""What a published preview must leave out: the values that flags and env files gave, now or in the last `up`.
+
+The files are in the repository, which whoever reads a comment can read too. Those values may be anything.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from skyiac.compiler.choices import work_choices
+from skyiac.compiler.diagnostics import Span
+from skyiac.compiler.model.document import Loaded
+from skyiac.compiler.plan import Plan, VolumePlan, parse_plan
+from skyiac.deploy.changes import Redaction
+from skyiac.deploy.preview.proposal import Proposal
+
+_HIDDEN = "***"
+_SHORTEST_DISTINCT = 4
+"""A shorter value turns up by chance, so it is looked for only together with the text around it."""
+_PATH_KEYS = ("workdir", "file_mounts.", "volumes.")
+
+AnyPlan = Plan | VolumePlan
+
+
+def redactions_for(proposal: Proposal) -> tuple[Redaction, ...]:
+    files = {source.stack: source.loaded for source in proposal.sources.files}
+    edits: list[Redaction] = []
+    paths: set[Redaction] = set()
+    for each in proposal.stacks:
+        loaded, plan = files[each.rollout.stack], each.rollout.plan
+        before = parse_plan(each.state.plan) if each.state.plan else None
+        flags = each.state.record.flags if each.state.record else []
+        edits += _of_edits(loaded, plan, each.compiled.origins, before, flags)
+        paths.update(_of_paths(loaded))
+        if isinstance(before, Plan):
+            paths.update(_of_old_paths(before, _choices(plan), flags))
+    # The longest first, so that no value is cut in two by one that it contains.
+    return (*dict.fromkeys(edits), *sorted(paths, key=lambda redaction: (-len(redaction.pattern), redaction)))
+
+
+def _of_edits(
+    loaded: Loaded, plan: AnyPlan, origins: Mapping[str, Span], before: AnyPlan | None, flags_before: Sequence[str]
+) -> Iterator[Redaction]:
+    """For the reasons and notes that give a key's old and new value."""
+    choices, old_choices = _choices(plan), _choices(before)
+    for key in choices:
+        origin = origins.get(key, Span()).origin or ""
+        is_given = _env_name(key) in loaded.given_envs or origin.startswith("--config")
+        if is_given or (origin.startswith("policy") and _holds_given(choices[key], loaded)):
+            yield Redaction(rf"( {re.escape(key)}): .* is added$", r"\1 is added")
+            yield Redaction(rf"( {re.escape(key)}): .* → .*", r"\1 changed")
+        elif key in old_choices and _may_have_been_given(key, flags_before):
+            yield Redaction(rf"( {re.escape(key)}): {re.escape(old_choices[key])} →", rf"\1: {_HIDDEN} →")
+    for edit in plan.policy_changes:
+        is_given = _env_name(edit.path) in loaded.given_envs or _is_setting(edit.path, loaded)
+        if is_given or _holds_given(f"{edit.before} {edit.after}", loaded):
+            yield Redaction(rf"(?s)^(policy \S+ changed {re.escape(edit.path)}): .*", r"\1")
+
+
+def _of_paths(loaded: Loaded) -> Iterator[Redaction]:
+    for name, written, filled in loaded.substitutions:
+        yield from _wherever(loaded.given_envs[name], name)
+        yield _whole(filled, written)
+        yield Redaction(r"`[^`]{77}\.\.\.`", f"`{_HIDDEN}`")  # A message quotes only the start of a long path.
+
+
+def _of_old_paths(before: Plan, choices: Mapping[str, str], flags: Sequence[str]) -> Iterator[Redaction]:
+    """A stored plan does not say what was filled into its paths, so any given value that they contain counts."""
+    changed = {key: value for key, value in _choices(before).items() if choices.get(key) != value}
+    paths = [text for key, value in changed.items() if key.startswith(_PATH_KEYS) for text in (key, value)]
+    paths += [
+        each.url for each in (before.sources.buckets if before.sources else ()) if f"file_mounts.{each.path}" in changed
+    ]
+    if not before.jobs and any(flag.startswith("--env") for flag in flags):  # Only a job keeps the values.
+        for key in (key for key in changed if key.startswith(_PATH_KEYS)):
+            yield Redaction(rf"( {re.escape(key)}): {re.escape(changed[key])} →", rf"\1: {_HIDDEN} →")
+            yield Redaction(rf" {re.escape(key)} is removed$", f" {key.partition('.')[0]}.{_HIDDEN} is removed")
+    for name, value in {pair for job in before.jobs for pair in job.envs.items()}:
+        if value and _may_have_been_given(f"envs.{name}", flags):
+            for path in (path for path in paths if value in path):
+                yield from _wherever(value, name)
+                yield _whole(path, path.replace(value, f"${{{name}}}"))
+
+
+def _choices(plan: AnyPlan | None) -> dict[str, str]:
+    return {**(plan.choices if plan else {}), **(work_choices(plan) if isinstance(plan, Plan) else {})}
+
+
+def _env_name(key: str) -> str | None:
+    """Of `envs.A`, and of a pipeline's `task 2 envs.A` and `tasks[1].envs.A`."""
+    found = re.fullmatch(r"(?:task \d+ |tasks\[\d+\]\.)?envs\.(\w+)", key)
+    return found[1] if found else None
+
+
+def _may_have_been_given(key: str, flags: Sequence[str]) -> bool:
+    """A stack records the names that its flags set, but not those that were in a file."""
+    if name := _env_name(key):
+        return any(flag == f"--env {name}" or flag.startswith("--env-file") for flag in flags)
+    settings = (flag.removeprefix("--config ") for flag in flags if flag.startswith("--config "))
+    return any(f"{key}.".startswith(f"{setting}.") for setting in settings)
+
+
+def _is_setting(path: str, loaded: Loaded) -> bool:
+    return any(path.partition("config.")[2].startswith(key) for key in loaded.given_settings)
+
+
+def _holds_given(text: str, loaded: Loaded) -> bool:
+    return any(value and value in text for value in loaded.given_envs.values())
+
+
+def _wherever(value: str, name: str) -> Iterator[Redaction]:
+    """Also as a path or a bucket's name that was made from it."""
+    bucket = value.partition("://")[2].partition("/")[0]
+    for text in {value, value.strip("/"), bucket}:
+        if len(text) >= _SHORTEST_DISTINCT:
+            yield Redaction(f"(?i:{re.escape(text)})", f"${{{name}}}")
+
+
+def _whole(text: str, replacement: str) -> Redaction:
+    """`text` where it is not part of a longer word, or a line's number."""
+    return Redaction(rf"(?<![\w:]){re.escape(text)}(?!\w)" if text else "(?!)", replacement.replace("\\", "\\\\"))

@@ -1,0 +1,244 @@
+"""Loads the files that a path names, and compiles them. No engine runs here."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, InvalidInputError, Related, Span
+from skyiac.compiler.lowering import Compiled
+from skyiac.compiler.model.base import Model
+from skyiac.compiler.model.document import Loaded
+from skyiac.compiler.model.mounts import NamedVolume
+from skyiac.compiler.overrides import Overrides
+from skyiac.compiler.plan import Placement, Plan, VolumePlan, parse_plan
+from skyiac.deploy.changes import total
+from skyiac.errors import SkyiacError
+from skyiac.loader.config import load_config
+from skyiac.loader.directory import list_files
+from skyiac.loader.env_files import given_secrets
+from skyiac.loader.files import read_source
+from skyiac.loader.planning import plan_cluster, plan_volume
+from skyiac.loader.project import Project, project_of
+from skyiac.loader.tasks import load
+from skyiac.state.backend import Backend, Kind, StackId
+from skyiac.state.context import Caller
+from skyiac.state.state import StackState
+from skyiac.state.store import Store
+
+
+@dataclass(frozen=True)
+class Source:
+    """One file, and the stack that it describes."""
+
+    file: str
+    loaded: Loaded
+    stack: StackId
+    storage: tuple[StackId, ...] = ()
+    """The stacks of the task's disks and buckets. They are known once it is compiled."""
+
+    @property
+    def is_implied(self) -> bool:
+        """Whether the stack is one of those, and the file the task's."""
+        return self.stack.kind is Kind.VOLUME and not self.loaded.volume
+
+    @property
+    def may_name(self) -> list[StackId]:
+        """The stacks that the task's disks and buckets would have."""
+        disks = (disk for task in self.loaded.tasks for each in task.candidates for disk in each.disks)
+        buckets = (bucket for task in self.loaded.tasks for bucket in task.buckets if not bucket.url)
+        names = {disk.name or "" for disk in disks} | {bucket.name for bucket in buckets}
+        return [StackId(Kind.VOLUME, name) for name in sorted(names) if StackId.can_have(name)]
+
+    @property
+    def model(self) -> Model:
+        return self.loaded.volume or self.loaded.tasks[0]
+
+    @property
+    def renamed_from(self) -> StackId | None:
+        named = [self.loaded.volume] if self.loaded.volume else self.loaded.tasks
+        name = next((each.renamed_from for each in named if each.renamed_from), self.stack.name)
+        is_own_name = self.stack.name == self.loaded.name and not self.is_implied  # Not a copy under `-c`.
+        return StackId(self.stack.kind, name) if name != self.stack.name and is_own_name else None
+
+    @property
+    def mounted(self) -> list[StackId]:
+        mounts = (mount for task in self.loaded.tasks for mount in task.volumes)
+        named = [StackId(Kind.VOLUME, mount.name) for mount in mounts if isinstance(mount, NamedVolume)]
+        return [] if self.is_implied else [*named, *self.storage]
+
+    @property
+    def text(self) -> str:
+        source = self.model.span().source
+        return source.text if source else ""
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Volumes come first."""
+
+    path: str
+    is_directory: bool
+    project: Project
+    files: tuple[Source, ...]
+    diagnostics: tuple[Diagnostic, ...] = ()
+    """Of the secret files, which are read once for a whole directory."""
+
+    @property
+    def backend(self) -> Backend:
+        return Backend.of(self.project)
+
+
+@dataclass(frozen=True)
+class Compilation:
+    is_directory: bool
+    plans: tuple[Plan | VolumePlan, ...]
+    diagnostics: tuple[Diagnostic, ...]
+
+    @property
+    def hourly(self) -> float | None:
+        return total(plan.cost.hourly for plan in self.plans)
+
+    def to_json(self) -> dict[str, Any]:
+        if not self.is_directory:
+            return self.plans[0].to_json()
+        return {"version": 1, "plans": [plan.to_json() for plan in self.plans], "cost": {"hourly": self.hourly}}
+
+
+def compile_path(path: str, cluster: str | None, overrides: Overrides, directory: Path) -> Compilation:
+    """As if none of its stacks existed. A volume that the files only mount is looked up, as last seen."""
+    sources = load_sources(path, cluster, overrides, directory, "compile")
+    store = Store(sources.backend, Caller(directory))
+    compiled = compile_sources(sources, directory, {}, store.last_seen)
+    return Compilation(
+        sources.is_directory, tuple(each.plan for each in compiled.values()), diagnostics_of(sources, compiled)
+    )
+
+
+def load_sources(path: str, cluster: str | None, overrides: Overrides, directory: Path, command: str) -> Sources:
+    """Every problem of every file is reported at once."""
+    if not (directory / path).is_dir():
+        source = load_source(path, cluster, overrides, directory, command)
+        return Sources(path, False, project_of(source.loaded.config, directory), (source,))
+    if cluster or overrides.name:
+        raise SkyiacError("usage", "-c and --name give one name, and a directory holds many", "name one file")
+    config = load_config(directory / path, overrides.config, cwd=directory)
+    project = project_of(config, directory)
+    files, problems = [], Diagnostics()
+    secrets = given_secrets(overrides, directory, problems)
+    of_secrets = tuple(problems)
+    for file in list_files(path, config, cwd=directory):
+        try:
+            own = _with_secrets_mentioned_in(read_source(file, directory).text, overrides, secrets)
+            files.append(load_source(file, None, own, directory, command))
+        except InvalidInputError as error:
+            problems.add(*error.diagnostics)
+    _check_as_a_whole(files, project, directory, problems)
+    problems.raise_errors()
+    files.sort(key=lambda source: source.stack.kind is Kind.CLUSTER)
+    return Sources(path, True, project, tuple(files), of_secrets)
+
+
+def load_source(file: str, cluster: str | None, overrides: Overrides, directory: Path, command: str) -> Source:
+    loaded = load(file, overrides, cwd=directory, command=command)
+    if loaded.volume and cluster:
+        raise SkyiacError("usage", f"-c names a cluster, and {file} is a volume", "set `name` in the file")
+    if not (name := cluster or loaded.name):
+        raise InvalidInputError.at(
+            Span(file), "no-name", "the file's name cannot name a cluster", "set `name`, or pass -c"
+        )
+    try:
+        return Source(file, loaded, StackId(Kind.VOLUME if loaded.volume else Kind.CLUSTER, name))
+    except SkyiacError as error:
+        span = Span(origin="-c") if cluster else (loaded.volume or loaded.tasks[0]).span("name")
+        raise InvalidInputError.at(span, error.code, error.message, error.hint) from None
+
+
+def compile_sources(
+    sources: Sources,
+    directory: Path,
+    previous: Mapping[StackId, Plan | VolumePlan],
+    read: Callable[[StackId], StackState],
+    *,
+    replan: bool = False,
+    kept: Mapping[StackId, Placement] | None = None,
+) -> dict[StackId, Compiled[Any]]:
+    """`read` finds the volumes that the files mount but do not describe. `kept` goes over `previous`.
+
+    The result ends with the stacks of the tasks' disks and buckets.
+    """
+    storage: dict[StackId, Compiled[Any]] = {}
+    compiled: dict[StackId, Compiled[Any]] = {}
+    problems = Diagnostics()
+    described = {source.stack for source in sources.files}
+    outside = {stack for source in sources.files for stack in (*source.mounted, *source.may_name)} - described
+    volumes = {stack.name: VolumePlan.model_validate(state.plan) for stack in outside if (state := read(stack)).plan}
+    volumes |= {
+        stack.name: plan for stack, plan in previous.items() if stack in outside and isinstance(plan, VolumePlan)
+    }
+    own_outputs = [sources.backend.directory] if sources.backend.directory else []
+
+    for source in sources.files:
+        before = previous.get(source.stack)
+        try:
+            if spec := source.loaded.volume:
+                compiled[source.stack] = plan_volume(
+                    source.loaded, spec, before if isinstance(before, VolumePlan) else None
+                )
+                volumes[spec.name] = compiled[source.stack].plan
+            elif all(stack in compiled or stack not in described for stack in source.mounted):  # Else it is reported.
+                cluster = before if isinstance(before, Plan) else None
+                stays = cluster.placement if cluster and not replan else None
+                compiled[source.stack] = plan_cluster(
+                    source.loaded,
+                    source.stack.name,
+                    directory,
+                    volumes=volumes,
+                    previous=cluster,
+                    kept=(kept or {}).get(source.stack, stays),
+                    exclude=own_outputs,
+                )
+                for each in compiled[source.stack].storage:
+                    if not each.only_if_it_exists and (stack := StackId(Kind.VOLUME, each.plan.name)) not in described:
+                        storage[stack] = Compiled(each.plan, each.origins, ())
+        except InvalidInputError as error:
+            problems.add(*error.diagnostics)
+    problems.raise_errors()
+    return compiled | storage
+
+
+def stored_plans(states: Mapping[StackId, StackState]) -> dict[StackId, Plan | VolumePlan]:
+    plans = {stack: parse_plan(state.plan) for stack, state in states.items() if state.plan}
+    return {stack: after_removal(plan) if states[stack].is_removed else plan for stack, plan in plans.items()}
+
+
+def after_removal(plan: Plan | VolumePlan) -> Plan | VolumePlan:
+    """An autodown ends with the cluster that it removed: the next one has only what its own file and flags say."""
+    return plan.model_copy(update={"autostop": None}) if isinstance(plan, Plan) else plan
+
+
+def diagnostics_of(sources: Sources, compiled: Mapping[StackId, Compiled[Any]]) -> tuple[Diagnostic, ...]:
+    of_files = (found for each in compiled.values() for found in each.diagnostics)
+    return tuple(Diagnostics([*sources.diagnostics, *of_files]))
+
+
+def _with_secrets_mentioned_in(text: str, overrides: Overrides, secrets: Mapping[str, str | None]) -> Overrides:
+    """A secret for one task of a directory must not reach the others, nor submit them again."""
+    words = set(re.findall(r"\w+", text))
+    return replace(overrides, secret_files=(), secrets={name: secrets[name] for name in secrets if name in words})
+
+
+def _check_as_a_whole(files: Sequence[Source], project: Project, directory: Path, problems: Diagnostics) -> None:
+    named: dict[str, Span] = {}
+    for source in files:
+        claims = [("name", source.stack), ("renamed_from", source.renamed_from)]
+        for key, stack in claims:
+            span = source.model.span(key)
+            if stack and (first := named.setdefault(stack.name, span)) is not span:
+                message, hint = f"two files have the name `{stack.name}`", "give each its own `name`"
+                problems.error(span, "duplicate-name", message, hint, Related(first, "the other is here"))
+        own = project_of(source.loaded.config, directory)
+        if (own.name, own.backend) != (project.name, project.backend):
+            message = "this file's config gives it another project or backend than its directory has"
+            problems.error(source.model.span(), "mixed-projects", message, "`exclude` it, and bring it up on its own")

@@ -1,0 +1,77 @@
+"""What one run of the engine found and did, resource by resource."""
+
+from dataclasses import dataclass, field
+
+from skyiac.deploy.changes import Op
+from skyiac.engine.events import EngineEvent, Message, Properties, Step, name_of, type_of
+from skyiac.state.context import Caller, Event
+from skyiac.state.state import is_bookkeeping
+
+_OPS: dict[str, Op] = {
+    "create": "create",
+    "update": "update",
+    "delete": "delete",
+    "replace": "replace",
+    "create-replacement": "replace",
+    "delete-replaced": "replace",
+}
+
+
+@dataclass
+class Survey:
+    """Listens to a preview."""
+
+    steps: dict[str, Step] = field(default_factory=dict)
+    """By URN, for the resources that would change."""
+    refreshed: dict[str, Step] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def __call__(self, event: EngineEvent) -> None:
+        if isinstance(event, Message):
+            if event.severity == "warning" and event.urn:
+                self.warnings.append(f"{name_of(event.urn)}: {event.text}")
+        elif is_bookkeeping(event.type):
+            return
+        elif event.op == "refresh" and event.phase == "started":
+            self.refreshed[event.urn] = event
+        elif event.phase == "done" and (begun := self.refreshed.get(event.urn)) and begun.phase == "started":
+            self.refreshed[event.urn] = event  # Engines differ in what they call the outcome of a refresh.
+        elif event.phase == "started" and event.op in _OPS and (event.op == "replace" or event.urn not in self.steps):
+            self.steps[event.urn] = event
+
+    def found(self, type_token: str) -> Properties:
+        """The outputs of the one resource of a type, as they are in the world."""
+        return next((step.new_outputs for step in self.refreshed.values() if step.type == type_token), None) or {}
+
+    def is_gone(self, urn: str) -> bool:
+        return urn in self.refreshed and self.refreshed[urn].new_outputs is None
+
+    def fault(self, urn: str) -> str | None:
+        return (self.refreshed[urn].new_outputs or {}).get("fault") if urn in self.refreshed else None
+
+
+def op_of(step: Step) -> Op:
+    return _OPS[step.op]
+
+
+@dataclass
+class Relay:
+    """Listens to an apply, and tells the caller."""
+
+    caller: Caller
+    stack: str
+    failed: list[Step] = field(default_factory=list)
+    _begun: set[str] = field(default_factory=set)
+
+    def __call__(self, event: EngineEvent) -> None:
+        if isinstance(event, Message):
+            if event.urn and event.severity != "error":
+                name, kind = name_of(event.urn), type_of(event.urn)
+                self.caller.on_event(Event(event.severity, self.stack, name, kind, message=event.text))
+        elif event.op in _OPS and event.op != "replace" and not event.is_component and not is_bookkeeping(event.type):
+            if event.phase == "started":
+                self._begun.add(event.urn)
+            elif event.phase == "failed":
+                self.failed.append(event)
+            if event.urn in self._begun:
+                self.caller.on_event(Event(event.phase, self.stack, event.name, event.type, op_of(event)))

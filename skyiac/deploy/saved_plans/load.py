@@ -1,0 +1,260 @@
+"""Turns a saved plan back into a proposal, or refuses it and names what differs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any
+
+from skyiac.compiler.diagnostics import Diagnostics
+from skyiac.compiler.lowering import Compiled
+from skyiac.compiler.overrides import Overrides
+from skyiac.compiler.plan import Plan
+from skyiac.deploy.apply.destroy import Removal, plan_removals
+from skyiac.deploy.preview.desired_stack import Rollout
+from skyiac.deploy.preview.draft import CLUSTER_FLAG, resolve_secrets
+from skyiac.deploy.preview.engine_preview import StackProposal, preview_all
+from skyiac.deploy.preview.proposal import Proposal, refuse_to_pull_volumes_away, require_accounts
+from skyiac.deploy.preview.sources import Source, Sources, compile_sources, diagnostics_of, load_source
+from skyiac.deploy.preview.storage import with_storage
+from skyiac.deploy.saved_plans.receipts import has_receipt, write_receipt
+from skyiac.deploy.saved_plans.save import backend_name, keys_for
+from skyiac.deploy.saved_plans.saved_plan import Keys, PlanFile, SavedPlan, SavedStack, read_plan
+from skyiac.errors import SkyiacError
+from skyiac.loader.config import load_config
+from skyiac.loader.directory import list_files
+from skyiac.loader.env_files import given_secrets
+from skyiac.loader.project import Project, project_of
+from skyiac.state.backend import Backend, Kind, StackId
+from skyiac.state.context import Caller
+from skyiac.state.locks import Locks
+from skyiac.state.state import StackState
+from skyiac.state.store import Store
+
+
+class _Progress(Enum):
+    UNTOUCHED = auto()
+    BEGUN = auto()
+    DONE = auto()
+
+
+@contextmanager
+def reopen(name: str, given: Overrides, caller: Caller) -> Iterator[Proposal]:
+    """`given` brings the secrets. The plan counts as applied once the block ends without an error."""
+    file = read_plan(caller.directory / name, name)
+    project = _project_of(file.plan, caller.directory)
+    store = Store(Backend.of(project), caller)
+    if (backend := backend_name(store.backend, caller.directory)) != file.plan.backend:
+        meant, found = (url or "the private backend" for url in (file.plan.backend, backend))
+        raise _stale(file, [f"it is for {meant}, and the config here selects {found}"])
+    keys = keys_for(store.backend, file.plan.id)
+    file.check_seal(keys)
+
+    with ExitStack() as held:
+        if has_receipt(store, file.plan.id):
+            raise _already_applied(file)
+        secrets = given_secrets(given, caller.directory, Diagnostics())  # The preview has shown any warning.
+        yield _reopen(file, secrets, project, store, keys, Locks(store, held))
+        write_receipt(store, file.plan.id)
+
+
+def _reopen(
+    file: PlanFile, given: Mapping[str, str | None], project: Project, store: Store, keys: Keys, locks: Locks
+) -> Proposal:
+    plan, directory = file.plan, store.caller.directory
+    saved = _affected(plan)
+    states = {stack: _state_of(stack, each, locks) for stack, each in saved.items()}
+    progress, doomed = _check_states(file, saved, states, locks)
+    if plan.has_work and not doomed and all(found is _Progress.DONE for found in progress.values()):
+        write_receipt(store, plan.id)  # The run that applied it was cut off before this.
+        raise _already_applied(file)
+
+    sources = _reload_all(file, saved, project, given, keys, directory)
+    compiled = compile_sources(sources, directory, {stack: each.plan for stack, each in saved.items()}, store.read)
+    saved = {stack: each for stack, each in saved.items() if stack in compiled or each.engine_plan}
+    if others := sorted(compiled.keys() ^ saved.keys()):
+        raise _stale(file, [f"{stack} was made or deleted since" for stack in others])
+    require_accounts(sources, compiled)
+    sources = with_storage(sources, compiled)
+    rollouts = {each.stack: _rollout(each, saved[each.stack], states[each.stack], store) for each in sources.files}
+    if differences := [
+        text for stack, each in saved.items() for text in _differences(each, compiled[stack], rollouts[stack], keys)
+    ]:
+        raise _stale(file, differences)
+
+    stacks = {
+        stack: _as_saved(each, rollouts[stack], states[stack], compiled[stack], progress[stack])
+        for stack, each in saved.items()
+    }
+    begun = [rollouts[stack] for stack in saved if progress[stack] is _Progress.BEGUN]
+    if begun:
+        volumes = [
+            rollouts[stack] for stack in saved if stack.kind is Kind.VOLUME and progress[stack] is not _Progress.BEGUN
+        ]
+        for rest in preview_all(store, [*volumes, *begun], states, compiled, locks):
+            if progress[rest.rollout.stack] is _Progress.BEGUN:
+                stacks[rest.rollout.stack] = _within(file, rest, saved[rest.rollout.stack])
+    removals: list[Removal] = plan_removals(store, doomed, plan.path)
+    refuse_to_pull_volumes_away(store, list(stacks.values()), removals)
+    return Proposal(
+        store,
+        sources,
+        tuple(stacks.values()),
+        locks,
+        tuple(removals),
+        plan.orphans,
+        diagnostics_of(sources, compiled),
+        is_saved=True,
+        left_alone=frozenset(stack for stack, each in saved.items() if each.is_left_alone),
+    )
+
+
+def _affected(plan: SavedPlan) -> dict[StackId, SavedStack]:
+    """Staleness is per stack: the files that a plan does nothing for may change, unless it does nothing at all."""
+    files = {each.record.file for each in plan.stacks if each.engine_plan}
+    kept = (each for each in plan.stacks if each.record.file in files or each.is_implied or not plan.has_work)
+    return {StackId(Kind(each.plan.kind), each.plan.name): each for each in kept}
+
+
+def _reload_all(
+    file: PlanFile,
+    saved: Mapping[StackId, SavedStack],
+    project: Project,
+    given: Mapping[str, str | None],
+    keys: Keys,
+    directory: Path,
+) -> Sources:
+    plan, sources, differences = file.plan, [], []
+    for each in (each for each in saved.values() if not each.is_implied):
+        if not (directory / each.record.file).exists():
+            raise _stale(file, [f"{each.record.file} was removed"])
+        sources.append(_reload(each, plan.overrides, given, directory))
+        if keys.of_text(sources[-1].text) != each.file_digest:
+            differences.append(f"{each.record.file} changed")
+    if plan.removals:
+        known = {each.record.file for each in plan.stacks}
+        config = load_config(directory / plan.path, plan.overrides.config, cwd=directory)
+        added = (name for name in list_files(plan.path, config, cwd=directory) if name not in known)
+        differences += [f"{name} was added, and may name what the plan prunes" for name in added]
+    if differences:
+        raise _stale(file, differences)
+    return Sources(plan.path, (directory / plan.path).is_dir(), project, tuple(sources))
+
+
+def _project_of(plan: SavedPlan, directory: Path) -> Project:
+    path = directory / plan.path
+    if not path.exists():
+        hint = "run this from the directory, in your checkout, in which the plan was saved"
+        raise SkyiacError("stale-plan", f"the plan is for {plan.path}, which is not here", hint)
+    config = load_config(path if path.is_dir() else path.parent, plan.overrides.config, cwd=directory)
+    return project_of(config, directory)
+
+
+def _state_of(stack: StackId, saved: SavedStack, locks: Locks) -> StackState:
+    state = locks.read(stack)
+    return state if state.exists else locks.read(StackId(stack.kind, saved.stored_as))
+
+
+def _check_states(
+    file: PlanFile, saved: Mapping[StackId, SavedStack], states: Mapping[StackId, StackState], locks: Locks
+) -> tuple[dict[StackId, _Progress], list[StackState]]:
+    """Gives how far each stack has come, and the stacks that are still to be deleted."""
+    plan, moved_on = file.plan, []
+    progress = {}
+    for stack, each in saved.items():
+        state = states[stack]
+        if plan.has_work and not each.engine_plan:
+            progress[stack] = _Progress.DONE
+        elif (found := _progress_of(stack, state, each)) is not None:
+            progress[stack] = found
+        else:
+            moved_on.append(state)
+    doomed = []
+    for removal in plan.removals:
+        state = locks.read(StackId(Kind(removal.preview.kind), removal.preview.name))
+        if state.record and state.record.run != removal.run:
+            moved_on.append(state)
+        elif state.exists:
+            doomed.append(state)
+    if moved_on:
+        raise _stale(file, [_describe_change(state) for state in moved_on])
+    return progress, doomed
+
+
+def _progress_of(stack: StackId, state: StackState, saved: SavedStack) -> _Progress | None:
+    if state.record and state.record.run == saved.record.run:
+        return _Progress.DONE if state.is_complete and state.id == stack else _Progress.BEGUN
+    return _Progress.UNTOUCHED if state.fingerprint == saved.fingerprint else None
+
+
+def _describe_change(state: StackState) -> str:
+    if not state.exists:
+        return f"the state of {state.id} changed: it was deleted"
+    return f"the state of {state.id} changed" + (f" (last applied by {state.made_by})" if state.made_by else "")
+
+
+def _reload(saved: SavedStack, overrides: Overrides, given: Mapping[str, str | None], directory: Path) -> Source:
+    """Through the config and policy that are in force here."""
+    values = {name: given.get(name) for name in (saved.plan.all_secrets if isinstance(saved.plan, Plan) else ())}
+    cluster = saved.plan.name if any(flag.startswith(CLUSTER_FLAG) for flag in saved.record.flags) else None
+    overrides = replace(overrides, secrets=values)
+    return load_source(saved.record.file, cluster, overrides, directory, "up")
+
+
+def _rollout(source: Source, saved: SavedStack, state: StackState, store: Store) -> Rollout:
+    return Rollout(
+        stack=source.stack,
+        stored_as=state.id,
+        record=replace(saved.record, plan=saved.plan.to_json()),
+        plan=saved.plan,
+        mounted=tuple(source.mounted),
+        secrets=resolve_secrets(source, saved.plan, state, store) if saved.secret_digests else {},
+        yaml=source.loaded.shown_text,
+        reruns=saved.reruns,
+        replace_job=saved.replace_job,
+        no_setup=saved.no_setup,
+        previewed=saved.uploads,
+    )
+
+
+def _differences(saved: SavedStack, compiled: Compiled[Any], rollout: Rollout, keys: Keys) -> Iterator[str]:
+    now = compiled.plan
+    if isinstance(now, Plan):
+        yield from (f"the files in {each.source} changed" for each in now.uploads if each not in saved.uploads)
+    before, after = saved.plan.to_json(), now.to_json()
+    if parts := [key for key in after if key not in ("uploads", "runners_up") and before[key] != after[key]]:
+        yield f"the config, policy or env files here give {saved.record.file} other {', '.join(parts)}"
+    for name, value in rollout.secrets.items():
+        if keys.of_secret(name, value) != saved.secret_digests[name]:
+            yield f"the secret {name} has another value"
+
+
+def _as_saved(
+    saved: SavedStack, rollout: Rollout, state: StackState, compiled: Compiled[Any], progress: _Progress
+) -> StackProposal:
+    if progress is _Progress.DONE:
+        return StackProposal(rollout, compiled, state, replace(saved.preview, changes=(), notes=()), (), None, {})
+    return StackProposal(rollout, compiled, state, saved.preview, saved.at_risk, saved.engine_plan, saved.encryption)
+
+
+def _within(file: PlanFile, rest: StackProposal, saved: SavedStack) -> StackProposal:
+    """What is left of a stack that was begun has a new engine plan, which may do nothing that the old one did not."""
+    finishing = {"create": {"create", "update"}, "replace": {"create", "update", "replace", "delete"}}
+    approved = {(change.type, change.name): finishing.get(change.op, {change.op}) for change in saved.preview.changes}
+    if beyond := [
+        change for change in rest.preview.changes if change.op not in approved.get((change.type, change.name), ())
+    ]:
+        raise _stale(file, [f"to finish it would also {change.op} {change.name}" for change in beyond])
+    return rest
+
+
+def _stale(file: PlanFile, differences: Sequence[str]) -> SkyiacError:
+    message = f"{file.name} is stale: {'; '.join(differences)}"
+    return SkyiacError("stale-plan", message, "save a new plan with `skyiac preview --save-plan`, and review that")
+
+
+def _already_applied(file: PlanFile) -> SkyiacError:
+    return SkyiacError(
+        "plan-applied", f"{file.name} was already applied", "a new preview shows what, if anything, is left"
+    )

@@ -1,0 +1,72 @@
+"""Turns a proposal into a saved plan."""
+
+import secrets
+from dataclasses import replace
+from pathlib import Path
+
+from skyiac.compiler.overrides import Overrides
+from skyiac.deploy.preview.engine_preview import StackProposal
+from skyiac.deploy.preview.proposal import Proposal
+from skyiac.deploy.preview.sources import Source
+from skyiac.deploy.saved_plans.saved_plan import Keys, SavedPlan, SavedRemoval, SavedStack, sealed_text
+from skyiac.home import write_private
+from skyiac.state.backend import Backend
+from skyiac.version import VERSION
+
+
+def save_plan(proposal: Proposal, overrides: Overrides, path: Path) -> None:
+    backend, sources = proposal.store.backend, {source.stack: source for source in proposal.sources.files}
+    keys = keys_for(backend, secrets.token_hex(16))
+    are_secret = {name for source in sources.values() for name in source.loaded.secrets}
+    envs = {name: value for name, value in overrides.envs.items() if name not in are_secret}
+    plan = SavedPlan(
+        skyiac_plan=1,
+        skyiac_version=VERSION,
+        id=keys.plan_id,
+        path=proposal.sources.path,
+        backend=backend_name(backend, proposal.store.caller.directory),
+        overrides=replace(overrides, envs=envs, secrets={}, secret_files=()),
+        stacks=tuple(_saved(each, sources[each.rollout.stack], keys, proposal) for each in proposal.stacks),
+        removals=tuple(
+            SavedRemoval(preview=each.preview, run=each.state.record.run)
+            for each in proposal.removals
+            if each.state.record
+        ),
+        orphans=proposal.orphans,
+    )
+    write_private(path, sealed_text(plan, keys).encode())
+
+
+def keys_for(backend: Backend, plan_id: str) -> Keys:
+    return Keys("" if backend.secrets_provider else backend.passphrase(), plan_id)
+
+
+def backend_name(backend: Backend, directory: Path) -> str | None:
+    """The same from any checkout, also for a backend that lies in it."""
+    if backend.is_private:
+        return None
+    if backend.directory and backend.directory.is_relative_to(directory):
+        return f"file://./{backend.directory.relative_to(directory)}"
+    return str(backend)
+
+
+def _saved(each: StackProposal, source: Source, keys: Keys, proposal: Proposal) -> SavedStack:
+    rollout = each.rollout
+    return SavedStack(
+        preview=each.preview,
+        plan=rollout.plan,
+        record=replace(rollout.record, plan={}),
+        stored_as=rollout.stored_as.name,
+        fingerprint=each.state.fingerprint,
+        file_digest=keys.of_text(source.text),
+        uploads=getattr(each.compiled.plan, "uploads", ()),
+        secret_digests={name: keys.of_secret(name, value) for name, value in rollout.secrets.items()},
+        is_implied=source.is_implied,
+        is_left_alone=rollout.stack in proposal.left_alone,
+        reruns=rollout.reruns,
+        replace_job=rollout.replace_job,
+        no_setup=rollout.no_setup,
+        at_risk=each.at_risk,
+        encryption=dict(each.encryption),
+        engine_plan=dict(each.engine_plan) if each.engine_plan else None,
+    )

@@ -1,0 +1,119 @@
+"""One run of the `pulumi` program."""
+
+import json
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from skyiac.engine.events import EngineEvent, parse_event
+from skyiac.errors import SkyiacError
+
+
+class Interrupt:
+    """Passes Ctrl-C on to engines, whichever thread runs them.
+
+    At the first an engine finishes the steps that it has begun and saves the state; at the second it stops at once.
+    """
+
+    def __init__(self) -> None:
+        self._fired = False
+        self._engines: set[subprocess.Popen[bytes]] = set()
+        self._lock = threading.Lock()
+
+    def fire(self) -> None:
+        with self._lock:
+            self._fired = True
+            for engine in self._engines:
+                engine.send_signal(signal.SIGINT)
+
+    def check(self) -> None:
+        if self._fired:
+            raise SkyiacError("interrupted", "interrupted", "run the same command again to finish")
+
+    def wait(self, engine: "subprocess.Popen[bytes]") -> None:
+        with self._lock:
+            self._engines.add(engine)
+            if self._fired:
+                engine.send_signal(signal.SIGINT)
+        try:
+            while engine.returncode is None:
+                try:
+                    engine.wait()
+                except KeyboardInterrupt:
+                    self.fire()
+        finally:
+            with self._lock:
+                self._engines.discard(engine)
+
+
+@dataclass(frozen=True)
+class Finished:
+    pid: int
+    code: int
+    stdout: str
+    stderr: str
+
+
+def run_engine(
+    argv: Sequence[str],
+    directory: Path,
+    env: Mapping[str, str],
+    interrupt: Interrupt,
+    inherit: Sequence[int] = (),
+    on_start: Callable[[int], None] = lambda pid: None,
+) -> Finished:
+    interrupt.check()
+    # Files and a session of its own, not pipes: if skyiac is killed, the engine lives to save the state and unlock it.
+    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        engine = subprocess.Popen(
+            argv,
+            cwd=directory,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=stdout,
+            stderr=stderr,
+            pass_fds=inherit,
+            start_new_session=True,
+        )
+        on_start(engine.pid)
+        interrupt.wait(engine)
+        interrupt.check()
+        return Finished(engine.pid, engine.returncode, _contents(stdout), _contents(stderr))
+
+
+@contextmanager
+def event_log(fifo: Path, on_event: Callable[[EngineEvent], None]) -> Iterator[list[str]]:
+    """Gives the flags that send the engine's events to `on_event`. They can quote secrets, so they touch no disk."""
+    os.mkfifo(fifo, 0o600)
+    # Holding a writing end keeps the reader from seeing the end of the file before the engine has opened it.
+    writer = os.open(fifo, os.O_RDWR)
+    with open(fifo, "rb") as reader, ThreadPoolExecutor(1) as thread:
+        reading = thread.submit(_dispatch, reader, on_event)
+        try:
+            yield ["--event-log", str(fifo)]
+        finally:
+            os.close(writer)
+            fifo.unlink()
+        reading.result()
+
+
+def _dispatch(reader: IO[bytes], on_event: Callable[[EngineEvent], None]) -> None:
+    try:
+        for line in reader:
+            if line.endswith(b"\n") and (event := parse_event(json.loads(line))):
+                on_event(event)
+    finally:
+        reader.read()  # A listener that fails must not leave the engine blocked on a full pipe.
+
+
+def _contents(file: IO[bytes]) -> str:
+    file.seek(0)
+    return file.read().decode(errors="replace")

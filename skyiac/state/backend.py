@@ -1,0 +1,155 @@
+"""Where stacks are kept, and what unlocks their secrets."""
+
+import hashlib
+import json
+import os
+import re
+import secrets
+from contextlib import suppress
+from dataclasses import dataclass, field
+from enum import Enum
+from pathlib import Path
+
+from skyiac.engine.hints import IF_LOST
+from skyiac.errors import SkyiacError
+from skyiac.home import skyiac_home, write_private
+from skyiac.loader.project import Project
+
+
+class Kind(str, Enum):
+    CLUSTER = "cluster"
+    VOLUME = "volume"
+
+    @property
+    def project(self) -> str:
+        """The Pulumi project of such stacks."""
+        return "skyiac" if self is Kind.CLUSTER else "skyiac-volumes"
+
+
+@dataclass(frozen=True, order=True)
+class StackId:
+    kind: Kind
+    name: str
+
+    @staticmethod
+    def can_have(name: str) -> bool:
+        """Pulumi's rule, which also keeps a name from being a path."""
+        return bool(re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", name))
+
+    def __post_init__(self) -> None:
+        if not self.can_have(self.name):
+            raise SkyiacError(
+                "invalid-name",
+                f"{self.name!r} cannot name a {self.kind.value}",
+                "use up to 100 letters, digits, `.`, `_` and `-`, starting with a letter or digit",
+            )
+
+    def __str__(self) -> str:
+        return f"{self.kind.value} {self.name}"
+
+
+@dataclass(frozen=True)
+class Backend:
+    url: str
+    """Any Pulumi backend URL. The path of a `file://` one is absolute."""
+    secrets_provider: str | None = None
+    own_passphrase: str | None = field(default=None, repr=False, compare=False)
+    """In place of the user's."""
+
+    @classmethod
+    def private(cls) -> "Backend":
+        return cls(f"file://{skyiac_home() / 'state'}")
+
+    @classmethod
+    def of(cls, project: Project) -> "Backend":
+        return cls(project.backend or cls.private().url, project.secrets_provider)
+
+    @classmethod
+    def used_here(cls) -> list["Backend"]:
+        """Every backend that this machine has changed a stack in."""
+        notes = sorted((skyiac_home() / "backends").glob("*/backend.json"))
+        return [cls(url) for url in map(_url_in, notes) if url]
+
+    def remember(self) -> None:
+        if _url_in(note := self.cache / "backend.json") != self.url:
+            write_private(note, json.dumps({"format": 1, "url": self.url}).encode())
+
+    def __str__(self) -> str:
+        return re.sub(r"(?<=://)[^/@]*@", "", self.url)  # A database URL can hold a password.
+
+    @property
+    def is_private(self) -> bool:
+        return self.url == Backend.private().url
+
+    @property
+    def directory(self) -> Path | None:
+        """Set when the backend is a directory, which can be read without starting the engine."""
+        return Path(self.url.removeprefix("file://")) if self.url.startswith("file://") else None
+
+    @property
+    def cache(self) -> Path:
+        """What this machine remembers of the backend. Deleting it loses nothing."""
+        return skyiac_home() / "backends" / hashlib.sha256(os.fsencode(self.url)).hexdigest()[:16]
+
+    @property
+    def annex(self) -> Path:
+        """skyiac's own locks and notes: beside the state if that is a directory, so that its users share them."""
+        return self.directory / ".skyiac" if self.directory else self.cache
+
+    def without_key(self) -> "Backend":
+        """For stacks whose secrets are dropped: the engine wants a passphrase even for those."""
+        return Backend(self.url, own_passphrase=secrets.token_urlsafe(32))
+
+    def passphrase(self) -> str:
+        if self.own_passphrase is not None:
+            return self.own_passphrase
+        if (given := os.environ.get("PULUMI_CONFIG_PASSPHRASE")) is not None:
+            return given
+        if named := os.environ.get("PULUMI_CONFIG_PASSPHRASE_FILE"):
+            return Path(named).read_text().strip()
+        main, spare = _passphrase_files()
+        # No new one takes the place of a lost one: once that was restored, stacks made meanwhile would not open.
+        if not main.exists() and not spare.exists():
+            used = [self] if _url_in(self.cache / "backend.json") else []
+            names = sorted({name for backend in (Backend.private(), *used) for name in backend._encrypted_stacks()})
+            if names and not main.exists():  # Another command may have made both meanwhile.
+                if self.secrets_provider:
+                    return secrets.token_urlsafe(32)  # It encrypts nothing here.
+                message = f"the passphrase of {', '.join(names)} is missing: there is neither {main} nor {spare.name}"
+                hint = f"restore either, or set PULUMI_CONFIG_PASSPHRASE; {IF_LOST}"
+                raise SkyiacError("no-passphrase", message, hint)
+            write_private(main, secrets.token_urlsafe(32).encode(), overwrite=False)
+        return _generated_passphrase()
+
+    def _encrypted_stacks(self) -> list[str]:
+        """Those that a passphrase encrypts, as last seen."""
+        files = (path for kind in Kind for path in self.stack_folder(kind).glob("*.json"))
+        return [path.stem for path in files if re.search(rb'"salt": *"v1:', path.read_bytes())]
+
+    def stack_folder(self, kind: Kind) -> Path:
+        """That of the stacks' files, or of this machine's mirror of them."""
+        return (self.directory / ".pulumi" if self.directory else self.cache) / "stacks" / kind.project
+
+
+def _url_in(note: Path) -> str | None:
+    with suppress(FileNotFoundError, ValueError, LookupError, TypeError):
+        return str(json.loads(note.read_bytes())["url"])
+    return None
+
+
+def _passphrase_files() -> tuple[Path, Path]:
+    return skyiac_home() / "passphrase", skyiac_home() / "passphrase.bak"
+
+
+def _generated_passphrase() -> str:
+    """Kept twice, since without it no cluster can be reached. A cut or lost file is mended from the other."""
+    main, spare = _passphrase_files()
+    copies = {path: path.read_bytes().strip(b"\0 \t\r\n") if path.exists() else b"" for path in (main, spare)}
+    whole = copies[spare] if copies[spare].startswith(copies[main]) else copies[main]
+    if not whole:
+        hint = f"restore it from a backup, or delete it and any passphrase.bak if no stack needs it; {IF_LOST}"
+        raise SkyiacError("damaged-passphrase", f"{main} is empty", hint)
+    for path in (path for path, copy in copies.items() if copy != whole and whole.startswith(copy)):
+        with suppress(OSError):
+            write_private(path, whole)
+    return os.fsdecode(whole)

@@ -1,0 +1,47 @@
+"""Whoever asked for an operation: where their paths start, how they hear of progress, and how they interrupt it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from skyiac.engine.process import Interrupt
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_STACKS_AT_ONCE = 8  # Each costs an engine and a plugin: some 200 MB.
+
+
+@dataclass(frozen=True)
+class Event:
+    """Progress of an operation. Listeners are called from the threads that run the engine."""
+
+    kind: Literal["started", "status", "done", "failed", "warning", "note"]
+    stack: str
+    resource: str | None = None
+    type: str | None = None
+    op: Literal["create", "update", "replace", "delete"] | None = None
+    message: str | None = None
+
+
+@dataclass(frozen=True)
+class Caller:
+    directory: Path = field(default_factory=Path.cwd)
+    on_event: Callable[[Event], None] = lambda event: None
+    interrupt: Interrupt = field(default_factory=Interrupt)
+
+    def in_parallel(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """All of `items` are worked on to the end, even if some fail; then the first failure is raised."""
+        if len(items) < 2:
+            return [work(item) for item in items]
+        from concurrent.futures import ThreadPoolExecutor, wait  # With `logging`, too slow for the quick commands.
+
+        with ThreadPoolExecutor(_STACKS_AT_ONCE) as pool:
+            futures = [pool.submit(work, item) for item in items]
+            while not all(future.done() for future in futures):
+                try:
+                    wait(futures)
+                except KeyboardInterrupt:
+                    self.interrupt.fire()
+        return [future.result() for future in futures]

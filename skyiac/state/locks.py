@@ -1,0 +1,135 @@
+"""A lock on a stack from its preview to the end of its apply, which the engine's own lock does not span.
+
+It is a `flock`, so it cannot go stale. Between machines that share no filesystem, the engine's lock and plan stand in.
+"""
+
+import fcntl
+import getpass
+import json
+import os
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict
+from datetime import datetime, timezone
+from pathlib import Path
+
+from skyiac.engine.failures import LockedError, LockHolder
+from skyiac.errors import SkyiacError
+from skyiac.home import private_directory, skyiac_home
+from skyiac.state.backend import Backend, Kind, StackId
+from skyiac.state.context import Caller, Event
+from skyiac.state.recovery import read_recovered
+from skyiac.state.state import StackState
+from skyiac.state.state_files import require_room
+from skyiac.state.store import Store
+
+_WAIT_FOR_ORPHAN_SECONDS = 600
+_POLL_SECONDS = 0.05
+
+
+class Locks(dict[StackId, int]):
+    """The locks that a command holds, by stack. A preview holds none."""
+
+    def __init__(self, store: Store, held: ExitStack | None) -> None:
+        self._store = store
+        self._held = held
+
+    def read(self, stack: StackId, *, recover: bool = True) -> StackState:
+        """The stack's state, which nobody else can change from here on. To `recover` it takes its passphrase."""
+        if self._held is None:
+            return self._store.read(stack)
+        if stack not in self:
+            self[stack] = self._held.enter_context(lock_stack(self._store.backend, stack, self._store.caller))
+        state = self._store.read(stack)
+        return read_recovered(self._store, state, self[stack]) if recover else state
+
+
+@contextmanager
+def lock_stack(backend: Backend, stack: StackId, caller: Caller) -> Iterator[int]:
+    """Gives the lock's file descriptor."""
+    path = _path(backend, stack)
+    private_directory(skyiac_home())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    require_room(path.parent)
+    descriptor = _acquire(path, stack, caller)
+    try:
+        now = datetime.now(timezone.utc).isoformat(timespec="seconds")
+        holder = LockHolder(getpass.getuser(), socket.gethostname(), os.getpid(), now)
+        os.ftruncate(descriptor, 0)
+        os.write(descriptor, json.dumps(asdict(holder)).encode())
+        yield descriptor
+    finally:
+        path.unlink(missing_ok=True)
+        os.close(descriptor)
+
+
+def is_locked(backend: Backend, stack: StackId) -> bool:
+    try:
+        with _path(backend, stack).open("rb") as file:
+            # One that is just being taken is not tested, which could keep its taker out.
+            if not file.read():
+                return False
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except (BlockingIOError, FileNotFoundError) as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def held_for(backend: Backend, stack: StackId) -> float | None:
+    """Seconds since the lock was taken, or None if it is free."""
+    with suppress(FileNotFoundError):
+        if is_locked(backend, stack):
+            return time.time() - _path(backend, stack).stat().st_mtime
+    return None
+
+
+def _path(backend: Backend, stack: StackId) -> Path:
+    return backend.annex / "locks" / f"{stack.kind.value}-{stack.name}"
+
+
+def _acquire(path: Path, stack: StackId, caller: Caller) -> int:
+    deadline = time.monotonic() + _WAIT_FOR_ORPHAN_SECONDS
+    announced = False
+    while (descriptor := _try_lock(path)) is None:
+        holder = _read_holder(path)
+        if holder and not holder.is_gone_from_here:
+            raise LockedError(stack.name, [holder], hint="wait for that command to end")
+        if time.monotonic() > deadline:
+            raise SkyiacError("locked", f"the engine of an interrupted run is still at work on {stack}")
+        # skyiac was killed, and its engine, which inherited the lock, is finishing the step that it had begun.
+        if holder and not announced:
+            caller.on_event(Event("warning", stack.name, message="waiting for an interrupted run to finish its step"))
+            announced = True
+        caller.interrupt.check()
+        time.sleep(_POLL_SECONDS)
+    return descriptor
+
+
+def _try_lock(path: Path) -> int | None:
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    with suppress(BlockingIOError, FileNotFoundError):
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        # The last holder removes the file, and a lock on a removed file shuts nobody out.
+        if os.path.samestat(os.fstat(descriptor), path.stat()):
+            return descriptor
+    os.close(descriptor)
+    return None
+
+
+def _read_holder(path: Path) -> LockHolder | None:
+    try:
+        return LockHolder(**json.loads(path.read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        return None  # It is just being taken or released, or a newer skyiac holds it.
+
+
+def unlock(store: Store, name: str) -> list[StackId]:
+    """Release the engine's lock on the cluster or volume `name`, whoever holds it. Gives the stacks of that name."""
+    stacks = [StackId(kind, name) for kind in Kind if store.read(StackId(kind, name)).exists]
+    keyless = store.without_key()
+    for stack in stacks:
+        with lock_stack(store.backend, stack, store.caller) as lock, keyless.workspace(stack, lock) as workspace:
+            workspace.release_lock()
+    return stacks

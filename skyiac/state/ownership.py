@@ -1,0 +1,100 @@
+"""Whose a stack is: its project's, else its directory's, else that of the user who brought its one file up."""
+
+import getpass
+import os
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+
+from skyiac.errors import SkyiacError
+from skyiac.loader.project import Project
+from skyiac.state.backend import Backend
+from skyiac.state.checkouts import checkout_of, digest, git, normalised
+from skyiac.state.record import Owner
+from skyiac.state.state import StackState
+from skyiac.tokens import RECORD
+
+
+@dataclass(frozen=True)
+class Claim:
+    """In whose name a command acts."""
+
+    owner: Owner
+    """Of the stacks that it makes."""
+    above: frozenset[Owner]
+    """The directories around it. It may change their stacks, which stay theirs until a project is named."""
+    user: Owner
+    root: Path
+    """Where a record's `folder` starts."""
+    files: frozenset[Path] = frozenset()
+    """Those that the command applies, resolved."""
+
+    def owner_after(self, state: StackState, *, take_over: bool) -> Owner:
+        current = state.record.owner if state.record else self.owner
+        if current in self.above and self.owner.kind != "project":
+            return current
+        if current in (self.owner, self.user, *self.above) or take_over:
+            return self.owner
+        raise SkyiacError(
+            "not-yours",
+            f"{state.id} belongs to {describe_owner(state)}",
+            "give yours another name, or pass --take-over to make it yours",
+        )
+
+    def folder_of(self, path: Path) -> str:
+        return os.path.relpath(path.resolve(), self.root)
+
+
+def claim_for(project: Project, backend: Backend, folder: Path, *, is_directory: bool) -> Claim:
+    folder = folder.resolve()
+    checkout = checkout_of(folder)
+    origin = normalised(git(checkout, "config", "remote.origin.url") or str(checkout)) if checkout else ""
+    directories = [_directory_owner(each, checkout, origin) for each in (folder, *folder.parents)]
+    user = _user_owner(backend)
+    owner = Owner("project", project.name) if project.name else directories[0] if is_directory else user
+    has_own_root = project.root is not None and folder.is_relative_to(project.root.resolve())
+    root = project.root.resolve() if project.root and has_own_root else checkout or Path(folder.anchor)
+    return Claim(owner, frozenset(directories), user, root)
+
+
+def is_own(state: StackState, project: Project, backend: Backend) -> bool:
+    """Whether a pattern, typed in the directory of `project`, may match the stack."""
+    if state.record is None:
+        return True
+    owner = state.record.owner
+    if project.name:
+        return owner == Owner("project", project.name)
+    if owner.kind == "directory":
+        return backend.is_private or state.made_by == _user_at_host()
+    return owner == _user_owner(backend)
+
+
+def describe_owner(state: StackState) -> str:
+    if state.record is None:
+        return "nobody"
+    owner, made = state.record.owner, f"last applied by {state.made_by} from {applied_from(state)}"
+    whose = {"project": f"project {owner.key}", "directory": "another directory", "user": "a user's own file"}
+    return f"{whose[owner.kind]} ({made})"
+
+
+def applied_from(state: StackState) -> Path:
+    """The file of the stack's last `up`, on the machine where that ran."""
+    file = os.path.join(state.outputs_of(RECORD).get("made_in", ""), state.record.file if state.record else "")
+    return Path(os.path.normpath(file))
+
+
+def _user_owner(backend: Backend) -> Owner:
+    # Nobody else uses the private backend, and a laptop's name changes with its network.
+    return Owner("user", digest("" if backend.is_private else _user_at_host()))
+
+
+def _user_at_host() -> str:
+    return f"{getpass.getuser()}@{socket.gethostname()}"
+
+
+def _directory_owner(folder: Path, checkout: Path | None, origin: str) -> Owner:
+    """Every clone of a repository has the same directories."""
+    is_cloned = checkout is not None and folder.is_relative_to(checkout)
+    return Owner(
+        "directory", digest(str(Path(origin, folder.relative_to(checkout)) if checkout and is_cloned else folder))
+    )

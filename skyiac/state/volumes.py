@@ -1,0 +1,128 @@
+"""Volumes, and the clusters that use them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from skyiac.compiler.plan import VolumePlan
+from skyiac.errors import SkyiacError
+from skyiac.home import write_private
+from skyiac.loader.targets import discovery_for
+from skyiac.state.backend import Kind
+from skyiac.state.local_paths import handle_of
+from skyiac.state.state import Json, StackState
+from skyiac.state.store import Store
+from skyiac.tokens import VOLUME
+
+
+@dataclass(frozen=True)
+class VolumeStatus:
+    name: str
+    type: str
+    infra: str
+    size_gib: int | None
+    status: Literal["READY", "IN_USE", "INIT"]
+    """`INIT` is one whose apply did not finish."""
+    used_by: list[str]
+    pods: list[str] | None
+    """Whoever made them. None if the target has no pods, or cannot be asked."""
+    monthly_cost: float | None
+    borrowed: bool
+    handle: Mapping[str, Any] | None
+    """Where it is, in the target's terms."""
+
+
+def volume_statuses(store: Store, states: Sequence[StackState]) -> list[VolumeStatus]:
+    clusters = [state.plan for state in store.read_all(Kind.CLUSTER)] if states else []
+    made = [state for state in states if state.plan]
+    return [volume_status(state, clusters, pods_using(VolumePlan.model_validate(state.plan))) for state in made]
+
+
+def volume_status(state: StackState, cluster_plans: Iterable[Json], pods: list[str] | None = None) -> VolumeStatus:
+    plan, users = VolumePlan.model_validate(state.plan), users_of(state, cluster_plans)
+    return VolumeStatus(
+        name=state.id.name,
+        type=plan.type,
+        infra=plan.placement.infra,
+        size_gib=plan.size_gib,
+        status="IN_USE" if users or pods else "READY" if state.is_complete else "INIT",
+        used_by=users,
+        pods=pods,
+        monthly_cost=plan.cost.monthly,
+        borrowed=plan.borrowed,
+        handle=handle_of(state),
+    )
+
+
+def users_of(volume: StackState, cluster_plans: Iterable[Json]) -> list[str]:
+    name = volume.plan.get("physical_name")
+    return sorted(plan["name"] for plan in cluster_plans if name in _mounted_by(plan))
+
+
+def _mounted_by(plan: Json) -> set[str]:
+    """Now, or by a later stage."""
+    later = plan.get("stages", [])[plan.get("stage", 0) + 1 :]
+    return {mount["volume"] for each in (plan, *later) for mount in each.get("mounts", ())}
+
+
+def pods_using(plan: VolumePlan) -> list[str] | None:
+    ask = getattr(discovery_for(plan.placement.cloud), "pods_using", None)
+    try:
+        return ask(plan) if ask else None
+    except SkyiacError:
+        return None
+
+
+def refuse_if_mounted(volume: StackState) -> None:
+    """Its deletion would hang for as long as such a pod lasts."""
+    plan = VolumePlan.model_validate(volume.plan) if volume.plan else None
+    if plan and not plan.borrowed and (pods := pods_using(plan)):
+        raise SkyiacError("volume-in-use", f"{volume.id} is in use by the pods {', '.join(pods)}", "end them first")
+
+
+def refuse_if_in_use(volume: StackState, cluster_plans: Iterable[Json]) -> None:
+    if users := users_of(volume, cluster_plans):
+        message = f"{volume.id} is in use by {', '.join(users)}"
+        raise SkyiacError("volume-in-use", message, f"first unmount it, or run `skyiac down {' '.join(users)}`")
+
+
+def refuse_taken_names(store: Store, new: Sequence[VolumePlan]) -> None:
+    """A renamed volume keeps its first name where it is stored. Two stacks must never share that storage."""
+    holders = {state.plan.get("physical_name"): state.id for state in store.read_all(Kind.VOLUME)} if new else {}
+    for plan in new:
+        if holder := holders.get(plan.physical_name):
+            message = f"the name {plan.name} is taken: {holder} had it first, and its storage still bears it"
+            raise SkyiacError("volume-exists", message, "choose another name")
+
+
+def note_new(store: Store, volume: StackState) -> None:
+    if note := _note_of_new(store, volume):
+        write_private(note, b"")
+
+
+def note_mounted(store: Store, volumes: Iterable[StackState]) -> None:
+    for note in filter(None, (_note_of_new(store, volume) for volume in volumes)):
+        note.unlink(missing_ok=True)
+
+
+def was_never_mounted(store: Store, volume: StackState) -> bool:
+    """Whether skyiac made it, and no cluster has used it since. False where that is not known."""
+    note = _note_of_new(store, volume)
+    return note is not None and note.exists()
+
+
+def _note_of_new(store: Store, volume: StackState) -> Path | None:
+    """Only a directory backend shares such notes among all who could mount the volume."""
+    return store.backend.annex / "unused" / volume.record.label if volume.record and store.backend.directory else None
+
+
+def handles_of(volumes: Iterable[StackState]) -> dict[str, Mapping[str, Any] | None]:
+    """By physical name."""
+    return {state.plan["physical_name"]: handle_of(state) for state in volumes if state.plan}
+
+
+def require_ready(volume: StackState) -> StackState:
+    if not volume.outputs_of(VOLUME).get("handle"):
+        raise SkyiacError("volume-not-ready", f"{volume.id} was deleted, or never finished", "apply its file again")
+    return volume
