@@ -15,7 +15,7 @@ from skyiac.deploy.preview.redaction import redactions_for
 from skyiac.deploy.saved_plans.load import reopen
 from skyiac.deploy.saved_plans.save import save_plan as write_plan
 from skyiac.state.backend import Kind
-from skyiac.state.context import Caller, Event
+from skyiac.state.context import Event, OperationContext
 
 Listener = Callable[[Event], None]
 
@@ -38,10 +38,10 @@ def preview(
 ) -> Preview:
     """What `up` would change. Relative paths, here and in the task, start from `directory`, else the current one."""
     request = Request(str(path), cluster, overrides, rerun, replace_job, replan, take_over, prune, no_setup)
-    caller = _caller(directory, None)
-    with propose(request, caller, to_apply=False) as proposal:
+    context = _context(directory, None)
+    with propose(request, context, to_apply=False) as proposal:
         if save_plan is not None:
-            write_plan(proposal, overrides, caller.directory / save_plan)
+            write_plan(proposal, overrides, context.directory / save_plan)
         return replace(proposal.preview, _redactions=redactions_for(proposal))
 
 
@@ -63,7 +63,7 @@ def up(
 ) -> UpResult:
     """Apply a file or directory, without asking, and return once its jobs are queued. `connect` can follow them."""
     request = Request(str(path), cluster, overrides, rerun, replace_job, replan, take_over, prune, no_setup)
-    with propose(request, _caller(directory, on_event), to_apply=True) as proposal:
+    with propose(request, _context(directory, on_event), to_apply=True) as proposal:
         return bring_up(proposal, allow_loss, until_up=retry_until_up)
 
 
@@ -77,16 +77,16 @@ def up_plan(
     directory: Path | str | None = None,
 ) -> UpResult:
     """Apply a plan that `preview` saved, or refuse it."""
-    with reopen(str(plan), Overrides(secrets=secrets or {}), _caller(directory, on_event)) as proposal:
+    with reopen(str(plan), Overrides(secrets=secrets or {}), _context(directory, on_event)) as proposal:
         return bring_up(proposal, allow_loss, until_up=retry_until_up)
 
 
 def down(*clusters: str, on_event: Listener | None = None, directory: Path | str | None = None) -> Preview:
     """Delete clusters, by name or glob, without asking. Gives what was deleted."""
-    with prepare_teardown(Kind.CLUSTER, clusters, _caller(directory, on_event)) as teardown:
+    with prepare_teardown(Kind.CLUSTER, clusters, _context(directory, on_event)) as teardown:
         teardown.carry_out()
         return teardown.preview
 
 
-def _caller(directory: Path | str | None, on_event: Listener | None) -> Caller:
-    return Caller(Path(directory or ".").absolute(), on_event or (lambda event: None))
+def _context(directory: Path | str | None, on_event: Listener | None) -> OperationContext:
+    return OperationContext(Path(directory or ".").absolute(), on_event or (lambda event: None))

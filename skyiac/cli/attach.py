@@ -5,13 +5,13 @@ from contextlib import ExitStack, nullcontext
 
 from skyiac.cli.follow import code_of, follow
 from skyiac.cli.output import note, printable, say
-from skyiac.client.keepalive import kept_awake
-from skyiac.controller.monitor import AtRestError, Minder, QueueReplacedError
+from skyiac.client.keepalive import keepalive
+from skyiac.controller.monitor import AtRestError, ClusterMonitor, QueueReplacedError
 from skyiac.deploy.apply.autostop import start_counting
 from skyiac.deploy.apply.destroy import destroy
 from skyiac.deploy.clusters.log_archive import save_logs
 from skyiac.deploy.clusters.sighting import own_job_ids
-from skyiac.deploy.preview.desired_stack import Rollout
+from skyiac.deploy.preview.desired_stack import DesiredStack
 from skyiac.deploy.preview.draft import DOWN_FLAG
 from skyiac.errors import SkyiacError
 from skyiac.state.backend import Kind, StackId
@@ -22,8 +22,8 @@ from skyiac.state.store import Store
 from skyiac.tokens import JOB
 
 
-def attend(store: Store, rollout: Rollout) -> int:
-    stack, down = rollout.stack, _is_down_at_once(rollout.record)
+def attend(store: Store, desired: DesiredStack) -> int:
+    stack, down = desired.stack, _is_down_at_once(desired.record)
     while True:
         state = store.last_seen(stack)
         try:
@@ -52,7 +52,7 @@ def leave(store: Store, names: Sequence[str]) -> None:
 
 
 def _attend_one_queue(store: Store, state: StackState, *, down: bool) -> int:
-    minder, stages, autostop = Minder(store, state), state.plan["stages"], state.plan["autostop"]
+    minder, stages, autostop = ClusterMonitor(store, state), state.plan["stages"], state.plan["autostop"]
     if not state.outputs_of(JOB):  # Another command was quicker.
         minder.await_other_queue()
     if stages:
@@ -60,7 +60,7 @@ def _attend_one_queue(store: Store, state: StackState, *, down: bool) -> int:
     if has_limit := _has_time_limit(state.plan):  # It holds whoever is following.
         start_counting(store, [state.id.name])
     with minder.minding() as client:
-        with nullcontext() if has_limit else kept_awake(client):
+        with nullcontext() if has_limit else keepalive(client):
             code = follow(client, own_job_ids(state))
             if not stages and (down or (autostop and autostop["down"])):
                 say(f"The log is in {save_logs(client, state)}")

@@ -12,7 +12,7 @@ from skyiac.deploy.clusters.connection import open_store
 from skyiac.deploy.costs.spend import came_to_nothing, spend_of
 from skyiac.errors import SkyiacError
 from skyiac.state.backend import Backend, Kind, StackId
-from skyiac.state.context import Caller
+from skyiac.state.context import OperationContext
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 
@@ -34,13 +34,13 @@ class Bill:
     def covering(self, proposing: AbstractContextManager["Proposal"]) -> Iterator["Proposal"]:
         with proposing as proposal:
             self._backend = proposal.store.backend
-            for rollout in (each.rollout for each in proposal.stacks):
-                self._stacks |= {rollout.stack, rollout.stored_as, *rollout.mounted}
+            for desired in (each.desired for each in proposal.stacks):
+                self._stacks |= {desired.stack, desired.stored_as, *desired.mounted}
             yield proposal
 
     def tell(self) -> None:
         try:
-            store = Store(self._backend, Caller()) if self._backend else open_store()
+            store = Store(self._backend, OperationContext()) if self._backend else open_store()
             for stack in self._stacks:
                 if not store.last_seen(stack).is_complete:  # An interrupted run could not bring its mirror up to date.
                     store.read(stack)

@@ -11,7 +11,7 @@ from skyiac.state.backend import Kind
 
 
 def ask_and_forget(kind: Kind, patterns: Sequence[str], *, yes: bool, way_back: str) -> None:
-    with prepare_teardown(kind, patterns, Display().caller, has_key=False) as teardown:
+    with prepare_teardown(kind, patterns, Display().context, has_key=False) as teardown:
         for text in teardown.notes:
             note(printable(text))
         if names := ", ".join(stack.name for stack in teardown.preview.stacks):
@@ -24,7 +24,7 @@ def show_and_delete(
     kind: Kind, patterns: Sequence[str], *, yes: bool, allow_loss: Collection[str] = (), has_key: bool = True
 ) -> None:
     display = Display()
-    with prepare_teardown(kind, patterns, display.caller, has_key=has_key) as teardown:
+    with prepare_teardown(kind, patterns, display.context, has_key=has_key) as teardown:
         for text in teardown.notes:
             note(printable(text))
         if not (names := [stack.name for stack in teardown.preview.stacks]):

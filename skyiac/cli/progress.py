@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from skyiac.cli.output import confirm, is_fancy, note, printable, say, styled, warn
 from skyiac.errors import SkyiacError
-from skyiac.state.context import Caller, Event
+from skyiac.state.context import Event, OperationContext
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
@@ -25,7 +25,7 @@ _WORDS = {
 
 class Display:
     def __init__(self) -> None:
-        self.caller = Caller(on_event=self._show)
+        self.context = OperationContext(on_event=self._show)
         self._begun: dict[tuple[str, str | None, str | None], tuple[float, str, TaskID | None]] = {}
         self._live: Progress | None = None
         self._lock = threading.Lock()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from skyiac.client.jobs import JobStatus
-from skyiac.client.status_report import Mark
+from skyiac.client.status_report import StatusReport
 
 
 @dataclass(frozen=True)
@@ -88,9 +88,9 @@ class AgentInfo:
     jobs: Mapping[JobStatus, int]
     ever_started: bool
     """Whether any job has started, so that results may lie on the nodes."""
-    rest: Mark | None = None
+    rest: StatusReport | None = None
     """Set once autostop has fired."""
-    last_rest: Mark | None = None
+    last_rest: StatusReport | None = None
     """The one from which it last woke."""
     is_kept_awake: bool = False
     """Whether a client is at work, such as an `up` that has yet to fetch a log."""
@@ -109,7 +109,7 @@ class AgentInfo:
             nodes=tuple(NodeInfo(node["ip"], Hardware.from_json(node), node["joined"]) for node in data["nodes"]),
             jobs={JobStatus(status): count for status, count in data["jobs"].items()},
             ever_started=data["ever_started"],
-            rest=Mark.from_json(data["rest"]) if data.get("rest") else None,
-            last_rest=Mark.from_json(data["last_rest"]) if data.get("last_rest") else None,
+            rest=StatusReport.from_json(data["rest"]) if data.get("rest") else None,
+            last_rest=StatusReport.from_json(data["last_rest"]) if data.get("last_rest") else None,
             is_kept_awake=data.get("is_kept_awake", False),
         )

@@ -11,7 +11,7 @@ _LEASE_SECONDS = 60
 
 
 @contextmanager
-def kept_awake(client: Client) -> Iterator[None]:
+def keepalive(client: Client) -> Iterator[None]:
     """By a lease, which runs out when a laptop is shut. What is left of it at the end is time to submit a job."""
     done = threading.Event()
 

@@ -11,7 +11,7 @@ _FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Mark:
+class StatusReport:
     state: Literal["busy", "idle", "stop", "down"]
     """With `stop` or `down`, autostop has fired."""
     at: float
@@ -20,11 +20,11 @@ class Mark:
     """The latest ones, unless it is busy."""
 
     @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> "Mark":
+    def from_json(cls, data: Mapping[str, Any]) -> "StatusReport":
         return cls(data["state"], float(data["at"]), {int(key): JobStatus(each) for key, each in data["jobs"].items()})
 
     @classmethod
-    def parse(cls, text: str | None) -> "Mark | None":
+    def parse(cls, text: str | None) -> "StatusReport | None":
         """Jobs can write where a mark is kept, so whatever is not one counts as none."""
         try:
             data = json.loads(text or "")

@@ -9,7 +9,7 @@ from skyiac.client.agent import AgentInfo
 from skyiac.client.client import Client
 from skyiac.client.install import revive
 from skyiac.client.jobs import JobStatus
-from skyiac.client.status_report import Mark
+from skyiac.client.status_report import StatusReport
 from skyiac.compiler.plan import Plan
 from skyiac.controller.needs import Launch, Report
 from skyiac.deploy.apply.destroy import is_being_deleted
@@ -94,8 +94,8 @@ def _while_running(store: Store, state: StackState, plan: Plan, agent: AgentInfo
         with _client(store, state) as client:
             statuses = _own_statuses(client, state)
             saved = f"the log of stage {plan.stage + 1} is in {save_logs(client, state)}"
-        store.caller.on_event(Event("note", state.id.name, message=saved))
-        return _after_removal(settle(store, state, Mark("down", time.time(), statuses)), plan)
+        store.context.on_event(Event("note", state.id.name, message=saved))
+        return _after_removal(settle(store, state, StatusReport("down", time.time(), statuses)), plan)
     return Report(state.id.name, "well")
 
 
@@ -146,7 +146,7 @@ def _while_down(store: Store, state: StackState, plan: Plan, sighting: Sighting,
     return Launch(state, plan, what)
 
 
-def _when_it_would_halt(plan: Plan, mark: Mark) -> float:
+def _when_it_would_halt(plan: Plan, mark: StatusReport) -> float:
     """A cluster that was preempted while it counted its idle time cannot go on counting. A stage need not wait."""
     due = mark.at + 60 * plan.autostop.idle_minutes if plan.autostop else math.inf
     return min(due, time.time()) if plan.stages else due

@@ -12,7 +12,7 @@ from skyiac.compiler.plan import Location, Plan, Upload
 from skyiac.compiler.wording import describe_placement
 from skyiac.controller.needs import Launch, Report
 from skyiac.deploy.apply.resting import settle
-from skyiac.deploy.apply.stored_update import locked_as_seen, propose_stored, record_of, stored_rollout, volumes_of
+from skyiac.deploy.apply.stored_update import desired_from_state, locked_as_seen, propose_stored, record_of, volumes_of
 from skyiac.deploy.apply.update import apply
 from skyiac.deploy.clusters.connection import connection_of
 from skyiac.deploy.clusters.status import infra_of
@@ -85,11 +85,11 @@ def _lies_in(place: Location, home: Location) -> bool:
 
 def _attempt(store: Store, need: Launch, plan: Plan, locks: Locks, why: str) -> None:
     state = locks.read(need.state.id)
-    rollout, directory = stored_rollout(store, state, plan), _where_the_files_are(store, state, plan)
-    outcome = None if record_of(state).rest else rollout.record.outcome  # Else it is that of the stage before.
-    record = replace(rollout.record, attempts=need.failures + 1, tried_at=time.time(), outcome=outcome)
+    desired, directory = desired_from_state(store, state, plan), _where_the_files_are(store, state, plan)
+    outcome = None if record_of(state).rest else desired.record.outcome  # Else it is that of the stage before.
+    record = replace(desired.record, attempts=need.failures + 1, tried_at=time.time(), outcome=outcome)
     proposal = propose_stored(
-        store, [replace(rollout, record=record, directory=directory or rollout.directory)], [state], locks
+        store, [replace(desired, record=record, directory=directory or desired.directory)], [state], locks
     )
     changes = proposal.preview.changes
     is_moving = plan.placement != need.plan.placement or need.failures > 0  # An earlier attempt may have begun a move.
@@ -120,7 +120,7 @@ def _where_the_files_are(store: Store, state: StackState, plan: Plan) -> Path | 
             return FileTree(path, exclude=own_outputs, workdir=upload.is_workdir).digest() == upload.digest
         return False
 
-    places = dict.fromkeys((Path(state.outputs_of(RECORD)["made_in"]), store.caller.directory))
+    places = dict.fromkeys((Path(state.outputs_of(RECORD)["made_in"]), store.context.directory))
     return next((place for place in places if all(is_in(place, upload) for upload in uploads)), None)
 
 
@@ -139,4 +139,4 @@ def _conclude(store: Store, before: StackState, after: StackState) -> Report:
 
 
 def _tell(store: Store, need: Launch, message: str) -> None:
-    store.caller.on_event(Event("note", need.name, message=message))
+    store.context.on_event(Event("note", need.name, message=message))

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 
 from skyiac.controller.needs import Report
-from skyiac.controller.rounds import tend
+from skyiac.controller.rounds import reconcile
 from skyiac.deploy.apply.autostop import start_counting
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
@@ -21,7 +21,7 @@ def make_round(store: Store, states: Sequence[StackState], on_report: Callable[[
             start_counting(store, [report.name])
         on_report(report)
 
-    tend(store, states, conclude)
+    reconcile(store, states, conclude)
 
 
 def keep_watch(
@@ -48,6 +48,6 @@ def keep_watch(
                 time.sleep(interval)
         finally:
             while not all(each.done() for each in rounds):
-                store.caller.interrupt.fire()  # At the second, engines stop at once.
+                store.context.interrupt.fire()  # At the second, engines stop at once.
                 with suppress(KeyboardInterrupt):
                     wait(rounds)

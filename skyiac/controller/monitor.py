@@ -8,7 +8,7 @@ from dataclasses import replace
 from skyiac.client.client import Client
 from skyiac.client.recovering import RecoveringClient
 from skyiac.controller.needs import Report
-from skyiac.controller.rounds import tend
+from skyiac.controller.rounds import reconcile
 from skyiac.deploy.clusters.connection import connection_of
 from skyiac.engine.process import Interrupt
 from skyiac.errors import SkyiacError
@@ -33,11 +33,11 @@ class AtRestError(SkyiacError):
     """The cluster is stopped or gone, and is meant to be."""
 
 
-class Minder:
+class ClusterMonitor:
     """Works in a thread of its own, since a lost worker does not interrupt whoever reads the head's log."""
 
     def __init__(self, store: Store, state: StackState) -> None:
-        self._store = Store(store.backend, replace(store.caller, interrupt=Interrupt()))
+        self._store = Store(store.backend, replace(store.context, interrupt=Interrupt()))
         self._state = state
         self._one_at_a_time = threading.Lock()
         self._done = threading.Event()
@@ -53,11 +53,11 @@ class Minder:
             with RecoveringClient(head, self._state.id.name, self.await_head) as client:
                 yield client
         except KeyboardInterrupt:
-            self._store.caller.interrupt.fire()
+            self._store.context.interrupt.fire()
             raise
         except SkyiacError as error:
             if error.code == "interrupted":
-                self._store.caller.interrupt.fire()
+                self._store.context.interrupt.fire()
             raise
         finally:
             self._done.set()
@@ -66,7 +66,7 @@ class Minder:
     def await_head(self) -> Node:
         """Returns once the head answers, with the queue that it had."""
         while (report := self._tend()).verdict != "well":
-            self._store.caller.interrupt.check()
+            self._store.context.interrupt.check()
             if report.verdict == "at-rest":
                 raise AtRestError("cluster-at-rest", f"{self._state.id} runs no more: {report.message}")
             if report.verdict == "stuck":
@@ -95,12 +95,12 @@ class Minder:
                 if self._has_other_queue(state):
                     return Report(name, "well")  # It must not be cleared away before its log is followed.
                 reports = [Report(name, "at-rest", "it was deleted")]
-                tend(self._store, [state] if state.exists else [], reports.append)
+                reconcile(self._store, [state] if state.exists else [], reports.append)
                 report = reports[-1]
             except SkyiacError as error:
                 report = Report(name, "failed", error.message)
             if report.verdict != "at-rest" and report.gist not in (None, self._last_said) and not self._done.is_set():
-                self._store.caller.on_event(Event("note", name, message=report.message))
+                self._store.context.on_event(Event("note", name, message=report.message))
             self._last_said = report.gist
             return report
 

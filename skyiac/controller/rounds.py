@@ -25,7 +25,7 @@ _LONGEST_PREVIEW_SECONDS = 120
 """A command that has held its lock for longer, and has not begun to apply, is waiting for somebody's answer."""
 
 
-def tend(store: Store, states: Sequence[StackState], on_report: Callable[[Report], None]) -> None:
+def reconcile(store: Store, states: Sequence[StackState], on_report: Callable[[Report], None]) -> None:
     """Each cluster is reported as soon as it is dealt with. One cluster's trouble keeps no other from its turn."""
 
     def look(state: StackState) -> Launch | None:
@@ -35,7 +35,7 @@ def tend(store: Store, states: Sequence[StackState], on_report: Callable[[Report
         return None
 
     # In this order, whoever is waited for has a thread already.
-    needs = sorted(filter(None, store.caller.in_parallel(look, states)), key=lambda need: need.priority)
+    needs = sorted(filter(None, store.context.in_parallel(look, states)), key=lambda need: need.priority)
     has_had_turn = {need.name: threading.Event() for need in needs}
 
     def await_turn(need: Launch) -> None:
@@ -46,8 +46,8 @@ def tend(store: Store, states: Sequence[StackState], on_report: Callable[[Report
         finally:
             has_had_turn[need.name].set()
 
-    store.caller.in_parallel(await_turn, needs)
-    store.caller.interrupt.check()
+    store.context.in_parallel(await_turn, needs)
+    store.context.interrupt.check()
 
 
 def _take_turn(store: Store, need: Launch) -> Report:
@@ -82,7 +82,7 @@ def _safely(store: Store, state: StackState, action: Callable[[], Finding]) -> F
     except RefusedError as refusal:
         return Report(name, "stuck", f"{refusal.message}; {refusal.hint}")
     except SkyiacError as error:
-        store.caller.interrupt.check()
+        store.context.interrupt.check()
         if error.code in _OVERTAKEN:
             return Report(name, "waiting", "another command is at work on it")
         return Report(name, "failed", error.message)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from skyiac.client.agent import AgentInfo
 from skyiac.client.observer import Observer
-from skyiac.client.status_report import Mark
+from skyiac.client.status_report import StatusReport
 from skyiac.dashboard.threads import in_thread
 from skyiac.deploy.clusters.agents import Answer, ask_agent, should_answer
 from skyiac.deploy.clusters.autostopped import autostops_among
@@ -47,7 +47,7 @@ class _Probe:
     """Of the state that it had then."""
     at: float
     answer: Answer
-    autostop: Mark | None = None
+    autostop: StatusReport | None = None
 
 
 class Fleet:
@@ -95,7 +95,7 @@ class Fleet:
         probes = [(state, self._last_probe(state)) for state in states]
         return [status_of(self.store, state, probe.answer, autostop=probe.autostop) for state, probe in probes]
 
-    def autostop_of(self, state: StackState) -> Mark | None:
+    def autostop_of(self, state: StackState) -> StatusReport | None:
         """The mark of an autostop that `statuses` has found, and that the state does not record yet."""
         return self._last_probe(state).autostop
 

@@ -13,7 +13,7 @@ from pydantic import Field
 from skyiac.client import install
 from skyiac.client.client import Client
 from skyiac.client.jobs import JobSpec, JobStatus
-from skyiac.client.keepalive import kept_awake
+from skyiac.client.keepalive import keepalive
 from skyiac.client.sources import Fetcher
 from skyiac.client.versions import Sender, Source
 from skyiac.compiler.plan import JobPlan, Sources, Upload
@@ -137,7 +137,7 @@ class Job(Resource[JobInputs, JobOutputs]):
     ) -> JobOutputs:
         earlier = [*before.earlier, *before.ids]
         key = f"{inputs.submission}-after-{max(before.ids, default=0)}"  # A retry makes no second job.
-        with kept_awake(client):
+        with keepalive(client):
             files = self._send_files(client, inputs)
         ids = []
         if inputs.jobs:

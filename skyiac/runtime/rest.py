@@ -75,7 +75,7 @@ class Rest:
 
 
 def make_mark(state: str, at: float, jobs: dict[str, str]) -> Message:
-    """What `skyiac.client.status_report.Mark` reads."""
+    """What `skyiac.client.status_report.StatusReport` reads."""
     return {"format": 1, "state": state, "at": at, "jobs": jobs}
 
 

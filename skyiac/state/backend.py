@@ -92,7 +92,7 @@ class Backend:
         return skyiac_home() / "backends" / hashlib.sha256(os.fsencode(self.url)).hexdigest()[:16]
 
     @property
-    def annex(self) -> Path:
+    def metadata_dir(self) -> Path:
         """skyiac's own locks and notes: beside the state if that is a directory, so that its users share them."""
         return self.directory / ".skyiac" if self.directory else self.cache
 

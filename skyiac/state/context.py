@@ -26,7 +26,7 @@ class Event:
 
 
 @dataclass(frozen=True)
-class Caller:
+class OperationContext:
     directory: Path = field(default_factory=Path.cwd)
     on_event: Callable[[Event], None] = lambda event: None
     interrupt: Interrupt = field(default_factory=Interrupt)

@@ -19,7 +19,7 @@ from skyiac.engine.failures import LockedError, LockHolder
 from skyiac.errors import SkyiacError
 from skyiac.home import private_directory, skyiac_home
 from skyiac.state.backend import Backend, Kind, StackId
-from skyiac.state.context import Caller, Event
+from skyiac.state.context import Event, OperationContext
 from skyiac.state.recovery import read_recovered
 from skyiac.state.state import StackState
 from skyiac.state.state_files import require_room
@@ -41,19 +41,19 @@ class Locks(dict[StackId, int]):
         if self._held is None:
             return self._store.read(stack)
         if stack not in self:
-            self[stack] = self._held.enter_context(lock_stack(self._store.backend, stack, self._store.caller))
+            self[stack] = self._held.enter_context(lock_stack(self._store.backend, stack, self._store.context))
         state = self._store.read(stack)
         return read_recovered(self._store, state, self[stack]) if recover else state
 
 
 @contextmanager
-def lock_stack(backend: Backend, stack: StackId, caller: Caller) -> Iterator[int]:
+def lock_stack(backend: Backend, stack: StackId, context: OperationContext) -> Iterator[int]:
     """Gives the lock's file descriptor."""
     path = _path(backend, stack)
     private_directory(skyiac_home())
     path.parent.mkdir(parents=True, exist_ok=True)
     require_room(path.parent)
-    descriptor = _acquire(path, stack, caller)
+    descriptor = _acquire(path, stack, context)
     try:
         now = datetime.now(timezone.utc).isoformat(timespec="seconds")
         holder = LockHolder(getpass.getuser(), socket.gethostname(), os.getpid(), now)
@@ -86,10 +86,10 @@ def held_for(backend: Backend, stack: StackId) -> float | None:
 
 
 def _path(backend: Backend, stack: StackId) -> Path:
-    return backend.annex / "locks" / f"{stack.kind.value}-{stack.name}"
+    return backend.metadata_dir / "locks" / f"{stack.kind.value}-{stack.name}"
 
 
-def _acquire(path: Path, stack: StackId, caller: Caller) -> int:
+def _acquire(path: Path, stack: StackId, context: OperationContext) -> int:
     deadline = time.monotonic() + _WAIT_FOR_ORPHAN_SECONDS
     announced = False
     while (descriptor := _try_lock(path)) is None:
@@ -100,9 +100,9 @@ def _acquire(path: Path, stack: StackId, caller: Caller) -> int:
             raise SkyiacError("locked", f"the engine of an interrupted run is still at work on {stack}")
         # skyiac was killed, and its engine, which inherited the lock, is finishing the step that it had begun.
         if holder and not announced:
-            caller.on_event(Event("warning", stack.name, message="waiting for an interrupted run to finish its step"))
+            context.on_event(Event("warning", stack.name, message="waiting for an interrupted run to finish its step"))
             announced = True
-        caller.interrupt.check()
+        context.interrupt.check()
         time.sleep(_POLL_SECONDS)
     return descriptor
 
@@ -130,6 +130,6 @@ def unlock(store: Store, name: str) -> list[StackId]:
     stacks = [StackId(kind, name) for kind in Kind if store.read(StackId(kind, name)).exists]
     keyless = store.without_key()
     for stack in stacks:
-        with lock_stack(store.backend, stack, store.caller) as lock, keyless.workspace(stack, lock) as workspace:
+        with lock_stack(store.backend, stack, store.context) as lock, keyless.workspace(stack, lock) as workspace:
             workspace.release_lock()
     return stacks

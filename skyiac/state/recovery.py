@@ -34,7 +34,7 @@ def read_recovered(store: Store, state: StackState, lock: int) -> StackState:
         except LockedError:
             raise
         except SkyiacError:
-            store.caller.interrupt.check()
+            store.context.interrupt.check()
         if (latest := store.read(state.id)) != state:
             return read_recovered(store, latest, lock)
         begun = [operation["resource"] for operation in state.pending if operation["type"] == "creating"]

@@ -42,7 +42,7 @@ def select(
                 on_damage(damage)
                 return StackState(damage.stack)
 
-        return [state for state in store.caller.in_parallel(read, list(dict.fromkeys(patterns))) if state.exists]
+        return [state for state in store.context.in_parallel(read, list(dict.fromkeys(patterns))) if state.exists]
 
     def among(read: Callable[[Kind, OnDamage], Sequence[StackState]]) -> Selection:
         damaged: list[DamagedStateError] = []

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NoReturn
 from skyiac.errors import SkyiacError
 from skyiac.home import write_private
 from skyiac.state.backend import Backend, Kind, StackId
-from skyiac.state.context import Caller
+from skyiac.state.context import OperationContext
 from skyiac.state.state import StackState, revealed
 from skyiac.state.state_files import (
     Checkpoint,
@@ -37,20 +37,20 @@ def _refuse(damage: DamagedStateError) -> NoReturn:
 
 
 class Store:
-    def __init__(self, backend: Backend, caller: Caller) -> None:
+    def __init__(self, backend: Backend, context: OperationContext) -> None:
         self.backend = backend
-        self.caller = caller
+        self.context = context
 
     def workspace(self, stack: StackId, lock: int | None = None) -> AbstractContextManager["Workspace"]:
         from skyiac.state.workspace import (
             open_workspace,  # Slow to import, and a quick command starts no engine.
         )
 
-        return open_workspace(self.backend, stack, self.caller, lock)
+        return open_workspace(self.backend, stack, self.context, lock)
 
     def without_key(self) -> "Store":
         """For what decrypts nothing, and so must work when the passphrase is lost."""
-        return Store(self.backend.without_key(), self.caller)
+        return Store(self.backend.without_key(), self.context)
 
     def read(self, stack: StackId) -> StackState:
         if not self.backend.directory:
@@ -131,7 +131,7 @@ class Store:
         with suppress(FileNotFoundError, ValueError):
             before = json.loads(listing.read_bytes())
         changed = [name for name in listed if name not in mirrored or listed[name] != before.get(name)]
-        self.caller.in_parallel(self._mirror, [StackId(kind, name) for name in changed])
+        self.context.in_parallel(self._mirror, [StackId(kind, name) for name in changed])
         for name in set(mirrored) - set(listed):
             self.drop(StackId(kind, name))
         write_private(listing, json.dumps(listed).encode())

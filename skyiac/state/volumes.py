@@ -114,7 +114,11 @@ def was_never_mounted(store: Store, volume: StackState) -> bool:
 
 def _note_of_new(store: Store, volume: StackState) -> Path | None:
     """Only a directory backend shares such notes among all who could mount the volume."""
-    return store.backend.annex / "unused" / volume.record.label if volume.record and store.backend.directory else None
+    return (
+        store.backend.metadata_dir / "unused" / volume.record.label
+        if volume.record and store.backend.directory
+        else None
+    )
 
 
 def handles_of(volumes: Iterable[StackState]) -> dict[str, Mapping[str, Any] | None]:

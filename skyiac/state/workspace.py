@@ -21,7 +21,7 @@ from skyiac.engine.process import event_log, run_engine
 from skyiac.engine.variables import with_absolute_paths
 from skyiac.home import private_directory, skyiac_home
 from skyiac.state.backend import Backend, StackId
-from skyiac.state.context import Caller
+from skyiac.state.context import OperationContext
 from skyiac.state.engine_locks import EngineLocks
 
 Program = Callable[[], None]
@@ -41,21 +41,25 @@ _READS = frozenset({"preview", "export", "ls"})
 
 
 @contextmanager
-def open_workspace(backend: Backend, stack: StackId, caller: Caller, lock: int | None = None) -> Iterator["Workspace"]:
+def open_workspace(
+    backend: Backend, stack: StackId, context: OperationContext, lock: int | None = None
+) -> Iterator["Workspace"]:
     """`lock` is a file descriptor for the engine to inherit, so that the lock lasts as long as the engine."""
     with tempfile.TemporaryDirectory(prefix="skyiac-") as directory:
-        yield Workspace(Path(directory), backend, stack, caller, lock)
+        yield Workspace(Path(directory), backend, stack, context, lock)
 
 
 def start_plugin_early(
-    backend: Backend, caller: Caller, cloud: str, lock: int
+    backend: Backend, context: OperationContext, cloud: str, lock: int
 ) -> AbstractContextManager[plugin.EarlyPlugin]:
     """For the `up` of a workspace that is yet to be opened."""
-    return closing(plugin.EarlyPlugin(cloud, _environment(backend, caller), lock))
+    return closing(plugin.EarlyPlugin(cloud, _environment(backend, context), lock))
 
 
 class Workspace:
-    def __init__(self, directory: Path, backend: Backend, stack: StackId, caller: Caller, lock: int | None) -> None:
+    def __init__(
+        self, directory: Path, backend: Backend, stack: StackId, context: OperationContext, lock: int | None
+    ) -> None:
         self.directory = directory
         self.stack = stack.name
         self.secrets: Iterable[str] = ()
@@ -64,9 +68,9 @@ class Workspace:
         self._lock = lock
         self._engine_locks = EngineLocks(backend, stack)
         self._backend = backend
-        self._caller = caller
+        self._context = context
         self._engine = find_engine()
-        self._env = _environment(backend, caller)
+        self._env = _environment(backend, context)
         self._settings = directory / f"Pulumi.{stack.name}.yaml"
         self._project = stack.kind.project
         self._write_project()
@@ -151,12 +155,12 @@ class Workspace:
             env: Mapping[str, str] = self._env
             inherited = [] if self._lock is None else [self._lock]
             if arguments[0] in plugin.SERVED_HERE:
-                env = resources.enter_context(plugin.served_here(self._caller.directory, env))
+                env = resources.enter_context(plugin.served_here(self._context.directory, env))
             elif arguments[0] == "up" and self.early_plugin and not self.early_plugin.is_spent:
                 env = resources.enter_context(self.early_plugin.serving(env))
                 inherited.append(self.early_plugin.lifeline)
             on_start = (lambda pid: None) if _READS.intersection(arguments[:2]) else self._engine_locks.note_start
-            finished = run_engine(argv, self.directory, env, self._caller.interrupt, inherited, on_start)
+            finished = run_engine(argv, self.directory, env, self._context.interrupt, inherited, on_start)
         if finished.code != 0:
             raise explain_failure(self.stack, finished.stderr, errors, self.secrets)
         self._engine_locks.note_success(finished.pid)
@@ -179,11 +183,11 @@ class Workspace:
         (self.directory / "Pulumi.yaml").write_text(yaml.safe_dump(project))
 
 
-def _environment(backend: Backend, caller: Caller) -> dict[str, str]:
+def _environment(backend: Backend, context: OperationContext) -> dict[str, str]:
     env = with_absolute_paths(os.environ) | _ENGINE_SETTINGS
     env.pop("PULUMI_STACK", None)
     env["SKYIAC_HOME"] = str(skyiac_home())
-    env["SKYIAC_CALLER_DIRECTORY"] = str(caller.directory.absolute())
+    env["SKYIAC_CALLER_DIRECTORY"] = str(context.directory.absolute())
     env["PULUMI_CONFIG_PASSPHRASE"] = backend.passphrase()
     env["PULUMI_BACKEND_URL"] = backend.url
     if not backend.url.startswith(("https://", "http://")):  # There, the user's login is needed.

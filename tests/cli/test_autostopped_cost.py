@@ -5,7 +5,7 @@ import pytest
 from skyiac.deploy.clusters.autostopped import autostops_among
 from skyiac.remote.transport import UnreachableError
 from skyiac.state.backend import Backend, Kind
-from skyiac.state.context import Caller
+from skyiac.state.context import OperationContext
 from skyiac.state.store import Store
 from tests.support.cli import local_task
 from tests.support.lifetime import await_halt
@@ -19,7 +19,7 @@ def test_an_autostop_that_the_state_lacks_ends_the_running_price(skyiac, monkeyp
     edit_stack(skyiac, "dev", priced(3600, hours=1, cost={"hourly": 3600, "while_stopped": 0.0001}))
 
     become(skyiac, monkeypatch)
-    states = Store(Backend.private(), Caller()).read_all(Kind.CLUSTER)
+    states = Store(Backend.private(), OperationContext()).read_all(Kind.CLUSTER)
     mark = autostops_among(states, {"dev": UnreachableError("it is off, as a VM would be")})["dev"]
     status, (cost,) = skyiac.clusters()["dev"], skyiac.json("cost")["clusters"]
     until_it_stopped = datetime.fromtimestamp(mark.at, timezone.utc) - datetime.fromisoformat(cost["made_at"])

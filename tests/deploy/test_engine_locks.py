@@ -9,7 +9,7 @@ import pytest
 
 from skyiac.engine.failures import LockedError, LockHolder, explain_failure
 from skyiac.state.backend import Backend, Kind, StackId
-from skyiac.state.context import Caller
+from skyiac.state.context import OperationContext
 from skyiac.state.engine_locks import EngineLocks
 from skyiac.state.workspace import open_workspace
 
@@ -60,7 +60,7 @@ def test_in_a_shared_backend_only_a_lock_of_an_engine_that_ran_here_is_stale():
 
 def test_an_unwritten_lock_is_removed_and_a_live_one_beside_it_stays(skyiac, tmp_path):
     backend = Backend(f"file://{tmp_path}")
-    with open_workspace(backend, STACK, Caller()) as workspace:
+    with open_workspace(backend, STACK, OperationContext()) as workspace:
         workspace.create_stack_with({})
         folder = tmp_path / ".pulumi/locks/organization/skyiac/train"
         folder.mkdir(parents=True)

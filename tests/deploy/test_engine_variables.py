@@ -7,7 +7,7 @@ import pytest
 
 from skyiac.engine.variables import with_absolute_paths
 from skyiac.state.backend import Backend, Kind, StackId
-from skyiac.state.context import Caller
+from skyiac.state.context import OperationContext
 from skyiac.state.workspace import open_workspace
 
 
@@ -23,7 +23,7 @@ def test_the_engine_reads_a_file_that_a_variable_names_by_a_relative_path(tmp_pa
     monkeypatch.setenv("SKYIAC_PULUMI", "./engine")
     monkeypatch.setenv("GOOGLE_CREDENTIALS", "a:key.json")
 
-    with open_workspace(Backend.private(), StackId(Kind.CLUSTER, "train"), Caller()) as workspace:
+    with open_workspace(Backend.private(), StackId(Kind.CLUSTER, "train"), OperationContext()) as workspace:
         assert workspace.query("version") == {"type": "service_account"}
 
 

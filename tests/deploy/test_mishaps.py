@@ -13,7 +13,7 @@ from skyiac.errors import SkyiacError
 from skyiac.home import skyiac_home
 from skyiac.provider.resource import Context
 from skyiac.state.backend import Backend, Kind, StackId
-from skyiac.state.context import Caller
+from skyiac.state.context import OperationContext
 from skyiac.state.locks import is_locked, lock_stack
 from skyiac.state.selection import select
 from skyiac.state.store import Store
@@ -27,7 +27,7 @@ TRAIN = StackId(Kind.CLUSTER, "train")
 @pytest.fixture
 def store():
     shutil.copytree(RELEASES[-1] / "home", skyiac_home())
-    return Store(Backend.private(), Caller())
+    return Store(Backend.private(), OperationContext())
 
 
 @pytest.fixture
@@ -140,7 +140,7 @@ def test_a_damaged_note_or_lock_counts_as_none(store, content):
     files = [
         store.connection_file(TRAIN),
         store.backend.cache / "backend.json",
-        store.backend.annex / "locks/cluster-train",
+        store.backend.metadata_dir / "locks/cluster-train",
     ]
     for path in files:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -151,7 +151,7 @@ def test_a_damaged_note_or_lock_counts_as_none(store, content):
     store.backend.remember()
     assert store.backend in Backend.used_here()
     assert not is_locked(store.backend, TRAIN)
-    with lock_stack(store.backend, TRAIN, store.caller):
+    with lock_stack(store.backend, TRAIN, store.context):
         assert is_locked(store.backend, TRAIN)
 
 

@@ -7,7 +7,7 @@ from skyiac.deploy.apply.failover import bring_up
 from skyiac.deploy.preview.draft import Request
 from skyiac.deploy.preview.proposal import propose
 from skyiac.deploy.saved_plans.load import reopen
-from skyiac.state.context import Caller
+from skyiac.state.context import OperationContext
 from tests.support.cli import files_holding, local_task
 
 
@@ -30,11 +30,11 @@ def test_setup_runs_for_every_up_unless_it_is_skipped_or_its_inputs_are_the_same
 def test_an_edit_while_the_question_waits_is_refused_before_any_step(skyiac, is_saved):
     skyiac.write("code/train.py", "reviewed")
     skyiac.write("t.yaml", local_task("c", workdir="code", run="cat train.py"))
-    caller = Caller(skyiac.cwd)
+    context = OperationContext(skyiac.cwd)
     if is_saved:
         skyiac("preview", "t.yaml", "--save-plan", "plan.json")
-    opened = reopen("plan.json", library.Overrides(), caller) if is_saved else None
-    with opened or propose(Request("t.yaml"), caller, to_apply=True) as proposal:
+    opened = reopen("plan.json", library.Overrides(), context) if is_saved else None
+    with opened or propose(Request("t.yaml"), context, to_apply=True) as proposal:
         skyiac.write("code/train.py", "not reviewed")
         with pytest.raises(library.SkyiacError, match=r"train\.py has changed"):
             bring_up(proposal, ())

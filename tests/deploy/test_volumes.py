@@ -6,7 +6,7 @@ import pytest
 from skyiac.deploy.apply.destroy import prepare_teardown
 from skyiac.errors import SkyiacError
 from skyiac.state.backend import Kind
-from skyiac.state.context import Caller
+from skyiac.state.context import OperationContext
 from tests.support.cli import local_task, local_volume
 from tests.support.processes import kill, processes_under
 
@@ -88,7 +88,7 @@ def test_drift_is_found_and_a_lost_volume_is_never_made_again_quietly(skyiac):
 
 def test_a_volume_that_was_mounted_while_delete_asked_is_kept(skyiac):
     path = _make(skyiac, "data")
-    with prepare_teardown(Kind.VOLUME, ["data"], Caller(skyiac.cwd)) as teardown:
+    with prepare_teardown(Kind.VOLUME, ["data"], OperationContext(skyiac.cwd)) as teardown:
         skyiac("up", skyiac.write("t.yaml", local_task("late", volumes={"~/data": "data"})), "-y")
         with pytest.raises(SkyiacError, match="in use by late"):
             teardown.carry_out()

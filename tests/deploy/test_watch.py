@@ -7,7 +7,7 @@ import pytest
 
 from skyiac.client.agent import AgentInfo
 from skyiac.client.jobs import JobStatus
-from skyiac.client.status_report import Mark
+from skyiac.client.status_report import StatusReport
 from skyiac.compiler.plan import AutostopPlan, Cost, JobPlan, Placement, Plan
 from skyiac.controller import examination, rounds
 from skyiac.controller.loop import keep_watch
@@ -20,7 +20,7 @@ from skyiac.deploy.preview.resume import Rest
 from skyiac.errors import SkyiacError
 from skyiac.remote.transport import UnreachableError
 from skyiac.state.backend import Backend, Kind, StackId
-from skyiac.state.context import Caller
+from skyiac.state.context import OperationContext
 from skyiac.state.locks import lock_stack
 from skyiac.state.record import Owner, Record
 from skyiac.state.state import ROOT, StackState
@@ -98,7 +98,7 @@ def need(name, priority=500, *, gpu="H100", cloud="gcp", attempts=0, fallbacks=(
 
 @pytest.fixture
 def store(tmp_path):
-    return Store(Backend(f"file://{tmp_path}"), Caller())
+    return Store(Backend(f"file://{tmp_path}"), OperationContext())
 
 
 def pretend(monkeypatch, needs, launch):
@@ -123,7 +123,7 @@ def test_a_launch_holds_up_only_those_behind_it_and_an_error_holds_up_none(store
         lambda name: name == "urgent" and not eventually(lambda: "small" in verdicts),
     )
 
-    rounds.tend(store, states, lambda report: verdicts.update({report.name: report.verdict}))
+    rounds.reconcile(store, states, lambda report: verdicts.update({report.name: report.verdict}))
 
     assert list(verdicts)[2:] == ["small", "urgent", "later"]
     assert verdicts == {"odd": "stuck", "full": "failed", "small": "well", "urgent": "well", "later": "well"}
@@ -138,7 +138,7 @@ def test_rounds_go_on_beside_a_long_launch_until_ctrl_c(store, monkeypatch):
 
     def read():
         if launches.count("quick") >= 3 and "slow" in launches:
-            monkeypatch.setattr(store.caller.interrupt, "fire", over.set)
+            monkeypatch.setattr(store.context.interrupt, "fire", over.set)
             raise KeyboardInterrupt
         return states
 
@@ -153,10 +153,10 @@ def test_a_command_that_waits_for_an_answer_does_not_count_as_launching(store, m
     monkeypatch.setattr(store, "read_all", lambda kind, on_damage: [urgent])
     states = pretend(monkeypatch, {"later": need("later")}, lambda name: None)
 
-    with lock_stack(store.backend, urgent.id, store.caller) as lock:
-        rounds.tend(store, states, reports.append)
+    with lock_stack(store.backend, urgent.id, store.context) as lock:
+        rounds.reconcile(store, states, reports.append)
         os.utime(lock, (0, 0))
-        rounds.tend(store, states, reports.append)
+        rounds.reconcile(store, states, reports.append)
 
     assert [report.verdict for report in reports] == ["waiting", "well"]
 
@@ -195,7 +195,7 @@ def test_nodes_that_bill_for_a_job_which_is_not_to_be_recovered_need_a_person(st
 
 def test_a_cluster_that_was_preempted_while_idle_is_charged_until_it_would_have_halted(store, monkeypatch):
     state = need("train", applied="run", asks={"autostop": AutostopPlan(idle_minutes=60)}).state
-    mark = Mark("idle", 1000, {1: JobStatus.SUCCEEDED})
+    mark = StatusReport("idle", 1000, {1: JobStatus.SUCCEEDED})
     pretend_to_see(monkeypatch, Sighting({"train-head": "preempted"}, False, mark, None, True))
     settle = MagicMock(return_value=need("train", applied="run", asks={"stopped": True}).state)
     monkeypatch.setattr(examination, "settle", settle)

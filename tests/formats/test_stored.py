@@ -9,7 +9,7 @@ import pulumi
 import pytest
 
 from skyiac.cli.main import run
-from skyiac.client.status_report import Mark
+from skyiac.client.status_report import StatusReport
 from skyiac.compiler.plan import parse_plan
 from skyiac.components.program import PlacementLock
 from skyiac.deploy.clusters.connection import cached_connection, open_store
@@ -20,7 +20,7 @@ from skyiac.errors import SkyiacError
 from skyiac.meter import Meter
 from skyiac.provider.registry import RESOURCES
 from skyiac.state.backend import Backend, Kind, StackId
-from skyiac.state.context import Caller
+from skyiac.state.context import OperationContext
 from skyiac.state.store import Store
 from skyiac.tokens import RECORD
 from tests.formats.stored import RELEASES, lost, resources_of
@@ -94,7 +94,7 @@ def test_the_placement_lock(release, monkeypatch):
 
 
 def test_the_cached_connection(release):
-    store = Store(Backend(f"file://{release}/home/state"), Caller())
+    store = Store(Backend(f"file://{release}/home/state"), OperationContext())
     (file,) = release.glob("home/backends/*/connections/cluster-train.json")
     store.connection_file(TRAIN).parent.mkdir(parents=True)
     shutil.copy(file, store.connection_file(TRAIN))
@@ -109,10 +109,13 @@ def test_the_ledger_the_marks_and_the_list_of_backends(release, monkeypatch):
     monkeypatch.setenv("SKYIAC_HOME", str(release / "home"))
     (note,), (mark,) = release.glob("home/state/.skyiac/spend/*"), release.glob("home/marks/finished-*")
 
-    (ended,) = all_spend(Store(Backend.private(), Caller()), [])
+    (ended,) = all_spend(Store(Backend.private(), OperationContext()), [])
 
     assert lost(read(note), asdict(ended)) == [".format"]
-    assert (Mark.parse(mark.read_text()).state, Mark.parse(mark.read_text()).jobs) == ("down", {1: "SUCCEEDED"})
+    assert (StatusReport.parse(mark.read_text()).state, StatusReport.parse(mark.read_text()).jobs) == (
+        "down",
+        {1: "SUCCEEDED"},
+    )
     assert Backend.used_here() == [Backend("file:///srv/user/home/state")]
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from skyiac.client import zipapp
 from skyiac.client.install import probe
-from skyiac.client.status_report import Mark
+from skyiac.client.status_report import StatusReport
 from skyiac.errors import SkyiacError
 from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.rest import Rest
@@ -34,7 +34,10 @@ class Target:
 
     @property
     def events(self):
-        return [mark.state if (mark := Mark.parse(line)) else line for line in self._journal.read_text().splitlines()]
+        return [
+            mark.state if (mark := StatusReport.parse(line)) else line
+            for line in self._journal.read_text().splitlines()
+        ]
 
 
 @pytest.fixture
@@ -138,7 +141,7 @@ def test_a_mark_that_cannot_be_stored_does_not_keep_the_node_billing(tmp_path, t
     [None, "", "[]", "{", '{"format": 2, "state": "down", "at": 1, "jobs": {}}', '{"format": 1, "state": "down"}'],
 )
 def test_what_is_not_a_mark_counts_as_none(text):
-    assert Mark.parse(text) is None
+    assert StatusReport.parse(text) is None
 
 
 @pytest.mark.parametrize("days", [1, -1])

@@ -5,14 +5,14 @@ from datetime import datetime, timedelta, timezone
 
 from skyiac.meter import Meter
 from skyiac.state.backend import Backend, Kind, StackId
-from skyiac.state.context import Caller
+from skyiac.state.context import OperationContext
 from skyiac.state.store import Store
 from skyiac.tokens import RECORD
 
 
 def edit_stack(skyiac, name, edit, *, save_as=None, kind=Kind.CLUSTER):
     """`edit` gets the stack's record and that resource's outputs. The way to its agent stays known."""
-    store = Store(Backend(f"file://{skyiac.home / 'state'}"), Caller())
+    store = Store(Backend(f"file://{skyiac.home / 'state'}"), OperationContext())
     folder = store.backend.directory / ".pulumi" / "stacks" / kind.project
     stored = json.loads((folder / f"{name}.json").read_text())
     (resource,) = (each for each in stored["checkpoint"]["latest"]["resources"] if each["type"] == RECORD)

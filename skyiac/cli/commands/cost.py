@@ -30,10 +30,10 @@ def cost(
     from skyiac.deploy.clusters.status import clusters_elsewhere
     from skyiac.deploy.costs.spend import all_spend, total_of
     from skyiac.state.backend import Kind
-    from skyiac.state.context import Caller
+    from skyiac.state.context import OperationContext
     from skyiac.state.store import Store
 
-    store = Store(open_store().backend, Caller(on_event=lambda event: warn(event.message or "")))
+    store = Store(open_store().backend, OperationContext(on_event=lambda event: warn(event.message or "")))
     states = [state for kind in Kind for state in store.read_all(kind)]
     known = all_spend(store, states, find_autostops(store, states))
     spends = [each for each in known if any(fnmatchcase(each.name, pattern) for pattern in patterns or ["*"])]

@@ -171,11 +171,11 @@ def up(
     overrides = replace(overrides, idle_minutes=idle_minutes, down=down)
     request = Request(path or "", cluster, overrides, rerun, replace_job, replan, take_over, prune, no_setup)
     if plan is None and path is not None:
-        proposing = propose(request, display.caller, to_apply=True)
+        proposing = propose(request, display.context, to_apply=True)
     elif plan and request == Request(
         "", overrides=Overrides(secrets=overrides.secrets, secret_files=overrides.secret_files)
     ):
-        proposing = reopen(plan, overrides, display.caller)
+        proposing = reopen(plan, overrides, display.context)
     elif plan:
         message = "a saved plan is applied as it is: it takes no PATH, and no flag that would change it"
         raise SkyiacError("usage", message, "give those to `skyiac preview --save-plan`")
@@ -193,7 +193,7 @@ def up(
     if detach or output is Format.JSON or proposal.sources.is_directory or not any(result.jobs.values()):
         leave(proposal.store, list(result.jobs))
         return ExitCode.OK
-    return attend(proposal.store, proposal.stacks[-1].rollout)  # Its disks come before it.
+    return attend(proposal.store, proposal.stacks[-1].desired)  # Its disks come before it.
 
 
 def _announce(result: "UpResult") -> None:

@@ -54,7 +54,7 @@ def autostop(
     display = Display()
     with ExitStack() as held:
         with display.working("Previewing"):
-            switch = held.enter_context(prepare_autostop(patterns, None if cancel else asked, display.caller))
+            switch = held.enter_context(prepare_autostop(patterns, None if cancel else asked, display.context))
         for text in switch.notes:
             note(printable(text))
         report(switch.proposal.diagnostics)
@@ -83,7 +83,7 @@ def watch(
     from skyiac.controller.needs import Report
     from skyiac.loader.project import load_project
     from skyiac.state.backend import Backend, Kind
-    from skyiac.state.context import Caller, Event
+    from skyiac.state.context import Event, OperationContext
     from skyiac.state.selection import Selection, select
     from skyiac.state.store import Store
 
@@ -108,12 +108,12 @@ def watch(
         try:
             return look().states
         except (SkyiacError, OSError) as error:
-            store.caller.interrupt.check()
+            store.context.interrupt.check()
             warn(f"the state cannot be read: {error}")
             return ()
 
-    caller = Caller(on_event=on_event)
-    store = Store(Backend.of(load_project(caller.directory)), caller)
+    context = OperationContext(on_event=on_event)
+    store = Store(Backend.of(load_project(context.directory)), context)
     selection = look()
     for pattern in selection.unmatched:
         warn(f"no cluster matches `{printable(pattern)}`")

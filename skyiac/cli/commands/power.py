@@ -41,7 +41,7 @@ def _switch(
     display = Display()
     with ExitStack() as held:
         with display.working("Previewing"):
-            switch = held.enter_context(prepare_switch(patterns, display.caller, stop=stopping))
+            switch = held.enter_context(prepare_switch(patterns, display.context, stop=stopping))
         for text in switch.notes:
             note(printable(text))
         preview = switch.proposal.preview

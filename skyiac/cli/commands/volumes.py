@@ -114,6 +114,8 @@ def _apply(
     display = Display()
     overrides = Overrides(config=tuple(config or ()))
     request = Request(file, overrides=overrides, take_over=take_over, adopt=adopt, only_volumes=True)
-    _, result = show_and_apply(propose(request, display.caller, to_apply=True), display, yes=yes, allow_loss=allow_loss)
+    _, result = show_and_apply(
+        propose(request, display.context, to_apply=True), display, yes=yes, allow_loss=allow_loss
+    )
     for stack in result.preview.stacks:
         say(f"Volume {stack.name} is ready.")

@@ -10,23 +10,25 @@ from skyiac.compiler.autostop import with_autostop
 from skyiac.compiler.diagnostics import Diagnostics, Span
 from skyiac.compiler.plan import AutostopPlan, Plan
 from skyiac.deploy.apply.power import Switch, own_clusters
-from skyiac.deploy.apply.stored_update import propose_stored, stored_rollout
+from skyiac.deploy.apply.stored_update import desired_from_state, propose_stored
 from skyiac.deploy.clusters.agents import ask_agents
 from skyiac.deploy.clusters.connection import connection_of
-from skyiac.deploy.preview.desired_stack import Rollout
+from skyiac.deploy.preview.desired_stack import DesiredStack
 from skyiac.deploy.preview.explanation import GONE
 from skyiac.deploy.preview.losses import AUTODOWN, AUTOSTOP_SCRATCH, TIME_LIMIT
 from skyiac.errors import SkyiacError
 from skyiac.state.backend import Kind, StackId
-from skyiac.state.context import Caller
+from skyiac.state.context import OperationContext
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 
 
 @contextmanager
-def prepare_autostop(patterns: Sequence[str], autostop: AutostopPlan | None, caller: Caller) -> Iterator[Switch]:
+def prepare_autostop(
+    patterns: Sequence[str], autostop: AutostopPlan | None, context: OperationContext
+) -> Iterator[Switch]:
     """None cancels it. The stacks are locked for as long as this is open."""
-    with own_clusters(patterns, caller) as (store, states, locks, notes):
+    with own_clusters(patterns, context) as (store, states, locks, notes):
         answers, diagnostics, plans = ask_agents(store, states), Diagnostics(), []
         for state in states:
             agent = answers.get(state.id.name)
@@ -39,8 +41,8 @@ def prepare_autostop(patterns: Sequence[str], autostop: AutostopPlan | None, cal
                 raise SkyiacError("is-pipeline", f"{state.id} is a pipeline, whose stages are always removed", hint)
             plans.append(with_autostop(plan, autostop, Span(origin=str(state.id)), diagnostics))
         diagnostics.raise_errors()
-        rollouts = [_rollout(store, state, plan) for state, plan in zip(states, plans, strict=True)]
-        proposal = propose_stored(store, rollouts, states, locks)
+        desired_stacks = [_desired(store, state, plan) for state, plan in zip(states, plans, strict=True)]
+        proposal = propose_stored(store, desired_stacks, states, locks)
         for change in proposal.preview.changes:
             has_other_loss = change.loss not in (None, AUTODOWN, AUTOSTOP_SCRATCH, TIME_LIMIT)
             if has_other_loss or change.op == "replace" or GONE in change.reasons:
@@ -49,14 +51,14 @@ def prepare_autostop(patterns: Sequence[str], autostop: AutostopPlan | None, cal
         yield Switch(replace(proposal, diagnostics=tuple(diagnostics)), notes)
 
 
-def _rollout(store: Store, state: StackState, plan: Plan) -> Rollout:
+def _desired(store: Store, state: StackState, plan: Plan) -> DesiredStack:
     """The fallbacks get the autostop too, or `watch` would drop it when it moves the cluster."""
-    rollout = stored_rollout(store, state, plan)
+    desired = desired_from_state(store, state, plan)
     fallbacks = [
         with_autostop(Plan.model_validate(each), plan.autostop, Span(), Diagnostics()).to_json()
-        for each in rollout.record.fallbacks
+        for each in desired.record.fallbacks
     ]
-    return replace(rollout, record=replace(rollout.record, fallbacks=fallbacks))
+    return replace(desired, record=replace(desired.record, fallbacks=fallbacks))
 
 
 def start_counting(store: Store, names: Sequence[str]) -> None:
@@ -69,4 +71,4 @@ def start_counting(store: Store, names: Sequence[str]) -> None:
                 if client.info().is_kept_awake:  # Else the time that it has been idle would start again.
                     client.keep_awake(0)
 
-    store.caller.in_parallel(release, names)
+    store.context.in_parallel(release, names)

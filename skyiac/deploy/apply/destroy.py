@@ -19,7 +19,7 @@ from skyiac.engine.failures import explained_by
 from skyiac.errors import SkyiacError
 from skyiac.loader.project import load_project
 from skyiac.state.backend import Backend, Kind, StackId
-from skyiac.state.context import Caller
+from skyiac.state.context import OperationContext
 from skyiac.state.local_paths import require_deletable
 from skyiac.state.locks import Locks
 from skyiac.state.lost_secrets import drop_secrets, needs_secrets
@@ -53,7 +53,7 @@ class Teardown:
 
     def carry_out(self) -> None:
         _refuse_volumes_in_use(self.store, [each.state for each in self.removals])  # Again: a question takes time.
-        self.store.caller.in_parallel(lambda each: self._destroy(each.state), self.removals)
+        self.store.context.in_parallel(lambda each: self._destroy(each.state), self.removals)
 
     def _destroy(self, state: StackState) -> None:
         if not self.has_key:
@@ -72,7 +72,7 @@ class Teardown:
 
 @contextmanager
 def prepare_teardown(
-    kind: Kind, patterns: Sequence[str], caller: Caller, *, has_key: bool = True
+    kind: Kind, patterns: Sequence[str], context: OperationContext, *, has_key: bool = True
 ) -> Iterator[Teardown]:
     """The stacks are locked for as long as it is open. A glob matches only one's own, and a name anyone's.
 
@@ -80,9 +80,9 @@ def prepare_teardown(
     """
     if not patterns:
         raise SkyiacError("usage", f"no {kind.value} is named", "give a name, or `*` for all of yours")
-    project = load_project(caller.directory)
+    project = load_project(context.directory)
     backend = Backend.of(project)
-    store = Store(backend if has_key else backend.without_key(), caller)
+    store = Store(backend if has_key else backend.without_key(), context)
     selection = select(store, kind, patterns, globs_match=lambda state: is_own(state, project, store.backend))
     notes = [_explain_no_match(store, kind, pattern) for pattern in selection.unmatched]
     notes += [f"{state.id} is left: it belongs to {describe_owner(state)}" for state in selection.passed_over]
@@ -138,7 +138,7 @@ def destroy(store: Store, state: StackState, locks: Locks) -> None:
     with store.workspace(state.id, locks[state.id]) as workspace, explained_by(state.cloud):
         workspace.encryption = state.encryption
         arguments = ("destroy", "--stack", state.id.name, "--yes", "--skip-preview", "--remove")
-        workspace.run(*arguments, listener=Relay(store.caller, state.id.name))
+        workspace.run(*arguments, listener=Relay(store.context, state.id.name))
     store.drop(state.id)
     tombstone.write_text("")  # A failover makes the stack again, with the same run.
     note_end(store, state)
@@ -188,4 +188,4 @@ def _explain_no_match(store: Store, kind: Kind, pattern: str) -> str:
 
 
 def _tombstone(store: Store, stack: StackId) -> Path:
-    return store.backend.annex / "deleted" / f"{stack.kind.value}-{stack.name}"
+    return store.backend.metadata_dir / "deleted" / f"{stack.kind.value}-{stack.name}"

@@ -49,16 +49,16 @@ def bring_up(
                 raise
             moves = {}
             for each in proposal.stacks:
-                if isinstance(plan := each.rollout.plan, Plan) and (shortage := _shortage_of(each, error.failures)):
-                    search = searches.setdefault(each.rollout.stack, _Search(proposal, each, until_up, agree))
-                    moves[each.rollout.stack] = search.after(shortage, plan.placement)
+                if isinstance(plan := each.desired.plan, Plan) and (shortage := _shortage_of(each, error.failures)):
+                    search = searches.setdefault(each.desired.stack, _Search(proposal, each, until_up, agree))
+                    moves[each.desired.stack] = search.after(shortage, plan.placement)
             if not moves and "reply-lost" not in codes.values():
                 raise  # A volume on its own has nowhere else to go.
             if ended := {stack: move for stack, move in moves.items() if isinstance(move, SkyiacError)}:
                 raise PartlyAppliedError(ended) from None
             for stack in (stack for stack, code in codes.items() if code == "reply-lost"):
                 message = "what could not be made is there already, and is taken into its state"
-                proposal.store.caller.on_event(Event("note", stack.name, message=message))
+                proposal.store.context.on_event(Event("note", stack.name, message=message))
             places = {stack: move for stack, move in moves.items() if isinstance(move, Offer)}
             proposal = _propose_again(proposal, error.failures.keys(), _compile_for(reviewed, places))
 
@@ -99,7 +99,7 @@ class _Search:
     def _can_move(self) -> bool:
         """Only if all that could hold data was to be made anew, or is a node that never ran."""
         state = self.first.state
-        if self.first.rollout.record.plan["stage"]:
+        if self.first.desired.record.plan["stage"]:
             return False  # Its stack is all that says how far the pipeline has come.
         remade = {change.name for change in self.first.preview.changes if change.op != "update"}
         kept = (each for each in state.resources if name_of(each["urn"]) not in remade)
@@ -109,18 +109,18 @@ class _Search:
     def _clean_up(self) -> None:
         """Also of the disks that this very command made for it, which are blank, and would hold it in their zone."""
         locks, others = self.proposal.locks, [each for each in self.proposal.stacks if each is not self.first]
-        shared = {stack for each in others for stack in each.rollout.mounted}
+        shared = {stack for each in others for stack in each.desired.mounted}
         blank = [
-            each.rollout.stack
+            each.desired.stack
             for each in others
-            if each.rollout.stack in set(self.first.rollout.mounted) - shared and _is_new_disk(each, self.proposal)
+            if each.desired.stack in set(self.first.desired.mounted) - shared and _is_new_disk(each, self.proposal)
         ]
-        for stack in (self.first.rollout.stored_as, self.first.rollout.stack, *blank):
+        for stack in (self.first.desired.stored_as, self.first.desired.stack, *blank):
             if (state := locks.read(stack)).exists:
                 destroy(self.proposal.store, state, locks)
 
     def _untried(self) -> Iterator[Offer]:
-        plan = self.first.rollout.plan
+        plan = self.first.desired.plan
         assert isinstance(plan, Plan)
         others = self.first.compiled.alternatives()
         if self.proposal.is_saved:  # Only what was reviewed, unless the policy has ruled it out since.
@@ -131,10 +131,10 @@ class _Search:
                 yield offer
 
     def _is_approved(self, offer: Offer) -> bool:
-        plan = self.first.rollout.plan
+        plan = self.first.desired.plan
         if offer.placement == plan.placement:
             return True
-        source = next(each for each in self.proposal.sources.files if each.stack == self.first.rollout.stack)
+        source = next(each for each in self.proposal.sources.files if each.stack == self.first.desired.stack)
         if self.proposal.is_saved:
             return offer.cost.hourly is not None or not has_cost_limit(source.loaded)
         if is_covered(offer, max(plan.cost.hourly or 0, self.agreed_hourly), source.loaded):
@@ -165,12 +165,12 @@ class _Search:
         self._tell(f"trying again in {seconds:.0f} s")
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
-            self.proposal.store.caller.interrupt.check()
+            self.proposal.store.context.interrupt.check()
             time.sleep(min(left, 0.2))
         self.pause = min(2 * self.pause, _LONGEST_PAUSE_SECONDS)
 
     def _tell(self, message: str) -> None:
-        self.proposal.store.caller.on_event(Event("warning", self.first.rollout.stack.name, message=message))
+        self.proposal.store.context.on_event(Event("warning", self.first.desired.stack.name, message=message))
 
 
 def _costs(offer: Offer) -> str:
@@ -179,17 +179,17 @@ def _costs(offer: Offer) -> str:
 
 def _shortage_of(each: StackProposal, failures: Mapping[StackId, SkyiacError]) -> SkyiacError | None:
     """Of a cluster, or of a disk that it waits for."""
-    stacks = (each.rollout.stack, *each.rollout.mounted)
+    stacks = (each.desired.stack, *each.desired.mounted)
     return next((failures[stack] for stack in stacks if stack in failures and failures[stack].code in SHORTAGES), None)
 
 
 def _is_new_disk(each: StackProposal, proposal: Proposal) -> bool:
-    is_implied = any(source.stack == each.rollout.stack and source.is_implied for source in proposal.sources.files)
+    is_implied = any(source.stack == each.desired.stack and source.is_implied for source in proposal.sources.files)
     return (
         is_implied
         and (not each.state.exists or any(change.op == "replace" for change in each.preview.changes))
-        and each.rollout.plan.placement.zone is not None
-        and not each.rollout.record.plan["borrowed"]
+        and each.desired.plan.placement.zone is not None
+        and not each.desired.record.plan["borrowed"]
     )
 
 
@@ -202,21 +202,21 @@ def _rules_out(shortage: SkyiacError, tried: Placement, other: Placement) -> boo
 
 def _propose_again(proposal: Proposal, failed: Collection[StackId], moved: Mapping[StackId, Compiled[Any]]) -> Proposal:
     """What is left to do. `moved` has the clusters that go elsewhere, and their disks."""
-    store, before = proposal.store, {each.rollout.stack: each for each in proposal.stacks}
+    store, before = proposal.store, {each.desired.stack: each for each in proposal.stacks}
     states = {stack: proposal.locks.read(stack) for stack in before}
-    rollouts = []
+    desired_stacks = []
     for stack, each in before.items():
-        rollout = each.rollout
+        desired = each.desired
         if stack in moved and not states[stack].exists:
             plan = moved[stack].plan
-            if isinstance(plan, Plan) and isinstance(rollout.plan, Plan):
-                plan = plan.model_copy(update={"uploads": rollout.plan.uploads})
-            rollout = replace(rollout, stored_as=stack, plan=plan, record=replace(rollout.record, plan=plan.to_json()))
+            if isinstance(plan, Plan) and isinstance(desired.plan, Plan):
+                plan = plan.model_copy(update={"uploads": desired.plan.uploads})
+            desired = replace(desired, stored_as=stack, plan=plan, record=replace(desired.record, plan=plan.to_json()))
         if stack in failed or not states[stack].exists or stack.kind is Kind.VOLUME:
-            states[stack] = proposal.locks.read(rollout.stored_as) if stack in failed else states[stack]
-            rollouts.append(rollout)
+            states[stack] = proposal.locks.read(desired.stored_as) if stack in failed else states[stack]
+            desired_stacks.append(desired)
     compiled = {stack: each.compiled for stack, each in before.items()}
-    again = {each.rollout.stack: each for each in preview_all(store, rollouts, states, compiled, proposal.locks)}
+    again = {each.desired.stack: each for each in preview_all(store, desired_stacks, states, compiled, proposal.locks)}
     stacks = tuple(
         again.get(stack)
         or replace(each, state=states[stack], preview=replace(each.preview, changes=()), at_risk=(), engine_plan=None)
@@ -231,10 +231,10 @@ def _compile_for(proposal: Proposal, places: Mapping[StackId, Offer]) -> dict[St
     sources = replace(proposal.sources, files=tuple(each for each in proposal.sources.files if each.stack in places))
     kept = {stack: offer.placement for stack, offer in places.items()}
     # What was reviewed took some things from the plan before it, such as the project, though its stack is gone now.
-    stored = stored_plans({each.rollout.stack: each.state for each in proposal.stacks})
+    stored = stored_plans({each.desired.stack: each.state for each in proposal.stacks})
     # A pipeline's would hold each stage in its old place.
     previous = {stack: plan for stack, plan in stored.items() if isinstance(plan, Plan) and not plan.stages}
-    compiled = compile_sources(sources, store.caller.directory, previous, store.read, kept=kept)
+    compiled = compile_sources(sources, store.context.directory, previous, store.read, kept=kept)
     for stack, offer in places.items():
         if (compiled[stack].plan.placement, compiled[stack].plan.cost) != (offer.placement, offer.cost):
             message = f"{stack} cannot go on with {describe_offer(offer)}: that is no longer offered"

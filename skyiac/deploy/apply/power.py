@@ -5,21 +5,21 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
 from skyiac.client.agent import AgentInfo
-from skyiac.client.status_report import Mark
+from skyiac.client.status_report import StatusReport
 from skyiac.compiler.plan import Plan
 from skyiac.compiler.targets import target_named
 from skyiac.components.targets import resources_for
-from skyiac.deploy.apply.stored_update import propose_stored, record_of, stored_rollout
+from skyiac.deploy.apply.stored_update import desired_from_state, propose_stored, record_of
 from skyiac.deploy.clusters.agents import Answer, ask_agents
 from skyiac.deploy.clusters.autostopped import find_autostops
 from skyiac.deploy.clusters.connection import unknown_stack
-from skyiac.deploy.preview.desired_stack import Rollout
+from skyiac.deploy.preview.desired_stack import DesiredStack
 from skyiac.deploy.preview.losses import SCRATCH
 from skyiac.deploy.preview.proposal import Proposal
 from skyiac.errors import SkyiacError
 from skyiac.loader.project import load_project
 from skyiac.state.backend import Backend, Kind, StackId
-from skyiac.state.context import Caller
+from skyiac.state.context import OperationContext
 from skyiac.state.locks import Locks
 from skyiac.state.ownership import describe_owner, is_own
 from skyiac.state.selection import is_glob, select
@@ -36,13 +36,15 @@ class Switch:
 
 
 @contextmanager
-def prepare_switch(patterns: Sequence[str], caller: Caller, *, stop: bool) -> Iterator[Switch]:
-    with own_clusters(patterns, caller) as (store, states, locks, notes):
+def prepare_switch(patterns: Sequence[str], context: OperationContext, *, stop: bool) -> Iterator[Switch]:
+    with own_clusters(patterns, context) as (store, states, locks, notes):
         autostops = find_autostops(store, states)
-        rollouts = [_after(autostops.get(state.id.name), switch_rollout(store, state, stop=stop)) for state in states]
+        desired_stacks = [
+            _after(autostops.get(state.id.name), desired_after_switch(store, state, stop=stop)) for state in states
+        ]
         for state in states if stop else ():
             require_switches(state)
-        proposal = propose_stored(store, rollouts, states, locks)
+        proposal = propose_stored(store, desired_stacks, states, locks)
         answers = ask_agents(store, states) if stop else {}
         for each in proposal.stacks:
             # Nodes that halted themselves may count as gone, though all that they held is there.
@@ -51,7 +53,7 @@ def prepare_switch(patterns: Sequence[str], caller: Caller, *, stop: bool) -> It
             if beyond := next((one for one in changes if one.op not in allowed or one.loss), None):
                 what = "stop" if stop else "start"
                 message = f"{each.state.id} needs more than a {what}: to {beyond.op} {beyond.name}"
-                raise SkyiacError("needs-up", message, f"run `skyiac up {each.rollout.record.file}`, or `skyiac down`")
+                raise SkyiacError("needs-up", message, f"run `skyiac up {each.desired.record.file}`, or `skyiac down`")
         stacks = tuple(
             replace(each, preview=replace(each.preview, notes=tuple(_notes(answers.get(each.state.id.name)))))
             for each in proposal.stacks
@@ -61,11 +63,11 @@ def prepare_switch(patterns: Sequence[str], caller: Caller, *, stop: bool) -> It
 
 @contextmanager
 def own_clusters(
-    patterns: Sequence[str], caller: Caller
+    patterns: Sequence[str], context: OperationContext
 ) -> Iterator[tuple[Store, list[StackState], Locks, tuple[str, ...]]]:
     """The stacks are locked for as long as it is open. A glob matches only one's own, and a name anyone's."""
-    project = load_project(caller.directory)
-    store = Store(Backend.of(project), caller)
+    project = load_project(context.directory)
+    store = Store(Backend.of(project), context)
     selection = select(store, Kind.CLUSTER, patterns, globs_match=lambda state: is_own(state, project, store.backend))
     if name := next((pattern for pattern in selection.unmatched if not is_glob(pattern)), None):
         raise unknown_stack(store, StackId(Kind.CLUSTER, name))
@@ -76,7 +78,7 @@ def own_clusters(
         yield store, [locks.read(state.id) for state in selection.states], locks, tuple(notes)
 
 
-def switch_rollout(store: Store, state: StackState, *, stop: bool) -> Rollout:
+def desired_after_switch(store: Store, state: StackState, *, stop: bool) -> DesiredStack:
     if state.is_removed:
         hint = f"`skyiac up {record_of(state).file}` brings it back"
         raise SkyiacError("cluster-gone", f"{state.id} has finished, and was removed", hint)
@@ -88,8 +90,8 @@ def switch_rollout(store: Store, state: StackState, *, stop: bool) -> Rollout:
     if (why := target_named(plan.placement.cloud).why_not_stoppable(plan)) and (stop or not plan.autostop):
         hint = f"`skyiac down {state.id.name}` ends it" if stop else "`skyiac up` repairs a cluster that is not well"
         raise SkyiacError("cannot-stop", f"{state.id} is never stopped or started: {why}", hint)
-    rollout = stored_rollout(store, state, plan.switched(stopped=stop))
-    return replace(rollout, only=tuple(_nodes_and_record(state)) if stop else ())
+    desired = desired_from_state(store, state, plan.switched(stopped=stop))
+    return replace(desired, only=tuple(_nodes_and_record(state)) if stop else ())
 
 
 def require_switches(state: StackState) -> None:
@@ -101,8 +103,8 @@ def require_switches(state: StackState) -> None:
         raise SkyiacError("needs-up", message, f"run `skyiac up {record_of(state).file}` to add them, or `skyiac down`")
 
 
-def _after(autostop: Mark | None, rollout: Rollout) -> Rollout:
-    return replace(rollout, record=replace(rollout.record, autostopped_at=autostop.at)) if autostop else rollout
+def _after(autostop: StatusReport | None, desired: DesiredStack) -> DesiredStack:
+    return replace(desired, record=replace(desired.record, autostopped_at=autostop.at)) if autostop else desired
 
 
 def _nodes_and_record(state: StackState) -> Iterator[str]:

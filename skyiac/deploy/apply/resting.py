@@ -4,10 +4,10 @@ import secrets
 from dataclasses import replace
 from datetime import datetime, timezone
 
-from skyiac.client.status_report import Mark
+from skyiac.client.status_report import StatusReport
 from skyiac.compiler.plan import Cost, Plan
 from skyiac.compiler.targets import target_named
-from skyiac.deploy.apply.power import switch_rollout
+from skyiac.deploy.apply.power import desired_after_switch
 from skyiac.deploy.apply.stored_update import locked_as_seen, propose_stored, record_of, write_record
 from skyiac.deploy.apply.update import apply
 from skyiac.deploy.clusters.sighting import is_removed, outcome_of
@@ -19,7 +19,7 @@ from skyiac.state.store import Store
 _FREE = Cost(hourly=0).to_json()
 
 
-def settle(store: Store, seen: StackState, mark: Mark) -> StackState:
+def settle(store: Store, seen: StackState, mark: StatusReport) -> StackState:
     """`mark` is the cluster's last."""
     with locked_as_seen(store, seen) as (state, locks):
         plan = Plan.model_validate(state.plan)
@@ -62,7 +62,9 @@ def _stop_all_nodes(store: Store, state: StackState, locks: Locks, record: Recor
     """A worker that was cut off has not heard that it is to halt. False if this would make a lost node again."""
     # The record is written first. Under the last change's `run`, a stop that then failed would pass for complete.
     record = replace(record, run=secrets.token_hex(8))
-    proposal = propose_stored(store, [replace(switch_rollout(store, state, stop=True), record=record)], [state], locks)
+    proposal = propose_stored(
+        store, [replace(desired_after_switch(store, state, stop=True), record=record)], [state], locks
+    )
     if is_harmless := all(change.op == "update" for change in proposal.preview.changes):
         apply(proposal, [state.id.name])  # Autostop has given up whatever a stop wipes.
     return is_harmless

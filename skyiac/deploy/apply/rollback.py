@@ -37,4 +37,4 @@ def retreat(store: Store, before: StackState, error: SkyiacError, locks: Locks) 
         with store.workspace(after.id, locks[after.id]) as workspace:
             workspace.encryption = after.encryption
             arguments = ("destroy", "--stack", after.id.name, "--yes", "--skip-preview", *targets)
-            workspace.run(*arguments, listener=Relay(store.caller, after.id.name))
+            workspace.run(*arguments, listener=Relay(store.context, after.id.name))

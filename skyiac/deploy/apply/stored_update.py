@@ -9,7 +9,7 @@ from pathlib import Path
 from skyiac.compiler.lowering import Compiled
 from skyiac.compiler.plan import Plan
 from skyiac.deploy.costs.spend import came_to_nothing
-from skyiac.deploy.preview.desired_stack import Rollout
+from skyiac.deploy.preview.desired_stack import DesiredStack
 from skyiac.deploy.preview.engine_preview import preview_all
 from skyiac.deploy.preview.proposal import Proposal
 from skyiac.deploy.preview.sources import Sources
@@ -42,10 +42,10 @@ def locked_as_seen(store: Store, seen: StackState) -> Iterator[tuple[StackState,
         yield state, locks
 
 
-def stored_rollout(store: Store, state: StackState, plan: Plan) -> Rollout:
+def desired_from_state(store: Store, state: StackState, plan: Plan) -> DesiredStack:
     """`plan`, with the secrets and the rest that the stack's last `up` had."""
     record, submitted = record_of(state), store.reveal(state.id).submitted
-    return Rollout(
+    return DesiredStack(
         stack=state.id,
         stored_as=state.id,
         record=replace(
@@ -66,25 +66,27 @@ def stored_rollout(store: Store, state: StackState, plan: Plan) -> Rollout:
     )
 
 
-def propose_stored(store: Store, rollouts: Sequence[Rollout], states: Sequence[StackState], locks: Locks) -> Proposal:
-    compiled = {each.stack: Compiled(each.plan, {}, ()) for each in rollouts}  # type: ignore[type-var]
-    stacks = preview_all(store, rollouts, {state.id: state for state in states}, compiled, locks)
-    return Proposal(store, Sources("", False, load_project(store.caller.directory), ()), tuple(stacks), locks)
+def propose_stored(
+    store: Store, desired_stacks: Sequence[DesiredStack], states: Sequence[StackState], locks: Locks
+) -> Proposal:
+    compiled = {each.stack: Compiled(each.plan, {}, ()) for each in desired_stacks}  # type: ignore[type-var]
+    stacks = preview_all(store, desired_stacks, {state.id: state for state in states}, compiled, locks)
+    return Proposal(store, Sources("", False, load_project(store.context.directory), ()), tuple(stacks), locks)
 
 
 def write_record(store: Store, state: StackState, locks: Locks, record: Record) -> StackState:
     """Change nothing else, unless the record says that the cluster is removed: then all else is deleted."""
     plan = Plan.model_validate(record.plan)
-    rollout = replace(stored_rollout(store, state, plan), record=record)
+    desired = replace(desired_from_state(store, state, plan), record=record)
     if record.rest == "down":
-        program: Callable[[], None] = rollout.record_alone
+        program: Callable[[], None] = desired.record_alone
     else:
-        rollout = replace(rollout, only=tuple(each["urn"] for each in state.resources if each["type"] == RECORD))
-        program = rollout.program(handles_of(volumes_of(store, plan)))
+        desired = replace(desired, only=tuple(each["urn"] for each in state.resources if each["type"] == RECORD))
+        program = desired.program(handles_of(volumes_of(store, plan)))
     with store.workspace(state.id, locks[state.id]) as workspace, explained_by(state.cloud):
-        workspace.encryption, workspace.secrets = state.encryption, rollout.secrets.values()
-        arguments = ("up", "--stack", state.id.name, "--yes", "--skip-preview", *rollout.targets)
-        workspace.run(*arguments, program=program, listener=Relay(store.caller, state.id.name))
+        workspace.encryption, workspace.secrets = state.encryption, desired.secrets.values()
+        arguments = ("up", "--stack", state.id.name, "--yes", "--skip-preview", *desired.targets)
+        workspace.run(*arguments, program=program, listener=Relay(store.context, state.id.name))
     return store.read(state.id)
 
 

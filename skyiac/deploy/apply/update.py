@@ -52,10 +52,10 @@ def apply(proposal: Proposal, allow_loss: Collection[str]) -> UpResult:
     guard([*proposal.preview.changes, *losses_since_preview(proposal)], allow_loss)
     _verify_files(proposal)
     store, failures = proposal.store, dict[StackId, SkyiacError]()
-    states = {each.rollout.stack: each.state for each in proposal.stacks}
+    states = {each.desired.stack: each.state for each in proposal.stacks}
 
     def bring_up(each: StackProposal) -> None:
-        stack, mounted = each.rollout.stack, each.rollout.mounted
+        stack, mounted = each.desired.stack, each.desired.mounted
         try:
             if lacking := [volume for volume in mounted if volume in failures]:
                 raise SkyiacError("volume-not-ready", f"not applied, since {lacking[0]} failed")
@@ -67,14 +67,14 @@ def apply(proposal: Proposal, allow_loss: Collection[str]) -> UpResult:
                 retreat(store, each.state, error, proposal.locks)
 
     for kind in (Kind.VOLUME, Kind.CLUSTER):
-        due = [each for each in proposal.stacks if each.engine_plan and each.rollout.stack.kind is kind]
-        store.caller.in_parallel(bring_up, due)
-    store.caller.interrupt.check()
+        due = [each for each in proposal.stacks if each.engine_plan and each.desired.stack.kind is kind]
+        store.context.in_parallel(bring_up, due)
+    store.context.interrupt.check()
     if failures:
         raise PartlyAppliedError(dict(sorted(failures.items(), key=lambda item: item[0].kind is Kind.CLUSTER)))
     for kind in (Kind.CLUSTER, Kind.VOLUME):
         doomed = [each.state for each in proposal.removals if each.state.id.kind is kind]
-        store.caller.in_parallel(lambda state: destroy(store, state, proposal.locks), doomed)
+        store.context.in_parallel(lambda state: destroy(store, state, proposal.locks), doomed)
 
     clusters = {
         stack.name: state
@@ -88,33 +88,33 @@ def apply(proposal: Proposal, allow_loss: Collection[str]) -> UpResult:
 
 def _verify_files(proposal: Proposal) -> None:
     """Before anything bills. The upload checks each file again as it sends it."""
-    due = {upload for each in proposal.stacks if each.engine_plan for upload in each.rollout.previewed}
+    due = {upload for each in proposal.stacks if each.engine_plan for upload in each.desired.previewed}
     for upload in due:
-        tree = FileTree(proposal.store.caller.directory / Path(upload.source).expanduser(), workdir=upload.is_workdir)
+        tree = FileTree(proposal.store.context.directory / Path(upload.source).expanduser(), workdir=upload.is_workdir)
         with tree.reading():
             tree.as_previewed(upload.digest).verify()
 
 
 def _apply_stack(proposal: Proposal, each: StackProposal, volumes: Sequence[StackState]) -> StackState:
-    store, rollout, stored_as = proposal.store, each.rollout, each.rollout.stored_as
+    store, desired, stored_as = proposal.store, each.desired, each.desired.stored_as
     store.backend.remember()
     note_mounted(store, volumes)
     connections: list[Mapping[str, Any]] = []
-    relay = Relay(store.caller, rollout.stack.name)
-    paths_from = Store(store.backend, rollout.called_by(store.caller))
+    relay = Relay(store.context, desired.stack.name)
+    paths_from = Store(store.backend, desired.called_by(store.context))
     with paths_from.workspace(stored_as, proposal.locks[stored_as]) as workspace:
-        workspace.secrets = rollout.secrets.values()
+        workspace.secrets = desired.secrets.values()
         workspace.early_plugin = proposal.early_plugins.get(stored_as)
         _prepare(proposal, each, workspace)
         plan = workspace.directory / "plan.json"
         plan.write_text(json.dumps(each.engine_plan))
         try:
-            with explained_by(rollout.plan.placement.cloud):
+            with explained_by(desired.plan.placement.cloud):
                 workspace.run(
                     *("up", "--stack", stored_as.name, "--yes", "--skip-preview", "--refresh"),
                     # The engine would hold even the resources that it passes over to its plan.
-                    *(rollout.targets or ("--plan", str(plan))),
-                    program=rollout.program(handles_of(volumes), connections.append),
+                    *(desired.targets or ("--plan", str(plan))),
+                    program=desired.program(handles_of(volumes), connections.append),
                     listener=relay,
                 )
         except SkyiacError as error:
@@ -127,17 +127,17 @@ def _apply_stack(proposal: Proposal, each: StackProposal, volumes: Sequence[Stac
             if is_adopted:
                 raise SkyiacError("reply-lost", error.message, error.hint) from None
             raise
-        if stored_as != rollout.stack:
-            workspace.run("stack", "rename", "--stack", stored_as.name, rollout.stack.name)
+        if stored_as != desired.stack:
+            workspace.run("stack", "rename", "--stack", stored_as.name, desired.stack.name)
             store.drop(stored_as)
-    state = store.read(rollout.stack)
-    if rollout.stack.kind is Kind.VOLUME and not (each.state.exists or rollout.adopt or state.plan["borrowed"]):
+    state = store.read(desired.stack)
+    if desired.stack.kind is Kind.VOLUME and not (each.state.exists or desired.adopt or state.plan["borrowed"]):
         note_new(store, state)
     for connection in connections:
         remember_connection(store, state, connection)
-    if isinstance(rollout.plan, Plan) and proposal.sources.files:  # Only an `up` has the files at hand.
-        note_sent_files(store, rollout.plan, volumes)
-    note_outcome(store, rollout, state, handles_of(volumes), has_work=False)
+    if isinstance(desired.plan, Plan) and proposal.sources.files:  # Only an `up` has the files at hand.
+        note_sent_files(store, desired.plan, volumes)
+    note_outcome(store, desired, state, handles_of(volumes), has_work=False)
     return state
 
 

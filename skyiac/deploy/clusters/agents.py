@@ -48,7 +48,7 @@ def ask_agents(
             answers[state.id.name] = error  # Such as a teammate's, under another passphrase.
 
     if not quick or len(new) <= _MOST_QUICK_LOOK_UPS:
-        store.caller.in_parallel(look_up, new)
+        store.context.in_parallel(look_up, new)
     return answers | _ask_all([way for way in ways.values() if way], quick)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 from skyiac.client.agent import AgentInfo
-from skyiac.client.status_report import Mark
+from skyiac.client.status_report import StatusReport
 from skyiac.deploy.clusters.agents import NOT_ASKED, Answer, ask_agents, should_answer
 from skyiac.errors import SkyiacError
 from skyiac.state.state import StackState
@@ -16,19 +16,19 @@ from skyiac.tokens import AGENT
 _TIMEOUT_SECONDS = 6
 
 
-def find_autostops(store: Store, states: Sequence[StackState]) -> dict[str, Mark]:
+def find_autostops(store: Store, states: Sequence[StackState]) -> dict[str, StatusReport]:
     """Returns the mark of each autostopped cluster, by name. Only those with autostop are asked."""
     candidates = [state for state in states if _may_have_autostopped(state)]
     return autostops_among(candidates, ask_agents(store, candidates, quick=True, lenient=True))
 
 
-def autostops_among(states: Sequence[StackState], answers: Mapping[str, Answer]) -> dict[str, Mark]:
+def autostops_among(states: Sequence[StackState], answers: Mapping[str, Answer]) -> dict[str, StatusReport]:
     """As `find_autostops`, given the agents' answers. A node that is off cannot answer, so its target is asked."""
-    found: dict[str, Mark] = {}
+    found: dict[str, StatusReport] = {}
 
     def ask_target(state: StackState, read: Callable[[], str | None]) -> None:
         with suppress(SkyiacError, OSError):
-            mark = unless_stale(Mark.parse(read()), state)
+            mark = unless_stale(StatusReport.parse(read()), state)
             if mark and mark.state in ("stop", "down"):
                 found[state.id.name] = mark
 
@@ -56,7 +56,7 @@ def stopped_price(state: StackState) -> float | None:
     return Plan.model_validate(state.plan).switched(stopped=True).cost.hourly
 
 
-def unless_stale(mark: Mark | None, state: StackState) -> Mark | None:
+def unless_stale(mark: StatusReport | None, state: StackState) -> StatusReport | None:
     """One from before the cluster was last woken is there only because no later one could be stored."""
     return mark if mark and mark.at > (state.outputs_of(AGENT).get("last_rest_at") or 0) else None
 

@@ -15,7 +15,7 @@ from skyiac.loader.project import load_project
 from skyiac.remote.node import Node
 from skyiac.remote.transport import UnreachableError
 from skyiac.state.backend import Backend, Kind, StackId
-from skyiac.state.context import Caller
+from skyiac.state.context import OperationContext
 from skyiac.state.local_paths import why_unusable
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
@@ -53,8 +53,8 @@ def connect(cluster: str | Mapping[str, Any], *, directory: Path | str | None = 
 
 def open_store(directory: Path | str | None = None) -> Store:
     """The backend that the config of `directory` selects."""
-    caller = Caller(Path(directory or ".").absolute())
-    return Store(Backend.of(load_project(caller.directory)), caller)
+    context = OperationContext(Path(directory or ".").absolute())
+    return Store(Backend.of(load_project(context.directory)), context)
 
 
 def client_for(store: Store, name: str) -> Client:
@@ -102,7 +102,7 @@ def remember_connection(store: Store, state: StackState, data: Mapping[str, Any]
 def unknown_stack(store: Store, stack: StackId) -> SkyiacError:
     others = (backend for backend in Backend.used_here() if backend.url != store.backend.url)
     elsewhere = next(
-        (other for other in others if stack.name in Store(other, store.caller).names_last_seen(stack.kind)), None
+        (other for other in others if stack.name in Store(other, store.context).names_last_seen(stack.kind)), None
     )
     if elsewhere:
         hint = f"there is one in {elsewhere}: run this from a directory whose config selects that backend"

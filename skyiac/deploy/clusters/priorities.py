@@ -11,7 +11,7 @@ from skyiac.state.store import Store
 
 
 def reprioritize(store: Store, client: Client, job_id: int, priority: int) -> None:
-    if has_policy(store.caller.directory):
+    if has_policy(store.context.directory):
         _check(store, client, job_id, priority)
     client.reprioritize(job_id, priority)
 
@@ -34,7 +34,7 @@ def _check(store: Store, client: Client, job_id: int, priority: int) -> None:
     )
     run = spec.get("run") or "true"
     cluster = find(str(client.cluster), store)
-    execution = Execution(cluster, overrides, store.caller.directory, report=lambda _: None, warn=lambda _: None)
+    execution = Execution(cluster, overrides, store.context.directory, report=lambda _: None, warn=lambda _: None)
     (allowed,) = execution.of_command([run] if isinstance(run, str) else run)
     if allowed.priority != priority:
         message = f"policy gives such a job the priority {allowed.priority:g}, not {priority}"

@@ -7,7 +7,7 @@ from typing import Literal
 
 from skyiac.client.agent import AgentInfo
 from skyiac.client.jobs import JobStatus
-from skyiac.client.status_report import Mark
+from skyiac.client.status_report import StatusReport
 from skyiac.compiler.plan import Plan
 from skyiac.components.targets import Halt, resources_for
 from skyiac.deploy.clusters.agents import Answer
@@ -29,9 +29,9 @@ class Sighting:
     """By name, of the nodes that do not run."""
     is_gone: bool
     """Whether every node is lost."""
-    mark: Mark | None
+    mark: StatusReport | None
     """The last one that the head left, unless the head still answers."""
-    rest: Mark | None
+    rest: StatusReport | None
     """The mark, if autostop has fired."""
     is_off: bool = False
     """Whether no node runs."""
@@ -54,26 +54,28 @@ def sight(store: Store, state: StackState, answer: Answer) -> Sighting:
             texts.append(error)
 
     has_mark = plan.idle_scripts and plan.idle_scripts.mark and not isinstance(answer, AgentInfo)
-    survey = look(store, state, read_mark if has_mark else lambda: None)
+    collected = look(store, state, read_mark if has_mark else lambda: None)
     if isinstance(text := texts[-1] if texts else None, SkyiacError):
         raise text
-    steps = survey.refreshed.values()
+    steps = collected.refreshed.values()
     nodes = [step.urn for step in steps if target.is_node(step.type, step.old_inputs)]
-    fates: dict[str, Fate] = {name_of(urn): "lost" for urn in nodes if survey.is_gone(urn)}
+    fates: dict[str, Fate] = {name_of(urn): "lost" for urn in nodes if collected.is_gone(urn)}
     found = ((step.name, target.halt_of(step.type, step.new_outputs or {})) for step in steps)
     halts = {name: _fate_of(name, halt, plan) for name, halt in found if halt}
     is_gone = bool(nodes) and len(fates) == len(nodes) and not halts
-    mark = unless_stale(Mark.parse(text), state)
+    mark = unless_stale(StatusReport.parse(text), state)
     unforced = sum(halt != "preempted" for halt in halts.values())
     if mark is None and plan.autostop and not plan.stages and unforced == max(len(nodes), 1):
-        mark = Mark("stop", time.time(), {})  # All are off, and none by preemption. A guess never has them deleted.
+        mark = StatusReport(
+            "stop", time.time(), {}
+        )  # All are off, and none by preemption. A guess never has them deleted.
     has_fired = mark and plan.autostop and mark.state in ("stop", "down") and (fates or halts)
     is_off = bool(fates or halts) and all(name_of(urn) in fates | halts for urn in nodes)
     fates = halts if halts and len(fates) == len(nodes) else fates | halts
     return Sighting(fates, is_gone, mark, mark if has_fired else None, is_off)
 
 
-def is_removed(plan: Plan, mark: Mark) -> bool:
+def is_removed(plan: Plan, mark: StatusReport) -> bool:
     """Jobs can write a mark, so one alone never has anything deleted."""
     return bool(plan.stages or (plan.autostop and plan.autostop.down and mark.state != "stop"))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from skyiac.client.agent import AgentInfo
-from skyiac.client.status_report import Mark
+from skyiac.client.status_report import StatusReport
 from skyiac.deploy.clusters.agents import NOT_ASKED, Answer, ask_agents, should_answer
 from skyiac.deploy.clusters.autostopped import autostops_among, stopped_price
 from skyiac.errors import SkyiacError
@@ -62,7 +62,7 @@ def cluster_statuses(
             _with_fresh_addresses(status, state) if status.status == "UP" and (refresh or fresh_addresses) else status
         )
 
-    return store.caller.in_parallel(describe, states) if refresh else list(map(describe, states))
+    return store.context.in_parallel(describe, states) if refresh else list(map(describe, states))
 
 
 def status_of(
@@ -71,7 +71,7 @@ def status_of(
     answer: Answer,
     verdict: tuple[Status, str | None] | None = None,
     *,
-    autostop: Mark | None = None,
+    autostop: StatusReport | None = None,
 ) -> ClusterStatus:
     """`verdict` is the target's own, if it was asked. `autostop` is the mark of one that the state lacks as yet."""
     status, details = verdict or (_judge_halted(autostop) if autostop else _judge(state, answer))
@@ -107,7 +107,7 @@ def status_of(
 def clusters_elsewhere(store: Store) -> dict[str, list[str]]:
     """The clusters last seen in each other backend that this machine has used: they bill all the same."""
     others = (backend for backend in Backend.used_here() if backend.url != store.backend.url)
-    found = {str(backend): Store(backend, store.caller).names_last_seen(Kind.CLUSTER) for backend in others}
+    found = {str(backend): Store(backend, store.context).names_last_seen(Kind.CLUSTER) for backend in others}
     return {backend: names for backend, names in found.items() if names}
 
 
@@ -155,7 +155,7 @@ def _judge(state: StackState, answer: Answer) -> tuple[Status, str | None]:
     return "UP" if answer is NOT_ASKED else "UNKNOWN", answer.message
 
 
-def _judge_halted(mark: Mark) -> tuple[Status, str]:
+def _judge_halted(mark: StatusReport) -> tuple[Status, str]:
     details = "it was idle, and has halted; --refresh brings the state in line"
     return "GONE" if mark.state == "down" else "STOPPED", details
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from skyiac.client.client import Client
 from skyiac.client.jobs import JobSpec
-from skyiac.client.keepalive import kept_awake
+from skyiac.client.keepalive import keepalive
 from skyiac.client.versions import Sender
 from skyiac.compiler import pipeline, work
 from skyiac.compiler.diagnostics import Diagnostics
@@ -50,7 +50,7 @@ def prepare(loaded: Loaded, cluster: Connection, directory: Path, warn: Callable
         kinds = {device.name.lower() for node in client.info().nodes for device in node.hardware.devices}
         if workdir:
             tree = FileTree(workdir, exclude=filter(None, [store.backend.directory]), workdir=True)
-            with kept_awake(client):
+            with keepalive(client):
                 sent = Sender(client, cluster.nodes, cluster.mounts[0]).send_workdir(tree)
             version = sent.version
             for note in sent.notes:

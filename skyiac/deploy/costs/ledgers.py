@@ -54,7 +54,7 @@ def fetch(store: Store) -> None:
     with _workspace(store, own := _own_name(store)) as workspace:
         listed = _listing(workspace)
     known = {name: copy["listed"] for name, copy in _copies(store).items()}
-    store.caller.in_parallel(fetch_one, [name for name in listed if name != own and listed[name] != known.get(name)])
+    store.context.in_parallel(fetch_one, [name for name in listed if name != own and listed[name] != known.get(name)])
 
 
 def fetched(store: Store) -> Notes:
@@ -107,4 +107,4 @@ def _keep_copy(store: Store, name: str, listed: Json | None, notes: Notes) -> No
 
 
 def _folder(store: Store) -> Path:
-    return private_directory(store.backend.annex / "spend" / "ledgers")
+    return private_directory(store.backend.metadata_dir / "spend" / "ledgers")

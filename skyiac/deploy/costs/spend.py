@@ -8,7 +8,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, Literal
 
-from skyiac.client.status_report import Mark
+from skyiac.client.status_report import StatusReport
 from skyiac.compiler.plan import parse_plan
 from skyiac.compiler.wording import describe_size
 from skyiac.deploy.clusters.autostopped import find_autostops, stopped_price
@@ -54,7 +54,7 @@ class Total:
     """How many stacks lack a price, now or earlier, and so are missing from the sums in whole or in part."""
 
 
-def spend_of(state: StackState, now: datetime, autostop: Mark | None = None) -> Spend:
+def spend_of(state: StackState, now: datetime, autostop: StatusReport | None = None) -> Spend:
     """The state must have a plan. `autostop` is the mark of one that the state does not record yet."""
     plan, meter = parse_plan(state.plan), _meter_of(state)
     if autostop:
@@ -76,7 +76,9 @@ def spend_of(state: StackState, now: datetime, autostop: Mark | None = None) -> 
     )
 
 
-def all_spend(store: Store, states: Sequence[StackState], autostops: Mapping[str, Mark] | None = None) -> list[Spend]:
+def all_spend(
+    store: Store, states: Sequence[StackState], autostops: Mapping[str, StatusReport] | None = None
+) -> list[Spend]:
     """`states` are all the backend's stacks. They come first, and then the ended ones, latest first."""
     marks = {StackId(Kind.CLUSTER, name): mark for name, mark in (autostops or {}).items()}
     now, live = datetime.now(timezone.utc), [state for state in states if state.record]
@@ -109,7 +111,7 @@ def note_end(store: Store, state: StackState) -> None:
         path.chmod(0o644)  # For teammates. The backend's directory decides who gets this far.
     except OSError as error:  # Bookkeeping must never keep a cluster billing.
         message = f"`skyiac cost` will not count it: cannot write {path}: {error.strerror}"
-        store.caller.on_event(Event("warning", state.id.name, message=message))
+        store.context.on_event(Event("warning", state.id.name, message=message))
     else:
         _share_notes(store)
 
@@ -124,13 +126,13 @@ def came_to_nothing(state: StackState) -> bool:
     return (RESULTS if state.id.kind is Kind.CLUSTER else DATA) not in held
 
 
-def _noted_autostop(note: Path) -> Mark | None:
+def _noted_autostop(note: Path) -> StatusReport | None:
     with suppress(OSError, ValueError, KeyError, TypeError):
-        return Mark.from_json(json.loads(note.read_bytes())["autostop"])
+        return StatusReport.from_json(json.loads(note.read_bytes())["autostop"])
     return None
 
 
-def _status_of(state: StackState, autostop: Mark | None) -> Status:
+def _status_of(state: StackState, autostop: StatusReport | None) -> Status:
     if autostop:
         return "GONE" if autostop.state == "down" else "STOPPED"
     if not state.is_complete:
@@ -155,7 +157,7 @@ def _note_of(backend: Backend, state: StackState) -> Path:
 
 
 def _folder_of(backend: Backend) -> Path:
-    return backend.annex / "spend"
+    return backend.metadata_dir / "spend"
 
 
 def _share_notes(store: Store) -> None:
@@ -179,8 +181,8 @@ def _or_warn(store: Store, consequence: str) -> Iterator[None]:
     try:
         yield
     except (SkyiacError, OSError) as error:
-        store.caller.interrupt.check()
-        store.caller.on_event(Event("warning", ledgers.PROJECT, message=f"{consequence}: {error}"))
+        store.context.interrupt.check()
+        store.context.on_event(Event("warning", ledgers.PROJECT, message=f"{consequence}: {error}"))
 
 
 def _read_notes(store: Store, but: set[str]) -> Iterator[Spend]:
@@ -193,7 +195,7 @@ def _read_notes(store: Store, but: set[str]) -> Iterator[Spend]:
                 raise SkyiacError("newer-format", f"{path} was written by a newer skyiac", "upgrade skyiac")
             yield Spend(**{name: value for name, value in note.items() if name in Spend.__dataclass_fields__})
         except (ValueError, KeyError, TypeError):
-            store.caller.on_event(Event("warning", path.stem, message=f"{path} is damaged, and is not counted"))
+            store.context.on_event(Event("warning", path.stem, message=f"{path} is damaged, and is not counted"))
 
 
 def _sum(amounts: Iterable[float | None]) -> float | None:

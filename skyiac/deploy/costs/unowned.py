@@ -25,7 +25,7 @@ class Search:
 
 def find_unowned(store: Store) -> Search:
     """Asks each target that is enabled, or that a stack is or was on."""
-    config = load_config(store.caller.directory)
+    config = load_config(store.context.directory)
     places = {parse_infra(each.infra) for each in all_spend(store, _stacks(store))}
     failures: dict[str, SkyiacError] = {}
 
@@ -39,7 +39,7 @@ def find_unowned(store: Store) -> Search:
             failures[cloud] = error
             return None
 
-    found = dict(zip(TARGET_NAMES, store.caller.in_parallel(ask, TARGET_NAMES), strict=True))
+    found = dict(zip(TARGET_NAMES, store.context.in_parallel(ask, TARGET_NAMES), strict=True))
     # Read after the search: a stack records its label before it makes anything, so an `up` under way is no orphan.
     owners = _labels(store)
     unowned = {each for things in found.values() for each in things or () if each.label not in owners}
@@ -52,6 +52,6 @@ def _stacks(store: Store) -> list[StackState]:
 
 def _labels(store: Store) -> set[str]:
     """Those of this backend, and those last seen in each other one that this machine has used."""
-    others = [Store(backend, store.caller) for backend in Backend.used_here() if backend.url != store.backend.url]
+    others = [Store(backend, store.context) for backend in Backend.used_here() if backend.url != store.backend.url]
     states = [*_stacks(store), *(state for other in others for kind in Kind for state in other.all_last_seen(kind))]
     return {state.record.label for state in states if state.record}

@@ -5,29 +5,29 @@ from dataclasses import dataclass
 from typing import Literal
 
 from skyiac.compiler.plan import AutostopPlan, Plan
-from skyiac.deploy.preview.desired_stack import Rollout
+from skyiac.deploy.preview.desired_stack import DesiredStack
 from skyiac.deploy.preview.draft import DOWN_FLAG
 from skyiac.deploy.preview.losses import CANCELLED, ONCE_A_JOB_HAS_RUN, SCRATCH, WHILE_A_JOB_IS_UNFINISHED, loss_from
 from skyiac.deploy.preview.risks import Risk, risks_of
-from skyiac.deploy.preview.step_collector import Survey
+from skyiac.deploy.preview.step_collector import StepCollector
 from skyiac.state.state import StackState
 from skyiac.tokens import AGENT, JOB
 
 
 @dataclass(frozen=True)
 class Assessment:
-    rollout: Rollout
+    desired: DesiredStack
     state: StackState
-    survey: Survey
+    collected: StepCollector
 
     def risks(self) -> Iterator[Risk]:
         """Less those that the user has agreed to: with `--replace-job`, or with an `on_change` applied earlier."""
-        if not (isinstance(after := self.rollout.plan, Plan) and self.state.plan and self.state.outputs_of(AGENT)):
+        if not (isinstance(after := self.desired.plan, Plan) and self.state.plan and self.state.outputs_of(AGENT)):
             return
         before = Plan.model_validate(self.state.plan)
         if self._adds_down_flag and not after.autostop:  # The target has no autostop, so `up` itself removes it.
             after = after.model_copy(update={"autostop": AutostopPlan(idle_minutes=0, down=True)})
-        may_cancel = self.rollout.replace_job or before.on_change == after.on_change == "replace"
+        may_cancel = self.desired.replace_job or before.on_change == after.on_change == "replace"
         ending = len(self.overtaken("waiting")) + len(self.overtaken("running")) * may_cancel
         for risk in risks_of(before, after, has_instance_disks=self._has_instance_disks):
             if risk.loss not in WHILE_A_JOB_IS_UNFINISHED or not 0 < self._unfinished_jobs <= ending:
@@ -37,7 +37,7 @@ class Assessment:
 
     def is_lost_now(self, loss: str | None) -> bool:
         if loss in ONCE_A_JOB_HAS_RUN:
-            agent = self.survey.found(AGENT)
+            agent = self.collected.found(AGENT)
             # With the head gone nobody can say what ran on the workers.
             return bool(agent.get("has_run_jobs") if agent else self.state.outputs_of(AGENT))
         if loss in WHILE_A_JOB_IS_UNFINISHED:
@@ -46,25 +46,25 @@ class Assessment:
 
     @property
     def submits(self) -> bool:
-        step = next((step for step in self.survey.steps.values() if step.type == JOB), None)
+        step = next((step for step in self.collected.steps.values() if step.type == JOB), None)
         return step is not None and bool({"jobs", "uploads", "sources", "reruns", "revision"} & set(step.changed))
 
     def overtaken(self, status: Literal["running", "waiting"]) -> list[int]:
         """The task's own jobs that are of an earlier version, or are about to be. Only a new job supersedes one."""
         if status == "waiting" and not self.submits:
             return []
-        seen = self.survey.found(JOB)
+        seen = self.collected.found(JOB)
         earlier = {*seen.get("earlier", ()), *(seen.get("ids", ()) if self.submits else ())}
         return [int(number) for number in seen.get(status, ()) if number in earlier]
 
     @property
     def _unfinished_jobs(self) -> int:
-        return 0 if self.state.plan.get("stopped") else int(self.survey.found(AGENT).get("unfinished_jobs", 0))
+        return 0 if self.state.plan.get("stopped") else int(self.collected.found(AGENT).get("unfinished_jobs", 0))
 
     @property
     def _adds_down_flag(self) -> bool:
         had_it = self.state.record is not None and DOWN_FLAG in self.state.record.flags
-        return DOWN_FLAG in self.rollout.record.flags and not had_it
+        return DOWN_FLAG in self.desired.record.flags and not had_it
 
     @property
     def _has_instance_disks(self) -> bool:

@@ -11,7 +11,7 @@ from skyiac.compiler.plan import Plan, Upload, VolumePlan
 from skyiac.components.planned import PlannedCluster, PlannedVolume, Wiring
 from skyiac.components.resources import PluginResource
 from skyiac.state.backend import StackId
-from skyiac.state.context import Caller
+from skyiac.state.context import OperationContext
 from skyiac.state.record import Record
 from skyiac.tokens import RECORD
 
@@ -20,7 +20,7 @@ Handles = Mapping[str, Mapping[str, Any] | None]
 
 
 @dataclass(frozen=True)
-class Rollout:
+class DesiredStack:
     stack: StackId
     stored_as: StackId
     """The stack's name now. It differs under `renamed_from`: the stack is changed first, and moved last."""
@@ -48,9 +48,9 @@ class Rollout:
     def targets(self) -> list[str]:
         return [f"--target={urn}" for urn in self.only]
 
-    def called_by(self, caller: Caller) -> Caller:
-        """`caller`, in the directory where the task's paths start."""
-        return replace(caller, directory=self.directory or caller.directory)
+    def called_by(self, context: OperationContext) -> OperationContext:
+        """`context`, in the directory where the task's paths start."""
+        return replace(context, directory=self.directory or context.directory)
 
     def program(
         self, handles: Handles, on_connection: Callable[[Any], None] = lambda connection: None

@@ -1,4 +1,4 @@
-"""From a compiled file and its stack's state to a `Rollout`."""
+"""From a compiled file and its stack's state to a `DesiredStack`."""
 
 import secrets
 from collections.abc import Iterator, Mapping
@@ -10,7 +10,7 @@ from skyiac.compiler.overrides import Overrides
 from skyiac.compiler.plan import Plan, VolumePlan
 from skyiac.compiler.stages import but_for_workdirs
 from skyiac.deploy.costs.spend import came_to_nothing
-from skyiac.deploy.preview.desired_stack import Rollout
+from skyiac.deploy.preview.desired_stack import DesiredStack
 from skyiac.deploy.preview.sources import Source
 from skyiac.loader.planning import require_secrets
 from skyiac.state.name_clashes import is_from_another_file, name_clash, remotes_of
@@ -45,12 +45,12 @@ class Request:
 
 def draft(
     request: Request, source: Source, plan: Plan | VolumePlan, state: StackState, claim: Claim, store: Store
-) -> Rollout:
+) -> DesiredStack:
     if source.is_implied and state.record and state.plan == plan.to_json():
         # To mount a disk as it is, a task need not own it.
-        return Rollout(source.stack, state.id, replace(state.record, run=secrets.token_hex(8)), plan)
-    run, file = secrets.token_hex(8), store.caller.directory / source.file
-    named_in = store.caller.directory if request.cluster else None
+        return DesiredStack(source.stack, state.id, replace(state.record, run=secrets.token_hex(8)), plan)
+    run, file = secrets.token_hex(8), store.context.directory / source.file
+    named_in = store.context.directory if request.cluster else None
     is_other = not source.is_implied and is_from_another_file(state, file, claim, named_in=named_in)
     owner = claim.owner_after(state, take_over=request.take_over)
     if is_other and not request.take_over:
@@ -69,7 +69,7 @@ def draft(
         last_up=run,
         remotes=remotes_of(file),
     )
-    return Rollout(
+    return DesiredStack(
         stack=source.stack,
         stored_as=state.id,
         record=record,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from skyiac.deploy.changes import Change
 from skyiac.deploy.preview.explanation import GONE
 from skyiac.deploy.preview.losses import DATA, loss_from
-from skyiac.deploy.preview.step_collector import Survey
+from skyiac.deploy.preview.step_collector import StepCollector
 from skyiac.engine.events import Step
 from skyiac.engine.failures import explained_by
 from skyiac.state.state import ROOT, StackState
@@ -14,38 +14,38 @@ from skyiac.state.store import Store
 
 def find_drift(store: Store, states: Sequence[StackState]) -> list[Change]:
     """Each change is what `up` would do to repair it."""
-    found = store.caller.in_parallel(lambda state: list(_differences(state, look(store, state))), states)
+    found = store.context.in_parallel(lambda state: list(_differences(state, look(store, state))), states)
     for state, changes in zip(states, found, strict=True):
         if changes:
             store.settled_file(state.id).unlink(missing_ok=True)  # So that `up DIR` looks at it too.
     return [change for changes in found for change in changes]
 
 
-def look(store: Store, state: StackState, program: Callable[[], None] = lambda: None) -> Survey:
+def look(store: Store, state: StackState, program: Callable[[], None] = lambda: None) -> StepCollector:
     """`program` may ask a cloud's plugin questions, and must declare nothing."""
-    survey = Survey()
+    collected = StepCollector()
     if state.resources:
         with store.workspace(state.id) as workspace, explained_by(state.cloud):
             workspace.encryption = state.encryption
             # Not `refresh --preview-only`, which takes the lock and so could fail an `up`. With an empty program the
             # preview goes on to plan deletions, which nobody listens to.
-            workspace.run("preview", "--stack", state.id.name, "--refresh", program=program, listener=survey)
-    return survey
+            workspace.run("preview", "--stack", state.id.name, "--refresh", program=program, listener=collected)
+    return collected
 
 
-def _differences(state: StackState, survey: Survey) -> Iterator[Change]:
+def _differences(state: StackState, collected: StepCollector) -> Iterator[Change]:
     stack = state.id.name
     if not state.is_complete:
         yield Change(stack, "update", ROOT, stack, ("its last `up` or `down` has not finished",))
     if state.record and state.record.rest:
         return  # It has halted itself, as it was meant to.
-    for urn, step in survey.refreshed.items():
-        if survey.is_gone(urn):
+    for urn, step in collected.refreshed.items():
+        if collected.is_gone(urn):
             held = loss_from(state, step.type, "delete", (), step.old_inputs)
             yield Change(
                 stack, "create", step.type, step.name, (GONE,), "all the data that was in it" if held == DATA else None
             )
-        elif (fault := survey.fault(urn)) and not state.plan.get("stopped"):
+        elif (fault := collected.fault(urn)) and not state.plan.get("stopped"):
             yield Change(stack, "update", step.type, step.name, (fault,))
         elif not step.type.startswith("skyiac:") and (edited := _edited(step)):
             yield Change(stack, "update", step.type, step.name, (f"its {', '.join(edited)} changed outside skyiac",))

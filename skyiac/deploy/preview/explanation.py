@@ -10,7 +10,7 @@ from skyiac.compiler.plan import Plan, VolumePlan, parse_plan
 from skyiac.compiler.wording import describe_offer, describe_stages, summarise
 from skyiac.deploy.changes import Change, StackPreview
 from skyiac.deploy.preview.assessment import Assessment
-from skyiac.deploy.preview.desired_stack import Rollout
+from skyiac.deploy.preview.desired_stack import DesiredStack
 from skyiac.deploy.preview.draft import DOWN_FLAG, IDLE_FLAG, RERUN_FLAG
 from skyiac.deploy.preview.losses import (
     CANCELLED,
@@ -19,7 +19,7 @@ from skyiac.deploy.preview.losses import (
     WORK,
     loss_from,
 )
-from skyiac.deploy.preview.step_collector import Survey, op_of
+from skyiac.deploy.preview.step_collector import StepCollector, op_of
 from skyiac.engine.events import Step
 from skyiac.state.ownership import applied_from, describe_owner
 from skyiac.state.state import ROOT, StackState
@@ -38,28 +38,28 @@ _INPUT_REASONS = {
 
 @dataclass(frozen=True)
 class Explanation:
-    rollout: Rollout
+    desired: DesiredStack
     state: StackState
-    survey: Survey
+    collected: StepCollector
     origins: Mapping[str, Span]
 
     def preview(self, notes: Sequence[str] = ()) -> StackPreview:
-        plan, before = self.rollout.plan, self._plan_before
+        plan, before = self.desired.plan, self._plan_before
         return StackPreview(
             name=plan.name,
             kind=plan.kind,
-            file=self.rollout.record.file,
+            file=self.desired.record.file,
             summary=summarise(plan),
             changes=(*self._move(), *self._changes()),
             hourly_before=before.cost.hourly if before else 0,
             hourly_after=plan.cost.hourly,
-            notes=(*notes, *self._notes_on_record(), *self._notes_on_jobs(), *self.survey.warnings),
+            notes=(*notes, *self._notes_on_record(), *self._notes_on_jobs(), *self.collected.warnings),
             fallbacks=tuple(map(describe_offer, plan.runners_up)) if isinstance(plan, Plan) else (),
         )
 
     def at_risk(self) -> tuple[Change, ...]:
         """The changes that lose nothing only for as long as no job has run, or none is unfinished."""
-        losses = ((step, self._possible_loss(step)) for step in self.survey.steps.values())
+        losses = ((step, self._possible_loss(step)) for step in self.collected.steps.values())
         of_steps = (replace(self._change(step), loss=loss) for step, loss in losses if loss in (RESULTS, WORK))
         return (*of_steps, *self._risky_edits())
 
@@ -69,16 +69,16 @@ class Explanation:
 
     @property
     def _assessment(self) -> Assessment:
-        return Assessment(self.rollout, self.state, self.survey)
+        return Assessment(self.desired, self.state, self.collected)
 
     def _move(self) -> Iterator[Change]:
-        old, new = self.rollout.stored_as.name, self.rollout.stack.name
+        old, new = self.desired.stored_as.name, self.desired.stack.name
         if old != new:
             yield Change(new, "update", ROOT, new, (f"renamed from {old}: the stack moves, and nothing else changes",))
 
     def _changes(self) -> list[Change]:
         """The loss of an edit goes on the step that makes it, if there is one that has no other."""
-        changes = [self._change(step) for step in self.survey.steps.values()]
+        changes = [self._change(step) for step in self.collected.steps.values()]
         for risky in (each for each in self._risky_edits() if self._assessment.is_lost_now(each.loss)):
             step = next((each for each in changes if each.type == risky.type and not each.loss), None)
             if step:
@@ -91,36 +91,36 @@ class Explanation:
     def _change(self, step: Step) -> Change:
         loss = self._possible_loss(step)
         loss = loss if self._assessment.is_lost_now(loss) else None
-        return Change(self.rollout.stack.name, op_of(step), step.type, step.name, tuple(self._reasons(step)), loss)
+        return Change(self.desired.stack.name, op_of(step), step.type, step.name, tuple(self._reasons(step)), loss)
 
     def _risky_edits(self) -> Iterator[Change]:
-        plan = self.rollout.plan
+        plan = self.desired.plan
         for risk in self._assessment.risks():
             kind, role = (JOB, "job") if risk.loss == CANCELLED else (AGENT, "agent")
             reasons = self._edits(*(_choice(each, risk.key) for each in (self._plan_before, plan)))
             yield Change(plan.name, "update", kind, f"{plan.physical_name}-{role}", tuple(reasons), risk.loss)
 
     def _possible_loss(self, step: Step) -> str | None:
-        if self.survey.is_gone(step.urn):
-            held = loss_from(self.state, step.type, "delete", (), self.survey.refreshed[step.urn].old_inputs)
+        if self.collected.is_gone(step.urn):
+            held = loss_from(self.state, step.type, "delete", (), self.collected.refreshed[step.urn].old_inputs)
             return "the lost volume for good: an empty one takes its place" if held == DATA else None
         return loss_from(self.state, step.type, op_of(step), step.changed, step.old_inputs)
 
     def _reasons(self, step: Step) -> list[str]:
         if self._plan_before is None:
-            return [f"{self._place('')} is a new {self.rollout.plan.kind}"]
-        if self.survey.is_gone(step.urn):
+            return [f"{self._place('')} is a new {self.desired.plan.kind}"]
+        if self.collected.is_gone(step.urn):
             return [GONE]
-        was_stopped, stops = self.state.plan.get("stopped", False), self.rollout.record.plan.get("stopped", False)
+        was_stopped, stops = self.state.plan.get("stopped", False), self.desired.record.plan.get("stopped", False)
         if step.op == "update" and (stops or was_stopped):
             return ["the cluster is stopped" if stops else "the cluster is started"]
-        reasons = [fault] if (fault := self.survey.fault(step.urn)) else []
+        reasons = [fault] if (fault := self.collected.fault(step.urn)) else []
         if step.type in (JOB, BUCKET):
             reasons += self._job_reasons(step)
         elif step.op != "update" or set(step.changed) - _INPUT_REASONS.keys():
-            reasons += self._edits(self._plan_before.choices, self.rollout.plan.choices)
+            reasons += self._edits(self._plan_before.choices, self.desired.plan.choices)
         if step.type in (AGENT, JOB):
-            changed = set(step.changed) - (set() if self.rollout.record.plan["jobs"] else {"reruns"})
+            changed = set(step.changed) - (set() if self.desired.record.plan["jobs"] else {"reruns"})
             reasons += [reason for name, reason in _INPUT_REASONS.items() if name in changed]
         if reasons:
             return reasons
@@ -129,7 +129,7 @@ class Explanation:
         return [f"its {', '.join(step.changed)} changed" if step.changed else "it differs from its plan"]
 
     def _job_reasons(self, step: Step) -> list[str]:
-        before, after = self._plan_before, self.rollout.plan
+        before, after = self._plan_before, self.desired.plan
         edits = self._edits(*(work_choices(plan) if isinstance(plan, Plan) else {} for plan in (before, after)))
         if step.old_outputs.get("setup_failed"):
             edits.append("its setup failed, and is tried again")
@@ -142,14 +142,14 @@ class Explanation:
         return [f"{self._place(key)} {key}{_describe_edit(before.get(key), after.get(key))}" for key in keys]
 
     def _place(self, key: str) -> str:
-        return place_of(self.origins, key, self.rollout.record.file)
+        return place_of(self.origins, key, self.desired.record.file)
 
     def _notes_on_record(self) -> Iterator[str]:
-        before, after = self.state.record, self.rollout.record
-        for edit in self.rollout.plan.policy_changes:
+        before, after = self.state.record, self.desired.record
+        for edit in self.desired.plan.policy_changes:
             yield f"policy {edit.policy} changed {edit.path}: {edit.before} → {edit.after}"
-        if isinstance(self.rollout.plan, Plan):
-            yield from describe_stages(self.rollout.plan)
+        if isinstance(self.desired.plan, Plan):
+            yield from describe_stages(self.desired.plan)
         if before is None:
             return
         given = {RERUN_FLAG, IDLE_FLAG, DOWN_FLAG, *map(_flag_name, after.flags)}
@@ -157,7 +157,7 @@ class Explanation:
             yield f"the last `up` had flags that this one lacks: {', '.join(lacking)}"
         if before.owner != after.owner:
             yield f"it is taken over from {describe_owner(self.state)}"
-        elif self.rollout.takes_over:
+        elif self.desired.takes_over:
             yield f"it is taken over from {applied_from(self.state)}"
         if (before.plan.get("on_change"), after.plan.get("on_change")) == ("queue", "replace"):
             yield "from now on, an edit cancels the task's running job without --allow-loss"
@@ -165,13 +165,13 @@ class Explanation:
             yield "its autostop was set by hand, and stays; `skyiac autostop --cancel` or `autostop: false` ends it"
 
     def _keeps_autostop(self) -> bool:
-        record = self.rollout.record
+        record = self.desired.record
         is_flagged = not {IDLE_FLAG, DOWN_FLAG}.isdisjoint(map(_flag_name, record.flags))
         is_by_hand = record.plan.get("autostop") and not record.plan.get("autostop_from_file")
         return bool(is_by_hand) and record.run == record.last_up and not is_flagged and not record.plan["stages"]
 
     def _notes_on_jobs(self) -> Iterator[str]:
-        step = next((step for step in self.survey.steps.values() if step.type == JOB), None)
+        step = next((step for step in self.collected.steps.values() if step.type == JOB), None)
         if step and "database" in step.changed:
             return
         for number in self._assessment.overtaken("running"):

@@ -4,7 +4,7 @@ from collections.abc import Sequence, Set
 from pathlib import Path, PurePath
 
 from skyiac.deploy.changes import Orphan
-from skyiac.deploy.preview.desired_stack import Rollout
+from skyiac.deploy.preview.desired_stack import DesiredStack
 from skyiac.deploy.preview.draft import CLUSTER_FLAG
 from skyiac.deploy.preview.sources import Sources
 from skyiac.state.backend import Kind
@@ -13,10 +13,12 @@ from skyiac.state.state import Json, StackState
 from skyiac.state.store import Store
 
 
-def find_orphans(store: Store, claim: Claim, sources: Sources, rollouts: Sequence[Rollout]) -> list[StackState]:
-    described = {stack for rollout in rollouts for stack in (rollout.stack, rollout.stored_as)}
-    folder = claim.folder_of(store.caller.directory / sources.path)
-    listed = {(store.caller.directory / source.file).resolve() for source in sources.files}
+def find_orphans(
+    store: Store, claim: Claim, sources: Sources, desired_stacks: Sequence[DesiredStack]
+) -> list[StackState]:
+    described = {stack for desired in desired_stacks for stack in (desired.stack, desired.stored_as)}
+    folder = claim.folder_of(store.context.directory / sources.path)
+    listed = {(store.context.directory / source.file).resolve() for source in sources.files}
     return [
         state
         for kind in Kind
@@ -25,7 +27,7 @@ def find_orphans(store: Store, claim: Claim, sources: Sources, rollouts: Sequenc
     ]
 
 
-def describe_orphan(state: StackState, new: Sequence[Rollout]) -> Orphan:
+def describe_orphan(state: StackState, new: Sequence[DesiredStack]) -> Orphan:
     file = state.record.file if state.record else ""
     hint = "--prune deletes it"
     twins = (each for each in new if each.record.file == file or _essence(each.record.plan) == _essence(state.plan))

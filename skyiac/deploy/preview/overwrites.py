@@ -40,20 +40,20 @@ def with_overwrites(store: Store, stacks: Sequence[StackProposal]) -> list[Stack
         at_risk = (*each.at_risk, *(replace(one, loss=OVERWRITTEN) for one in found))
         return replace(each, preview=preview, at_risk=at_risk)
 
-    return store.caller.in_parallel(checked, stacks)
+    return store.context.in_parallel(checked, stacks)
 
 
 def find_overwrites(
     store: Store, each: StackProposal, stacks: Sequence[StackProposal], only: Collection[str] | None = None
 ) -> list[Change]:
     """A change for each volume, bucket or disk that gets new files, or for those named in `only`."""
-    if not isinstance(plan := each.rollout.plan, Plan) or not each.engine_plan:
+    if not isinstance(plan := each.desired.plan, Plan) or not each.engine_plan:
         return []
     with ExitStack() as scratch:
         search, reasons = _Search(store, each, stacks, scratch), dict[tuple[str, str], list[str]]()
         for write in new_writes(_plan_before(each.state, plan), plan):
             if (subject := search.subject_of(write)) and (only is None or subject[1] in only):
-                where = place_of(each.compiled.origins, write.copy.key, each.rollout.record.file)
+                where = place_of(each.compiled.origins, write.copy.key, each.desired.record.file)
                 problem = search.problem_with(write)
                 reasons.setdefault(subject, []).extend([f"{where} {write.copy.key} {problem}"] if problem else [])
     return [
@@ -80,7 +80,7 @@ class _Search:
     def __init__(self, store: Store, cluster: StackProposal, stacks: Sequence[StackProposal], scratch: ExitStack):
         self._store = store
         self._cluster = cluster
-        self._proposed = {each.rollout.stack: each for each in stacks}
+        self._proposed = {each.desired.stack: each for each in stacks}
         self._scratch = scratch
         self._trees: dict[Copy, FileTree | None] = {}
 
@@ -89,7 +89,7 @@ class _Search:
         if write.storage is None:
             # On a node's own disk, a sync itself keeps what jobs wrote.
             is_exposed = write.copy.kind != "upload" and should_answer(self._cluster.state)
-            return (JOB, f"{self._cluster.rollout.plan.physical_name}-job") if is_exposed else None
+            return (JOB, f"{self._cluster.desired.plan.physical_name}-job") if is_exposed else None
         if is_bucket(write.storage):
             return BUCKET, write.storage
         return (VOLUME, self._volumes[write.storage][0].name) if write.storage in self._volumes else None
@@ -164,15 +164,15 @@ class _Search:
     def _volumes(self) -> dict[str, tuple[VolumePlan, StackState]]:
         """By physical name, less those that this `up` makes, which start empty."""
         found = {}
-        for stack in self._cluster.rollout.mounted:
+        for stack in self._cluster.desired.mounted:
             if (proposed := self._proposed.get(stack)) and _starts_empty(proposed):
                 continue
             state = proposed.state if proposed else self._store.read(stack)
-            plan = VolumePlan.model_validate(proposed.rollout.record.plan if proposed else state.plan)
+            plan = VolumePlan.model_validate(proposed.desired.record.plan if proposed else state.plan)
             found[plan.physical_name] = plan, state
         return found
 
 
 def _starts_empty(volume: StackProposal) -> bool:
     is_made = not volume.state.outputs_of(VOLUME).get("handle") or any(each.loss for each in volume.preview.changes)
-    return is_made and not volume.rollout.record.plan["borrowed"]
+    return is_made and not volume.desired.record.plan["borrowed"]

@@ -11,7 +11,7 @@ from skyiac.compiler.plan import VolumePlan
 from skyiac.components.targets import resources_for
 from skyiac.deploy.apply.destroy import Removal, plan_removals
 from skyiac.deploy.changes import Orphan, Preview
-from skyiac.deploy.preview.desired_stack import Rollout
+from skyiac.deploy.preview.desired_stack import DesiredStack
 from skyiac.deploy.preview.draft import Request, draft, keep_workdir
 from skyiac.deploy.preview.engine_preview import StackProposal, is_recorded, preview_all
 from skyiac.deploy.preview.orphans import describe_orphan, find_orphans
@@ -31,7 +31,7 @@ from skyiac.engine.plugin import EarlyPlugin
 from skyiac.errors import SkyiacError
 from skyiac.loader.targets import require_account
 from skyiac.state.backend import Kind, StackId
-from skyiac.state.context import Caller
+from skyiac.state.context import OperationContext
 from skyiac.state.locks import Locks
 from skyiac.state.ownership import claim_for
 from skyiac.state.state import StackState
@@ -63,34 +63,34 @@ class Proposal:
 
 
 @contextmanager
-def propose(request: Request, caller: Caller, *, to_apply: bool) -> Iterator[Proposal]:
+def propose(request: Request, context: OperationContext, *, to_apply: bool) -> Iterator[Proposal]:
     """With `to_apply`, the stacks are locked for as long as the proposal is open."""
-    sources = load_sources(request.path, request.cluster, request.overrides, caller.directory, "up")
+    sources = load_sources(request.path, request.cluster, request.overrides, context.directory, "up")
     if request.prune and not sources.is_directory:
         raise SkyiacError("usage", "--prune needs a directory", "`skyiac down NAME` deletes one cluster")
     if request.only_volumes and (task := next((each for each in sources.files if not each.loaded.volume), None)):
         raise SkyiacError("not-a-volume", f"{task.file} is a task, not a volume", "a volume file has `name` and `type`")
-    store = Store(sources.backend, caller)
+    store = Store(sources.backend, context)
     with ExitStack() as held:
         yield _propose(request, sources, store, Locks(store, held if to_apply else None), held)
 
 
 def _propose(request: Request, sources: Sources, store: Store, locks: Locks, held: ExitStack) -> Proposal:
-    caller, path = store.caller, store.caller.directory / sources.path
+    context, path = store.context, store.context.directory / sources.path
     claim = claim_for(
         sources.project, store.backend, path if sources.is_directory else path.parent, is_directory=sources.is_directory
     )
-    claim = replace(claim, files=frozenset((caller.directory / source.file).resolve() for source in sources.files))
+    claim = replace(claim, files=frozenset((context.directory / source.file).resolve() for source in sources.files))
     states = {source.stack: _state_of(source, locks) for source in sources.files}
     rests = find_rests(store, states)
     before = {
         stack: where_to_resume(plan, rests.get(stack), rerun=request.rerun)
         for stack, plan in stored_plans(states).items()
     }
-    compiled = compile_sources(sources, caller.directory, before, store.read, replan=request.replan)
+    compiled = compile_sources(sources, context.directory, before, store.read, replan=request.replan)
     require_accounts(sources, compiled)
     if found := look_up(store, compiled, states):
-        compiled = compile_sources(sources, caller.directory, before | found, store.read, replan=request.replan)
+        compiled = compile_sources(sources, context.directory, before | found, store.read, replan=request.replan)
     sources = with_storage(sources, compiled)
     states |= {source.stack: locks.read(source.stack) for source in sources.files if source.is_implied}
     plans = (each.plan for stack, each in compiled.items() if not states[stack].record)
@@ -99,51 +99,55 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks, hel
     for volume in new_volumes if request.adopt else ():
         resources_for(volume.placement.cloud).check_import(volume)
 
-    rollouts, left_alone = [], []
+    desired_stacks, left_alone = [], []
     for source in sources.files:
         plan = compiled[source.stack].plan
         if sources.is_directory and not request.rerun:
             plan = keep_workdir(source, plan, before.get(source.stack))
         rest = rests.get(source.stack)
         if rest and not request.rerun and rest.is_left_alone(plan, in_directory=sources.is_directory):
-            rollout = Rollout(source.stack, rest.state.id, rest.record, plan)
+            desired = DesiredStack(source.stack, rest.state.id, rest.record, plan)
             preview = rest.preview_of_nothing(source.file)
-            left_alone.append(StackProposal(rollout, compiled[source.stack], rest.state, preview, (), None, {}))
+            left_alone.append(StackProposal(desired, compiled[source.stack], rest.state, preview, (), None, {}))
             continue
-        rollout = draft(request, source, plan, states[source.stack], claim, store)
+        desired = draft(request, source, plan, states[source.stack], claim, store)
         fallbacks = [each.to_json() for each in compiled[source.stack].fallbacks()]
         uploads = getattr(compiled[source.stack].plan, "uploads", ())
-        rollout = replace(rollout, record=replace(rollout.record, fallbacks=fallbacks), previewed=uploads)
-        rollouts.append(rest.goes_on(rollout) if rest else rollout)
-    early_plugins = _start_plugins_early(store, rollouts, states, locks, held)
-    previewed = preview_all(store, rollouts, states, compiled, locks, spare_settled=sources.is_directory)
-    stacks = with_overwrites(store, [_brought_back(each, rests.get(each.rollout.stack)) for each in previewed])
+        desired = replace(desired, record=replace(desired.record, fallbacks=fallbacks), previewed=uploads)
+        desired_stacks.append(rest.goes_on(desired) if rest else desired)
+    early_plugins = _start_plugins_early(store, desired_stacks, states, locks, held)
+    previewed = preview_all(store, desired_stacks, states, compiled, locks, skip_unchanged=sources.is_directory)
+    stacks = with_overwrites(store, [_brought_back(each, rests.get(each.desired.stack)) for each in previewed])
     stacks += left_alone
-    rollouts = [each.rollout for each in stacks]
+    desired_stacks = [each.desired for each in stacks]
 
-    orphans = find_orphans(store, claim, sources, rollouts) if sources.is_directory else []
+    orphans = find_orphans(store, claim, sources, desired_stacks) if sources.is_directory else []
     removals = (
         plan_removals(store, [locks.read(orphan.id) for orphan in orphans], sources.path) if request.prune else []
     )
     refuse_to_pull_volumes_away(store, stacks, removals)
-    new = [each.rollout for each in stacks if not each.state.record]
+    new = [each.desired for each in stacks if not each.state.record]
     described = tuple(describe_orphan(orphan, new) for orphan in orphans if not request.prune)
     proposal = Proposal(
         store, sources, tuple(stacks), locks, tuple(removals), described, diagnostics_of(sources, compiled)
     )
-    at_rest = frozenset(each.rollout.stack for each in left_alone)
+    at_rest = frozenset(each.desired.stack for each in left_alone)
     return replace(proposal, left_alone=at_rest, early_plugins=early_plugins)
 
 
 def _start_plugins_early(
-    store: Store, rollouts: Sequence[Rollout], states: Mapping[StackId, StackState], locks: Locks, held: ExitStack
+    store: Store,
+    desired_stacks: Sequence[DesiredStack],
+    states: Mapping[StackId, StackState],
+    locks: Locks,
+    held: ExitStack,
 ) -> dict[StackId, EarlyPlugin]:
     """For the first few stacks that are locked to be applied, and sure to change."""
-    due = [each for each in rollouts if each.stored_as in locks and not is_recorded(each, states[each.stack])]
+    due = [each for each in desired_stacks if each.stored_as in locks and not is_recorded(each, states[each.stack])]
     return {
         each.stored_as: held.enter_context(
             start_plugin_early(
-                store.backend, each.called_by(store.caller), each.plan.placement.cloud, locks[each.stored_as]
+                store.backend, each.called_by(store.context), each.plan.placement.cloud, locks[each.stored_as]
             )
         )
         for each in due[:_EARLY_PLUGINS]
@@ -181,7 +185,7 @@ def refuse_to_pull_volumes_away(store: Store, stacks: Sequence[StackProposal], r
         clusters = {state.id: state.plan for state in store.read_all(Kind.CLUSTER)}
         for removal in removals:
             clusters.pop(removal.state.id, None)
-        clusters |= {each.state.id: each.rollout.record.plan for each in stacks if each.state.id.kind is Kind.CLUSTER}
+        clusters |= {each.state.id: each.desired.record.plan for each in stacks if each.state.id.kind is Kind.CLUSTER}
         for volume in volumes:
             # A cluster whose nodes are all new can mount what replaces the volume, which leaves it to the guard.
             is_replaced = any(each.state is volume for each in stacks)

@@ -26,7 +26,7 @@ def redactions_for(proposal: Proposal) -> tuple[Redaction, ...]:
     edits: list[Redaction] = []
     paths: set[Redaction] = set()
     for each in proposal.stacks:
-        loaded, plan = files[each.rollout.stack], each.rollout.plan
+        loaded, plan = files[each.desired.stack], each.desired.plan
         before = parse_plan(each.state.plan) if each.state.plan else None
         flags = each.state.record.flags if each.state.record else []
         edits += _of_edits(loaded, plan, each.compiled.origins, before, flags)

@@ -11,7 +11,7 @@ from skyiac.deploy.changes import StackPreview
 from skyiac.deploy.clusters.agents import ask_agents, should_answer
 from skyiac.deploy.clusters.sighting import is_removed, outcome_of, sight
 from skyiac.deploy.clusters.status import is_half_stopped
-from skyiac.deploy.preview.desired_stack import Rollout
+from skyiac.deploy.preview.desired_stack import DesiredStack
 from skyiac.deploy.preview.explanation import GONE
 from skyiac.deploy.preview.sources import after_removal
 from skyiac.state.backend import StackId
@@ -38,11 +38,11 @@ class Rest:
     def plan(self) -> Plan:
         return Plan.model_validate(self.state.plan)
 
-    def goes_on(self, rollout: Rollout) -> Rollout:
+    def goes_on(self, desired: DesiredStack) -> DesiredStack:
         """What an autodown left is used again, and yet the job runs as it would on a new cluster."""
-        rollout = replace(rollout, record=replace(rollout.record, autostopped_at=self.autostopped_at))
+        desired = replace(desired, record=replace(desired.record, autostopped_at=self.autostopped_at))
         has_leftovers = self.is_removed and self.state.inputs_of(JOB)
-        return replace(rollout, reruns=rollout.reruns + 1) if has_leftovers else rollout
+        return replace(desired, reruns=desired.reruns + 1) if has_leftovers else desired
 
     def is_left_alone(self, plan: Plan | VolumePlan, *, in_directory: bool) -> bool:
         is_unchanged = isinstance(plan, Plan) and is_same_task(plan, self.plan)
@@ -90,7 +90,7 @@ def find_rests(store: Store, states: Mapping[StackId, StackState]) -> dict[Stack
 
     may_rest = [each for each in states.values() if each.plan.get("autostop") and should_answer(each)]
     answers = ask_agents(store, [state for state in may_rest if state.is_complete])
-    found = store.caller.in_parallel(rest_of, list(states.values()))
+    found = store.context.in_parallel(rest_of, list(states.values()))
     return {stack: rest for stack, rest in zip(states, found, strict=True) if rest}
 
 

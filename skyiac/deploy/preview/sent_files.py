@@ -44,8 +44,8 @@ def sent_files(store: Store, volume: StackState, below: str = ".") -> dict[str, 
 
 
 def tree_of(store: Store, upload: Upload) -> FileTree:
-    return FileTree(store.caller.directory / Path(upload.source).expanduser(), workdir=upload.is_workdir)
+    return FileTree(store.context.directory / Path(upload.source).expanduser(), workdir=upload.is_workdir)
 
 
 def _note(store: Store, volume: StackState) -> Path:
-    return store.backend.annex / "sent" / f"{volume.record.label if volume.record else volume.id.name}.json"
+    return store.backend.metadata_dir / "sent" / f"{volume.record.label if volume.record else volume.id.name}.json"

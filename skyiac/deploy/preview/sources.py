@@ -23,7 +23,7 @@ from skyiac.loader.planning import plan_cluster, plan_volume
 from skyiac.loader.project import Project, project_of
 from skyiac.loader.tasks import load
 from skyiac.state.backend import Backend, Kind, StackId
-from skyiac.state.context import Caller
+from skyiac.state.context import OperationContext
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 
@@ -109,7 +109,7 @@ class Compilation:
 def compile_path(path: str, cluster: str | None, overrides: Overrides, directory: Path) -> Compilation:
     """As if none of its stacks existed. A volume that the files only mount is looked up, as last seen."""
     sources = load_sources(path, cluster, overrides, directory, "compile")
-    store = Store(sources.backend, Caller(directory))
+    store = Store(sources.backend, OperationContext(directory))
     compiled = compile_sources(sources, directory, {}, store.last_seen)
     return Compilation(
         sources.is_directory, tuple(each.plan for each in compiled.values()), diagnostics_of(sources, compiled)

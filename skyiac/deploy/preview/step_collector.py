@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from skyiac.deploy.changes import Op
 from skyiac.engine.events import EngineEvent, Message, Properties, Step, name_of, type_of
-from skyiac.state.context import Caller, Event
+from skyiac.state.context import Event, OperationContext
 from skyiac.state.state import is_bookkeeping
 
 _OPS: dict[str, Op] = {
@@ -18,7 +18,7 @@ _OPS: dict[str, Op] = {
 
 
 @dataclass
-class Survey:
+class StepCollector:
     """Listens to a preview."""
 
     steps: dict[str, Step] = field(default_factory=dict)
@@ -58,7 +58,7 @@ def op_of(step: Step) -> Op:
 class Relay:
     """Listens to an apply, and tells the caller."""
 
-    caller: Caller
+    context: OperationContext
     stack: str
     failed: list[Step] = field(default_factory=list)
     _begun: set[str] = field(default_factory=set)
@@ -67,11 +67,11 @@ class Relay:
         if isinstance(event, Message):
             if event.urn and event.severity != "error":
                 name, kind = name_of(event.urn), type_of(event.urn)
-                self.caller.on_event(Event(event.severity, self.stack, name, kind, message=event.text))
+                self.context.on_event(Event(event.severity, self.stack, name, kind, message=event.text))
         elif event.op in _OPS and event.op != "replace" and not event.is_component and not is_bookkeeping(event.type):
             if event.phase == "started":
                 self._begun.add(event.urn)
             elif event.phase == "failed":
                 self.failed.append(event)
             if event.urn in self._begun:
-                self.caller.on_event(Event(event.phase, self.stack, event.name, event.type, op_of(event)))
+                self.context.on_event(Event(event.phase, self.stack, event.name, event.type, op_of(event)))

@@ -20,7 +20,7 @@ def look_up(store: Store, compiled: Compilations, described: Iterable[StackId]) 
     """What the cloud has already of the storage that no stack holds. It is borrowed."""
     named = {_stack_of(each): each for cluster in compiled.values() for each in cluster.storage}
     unknown = [named[stack] for stack in sorted(named.keys() - set(described)) if not store.read(stack).plan]
-    found = store.caller.in_parallel(_find, unknown)
+    found = store.context.in_parallel(_find, unknown)
     problems = Diagnostics()
     for each, plan in zip(unknown, found, strict=True):
         if plan is None and each.plan.borrowed:

@@ -14,7 +14,7 @@ from skyiac.client.install import probe
 from skyiac.client.jobs import JobStatus
 from skyiac.compiler.plan import Plan
 from skyiac.deploy.clusters.connection import cached_connection
-from skyiac.deploy.preview.desired_stack import Handles, Rollout
+from skyiac.deploy.preview.desired_stack import DesiredStack, Handles
 from skyiac.errors import SkyiacError
 from skyiac.home import write_private
 from skyiac.provider.agent import fault_of
@@ -25,35 +25,35 @@ from skyiac.tokens import AGENT, JOB
 from skyiac.version import VERSION
 
 
-def note_outcome(store: Store, rollout: Rollout, state: StackState, handles: Handles, *, has_work: bool) -> None:
+def note_outcome(store: Store, desired: DesiredStack, state: StackState, handles: Handles, *, has_work: bool) -> None:
     """Work on the very inputs that were settled is drift, which no later preview may pass over."""
     path = store.settled_file(state.id)
     with suppress(OSError, SkyiacError):  # The note only saves time.
-        digest = _digest(store, rollout, state, handles)
-        if not has_work and not rollout.only:
+        digest = _digest(store, desired, state, handles)
+        if not has_work and not desired.only:
             write_private(path, digest)
         elif path.read_bytes() == digest:
             path.unlink()
 
 
-def is_settled(store: Store, rollout: Rollout, state: StackState, handles: Handles) -> bool:
+def is_settled(store: Store, desired: DesiredStack, state: StackState, handles: Handles) -> bool:
     try:
-        if store.settled_file(state.id).read_bytes() != _digest(store, rollout, state, handles):
+        if store.settled_file(state.id).read_bytes() != _digest(store, desired, state, handles):
             return False
-        if isinstance(rollout.plan, Plan):
-            return not rollout.plan.stages and _is_in_good_order(store, state)
+        if isinstance(desired.plan, Plan):
+            return not desired.plan.stages and _is_in_good_order(store, state)
         made = (each for each in state.resources if each.get("custom") and not is_bookkeeping(each["type"]))
-        return all(is_as_recorded(each, store.caller.directory) for each in made)
+        return all(is_as_recorded(each, store.context.directory) for each in made)
     except (OSError, SkyiacError):
         return False
 
 
-def _digest(store: Store, rollout: Rollout, state: StackState, handles: Handles) -> bytes:
+def _digest(store: Store, desired: DesiredStack, state: StackState, handles: Handles) -> bytes:
     """Of all that the program is made from. It is keyed, since secrets are among that."""
-    mounts = rollout.plan.mounts if isinstance(rollout.plan, Plan) else ()
+    mounts = desired.plan.mounts if isinstance(desired.plan, Plan) else ()
     content = [
         [VERSION, zipapp.digest(), state.fingerprint],
-        [rollout.plan.to_json(), dict(rollout.secrets), rollout.reruns],
+        [desired.plan.to_json(), dict(desired.secrets), desired.reruns],
         [handles[mount.volume] for mount in mounts],
     ]
     return hmac.digest(store.backend.passphrase().encode(), json.dumps(content, sort_keys=True).encode(), "sha256")

@@ -12,7 +12,7 @@ from skyiac.compiler.lowering import Compiled
 from skyiac.compiler.overrides import Overrides
 from skyiac.compiler.plan import Plan
 from skyiac.deploy.apply.destroy import Removal, plan_removals
-from skyiac.deploy.preview.desired_stack import Rollout
+from skyiac.deploy.preview.desired_stack import DesiredStack
 from skyiac.deploy.preview.draft import CLUSTER_FLAG, resolve_secrets
 from skyiac.deploy.preview.engine_preview import StackProposal, preview_all
 from skyiac.deploy.preview.proposal import Proposal, refuse_to_pull_volumes_away, require_accounts
@@ -27,7 +27,7 @@ from skyiac.loader.directory import list_files
 from skyiac.loader.env_files import given_secrets
 from skyiac.loader.project import Project, project_of
 from skyiac.state.backend import Backend, Kind, StackId
-from skyiac.state.context import Caller
+from skyiac.state.context import OperationContext
 from skyiac.state.locks import Locks
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
@@ -40,12 +40,12 @@ class _Progress(Enum):
 
 
 @contextmanager
-def reopen(name: str, given: Overrides, caller: Caller) -> Iterator[Proposal]:
+def reopen(name: str, given: Overrides, context: OperationContext) -> Iterator[Proposal]:
     """`given` brings the secrets. The plan counts as applied once the block ends without an error."""
-    file = read_plan(caller.directory / name, name)
-    project = _project_of(file.plan, caller.directory)
-    store = Store(Backend.of(project), caller)
-    if (backend := backend_name(store.backend, caller.directory)) != file.plan.backend:
+    file = read_plan(context.directory / name, name)
+    project = _project_of(file.plan, context.directory)
+    store = Store(Backend.of(project), context)
+    if (backend := backend_name(store.backend, context.directory)) != file.plan.backend:
         meant, found = (url or "the private backend" for url in (file.plan.backend, backend))
         raise _stale(file, [f"it is for {meant}, and the config here selects {found}"])
     keys = keys_for(store.backend, file.plan.id)
@@ -54,7 +54,7 @@ def reopen(name: str, given: Overrides, caller: Caller) -> Iterator[Proposal]:
     with ExitStack() as held:
         if has_receipt(store, file.plan.id):
             raise _already_applied(file)
-        secrets = given_secrets(given, caller.directory, Diagnostics())  # The preview has shown any warning.
+        secrets = given_secrets(given, context.directory, Diagnostics())  # The preview has shown any warning.
         yield _reopen(file, secrets, project, store, keys, Locks(store, held))
         write_receipt(store, file.plan.id)
 
@@ -62,7 +62,7 @@ def reopen(name: str, given: Overrides, caller: Caller) -> Iterator[Proposal]:
 def _reopen(
     file: PlanFile, given: Mapping[str, str | None], project: Project, store: Store, keys: Keys, locks: Locks
 ) -> Proposal:
-    plan, directory = file.plan, store.caller.directory
+    plan, directory = file.plan, store.context.directory
     saved = _affected(plan)
     states = {stack: _state_of(stack, each, locks) for stack, each in saved.items()}
     progress, doomed = _check_states(file, saved, states, locks)
@@ -77,24 +77,30 @@ def _reopen(
         raise _stale(file, [f"{stack} was made or deleted since" for stack in others])
     require_accounts(sources, compiled)
     sources = with_storage(sources, compiled)
-    rollouts = {each.stack: _rollout(each, saved[each.stack], states[each.stack], store) for each in sources.files}
+    desired_stacks = {
+        each.stack: _desired(each, saved[each.stack], states[each.stack], store) for each in sources.files
+    }
     if differences := [
-        text for stack, each in saved.items() for text in _differences(each, compiled[stack], rollouts[stack], keys)
+        text
+        for stack, each in saved.items()
+        for text in _differences(each, compiled[stack], desired_stacks[stack], keys)
     ]:
         raise _stale(file, differences)
 
     stacks = {
-        stack: _as_saved(each, rollouts[stack], states[stack], compiled[stack], progress[stack])
+        stack: _as_saved(each, desired_stacks[stack], states[stack], compiled[stack], progress[stack])
         for stack, each in saved.items()
     }
-    begun = [rollouts[stack] for stack in saved if progress[stack] is _Progress.BEGUN]
+    begun = [desired_stacks[stack] for stack in saved if progress[stack] is _Progress.BEGUN]
     if begun:
         volumes = [
-            rollouts[stack] for stack in saved if stack.kind is Kind.VOLUME and progress[stack] is not _Progress.BEGUN
+            desired_stacks[stack]
+            for stack in saved
+            if stack.kind is Kind.VOLUME and progress[stack] is not _Progress.BEGUN
         ]
         for rest in preview_all(store, [*volumes, *begun], states, compiled, locks):
-            if progress[rest.rollout.stack] is _Progress.BEGUN:
-                stacks[rest.rollout.stack] = _within(file, rest, saved[rest.rollout.stack])
+            if progress[rest.desired.stack] is _Progress.BEGUN:
+                stacks[rest.desired.stack] = _within(file, rest, saved[rest.desired.stack])
     removals: list[Removal] = plan_removals(store, doomed, plan.path)
     refuse_to_pull_volumes_away(store, list(stacks.values()), removals)
     return Proposal(
@@ -202,8 +208,8 @@ def _reload(saved: SavedStack, overrides: Overrides, given: Mapping[str, str | N
     return load_source(saved.record.file, cluster, overrides, directory, "up")
 
 
-def _rollout(source: Source, saved: SavedStack, state: StackState, store: Store) -> Rollout:
-    return Rollout(
+def _desired(source: Source, saved: SavedStack, state: StackState, store: Store) -> DesiredStack:
+    return DesiredStack(
         stack=source.stack,
         stored_as=state.id,
         record=replace(saved.record, plan=saved.plan.to_json()),
@@ -218,24 +224,24 @@ def _rollout(source: Source, saved: SavedStack, state: StackState, store: Store)
     )
 
 
-def _differences(saved: SavedStack, compiled: Compiled[Any], rollout: Rollout, keys: Keys) -> Iterator[str]:
+def _differences(saved: SavedStack, compiled: Compiled[Any], desired: DesiredStack, keys: Keys) -> Iterator[str]:
     now = compiled.plan
     if isinstance(now, Plan):
         yield from (f"the files in {each.source} changed" for each in now.uploads if each not in saved.uploads)
     before, after = saved.plan.to_json(), now.to_json()
     if parts := [key for key in after if key not in ("uploads", "runners_up") and before[key] != after[key]]:
         yield f"the config, policy or env files here give {saved.record.file} other {', '.join(parts)}"
-    for name, value in rollout.secrets.items():
+    for name, value in desired.secrets.items():
         if keys.of_secret(name, value) != saved.secret_digests[name]:
             yield f"the secret {name} has another value"
 
 
 def _as_saved(
-    saved: SavedStack, rollout: Rollout, state: StackState, compiled: Compiled[Any], progress: _Progress
+    saved: SavedStack, desired: DesiredStack, state: StackState, compiled: Compiled[Any], progress: _Progress
 ) -> StackProposal:
     if progress is _Progress.DONE:
-        return StackProposal(rollout, compiled, state, replace(saved.preview, changes=(), notes=()), (), None, {})
-    return StackProposal(rollout, compiled, state, saved.preview, saved.at_risk, saved.engine_plan, saved.encryption)
+        return StackProposal(desired, compiled, state, replace(saved.preview, changes=(), notes=()), (), None, {})
+    return StackProposal(desired, compiled, state, saved.preview, saved.at_risk, saved.engine_plan, saved.encryption)
 
 
 def _within(file: PlanFile, rest: StackProposal, saved: SavedStack) -> StackProposal:

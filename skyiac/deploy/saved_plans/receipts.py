@@ -46,4 +46,4 @@ def _workspace(store: Store, plan_id: str) -> Iterator[Workspace]:
 
 
 def _file(store: Store, plan_id: str) -> Path:
-    return store.backend.annex / "applied" / plan_id
+    return store.backend.metadata_dir / "applied" / plan_id

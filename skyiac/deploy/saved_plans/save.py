@@ -24,9 +24,9 @@ def save_plan(proposal: Proposal, overrides: Overrides, path: Path) -> None:
         skyiac_version=VERSION,
         id=keys.plan_id,
         path=proposal.sources.path,
-        backend=backend_name(backend, proposal.store.caller.directory),
+        backend=backend_name(backend, proposal.store.context.directory),
         overrides=replace(overrides, envs=envs, secrets={}, secret_files=()),
-        stacks=tuple(_saved(each, sources[each.rollout.stack], keys, proposal) for each in proposal.stacks),
+        stacks=tuple(_saved(each, sources[each.desired.stack], keys, proposal) for each in proposal.stacks),
         removals=tuple(
             SavedRemoval(preview=each.preview, run=each.state.record.run)
             for each in proposal.removals
@@ -51,21 +51,21 @@ def backend_name(backend: Backend, directory: Path) -> str | None:
 
 
 def _saved(each: StackProposal, source: Source, keys: Keys, proposal: Proposal) -> SavedStack:
-    rollout = each.rollout
+    desired = each.desired
     return SavedStack(
         preview=each.preview,
-        plan=rollout.plan,
-        record=replace(rollout.record, plan={}),
-        stored_as=rollout.stored_as.name,
+        plan=desired.plan,
+        record=replace(desired.record, plan={}),
+        stored_as=desired.stored_as.name,
         fingerprint=each.state.fingerprint,
         file_digest=keys.of_text(source.text),
         uploads=getattr(each.compiled.plan, "uploads", ()),
-        secret_digests={name: keys.of_secret(name, value) for name, value in rollout.secrets.items()},
+        secret_digests={name: keys.of_secret(name, value) for name, value in desired.secrets.items()},
         is_implied=source.is_implied,
-        is_left_alone=rollout.stack in proposal.left_alone,
-        reruns=rollout.reruns,
-        replace_job=rollout.replace_job,
-        no_setup=rollout.no_setup,
+        is_left_alone=desired.stack in proposal.left_alone,
+        reruns=desired.reruns,
+        replace_job=desired.replace_job,
+        no_setup=desired.no_setup,
         at_risk=each.at_risk,
         encryption=dict(each.encryption),
         engine_plan=dict(each.engine_plan) if each.engine_plan else None,

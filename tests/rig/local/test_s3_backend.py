@@ -4,7 +4,7 @@ import pytest
 
 from skyiac.deploy.costs import ledgers
 from skyiac.state.backend import Backend
-from skyiac.state.context import Caller
+from skyiac.state.context import OperationContext
 from skyiac.state.store import Store
 from tests.rig.local.seaweed import running_s3
 from tests.support.cli import local_volume
@@ -24,7 +24,7 @@ def test_teammates_share_a_bucket(skyiac, s3):
 
 def test_a_teammates_ledger_is_read_again_once_it_has_changed(skyiac, s3, monkeypatch, tmp_path):
     writer, reader = two_users(skyiac, url := s3.backend("ledgers"), **s3.env)
-    store, notes = Store(Backend(url), Caller()), {}
+    store, notes = Store(Backend(url), OperationContext()), {}
     for name in ("first.json", "second.json"):
         notes[name] = f'{{"name": "{name}"}}'
         (tmp_path / name).write_text(notes[name])
@@ -34,7 +34,7 @@ def test_a_teammates_ledger_is_read_again_once_it_has_changed(skyiac, s3, monkey
         ledgers.fetch(store)
         assert ledgers.fetched(store) == notes
 
-    next(store.backend.annex.glob("spend/ledgers/*.json")).write_text('{"cut')
+    next(store.backend.metadata_dir.glob("spend/ledgers/*.json")).write_text('{"cut')
     ledgers.fetch(store)
     assert ledgers.fetched(store) == notes
 
