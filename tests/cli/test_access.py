@@ -4,6 +4,7 @@ from skyiac.cli.main import run
 from tests.support.files import read_files, write_files
 
 
+@pytest.mark.full
 def test_cp_and_ssh_see_a_local_node_as_its_jobs_do(skyiac, tmp_path):
     write_files(skyiac.cwd, {"in/a b": "text"})
     skyiac("up", skyiac.write("box.yaml", "resources: {infra: local}"), "-y")

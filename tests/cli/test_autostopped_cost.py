@@ -13,6 +13,7 @@ from tests.support.states import edit_stack, priced
 from tests.support.users import become
 
 
+@pytest.mark.full
 def test_an_autostop_that_the_state_lacks_ends_the_running_price(skyiac, monkeypatch):
     skyiac("up", "-y", "-d", skyiac.write("dev.yaml", local_task("dev", run="true", resources={"autostop": 0})))
     await_halt(skyiac, "dev")
@@ -31,6 +32,7 @@ def test_an_autostop_that_the_state_lacks_ends_the_running_price(skyiac, monkeyp
     assert skyiac.json("cost")["total"]["spent"] == spent
 
 
+@pytest.mark.full
 def test_an_up_that_wakes_it_does_not_count_the_time_that_it_was_stopped(skyiac):
     skyiac("up", "-y", "-d", skyiac.write("dev.yaml", local_task("dev", run="true", resources={"autostop": 0})))
     await_halt(skyiac, "dev")

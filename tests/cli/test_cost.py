@@ -24,6 +24,7 @@ def by_name(report):
     return {each["name"]: each for each in [*report["clusters"], *report["volumes"]]}
 
 
+@pytest.mark.full
 def test_spend_follows_a_stack_through_changes_to_its_end_and_is_shared(skyiac, tmp_path):
     teammate = skyiac.but(cwd=tmp_path, home=tmp_path / "teammate", env={"SKYIAC_PULUMI": "/no/such/engine"})
     teammate.write(".skyiac.yaml", {"state": {"backend": f"file://{skyiac.home}/state"}})
@@ -58,6 +59,7 @@ def test_spend_follows_a_stack_through_changes_to_its_end_and_is_shared(skyiac, 
     assert teammate.json("cost")["total"]["spent"] == about(450)
 
 
+@pytest.mark.full
 def test_an_up_that_fails_or_is_declined_ends_with_the_bill(skyiac):
     declined = skyiac("up", skyiac.write("a.yaml", TASK), code=1)
     assert declined.err.splitlines()[-1] == "This `up` leaves nothing that bills."

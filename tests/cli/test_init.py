@@ -21,6 +21,7 @@ def uncomment(file):
     return yaml.safe_load(file.read_text())
 
 
+@pytest.mark.full
 def test_the_starter_runs_as_it_is(skyiac):
     assert "`skyiac up task.yaml`" in skyiac("init").err
     check_against_its_schema_line(skyiac.cwd / "task.yaml")

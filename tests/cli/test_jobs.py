@@ -172,6 +172,7 @@ class Rules:
 """
 
 
+@pytest.mark.full
 def test_on_a_real_cluster_ctrl_c_leaves_the_job_and_policy_holds(skyiac):
     skyiac("up", skyiac.write("c.yaml", {"resources": {"infra": "local"}}), "-y")
     following = skyiac.start("exec", "c", "--", "echo on; sleep 1000")

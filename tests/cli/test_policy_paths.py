@@ -25,6 +25,7 @@ def user(skyiac):
     return skyiac.but(env=skyiac.env | {"PYTHONPATH": str(rules), "SKYIAC_SITE_CONFIG": str(rules / "site.yaml")})
 
 
+@pytest.mark.full
 def test_every_command_that_deploys_or_submits_meets_the_policy(user):
     (change,) = user.json("compile", "task.yaml")["policy_changes"]
     assert change == {"policy": "rules.Rules", "path": "envs.TEAM", "before": None, "after": "from-policy"}

@@ -1,5 +1,7 @@
 """A comment shows what the files say, and nothing that a flag or an env file gave."""
 
+import pytest
+
 from tests.support.cli import files_holding
 
 TASK = """
@@ -18,6 +20,7 @@ POLICY = """
 """
 
 
+@pytest.mark.full
 def test_no_given_value_is_in_a_comment_and_no_credential_in_a_plan(skyiac):
     skyiac.write("rules.py", POLICY)
     skyiac.write("data", "x")

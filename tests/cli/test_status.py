@@ -42,6 +42,7 @@ def rows_of(text):
     return {row[0]: dict(zip(header.split(), row, strict=True)) for row in cells}
 
 
+@pytest.mark.full
 def test_the_table_tells_age_place_size_cost_autostop_and_jobs(user):
     placement = {"cloud": "gcp", "region": "us-east1", "instance_type": "a3", "accelerators": {"H100": 8}}
     placement |= {"num_nodes": 2, "use_spot": True}
@@ -99,6 +100,7 @@ def test_200_clusters_start_no_process(user, monkeypatch, capsys):
     ] * 100
 
 
+@pytest.mark.full
 def test_a_silent_cluster_does_not_hold_up_the_rest(user):
     agent = user.clusters()["eval"]["agent_pid"]
     os.kill(agent, signal.SIGSTOP)

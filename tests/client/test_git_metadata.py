@@ -34,6 +34,7 @@ def repository(tmp_path):
     return root
 
 
+@pytest.mark.full
 def test_a_job_gets_gits_answers_and_no_credential_or_ignored_file(cluster, repository):
     for step in ("true", "echo three > train.py", "rm d/util.py", "git commit -qam third; git checkout -q --detach"):
         shell(repository, step)
@@ -68,6 +69,7 @@ def test_a_job_beside_another_version_has_its_own_commit(cluster, repository):
         ("true", "source/d", False),
     ],
 )
+@pytest.mark.full
 def test_a_worktree_a_shallow_clone_and_a_subdirectory_have_their_commit(cluster, repository, make, workdir, has_git):
     shell(repository, make)
     cluster.sender.send_task([Source(FileTree(cluster.root / workdir, workdir=True), "~/sky_workdir")])

@@ -102,6 +102,7 @@ def download(cluster, path, url, **secrets):
 
 
 @needs_git
+@pytest.mark.full
 def test_a_branch_a_tag_and_a_commit_are_checked_out_and_results_stay(cluster, workdirs, commit):
     first, second = commit({"v": "1"}), commit({"v": "2"}, tag="two")
     commit({"v": "3"})

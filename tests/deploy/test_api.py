@@ -6,6 +6,7 @@ import skyiac as api
 from tests.support.cli import local_task
 
 
+@pytest.mark.full
 def test_two_stacks_are_driven_at_once_with_their_own_config(skyiac, tmp_path):
     def drive(name):
         directory, events = skyiac.cwd / name, []

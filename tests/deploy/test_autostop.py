@@ -1,6 +1,8 @@
 import os
 import signal
 
+import pytest
+
 from tests.support.agents import Gate
 from tests.support.lifetime import await_halt, lines_of, nodes_of
 from tests.support.processes import processes_under
@@ -10,6 +12,7 @@ def task(run, **resources):
     return {"resources": {"infra": "local", **resources}, "run": run}
 
 
+@pytest.mark.full
 def test_autodown_fires_unattended_after_a_restart_and_a_directory_does_not_run_it_again(skyiac, tmp_path):
     runs, gate = tmp_path / "runs", Gate(tmp_path / "gate")
     file = task(f"echo ran >>{runs}; {gate.wait}", autostop={"idle_minutes": 0, "down": True})
@@ -38,6 +41,7 @@ def test_autodown_fires_unattended_after_a_restart_and_a_directory_does_not_run_
     assert "1 to delete" in skyiac("down", "batch", "-y").err
 
 
+@pytest.mark.full
 def test_a_stopped_cluster_keeps_its_queue_and_files_and_watch_leaves_it(skyiac):
     skyiac.write("dev.yaml", task("echo kept >file"))
     skyiac("up", "dev.yaml", "-y")

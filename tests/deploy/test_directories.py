@@ -2,10 +2,13 @@ import os
 import re
 import shutil
 
+import pytest
+
 from tests.support.cli import local_task, local_volume
 from tests.support.processes import kill, processes_under
 
 
+@pytest.mark.full
 def test_a_workdir_alone_resubmits_only_the_tasks_that_ask(skyiac):
     skyiac.write("code/version", "one")
     skyiac.write("infra/.hidden.yaml", "not: a task")
@@ -34,6 +37,7 @@ def test_a_secret_that_loses_part_of_its_value_gets_a_warning(skyiac):
     assert "unknown-variable" in skyiac("preview", "infra", "--secret-file", "sec.env").err
 
 
+@pytest.mark.full
 def test_a_rename_is_suggested_and_moves_only_the_stack(skyiac):
     skyiac.write("infra/volume.yaml", local_volume("data"))
     skyiac.write("infra/task.yaml", local_task("old", volumes={"~/data": "data"}, run="echo kept > ~/data/file"))
@@ -60,6 +64,7 @@ def test_a_rename_is_suggested_and_moves_only_the_stack(skyiac):
     assert "is taken" in skyiac("volumes", "import", skyiac.write("again.yaml", local_volume("data")), "-y", code=1).err
 
 
+@pytest.mark.full
 def test_only_prune_deletes_an_orphan_and_never_anothers(skyiac):
     skyiac.write(".skyiac.yaml", {"project": "one"})
     skyiac.write("a/gone.yaml", local_volume("gone", config={"host_path": str(skyiac.cwd / "a")}))
@@ -94,6 +99,7 @@ def test_two_files_with_one_name_are_an_error(skyiac):
     )
 
 
+@pytest.mark.full
 def test_a_directory_starts_the_engine_only_for_stacks_that_may_have_changed(skyiac, tmp_path):
     calls, spy = tmp_path / "calls", tmp_path / "pulumi"
     spy.write_text(f'#!/bin/sh\necho "$@" >>{calls}\nexec {os.environ["SKYIAC_PULUMI"]} "$@"\n')

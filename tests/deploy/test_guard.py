@@ -2,6 +2,8 @@
 
 import subprocess
 
+import pytest
+
 from skyiac import preview
 from skyiac.targets.local.resources import LocalResources
 from tests.support.cli import local_task, local_volume
@@ -20,6 +22,7 @@ def refusal(skyiac, *arguments):
     return error["message"]
 
 
+@pytest.mark.full
 def test_autodown_needs_the_name_of_a_cluster_that_has_run_a_job_since_the_preview(skyiac):
     skyiac.write("infra/t.yaml", local_task("c"))
     skyiac("up", "infra", "-y")
@@ -36,6 +39,7 @@ def test_autodown_needs_the_name_of_a_cluster_that_has_run_a_job_since_the_previ
     assert skyiac.clusters()["c"]["autostop"]["down"]
 
 
+@pytest.mark.full
 def test_a_running_job_is_ended_only_by_an_edit_that_was_agreed_to(skyiac):
     task = local_task("c", run=FOREVER, volumes={"~/data": "data"})
     skyiac.write("infra/v.yaml", local_volume("data"))
@@ -61,6 +65,7 @@ def test_a_running_job_is_ended_only_by_an_edit_that_was_agreed_to(skyiac):
     assert "job 2 is still running, and will be cancelled" in skyiac("up", "infra/t.yaml", "-y").err
 
 
+@pytest.mark.full
 def test_a_file_mount_does_not_overwrite_what_jobs_left_on_a_volume(skyiac):
     task = local_task("c", volumes={"~/data": "data"}, run="echo trained > ~/data/model; echo own > notes")
     skyiac("up", skyiac.write("v.yaml", local_volume("data")), "-y")
@@ -108,6 +113,7 @@ def test_a_new_cluster_is_refused_only_for_files_that_differ_from_a_volumes(skyi
     assert overwritten == {"upload": ["~/sky_workdir/b/x", "~/sky_workdir/a/x"], "clone": ["~/sky_workdir/b/x"]}
 
 
+@pytest.mark.full
 def test_a_volume_that_only_clusters_can_read_is_checked_through_one_or_else_presumed_full(skyiac, monkeypatch):
     def reasons():
         return [change.reasons[0] for change in preview("t.yaml", directory=skyiac.cwd).changes if change.loss]

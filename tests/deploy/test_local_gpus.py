@@ -34,6 +34,7 @@ def gpus(tmp_path, monkeypatch):
             claims.release(key)
 
 
+@pytest.mark.full
 def test_clusters_of_two_homes_share_no_gpu_until_one_is_stopped_or_deleted(skyiac, gpus, tmp_path):
     other = skyiac.but(home=tmp_path / "other")
     task = skyiac.write("t.yaml", local_task("t", run="echo $CUDA_VISIBLE_DEVICES", resources={"accelerators": "L4"}))

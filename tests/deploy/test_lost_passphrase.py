@@ -20,6 +20,7 @@ def lose_passphrase(home):
         path.unlink()
 
 
+@pytest.mark.full
 def test_the_cause_is_named_and_the_cluster_and_its_volume_can_still_be_deleted(skyiac):
     skyiac.write("infra/data.yaml", local_volume("data"))
     task = local_task("train", run="sleep 600", secrets={"TOKEN": None}, volumes={"~/data": "data"})

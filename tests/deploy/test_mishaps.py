@@ -43,6 +43,7 @@ def refusal(action, *arguments):
     return raised.value
 
 
+@pytest.mark.full
 def test_a_cluster_in_an_awkward_home_outlives_every_file_being_cut_short_and_a_terminated_up(skyiac, tmp_path):
     user = skyiac.but(home=tmp_path / 'a b\'s "é" %41 #1 ?$x' / ("long" * 60))
     task = user.write("train.yaml", local_task("train", setup="pip --version", run="echo ran >>~/runs; cat ~/runs"))

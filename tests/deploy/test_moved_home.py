@@ -16,6 +16,7 @@ from tests.support.processes import processes_under
 from tests.support.waiting import eventually
 
 
+@pytest.mark.full
 def test_after_a_move_each_command_says_so_and_a_delete_deletes(skyiac, tmp_path):
     skyiac.write("infra/data.yaml", local_volume("data"))
     skyiac.write("infra/train.yaml", local_task("train", run="sleep 600", volumes={"~/data": "data"}))

@@ -104,6 +104,7 @@ def test_a_record_without_remotes_is_judged_by_its_file_if_that_is_at_hand(tmp_p
     assert not clashes(state, clone)
 
 
+@pytest.mark.full
 def test_up_refuses_another_files_cluster_until_it_is_taken_over(skyiac):
     for folder in ("one", "two"):
         skyiac.write(f"{folder}/train.yaml", local_task("train"))

@@ -38,6 +38,7 @@ def _apply(user, name="plan.json", *flags, code=0):
     return user("up", "--plan", name, "-y", "--secret", "API_KEY", *flags, env=WITH_SECRET, code=code)
 
 
+@pytest.mark.full
 def test_a_pull_request_is_applied_elsewhere_and_its_stale_twin_is_refused(author, tmp_path):
     said = [_save(author, "plan.json", "--format", "markdown")]
     assert not (tmp_path / "backend").exists()
@@ -91,6 +92,7 @@ def test_a_plan_is_refused_for_whatever_differs(author):
     assert (author.clusters(), author.volumes()) == ({}, {})
 
 
+@pytest.mark.full
 def test_a_partly_applied_plan_resumes_and_no_process_shows_the_secret(author):
     _save(author)
     up = author.start("up", "--plan", "plan.json", "-y", "--secret", "API_KEY", env=WITH_SECRET)
@@ -104,6 +106,7 @@ def test_a_partly_applied_plan_resumes_and_no_process_shows_the_secret(author):
     assert (list(author.jobs("train")), len(author.node_directories())) == ([1], 1)
 
 
+@pytest.mark.full
 def test_staleness_is_per_stack_and_the_guard_looks_again(author):
     author.write("infra/train.yaml", local_task("train", num_nodes=2))
     author.write("infra/other.yaml", local_task("other"))

@@ -21,6 +21,7 @@ def pipeline(skyiac, tmp_path):
     return write
 
 
+@pytest.mark.full
 def test_each_stage_gets_a_cluster_of_its_own_and_a_failed_run_resumes_at_its_stage(skyiac, pipeline, tmp_path):
     trace, mended = tmp_path / "trace", tmp_path / "mended"
     pipeline(f"echo prepare >>{trace}; touch scratch", f'echo "train $TOKEN" $(ls) >>{trace}; [ -e {mended} ]')

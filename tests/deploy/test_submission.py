@@ -11,6 +11,7 @@ from skyiac.state.context import OperationContext
 from tests.support.cli import files_holding, local_task
 
 
+@pytest.mark.full
 def test_setup_runs_for_every_up_unless_it_is_skipped_or_its_inputs_are_the_same(skyiac):
     task = local_task("c", workdir="code", setup="echo setup $(cat needs.txt)", run="echo run")
     skyiac.write("code/needs.txt", "1")
@@ -41,6 +42,7 @@ def test_an_edit_while_the_question_waits_is_refused_before_any_step(skyiac, is_
     assert skyiac.node_directories() == []
 
 
+@pytest.mark.full
 def test_a_directory_sends_the_newer_workdir_when_it_submits_for_another_reason(skyiac):
     skyiac.write("code/fixed", "exit 3")
     skyiac.write("infra/t.yaml", local_task("c", workdir="code", setup="bash fixed", run="true"))
@@ -51,6 +53,7 @@ def test_a_directory_sends_the_newer_workdir_when_it_submits_for_another_reason(
     skyiac("wait", "c", 2)
 
 
+@pytest.mark.full
 def test_replacing_the_earlier_job_submits_the_current_one_again_if_it_has_ended_badly(skyiac):
     skyiac("up", skyiac.write("t.yaml", local_task("c", run="echo $V; [ $V = new ] || sleep 1000")), "-yd", "--env=V=1")
     skyiac.await_status("c", 1, "RUNNING")
@@ -61,6 +64,7 @@ def test_replacing_the_earlier_job_submits_the_current_one_again_if_it_has_ended
     assert [job["status"] for job in skyiac.jobs("c").values()] == ["CANCELLED", "CANCELLED", "SUCCEEDED"]
 
 
+@pytest.mark.full
 def test_files_of_secrets_never_reach_a_node_and_rotating_one_submits_nothing(skyiac):
     skyiac.write("t.yaml", local_task("c", workdir=".", secrets={"KEY": None}, run="ls -A; echo ${#KEY}"))
     skyiac.write("plain.env", "MODEL=small")
@@ -76,6 +80,7 @@ def test_files_of_secrets_never_reach_a_node_and_rotating_one_submits_nothing(sk
 
 
 @pytest.mark.parametrize("policy", ["policy: {schema: floor.json}", "admin_policy: rules.Floor"])
+@pytest.mark.full
 def test_reprioritize_is_held_to_the_policy(skyiac, policy):
     skyiac("up", skyiac.write("t.yaml", local_task("c", run="sleep 1000")), "-y", "-d")
     job = {"properties": {"priority": {"minimum": 100}}}

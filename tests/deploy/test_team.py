@@ -1,15 +1,19 @@
 import subprocess
 
+import pytest
+
 from skyiac.loader.project import Project
 from skyiac.state.backend import Backend
 from skyiac.state.ownership import claim_for
 from tests.support.team import check_locks, check_sharing, two_users
 
 
+@pytest.mark.full
 def test_teammates_share_a_directory_backend(skyiac, tmp_path):
     check_sharing(*two_users(skyiac, f"file://{tmp_path / 'backend'}"))
 
 
+@pytest.mark.full
 def test_a_lock_names_its_holder_and_is_cleared_when_that_is_dead(skyiac):
     def write_lock(stack, text):
         folder = skyiac.home / "state/.pulumi/locks/organization/skyiac" / stack

@@ -39,6 +39,7 @@ def test_a_task_runs_once_and_down_leaves_nothing(skyiac):
     assert "there is no cluster never" in skyiac("down", "never", "-y", code=1).err
 
 
+@pytest.mark.full
 def test_an_edit_leaves_the_running_job_until_it_is_replaced(skyiac):
     skyiac.write(".skyiac.yaml", {"local": {"cpus": 1}})
     skyiac("up", skyiac.write("t.yaml", local_task("c", run=FOREVER, resources={"cpus": 1})), "-y", "-d")
@@ -57,6 +58,7 @@ def test_an_edit_leaves_the_running_job_until_it_is_replaced(skyiac):
     assert [job["status"] for job in skyiac.jobs("c").values()] == ["CANCELLED", "CANCELLED", "SUCCEEDED"]
 
 
+@pytest.mark.full
 def test_a_failed_setup_is_tried_again_and_rerun_submits_again(skyiac):
     setup = "echo preparing; [ -e ~/tried ] || { touch ~/tried; exit 3; }"
     skyiac.write("t.yaml", local_task("c", setup=setup, run="echo ran"))
@@ -69,6 +71,7 @@ def test_a_failed_setup_is_tried_again_and_rerun_submits_again(skyiac):
     assert skyiac.changes("t.yaml") == []
 
 
+@pytest.mark.full
 def test_a_node_has_its_own_python_and_gets_the_files(skyiac):
     skyiac.write("code/main.py", "print('one')")
     skyiac.write("notes.txt", "noted")
@@ -86,6 +89,7 @@ def test_a_node_has_its_own_python_and_gets_the_files(skyiac):
     assert (skyiac.node_directories()[0] / "home/sky_workdir/main.py").read_text().startswith("print('one')")
 
 
+@pytest.mark.full
 def test_a_changed_secret_reaches_later_attempts_and_an_omitted_one_is_kept(skyiac):
     run = 'echo "key $API_KEY"; until [ -e ~/go ]; do sleep 0.05; done; [ "$API_KEY" = new-value ]'
     recovery = {"job_recovery": {"max_restarts_on_errors": 1}}
@@ -103,6 +107,7 @@ def test_a_changed_secret_reaches_later_attempts_and_an_omitted_one_is_kept(skyi
     assert [(job["id"], job["attempts"]) for job in skyiac.jobs("c").values()] == [(1, 2)]
 
 
+@pytest.mark.full
 def test_dropping_a_node_that_has_run_a_job_needs_its_name(skyiac):
     skyiac.write("t.yaml", local_task("c", run="echo $SKYPILOT_NODE_RANK"))
     skyiac("up", "t.yaml", "-y", "--num-nodes", "2")
@@ -190,6 +195,7 @@ def test_bad_input_points_at_its_line_and_creates_nothing(skyiac, text, code, li
     assert (skyiac.node_directories(), list(skyiac.home.glob("state/.pulumi/stacks/*/*"))) == ([], [])
 
 
+@pytest.mark.full
 def test_a_home_with_an_awkward_path_works_and_quick_commands_need_no_engine(skyiac, tmp_path):
     user = skyiac.but(home=tmp_path / ("a b#c%d?e'" + "x" * 150))
     assert (
@@ -205,6 +211,7 @@ def test_a_home_with_an_awkward_path_works_and_quick_commands_need_no_engine(sky
     assert (user.clusters(), len(user.node_directories())) == ({}, 1)
 
 
+@pytest.mark.full
 def test_a_job_that_is_taken_out_ends_and_runs_again_when_it_is_put_back(skyiac):
     task = local_task("c", workdir="code")
     skyiac.write("code/file", "")

@@ -16,6 +16,7 @@ def _make(skyiac, name, **keys):
     return Path(skyiac.volumes()[name]["handle"]["path"])
 
 
+@pytest.mark.full
 def test_delete_removes_what_was_made_and_forgets_what_was_borrowed(skyiac):
     skyiac.write("mine/keep.txt", "mine")
     own, vanished = _make(skyiac, "own", size="2Gi"), _make(skyiac, "vanished")
@@ -35,6 +36,7 @@ def test_delete_removes_what_was_made_and_forgets_what_was_borrowed(skyiac):
     assert (skyiac.volumes(), own.exists(), (skyiac.cwd / "mine/keep.txt").read_text()) == ({}, False, "mine")
 
 
+@pytest.mark.full
 def test_what_is_forgotten_stays_and_comes_back_only_by_import(skyiac):
     (_make(skyiac, "data") / "file").write_text("kept")
     skyiac("volumes", "forget", "data", "-y")
@@ -64,6 +66,7 @@ def test_a_replacement_is_refused_before_any_step(skyiac):
     assert path.is_dir()
 
 
+@pytest.mark.full
 def test_drift_is_found_and_a_lost_volume_is_never_made_again_quietly(skyiac):
     path = _make(skyiac, "data")
     skyiac("up", skyiac.write("t.yaml", local_task("c", volumes={"~/data": "data"}, run="true")), "-y")
@@ -86,6 +89,7 @@ def test_drift_is_found_and_a_lost_volume_is_never_made_again_quietly(skyiac):
     skyiac("drift")
 
 
+@pytest.mark.full
 def test_a_volume_that_was_mounted_while_delete_asked_is_kept(skyiac):
     path = _make(skyiac, "data")
     with prepare_teardown(Kind.VOLUME, ["data"], OperationContext(skyiac.cwd)) as teardown:

@@ -60,6 +60,7 @@ def test_a_lost_head_is_replaced_once_from_the_stored_plan_and_a_finished_one_is
     assert nodes_of(skyiac, "train") == []
 
 
+@pytest.mark.full
 def test_up_recovers_its_own_cluster_while_it_follows(skyiac, tmp_path):
     runs, gate = tmp_path / "runs", Gate(tmp_path / "gate")
     skyiac.write("train.yaml", {"resources": {"infra": "local"}, "run": f"echo >>{runs}; echo hello; {gate.wait}"})

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.cli import local_task
 from tests.support.pages import blocks
 
@@ -13,6 +15,7 @@ def run_python(user, code):
     return ended.stdout.decode()
 
 
+@pytest.mark.full
 def test_a_cluster_is_driven_from_python(skyiac):
     skyiac.write(".skyiac.yaml", {"local": {"accelerators": {"H100": 8}}})
     skyiac.write("code/train.py", "print('trained')")

@@ -22,6 +22,7 @@ def earlier(skyiac, tmp_path):
 
 
 @pytest.mark.parametrize("command", ["exec", "up"])
+@pytest.mark.full
 def test_its_running_and_waiting_jobs_keep_their_files(skyiac, earlier, command):
     skyiac.write(".skyiac.yaml", {"local": {"cpus": 1}})
     for name in ("code/model", "code/removed", "conf"):

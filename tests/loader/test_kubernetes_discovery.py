@@ -72,6 +72,7 @@ def server():
         server.shutdown()
 
 
+@pytest.mark.full
 def test_five_thousand_nodes_are_read_in_pages_within_300_mb(server, tmp_path):
     server.answers["nodes"] = [busy_gpu_node(number, "L4" if number < 4999 else "H100") for number in range(5000)]
     (tmp_path / "task.yaml").write_text("resources: {infra: k8s, accelerators: 'H100:8'}")

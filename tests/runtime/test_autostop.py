@@ -50,6 +50,7 @@ def at_rest(cluster):
     return probe(cluster.nodes[0]).rest
 
 
+@pytest.mark.full
 def test_the_mark_comes_first_and_the_head_halts_last_even_after_a_restart(tmp_path, target):
     with running_cluster(tmp_path, 2, idle=target.idle(down=True)) as cluster:
         gate = cluster.gate()
@@ -73,6 +74,7 @@ def test_the_mark_comes_first_and_the_head_halts_last_even_after_a_restart(tmp_p
         assert cluster.run().id == 2
 
 
+@pytest.mark.full
 def test_a_setup_and_a_session_on_a_worker_outlast_the_idle_time(tmp_path):
     """A third cluster, which is idle from the start, shows when the time is up."""
     targets = [Target(root) for name in ("setup", "session", "clock") if not (root := tmp_path / name).mkdir()]
@@ -95,6 +97,7 @@ def test_a_setup_and_a_session_on_a_worker_outlast_the_idle_time(tmp_path):
         assert [at_rest(each).jobs for each in (setting_up, in_use)] == [{1: "SUCCEEDED"}, {}]
 
 
+@pytest.mark.full
 def test_wait_for_none_ends_a_running_job_which_runs_again_on_waking(tmp_path, target):
     with running_cluster(tmp_path, idle=target.idle(wait_for="none")) as cluster:
         gate = cluster.gate()
@@ -124,6 +127,7 @@ def test_a_worker_halts_by_itself_once_its_head_is_gone(tmp_path, target):
         assert all(node.joined for node in cluster.install().nodes)
 
 
+@pytest.mark.full
 def test_a_mark_that_cannot_be_stored_does_not_keep_the_node_billing(tmp_path, target):
     with running_cluster(tmp_path, idle=target.idle(mark="false")) as cluster:
         cluster.client.keep_awake(0)

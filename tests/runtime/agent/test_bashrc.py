@@ -81,6 +81,7 @@ def test_a_child_script_can_activate_a_conda_environment(cluster, home, tmp_path
 
 
 @pytest.mark.parametrize(("of_node", "of_machine", "seen"), [(0, 0, "unset"), (2, 2, "unset"), (1, 2, "0"), (0, 2, "")])
+@pytest.mark.full
 def test_setup_has_no_cuda_visible_devices_unless_that_hides_the_gpus_of_others(
     start, tmp_path, of_node, of_machine, seen
 ):

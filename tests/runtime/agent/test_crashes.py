@@ -105,6 +105,7 @@ KILLS = int(os.environ.get("SKYIAC_TEST_KILLS", 8))
 
 
 @pytest.mark.parametrize("nodes", [1, 2])
+@pytest.mark.full
 def test_no_job_is_lost_doubled_or_misreported_however_often_an_agent_is_killed(start, nodes):
     cluster = start(nodes)
     starts = cluster.file()

@@ -77,6 +77,7 @@ def test_an_upgrade_ends_no_job_and_reaches_the_supervisor_once_that_is_idle(sta
 
 
 @pytest.mark.parametrize("damage", ["none", "daemons killed", "directory deleted"])
+@pytest.mark.full
 def test_uninstall_leaves_no_process(start, damage):
     cluster = start()
     job_id = cluster.submit(f"trap '' TERM; {ESCAPES}; sleep 1000", setup="setsid sleep 1000 & echo $!")

@@ -28,6 +28,7 @@ def stop(cluster, run, ready="ready\n", **spec):
 
 
 @pytest.mark.parametrize("name", SCRIPTS)
+@pytest.mark.full
 def test_the_trainer_gets_one_sigterm_and_saves(cluster, name):
     script, ending = SCRIPTS[name]
     log = stop(cluster, script)
@@ -36,6 +37,7 @@ def test_the_trainer_gets_one_sigterm_and_saves(cluster, name):
 
 
 @pytest.mark.parametrize("name", ["nested scripts", "spawn", "forwarding trap", "exit trap"])
+@pytest.mark.full
 def test_so_does_one_that_only_a_script_in_its_container_can_reach(cluster, name):
     """`env` stands in for `docker exec`. `tests/rig/hosts/test_containers.py` has the real one."""
     script, ending = SCRIPTS[name]
@@ -58,6 +60,7 @@ def test_so_does_that_of_an_argv(cluster):
     assert stop(cluster, ["timeout", "1000", "python3", "train.py", "fork"]).endswith(SAVED)
 
 
+@pytest.mark.full
 def test_the_child_of_a_launcher_that_swallows_the_signal_has_half_the_grace_period(cluster):
     assert stop(cluster, "python3 launch.py swallow python3 train.py; echo next", grace=6).endswith(SAVED)
 

@@ -145,6 +145,7 @@ def test_a_file_that_changes_after_its_preview_is_not_sent(cluster):
 
 
 @pytest.mark.parametrize("damage", ["row", "large", "database"])
+@pytest.mark.full
 def test_a_damaged_store_runs_nothing_wrong_and_is_repaired_by_sending_again(cluster, damage):
     files, store = {"small": "one", "large": "x" * 300_000}, Path(cluster.nodes[0].agent_dir, "files")
     cluster.send(files)
@@ -160,6 +161,7 @@ def test_a_damaged_store_runs_nothing_wrong_and_is_repaired_by_sending_again(clu
     assert read_files(cluster.workdir()) == files
 
 
+@pytest.mark.full
 def test_versions_that_no_job_needs_are_collected(cluster):
     store, gate = Path(cluster.nodes[0].agent_dir, "files"), cluster.gate()
     cluster.submit(gate.wait, cpus=2)

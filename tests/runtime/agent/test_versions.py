@@ -81,6 +81,7 @@ def test_every_attempt_has_the_jobs_own_files_and_its_checkpoint(start):
 
 
 @pytest.mark.parametrize("ending", ["cancel", "kill agent", "kill all"])
+@pytest.mark.full
 def test_outputs_reach_the_workdir_however_the_job_ends(start, ending):
     cluster = start()
     cluster.send(model("old"))
@@ -151,6 +152,7 @@ def test_a_job_that_renames_a_shared_file_renames_the_file_and_not_its_link(star
 
 
 @pytest.mark.parametrize("sent", ["plain", "edited"])
+@pytest.mark.full
 def test_a_change_to_an_upload_is_seen_by_its_own_version_and_not_under_another(start, sent):
     cluster = start()
     cluster.send(model("old") | {"config": "plain"})
@@ -220,6 +222,7 @@ SITE = "lib/python3.11/site-packages"
         ("mkdir .venv; touch .venv/pyvenv.cfg", {}, {"setup": "true"}, "may rebuild the virtual environment .venv"),
     ],
 )
+@pytest.mark.full
 def test_a_job_that_would_reach_the_other_version_waits_and_says_why(start, prepare, files, spec, reason):
     cluster = start()
     cluster.send(model("old"))
@@ -268,6 +271,7 @@ def test_a_command_gets_what_its_user_last_sent_until_the_next_up(start, monkeyp
     assert read_files(cluster.workdir()) == {"whose": "up again"}
 
 
+@pytest.mark.full
 def test_a_job_waits_for_the_running_one_that_it_supersedes_even_through_its_grace(start):
     cluster = start()
     released = cluster.gate()

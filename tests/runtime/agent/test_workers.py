@@ -122,6 +122,7 @@ def test_a_peer_without_the_clusters_certificate_is_dropped(trio, start):
         assert trio.run(num_nodes=3).status == strangers.run(num_nodes=2).status == "SUCCEEDED"
 
 
+@pytest.mark.full
 def test_workers_find_a_head_that_came_back_on_another_port(start):
     cluster = start(2)
     address = head_address(cluster)
@@ -154,6 +155,7 @@ def exclusive_job_on_the_worker(cluster):
 
 
 @pytest.mark.parametrize("fault", ["cut off", "frozen", "dead", "removed"])
+@pytest.mark.full
 def test_a_lost_workers_job_is_fenced_and_then_starts_elsewhere(start, fault):
     cluster = start(2, lease=LEASE)
     job_id = exclusive_job_on_the_worker(cluster)
@@ -172,6 +174,7 @@ def test_a_lost_workers_job_is_fenced_and_then_starts_elsewhere(start, fault):
     assert cluster.log(job_id) == "127.0.0.2\nskyiac: attempt 2\n127.0.0.1\n"
 
 
+@pytest.mark.full
 def test_a_gang_recovers_until_its_dead_worker_is_back(start):
     cluster = start(2, lease=LEASE)
     gate = cluster.gate()
