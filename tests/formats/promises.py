@@ -1,4 +1,4 @@
-"""The public surface as lines of text, one promise each, in `surface/`. A line may be added, and never removed.
+"""What must keep working, as lines of text, one promise each. A line may be added, and never removed.
 
 `RECORD_SURFACE=1 ./dev test tests/formats` adds the lines of whatever is new.
 """
@@ -7,12 +7,13 @@ import os
 import re
 from pathlib import Path
 
+SURFACE = Path(__file__).with_name("surface")
 _JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
 
 
-def broken_promises(topic, lines):
-    file, lines = Path(__file__).parent / "surface" / f"{topic}.txt", set(lines)
-    promised = set(file.read_text().splitlines())
+def broken_promises(file, lines):
+    """Returns the lines of `file` that `lines`, which describe today's code, no longer keep."""
+    promised, lines = set(file.read_text().splitlines()), set(lines)
     if os.environ.get("RECORD_SURFACE"):
         file.write_text("".join(f"{line}\n" for line in sorted(promised | lines)))
     required = dict(filter(None, map(_requirement, lines)))

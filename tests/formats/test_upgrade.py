@@ -1,6 +1,6 @@
 """Today's commands on what an earlier release left."""
 
-from tests.formats.promises import broken_promises, shape_of
+from tests.formats.promises import SURFACE, broken_promises, shape_of
 
 
 def test_its_stacks_are_listed_repaired_used_and_deleted_and_each_command_keeps_its_json(upgraded):
@@ -36,12 +36,12 @@ def test_its_stacks_are_listed_repaired_used_and_deleted_and_each_command_keeps_
     ask("cancel", "train", "2")
     ask("queue", "train")
     ask("status", "train", without=[".jobs."])
-    ask("compile", "infra/train.yaml", without=[".infrastructure.", ".choices."])
+    ask("compile", "infra/train.yaml", without=[".infrastructure.", ".choices.", ".idle_scripts."])
     ask("validate", "infra", upgraded.write("noted.yaml", "resources: {infra: aws, accelerators: L4}"))
     ask("compile", upgraded.write("wrong.yaml", "run: a\nrun: b"), code=1)
     ask("show-gpus", "L4", "--infra", "gcp")
     ask("config", "show")
-    assert broken_promises("json", shapes) == []
+    assert broken_promises(SURFACE / "json.txt", shapes) == []
 
     upgraded("down", "*", "-y")
     upgraded("volumes", "delete", "scratch", "-y")
