@@ -13,8 +13,8 @@ from skyiac.targets.kubernetes.compile.facts import ContextFacts, KubernetesFact
 from skyiac.targets.runpod.compile.catalog import RunpodFacts, gpu_pods
 from skyiac.targets.ssh.compile.facts import HostFacts, PoolFacts
 from skyiac.targets.ssh.compile.layout import Address
-from tests.compiler.kubernetes.nodes import node
 from tests.support.pages import ROOT
+from tests.targets.kubernetes.nodes import node
 
 FILES = sorted(path for path in ROOT.glob("examples/**/*.yaml") if path.name != "ssh_node_pools.yaml")
 

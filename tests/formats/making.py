@@ -16,10 +16,10 @@ from skyiac.targets.kubernetes.compile.facts import ContextFacts, KubernetesFact
 from skyiac.targets.nebius.compile.layout import NebiusFacts
 from skyiac.targets.runpod.compile.catalog import RunpodFacts, gpu_pods
 from skyiac.targets.ssh.compile import Address, HostFacts, PoolFacts
-from tests.compiler.kubernetes.nodes import node
 from tests.formats.stored import MADE_IN, resources_of
 from tests.support.cli import Skyiac, local_task, local_volume
 from tests.support.lifetime import await_halt
+from tests.targets.kubernetes.nodes import node
 
 _KEPT = (
     "passphrase", "backends/*/backend.json", "backends/*/connections/*", "marks/*", "volumes/**/*",

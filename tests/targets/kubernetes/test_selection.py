@@ -7,7 +7,7 @@ from skyiac.errors import SkyiacError
 from skyiac.targets.kubernetes.compile import labels
 from skyiac.targets.kubernetes.compile.inventory import accelerators_held, parse_quantity
 from skyiac.targets.kubernetes.compile.selection import select
-from tests.compiler.kubernetes.nodes import node
+from tests.targets.kubernetes.nodes import node
 
 SKYPILOT = "skypilot.co/accelerator"
 GKE = "cloud.google.com/gke-accelerator"

@@ -9,7 +9,7 @@ from skyiac.compiler.lowering import compile_cluster, compile_volume
 from skyiac.compiler.placement import World
 from skyiac.loader.tasks import load
 from skyiac.targets.kubernetes.compile.facts import ContextFacts, KubernetesFacts, StorageClass, preferred_contexts
-from tests.compiler.kubernetes.nodes import node
+from tests.targets.kubernetes.nodes import node
 
 
 @dataclass

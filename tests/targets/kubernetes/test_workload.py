@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skyiac.targets.kubernetes.compile.metadata import object_name
-from tests.compiler.kubernetes.nodes import node
+from tests.targets.kubernetes.nodes import node
 
 GPU = "resources: {accelerators: 'H100:2'}"
 
