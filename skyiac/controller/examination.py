@@ -41,7 +41,7 @@ def examine(store: Store, state: StackState) -> Report | Launch:
         finish_settling(store, state)
     if plan.stopped:
         return Report(name, "at-rest", "it is stopped")
-    if state.pending and all(each["resource"]["type"] == RECORD for each in state.pending):
+    if state.pending and all(each.resource.type == RECORD for each in state.pending):
         with ExitStack() as held:  # It was killed while it wrote something down, which the lock repairs.
             state = Locks(store, held).read(state.id)
         return examine(store, state)

@@ -5,7 +5,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from skyiac.engine.urns import name_of
+
 Properties = Mapping[str, Any]
+Change = Literal["create", "update", "replace", "delete"]
+
+_CHANGES: dict[str, Change] = {
+    "create": "create",
+    "update": "update",
+    "delete": "delete",
+    "replace": "replace",
+    "create-replacement": "replace",
+    "delete-replaced": "replace",
+}
 
 # What the engine and gRPC put around a plugin's message.
 _WRAPPING = re.compile(r"^(Preview failed: )?(rpc error: code = \w+ desc = )?")
@@ -17,6 +29,7 @@ class Step:
 
     phase: Literal["started", "done", "failed"]
     op: str
+    """The engine's word for it, which the properties below interpret."""
     urn: str
     type: str
     is_component: bool
@@ -34,6 +47,25 @@ class Step:
     def name(self) -> str:
         return name_of(self.urn)
 
+    @property
+    def change(self) -> Change | None:
+        """What happens to the resource, if anything."""
+        return _CHANGES.get(self.op)
+
+    @property
+    def is_creation(self) -> bool:
+        return self.op in ("create", "create-replacement")
+
+    @property
+    def is_refresh(self) -> bool:
+        """Reliable only as the step starts: engines differ in what they call its outcome."""
+        return self.op == "refresh"
+
+    @property
+    def is_summary(self) -> bool:
+        """Whether it only announces a replacement, whose creation and deletion are steps of their own."""
+        return self.op == "replace"
+
 
 @dataclass(frozen=True)
 class Message:
@@ -43,14 +75,6 @@ class Message:
 
 
 EngineEvent = Step | Message
-
-
-def name_of(urn: str) -> str:
-    return urn.split("::", 3)[3]
-
-
-def type_of(urn: str) -> str:
-    return urn.split("::", 3)[2].rpartition("$")[2]  # It follows the types of its parents.
 
 
 def parse_event(event: Mapping[str, Any]) -> EngineEvent | None:

@@ -1,17 +1,13 @@
 """Turns what a failed engine said into one error of skyiac's."""
 
 import json
-import os
 import re
-import socket
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 
-import psutil
-
-from skyiac.engine.events import Message, name_of
-from skyiac.engine.hints import IF_LOST
+from skyiac.engine.events import Message
+from skyiac.engine.locks import LockHolder
+from skyiac.engine.secrets import IF_LOST, PASSPHRASE_VARIABLE
+from skyiac.engine.urns import ROOT, name_of
 from skyiac.errors import SkyiacError
 
 SHORTAGES = ("no-capacity", "no-quota")
@@ -22,31 +18,8 @@ _TORN_LOCK = "unexpected end of JSON input"  # All that the engine says of a loc
 _CODE = r"\ncode: (?P<code>[-a-z0-9]+)$"
 _OWN_ERROR = re.compile(rf"(?:\nhelp: (?P<hint>.*))?{_CODE}", re.MULTILINE)
 """How an error of skyiac's own plugin ends."""
+_TOO_NEW = re.compile("unsupported checkpoint version|update your version of the Pulumi CLI|needs support for the")
 _SUMMARIES = {"update failed", "preview failed", "destroy failed", "refresh failed"}
-
-
-@dataclass(frozen=True)
-class LockHolder:
-    user: str
-    host: str
-    pid: int
-    since: str
-
-    def __str__(self) -> str:
-        return f"{self.user}@{self.host} (pid {self.pid}) since {self.since}"
-
-    @property
-    def is_gone_from_here(self) -> bool:
-        """Whether it names this host, and no such process runs here. It may run on another host of the same name."""
-        if self.host != socket.gethostname():
-            return False
-        try:
-            os.kill(self.pid, 0)  # /proc may hide other users' processes.
-            return bool(psutil.Process(self.pid).status() == psutil.STATUS_ZOMBIE)
-        except (ProcessLookupError, psutil.NoSuchProcess):
-            return True
-        except (PermissionError, OverflowError):
-            return False
 
 
 class LockedError(SkyiacError):
@@ -67,7 +40,7 @@ def explain_failure(stack: str, stderr: str, errors: Sequence[Message], secrets:
     # The plan's later steps are missed whenever an earlier one fails.
     specific = [error for error in specific if "expected resource operations" not in error.text] or specific
     # The program fails too when a resource does, with nothing to add.
-    causes = [error for error in specific if error.urn and "pulumi:pulumi:Stack" not in error.urn] or specific
+    causes = [error for error in specific if error.urn and ROOT not in error.urn] or specific
     said = "\n".join(dict.fromkeys(f"{name_of(e.urn)}: {e.text}" if e.urn else e.text for e in causes))
     said = said or stderr.strip().removeprefix("error: ") or "the engine was killed"
 
@@ -78,11 +51,14 @@ def explain_failure(stack: str, stderr: str, errors: Sequence[Message], secrets:
         return SkyiacError("disk-full", f"the disk that holds the state of {stack} is full", hint)
     if said.startswith("no stack named"):
         return SkyiacError("no-stack", f"there is no stack {stack}")
+    if _TOO_NEW.search(said):
+        hint = "install a later Pulumi, on PATH or named in SKYIAC_PULUMI"
+        return SkyiacError("unsupported-engine", f"a newer Pulumi than this one wrote the state of {stack}", hint)
     if "incorrect passphrase" in said:
         return SkyiacError(
             "wrong-passphrase",
             f"wrong passphrase: the state of {stack} was encrypted with another",
-            f"set PULUMI_CONFIG_PASSPHRASE to the passphrase of whoever made it; {IF_LOST}",
+            f"set {PASSPHRASE_VARIABLE} to the passphrase of whoever made it; {IF_LOST}",
         )
     if re.search("violates plan|not allowed by the plan|expected resource operations", said):
         # The engine's text quotes input values, those of stored secrets among them.
@@ -102,19 +78,6 @@ def _holders(said: str) -> list[LockHolder]:
     holders = [LockHolder(m["user"], m["host"], int(m["pid"]), m["since"]) for m in _LOCK.finditer(said)]
     count = _LOCK_COUNT.search(said)
     return holders if count and int(count[1]) == len(holders) else []
-
-
-@contextmanager
-def explained_by(cloud: str | None) -> Iterator[None]:
-    """Lets a target put what its plugin said in the user's terms."""
-    try:
-        yield
-    except SkyiacError as error:
-        if cloud is None or error.code != "engine-failed":
-            raise
-        from skyiac.components.targets import resources_for  # Loads Pulumi's SDK.
-
-        raise resources_for(cloud).explain(error) from None
 
 
 def redact(text: str, secrets: Iterable[str]) -> str:

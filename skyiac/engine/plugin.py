@@ -13,12 +13,6 @@ from pathlib import Path
 from skyiac.errors import SkyiacError
 from skyiac.home import skyiac_home, write_private
 
-SERVED_HERE = ("preview", "refresh", "destroy")
-"""The engine's commands that create nothing. Starting a second Python takes longer than all else that they do.
-
-A create needs a plugin that outlives a killed skyiac: were it cut off, the engine would forget what it had begun.
-"""
-
 _ATTACH = "PULUMI_DEBUG_PROVIDERS"
 _PROGRAM = (sys.executable, "-m", "skyiac.provider.main")
 
@@ -39,10 +33,10 @@ class EarlyPlugin:
     It lives for as long as anyone holds `lifeline`. The engine inherits that, so the plugin outlives a killed skyiac.
     """
 
-    def __init__(self, cloud: str, env: Mapping[str, str], lock: int) -> None:
+    def __init__(self, preload: str, env: Mapping[str, str], lock: int) -> None:
         far_end, self.lifeline = os.pipe()
         self._process = subprocess.Popen(
-            [*_PROGRAM, "--early", cloud],
+            [*_PROGRAM, "--early", preload],
             cwd="/",  # Python would import from the user's directory.
             env=env,
             stdin=far_end,
@@ -57,11 +51,11 @@ class EarlyPlugin:
         self.is_spent = False
 
     @contextmanager
-    def serving(self, env: Mapping[str, str]) -> Iterator[Mapping[str, str]]:
+    def serving(self, env: Mapping[str, str]) -> Iterator[dict[str, str]]:
         """Gives `env`, with what makes the engine call it. If it has died, the engine starts another."""
         try:
             port = self._announcement.readline()
-            yield _attached(env, int(port)) if port.strip().isdigit() and self._is_running() else env
+            yield _attached(env, int(port)) if port.strip().isdigit() and self._is_running() else dict(env)
         finally:
             self.close()
 

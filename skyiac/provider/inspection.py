@@ -10,14 +10,16 @@ from skyiac.provider.registry import resource_type
 from skyiac.provider.resource import Context
 
 
-def is_as_recorded(stored: Mapping[str, Any], caller_directory: Path) -> bool:
-    """`stored` is from a stack's state. False also if only the engine can tell: for another plugin, or a secret."""
-    if not stored["type"].startswith("skyiac:"):
+def is_as_recorded(
+    type_token: str, stored_inputs: Mapping[str, Any], stored_outputs: Mapping[str, Any], caller_directory: Path
+) -> bool:
+    """Whether a resource is as its state says. False also where only the engine can tell: another plugin, a secret."""
+    if not type_token.startswith("skyiac:"):
         return False
-    resource = resource_type(stored["type"])(Context(caller_directory, lambda _: None, lambda _: None))
+    resource = resource_type(type_token)(Context(caller_directory, lambda _: None, lambda _: None))
     try:
-        inputs = resource.inputs.model_validate(stored.get("inputs") or {})
-        known = resource.outputs.model_validate(stored.get("outputs") or {})
+        inputs = resource.inputs.model_validate(stored_inputs)
+        known = resource.outputs.model_validate(stored_outputs)
     except ValidationError:
         return False
     return not resource.secret_outputs and not known.fault and resource.read(inputs, known) == known

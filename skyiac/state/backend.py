@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
 
-from skyiac.engine.hints import IF_LOST
+from skyiac.engine.checkpoints import Checkpoints, directory_of
+from skyiac.engine.secrets import IF_LOST, PASSPHRASE_VARIABLE, passphrase_from_environment
 from skyiac.errors import SkyiacError
 from skyiac.home import skyiac_home, write_private
 from skyiac.loader.project import Project
@@ -84,7 +85,7 @@ class Backend:
     @property
     def directory(self) -> Path | None:
         """Set when the backend is a directory, which can be read without starting the engine."""
-        return Path(self.url.removeprefix("file://")) if self.url.startswith("file://") else None
+        return directory_of(self.url)
 
     @property
     def cache(self) -> Path:
@@ -103,10 +104,8 @@ class Backend:
     def passphrase(self) -> str:
         if self.own_passphrase is not None:
             return self.own_passphrase
-        if (given := os.environ.get("PULUMI_CONFIG_PASSPHRASE")) is not None:
+        if (given := passphrase_from_environment()) is not None:
             return given
-        if named := os.environ.get("PULUMI_CONFIG_PASSPHRASE_FILE"):
-            return Path(named).read_text().strip()
         main, spare = _passphrase_files()
         # No new one takes the place of a lost one: once that was restored, stacks made meanwhile would not open.
         if not main.exists() and not spare.exists():
@@ -116,19 +115,19 @@ class Backend:
                 if self.secrets_provider:
                     return secrets.token_urlsafe(32)  # It encrypts nothing here.
                 message = f"the passphrase of {', '.join(names)} is missing: there is neither {main} nor {spare.name}"
-                hint = f"restore either, or set PULUMI_CONFIG_PASSPHRASE; {IF_LOST}"
+                hint = f"restore either, or set {PASSPHRASE_VARIABLE}; {IF_LOST}"
                 raise SkyiacError("no-passphrase", message, hint)
             write_private(main, secrets.token_urlsafe(32).encode(), overwrite=False)
         return _generated_passphrase()
 
     def _encrypted_stacks(self) -> list[str]:
         """Those that a passphrase encrypts, as last seen."""
-        files = (path for kind in Kind for path in self.stack_folder(kind).glob("*.json"))
-        return [path.stem for path in files if re.search(rb'"salt": *"v1:', path.read_bytes())]
+        return [name for files in map(self.checkpoints, Kind) for name in files.names() if files.needs_passphrase(name)]
 
-    def stack_folder(self, kind: Kind) -> Path:
-        """That of the stacks' files, or of this machine's mirror of them."""
-        return (self.directory / ".pulumi" if self.directory else self.cache) / "stacks" / kind.project
+    def checkpoints(self, kind: Kind) -> Checkpoints:
+        """Returns the stacks' files, or this machine's mirror of them."""
+        directory = self.directory
+        return Checkpoints.in_backend(directory, kind.project) if directory else Checkpoints(self.cache, kind.project)
 
 
 def _url_in(note: Path) -> str | None:

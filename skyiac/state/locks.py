@@ -15,7 +15,8 @@ from dataclasses import asdict
 from datetime import datetime, timezone
 from pathlib import Path
 
-from skyiac.engine.failures import LockedError, LockHolder
+from skyiac.engine.failures import LockedError
+from skyiac.engine.locks import LockHolder
 from skyiac.errors import SkyiacError
 from skyiac.home import private_directory, skyiac_home
 from skyiac.state.backend import Backend, Kind, StackId
@@ -130,6 +131,6 @@ def unlock(store: Store, name: str) -> list[StackId]:
     stacks = [StackId(kind, name) for kind in Kind if store.read(StackId(kind, name)).exists]
     keyless = store.without_key()
     for stack in stacks:
-        with lock_stack(store.backend, stack, store.context) as lock, keyless.workspace(stack, lock) as workspace:
-            workspace.release_lock()
+        with lock_stack(store.backend, stack, store.context) as lock:
+            keyless.stack(stack, lock).cancel()
     return stacks

@@ -1,120 +1,88 @@
 """Repairs the state that a killed engine left.
 
 A creation that was begun may have made something. Left pending, it would be made a second time by `up`, and never be
-deleted by `down`. So it is entered in the state as it stands, for `up` to finish or for `down` to delete.
+deleted by `down`. So it is added to the state as incomplete, for `up` to finish or for `down` to delete.
 """
 
-import json
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
 
 from skyiac.components.targets import resources_for
-from skyiac.engine.events import Step, name_of
-from skyiac.engine.failures import LockedError, explained_by
-from skyiac.errors import SkyiacError
-from skyiac.state.state import Json, StackState
+from skyiac.engine.deployment import Deployment, Resource
+from skyiac.engine.events import Step
+from skyiac.state.cloud_errors import explained_by
+from skyiac.state.state import StackState, is_skyiac_type
 from skyiac.state.store import Store
-
-if TYPE_CHECKING:
-    from skyiac.state.workspace import Workspace
-
-_DEPLOYMENT_VERSION = 3
 
 
 def read_recovered(store: Store, state: StackState, lock: int) -> StackState:
-    """`state` with no pending operation. It must have been read under `lock`."""
+    """Returns `state` with no pending operation. It must have been read under `lock`."""
     if not state.pending:
         return state
-    with store.workspace(state.id, lock) as workspace:
-        workspace.encryption = state.encryption
-        # The operations may be those of an engine at work on another machine. Making the stack again takes the
-        # engine's lock before it fails, and so tells; what is read after that was left by one that has ended.
-        try:
-            workspace.create_stack()
-        except LockedError:
-            raise
-        except SkyiacError:
-            store.context.interrupt.check()
-        if (latest := store.read(state.id)) != state:
-            return read_recovered(store, latest, lock)
-        begun = [operation["resource"] for operation in state.pending if operation["type"] == "creating"]
-        _import(workspace, state, _settled(store, state, begun))
+    stack = store.stack_of(state, lock)
+    # The operations may be those of an engine on another machine. What is read after this was left by one that ended.
+    stack.require_unlocked()
+    if (latest := store.read(state.id)) != state:
+        return read_recovered(store, latest, lock)
+    stack.import_(_with_created(store, state, [each.resource for each in state.pending if each.is_creation]))
     return store.read(state.id)
 
 
 def adopt(store: Store, state: StackState, lock: int, failed: Sequence[Step]) -> bool:
-    """Enter what another plugin failed to create but is there, as after a reply that was lost. Says if any was."""
-    begun: list[Json] = [
-        {
-            "urn": step.urn,
-            "custom": True,
-            "type": step.type,
-            "parent": step.parent,
-            "provider": step.provider,
-            "inputs": step.new_inputs,
-        }
+    """Adds what another plugin failed to create but exists, as after a lost reply. Returns whether there was any."""
+    begun = [
+        Resource(
+            step.urn,
+            step.type,
+            is_custom=True,
+            inputs=dict(step.new_inputs),
+            parent=step.parent,
+            provider=step.provider,
+        )
         for step in failed
-        if step.op in ("create", "create-replacement") and not _is_ours(step.type)
+        if step.is_creation and not is_skyiac_type(step.type)
     ]
-    settled = _settled(store, state, begun)
-    if all(each in state.resources for each in settled["resources"] if each["urn"] in {step.urn for step in failed}):
+    repaired, urns = _with_created(store, state, begun), {step.urn for step in failed}
+    if all(each in state.resources for each in repaired.resources if each.urn in urns):
         return False
-    with store.workspace(state.id, lock) as workspace:
-        workspace.encryption = state.encryption
-        _import(workspace, state, settled)
+    store.stack_of(state, lock).import_(repaired)
     return True
 
 
-def _settled(store: Store, state: StackState, begun: Sequence[Json]) -> Json:
-    known = {each["urn"] for each in state.resources if not each.get("pendingReplacement")}
-    entered: dict[str, Json] = {
-        each["urn"]: each | {"id": found, "outputs": {}, "initErrors": ["its creation was interrupted"]}
+def _with_created(store: Store, state: StackState, begun: Sequence[Resource]) -> Deployment:
+    known = {each.urn for each in state.resources if not each.awaits_replacement}
+    added = {
+        each.urn: replace(each, id=found, outputs={}, init_errors=["its creation was interrupted"])
         for each in begun
-        if each["urn"] not in known and (found := _id_of(each, state))
+        if each.urn not in known and (found := _id_of(each, state))
     }
-    resources = [entered.get(each["urn"], each) for each in state.resources]
-    resources += [each for each in entered.values() if each not in resources]
-    deployment = {**(state.deployment or {}), "resources": resources, "pending_operations": []}
-    foreign = [urn for urn, each in entered.items() if not _is_ours(each["type"])]
-    return _read_back(store, state, deployment, foreign) if foreign else deployment
+    resources = [added.get(each.urn, each) for each in state.resources]
+    resources += [each for each in added.values() if each not in resources]
+    deployment = replace(state.deployment or Deployment(), resources=tuple(resources), pending=())
+    foreign = [urn for urn, each in added.items() if not is_skyiac_type(each.type)]
+    return _refreshed(store, state, deployment, foreign) if foreign else deployment
 
 
-def _read_back(store: Store, state: StackState, deployment: Json, urns: Sequence[str]) -> Json:
-    """Another plugin needs more than an id to delete a resource, and what has that id may be a stranger's.
+def _refreshed(store: Store, state: StackState, deployment: Deployment, urns: Sequence[str]) -> Deployment:
+    """Returns `deployment` with each of `urns` read from its cloud, or left out if it is not this stack's.
 
-    This is done on a copy, so that the stack never holds a stranger's resource.
+    Another plugin needs more than an id to delete a resource, and what has that id may belong to someone else. This
+    works on a copy, so that the stack never holds such a resource.
     """
+    with explained_by(state.cloud), store.stack_of(state).scratch() as copy:
+        copy.import_(deployment)
+        copy.refresh(targets=urns)
+        read = copy.export()
+    assert read
     assert state.record
-    with store.workspace(state.id) as workspace, explained_by(state.cloud):
-        workspace.use_scratch_stack()
-        workspace.encryption = state.encryption
-        _import(workspace, state, deployment)
-        targets = [f"--target={urn}" for urn in urns]
-        workspace.run("refresh", "--stack", state.id.name, "--yes", "--skip-preview", *targets, listener=lambda _: None)
-        read: Json = workspace.query("stack", "export", "--stack", state.id.name)["deployment"]
     target, label = resources_for(state.cloud or ""), state.record.label
-    own = [
-        each
-        for each in read["resources"]
-        if each["urn"] not in urns or target.is_own(each["type"], each["outputs"], label)
-    ]
-    return read | {"resources": own}
+    own = (each for each in read.resources if each.urn not in urns or target.is_own(each.type, each.outputs, label))
+    return replace(read, resources=tuple(own))
 
 
-def _import(workspace: "Workspace", state: StackState, deployment: Json) -> None:
-    repaired = workspace.directory / "repaired.json"
-    repaired.write_text(json.dumps({"version": _DEPLOYMENT_VERSION, "deployment": deployment}))
-    workspace.run("stack", "import", "--stack", state.id.name, "--file", str(repaired))
-
-
-def _is_ours(type_token: str) -> bool:
-    return type_token.startswith("skyiac:")
-
-
-def _id_of(resource: dict[str, Any], state: StackState) -> str | None:
-    if state.record is None:
+def _id_of(resource: Resource, state: StackState) -> str | None:
+    if state.cloud is None:
         return None  # The record comes first, so nothing has been made.
-    if _is_ours(resource["type"]):
-        return name_of(resource["urn"])
-    target = resources_for(state.plan["placement"]["cloud"])
-    return target.physical_id(resource["type"], resource.get("inputs") or {})
+    if is_skyiac_type(resource.type):
+        return resource.name
+    return resources_for(state.cloud).physical_id(resource.type, resource.inputs)

@@ -1,62 +1,52 @@
 """The files in which a directory backend holds its stacks, and the way back when one is damaged.
 
-The engine copies a file to `NAME.json.bak` before each write, and a write that fills the disk leaves the file cut
+The engine copies a file before each write, and a write that fills the disk leaves the file cut
 short. The copy is then the state that a kill just before that write would have left, from which a command converges.
 """
 
-import json
 import shlex
 import stat
 import tempfile
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
 
+from skyiac.engine.checkpoints import Checkpoint, Checkpoints, is_truncated
+from skyiac.engine.deployment import Deployment, UnknownFormatError
 from skyiac.errors import SkyiacError
 from skyiac.home import FULL_DISK, write_private
 from skyiac.state.backend import StackId
-
-Checkpoint = dict[str, Any]
 
 _ROOM_TO_WORK = 1 << 20
 
 
 class DamagedStateError(SkyiacError):
-    def __init__(self, stack: StackId, path: Path, hint: str) -> None:
-        super().__init__("damaged-state", f"the state of {stack} is damaged: {path}", hint)
+    """One stack cannot be read. A listing may go on with the others."""
+
+    def __init__(self, stack: StackId, cause: SkyiacError) -> None:
+        super().__init__(cause.code, cause.message, cause.hint)
         self.stack = stack
 
 
-def parse_checkpoint(content: bytes) -> Checkpoint | None:
-    """None if it is none."""
-    with suppress(ValueError, LookupError, TypeError):
-        checkpoint = json.loads(content)["checkpoint"]
-        return checkpoint if isinstance(checkpoint, dict) else None
-    return None
+def read_checkpoint(files: Checkpoints, stack: StackId) -> Deployment:
+    content = files.file(stack.name).read_bytes()
+    checkpoint = parse_checkpoint(content, stack) or _roll_back(files, stack, content)
+    if checkpoint.stack != stack.name and checkpoint.stack.lower() == stack.name.lower():
+        message = (
+            f"there is a {stack.kind.value} {checkpoint.stack}, which this file system cannot tell from {stack.name}"
+        )
+        raise SkyiacError(
+            "name-taken", message, f"write `{checkpoint.stack}`, or a name that differs in more than case"
+        )
+    return checkpoint.deployment
 
 
-def read_checkpoint(path: Path, stack: StackId) -> Checkpoint:
-    content = path.read_bytes()
-    checkpoint = parse_checkpoint(content)
-    if checkpoint is None:
-        # One that is whole but wrong was edited or merged, and only its owner knows what it should be.
-        is_cut_short = not content.rstrip(b"\0\r\n ").endswith(b"\n}")
-        previous = _content_of(previous_version(path))
-        if not is_cut_short or (checkpoint := parse_checkpoint(previous)) is None:
-            raise _damaged(path, stack)
-        _say_it_is_set_back(stack, previous)
-        with suppress(OSError):  # On a disk that is still full, it is read all the same.
-            write_private(path, previous, mode=stat.S_IMODE(path.stat().st_mode))
-    owner = str(checkpoint.get("stack")).rpartition("/")[2]
-    if owner != stack.name and owner.lower() == stack.name.lower():
-        message = f"there is a {stack.kind.value} {owner}, which this file system cannot tell from {stack.name}"
-        raise SkyiacError("name-taken", message, f"write `{owner}`, or a name that differs in more than case")
-    return checkpoint
-
-
-def previous_version(path: Path) -> Path:
-    return path.with_name(f"{path.name}.bak")
+def parse_checkpoint(content: bytes, stack: StackId) -> Checkpoint | None:
+    """Returns None if `content` is damaged."""
+    try:
+        return Checkpoint.parse(content, stack.name)
+    except UnknownFormatError as error:
+        raise DamagedStateError(stack, error) from None
 
 
 def require_room(directory: Path) -> None:
@@ -71,6 +61,17 @@ def require_room(directory: Path) -> None:
         raise SkyiacError("disk-full", message, "free a few megabytes there, and run the command again") from None
 
 
+def _roll_back(files: Checkpoints, stack: StackId, content: bytes) -> Checkpoint:
+    path, previous = files.file(stack.name), _content_of(files.previous(stack.name))
+    # A file that is whole but invalid was edited or merged, and only its owner knows what it should be.
+    if not is_truncated(content) or (checkpoint := parse_checkpoint(previous, stack)) is None:
+        raise _damaged(files, stack)
+    _say_it_is_set_back(stack, previous)
+    with suppress(OSError):  # On a disk that is still full, it is read all the same.
+        write_private(path, previous, mode=stat.S_IMODE(path.stat().st_mode))
+    return checkpoint
+
+
 @cache
 def _say_it_is_set_back(stack: StackId, to: bytes) -> None:
     """Once for each version, however often it is read."""
@@ -80,14 +81,13 @@ def _say_it_is_set_back(stack: StackId, to: bytes) -> None:
     logging.getLogger(__name__).warning(message, stack)
 
 
-def _damaged(path: Path, stack: StackId) -> DamagedStateError:
-    after_each_change = path.parents[2] / "backups" / stack.kind.project / stack.name
-    copies = [previous_version(path), *sorted(after_each_change.glob("*.json"), reverse=True)]
-    if whole := next((copy for copy in copies if parse_checkpoint(_content_of(copy)) is not None), None):
+def _damaged(files: Checkpoints, stack: StackId) -> DamagedStateError:
+    path, copies = files.file(stack.name), [files.previous(stack.name), *files.backups(stack.name)]
+    if whole := next((copy for copy in copies if parse_checkpoint(_content_of(copy), stack)), None):
         hint = f"mend it, or take its newest whole copy: `{shlex.join(['cp', str(whole), str(path)])}`; then run `up`"
     else:
         hint = "no copy of it is whole: delete it, and `skyiac status --orphans` finds whatever it had made"
-    return DamagedStateError(stack, path, hint)
+    return DamagedStateError(stack, SkyiacError("damaged-state", f"the state of {stack} is damaged: {path}", hint))
 
 
 def _content_of(path: Path) -> bytes:

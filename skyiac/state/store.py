@@ -5,26 +5,24 @@ What the engine read is mirrored on this machine, still encrypted, for the comma
 
 import json
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
+from skyiac.engine.checkpoints import Checkpoint
+from skyiac.engine.deployment import Deployment, UnknownFormatError
 from skyiac.errors import SkyiacError
 from skyiac.home import write_private
 from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.context import OperationContext
-from skyiac.state.state import StackState, revealed
-from skyiac.state.state_files import (
-    Checkpoint,
-    DamagedStateError,
-    parse_checkpoint,
-    previous_version,
-    read_checkpoint,
-)
+from skyiac.state.state import StackState
+from skyiac.state.state_files import DamagedStateError, parse_checkpoint, read_checkpoint
 
 if TYPE_CHECKING:
-    from skyiac.state.workspace import Workspace
+    from skyiac.engine.stack import Stack
+    from skyiac.engine.workspace import Workspace
 
 LISTING_IS_GOOD_FOR_SECONDS = 60
 
@@ -41,12 +39,26 @@ class Store:
         self.backend = backend
         self.context = context
 
-    def workspace(self, stack: StackId, lock: int | None = None) -> AbstractContextManager["Workspace"]:
-        from skyiac.state.workspace import (
-            open_workspace,  # Slow to import, and a quick command starts no engine.
+    def workspace(self, project: str) -> "Workspace":
+        from skyiac.engine.workspace import Workspace  # Slow to import, and a quick command starts no engine.
+
+        backend, context = self.backend, self.context
+        return Workspace(
+            project, backend.url, backend.passphrase(), backend.secrets_provider, context.directory, context.interrupt
         )
 
-        return open_workspace(self.backend, stack, self.context, lock)
+    def stack(self, stack: StackId, lock: int | None = None, *, project: str | None = None) -> "Stack":
+        """Returns the engine's stack, for operations that encrypt nothing. `project` is for skyiac's own notes."""
+        from skyiac.engine.locks import StartedEngines
+        from skyiac.engine.stack import Stack
+
+        directory = self.backend.cache / "engines" / f"{stack.kind.value}-{stack.name}"
+        started = StartedEngines(directory, is_backend_shared=not self.backend.is_private)
+        return Stack(self.workspace(project or stack.kind.project), stack.name, started, lock)
+
+    def stack_of(self, state: StackState, lock: int | None = None, secrets: Collection[str] = ()) -> "Stack":
+        """Returns the engine's stack, which keeps the salt or key that `state` has."""
+        return replace(self.stack(state.id, lock), encryption=state.encryption, secrets=secrets)
 
     def without_key(self) -> "Store":
         """For what decrypts nothing, and so must work when the passphrase is lost."""
@@ -59,7 +71,7 @@ class Store:
 
     def read_all(self, kind: Kind, on_damage: OnDamage = _refuse) -> list[StackState]:
         if not self.backend.directory:
-            self._mirror_all(kind)
+            self._mirror_all(kind, on_damage)
         return self.all_last_seen(kind, on_damage)
 
     def read_recent(self, kind: Kind, on_damage: OnDamage = _refuse) -> list[StackState]:
@@ -70,11 +82,12 @@ class Store:
 
     def last_seen(self, stack: StackId) -> StackState:
         try:
-            found = read_checkpoint(self._file(stack), stack) if self.backend.directory else self._read_mirror(stack)
+            if self.backend.directory:
+                return StackState(stack, read_checkpoint(self.backend.checkpoints(stack.kind), stack))
+            mirrored = parse_checkpoint(self._file(stack).read_bytes(), stack)
         except FileNotFoundError:
             return StackState(stack)
-        # `stack import` writes the key with a capital, which is all the same to the engine.
-        return StackState(stack, found.get("latest") or found.get("Latest") or {})
+        return StackState(stack, mirrored.deployment if mirrored else self._mirror(stack))
 
     def all_last_seen(self, kind: Kind, on_damage: OnDamage = _refuse) -> list[StackState]:
         states = []
@@ -86,20 +99,21 @@ class Store:
         return [state for state in states if state.exists]
 
     def names_last_seen(self, kind: Kind) -> list[str]:
-        return sorted(path.stem for path in self.backend.stack_folder(kind).glob("[A-Za-z0-9]*.json"))
+        return self.backend.checkpoints(kind).names()
 
     def reveal(self, stack: StackId) -> StackState:
         """The state with its secrets in clear. This takes the engine, and the passphrase."""
-        with self.workspace(stack) as workspace:
-            exported = workspace.query("stack", "export", "--stack", stack.name, "--show-secrets")
-        return StackState(stack, revealed(exported["deployment"]))
+        if (deployment := self.stack(stack).export(show_secrets=True)) is None:
+            raise SkyiacError("no-stack", f"there is no stack {stack.name}")
+        return StackState(stack, deployment)
 
     def drop(self, stack: StackId) -> None:
         """Forget what this machine remembers of a stack that no longer exists."""
         self.connection_file(stack).unlink(missing_ok=True)
         self.settled_file(stack).unlink(missing_ok=True)
         # A later stack of that name must never be set back to this one.
-        (previous_version(self._file(stack)) if self.backend.directory else self._file(stack)).unlink(missing_ok=True)
+        files = self.backend.checkpoints(stack.kind)
+        (files.previous(stack.name) if self.backend.directory else files.file(stack.name)).unlink(missing_ok=True)
 
     def settled_file(self, stack: StackId) -> Path:
         return self.backend.cache / "settled" / f"{stack.kind.value}-{stack.name}"
@@ -107,37 +121,38 @@ class Store:
     def connection_file(self, stack: StackId) -> Path:
         return self.backend.cache / "connections" / f"{stack.kind.value}-{stack.name}.json"
 
-    def _read_mirror(self, stack: StackId) -> Checkpoint:
-        if (found := parse_checkpoint(self._file(stack).read_bytes())) is None:
-            self._mirror(stack)
-        return found or json.loads(self._file(stack).read_bytes())["checkpoint"]
-
-    def _mirror(self, stack: StackId) -> None:
+    def _mirror(self, stack: StackId) -> Deployment | None:
         try:
-            with self.without_key().workspace(stack) as workspace:
-                exported = workspace.query("stack", "export", "--stack", stack.name)
-        except SkyiacError as error:
-            if error.code != "no-stack":
-                raise
+            deployment = self.without_key().stack(stack).export()
+        except UnknownFormatError as error:
+            self._file(stack).unlink(missing_ok=True)  # It is out of date.
+            raise DamagedStateError(stack, error) from None
+        if deployment is None:
             self.drop(stack)
         else:
-            write_private(self._file(stack), json.dumps({"checkpoint": {"latest": exported["deployment"]}}).encode())
+            write_private(self._file(stack), Checkpoint(stack.name, deployment).to_bytes())
+        return deployment
 
-    def _mirror_all(self, kind: Kind) -> None:
-        with self.without_key().workspace(StackId(kind, "listing")) as workspace:
-            listed = {entry["name"].split("/")[-1]: entry for entry in workspace.query("stack", "ls", "--json")}
+    def _mirror_all(self, kind: Kind, on_damage: OnDamage) -> None:
+        def mirror(name: str) -> None:
+            try:
+                self._mirror(StackId(kind, name))
+            except DamagedStateError as damage:
+                on_damage(damage)
+
+        listed = self.without_key().workspace(kind.project).list_stacks()
         listing, mirrored = self._listing(kind), self.names_last_seen(kind)
         before = {}
         with suppress(FileNotFoundError, ValueError):
             before = json.loads(listing.read_bytes())
         changed = [name for name in listed if name not in mirrored or listed[name] != before.get(name)]
-        self.context.in_parallel(self._mirror, [StackId(kind, name) for name in changed])
+        self.context.in_parallel(mirror, changed)
         for name in set(mirrored) - set(listed):
             self.drop(StackId(kind, name))
         write_private(listing, json.dumps(listed).encode())
 
     def _file(self, stack: StackId) -> Path:
-        return self.backend.stack_folder(stack.kind) / f"{stack.name}.json"
+        return self.backend.checkpoints(stack.kind).file(stack.name)
 
     def _listing(self, kind: Kind) -> Path:
         return self.backend.cache / f"{kind.value}-listing.json"

@@ -17,13 +17,15 @@ from skyiac.deploy.clusters import agents as answers
 from skyiac.deploy.clusters.sighting import Sighting
 from skyiac.deploy.clusters.status import cluster_statuses
 from skyiac.deploy.preview.resume import Rest
+from skyiac.engine.deployment import Deployment, Operation, Resource
+from skyiac.engine.urns import ROOT
 from skyiac.errors import SkyiacError
 from skyiac.remote.transport import UnreachableError
 from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.context import OperationContext
 from skyiac.state.locks import lock_stack
 from skyiac.state.record import Owner, Record
-from skyiac.state.state import ROOT, StackState
+from skyiac.state.state import StackState
 from skyiac.state.store import Store
 from skyiac.tokens import AGENT, JOB, RECORD
 from tests.support.agents import Gate
@@ -88,13 +90,13 @@ def need(name, priority=500, *, gpu="H100", cloud="gcp", attempts=0, fallbacks=(
     )
     record = Record("run", "label", Owner("user", ""), "", "", [], plan.to_json())
     record = replace(record, attempts=attempts, tried_at=1000, fallbacks=[each.plan.to_json() for each in fallbacks])
-    resources = [
-        {"type": ROOT, "outputs": {"applied": applied}},
-        {"type": RECORD, "inputs": {"record": replace(record, **noted).to_text()}},
-        {"type": AGENT, "outputs": {"pid": 1}},
-        {"type": JOB, "outputs": {"ids": [1]}},
-    ]
-    return Launch(StackState(StackId(Kind.CLUSTER, name), {"resources": resources}), plan, "")
+    resources = (
+        Resource("root", ROOT, outputs={"applied": applied}),
+        Resource("record", RECORD, inputs={"record": replace(record, **noted).to_text()}),
+        Resource("agent", AGENT, outputs={"pid": 1}),
+        Resource("job", JOB, outputs={"ids": [1]}),
+    )
+    return Launch(StackState(StackId(Kind.CLUSTER, name), Deployment(resources)), plan, "")
 
 
 @pytest.fixture
@@ -164,7 +166,9 @@ def test_a_command_that_waits_for_an_answer_does_not_count_as_launching(store, m
 
 def test_an_unfinished_down_of_a_cluster_that_was_once_recovered_is_left_alone(store):
     state = need("train", attempts=1, applied="run").state
-    state.deployment["pending_operations"] = [{"type": "deleting", "resource": {"type": AGENT}}]
+    state = replace(
+        state, deployment=replace(state.deployment, pending=(Operation("deleting", Resource("agent", AGENT)),))
+    )
     assert examination.examine(store, state).verdict == "at-rest"
 
 

@@ -3,17 +3,14 @@
 import json
 import os
 import socket
+from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from skyiac.engine.failures import LockedError, LockHolder, explain_failure
-from skyiac.state.backend import Backend, Kind, StackId
-from skyiac.state.context import OperationContext
-from skyiac.state.engine_locks import EngineLocks
-from skyiac.state.workspace import open_workspace
+from skyiac.engine.failures import LockedError, explain_failure
+from skyiac.engine.locks import LockHolder, StartedEngines
 
-STACK = StackId(Kind.CLUSTER, "train")
 NO_PROCESS = 2**22 + 42
 
 
@@ -37,42 +34,40 @@ def test_a_secret_never_hides_a_lock_or_its_holder(secret):
 
 
 @pytest.mark.parametrize("said", [message(1, "held by 4217"), message(2, "a: created by a@b (pid 1) at 2030", "b: ?")])
-def test_a_lock_with_a_holder_that_cannot_be_read_is_held(said):
+def test_a_lock_with_a_holder_that_cannot_be_read_is_held(said, tmp_path):
     error = explain_failure("s", said, [], [])
 
     assert error.code == "locked"
-    assert not EngineLocks(Backend.private(), STACK).are_stale(error.holders)
+    assert not StartedEngines(tmp_path, is_backend_shared=False).are_stale(error.holders)
 
 
-def test_in_a_shared_backend_only_a_lock_of_an_engine_that_ran_here_is_stale():
-    locks = EngineLocks(Backend("s3://bucket"), STACK)
+def test_in_a_shared_backend_only_a_lock_of_an_engine_that_ran_here_is_stale(tmp_path):
+    locks = StartedEngines(tmp_path)
     assert not locks.are_stale([holder()])
 
     for pid in (NO_PROCESS, os.getpid()):
-        locks.note_start(pid)
+        locks.add(pid)
     assert locks.are_stale([holder()])
     for other in (holder(age=3600), holder(host="elsewhere"), holder(NO_PROCESS + 1), holder(os.getpid())):
         assert not locks.are_stale([holder(), other])
 
-    locks.note_success(NO_PROCESS)
+    locks.remove(NO_PROCESS)
     assert not locks.are_stale([holder()])
 
 
-def test_an_unwritten_lock_is_removed_and_a_live_one_beside_it_stays(skyiac, tmp_path):
-    backend = Backend(f"file://{tmp_path}")
-    with open_workspace(backend, STACK, OperationContext()) as workspace:
-        workspace.create_stack_with({})
-        folder = tmp_path / ".pulumi/locks/organization/skyiac/train"
-        folder.mkdir(parents=True)
-        live = {"pid": os.getpid(), "username": "ann", "hostname": socket.gethostname(), "timestamp": holder().since}
-        (folder / "a.json").write_text("")
-        (folder / "b.json").write_text(json.dumps(live))
-        workspace.secrets = [str(os.getpid())[:2]]
-        with pytest.raises(LockedError):
-            workspace.run("stack", "rm", "--stack", "train", "--yes")
-        assert os.listdir(folder) == ["b.json"]
+def test_an_empty_lock_is_removed_and_a_live_one_beside_it_stays(stack, backend):
+    stack.create()
+    folder = backend / ".pulumi/locks/organization/skyiac/train"
+    folder.mkdir(parents=True)
+    live = {"pid": os.getpid(), "username": "ann", "hostname": socket.gethostname(), "timestamp": holder().since}
+    (folder / "a.json").write_text("")
+    (folder / "b.json").write_text(json.dumps(live))
+    with pytest.raises(LockedError) as raised:
+        replace(stack, secrets=[str(os.getpid())[:2]]).remove()
+    assert [(each.user, each.pid) for each in raised.value.holders] == [("ann", os.getpid())]
+    assert os.listdir(folder) == ["b.json"]
 
-        (folder / "b.json").write_text(json.dumps(live | {"pid": NO_PROCESS}))
-        EngineLocks(backend, STACK).note_start(NO_PROCESS)
-        workspace.run("stack", "rm", "--stack", "train", "--yes")
-    assert not list(tmp_path.glob(".pulumi/stacks/*/*.json"))
+    (folder / "b.json").write_text(json.dumps(live | {"pid": NO_PROCESS}))
+    stack.started.add(NO_PROCESS)
+    stack.remove()
+    assert not list(backend.glob(".pulumi/stacks/*/*.json"))

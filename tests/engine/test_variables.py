@@ -6,25 +6,22 @@ from pathlib import Path
 import pytest
 
 from skyiac.engine.variables import with_absolute_paths
-from skyiac.state.backend import Backend, Kind, StackId
-from skyiac.state.context import OperationContext
-from skyiac.state.workspace import open_workspace
+from skyiac.engine.workspace import Workspace
 
 
 @pytest.fixture(autouse=True)
 def _in_a_directory_with_a_key(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("a:key.json").write_text('{"type": "service_account"}')
+    Path("a:key.json").write_text('[{"name": "from the key"}]')
 
 
 def test_the_engine_reads_a_file_that_a_variable_names_by_a_relative_path(tmp_path, monkeypatch):
-    Path("engine").write_text('#!/bin/sh\ncat "$GOOGLE_CREDENTIALS"\n')
+    Path("engine").write_text('#!/bin/sh\n[ "$1" = version ] && echo v3.200.0 || cat "$GOOGLE_CREDENTIALS"\n')
     Path("engine").chmod(0o755)
     monkeypatch.setenv("SKYIAC_PULUMI", "./engine")
     monkeypatch.setenv("GOOGLE_CREDENTIALS", "a:key.json")
 
-    with open_workspace(Backend.private(), StackId(Kind.CLUSTER, "train"), OperationContext()) as workspace:
-        assert workspace.query("version") == {"type": "service_account"}
+    assert list(Workspace("skyiac", f"file://{tmp_path}", "").list_stacks()) == ["from the key"]
 
 
 def test_each_kind_of_path_is_made_absolute(tmp_path):

@@ -54,7 +54,7 @@ def test_a_stack_with_its_record_plan_meter_and_secrets(skyiac, release, stack):
     assert lost(record["plan"], parse_plan(state.plan).to_json()) == []
     assert lost(meter, Meter.from_json(meter).to_json()) == []
     assert state.is_complete
-    for stored in (each for each in state.resources if each["type"].startswith("skyiac:") and each["custom"]):
+    for stored in (each.to_json() for each in state.resources if each.type.startswith("skyiac:") and each.is_custom):
         resource = resolve_name(RESOURCES[stored["type"]])
         stored["outputs"].pop("format")
         for part in ("inputs", "outputs"):

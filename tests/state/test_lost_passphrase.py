@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from skyiac.engine.deployment import Deployment
 from skyiac.errors import SkyiacError
 from skyiac.home import skyiac_home
 from skyiac.state.backend import Backend, Kind, StackId
@@ -66,10 +67,17 @@ def test_a_state_without_its_secrets_still_deletes_each_node():
     secret = {"4dabf18193072939515e22adb298388d": "1b47061264138c4ac30d75fd1eb44270", "ciphertext": "v1:a:b"}
     stored = json.loads((RELEASES[-1] / "home/state/.pulumi/stacks/skyiac/train.json").read_text())
     deployment = stored["checkpoint"]["latest"]
-    begun = {"type": "kubernetes:core/v1:Secret", "custom": True, "inputs": {"data": secret, "metadata": {"name": "a"}}}
+    begun = {
+        "urn": "keys",
+        "type": "kubernetes:core/v1:Secret",
+        "custom": True,
+        "inputs": {"data": secret, "metadata": {"name": "a"}},
+    }
     deployment["pending_operations"] = [{"type": "creating", "resource": begun}]
 
-    stripped = without_secrets(StackState(StackId(Kind.CLUSTER, "train"), deployment))
+    state = StackState(StackId(Kind.CLUSTER, "train"), Deployment.from_json({"deployment": deployment}, "train"))
+
+    stripped = without_secrets(state).to_json()["deployment"]
 
     assert "ciphertext" not in json.dumps(stripped)
     assert stripped["pending_operations"][0]["resource"]["inputs"] == {"metadata": {"name": "a"}}

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 
+from skyiac.engine.deployment import Deployment, Resource
 from skyiac.loader.project import Project
 from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.name_clashes import is_from_another_file, remotes_of
@@ -47,8 +48,8 @@ def applied(file, project=None, *, with_remotes=True):
     stored = record.to_json() | {"remotes": remotes_of(file)}
     if not with_remotes:
         del stored["remotes"]
-    resource = {"type": RECORD, "inputs": {"record": json.dumps(stored)}, "outputs": {"made_in": str(file.parent)}}
-    return StackState(StackId(Kind.CLUSTER, "train"), {"resources": [resource]})
+    resource = Resource("record", RECORD, inputs={"record": json.dumps(stored)}, outputs={"made_in": str(file.parent)})
+    return StackState(StackId(Kind.CLUSTER, "train"), Deployment((resource,)))
 
 
 def clashes(state, file, project=None, *, named=False):

@@ -14,11 +14,10 @@ from skyiac.deploy.clusters.connection import unknown_stack
 from skyiac.deploy.costs.spend import note_end
 from skyiac.deploy.preview.losses import RESULTS, loss_from
 from skyiac.deploy.preview.step_collector import Relay
-from skyiac.engine.events import name_of
-from skyiac.engine.failures import explained_by
 from skyiac.errors import SkyiacError
 from skyiac.loader.project import load_project
 from skyiac.state.backend import Backend, Kind, StackId
+from skyiac.state.cloud_errors import explained_by
 from skyiac.state.context import OperationContext
 from skyiac.state.local_paths import require_deletable
 from skyiac.state.locks import Locks
@@ -63,11 +62,11 @@ class Teardown:
 
     def forget(self) -> None:
         """Remove the stacks, and leave what they made."""
-        for stack, state in ((removal.state.id, removal.state) for removal in self.removals):
+        for state in (removal.state for removal in self.removals):
+            stack = self.store.stack(state.id, self.locks[state.id])
             note_end(self.store, state)
-            with self.store.workspace(stack, self.locks[stack]) as workspace:
-                workspace.run("stack", "rm", "--stack", stack.name, "--force", "--yes")
-            self.store.drop(stack)
+            stack.remove()
+            self.store.drop(state.id)
 
 
 @contextmanager
@@ -118,12 +117,12 @@ def plan_removals(store: Store, states: Sequence[StackState], pruned_from: str |
 def _plan_removal_without_key(state: StackState) -> Removal:
     answer = SkyiacError("no-passphrase", "that takes the passphrase") if should_answer(state) else None
     preview = _preview(state, answer, ())
-    left = [each for each in state.resources if each["type"] == BUCKET and needs_secrets(each, state)]
-    names = {name_of(each["urn"]) for each in left}
+    left = [each for each in state.resources if each.type == BUCKET and needs_secrets(each, state)]
+    names = {each.name for each in left}
     notes = [
-        f"the bucket {each['inputs']['url']} is left, since its keys cannot be read: delete it yourself"
+        f"the bucket {each.inputs['url']} is left, since its keys cannot be read: delete it yourself"
         for each in left
-        if not each["inputs"].get("persistent", True)
+        if not each.inputs.get("persistent", True)
     ]
     changes = tuple(change for change in preview.changes if change.name not in names)
     return Removal(state, replace(preview, changes=changes, notes=(*preview.notes, *notes)))
@@ -131,14 +130,13 @@ def _plan_removal_without_key(state: StackState) -> Removal:
 
 def destroy(store: Store, state: StackState, locks: Locks) -> None:
     require_deletable(state)
+    stack = store.stack_of(state, locks[state.id])  # First, since it refuses an unsupported engine.
     tombstone = _tombstone(store, state.id)
     tombstone.parent.mkdir(parents=True, exist_ok=True)
     tombstone.write_text(state.record.run if state.record else "")
     note_end(store, state)
-    with store.workspace(state.id, locks[state.id]) as workspace, explained_by(state.cloud):
-        workspace.encryption = state.encryption
-        arguments = ("destroy", "--stack", state.id.name, "--yes", "--skip-preview", "--remove")
-        workspace.run(*arguments, listener=Relay(store.context, state.id.name))
+    with explained_by(state.cloud):
+        stack.destroy(Relay(store.context, state.id.name))
     store.drop(state.id)
     tombstone.write_text("")  # A failover makes the stack again, with the same run.
     note_end(store, state)
@@ -157,14 +155,14 @@ def has_run_jobs(state: StackState, answer: Answer) -> bool:
 
 
 def _preview(state: StackState, answer: Answer, reasons: tuple[str, ...]) -> StackPreview:
-    made = [resource for resource in state.resources if not is_bookkeeping(resource["type"])]
-    records = [resource for resource in state.resources if resource["type"] == RECORD]
+    made = [resource for resource in state.resources if not is_bookkeeping(resource.type)]
+    records = [resource for resource in state.resources if resource.type == RECORD]
     changes = []
     for resource in made or records:  # A cluster that removed itself has only its record left.
-        loss = loss_from(state, resource["type"], "delete", (), resource.get("inputs") or {})
+        loss = loss_from(state, resource.type, "delete", (), resource.inputs)
         if loss == RESULTS and not has_run_jobs(state, answer):
             loss = None
-        changes.append(Change(state.id.name, "delete", resource["type"], name_of(resource["urn"]), reasons, loss))
+        changes.append(Change(state.id.name, "delete", resource.type, resource.name, reasons, loss))
     notes = []
     if isinstance(answer, AgentInfo) and (count := answer.unfinished_jobs):
         notes.append(f"{count} unfinished job{'s are' if count > 1 else ' is'} ended")

@@ -19,7 +19,6 @@ from skyiac.deploy.preview.engine_preview import StackProposal, preview_all
 from skyiac.deploy.preview.losses import DATA, loss_from
 from skyiac.deploy.preview.proposal import Proposal
 from skyiac.deploy.preview.sources import compile_sources, stored_plans
-from skyiac.engine.events import name_of
 from skyiac.engine.failures import SHORTAGES
 from skyiac.errors import SkyiacError
 from skyiac.state.backend import Kind, StackId
@@ -102,8 +101,8 @@ class _Search:
         if self.first.desired.record.plan["stage"]:
             return False  # Its stack is all that says how far the pipeline has come.
         remade = {change.name for change in self.first.preview.changes if change.op != "update"}
-        kept = (each for each in state.resources if name_of(each["urn"]) not in remade)
-        losses = {loss_from(state, each["type"], "delete", (), each.get("inputs", {})) for each in kept} - {None}
+        kept = (each for each in state.resources if each.name not in remade)
+        losses = {loss_from(state, each.type, "delete", (), each.inputs) for each in kept} - {None}
         return not losses or (DATA not in losses and not state.outputs_of(AGENT))
 
     def _clean_up(self) -> None:

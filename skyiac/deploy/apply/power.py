@@ -97,7 +97,7 @@ def desired_after_switch(store: Store, state: StackState, *, stop: bool) -> Desi
 def require_switches(state: StackState) -> None:
     """`stop` changes only what is in the state, and a cluster of an earlier release may lack them."""
     target = resources_for(state.cloud or "")
-    found = sum(target.is_switch(each["type"]) for each in state.resources)
+    found = sum(target.is_switch(each.type) for each in state.resources)
     if found < target.switches_needed(Plan.model_validate(state.plan)):
         message = f"{state.id} lacks the resources that stop its nodes, so they still run"
         raise SkyiacError("needs-up", message, f"run `skyiac up {record_of(state).file}` to add them, or `skyiac down`")
@@ -111,9 +111,9 @@ def _nodes_and_record(state: StackState) -> Iterator[str]:
     """Nothing else can be reached once the nodes are off."""
     target = resources_for(state.cloud or "")
     for each in state.resources:
-        kind = each["type"]
-        if kind == RECORD or target.is_switch(kind) or target.is_node(kind, each.get("inputs", {})):
-            yield each["urn"]
+        kind = each.type
+        if kind == RECORD or target.is_switch(kind) or target.is_node(kind, each.inputs):
+            yield each.urn
 
 
 def _notes(answer: Answer) -> Iterator[str]:

@@ -21,20 +21,17 @@ def retreat(store: Store, before: StackState, error: SkyiacError, locks: Locks) 
     if error.code not in _HOST_FAULTS or (after := store.read(before.id)).plan.get("kind") != "cluster":
         return
     plan = Plan.model_validate(after.plan)
-    target, known = resources_for(plan.placement.cloud), {each["urn"] for each in before.resources}
+    target, known = resources_for(plan.placement.cloud), {each.urn for each in before.resources}
     if not target.shared_hosts(plan):
         return
     if not before.exists and not after.outputs_of(AGENT):
         destroy(store, after, locks)  # With the stack goes its choice of hosts, so the next `up` chooses anew.
         return
-    new = [each for each in after.resources if each["urn"] not in known]
-    nodes = {each["urn"] for each in new if target.is_node(each["type"], each.get("inputs", {}))}
-    dependents = [each for each in after.resources if nodes.intersection(each.get("dependencies", ()))]
+    new = [each for each in after.resources if each.urn not in known]
+    nodes = {each.urn for each in new if target.is_node(each.type, each.inputs)}
+    dependents = [each for each in after.resources if nodes.intersection(each.dependencies)]
     # An update of the agent that fails leaves no trace in the state. It can have begun once anything depends on them.
     has_agent = before.outputs_of(AGENT) or after.outputs_of(AGENT)
     if nodes and not (has_agent and dependents):
-        targets = [f"--target={urn}" for urn in sorted(nodes | {each["urn"] for each in dependents})]
-        with store.workspace(after.id, locks[after.id]) as workspace:
-            workspace.encryption = after.encryption
-            arguments = ("destroy", "--stack", after.id.name, "--yes", "--skip-preview", *targets)
-            workspace.run(*arguments, listener=Relay(store.context, after.id.name))
+        targets = sorted(nodes | {each.urn for each in dependents})
+        store.stack_of(after, locks[after.id]).destroy(Relay(store.context, after.id.name), targets=targets)

@@ -14,10 +14,10 @@ from skyiac.deploy.preview.engine_preview import preview_all
 from skyiac.deploy.preview.proposal import Proposal
 from skyiac.deploy.preview.sources import Sources
 from skyiac.deploy.preview.step_collector import Relay
-from skyiac.engine.failures import explained_by
 from skyiac.errors import SkyiacError
 from skyiac.loader.project import load_project
 from skyiac.state.backend import Kind, StackId
+from skyiac.state.cloud_errors import explained_by
 from skyiac.state.locks import Locks
 from skyiac.state.record import Record
 from skyiac.state.state import StackState
@@ -81,12 +81,11 @@ def write_record(store: Store, state: StackState, locks: Locks, record: Record) 
     if record.rest == "down":
         program: Callable[[], None] = desired.record_alone
     else:
-        desired = replace(desired, only=tuple(each["urn"] for each in state.resources if each["type"] == RECORD))
+        desired = replace(desired, only=tuple(each.urn for each in state.resources if each.type == RECORD))
         program = desired.program(handles_of(volumes_of(store, plan)))
-    with store.workspace(state.id, locks[state.id]) as workspace, explained_by(state.cloud):
-        workspace.encryption, workspace.secrets = state.encryption, desired.secrets.values()
-        arguments = ("up", "--stack", state.id.name, "--yes", "--skip-preview", *desired.targets)
-        workspace.run(*arguments, program=program, listener=Relay(store.context, state.id.name))
+    stack = store.stack_of(state, locks[state.id], desired.secrets.values())
+    with explained_by(state.cloud):
+        stack.up(program, Relay(store.context, state.id.name), targets=desired.only)
     return store.read(state.id)
 
 

@@ -1,9 +1,8 @@
 """Applies a proposal: exactly the steps that were previewed, which the engine's own plan enforces."""
 
-import json
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,15 +18,14 @@ from skyiac.deploy.preview.proposal import Proposal
 from skyiac.deploy.preview.sent_files import note_sent_files
 from skyiac.deploy.preview.step_collector import Relay
 from skyiac.deploy.preview.unchanged import note_outcome
-from skyiac.engine.failures import explained_by
 from skyiac.errors import SkyiacError
 from skyiac.filetree import FileTree
 from skyiac.state.backend import Kind, StackId
+from skyiac.state.cloud_errors import explained_by
 from skyiac.state.recovery import adopt
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 from skyiac.state.volumes import handles_of, note_mounted, note_new, require_ready
-from skyiac.state.workspace import Workspace
 from skyiac.tokens import JOB
 
 
@@ -97,39 +95,30 @@ def _verify_files(proposal: Proposal) -> None:
 
 def _apply_stack(proposal: Proposal, each: StackProposal, volumes: Sequence[StackState]) -> StackState:
     store, desired, stored_as = proposal.store, each.desired, each.desired.stored_as
+    lock, paths_from = proposal.locks[stored_as], Store(store.backend, desired.called_by(store.context))
+    # The plan's secrets open only with the key that the preview used.
+    stack = replace(paths_from.stack(stored_as, lock), encryption=each.encryption, secrets=desired.secrets.values())
     store.backend.remember()
     note_mounted(store, volumes)
+    if not _as_previewed(store, each.state).exists:
+        stack.create()
     connections: list[Mapping[str, Any]] = []
-    relay = Relay(store.context, desired.stack.name)
-    paths_from = Store(store.backend, desired.called_by(store.context))
-    with paths_from.workspace(stored_as, proposal.locks[stored_as]) as workspace:
-        workspace.secrets = desired.secrets.values()
-        workspace.early_plugin = proposal.early_plugins.get(stored_as)
-        _prepare(proposal, each, workspace)
-        plan = workspace.directory / "plan.json"
-        plan.write_text(json.dumps(each.engine_plan))
-        try:
-            with explained_by(desired.plan.placement.cloud):
-                workspace.run(
-                    *("up", "--stack", stored_as.name, "--yes", "--skip-preview", "--refresh"),
-                    # The engine would hold even the resources that it passes over to its plan.
-                    *(desired.targets or ("--plan", str(plan))),
-                    program=desired.program(handles_of(volumes), connections.append),
-                    listener=relay,
-                )
-        except SkyiacError as error:
-            is_adopted = False
-            with suppress(SkyiacError):
-                state = store.read(stored_as)  # Also so that `status` shows what bills now.
-                is_adopted = error.code == "engine-failed" and adopt(
-                    store, state, proposal.locks[stored_as], relay.failed
-                )
-            if is_adopted:
-                raise SkyiacError("reply-lost", error.message, error.hint) from None
-            raise
-        if stored_as != desired.stack:
-            workspace.run("stack", "rename", "--stack", stored_as.name, desired.stack.name)
-            store.drop(stored_as)
+    program, relay = desired.program(handles_of(volumes), connections.append), Relay(store.context, desired.stack.name)
+    try:
+        with explained_by(desired.plan.placement.cloud):
+            plugin = proposal.early_plugins.get(stored_as)
+            stack.up(program, relay, plan=each.engine_plan, targets=desired.only, early_plugin=plugin)
+    except SkyiacError as error:
+        is_adopted = False
+        with suppress(SkyiacError):
+            state = store.read(stored_as)  # Also so that `status` shows what bills now.
+            is_adopted = error.code == "engine-failed" and adopt(store, state, lock, relay.failed)
+        if is_adopted:
+            raise SkyiacError("reply-lost", error.message, error.hint) from None
+        raise
+    if stored_as != desired.stack:
+        stack.rename(desired.stack.name)
+        store.drop(stored_as)
     state = store.read(desired.stack)
     if desired.stack.kind is Kind.VOLUME and not (each.state.exists or desired.adopt or state.plan["borrowed"]):
         note_new(store, state)
@@ -141,13 +130,11 @@ def _apply_stack(proposal: Proposal, each: StackProposal, volumes: Sequence[Stac
     return state
 
 
-def _prepare(proposal: Proposal, each: StackProposal, workspace: Workspace) -> None:
-    latest = proposal.store.read(each.state.id)
-    if latest.fingerprint != each.state.fingerprint:  # On another machine, which skyiac's own lock does not reach.
+def _as_previewed(store: Store, previewed: StackState) -> StackState:
+    """Returns the stack's latest state, unless it has changed."""
+    latest = store.read(previewed.id)
+    if latest.fingerprint != previewed.fingerprint:  # On another machine, which skyiac's own lock does not reach.
         last = f" (last applied by {latest.made_by})" if latest.made_by else ""
         message = f"another command changed it after the preview{last}"
         raise SkyiacError("state-changed", message, "run the command again")
-    if latest.exists:
-        workspace.encryption = each.encryption
-    else:
-        workspace.create_stack_with(each.encryption)  # The plan's secrets open only with the key that the preview used.
+    return latest

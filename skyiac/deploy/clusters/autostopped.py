@@ -70,4 +70,4 @@ def _mark_reader(state: StackState) -> Callable[[], str | None]:
     from skyiac.components.targets import resources_for  # Loads Pulumi's SDK.
 
     plan = Plan.model_validate(state.plan)
-    return lambda: resources_for(plan.placement.cloud).read_mark(plan, state.resources)
+    return lambda: resources_for(plan.placement.cloud).read_mark(plan, [each.to_json() for each in state.resources])

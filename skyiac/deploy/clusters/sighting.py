@@ -13,7 +13,7 @@ from skyiac.components.targets import Halt, resources_for
 from skyiac.deploy.clusters.agents import Answer
 from skyiac.deploy.clusters.autostopped import unless_stale
 from skyiac.deploy.preview.drift import look
-from skyiac.engine.events import name_of
+from skyiac.engine.urns import name_of
 from skyiac.errors import SkyiacError
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
@@ -49,7 +49,7 @@ def sight(store: Store, state: StackState, answer: Answer) -> Sighting:
 
     def read_mark() -> None:
         try:
-            texts.append(target.read_mark(plan, state.resources))
+            texts.append(target.read_mark(plan, [each.to_json() for each in state.resources]))
         except SkyiacError as error:
             texts.append(error)
 

@@ -9,9 +9,10 @@ from skyiac.client.agent import AgentInfo
 from skyiac.client.status_report import StatusReport
 from skyiac.deploy.clusters.agents import NOT_ASKED, Answer, ask_agents, should_answer
 from skyiac.deploy.clusters.autostopped import autostops_among, stopped_price
+from skyiac.engine.urns import ROOT
 from skyiac.errors import SkyiacError
 from skyiac.state.backend import Backend, Kind
-from skyiac.state.state import ROOT, StackState
+from skyiac.state.state import StackState
 from skyiac.state.store import Store
 from skyiac.tokens import AGENT, CLUSTER, RECORD
 

@@ -6,19 +6,18 @@ Each machine writes its notes to a stack of its own, and reads everybody else's.
 import fcntl
 import json
 import secrets
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
-from datetime import datetime, timezone
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from skyiac.engine.deployment import Deployment
 from skyiac.home import private_directory, write_private
 from skyiac.state.backend import Kind, StackId
-from skyiac.state.state import ROOT, Json
+from skyiac.state.state import Json
 from skyiac.state.store import Store
 
 if TYPE_CHECKING:
-    from skyiac.state.workspace import Workspace
+    from skyiac.engine.stack import Stack
 
 PROJECT = "skyiac-spend"
 
@@ -33,12 +32,10 @@ def publish(store: Store, folder: Path) -> None:
         name = _own_name(store)
         if not notes or _copies(store).get(name, {}).get("notes") == notes:
             return
-        with _workspace(store, name) as workspace:
-            if name not in _listing(workspace):
-                workspace.create_stack()
-            file = workspace.directory / "ledger.json"
-            file.write_text(json.dumps({"version": 3, "deployment": _deployment(name, notes)}))
-            workspace.run("stack", "import", "--stack", name, "--file", str(file))
+        stack = _stack(store, name)
+        if name not in _listing(store):
+            stack.create()
+        stack.import_(Deployment.of_outputs(PROJECT, name, {"notes": notes}))
         _keep_copy(store, name, None, notes)
 
 
@@ -46,13 +43,10 @@ def fetch(store: Store) -> None:
     """Copy the other machines' ledgers that have changed."""
 
     def fetch_one(name: str) -> None:
-        with _workspace(store, name) as workspace:
-            deployment = workspace.query("stack", "export", "--stack", name)["deployment"] or {}
-        root: Json = next(iter(deployment.get("resources") or ()), {})
-        _keep_copy(store, name, listed[name], root.get("outputs", {}).get("notes", {}))
+        deployment = _stack(store, name).export() or Deployment()
+        _keep_copy(store, name, listed[name], deployment.outputs.get("notes", {}))
 
-    with _workspace(store, own := _own_name(store)) as workspace:
-        listed = _listing(workspace)
+    own, listed = _own_name(store), _listing(store)
     known = {name: copy["listed"] for name, copy in _copies(store).items()}
     store.context.in_parallel(fetch_one, [name for name in listed if name != own and listed[name] != known.get(name)])
 
@@ -61,23 +55,12 @@ def fetched(store: Store) -> Notes:
     return {file: text for copy in _copies(store).values() for file, text in copy["notes"].items()}
 
 
-def _deployment(name: str, notes: Notes) -> Json:
-    """Its time is what tells a reader that it has changed, and so is that of its last update in a listing."""
-    root = {"urn": f"urn:pulumi:{name}::{PROJECT}::{ROOT}::{PROJECT}-{name}", "type": ROOT, "outputs": {"notes": notes}}
-    manifest = {"time": datetime.now(timezone.utc).isoformat(), "magic": "", "version": ""}
-    return {"manifest": manifest, "resources": [root]}
+def _listing(store: Store) -> dict[str, object]:
+    return {name: entry for name, entry in store.workspace(PROJECT).list_stacks().items() if StackId.can_have(name)}
 
 
-def _listing(workspace: "Workspace") -> dict[str, Json]:
-    listed = {entry["name"].split("/")[-1]: entry for entry in workspace.query("stack", "ls", "--json")}
-    return {name: entry for name, entry in listed.items() if StackId.can_have(name)}
-
-
-@contextmanager
-def _workspace(store: Store, name: str) -> Iterator["Workspace"]:
-    with store.workspace(StackId(Kind.CLUSTER, name)) as workspace:
-        workspace.use_project(PROJECT)
-        yield workspace
+def _stack(store: Store, name: str) -> "Stack":
+    return store.stack(StackId(Kind.CLUSTER, name), project=PROJECT)
 
 
 def _turn(store: Store) -> AbstractContextManager[Any]:
@@ -102,7 +85,7 @@ def _copies(store: Store) -> dict[str, Json]:
     return copies
 
 
-def _keep_copy(store: Store, name: str, listed: Json | None, notes: Notes) -> None:
+def _keep_copy(store: Store, name: str, listed: object, notes: Notes) -> None:
     write_private(_folder(store) / f"{name}.json", json.dumps({"listed": listed, "notes": notes}).encode())
 
 

@@ -13,12 +13,13 @@ from skyiac.compiler.plan import parse_plan
 from skyiac.compiler.wording import describe_size
 from skyiac.deploy.clusters.autostopped import find_autostops, stopped_price
 from skyiac.deploy.costs import ledgers
+from skyiac.engine.urns import ROOT
 from skyiac.errors import SkyiacError
 from skyiac.home import write_private
 from skyiac.meter import Meter
 from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.context import Event
-from skyiac.state.state import ROOT, StackState
+from skyiac.state.state import StackState
 from skyiac.state.store import Store
 from skyiac.tokens import RECORD
 
@@ -122,7 +123,7 @@ def came_to_nothing(state: StackState) -> bool:
         return False
     from skyiac.deploy.preview.losses import DATA, RESULTS, loss_from  # Loads Pulumi's SDK.
 
-    held = {loss_from(state, each["type"], "delete", (), each.get("inputs") or {}) for each in state.resources}
+    held = {loss_from(state, each.type, "delete", (), each.inputs) for each in state.resources}
     return (RESULTS if state.id.kind is Kind.CLUSTER else DATA) not in held
 
 

@@ -70,6 +70,6 @@ class Assessment:
     def _has_instance_disks(self) -> bool:
         """Which a stop would wipe."""
         return any(
-            loss_from(self.state, each["type"], "update", ["stopped"], each.get("inputs", {})) == SCRATCH
+            loss_from(self.state, each.type, "update", ["stopped"], each.inputs) == SCRATCH
             for each in self.state.resources
         )

@@ -44,10 +44,6 @@ class DesiredStack:
     directory: Path | None = None
     """Where the task's paths start, if not in the caller's directory."""
 
-    @property
-    def targets(self) -> list[str]:
-        return [f"--target={urn}" for urn in self.only]
-
     def called_by(self, context: OperationContext) -> OperationContext:
         """`context`, in the directory where the task's paths start."""
         return replace(context, directory=self.directory or context.directory)

@@ -7,8 +7,9 @@ from skyiac.deploy.preview.explanation import GONE
 from skyiac.deploy.preview.losses import DATA, loss_from
 from skyiac.deploy.preview.step_collector import StepCollector
 from skyiac.engine.events import Step
-from skyiac.engine.failures import explained_by
-from skyiac.state.state import ROOT, StackState
+from skyiac.engine.urns import ROOT
+from skyiac.state.cloud_errors import explained_by
+from skyiac.state.state import StackState
 from skyiac.state.store import Store
 
 
@@ -25,11 +26,8 @@ def look(store: Store, state: StackState, program: Callable[[], None] = lambda: 
     """`program` may ask a cloud's plugin questions, and must declare nothing."""
     collected = StepCollector()
     if state.resources:
-        with store.workspace(state.id) as workspace, explained_by(state.cloud):
-            workspace.encryption = state.encryption
-            # Not `refresh --preview-only`, which takes the lock and so could fail an `up`. With an empty program the
-            # preview goes on to plan deletions, which nobody listens to.
-            workspace.run("preview", "--stack", state.id.name, "--refresh", program=program, listener=collected)
+        with explained_by(state.cloud):
+            store.stack_of(state).preview_refresh(program, collected)
     return collected
 
 

@@ -1,7 +1,7 @@
 """Has the engine preview each stack's rollout."""
 
-import json
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any
@@ -12,8 +12,10 @@ from skyiac.deploy.preview.desired_stack import DesiredStack, Handles
 from skyiac.deploy.preview.explanation import Explanation
 from skyiac.deploy.preview.step_collector import StepCollector
 from skyiac.deploy.preview.unchanged import is_settled, note_outcome
-from skyiac.engine.failures import explained_by
+from skyiac.engine.secrets import Encryption
+from skyiac.engine.stack import UpdatePlan
 from skyiac.state.backend import Kind, StackId
+from skyiac.state.cloud_errors import explained_by
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 from skyiac.state.volumes import handles_of, require_ready
@@ -30,9 +32,9 @@ class StackProposal:
     preview: StackPreview
     at_risk: tuple[Change, ...]
     """The changes that lose data once a job has run, which may happen after the preview."""
-    engine_plan: Mapping[str, Any] | None = field(repr=False)
+    engine_plan: UpdatePlan | None = field(repr=False)
     """None if there is nothing to apply."""
-    encryption: Mapping[str, str] = field(repr=False)
+    encryption: Encryption = field(repr=False)
 
 
 def preview_all(
@@ -75,17 +77,12 @@ def _preview(
     locks: Mapping[StackId, int],
 ) -> StackProposal:
     collected = StepCollector()
-    with store.workspace(state.id, locks.get(state.id)) as workspace, explained_by(desired.plan.placement.cloud):
-        workspace.secrets = desired.secrets.values()
-        if state.resources:
-            workspace.encryption = state.encryption
-        else:
-            workspace.use_scratch_stack()
-        saved = workspace.directory / "plan.json"
-        arguments = ("preview", "--stack", state.id.name, "--refresh", "--save-plan", str(saved))
-        workspace.run(*arguments, *desired.targets, program=desired.program(handles), listener=collected)
-        engine_plan, encryption = json.loads(saved.read_bytes()), workspace.encryption
-    proposed = _explained(desired, state, compiled, collected, engine_plan, encryption)
+    stack = store.stack_of(state, locks.get(state.id), desired.secrets.values())
+    # A preview needs a stack, and may not create the real one.
+    existing = nullcontext(stack) if state.resources else replace(stack, encryption={}).scratch()
+    with explained_by(desired.plan.placement.cloud), existing as stack:
+        result = stack.preview(desired.program(handles), collected, targets=desired.only)
+    proposed = _explained(desired, state, compiled, collected, result.plan, result.encryption)
     note_outcome(store, desired, state, handles, has_work=proposed.engine_plan is not None)
     return proposed
 
@@ -95,8 +92,8 @@ def _explained(
     state: StackState,
     compiled: Compiled[Any],
     collected: StepCollector,
-    engine_plan: Mapping[str, Any] | None,
-    encryption: Mapping[str, str],
+    engine_plan: UpdatePlan | None,
+    encryption: Encryption,
 ) -> StackProposal:
     explanation = Explanation(desired, state, collected, compiled.origins)
     held_back = "its workdir changed, which alone submits nothing here; `job.watch_workdir: true` would"

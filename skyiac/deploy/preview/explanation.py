@@ -21,8 +21,9 @@ from skyiac.deploy.preview.losses import (
 )
 from skyiac.deploy.preview.step_collector import StepCollector, op_of
 from skyiac.engine.events import Step
+from skyiac.engine.urns import ROOT
 from skyiac.state.ownership import applied_from, describe_owner
-from skyiac.state.state import ROOT, StackState
+from skyiac.state.state import StackState
 from skyiac.tokens import AGENT, BUCKET, JOB
 
 GONE = "it was deleted outside skyiac"
@@ -112,12 +113,12 @@ class Explanation:
         if self.collected.is_gone(step.urn):
             return [GONE]
         was_stopped, stops = self.state.plan.get("stopped", False), self.desired.record.plan.get("stopped", False)
-        if step.op == "update" and (stops or was_stopped):
+        if step.change == "update" and (stops or was_stopped):
             return ["the cluster is stopped" if stops else "the cluster is started"]
         reasons = [fault] if (fault := self.collected.fault(step.urn)) else []
         if step.type in (JOB, BUCKET):
             reasons += self._job_reasons(step)
-        elif step.op != "update" or set(step.changed) - _INPUT_REASONS.keys():
+        elif step.change != "update" or set(step.changed) - _INPUT_REASONS.keys():
             reasons += self._edits(self._plan_before.choices, self.desired.plan.choices)
         if step.type in (AGENT, JOB):
             changed = set(step.changed) - (set() if self.desired.record.plan["jobs"] else {"reruns"})

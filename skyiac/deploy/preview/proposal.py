@@ -26,7 +26,6 @@ from skyiac.deploy.preview.sources import (
     stored_plans,
 )
 from skyiac.deploy.preview.storage import look_up, with_storage
-from skyiac.engine.events import name_of
 from skyiac.engine.plugin import EarlyPlugin
 from skyiac.errors import SkyiacError
 from skyiac.loader.targets import require_account
@@ -37,7 +36,6 @@ from skyiac.state.ownership import claim_for
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 from skyiac.state.volumes import refuse_if_in_use, refuse_taken_names
-from skyiac.state.workspace import start_plugin_early
 
 _EARLY_PLUGINS = 2  # A cluster and its disk. More would only take the cores from the previews.
 
@@ -144,14 +142,11 @@ def _start_plugins_early(
 ) -> dict[StackId, EarlyPlugin]:
     """For the first few stacks that are locked to be applied, and sure to change."""
     due = [each for each in desired_stacks if each.stored_as in locks and not is_recorded(each, states[each.stack])]
-    return {
-        each.stored_as: held.enter_context(
-            start_plugin_early(
-                store.backend, each.called_by(store.context), each.plan.placement.cloud, locks[each.stored_as]
-            )
-        )
-        for each in due[:_EARLY_PLUGINS]
-    }
+    plugins = {}
+    for each in due[:_EARLY_PLUGINS]:
+        stack = Store(store.backend, each.called_by(store.context)).stack(each.stored_as, locks[each.stored_as])
+        plugins[each.stored_as] = held.enter_context(stack.start_plugin(each.plan.placement.cloud))
+    return plugins
 
 
 def _brought_back(each: StackProposal, rest: Rest | None) -> StackProposal:
@@ -197,5 +192,5 @@ def _gets_new_nodes(each: StackProposal) -> bool:
     if not each.state.cloud:
         return True
     target, remade = resources_for(each.state.cloud), {one.name for one in each.preview.changes if one.op != "update"}
-    nodes = {name_of(one["urn"]) for one in each.state.resources if target.is_node(one["type"], one.get("inputs", {}))}
+    nodes = {one.name for one in each.state.resources if target.is_node(one.type, one.inputs)}
     return target.detaches_storage_to_replace_it and nodes <= remade

@@ -3,18 +3,10 @@
 from dataclasses import dataclass, field
 
 from skyiac.deploy.changes import Op
-from skyiac.engine.events import EngineEvent, Message, Properties, Step, name_of, type_of
+from skyiac.engine.events import EngineEvent, Message, Properties, Step
+from skyiac.engine.urns import name_of, type_of
 from skyiac.state.context import Event, OperationContext
 from skyiac.state.state import is_bookkeeping
-
-_OPS: dict[str, Op] = {
-    "create": "create",
-    "update": "update",
-    "delete": "delete",
-    "replace": "replace",
-    "create-replacement": "replace",
-    "delete-replaced": "replace",
-}
 
 
 @dataclass
@@ -32,11 +24,11 @@ class StepCollector:
                 self.warnings.append(f"{name_of(event.urn)}: {event.text}")
         elif is_bookkeeping(event.type):
             return
-        elif event.op == "refresh" and event.phase == "started":
+        elif event.is_refresh and event.phase == "started":
             self.refreshed[event.urn] = event
         elif event.phase == "done" and (begun := self.refreshed.get(event.urn)) and begun.phase == "started":
             self.refreshed[event.urn] = event  # Engines differ in what they call the outcome of a refresh.
-        elif event.phase == "started" and event.op in _OPS and (event.op == "replace" or event.urn not in self.steps):
+        elif event.phase == "started" and event.change and (event.is_summary or event.urn not in self.steps):
             self.steps[event.urn] = event
 
     def found(self, type_token: str) -> Properties:
@@ -51,7 +43,8 @@ class StepCollector:
 
 
 def op_of(step: Step) -> Op:
-    return _OPS[step.op]
+    assert step.change
+    return step.change
 
 
 @dataclass
@@ -68,10 +61,10 @@ class Relay:
             if event.urn and event.severity != "error":
                 name, kind = name_of(event.urn), type_of(event.urn)
                 self.context.on_event(Event(event.severity, self.stack, name, kind, message=event.text))
-        elif event.op in _OPS and event.op != "replace" and not event.is_component and not is_bookkeeping(event.type):
+        elif event.change and not event.is_summary and not event.is_component and not is_bookkeeping(event.type):
             if event.phase == "started":
                 self._begun.add(event.urn)
             elif event.phase == "failed":
                 self.failed.append(event)
             if event.urn in self._begun:
-                self.context.on_event(Event(event.phase, self.stack, event.name, event.type, op_of(event)))
+                self.context.on_event(Event(event.phase, self.stack, event.name, event.type, event.change))

@@ -42,8 +42,8 @@ def is_settled(store: Store, desired: DesiredStack, state: StackState, handles: 
             return False
         if isinstance(desired.plan, Plan):
             return not desired.plan.stages and _is_in_good_order(store, state)
-        made = (each for each in state.resources if each.get("custom") and not is_bookkeeping(each["type"]))
-        return all(is_as_recorded(each, store.context.directory) for each in made)
+        made = (each for each in state.resources if each.is_custom and not is_bookkeeping(each.type))
+        return all(is_as_recorded(each.type, each.inputs, each.outputs, store.context.directory) for each in made)
     except (OSError, SkyiacError):
         return False
 

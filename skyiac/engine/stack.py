@@ -1,0 +1,255 @@
+"""The engine's operations on one stack."""
+
+import json
+import random
+import tempfile
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from skyiac.engine.deployment import Deployment
+from skyiac.engine.events import EngineEvent, Message
+from skyiac.engine.failures import LockedError, explain_failure, redact
+from skyiac.engine.locks import StartedEngines
+from skyiac.engine.plugin import EarlyPlugin, served_here
+from skyiac.engine.process import event_log, run_engine
+from skyiac.engine.secrets import Encryption, revealed
+from skyiac.engine.workspace import Workspace
+from skyiac.errors import SkyiacError
+
+Program = Callable[[], None]
+"""A function that declares resources through Pulumi's SDK."""
+Listener = Callable[[EngineEvent], None]
+UpdatePlan = Mapping[str, Any]
+"""The engine's own plan, as JSON that only the engine reads."""
+
+_LOCK_ATTEMPTS = 6
+
+
+@dataclass(frozen=True)
+class PreviewResult:
+    plan: UpdatePlan
+    encryption: Encryption
+    """The stack must have this to apply `plan`, whose secrets it encrypts."""
+
+
+@dataclass(frozen=True)
+class _Call:
+    arguments: Sequence[str]
+    takes_lock: bool = True
+    program: Program | None = None
+    listener: Listener | None = None
+    serves_plugin: bool = False
+    """Whether this process is skyiac's plugin, which saves starting another Python.
+
+    A create needs a plugin that outlives a killed skyiac: were it cut off, the engine would forget what it had begun.
+    """
+    early_plugin: EarlyPlugin | None = None
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Each operation is one run of the engine, and raises `SkyiacError` if that fails. `targets` are URNs."""
+
+    workspace: Workspace
+    name: str
+    started: StartedEngines
+    lock: int | None = None
+    """A file descriptor for the engine to inherit, so that the caller's lock lasts as long as the engine."""
+    encryption: Encryption = field(default_factory=dict, repr=False)
+    secrets: Collection[str] = field(default=(), repr=False)
+    """Values to redact from the engine's messages."""
+
+    def create(self) -> Encryption:
+        """Creates the stack, and returns its encryption. That is empty if the first operation will make a salt."""
+        needs_key = self.workspace.secrets_provider and not self.encryption
+        if not needs_key and self.workspace.checkpoints and self.workspace.checkpoints.create(self.name):
+            return self.encryption
+        made = self._init()
+        return self.encryption or made
+
+    @contextmanager
+    def scratch(self) -> Iterator["Stack"]:
+        """Yields an empty stack of the same name in a temporary backend."""
+        with tempfile.TemporaryDirectory(prefix="skyiac-") as backend:
+            stack = replace(self, workspace=replace(self.workspace, backend_url=f"file://{backend}"))
+            yield replace(stack, encryption=stack.create())
+
+    def preview(self, program: Program, listener: Listener, *, targets: Sequence[str] = ()) -> PreviewResult:
+        """Refreshes and plans, and writes no state."""
+        with self._project() as directory:
+            plan = directory / "plan.json"
+            arguments = ["preview", "--stack", self.name, "--refresh", "--save-plan", str(plan), *_flags(targets)]
+            self._run(directory, _Call(arguments, False, program, listener, serves_plugin=True))
+            return PreviewResult(json.loads(plan.read_bytes()), self._encryption_in(directory))
+
+    def preview_refresh(self, program: Program, listener: Listener) -> None:
+        """Reads every resource, and writes no state. `program` may call plugins, and must declare nothing.
+
+        `refresh --preview-only` takes the lock, and so could fail an `up`. This goes on to plan deletions: ignore them.
+        """
+        self._call(_Call(["preview", "--stack", self.name, "--refresh"], False, program, listener, serves_plugin=True))
+
+    def up(
+        self,
+        program: Program,
+        listener: Listener,
+        *,
+        plan: UpdatePlan | None = None,
+        targets: Sequence[str] = (),
+        early_plugin: EarlyPlugin | None = None,
+    ) -> None:
+        """Applies `program`. With a `plan` it refreshes first, as `preview` did, and takes no step beyond the plan.
+
+        With `targets` the plan is not enforced, since the engine would hold even the resources that it skips to it.
+        """
+        arguments = ["up", "--stack", self.name, "--yes", "--skip-preview", *_flags(targets)]
+        with self._project() as directory:
+            if plan is not None:
+                arguments.append("--refresh")
+            if plan is not None and not targets:
+                (directory / "plan.json").write_text(json.dumps(plan))
+                arguments += ["--plan", str(directory / "plan.json")]
+            self._run(directory, _Call(arguments, program=program, listener=listener, early_plugin=early_plugin))
+
+    def start_plugin(self, preload: str) -> AbstractContextManager[EarlyPlugin]:
+        """Starts skyiac's plugin for a later `up`. It imports the resources of the module `preload` meanwhile."""
+        assert self.lock is not None
+        return closing(EarlyPlugin(preload, self.workspace.environment(), self.lock))
+
+    def refresh(self, *, targets: Sequence[str] = ()) -> None:
+        arguments = ["refresh", "--stack", self.name, "--yes", "--skip-preview", *_flags(targets)]
+        self._call(_Call(arguments, listener=lambda _: None, serves_plugin=True))
+
+    def destroy(self, listener: Listener, *, targets: Sequence[str] = ()) -> None:
+        """Deletes `targets`, or else every resource and then the stack."""
+        arguments = ["destroy", "--stack", self.name, "--yes", "--skip-preview", *(_flags(targets) or ["--remove"])]
+        self._call(_Call(arguments, listener=listener, serves_plugin=True))
+
+    def export(self, *, show_secrets: bool = False) -> Deployment | None:
+        """Returns None if there is no such stack. Only `show_secrets` needs the right passphrase."""
+        arguments = ["stack", "export", "--stack", self.name, *(["--show-secrets"] if show_secrets else [])]
+        try:
+            exported = json.loads(self._call(_Call(arguments, takes_lock=False)))
+        except SkyiacError as error:
+            if error.code == "no-stack":
+                return None
+            raise
+        return Deployment.from_json(revealed(exported) if show_secrets else exported, self.name)
+
+    def import_(self, deployment: Deployment) -> None:
+        with self._project() as directory:
+            (file := directory / "deployment.json").write_text(json.dumps(deployment.to_json()))
+            self._run(directory, _Call(["stack", "import", "--stack", self.name, "--file", str(file)]))
+
+    def rename(self, name: str) -> None:
+        self._call(_Call(["stack", "rename", "--stack", self.name, name]))
+
+    def remove(self) -> None:
+        """Removes the stack, and leaves its resources."""
+        self._call(_Call(["stack", "rm", "--stack", self.name, "--force", "--yes"]))
+
+    def cancel(self) -> None:
+        """Releases the engine's lock, whoever holds it."""
+        with self._project() as directory:
+            self._run_once(directory, _Call(["cancel", "--yes", "--stack", self.name]))
+        self.started.clear()
+
+    def require_unlocked(self) -> None:
+        """Raises `LockedError` if an engine is changing the stack, which must exist."""
+        try:
+            self._init()  # It takes the lock before it finds that the stack exists.
+        except LockedError:
+            raise
+        except SkyiacError:
+            self.workspace.interrupt.check()
+
+    def _init(self) -> Encryption:
+        provider = self.workspace.secrets_provider
+        arguments = [
+            "stack",
+            "init",
+            self.name,
+            "--no-select",
+            *([f"--secrets-provider={provider}"] if provider else []),
+        ]
+        with self._project() as directory:
+            self._run(directory, _Call(arguments))
+            return self._encryption_in(directory)
+
+    @contextmanager
+    def _project(self) -> Iterator[Path]:
+        with self.workspace.project_directory() as directory:
+            if self.encryption:
+                self._settings_in(directory).write_text(yaml.safe_dump(dict(self.encryption)))
+            yield directory
+
+    def _settings_in(self, directory: Path) -> Path:
+        return directory / f"Pulumi.{self.name}.yaml"
+
+    def _encryption_in(self, directory: Path) -> Encryption:
+        settings = self._settings_in(directory)
+        return yaml.safe_load(settings.read_bytes()) or {} if settings.exists() else {}
+
+    def _call(self, call: _Call) -> str:
+        with self._project() as directory:
+            return self._run(directory, call)
+
+    def _run(self, directory: Path, call: _Call) -> str:
+        """Returns the engine's standard output. A lock whose holder is provably dead is cleared on the way."""
+        holders, checkpoints = None, self.workspace.checkpoints
+        for _ in range(_LOCK_ATTEMPTS):
+            try:
+                return self._run_once(directory, call)
+            except LockedError as error:
+                locked = error
+            # Two engines that lock at the same moment both give way, so only a lock that is met twice is believed.
+            if locked.holders != holders:
+                holders = locked.holders
+                time.sleep(random.uniform(0.05, 0.5))
+            elif self.started.are_stale(holders):
+                self.cancel()
+            elif holders or not (checkpoints and checkpoints.remove_empty_locks(self.name)):
+                break
+        raise locked
+
+    def _run_once(self, directory: Path, call: _Call) -> str:
+        errors: list[Message] = []
+
+        def on_event(event: EngineEvent) -> None:
+            if isinstance(event, Message):
+                if event.severity == "error":
+                    errors.append(event)
+                event = replace(event, text=redact(event.text, self.secrets))
+            if call.listener:
+                call.listener(event)
+
+        argv, env = self.workspace.command(call.arguments), self.workspace.environment()
+        inherited = [] if self.lock is None else [self.lock]
+        with ExitStack() as services:
+            if call.listener:
+                argv += services.enter_context(event_log(directory / "events", on_event))
+            if call.program:
+                from skyiac.engine.inline import serving  # Loads Pulumi's SDK, which a query can do without.
+
+                argv += services.enter_context(serving(call.program))
+            if call.serves_plugin:
+                env = services.enter_context(served_here(self.workspace.caller_directory, env))
+            elif call.early_plugin and not call.early_plugin.is_spent:
+                env = services.enter_context(call.early_plugin.serving(env))
+                inherited.append(call.early_plugin.lifeline)
+            on_start = self.started.add if call.takes_lock else lambda pid: None
+            ended = run_engine(argv, directory, env, self.workspace.interrupt, inherited, on_start)
+        if ended.code != 0:
+            raise explain_failure(self.name, ended.stderr, errors, self.secrets)
+        self.started.remove(ended.pid)
+        return ended.stdout
+
+
+def _flags(targets: Sequence[str]) -> list[str]:
+    return [f"--target={urn}" for urn in targets]

@@ -1,0 +1,40 @@
+"""Refuses an engine whose flags, messages or files may differ from those that this package knows."""
+
+import hashlib
+import re
+import subprocess
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from skyiac.errors import SkyiacError
+from skyiac.home import skyiac_home, write_private
+
+OLDEST = (3, 125)
+"""The oldest release that is tested. Every later one of its major version is accepted."""
+
+
+def require_supported(program: Path, env: Mapping[str, str]) -> None:
+    """Asks each binary for its version only once, since starting it takes a tenth of an `up`."""
+    status = program.stat()
+    identity = f"{program.resolve()!r} {status.st_ino} {status.st_size} {status.st_mtime_ns}"
+    cache = skyiac_home() / "engine-versions" / hashlib.sha256(identity.encode()).hexdigest()[:16]
+    with suppress(OSError):
+        if _problem_with(cache.read_text(errors="replace")) is None:
+            return
+    ended = subprocess.run([program, "version"], env=env, stdin=subprocess.DEVNULL, capture_output=True)
+    version = ended.stdout.decode(errors="replace").strip()
+    if problem := _problem_with(version):
+        hint = f"install Pulumi {OLDEST[0]}.{OLDEST[1]} or a later {OLDEST[0]}.x, on PATH or named in SKYIAC_PULUMI"
+        raise SkyiacError("unsupported-engine", f"{program} {problem}", hint)
+    with suppress(OSError):  # A preview works on a full or read-only disk.
+        write_private(cache, version.encode())
+
+
+def _problem_with(version: str) -> str | None:
+    if not (found := re.match(r"v?((\d+)\.(\d+)\.\d+)", version)):
+        return "does not report a Pulumi version"
+    major, minor = int(found[2]), int(found[3])
+    if major > OLDEST[0]:
+        return f"is Pulumi {found[1]}, a major version that this skyiac does not know"
+    return f"is Pulumi {found[1]}, which is too old" if (major, minor) < OLDEST else None
