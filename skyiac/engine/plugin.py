@@ -3,11 +3,9 @@
 import hashlib
 import os
 import shlex
-import signal
-import subprocess
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from skyiac.errors import SkyiacError
@@ -24,58 +22,7 @@ def served_here(caller_directory: Path, env: Mapping[str, str]) -> Iterator[dict
     from skyiac.provider.servicer import Servicer
 
     with listening(Servicer(caller_directory)) as port:
-        yield _attached(env, port)
-
-
-class EarlyPlugin:
-    """A plugin's process that loads its code while the engine previews, and then serves one `up`.
-
-    It lives for as long as anyone holds `lifeline`. The engine inherits that, so the plugin outlives a killed skyiac.
-    """
-
-    def __init__(self, preload: str, env: Mapping[str, str], lock: int) -> None:
-        far_end, self.lifeline = os.pipe()
-        self._process = subprocess.Popen(
-            [*_PROGRAM, "--early", preload],
-            cwd="/",  # Python would import from the user's directory.
-            env=env,
-            stdin=far_end,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            pass_fds=[lock],
-            start_new_session=True,
-        )
-        os.close(far_end)
-        assert self._process.stdout
-        self._announcement = self._process.stdout
-        self.is_spent = False
-
-    @contextmanager
-    def serving(self, env: Mapping[str, str]) -> Iterator[dict[str, str]]:
-        """Gives `env`, with what makes the engine call it. If it has died, the engine starts another."""
-        try:
-            port = self._announcement.readline()
-            yield _attached(env, int(port)) if port.strip().isdigit() and self._is_running() else dict(env)
-        finally:
-            self.close()
-
-    def close(self) -> None:
-        """Ends it with its children, as the engine ends a plugin of its own."""
-        if not self.is_spent:
-            self.is_spent = True
-            if self._is_running():
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(self._process.pid, signal.SIGKILL)
-            os.close(self.lifeline)
-            self._process.wait()
-            self._announcement.close()
-
-    def _is_running(self) -> bool:
-        return self._process.poll() is None
-
-
-def _attached(env: Mapping[str, str], port: int) -> dict[str, str]:
-    return {**env, _ATTACH: ",".join(filter(None, [f"skyiac:{port}", env.get(_ATTACH)]))}
+        yield {**env, _ATTACH: ",".join(filter(None, [f"skyiac:{port}", env.get(_ATTACH)]))}
 
 
 def launcher_directory() -> Path:

@@ -5,7 +5,7 @@ import random
 import tempfile
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from skyiac.engine.deployment import Deployment
 from skyiac.engine.events import EngineEvent, Message
 from skyiac.engine.failures import LockedError, explain_failure, redact
 from skyiac.engine.locks import StartedEngines
-from skyiac.engine.plugin import EarlyPlugin, served_here
+from skyiac.engine.plugin import served_here
 from skyiac.engine.process import event_log, run_engine
 from skyiac.engine.secrets import Encryption, revealed
 from skyiac.engine.workspace import Workspace
@@ -49,7 +49,6 @@ class _Call:
 
     A create needs a plugin that outlives a killed skyiac: were it cut off, the engine would forget what it had begun.
     """
-    early_plugin: EarlyPlugin | None = None
 
 
 @dataclass(frozen=True)
@@ -96,13 +95,7 @@ class Stack:
         self._call(_Call(["preview", "--stack", self.name, "--refresh"], False, program, listener, serves_plugin=True))
 
     def up(
-        self,
-        program: Program,
-        listener: Listener,
-        *,
-        plan: UpdatePlan | None = None,
-        targets: Sequence[str] = (),
-        early_plugin: EarlyPlugin | None = None,
+        self, program: Program, listener: Listener, *, plan: UpdatePlan | None = None, targets: Sequence[str] = ()
     ) -> None:
         """Applies `program`. With a `plan` it refreshes first, as `preview` did, and takes no step beyond the plan.
 
@@ -115,12 +108,7 @@ class Stack:
             if plan is not None and not targets:
                 (directory / "plan.json").write_text(json.dumps(plan))
                 arguments += ["--plan", str(directory / "plan.json")]
-            self._run(directory, _Call(arguments, program=program, listener=listener, early_plugin=early_plugin))
-
-    def start_plugin(self, preload: str) -> AbstractContextManager[EarlyPlugin]:
-        """Starts skyiac's plugin for a later `up`. It imports the resources of the module `preload` meanwhile."""
-        assert self.lock is not None
-        return closing(EarlyPlugin(preload, self.workspace.environment(), self.lock))
+            self._run(directory, _Call(arguments, program=program, listener=listener))
 
     def refresh(self, *, targets: Sequence[str] = ()) -> None:
         arguments = ["refresh", "--stack", self.name, "--yes", "--skip-preview", *_flags(targets)]
@@ -240,9 +228,6 @@ class Stack:
                 argv += services.enter_context(serving(call.program))
             if call.serves_plugin:
                 env = services.enter_context(served_here(self.workspace.caller_directory, env))
-            elif call.early_plugin and not call.early_plugin.is_spent:
-                env = services.enter_context(call.early_plugin.serving(env))
-                inherited.append(call.early_plugin.lifeline)
             on_start = self.started.add if call.takes_lock else lambda pid: None
             ended = run_engine(argv, directory, env, self.workspace.interrupt, inherited, on_start)
         if ended.code != 0:

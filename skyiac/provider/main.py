@@ -1,4 +1,4 @@
-"""The plugin's process, `pulumi-resource-skyiac`. The engine starts it, or skyiac does, ahead of the engine."""
+"""The plugin's process, `pulumi-resource-skyiac`, which the engine starts."""
 
 import gc
 import os
@@ -13,8 +13,6 @@ def main() -> None:
     signal.signal(signal.SIGINT, lambda *_: None)  # The engine decides what Ctrl-C ends.
     gc.set_threshold(300_000)  # Imports make many objects and little garbage.
     caller_directory = Path(os.environ.get("SKYIAC_CALLER_DIRECTORY", "."))
-    if sys.argv[1:2] == ["--early"]:
-        _serve_early(caller_directory, cloud=sys.argv[2])
     if addresses := [word for word in sys.argv[1:] if ":" in word and not word.startswith("-")]:
         _serve_parent(caller_directory, addresses[-1])
     sys.exit("This is a Pulumi plugin: the engine starts it. You may be looking for `skyiac`.")
@@ -30,19 +28,6 @@ def _serve_parent(caller_directory: Path, engine_address: str) -> NoReturn:
         # The plugin has its own process group. Left behind by a killed engine, it would race the next one.
         while os.getppid() == engine_pid:
             time.sleep(0.1)
-        os._exit(1)
-
-
-def _serve_early(caller_directory: Path, cloud: str) -> NoReturn:
-    from skyiac.provider.registry import load_for
-    from skyiac.provider.server import listening
-    from skyiac.provider.servicer import Servicer
-
-    load_for(cloud)
-    with listening(Servicer(caller_directory)) as port:
-        print(port, flush=True)
-        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Nobody reads on.
-        sys.stdin.buffer.read()  # Until skyiac and its engine have both gone.
         os._exit(1)
 
 

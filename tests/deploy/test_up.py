@@ -149,21 +149,6 @@ def test_up_asks_and_ctrl_c_leaves_the_job_running(skyiac):
     os.close(terminal)
 
 
-def test_an_up_that_is_killed_at_its_question_leaves_no_plugin(skyiac):
-    skyiac.write("t.yaml", local_task("c"))
-    keyboard, terminal = pty.openpty()
-    up = skyiac.start("up", "t.yaml", stdin=terminal)
-    assert any("to create" in line for line in up.stderr)
-    (plugin,) = psutil.Process(up.pid).children()
-
-    up.kill()
-    up.communicate()
-
-    eventually(lambda: not is_alive(plugin))
-    os.close(keyboard)
-    os.close(terminal)
-
-
 def test_a_create_outlives_a_killed_up_and_is_recorded(skyiac):
     up = skyiac.start("up", skyiac.write("t.yaml", local_task("c")), "-y")
     assert any("creating Node" in line for line in up.stderr)

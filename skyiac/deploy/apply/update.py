@@ -106,8 +106,7 @@ def _apply_stack(proposal: Proposal, each: StackProposal, volumes: Sequence[Stac
     program, relay = desired.program(handles_of(volumes), connections.append), Relay(store.context, desired.stack.name)
     try:
         with explained_by(desired.plan.placement.cloud):
-            plugin = proposal.early_plugins.get(stored_as)
-            stack.up(program, relay, plan=each.engine_plan, targets=desired.only, early_plugin=plugin)
+            stack.up(program, relay, plan=each.engine_plan, targets=desired.only)
     except SkyiacError as error:
         is_adopted = False
         with suppress(SkyiacError):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from skyiac.compiler.diagnostics import Diagnostic, InvalidInputError
@@ -13,7 +13,7 @@ from skyiac.deploy.apply.destroy import Removal, plan_removals
 from skyiac.deploy.changes import Orphan, Preview
 from skyiac.deploy.preview.desired_stack import DesiredStack
 from skyiac.deploy.preview.draft import Request, draft, keep_workdir
-from skyiac.deploy.preview.engine_preview import StackProposal, is_recorded, preview_all
+from skyiac.deploy.preview.engine_preview import StackProposal, preview_all
 from skyiac.deploy.preview.orphans import describe_orphan, find_orphans
 from skyiac.deploy.preview.overwrites import with_overwrites
 from skyiac.deploy.preview.resume import Rest, find_rests, where_to_resume
@@ -26,7 +26,6 @@ from skyiac.deploy.preview.sources import (
     stored_plans,
 )
 from skyiac.deploy.preview.storage import look_up, with_storage
-from skyiac.engine.plugin import EarlyPlugin
 from skyiac.errors import SkyiacError
 from skyiac.loader.targets import require_account
 from skyiac.state.backend import Kind, StackId
@@ -36,8 +35,6 @@ from skyiac.state.ownership import claim_for
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 from skyiac.state.volumes import refuse_if_in_use, refuse_taken_names
-
-_EARLY_PLUGINS = 2  # A cluster and its disk. More would only take the cores from the previews.
 
 
 @dataclass(frozen=True)
@@ -52,7 +49,6 @@ class Proposal:
     is_saved: bool = False
     left_alone: frozenset[StackId] = frozenset()
     """Clusters that are at rest, and stay so."""
-    early_plugins: Mapping[StackId, EarlyPlugin] = field(default_factory=dict)
 
     @property
     def preview(self) -> Preview:
@@ -70,10 +66,10 @@ def propose(request: Request, context: OperationContext, *, to_apply: bool) -> I
         raise SkyiacError("not-a-volume", f"{task.file} is a task, not a volume", "a volume file has `name` and `type`")
     store = Store(sources.backend, context)
     with ExitStack() as held:
-        yield _propose(request, sources, store, Locks(store, held if to_apply else None), held)
+        yield _propose(request, sources, store, Locks(store, held if to_apply else None))
 
 
-def _propose(request: Request, sources: Sources, store: Store, locks: Locks, held: ExitStack) -> Proposal:
+def _propose(request: Request, sources: Sources, store: Store, locks: Locks) -> Proposal:
     context, path = store.context, store.context.directory / sources.path
     claim = claim_for(
         sources.project, store.backend, path if sources.is_directory else path.parent, is_directory=sources.is_directory
@@ -113,7 +109,6 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks, hel
         uploads = getattr(compiled[source.stack].plan, "uploads", ())
         desired = replace(desired, record=replace(desired.record, fallbacks=fallbacks), previewed=uploads)
         desired_stacks.append(rest.goes_on(desired) if rest else desired)
-    early_plugins = _start_plugins_early(store, desired_stacks, states, locks, held)
     previewed = preview_all(store, desired_stacks, states, compiled, locks, skip_unchanged=sources.is_directory)
     stacks = with_overwrites(store, [_brought_back(each, rests.get(each.desired.stack)) for each in previewed])
     stacks += left_alone
@@ -130,23 +125,7 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks, hel
         store, sources, tuple(stacks), locks, tuple(removals), described, diagnostics_of(sources, compiled)
     )
     at_rest = frozenset(each.desired.stack for each in left_alone)
-    return replace(proposal, left_alone=at_rest, early_plugins=early_plugins)
-
-
-def _start_plugins_early(
-    store: Store,
-    desired_stacks: Sequence[DesiredStack],
-    states: Mapping[StackId, StackState],
-    locks: Locks,
-    held: ExitStack,
-) -> dict[StackId, EarlyPlugin]:
-    """For the first few stacks that are locked to be applied, and sure to change."""
-    due = [each for each in desired_stacks if each.stored_as in locks and not is_recorded(each, states[each.stack])]
-    plugins = {}
-    for each in due[:_EARLY_PLUGINS]:
-        stack = Store(store.backend, each.called_by(store.context)).stack(each.stored_as, locks[each.stored_as])
-        plugins[each.stored_as] = held.enter_context(stack.start_plugin(each.plan.placement.cloud))
-    return plugins
+    return replace(proposal, left_alone=at_rest)
 
 
 def _brought_back(each: StackProposal, rest: Rest | None) -> StackProposal:

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -35,16 +35,6 @@ def plugin_in_process():
 
 
 @contextmanager
-def plugin_started_early():
-    with (
-        open(os.devnull) as lock,
-        closing(plugin.EarlyPlugin("local", os.environ, lock.fileno())) as early,
-        early.serving({}) as env,
-    ):
-        yield port_in(env), "ResourceProvider"
-
-
-@contextmanager
 def plugin_of_the_engine():
     argv = [plugin.launcher_directory() / "pulumi-resource-skyiac", "127.0.0.1:1"]
     with subprocess.Popen(argv, stdout=subprocess.PIPE, text=True) as process:
@@ -60,7 +50,7 @@ def language_server():
         yield flags[0].rpartition(":")[2], "LanguageRuntime"
 
 
-@pytest.mark.parametrize("server", [plugin_in_process, plugin_started_early, plugin_of_the_engine, language_server])
+@pytest.mark.parametrize("server", [plugin_in_process, plugin_of_the_engine, language_server])
 def test_only_its_own_user_is_served(server):
     with server() as (port, service):
         calls = ([str(uid), port, f"/pulumirpc.{service}/GetPluginInfo"] for uid in (NOBODY, os.getuid()))
