@@ -3,13 +3,13 @@
 from skyiac.compiler.diagnostics import Diagnostics, Span
 from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.model.task import Task
+from skyiac.compiler.overrides import DOWN_FLAG, IDLE_FLAG
 from skyiac.compiler.pipeline import Candidate
 from skyiac.compiler.plan import AutostopPlan, Plan
 from skyiac.compiler.targets import target_named
 from skyiac.compiler.wording import describe_autostop
 
 CHOICE = "resources.autostop"
-_FLAGS = ("-i", "--down")
 
 
 def lower_autostop(
@@ -20,7 +20,7 @@ def lower_autostop(
     is_mentioned = any(each.node.get("autostop") for each in candidate.per_task)
     if not is_mentioned and (kept := _set_by_hand(previous, is_stage=asked is not None)):
         return with_autostop(plan, kept, task.span(), diagnostics)
-    return with_autostop(plan, asked, asked_at, diagnostics, from_file=asked_at.origin not in _FLAGS)
+    return with_autostop(plan, asked, asked_at, diagnostics, from_file=asked_at not in (IDLE_FLAG, DOWN_FLAG))
 
 
 def _set_by_hand(previous: Plan | None, *, is_stage: bool) -> AutostopPlan | None:
@@ -43,7 +43,7 @@ def with_autostop(
     """Where it cannot be done, a file gets a warning, since it may serve many targets, and a flag is refused."""
     target = target_named(plan.placement.cloud)
     has_no_idle_time = autostop is not None and (not autostop.idle_minutes or autostop.wait_for == "none")
-    is_done_by_up = has_no_idle_time and asked_at.origin == "--down"
+    is_done_by_up = has_no_idle_time and asked_at == DOWN_FLAG
     if autostop and (why := target.why_no_autostop(plan.model_copy(update={"autostop": autostop}))):
         report = diagnostics.warning if asked_at.file or is_done_by_up else diagnostics.error
         message = f"the cluster cannot end by itself, since {why}: it bills until `skyiac down`"

@@ -98,7 +98,7 @@ def _prefix(index: int, jobs: Sequence[JobPlan]) -> str:
 
 
 def _config_choices(cloud: str, config: Config) -> Located:
-    if isinstance(section := getattr(config, cloud, None), Model):
+    if section := config.section_named(cloud):
         for key in section.given:
             yield f"{cloud}.{key}", _text(getattr(section, key)), config.span(cloud, key)
 

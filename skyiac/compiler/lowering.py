@@ -18,6 +18,7 @@ from skyiac.compiler.policy import check_plan
 from skyiac.compiler.selection import Selection
 from skyiac.compiler.sources import lower_sources
 from skyiac.compiler.targets import Storage, VolumeRequest, target_named
+from skyiac.targets import spec_for
 
 PlanT = TypeVar("PlanT", Plan, VolumePlan)
 
@@ -143,13 +144,12 @@ def _check_mounts(task: Task, world: World, diagnostics: Diagnostics) -> None:
 
 def _explain_placement(choice: Choice, world: World, diagnostics: Diagnostics) -> None:
     cloud, asked = choice.offer.placement.cloud, choice.candidate.node
-    target = target_named(cloud)
-    if target.is_last_resort and asked.cloud is None and not choice.request.volumes:
+    if spec_for(cloud).is_this_machine and asked.cloud is None and not choice.request.volumes:
         why = "it is there already" if world.enabled - {cloud} else "no other target is enabled"
         diagnostics.note(
             asked.span("cloud"),
             "runs-locally",
-            f"the task names no `infra` and runs on this machine (local), since {why}",
+            f"the task names no `infra` and runs on this machine ({cloud}), since {why}",
             f"write `infra: {cloud}` under `resources` to say that this is meant",
         )
     _warn_of_ignored_keys(asked, cloud, diagnostics)

@@ -3,6 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from skyiac.compiler.source import Span
+
+DOWN_FLAG = Span(origin="--down")
+IDLE_FLAG = Span(origin="-i")
+"""The places of an autostop that a flag asks for."""
+
 GPU_COUNT = r"[0-9]{1,2}(?:\.[0-9]{1,9})?|\.[0-9]{1,9}"
 """A `--gpus` that names no accelerator. A larger number may be a name, such as 4090."""
 

@@ -14,7 +14,7 @@ from skyiac.compiler.pipeline import Candidate
 from skyiac.compiler.plan import Offer, Placement, Plan, VolumePlan
 from skyiac.compiler.targets import ClusterRequest, target_named
 from skyiac.errors import SkyiacError
-from skyiac.targets import TARGET_NAMES
+from skyiac.targets import TARGET_NAMES, spec_for
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def clouds_to_try(task: Task, resources: Resources, config: Config, world: World
     if cloud := resources.cloud or next((volume.placement.cloud for _, volume in _mounted(task, world)), None):
         return [cloud]
     allowed = [name for name in TARGET_NAMES if not config.forbids(name)]
-    last_resorts = [name for name in allowed if target_named(name).is_last_resort]
+    last_resorts = [name for name in allowed if spec_for(name).is_this_machine]
     clouds = [name for name in allowed if name in world.enabled and name not in last_resorts] or last_resorts
     stays = [world.kept.cloud] if world.kept and world.kept.cloud in allowed else []
     return list(dict.fromkeys(clouds + stays))

@@ -26,7 +26,7 @@ class Frozen(BaseModel):
 class Location(Frozen):
     cloud: str
     region: str | None = None
-    """A context on Kubernetes, and a pool on SSH."""
+    """A region, or the name that a target has in its place, such as a context or a pool."""
     zone: str | None = None
 
     @property

@@ -9,16 +9,10 @@ from skyiac.compiler.model.config import Config
 from skyiac.compiler.model.mounts import Bucket, CacheOptions, GitWorkdir
 from skyiac.compiler.model.task import Task
 from skyiac.compiler.plan import BucketPlan, DownloadPlan, GitPlan, Sources, Upload
+from skyiac.compiler.stores import STORES
 from skyiac.compiler.targets import BucketAccess
 
-_SCHEMES = {"s3": "s3", "gcs": "gs", "r2": "r2", "nebius": "nebius"}
-_KEY_VARIABLES = {
-    "s3": "AWS_ACCESS_KEY_ID",
-    "gcs": "GOOGLE_CREDENTIALS",
-    "r2": "R2_ACCESS_KEY_ID",
-    "nebius": "NEBIUS_ACCESS_KEY_ID",
-}
-_FOR_SOURCES = re.compile(r"(AWS|R2|NEBIUS)_\w+|GOOGLE_CREDENTIALS|GIT_TOKEN")
+_FOR_SOURCES = re.compile("|".join(["GIT_TOKEN", *(store.variable_pattern for store in STORES.values())]))
 _FLAGS: dict[str, dict[str, str]] = {
     "COPY": {},
     # Writes are cached in both modes: without that a file can only be written once, from start to end.
@@ -72,11 +66,11 @@ def _lower_bucket(
     diagnostics: Diagnostics,
 ) -> BucketPlan | None:
     store, span = bucket.store or access.store, task.span("file_mounts", bucket.path)
-    if store not in _SCHEMES:
-        hint = f"use a bucket of {listed(list(_SCHEMES))}, or fetch it in `setup`"
+    if store not in STORES:
+        hint = f"use a bucket of {listed(list(STORES))}, or fetch it in `setup`"
         diagnostics.error(span, "not-deployable", f"skyiac cannot reach the store `{store}`", hint)
         return None
-    url = f"{_SCHEMES[store]}://{posixpath.join(bucket.name, bucket.prefix).rstrip('/')}"
+    url = f"{STORES[store].scheme}://{posixpath.join(bucket.name, bucket.prefix).rstrip('/')}"
     if not re.fullmatch(r"[a-zA-Z0-9][\w.-]*", bucket.name, re.ASCII) or ".." in bucket.prefix.split("/"):
         hint = "a name has letters, digits, `-`, `_` and `.`, and a path no `..`"
         diagnostics.error(span, "invalid-value", f"{url!r} names no bucket", hint)
@@ -86,7 +80,7 @@ def _lower_bucket(
     if bucket.mount and bucket.mount.hf_mount_args:
         diagnostics.warning(bucket.mount.span("hf_mount_args"), "ignored-key", "`hf_mount_args` has no effect here")
 
-    if (key := _KEY_VARIABLES[store]) in (*task.envs, *task.secrets):
+    if (key := STORES[store].credential_variables[0]) in (*task.envs, *task.secrets):
         identity, who = "task", f"the task's {key}"
     elif config.buckets.send_credentials:
         identity, who = "user", "your own credentials, which are sent to the nodes"

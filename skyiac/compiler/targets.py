@@ -3,15 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import Any, ClassVar, Generic, TypeVar
 
 from skyiac.compiler.diagnostics import Diagnostics, Span
+from skyiac.compiler.model.accelerators import Accelerator
 from skyiac.compiler.model.config import Config
 from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.model.task import Task
 from skyiac.compiler.model.volume import VolumeSpec
 from skyiac.compiler.plan import Cost, Frozen, IdleScripts, Location, Offer, Placement, Plan, VolumePlan
+from skyiac.targets import spec_for
 
 FactsT = TypeVar("FactsT")
 
@@ -26,7 +27,7 @@ class ClusterRequest(Generic[FactsT]):
     """One of the task's candidates, narrowed to where its volumes are."""
     config: Config
     facts: FactsT
-    """What the target's module in `loader.targets` discovered."""
+    """What the target's `Discovery` found."""
     volumes: Mapping[str, VolumePlan]
     """Those that the task mounts, by name."""
     previous: Plan | None
@@ -86,8 +87,6 @@ class Storage:
 class Target(ABC, Generic[FactsT]):
     honoured: ClassVar[Set[str]] = frozenset()
     """The keys of `resources` that it acts on, beside place, CPUs, memory and accelerators. Others get a warning."""
-    is_last_resort: ClassVar[bool] = False
-    """Chosen only when it is named, or when no other target is enabled."""
 
     def bucket_access(self, request: ClusterRequest[FactsT]) -> BucketAccess:
         return BucketAccess(identity="the identity that the platform gives them, if any", has_role=True)
@@ -99,6 +98,14 @@ class Target(ABC, Generic[FactsT]):
     @abstractmethod
     def lower(self, request: ClusterRequest[FactsT], placement: Placement, diagnostics: Diagnostics) -> Frozen:
         """The plan's `infrastructure`. It must not depend on scripts, envs or the contents of files."""
+
+    def is_default_for(self, tpu: Accelerator) -> bool:
+        """Return whether a task that asks for this TPU and names no cloud comes here. It needs `has_tpus`."""
+        return False
+
+    def with_tpu_defaults(self, candidate: Resources, tpu: Accelerator) -> Resources:
+        """Return the candidate with the settings that this TPU has by default."""
+        return candidate
 
     def check_volume(self, volume: VolumeSpec, diagnostics: Diagnostics) -> None:
         """What `validate` can tell from the file alone."""
@@ -132,5 +139,4 @@ class Target(ABC, Generic[FactsT]):
 
 
 def target_named(name: str) -> Target[Any]:
-    target: Target[Any] = import_module(f"skyiac.targets.{name}.compile").TARGET
-    return target
+    return spec_for(name).compiler.load()

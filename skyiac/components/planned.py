@@ -76,7 +76,7 @@ class PlannedCluster(pulumi.ComponentResource):
 
 class PlannedVolume(pulumi.ComponentResource):
     handle: pulumi.Output[Json]
-    """What the target needs to mount it. For a `local-dir`, `path` is the directory."""
+    """What the target needs to mount it. For a plain directory, `path` is where it is."""
     monthly_cost: pulumi.Output[float | None]
 
     def __init__(

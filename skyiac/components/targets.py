@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import Any, ClassVar, Literal
 
 import pulumi
@@ -11,6 +10,7 @@ import pulumi
 from skyiac.client.contents import RemotePath
 from skyiac.compiler.plan import Plan, VolumePlan
 from skyiac.errors import SkyiacError
+from skyiac.targets import spec_for
 
 Json = Mapping[str, Any]
 Loss = Literal["results", "data", "work", "scratch"]
@@ -116,8 +116,11 @@ class TargetResources(ABC):
         return None
 
     def is_own(self, type_token: str, outputs: Json, label: str) -> bool:
-        """Whether what was found under a `physical_id` was made for the stack that has `label`."""
-        return True
+        """Return whether what was found under a `physical_id` provably belongs to the stack that has `label`.
+
+        Only then is it adopted, so a target that gives `physical_id` must override this too.
+        """
+        return False
 
     def find_storage(self, plan: VolumePlan) -> VolumePlan | None:
         """The plan by which to borrow what exists under the name of a task's disk or bucket."""
@@ -137,5 +140,5 @@ class TargetResources(ABC):
 
 
 def resources_for(cloud: str) -> TargetResources:
-    resources: TargetResources = import_module(f"skyiac.targets.{cloud}.resources").RESOURCES
-    return resources
+    spec = spec_for(cloud)
+    return spec.load(spec.resources)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pulumi
 
-from skyiac.compiler.model.volume import VolumeType
 from skyiac.components.planned import PlannedVolume
 from skyiac.components.program import label_for, log, plain_errors
 from skyiac.errors import SkyiacError
@@ -29,7 +28,7 @@ class Volume(PlannedVolume):
         *,
         file: Path | str | None = None,
         name: str | None = None,
-        type: VolumeType | None = None,
+        type: str | None = None,
         infra: str | None = None,
         size: str | None = None,
         use_existing: bool | None = None,

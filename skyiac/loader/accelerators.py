@@ -1,7 +1,6 @@
 """The accelerators that targets have or sell, for `show-gpus`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from skyiac.compiler.diagnostics import Span
 from skyiac.compiler.model.accelerators import Accelerator
@@ -9,24 +8,8 @@ from skyiac.compiler.model.config import Config
 from skyiac.compiler.model.infra import Infra
 from skyiac.compiler.placement import check_deployable
 from skyiac.errors import SkyiacError
-from skyiac.loader.targets import discovery_for
+from skyiac.loader.targets import Supply, discovery_for
 from skyiac.targets import TARGET_NAMES
-
-
-@dataclass(frozen=True)
-class Supply:
-    """One node that exists, or one machine type that can be had. None is unknown, or does not apply."""
-
-    infra: str
-    name: str
-    count: float
-    free: float | None = None
-    node: str | None = None
-    instance_type: str | None = None
-    hourly_cost: float | None = None
-    spot_hourly_cost: float | None = None
-    aliases: tuple[str, ...] = ()
-    """Other names by which a task can ask for it."""
 
 
 def find_accelerators(
@@ -39,8 +22,9 @@ def find_accelerators(
     found: list[Supply] = []
     for cloud in [place.cloud] if place.cloud else [each for each in allowed if discovery_for(each).is_enabled(config)]:
         try:
-            if lists := getattr(discovery_for(cloud), "accelerators", None):
-                found += lists(config, Infra(cloud, place.region, place.zone))
+            supplies = discovery_for(cloud).accelerators(config, Infra(cloud, place.region, place.zone))
+            if supplies is not None:
+                found += supplies
             elif place.cloud:
                 raise SkyiacError("not-supported", f"skyiac cannot list the accelerators of {cloud}")
         except SkyiacError as error:

@@ -49,17 +49,14 @@ def explain_config(path: Path, settings: Sequence[str], diagnostics: Diagnostics
     tree = stack(layers, diagnostics)
     build_config(tree, layers, cwd, diagnostics)
     diagnostics.raise_errors()
+    names = {layer.node.span.origin: layer.name for layer in layers}
     # These two add up over the layers, instead of being replaced.
     added = [(key, node) for key in _ADDED_UP for layer in layers if (node := layer.node.get(*key))]
     values = [*((key, node) for key, node in tree.leaves() if key not in _ADDED_UP and node.value is not None), *added]
     return [
-        Setting(dotted(key), masked(key[-1], node.data()), _layer_name(node.span), node.place)
+        Setting(dotted(key), masked(key[-1], node.data()), names[node.span.origin], node.place)
         for key, node in sorted(values, key=lambda value: value[0])
     ]
-
-
-def _layer_name(span: Span) -> str:
-    return "--config" if (span.origin or "").startswith("--") else (span.origin or "task").removesuffix(" config")
 
 
 def checked_layers(

@@ -7,6 +7,7 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from skyiac.compiler.diagnostics import InvalidInputError
+from skyiac.compiler.front.layers import file_origin
 from skyiac.compiler.model.config import Config
 from skyiac.compiler.source import Span
 from skyiac.loader.config import load_config
@@ -50,7 +51,7 @@ def _matcher(config: Config, key: str, root: Path) -> Callable[[str], bool]:
     if key not in config.model_fields_set:
         return lambda _: key == "include"
     span = config.span(key)
-    is_anchored = span.file and span.origin == "project config" and root.is_relative_to(Path(span.file).parent)
+    is_anchored = span.file and span.origin == file_origin("project") and root.is_relative_to(Path(span.file).parent)
     base = Path(span.file).parent if span.file and is_anchored else root
     try:
         patterns = GitIgnoreSpec.from_lines(getattr(config, key))

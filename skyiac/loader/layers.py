@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError
-from skyiac.compiler.front.layers import Layer, Level
+from skyiac.compiler.front.layers import Layer, Level, file_origin
 from skyiac.compiler.source import Source, Span
 from skyiac.compiler.tree import Node
 from skyiac.home import skyiac_home
 from skyiac.loader.files import locate, read_source
+from skyiac.targets import all_specs
 
 PROJECT_FILES = (".skyiac.yaml", ".skyiac.yml")
 _SITE_FILE = Path("/etc/skyiac/config.yaml")
@@ -29,19 +30,19 @@ def file_layers(directory: Path, cwd: Path, diagnostics: Diagnostics) -> list[La
     layers = []
     for path, level, is_skypilots in _files(Path(os.path.abspath(cwd / directory)), cwd):
         found = Diagnostics()
-        origin = f"{'SkyPilot ' if is_skypilots else ''}{level} config"
-        if node := read_config_file(str(path), cwd, origin, found):
-            layers.append(Layer(level, _with_local(node) if is_skypilots else node, is_skypilots))
+        if node := read_config_file(str(path), cwd, file_origin(level, is_skypilots), found):
+            layers.append(Layer(level, _with_this_machine(node) if is_skypilots else node, is_skypilots))
         diagnostics.add(*(replace(problem, severity="warning") if is_skypilots else problem for problem in found))
     return layers
 
 
-def _with_local(config: Node) -> Node:
-    """SkyPilot has no `local`, so its list of clouds cannot mean to rule that out."""
+def _with_this_machine(config: Node) -> Node:
+    """Add this machine to `allowed_clouds`: SkyPilot has no such target, so its list cannot mean to rule it out."""
     clouds = config.at("allowed_clouds")
     if not clouds.items:
         return config
-    return config.put(("allowed_clouds",), clouds._replace(value=(*clouds.items, Node("local"))))
+    added = (Node(spec.name) for spec in all_specs() if spec.is_this_machine)
+    return config.put(("allowed_clouds",), clouds._replace(value=(*clouds.items, *added)))
 
 
 def flag_layers(settings: Sequence[str], cwd: Path, diagnostics: Diagnostics) -> list[Layer]:
@@ -58,10 +59,6 @@ def flag_layers(settings: Sequence[str], cwd: Path, diagnostics: Diagnostics) ->
 def config_paths(cwd: Path) -> list[Path]:
     """The config files in force in `cwd`."""
     return [file.path for file in _files(cwd, cwd)]
-
-
-def pool_file() -> str:
-    return os.environ.get("SKYIAC_SSH_POOLS") or "~/.sky/ssh_node_pools.yaml"
 
 
 def _files(directory: Path, cwd: Path) -> Iterator[_File]:

@@ -28,8 +28,7 @@ def _check(cloud: str, config: Config) -> Readiness:
     try:
         account = require_account(cloud, config)
         discovery_for(cloud).discover(config, [Infra(cloud)])
-        verify = getattr(discovery_for(cloud), "verify", None)
-        limits = verify(config) if verify else ()
+        limits = discovery_for(cloud).verify(config)
     except SkyiacError as error:
         return Readiness(cloud, False, error.message, error.hint)
     if not discovery_for(cloud).is_enabled(config):

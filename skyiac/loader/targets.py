@@ -1,38 +1,107 @@
-"""What each target discovers before the compiler runs. Each module offers what `Discovery` lists."""
+"""The interface through which the loader learns about a target."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from importlib import import_module
-from typing import Protocol, cast
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, NamedTuple
 
+from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.compiler.model.config import Config
 from skyiac.compiler.model.infra import Infra
+from skyiac.compiler.plan import Plan, VolumePlan
+from skyiac.compiler.targets import FactsT
+from skyiac.compiler.tree import Node
 from skyiac.loader.labelled import Labelled
+from skyiac.targets import spec_for
 
 
-class Discovery(Protocol):
-    """Where they make sense, a module also has these, which may raise `SkyiacError`:
+@dataclass(frozen=True)
+class Supply:
+    """One node that exists, or one machine type that can be had. None is unknown, or does not apply."""
 
-    - `accelerators(config, place) -> Iterable[Supply]`, for `show-gpus`
-    - `addresses(plan) -> (head_ip, endpoints)`, if a cluster's can change with no `up`
-    - `pods_using(volume_plan) -> list[str]`, if others than skyiac's clusters can mount a volume
-    - `verify(config) -> Sequence[str]`, for `check`, if `discover` asks the cloud nothing: what some tasks will lack
+    infra: str
+    name: str
+    count: float
+    free: float | None = None
+    node: str | None = None
+    instance_type: str | None = None
+    hourly_cost: float | None = None
+    spot_hourly_cost: float | None = None
+    aliases: tuple[str, ...] = ()
+    """Other names by which a task can ask for it."""
+
+
+class Addresses(NamedTuple):
+    head_ip: str | None
+    endpoints: dict[str, str]
+    """`host:port`, by port."""
+
+
+class Discovery(ABC, Generic[FactsT]):
+    """Asks a target's service, and this machine, about the target. Any method may raise `SkyiacError`.
+
+    Every compilation calls `is_enabled` on every target, so a subclass imports what is slow only where it is used.
     """
 
+    @abstractmethod
     def is_enabled(self, config: Config) -> bool:
-        """Whether this machine is set up for the target. It may read files, but must ask no network."""
+        """Return whether this machine is set up for the target. It may read files, but must not use the network."""
 
-    def discover(self, config: Config, places: Sequence[Infra]) -> object:
-        """The facts that the compiler's target needs about `places`, or a `SkyiacError` raised to say why not."""
+    @abstractmethod
+    def discover(self, config: Config, places: Sequence[Infra]) -> FactsT:
+        """Return the facts about `places` that the target's compiler needs."""
 
+    @abstractmethod
     def labelled(self, config: Config, places: Sequence[Infra]) -> Iterable[Labelled]:
-        """All that carries an owner label at `places`, whoever's it is. A listing that fails must raise."""
+        """Return all that carries an owner label at `places`, whichever stack owns it. A failed listing must raise."""
+
+    def require_account(self, config: Config) -> str | None:
+        """Describe the account in use, or raise if there is none. It is for a target that compiles without one."""
+        return None
+
+    def verify(self, config: Config) -> Sequence[str]:
+        """Test the account for `check`, if `discover` does not, and return the limits that some tasks will meet."""
+        return ()
+
+    def accelerators(self, config: Config, place: Infra) -> Iterable[Supply] | None:
+        """Return the rows of `show-gpus`, or None if the target cannot list them."""
+        return None
+
+    def addresses(self, plan: Plan) -> Addresses | None:
+        """Return a cluster's current addresses, or None if only `up` can change them."""
+        return None
+
+    def pods_using(self, plan: VolumePlan) -> Sequence[str]:
+        """Return the names of what mounts a volume now, on a target where others than skyiac's clusters can."""
+        return ()
+
+
+@dataclass(frozen=True)
+class FileKind:
+    """A kind of file that skyiac reads, and that is no task or volume."""
+
+    name: str
+    description: str
+    hint: str
+    """How to use such a file."""
+
+
+@dataclass(frozen=True)
+class TargetFile(FileKind):
+    """A kind of YAML file that belongs to one target."""
+
+    matches_path: Callable[[Path], bool]
+    matches_content: Callable[[Node], bool]
+    check: Callable[[Node, Diagnostics], None]
+
+
+def discovery_for(cloud: str) -> Discovery[Any]:
+    spec = spec_for(cloud)
+    return spec.load(spec.discovery)
 
 
 def require_account(cloud: str, config: Config) -> str | None:
-    """Whose account is used, or a `SkyiacError` with the fix. A target that compiles without one has this function."""
-    find: Callable[[Config], str] | None = getattr(discovery_for(cloud), "require_account", None)
-    return find(config) if find else None
-
-
-def discovery_for(cloud: str) -> Discovery:
-    return cast(Discovery, import_module(f"skyiac.targets.{cloud}.discover"))
+    """Describe the account in use, or raise an error with the fix if it or the target's SDK is missing."""
+    spec_for(cloud).require_sdk()
+    return discovery_for(cloud).require_account(config)

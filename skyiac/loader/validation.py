@@ -11,7 +11,6 @@ from skyiac.compiler.front.config import check_layer, task_layer
 from skyiac.compiler.front.deployable import note_clouds
 from skyiac.compiler.front.document import Draft, check, draft
 from skyiac.compiler.front.layers import Layer, Level
-from skyiac.compiler.front.pools import pool_hosts
 from skyiac.compiler.front.reader import read_documents
 from skyiac.compiler.front.summary import task_summary
 from skyiac.compiler.front.variables import Variables, check_names
@@ -21,9 +20,10 @@ from skyiac.compiler.policy import check_schema
 from skyiac.compiler.source import Span
 from skyiac.compiler.tree import Node
 from skyiac.loader.env_files import given_variables, require_utf8
-from skyiac.loader.file_kinds import OtherKind, kind_by_name, kind_by_shape, not_a_task
+from skyiac.loader.file_kinds import ENV, PLAN, SCHEMA, kind_by_name, kind_by_shape, not_a_task
 from skyiac.loader.files import locate, read_json, read_source
 from skyiac.loader.layers import PROJECT_FILES, flag_layers, read_config_file
+from skyiac.loader.targets import FileKind, TargetFile
 from skyiac.targets import TARGET_NAMES
 
 
@@ -75,26 +75,25 @@ def _files_of(path: str, cwd: Path) -> list[str]:
     raise InvalidInputError.at(Span(path), "no-files", f"{path} holds no task or volume file", hint)
 
 
-def _validate_other(name: str, kind: OtherKind, cwd: Path, document: Node | None = None) -> Verdict:
+def _validate_other(name: str, kind: FileKind, cwd: Path, document: Node | None = None) -> Verdict:
     """`document` is the file's content, if that has been read already."""
     diagnostics = Diagnostics()
     try:
-        if kind == "plan":
+        if kind is PLAN:
             raise not_a_task(name, kind)
-        if kind == "env":
+        if kind is ENV:
             check_names(given_variables(Overrides(env_files=[name]), cwd, diagnostics).envs, diagnostics)
-        elif kind == "schema":
+        elif kind is SCHEMA:
             schema = document.data() if document else read_json(name, cwd, Span(name))
             diagnostics.add(*check_schema(PlanSchema(name, schema, Span(name))))
         elif node := document or read_config_file(name, cwd, None, diagnostics):
-            if kind == "config":
-                check_layer(Layer(_level_of(locate(name, cwd)), node), diagnostics)
+            if isinstance(kind, TargetFile):
+                kind.check(node, diagnostics)
             else:
-                for pool, entry in node.entries.items():
-                    pool_hosts(pool, entry, diagnostics)
+                check_layer(Layer(_level_of(locate(name, cwd)), node), diagnostics)
     except InvalidInputError as error:
         diagnostics.add(*error.diagnostics)
-    return Verdict(name, kind, tuple(diagnostics))
+    return Verdict(name, kind.name, tuple(diagnostics))
 
 
 def _level_of(config: Path) -> Level:

@@ -11,9 +11,9 @@ from skyiac.client.pool import PoolHost
 from skyiac.compiler.plan import Upload
 from skyiac.errors import SkyiacError
 from skyiac.filetree import FileTree
+from skyiac.provider.environment import INHERITED
 from skyiac.provider.resource import Outputs, Resource
 from skyiac.remote.openssh import SshAddress
-from skyiac.targets.local.provider.environment import INHERITED
 
 _HOSTS_AT_ONCE = 16
 

@@ -31,7 +31,7 @@ class RecordOutputs(Outputs):
     made_in: str
     """The directory from which the record's file is named."""
     made_at: str
-    meter: dict[str, Any] | None = None
+    meter: dict[str, Any]
 
 
 class Record(Resource[RecordInputs, RecordOutputs]):
@@ -52,8 +52,7 @@ class Record(Resource[RecordInputs, RecordOutputs]):
 
     def update(self, old: RecordInputs, outputs: RecordOutputs, new: RecordInputs) -> RecordOutputs:
         before, after = json.loads(old.record), json.loads(new.record)
-        unmetered = Meter(datetime.fromisoformat(outputs.made_at), _rate(before))
-        meter = Meter.from_json(outputs.meter) if outputs.meter else unmetered
+        meter = Meter.from_json(outputs.meter)
         if after.get("voids") == before["run"]:
             meter = meter.voided()
         if (at := after.get("autostopped_at")) and at != before.get("autostopped_at"):

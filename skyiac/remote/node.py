@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from importlib import import_module
 from typing import Any
 
+from skyiac.errors import SkyiacError
 from skyiac.remote.transport import Transport
+from skyiac.targets import TARGET_NAMES, spec_for
 
 
 @dataclass(frozen=True)
@@ -13,9 +14,9 @@ class Node:
     """Stored in stack state and connection records: a field may be added, with a default, but never removed."""
 
     transport: str
-    """The module of `skyiac.remote` whose `connect(address)` reaches the node."""
+    """The name of one of the `TargetSpec.transports`."""
     address: Mapping[str, Any] = field(repr=False)
-    """JSON that only that module reads. It may hold keys."""
+    """JSON that only that transport reads. It may hold keys."""
     ip: str
     """How the cluster's other nodes reach this one: an address, or a name that they can resolve."""
     python: str
@@ -26,11 +27,10 @@ class Node:
     """Where the agent keeps its code, database, logs and socket, absolute."""
 
     def connect(self) -> Transport:
-        module = (
-            "skyiac.targets.kubernetes.api" if self.transport == "kubernetes" else f"skyiac.remote.{self.transport}"
-        )
-        transport: Transport = import_module(module).connect(self.address)
-        return transport
+        for spec in map(spec_for, TARGET_NAMES):
+            if self.transport in spec.transports:
+                return spec.load(spec.transports[self.transport])(self.address)
+        raise SkyiacError("newer-format", f"this skyiac has no transport `{self.transport}`", "upgrade skyiac")
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

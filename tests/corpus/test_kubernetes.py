@@ -18,7 +18,7 @@ from skyiac.compiler.targets import ClusterRequest
 from skyiac.loader.tasks import load, load_data
 from skyiac.targets.kubernetes.api.client import Api, path_of
 from skyiac.targets.kubernetes.compile import TARGET
-from skyiac.targets.kubernetes.discover import discover
+from skyiac.targets.kubernetes.discover import DISCOVERY
 from tests.rig.kubernetes.cluster import CONTEXT, running_cluster
 
 CORPUS = Path(os.environ["SKYIAC_CORPUS"])
@@ -74,7 +74,7 @@ def test_the_api_server_accepts_every_manifest_in_a_strict_dry_run():
     refused, accepted = {}, Counter()
     with running_cluster() as cluster:
         cluster.kubeconfig(Path.home() / ".kube/config")
-        api, facts = Api.of(CONTEXT), discover(Config(), [Infra("kubernetes")])
+        api, facts = Api.of(CONTEXT), DISCOVERY.discover(Config(), [Infra("kubernetes")])
         for verdict in (each for each in VERDICTS if each["ok"]):
             try:
                 for manifest in manifests_of(verdict, facts):

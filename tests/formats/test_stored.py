@@ -18,7 +18,7 @@ from skyiac.deploy.saved_plans import saved_plan
 from skyiac.deploy.saved_plans.saved_plan import Keys, read_plan
 from skyiac.errors import SkyiacError
 from skyiac.meter import Meter
-from skyiac.provider.registry import RESOURCES
+from skyiac.provider.registry import resource_type
 from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.context import OperationContext
 from skyiac.state.store import Store
@@ -55,7 +55,7 @@ def test_a_stack_with_its_record_plan_meter_and_secrets(skyiac, release, stack):
     assert lost(meter, Meter.from_json(meter).to_json()) == []
     assert state.is_complete
     for stored in (each.to_json() for each in state.resources if each.type.startswith("skyiac:") and each.is_custom):
-        resource = resolve_name(RESOURCES[stored["type"]])
+        resource = resource_type(stored["type"])
         stored["outputs"].pop("format")
         for part in ("inputs", "outputs"):
             opened = getattr(resource, part).model_validate(stored[part]).model_dump(mode="json")

@@ -20,7 +20,7 @@ from skyiac.cli.app import app
 from skyiac.cli.output import ExitCode
 from skyiac.dashboard.server import make_app
 from skyiac.deploy.clusters.connection import open_store
-from skyiac.provider.registry import RESOURCES
+from skyiac.provider.registry import TYPE_TOKENS
 from tests.formats.promises import SURFACE, broken_promises, shape_of
 from tests.support.pages import FENCE, ROOT
 
@@ -112,7 +112,7 @@ def _signature(path, function):
 
 def type_tokens():
     """Previews and `pulumi stack` show them all."""
-    return [*RESOURCES, *(token for name, token in vars(tokens).items() if name.isupper())]
+    return [*TYPE_TOKENS, *(token for name, token in vars(tokens).items() if name.isupper())]
 
 
 def routes():

@@ -9,6 +9,9 @@ import pytest
 
 from skyiac.cli.diagnostics import render
 from skyiac.compiler.diagnostics import Diagnostics
+from skyiac.compiler.model.base import Model, key
+from skyiac.compiler.model.config import ConfigFile
+from skyiac.compiler.model.scopes import Scope, key_scopes, project_key
 from skyiac.compiler.overrides import Overrides
 from skyiac.loader.config import load_config
 from skyiac.loader.project import Project, load_project, project_of
@@ -162,6 +165,24 @@ def test_only_site_and_user_may_run_code_or_use_credentials(write, layer):
     assert (config.admin_policy, config.buckets.send_credentials, config.gcp.ssh_proxy_command) == (None, False, None)
     assert config.nebius.given == ()
     assert [d.code for d in result.diagnostics] == ["untrusted-setting"] * 7
+
+
+def test_the_keys_that_a_repository_may_not_set():
+    """A new key is among them until it is declared with `project_key` or `task_key`."""
+    refused = {".".join(path) for path, scope in key_scopes(ConfigFile) if scope is Scope.USER}
+    of_clouds = {"gcp.ssh_proxy_command", "nebius.ssh_proxy_command", "nebius.credentials_file_path", "nebius.domain"}
+    in_workspaces = {f"workspaces.*.{key}" for key in of_clouds}
+    assert refused == {"admin_policy", "buckets.send_credentials", *of_clouds, *in_workspaces}
+
+
+def test_a_new_key_is_only_the_users_at_any_depth():
+    class Hook(Model):
+        command: str | None = key("New.")
+
+    class Section(Model):
+        hooks: dict[str, tuple[Hook, ...]] | None = project_key("Old.")
+
+    assert dict(key_scopes(Section)) == {("hooks",): Scope.PROJECT, ("hooks", "*", "*", "command"): Scope.USER}
 
 
 def test_the_user_may(write):

@@ -5,12 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from skyiac.compiler.model.cloud_config import NebiusConfig
 from skyiac.compiler.model.config import Config
 from skyiac.errors import SkyiacError
 from skyiac.loader.targets import discovery_for, require_account
 from skyiac.provider.registry import resource_type
-from skyiac.targets.nebius.api import credentials
+from skyiac.targets.nebius.config import NebiusConfig
 from tests.support.files import write_files
 
 CONFIG = Config.model_construct()
@@ -64,7 +63,7 @@ def test_the_configs_key_file_is_one_that_the_plugin_finds_too(monkeypatch, path
 
 
 def test_without_the_sdk_the_message_has_the_install_command(monkeypatch):
-    monkeypatch.setattr(credentials, "find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "nebius", None)
     with pytest.raises(SkyiacError, match=r"pip install 'skyiac\[nebius\]'"):
         require_account("nebius", CONFIG)
 

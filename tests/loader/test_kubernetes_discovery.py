@@ -18,7 +18,7 @@ from skyiac.errors import SkyiacError
 from skyiac.remote.transport import UnreachableError
 from skyiac.targets.kubernetes.api.client import Api, RefusedError
 from skyiac.targets.kubernetes.api.pod import Pod
-from skyiac.targets.kubernetes.discover import accelerators
+from skyiac.targets.kubernetes.discover import DISCOVERY
 from skyiac.targets.kubernetes.discover.discovery import discover
 from tests.support.kubernetes import busy_gpu_node
 
@@ -89,9 +89,9 @@ def test_free_accelerators_are_those_that_no_pod_holds_on_a_node_that_takes_pods
     containers = [{"resources": {"requests": {"nvidia.com/gpu": "3"}}}]
     server.answers["nodes"] = [busy_gpu_node(0, "H100"), cordoned]
     server.answers["pods"] = [{"spec": {"containers": containers, **where}} for where in ({"nodeName": "node-0"}, {})]
-    assert [(each.count, each.free) for each in accelerators(Config(), Infra())] == [(8, 5), (8, 0)]
+    assert [(each.count, each.free) for each in DISCOVERY.accelerators(Config(), Infra())] == [(8, 5), (8, 0)]
     server.answers["pods"] = (403, '{"kind": "Status", "message": "no"}')
-    assert [each.free for each in accelerators(Config(), Infra())] == [None, 0]
+    assert [each.free for each in DISCOVERY.accelerators(Config(), Infra())] == [None, 0]
 
 
 @pytest.mark.parametrize("answer", [(404, "<html>a proxy</html>"), (200, "<html>log in</html>"), (500, ""), (401, "")])

@@ -20,7 +20,7 @@ def _load(name, skipped):
     module = import_module(name)
     for child in pkgutil.iter_modules(getattr(module, "__path__", ())):
         is_cloud_part = name.startswith("skyiac.targets.") and name.rpartition(".")[2] in skipped
-        if child.name not in _NEVER_LOADED and (child.name == "compile" or not is_cloud_part):
+        if child.name not in _NEVER_LOADED and (child.name in ("compile", "config") or not is_cloud_part):
             _load(f"{name}.{child.name}", skipped)
 
 

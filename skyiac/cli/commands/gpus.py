@@ -12,20 +12,22 @@ from skyiac.cli.output import Format, FormatOption, note, print_json, print_tabl
 from skyiac.errors import SkyiacError
 
 if TYPE_CHECKING:
-    from skyiac.loader.accelerators import Supply
+    from skyiac.loader.targets import Supply
 
 
 def show_gpus(
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Such as `H100` or `H100:8`.")] = None,
-    infra: Annotated[str | None, typer.Option(help="Such as `k8s/CONTEXT`. By default every enabled target.")] = None,
+    infra: Annotated[str | None, typer.Option(help="A target, or a place in one. By default all enabled.")] = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """List the GPUs and TPUs that can be had."""
+    from skyiac.compiler.diagnostics import listed
     from skyiac.compiler.model.accelerators import parse_accelerator
     from skyiac.compiler.model.base import BadValueError
     from skyiac.compiler.model.infra import parse_infra
     from skyiac.loader.accelerators import find_accelerators
     from skyiac.loader.config import load_config
+    from skyiac.targets import all_specs
 
     try:
         subject = "NAME"
@@ -43,7 +45,10 @@ def show_gpus(
     else:
         print(f"No {name or 'GPU or TPU'} was found{f' on {infra}' if infra else ''}.")
         if not infra:
-            note("only enabled targets were searched; `skyiac check` lists them, and `--infra gcp` needs no account")
+            with_rate_card = listed([f"--infra {spec.short_name}" for spec in all_specs() if spec.update_catalog])
+            note(
+                f"only enabled targets were searched; `skyiac check` lists them, and {with_rate_card} needs no account"
+            )
 
 
 def _print_totals(nodes: Sequence["Supply"]) -> None:

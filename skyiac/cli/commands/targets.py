@@ -23,9 +23,9 @@ def check(
     from skyiac.compiler.diagnostics import listed
     from skyiac.loader.config import load_config
     from skyiac.loader.readiness import check_targets
-    from skyiac.targets import TARGET_NAMES
+    from skyiac.targets import TARGET_NAMES, canonical_cloud
 
-    named = [{"k8s": "kubernetes"}.get(cloud.lower(), cloud.lower()) for cloud in clouds or ()]
+    named = [canonical_cloud(cloud) for cloud in clouds or ()]
     if unknown := [cloud for cloud in named if cloud not in TARGET_NAMES]:
         raise SkyiacError("not-deployable", f"skyiac has no target `{unknown[0]}`", f"name {listed(TARGET_NAMES)}")
     found = check_targets(named or list(TARGET_NAMES), load_config(Path.cwd()))
@@ -46,8 +46,9 @@ def update(
         typer.Option("--from", metavar="DIRECTORY|URL", help="Read copies of the lists there, not their publishers'."),
     ] = None,
 ) -> None:
-    """Make GCP's rate card anew from public price lists. No cluster moves for it."""
-    from skyiac.targets.gcp.discover.catalog import update_card
+    """Rebuild the rate cards from public price lists. No cluster moves because of it."""
+    from skyiac.targets import all_specs
 
-    card = update_card(source)
-    say(f"GCP's rate card has {len(card.shapes)} machine types, at the prices of {card.date}.")
+    for spec in all_specs():
+        if spec.update_catalog:
+            say(spec.load(spec.update_catalog)(source))

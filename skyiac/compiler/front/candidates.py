@@ -1,18 +1,21 @@
 """`resources` to candidates: each alternative over the keys around it, once for each accelerator."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
-from skyiac.compiler.diagnostics import Diagnostics, did_you_mean
+from skyiac.compiler.diagnostics import Diagnostics, did_you_mean, listed
 from skyiac.compiler.front.disks import check_location, to_disks
 from skyiac.compiler.front.rules import conflict, lacks
 from skyiac.compiler.model.accelerators import NAMES, Accelerator
 from skyiac.compiler.model.infra import Infra
-from skyiac.compiler.model.resources import AcceleratorArgs, Disk, NodeNeeds, Resources
+from skyiac.compiler.model.resources import Disk, NodeNeeds, Resources
 from skyiac.compiler.model.task_file import MAX_CANDIDATES, AcceleratorChoices, Alternative, ResourcesSpec
 from skyiac.compiler.overrides import GPU_COUNT
 from skyiac.compiler.source import quoted
+from skyiac.compiler.targets import target_named
 from skyiac.compiler.tree import Node
+from skyiac.targets import all_specs, find_spec
 
 _PLACE_KEYS = ("cloud", "region", "zone")
 _OTHER_NAMES = {"gpus": "accelerators", "spot_recovery": "job_recovery"}
@@ -48,7 +51,8 @@ def _respell(entry: Alternative, diagnostics: Diagnostics) -> Alternative:
     written = entry.node
     older = _older_place_key(entry)
     if older and entry.model_fields_set & set(_PLACE_KEYS) and not written.get("infra"):  # Else it gets an error.
-        infra = str(_older_infra(entry)).replace("kubernetes", "k8s", 1)
+        spec = find_spec(entry.cloud)
+        infra = replace(_older_infra(entry), cloud=spec.short_name) if spec else _older_infra(entry)
         hint = f"write `infra: {infra}`" if entry.cloud else f'write `infra: "{infra}"`'
         message = "`cloud`, `region` and `zone` are the older spelling of `infra`"
         diagnostics.warning(older.name_span, "legacy-key", message, hint)
@@ -70,7 +74,8 @@ def _older_place_key(entry: Alternative) -> Node | None:
 
 def _older_infra(entry: Alternative) -> Infra:
     cloud, region, zone = (None if part == "*" else part for part in (entry.cloud, entry.region, entry.zone))
-    return Infra(cloud, region.removeprefix("ssh-") if region and cloud == "ssh" else region, zone)
+    spec = find_spec(cloud)
+    return Infra(cloud, region.removeprefix(spec.skypilot_region_prefix) if region and spec else region, zone)
 
 
 def _check_alternatives(
@@ -156,17 +161,14 @@ def _warn_unknown(accelerator: Accelerator, node: Node, diagnostics: Diagnostics
 
 
 def _with_tpu_defaults(candidate: Resources, tpu: Accelerator, diagnostics: Diagnostics) -> Resources:
+    specs = {spec.name: spec for spec in all_specs() if spec.has_tpus}
     if candidate.cloud is None:
         node = candidate.node.put(("cloud",), candidate.node.entries["accelerators"])
-        candidate = candidate.but(cloud="kubernetes" if tpu.is_gke_tpu else "gcp").located(node)
-    if candidate.cloud not in ("gcp", "kubernetes"):
-        message = f"`{candidate.cloud}` has no TPUs"
-        nodes = candidate.node.entries
-        conflict(nodes["cloud"], nodes["accelerators"], message, "TPUs run on `gcp` and `k8s`", diagnostics)
-    arguments = candidate.accelerator_args or AcceleratorArgs.model_construct()
-    if candidate.cloud != "gcp" or tpu.is_gke_tpu or arguments.runtime_version:
-        return candidate
-    runtimes = {"tpu-v5l": "v2-alpha-tpuv5-lite", "tpu-v5p": "v2-alpha-tpuv5", "tpu-v6e": "v2-alpha-tpuv6e"}
-    by_generation = runtimes.get(tpu.name[:7], "tpu-ubuntu2204-base")
-    version = by_generation if arguments.tpu_vm else "2.12.0"
-    return candidate.but(accelerator_args=arguments.but(runtime_version=version))
+        cloud = next(name for name in specs if target_named(name).is_default_for(tpu))
+        candidate = candidate.but(cloud=cloud).located(node)
+    if candidate.cloud and candidate.cloud in specs:
+        return target_named(candidate.cloud).with_tpu_defaults(candidate, tpu)
+    hint = f"TPUs run on {listed(sorted(spec.short_name for spec in specs.values()), 'and')}"
+    nodes = candidate.node.entries
+    conflict(nodes["cloud"], nodes["accelerators"], f"`{candidate.cloud}` has no TPUs", hint, diagnostics)
+    return candidate

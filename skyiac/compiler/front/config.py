@@ -4,30 +4,25 @@ from dataclasses import replace
 
 from skyiac.compiler.diagnostics import Diagnostics, did_you_mean
 from skyiac.compiler.front.decode import decode
-from skyiac.compiler.front.layers import Layer, permitted
+from skyiac.compiler.front.layers import Layer
 from skyiac.compiler.front.rules import meant_key
 from skyiac.compiler.merge import merge
-from skyiac.compiler.model.config import Config, ConfigFile
+from skyiac.compiler.model.base import Model
+from skyiac.compiler.model.config import SECTIONS, Config, ConfigFile
+from skyiac.compiler.model.scopes import ANY, Scope, key_scopes, scope_of
 from skyiac.compiler.source import quoted
-from skyiac.compiler.tree import KeyPath, Node
+from skyiac.compiler.tree import KeyPath, Node, dotted
 
-# The sections that a task's own `config` may have, and for some the only keys in them.
-TASK_SETTINGS: dict[str, tuple[str, ...] | None] = {
-    "active_workspace": None,
-    "allowed_clouds": None,
-    "docker": None,
-    "hooks": None,
-    "local": None,
-    "policy": None,
-    "ssh": ("pod_config", "custom_metadata", "provision_timeout"),
-    "gcp": (
-        "vpc_name", "subnet_names", "managed_instance_group", "enable_gvnic", "enable_gpu_direct", "placement_policy",
-    ),
-    "kubernetes": (
-        "pod_config", "custom_metadata", "provision_timeout", "remote_identity", "image_pull_secrets", "kueue", "quota",
-        "dws", "enable_docker", "set_pod_resource_limits",
-    ),
-}  # fmt: skip
+_USER_ONLY = [path for path, scope in key_scopes(ConfigFile) if scope is Scope.USER]
+
+
+def _task_keys(model: type[Model]) -> list[str]:
+    return [field.alias or name for name, field in model.model_fields.items() if scope_of(field) is Scope.TASK]
+
+
+_SECTION_TASK_KEYS = {name: [*_task_keys(model), *model.unused_in_task] for name, model in SECTIONS.items()}
+TASK_SETTINGS = (*_task_keys(ConfigFile), *(name for name, keys in _SECTION_TASK_KEYS.items() if keys))
+"""The top-level keys that a task's own `config` may have."""
 
 
 def check_layer(layer: Layer, diagnostics: Diagnostics) -> Layer:
@@ -50,6 +45,26 @@ def check_layer(layer: Layer, diagnostics: Diagnostics) -> Layer:
     return replace(layer, node=layer.node.prune(is_faulty))
 
 
+def permitted(layer: Layer, diagnostics: Diagnostics) -> Layer:
+    """Return the layer without the keys that only the site's and the user's config may set."""
+    if layer.is_trusted:
+        return layer
+
+    def is_forbidden(path: KeyPath) -> bool:
+        if not any(_matches(pattern, path) for pattern in _USER_ONLY):
+            return False
+        message = f"{quoted(dotted(path))} is ignored here, since it runs code or uses credentials"
+        hint = "set it in the user config, `SKYIAC_HOME/config.yaml`, or in the site's"
+        diagnostics.warning(layer.node.nearest(*path)[0].name_span, "untrusted-setting", message, hint)
+        return True
+
+    return replace(layer, node=layer.node.prune(is_forbidden))
+
+
+def _matches(pattern: KeyPath, path: KeyPath) -> bool:
+    return len(pattern) == len(path) and all(wanted in (ANY, key) for wanted, key in zip(pattern, path, strict=True))
+
+
 def to_config(tree: Node, diagnostics: Diagnostics) -> Config:
     """The sum of layers that have each been checked."""
     found = Diagnostics()
@@ -70,21 +85,26 @@ def task_layer(task: Node, diagnostics: Diagnostics) -> Layer | None:
     node = permitted(Layer("task", node), diagnostics).node
     sections = {}
     for name, section in node.entries.items():
-        if keys := TASK_SETTINGS.get(name):
-            sections[name] = _only_task_keys(name, section, keys, diagnostics)
-        elif name in TASK_SETTINGS or name in ConfigFile.unused:
+        if name in TASK_SETTINGS:
+            sections[name] = _only_task_keys(name, section, diagnostics)
+        elif name in ConfigFile.unused:
             sections[name] = section
         else:
             _report_section(name, section, diagnostics)
     return check_layer(Layer("task", node._replace(value=sections)), diagnostics)
 
 
-def _only_task_keys(name: str, section: Node, allowed: tuple[str, ...], diagnostics: Diagnostics) -> Node:
-    """A misspelt key stays, for the model to report."""
+def _only_task_keys(name: str, section: Node, diagnostics: Diagnostics) -> Node:
+    """Return the section without the keys that a task may not set. A misspelt key stays, for the model to report."""
     model = type(ConfigFile.model_fields[name].default)
+    if not issubclass(model, Model):
+        return section
+    allowed = _SECTION_TASK_KEYS.get(name) or _task_keys(model)
+    if set(model.key_names()) <= set(allowed):
+        return section
     others = [key for key in section.entries if key not in allowed]
     refused = [key for key in others if key in model.key_names() or not meant_key(key, model)]
-    report = diagnostics.warning if name == "kubernetes" else diagnostics.error  # SkyPilot lets any key pass there.
+    report = diagnostics.warning if name in SECTIONS and SECTIONS[name].tolerant_in_task else diagnostics.error
     for key in refused:
         message = f"{quoted(f'{name}.{key}')} cannot be set in a task"
         hint = "move it to `.skyiac.yaml`, or pass it with `--config`" if key in model.key_names() else "remove it"

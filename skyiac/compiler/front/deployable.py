@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, listed
 from skyiac.compiler.front.document import Checked
+from skyiac.targets import spec_for
 
 _BLOCKING = {
     "empty-source", "job-group", "secret-conflict", "secret-in-plan", "unset-env", "unsupported-cloud",
@@ -13,7 +14,7 @@ _BLOCKING = {
 
 
 def note_clouds(file: Checked, targets: Collection[str], diagnostics: Diagnostics) -> None:
-    flags = listed([f"--infra {'k8s' if name == 'kubernetes' else name}" for name in sorted(targets)])
+    flags = listed([f"--infra {spec_for(name).short_name}" for name in sorted(targets)])
     if file.volume and file.volume.infra.cloud not in targets:
         message = f"skyiac cannot make volumes on `{file.volume.infra.cloud}`"
         hint = f"choose a `type` that lives on {listed(sorted(targets))}"

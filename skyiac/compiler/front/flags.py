@@ -1,6 +1,6 @@
 """Puts `Overrides` into a task's tree, each placed at its flag, so that they are checked like the file's own keys."""
 
-from skyiac.compiler.overrides import Overrides
+from skyiac.compiler.overrides import DOWN_FLAG, IDLE_FLAG, Overrides
 from skyiac.compiler.source import Span
 from skyiac.compiler.tree import Node
 
@@ -42,7 +42,7 @@ def apply_flags(task: Node, overrides: Overrides) -> Node:
 
 def _with_autostop(task: Node, overrides: Overrides) -> Node:
     """Of the file's own setting, what the flags do not speak of stays."""
-    at = Span(origin="--down" if overrides.down else "-i")
+    at = DOWN_FLAG if overrides.down else IDLE_FLAG
     wait_for = task.get("resources", "autostop", "wait_for")
     # The 0 minutes of a bare `--down`, as a time limit, would end the job as it starts.
     keeps_limit = overrides.idle_minutes is None and wait_for is not None and str(wait_for.value).lower() == "none"

@@ -1,4 +1,4 @@
-"""Config layers, and what each may set. Only trees are handled here, so that a quick command needs no models."""
+"""Stacks config layers. Only trees are handled here, so that a quick command needs no models."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,18 +8,9 @@ from skyiac.compiler.diagnostics import Diagnostics, Related, did_you_mean
 from skyiac.compiler.merge import merge
 from skyiac.compiler.source import NOWHERE, quoted
 from skyiac.compiler.tree import KeyPath, Node, dotted
+from skyiac.targets import canonical_cloud
 
 Level = Literal["site", "user", "project", "task", "flag"]
-
-# Settings that run code on this machine, or that read or send its credentials.
-_TRUSTED_ONLY = {
-    ("admin_policy",),
-    ("gcp", "ssh_proxy_command"),
-    ("nebius", "ssh_proxy_command"),
-    ("nebius", "credentials_file_path"),
-    ("nebius", "domain"),
-    ("buckets", "send_credentials"),
-}
 
 
 @dataclass(frozen=True)
@@ -33,21 +24,19 @@ class Layer:
         """Whether only the machine's owner or its user can have written it, and no pull request."""
         return self.level in ("site", "user")
 
+    @property
+    def name(self) -> str:
+        """What `config show` calls the layer."""
+        return "--config" if self.level == "flag" else _layer_name(self.level, self.is_skypilots)
 
-def permitted(layer: Layer, diagnostics: Diagnostics) -> Layer:
-    """The layer without what only a trusted one may set."""
-    if layer.is_trusted:
-        return layer
 
-    def is_forbidden(path: KeyPath) -> bool:
-        if _outside_workspace(path) not in _TRUSTED_ONLY:
-            return False
-        message = f"{quoted(dotted(path))} is ignored here, since it runs code or uses credentials"
-        hint = "set it in the user config, `SKYIAC_HOME/config.yaml`, or in the site's"
-        diagnostics.warning(layer.node.nearest(*path)[0].name_span, "untrusted-setting", message, hint)
-        return True
+def file_origin(level: Level, is_skypilots: bool = False) -> str:
+    """Return the `Span.origin` of the values in a config file."""
+    return f"{_layer_name(level, is_skypilots)} config"
 
-    return Layer(layer.level, layer.node.prune(is_forbidden), layer.is_skypilots)
+
+def _layer_name(level: Level, is_skypilots: bool) -> str:
+    return f"SkyPilot {level}" if is_skypilots else level
 
 
 def stack(layers: Sequence[Layer], diagnostics: Diagnostics) -> Node:
@@ -106,7 +95,7 @@ def _tighter(path: KeyPath, old: Node, new: Node | None) -> Node | None:
 
 
 def _cloud_name(node: Node) -> str:
-    return (node.text or "").lower().replace("k8s", "kubernetes")
+    return canonical_cloud(node.text or "")
 
 
 def _outside_workspace(path: KeyPath) -> KeyPath:

@@ -8,16 +8,13 @@ from skyiac.compiler.diagnostics import Diagnostics, did_you_mean, listed
 from skyiac.compiler.front.disks import to_disk
 from skyiac.compiler.front.paths import warn_of_login, without_trailing_slash
 from skyiac.compiler.front.rules import conflict, lacks
-from skyiac.compiler.model.mounts import Bucket, Download, FileCopy, Store
+from skyiac.compiler.model.mounts import Bucket, Download, FileCopy
 from skyiac.compiler.model.resources import Disk, DiskSettings, DiskSpec
 from skyiac.compiler.model.task_file import StorageSpec, TaskFile
 from skyiac.compiler.source import quoted
+from skyiac.compiler.stores import STORE_OF_SCHEME
 from skyiac.compiler.tree import Node
 
-_STORES: dict[str, Store] = {
-    "s3": "s3", "gs": "gcs", "r2": "r2", "cos": "ibm", "oci": "oci", "nebius": "nebius", "cw": "coreweave",
-    "vastdata": "vastdata", "hf": "hf",
-}  # fmt: skip
 _URL = re.compile("([a-zA-Z][a-zA-Z0-9+.-]*)://(.*)", re.DOTALL)
 _AZURE_CONTAINER = re.compile(r"https://[a-z0-9]+\.blob\.core\.windows\.net/(.+)", re.DOTALL)
 
@@ -66,11 +63,11 @@ def _bucket_at(path: str, node: Node, diagnostics: Diagnostics) -> Bucket | None
     """The bucket that a URL names."""
     url = node.text or ""
     scheme, _, rest = url.partition("://")
-    store = _STORES.get(scheme)
+    store = STORE_OF_SCHEME.get(scheme)
     if azure := _AZURE_CONTAINER.fullmatch(url):
         store, rest = "azure", azure[1]
     if store is None:
-        schemes = [f"{known}://" for known in _STORES]
+        schemes = [f"{known}://" for known in STORE_OF_SCHEME]
         message = f"{quoted(url)} is not the URL of a bucket"
         if scheme == "https":
             diagnostics.note(node.span, "unsupported-mount", message, "to download it, make it the mount's whole value")

@@ -5,6 +5,7 @@ from typing import Any
 from skyiac.compiler.front.variables import Separated
 from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.model.task import Task
+from skyiac.targets import find_spec
 
 
 def task_summary(task: Task, written: Separated) -> dict[str, Any]:
@@ -37,10 +38,10 @@ def candidate_summary(candidate: Resources) -> dict[str, Any]:
 
 
 def _as_skypilot_reports(candidate: Resources) -> dict[str, Any]:
-    """SkyPilot keeps the case in which an accelerator was written, and puts `ssh-` before a pool's name."""
+    """Return the summary in SkyPilot's spelling: an accelerator keeps its case, and some regions get a prefix."""
     summary = candidate_summary(candidate)
-    if candidate.cloud == "ssh" and candidate.region:
-        summary["region"] = f"ssh-{candidate.region}"
+    if candidate.region and (spec := find_spec(candidate.cloud)):
+        summary["region"] = spec.skypilot_region_prefix + candidate.region
     if accelerator := candidate.accelerators:
         typed = (candidate.node.entries["accelerators"].text or "").partition(":")[0].strip()
         if typed.lower() == accelerator.name.lower():

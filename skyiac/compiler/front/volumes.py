@@ -1,24 +1,16 @@
 """The rules for volumes: a task's mounts of them, and the files that define them."""
 
-import posixpath
-
 from skyiac.compiler.diagnostics import Diagnostics, listed
 from skyiac.compiler.front.decode import decode
 from skyiac.compiler.front.rules import conflict, lacks
 from skyiac.compiler.model.infra import Infra
 from skyiac.compiler.model.mounts import InlineVolume, NamedVolume
 from skyiac.compiler.model.task_file import TaskFile, VolumeMountSpec
-from skyiac.compiler.model.volume import CLOUDS_OF_TYPE, VolumeSpec, VolumeType
+from skyiac.compiler.model.volume import CLOUDS_OF_TYPE, VolumeConfig, VolumeSpec
 from skyiac.compiler.source import quoted
 from skyiac.compiler.targets import target_named
 from skyiac.compiler.tree import Node
-
-_TYPES_OF_SETTING: dict[str, tuple[VolumeType, ...]] = {
-    "storage_class_name": ("k8s-pvc",),
-    "namespace": ("k8s-pvc", "k8s-hostpath"),
-    "host_path": ("k8s-hostpath", "local-dir"),
-    "cleanup_on_deletion": ("k8s-hostpath",),
-}
+from skyiac.targets import all_specs
 
 
 def volume_mounts(task: TaskFile, diagnostics: Diagnostics) -> tuple[NamedVolume | InlineVolume, ...]:
@@ -39,7 +31,7 @@ def _volume_mount(path: str, spec: VolumeMountSpec, diagnostics: Diagnostics) ->
     node = spec.node
     if host_path := node.get("host_path"):
         message = "`host_path` binds a directory of a Slurm host, and skyiac cannot deploy to Slurm"
-        hint = "make a `local-dir` or `k8s-hostpath` volume, and mount it by name"
+        hint = f"make a {listed(_types_that_read('host_path'))} volume, and mount it by name"
         diagnostics.note(host_path.name_span, "unsupported-mount", message, hint)
         return None
     if name := node.get("name"):
@@ -73,37 +65,14 @@ def check_volume(node: Node, diagnostics: Diagnostics) -> VolumeSpec | None:
     elif volume.infra.cloud not in clouds:
         message = f"a `{volume.type}` volume cannot live on `{volume.infra.cloud}`"
         conflict(node.entries["type"], node.entries["infra"], message, f"it needs {listed(clouds)}", diagnostics)
-    for key, types in _TYPES_OF_SETTING.items():
-        if (setting := node.get("config", key)) and volume.type not in types:
+    for key in VolumeConfig.model_fields:
+        if (setting := node.get("config", key)) and (types := _types_that_read(key)) and volume.type not in types:
             diagnostics.note(setting.name_span, "ignored-key", f"`config.{key}` has no effect on a `{volume.type}`")
-    if volume.type not in ("local-dir", "k8s-hostpath") and not volume.use_existing and lacks(volume, "size"):
-        _needs(volume, "`size`", "add `size: 100Gi`, or `use_existing: true` to borrow one", diagnostics)
-    _check_host_path(volume, diagnostics)
-    _check_place(volume, diagnostics)
+    owner = volume.infra.cloud if volume.infra.cloud in clouds else clouds[0]
+    target_named(owner).check_volume(volume, diagnostics)
     return volume
 
 
-def _check_host_path(volume: VolumeSpec, diagnostics: Diagnostics) -> None:
-    path = volume.config.host_path
-    is_needed = volume.type == "k8s-hostpath" or (volume.type == "local-dir" and volume.use_existing)
-    if is_needed and lacks(volume.config, "host_path"):
-        _needs(volume, "`config.host_path`", "add `config: {host_path: /the/directory}`", diagnostics)
-    if path is None or volume.type not in _TYPES_OF_SETTING["host_path"]:
-        return
-    is_rooted = path.startswith("/") or (volume.type == "local-dir" and path.startswith("~/"))
-    if not is_rooted or not posixpath.normpath(path).strip("/"):
-        message = "`config.host_path` must be an absolute path other than `/`"
-        diagnostics.error(
-            volume.span("config", "host_path"), "invalid-path", message, "write the directory's full path"
-        )
-
-
-def _check_place(volume: VolumeSpec, diagnostics: Diagnostics) -> None:
-    if volume.infra.cloud == "ssh" and volume.infra.region is None:
-        _needs(volume, "a pool", "write `infra: ssh/POOL`", diagnostics, at="infra")
-    target_named(volume.infra.cloud or "").check_volume(volume, diagnostics)
-
-
-def _needs(volume: VolumeSpec, what: str, hint: str, diagnostics: Diagnostics, at: str = "type") -> None:
-    span = volume.span(at if volume.node.get(at) else "type")
-    diagnostics.error(span, "missing-key", f"this `{volume.type}` volume needs {what}", hint)
+def _types_that_read(key: str) -> list[str]:
+    """Return the volume types for which a key of `config` is meant, or none if it is not tied to any."""
+    return list(dict.fromkeys(name for spec in all_specs() for name, keys in spec.volume_types.items() if key in keys))

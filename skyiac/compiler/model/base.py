@@ -5,7 +5,15 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler, GetJsonSchemaHandler, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    GetCoreSchemaHandler,
+    GetJsonSchemaHandler,
+    create_model,
+    model_validator,
+)
 from pydantic_core import CoreSchema, core_schema
 
 from skyiac.compiler.source import Span
@@ -94,6 +102,18 @@ def only_skypilot(*keys: str) -> dict[str, str]:
 def key(description: str, default: Any = None, **constraints: Any) -> Any:
     """A key of a file. Its description goes into the JSON Schema and the reference."""
     return Field(default, description=description, **constraints)
+
+
+def with_fields(fields: Mapping[str, tuple[Any, Any]]) -> Callable[[type[ModelT]], type[ModelT]]:
+    """Return a class decorator that adds keys which targets declare. Each is a type and a `key`, by its name."""
+
+    def decorate(model: type[ModelT]) -> type[ModelT]:
+        definitions: dict[str, Any] = dict(fields)
+        return create_model(
+            model.__name__, __base__=model, __doc__=model.__doc__, __module__=model.__module__, **definitions
+        )
+
+    return decorate
 
 
 class BadValueError(ValueError):

@@ -1,25 +1,23 @@
 """The config: settings that hold for many tasks."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field
 
-from skyiac.compiler.model.base import REQUIRED, Model, key, only_skypilot
-from skyiac.compiler.model.cloud_config import (
-    CloudConfig,
-    GcpConfig,
-    KubernetesConfig,
-    LocalConfig,
-    NebiusConfig,
-    RunpodConfig,
-    SshConfig,
-)
+from skyiac.compiler.model.base import REQUIRED, Model, key, only_skypilot, with_fields
 from skyiac.compiler.model.infra import OTHER_CLOUDS, Cloud
+from skyiac.compiler.model.scopes import project_key, task_key
+from skyiac.compiler.model.target_config import CloudConfig, TargetConfig
 from skyiac.compiler.model.values import Name, Texts, choice
 from skyiac.compiler.source import Span
+from skyiac.targets import all_specs
 
 HookEvent = Literal["stop", "preemption", "down"]
+SectionT = TypeVar("SectionT", bound=TargetConfig)
+
+SECTIONS = {spec.name: spec.config.load() for spec in all_specs()}
+"""The model of each target's section, by the target's name."""
 
 _SKYPILOT_SECTIONS = (
     "api_server", "daemons", "dashboard", "data", "db", "jobs", "logs", "metrics", "nvidia_gpus", "plugins",
@@ -30,15 +28,17 @@ _SKYPILOT_SECTIONS = (
 class StateConfig(Model):
     """Where the stacks are kept."""
 
-    backend: str | None = key("A Pulumi backend URL, such as `s3://bucket/prefix`. By default under `SKYIAC_HOME`.")
-    secrets_provider: str | None = key("A KMS URL that encrypts secrets in the state, instead of a passphrase.")
+    backend: str | None = project_key(
+        "A Pulumi backend URL, such as `s3://bucket/prefix`. By default under `SKYIAC_HOME`."
+    )
+    secrets_provider: str | None = project_key("A KMS URL that encrypts secrets in the state, instead of a passphrase.")
 
 
 class PolicyConfig(Model):
     """Rules that every plan must meet. A stronger layer can only tighten them."""
 
-    max_hourly_cost: float | None = key("The most that a cluster may cost, in US dollars an hour.", ge=0)
-    schema_files: Texts = key(
+    max_hourly_cost: float | None = task_key("The most that a cluster may cost, in US dollars an hour.", ge=0)
+    schema_files: Texts = task_key(
         "JSON Schema files that the plan must satisfy, from this file's folder.", (), alias="schema"
     )
 
@@ -52,30 +52,29 @@ class BucketConfig(Model):
 class DockerConfig(Model):
     """Containers on machines."""
 
-    run_options: Texts = key("More options for `docker run`.", ())
+    run_options: Texts = task_key("More options for `docker run`.", ())
 
 
 class Hook(Model):
     """A script for an event in the cluster's life."""
 
-    run: str = key("The script.", REQUIRED)
-    events: tuple[Annotated[HookEvent, choice(HookEvent)], ...] = key("When it runs.", ("stop", "preemption", "down"))
-    timeout: int = key("Seconds that it may take.", 3600, ge=1)
+    run: str = project_key("The script.", REQUIRED)
+    events: tuple[Annotated[HookEvent, choice(HookEvent)], ...] = project_key(
+        "When it runs.", ("stop", "preemption", "down")
+    )
+    timeout: int = project_key("Seconds that it may take.", 3600, ge=1)
 
 
+@with_fields(
+    {name: (model, project_key(model.__doc__ or "", model.model_construct())) for name, model in SECTIONS.items()}
+)
 class Settings(Model):
     """The settings that a workspace can select."""
 
-    project: Name | None = key("Owns the stacks that are made from this directory.")
-    allowed_clouds: tuple[Cloud, ...] | None = key(
+    project: Name | None = project_key("Owns the stacks that are made from this directory.")
+    allowed_clouds: tuple[Cloud, ...] | None = task_key(
         "The only clouds to use. A stronger layer can only shorten the list."
     )
-    local: LocalConfig = key("What a local node offers, instead of what is detected.", LocalConfig.model_construct())
-    kubernetes: KubernetesConfig = key("Kubernetes.", KubernetesConfig.model_construct())
-    ssh: SshConfig = key("SSH node pools.", SshConfig.model_construct())
-    gcp: GcpConfig = key("Google Cloud.", GcpConfig.model_construct())
-    nebius: NebiusConfig = key("Nebius.", NebiusConfig.model_construct())
-    runpod: RunpodConfig = key("RunPod.", RunpodConfig.model_construct())
 
 
 class Workspace(Settings):
@@ -89,16 +88,20 @@ class ConfigFile(Settings):
 
     unused = only_skypilot(*_SKYPILOT_SECTIONS, *OTHER_CLOUDS) | {"hooks": "skyiac runs no hooks"}
 
-    state: StateConfig = key("Where the stacks are kept.", StateConfig.model_construct())
-    policy: PolicyConfig = key("Rules that every plan must meet.", PolicyConfig.model_construct())
+    state: StateConfig = project_key("Where the stacks are kept.", StateConfig.model_construct())
+    policy: PolicyConfig = task_key("Rules that every plan must meet.", PolicyConfig.model_construct())
     admin_policy: str | None = key("A Python class, as `module.Class`, that may change or reject each request.")
-    include: Texts = key("The files of a directory that are tasks or volumes, as in `.gitignore`.", ("*.yaml", "*.yml"))
-    exclude: Texts = key("The files that are not.", ())
-    buckets: BucketConfig = key("How nodes reach buckets.", BucketConfig.model_construct())
-    docker: DockerConfig = key("Containers on machines.", DockerConfig.model_construct())
-    workspaces: dict[str, Workspace] = key("Named sets of settings.", {})
-    active_workspace: str | None = key("The workspace in force. By default the one named `default`, if any.")
-    hooks: Annotated[tuple[Hook, ...], Field(max_length=32)] = key("SkyPilot's hooks; skyiac does not run them.", ())
+    include: Texts = project_key(
+        "The files of a directory that are tasks or volumes, as in `.gitignore`.", ("*.yaml", "*.yml")
+    )
+    exclude: Texts = project_key("The files that are not.", ())
+    buckets: BucketConfig = project_key("How nodes reach buckets.", BucketConfig.model_construct())
+    docker: DockerConfig = task_key("Containers on machines.", DockerConfig.model_construct())
+    workspaces: dict[str, Workspace] = project_key("Named sets of settings.", {})
+    active_workspace: str | None = task_key("The workspace in force. By default the one named `default`, if any.")
+    hooks: Annotated[tuple[Hook, ...], Field(max_length=32)] = task_key(
+        "SkyPilot's hooks; skyiac does not run them.", ()
+    )
 
 
 @dataclass(frozen=True)
@@ -116,9 +119,17 @@ class Config(ConfigFile):
     plan_schemas: tuple[Any, ...] = Field((), exclude=True, repr=False)
     """The `PlanSchema` of each layer."""
 
+    def section(self, model: type[SectionT]) -> SectionT:
+        """Return a target's section by its model, so that the target's code is type-checked."""
+        return next(value for _, value in self if type(value) is model)
+
+    def section_named(self, cloud: str) -> TargetConfig | None:
+        """Return a target's section, or None for a cloud that is no target."""
+        return self.section(SECTIONS[cloud]) if cloud in SECTIONS else None
+
     def forbids(self, cloud: str) -> Span | None:
         """The setting that rules `cloud` out, if one does."""
         if self.allowed_clouds is not None and cloud not in self.allowed_clouds:
             return self.span("allowed_clouds")
-        section = getattr(self, cloud, None)
+        section = self.section_named(cloud)
         return section.span("disabled") if isinstance(section, CloudConfig) and section.disabled else None

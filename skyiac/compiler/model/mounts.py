@@ -9,9 +9,8 @@ from typing import Literal
 from pydantic import Field
 
 from skyiac.compiler.model.base import REQUIRED, Model, key
-from skyiac.compiler.model.volume import VolumeConfig, VolumeType
+from skyiac.compiler.model.volume import VolumeConfig
 
-Store = Literal["s3", "gcs", "azure", "r2", "ibm", "oci", "nebius", "coreweave", "vastdata", "hf"]
 BucketMode = Literal["MOUNT", "COPY", "MOUNT_CACHED"]
 CachePreset = Literal["MODEL_CHECKPOINT_RO", "MODEL_CHECKPOINT_RW", "DATASET_RO", "DATASET_RW"]
 
@@ -63,7 +62,7 @@ class Bucket(Model):
 
     path: str
     name: str
-    store: Store | None = None
+    store: str | None = None
     """None leaves the choice to the target."""
     url: str | None = None
     """Set if the bucket was given by its URL. It then exists already, and is borrowed."""
@@ -93,6 +92,6 @@ class InlineVolume(Model):
 
     path: str
     size: int
-    type: VolumeType | None = None
+    type: str | None = None
     labels: dict[str, str] = Field(default_factory=dict)
     config: VolumeConfig = VolumeConfig.model_construct()

@@ -220,7 +220,6 @@ class Resources(NodeNeeds):
 
     cloud: str | None = None
     region: str | None = None
-    """A context on Kubernetes, and a pool's own name on SSH."""
     zone: str | None = None
     accelerators: Accelerator | None = None
     disks: tuple[Disk, ...] = ()

@@ -5,8 +5,8 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from skyiac.compiler.model.accelerators import NAMES, Accelerator, parse_accelerator
 from skyiac.compiler.model.base import BadValueError, Model, Parsed, Value, key, only_skypilot
-from skyiac.compiler.model.infra import Cloud, InfraText
-from skyiac.compiler.model.mounts import BucketMode, CacheOptions, CachePreset, GitWorkdir, MountOptions, Store
+from skyiac.compiler.model.infra import INFRA_FORMS, Cloud, InfraText
+from skyiac.compiler.model.mounts import BucketMode, CacheOptions, CachePreset, GitWorkdir, MountOptions
 from skyiac.compiler.model.resources import DiskSettings, DiskSpec, NodeNeeds, RecoveryOrStrategy
 from skyiac.compiler.model.service import Pool
 from skyiac.compiler.model.task import TaskBasics
@@ -22,9 +22,9 @@ from skyiac.compiler.model.values import (
     text_means,
 )
 from skyiac.compiler.model.volume import VolumeConfig, VolumeType
+from skyiac.compiler.stores import STORE_NAMES
 
 Execution = Literal["serial", "parallel"]
-StoreOrDisk = Literal[Store, "volume"]
 MAX_CANDIDATES = 1000
 
 _OLDER: dict[str, Any] = {"json_schema_extra": {"deprecated": True}}
@@ -85,9 +85,7 @@ class Alternative(NodeNeeds):
         "hooks": "under the top-level `config`",
     }
 
-    infra: InfraText | None = key(
-        "Where to run: `local`, `k8s/CONTEXT`, `ssh/POOL` or `CLOUD/REGION/ZONE`; `*` is any."
-    )
+    infra: InfraText | None = key(f"Where to run: {INFRA_FORMS}; `*` is any.")
     accelerators: Accelerators | None = key(
         "`H100:8`; `[H100:8, A100:8]` in order of preference; `{H100:8, A100:8}` for the cheapest; `80GB+:8` by memory."
     )
@@ -123,7 +121,7 @@ class StorageSpec(Model):
 
     source: Texts = key("The URL of a bucket that exists, or local paths to upload.", ())
     name: str | None = key("The bucket or disk to make or reuse. A URL in `source` has its own.")
-    store: Annotated[StoreOrDisk, choice(StoreOrDisk, any_case=True)] | None = key(
+    store: Annotated[str, choice((*STORE_NAMES, "volume"), any_case=True)] | None = key(
         "The service. By default that of the URL, or the target's own."
     )
     mode: Annotated[BucketMode, choice(BucketMode, any_case=True)] = key(
@@ -140,7 +138,7 @@ class VolumeMountSpec(Model):
     name: str | None = key("A volume that `skyiac volumes apply` made.", min_length=1)
     sub_path: str | None = key("Mount only this directory of the named volume.")
     size: VolumeGib | None = key("The size of a volume that ends with the cluster: at least `1Gi`.")
-    type: Annotated[VolumeType, choice(VolumeType)] | None = key("Its type. By default the target's own kind.")
+    type: VolumeType | None = key("Its type. By default the target's own kind.")
     labels: dict[str, str] = key("Its labels.", {})
     config: VolumeConfig = key("Settings of its type.", VolumeConfig.model_construct())
     host_path: str | None = key("A directory of a Slurm host.")

@@ -141,8 +141,8 @@ def to_name(text: str) -> str | None:
 
 
 def choice(options: Any, *, any_case: bool = False, aliases: Mapping[str, str] | None = None) -> Parsed:
-    """One word of a `Literal`. A word that is merely near one is an error, never coerced."""
-    words: tuple[str, ...] = get_args(options)
+    """Accept one word of a `Literal` or a tuple. A word that is merely near one is an error, never coerced."""
+    words: tuple[str, ...] = options if isinstance(options, tuple) else get_args(options)
     spellings = {**{word: word for word in words}, **(aliases or {})}
     fold: Callable[[str], str] = str.lower if any_case else str
     folded = {fold(spelling): word for spelling, word in spellings.items()}

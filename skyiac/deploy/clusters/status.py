@@ -177,10 +177,9 @@ def _with_fresh_addresses(status: ClusterStatus, state: StackState) -> ClusterSt
     from skyiac.loader.targets import discovery_for
 
     plan = Plan.model_validate(state.plan)
-    if ask := getattr(discovery_for(plan.placement.cloud), "addresses", None):
-        with suppress(SkyiacError):
-            head_ip, endpoints = ask(plan)
-            return replace(status, head_ip=head_ip, endpoints=endpoints)
+    with suppress(SkyiacError):
+        if addresses := discovery_for(plan.placement.cloud).addresses(plan):
+            return replace(status, head_ip=addresses.head_ip, endpoints=addresses.endpoints)
     return status
 
 

@@ -1,1 +1,25 @@
 """Google Cloud."""
+
+from skyiac.targets.common import VM_RESOURCES
+from skyiac.targets.spec import BucketStore, Lazy, TargetSpec
+
+SPEC = TargetSpec(
+    name="gcp",
+    config=Lazy("skyiac.targets.gcp.config:GcpConfig"),
+    compiler=Lazy("skyiac.targets.gcp.compile:TARGET"),
+    discovery=Lazy("skyiac.targets.gcp.discover:DISCOVERY"),
+    resources=Lazy("skyiac.targets.gcp.resources:RESOURCES"),
+    plugin_resources={
+        **VM_RESOURCES,
+        "skyiac:gcp:Switch": Lazy("skyiac.targets.gcp.provider.switches:Switch"),
+        "skyiac:gcp:TpuSwitch": Lazy("skyiac.targets.gcp.provider.switches:TpuSwitch"),
+        "skyiac:gcp:Lease": Lazy("skyiac.targets.gcp.provider.lease:Lease"),
+    },
+    example_region="us-central1",
+    has_tpus=True,
+    volume_types={"gcp-disk": []},
+    volume_config=[Lazy("skyiac.targets.gcp.config:DiskConfig")],
+    stores=(BucketStore("gcs", "gs", ("GOOGLE_CREDENTIALS",), "GOOGLE_CREDENTIALS"),),
+    path_variables=("CLOUDSDK_CONFIG",),
+    update_catalog=Lazy("skyiac.targets.gcp.discover:update_catalog"),
+)

@@ -6,11 +6,14 @@ from dataclasses import dataclass
 
 from skyiac.compiler.diagnostics import Diagnostics, Span
 from skyiac.compiler.model.config import Config
+from skyiac.compiler.model.volume import VolumeSpec
 from skyiac.compiler.needs import warn_of_missing
 from skyiac.compiler.plan import Cost, Frozen, IdleScripts, Location, Offer, Placement, Plan
 from skyiac.compiler.targets import BucketAccess, ClusterRequest, LoweredVolume, Target, VolumeRequest
 from skyiac.compiler.work import asked_accelerators, reserved_memory
 from skyiac.targets.common.compile.guest import Link, is_borrowed_directory, lower_links
+from skyiac.targets.common.compile.volumes import check_host_path, host_path_of
+from skyiac.targets.local.config import LocalConfig
 
 MOST_NODES = 64
 MARKS = "marks"
@@ -60,7 +63,6 @@ class LocalDirectory(Frozen):
 
 class Local(Target[LocalFacts]):
     honoured = frozenset({"ports"})
-    is_last_resort = True
 
     def bucket_access(self, request: ClusterRequest[LocalFacts]) -> BucketAccess:
         return BucketAccess(identity="your credential files, which they read in place", is_here=True)
@@ -75,11 +77,15 @@ class Local(Target[LocalFacts]):
         return [Offer(placement=placement, cost=_FREE)]
 
     def lower(self, request: ClusterRequest[LocalFacts], placement: Placement, diagnostics: Diagnostics) -> LocalNodes:
-        if placement.num_nodes > 1 and placement.accelerators and request.config.local.accelerators is not None:
+        if (
+            placement.num_nodes > 1
+            and placement.accelerators
+            and request.config.section(LocalConfig).accelerators is not None
+        ):
             message = "every local node offers all the accelerators that `local:` declares, so the ranks share them"
             diagnostics.note(request.task.span("num_nodes"), "shared-hardware", message)
         warn_of_missing(request.task, None, "this machine", diagnostics)
-        declared = request.config.local
+        declared = request.config.section(LocalConfig)
         return LocalNodes(
             cpus=declared.cpus,
             memory_gib=declared.memory,
@@ -97,14 +103,17 @@ class Local(Target[LocalFacts]):
     def what_halting_leaves(self, plan: Plan) -> str:
         return "its processes end, and its directories stay, at no cost,"
 
+    def check_volume(self, volume: VolumeSpec, diagnostics: Diagnostics) -> None:
+        check_host_path(volume, diagnostics, is_required=volume.use_existing, allows_home=True)
+
     def lower_volume(self, request: VolumeRequest[LocalFacts], diagnostics: Diagnostics) -> LoweredVolume:
         spec = request.spec
         borrowed = is_borrowed_directory(spec, diagnostics)
-        return LoweredVolume(Location(cloud="local"), _FREE, borrowed, LocalDirectory(host_path=spec.config.host_path))
+        return LoweredVolume(Location(cloud="local"), _FREE, borrowed, LocalDirectory(host_path=host_path_of(spec)))
 
 
 def declared_accelerators(config: Config) -> dict[str, int] | None:
-    offered = config.local.accelerators
+    offered = config.section(LocalConfig).accelerators
     return None if offered is None else {each.name: int(each.count) for each in offered}
 
 
@@ -128,7 +137,7 @@ def _shortfalls(request: ClusterRequest[LocalFacts]) -> Iterator[tuple[Span, str
             has = ", ".join(f"{name}:{count}" for name, count in facts.accelerators.items()) or "no accelerator"
             hint = "pass `--gpus none`, or say what a node offers under `local:` in .skyiac.yaml"
             yield needs.span("accelerators"), f"the task needs {asked}, and this machine has {has}", hint
-        elif request.config.local.accelerators is None:
+        elif request.config.section(LocalConfig).accelerators is None:
             yield from _claim_shortfall(request, asked.name, math.ceil(asked.count), at_hand)
     if request.task.num_nodes > MOST_NODES:
         yield request.task.span("num_nodes"), f"a local cluster has at most {MOST_NODES} nodes", "ask for fewer"

@@ -13,6 +13,7 @@ from skyiac.components.targets import Halt, Json, Loss, Machines, Site, TargetRe
 from skyiac.errors import SkyiacError
 from skyiac.targets.common.compile.console import MARK, mark_in
 from skyiac.targets.common.resources.vm import Vm, log_in, role_of, ssh_key
+from skyiac.targets.nebius import SPEC
 from skyiac.targets.nebius.compile.cloud_init import user_data
 from skyiac.targets.nebius.compile.layout import ClusterLayout, FilesystemLayout, Share
 
@@ -83,9 +84,9 @@ def _host_keys(instance: PluginResource) -> pulumi.Output[list[str]]:
 
 def _printed_mark(head: Json) -> str | None:
     """None also if the log cannot be read. If nothing can, that fails the refresh that runs beside this."""
-    from skyiac.targets.nebius.api.credentials import Account, require_sdk
+    from skyiac.targets.nebius.api.credentials import Account
 
-    require_sdk()
+    SPEC.require_sdk()
     from skyiac.targets.nebius.api.cloud import connect
     from skyiac.targets.nebius.api.serial import last_line
 

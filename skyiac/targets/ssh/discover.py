@@ -10,18 +10,18 @@ from pathlib import Path
 
 from skyiac.client.pool import PoolHost
 from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, InvalidInputError, did_you_mean, listed
-from skyiac.compiler.front.pools import listed_twice, pool_hosts
 from skyiac.compiler.model.config import Config
 from skyiac.compiler.model.infra import Infra
-from skyiac.compiler.model.pools import HostEntry
 from skyiac.compiler.needs import TOOLS
 from skyiac.errors import SkyiacError
-from skyiac.loader.accelerators import Supply
 from skyiac.loader.labelled import Labelled
-from skyiac.loader.layers import pool_file, read_config_file
+from skyiac.loader.layers import read_config_file
+from skyiac.loader.targets import Discovery, Supply
 from skyiac.remote.openssh import SshAddress, effective_config, trusted_keys
 from skyiac.targets.ssh.compile.facts import Claim, HostFacts, PoolFacts
 from skyiac.targets.ssh.compile.layout import Address
+from skyiac.targets.ssh.config import SshConfig
+from skyiac.targets.ssh.pool_file import HostEntry, listed_twice, pool_file, pool_hosts
 
 _HOSTS_AT_ONCE = 32
 _LEAST_FREE_BYTES = 64 << 20
@@ -30,51 +30,49 @@ _Survey = tuple[HostFacts, str | None]
 """With what tells the machine from any other, if it can be used."""
 
 
-def is_enabled(config: Config) -> bool:
-    return os.path.isfile(os.path.expanduser(pool_file())) and config.ssh.allowed_node_pools != ()
+class PoolDiscovery(Discovery[PoolFacts]):
+    def is_enabled(self, config: Config) -> bool:
+        return os.path.isfile(os.path.expanduser(pool_file())) and config.section(SshConfig).allowed_node_pools != ()
 
+    def discover(self, config: Config, places: Sequence[Infra]) -> PoolFacts:
+        diagnostics = Diagnostics()
+        pools = _read_pools(config, [place.region for place in places], diagnostics)
+        diagnostics.raise_errors()
+        facts = {}
+        for name, entries in pools.items():
+            surveys = _survey_pool(entries)
+            machines: dict[str, HostEntry] = {}
+            for entry, (_, machine) in zip(entries, surveys, strict=True):
+                if machine and (first := machines.setdefault(machine, entry)) is not entry:
+                    listed_twice(name, first, entry, diagnostics)
+            copies = Counter(host.machine for host, _ in surveys)
+            facts[name] = [host if copies[host.machine] == 1 else replace(host, machine=None) for host, _ in surveys]
+        diagnostics.raise_errors()
+        return PoolFacts(facts, tuple(diagnostics))
 
-def discover(config: Config, places: Sequence[Infra]) -> PoolFacts:
-    diagnostics = Diagnostics()
-    pools = _read_pools(config, [place.region for place in places], diagnostics)
-    diagnostics.raise_errors()
-    facts = {}
-    for name, entries in pools.items():
-        surveys = _survey_pool(entries)
-        machines: dict[str, HostEntry] = {}
-        for entry, (_, machine) in zip(entries, surveys, strict=True):
-            if machine and (first := machines.setdefault(machine, entry)) is not entry:
-                listed_twice(name, first, entry, diagnostics)
-        copies = Counter(host.machine for host, _ in surveys)
-        facts[name] = [host if copies[host.machine] == 1 else replace(host, machine=None) for host, _ in surveys]
-    diagnostics.raise_errors()
-    return PoolFacts(facts, tuple(diagnostics))
+    def accelerators(self, config: Config, place: Infra) -> Iterator[Supply]:
+        for pool, hosts in self.discover(config, [place]).pools.items():
+            if all(problems := [host.problem for host in hosts]):
+                raise InvalidInputError(filter(None, problems))
+            for host in hosts:
+                taken = {device for claim in host.claims for device in claim.devices}
+                for name, count in Counter(host.devices.values()).items():
+                    free = sum(kind == name and device not in taken for device, kind in host.devices.items())
+                    yield Supply(f"ssh/{pool}", name, count, free, host.address.endpoint)
 
-
-def accelerators(config: Config, place: Infra) -> Iterator[Supply]:
-    for pool, hosts in discover(config, [place]).pools.items():
-        if all(problems := [host.problem for host in hosts]):
-            raise InvalidInputError(filter(None, problems))
-        for host in hosts:
-            taken = {device for claim in host.claims for device in claim.devices}
-            for name, count in Counter(host.devices.values()).items():
-                free = sum(kind == name and device not in taken for device, kind in host.devices.items())
-                yield Supply(f"ssh/{pool}", name, count, free, host.address.endpoint)
-
-
-def labelled(config: Config, places: Sequence[Infra]) -> Iterator[Labelled]:
-    """In every pool that is still defined."""
-    if not is_enabled(config):
-        return
-    pools = discover(config, [Infra(cloud="ssh")]).pools
-    hosts = [(pool, host.address) for pool, members in pools.items() for host in members]
-    with ThreadPoolExecutor(_HOSTS_AT_ONCE) as threads:
-        listings = list(threads.map(lambda host: PoolHost(_for_ssh(host[1])).ask("labelled"), hosts))
-    for (pool, address), listing in zip(hosts, listings, strict=True):
-        for kind, name, label, paths in listing:
-            ending = "end the processes that name it, then " * (kind == "node")
-            removal = f"on {address.host}, {ending}run: {shlex.join(['rm', '-r', *paths])}"
-            yield Labelled(f"ssh/{pool}", kind, f"{address.host}:{name}", label, removal)
+    def labelled(self, config: Config, places: Sequence[Infra]) -> Iterator[Labelled]:
+        """In every pool that is still defined."""
+        if not self.is_enabled(config):
+            return
+        pools = self.discover(config, [Infra(cloud="ssh")]).pools
+        hosts = [(pool, host.address) for pool, members in pools.items() for host in members]
+        with ThreadPoolExecutor(_HOSTS_AT_ONCE) as threads:
+            listings = list(threads.map(lambda host: PoolHost(_for_ssh(host[1])).ask("labelled"), hosts))
+        for (pool, address), listing in zip(hosts, listings, strict=True):
+            for kind, name, label, paths in listing:
+                ending = "end the processes that name it, then " * (kind == "node")
+                removal = f"on {address.host}, {ending}run: {shlex.join(['rm', '-r', *paths])}"
+                yield Labelled(f"ssh/{pool}", kind, f"{address.host}:{name}", label, removal)
 
 
 def _read_pools(
@@ -85,7 +83,7 @@ def _read_pools(
         raise SkyiacError("unknown-pool", f"there is no {file}", "write one, such as `lab: {user: me, hosts: [gpu1]}`")
     document = read_config_file(file, Path.cwd(), None, diagnostics)
     diagnostics.raise_errors()
-    defined, only = document.entries if document else {}, config.ssh.allowed_node_pools
+    defined, only = document.entries if document else {}, config.section(SshConfig).allowed_node_pools
     allowed = [name for name in defined if only is None or name in only]
     for name in filter(None, asked):
         if name in defined and name not in allowed:
@@ -161,3 +159,6 @@ def _address(entry: HostEntry) -> SshAddress:
             "missing-key-file", f"{key}, the key for {entry.ip}, does not exist", "correct `identity_file`"
         )
     return SshAddress(entry.ip, user, entry.port, key if not key or key[0] == "~" else os.path.abspath(key))
+
+
+DISCOVERY = PoolDiscovery()

@@ -10,8 +10,8 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from skyiac.errors import SkyiacError
 from skyiac.loader.config import load_config
 from skyiac.loader.readiness import check_targets
-from skyiac.targets.gcp import discover as gcp
 from skyiac.targets.gcp.api.client import connect
+from skyiac.targets.gcp.discover import DISCOVERY
 from skyiac.targets.gcp.resources import RESOURCES
 from tests.rig.gcp.compute import PROJECT
 from tests.rig.gcp.rules import ApiError
@@ -99,17 +99,17 @@ def test_all_that_has_the_label_is_listed_and_nothing_else(oracle, project):
     project.insert("b", {"name": "theirs", "location": "US"})
     config = load_config(Path.home())
 
-    found = list(gcp.labelled(config, []))
+    found = list(DISCOVERY.labelled(config, []))
 
     assert sorted((each.type, int(each.label)) for each in found) == [
         ("TPU", 1), ("bucket", 0), *[("disk", 0)] * 3, ("firewall rule", 0), ("firewall rule", 1), ("instance", 0),
     ]  # fmt: skip
     assert "gcloud compute disks delete a --zone us-central1-a --project stand-in" in {each.removal for each in found}
     project.denial = disabled("tpu", "tpu")
-    assert len(list(gcp.labelled(config, []))) == len(found) - 1
+    assert len(list(DISCOVERY.labelled(config, []))) == len(found) - 1
     project.denial = disabled("compute", "compute")
     with pytest.raises(SkyiacError, match="not enabled"):
-        gcp.labelled(config, [])
+        DISCOVERY.labelled(config, [])
 
 
 def test_a_spot_vm_that_was_stopped_by_hand_is_not_taken_for_preempted(oracle, project):

@@ -7,12 +7,12 @@ from nebius.api.nebius.common.v1 import ResourceMetadata
 from nebius.api.nebius.compute.v1 import InstanceStatus
 from nebius.api.nebius.vpc import v1 as vpc
 
-from skyiac.compiler.model.cloud_config import NebiusConfig, NebiusRegion
 from skyiac.compiler.model.config import Config
 from skyiac.targets.common.api import backoff
 from skyiac.targets.nebius.api.cloud import connect
 from skyiac.targets.nebius.api.credentials import Account
-from skyiac.targets.nebius.discover import labelled
+from skyiac.targets.nebius.config import NebiusConfig, NebiusRegion
+from skyiac.targets.nebius.discover import DISCOVERY
 from skyiac.targets.nebius.provider import logs, network
 from skyiac.targets.nebius.provider.filesystem import Filesystem, FilesystemInputs
 from skyiac.targets.nebius.provider.instance import Instance
@@ -79,7 +79,7 @@ def test_a_vm_is_made_as_asked_and_only_once(api, vm):
     assert found.spec.pricing_model.field == "follows_spot_price"
     assert found.spec.network_interfaces[0].public_ip_address.static
     assert api.only("Disk").spec.disk_encryption.type.name == "DISK_ENCRYPTION_MANAGED"
-    orphans = [(each.type, each.name, each.label) for each in labelled(Config.model_construct(), [])]
+    orphans = [(each.type, each.name, each.label) for each in DISCOVERY.labelled(Config.model_construct(), [])]
     assert orphans == [("VM", "head", OURS["label"])]
 
     for outputs in (None, made):
@@ -143,11 +143,11 @@ def test_an_account_that_cannot_list_the_tenant_has_its_own_projects_searched(ap
     filesystems.create(volume)
     api.inject("ProjectService/List", wire.RefusalError(wire.Code.PERMISSION_DENIED, "denied"), times=math.inf)
     with refused("no-permission"):
-        list(labelled(Config.model_construct(), []))
+        list(DISCOVERY.labelled(Config.model_construct(), []))
 
     region = NebiusRegion.model_construct(project_id=api.projects["eu-north1"])
     config = Config.model_construct(nebius=NebiusConfig.model_construct(region_configs={"eu-north1": region}))
-    assert [(each.infra, each.name) for each in labelled(config, [])] == [("nebius/eu-north1", "data")]
+    assert [(each.infra, each.name) for each in DISCOVERY.labelled(config, [])] == [("nebius/eu-north1", "data")]
 
 
 def test_a_strangers_vm_is_neither_adopted_nor_deleted(api, vm):

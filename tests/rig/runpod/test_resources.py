@@ -13,7 +13,7 @@ from skyiac.compiler.plan import Plan
 from skyiac.targets.runpod.api import api as client
 from skyiac.targets.runpod.compile.idle import idle_scripts
 from skyiac.targets.runpod.compile.layout import ENVIRONMENT
-from skyiac.targets.runpod.discover import discover, labelled
+from skyiac.targets.runpod.discover import DISCOVERY
 from skyiac.targets.runpod.provider import login
 from skyiac.targets.runpod.provider.ordering import PodInputs
 from skyiac.targets.runpod.provider.pod import Pod
@@ -103,7 +103,10 @@ def test_the_key_of_runpods_config_file_wins_over_netrc(api, monkeypatch):
     write_files(
         Path.home(), {".runpod/config.toml": f'[default]\napi_key = "{KEY}"', ".netrc": "default login a password b"}
     )
-    assert {pod.name for pod in discover(Config.model_construct(), []).pods} >= {"8x_H100-SXM_SECURE", "cpu3g-8-32"}
+    assert {pod.name for pod in DISCOVERY.discover(Config.model_construct(), []).pods} >= {
+        "8x_H100-SXM_SECURE",
+        "cpu3g-8-32",
+    }
 
 
 def test_a_pod_that_cannot_be_had_or_does_not_start_leaves_nothing(api):
@@ -173,7 +176,9 @@ def test_a_volume_grows_in_place_and_never_shrinks(api):
     assert api.volumes[made.volume_id]["size"] == 20
     assert api.volumes[made.volume_id]["type"] == "STANDARD"  # The tier that its cost is of.
     add_pod(api, "theirs-550e8400-e29b-41d4-a716-446655440000")
-    assert [(each.name, each.label) for each in labelled(Config.model_construct(), [])] == [(f"data-{LABEL}", LABEL)]
+    assert [(each.name, each.label) for each in DISCOVERY.labelled(Config.model_construct(), [])] == [
+        (f"data-{LABEL}", LABEL)
+    ]
 
     assert volumes.read(VOLUME, made).fault == "it has 20 GB, not 10"
     with refused("cannot-shrink", "size: 20GB"):
@@ -219,7 +224,9 @@ def test_a_volume_that_exists_is_borrowed_or_imported_only_on_request(api):
 def test_an_imported_volume_is_no_longer_its_first_stacks(api):
     first, second = volumes.create(VOLUME), but(VOLUME, label="ffffffffffff", adopt=True)
     imported = volumes.create(second)
-    assert [each.label for each in labelled(Config.model_construct(), [])] == [second.label]  # Or it is an orphan.
+    assert [each.label for each in DISCOVERY.labelled(Config.model_construct(), [])] == [
+        second.label
+    ]  # Or it is an orphan.
 
     volumes.delete(VOLUME, first)
     assert list(api.volumes) == [imported.volume_id]

@@ -9,10 +9,10 @@ from types import SimpleNamespace
 import pytest
 
 from skyiac import Client, JobSpec
-from skyiac.remote.local import LocalTransport
 from skyiac.runtime import wire
 from skyiac.runtime.channel import Channel
 from skyiac.runtime.loop import Loop
+from skyiac.targets.local.transport import LocalTransport
 
 
 def dial(cluster):

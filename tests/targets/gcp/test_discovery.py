@@ -11,7 +11,7 @@ import yaml
 
 from skyiac.compiler.model.config import Config
 from skyiac.errors import SkyiacError
-from skyiac.targets.gcp import discover as gcp
+from skyiac.targets.gcp.discover import DISCOVERY
 from skyiac.targets.gcp.discover.catalog import load_card, update_card
 from tests.support.files import write_files
 
@@ -65,12 +65,12 @@ def test_gcp_is_enabled_only_with_credentials_and_a_project(monkeypatch, variabl
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     try:
-        text = gcp.require_account(Config())
+        text = DISCOVERY.require_account(Config())
     except SkyiacError as error:
         text = f"{error.code} {error}"
     assert text.startswith(found)
     assert "canary" not in text
-    assert gcp.is_enabled(Config()) == found.startswith("project")
+    assert DISCOVERY.is_enabled(Config()) == found.startswith("project")
 
 
 def test_without_an_account_gcp_compiles_and_prices_but_deploys_nothing(skyiac):

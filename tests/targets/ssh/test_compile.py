@@ -3,7 +3,6 @@ from dataclasses import replace
 import pytest
 
 from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, InvalidInputError, Span
-from skyiac.compiler.front.pools import pool_hosts
 from skyiac.compiler.front.reader import read_documents
 from skyiac.compiler.lowering import compile_cluster
 from skyiac.compiler.placement import World
@@ -11,6 +10,7 @@ from skyiac.compiler.source import Source
 from skyiac.loader.tasks import load
 from skyiac.targets.ssh.compile.facts import Claim, HostFacts, PoolFacts
 from skyiac.targets.ssh.compile.layout import Address
+from skyiac.targets.ssh.pool_file import pool_hosts
 
 
 def host(name, gpus=0, claims=(), **more):

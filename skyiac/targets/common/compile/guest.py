@@ -9,6 +9,7 @@ from skyiac.compiler.model.mounts import NamedVolume
 from skyiac.compiler.model.volume import VolumeSpec
 from skyiac.compiler.plan import Frozen
 from skyiac.compiler.targets import ClusterRequest
+from skyiac.targets.common.compile.volumes import host_path_of
 
 
 class Link(Frozen):
@@ -43,7 +44,7 @@ def is_borrowed_directory(spec: VolumeSpec, diagnostics: Diagnostics) -> bool:
     ignored = [("config", key) for key in spec.config.given if key != "host_path"]
     for path in [*ignored, *[("labels",)] * bool(spec.labels)]:
         diagnostics.warning(spec.span(*path), "ignored-key", f"`{'.'.join(path)}` has no effect on a local directory")
-    return spec.use_existing or spec.config.host_path is not None
+    return spec.use_existing or host_path_of(spec) is not None
 
 
 def _links(request: ClusterRequest[Any], diagnostics: Diagnostics) -> Iterator[tuple[Link, Span]]:

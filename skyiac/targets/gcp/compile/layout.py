@@ -9,6 +9,7 @@ from skyiac.compiler.plan import Frozen
 from skyiac.compiler.targets import ClusterRequest
 from skyiac.targets.common.compile.vm.guest import Guest
 from skyiac.targets.gcp.compile.rates import RateCard
+from skyiac.targets.gcp.config import GcpConfig
 
 DISK_VOLUME = "gcp-disk"
 BUCKET_VOLUME = "gcs-bucket"
@@ -138,4 +139,9 @@ def project_of(request: Request) -> str | None:
     named = (known.get(disk.name or "") for disk in request.resources.disks if disk.storage_type == "network")
     disks = (each for each in (*named, *request.volumes.values()) if each and each.type == DISK_VOLUME)
     of_a_disk = next((each.infrastructure.get("project") for each in disks), None)
-    return request.config.gcp.project_id or (previous and previous.project) or of_a_disk or request.facts.project
+    return (
+        request.config.section(GcpConfig).project_id
+        or (previous and previous.project)
+        or of_a_disk
+        or request.facts.project
+    )

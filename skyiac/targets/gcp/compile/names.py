@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 
 from skyiac.compiler.diagnostics import Diagnostics, Span
 from skyiac.compiler.model.config import Config
+from skyiac.targets.gcp.config import GcpConfig
 
 OWNER_LABEL = "skyiac-owner"
 CLUSTER_LABEL = "skyiac-cluster"
@@ -20,7 +21,7 @@ def checked_labels(
     own: Mapping[str, str], span_of: Callable[[str], Span], config: Config, diagnostics: Diagnostics
 ) -> dict[str, str]:
     """`own`, over those of the config."""
-    labels = config.gcp.labels | dict(own)
+    labels = config.section(GcpConfig).labels | dict(own)
     rule = "GCP takes up to 63 lower-case letters, digits, `_` and `-`"
     for position, (key, value) in enumerate(labels.items()):
         if key in (OWNER_LABEL, CLUSTER_LABEL):

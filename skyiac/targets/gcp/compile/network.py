@@ -6,6 +6,7 @@ from skyiac.targets.common.compile.vm.access import EVERYWHERE, PRIVATE, check_s
 from skyiac.targets.common.compile.vm.names import resource_name
 from skyiac.targets.gcp.compile.layout import NetworkLayout, Opening, Request
 from skyiac.targets.gcp.compile.machines import Machine
+from skyiac.targets.gcp.config import GcpConfig
 
 _IAP_TUNNEL = "35.235.240.0/20"
 _MOST_PORT_RANGES = 256
@@ -13,13 +14,16 @@ _MOST_PORT_RANGES = 256
 
 def check_settings(request: Request, problems: Diagnostics) -> None:
     config, needs = request.config, request.resources
-    check_source_ranges(config.gcp.source_ranges, config.span("gcp", "source_ranges"), problems)
-    named = [("vpc_name", vpc_of(config)[1]), *(("subnet_names", name) for name in config.gcp.subnet_names)]
+    check_source_ranges(config.section(GcpConfig).source_ranges, config.span("gcp", "source_ranges"), problems)
+    named = [
+        ("vpc_name", vpc_of(config)[1]),
+        *(("subnet_names", name) for name in config.section(GcpConfig).subnet_names),
+    ]
     for key, name in named:
         if resource_name(name) != name:
             hint = "write its plain name, with `PROJECT/` before that of a Shared VPC"
             problems.error(config.span("gcp", key), "invalid-name", f"`{name}` cannot name a GCP network", hint)
-    if config.gcp.subnet_names and not (needs.region or needs.zone):
+    if config.section(GcpConfig).subnet_names and not (needs.region or needs.zone):
         message = "a subnet lies in one region, and the task names none"
         problems.error(config.span("gcp", "subnet_names"), "does-not-fit", message, "write `infra: gcp/REGION`")
     if len(needs.ports) > _MOST_PORT_RANGES:
@@ -28,7 +32,7 @@ def check_settings(request: Request, problems: Diagnostics) -> None:
 
 
 def lower_network(request: Request, machine: Machine, diagnostics: Diagnostics) -> NetworkLayout:
-    settings, needs = request.config.gcp, request.resources
+    settings, needs = request.config.section(GcpConfig), request.resources
     sources = settings.source_ranges or ((*PRIVATE, _IAP_TUNNEL) if settings.use_internal_ips else EVERYWHERE)
     openings = [Opening(name="ssh", ports=("22",), sources=sources)]
     if needs.ports:
@@ -50,13 +54,13 @@ def lower_network(request: Request, machine: Machine, diagnostics: Diagnostics) 
 
 
 def proxy_command(request: Request, region: str | None) -> str | None:
-    proxy = request.config.gcp.ssh_proxy_command
+    proxy = request.config.section(GcpConfig).ssh_proxy_command
     return proxy.get(region or "") if isinstance(proxy, dict) else proxy
 
 
 def vpc_of(config: Config) -> tuple[str, str]:
     """The project of a Shared VPC, which is otherwise empty, and the network's name."""
-    host_project, _, name = (config.gcp.vpc_name or "default").rpartition("/")
+    host_project, _, name = (config.section(GcpConfig).vpc_name or "default").rpartition("/")
     return host_project, name
 
 
@@ -70,6 +74,6 @@ def _explain(request: Request, layout: NetworkLayout, diagnostics: Diagnostics) 
     if needs.network_tier == "best":
         message = "`network_tier: best` gets one gVNIC interface on GCP: skyiac sets up neither GPUDirect nor RDMA"
         diagnostics.warning(needs.span("network_tier"), "ignored-key", message)
-    if len(config.gcp.subnet_names) > 1:
+    if len(config.section(GcpConfig).subnet_names) > 1:
         message = f"the nodes have one network interface, and join only `{layout.subnet}`"
         diagnostics.warning(config.span("gcp", "subnet_names"), "ignored-key", message)

@@ -19,6 +19,7 @@ from skyiac.targets.gcp.compile.layout import (
     previous_layout,
 )
 from skyiac.targets.gcp.compile.machines import GPU_TYPES, Machine
+from skyiac.targets.gcp.config import GcpConfig
 
 _DEVICES = "/dev/disk/by-id/google-"
 _SCOPE = "https://www.googleapis.com/auth/"
@@ -115,7 +116,7 @@ def _generation(
 
 def _identity(request: Request, machine: Machine, region: str, diagnostics: Diagnostics) -> Identity | None:
     """The default account may often edit the whole project, so scopes hold it to buckets, images and logs."""
-    setting, span = request.config.gcp.remote_identity, request.config.span("gcp", "remote_identity")
+    setting, span = request.config.section(GcpConfig).remote_identity, request.config.span("gcp", "remote_identity")
     named = setting.get(region) if isinstance(setting, dict) else setting
     if named == "none" and not machine.is_tpu:
         return None
@@ -133,7 +134,7 @@ def _identity(request: Request, machine: Machine, region: str, diagnostics: Diag
 
 def _reservations(request: Request, machine: Machine, placement: Placement, diagnostics: Diagnostics) -> Iterator[str]:
     """A node that names reservations cannot be made without one, so only those of its zone count."""
-    for index, text in enumerate(request.config.gcp.specific_reservations):
+    for index, text in enumerate(request.config.section(GcpConfig).specific_reservations):
         span = request.config.span("gcp", "specific_reservations", index)
         spelling = "write `projects/PROJECT/zones/ZONE/reservations/NAME`"
         if not (parts := _RESERVATION.fullmatch(text)):
@@ -149,9 +150,9 @@ def _reservations(request: Request, machine: Machine, placement: Placement, diag
 
 def _explain(request: Request, machine: Machine, region: str, diagnostics: Diagnostics) -> None:
     needs, config = request.resources, request.config
-    for key in (key for key in config.gcp.given if key in _NOT_DONE):
+    for key in (key for key in config.section(GcpConfig).given if key in _NOT_DONE):
         diagnostics.warning(config.span("gcp", key), "ignored-key", f"`gcp.{key}` has no effect: {_NOT_DONE[key]}")
-    if machine.is_rationed and not (needs.use_spot or config.gcp.specific_reservations):
+    if machine.is_rationed and not (needs.use_spot or config.section(GcpConfig).specific_reservations):
         message = f"Google seldom makes {machine.name} on demand, only as a spot VM or from a reservation"
         hint = "if it is refused, pass --use-spot, or set `gcp.specific_reservations`"
         diagnostics.warning(needs.span("accelerators"), "scarce-machine", message, hint)

@@ -12,6 +12,7 @@ from skyiac.targets.gcp.compile.layout import BootDisk, DiskLayout, Request
 from skyiac.targets.gcp.compile.machines import Machine
 from skyiac.targets.gcp.compile.rates import LOCAL_SSD_GB
 from skyiac.targets.gcp.compile.search import Site, fitting_sites
+from skyiac.targets.gcp.config import GcpConfig
 
 _MOST_OFFERS = 100
 
@@ -91,7 +92,7 @@ def _check(request: Request) -> None:
     disks.check_size(needs.disk_size, needs.span("disk_size"), problems)
     images.check_image_id(needs, problems)
     network.check_settings(request, problems)
-    if "compute" not in request.config.gcp.capabilities:
+    if "compute" not in request.config.section(GcpConfig).capabilities:
         span, hint = request.config.span("gcp", "capabilities"), "add `compute` to `gcp.capabilities`"
         problems.error(span, "cloud-not-allowed", "the config allows GCP only for storage", hint)
     if needs.accelerator_args and not needs.accelerator_args.tpu_vm:

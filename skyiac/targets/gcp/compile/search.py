@@ -16,6 +16,7 @@ from skyiac.targets.gcp.compile.disks import WantedDisk
 from skyiac.targets.gcp.compile.layout import Request
 from skyiac.targets.gcp.compile.machines import Machine, all_machines
 from skyiac.targets.gcp.compile.rates import LOCAL_SSD_GB, RateCard, region_of, zones_in
+from skyiac.targets.gcp.config import GcpConfig
 
 _NEAREST = 3
 
@@ -187,7 +188,7 @@ def _places(request: Request, wanted: Sequence[WantedDisk]) -> Iterator[_Place]:
     if needs.image_id and needs.image_id.machine and not needs.image_id.machine_in(None):
         regions = [region for region, _ in needs.image_id.machine if region]
         yield _in_regions(needs.span("image_id"), "in a region that has an `image_id`", regions)
-    if isinstance(proxies := config.gcp.ssh_proxy_command, dict):
+    if isinstance(proxies := config.section(GcpConfig).ssh_proxy_command, dict):
         yield _in_regions(config.span("gcp", "ssh_proxy_command"), "in a region that has a proxy", list(proxies))
 
 

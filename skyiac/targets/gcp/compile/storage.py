@@ -22,6 +22,7 @@ from skyiac.targets.gcp.compile.machines import BALANCED, EXTREME, HYPER_EXTREME
 from skyiac.targets.gcp.compile.names import checked_labels, is_bucket_name
 from skyiac.targets.gcp.compile.rates import RateCard, region_of
 from skyiac.targets.gcp.compile.search import check_place
+from skyiac.targets.gcp.config import DiskConfig, GcpConfig
 
 
 def lower_disk_file(request: VolumeRequest[GcpFacts], diagnostics: Diagnostics) -> LoweredVolume:
@@ -31,7 +32,7 @@ def lower_disk_file(request: VolumeRequest[GcpFacts], diagnostics: Diagnostics) 
         raise InvalidInputError.at(
             spec.span("infra"), "needs-location", "a disk lies in one zone", "write `gcp/REGION/ZONE`"
         )
-    kind = spec.config.disk_type or (None if spec.use_existing else BALANCED)
+    kind = spec.config.view(DiskConfig).disk_type or (None if spec.use_existing else BALANCED)
     check_name(request.name, spec.span("name"), diagnostics)
     if kind and spec.size:
         check_size(spec.size, spec.span("size"), diagnostics, kind)
@@ -39,7 +40,7 @@ def lower_disk_file(request: VolumeRequest[GcpFacts], diagnostics: Diagnostics) 
         diagnostics.warning(spec.config.span(key), "ignored-key", f"`config.{key}` has no effect on a GCP disk")
     before = request.previous.infrastructure.get("project") if request.previous else None
     layout = VolumeLayout(
-        project=config.gcp.project_id or before or request.facts.project,
+        project=config.section(GcpConfig).project_id or before or request.facts.project,
         labels=checked_labels(spec.labels, lambda key: spec.span("labels", key), config, diagnostics),
         disk=(disk := DiskLayout(name=request.name, type=kind, size_gb=spec.size)),
     )
@@ -125,7 +126,7 @@ def _named_buckets(request: Request) -> list[Bucket]:
 
 
 def _new_volume(request: Request, name: str, kind: str, place: Location, *, borrowed: bool = False) -> VolumePlan:
-    layout = VolumeLayout(project=project_of(request), labels=request.config.gcp.labels).to_json()
+    layout = VolumeLayout(project=project_of(request), labels=request.config.section(GcpConfig).labels).to_json()
     return VolumePlan(
         name=name, physical_name=name, type=kind, placement=place, borrowed=borrowed, cost=Cost(), infrastructure=layout
     )

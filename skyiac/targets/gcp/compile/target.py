@@ -3,11 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 from skyiac.compiler.diagnostics import Diagnostics
+from skyiac.compiler.model.accelerators import Accelerator
+from skyiac.compiler.model.resources import AcceleratorArgs, Resources
+from skyiac.compiler.model.volume import VolumeSpec
 from skyiac.compiler.plan import IdleScripts, Offer, Placement, Plan
 from skyiac.compiler.targets import BucketAccess, LoweredVolume, Storage, Target, VolumeRequest
 from skyiac.targets.common.compile.vm.guest import lower_guest
 from skyiac.targets.common.compile.vm.names import resource_name, stem
 from skyiac.targets.common.compile.vm.prices import note_if_stale
+from skyiac.targets.common.compile.volumes import require_size
 from skyiac.targets.gcp.compile import idle, names, storage
 from skyiac.targets.gcp.compile.disks import WantedDisk, wanted_disks
 from skyiac.targets.gcp.compile.layout import Attachment, ClusterLayout, DiskLayout, GcpFacts, Request, project_of
@@ -15,6 +19,8 @@ from skyiac.targets.gcp.compile.machines import Machine, all_machines
 from skyiac.targets.gcp.compile.network import lower_network, proxy_command
 from skyiac.targets.gcp.compile.nodes import lower_node, mounts_of
 from skyiac.targets.gcp.compile.offers import find_offers
+
+_TPU_RUNTIMES = {"tpu-v5l": "v2-alpha-tpuv5-lite", "tpu-v5p": "v2-alpha-tpuv5", "tpu-v6e": "v2-alpha-tpuv6e"}
 
 
 class Gcp(Target[GcpFacts]):
@@ -25,6 +31,19 @@ class Gcp(Target[GcpFacts]):
 
     def bucket_access(self, request: Request) -> BucketAccess:
         return BucketAccess(identity="their service account", store="gcs", has_role=True, makes_buckets=True)
+
+    def is_default_for(self, tpu: Accelerator) -> bool:
+        return not tpu.is_gke_tpu
+
+    def with_tpu_defaults(self, candidate: Resources, tpu: Accelerator) -> Resources:
+        arguments = candidate.accelerator_args or AcceleratorArgs.model_construct()
+        if tpu.is_gke_tpu or arguments.runtime_version:
+            return candidate
+        version = _TPU_RUNTIMES.get(tpu.name[:7], "tpu-ubuntu2204-base") if arguments.tpu_vm else "2.12.0"
+        return candidate.but(accelerator_args=arguments.but(runtime_version=version))
+
+    def check_volume(self, volume: VolumeSpec, diagnostics: Diagnostics) -> None:
+        require_size(volume, diagnostics)
 
     def offers(self, request: Request) -> Sequence[Offer]:
         return find_offers(request)

@@ -9,12 +9,13 @@ from pathlib import Path
 from skyiac.compiler.model.config import Config
 from skyiac.errors import SkyiacError
 from skyiac.targets.gcp.api.credentials import find_credentials
+from skyiac.targets.gcp.config import GcpConfig
 
 _PROJECT_VARIABLES = ("GOOGLE_PROJECT", "GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT", "CLOUDSDK_CORE_PROJECT")
 
 
 def require_project(config: Config) -> str:
-    if not (project := config.gcp.project_id or default_project()):
+    if not (project := config.section(GcpConfig).project_id or default_project()):
         hint = "set `gcp.project_id` in .skyiac.yaml, or run `gcloud config set project PROJECT`"
         raise SkyiacError("no-project", "no GCP project is chosen", hint)
     return project

@@ -6,6 +6,7 @@ from skyiac.compiler.model.config import Config
 from skyiac.errors import SkyiacError
 from skyiac.targets.gcp.api.client import Api, GoogleError, Json, connect
 from skyiac.targets.gcp.compile.network import vpc_of
+from skyiac.targets.gcp.config import GcpConfig
 
 _PATIENCE_S = 5
 
@@ -45,7 +46,7 @@ def limits_of(project: str, config: Config) -> Sequence[str]:
         else:
             limits += [limit for permission, limit in _OPTIONAL.items() if permission not in held]
         found = api.request("GET", "compute", f"projects/{host_project or project}/global/networks/{network}")
-    if found.get("autoCreateSubnetworks") is False and not config.gcp.subnet_names:
+    if found.get("autoCreateSubnetworks") is False and not config.section(GcpConfig).subnet_names:
         message = f"the network `{network}` has subnets of its own making"
         raise SkyiacError("unknown-network", message, "name one with `gcp.subnet_names`")
     return limits

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from skyiac.compiler.diagnostics import Span
 from skyiac.compiler.model.infra import Infra
-from skyiac.loader.accelerators import Supply
+from skyiac.loader.targets import Supply
 from skyiac.targets.gcp.compile.machines import all_machines
 from skyiac.targets.gcp.compile.search import Site, check_place, sites_of
 from skyiac.targets.gcp.discover.catalog import load_card

@@ -9,10 +9,8 @@ from skyiac.components.targets import Halt, Json, Loss, Machines, Site, TargetRe
 from skyiac.errors import SkyiacError
 from skyiac.targets.gcp.compile.layout import ClusterLayout
 from skyiac.targets.gcp.resources.failures import explain
+from skyiac.targets.gcp.resources.tokens import SWITCH, TPU_SWITCH
 
-SWITCH = "skyiac:gcp:Switch"
-TPU_SWITCH = "skyiac:gcp:TpuSwitch"
-LEASE = "skyiac:gcp:Lease"
 _INSTANCE = "gcp:compute/instance:Instance"
 _TPU = "gcp:tpu/v2Vm:V2Vm"
 _DISK = "gcp:compute/disk:Disk"

@@ -17,9 +17,9 @@ from skyiac.targets.gcp.api.endpoints import endpoint
 from skyiac.targets.gcp.compile.disks import attach_mode
 from skyiac.targets.gcp.compile.idle import STOP_URL_KEY
 from skyiac.targets.gcp.compile.layout import Attachment, ClusterLayout
-from skyiac.targets.gcp.resources import LEASE, SWITCH, TPU_SWITCH
 from skyiac.targets.gcp.resources.host_keys import published_host_keys
 from skyiac.targets.gcp.resources.storage import declare_disk, labels_of, owned
+from skyiac.targets.gcp.resources.tokens import LEASE, SWITCH, TPU_SWITCH
 
 
 @dataclass(frozen=True)

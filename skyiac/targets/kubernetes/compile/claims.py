@@ -5,14 +5,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError, Span, did_you_mean, listed
-from skyiac.compiler.model.cloud_config import ContextConfig
 from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.plan import Cost, Location
 from skyiac.compiler.targets import LoweredVolume, VolumeRequest
+from skyiac.targets.common.config import SharingConfig
 from skyiac.targets.kubernetes.compile.facts import Claim, ContextFacts, KubernetesFacts, StorageClass
 from skyiac.targets.kubernetes.compile.inventory import parse_quantity, size_text
 from skyiac.targets.kubernetes.compile.metadata import Stamp, check_labels, check_namespace, object_name
 from skyiac.targets.kubernetes.compile.sections import Disk, Manifest, Storage, storage_in
+from skyiac.targets.kubernetes.config import ClaimConfig, ContextConfig, KubernetesConfig
 
 DEFAULT_DISK_GIB = 50
 FIRST_SIZE = "skyiac-first-size"
@@ -106,9 +107,10 @@ def lower_volume(request: VolumeRequest[KubernetesFacts], diagnostics: Diagnosti
     before = storage_in(previous) if previous and previous.placement.cloud == "kubernetes" else None
     kept_context = previous.placement.region if previous and before else None
     context = request.facts.choices(spec.infra.region or kept_context, spec.span("infra"))[0]
-    facts = request.facts.of(context, request.config.kubernetes, spec.span("infra"))
-    config = request.config.kubernetes.for_context(context)
-    namespace = spec.config.namespace or config.namespace or (before.namespace if before else facts.namespace)
+    facts = request.facts.of(context, request.config.section(KubernetesConfig), spec.span("infra"))
+    config = request.config.section(KubernetesConfig).for_context(context)
+    named = spec.config.view(ClaimConfig).namespace or config.namespace
+    namespace = named or (before.namespace if before else facts.namespace)
     check_namespace(namespace, spec.span("config", "namespace"), diagnostics)
     diagnostics.raise_errors()
 
@@ -139,7 +141,9 @@ def _borrowed(
 def _owned(
     request: VolumeRequest[KubernetesFacts], stamp: Stamp, facts: ContextFacts, diagnostics: Diagnostics
 ) -> Storage:
-    spec, name, wanted_class = request.spec, object_name(request.name), request.spec.config.storage_class_name
+    spec, name = request.spec, object_name(request.name)
+    wanted_class = spec.config.view(ClaimConfig).storage_class_name
+    access_mode = spec.config.view(SharingConfig).access_mode
     assert spec.size
     live = facts.claim(stamp.namespace, name)
     if live is None:
@@ -147,6 +151,6 @@ def _owned(
     elif request.previous and live.is_skyiacs and wanted_class in (None, live.storage_class):
         _check_resize(name, live, spec.size, facts, spec.span("size"))
     check_labels(spec.labels, spec.span("labels"), diagnostics)
-    body = claim_spec(spec.size, wanted_class, spec.config.access_mode)
+    body = claim_spec(spec.size, wanted_class, access_mode)
     claim = stamp.object("PersistentVolumeClaim", name, stamp.metadata(spec.labels), spec=body)
-    return Storage(namespace=stamp.namespace, name=name, access_modes=(spec.config.access_mode,), manifests=(claim,))
+    return Storage(namespace=stamp.namespace, name=name, access_modes=(access_mode,), manifests=(claim,))

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from skyiac.compiler.diagnostics import InvalidInputError, Span, did_you_mean, listed
-from skyiac.compiler.model.cloud_config import KubernetesConfig
 from skyiac.errors import SkyiacError
 from skyiac.targets.kubernetes.compile.inventory import ClusterNode
 from skyiac.targets.kubernetes.compile.sections import Manifest
+from skyiac.targets.kubernetes.config import KubernetesConfig
 
 
 @dataclass(frozen=True)

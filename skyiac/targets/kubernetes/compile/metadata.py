@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from skyiac.compiler.diagnostics import Diagnostics, Span
-from skyiac.compiler.model.cloud_config import ContextConfig
 from skyiac.targets.kubernetes.compile.sections import Manifest
+from skyiac.targets.kubernetes.config import ContextConfig
 
 CLUSTER_LABEL = "skyiac-cluster"
 _OWN_LABELS = {"app.kubernetes.io/managed-by": "skyiac"}

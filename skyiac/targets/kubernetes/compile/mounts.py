@@ -6,12 +6,14 @@ from dataclasses import dataclass
 
 from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.compiler.model.mounts import InlineVolume, NamedVolume
+from skyiac.targets.common.config import SharingConfig
 from skyiac.targets.kubernetes.compile.claims import check_class, claim_spec, cluster_claim
 from skyiac.targets.kubernetes.compile.facts import ContextFacts
 from skyiac.targets.kubernetes.compile.metadata import Stamp, check_labels, short_hash
 from skyiac.targets.kubernetes.compile.sections import Manifest, storage_in
 from skyiac.targets.kubernetes.compile.shape import Request
 from skyiac.targets.kubernetes.compile.startup import HOMES
+from skyiac.targets.kubernetes.config import ClaimConfig
 
 _SHARED_MODES = {"ReadWriteMany", "ReadOnlyMany"}
 
@@ -53,13 +55,15 @@ def claim_mounts(
 def _inline(
     volume: InlineVolume, cluster: str, request: Request, stamp: Stamp, facts: ContextFacts, diagnostics: Diagnostics
 ) -> ClaimMount:
-    span, settings = request.task.span("volumes", volume.path), volume.config
+    span = request.task.span("volumes", volume.path)
+    storage_class = volume.config.view(ClaimConfig).storage_class_name
+    access_mode = volume.config.view(SharingConfig).access_mode
     if volume.type not in (None, "k8s-pvc"):
         diagnostics.error(span, "does-not-fit", f"a pod cannot mount an inline `{volume.type}`", "write `k8s-pvc`")
     check_labels(volume.labels, span, diagnostics)
     name = f"{cluster}-volume-{short_hash(posixpath.normpath(volume.path))}"
     if facts.claim(stamp.namespace, name) is None:
-        check_class(settings.storage_class_name, facts, span)
-    spec = claim_spec(volume.size, settings.storage_class_name, settings.access_mode)
+        check_class(storage_class, facts, span)
+    spec = claim_spec(volume.size, storage_class, access_mode)
     manifest = cluster_claim(name, spec, stamp, facts, span, volume.labels)
-    return ClaimMount(volume.path, name, (settings.access_mode,), manifest=manifest)
+    return ClaimMount(volume.path, name, (access_mode,), manifest=manifest)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from skyiac.compiler.merge import POD_MERGE_KEYS, POD_REPLACED_LISTS
+from skyiac.targets.kubernetes.pod_merge import POD_MERGE_KEYS, POD_REPLACED_LISTS
 
 
 def patched(base: Any, patch: Any, field: str = "") -> Any:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError, Span
-from skyiac.compiler.model.cloud_config import ContextConfig
 from skyiac.targets.kubernetes.compile import startup
 from skyiac.targets.kubernetes.compile.idle import idle_name
 from skyiac.targets.kubernetes.compile.inventory import size_text
@@ -13,6 +12,7 @@ from skyiac.targets.kubernetes.compile.metadata import short_hash
 from skyiac.targets.kubernetes.compile.mounts import ClaimMount, container_paths
 from skyiac.targets.kubernetes.compile.patch import patched
 from skyiac.targets.kubernetes.compile.shape import Shape
+from skyiac.targets.kubernetes.config import ContextConfig
 
 Json = dict[str, Any]
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from skyiac.compiler.diagnostics import InvalidInputError
 from skyiac.compiler.model.accelerators import parse_accelerator
-from skyiac.compiler.model.cloud_config import ContextConfig
 from skyiac.compiler.model.mounts import NamedVolume
 from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.model.values import NUMBER, Memory, Quantity
@@ -17,6 +16,7 @@ from skyiac.targets.kubernetes.compile.inventory import ClusterNode
 from skyiac.targets.kubernetes.compile.labels import SPOT_LABELS
 from skyiac.targets.kubernetes.compile.sections import Workload, storage_in, workload_in
 from skyiac.targets.kubernetes.compile.selection import Selection, select
+from skyiac.targets.kubernetes.config import ClaimConfig, ContextConfig, KubernetesConfig
 
 Request = ClusterRequest[KubernetesFacts]
 
@@ -54,8 +54,8 @@ def shape_in(context: str, request: Request) -> Shape:
     if resources.disks:
         message, hint = "Kubernetes has no cloud disks", "mount a `k8s-pvc` volume under `volumes`"
         raise InvalidInputError.at(resources.span("disks"), "does-not-fit", message, hint)
-    facts = request.facts.of(context, request.config.kubernetes, resources.span("region"))
-    config = request.config.kubernetes.for_context(context)
+    facts = request.facts.of(context, request.config.section(KubernetesConfig), resources.span("region"))
+    config = request.config.section(KubernetesConfig).for_context(context)
     previous = request.previous
     before = workload_in(previous) if previous and previous.placement.infra == f"kubernetes/{context}" else None
     namespace = _namespace(request, config.namespace) or (before.namespace if before else facts.namespace)
@@ -110,8 +110,10 @@ def _namespace(request: Request, configured: str | None) -> str | None:
     """A pod can mount only the claims of its own namespace, so they choose it unless the config has."""
     namespace = configured
     for mount in request.task.volumes:
-        place = storage_in(request.volumes[mount.name]) if isinstance(mount, NamedVolume) else mount.config
-        needed = place.namespace
+        if isinstance(mount, NamedVolume):
+            needed: str | None = storage_in(request.volumes[mount.name]).namespace
+        else:
+            needed = mount.config.view(ClaimConfig).namespace
         if needed and namespace not in (None, needed):
             message = f"this volume is in the namespace `{needed}`, and the pods go to `{namespace}`"
             hint = f"set `kubernetes.namespace: {needed}`, or make the volume in `{namespace}`"

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 
 from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError
+from skyiac.compiler.model.accelerators import Accelerator
 from skyiac.compiler.model.task import Task
+from skyiac.compiler.model.volume import VolumeSpec
 from skyiac.compiler.needs import warn_of_missing
 from skyiac.compiler.plan import Cost, IdleScripts, Offer, Placement, Plan, VolumePlan
 from skyiac.compiler.targets import LoweredVolume, Target, VolumeRequest
 from skyiac.compiler.work import asked_accelerators
+from skyiac.targets.common.compile.volumes import check_host_path, require_size
 from skyiac.targets.kubernetes.compile import idle
 from skyiac.targets.kubernetes.compile.claims import lower_volume
 from skyiac.targets.kubernetes.compile.facts import KubernetesFacts
@@ -15,6 +18,7 @@ from skyiac.targets.kubernetes.compile.pod import DEFAULT_IMAGE
 from skyiac.targets.kubernetes.compile.sections import Manifest, Workload, storage_in, workload_in
 from skyiac.targets.kubernetes.compile.shape import Request, Shape, shape_in
 from skyiac.targets.kubernetes.compile.workload import MOST_NODES, lower_workload
+from skyiac.targets.kubernetes.config import KubernetesConfig
 
 _DEFAULT_TOOLS = ("git", "sudo")
 _INSTEAD = {
@@ -33,6 +37,15 @@ _INSTEAD = {
 class Kubernetes(Target[KubernetesFacts]):
     honoured = frozenset({"instance_type", "use_spot", "disk_size", "ports", "image_id", "labels"})
 
+    def is_default_for(self, tpu: Accelerator) -> bool:
+        return tpu.is_gke_tpu
+
+    def check_volume(self, volume: VolumeSpec, diagnostics: Diagnostics) -> None:
+        if volume.type == "k8s-hostpath":
+            check_host_path(volume, diagnostics, is_required=True, allows_home=False)
+        else:
+            require_size(volume, diagnostics)
+
     def offers(self, request: Request) -> Sequence[Offer]:
         resources, previous = request.resources, request.previous
         if request.task.num_nodes > MOST_NODES:
@@ -41,7 +54,7 @@ class Kubernetes(Target[KubernetesFacts]):
         contexts = request.facts.choices(resources.region, resources.span("cloud"))
         here = previous.placement.region if previous and previous.placement.cloud == "kubernetes" else None
         if here and not resources.region:  # `kubectl config use-context` must not move a cluster.
-            request.facts.of(here, request.config.kubernetes, resources.span("cloud"))
+            request.facts.of(here, request.config.section(KubernetesConfig), resources.span("cloud"))
             contexts = tuple(dict.fromkeys((*contexts, here)))
         refusals, shapes = Diagnostics(), {}
         for context in contexts:

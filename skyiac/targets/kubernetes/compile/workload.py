@@ -5,7 +5,6 @@ import json
 from fnmatch import fnmatchcase
 
 from skyiac.compiler.diagnostics import Diagnostics
-from skyiac.compiler.model.cloud_config import ContextConfig
 from skyiac.targets.kubernetes.compile import pod, startup
 from skyiac.targets.kubernetes.compile.claims import choose_disk, claim_spec, cluster_claim
 from skyiac.targets.kubernetes.compile.metadata import CLUSTER_LABEL, Stamp, check_labels, check_namespace, object_name
@@ -13,6 +12,7 @@ from skyiac.targets.kubernetes.compile.mounts import claim_mounts
 from skyiac.targets.kubernetes.compile.patch import patched
 from skyiac.targets.kubernetes.compile.sections import Disk, Manifest, Workload
 from skyiac.targets.kubernetes.compile.shape import Request, Shape
+from skyiac.targets.kubernetes.config import ContextConfig
 
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 REVISION = "skyiac-revision"

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from functools import cache, partial
 from http import HTTPStatus
 
-from skyiac.compiler.model.cloud_config import ContextConfig, KubernetesConfig
 from skyiac.compiler.model.infra import Infra
 from skyiac.errors import SkyiacError
 from skyiac.targets.kubernetes.api.client import Api, Json, RefusedError, path_of
@@ -24,6 +23,7 @@ from skyiac.targets.kubernetes.compile.facts import (
     preferred_contexts,
 )
 from skyiac.targets.kubernetes.compile.inventory import ClusterNode, parse_quantity
+from skyiac.targets.kubernetes.config import ContextConfig, KubernetesConfig
 
 _DEFAULT_MARKS = {(f"storageclass{stage}.kubernetes.io/is-default-class", "true") for stage in ("", ".beta")}
 _BY_HAND = "kubernetes.io/no-provisioner"

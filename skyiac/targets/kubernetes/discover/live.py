@@ -1,6 +1,7 @@
 """What changes in a running cluster with no `up`: its addresses, and the pods that mount a volume."""
 
 from skyiac.compiler.plan import Plan, VolumePlan
+from skyiac.loader.targets import Addresses
 from skyiac.targets.kubernetes.api.client import Api, path_of
 from skyiac.targets.kubernetes.api.service import addresses
 from skyiac.targets.kubernetes.compile.sections import storage_in, workload_in
@@ -8,11 +9,11 @@ from skyiac.targets.kubernetes.compile.sections import storage_in, workload_in
 UNFINISHED_PODS = "status.phase!=Succeeded,status.phase!=Failed"
 
 
-def addresses_of(plan: Plan) -> tuple[str | None, dict[str, str]]:
+def addresses_of(plan: Plan) -> Addresses:
     workload, api = workload_in(plan), Api.of(plan.placement.region or "")
     head = api.get(path_of("pods", workload.namespace, f"{workload.name}-0"))
     service = api.get(path_of("services", workload.namespace, f"{workload.name}-ports")) if plan.ports else None
-    return head["status"].get("podIP") if head else None, addresses(service, head) if service else {}
+    return Addresses(head["status"].get("podIP") if head else None, addresses(service, head) if service else {})
 
 
 def pods_mounting(plan: VolumePlan) -> list[str]:

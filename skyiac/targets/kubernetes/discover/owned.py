@@ -3,13 +3,13 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
-from skyiac.compiler.model.cloud_config import KubernetesConfig
 from skyiac.compiler.model.infra import Infra
 from skyiac.loader.labelled import Labelled
 from skyiac.targets.kubernetes.api.client import Api, Json, path_of
 from skyiac.targets.kubernetes.api.kubeconfig import read_contexts
 from skyiac.targets.kubernetes.api.pod import OWNER_LABEL
 from skyiac.targets.kubernetes.compile.facts import is_allowed, preferred_contexts
+from skyiac.targets.kubernetes.config import KubernetesConfig
 from skyiac.targets.kubernetes.discover.discovery import unless_forbidden
 
 _BILLED = ("statefulset", "persistentvolumeclaim", "service")

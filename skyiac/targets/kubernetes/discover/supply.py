@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 from skyiac.compiler.diagnostics import Span
-from skyiac.compiler.model.cloud_config import KubernetesConfig
 from skyiac.compiler.model.infra import Infra
 from skyiac.errors import SkyiacError
-from skyiac.loader.accelerators import Supply
+from skyiac.loader.targets import Supply
 from skyiac.targets.kubernetes.api.client import Api, path_of
 from skyiac.targets.kubernetes.compile.inventory import accelerators_held
 from skyiac.targets.kubernetes.compile.labels import names_of
 from skyiac.targets.kubernetes.compile.shape import allowed_nodes
+from skyiac.targets.kubernetes.config import KubernetesConfig
 from skyiac.targets.kubernetes.discover.discovery import discover, unless_forbidden
 from skyiac.targets.kubernetes.discover.live import UNFINISHED_PODS
 

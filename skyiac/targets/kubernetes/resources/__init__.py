@@ -88,7 +88,7 @@ class KubernetesResources(TargetResources):
         return f"{metadata['namespace']}/{metadata['name']}" if metadata else None
 
     def is_own(self, type_token: str, outputs: Json, label: str) -> bool:
-        return "metadata" not in outputs or owner_of(dict(outputs)) == label
+        return "metadata" in outputs and owner_of(dict(outputs)) == label
 
 
 def _names(manifests: Sequence[Manifest]) -> list[str]:

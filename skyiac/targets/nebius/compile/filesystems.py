@@ -22,6 +22,7 @@ from skyiac.targets.nebius.compile.layout import (
     settings_in,
 )
 from skyiac.targets.nebius.compile.rates import REGIONS, storage_hourly
+from skyiac.targets.nebius.config import NebiusConfig
 
 _LARGEST_GIB = 104_857_600
 
@@ -56,7 +57,11 @@ def lower_shares(request: Request, region: str, diagnostics: Diagnostics) -> tup
 
 
 def regions_with_filesystems(request: Request) -> list[str]:
-    return [region for region, settings in request.config.nebius.region_configs.items() if settings.filesystems]
+    return [
+        region
+        for region, settings in request.config.section(NebiusConfig).region_configs.items()
+        if settings.filesystems
+    ]
 
 
 def inline_hourly(request: Request) -> float:
@@ -75,7 +80,7 @@ def check_inline_volumes(request: Request, problems: Diagnostics) -> None:
 
 
 def lower_filesystem(request: VolumeRequest[NebiusFacts], diagnostics: Diagnostics) -> LoweredVolume:
-    spec, settings = request.spec, request.config.nebius
+    spec, settings = request.spec, request.config.section(NebiusConfig)
     region = spec.infra.region
     if region is None:
         message = "a filesystem lies in one region, and fixes that of each cluster that mounts it"
@@ -116,7 +121,7 @@ def _check_size(size_gib: int, span: Span, problems: Diagnostics) -> None:
 
 
 def _configured(request: Request, region: str, diagnostics: Diagnostics) -> Iterator[_Use]:
-    settings = request.config.nebius
+    settings = request.config.section(NebiusConfig)
     if (elsewhere := regions_with_filesystems(request)) and region not in elsewhere:
         span = request.config.span("nebius", "region_configs", elsewhere[0], "filesystems")
         diagnostics.note(span, "ignored-key", f"these filesystems are not mounted, since the cluster is in {region}")
@@ -137,7 +142,7 @@ def _configured(request: Request, region: str, diagnostics: Diagnostics) -> Iter
 
 
 def _of_task(request: Request, diagnostics: Diagnostics) -> Iterator[_Use]:
-    settings = request.config.nebius
+    settings = request.config.section(NebiusConfig)
     for volume in request.task.volumes:
         span = request.task.span("volumes", volume.path)
         if isinstance(volume, NamedVolume):

@@ -6,14 +6,17 @@ from ipaddress import IPv4Network
 from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.targets.common.compile.vm.access import EVERYWHERE, PRIVATE, check_source_ranges, note_what_is_open
 from skyiac.targets.nebius.compile.layout import MOST_RULES, PER_RULE, Firewall, Request, by_region
+from skyiac.targets.nebius.config import NebiusConfig
 
 _MOST_PORTS = 256
 _STANDING_RULES = 2  # One lets the nodes out, and one lets them reach each other.
 
 
 def check_openings(request: Request, problems: Diagnostics) -> None:
-    check_source_ranges(request.config.nebius.source_ranges, request.config.span("nebius", "source_ranges"), problems)
-    if not request.config.nebius.security_group_name:
+    check_source_ranges(
+        request.config.section(NebiusConfig).source_ranges, request.config.span("nebius", "source_ranges"), problems
+    )
+    if not request.config.section(NebiusConfig).security_group_name:
         _check_room(request, problems)
 
 
@@ -23,14 +26,14 @@ def _check_room(request: Request, problems: Diagnostics) -> None:
         message = f"a Nebius security rule takes {PER_RULE} ports and no range, so skyiac opens at most {_MOST_PORTS}"
         problems.error(needs.span("ports"), "does-not-fit", message, hint)
         return
-    ports, sources = len(_ports(request)), len(set(request.config.nebius.source_ranges))
+    ports, sources = len(_ports(request)), len(set(request.config.section(NebiusConfig).source_ranges))
     if (rules := _STANDING_RULES + math.ceil(ports / PER_RULE) * math.ceil(sources / PER_RULE)) > MOST_RULES:
         message = f"{ports} ports for {sources} ranges need {rules} security rules, and Nebius takes {MOST_RULES}"
         problems.error(request.config.span("nebius", "source_ranges"), "does-not-fit", message, hint)
 
 
 def lower_firewall(request: Request, region: str, diagnostics: Diagnostics) -> Firewall:
-    settings, needs = request.config.nebius, request.resources
+    settings, needs = request.config.section(NebiusConfig), request.resources
     if borrowed := by_region(settings.security_group_name, region):
         if needs.ports:
             message = f"skyiac does not change the security group `{borrowed}`, so it must open these ports itself"

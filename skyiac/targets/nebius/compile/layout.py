@@ -5,10 +5,10 @@ from datetime import date
 
 from pydantic import Field
 
-from skyiac.compiler.model.cloud_config import NebiusConfig, NebiusRegion
 from skyiac.compiler.plan import Frozen
 from skyiac.compiler.targets import ClusterRequest
 from skyiac.targets.common.compile.vm.guest import Guest
+from skyiac.targets.nebius.config import NebiusConfig, NebiusRegion
 
 OWNER_LABEL = "skyiac-owner"
 MOST_RULES = 60

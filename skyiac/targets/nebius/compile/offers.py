@@ -8,6 +8,7 @@ from skyiac.targets.common.compile.presets import Search
 from skyiac.targets.nebius.compile import disks, filesystems, firewall
 from skyiac.targets.nebius.compile.layout import OWNER_LABEL, Request, settings_in
 from skyiac.targets.nebius.compile.rates import REGIONS, Machine, all_machines, storage_hourly
+from skyiac.targets.nebius.config import NebiusConfig
 
 FABRIC = "fabric"
 """The key in `Placement.details`."""
@@ -16,7 +17,7 @@ FABRIC = "fabric"
 def find_offers(request: Request) -> list[Offer]:
     """The cheapest of each platform in each region, and the machine that is kept."""
     _check(request)
-    configured = request.config.nebius.region_configs
+    configured = request.config.section(NebiusConfig).region_configs
     kept = request.kept.instance_type if request.kept else None
     machines = sorted(
         _fitting(request), key=lambda each: (each.hourly, each.region not in configured, REGIONS.index(each.region))
@@ -34,7 +35,7 @@ def _check(request: Request) -> None:
     """What rules Nebius out wherever the cluster would go, so that another candidate or target can be chosen."""
     needs, problems = request.resources, Diagnostics()
     filesystems.check_place(needs.region, needs.zone, needs.span("region"), needs.span("zone"), problems)
-    for region in request.config.nebius.region_configs:
+    for region in request.config.section(NebiusConfig).region_configs:
         span = request.config.span("nebius", "region_configs", region)
         filesystems.check_place(region, None, span, span, problems)
     filesystems.check_inline_volumes(request, problems)
@@ -70,7 +71,7 @@ def _fitting(request: Request) -> list[Machine]:
     if (image := needs.image_id) and image.machine:
         wanted = "is in a region that has an `image_id`"
         search.require(needs.span("image_id"), wanted, lambda each: bool(image.machine_in(each.region)), elsewhere(""))
-    if isinstance(proxies := config.nebius.ssh_proxy_command, dict):
+    if isinstance(proxies := config.section(NebiusConfig).ssh_proxy_command, dict):
         span, wanted = config.span("nebius", "ssh_proxy_command"), "is in a region that has a proxy"
         search.require(span, wanted, lambda each: each.region in proxies, elsewhere(""))
     return search.left
@@ -82,7 +83,7 @@ def _fabrics(request: Request, machine: Machine) -> Sequence[str | None]:
     kept = (
         had.details.get(FABRIC) if had and (had.region, had.instance_type) == (machine.region, machine.name) else None
     )
-    named = settings_in(request.config.nebius, machine.region).fabric
+    named = settings_in(request.config.section(NebiusConfig), machine.region).fabric
     wants_one = request.task.num_nodes > 1 or request.resources.network_tier == "best" or kept
     if not (machine.fabrics and wants_one):
         return [None]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from skyiac.compiler.diagnostics import Diagnostics
+from skyiac.compiler.model.volume import VolumeSpec
 from skyiac.compiler.plan import IdleScripts, Offer, Placement, Plan
 from skyiac.compiler.targets import BucketAccess, LoweredVolume, Target, VolumeRequest
 from skyiac.targets.common.compile.console import SAY_MARK
@@ -10,6 +11,7 @@ from skyiac.targets.common.compile.vm.guest import lower_guest
 from skyiac.targets.common.compile.vm.idle import POWER_OFF, what_powering_off_leaves
 from skyiac.targets.common.compile.vm.names import stem
 from skyiac.targets.common.compile.vm.prices import note_if_stale
+from skyiac.targets.common.compile.volumes import require_size
 from skyiac.targets.nebius.compile import cloud_init, disks, filesystems, rates
 from skyiac.targets.nebius.compile.firewall import lower_firewall
 from skyiac.targets.nebius.compile.layout import (
@@ -23,6 +25,7 @@ from skyiac.targets.nebius.compile.layout import (
 )
 from skyiac.targets.nebius.compile.offers import FABRIC, find_offers
 from skyiac.targets.nebius.compile.rates import Machine
+from skyiac.targets.nebius.config import NebiusConfig
 
 _GPU_IMAGE = "ubuntu24.04-cuda13.0"
 _CPU_IMAGE = "ubuntu24.04-driverless"
@@ -44,7 +47,7 @@ class Nebius(Target[NebiusFacts]):
     def lower(self, request: Request, placement: Placement, diagnostics: Diagnostics) -> ClusterLayout:
         place = (placement.instance_type, placement.region)
         machine = next(each for each in rates.all_machines() if (each.name, each.region) == place)
-        settings, region = request.config.nebius, machine.region
+        settings, region = request.config.section(NebiusConfig), machine.region
         shares, mounts = filesystems.lower_shares(request, region, diagnostics)
         guest = lower_guest(
             request,
@@ -75,6 +78,9 @@ class Nebius(Target[NebiusFacts]):
         _explain(request, region, layout, diagnostics)
         return layout
 
+    def check_volume(self, volume: VolumeSpec, diagnostics: Diagnostics) -> None:
+        require_size(volume, diagnostics)
+
     def lower_volume(self, request: VolumeRequest[NebiusFacts], diagnostics: Diagnostics) -> LoweredVolume:
         return filesystems.lower_filesystem(request, diagnostics)
 
@@ -96,7 +102,7 @@ class Nebius(Target[NebiusFacts]):
 
 
 def _lower_node(request: Request, machine: Machine, diagnostics: Diagnostics) -> NodeLayout:
-    needs, settings = request.resources, request.config.nebius
+    needs, settings = request.resources, request.config.section(NebiusConfig)
     platform, _, preset = machine.name.partition("_")
     disk = disks.boot_disk(needs)
     disks.explain_boot_disk(needs, diagnostics)
@@ -145,10 +151,13 @@ def _explain(request: Request, region: str, layout: ClusterLayout, diagnostics: 
     if needs.network_tier == "best" and not layout.fabric:
         message = "`network_tier: best` has no effect: only machines with 8 H100, H200, B200 or B300 have InfiniBand"
         diagnostics.warning(needs.span("network_tier"), "ignored-key", message)
-    if layout.fabric and (named := settings_in(config.nebius, region).fabric) not in (None, layout.fabric):
+    if layout.fabric and (named := settings_in(config.section(NebiusConfig), region).fabric) not in (
+        None,
+        layout.fabric,
+    ):
         message = f"`{named}` has no {layout.node.platform} in {region}, so the nodes join `{layout.fabric}`"
         diagnostics.warning(config.span("nebius", "region_configs", region, "fabric"), "ignored-key", message)
-    if config.nebius.use_personal_pricing:
+    if config.section(NebiusConfig).use_personal_pricing:
         span = config.span("nebius", "use_personal_pricing")
         diagnostics.warning(span, "ignored-key", "`use_personal_pricing` has no effect: costs are list prices")
     note_if_stale(rates.DATE, request.facts.today, needs, "upgrade skyiac", diagnostics)

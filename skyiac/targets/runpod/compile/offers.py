@@ -9,6 +9,7 @@ from skyiac.compiler.plan import Cost, Offer, Placement
 from skyiac.compiler.targets import ClusterRequest
 from skyiac.targets.common.compile.presets import Search
 from skyiac.targets.runpod.compile.catalog import Pod, RunpodFacts, country_of, disk_hourly
+from skyiac.targets.runpod.config import RunpodConfig
 
 Request = ClusterRequest[RunpodFacts]
 
@@ -113,7 +114,7 @@ def _check(request: Request) -> None:
         refuse(needs.span("use_spot"), "RunPod's API offers no spot pods", "remove `use_spot`")
     if sum(span.last - span.first + 1 for span in needs.ports) > _MOST_PORTS:
         refuse(needs.span("ports"), f"skyiac exposes at most {_MOST_PORTS} ports of a pod", "open fewer")
-    if _REGISTRY_PASSWORD in (*task.envs, *task.secrets) and not request.config.runpod.registry_id:
+    if _REGISTRY_PASSWORD in (*task.envs, *task.secrets) and not request.config.section(RunpodConfig).registry_id:
         span = task.span("secrets" if _REGISTRY_PASSWORD in task.secrets else "envs", _REGISTRY_PASSWORD)
         hint = "save them in RunPod's console, and put their id in `runpod.registry_id`"
         refuse(span, "skyiac does not send a registry's credentials to RunPod", hint)

@@ -14,11 +14,12 @@ from skyiac.compiler.plan import Cost, IdleScripts, Location, Offer, Placement, 
 from skyiac.compiler.targets import BucketAccess, LoweredVolume, Target, VolumeRequest
 from skyiac.compiler.work import reserved_memory
 from skyiac.targets.common.compile.vm.names import stem
-from skyiac.targets.common.compile.volumes import check_growth, note_unused_settings
+from skyiac.targets.common.compile.volumes import check_growth, note_unused_settings, report_missing, require_size
 from skyiac.targets.runpod.compile import idle
 from skyiac.targets.runpod.compile.catalog import Pod, RunpodFacts, country_of, volume_hourly
 from skyiac.targets.runpod.compile.layout import HOME, Gpus, PodLayout, VolumeLayout, VolumeMount
 from skyiac.targets.runpod.compile.offers import Request, check_place, disk_of, find_offers
+from skyiac.targets.runpod.config import RunpodConfig
 
 _CUDA_IMAGE, _ITS_CUDA = "runpod/pytorch:1.0.2-cu1281-torch280-ubuntu2404", "12.8"
 _PLAIN_IMAGE = "runpod/base:1.0.2-ubuntu2204"
@@ -53,16 +54,16 @@ class Runpod(Target[RunpodFacts]):
             gpus=_gpus(pod, placement, needs, _ITS_CUDA if image == _CUDA_IMAGE else None),
             cpus=pod.cpus,
             image=image,
-            registry_id=request.config.runpod.registry_id if named else None,
+            registry_id=request.config.section(RunpodConfig).registry_id if named else None,
             disk_gb=disk_of(pod, needs),
             mount=next((_mount(request, each) for each in request.task.volumes if isinstance(each, NamedVolume)), None),
         )
 
     def check_volume(self, volume: VolumeSpec, diagnostics: Diagnostics) -> None:
+        require_size(volume, diagnostics)
         if volume.infra.zone is None:
-            span = volume.span("infra" if volume.node.get("infra") else "type")
-            message = f"this `{volume.type}` volume needs a data centre"
-            diagnostics.error(span, "missing-key", message, "write `infra: runpod/COUNTRY/DATA_CENTRE`")
+            hint = "write `infra: runpod/COUNTRY/DATA_CENTRE`"
+            report_missing(volume, "a data centre", hint, diagnostics, at="infra")
         if volume.size is not None and volume.size < _SMALLEST_VOLUME_GB:
             message = f"a RunPod volume must be at least {_SMALLEST_VOLUME_GB} GB"
             diagnostics.error(volume.span("size"), "invalid-value", message, f"write `{_SMALLEST_VOLUME_GB}GB`")

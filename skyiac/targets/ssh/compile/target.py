@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 from skyiac.compiler.container import lower_container
 from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError, listed
+from skyiac.compiler.model.volume import VolumeSpec
 from skyiac.compiler.needs import warn_of_missing
 from skyiac.compiler.plan import Cost, IdleScripts, Location, Offer, Placement, Plan
 from skyiac.compiler.targets import BucketAccess, LoweredVolume, Target, VolumeRequest
 from skyiac.compiler.work import asked_accelerators, reserved_memory
 from skyiac.targets.common.compile.guest import is_borrowed_directory, lower_links
+from skyiac.targets.common.compile.volumes import check_host_path, host_path_of, report_missing
 from skyiac.targets.ssh.compile.choice import Request, choose_hosts, explain_shortage, share_of
 from skyiac.targets.ssh.compile.facts import HostFacts, PoolFacts
 from skyiac.targets.ssh.compile.layout import PoolDirectory, PoolNode, PoolNodes
@@ -103,6 +105,11 @@ class SshPools(Target[PoolFacts]):
     def what_halting_leaves(self, plan: Plan) -> str:
         return "its processes end and its claims are released, and its directories stay on the hosts"
 
+    def check_volume(self, volume: VolumeSpec, diagnostics: Diagnostics) -> None:
+        check_host_path(volume, diagnostics, is_required=volume.use_existing, allows_home=True)
+        if volume.infra.region is None:
+            report_missing(volume, "a pool", "write `infra: ssh/POOL`", diagnostics, at="infra")
+
     def lower_volume(self, request: VolumeRequest[PoolFacts], diagnostics: Diagnostics) -> LoweredVolume:
         spec, previous = request.spec, request.previous
         pool = spec.infra.region or ""
@@ -116,7 +123,7 @@ class SshPools(Target[PoolFacts]):
         else:
             raise InvalidInputError(host.problem for host in hosts if host.problem)
         diagnostics.add(*request.facts.diagnostics)
-        directory = PoolDirectory(address=seat.address, host_path=spec.config.host_path, machine=seat.machine)
+        directory = PoolDirectory(address=seat.address, host_path=host_path_of(spec), machine=seat.machine)
         location = Location(cloud="ssh", region=pool, zone=seat.address.endpoint)
         return LoweredVolume(location, _FREE, is_borrowed_directory(spec, diagnostics), directory)
 

@@ -13,13 +13,13 @@ from skyiac.client.copies import upload
 from skyiac.client.pool import PoolHost
 from skyiac.errors import SkyiacError
 from skyiac.provider.agent import MachineSetup, NodeSetup
+from skyiac.provider.environment import INHERITED
 from skyiac.provider.resource import Outputs
 from skyiac.remote.node import Node
 from skyiac.remote.openssh import effective_config
 from skyiac.remote.ssh import SshTransport
 from skyiac.remote.transport import UnreachableError
 from skyiac.targets.common.compile.guest import Link
-from skyiac.targets.local.provider.environment import INHERITED
 from skyiac.targets.ssh.compile.layout import PoolNode
 from skyiac.targets.ssh.provider.guest import Guest, OnHost
 
