@@ -17,7 +17,8 @@ from skyiac.errors import SkyiacError
 from skyiac.remote.node import Node
 from skyiac.remote.transport import UnreachableError
 from skyiac.runtime import admin, hardware
-from skyiac.runtime.admin import REPLY_MARK, ask
+from skyiac.runtime.admin import REPLY_MARK
+from skyiac.runtime.daemons import ask
 from skyiac.runtime.directory import SETTINGS_FORMAT, AgentDirectory
 from skyiac.runtime.rest import Rest
 from skyiac.runtime.wire import RefusalError

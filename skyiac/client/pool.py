@@ -1,4 +1,4 @@
-"""A host of an SSH pool, before and beside any agent. The other end is `skyiac.runtime.machine.pool`."""
+"""A host of an SSH pool, before and beside any agent. The other end is `skyiac.runtime.pool`."""
 
 import socket
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ class PoolHost:
         self._python: str | None = None
 
     def ask(self, function: str, **arguments: object) -> Any:
-        return call(self._as_node("/"), f"machine.pool:{function}", **arguments)
+        return call(self._as_node("/"), f"pool:{function}", **arguments)
 
     def locate(self, path: str) -> RemotePath:
         return RemotePath(self._as_node("/"), path)

@@ -16,7 +16,7 @@ _COMMANDS = {
     "pod-restore": "pod.uploads:restore",
     "pod-ssh": "pod.ssh_client:main",
     "pod-sshd": "pod.ssh_server:main",
-    "pool-release": "machine.pool:release_node",
+    "pool-release": "pool:release_node",
     "relay": "relay:main",
     "serve": "foreground:serve",
     "shell": "shell:main",

@@ -13,7 +13,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any, Callable
 
-from skyiac.runtime import daemons, foreground, processes, wire
+from skyiac.runtime import daemons, foreground, processes
 from skyiac.runtime.directory import AgentDirectory, read_text, remove, write_durably
 from skyiac.runtime.launch import state_directory
 from skyiac.runtime.rest import Rest
@@ -35,7 +35,7 @@ def main() -> None:
         "configure": lambda: _configure(directory, request, zipapp),
         "upgrade": lambda: _upgrade(directory, request["changes"], zipapp),
         "probe": lambda: _probe(directory),
-        "problem": lambda: ask(directory, "problem")["problem"],
+        "problem": lambda: daemons.ask(directory, "problem")["problem"],
         "call": lambda: _call(request["function"], request["arguments"]),
         "uninstall": lambda: uninstall(directory, request["home"]),
     }
@@ -92,9 +92,9 @@ def _configure(directory: AgentDirectory, request: Message, zipapp: bytes) -> Me
     while time.monotonic() < deadline:
         with suppress(ConnectionError):
             daemons.reach(directory, "agent").close()
-            running = ask(directory, "ping")
+            running = daemons.ask(directory, "ping")
             if running["stamp"] == settings["stamp"]:
-                return ask(directory, "info") if settings["rank"] == 0 else {}
+                return daemons.ask(directory, "info") if settings["rank"] == 0 else {}
             processes.send([running["pid"]], signal.SIGTERM)
         time.sleep(0.01)
     raise RefusalError("agent-failed", "the agent does not take its new settings", f"see {directory.daemon_log}")
@@ -113,7 +113,7 @@ def _probe(directory: AgentDirectory) -> Message | None:
     deadline = time.monotonic() + _PATIENCE
     while True:
         with suppress(ConnectionError, FileNotFoundError):
-            return ask(directory, "info")
+            return daemons.ask(directory, "info")
         if directory.claim("agent"):  # So that none starts while the database is read.
             settings = directory.read_settings()
             described = settings.describe([False] * len(settings.members))
@@ -150,16 +150,6 @@ def bubblewrap_problem() -> str | None:
         return "bubblewrap (`bwrap`) is not installed"
     trial = subprocess.run(["bwrap", "--dev-bind", "/", "/", "true"], capture_output=True, text=True, check=False)
     return None if trial.returncode == 0 else trial.stderr.strip() or f"bwrap exited with code {trial.returncode}"
-
-
-def ask(directory: AgentDirectory, op: str) -> Message:
-    with wire.dial(directory.socket("agent")) as agent:
-        agent.settimeout(_PATIENCE)
-        agent.sendall(wire.encode({"protocol": wire.PROTOCOL, "op": op}))
-        reply, _ = wire.receive(agent)
-    if "error" in reply:
-        raise RefusalError(**reply["error"])
-    return reply
 
 
 def _write_if_changed(path: str, content: bytes) -> None:

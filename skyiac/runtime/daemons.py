@@ -13,10 +13,11 @@ from contextlib import suppress
 from skyiac.runtime import processes, wire
 from skyiac.runtime.directory import AgentDirectory, read_text
 from skyiac.runtime.rest import Rest
-from skyiac.runtime.wire import RefusalError
+from skyiac.runtime.wire import Message, RefusalError
 
 MAKE_ROOM = "free some space on that node, and try again"
 _START_TIMEOUT = 60
+_REPLY_TIMEOUT = 60
 _DAEMON_LOG_LIMIT = 1 << 20
 
 
@@ -83,3 +84,13 @@ def reach(directory: AgentDirectory, daemon: str, *, is_service: bool = False) -
         f"the {daemon} does not start: {last_words or 'it said nothing'}",
         f"its log is {directory.daemon_log} on the node",
     )
+
+
+def ask(directory: AgentDirectory, op: str) -> Message:
+    with wire.dial(directory.socket("agent")) as agent:
+        agent.settimeout(_REPLY_TIMEOUT)
+        agent.sendall(wire.encode({"protocol": wire.PROTOCOL, "op": op}))
+        reply, _ = wire.receive(agent)
+    if "error" in reply:
+        raise RefusalError(**reply["error"])
+    return reply

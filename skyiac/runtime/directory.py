@@ -9,6 +9,8 @@ from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, Iterator, NamedTuple
 
 SETTINGS_FORMAT = 1
+BACKING_DIRECTORY = "/.skyiac-node/files"
+"""Below the login's home: holds the files of absolute paths that only root may write, which are links to it."""
 
 sync_data = getattr(os, "fdatasync", os.fsync)
 

@@ -14,8 +14,7 @@ from skyiac.runtime import processes, programs, wire
 from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.launch import SYSTEM_PATH, TASK_VARIABLE
 from skyiac.runtime.machine import container
-from skyiac.runtime.pod import copies
-from skyiac.runtime.sources import mounts
+from skyiac.runtime.sources import bucket_replay, mounts
 from skyiac.runtime.termination import POLL_INTERVAL
 from skyiac.runtime.wire import RefusalError
 
@@ -59,7 +58,7 @@ def _run(
     with programs.locked(directory.mounts):
         for mount in mounted:
             mount.ensure()
-        copies.replay(directory)
+        bucket_replay.replay(directory)
         if spec:
             login = {"PATH": SYSTEM_PATH, **directory.read_settings().env, "HOME": programs.account_home()}
             inside = container.Container(directory, spec, login)

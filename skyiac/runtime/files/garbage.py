@@ -6,7 +6,7 @@ import fcntl
 import stat
 from contextlib import closing, suppress
 
-from skyiac.runtime.admin import ask
+from skyiac.runtime.daemons import ask
 from skyiac.runtime.directory import AgentDirectory, remove
 from skyiac.runtime.files import trees
 from skyiac.runtime.files.store import Store

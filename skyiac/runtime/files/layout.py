@@ -6,13 +6,12 @@ import os
 import stat
 from typing import Sequence
 
-from skyiac.runtime.directory import Settings
+from skyiac.runtime.directory import BACKING_DIRECTORY, Settings
 from skyiac.runtime.files import trees
 from skyiac.runtime.files.trees import Listing, Read
 from skyiac.runtime.files.versions import WORKDIR, Part, is_within
 
 _DIRECTORY = (stat.S_IFDIR | 0o755, "")
-_BACKING = "/.skyiac-node/files"
 
 
 def place_of(part: Part, settings: Settings) -> str:
@@ -24,7 +23,7 @@ def place_of(part: Part, settings: Settings) -> str:
     while point != "/":
         if point in settings.binds:
             return str(settings.binds[point]["source"]) + path[len(point) :]
-        if os.path.islink(point) and os.readlink(point).endswith(_BACKING + point):
+        if os.path.islink(point) and os.readlink(point).endswith(BACKING_DIRECTORY + point):
             return os.readlink(point) + path[len(point) :]
         point = os.path.dirname(point)
     return path

@@ -7,7 +7,7 @@ import os
 import time
 from typing import Any, Mapping, Sequence
 
-from skyiac.runtime.directory import AgentDirectory, remove, write_durably
+from skyiac.runtime.directory import BACKING_DIRECTORY, AgentDirectory, remove, write_durably
 from skyiac.runtime.machine import autostart, logind
 from skyiac.runtime.machine.claims import user_name
 from skyiac.runtime.programs import last_line, login_home, run
@@ -48,7 +48,7 @@ def make_room(paths: Sequence[str]) -> dict[str, str]:
     """Make each absolute path that only root could write a link into the home. Gives where those links lead."""
     links: dict[str, str] = {}
     for path in sorted(map(os.path.normpath, paths)):
-        backing = f"{login_home()}/.skyiac-node/files{path}"
+        backing = f"{login_home()}{BACKING_DIRECTORY}{path}"
         existing = path
         while not os.path.exists(existing):
             existing = os.path.dirname(existing)

@@ -11,8 +11,8 @@ from skyiac.runtime.directory import AgentDirectory, read_text, write_durably
 from skyiac.runtime.files.destination import lstat_or_none
 from skyiac.runtime.files.mirror import free_suffix
 from skyiac.runtime.machine import login
-from skyiac.runtime.pod import copies, uploads
-from skyiac.runtime.sources import bucket_copy, rclone, stores
+from skyiac.runtime.pod import uploads
+from skyiac.runtime.sources import bucket_copy, bucket_replay, rclone, stores
 from skyiac.runtime.sources.download import download
 from skyiac.runtime.sources.git import check_out
 from skyiac.runtime.sources.mounts import Mount, may_share_mounts
@@ -77,7 +77,7 @@ def provide_buckets(agent_dir: str, buckets: Sequence[Json], program: str | None
             if mount.name not in wanted:
                 successor = places.get((mount.spec["url"], mount.spec["path"]))
                 mount.retire(Mount(directory, successor) if successor else None)
-        copies.forget_all(directory)
+        bucket_replay.forget_all(directory)
         for name, bucket in wanted.items():
             program = program or rclone.find(agent_dir, env.get("PATH")) or rclone.install(agent_dir)
             ways_in = _ways_in(bucket["store"], bucket["variables"], env, agent_dir, has_role=has_role)
@@ -102,7 +102,9 @@ def _copy(directory: AgentDirectory, remote: rclone.Remote, path: str) -> Confli
         raise RefusalError("bucket-missing", f"there is nothing at {remote.url}", "check the path in the bucket")
     os.makedirs(os.path.dirname(path) if "/" in remote.path else path, exist_ok=True)
     conflicts = bucket_copy.copy(remote, path, f"{directory.path}/{programs.tag_of(path)}.copies")
-    copies.remember(directory, path, remote.url, [remote.program, *bucket_copy.arguments(remote, path)], remote.env)
+    bucket_replay.remember(
+        directory, path, remote.url, [remote.program, *bucket_copy.arguments(remote, path)], remote.env
+    )
     return conflicts
 
 

@@ -13,7 +13,7 @@ import pytest
 
 from skyiac.client.install import uninstall
 from skyiac.runtime import wire
-from skyiac.runtime.admin import ask
+from skyiac.runtime.daemons import ask
 from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.loop import clock
 from tests.support.agents import is_alive, local_node, pids_in, running_cluster
