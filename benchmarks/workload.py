@@ -9,7 +9,7 @@ from statistics import mean, median, quantiles
 
 from skyiac.runtime.scheduler.decide import Decisions, decide
 from skyiac.runtime.scheduler.resources import WHOLE, Demand, occupy, place
-from skyiac.runtime.scheduler.snapshot import Holder, job_id_of
+from skyiac.runtime.scheduler.snapshot import RunningJob, job_id_of
 from tests.support.simulation import SimulatedJob, Simulation, node
 
 NODES, GPUS, LOAD, SEEDS = 4, 8, 0.9, range(10)
@@ -74,12 +74,12 @@ def _gpu_seconds(job):
 def _in_strict_order(key):
     def policy(snapshot, now):
         free, starts = list(snapshot.free), []
-        waiting = [(position, demand) for demand, line in snapshot.lines.items() for position in line]
+        waiting = [(position, demand) for demand, line in snapshot.waiting.items() for position in line]
         for position, demand in sorted(waiting, key=lambda job: key(job[0])):
             if (placement := place(demand, free)) is None:
                 break
             occupy(free, demand, placement)
-            starts.append(Holder(position, demand, placement, now + demand.duration))
+            starts.append(RunningJob(position, demand, placement, now + demand.duration))
         return Decisions(starts, {})
 
     return policy

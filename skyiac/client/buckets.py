@@ -14,7 +14,7 @@ from skyiac.filetree import Snapshot
 from skyiac.home import private_directory, skyiac_home
 from skyiac.runtime.sources import rclone, stores
 
-_OWNER = ".skyiac-owner"
+_OWNER_FILE = ".skyiac-owner"
 _KEYS = {
     "s3": "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
     "r2": "R2_ACCESS_KEY_ID and R2_SECRET_ACCESS_KEY",
@@ -31,10 +31,12 @@ def access_hint(store: str) -> str:
     return f"give the task {_KEYS[store]} under `secrets`, or {own}"
 
 
-def variables_for(store: str, of_task: Mapping[str, str], *, with_own_keys: bool) -> dict[str, str]:
+def variables_for(store: str, task_variables: Mapping[str, str], *, with_own_keys: bool) -> dict[str, str]:
     """The task's, over the user's own. Of those, the store's address and region always count."""
     own = stores.own_variables(store, os.environ)
-    return stores.overlaid(own if with_own_keys else stores.without_keys(own), stores.variables_of(store, of_task))
+    return stores.merge_variables(
+        own if with_own_keys else stores.without_keys(own), stores.variables_of(store, task_variables)
+    )
 
 
 def find_rclone() -> str:
@@ -59,16 +61,16 @@ class Bucket:
         self._program = find_rclone()
 
     def check(self, *, anonymously: bool = False) -> None:
-        with self._ways_in() as ways:
-            rclone.Remote(self._program, self.url, ways[-1:] if anonymously else ways)
+        with self._auth_environments() as candidates:
+            rclone.Remote(self._program, self.url, candidates[-1:] if anonymously else candidates)
 
     def create(self, owner: str | None) -> None:
         """With an `owner`, that one may delete it again."""
-        with self._ways_in() as ways:
+        with self._auth_environments() as candidates:
             path = rclone.path_of(self.url)
-            rclone.call(self._program, ways[0], self.url, "mkdir", path)
+            rclone.call(self._program, candidates[0], self.url, "mkdir", path)
             if owner:
-                rclone.call(self._program, ways[0], self.url, "rcat", f"{path}/{_OWNER}", stdin=owner)
+                rclone.call(self._program, candidates[0], self.url, "rcat", f"{path}/{_OWNER_FILE}", stdin=owner)
 
     def upload(self, snapshot: Snapshot, below: str) -> None:
         """Adds and replaces objects, and removes none. An object cannot be a link, so links are left out."""
@@ -87,23 +89,25 @@ class Bucket:
 
     def is_owned_by(self, owner: str) -> bool:
         with self._opened() as remote:
-            listing = remote.run("lsf", "--files-from-raw=-", remote.path, stdin=_OWNER)
-            return bool(listing) and remote.run("cat", f"{remote.path}/{_OWNER}") == owner
+            listing = remote.run("lsf", "--files-from-raw=-", remote.path, stdin=_OWNER_FILE)
+            return bool(listing) and remote.run("cat", f"{remote.path}/{_OWNER_FILE}") == owner
 
     def delete(self) -> None:
         with self._opened() as remote:
-            remote.run("delete", f"--exclude=/{_OWNER}", remote.path)  # The mark goes last.
+            remote.run("delete", f"--exclude=/{_OWNER_FILE}", remote.path)  # The mark goes last.
             remote.run("purge", remote.path)
 
     @contextmanager
     def _opened(self) -> Iterator[rclone.Remote]:
-        with self._ways_in() as ways:
-            yield rclone.Remote(self._program, self.url, ways)
+        with self._auth_environments() as candidates:
+            yield rclone.Remote(self._program, self.url, candidates)
 
     @contextmanager
-    def _ways_in(self) -> Iterator[list[dict[str, str]]]:
+    def _auth_environments(self) -> Iterator[list[dict[str, str]]]:
         env = {name: value for name, value in os.environ.items() if not name.startswith("PULUMI_")}
         env = {name: value for name, value in env.items() if name not in stores.variables_of("s3", env)}
-        variables = stores.overlaid(stores.own_variables(self.store, {"HOME": env.get("HOME", "/")}), self.variables)
+        variables = stores.merge_variables(
+            stores.own_variables(self.store, {"HOME": env.get("HOME", "/")}), self.variables
+        )
         with refusals_as_errors(), tempfile.TemporaryDirectory() as scratch:
-            yield stores.ways_in(self.store, variables, env, scratch, has_role=False)
+            yield stores.auth_environments(self.store, variables, env, scratch, has_role=False)

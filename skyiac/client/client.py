@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _DEFAULTS = vars(JobSpec())
 _PAGE_SIZE = 1000
 _POLL = 20
-_SHORTEST_REDACTED = 4
+_MIN_REDACTED_LENGTH = 4
 
 
 class Client:
@@ -200,7 +200,7 @@ def _to_json(spec: JobSpec) -> dict[str, Any]:
     for name in data.keys() & {"envs", "secrets"}:
         data[name] = dict(data[name])
     for secret in sorted(map(str, spec.secrets.values()), key=len, reverse=True):
-        for name in data.keys() & {"entrypoint", "yaml"} if len(secret) >= _SHORTEST_REDACTED else ():
+        for name in data.keys() & {"entrypoint", "yaml"} if len(secret) >= _MIN_REDACTED_LENGTH else ():
             data[name] = data[name].replace(secret, "<redacted>")
     return data
 

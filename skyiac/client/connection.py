@@ -12,19 +12,19 @@ from skyiac.remote.transport import Process, UnreachableError
 from skyiac.runtime import wire
 from skyiac.runtime.wire import Message
 
-_SILENCE = 75
+_REPLY_TIMEOUT = 75
 """Longer than the agent holds any reply back, and than it may take to start."""
-_RECONNECT_PATIENCE = 120
+_RECONNECT_TIMEOUT = 120
 
 
 class Connections:
     """Each request borrows a connection, so threads can share this. The agent does a repeated request once."""
 
     def __init__(
-        self, head: Node, patience: float = _RECONNECT_PATIENCE, *, await_head: Callable[[], Node] | None = None
+        self, head: Node, timeout: float = _RECONNECT_TIMEOUT, *, await_head: Callable[[], Node] | None = None
     ) -> None:
         self._head = head
-        self._patience = patience
+        self._timeout = timeout
         self._await_head = await_head
         self._idle: list[_Connection] = []
         self._has_connected = False
@@ -37,7 +37,7 @@ class Connections:
                 reply, payload = self._exchange(data)
                 break
             except (OSError, SkyiacError) as error:
-                deadline = deadline or time.monotonic() + self._patience
+                deadline = deadline or time.monotonic() + self._timeout
                 # A node that has never answered is reported at once; one that has, gets time to come back.
                 may_return = self._has_connected and isinstance(error, OSError | UnreachableError)
                 self.close()
@@ -49,8 +49,8 @@ class Connections:
                     raise UnreachableError(f"the agent on {self._head.ip} does not answer: {error}") from error
                 time.sleep(pause := min(pause * 2, 2))
         if "error" in reply:
-            refusal = reply["error"]
-            raise SkyiacError(refusal["code"], refusal["message"], refusal.get("hint"))
+            failure = reply["error"]
+            raise SkyiacError(failure["code"], failure["message"], failure.get("hint"))
         return reply, payload
 
     def close(self) -> None:
@@ -93,11 +93,11 @@ class _Connection:
         if path := transport.local_path(f"{head.agent_dir}/agent.sock"):
             with suppress(FileNotFoundError, ConnectionRefusedError):
                 self.stream = wire.dial(str(path))
-                self.stream.settimeout(_SILENCE)
+                self.stream.settimeout(_REPLY_TIMEOUT)
                 return
         self._bridge = transport.spawn(zipapp.command(head, "bridge", head.agent_dir))
         self.stream = self._bridge.stream
-        self.stream.settimeout(_SILENCE)
+        self.stream.settimeout(_REPLY_TIMEOUT)
         try:
             _await_bridge(self._bridge, head)
         except BaseException:
@@ -115,13 +115,13 @@ def _await_bridge(bridge: Process, head: Node) -> None:
             raise ConnectionResetError("its connection was ended from the node")
         raise SkyiacError("agent-missing", f"no agent is installed on {head.ip} ({cause})", "`skyiac up` installs it")
     greeting, _ = wire.receive(bridge.stream)
-    if refusal := greeting.get("error"):
-        raise SkyiacError(refusal["code"], f"node {head.ip}: {refusal['message']}", refusal["hint"])
+    if failure := greeting.get("error"):
+        raise SkyiacError(failure["code"], f"node {head.ip}: {failure['message']}", failure["hint"])
 
 
-def _skip_to(stream: socket.socket, mark: bytes) -> bool:
+def _skip_to(stream: socket.socket, marker: bytes) -> bool:
     seen = b""
     with suppress(ConnectionResetError):
-        while seen != mark and (byte := stream.recv(1)):
-            seen = (seen + byte)[-len(mark) :]
-    return seen == mark
+        while seen != marker and (byte := stream.recv(1)):
+            seen = (seen + byte)[-len(marker) :]
+    return seen == marker

@@ -20,8 +20,8 @@ _NO_MOUNTS: Mapping[str, str] = MappingProxyType({})
 def upload(node: Node, source: str, target: str, mounts: Mapping[str, str] = _NO_MOUNTS) -> None:
     """Copy a file or a whole directory to a node, as `cp -r` would. No ignore file applies."""
     os.stat(source)
-    place = path_on_node(node, target, mounts) + ("/" if _names_a_directory(target) else "")
-    with speaking_to(node, "receive", place, _name_of(source)) as wire:
+    location = path_on_node(node, target, mounts) + ("/" if _names_a_directory(target) else "")
+    with open_transfer(node, "receive", location, _name_of(source)) as wire:
         wire.send_tree(source)
         (blocked,) = wire.receive()
     _refuse_if_blocked(blocked, target)
@@ -31,14 +31,14 @@ def download(node: Node, source: str, target: str, mounts: Mapping[str, str] = _
     """Copy a file or a whole directory from a node, as `cp -r` would. The node cannot write outside `target`."""
     from skyiac.runtime.files.destination import receive_copy
 
-    place = path_on_node(node, source, mounts)
-    with speaking_to(node, "send", place) as wire:
-        copy = receive_copy(wire, target, _name_of(source if source.strip("~/") else place))
+    location = path_on_node(node, source, mounts)
+    with open_transfer(node, "send", location) as wire:
+        copy = receive_copy(wire, target, _name_of(source if source.strip("~/") else location))
     _refuse_if_blocked(copy.blocked, target)
 
 
 @contextmanager
-def speaking_to(node: Node, action: str, path: str, *arguments: str) -> Iterator[Wire]:
+def open_transfer(node: Node, action: str, path: str, *arguments: str) -> Iterator[Wire]:
     with node.connect().spawn(zipapp.command(node, "files", action, path, *arguments)) as process:
         reader = io.BufferedReader(process.stream.makefile("rb", 0), CHUNK)
         writer = io.BufferedWriter(process.stream.makefile("wb", 0), CHUNK)

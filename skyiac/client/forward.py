@@ -56,14 +56,14 @@ class Forward(AbstractContextManager["Forward"]):
         relay = zipapp.command(self._node, "relay", self._route.host, str(self._route.port))
         try:
             with caller, self._node.connect().spawn(relay) as process:
-                threading.Thread(target=_carry, args=[caller, process.stream], daemon=True).start()
-                if _carry(process.stream, caller) and (ended := process.wait()).code:
+                threading.Thread(target=_pipe, args=[caller, process.stream], daemon=True).start()
+                if _pipe(process.stream, caller) and (ended := process.wait()).code:
                     self._warn(f"on the node, {ended.stderr.strip()}")
         except SkyiacError as error:
             self._warn(error.message)
 
 
-def _carry(source: socket.socket, sink: socket.socket) -> bool:
+def _pipe(source: socket.socket, sink: socket.socket) -> bool:
     """Whether it was the source that ended."""
     data = b""
     with suppress(OSError):

@@ -34,7 +34,7 @@ class Checkout:
     @classmethod
     def at(cls, root: str) -> "Checkout | None":
         """None outside a repository, before its first commit, or with no git."""
-        if not (shutil.which("git") and any(os.path.exists(place / ".git") for place in Path(root, "x").parents)):
+        if not (shutil.which("git") and any(os.path.exists(location / ".git") for location in Path(root, "x").parents)):
             return None
         found = _git(root, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD", check=False).split()
         return cls(root, found[0], found[1], os.path.exists(f"{root}/.git")) if found[1:] else None

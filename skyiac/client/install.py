@@ -17,15 +17,15 @@ from skyiac.errors import SkyiacError
 from skyiac.remote.node import Node
 from skyiac.remote.transport import UnreachableError
 from skyiac.runtime import admin, hardware
-from skyiac.runtime.admin import REPLY_MARK
+from skyiac.runtime.admin import REPLY_MARKER
+from skyiac.runtime.autostop_state import AutostopState
 from skyiac.runtime.daemons import ask
 from skyiac.runtime.directory import SETTINGS_FORMAT, AgentDirectory
-from skyiac.runtime.rest import Rest
-from skyiac.runtime.wire import RefusalError
+from skyiac.runtime.wire import AgentError
 from skyiac.version import VERSION
 
 _JOIN_TIMEOUT = 90
-_MOST_NODES_AT_ONCE = 16
+_MAX_PARALLEL = 16
 
 _Result = TypeVar("_Result")
 
@@ -37,30 +37,32 @@ def install(nodes: Sequence[Node], settings: Settings) -> AgentInfo:
     """
     ranks = range(len(nodes))
     own = [settings.nodes[rank] if rank < len(settings.nodes) else NodeSettings() for rank in ranks]
-    surveys = _on_each(ranks, lambda rank: _survey(nodes[rank], own[rank]))
-    names, ports, files = _credentials(nodes, surveys[0]["authority"])
-    members = [_member(names[rank], nodes[rank], own[rank], surveys[rank]["hardware"]) for rank in ranks]
+    facts = _in_parallel(ranks, lambda rank: _inspect(nodes[rank], own[rank]))
+    names, ports, files = _credentials(nodes, facts[0]["authority"])
+    members = [_member(names[rank], nodes[rank], own[rank], facts[rank]["hardware"]) for rank in ranks]
 
     def configure(rank: int, ports: list[int]) -> Any:
-        document = _document(settings, nodes[rank], own[rank], rank=rank, members=members, ports=ports)
+        document = _settings_json(settings, nodes[rank], own[rank], rank=rank, members=members, ports=ports)
         return _run(nodes[rank], "configure", settings=document, files=files[rank], zipapp=zipapp.build().hex())
 
     ports = [settings.port] if settings.port else ports
     port = configure(0, ports)["port"]
-    _on_each(ranks[1:], lambda rank: configure(rank, sorted(ports, key=lambda other: other != port)))
+    _in_parallel(ranks[1:], lambda rank: configure(rank, sorted(ports, key=lambda other: other != port)))
     return _await_members(nodes)
 
 
 def upgrade(nodes: Sequence[Node]) -> None:
     """Give a cluster this skyiac's agent, with the settings that it has. Jobs go on."""
     changes = {"version": VERSION, "digest": zipapp.digest(), "stamp": zipapp.digest()}
-    _on_each(range(len(nodes)), lambda rank: _run(nodes[rank], "upgrade", changes=changes, zipapp=zipapp.build().hex()))
+    _in_parallel(
+        range(len(nodes)), lambda rank: _run(nodes[rank], "upgrade", changes=changes, zipapp=zipapp.build().hex())
+    )
     _await_members(nodes)
 
 
 def uninstall(nodes: Sequence[Node]) -> None:
     """End every job and process of the agent, even if it or its directory is gone, and remove the directory."""
-    _on_each(range(len(nodes)), lambda rank: _run(nodes[rank], "uninstall", timeout=None, home=nodes[rank].home))
+    _in_parallel(range(len(nodes)), lambda rank: _run(nodes[rank], "uninstall", timeout=None, home=nodes[rank].home))
 
 
 def probe(head: Node, *, quick: bool = False) -> AgentInfo | None:
@@ -74,10 +76,10 @@ def probe(head: Node, *, quick: bool = False) -> AgentInfo | None:
             return None
         try:
             return AgentInfo.from_json(ask(directory, "info"))
-        except (TimeoutError, PermissionError, RefusalError) as error:
+        except (TimeoutError, PermissionError, AgentError) as error:
             raise UnreachableError(f"the agent on {head.ip} does not answer: {error}") from error
         except OSError:
-            if quick and Rest(directory).mark is None:
+            if quick and AutostopState(directory).report is None:
                 raise SkyiacError("agent-stopped", f"the agent on {head.ip} is not running") from None
     info = _run(head, "probe")
     return AgentInfo.from_json(info) if info else None
@@ -112,8 +114,8 @@ def call(node: Node, function: str, /, **arguments: object) -> Any:
     return _run(node, "call", timeout=None, function=function, arguments=arguments)
 
 
-def _survey(node: Node, own: NodeSettings) -> Any:
-    return _run(node, "survey", env=dict(own.env), detect=None in (own.cpus, own.memory_gib, own.devices))
+def _inspect(node: Node, own: NodeSettings) -> Any:
+    return _run(node, "inspect", env=dict(own.env), detect=None in (own.cpus, own.memory_gib, own.devices))
 
 
 def _credentials(nodes: Sequence[Node], kept: Any) -> tuple[list[str], list[int], list[dict[str, str]]]:
@@ -140,7 +142,7 @@ def _member(name: str, node: Node, own: NodeSettings, detected: Any) -> dict[str
     }
 
 
-def _document(settings: Settings, node: Node, own: NodeSettings, **cluster: object) -> dict[str, Any]:
+def _settings_json(settings: Settings, node: Node, own: NodeSettings, **cluster: object) -> dict[str, Any]:
     """What `skyiac.runtime.directory.Settings` reads."""
     where = {"cloud": settings.cloud, "region": settings.region, "zone": settings.zone}
     document = {
@@ -182,9 +184,9 @@ def _await_members(nodes: Sequence[Node]) -> AgentInfo:
     )
 
 
-def _on_each(ranks: range, action: Callable[[int], _Result]) -> list[_Result]:
+def _in_parallel(ranks: range, action: Callable[[int], _Result]) -> list[_Result]:
     """One node's failure does not keep the others from their turn."""
-    with ThreadPoolExecutor(_MOST_NODES_AT_ONCE) as pool:
+    with ThreadPoolExecutor(_MAX_PARALLEL) as pool:
         return [future.result() for future in [pool.submit(action, rank) for rank in ranks]]
 
 
@@ -192,8 +194,8 @@ def _run(node: Node, op: str, timeout: float | None = 180, **arguments: object) 
     """Run an operation of `skyiac.runtime.admin` on the node."""
     request = json.dumps({"op": op, "agent_dir": node.agent_dir, **arguments})
     ended = zipapp.run_uninstalled(node, "admin", stdin=request.encode(), timeout=timeout)
-    _, mark, text = ended.stdout.decode(errors="replace").partition(REPLY_MARK)
-    if not mark:
+    _, marker, text = ended.stdout.decode(errors="replace").partition(REPLY_MARKER)
+    if not marker:
         cause = ended.stderr.strip().rpartition("\n")[2] or f"exit code {ended.code}"
         raise SkyiacError("node-error", f"node {node.ip}: {node.python} failed: {cause}")
     reply, _ = json.JSONDecoder().raw_decode(text)

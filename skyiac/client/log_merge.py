@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from skyiac.client.logs import Batch, Stream, with_gap_notice
 
-_LONGEST_HELD_LINE = 1 << 20
+_MAX_BUFFERED_LINE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class _Lines:
         self._held: dict[bytes, bytearray] = {}
         self._open: bytes | None = None
         """The prefix of the stream whose partial line the output ends in."""
-        self._is_at_margin = True
+        self._is_at_line_start = True
         self._broken: set[bytes] = set()
 
     def add(self, prefix: bytes, data: bytes) -> None:
@@ -62,7 +62,7 @@ class _Lines:
             self._write(prefix, bytes(held) + data[:end])
             held.clear()
         held += data[end:]
-        if len(held) > _LONGEST_HELD_LINE or (prefix == self._open and held):
+        if len(held) > _MAX_BUFFERED_LINE or (prefix == self._open and held):
             self.show_partial(prefix)
 
     def show_partial(self, prefix: bytes) -> None:
@@ -93,12 +93,12 @@ class _Lines:
             return
         if self._open != prefix:
             self._break_line()
-        continues = self._open is not None and (not self._is_at_margin or data.startswith(b"\n"))
+        continues = self._open is not None and (not self._is_at_line_start or data.startswith(b"\n"))
         # A progress bar's `\r` returns to the margin, so each drawing needs the prefix.
         text = prefix.join(data.splitlines(keepends=True)) if prefix else data
         self._output.append(text if continues else prefix + text)
         self._open = None if data.endswith(b"\n") else prefix
-        self._is_at_margin = data.endswith((b"\r", b"\n"))
+        self._is_at_line_start = data.endswith((b"\r", b"\n"))
 
     def _break_line(self) -> None:
         if self._open is not None:

@@ -63,11 +63,11 @@ def fetch(
                 partial_since.setdefault(name, now)
         if ends is None and (reply["has_ended"] or not follow):
             ends = reply["sizes"]  # Fixed now, since the job or a daemon of its setup may go on writing.
-        lacking = {name: size for name, end in (ends or {}).items() if (size := end - offsets.get(name, 0)) > 0}
+        missing = {name: size for name, end in (ends or {}).items() if (size := end - offsets.get(name, 0)) > 0}
         batch, skipped = Batch(chunks, skipped=skipped), []
-        if ends is not None and not (chunks and lacking):
+        if ends is not None and not (chunks and missing):
             if reply["has_ended"]:  # Then what is lacking will never come: a full disk refused it.
-                chunks += [Chunk(_stream(name, reply), size, b"") for name, size in lacking.items()]
+                chunks += [Chunk(_stream(name, reply), size, b"") for name, size in missing.items()]
             yield batch
             return
         late = [name for name, since in partial_since.items() if now - since >= _LINE_TIMEOUT]

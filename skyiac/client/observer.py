@@ -13,7 +13,7 @@ from skyiac.errors import SkyiacError
 from skyiac.remote.node import Node
 from skyiac.runtime.wire import Message
 
-_PATIENCE_SECONDS = 3
+_RECONNECT_TIMEOUT = 3
 
 
 @dataclass(frozen=True)
@@ -25,14 +25,14 @@ class Page:
 class Observer(Client):
     def __init__(self, head: Node, cluster: str) -> None:
         super().__init__(head, cluster)
-        self._link = self._connections = _Dismissible(head, _PATIENCE_SECONDS)
+        self._link = self._connections = _ClosableConnections(head, _RECONNECT_TIMEOUT)
 
     def __enter__(self) -> "Observer":
         return self
 
     def close(self) -> None:
         """For good, and for every thread."""
-        self._link.is_dismissed = True
+        self._link.is_closed = True
         super().close()
 
     def page(self, *, ended: bool, offset: int, limit: int) -> Page:
@@ -49,16 +49,16 @@ class Observer(Client):
         return self.call("holdings", seconds=seconds)
 
 
-class _Dismissible(Connections):
+class _ClosableConnections(Connections):
     """Once it is dismissed, a thread that follows a silent log ends at its next request."""
 
-    is_dismissed = False
+    is_closed = False
 
     def call(self, request: Message) -> tuple[Message, bytes]:
         try:
-            if self.is_dismissed:
+            if self.is_closed:
                 raise SkyiacError("interrupted", "the connection to the cluster was given up")
             return super().call(request)
         finally:
-            if self.is_dismissed:
+            if self.is_closed:
                 self.close()

@@ -14,7 +14,7 @@ def path_on_node(node: Node, path: str, mounts: Mapping[str, str]) -> str:
     A node on this machine consists of its home and its mounts: any other path is refused.
     """
     seen = _absolute(node, path)
-    real = {_absolute(node, point): _absolute(node, place) for point, place in mounts.items()}
+    real = {_absolute(node, point): _absolute(node, location) for point, location in mounts.items()}
     for point in (seen, *seen.parents):
         if point in real:
             return str(real[point] / seen.relative_to(point))

@@ -55,17 +55,17 @@ class PoolHost:
 
     @contextmanager
     def _scratch(self) -> Iterator[str]:
-        with SshTransport(self._address).spawn(["sh", "-c", _HOLD_SCRATCH]) as holder:
-            with holder.stream.makefile() as said:
-                path = said.readline().rstrip("\n")
+        with SshTransport(self._address).spawn(["sh", "-c", _HOLD_SCRATCH]) as process:
+            with process.stream.makefile() as output:
+                path = output.readline().rstrip("\n")
             try:
                 if not path:
-                    raise SkyiacError("node-error", f"node {self._address.host}: {holder.wait().stderr.strip()}")
+                    raise SkyiacError("node-error", f"node {self._address.host}: {process.wait().stderr.strip()}")
                 yield path
             finally:
                 with suppress(OSError):
-                    holder.stream.shutdown(socket.SHUT_WR)
-                holder.wait()
+                    process.stream.shutdown(socket.SHUT_WR)
+                process.wait()
 
     def _find_python(self) -> str:
         transport = SshTransport(self._address)

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from skyiac.errors import SkyiacError
-from skyiac.runtime.wire import RefusalError
+from skyiac.runtime.wire import AgentError
 
 
 @contextmanager
 def refusals_as_errors() -> Iterator[None]:
     try:
         yield
-    except RefusalError as refusal:
-        error = refusal.reply["error"]
-        raise SkyiacError(str(error["code"]), str(refusal), error["hint"]) from None
+    except AgentError as failure:
+        error = failure.reply["error"]
+        raise SkyiacError(str(error["code"]), str(failure), error["hint"]) from None

@@ -40,7 +40,7 @@ def warnings(client: Client, head: Node, *, with_workdir: bool) -> Iterator[str]
                 from skyiac.filetree import FileTree
 
                 root, is_workdir = sources[part["path"]]
-                if Path(root).exists() and FileTree.like_last(root, is_workdir).digest() != part["digest"]:
+                if Path(root).exists() and FileTree.with_cached_exclusions(root, is_workdir).digest() != part["digest"]:
                     what, fix = ("workdir", f"--workdir {shlex.quote(root)}") if is_workdir else ("mount", "skyiac up")
                     changed = f"the {what} {root} has changed since it was sent"
                     yield f"{changed}, and this job runs the old files; `{fix}` sends it"

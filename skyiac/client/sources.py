@@ -16,8 +16,8 @@ from skyiac.errors import SkyiacError
 from skyiac.remote.node import Node
 from skyiac.runtime.sources import rclone
 
-_NODES_AT_ONCE = 32
-_NAMED_AT_MOST = 5
+_MAX_PARALLEL = 32
+_MAX_LISTED = 5
 _PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
 _LOGIN = re.compile(r"\w+://[^/]*@")
 
@@ -42,15 +42,19 @@ class Fetcher:
         """The git workdir, if there is one: where the head has put its `clone`, and the `commit`."""
         if not (git := self._sources["git"]):
             return None
-        arguments = {"url": self._filled(git["url"]), "ref": git["ref"], "token": self._variables.get("GIT_TOKEN")}
+        arguments = {
+            "url": self._substitute_secrets(git["url"]),
+            "ref": git["ref"],
+            "token": self._variables.get("GIT_TOKEN"),
+        }
         return dict(self._on_each([head], (), lambda node, _: _ask(node, "clone", **arguments))[0])
 
     def download(self, nodes: Sequence[Node], mounts: Sequence[Mapping[str, str]]) -> None:
         def fetch_all(node: Node, own: Mapping[str, str]) -> None:
             for item in self._sources["downloads"]:
                 path = path_on_node(node, item["path"], own)
-                conflicts = _ask(node, "fetch", url=self._filled(item["url"]), path=path, name=item["url"])
-                self._note(conflicts, {path: item["path"]})
+                conflicts = _ask(node, "fetch", url=self._substitute_secrets(item["url"]), path=path, name=item["url"])
+                self._record_conflicts(conflicts, {path: item["path"]})
 
         self._on_each(nodes, mounts, fetch_all)
 
@@ -70,21 +74,21 @@ class Fetcher:
                 ]
                 hint = error.hint or (buckets.access_hint(refused[0]["store"]) if refused else None)
                 raise SkyiacError(error.code, error.message, hint) from None
-            places = zip(wanted, self._sources["buckets"], strict=True)
-            self._note(conflicts, {there["path"]: bucket["path"] for there, bucket in places})
+            locations = zip(wanted, self._sources["buckets"], strict=True)
+            self._record_conflicts(conflicts, {there["path"]: bucket["path"] for there, bucket in locations})
 
         self._on_each(nodes, mounts, provide)
 
-    def _note(self, conflicts: Sequence[Sequence[str]], mounts: Mapping[str, str]) -> None:
+    def _record_conflicts(self, conflicts: Sequence[Sequence[str]], mounts: Mapping[str, str]) -> None:
         """`mounts` has the task's spelling of each real path."""
 
-        def shown(place: str) -> str:
-            real = max((each for each in mounts if place.startswith(each)), key=len)
-            return mounts[real].rstrip("/") + place.removeprefix(real)
+        def shown(location: str) -> str:
+            real = max((each for each in mounts if location.startswith(each)), key=len)
+            return mounts[real].rstrip("/") + location.removeprefix(real)
 
-        for old, new in conflicts[:_NAMED_AT_MOST]:
+        for old, new in conflicts[:_MAX_LISTED]:
             self.notes.append(f"{shown(old)} was written by a job, and is kept as {shown(new)}")
-        if rest := conflicts[_NAMED_AT_MOST:]:
+        if rest := conflicts[_MAX_LISTED:]:
             self.notes.append(f"{len(rest)} more files are kept likewise")
 
     def _on_node(self, bucket: Mapping[str, Any], node: Node, mounts: Mapping[str, str]) -> dict[str, Any]:
@@ -92,7 +96,7 @@ class Fetcher:
         kept = {name: bucket[name] for name in ("url", "store", "mode", "flags")}
         return {**kept, "path": path_on_node(node, bucket["path"], mounts), "variables": variables}
 
-    def _filled(self, url: str) -> str:
+    def _substitute_secrets(self, url: str) -> str:
         login_end = login.end() if (login := _LOGIN.match(url)) else 0
 
         def value(name: re.Match[str]) -> str:
@@ -105,7 +109,7 @@ class Fetcher:
         self, nodes: Sequence[Node], mounts: Sequence[Mapping[str, str]], step: Callable[[Node, Mapping[str, str]], Any]
     ) -> list[Any]:
         try:
-            with ThreadPoolExecutor(_NODES_AT_ONCE) as pool:
+            with ThreadPoolExecutor(_MAX_PARALLEL) as pool:
                 return list(pool.map(step, nodes, mounts or repeat({})))
         except SkyiacError as error:
             message = error.message

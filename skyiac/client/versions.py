@@ -12,7 +12,7 @@ from typing import Any
 
 from skyiac.client import install, sent
 from skyiac.client.client import Client, user_name
-from skyiac.client.copies import speaking_to
+from skyiac.client.copies import open_transfer
 from skyiac.client.git_metadata import Checkout
 from skyiac.client.paths import portable_path
 from skyiac.errors import SkyiacError
@@ -23,7 +23,7 @@ from skyiac.runtime.files.versions import WORKDIR, Part, is_within
 from skyiac.runtime.files.wire import Wire
 
 _GIT = f"{WORKDIR}/.git"
-_IDS_IN_AN_OFFER = 50_000
+_IDS_PER_OFFER = 50_000
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Sender:
 
             def connect() -> tuple[Mapping[str, Any], Wire]:
                 default = self.default_version(is_sending=True)
-                return default, stack.enter_context(speaking_to(head, "store", head.agent_dir))
+                return default, stack.enter_context(open_transfer(head, "store", head.agent_dir))
 
             scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="skyiac-"))
             with ThreadPoolExecutor(2) as pool:
@@ -157,9 +157,9 @@ def _write_history(root: str, target: Path) -> tuple[Checkout, dict[str, str] | 
 
 def _send_tree(wire: Wire, snapshot: Snapshot) -> trees.Entry:
     root, built = trees.build(snapshot.listing)
-    new_trees = _lacking(wire, list(built)) if built and _lacking(wire, [root[1]]) else []
+    new_trees = _missing(wire, list(built)) if built and _missing(wire, [root[1]]) else []
     entries = [root, *(child[1:] for tree_id in new_trees for child in trees.children_of(built[tree_id]))]
-    new_files = set(_lacking(wire, list({content for mode, content in entries if stat.S_ISREG(mode)})))
+    new_files = set(_missing(wire, list({content for mode, content in entries if stat.S_ISREG(mode)})))
     for entry, content in snapshot.items() if new_files else ():
         if content in new_files and content and stat.S_ISREG(entry.mode):
             new_files.remove(content)
@@ -171,10 +171,10 @@ def _send_tree(wire: Wire, snapshot: Snapshot) -> trees.Entry:
     return root
 
 
-def _lacking(wire: Wire, ids: list[str]) -> list[str]:
-    lacking = []
-    for start in range(0, len(ids), _IDS_IN_AN_OFFER):
-        wire.send("offer", ids[start : start + _IDS_IN_AN_OFFER])
+def _missing(wire: Wire, ids: list[str]) -> list[str]:
+    missing = []
+    for start in range(0, len(ids), _IDS_PER_OFFER):
+        wire.send("offer", ids[start : start + _IDS_PER_OFFER])
         wire.flush()
-        lacking += wire.receive()[0]
-    return lacking
+        missing += wire.receive()[0]
+    return missing

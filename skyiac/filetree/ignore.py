@@ -44,7 +44,7 @@ class IgnoreFile:
         text = os.fsdecode(file.read_bytes()).removeprefix("\ufeff")
         return cls(text.replace("\r\n", "\n").split("\n"), prefix)
 
-    def verdict(self, path: str, name: str, is_directory: bool) -> bool | None:
+    def result(self, path: str, name: str, is_directory: bool) -> bool | None:
         """True if `path` is ignored, False if it is brought back, None if no rule speaks of it."""
         end = _DIRECTORY if is_directory else _FILE
         for ignores, names, paths in self._runs:
@@ -56,8 +56,8 @@ class IgnoreFile:
 def is_ignored(files: tuple[IgnoreFile, ...], path: str, name: str, is_directory: bool) -> bool:
     """`files` lists the innermost first."""
     for file in files:
-        if (verdict := file.verdict(path, name, is_directory)) is not None:
-            return verdict
+        if (result := file.result(path, name, is_directory)) is not None:
+            return result
     return False
 
 
@@ -67,7 +67,7 @@ def inherited_rules(directory: Path, *, from_above: bool) -> tuple[str, tuple[Ig
     A directory that its repository ignores was named on purpose, so the repository has no say in it.
     """
     candidates = [directory, *directory.parents] if from_above else [directory]
-    top = next((place for place in candidates if os.path.exists(place / ".git")), None)
+    top = next((location for location in candidates if os.path.exists(location / ".git")), None)
     if top is None:
         return "", ()
     exclude = _common_git_directory(top) / "info" / "exclude"

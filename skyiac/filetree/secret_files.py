@@ -11,7 +11,7 @@ from pathlib import Path
 
 from skyiac.home import skyiac_home, write_private
 
-_of_this_process: set[str] = set()
+_unsaved: set[str] = set()
 """In case `SKYIAC_HOME` cannot be written."""
 
 
@@ -22,13 +22,13 @@ def remember(files: Iterable[Path]) -> None:
             try:
                 write_private(note, os.fsencode(path))
             except OSError:
-                _of_this_process.add(path)
+                _unsaved.add(path)
 
 
 def known() -> set[str]:
     with suppress(FileNotFoundError, NotADirectoryError):
-        return {os.fsdecode(note.read_bytes()) for note in _directory().glob("[!.]*")} | _of_this_process
-    return set(_of_this_process)
+        return {os.fsdecode(note.read_bytes()) for note in _directory().glob("[!.]*")} | _unsaved
+    return set(_unsaved)
 
 
 def _directory() -> Path:

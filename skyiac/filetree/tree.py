@@ -34,7 +34,7 @@ class FileTree:
         self._created_ns = time.time_ns()
 
     @classmethod
-    def like_last(cls, root: str, is_workdir: bool) -> "FileTree":
+    def with_cached_exclusions(cls, root: str, is_workdir: bool) -> "FileTree":
         """With the exclusions of the source's last snapshot."""
         last = Snapshot.cached(cache_file(root, is_workdir=is_workdir))
         return cls(Path(root), exclude=map(Path, last.excluded if last else ()), workdir=is_workdir)
@@ -64,7 +64,7 @@ class FileTree:
         """The snapshot with that digest. Files that were added since are no part of it."""
         snapshot = Snapshot.cached(cache_file(self.root, is_workdir=self.is_workdir))
         if snapshot is None or snapshot.digest != digest:
-            snapshot = FileTree.like_last(self.root, self.is_workdir).snapshot()
+            snapshot = FileTree.with_cached_exclusions(self.root, self.is_workdir).snapshot()
         if snapshot.digest != digest:
             raise changed_error(self.source)
         return snapshot
@@ -101,10 +101,12 @@ class FileTree:
 
     def withheld_secrets(self) -> list[str]:
         """The files that are left out only because secrets were read from them."""
-        places = (
-            place for place in secret_files.known() if place.startswith(f"{self.root}/") and os.path.exists(place)
+        locations = (
+            location
+            for location in secret_files.known()
+            if location.startswith(f"{self.root}/") and os.path.exists(location)
         )
-        return sorted(place for place in places if not self.ignores(place.removeprefix(f"{self.root}/")))
+        return sorted(location for location in locations if not self.ignores(location.removeprefix(f"{self.root}/")))
 
     @cached_property
     def _top_rules(self) -> tuple[bool, str, tuple[IgnoreFile, ...]]:

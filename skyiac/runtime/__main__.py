@@ -13,7 +13,7 @@ _COMMANDS = {
     "collect": "files.garbage:main",
     "files": "files.main:main",
     "halt": "halt:main",
-    "pod-restore": "pod.uploads:restore",
+    "pod-restore": "pod.downloads:restore",
     "pod-ssh": "pod.ssh_client:main",
     "pod-sshd": "pod.ssh_server:main",
     "pool-release": "pool:release_node",
@@ -21,7 +21,7 @@ _COMMANDS = {
     "serve": "foreground:serve",
     "shell": "shell:main",
     "supervisor": "supervisor:main",
-    "surround": "surround:main",
+    "surround": "job_wrapper:main",
 }
 
 

@@ -14,14 +14,14 @@ from importlib import import_module
 from typing import Any, Callable
 
 from skyiac.runtime import daemons, foreground, processes
+from skyiac.runtime.autostop_state import AutostopState
 from skyiac.runtime.directory import AgentDirectory, read_text, remove, write_durably
 from skyiac.runtime.launch import state_directory
-from skyiac.runtime.rest import Rest
-from skyiac.runtime.wire import Message, RefusalError
+from skyiac.runtime.wire import AgentError, Message
 
-REPLY_MARK = "\0skyiac reply\0"
+REPLY_MARKER = "\0skyiac reply\0"
 """What comes before this on stdout is a login script's chatter."""
-_PATIENCE = 60
+_TIMEOUT = 60
 
 
 def main() -> None:
@@ -30,7 +30,7 @@ def main() -> None:
     zipapp = bytes.fromhex(request.get("zipapp", ""))
     directory = AgentDirectory(request["agent_dir"])
     operations: dict[str, Callable[[], Any]] = {
-        "survey": lambda: _survey(directory, request),
+        "inspect": lambda: _inspect(directory, request),
         "ship": lambda: _ship(directory, zipapp),
         "configure": lambda: _configure(directory, request, zipapp),
         "upgrade": lambda: _upgrade(directory, request["changes"], zipapp),
@@ -41,15 +41,15 @@ def main() -> None:
     }
     try:
         reply: Message = {"result": operations[request["op"]]()}
-    except RefusalError as refusal:
-        reply = refusal.reply
-    except SystemExit as last_words:  # Of the queue's code, for which the agent could not have started either.
-        reply = RefusalError("agent-failed", str(last_words)).reply
+    except AgentError as failure:
+        reply = failure.reply
+    except SystemExit as last_error:  # Of the queue's code, for which the agent could not have started either.
+        reply = AgentError("agent-failed", str(last_error)).reply
     except OSError as error:
-        hint = daemons.MAKE_ROOM if error.errno in (errno.ENOSPC, errno.EDQUOT) else None
+        hint = daemons.FREE_SPACE_HINT if error.errno in (errno.ENOSPC, errno.EDQUOT) else None
         cause = f"{error.filename or directory.path}: {error.strerror or error}"
-        reply = RefusalError("node-error", cause, hint).reply
-    sys.stdout.write(REPLY_MARK + json.dumps(reply))
+        reply = AgentError("node-error", cause, hint).reply
+    sys.stdout.write(REPLY_MARKER + json.dumps(reply))
 
 
 def _call(function: str, arguments: Message) -> Any:
@@ -57,7 +57,7 @@ def _call(function: str, arguments: Message) -> Any:
     return getattr(import_module(f"skyiac.runtime.{module}"), name)(**arguments)
 
 
-def _survey(directory: AgentDirectory, request: Message) -> Message:
+def _inspect(directory: AgentDirectory, request: Message) -> Message:
     from skyiac.runtime import hardware
 
     return {
@@ -85,19 +85,19 @@ def _configure(directory: AgentDirectory, request: Message, zipapp: bytes) -> Me
     for name, content in request["files"].items():
         _write_if_changed(getattr(directory, name), content.encode())
     os.makedirs(f"{settings['home']}/sky_workdir", exist_ok=True)
-    Rest(directory).wake()
+    AutostopState(directory).resume()
     _write_if_changed(directory.settings, json.dumps(settings).encode())
 
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _TIMEOUT
     while time.monotonic() < deadline:
         with suppress(ConnectionError):
-            daemons.reach(directory, "agent").close()
+            daemons.connect(directory, "agent").close()
             running = daemons.ask(directory, "ping")
             if running["stamp"] == settings["stamp"]:
                 return daemons.ask(directory, "info") if settings["rank"] == 0 else {}
             processes.send([running["pid"]], signal.SIGTERM)
         time.sleep(0.01)
-    raise RefusalError("agent-failed", "the agent does not take its new settings", f"see {directory.daemon_log}")
+    raise AgentError("agent-failed", "the agent does not take its new settings", f"see {directory.daemon_log}")
 
 
 def _upgrade(directory: AgentDirectory, changes: Message, zipapp: bytes) -> Message:
@@ -110,33 +110,33 @@ def _probe(directory: AgentDirectory) -> Message | None:
 
     if not directory.has_queue():
         return None
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _TIMEOUT
     while True:
         with suppress(ConnectionError, FileNotFoundError):
             return daemons.ask(directory, "info")
         if directory.claim("agent"):  # So that none starts while the database is read.
             settings = directory.read_settings()
             described = settings.describe([False] * len(settings.members))
-            return {**described, **read_summary(directory), **Rest(directory).describe(), "pid": None}
+            return {**described, **read_summary(directory), **AutostopState(directory).describe(), "pid": None}
         if time.monotonic() > deadline:
-            raise RefusalError("agent-failed", "the agent runs, but does not listen", f"see {directory.daemon_log}")
+            raise AgentError("agent-failed", "the agent runs, but does not listen", f"see {directory.daemon_log}")
         time.sleep(0.02)
 
 
 def uninstall(directory: AgentDirectory, home: str) -> None:
-    from skyiac.runtime import surround
+    from skyiac.runtime import job_wrapper
 
-    surround.release(directory)  # While a mount can still be flushed.
+    job_wrapper.release(directory)  # While a mount can still be flushed.
     _shut_down(directory)
-    surround.release(directory)  # A job may have started in between.
+    job_wrapper.release(directory)  # A job may have started in between.
     shutil.rmtree(state_directory(home), ignore_errors=True)
     shutil.rmtree(directory.path, ignore_errors=True)
 
 
 def _shut_down(directory: AgentDirectory) -> None:
     remove(directory.settings)  # Without them, no daemon starts.
-    if survivors := foreground.shut_down(directory, patience=2):
-        raise RefusalError(
+    if survivors := foreground.shut_down(directory, timeout=2):
+        raise AgentError(
             "processes-left",
             f"processes of the cluster's jobs would not end: {', '.join(map(str, survivors))}",
             "end them on the node, as the user who owns them, and try again",

@@ -15,7 +15,7 @@ from skyiac.runtime.server import Connection, Handler
 
 def main(path: str) -> None:
     directory = AgentDirectory(path)
-    if daemons.become(directory, "agent") is None:
+    if daemons.daemonize(directory, "agent") is None:
         return
     settings = directory.read_settings()
     loop = Loop()
@@ -27,13 +27,13 @@ def main(path: str) -> None:
         from skyiac.runtime.head.head import Head
 
         head = Head(loop, directory, settings)
-        handlers.update(Api(loop, directory, head).handlers, started=head.executor.note_start)
+        handlers.update(Api(loop, directory, head).handlers, started=head.executor.on_task_started)
     else:
         from skyiac.runtime.worker import Worker
 
         worker = Worker(loop, directory, settings)
         handlers.update(
-            problem=worker.tell_problem, lease=worker.executor.tell_lease, started=worker.executor.note_start
+            problem=worker.get_problem, lease=worker.executor.get_lease, started=worker.executor.on_task_started
         )
     accept_from(loop, wire.listen(directory.socket("agent")), partial(Connection, loop, handlers))
     loop.run()

@@ -14,7 +14,7 @@ from skyiac.runtime.wire import Message
 class Channel:
     """`on_close` is called once, whoever closed it. A peer that sends what is no message is dropped.
 
-    So is one that leaves a message half sent or half read for `patience` seconds, if that is given.
+    So is one that leaves a message half sent or half read for `stall_timeout` seconds, if that is given.
     """
 
     would_block: tuple[type[OSError], ...] = (BlockingIOError,)
@@ -25,15 +25,15 @@ class Channel:
         stream: socket.socket,
         on_message: Callable[[Message, bytes], object],
         on_close: Callable[[], object],
-        patience: float | None = None,
+        stall_timeout: float | None = None,
     ) -> None:
         self.stream = stream
         self.closed = False
         self._loop = loop
         self._on_message = on_message
         self._on_close = on_close
-        self._patience = patience
-        self._stall: Timer | None = None
+        self._stall_timeout = stall_timeout
+        self._stall_timer: Timer | None = None
         self._incoming = bytearray()
         self._outgoing = bytearray()
         self._congested = False
@@ -56,7 +56,7 @@ class Channel:
             return
         try:
             del self._outgoing[: self.stream.send(self._outgoing)]
-            self._note_progress()
+            self._reset_stall_timer()
         except self.would_block:
             pass
         except OSError:
@@ -70,7 +70,7 @@ class Channel:
         if not self.closed:
             self.closed = True
             self._outgoing.clear()
-            cancel(self._stall)
+            cancel(self._stall_timer)
             self._loop.ignore(self.stream.fileno())
             self.stream.close()
             self._on_close()
@@ -97,13 +97,13 @@ class Channel:
             if received is None:
                 break
             self._on_message(*received)
-        self._note_progress()
+        self._reset_stall_timer()
 
-    def _note_progress(self) -> None:
-        if self._patience is not None:
-            cancel(self._stall)
+    def _reset_stall_timer(self) -> None:
+        if self._stall_timeout is not None:
+            cancel(self._stall_timer)
             if not self.closed and (self._incoming or self._congested or len(self._outgoing) > 1 << 12):
-                self._stall = self._loop.later(self._patience, self.close)
+                self._stall_timer = self._loop.later(self._stall_timeout, self.close)
 
 
 def accept_from(loop: Loop, listener: socket.socket, on_stream: Callable[[socket.socket], object]) -> None:

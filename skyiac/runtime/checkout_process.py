@@ -13,7 +13,7 @@ from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.loop import Loop, cancel
 from skyiac.runtime.wire import Message
 
-_LONGEST_UNUSED = 60
+_SPARE_TIMEOUT = 60
 
 
 class CheckoutProcesses:
@@ -26,20 +26,20 @@ class CheckoutProcesses:
         self._current: _Process | None = None
         self._spare: _Process | None = None
 
-    def send(self, order: Message, payload: bytes) -> None:
+    def send(self, command: Message, payload: bytes) -> None:
         current, spare = self._current, self._spare
-        if order["op"] == "expect-check-out":
+        if command["op"] == "expect-check-out":
             if spare is not None:
                 spare.abandon()
-            if current is None or not current.is_at_work:  # It must not wait for the spare's lock.
+            if current is None or not current.is_busy:  # It must not wait for the spare's lock.
                 self._spare = self._spawn()
-        elif order["op"] == "check-out":
+        elif command["op"] == "check-out":
             if current is not None:
                 current.abandon()
             self._current, self._spare = spare if spare and spare.is_alive else self._spawn(), None
-            self._current.start(order)
+            self._current.start(command)
         elif current is not None:
-            current.deliver(order, payload)
+            current.deliver(command, payload)
 
 
 class _Process:
@@ -51,9 +51,9 @@ class _Process:
     def __init__(self, loop: Loop, directory: AgentDirectory, on_event: Callable[[Message], object]) -> None:
         self._request: Message = {}
         self._on_event = on_event
-        self.is_at_work = self._is_ready = False
+        self.is_busy = self._is_ready = False
         self._hint = f"see {directory.daemon_log}"
-        self._expiry = loop.later(_LONGEST_UNUSED, self.abandon)
+        self._expiry = loop.later(_SPARE_TIMEOUT, self.abandon)
         ours, theirs = socket.socketpair()
         self._channel = Channel(loop, ours, self._on_message, self._fail)
         with theirs:
@@ -69,7 +69,7 @@ class _Process:
 
     def start(self, request: Message) -> None:
         cancel(self._expiry)
-        self._request, self.is_at_work = request, True
+        self._request, self.is_busy = request, True
         if self._is_ready:
             self._channel.send(request)
 
@@ -78,7 +78,7 @@ class _Process:
             self._channel.send(batch, payload)
 
     def abandon(self) -> None:
-        self.is_at_work = False
+        self.is_busy = False
         self._channel.close()
 
     def _on_message(self, message: Message, _: bytes) -> None:
@@ -86,8 +86,8 @@ class _Process:
             self._is_ready = True
             if self._request:
                 self._channel.send(self._request)
-        elif self.is_at_work:
-            self.is_at_work = message["op"] != "checked-out"
+        elif self.is_busy:
+            self.is_busy = message["op"] != "checked-out"
             self._on_event({**message, "serial": self._request["serial"]})
 
     def _fail(self) -> None:

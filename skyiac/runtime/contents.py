@@ -16,15 +16,15 @@ def describe(root: str, sizes: Mapping[str, Sequence[int]]) -> dict[str, str]:
     """
     found = {}
     for path, expected in sizes.items():
-        place = os.path.expanduser(f"{root}/{path}" if path else root)
+        location = os.path.expanduser(f"{root}/{path}" if path else root)
         try:
-            status = os.lstat(place)
+            status = os.lstat(location)
         except (FileNotFoundError, NotADirectoryError):
             continue
         if stat.S_ISLNK(status.st_mode):
-            found[path] = os.readlink(place)
+            found[path] = os.readlink(location)
         elif stat.S_ISREG(status.st_mode):
-            found[path] = hash_file(place) if status.st_size in expected and os.access(place, os.R_OK) else ""
+            found[path] = hash_file(location) if status.st_size in expected and os.access(location, os.R_OK) else ""
     return found
 
 

@@ -11,11 +11,11 @@ import time
 from contextlib import suppress
 
 from skyiac.runtime import processes, wire
+from skyiac.runtime.autostop_state import AutostopState
 from skyiac.runtime.directory import AgentDirectory, read_text
-from skyiac.runtime.rest import Rest
-from skyiac.runtime.wire import Message, RefusalError
+from skyiac.runtime.wire import AgentError, Message
 
-MAKE_ROOM = "free some space on that node, and try again"
+FREE_SPACE_HINT = "free some space on that node, and try again"
 _START_TIMEOUT = 60
 _REPLY_TIMEOUT = 60
 _DAEMON_LOG_LIMIT = 1 << 20
@@ -39,10 +39,10 @@ def spawn(directory: AgentDirectory, daemon: str) -> int:
     return os.posix_spawnp(argv[0], argv, env, file_actions=streams)
 
 
-def become(directory: AgentDirectory, daemon: str) -> processes.Marks | None:
+def daemonize(directory: AgentDirectory, daemon: str) -> processes.Marks | None:
     """Shed whatever came from the starter. None if there is such a daemon already, or none should be."""
     marks = processes.Marks(directory.path)
-    marks.wear(processes.DAEMON)
+    marks.apply(processes.DAEMON)
     with suppress(PermissionError):
         os.setsid()
     os.chdir("/")
@@ -54,10 +54,14 @@ def become(directory: AgentDirectory, daemon: str) -> processes.Marks | None:
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGCHLD):
         signal.signal(number, signal.SIG_DFL)
     processes.allow_many_files()
-    return marks if directory.is_installed() and not Rest(directory).is_halted and directory.claim(daemon) else None
+    return (
+        marks
+        if directory.is_installed() and not AutostopState(directory).is_halted and directory.claim(daemon)
+        else None
+    )
 
 
-def reach(directory: AgentDirectory, daemon: str, *, is_service: bool = False) -> socket.socket:
+def connect(directory: AgentDirectory, daemon: str, *, is_service: bool = False) -> socket.socket:
     """Connect to `daemon`, after starting it if need be. Where a service runs, starting the agent is left to that."""
     deadline = time.monotonic() + _START_TIMEOUT
     child = None
@@ -65,9 +69,9 @@ def reach(directory: AgentDirectory, daemon: str, *, is_service: bool = False) -
         with suppress(FileNotFoundError, ConnectionRefusedError):
             return wire.dial(directory.socket(daemon))
         if not directory.is_installed():
-            raise RefusalError("agent-missing", f"no agent is installed in {directory.path}", "`skyiac up` installs it")
-        if Rest(directory).is_halted:
-            raise RefusalError("cluster-stopped", "the cluster was idle, and has stopped", "`skyiac up` brings it back")
+            raise AgentError("agent-missing", f"no agent is installed in {directory.path}", "`skyiac up` installs it")
+        if AutostopState(directory).is_halted:
+            raise AgentError("cluster-stopped", "the cluster was idle, and has stopped", "`skyiac up` brings it back")
         is_our_task = is_service or daemon != "agent" or directory.holder("serve") is None
         if child is None and is_our_task and directory.holder(daemon) is None:
             child = spawn(directory, daemon)
@@ -77,11 +81,13 @@ def reach(directory: AgentDirectory, daemon: str, *, is_service: bool = False) -
                 break
             child = None  # It was killed, or gave way to another.
     if not os.statvfs(directory.path).f_bavail:  # Then its log could not take the reason either.
-        raise RefusalError("disk-full", f"the {daemon} does not start: {directory.path} is on a full disk", MAKE_ROOM)
-    last_words = (read_text(directory.daemon_log) or "").strip().rpartition("\n")[2]
-    raise RefusalError(
+        raise AgentError(
+            "disk-full", f"the {daemon} does not start: {directory.path} is on a full disk", FREE_SPACE_HINT
+        )
+    last_error = (read_text(directory.daemon_log) or "").strip().rpartition("\n")[2]
+    raise AgentError(
         "agent-failed",
-        f"the {daemon} does not start: {last_words or 'it said nothing'}",
+        f"the {daemon} does not start: {last_error or 'it said nothing'}",
         f"its log is {directory.daemon_log} on the node",
     )
 
@@ -92,5 +98,5 @@ def ask(directory: AgentDirectory, op: str) -> Message:
         agent.sendall(wire.encode({"protocol": wire.PROTOCOL, "op": op}))
         reply, _ = wire.receive(agent)
     if "error" in reply:
-        raise RefusalError(**reply["error"])
+        raise AgentError(**reply["error"])
     return reply

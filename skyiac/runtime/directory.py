@@ -68,15 +68,15 @@ class AgentDirectory:
         self.secrets_key = f"{self.path}/secrets.key"
         self.logs = f"{self.path}/logs"
         self.daemon_log = f"{self.path}/agent.log"
-        self.kept = f"{self.path}/sync/kept"
+        self.download_backups = f"{self.path}/sync/kept"
         """Exists only on a node that loses its other files when it restarts, and holds copies of its downloads."""
         self.manifests = f"{self.path}/sync"
-        self.contents = f"{self.path}/files"
+        self.file_store = f"{self.path}/files"
         self.versions = f"{self.path}/files/versions"
         self.job_directories = f"{self.path}/sync/jobs"
         self.bind_root = f"{self.path}/root"
         self.mounts = f"{self.path}/mounts"
-        self.surroundings = f"{self.path}/surroundings.json"
+        self.wrapper_config = f"{self.path}/surroundings.json"
 
     def socket(self, daemon: str) -> str:
         return f"{self.path}/{daemon}.sock"
@@ -98,10 +98,10 @@ class AgentDirectory:
         data["members"] = [MemberSettings(*map(member.get, MemberSettings._fields)) for member in data["members"]]
         return Settings(*map(data.get, Settings._fields))
 
-    def read_surroundings(self) -> dict[str, Any]:
+    def read_wrapper_config(self) -> dict[str, Any]:
         """`check` is a command that must pass before any job, and `container` what jobs run in."""
-        surroundings: dict[str, Any] = json.loads(read_text(self.surroundings) or "{}")
-        return surroundings
+        wrapper_config: dict[str, Any] = json.loads(read_text(self.wrapper_config) or "{}")
+        return wrapper_config
 
     def claim(self, daemon: str) -> bool:
         """Become this directory's one `daemon` until the process ends, unless there is one."""

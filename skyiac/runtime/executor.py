@@ -28,47 +28,47 @@ class Executor:
         self._settings = settings
         self._on_event = on_event
         self._launcher = Launcher(directory, settings)
-        self._setup_mark = f"{state_directory(settings.home)}/setup"
+        self._setup_marker = f"{state_directory(settings.home)}/setup"
         self._incarnation: str | None = None
         self._lease: Message | None = None
         self._checkouts = CheckoutProcesses(loop, directory, on_event)
         self._connect()
 
-    def send(self, order: Message, payload: bytes = b"") -> None:
-        op = order["op"]
+    def send(self, command: Message, payload: bytes = b"") -> None:
+        op = command["op"]
         if op in CheckoutProcesses.OPS:
-            self._checkouts.send(order, payload)
+            self._checkouts.send(command, payload)
             return
         if op == "launch":
             # One that was meant for a supervisor that has died counts as lost, and so must not start.
-            if order["incarnation"] != self._incarnation:
+            if command["incarnation"] != self._incarnation:
                 return
-            order = self._prepare(order)
-            if TASK_VARIABLE not in order.get("env", ()):  # Else `surround` speaks, once the surroundings are ready.
-                self._on_event({"op": "started", "task": order["task"]})
+            command = self._prepare(command)
+            if TASK_VARIABLE not in command.get("env", ()):  # Else `surround` speaks, once the surroundings are ready.
+                self._on_event({"op": "started", "task": command["task"]})
         elif op == "lease":
-            self._lease = order
-        self._supervisor.send(order)
+            self._lease = command
+        self._supervisor.send(command)
 
-    def note_start(self, call: Call) -> Message:
+    def on_task_started(self, call: Call) -> Message:
         self._on_event({"op": "started", "task": call.request["task"]})
         return {}
 
-    def tell_lease(self, _: Call) -> Message:
+    def get_lease(self, _: Call) -> Message:
         return self._lease or {}
 
     def flush(self) -> None:
         self._supervisor.flush()
 
-    def ask_for_hello(self) -> None:
+    def request_hello(self) -> None:
         self._supervisor.send({"op": "hello", "digest": self._settings.digest})
 
     def _connect(self) -> None:
-        stream = daemons.reach(self._directory, "supervisor")
+        stream = daemons.connect(self._directory, "supervisor")
         self._supervisor = Channel(self._loop, stream, self._on_message, self._on_close)
         if self._lease is not None:
             self._supervisor.send(self._lease)
-        self.ask_for_hello()
+        self.request_hello()
 
     def _on_close(self) -> None:
         self._incarnation = None
@@ -77,41 +77,41 @@ class Executor:
 
     def _on_message(self, event: Message, _: bytes) -> None:
         if event["op"] == "report":
-            self._note_setup(event)
+            self._record_setup(event)
         elif event["op"] == "hello":
             self._incarnation = event["incarnation"]
             for report in event["tasks"]:
-                self._note_setup(report)
-            event["setup"] = read_text(self._setup_mark)
+                self._record_setup(report)
+            event["setup"] = read_text(self._setup_marker)
         self._on_event(event)
 
-    def _prepare(self, order: Message) -> Message:
-        key, cwd = order["task"], order.get("cwd", self._launcher.workdir)
+    def _prepare(self, command: Message) -> Message:
+        key, cwd = command["task"], command.get("cwd", self._launcher.workdir)
         launch = {
             "op": "launch",
             "task": key,
-            "setup": order["setup"],
+            "setup": command["setup"],
             "cwd": cwd,
             "log": f"{self._directory.logs}/{key}",
             "log_limit": self._settings.log_limit,
         }
-        if "notes" in order:
-            add_notes(f"{self._directory.logs}/{key}", self._settings.log_limit, order["notes"])
-        if "problem" in order:
-            return {**launch, "problem": order["problem"]}
-        if order["setup"]:
-            remove(self._setup_mark)
+        if "notes" in command:
+            add_notes(f"{self._directory.logs}/{key}", self._settings.log_limit, command["notes"])
+        if "problem" in command:
+            return {**launch, "problem": command["problem"]}
+        if command["setup"]:
+            remove(self._setup_marker)
         try:
-            launch["argv"], launch["env"] = self._launcher.prepare(key, order["run"], order["env"], cwd)
+            launch["argv"], launch["env"] = self._launcher.prepare(key, command["run"], command["env"], cwd)
         except (OSError, ValueError) as error:
             launch["problem"] = str(error)
         return launch
 
-    def _note_setup(self, report: Message) -> None:
+    def _record_setup(self, report: Message) -> None:
         if report["setup"] and report["code"] == 0 and not report["interrupted"]:
             with suppress(OSError):  # At worst the setup runs again.
-                os.makedirs(os.path.dirname(self._setup_mark), exist_ok=True)
-                write_durably(self._setup_mark, report["setup"].encode())
+                os.makedirs(os.path.dirname(self._setup_marker), exist_ok=True)
+                write_durably(self._setup_marker, report["setup"].encode())
 
 
 def add_notes(log: str, limit: int, notes: Sequence[str]) -> None:

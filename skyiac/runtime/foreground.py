@@ -10,11 +10,11 @@ import time
 from contextlib import suppress
 
 from skyiac.runtime import daemons, processes, wire
+from skyiac.runtime.autostop_state import AutostopState
 from skyiac.runtime.channel import Channel
 from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.loop import Loop
-from skyiac.runtime.rest import Rest
-from skyiac.runtime.wire import RefusalError
+from skyiac.runtime.wire import AgentError
 
 _RETRY = 0.2
 
@@ -23,19 +23,19 @@ def bridge(path: str) -> None:
     """Say whether the agent can be reached, and then join stdin and stdout to its socket."""
     os.write(1, wire.BRIDGE_READY)
     try:
-        agent = daemons.reach(AgentDirectory(path), "agent")
-    except RefusalError as refusal:
-        os.write(1, wire.encode(refusal.reply))
+        agent = daemons.connect(AgentDirectory(path), "agent")
+    except AgentError as failure:
+        os.write(1, wire.encode(failure.reply))
         return
     os.write(1, wire.encode({}))
 
-    def carry_requests() -> None:
+    def forward_stdin() -> None:
         with suppress(OSError):
             while data := os.read(0, 1 << 16):
                 agent.sendall(data)
         os._exit(0)
 
-    threading.Thread(target=carry_requests, daemon=True).start()
+    threading.Thread(target=forward_stdin, daemon=True).start()
     with suppress(OSError):
         while data := agent.recv(1 << 18):
             while data:
@@ -49,10 +49,10 @@ def serve(path: str) -> None:
 
     def keep_running() -> None:
         try:
-            agent = daemons.reach(directory, "agent", is_service=True)
+            agent = daemons.connect(directory, "agent", is_service=True)
             Channel(loop, agent, lambda *_: None, lambda: loop.later(_RETRY, keep_running))
-        except (RefusalError, OSError) as error:
-            if directory.is_installed() and not Rest(directory).is_halted:
+        except (AgentError, OSError) as error:
+            if directory.is_installed() and not AutostopState(directory).is_halted:
                 print(error, file=sys.stderr)
             loop.later(1 if directory.is_installed() else _RETRY, keep_running)
 
@@ -61,18 +61,18 @@ def serve(path: str) -> None:
     loop.on_signal(signal.SIGCHLD, lambda: list(processes.reap()))
     directory.claim("serve")
     if directory.is_installed() and (directory.read_settings().idle or {}).get("wakes_at_boot"):
-        Rest(directory).wake()
+        AutostopState(directory).resume()
     keep_running()
     loop.run()
-    shut_down(directory, patience=28)
+    shut_down(directory, timeout=28)
 
 
-def shut_down(directory: AgentDirectory, patience: float) -> list[int]:
-    """End every process of the node, after giving its jobs `patience` seconds. Gives those that would not end."""
-    deadline = time.monotonic() + patience
+def shut_down(directory: AgentDirectory, timeout: float) -> list[int]:
+    """End every process of the node, after giving its jobs `timeout` seconds. Gives those that would not end."""
+    deadline = time.monotonic() + timeout
     processes.send(filter(None, map(directory.holder, ("supervisor", "agent"))), signal.SIGTERM)
     while directory.holder("supervisor") and time.monotonic() < deadline:
         time.sleep(0.01)
     if not processes.HAS_PROC:
         processes.send(filter(None, map(directory.holder, ("supervisor", "agent"))), signal.SIGKILL)
-    return processes.Marks(directory.path).kill_all(daemons=True, patience=30)
+    return processes.Marks(directory.path).kill_all(daemons=True, timeout=30)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any, Mapping, Sequence
 
 from skyiac.runtime.directory import read_text, write_durably
-from skyiac.runtime.wire import RefusalError
+from skyiac.runtime.wire import AgentError
 
 Link = Mapping[str, Any]
 """`skyiac.targets.common.compile.guest.Link`."""
@@ -22,22 +22,22 @@ def make_links(
 ) -> dict[str, str]:
     """A path under `~` is a symlink. An absolute one is never made on the machine: this gives what to bind there."""
     for link in stale:
-        if link["path"].startswith("~") and os.path.islink(place := _in_home(directory, link)):
-            os.unlink(place)
+        if link["path"].startswith("~") and os.path.islink(location := _in_home(directory, link)):
+            os.unlink(location)
     binds = {}
     for link in links:
         source = _source(directory, link, volumes)
         if link["path"].startswith("/"):
             binds[link["path"]] = source
             continue
-        place = _in_home(directory, link)
-        if os.path.islink(place):
-            os.unlink(place)
-        elif os.path.exists(place):
+        location = _in_home(directory, link)
+        if os.path.islink(location):
+            os.unlink(location)
+        elif os.path.exists(location):
             hint = "mount the volume elsewhere, or move them first"
-            raise RefusalError("path-in-use", f"{link['path']} holds files already", hint)
-        os.makedirs(os.path.dirname(place), exist_ok=True)
-        os.symlink(source, place)
+            raise AgentError("path-in-use", f"{link['path']} holds files already", hint)
+        os.makedirs(os.path.dirname(location), exist_ok=True)
+        os.symlink(source, location)
     return binds
 
 
@@ -52,18 +52,18 @@ def provide_volume(path: str, name: str, label: str, *, borrowed: bool, adopt: b
     """skyiac's own lies beside a file `owner`, with the label of the stack that may delete it."""
     if borrowed or adopt:
         if not os.path.isdir(path):
-            raise RefusalError("volume-missing", f"there is no directory {path} to use for volume {name}")
-    elif os.path.exists(path) and read_text(_owner_mark(path)) != label:
+            raise AgentError("volume-missing", f"there is no directory {path} to use for volume {name}")
+    elif os.path.exists(path) and read_text(_owner_file(path)) != label:
         hint = "take it over with `skyiac volumes import FILE`, borrow it with `use_existing: true`, or rename"
-        raise RefusalError("volume-exists", f"{path} exists, and this stack did not make it", hint)
+        raise AgentError("volume-exists", f"{path} exists, and this stack did not make it", hint)
     if not borrowed:
         os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-        write_durably(_owner_mark(path), label.encode())
+        write_durably(_owner_file(path), label.encode())
         os.makedirs(path, exist_ok=True)
 
 
 def remove_volume(path: str, label: str) -> None:
-    if read_text(_owner_mark(path)) == label:
+    if read_text(_owner_file(path)) == label:
         remove_tree(path)  # The mark goes last, so that an interrupted delete can be finished.
         remove_tree(os.path.dirname(path))
 
@@ -74,7 +74,7 @@ def remove_tree(root: str) -> None:
     while waiting:
         directory = waiting.pop()
         if os.path.ismount(directory):
-            raise RefusalError("still-mounted", f"a filesystem is mounted at {directory}", "unmount it, and try again")
+            raise AgentError("still-mounted", f"a filesystem is mounted at {directory}", "unmount it, and try again")
         with suppress(PermissionError):
             os.chmod(directory, stat.S_IRWXU)
         with os.scandir(directory) as entries:
@@ -95,12 +95,12 @@ def _source(directory: str, link: Link, volumes: Mapping[str, str]) -> str:
         source = os.path.normpath(os.path.join(volume, link["sub_path"] or ""))
     else:
         hint = "restore it, or apply the volume's file again to start an empty one"
-        raise RefusalError("volume-lost", f"the directory of volume {link['volume']} is gone: {volume}", hint)
+        raise AgentError("volume-lost", f"the directory of volume {link['volume']} is gone: {volume}", hint)
     os.makedirs(os.path.dirname(source) if link["is_upload"] else source, exist_ok=True)
     return source
 
 
-def _owner_mark(volume: str) -> str:
+def _owner_file(volume: str) -> str:
     return f"{os.path.dirname(volume)}/owner"
 
 

@@ -11,9 +11,9 @@ from skyiac.runtime.directory import AgentDirectory, Settings
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 TASK_VARIABLE = "_SKYIAC_TASK"
-"""Tells `skyiac.runtime.surround` which task it runs."""
+"""Tells `skyiac.runtime.job_wrapper` which task it runs."""
 # A script travels in the environment: in the argv, its own `pkill -f PATTERN` would find it. A long one goes by file.
-_LONGEST_INLINE_SCRIPT = 30_000
+_MAX_INLINE_SCRIPT = 30_000
 _RUN_SCRIPT = 'eval "unset _SKYIAC_SCRIPT; $_SKYIAC_SCRIPT"'
 _RUN_PRELUDE = 'eval "unset _SKYIAC_PRELUDE; $_SKYIAC_PRELUDE"; '
 
@@ -33,16 +33,16 @@ class Launcher:
         self._bash = self._find("bash")
         user = _user_name()
         self._env.update({"HOME": settings.home, "USER": user, "LOGNAME": user, "SHELL": self._bash, **settings.env})
-        self._surroundings = directory.read_surroundings()
-        if self._surroundings.get("container"):  # The image has its own.
+        self._wrapper_config = directory.read_wrapper_config()
+        if self._wrapper_config.get("container"):  # The image has its own.
             self._bash = "bash"
             for name in ("PATH", "USER", "LOGNAME", "SHELL"):
                 del self._env[name]
 
     @property
-    def is_surrounded(self) -> bool:
-        """Whether a task needs `skyiac.runtime.surround`. A bucket can be mounted at any time."""
-        return bool(self._surroundings) or os.access(self._directory.mounts, os.F_OK)
+    def needs_wrapper(self) -> bool:
+        """Whether a task needs `skyiac.runtime.job_wrapper`. A bucket can be mounted at any time."""
+        return bool(self._wrapper_config) or os.access(self._directory.mounts, os.F_OK)
 
     def prepare(
         self, key: str, run: str | Sequence[str], own_env: dict[str, str], cwd: str
@@ -51,7 +51,7 @@ class Launcher:
         prelude = _RUN_PRELUDE
         if not isinstance(run, str):
             return self._wrap(key, [self._bash, "-c", f'{prelude}"$@"', "bash", *run], env), env
-        if len(run) <= _LONGEST_INLINE_SCRIPT:
+        if len(run) <= _MAX_INLINE_SCRIPT:
             env["_SKYIAC_SCRIPT"] = run
         else:
             os.makedirs(state_directory(self._settings.home), exist_ok=True)
@@ -63,10 +63,10 @@ class Launcher:
 
     def _wrap(self, key: str, argv: list[str], env: dict[str, str]) -> list[str]:
         """Put a task into the surroundings that the node's settings ask for. Every setup and every rank passes here."""
-        if self._settings.binds and not self._surroundings.get("container"):
+        if self._settings.binds and not self._wrapper_config.get("container"):
             options = binds.bubblewrap_options(self._settings.binds, self._directory.bind_root)
             argv = [self._find("bwrap"), *options, "--chdir", self.workdir, "--", *argv]
-        if self.is_surrounded:
+        if self.needs_wrapper:
             env[TASK_VARIABLE] = key
             argv = [self._settings.python, "-I", "-S", self._directory.zipapp, "surround", self._directory.path, *argv]
         return argv

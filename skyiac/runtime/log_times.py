@@ -13,9 +13,9 @@ from contextlib import suppress
 _VERSION = 1
 _ENTRY = struct.Struct("<Qd")
 _RESOLUTION = 0.001
-_ALLOWANCE = 1 << 20
+_MAX_OVERHEAD = 1 << 20
 """By how much an index may outgrow its segment. Beyond that, tiny writes share an entry."""
-_MOST_ENTRIES_READ = 1024
+_MAX_ENTRIES_READ = 1024
 
 
 def index_of(segment: str) -> str:
@@ -37,8 +37,8 @@ class IndexWriter:
             self._size = os.fstat(self._descriptor).st_size // _ENTRY.size * _ENTRY.size
 
     def add(self, offset: int, time: float) -> None:
-        has_room = self._size < offset - self._start + _ALLOWANCE
-        if self._descriptor is not None and has_room and abs(time - self._time) >= _RESOLUTION:
+        has_space = self._size < offset - self._start + _MAX_OVERHEAD
+        if self._descriptor is not None and has_space and abs(time - self._time) >= _RESOLUTION:
             with suppress(OSError):
                 if os.pwrite(self._descriptor, _ENTRY.pack(offset, time), self._size) == _ENTRY.size:
                     self._size, self._time = self._size + _ENTRY.size, time
@@ -61,7 +61,7 @@ def spans(segment: str, start: int, end: int) -> list[tuple[int, int, float]]:
             start = offset
         time = next_time
     else:
-        if found and len(entries) == _MOST_ENTRIES_READ:  # The end of the last range has not been read.
+        if found and len(entries) == _MAX_ENTRIES_READ:  # The end of the last range has not been read.
             return found
     return [*found, (start, end, time)]
 
@@ -75,6 +75,6 @@ def _entries_from(segment: str, offset: int) -> list[tuple[int, float]]:
             middle = (low + high) // 2
             found, _ = _ENTRY.unpack(os.pread(file.fileno(), _ENTRY.size, middle * _ENTRY.size))
             low, high = (middle, high) if found <= offset else (low, middle)
-        wanted = min(count - low, _MOST_ENTRIES_READ)
+        wanted = min(count - low, _MAX_ENTRIES_READ)
         return list(_ENTRY.iter_unpack(os.pread(file.fileno(), wanted * _ENTRY.size, low * _ENTRY.size)))
     return []

@@ -11,7 +11,7 @@ from typing import Callable
 
 Callback = Callable[[], object]
 
-_FEW_TIMERS = 256
+_MIN_TIMERS_TO_SWEEP = 256
 
 
 def clock() -> float:
@@ -36,15 +36,15 @@ def cancel(timer: Timer | None) -> None:
 
 
 class Loop:
-    """Each turn handles what is ready, calls `settle`, and only then lets out what the turn had to say."""
+    """Each turn handles what is ready, calls `on_turn_end`, and only then lets out what the turn had to say."""
 
     def __init__(self) -> None:
-        self.settle: Callback = lambda: None
+        self.on_turn_end: Callback = lambda: None
         self.flushes: dict[object, Callback] = {}
         self._poll = select.poll()
         self._handlers: dict[int, Callback] = {}
         self._timers: list[Timer] = []
-        self._sweep_at = _FEW_TIMERS
+        self._sweep_at = _MIN_TIMERS_TO_SWEEP
         self._signals: dict[int, Callback] = {}
         self._running = True
         self._wakeups, writer = os.pipe()
@@ -66,7 +66,7 @@ class Loop:
         heapq.heappush(self._timers, timer)
         if len(self._timers) > self._sweep_at:  # A cancelled timer would stay until it is due, which can take weeks.
             self._timers = sorted(each for each in self._timers if each.callback)
-            self._sweep_at = 2 * len(self._timers) + _FEW_TIMERS
+            self._sweep_at = 2 * len(self._timers) + _MIN_TIMERS_TO_SWEEP
         return timer
 
     def on_signal(self, number: int, callback: Callback) -> None:
@@ -79,7 +79,7 @@ class Loop:
 
     def run(self) -> None:
         while True:
-            self.settle()
+            self.on_turn_end()
             while self.flushes:
                 self.flushes.popitem()[1]()
             if not self._running:

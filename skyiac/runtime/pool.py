@@ -23,12 +23,12 @@ from skyiac.runtime.directory import AgentDirectory, read_text, remove, write_du
 from skyiac.runtime.machine import autostart, claims, container, login, peers
 from skyiac.runtime.machine.docker import Docker
 from skyiac.runtime.programs import login_home, run
-from skyiac.runtime.wire import RefusalError
+from skyiac.runtime.wire import AgentError
 
 Json = Mapping[str, Any]
 
 _ROOT = ".skyiac-pool"
-_MARK = "incarnation"
+_INCARNATION_FILE = "incarnation"
 """Written last, so that a directory without it is no node yet."""
 
 
@@ -40,11 +40,11 @@ def survey(tools: Sequence[str]) -> dict[str, Any]:
     found |= {"conda"} if login.conda_hook(env) else set()
     return {
         "identity": f"{socket.gethostname()} {read_text('/proc/sys/kernel/random/boot_id')}",
-        "machine": _lasting_identity(),
+        "machine": _machine_identity(),
         "user": claims.user_name(),
         "hardware": hardware.detect(env),
         "claims": list(claims.all_claims().values()),
-        "free_bytes": min(shutil.disk_usage(place).free for place in (login_home(), claims.DIRECTORY)),
+        "free_bytes": min(shutil.disk_usage(location).free for location in (login_home(), claims.DIRECTORY)),
         "tools": sorted(found),
         "bubblewrap_problem": admin.bubblewrap_problem(),
         "caller_ip": os.environ["SSH_CONNECTION"].split()[0],
@@ -58,34 +58,34 @@ def provide_node(
     """Make or update a node. One that cannot be made leaves nothing, and no claim. `inherited` matches variables."""
     directory, env = _node_directory(name), login.environment()
     _unlink_if_link(directory)
-    is_new = not os.path.exists(f"{directory}/{_MARK}")
+    is_new = not os.path.exists(f"{directory}/{_INCARNATION_FILE}")
     if in_container and (docker := run(["docker", "version"], env)).returncode:
         message = f"`image_id` needs Docker: {docker.stderr.strip()}"
-        raise RefusalError("missing-tool", message, f"install it, and add {claims.user_name()} to the group `docker`")
+        raise AgentError("missing-tool", message, f"install it, and add {claims.user_name()} to the group `docker`")
     is_busy = not is_new and bool(processes.Marks(f"{directory}/agent").find(daemons=False))
     try:
         devices = claims.claim(name, cluster, hardware.detect(env), share, is_busy=is_busy)
         if is_new:
             _make_node(directory, env, with_python=not in_container)
         binds = guest.make_links(directory, links, stale, volumes)
-    except (OSError, RefusalError) as error:
+    except (OSError, AgentError) as error:
         if is_new:
             _remove_files(name)
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             hint = f"free some space in {login_home()} and {claims.DIRECTORY}"
-            raise RefusalError("disk-full", "its disk is full", hint) from None
+            raise AgentError("disk-full", "its disk is full", hint) from None
         raise
-    kept = login.passed_on(env, inherited)
+    kept = login.filter_inherited(env, inherited)
     if not in_container:
         kept.update(PATH=f"{directory}/venv/bin:{env.get('PATH', os.defpath)}", VIRTUAL_ENV=f"{directory}/venv")
     packages = "{}/venv/lib/python{}.{}/site-packages".format(directory, *sys.version_info)
     return {
         "directory": directory,
-        "incarnation": read_text(f"{directory}/{_MARK}"),
+        "incarnation": read_text(f"{directory}/{_INCARNATION_FILE}"),
         "python": sys.executable,
         "version": sys.version_info[:2],
         "lacks_pip": None if in_container or glob.glob(f"{glob.escape(packages)}/pip-*.dist-info") else packages,
-        "ip": _reached_at(),
+        "ip": _server_address(),
         "devices": devices,
         "binds": binds,
         "env": kept,
@@ -98,7 +98,7 @@ def install_own_pip(name: str) -> None:
 
 
 def inspect_node(name: str, volumes: Mapping[str, str]) -> dict[str, Any] | None:
-    if not os.path.exists(f"{_node_directory(name)}/{_MARK}"):
+    if not os.path.exists(f"{_node_directory(name)}/{_INCARNATION_FILE}"):
         return None
     lost = [volume for volume, path in volumes.items() if not os.path.isdir(path)]
     return {"is_claimed": name in claims.all_claims(), "lost_volumes": lost}
@@ -106,14 +106,14 @@ def inspect_node(name: str, volumes: Mapping[str, str]) -> dict[str, Any] | None
 
 def find_node(name: str, ip: str) -> dict[str, Any] | None:
     """Over a new route. `ip` is the address that the node has had so far."""
-    if (incarnation := read_text(f"{_node_directory(name)}/{_MARK}")) is None:
+    if (incarnation := read_text(f"{_node_directory(name)}/{_INCARNATION_FILE}")) is None:
         return None
-    return {"incarnation": incarnation, "has_ip": _is_own_address(ip), "ip": _reached_at()}
+    return {"incarnation": incarnation, "has_ip": _is_own_address(ip), "ip": _server_address()}
 
 
 def release_node(agent_dir: str) -> None:
     """For a node that halts: others may have its share of the host. Its files stay, and `provide_node` claims anew."""
-    if AgentDirectory(agent_dir).read_surroundings().get("container"):
+    if AgentDirectory(agent_dir).read_wrapper_config().get("container"):
         container.stop(agent_dir, os.environ)
     claims.release(os.path.basename(os.path.dirname(agent_dir)))
 
@@ -124,7 +124,7 @@ def remove_node(name: str, image: str | None) -> None:
     _end_processes(directory)
     if image:
         container.remove(f"{directory}/agent", os.environ)
-        Docker(os.environ).let_go_of(image)
+        Docker(os.environ).remove_image(image)
     _remove_files(name)
     peers.leave(f"{directory}/agent", f"{directory}/home")  # Last, since it writes a file, and the disk may be full.
 
@@ -143,7 +143,7 @@ def has_volume(path: str) -> bool:
 
 def remove_volume(name: str, label: str) -> None:
     guest.remove_volume(_volume_directory(name), label)
-    _tidy()
+    _remove_empty_directories()
 
 
 def labelled() -> list[tuple[str, str, str, list[str]]]:
@@ -162,7 +162,7 @@ def labelled() -> list[tuple[str, str, str, list[str]]]:
     return found
 
 
-def _lasting_identity() -> str | None:
+def _machine_identity() -> str | None:
     """Hashed, since a machine's id is meant to stay on it."""
     machine_id = (read_text("/etc/machine-id") or "").strip()
     return (
@@ -170,7 +170,7 @@ def _lasting_identity() -> str | None:
     )
 
 
-def _reached_at() -> str:
+def _server_address() -> str:
     return os.environ["SSH_CONNECTION"].split()[2]
 
 
@@ -190,7 +190,7 @@ def _make_node(directory: str, env: Mapping[str, str], *, with_python: bool) -> 
         if hook := login.conda_hook(env):
             lines = f"export CONDA_ENVS_PATH={shlex.quote(f'{directory}/conda')}\n. {shlex.quote(hook)}\n"
             write_durably(f"{directory}/home/.bashrc", lines.encode())
-    write_durably(f"{directory}/{_MARK}", os.urandom(16).hex().encode())
+    write_durably(f"{directory}/{_INCARNATION_FILE}", os.urandom(16).hex().encode())
 
 
 def _end_processes(directory: str) -> None:
@@ -200,13 +200,13 @@ def _end_processes(directory: str) -> None:
 
 
 def _remove_files(name: str) -> None:
-    remove(f"{_node_directory(name)}/{_MARK}")
+    remove(f"{_node_directory(name)}/{_INCARNATION_FILE}")
     head = _node_directory(f"{name.rpartition('-')[0]}-0")
     if os.path.islink(head) and os.readlink(head) == name:
         remove(head)
     claims.release(name)
     guest.remove_tree(_node_directory(name))
-    _tidy()
+    _remove_empty_directories()
 
 
 def _unlink_if_link(directory: str) -> None:
@@ -215,7 +215,7 @@ def _unlink_if_link(directory: str) -> None:
         remove(directory)
 
 
-def _tidy() -> None:
+def _remove_empty_directories() -> None:
     for path in ("nodes", "volumes", ""):
         with suppress(OSError):
             os.rmdir(f"{login_home()}/{_ROOT}/{path}")

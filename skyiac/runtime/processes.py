@@ -31,11 +31,11 @@ class Marks:
 
     def __init__(self, directory: str) -> None:
         self._base = (1 << 32 | zlib.crc32(os.fsencode(directory))) * SERIALS
-        self._can_be_worn = HAS_PROC and resource.getrlimit(_RLIMIT_LOCKS)[1] == resource.RLIM_INFINITY
+        self._is_supported = HAS_PROC and resource.getrlimit(_RLIMIT_LOCKS)[1] == resource.RLIM_INFINITY
 
-    def wear(self, serial: int) -> None:
+    def apply(self, serial: int) -> None:
         """Mark this process, and so the children that it starts from now on."""
-        if self._can_be_worn:
+        if self._is_supported:
             resource.setrlimit(_RLIMIT_LOCKS, (self._base + serial, resource.RLIM_INFINITY))
 
     def serial_of(self, pid: int) -> int | None:
@@ -50,9 +50,9 @@ class Marks:
         marked = [pid for pid, serial in serials.items() if serial or (daemons and serial == DAEMON)]
         return [pid for pid in _with_descendants(marked, table) if pid != os.getpid() and _is_alive(pid)]
 
-    def kill_all(self, *, daemons: bool, patience: float = float("inf")) -> list[int]:
-        """Kill what `find` finds until none is left. Gives those that outlast `patience`."""
-        deadline = time.monotonic() + patience
+    def kill_all(self, *, daemons: bool, timeout: float = float("inf")) -> list[int]:
+        """Kill what `find` finds until none is left. Gives those that outlast `timeout`."""
+        deadline = time.monotonic() + timeout
         pause = 0.002
         while (living := self.find(daemons=daemons)) and time.monotonic() < deadline:
             send(living, signal.SIGSTOP)  # So that none restarts another, or leaves it an unmarked orphan.

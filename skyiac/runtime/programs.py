@@ -27,7 +27,7 @@ def last_line(text: str) -> str:
     return text.strip().rpartition("\n")[2] or "it gave no reason"
 
 
-def start_apart(argv: Sequence[str], directory: AgentDirectory, **options: Any) -> int:
+def start_detached(argv: Sequence[str], directory: AgentDirectory, **options: Any) -> int:
     """Start a program that belongs to the node, not to the job that asks: no signal for that job reaches it.
 
     Gives a descriptor from which its exit code can be read.
@@ -39,7 +39,7 @@ def start_apart(argv: Sequence[str], directory: AgentDirectory, **options: Any) 
             ["bash", "--norc", "-c", script, "bash", *argv],
             pass_fds=[theirs],
             start_new_session=True,
-            preexec_fn=lambda: processes.Marks(directory.path).wear(processes.DAEMON),
+            preexec_fn=lambda: processes.Marks(directory.path).apply(processes.DAEMON),
             check=True,
             **options,
         )
@@ -65,7 +65,7 @@ def account_home() -> str:
     return "/"
 
 
-def tag_of(path: str) -> str:
+def name_for_path(path: str) -> str:
     """Names what belongs to a directory, so that it can be found even after the directory is gone."""
     return f"skyiac-{hashlib.sha256(os.fsencode(os.path.normpath(path))).hexdigest()[:12]}"
 

@@ -15,13 +15,13 @@ def main(host: str, port: str) -> str | None:
         return f"{host}:{port}: {error.strerror or error}"
     server.settimeout(None)
 
-    def carry_requests() -> None:
+    def forward_stdin() -> None:
         with suppress(OSError):
             while data := os.read(0, 1 << 16):
                 server.sendall(data)
             server.shutdown(socket.SHUT_WR)
 
-    threading.Thread(target=carry_requests, daemon=True).start()
+    threading.Thread(target=forward_stdin, daemon=True).start()
     with suppress(OSError):
         while data := server.recv(1 << 16):
             while data:

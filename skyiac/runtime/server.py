@@ -9,9 +9,9 @@ from typing import Callable, Mapping, Optional
 
 from skyiac.runtime.channel import Channel
 from skyiac.runtime.loop import Loop
-from skyiac.runtime.wire import PROTOCOL, Message, RefusalError
+from skyiac.runtime.wire import PROTOCOL, AgentError, Message
 
-_PATIENCE = 60
+_STALL_TIMEOUT = 60
 
 
 class Call:
@@ -41,7 +41,7 @@ class Connection:
     def __init__(self, loop: Loop, handlers: Mapping[str, Handler], stream: socket.socket) -> None:
         self._handlers = handlers
         self._call: Call | None = None
-        self._channel = Channel(loop, stream, self._on_request, self._on_close, _PATIENCE)
+        self._channel = Channel(loop, stream, self._on_request, self._on_close, _STALL_TIMEOUT)
 
     def _on_request(self, request: Message, _: bytes) -> None:
         if self._channel.is_sending or (self._call is not None and self._call.is_open):
@@ -50,21 +50,21 @@ class Connection:
         call = self._call = Call(request, self._channel)
         try:
             reply = self._handler(request)(call)
-        except RefusalError as refusal:
-            reply = refusal.reply
+        except AgentError as failure:
+            reply = failure.reply
         except (AttributeError, KeyError, TypeError) as error:
-            reply = RefusalError("invalid-request", f"the agent cannot make sense of the request: {error!r}").reply
+            reply = AgentError("invalid-request", f"the agent cannot make sense of the request: {error!r}").reply
         except Exception as error:
             with suppress(OSError):
                 sys.excepthook(*sys.exc_info())
-            reply = RefusalError("agent-error", f"the agent could not handle the request: {error!r}").reply
+            reply = AgentError("agent-error", f"the agent could not handle the request: {error!r}").reply
         if reply is not None:
             call.reply(reply)
 
     def _handler(self, request: Message) -> Handler:
         op = request.get("op")
         if request.get("protocol") != PROTOCOL or not isinstance(op, str) or op not in self._handlers:
-            raise RefusalError(
+            raise AgentError(
                 "agent-mismatch",
                 "the cluster's agent does not understand this version of skyiac",
                 "`skyiac up` installs the agent that goes with it",

@@ -21,11 +21,11 @@ def main(path: str, term: str, script: str | None = None) -> NoReturn:
     devices = ",".join(name for _, name in settings.members[settings.rank].devices)
     own = {"TERM": term, "CUDA_VISIBLE_DEVICES": devices, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
     argv, env = launcher.prepare("shell", ["bash"] if script is None else script, own, launcher.workdir)
-    if launcher.is_surrounded:
+    if launcher.needs_wrapper:
         env["_SKYIAC_ATTACHED"] = "1"
     os.makedirs(launcher.workdir, exist_ok=True)
     os.chdir(launcher.workdir)
-    processes.Marks(path).wear(processes.DAEMON)  # So that `down` ends what the shell leaves behind.
+    processes.Marks(path).apply(processes.DAEMON)  # So that `down` ends what the shell leaves behind.
     sessions.begin(directory)
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)

@@ -13,10 +13,10 @@ from contextlib import suppress
 from functools import partial
 
 from skyiac.runtime import daemons, process_table, processes, wire
+from skyiac.runtime.autostop_state import AutostopState
 from skyiac.runtime.channel import Channel, accept_from
 from skyiac.runtime.directory import AgentDirectory, remove
 from skyiac.runtime.loop import Loop, Timer, cancel, clock
-from skyiac.runtime.rest import Rest
 from skyiac.runtime.task import NEVER_STARTED, Task
 from skyiac.runtime.termination import POLL_INTERVAL, Termination
 from skyiac.runtime.watchdog import Watchdog
@@ -29,7 +29,7 @@ _CANNOT_START = 127
 def main(path: str, incarnation: str | None = None) -> None:
     """`incarnation` is given by a supervisor that replaces its own code, and so has lost no task."""
     directory = AgentDirectory(path)
-    marks = daemons.become(directory, "supervisor")
+    marks = daemons.daemonize(directory, "supervisor")
     if marks is None:
         return
     listener = wire.listen(directory.socket("supervisor"))
@@ -51,7 +51,7 @@ class Supervisor:
         self._outdated = False
         self._shutting_down = False
         self._agent: Channel | None = None
-        self._revival: Timer | None = None
+        self._restart_timer: Timer | None = None
         self._tasks: dict[str, Task] = {}
         self._by_pid: dict[int, Task] = {}
         self._lingering: set[Task] = set()
@@ -64,81 +64,81 @@ class Supervisor:
         self._watchdog = Watchdog(directory, marks)
         loop.on_signal(signal.SIGTERM, self._shut_down)
         loop.on_signal(signal.SIGCHLD, self._reap)
-        self._revive_agent_after(5)
+        self._restart_agent_after(5)
 
     def attach(self, stream: socket.socket) -> None:
         if self._agent is not None:
             self._agent.close()
-        self._agent = Channel(self._loop, stream, self._obey, lambda: self._revive_agent_after(0.2))
-        cancel(self._revival)
+        self._agent = Channel(self._loop, stream, self._handle_command, lambda: self._restart_agent_after(0.2))
+        cancel(self._restart_timer)
 
-    def _obey(self, order: Message, _: bytes) -> None:
-        op = order["op"]
+    def _handle_command(self, command: Message, _: bytes) -> None:
+        op = command["op"]
         if op == "launch":
-            self._launch(order)
-        elif op == "stop" and order["task"] in self._tasks:
-            self._stop(self._tasks[order["task"]], order["grace"], order.get("reason"), order["delay"])
+            self._launch(command)
+        elif op == "stop" and command["task"] in self._tasks:
+            self._stop(self._tasks[command["task"]], command["grace"], command.get("reason"), command["delay"])
         elif op == "stop":
-            self._tell({**NEVER_STARTED, "task": order["task"]})
+            self._send({**NEVER_STARTED, "task": command["task"]})
         elif op == "forget":
-            for key in order["tasks"]:
+            for key in command["tasks"]:
                 if key in self._tasks and self._tasks[key].ended:
                     del self._tasks[key]
             self._upgrade_if_idle()
         elif op == "lease":
-            self._renew_lease(order["until"])
+            self._renew_lease(command["until"])
         elif op == "hello":
-            self._outdated = order["digest"] != self._digest
+            self._outdated = command["digest"] != self._digest
             self._upgrade_if_idle()
             reports = [task.report() for task in self._tasks.values()]
-            self._tell({"op": "hello", "incarnation": self._incarnation, "tasks": reports})
+            self._send({"op": "hello", "incarnation": self._incarnation, "tasks": reports})
 
     def _renew_lease(self, until: float) -> None:
         def expire() -> None:
-            self._lose_all(0, "its node lost touch with the head")
-            self._lease_timer = self._loop.later(0, self._watchdog.stand_by)  # After the kills, which are timers too.
+            self._stop_all_as_lost(0, "its node lost touch with the head")
+            self._lease_timer = self._loop.later(0, self._watchdog.disarm)  # After the kills, which are timers too.
 
         left, self._lease_end = until - clock(), until
         cancel(self._lease_timer)
         self._lease_timer = self._loop.later(left, expire)
         if left > 0:
-            self._watchdog.expect_word_by(until)
+            self._watchdog.arm(until)
 
-    def _tell(self, message: Message) -> None:
+    def _send(self, message: Message) -> None:
         if self._agent is not None:
             self._agent.send(message)
 
-    def _launch(self, order: Message) -> None:
-        if order["task"] in self._tasks or self._shutting_down:
+    def _launch(self, command: Message) -> None:
+        if command["task"] in self._tasks or self._shutting_down:
             return
         self._serial = self._serial % (processes.SERIALS - 1) + 1
-        task = self._tasks[order["task"]] = Task(self._loop, order, self._serial, self._announce_output)
+        task = self._tasks[command["task"]] = Task(self._loop, command, self._serial, self._notify_output)
         if clock() >= self._lease_end:
             task.lost = True
             self._end(task)
             return
-        self._marks.wear(task.serial)
+        self._marks.apply(task.serial)
         try:
-            if order.get("problem"):
-                raise ValueError(order["problem"])
-            task.spawn(order["argv"], order["env"], order["cwd"])
+            if command.get("problem"):
+                raise ValueError(command["problem"])
+            task.spawn(command["argv"], command["env"], command["cwd"])
             self._by_pid[task.pid] = task
         except (OSError, ValueError) as error:
-            task.say(f"cannot start the job: {error}")
+            task.log_message(f"cannot start the job: {error}")
             task.code = _CANNOT_START
             self._end(task)
         finally:
-            self._marks.wear(processes.DAEMON)
+            self._marks.apply(processes.DAEMON)
 
-    def _announce_output(self, key: str) -> None:
-        self._tell({"op": "output", "task": key})
+    def _notify_output(self, key: str) -> None:
+        self._send({"op": "output", "task": key})
 
     def _stop(self, task: Task, grace: float, reason: str | None, delay: float = 0) -> None:
         """After `delay`, SIGTERM; after `grace` more, SIGKILL. A second order can only hasten the end."""
         if task.ended or (task.timer is not None and grace > 0):
             return
         if reason:
-            task.say(f"stopping the job: {reason}")
+            task.log_message(f"stopping the job: {reason}")
         cancel(task.timer)
         begin = partial(self._terminate, task, grace, reason) if grace > 0 else partial(self._kill, task)
         task.timer = self._loop.later(delay, begin)
@@ -157,12 +157,12 @@ class Supervisor:
 
         def expire() -> None:
             if reason:
-                task.say(f"killing the job: its grace period of {grace:g} s is over")
+                task.log_message(f"killing the job: its grace period of {grace:g} s is over")
             self._kill(task)
 
         task.interrupted |= task.code is None
         with suppress(OSError):
-            if self._directory.read_surroundings().get("container"):
+            if self._directory.read_wrapper_config().get("container"):
                 with open(self._directory.deadline(task.pid), "w") as file:
                     file.write(str(deadline))
         if processes.HAS_PROC:
@@ -175,7 +175,7 @@ class Supervisor:
     def _kill(self, task: Task) -> None:
         task.timer = self._loop.later(0.25, partial(self._kill, task))
         if not self._signal(task, signal.SIGKILL):
-            task.say("processes of another user are left, which cannot be ended")
+            task.log_message("processes of another user are left, which cannot be ended")
             self._end(task)
         elif task in self._lingering:
             self._reap()
@@ -209,7 +209,7 @@ class Supervisor:
                 self._end(task)
             elif task not in self._lingering:
                 self._lingering.add(task)
-                self._tell(task.report())
+                self._send(task.report())
 
     def _roots(self, task: Task) -> list[int]:
         """The task's orphans. They are our children, and any other process of it descends from one, or its first."""
@@ -233,10 +233,10 @@ class Supervisor:
         if task.timer is not None:
             remove(self._directory.deadline(task.pid))
         self._lingering.discard(task)
-        self._tell(task.report())
+        self._send(task.report())
         self._exit_if_done()
 
-    def _lose_all(self, grace: float, reason: str) -> None:
+    def _stop_all_as_lost(self, grace: float, reason: str) -> None:
         for task in self._tasks.values():
             if not task.ended:
                 task.lost |= task.code is None
@@ -245,14 +245,14 @@ class Supervisor:
     def _shut_down(self) -> None:
         """The node is going down. That is not the jobs' failure, whatever they exit with."""
         self._shutting_down = True
-        self._tell({"op": "goodbye"})
-        is_autostop = Rest(self._directory).mark is not None
-        self._lose_all(_SHUTDOWN_GRACE, "its node is shutting down" + " (autostop)" * is_autostop)
+        self._send({"op": "goodbye"})
+        is_autostop = AutostopState(self._directory).report is not None
+        self._stop_all_as_lost(_SHUTDOWN_GRACE, "its node is shutting down" + " (autostop)" * is_autostop)
         self._exit_if_done()
 
     def _exit_if_done(self) -> None:
         if self._shutting_down and all(task.ended for task in self._tasks.values()):
-            self._watchdog.dismiss()
+            self._watchdog.stop()
             self._loop.stop()
 
     def _upgrade_if_idle(self) -> None:
@@ -260,17 +260,17 @@ class Supervisor:
         if self._outdated and not self._tasks and not self._marks.find(daemons=False):
             with suppress(OSError):
                 argv = daemons.command(self._directory, "supervisor")
-                self._watchdog.dismiss()
+                self._watchdog.stop()
                 os.execv(argv[0], [*argv, self._incarnation])
 
-    def _revive_agent_after(self, delay: float) -> None:
-        def revive() -> None:
+    def _restart_agent_after(self, delay: float) -> None:
+        def restart() -> None:
             if not self._directory.is_installed():
                 self._shut_down()
             elif not self._shutting_down:
                 with suppress(OSError):
                     daemons.spawn(self._directory, "agent")
-                self._revive_agent_after(min(delay * 2 + 3, 60))
+                self._restart_agent_after(min(delay * 2 + 3, 60))
 
-        cancel(self._revival)
-        self._revival = self._loop.later(delay, revive)
+        cancel(self._restart_timer)
+        self._restart_timer = self._loop.later(delay, restart)

@@ -22,10 +22,10 @@ NEVER_STARTED = {"op": "report", "setup": None, "code": None, "interrupted": Tru
 
 
 class Task:
-    def __init__(self, loop: Loop, order: Message, serial: int, on_output: Callable[[str], object]) -> None:
-        self.key: str = order["task"]
+    def __init__(self, loop: Loop, command: Message, serial: int, on_output: Callable[[str], object]) -> None:
+        self.key: str = command["task"]
         self.serial = serial
-        self.setup: str | None = order["setup"]
+        self.setup: str | None = command["setup"]
         """The digest of the setup that this is. What a setup leaves in the background stays, if it succeeds."""
         self.pid = 0
         self.code: int | None = None
@@ -36,14 +36,14 @@ class Task:
         self.ended = False
         self.timer: Timer | None = None
         self._loop = loop
-        self._log_path: str = order["log"]
-        self._log_limit: int = order["log_limit"]
+        self._log_path: str = command["log"]
+        self._log_limit: int = command["log_limit"]
         self._log: LogWriter | None = None
         self._on_output = on_output
-        self._announcing = False
+        self._is_notify_pending = False
         self._is_mid_line = False
         self._output: int | None = None
-        self._held: list[int] = []
+        self._write_ends: list[int] = []
 
     def report(self) -> Message:
         return {
@@ -60,17 +60,17 @@ class Task:
         _enter(cwd)
         # Our copy of the writing end stays open until the task's end, which saves waking up for the pipe's.
         self._output, output = os.pipe()
-        self._held.append(output)
+        self._write_ends.append(output)
         os.set_blocking(self._output, False)
         self._loop.watch(self._output, self._copy_output)
         actions = [(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, output, 2)]
         lifeline = None
         if processes.HAS_PROC and not self.setup:
             lifeline, ours = os.pipe()
-            self._held.append(ours)
+            self._write_ends.append(ours)
             actions.append((os.POSIX_SPAWN_DUP2, lifeline, _LIFELINE_DESCRIPTOR + (lifeline == _LIFELINE_DESCRIPTOR)))
         try:
-            self.pid = _spawn_apart(argv, env, actions)
+            self.pid = _spawn_in_new_session(argv, env, actions)
             if lifeline is not None:
                 # When our end of this pipe closes, as it does if we are killed, the kernel kills the task's group.
                 fcntl.fcntl(lifeline, _F_SETSIG, signal.SIGKILL)
@@ -80,16 +80,16 @@ class Task:
             if lifeline is not None:
                 os.close(lifeline)
 
-    def say(self, remark: str) -> None:
+    def log_message(self, message: str) -> None:
         """On a line of its own, after what the task has printed so far."""
         self._copy_output()
-        self._write(b"\n" * self._is_mid_line + f"skyiac: {remark}\n".encode(errors="replace"))
+        self._write(b"\n" * self._is_mid_line + f"skyiac: {message}\n".encode(errors="replace"))
 
     def end(self, *, keep_output: bool = False) -> None:
         self.ended = True
         cancel(self.timer)
-        while self._held:
-            os.close(self._held.pop())
+        while self._write_ends:
+            os.close(self._write_ends.pop())
         for _ in range(32):  # More than a pipe holds, yet bounded: a daemon that stays may write for ever.
             if not self._copy_output():
                 break
@@ -114,12 +114,12 @@ class Task:
             self._log = LogWriter(self._log_path, self._log_limit)
         self._log.write(data)
         self._is_mid_line = not data.endswith(b"\n")
-        if not self._announcing:
-            self._announcing = True
-            self._loop.later(0.02, self._announce)
+        if not self._is_notify_pending:
+            self._is_notify_pending = True
+            self._loop.later(0.02, self._notify)
 
-    def _announce(self) -> None:
-        self._announcing = False
+    def _notify(self) -> None:
+        self._is_notify_pending = False
         if not self.ended:
             self._on_output(self.key)
 
@@ -132,7 +132,7 @@ class Task:
             self._log.close()
 
 
-def _spawn_apart(argv: list[str], env: dict[str, str], actions: Sequence[tuple[int, int, int]]) -> int:
+def _spawn_in_new_session(argv: list[str], env: dict[str, str], actions: Sequence[tuple[int, int, int]]) -> int:
     """In a session of its own, where its processes are safe to pause.
 
     Linux also shares CPU time out by session, so that a job with many threads cannot starve us.

@@ -92,12 +92,12 @@ class Termination:
         They are paused first: a signal that `handler` forwards then stays pending, where it shows, and where ours
         merges with it. A shell is paused too, since a command that it started unseen would hold up its trap.
         """
-        patience = min(_FORWARD_TIME, self._grace / 8)
+        forward_time = min(_FORWARD_TIME, self._grace / 8)
         pausing = [program for program in programs if paused.add(program)]
         if handler.is_shell and paused.can_add(handler):
             pausing.append(handler)
         reached_at = self._reached_at.setdefault(handler.pid, now)
-        if not all(process.is_stopped for process in pausing) and now <= reached_at + patience:
+        if not all(process.is_stopped for process in pausing) and now <= reached_at + forward_time:
             if handler in pausing:
                 paused.add(handler)
             return False
@@ -105,9 +105,9 @@ class Termination:
         if handler.is_shell:
             self._due.update({child.pid: now for child in children})
         for program in programs:
-            self._probed_until[program.pid] = now + patience
+            self._probed_until[program.pid] = now + forward_time
             # From outside, a launcher that swallows the signal looks like a program that still needs its child.
-            self._due[program.pid] = now + patience if handler.is_shell else (now + self._deadline) / 2
+            self._due[program.pid] = now + forward_time if handler.is_shell else (now + self._deadline) / 2
         return True
 
     def _is_due(self, child: Process, now: float, paused: _Paused) -> bool:

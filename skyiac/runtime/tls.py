@@ -33,9 +33,9 @@ class Listener:
         self._handshakes: dict[ssl.SSLSocket, Timer] = {}
         listener = _listen(settings.members[0].ip, settings.ports)
         self.port: int = listener.getsockname()[1]
-        accept_from(loop, listener, self._greet)
+        accept_from(loop, listener, self._accept)
 
-    def _greet(self, plain: socket.socket) -> None:
+    def _accept(self, plain: socket.socket) -> None:
         if len(self._handshakes) >= _MAX_HANDSHAKES:
             self._release(next(iter(self._handshakes))).close()
         try:
@@ -46,15 +46,15 @@ class Listener:
             plain.close()
             return
         self._handshakes[stream] = self._loop.later(_HANDSHAKE_TIMEOUT, lambda: self._release(stream).close())
-        self._shake(stream)
+        self._handshake(stream)
 
-    def _shake(self, stream: ssl.SSLSocket) -> None:
+    def _handshake(self, stream: ssl.SSLSocket) -> None:
         try:
             stream.do_handshake()
             name = _peer_name(stream)
-        except (ssl.SSLWantReadError, ssl.SSLWantWriteError) as wish:
-            events = select.POLLIN if isinstance(wish, ssl.SSLWantReadError) else select.POLLOUT
-            self._loop.watch(stream.fileno(), lambda: self._shake(stream), events)
+        except (ssl.SSLWantReadError, ssl.SSLWantWriteError) as error:
+            events = select.POLLIN if isinstance(error, ssl.SSLWantReadError) else select.POLLOUT
+            self._loop.watch(stream.fileno(), lambda: self._handshake(stream), events)
         except OSError:
             self._release(stream).close()
         else:

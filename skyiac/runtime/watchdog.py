@@ -15,9 +15,9 @@ from skyiac.runtime import processes, wire
 from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.loop import clock
 
-_WORD = struct.Struct("dd")
+_MESSAGE = struct.Struct("dd")
 """When the lease ends, and how long to wait after that."""
-_PATIENCE = 0.05
+_GRACE_FRACTION = 0.05
 """As a share of the lease. The head allows four times as much."""
 
 
@@ -29,26 +29,26 @@ class Watchdog:
         self._marks = marks
         self._pipe: int | None = None
 
-    def expect_word_by(self, lease_end: float) -> None:
+    def arm(self, lease_end: float) -> None:
         if processes.HAS_PROC:  # Without it, there is no finding the tasks.
-            self._say(lease_end, max(lease_end - clock(), 0) * _PATIENCE)
+            self._send(lease_end, max(lease_end - clock(), 0) * _GRACE_FRACTION)
 
-    def stand_by(self) -> None:
+    def disarm(self) -> None:
         if self._pipe is not None:
-            self._say(math.inf, 0)
+            self._send(math.inf, 0)
 
-    def dismiss(self) -> None:
+    def stop(self) -> None:
         if self._pipe is not None:
-            self._say(math.nan, 0)
-            self._forget()
+            self._send(math.nan, 0)
+            self._close_pipe()
 
-    def _say(self, lease_end: float, patience: float) -> None:
+    def _send(self, lease_end: float, grace: float) -> None:
         try:
-            os.write(self._pipe or self._start(), _WORD.pack(lease_end, patience))
+            os.write(self._pipe or self._start(), _MESSAGE.pack(lease_end, grace))
         except BlockingIOError:
             pass
         except OSError:
-            self._forget()
+            self._close_pipe()
 
     def _start(self) -> int:
         theirs, self._pipe = os.pipe()
@@ -56,44 +56,44 @@ class Watchdog:
         supervisor = os.getpid()
         try:
             if os.fork() == 0:
-                self._live(theirs, supervisor)
+                self._run(theirs, supervisor)
         finally:
             os.close(theirs)
         return self._pipe
 
-    def _forget(self) -> None:
+    def _close_pipe(self) -> None:
         if self._pipe is not None:
             os.close(self._pipe)
             self._pipe = None
 
-    def _live(self, pipe: int, supervisor: int) -> NoReturn:
+    def _run(self, pipe: int, supervisor: int) -> NoReturn:
         try:
             signal.set_wakeup_fd(-1)
             os.setsid()  # A signal for the supervisor's group must not reach both.
             os.dup2(pipe, 0)
             processes.close_inherited_files()
-            if self._is_let_down():
+            if self._wait_for_failure():
                 self._fence(supervisor)
         finally:
             os._exit(0)
 
-    def _is_let_down(self) -> bool:
+    def _wait_for_failure(self) -> bool:
         """Blocks until the supervisor is gone, or silent past the lease. False if it dismisses us first."""
-        lease_end, patience = math.inf, 0.0
+        lease_end, grace = math.inf, 0.0
         while not math.isnan(lease_end):
-            if not _hears_by(lease_end):
-                if (renewed := self._ask_agent(patience)) > clock():  # A stall on a slow disk must cost no job.
+            if not _is_readable_by(lease_end):
+                if (renewed := self._ask_agent(grace)) > clock():  # A stall on a slow disk must cost no job.
                     lease_end = renewed
                     continue
-                if not _hears_by(lease_end + patience):
+                if not _is_readable_by(lease_end + grace):
                     return True
-            if not (word := os.read(0, _WORD.size)):
+            if not (message := os.read(0, _MESSAGE.size)):
                 return True
-            lease_end, patience = _WORD.unpack(word)
+            lease_end, grace = _MESSAGE.unpack(message)
         return False
 
-    def _ask_agent(self, patience: float) -> float:
-        with suppress(OSError, ValueError), wire.dial(self._directory.socket("agent"), patience) as agent:
+    def _ask_agent(self, grace: float) -> float:
+        with suppress(OSError, ValueError), wire.dial(self._directory.socket("agent"), grace) as agent:
             agent.sendall(wire.encode({"protocol": wire.PROTOCOL, "op": "lease"}))
             return float(wire.receive(agent)[0].get("until", 0))
         return 0
@@ -107,5 +107,5 @@ class Watchdog:
             self._marks.kill_all(daemons=False)
 
 
-def _hears_by(deadline: float) -> bool:
+def _is_readable_by(deadline: float) -> bool:
     return bool(select.select([0], [], [], None if deadline == math.inf else max(deadline - clock(), 0))[0])

@@ -23,7 +23,7 @@ to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _parse = json.JSONDecoder().raw_decode
 
 
-class RefusalError(Exception):
+class AgentError(Exception):
     """What the user is told, as a `SkyiacError` with the same fields."""
 
     def __init__(self, code: str, message: str, hint: str | None = None) -> None:

@@ -9,13 +9,13 @@ import threading
 import time
 
 from skyiac.runtime import logs, sessions, tls
+from skyiac.runtime.autostop_state import AutostopState
 from skyiac.runtime.directory import AgentDirectory, Settings
 from skyiac.runtime.executor import Executor
-from skyiac.runtime.halt import keep_halting
+from skyiac.runtime.halt import retry_halt
+from skyiac.runtime.headless_autostop import schedule_headless_autostop
 from skyiac.runtime.loop import Loop, Timer, cancel, clock
-from skyiac.runtime.rest import Rest
 from skyiac.runtime.server import Call
-from skyiac.runtime.stranded import halt_when_stranded
 from skyiac.runtime.wire import PROTOCOL, Message
 
 _LOG_CHUNK = 1 << 18
@@ -41,12 +41,12 @@ class Worker:
         self._dialled: socket.socket | OSError = OSError("it has not tried yet")
         self._dialling_done, self._dialling_signal = os.pipe()
         loop.watch(self._dialling_done, self._on_dialled)
-        self.executor = Executor(loop, directory, settings, self._tell)
+        self.executor = Executor(loop, directory, settings, self._send)
         self._dial()
-        keep_halting(loop, directory)
-        halt_when_stranded(loop, directory, settings, lambda: self._heard_at, self._halt)
+        retry_halt(loop, directory)
+        schedule_headless_autostop(loop, directory, settings, lambda: self._heard_at, self._halt)
 
-    def tell_problem(self, call: Call) -> Message:
+    def get_problem(self, call: Call) -> Message:
         """Why the last try to reach the head failed, for the installer."""
         return {"problem": str(self._dialled) if isinstance(self._dialled, OSError) else None}
 
@@ -66,10 +66,10 @@ class Worker:
         if isinstance(self._dialled, OSError):
             self._dial_again()
             return
-        self._head = tls.TlsChannel(self._loop, self._dialled, self._obey, self._dial_again)
+        self._head = tls.TlsChannel(self._loop, self._dialled, self._handle_command, self._dial_again)
         self._heard_at = clock()
         self._renew()
-        self.executor.ask_for_hello()
+        self.executor.request_hello()
 
     def _dial_again(self) -> None:
         self._head = None
@@ -81,40 +81,40 @@ class Worker:
         if self._head is not None and clock() - self._heard_at > self._settings.lease / 3:
             self._head.close()
         else:
-            self._tell({"op": "renew", "protocol": PROTOCOL, "at": clock()})
+            self._send({"op": "renew", "protocol": PROTOCOL, "at": clock()})
             self._renewal = self._loop.later(self._settings.lease / 10, self._renew)
 
-    def _tell(self, event: Message, payload: bytes = b"") -> None:
+    def _send(self, event: Message, payload: bytes = b"") -> None:
         if self._head is not None:
             self._head.send(event, payload)
 
-    def _obey(self, order: Message, payload: bytes) -> None:
+    def _handle_command(self, command: Message, payload: bytes) -> None:
         self._heard_at = clock()
-        op = order["op"]
+        op = command["op"]
         if op == "grant":
             self._pause = 0.05
-            self.executor.send({"op": "lease", "until": order["at"] + order["lease"]})
+            self.executor.send({"op": "lease", "until": command["at"] + command["lease"]})
         elif op == "sessions":
             if sessions.is_open(self._directory, self._settings.home):
-                self._tell({"op": "session"})
+                self._send({"op": "session"})
         elif op == "halt":
-            self._halt(order["mark"])
+            self._halt(command["mark"])
         elif op == "read":
-            self._send_log(order["task"], order["offset"])
+            self._send_log(command["task"], command["offset"])
         else:
-            self.executor.send(order, payload)
+            self.executor.send(command, payload)
             if op == "forget":
-                for key in order["tasks"]:
+                for key in command["tasks"]:
                     logs.delete(f"{self._directory.logs}/{key}")
 
     def _send_log(self, key: str, offset: int) -> None:
         pieces = logs.read_pieces(f"{self._directory.logs}/{key}", offset, _LOG_CHUNK)
         times = [(len(piece.data), piece.time) for piece in pieces]
         chunk = {"op": "chunk", "task": key, "offset": pieces[0].offset, "times": times, "now": time.time()}
-        self._tell(chunk, b"".join(piece.data for piece in pieces))
+        self._send(chunk, b"".join(piece.data for piece in pieces))
 
-    def _halt(self, mark: Message) -> None:
-        if (rest := Rest(self._directory)).mark is None:
-            rest.begin(mark)
-            keep_halting(self._loop, self._directory)
-        self._tell({"op": "halting"})
+    def _halt(self, report: Message) -> None:
+        if (state := AutostopState(self._directory)).report is None:
+            state.trigger(report)
+            retry_halt(self._loop, self._directory)
+        self._send({"op": "halting"})

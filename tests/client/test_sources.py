@@ -19,7 +19,7 @@ from skyiac.client.forward import Forward, Route
 from skyiac.client.sources import Fetcher
 from skyiac.errors import SkyiacError
 from skyiac.runtime.sources import rclone
-from skyiac.runtime.wire import RefusalError
+from skyiac.runtime.wire import AgentError
 from tests.support.agents import running_cluster
 from tests.support.cli import files_holding
 from tests.support.files import read_files, write_files
@@ -196,7 +196,7 @@ def test_rclone_is_installed_only_if_its_checksum_is_right(web, tmp_path):
         f"{hashlib.sha256(archive.getvalue()).hexdigest()}  {name}.zip\n".encode()
     )
     web.pages[f"/{rclone.RELEASE}/{name}.zip"] = archive.getvalue() + b"!"
-    with pytest.raises(RefusalError, match="damaged"):
+    with pytest.raises(AgentError, match="damaged"):
         rclone.install(str(tmp_path), f"http://{web.host}")
     assert rclone.find(str(tmp_path), "") is None
     web.pages[f"/{rclone.RELEASE}/{name}.zip"] = archive.getvalue()

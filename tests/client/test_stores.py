@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from skyiac.client.buckets import variables_for
-from skyiac.runtime.sources.stores import ways_in
-from skyiac.runtime.wire import RefusalError
+from skyiac.runtime.sources.stores import auth_environments
+from skyiac.runtime.wire import AgentError
 from tests.support.files import write_files
 
 
@@ -23,7 +23,7 @@ def _credential_files(monkeypatch):
 
 
 def options(store, variables, scratch="", has_role=False):
-    ways = ways_in(store, variables, {"HOME": "/nowhere"}, str(scratch), has_role=has_role)
+    ways = auth_environments(store, variables, {"HOME": "/nowhere"}, str(scratch), has_role=has_role)
     prefix = "RCLONE_CONFIG_STORE_"
     return [{name.removeprefix(prefix).lower(): way[name] for name in way if name.startswith(prefix)} for way in ways]
 
@@ -68,5 +68,5 @@ def test_a_google_key_goes_to_a_private_file(tmp_path):
 
 
 def test_a_store_with_no_known_address_is_refused():
-    with pytest.raises(RefusalError, match="address of the r2 store"):
+    with pytest.raises(AgentError, match="address of the r2 store"):
         options("r2", {"R2_ACCESS_KEY_ID": "r"})

@@ -93,6 +93,6 @@ def test_a_gpu_is_passed_over_while_a_job_of_a_node_without_a_claim_runs_on_it(c
     old = old.model_copy(update={"settings": old.settings.model_copy(update={"devices": None})})  # As first released.
     marks, env = Marks(f"{old.directory}/agent"), {"CUDA_VISIBLE_DEVICES": gpus[0]}
 
-    with subprocess.Popen(["/bin/cat"], stdin=subprocess.PIPE, env=env, preexec_fn=lambda: marks.wear(1)):
+    with subprocess.Popen(["/bin/cat"], stdin=subprocess.PIPE, env=env, preexec_fn=lambda: marks.apply(1)):
         assert held(create("new", 1)[1]) == [gpus[1]]
         assert held(NODES.update(inputs, old, inputs.model_copy(update={"claim": {"L4": 1}}))) == [gpus[0], gpus[2]]

@@ -12,8 +12,8 @@ from skyiac.client import zipapp
 from skyiac.client.install import probe
 from skyiac.client.status_report import StatusReport
 from skyiac.errors import SkyiacError
+from skyiac.runtime.autostop_state import AutostopState
 from skyiac.runtime.directory import AgentDirectory
-from skyiac.runtime.rest import Rest
 from tests.support.agents import running_cluster
 from tests.support.processes import processes_under
 from tests.support.waiting import eventually
@@ -45,7 +45,7 @@ def target(tmp_path):
     return Target(tmp_path)
 
 
-def at_rest(cluster):
+def autostopped(cluster):
     eventually(lambda: not processes_under(cluster.root))
     return probe(cluster.nodes[0]).rest
 
@@ -60,7 +60,7 @@ def test_the_mark_comes_first_and_the_head_halts_last_even_after_a_restart(tmp_p
         cluster.kill("agent")
         gate.open()
 
-        mark = at_rest(cluster)
+        mark = autostopped(cluster)
 
         assert (mark.state, mark.jobs) == ("down", {1: "FAILED"})
         assert target.events[-4:-2] == ["idle", "down"]
@@ -69,8 +69,8 @@ def test_the_mark_comes_first_and_the_head_halts_last_even_after_a_restart(tmp_p
             cluster.submit()
         assert processes_under(tmp_path) == []
 
-        woken = cluster.install()
-        assert (woken.rest, woken.last_rest) == (None, mark)
+        resumed = cluster.install()
+        assert (resumed.rest, resumed.last_rest) == (None, mark)
         assert cluster.run().id == 2
 
 
@@ -90,11 +90,11 @@ def test_a_setup_and_a_session_on_a_worker_outlast_the_idle_time(tmp_path):
             session.stdout.readline()
             for cluster in (setting_up, in_use, clock):
                 cluster.client.keep_awake(0)
-            assert at_rest(clock).state == "stop"
+            assert autostopped(clock).state == "stop"
             assert [each.client.info().rest for each in (setting_up, in_use)] == [None, None]
         gate.open()
 
-        assert [at_rest(each).jobs for each in (setting_up, in_use)] == [{1: "SUCCEEDED"}, {}]
+        assert [autostopped(each).jobs for each in (setting_up, in_use)] == [{1: "SUCCEEDED"}, {}]
 
 
 @pytest.mark.full
@@ -104,7 +104,7 @@ def test_wait_for_none_ends_a_running_job_which_runs_again_on_waking(tmp_path, t
         cluster.until(cluster.submit(gate.wait), "RUNNING")
         cluster.client.keep_awake(0)
 
-        assert at_rest(cluster).jobs == {1: "RUNNING"}
+        assert autostopped(cluster).jobs == {1: "RUNNING"}
 
         gate.open()
         cluster.install()
@@ -121,9 +121,9 @@ def test_a_worker_halts_by_itself_once_its_head_is_gone(tmp_path, target):
         cluster.kill("agent", "supervisor")
         cluster.kill("agent", rank=1)
 
-        eventually(lambda: Rest(worker).is_halted)
+        eventually(lambda: AutostopState(worker).is_halted)
 
-        assert (target.events[-1], Rest(head).mark) == ("halted 1", None)
+        assert (target.events[-1], AutostopState(head).report) == ("halted 1", None)
         assert all(node.joined for node in cluster.install().nodes)
 
 
@@ -132,7 +132,7 @@ def test_a_mark_that_cannot_be_stored_does_not_keep_the_node_billing(tmp_path, t
     with running_cluster(tmp_path, idle=target.idle(mark="false")) as cluster:
         cluster.client.keep_awake(0)
 
-        assert at_rest(cluster).state == "stop"
+        assert autostopped(cluster).state == "stop"
 
         log = Path(cluster.nodes[0].agent_dir, "agent.log")
         assert target.events == ["halted 0"]
@@ -153,8 +153,8 @@ def test_a_clock_that_jumps_neither_ends_the_idle_time_nor_draws_it_out(tmp_path
     with running_cluster(tmp_path, idle=target.idle(idle_minutes=10), own_clock=True) as cluster:
         cluster.client.keep_awake(0)
         cluster.jump_clock(days * 86400)
-        rest = Rest(AgentDirectory(cluster.nodes[0].agent_dir))
+        state = AutostopState(AgentDirectory(cluster.nodes[0].agent_dir))
 
-        eventually(lambda: abs(rest.awake_until - (time.time() + days * 86400)) < 200)
+        eventually(lambda: abs(state.idle_since - (time.time() + days * 86400)) < 200)
 
-        assert rest.mark is None
+        assert state.report is None

@@ -27,14 +27,14 @@ def test_no_cut_and_no_changed_byte_passes_for_a_whole_ledger_that_says_somethin
         for content in (lines[:index], lines[:index] + bytes([lines[index] ^ 4]) + lines[index + 1 :] + b"\0"):
             path.write_bytes(content)
             records, ledger = read(path)
-            assert (records, ledger.is_whole) == (RECORDS[: len(records)], False)
+            assert (records, ledger.is_intact) == (RECORDS[: len(records)], False)
 
 
 def test_half_a_line_that_a_dying_writer_left_is_no_damage_and_is_written_over(path):
     lines = path.read_bytes().rstrip(b"\0")
     path.write_bytes(lines + b'01234567 {"facts":[["' + b"x" * 200 + bytes(100))
     records, ledger = read(path)
-    assert (records, ledger.is_whole) == (RECORDS, True)
+    assert (records, ledger.is_intact) == (RECORDS, True)
     ledger.append(RECORDS[0], may_use_reserve=False)
     records, ledger = read(path)
-    assert (records, ledger.is_whole) == ([*RECORDS, RECORDS[0]], True)
+    assert (records, ledger.is_intact) == ([*RECORDS, RECORDS[0]], True)

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skyiac.runtime import logs
-from skyiac.runtime.head.reading import JobLog
+from skyiac.runtime.head.job_log import JobLog
 
 texts = st.lists(st.sampled_from([b"a", b"bc", b"\n", b"\r", b"\r\n"]), max_size=30).map(b"".join)
 
@@ -47,9 +47,9 @@ def test_tail_agrees_with_splitting_the_whole(paths, text, lines):
     writer.write(text)
     writer.close()
     everything = text.replace(b"\r", b"r").splitlines(keepends=True)
-    offset, lacking = logs.tail(path, lines)
+    offset, missing = logs.tail(path, lines)
     assert len(text) - offset == len(b"".join(everything[::-1][:lines]))
-    assert lacking == max(lines - len(everything), 0)
+    assert missing == max(lines - len(everything), 0)
 
 
 def write(path, pieces, limit=1 << 30):

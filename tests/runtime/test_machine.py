@@ -6,7 +6,7 @@ import pytest
 from skyiac.runtime.machine import claims
 from skyiac.runtime.machine.container import machine_options
 from skyiac.runtime.machine.logind import kills_processes_of
-from skyiac.runtime.wire import RefusalError
+from skyiac.runtime.wire import AgentError
 
 HARDWARE = {"cpus": 8, "memory_gib": 32, "devices": [["H100", str(index)] for index in range(4)]}
 
@@ -20,7 +20,7 @@ def take(key, count=0, cpus=0, kind="h100", hardware=HARDWARE, is_busy=False):
     share = {"accelerator": kind, "count": count, "cpus": cpus, "memory_gib": 0}
     try:
         return [device for _, device in claims.claim(key, key, hardware, share, is_busy=is_busy)]
-    except RefusalError:
+    except AgentError:
         return None
 
 

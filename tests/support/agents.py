@@ -192,7 +192,7 @@ def running_cluster(root, *arguments, **options):
         cluster.install()
         yield cluster
     finally:
-        complaints = cluster.take_complaints()
+        logged = cluster.take_complaints()
         cluster.client.close()
         uninstall(list({node.agent_dir: node for node in [*nodes, *cluster.nodes]}.values()))
-        assert complaints == ""
+        assert logged == ""

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 
 from skyiac.runtime.scheduler.decide import decide
-from skyiac.runtime.scheduler.resources import WHOLE, Demand, Room
-from skyiac.runtime.scheduler.snapshot import Holder, Snapshot, job_id_of, place_in_line
+from skyiac.runtime.scheduler.resources import WHOLE, Capacity, Demand
+from skyiac.runtime.scheduler.snapshot import RunningJob, Snapshot, job_id_of, queue_position
 
 
 def node(cpus=8, gpus=0, memory=64, kind="H100"):
-    return Room(cpus * WHOLE, memory, (WHOLE,) * gpus, (kind,) * gpus)
+    return Capacity(cpus * WHOLE, memory, (WHOLE,) * gpus, (kind,) * gpus)
 
 
 @dataclass
@@ -40,28 +40,28 @@ class Simulation:
             for job_id in [job_id for job_id, end in self._ends.items() if end <= self.now]:
                 self._end(job_id)
             while self._arrivals and self.jobs[self._arrivals[-1]].arrival <= self.now:
-                self._line_up(self._arrivals.pop())
+                self._enqueue(self._arrivals.pop())
             decisions = self._policy(self.snapshot, self.now)
             observe(self.snapshot, self.now, decisions)
             for job_id in decisions.evictions:
                 self._evict(job_id)
-            for holder in decisions.starts:
-                self._start(holder)
+            for running in decisions.starts:
+                self._start(running)
         return self
 
-    def _line_up(self, job_id):
+    def _enqueue(self, job_id):
         job = self.jobs[job_id]
-        self.snapshot.join(place_in_line(job.priority, job_id), job.demand)
+        self.snapshot.enqueue(queue_position(job.priority, job_id), job.demand)
 
-    def _start(self, holder: Holder):
-        job_id = job_id_of(holder.place)
-        assert self.snapshot.leave(holder.place, holder.demand)
-        self.snapshot.hold(holder)
+    def _start(self, running: RunningJob):
+        job_id = job_id_of(running.position)
+        assert self.snapshot.dequeue(running.position, running.demand)
+        self.snapshot.set_running(running)
         self.jobs[job_id].starts.append(self.now)
         self._ends[job_id] = self.now + self._left[job_id]
 
     def _evict(self, job_id):
-        self.snapshot.hold(self.snapshot.holders[job_id]._replace(stopping=True))
+        self.snapshot.set_running(self.snapshot.holders[job_id]._replace(stopping=True))
         self._ends[job_id] = self.now + self._grace
         if self._checkpoint_every:
             ran = self.now - self.jobs[job_id].starts[-1]
@@ -70,8 +70,8 @@ class Simulation:
     def _end(self, job_id):
         del self._ends[job_id]
         was_evicted = self.snapshot.holders[job_id].stopping
-        self.snapshot.let_go(job_id)
+        self.snapshot.remove_running(job_id)
         if was_evicted:
-            self._line_up(job_id)
+            self._enqueue(job_id)
         else:
             self.jobs[job_id].end = self.now

@@ -24,9 +24,9 @@ from skyiac.runtime.files.store import Batch, Store, read_in_batches
 from skyiac.runtime.files.trees import Listing
 from skyiac.runtime.files.versions import LOST_VERSION, WORKDIR, Version
 from skyiac.runtime.programs import last_line, locked, run
-from skyiac.runtime.wire import Message, RefusalError
+from skyiac.runtime.wire import AgentError, Message
 
-_NAMED_AT_MOST = 5
+_MAX_LISTED = 5
 _FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
@@ -39,10 +39,10 @@ def main(path: str) -> None:
         request, _ = wire.receive(agent)
         try:
             checkout.run(request)
-        except RefusalError as refusal:
-            checkout.reply["problem"] = refusal.reply["error"]
+        except AgentError as failure:
+            checkout.reply["problem"] = failure.reply["error"]
         except (DamagedContentError, sqlite3.DatabaseError):
-            checkout.reply["problem"] = Store(directory).note_damage().reply["error"]
+            checkout.reply["problem"] = Store(directory).mark_damaged().reply["error"]
         except OSError as error:
             cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
             hint = "free some space there, or leave files out with .skyignore" if error.errno in _FULL else None
@@ -62,7 +62,7 @@ class Checkout:
         self._opened: dict[str, Mirror] = {}
         """Opening one looks at each of its files, which need not wait for the request."""
         with suppress(OSError):
-            workdir = layout.place_of({"path": WORKDIR}, self._settings)
+            workdir = layout.location_of({"path": WORKDIR}, self._settings)
             if (mirror := Mirror(workdir, directory.manifests)).format == FORMAT:  # Else an upload may migrate it.
                 self._opened[workdir] = mirror
         is_head = self._settings.rank == 0
@@ -72,7 +72,7 @@ class Checkout:
         self._request, self._version = request, Version(request["parts"] or [])
         self._merge_ended_jobs()
         if self._request["parts"] is None:
-            raise RefusalError(**LOST_VERSION)
+            raise AgentError(**LOST_VERSION)
         roots, job = self._request["roots"], self._request["job"]
         if roots and not self._request["is_for_client"]:
             self._await_boot()
@@ -84,10 +84,10 @@ class Checkout:
 
     def _await_boot(self) -> None:
         """Until then a disk may not be mounted where the files are to go."""
-        if check := self._directory.read_surroundings().get("check"):
+        if check := self._directory.read_wrapper_config().get("check"):
             self._opened.clear()
             if (done := run(check)).returncode:
-                raise RefusalError("boot-failed", last_line(done.stdout + done.stderr))
+                raise AgentError("boot-failed", last_line(done.stdout + done.stderr))
 
     def _merge_ended_jobs(self) -> None:
         if not os.path.isdir(self._directory.job_directories):
@@ -99,12 +99,12 @@ class Checkout:
             self._opened.clear()
             try:
                 notes = [
-                    f"{self._shown(old)} has two versions; the other one is at {self._shown(new)}"
+                    f"{self._display_path(old)} has two versions; the other one is at {self._display_path(new)}"
                     for old, new in own.remove()
                 ]
-            except (OSError, RefusalError) as error:
-                notes = [f"some of the job's outputs are still in {self._shown(own.path)}: {error}"]
-            self.reply["merged"][job_id] = _at_most_a_few(notes)
+            except (OSError, AgentError) as error:
+                notes = [f"some of the job's outputs are still in {self._display_path(own.path)}: {error}"]
+            self.reply["merged"][job_id] = _truncate_notes(notes)
 
     def _place(self, root: str) -> bool:
         """False if that would take a file from a running job."""
@@ -115,17 +115,17 @@ class Checkout:
             from skyiac.runtime.machine.main import make_room
 
             make_room([root])
-        for place, listing in layout.lay_out(root, parts, self._settings, self._read).items():
-            with closing(self._open(place)) as mirror:
+        for location, listing in layout.lay_out(root, parts, self._settings, self._read).items():
+            with closing(self._open(location)) as mirror:
                 is_due = mirror.fingerprint != key
                 if is_due and root not in self._request["may_displace"] and mirror.would_displace(listing):
                     return False
                 try:
                     if is_due:
                         mirror.update(listing, self._read, key)
-                        _refresh_git_index(place, listing)
+                        _refresh_git_index(location, listing)
                 finally:
-                    self._tell_of(mirror)
+                    self._report_conflicts(mirror)
         return True
 
     def _give_own_directory(self, job: Message) -> None:
@@ -155,39 +155,39 @@ class Checkout:
             _refresh_git_index(own.path, listing)
             self.reply["directory"] = own.path
 
-    def _reason_in_mount(self, place: str, listing: Listing) -> str | None:
-        with closing(self._open(place)) as mirror:
+    def _reason_in_mount(self, location: str, listing: Listing) -> str | None:
+        with closing(self._open(location)) as mirror:
             is_same = {path: mirror.sent(path) for path in mirror.records} == listing
-        return None if is_same else f"its mount {self._shown(place)} lies on a volume"
+        return None if is_same else f"its mount {self._display_path(location)} lies on a volume"
 
-    def _open(self, place: str) -> Mirror:
-        mirror = self._opened.pop(place, None) or Mirror(place, self._directory.manifests)
-        parts = [layout.place_of(part, self._settings) for part in self._version.parts]
-        migration.take_over(self._directory, mirror, parts)
+    def _open(self, location: str) -> Mirror:
+        mirror = self._opened.pop(location, None) or Mirror(location, self._directory.manifests)
+        parts = [layout.location_of(part, self._settings) for part in self._version.parts]
+        migration.migrate(self._directory, mirror, parts)
         return mirror
 
-    def _tell_of(self, mirror: Mirror) -> None:
+    def _report_conflicts(self, mirror: Mirror) -> None:
         notes = [
-            f"{self._shown(old)} differed from the one that was sent, and is kept as {self._shown(new)}"
+            f"{self._display_path(old)} differed from the one that was sent, and is kept as {self._display_path(new)}"
             for old, new in mirror.conflicts
         ]
         notes += [
-            f"{self._shown(mirror.locate(path))} was not copied, since something of another kind is in its place"
+            f"{self._display_path(mirror.locate(path))} was not copied, since something of another kind is in its place"
             for path in mirror.blocked
         ]
-        self.reply["notes"] += _at_most_a_few(notes)
+        self.reply["notes"] += _truncate_notes(notes)
         if mirror.changed and self._request["is_for_client"]:
             first, *rest = sorted(mirror.changed)
-            which = self._shown(mirror.locate(first)) + (f" and {len(rest)} more" if rest else "")
+            which = self._display_path(mirror.locate(first)) + (f" and {len(rest)} more" if rest else "")
             self.reply["notes"].append(
                 f"jobs see {which} as changed on the node, not as sent; delete a file there to have it sent again"
             )
 
-    def _shown(self, place: str) -> str:
+    def _display_path(self, location: str) -> str:
         for point, real in [("~", self._settings.home), *((p, b["source"]) for p, b in self._settings.binds.items())]:
-            if f"{place}/".startswith(f"{real}/") or place.startswith(f"{real}.conflict-"):
-                return point + place[len(real) :]
-        return place
+            if f"{location}/".startswith(f"{real}/") or location.startswith(f"{real}.conflict-"):
+                return point + location[len(real) :]
+        return location
 
     def _fetch(self, ids: Sequence[str], offset: int) -> Batch:
         """Through this worker's agent, which has the link to the head."""
@@ -195,23 +195,23 @@ class Checkout:
             self._agent.sendall(wire.encode({"op": "fetch", "ids": ids, "offset": offset}))
             reply, data = wire.receive(self._agent)
             if "error" in reply:
-                raise RefusalError(**reply["error"])
+                raise AgentError(**reply["error"])
             if reply["sizes"]:
                 return reply["sizes"], reply["goes_on"], data
             time.sleep(0.05)  # An upload is writing to the store.
 
 
-def _refresh_git_index(place: str, listing: Listing) -> None:
+def _refresh_git_index(location: str, listing: Listing) -> None:
     """Until git has seen that a file is unchanged, `git diff` would look for a copy of it, which was not sent."""
     if ".git/index" in listing and shutil.which("git"):
-        run(["git", "-C", place, "update-index", "-q", "--refresh"])
+        run(["git", "-C", location, "update-index", "-q", "--refresh"])
 
 
-def _at_most_a_few(notes: Iterable[str]) -> list[str]:
+def _truncate_notes(notes: Iterable[str]) -> list[str]:
     notes = list(notes)
-    rest = len(notes) - _NAMED_AT_MOST
+    rest = len(notes) - _MAX_LISTED
     return (
-        [*notes[:_NAMED_AT_MOST], f"and {rest} more, of which those that were kept end in .conflict-N"]
+        [*notes[:_MAX_LISTED], f"and {rest} more, of which those that were kept end in .conflict-N"]
         if rest > 0
         else notes
     )

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from typing import Any, Iterable, Iterator
 
 # What a transfer that is cut off may have to send again.
-_MOST_STAGED_ENTRIES = 1000
-_MOST_STAGED_BYTES = 16 << 20
+_MAX_STAGED_ENTRIES = 1000
+_MAX_STAGED_BYTES = 16 << 20
 
 
 class Destination:
@@ -65,7 +65,7 @@ class Destination:
                 self.blocked.append(path)
         elif kind == "directory":
             self._make_directory(path, mode)
-        elif self._make_way(path):
+        elif self._clear_path(path):
             self._replace(path, mode, detail, content if kind == "file" else None)
         for _ in content:
             pass
@@ -101,39 +101,39 @@ class Destination:
         elif found:
             os.unlink(scratch)
 
-    def placing(self, path: str, mode: int, content: str, status: os.stat_result) -> None:
+    def on_entry_ready(self, path: str, mode: int, content: str, status: os.stat_result) -> None:
         """Called for each path that is ready to take its place. `content` is a file's hash or a link's target."""
 
-    def announce(self) -> None:
+    def before_rename(self) -> None:
         """Called before those paths take their places."""
 
     def _publish(self) -> None:
         if staged := self._staged:
-            self.announce()
+            self.before_rename()
             os.rename(staged.place, f"{self.root}/{staged.prefix[:-1]}")
             self._staged = None
 
     def _make_directory(self, path: str, mode: int) -> None:
-        place = self.locate(path)
+        location = self.locate(path)
         if path:  # The root is not ours: it may be a home, or a link to a volume.
-            found = lstat_or_none(place)
+            found = lstat_or_none(location)
             if found and not self.may_enter(found):
                 self.blocked.append(path)
                 return
             permissions = mode & 0o777 | stat.S_IRWXU  # Whatever else, files must get in and out.
             if not found:
                 if not self._staged:
-                    place = f"{place.rpartition('/')[0]}/{self._scratch}"
-                    self._staged = _Staged(path, place)
-                os.mkdir(place, permissions)
+                    location = f"{location.rpartition('/')[0]}/{self._scratch}"
+                    self._staged = _Staged(path, location)
+                os.mkdir(location, permissions)
                 self._made.add(path)
             if not found or found.st_mode & 0o777 != permissions:
-                os.chmod(place, permissions)
-        self.placing(path, mode, "", os.stat(place))
+                os.chmod(location, permissions)
+        self.on_entry_ready(path, mode, "", os.stat(location))
         if not self._staged:
-            self.announce()
+            self.before_rename()
 
-    def _make_way(self, path: str) -> bool:
+    def _clear_path(self, path: str) -> bool:
         # Looking up a name that is not there is slow, and in a new directory a rename onto a directory fails anyway.
         found = None if path.rpartition("/")[0] in self._made else lstat_or_none(self.locate(path))
         if not found or stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode) or self.remove_if_empty(path):
@@ -142,17 +142,17 @@ class Destination:
         return False
 
     def _replace(self, path: str, mode: int, detail: Any, content: Iterable[bytes] | None) -> None:
-        place = self.locate(path)
-        directory = place.rpartition("/")[0]
+        location = self.locate(path)
+        directory = location.rpartition("/")[0]
         try:
-            if self._staged and (made := _make_if_free(place, mode, detail, content)):
-                self.placing(path, mode, *made)
+            if self._staged and (made := _make_if_free(location, mode, detail, content)):
+                self.on_entry_ready(path, mode, *made)
                 self._staged.size += made[1].st_size
             else:
                 scratch = f"{directory}/{self._scratch}"
-                self.placing(path, mode, *_make_entry(scratch, mode, detail, content))
-                self.announce()
-                os.rename(scratch, place)
+                self.on_entry_ready(path, mode, *_make_entry(scratch, mode, detail, content))
+                self.before_rename()
+                os.rename(scratch, location)
         except BaseException as error:
             self.discard_scratch(directory)
             if isinstance(error, OSError) and not isinstance(error, (ConnectionError, TimeoutError)):
@@ -163,31 +163,31 @@ class Destination:
 class _Staged:
     """A new directory that is not in its place yet."""
 
-    def __init__(self, path: str, place: str) -> None:
+    def __init__(self, path: str, location: str) -> None:
         self.prefix = f"{path}/"
-        self.place = place
+        self.place = location
         self.size = 0
         self._entries = 0
 
     def takes(self, path: str) -> bool:
         self._entries += 1
-        return path.startswith(self.prefix) and self._entries < _MOST_STAGED_ENTRIES and self.size < _MOST_STAGED_BYTES
+        return path.startswith(self.prefix) and self._entries < _MAX_STAGED_ENTRIES and self.size < _MAX_STAGED_BYTES
 
 
-def _make_entry(place: str, mode: int, detail: Any, content: Iterable[bytes] | None) -> tuple[str, os.stat_result]:
+def _make_entry(location: str, mode: int, detail: Any, content: Iterable[bytes] | None) -> tuple[str, os.stat_result]:
     """A file with `detail` as its time, or with no `content` a link to `detail`."""
     if content is not None:
-        return _write_file(place, mode, detail, content)
-    os.symlink(detail, place)
-    return detail, os.lstat(place)
+        return _write_file(location, mode, detail, content)
+    os.symlink(detail, location)
+    return detail, os.lstat(location)
 
 
 def _make_if_free(
-    place: str, mode: int, detail: Any, content: Iterable[bytes] | None
+    location: str, mode: int, detail: Any, content: Iterable[bytes] | None
 ) -> tuple[str, os.stat_result] | None:
     """Even in a new directory a name may be taken, if the filesystem ignores case."""
     try:
-        return _make_entry(place, mode, detail, content)
+        return _make_entry(location, mode, detail, content)
     except FileExistsError:
         return None
 

@@ -11,13 +11,13 @@ from skyiac.runtime.directory import AgentDirectory, remove
 from skyiac.runtime.files import trees
 from skyiac.runtime.files.store import Store
 from skyiac.runtime.files.versions import Version, stored_ids
-from skyiac.runtime.wire import RefusalError
+from skyiac.runtime.wire import AgentError
 
 
 def main(path: str) -> None:
     directory = AgentDirectory(path)
     # What fails now is tried again when the next version falls out of use.
-    with suppress(OSError, RefusalError), closing(Store(directory)) as store, store.locked(fcntl.LOCK_EX):
+    with suppress(OSError, AgentError), closing(Store(directory)) as store, store.locked(fcntl.LOCK_EX):
         # Only now, when no upload is under way whose version the agent has yet to hear of.
         needed = set(ask(directory, "needed-versions")["versions"])
         stored = stored_ids(directory)

@@ -22,7 +22,7 @@ from skyiac.runtime.guest import remove_tree
 _FORMAT = 1
 _PREFIX = ".sky_workdir-"
 _BYTECODE = "__pycache__"
-_MOST_COPIED = 64 << 20
+_MAX_COPIED_BYTES = 64 << 20
 """Bytes of uploads, the smallest first. The rest is taken for data, and hard-linked."""
 
 
@@ -50,7 +50,7 @@ class JobDirectory:
     def create(self, listing: Listing, read: Read, workdir: Mirror, *, is_setup: bool) -> None:
         os.makedirs(self._manifests, exist_ok=True)
         self._leaves_link = is_setup or os.path.islink(self._inside) or os.path.islink(self._beside)
-        self._save(is_whole=False)
+        self._save(is_complete=False)
         remove(self._inside)
         remove(self._beside)
         os.makedirs(self._inside)
@@ -61,7 +61,7 @@ class JobDirectory:
             own.update(self._take_uploads(listing, workdir, own), read, None)
             self._share(listing, workdir, own)
             own.commit(None)
-        self._save(is_whole=True)
+        self._save(is_complete=True)
 
     def remove(self) -> list[tuple[str, str]]:
         """Move what the job added to the workdir. Gives the old and new place of each file that lost its name there."""
@@ -90,11 +90,11 @@ class JobDirectory:
 
     def discard(self) -> None:
         """For one in which nothing has run."""
-        self._save(is_whole=False)
+        self._save(is_complete=False)
         self.remove()
 
-    def _save(self, *, is_whole: bool) -> None:
-        state = {"format": _FORMAT, "is_whole": is_whole, "leaves_link": self._leaves_link, "shared": self.shared}
+    def _save(self, *, is_complete: bool) -> None:
+        state = {"format": _FORMAT, "is_whole": is_complete, "leaves_link": self._leaves_link, "shared": self.shared}
         write_durably(self._state, json.dumps(state).encode())
 
     def _take_uploads(self, listing: Listing, workdir: Mirror, own: Mirror) -> Listing:
@@ -121,7 +121,7 @@ class JobDirectory:
         total = 0
         for size, path, source in sorted(sources):
             total += size
-            take = shutil.copy2 if total <= _MOST_COPIED else os.link
+            take = shutil.copy2 if total <= _MAX_COPIED_BYTES else os.link
             with suppress(OSError):  # Then it is written like any other.
                 take(source, own.locate(path), follow_symlinks=False)
                 own.record(path, listing[path], os.lstat(own.locate(path)))
@@ -155,43 +155,43 @@ class JobDirectory:
         self.shared.append(path)
 
     def _is_linked(self, path: str) -> bool:
-        place = f"{self.path}/{path}"
-        return os.path.islink(place) and os.readlink(place) == f"{self.workdir}/{path}"
+        location = f"{self.path}/{path}"
+        return os.path.islink(location) and os.readlink(location) == f"{self.workdir}/{path}"
 
     def _follow_renames(self, unlinked: set[str]) -> None:
         """A job that renamed the link to a file, as from `last.pt` to `previous.pt`, meant the file."""
         for directory, below, names in os.walk(self.path) if unlinked else ():
-            for place in (f"{directory}/{name}" for name in (*below, *names)):
-                target = os.readlink(place) if os.path.islink(place) else ""
+            for location in (f"{directory}/{name}" for name in (*below, *names)):
+                target = os.readlink(location) if os.path.islink(location) else ""
                 if os.path.relpath(target or "/", self.workdir) in unlinked and os.path.lexists(target):
-                    os.unlink(place)
-                    os.rename(target, place)
+                    os.unlink(location)
+                    os.rename(target, location)
 
     def _prune(self, prefix: str, own: Mirror) -> None:
         """Leave only what the job wrote."""
         for name in os.listdir(f"{own.root}/{prefix}"):
             path = prefix + name
-            place, original = own.locate(path), f"{self.workdir}/{path}"
-            found = os.lstat(place)
+            location, original = own.locate(path), f"{self.workdir}/{path}"
+            found = os.lstat(location)
             if own.may_enter(found):
                 if name == _BYTECODE or (path == ".git" and path in own.records):
-                    remove_tree(place)
+                    remove_tree(location)
                 elif path in own.records:
                     self._prune(f"{path}/", own)
                     own.remove_if_empty(path)
-            elif own.is_as_sent(path, found) or _is_link_to(place, found, original):
-                os.unlink(place)
+            elif own.is_as_sent(path, found) or _is_link_to(location, found, original):
+                os.unlink(location)
 
     def _merge(self, prefix: str, workdir: Mirror, bases: dict[str, tuple[int, str] | None]) -> None:
         for name in os.listdir(f"{self.path}/{prefix}"):
             path = prefix + name
-            source, place = f"{self.path}/{path}", workdir.locate(path)
-            ours, theirs = os.lstat(source), lstat_or_none(place)
+            source, location = f"{self.path}/{path}", workdir.locate(path)
+            ours, theirs = os.lstat(source), lstat_or_none(location)
             if theirs is None:
-                os.rename(source, place)
+                os.rename(source, location)
             elif stat.S_ISDIR(ours.st_mode) and workdir.may_enter(theirs):
                 self._merge(f"{path}/", workdir, bases)
-            elif not (_are_files(ours, theirs) and filecmp.cmp(source, place, shallow=False)):
+            elif not (_are_files(ours, theirs) and filecmp.cmp(source, location, shallow=False)):
                 _resolve_conflict(source, path, workdir, bases.get(path))
 
 
@@ -202,19 +202,19 @@ def existing_ids(directory: AgentDirectory) -> set[int]:
 
 def _resolve_conflict(source: str, path: str, workdir: Mirror, base: tuple[int, str] | None) -> None:
     """Both survive. An upload keeps its name, since jobs may be running on it; of two outputs, the newer does."""
-    place = workdir.locate(path)
-    suffix, theirs = free_suffix(place), os.lstat(place)
+    location = workdir.locate(path)
+    suffix, theirs = free_suffix(location), os.lstat(location)
     is_upload = workdir.is_as_sent(path, theirs)
-    if is_upload or theirs.st_mtime_ns > os.lstat(source).st_mtime_ns or os.path.isdir(place):
-        os.rename(source, place + suffix)
+    if is_upload or theirs.st_mtime_ns > os.lstat(source).st_mtime_ns or os.path.isdir(location):
+        os.rename(source, location + suffix)
         if is_upload:
             workdir.displaced[path] = suffix
         if base and stat.S_ISREG(base[0]):
             workdir.edits[path] = [base[1], suffix]
     else:
-        os.rename(place, place + suffix)
-        os.rename(source, place)
-    workdir.conflicts.append((place, place + suffix))
+        os.rename(location, location + suffix)
+        os.rename(source, location)
+    workdir.conflicts.append((location, location + suffix))
 
 
 def _is_mounted(workdir: Mirror, path: str) -> bool:
@@ -229,9 +229,9 @@ def _are_files(*statuses: os.stat_result) -> bool:
     return all(stat.S_ISREG(status.st_mode) for status in statuses)
 
 
-def _is_link_to(place: str, found: os.stat_result, original: str) -> bool:
+def _is_link_to(location: str, found: os.stat_result, original: str) -> bool:
     if stat.S_ISLNK(found.st_mode):
-        return os.readlink(place) == original
+        return os.readlink(location) == original
     theirs = lstat_or_none(original)
     return theirs is not None and os.path.samestat(found, theirs)
 

@@ -14,7 +14,7 @@ from skyiac.runtime.files.versions import WORKDIR, Part, is_within
 _DIRECTORY = (stat.S_IFDIR | 0o755, "")
 
 
-def place_of(part: Part, settings: Settings) -> str:
+def location_of(part: Part, settings: Settings) -> str:
     """The part's real path. Where only jobs see an absolute path, the files go to what is behind it."""
     path: str = part["path"]
     if path.startswith("~"):
@@ -39,20 +39,20 @@ def lay_out(root: str, parts: Sequence[Part], settings: Settings, read: Read) ->
 
     There is only one, unless the path to an inner part leads through a link or a mount, as to a volume.
     """
-    listings: dict[str, Listing] = {place_of({"path": root}, settings): {"": _DIRECTORY}} if root == WORKDIR else {}
+    listings: dict[str, Listing] = {location_of({"path": root}, settings): {"": _DIRECTORY}} if root == WORKDIR else {}
     for part in parts:
         if is_removed(part, settings):
             continue
-        place = place_of(part, settings)
-        outer = max((each for each in listings if is_within(place, each)), key=len, default=None)
-        below = place[len(outer) + 1 :] if outer else ""
+        location = location_of(part, settings)
+        outer = max((each for each in listings if is_within(location, each)), key=len, default=None)
+        below = location[len(outer) + 1 :] if outer else ""
         if part["entry"] is None:
             if outer and not stat.S_ISDIR(listings[outer].get(below, _DIRECTORY)[0]):
                 del listings[outer][below]
             continue
         listing = trees.flatten(part["entry"], read)
         if outer is None or not below or _crosses_a_mount(outer, below, listings[outer], listing):
-            listings[place] = listing
+            listings[location] = listing
         else:
             _overlay(listings[outer], below, listing)
     return listings

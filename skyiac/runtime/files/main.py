@@ -12,7 +12,7 @@ from skyiac.runtime.files.wire import CHUNK, TYPE_CHECKING, TransferError, Wire
 if TYPE_CHECKING:
     from typing import Any
 
-_PATIENCE_S = 900
+_READ_TIMEOUT = 900
 
 
 def main(action: str, *arguments: str) -> int:
@@ -59,6 +59,6 @@ class _Input(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        if not select.select([0], [], [], _PATIENCE_S)[0]:
+        if not select.select([0], [], [], _READ_TIMEOUT)[0]:
             raise EOFError
         return os.readv(0, [buffer])

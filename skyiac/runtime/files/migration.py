@@ -17,20 +17,20 @@ from skyiac.runtime.files.versions import WORKDIR, Part
 from skyiac.runtime.programs import run
 
 
-def take_over(directory: AgentDirectory, mirror: Mirror, places: Sequence[str]) -> None:
-    """`places` are those of a version's parts. This does nothing to a mirror that has been through it."""
+def migrate(directory: AgentDirectory, mirror: Mirror, locations: Sequence[str]) -> None:
+    """`locations` are those of a version's parts. This does nothing to a mirror that has been through it."""
     if mirror.format == FORMAT:
         return
     if not mirror.records and os.path.exists(f"{mirror.root}/.git/FETCH_HEAD") and mirror.root.endswith(WORKDIR[1:]):
         _record_checkout(mirror)
-    for place in places:
-        below = place[len(mirror.root) + 1 :]
-        is_inside = place.startswith(f"{mirror.root}/") and mirror.is_inside(below) and not os.path.islink(place)
-        if is_inside and not os.path.ismount(place) and os.path.exists(_manifest(directory, place)):
-            with closing(Mirror(place, directory.manifests)) as inner:
+    for location in locations:
+        below = location[len(mirror.root) + 1 :]
+        is_inside = location.startswith(f"{mirror.root}/") and mirror.is_inside(below) and not os.path.islink(location)
+        if is_inside and not os.path.ismount(location) and os.path.exists(_manifest(directory, location)):
+            with closing(Mirror(location, directory.manifests)) as inner:
                 mirror.records.update({f"{below}/{path}".rstrip("/"): row for path, row in inner.records.items()})
-            remove(_manifest(directory, place))
-            _drop_copy(directory, place)
+            remove(_manifest(directory, location))
+            _drop_copy(directory, location)
     _drop_copy(directory, mirror.root)
     mirror.format = FORMAT
     mirror.commit(None)
@@ -40,10 +40,10 @@ def files_in_place(directory: AgentDirectory, parts: Sequence[Part]) -> list[tup
     """For the workdir and each of `parts` that an earlier release put here: its real path, and what it sent there."""
     settings, found = directory.read_settings(), []
     outside = [part for part in parts if part["entry"] and not f"{part['path']}/".startswith(f"{WORKDIR}/")]
-    places = [layout.place_of(part, settings) for part in parts]
+    locations = [layout.location_of(part, settings) for part in parts]
     for part in [{"path": WORKDIR}, *outside]:
-        with closing(Mirror(layout.place_of(part, settings), directory.manifests)) as mirror:
-            take_over(directory, mirror, places)
+        with closing(Mirror(layout.location_of(part, settings), directory.manifests)) as mirror:
+            migrate(directory, mirror, locations)
         if mirror.records:
             kept = {name: value for name, value in part.items() if name in ("path", "is_bound", "may_sudo")}
             found.append((kept, mirror.root, sorted({"", *mirror.records})))
@@ -65,10 +65,10 @@ def _record_checkout(mirror: Mirror) -> None:
         mirror.record(path, entry, os.lstat(mirror.locate(path)))
 
 
-def _drop_copy(directory: AgentDirectory, place: str) -> None:
+def _drop_copy(directory: AgentDirectory, location: str) -> None:
     """A pod would put it back at its next restart, over later versions."""
-    shutil.rmtree(f"{directory.kept}/{manifest_key(place)}", ignore_errors=True)
+    shutil.rmtree(f"{directory.download_backups}/{manifest_key(location)}", ignore_errors=True)
 
 
-def _manifest(directory: AgentDirectory, place: str) -> str:
-    return f"{directory.manifests}/{manifest_key(place)}.json"
+def _manifest(directory: AgentDirectory, location: str) -> str:
+    return f"{directory.manifests}/{manifest_key(location)}.json"

@@ -18,10 +18,10 @@ from skyiac.runtime.files.trees import Entry, Listing, Read, hash_file
 FORMAT = 2
 """Format 1 has no `displaced` or `edits`, and no record of the mounts inside the destination."""
 # A record is a list: [the source's mode, a mark, hash or link target, size here, mtime here].
-_MODE, _MARK, _CONTENT, _SIZE, _MTIME = range(5)
-_FOUND = "found"
+_MODE, _ORIGIN, _CONTENT, _SIZE, _MTIME = range(5)
+_PREEXISTING = "found"
 """Marks a file that was there already, with the very content that was sent. It is still the job's."""
-_LARGEST_REHASHED = 1 << 20
+_MAX_REHASH_SIZE = 1 << 20
 _GIT_INDEX = ".git/index"
 """Even `git status` rewrites it."""
 
@@ -41,7 +41,7 @@ class Mirror(Destination):
         super().__init__(root, f".skyiac-partial-{key}")
         self.conflicts: list[tuple[str, str]] = []
         """The old and the new place of each thing that was moved out of the way."""
-        self._unannounced: list[Any] = []
+        self._unjournaled: list[Any] = []
         """The journal's next line: a path, an inode and a record, over and over."""
         self._expected: Listing = {}
         os.makedirs(state_dir, mode=0o700, exist_ok=True)
@@ -68,9 +68,9 @@ class Mirror(Destination):
     def update(self, listing: Listing, read: Read, fingerprint: str | None) -> None:
         """Make the destination hold `listing`. What a job wrote stays, and is renamed if it is in the way."""
         self._journal.write(b"\n")  # A journal that is not empty tells of an update that did not finish.
-        for path in sorted(self.records.keys() - listing.keys() | self._of_another_kind(listing), reverse=True):
+        for path in sorted(self.records.keys() - listing.keys() | self._changed_type(listing), reverse=True):
             self._remove(path, may_restore=path not in listing)
-        due = [path for path in sorted(self._differing(listing)) if self._make_room(path, listing[path])]
+        due = [path for path in sorted(self._differing(listing)) if self._prepare_path(path, listing[path])]
         contents = read([listing[path][1] for path in due if stat.S_ISREG(listing[path][0])])
         self._expected, now = listing, time.time_ns()
         with self.receiving():
@@ -92,7 +92,11 @@ class Mirror(Destination):
     def edit_of(self, path: str, entry: Entry) -> str | None:
         """Where the file is that a job made of this upload."""
         content, suffix = self.edits.get(path, ("", ""))
-        return place if suffix and content == entry[1] and os.path.isfile(place := self.locate(path) + suffix) else None
+        return (
+            location
+            if suffix and content == entry[1] and os.path.isfile(location := self.locate(path) + suffix)
+            else None
+        )
 
     def would_displace(self, listing: Listing) -> bool:
         return any(self._is_in_the_way(path, listing[path]) for path in self._differing(listing))
@@ -102,7 +106,7 @@ class Mirror(Destination):
         record = self.records.get(path)
         if record is None or stat.S_ISDIR(record[_MODE]):
             return record is not None and stat.S_ISDIR(found.st_mode)
-        return path == _GIT_INDEX or (record[_MARK] != _FOUND and _is_as_recorded(found, record))
+        return path == _GIT_INDEX or (record[_ORIGIN] != _PREEXISTING and _is_as_recorded(found, record))
 
     def sent(self, path: str) -> Entry | None:
         record = self.records.get(path)
@@ -112,18 +116,18 @@ class Mirror(Destination):
         """A bucket that is mounted where the source has a directory must not get the source's files."""
         return super().may_enter(directory) and directory.st_dev == os.stat(self.root).st_dev
 
-    def record(self, path: str, entry: Entry, status: os.stat_result, mark: str = "") -> None:
-        self.records[path] = [entry[0], mark, entry[1], status.st_size, status.st_mtime_ns]
+    def record(self, path: str, entry: Entry, status: os.stat_result, origin: str = "") -> None:
+        self.records[path] = [entry[0], origin, entry[1], status.st_size, status.st_mtime_ns]
 
-    def placing(self, path: str, mode: int, content: str, status: os.stat_result) -> None:
+    def on_entry_ready(self, path: str, mode: int, content: str, status: os.stat_result) -> None:
         if content != self._expected[path][1]:
             raise DamagedContentError
         self.record(path, (mode, content), status)
-        self._unannounced += path, status.st_ino, self.records[path]
+        self._unjournaled += path, status.st_ino, self.records[path]
 
-    def announce(self) -> None:
-        self._journal.write(json.dumps(self._unannounced).encode() + b"\n")
-        self._unannounced.clear()
+    def before_rename(self) -> None:
+        self._journal.write(json.dumps(self._unjournaled).encode() + b"\n")
+        self._unjournaled.clear()
 
     def commit(self, fingerprint: str | None) -> None:
         self.fingerprint = None if self.blocked else fingerprint
@@ -144,7 +148,7 @@ class Mirror(Destination):
             if (record := records.get(path)) is None or record[_CONTENT] != content or record[_MODE] != mode
         ]
 
-    def _of_another_kind(self, listing: Listing) -> set[str]:
+    def _changed_type(self, listing: Listing) -> set[str]:
         shared = ((path, record) for path, record in self.records.items() if path in listing)
         return {path for path, record in shared if stat.S_IFMT(record[_MODE] ^ listing[path][0])}
 
@@ -157,44 +161,44 @@ class Mirror(Destination):
             return bool(path) and self.may_enter(found) and bool(os.listdir(self.locate(path)))
         return not self.is_as_sent(path, found)
 
-    def _make_room(self, path: str, entry: Entry) -> bool:
+    def _prepare_path(self, path: str, entry: Entry) -> bool:
         """Whether the entry is still to be written."""
         found = self.find(path)
         if found is None:
             return True
-        place, sent = self.locate(path), self.sent(path)
+        location, sent = self.locate(path), self.sent(path)
         if sent and sent[1] == entry[1] and stat.S_ISREG(found.st_mode):  # Only its permissions differ.
             if found.st_nlink > 1 and self.is_as_sent(path, found):  # A job's own directory shares the inode.
                 return True
-            os.chmod(place, entry[0] & 0o777)
+            os.chmod(location, entry[0] & 0o777)
             self.records[path][_MODE] = entry[0]
             return False
         if self._is_in_the_way(path, entry):
-            if _has_content(place, found, entry):
+            if _has_content(location, found, entry):
                 if stat.S_ISREG(found.st_mode) and (found.st_mode ^ entry[0]) & stat.S_IXUSR:
-                    os.chmod(place, entry[0] & 0o777)
-                self.record(path, entry, found, _FOUND)
+                    os.chmod(location, entry[0] & 0o777)
+                self.record(path, entry, found, _PREEXISTING)
                 return False
-            self.displaced[path] = suffix = free_suffix(place)
-            os.rename(place, place + suffix)
-            self.conflicts.append((place, place + suffix))
-        _drop_bytecode(place)
+            self.displaced[path] = suffix = free_suffix(location)
+            os.rename(location, location + suffix)
+            self.conflicts.append((location, location + suffix))
+        _drop_bytecode(location)
         return True
 
     def _remove(self, path: str, *, may_restore: bool) -> None:
         """Remove what was sent, unless a job has made it its own."""
-        place, found = self.locate(path), self.find(path)
+        location, found = self.locate(path), self.find(path)
         if found and self.is_as_sent(path, found):
             if stat.S_ISDIR(found.st_mode):
                 self.remove_if_empty(f"{path}/__pycache__".lstrip("/"))
                 self.remove_if_empty(path)
             else:
-                os.unlink(place)
-                _drop_bytecode(place)
+                os.unlink(location)
+                _drop_bytecode(location)
         del self.records[path]
         suffix = self.displaced.pop(path, None)
-        if may_restore and found and suffix and os.path.lexists(place + suffix) and not os.path.lexists(place):
-            os.rename(place + suffix, place)
+        if may_restore and found and suffix and os.path.lexists(location + suffix) and not os.path.lexists(location):
+            os.rename(location + suffix, location)
 
     def _load(self) -> dict[str, Any]:
         try:
@@ -237,7 +241,7 @@ class Mirror(Destination):
             if not found:
                 gone.append(path)
             elif found.st_mtime_ns != record[_MTIME] and stat.S_ISREG(record[_MODE]) and path != _GIT_INDEX:
-                may_be_same = found.st_size == record[_SIZE] and found.st_size <= _LARGEST_REHASHED
+                may_be_same = found.st_size == record[_SIZE] and found.st_size <= _MAX_REHASH_SIZE
                 if may_be_same and _has_content(self.locate(path), found, (record[_MODE], record[_CONTENT])):
                     record[_MTIME] = found.st_mtime_ns  # It was only touched.
                 else:
@@ -251,21 +255,21 @@ def manifest_key(root: str) -> str:
     return hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
 
 
-def free_suffix(*places: str) -> str:
-    """For a second file at each of `places`. It goes last, so that a glob such as `*.pt` finds only one."""
+def free_suffix(*locations: str) -> str:
+    """For a second file at each of `locations`. It goes last, so that a glob such as `*.pt` finds only one."""
     suffixes = (f".conflict-{number}" for number in count(1))
-    return next(suffix for suffix in suffixes if not any(os.path.lexists(place + suffix) for place in places))
+    return next(suffix for suffix in suffixes if not any(os.path.lexists(location + suffix) for location in locations))
 
 
-def _has_content(place: str, found: os.stat_result, entry: Entry) -> bool:
+def _has_content(location: str, found: os.stat_result, entry: Entry) -> bool:
     if stat.S_IFMT(found.st_mode) != stat.S_IFMT(entry[0]):
         return False
-    return (os.readlink(place) if stat.S_ISLNK(found.st_mode) else hash_file(place)) == entry[1]
+    return (os.readlink(location) if stat.S_ISLNK(found.st_mode) else hash_file(location)) == entry[1]
 
 
-def _drop_bytecode(place: str) -> None:
+def _drop_bytecode(location: str) -> None:
     """Python takes bytecode for current if its source has the same size, and was written in the same second."""
-    directory, name = os.path.split(place)
+    directory, name = os.path.split(location)
     if name.endswith(".py"):
         for cached in glob.glob(glob.escape(f"{directory}/__pycache__/{name[:-3]}") + ".*.pyc"):
             remove(cached)

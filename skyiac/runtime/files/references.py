@@ -16,7 +16,7 @@ from typing import Collection, Iterable, Iterator, Sequence
 
 from skyiac.runtime.directory import AgentDirectory, Settings, read_text
 from skyiac.runtime.files.job_directory import JobDirectory
-from skyiac.runtime.files.layout import place_of
+from skyiac.runtime.files.layout import location_of
 from skyiac.runtime.files.trees import Listing
 
 _NAME = "sky_workdir"
@@ -25,14 +25,14 @@ _PLAIN_NAME = re.compile(r"(?!\.+$)[\w.+-]+")
 _EDITABLE = re.compile(r"\bpip3?\b.*\binstall\b.*\s(-e|--editable)\b|\bsetup\.py\s+develop\b|\bconda\s+develop\b")
 _PARENT = re.compile(r"(?<![\w./])\.\.(?![\w.])")
 _PROSE = (".md", ".rst", ".txt", ".log", ".out")
-_LARGEST_SCRIPT = 1 << 18
+_MAX_SCRIPT_SIZE = 1 << 18
 _PROJECT_FILES = ("pyproject.toml", "setup.py")
 _IMPORT_HOOKS = ("*.pth", "*.egg-link", "*editable*.py")
 _PROGRAM = re.compile(r"(?<![\w/.$-])(~|\$HOME|\$\{HOME\}|)((?:/[\w.+-]+)+)/bin\b")
 _SEARCH_DEPTH = 6
-_MOST_SEARCHED = 100_000
+_MAX_SEARCHED = 100_000
 """Entries, in a search for Python environments."""
-_TAKES_LINKS_AS_THEY_ARE = re.compile(
+_IGNORES_SYMLINK_TARGETS = re.compile(
     r"(?<![\w./-])(rm|mv|find|tar|rsync|cp(?=\s+-\w*[rRa])|rmtree)[\s(]+([^\n;&|<>)]*)"
 )
 
@@ -54,7 +54,7 @@ def reason_in_scripts(scripts: Iterable[str], uploaded: Collection[str]) -> str 
 def reason_on_node(
     directory: AgentDirectory, settings: Settings, listing: Listing, uploaded: Collection[str], scripts: Sequence[str]
 ) -> str | None:
-    if directory.read_surroundings().get("container") and any(name in listing for name in _PROJECT_FILES):
+    if directory.read_wrapper_config().get("container") and any(name in listing for name in _PROJECT_FILES):
         return "its container may have an editable install of it"
     bashrc = read_text(f"{settings.home}/.bashrc") or ""
     for hook in _import_hooks(settings, [*scripts, bashrc]):
@@ -94,7 +94,7 @@ def reason_in_directory(
 
 def _misuse_of_link(script: str, links: Sequence[str]) -> str | None:
     """After `cp -r checkpoints backup`, the backup would be only another link. `find data` would find nothing."""
-    for program, arguments in _TAKES_LINKS_AS_THEY_ARE.findall(script.replace("\\\n", " ")):
+    for program, arguments in _IGNORES_SYMLINK_TARGETS.findall(script.replace("\\\n", " ")):
         words = [word.strip("\"'") for word in arguments.replace(",", " ").split() if not word.startswith("-")]
         sources = words[:-1] if program in ("cp", "mv", "rsync") else words[:1] if program == "find" else words
         for pattern in map(os.path.normpath, filter(None, sources)):
@@ -107,20 +107,20 @@ def _misuse_of_link(script: str, links: Sequence[str]) -> str | None:
 def _read_script(path: str) -> bytes:
     try:
         with open(path, "rb", buffering=0) as file:
-            text = file.read(_LARGEST_SCRIPT)
+            text = file.read(_MAX_SCRIPT_SIZE)
     except OSError:
         return b""
-    return text if len(text) < _LARGEST_SCRIPT else b""
+    return text if len(text) < _MAX_SCRIPT_SIZE else b""
 
 
 def _import_hooks(settings: Settings, scripts: Iterable[str]) -> Iterator[str]:
     """Those of each Python environment that is on the PATH, is named in a script, or lies in a usual place."""
     path = settings.env.get("PATH") or os.environ.get("PATH", "")
     named = (("~" if home else "") + rest for script in scripts for home, rest in _PROGRAM.findall(script))
-    prefixes = {"/usr", "/usr/local", *(place_of({"path": each}, settings) for each in named)}
+    prefixes = {"/usr", "/usr/local", *(location_of({"path": each}, settings) for each in named)}
     prefixes.update(os.path.dirname(entry) for entry in path.split(":") if entry.endswith("/bin"))
     for top in (settings.home, "/opt"):
-        prefixes.update(filter(None, islice(_search_environments(top), _MOST_SEARCHED)))
+        prefixes.update(filter(None, islice(_search_environments(top), _MAX_SEARCHED)))
     for prefix in prefixes:
         for packages in glob.iglob(f"{glob.escape(prefix)}/lib/python3*/*-packages"):
             for pattern in _IMPORT_HOOKS:

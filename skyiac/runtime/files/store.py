@@ -14,13 +14,13 @@ from itertools import chain
 from typing import Callable, Container, Iterable, Iterator, List, Sequence, Tuple
 
 from skyiac.runtime.directory import AgentDirectory, remove, replacing
-from skyiac.runtime.wire import RefusalError
+from skyiac.runtime.wire import AgentError
 
 Batch = Tuple[List[int], bool, bytes]
 """The sizes of consecutive objects, whether the last of them goes on in the next batch, and their bytes."""
 
 _FORMAT = 1
-_LARGEST_ROW = 1 << 18
+_MAX_ROW_SIZE = 1 << 18
 _TRANSACTION_SIZE = 16 << 20
 _BATCH_SIZE = 1 << 20
 _IDS_IN_A_BATCH = 500
@@ -29,7 +29,7 @@ _IDS_IN_A_BATCH = 500
 class Store:
     def __init__(self, directory: AgentDirectory, timeout: float = 600) -> None:
         """`timeout` is how long to wait for another process's transaction."""
-        self._root = directory.contents
+        self._root = directory.file_store
         self._timeout = timeout
         self._connection: sqlite3.Connection | None = None
         self._rows: list[tuple[str, bytes]] = []
@@ -48,7 +48,7 @@ class Store:
             fcntl.flock(file, operation)
             yield
 
-    def lacking(self, ids: Sequence[str]) -> list[str]:
+    def missing(self, ids: Sequence[str]) -> list[str]:
         found = set(os.listdir(f"{self._root}/large"))
         for start in range(0, len(ids), _IDS_IN_A_BATCH):
             some = ids[start : start + _IDS_IN_A_BATCH]
@@ -61,7 +61,7 @@ class Store:
         start, rest = b"", iter(chunks)
         for chunk in rest:
             start += chunk
-            if len(start) > _LARGEST_ROW:
+            if len(start) > _MAX_ROW_SIZE:
                 with replacing(f"{self._root}/large/{object_id}") as file:
                     file.writelines(chain([start], rest))
                 return
@@ -82,17 +82,17 @@ class Store:
     def read_batch(self, ids: Sequence[str], offset: int) -> Batch:
         """About a mebibyte, from `offset` in the first of `ids` on."""
         pieces: list[bytes] = []
-        room, goes_on = _BATCH_SIZE, False
+        remaining, is_partial = _BATCH_SIZE, False
         with self._database() as database:
             database.execute("BEGIN")
             for object_id in ids:
                 row = database.execute("SELECT content FROM objects WHERE id = ?", (object_id,)).fetchone()
-                piece = row[0] if row else self._read_large(object_id, 0 if pieces else offset, room)
+                piece = row[0] if row else self._read_large(object_id, 0 if pieces else offset, remaining)
                 pieces.append(piece)
-                goes_on = not row and len(piece) == room
-                if (room := room - len(piece)) <= 0:
+                is_partial = not row and len(piece) == remaining
+                if (remaining := remaining - len(piece)) <= 0:
                     break
-        return list(map(len, pieces)), goes_on, b"".join(pieces)
+        return list(map(len, pieces)), is_partial, b"".join(pieces)
 
     def read(self, ids: Sequence[str]) -> Iterator[Iterable[bytes]]:
         return read_in_batches(self.read_batch, ids)
@@ -106,22 +106,22 @@ class Store:
             if name not in wanted:
                 remove(f"{self._root}/large/{name}")
 
-    def note_damage(self) -> RefusalError:
+    def mark_damaged(self) -> AgentError:
         """The next upload then sends all of its objects, whatever the store seems to have."""
         with suppress(OSError), open(f"{self._root}/damaged", "wb"):
             pass
         message = "the head's copy of the files is damaged"
-        return RefusalError("damaged-files", message, "send them again, with `exec FILE` or `up --rerun`")
+        return AgentError("damaged-files", message, "send them again, with `exec FILE` or `up --rerun`")
 
-    def take_damage(self) -> bool:
+    def recover_from_damage(self) -> bool:
         """Whether damage was noted since the last call. A database that fails its check is then started anew."""
         if not os.path.exists(f"{self._root}/damaged"):
             return False
         try:
-            is_sound = self._database().execute("PRAGMA quick_check").fetchall() == [("ok",)]
+            is_valid = self._database().execute("PRAGMA quick_check").fetchall() == [("ok",)]
         except sqlite3.DatabaseError:
-            is_sound = False
-        if not is_sound:
+            is_valid = False
+        if not is_valid:
             self.close()
             remove(f"{self._root}/small.db")
         remove(f"{self._root}/damaged")
@@ -133,7 +133,7 @@ class Store:
                 file.seek(offset)
                 return file.read(size)
         except FileNotFoundError:
-            raise self.note_damage() from None
+            raise self.mark_damaged() from None
 
     def _database(self) -> sqlite3.Connection:
         if self._connection is None:
@@ -154,10 +154,10 @@ def read_in_batches(fetch: Callable[[Sequence[str], int], Batch], ids: Sequence[
     def all_pieces() -> Iterator[tuple[bytes, bool]]:
         position = offset = 0
         while position < len(ids):
-            sizes, goes_on, data = fetch(ids[position : position + _IDS_IN_A_BATCH], offset)
+            sizes, is_partial, data = fetch(ids[position : position + _IDS_IN_A_BATCH], offset)
             start = 0
             for count, size in enumerate(sizes, 1):
-                is_end = count < len(sizes) or not goes_on
+                is_end = count < len(sizes) or not is_partial
                 yield data[start : start + size], is_end
                 start, position, offset = start + size, position + is_end, 0 if is_end else offset + size
 

@@ -65,12 +65,12 @@ def describe(root: str, paths: Iterable[str]) -> Listing:
     """Those of `paths` that are files, links or directories."""
     listing = {}
     for path in paths:
-        place = f"{root}/{path}" if path else os.path.realpath(root)
-        mode = os.lstat(place).st_mode if os.path.lexists(place) else 0
+        location = f"{root}/{path}" if path else os.path.realpath(root)
+        mode = os.lstat(location).st_mode if os.path.lexists(location) else 0
         if stat.S_ISREG(mode):
-            listing[path] = mode, hash_file(place)
+            listing[path] = mode, hash_file(location)
         elif stat.S_ISLNK(mode):
-            listing[path] = mode, os.readlink(place)
+            listing[path] = mode, os.readlink(location)
         elif stat.S_ISDIR(mode):
             listing[path] = mode, ""
     return listing

@@ -28,7 +28,7 @@ def receive_version(wire: Wire, path: str) -> None:
         except sqlite3.OperationalError as error:
             raise TransferError(f"cannot store the files: {error}") from error
         except sqlite3.DatabaseError as error:
-            raise TransferError(f"{store.note_damage()}; try again") from error
+            raise TransferError(f"{store.mark_damaged()}; try again") from error
         wire.flush()
         wire.receive()
 
@@ -36,9 +36,11 @@ def receive_version(wire: Wire, path: str) -> None:
 def store_files(store: Store, root: str, paths: Iterable[str]) -> Entry:
     """Store files of the head's own disk, and give the root of their tree."""
     listing = trees.describe(root, paths)
-    places = {content: f"{root}/{path}".rstrip("/") for path, (mode, content) in listing.items() if stat.S_ISREG(mode)}
-    for content in store.lacking(list(places)):
-        store.put_file(content, trees.read_file(places[content]))
+    locations = {
+        content: f"{root}/{path}".rstrip("/") for path, (mode, content) in listing.items() if stat.S_ISREG(mode)
+    }
+    for content in store.missing(list(locations)):
+        store.put_file(content, trees.read_file(locations[content]))
     entry, built = trees.build(listing)
     for tree_id, tree in built.items():
         store.put_row(tree_id, tree)
@@ -47,10 +49,10 @@ def store_files(store: Store, root: str, paths: Iterable[str]) -> Entry:
 
 
 def _receive(wire: Wire, directory: AgentDirectory, store: Store) -> None:
-    is_damaged = store.take_damage()
+    is_damaged = store.recover_from_damage()
     for kind, *details in wire.receive_until_end():
         if kind == "offer":
-            wire.send(details[0] if is_damaged else store.lacking(details[0]))
+            wire.send(details[0] if is_damaged else store.missing(details[0]))
             wire.flush()
         elif kind == "file":
             store.put_file(details[0], wire.receive_content())
@@ -61,12 +63,12 @@ def _receive(wire: Wire, directory: AgentDirectory, store: Store) -> None:
     for part in parts:
         if clone := part.pop("clone", None):
             part["entry"] = store_files(store, clone, trees.walk(clone))
-    earlier = _store_earlier_files(directory, store, parts) if has_unfinished_jobs else None
+    legacy = _store_legacy_files(directory, store, parts) if has_unfinished_jobs else None
     (version := Version(parts)).save(directory)
-    wire.send(version.id, earlier)
+    wire.send(version.id, legacy)
 
 
-def _store_earlier_files(directory: AgentDirectory, store: Store, parts: list[Part]) -> str | None:
+def _store_legacy_files(directory: AgentDirectory, store: Store, parts: list[Part]) -> str | None:
     """A version for the jobs from before files had versions."""
     if stored_ids(directory):
         return None
@@ -74,6 +76,6 @@ def _store_earlier_files(directory: AgentDirectory, store: Store, parts: list[Pa
 
     if not (found := files_in_place(directory, parts)):
         return None
-    version = Version([{**part, "entry": store_files(store, place, paths)} for part, place, paths in found])
+    version = Version([{**part, "entry": store_files(store, location, paths)} for part, location, paths in found])
     version.save(directory)
     return version.id

@@ -8,7 +8,7 @@ from _blake2 import blake2b  # The same as hashlib's, without the 4 MB of OpenSS
 from typing import Any, Dict
 
 from skyiac.runtime.directory import AgentDirectory, write_durably
-from skyiac.runtime.wire import RefusalError
+from skyiac.runtime.wire import AgentError
 
 WORKDIR = "~/sky_workdir"
 LOST_VERSION = {
@@ -54,7 +54,7 @@ class Version:
             with open(f"{directory.versions}/{os.path.basename(version_id)}", "rb") as file:
                 return cls(json.load(file)["parts"])
         except (OSError, ValueError):
-            raise RefusalError(**LOST_VERSION) from None
+            raise AgentError(**LOST_VERSION) from None
 
 
 def stored_ids(directory: AgentDirectory) -> set[str]:

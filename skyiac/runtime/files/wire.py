@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 CHUNK = 1 << 18
 _PAGE = 1 << 12
-_LARGEST_FRAME = 1 << 24
+_MAX_FRAME_SIZE = 1 << 24
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 _decode = json.JSONDecoder().raw_decode
 
@@ -66,14 +66,14 @@ class Wire:
         """Send all of a file or directory. Of symlinks, only `source` itself is followed."""
         waiting = [("", os.path.realpath(source))]
         while waiting:
-            path, place = waiting.pop()
-            mode = os.lstat(place).st_mode
+            path, location = waiting.pop()
+            mode = os.lstat(location).st_mode
             if stat.S_IFMT(mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK):
-                self.send_entry(path, place, mode)
+                self.send_entry(path, location, mode)
             elif not path:
                 raise TransferError(f"{source} is neither a file nor a directory")
             if stat.S_ISDIR(mode):
-                waiting += [(os.path.join(path, name), os.path.join(place, name)) for name in os.listdir(place)]
+                waiting += [(os.path.join(path, name), os.path.join(location, name)) for name in os.listdir(location)]
         self.send("end")
         self.flush()
 
@@ -88,7 +88,7 @@ class Wire:
     def _read(self) -> bytes:
         header = self._reader.read(4)
         size = int.from_bytes(header, "big")
-        if size > _LARGEST_FRAME:
+        if size > _MAX_FRAME_SIZE:
             raise TransferError(f"expected files, but got text that starts with {header!r}")
         frame = self._reader.read(size)
         if len(header) < 4 or len(frame) < size:

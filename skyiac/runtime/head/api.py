@@ -12,9 +12,9 @@ from skyiac.runtime.head import repair
 from skyiac.runtime.head.files_api import FilesApi
 from skyiac.runtime.head.head import Head
 from skyiac.runtime.head.job import CHANGING_FIELDS, Job
-from skyiac.runtime.head.orders import task_id
+from skyiac.runtime.head.job_log import JobLog
+from skyiac.runtime.head.launch_commands import task_id
 from skyiac.runtime.head.overview import Overview
-from skyiac.runtime.head.reading import JobLog
 from skyiac.runtime.head.spec import Spec, check
 from skyiac.runtime.head.store import Entry
 from skyiac.runtime.loop import Loop, cancel
@@ -22,12 +22,12 @@ from skyiac.runtime.scheduler.reasons import Reasons, describe, shortage
 from skyiac.runtime.scheduler.resources import Demand
 from skyiac.runtime.server import Call, Handler
 from skyiac.runtime.status import FINAL, JobStatus
-from skyiac.runtime.wire import Message, RefusalError, to_json
+from skyiac.runtime.wire import AgentError, Message, to_json
 
-_MOST_JOBS = 100_000
+_MAX_JOBS = 100_000
 _PAGE_SIZE = 1000
 _PAGE_SOURCE_BYTES = 1 << 20
-_LONGEST_POLL = 20
+_MAX_POLL_SECONDS = 20
 
 
 class Api:
@@ -37,7 +37,7 @@ class Api:
         self._head = head
         self._queue = head.queue
         self._store = head.store
-        self._admit = lru_cache(maxsize=64)(self._describe_if_it_can_ever_fit)
+        self._describe_demand = lru_cache(maxsize=64)(self._describe_if_feasible)
         self.handlers: dict[str, Handler] = {
             "submit": self._submit,
             "list": self._list,
@@ -51,7 +51,7 @@ class Api:
             **FilesApi(loop, head).handlers,
             "spec": self._spec,
             "task-ids": self._task_ids,
-            "keep-awake": self._keep_awake,
+            "keep-awake": self._keep_alive,
         }
 
     def _submit(self, call: Call) -> Message:
@@ -61,21 +61,21 @@ class Api:
         check("num_jobs", copies)
         ids = self._store.find_submission(key)
         if ids is None:
-            self._head.idleness.refuse_if_halting()
-            if not 0 < len(specs) * copies <= _MOST_JOBS:
-                raise RefusalError("invalid-job", f"one submission holds from 1 to {_MOST_JOBS:,} jobs")
-            superseded, after = self._overtake(request.get("supersedes", ()), request.get("cancel_running", False))
+            self._head.autostop.refuse_if_halting()
+            if not 0 < len(specs) * copies <= _MAX_JOBS:
+                raise AgentError("invalid-job", f"one submission holds from 1 to {_MAX_JOBS:,} jobs")
+            superseded, after = self._supersede(request.get("supersedes", ()), request.get("cancel_running", False))
             entries: list[Entry] = []
             for index, spec in enumerate(specs):
                 entries.append(entries[-1] if index and spec == specs[index - 1] else self._entry(spec, after))
             ids = self._queue.submit(key, entries, copies, chain=bool(request.get("chain")), superseded=superseded)
             if version := entries[-1].spec.version:
-                self._head.catalog.make_latest(version)
+                self._head.versions.make_latest(version)
                 if "version" in specs[-1]:
-                    self._head.catalog.end_lease(version)
+                    self._head.versions.end_lease(version)
         return {"first": ids.start, "count": len(ids)}
 
-    def _overtake(self, job_ids: Sequence[int], cancel_running: bool) -> tuple[list[int], list[int]]:
+    def _supersede(self, job_ids: Sequence[int], cancel_running: bool) -> tuple[list[int], list[int]]:
         """Of the earlier jobs of a task, those to cancel, and those whose end the new one waits for."""
         superseded: list[int] = []
         after: set[int] = set()
@@ -92,11 +92,11 @@ class Api:
         body = {name: value for name, value in submitted.items() if name in Spec._fields}
         if after:
             body["after"] = after
-        body.setdefault("version", self._head.catalog.default_for(submitted["user"]) or "")
-        version = self._head.catalog.get(body["version"]) if body["version"] else None
+        body.setdefault("version", self._head.versions.default_for(submitted["user"]) or "")
+        version = self._head.versions.get(body["version"]) if body["version"] else None
         spec = Spec(**body)
         demand = self._queue.demand_of(spec)
-        label = {"name": submitted.get("name"), "resources": self._admit(demand), "num_nodes": demand.nodes}
+        label = {"name": submitted.get("name"), "resources": self._describe_demand(demand), "num_nodes": demand.nodes}
         if version and version.parts:
             label.update(code=version.code, commit=version.commit)
         return Entry(
@@ -105,31 +105,31 @@ class Api:
             body=to_json(body),
             label=to_json(label),
             source=to_json({name: submitted[name] for name in ("entrypoint", "yaml") if name in submitted}),
-            sealed_secrets=self._seal(submitted["secrets"]) if submitted.get("secrets") else None,
+            encrypted_secrets=self._encrypt(submitted["secrets"]) if submitted.get("secrets") else None,
             demand=demand,
             priority=submitted.get("priority", 500),
         )
 
-    def _describe_if_it_can_ever_fit(self, demand: Demand) -> str:
-        rooms = [member.capacity for member in self._head.members]
-        if lack := shortage(demand, rooms, "on the cluster"):
-            largest = max(rooms, key=lambda room: (len(room.kinds), room.cpus, room.memory))
+    def _describe_if_feasible(self, demand: Demand) -> str:
+        capacities = [member.capacity for member in self._head.members]
+        if lack := shortage(demand, capacities, "on the cluster"):
+            largest = max(capacities, key=lambda capacity: (len(capacity.kinds), capacity.cpus, capacity.memory))
             devices = "".join(f"{largest.kinds.count(kind)} {kind} + " for kind in sorted(set(largest.kinds)))
             has = devices + describe(Demand(largest.cpus, largest.memory))
-            nodes = "its one node has" if len(rooms) == 1 else f"the largest of its {len(rooms)} nodes has"
-            raise RefusalError("never-fits", f"the job could never start: it {lack}", f"ask for less; {nodes} {has}")
+            nodes = "its one node has" if len(capacities) == 1 else f"the largest of its {len(capacities)} nodes has"
+            raise AgentError("never-fits", f"the job could never start: it {lack}", f"ask for less; {nodes} {has}")
         return describe(demand) if demand.nodes == 1 else f"{demand.nodes} x ({describe(demand)})"
 
-    def _seal(self, secrets: Message) -> bytes:
+    def _encrypt(self, secrets: Message) -> bytes:
         try:
-            return self._head.vault.seal(secrets)
+            return self._head.cipher.encrypt(secrets)
         except OSError as error:
-            raise RefusalError("disk-full", f"the head cannot store secrets: {error}") from error
+            raise AgentError("disk-full", f"the head cannot store secrets: {error}") from error
 
     def _list(self, call: Call) -> Message:
         """One page. `looked_at` says how many of the jobs that were asked for it covers."""
         request = call.request
-        ids = self._known(request["ids"][:_PAGE_SIZE])
+        ids = self._check_ids(request["ids"][:_PAGE_SIZE])
         pattern, statuses, unfinished = request.get("name"), request.get("statuses"), self._queue.unfinished
         candidates = ids
         if statuses is not None and FINAL.isdisjoint(statuses):  # Then memory can tell which rows to read.
@@ -162,37 +162,41 @@ class Api:
             return job.details
         if job.attempt:
             attempt = self._queue.runner.attempts[job.id]
-            places = (f"runs in {each}" for each in attempt.directories.values())
-            now = f"{silent.title} is not answering" if (silent := attempt.silent_member()) else next(places, None)
+            locations = (f"runs in {each}" for each in attempt.directories.values())
+            now = (
+                f"{silent.display_name} is not answering"
+                if (silent := attempt.unresponsive_member())
+                else next(locations, None)
+            )
         elif job.id in self._queue.predecessors:
             now = f"waits for job {min(self._queue.predecessors[job.id])}, of an earlier version of the task, to end"
-        elif self._queue.is_chained_up(job):
+        elif self._queue.waits_for_chain(job):
             now = f"waits for job {job.id - 1} to succeed"
         else:
-            now = self._head.obstacle() or reasons.of(job.place, job.demand)
+            now = self._head.blocker() or reasons.of(job.position, job.demand)
         return "; ".join(filter(None, (job.details, now))) or None
 
     def _wait(self, call: Call) -> None:
         """Replies when all have ended, or with `done` false after `timeout`."""
-        ids = list(self._known(call.request["ids"]))
+        ids = list(self._check_ids(call.request["ids"]))
 
-        def look() -> int | None:
+        def poll_once() -> int | None:
             while ids and ids[-1] not in self._queue.unfinished:
                 ids.pop()
             if not ids:
                 call.reply({"done": True})
             return ids[-1] if ids else None
 
-        self._poll(call, look, lambda: call.reply({"done": False}))
+        self._poll(call, poll_once, lambda: call.reply({"done": False}))
 
     def _logs(self, call: Call) -> None:
         """Replies when there is output beyond `offsets`, when the job has ended, or with nothing after `timeout`."""
         request = call.request
-        (job_id,) = self._known([request["id"]])
+        (job_id,) = self._check_ids([request["id"]])
         directory, rank = f"{self._directory.logs}/{job_id}", request.get("rank")
         offsets = JobLog(directory, rank).tail(request["tail"]) if "tail" in request else request["offsets"]
 
-        def look(*, must_reply: bool = False) -> int | None:
+        def poll_once(*, must_reply: bool = False) -> int | None:
             log = JobLog(directory, rank)
             sizes = log.sizes()  # First, so that what they count and a read lacks is known to be lost.
             chunks, has_ended = log.read(offsets), job_id not in self._queue.unfinished
@@ -209,28 +213,28 @@ class Api:
             call.reply(reply, b"".join(data for _, _, data in chunks))
             return None
 
-        self._poll(call, look, lambda: look(must_reply=True))
+        self._poll(call, poll_once, lambda: poll_once(must_reply=True))
 
-    def _poll(self, call: Call, look: Callable[[], int | None], give_up: Callable[[], object]) -> None:
-        """`look` either replies, or names the job after whose next change it should look again."""
+    def _poll(self, call: Call, poll_once: Callable[[], int | None], on_timeout: Callable[[], object]) -> None:
+        """`poll_once` either replies, or names the job after whose next change it should look again."""
         watchers, watched = self._queue.watchers, 0
-        timer = self._loop.later(min(call.request.get("timeout", 0), _LONGEST_POLL), give_up)
+        timer = self._loop.later(min(call.request.get("timeout", 0), _MAX_POLL_SECONDS), on_timeout)
 
-        def look_and_watch() -> None:
+        def poll_and_watch() -> None:
             nonlocal watched
-            if call.is_open and (watched := look() or 0):
-                watchers.setdefault(watched, set()).add(look_and_watch)
+            if call.is_open and (watched := poll_once() or 0):
+                watchers.setdefault(watched, set()).add(poll_and_watch)
 
         def stop_watching() -> None:
             cancel(timer)
-            watchers.get(watched, set()).discard(look_and_watch)
+            watchers.get(watched, set()).discard(poll_and_watch)
 
         call.on_end = stop_watching
-        look_and_watch()
+        poll_and_watch()
 
     def _cancel(self, call: Call) -> Message:
         """Latest first, so that each job of a chain is cancelled for itself."""
-        asked = self._queue.unfinished if call.request.get("all") else self._known(call.request["ids"])
+        asked = self._queue.unfinished if call.request.get("all") else self._check_ids(call.request["ids"])
         ids = sorted({job_id for job_id in asked if job_id in self._queue.unfinished})
         if user := call.request.get("user"):
             check("user", user)
@@ -239,32 +243,32 @@ class Api:
         return {"ids": ids}
 
     def _reprioritize(self, call: Call) -> Message:
-        (job_id,) = self._known([call.request["id"]])
+        (job_id,) = self._check_ids([call.request["id"]])
         check("priority", call.request["priority"])
         if job_id not in self._queue.unfinished:
-            raise RefusalError("job-ended", f"job {job_id} has ended, so its priority no longer matters")
+            raise AgentError("job-ended", f"job {job_id} has ended, so its priority no longer matters")
         self._queue.reprioritize(self._queue.unfinished[job_id], call.request["priority"])
         return {}
 
     def _set_secrets(self, call: Call) -> Message:
         check("secrets", call.request["secrets"])
-        if ids := [job_id for job_id in self._known(call.request["ids"]) if job_id in self._queue.unfinished]:
-            self._store.replace_secrets(ids, self._seal(call.request["secrets"]))
+        if ids := [job_id for job_id in self._check_ids(call.request["ids"]) if job_id in self._queue.unfinished]:
+            self._store.replace_secrets(ids, self._encrypt(call.request["secrets"]))
         return {}
 
     def _spec(self, call: Call) -> Message:
-        (job_id,) = self._known([call.request["id"]])
+        (job_id,) = self._check_ids([call.request["id"]])
         job = self._queue.unfinished.get(job_id)
         fields = self._store.stored(job.spec_id).spec._asdict() if job else {}
         return {"spec": {name: value for name, value in fields.items() if value is not None}}
 
     def _task_ids(self, call: Call) -> Message:
         cluster = self._head.settings.cluster_info["cluster_name"]
-        rows = self._store.describe(self._known(call.request["ids"]), with_source=False)
+        rows = self._store.describe(self._check_ids(call.request["ids"]), with_source=False)
         return {"task_ids": [task_id(cluster, row["id"], row["submitted_at"]) for row in rows]}
 
-    def _keep_awake(self, call: Call) -> Message:
-        self._head.idleness.keep_awake(float(call.request["seconds"]))
+    def _keep_alive(self, call: Call) -> Message:
+        self._head.autostop.keep_alive(float(call.request["seconds"]))
         return {}
 
     def _info(self, _: Call) -> Message:
@@ -273,16 +277,16 @@ class Api:
         return {
             **self._head.settings.describe(joined),
             **self._store.summary(),
-            **self._head.idleness.rest.describe(),
+            **self._head.autostop.state.describe(),
             "pid": os.getpid(),
             "port": self._head.port,
         }
 
-    def _known(self, ids: Sequence[Any]) -> Sequence[int]:
+    def _check_ids(self, ids: Sequence[Any]) -> Sequence[int]:
         last = self._store.last_id
         for job_id in ids:
             if type(job_id) is not int or not 0 < job_id <= last:
                 there_are = {0: "it has no jobs", 1: "its one job is 1"}.get(last, f"its jobs are 1 to {last}")
                 cluster = self._head.settings.cluster_info["cluster_name"]
-                raise RefusalError("unknown-job", f"cluster {cluster} has no job {job_id}", there_are)
+                raise AgentError("unknown-job", f"cluster {cluster} has no job {job_id}", there_are)
         return ids

@@ -55,7 +55,7 @@ class Attempt:
         self.since = 0.0
         """When the phase began, by the steady clock."""
         self.tasks: dict[str, Member] = {}
-        self.open: set[str] = set()
+        self.open_tasks: set[str] = set()
         """The tasks that may still have a process."""
         self.unstarted: set[str] = set()
         """The first tasks, until their nodes have said that their scripts run. This is shown, and never stored."""
@@ -67,7 +67,7 @@ class Attempt:
         """Where it runs in a directory of its own."""
         self.has_run = False
         """Whether any of its phases was launched."""
-        self.verdict: str | None = None
+        self.outcome: str | None = None
         self.timer: Timer | None = None
         self._exited: set[str] = set()
         self._succeeded: set[str] = set()
@@ -82,70 +82,70 @@ class Attempt:
         self._begin({f"{prefix}.{index}": rank.member for index, rank in enumerate(self.ranks)}, now)
 
     def _begin(self, tasks: dict[str, Member], now: float) -> None:
-        self.tasks, self.open, self.since = tasks, set(tasks), now
+        self.tasks, self.open_tasks, self.since = tasks, set(tasks), now
         self._exited, self._succeeded, self.is_launched = set(), set(), False
 
-    def note(self, key: str, report: Message) -> None:
+    def on_report(self, key: str, report: Message) -> None:
         member, code = self.tasks[key], report["code"]
         self.unstarted.discard(key)
         if report["lost"]:
-            self._note_loss(key, f"{member.title} lost touch with the head, or was shut down")
+            self._on_loss(key, f"{member.display_name} lost touch with the head, or was shut down")
         elif code is not None and key not in self._exited:
             self._exited.add(key)
             if code == 0 and not report["interrupted"]:
                 self._succeeded.add(key)
-            self._note_exit(key, code)
+            self._on_exit(key, code)
         if report["ended"]:
-            self.open.discard(key)
+            self.open_tasks.discard(key)
 
     def lose(self, key: str, details: str) -> None:
         """The task has certainly ended, and nobody saw how."""
-        self._note_loss(key, details)
-        self.open.discard(key)
+        self._on_loss(key, details)
+        self.open_tasks.discard(key)
 
-    def rule(self, verdict: str, details: str | None) -> None:
+    def set_outcome(self, outcome: str, details: str | None) -> None:
         """The first verdict stands, except that a cancellation overrules any but success."""
-        if self.verdict is None or (verdict == CANCELLATION and self.verdict != SUCCESS):
-            self.verdict, self.job.details = verdict, details
+        if self.outcome is None or (outcome == CANCELLATION and self.outcome != SUCCESS):
+            self.outcome, self.job.details = outcome, details
 
-    def _note_exit(self, key: str, code: int) -> None:
-        if len(self._succeeded) == len(self.tasks) and not self.setup and self.verdict != CANCELLATION:
+    def _on_exit(self, key: str, code: int) -> None:
+        if len(self._succeeded) == len(self.tasks) and not self.setup and self.outcome != CANCELLATION:
             # Also if an eviction or the time limit was on its way: the work is done.
-            self.verdict, self.job.details, self.job.exit_code = SUCCESS, None, 0
+            self.outcome, self.job.details, self.job.exit_code = SUCCESS, None, 0
         elif key not in self._succeeded:
             if self.job.exit_code is None:
                 self.job.exit_code = code
             if self.setup:
-                self.rule(SETUP_FAILURE, f"setup exited with code {code} on {self.tasks[key].title}")
+                self.set_outcome(SETUP_FAILURE, f"setup exited with code {code} on {self.tasks[key].display_name}")
             else:
                 who = f"rank {key.rpartition('.')[2]} " if len(self.tasks) > 1 else ""
-                self.rule(FAILURE, f"{who}exited with code {code}")
+                self.set_outcome(FAILURE, f"{who}exited with code {code}")
 
-    def _note_loss(self, key: str, details: str) -> None:
+    def _on_loss(self, key: str, details: str) -> None:
         if key not in self._exited:
-            if self.verdict in (FAILURE, SETUP_FAILURE):  # The other ranks notice a lost node before the head does.
-                self.verdict = None
-            self.rule(LOSS, details)
+            if self.outcome in (FAILURE, SETUP_FAILURE):  # The other ranks notice a lost node before the head does.
+                self.outcome = None
+            self.set_outcome(LOSS, details)
 
-    def stop_order(self, key: str) -> Message:
-        if self.verdict == SUCCESS or (key in self._exited and self.verdict == FAILURE):
+    def stop_command(self, key: str) -> Message:
+        if self.outcome == SUCCESS or (key in self._exited and self.outcome == FAILURE):
             return {"op": "stop", "task": key, "delay": _LEFTOVER_DELAY, "grace": min(self.spec.grace, _LEFTOVER_GRACE)}
-        reason = self.job.details or ("cancelled" if self.verdict == CANCELLATION else None)
+        reason = self.job.details or ("cancelled" if self.outcome == CANCELLATION else None)
         return {"op": "stop", "task": key, "delay": 0, "grace": self.spec.grace, "reason": reason}
 
-    def silent_member(self) -> Member | None:
-        return next((self.tasks[key] for key in self.open if self.tasks[key].is_down), None)
+    def unresponsive_member(self) -> Member | None:
+        return next((self.tasks[key] for key in self.open_tasks if self.tasks[key].is_down), None)
 
     def status(self) -> JobStatus:
-        if self.verdict == CANCELLATION:
+        if self.outcome == CANCELLATION:
             return JobStatus.CANCELLING
-        if self.verdict == LOSS or self.silent_member():
+        if self.outcome == LOSS or self.unresponsive_member():
             return JobStatus.RECOVERING
         return JobStatus.SETTING_UP if self.setup else JobStatus.RUNNING
 
     @property
     def is_starting(self) -> bool:
-        return bool(self.unstarted or self.unready) and self.verdict is None and not self.silent_member()
+        return bool(self.unstarted or self.unready) and self.outcome is None and not self.unresponsive_member()
 
     def holding(self, ended_at: float | None) -> Message:
         """Which devices it has held, and for how long. Stored: a key may be added, but never removed."""
@@ -156,7 +156,7 @@ class Attempt:
             "share": self.job.demand.share / WHOLE,
             "started_at": self.job.started_at,
             "ended_at": ended_at,
-            "verdict": self.verdict,
+            "verdict": self.outcome,
         }
 
     def to_json(self) -> Message:
@@ -165,7 +165,7 @@ class Attempt:
             "setup": self.setup,
             "since": self.since,
             "tasks": {key: member.name for key, member in self.tasks.items()},
-            "verdict": self.verdict,
+            "verdict": self.outcome,
             "is_launched": self.is_launched,
             "has_run": self.has_run,
             "directories": {member.name: path for member, path in self.directories.items()},
@@ -175,7 +175,7 @@ class Attempt:
         """Every task counts as open again, until its supervisor has repeated its report."""
         self._begin(tasks, min(state["since"], now))
         self.setup = Setup(*state["setup"]) if state["setup"] else None
-        self.verdict = state["verdict"]
+        self.outcome = state["verdict"]
         self.is_launched, self.has_run = state.get("is_launched", True), state.get("has_run", True)
         if self.is_launched:
             paths = state.get("directories", {})

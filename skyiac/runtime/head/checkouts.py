@@ -12,12 +12,12 @@ from typing import Callable, NamedTuple, Sequence
 
 from skyiac.runtime.files.versions import WORKDIR
 from skyiac.runtime.head.attempt import Attempt
-from skyiac.runtime.head.catalog import Catalog
 from skyiac.runtime.head.members import Member
+from skyiac.runtime.head.version_registry import VersionRegistry
 from skyiac.runtime.scheduler.resources import Files
-from skyiac.runtime.wire import Message, RefusalError
+from skyiac.runtime.wire import AgentError, Message
 
-_MOST_NOTES = 100
+_MAX_NOTES = 100
 
 
 class _Request(NamedTuple):
@@ -46,20 +46,20 @@ class _Node:
 
 class Checkouts:
     def __init__(
-        self, catalog: Catalog, members: Sequence[Member], on_done: Callable[[Attempt, Message], object]
+        self, versions: VersionRegistry, members: Sequence[Member], on_done: Callable[[Attempt, Message], object]
     ) -> None:
         """`on_done` gets an attempt when one of its nodes has answered, with the answer."""
         self.problem: Message | None = None
         """Why the version that a client last sent could not be put in place."""
         self.watchers: set[Callable[[], object]] = set()
-        self._catalog = catalog
+        self._versions = versions
         self._on_done = on_done
         self._nodes = {member: _Node(member) for member in members}
         self._due: set[Member] = set()
-        catalog.on_change = lambda: self._due.update(self._nodes)
+        versions.on_change = lambda: self._due.update(self._nodes)
 
     @property
-    def is_at_work_for_client(self) -> bool:
+    def is_syncing_for_client(self) -> bool:
         nodes = (node for member, node in self._nodes.items() if member.is_joined)
         return any(node.wanted or (node.request and node.request.is_for_client) for node in nodes)
 
@@ -96,7 +96,7 @@ class Checkouts:
         attempt.unready.clear()
         return not attempt.directories
 
-    def put_in_place(self, version_id: str) -> None:
+    def sync_version(self, version_id: str) -> None:
         """On each node, as far as running jobs allow. It also brings back what was deleted there."""
         self.problem = None
         for node in self._nodes.values():
@@ -111,11 +111,11 @@ class Checkouts:
 
     def all_notes(self, *, take: bool) -> list[str]:
         notes = [
-            f"on {member.title}, {note}" if len(self._nodes) > 1 else note
+            f"on {member.display_name}, {note}" if len(self._nodes) > 1 else note
             for member, node in self._nodes.items()
             for note in (self.take_notes(member) if take else node.notes)
         ]
-        return notes[:_MOST_NOTES]
+        return notes[:_MAX_NOTES]
 
     def on_join(self, member: Member) -> None:
         """Its answer to a request may have been lost."""
@@ -138,11 +138,13 @@ class Checkouts:
         node = self._node(member)
         if (request := node.request) is None or request.serial != reply["serial"]:
             return
-        node.request, node.notes = None, (node.notes + reply["notes"])[-_MOST_NOTES:]
+        node.request, node.notes = None, (node.notes + reply["notes"])[-_MAX_NOTES:]
         if request.files:
             node.placed |= {each for each in request.files.has if each[0] in reply["placed"]}
         if "problem" in reply:
-            reply["problem"]["message"] = f"cannot put the files on {member.title}: {reply['problem']['message']}"
+            reply["problem"]["message"] = (
+                f"cannot put the files on {member.display_name}: {reply['problem']['message']}"
+            )
             self.problem = reply["problem"] if request.is_for_client else self.problem
         if node.waiting or node.merging or node.wanted or request.attempt or request.merging:
             self._due.add(member)
@@ -174,14 +176,14 @@ class Checkouts:
             files = attempt.job.demand.files
         else:
             wanted, node.wanted = node.wanted, None
-            version_id = wanted or (self._catalog.latest if self._catalog.is_latest_the_only else None)
-            files = self._catalog.files_of(version_id) if version_id else None
+            version_id = wanted or (self._versions.latest if self._versions.is_only_latest_in_use else None)
+            files = self._versions.files_of(version_id) if version_id else None
         due = _due_roots(files, node, again=wanted is not None) if files else frozenset()
-        if not (attempt or due or node.merging or (node.is_new and self._catalog.latest)):
+        if not (attempt or due or node.merging or (node.is_new and self._versions.latest)):
             self._notify()
             return
         roots = sorted(root for root, _ in due)
-        order: Message = {
+        command: Message = {
             "op": "check-out",
             "serial": os.urandom(8).hex(),
             "parts": None,
@@ -191,15 +193,15 @@ class Checkouts:
             "may_displace": _may_displace(roots, attempt, node) if attempt or wanted else [],
             "is_for_client": wanted is not None,
         }
-        with suppress(RefusalError):
-            order["parts"] = self._catalog.get(files.version).parts if files and (attempt or due) else []
+        with suppress(AgentError):
+            command["parts"] = self._versions.get(files.version).parts if files and (attempt or due) else []
         # What is put back as it was stays good for other jobs meanwhile.
         node.placed = frozenset(each for each in node.placed if each in due or each[0] not in roots)
-        node.request = _Request(order["serial"], files, attempt, list(node.merging), wanted is not None)
+        node.request = _Request(command["serial"], files, attempt, list(node.merging), wanted is not None)
         node.is_new = False
         if attempt is not None:
             node.users[attempt.job.id] = attempt
-        member.send(order)
+        member.send(command)
 
     def _node(self, member: Member) -> _Node:
         """A former node has none at first."""

@@ -23,12 +23,12 @@ class Database:
     def __init__(self, directory: AgentDirectory) -> None:
         self._directory = directory
         self._ledger = Ledger(directory.ledger)
-        with self._exiting_without_room():
-            self._connection, lacking = repair.open_database(directory, self._ledger)
-        self._uncommitted: list[Record] = list(map(json.loads, lacking))
+        with self._exit_if_disk_full():
+            self._connection, missing = repair.open_database(directory, self._ledger)
+        self._uncommitted: list[Record] = list(map(json.loads, missing))
         self._applied = 0
         """How many of those the open transaction holds."""
-        self.check_room = self._ledger.check_room
+        self.check_space = self._ledger.check_space
         self.sync = self._ledger.sync
         self.sync()  # The last agent may have died between a write and its sync.
 
@@ -42,7 +42,7 @@ class Database:
         self._uncommitted.append(record)
 
     def query(self, sql: str, *parameters: object) -> list[Any]:
-        return self._caught_up(lambda connection: connection.execute(sql, parameters).fetchall())
+        return self._run_up_to_date(lambda connection: connection.execute(sql, parameters).fetchall())
 
     def find_submission(self, key: str) -> Sequence[Any] | None:
         """Unlike `query`, this does not make SQLite catch up, which costs less in bulk."""
@@ -51,7 +51,7 @@ class Database:
                 if row[0] == key:
                     return row
         sql = "SELECT key, first_job, jobs FROM submissions WHERE key = ?"
-        rows = self._guarded(lambda connection: connection.execute(sql, (key,)).fetchall())
+        rows = self._run_with_repair(lambda connection: connection.execute(sql, (key,)).fetchall())
         return rows[0] if rows else None
 
     def commit(self) -> None:
@@ -61,7 +61,7 @@ class Database:
             self._commit()
         self._ledger.refill_reserve()
 
-    def commit_apart(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
+    def commit_without_ledger(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
         """Make a change that the ledger must not hold, and sync it."""
         self.sync()
         self._commit(lambda connection: connection.executemany(sql, rows))
@@ -73,19 +73,19 @@ class Database:
             first(connection)
             schema.commit(connection, self._ledger.end)
 
-        self._caught_up(commit)
+        self._run_up_to_date(commit)
         self._uncommitted, self._applied = [], 0
 
-    def _caught_up(self, action: Callable[[sqlite3.Connection], _Result]) -> _Result:
+    def _run_up_to_date(self, action: Callable[[sqlite3.Connection], _Result]) -> _Result:
         def catch_up_and_act(connection: sqlite3.Connection) -> _Result:
             for record in self._uncommitted[self._applied :]:
                 schema.apply(connection, record)
             self._applied = len(self._uncommitted)
             return action(connection)
 
-        return self._guarded(catch_up_and_act)
+        return self._run_with_repair(catch_up_and_act)
 
-    def _guarded(self, action: Callable[[sqlite3.Connection], _Result]) -> _Result:
+    def _run_with_repair(self, action: Callable[[sqlite3.Connection], _Result]) -> _Result:
         """Tries once more, on a rebuilt database, if SQLite finds this one damaged."""
         try:
             return action(self._connection)
@@ -96,12 +96,12 @@ class Database:
                 raise
             self._connection.close()
             self._uncommitted, self._applied = [], 0
-            with self._exiting_without_room():
+            with self._exit_if_disk_full():
                 self._connection = repair.rebuild_database(self._directory, self._ledger, error)
             return action(self._connection)
 
     @contextmanager
-    def _exiting_without_room(self) -> Iterator[None]:
+    def _exit_if_disk_full(self) -> Iterator[None]:
         """A migration or a repair cannot wait for room, as other writes do. The agent's next start tries again."""
         try:
             yield

@@ -9,13 +9,13 @@ from typing import Sequence
 from skyiac.runtime.directory import AgentDirectory, MemberSettings, Settings
 from skyiac.runtime.executor import Executor, add_notes
 from skyiac.runtime.head.attempt import job_id_in
-from skyiac.runtime.head.catalog import Catalog
-from skyiac.runtime.head.idleness import Idleness
+from skyiac.runtime.head.autostop import Autostop
+from skyiac.runtime.head.cipher import SecretsCipher
+from skyiac.runtime.head.launch_commands import LaunchCommands
 from skyiac.runtime.head.members import Member, WorkerLink
-from skyiac.runtime.head.orders import Orders
 from skyiac.runtime.head.queue import Queue
 from skyiac.runtime.head.store import Store
-from skyiac.runtime.head.vault import Vault
+from skyiac.runtime.head.version_registry import VersionRegistry
 from skyiac.runtime.logs import LogWriter
 from skyiac.runtime.loop import Loop
 from skyiac.runtime.wire import Message
@@ -29,35 +29,35 @@ class Head:
     def __init__(self, loop: Loop, directory: AgentDirectory, settings: Settings) -> None:
         self.settings = settings
         self.store = Store(directory)
-        self.vault = Vault(directory.secrets_key)
+        self.cipher = SecretsCipher(directory.secrets_key)
         self.members = [Member(rank, member) for rank, member in enumerate(settings.members)]
-        self.catalog = Catalog(loop, directory, self.store)
-        orders = Orders(settings, self.members, self.store, self.vault)
-        self.queue = Queue(loop, self.store, self.members, orders, self.catalog, settings.backoff)
+        self.versions = VersionRegistry(loop, directory, self.store)
+        launch_commands = LaunchCommands(settings, self.members, self.store, self.cipher)
+        self.queue = Queue(loop, self.store, self.members, launch_commands, self.versions, settings.backoff)
         self.queue.runner.on_notes = self._add_to_log
         self.checkouts = self.queue.runner.checkouts
         self.port: int | None = None
         self._loop = loop
         self._directory = directory
-        self._is_sync_planned = False
+        self._is_sync_scheduled = False
         self._by_name = {member.name: member for member in self.members}
         self._links = {worker.name: self._link_to(worker) for worker in self.members[1:]}
         for member in self.members:
             member.incarnation = self.store.facts.get(f"incarnation of {member.name}")
         self.queue.recover(self._member_named)
-        self.idleness = Idleness(loop, directory, settings, self.queue, self.store, self.members[1:])
+        self.autostop = Autostop(loop, directory, settings, self.queue, self.store, self.members[1:])
 
         own = self.members[0]
         if self._links:
             self._listen()
-        elif own.is_known_by_name:
+        elif own.has_hostname:
             with suppress(OSError):
                 own.address = socket.gethostbyname(own.address)
         self.executor = Executor(loop, directory, settings, lambda event: self.on_event(own, event))
         own.send = self.executor.send
-        loop.settle = self._settle
+        loop.on_turn_end = self._end_turn
 
-    def obstacle(self) -> str | None:
+    def blocker(self) -> str | None:
         """Why no job at all may start now."""
         if self.store.problem:
             return self.store.problem
@@ -65,7 +65,7 @@ class Head:
             return f"waits for the setup of job {self.queue.runner.setting_up.job.id}"
         for member in self.members:
             if not (member.is_joined or member.is_down):  # Starting without it would let jobs jump the queue.
-                return f"waits for {member.title} to answer"
+                return f"waits for {member.display_name} to answer"
         return None
 
     def on_event(self, member: Member, event: Message) -> None:
@@ -79,15 +79,15 @@ class Head:
         elif op == "checked-out":
             self.checkouts.on_reply(member, event)
         elif op == "fetch":
-            member.send(*self.catalog.read_batch(event))
+            member.send(*self.versions.read_batch(event))
         elif op == "hello":
-            self._welcome(member, event)
+            self._on_hello(member, event)
         elif op == "goodbye":
             member.is_joined = False
         elif op == "session":
-            self.idleness.rest.note_activity()
+            self.autostop.state.record_activity()
         elif op == "halting":
-            self.idleness.on_worker_halting(member)
+            self.autostop.on_worker_halting(member)
 
     def on_down(self, member: Member) -> None:
         self._set_down(member, True)
@@ -95,12 +95,12 @@ class Head:
         self.checkouts.on_down(member)
 
     def on_fenced(self, member: Member) -> None:
-        self.queue.runner.lose(member, f"{member.title} stopped answering")
+        self.queue.runner.lose(member, f"{member.display_name} stopped answering")
 
-    def _welcome(self, member: Member, hello: Message) -> None:
+    def _on_hello(self, member: Member, hello: Message) -> None:
         if member.incarnation != hello["incarnation"]:
             # A new supervisor speaks only after it has killed all that the last one left.
-            self.queue.runner.lose(member, f"{member.title} was restarted, or its supervisor was")
+            self.queue.runner.lose(member, f"{member.display_name} was restarted, or its supervisor was")
             member.incarnation = hello["incarnation"]
             self.store.set_fact(f"incarnation of {member.name}", member.incarnation)
         member.setup, member.is_joined = hello["setup"], True
@@ -110,27 +110,27 @@ class Head:
 
     def _set_down(self, member: Member, is_down: bool) -> None:
         member.is_down = is_down
-        self.queue.snapshot.set_capacity([member.offer() for member in self.members])
+        self.queue.snapshot.set_capacity([member.available_capacity() for member in self.members])
 
-    def _settle(self) -> None:
+    def _end_turn(self) -> None:
         """Only the head's own supervisor, which would die with this machine, hears of a change before it is synced."""
-        if self.queue.snapshot.fronts and not self.obstacle():
+        if self.queue.snapshot.fronts and not self.blocker():
             self.queue.schedule()
-        self.idleness.notice()
+        self.autostop.on_tick()
         if self.store.write():
             self.queue.runner.send_launches()
         self.checkouts.send_requests()
         self.executor.flush()
         if self._loop.flushes:
             self.store.sync()
-        if not self._is_sync_planned and (not self.store.is_settled or self.queue.runner.has_spent_tasks):
-            self._is_sync_planned = True
+        if not self._is_sync_scheduled and (not self.store.is_committed or self.queue.runner.has_finished_tasks):
+            self._is_sync_scheduled = True
             self._loop.later(_WRITE_RETRY_DELAY if self.store.problem else _SYNC_DELAY, self._sync)
 
     def _sync(self) -> None:
-        self._is_sync_planned = False
-        if self.store.settle():
-            self.queue.runner.forget_spent_tasks()
+        self._is_sync_scheduled = False
+        if self.store.commit():
+            self.queue.runner.forget_finished_tasks()
 
     def _add_to_log(self, key: str, notes: Sequence[str]) -> None:
         add_notes(f"{self._directory.logs}/{key}", self.settings.log_limit, notes)
@@ -158,7 +158,7 @@ class Head:
                 return
             # Jobs are given addresses, and the link tells what a name stands for now.
             for member, address in zip((self.members[0], self._by_name[name]), ends):
-                if member.is_known_by_name:
+                if member.has_hostname:
                     member.address = address.replace("::ffff:", "")
             link.attach(stream, tls.TlsChannel)
 

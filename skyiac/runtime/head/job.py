@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from skyiac.runtime.scheduler.resources import Demand
-from skyiac.runtime.scheduler.snapshot import place_in_line
+from skyiac.runtime.scheduler.snapshot import queue_position
 from skyiac.runtime.status import JobStatus
 from skyiac.runtime.wire import Message
 
@@ -37,5 +37,5 @@ class Job:
         """What a restarted agent needs in order to adopt the attempt that holds resources now."""
 
     @property
-    def place(self) -> int:
-        return place_in_line(self.priority, self.id)
+    def position(self) -> int:
+        return queue_position(self.priority, self.id)

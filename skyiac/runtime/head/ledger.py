@@ -30,7 +30,7 @@ class Ledger:
     def __init__(self, path: str) -> None:
         self.path = path
         self.end: Position = _START
-        self.is_whole = False
+        self.is_intact = False
         """Whether it was read to its end, and not just to where it is cut off or garbled."""
         self.is_synced = False
         self._descriptor: int | None = None
@@ -38,7 +38,7 @@ class Ledger:
 
     def read(self) -> Iterator[tuple[Position, bytes]]:
         """Each valid line's JSON, and where that line ends."""
-        self.end, self.is_whole = _START, False
+        self.end, self.is_intact = _START, False
         if not os.path.exists(self.path):
             return
         with open(self.path, "rb") as file:
@@ -49,7 +49,7 @@ class Ledger:
                 expected, end = _line(text, self.end)
                 if line != expected:
                     # A writer that died may have left the start of one line, of which nobody was told.
-                    self.is_whole = line.endswith(b"\0")
+                    self.is_intact = line.endswith(b"\0")
                     return
                 self.end = end
                 yield end, text
@@ -63,19 +63,19 @@ class Ledger:
                 line, end = _line(to_json(record).encode(), end)
                 file.write(line)
             file.write(bytes(2 * _RESERVE))
-        self.end, self.is_whole = end, True
+        self.end, self.is_intact = end, True
 
     def append(self, record: Record, *, may_use_reserve: bool) -> None:
         """Raises `OSError` if there is no room, and then the record is not in the ledger."""
         line, end = _line(to_json(record).encode(), self.end)
-        self._make_room(end[0] + (1 if may_use_reserve else _RESERVE))
+        self._grow(end[0] + (1 if may_use_reserve else _RESERVE))
         _write_all(self._open(), line, self.end[0])
         self.end, self.is_synced = end, False
 
     def refill_reserve(self) -> None:
-        self._make_room(self.end[0] + _RESERVE)
+        self._grow(self.end[0] + _RESERVE)
 
-    def check_room(self) -> None:
+    def check_space(self) -> None:
         """Raises `OSError` if the disk is full. Only a write can tell, what with quotas and network filesystems."""
         descriptor = self._open()
         try:
@@ -88,7 +88,7 @@ class Ledger:
             sync_data(self._open())
             self.is_synced = True
 
-    def _make_room(self, size: int) -> None:
+    def _grow(self, size: int) -> None:
         descriptor = self._open()
         if self._size < size:
             _write_all(descriptor, bytes(size + _RESERVE - self._size), self._size)

@@ -10,7 +10,7 @@ from skyiac.runtime.channel import Channel
 from skyiac.runtime.directory import MemberSettings
 from skyiac.runtime.logs import LogWriter
 from skyiac.runtime.loop import Loop, Timer, cancel
-from skyiac.runtime.scheduler.resources import WHOLE, Room
+from skyiac.runtime.scheduler.resources import WHOLE, Capacity
 from skyiac.runtime.wire import Message
 
 _FENCE_MARGIN = 1.2
@@ -24,10 +24,12 @@ class Member:
         """None for a worker that has left the cluster, and whose tasks are not fenced yet."""
         self.name = settings.name
         self.address = settings.ip
-        self.is_known_by_name = ":" not in settings.ip and bool(settings.ip.strip("0123456789."))
-        self.title = "the head" if rank == 0 else "a former node" if rank is None else f"node {rank} ({settings.ip})"
+        self.has_hostname = ":" not in settings.ip and bool(settings.ip.strip("0123456789."))
+        self.display_name = (
+            "the head" if rank == 0 else "a former node" if rank is None else f"node {rank} ({settings.ip})"
+        )
         self.device_ids = [device_id for _, device_id in settings.devices]
-        self.send: Callable[..., object] = lambda order, payload=b"": None
+        self.send: Callable[..., object] = lambda command, payload=b"": None
         self.incarnation: str | None = None
         """Which supervisor its tasks were given to."""
         self.setup: str | None = None
@@ -36,16 +38,16 @@ class Member:
         self.is_down = rank is None
         """It has been silent for a while. A node that is neither joined nor down is expected any moment."""
         kinds = tuple(name.upper() for name, _ in settings.devices)
-        self.capacity = Room(
+        self.capacity = Capacity(
             round(settings.cpus * WHOLE), round(settings.memory_gib * 1024), (WHOLE,) * len(kinds), kinds
         )
 
-    def offer(self) -> Room:
+    def available_capacity(self) -> Capacity:
         kinds = self.capacity.kinds
-        return Room(0, 0, (0,) * len(kinds), kinds, 0) if self.is_down else self.capacity
+        return Capacity(0, 0, (0,) * len(kinds), kinds, 0) if self.is_down else self.capacity
 
 
-class Observer(Protocol):
+class LinkListener(Protocol):
     def on_event(self, member: Member, event: Message) -> None: ...
     def on_down(self, member: Member) -> None: ...
     def on_fenced(self, member: Member) -> None: ...
@@ -58,22 +60,22 @@ class WorkerLink:
     """
 
     def __init__(
-        self, loop: Loop, member: Member, lease: float, open_log: Callable[[str], LogWriter], observer: Observer
+        self, loop: Loop, member: Member, lease: float, open_log: Callable[[str], LogWriter], listener: LinkListener
     ) -> None:
         self._loop = loop
         self._member = member
         self._lease = lease
         self._open_log = open_log
-        self._observer = observer
+        self._listener = listener
         self._channel: Channel | None = None
-        self._silence: Timer | None = None
+        self._renewal_timer: Timer | None = None
         self._renewals_unjoined = 0
         self._copies: dict[str, LogWriter] = {}
         """Logs of which a chunk has been asked for."""
         self._asked_at: dict[str, float] = {}
         self._clock_offset = 0.0
         """What to add to a time by the worker's clock to get ours."""
-        self._endings: dict[str, Message] = {}
+        self._final_reports: dict[str, Message] = {}
         self._expect_renewal()  # An earlier agent may have granted a lease a moment ago.
 
     def attach(self, stream: socket.socket, channel_type: type[Channel]) -> None:
@@ -87,8 +89,8 @@ class WorkerLink:
             copy.close()
         self._copies.clear()
         self._asked_at.clear()
-        self._endings.clear()
-        self._observer.on_event(self._member, {"op": "goodbye"})
+        self._final_reports.clear()
+        self._listener.on_event(self._member, {"op": "goodbye"})
 
     def _on_message(self, event: Message, payload: bytes) -> None:
         try:
@@ -104,20 +106,20 @@ class WorkerLink:
             self._expect_renewal()
             self._renewals_unjoined = 0 if self._member.is_joined else self._renewals_unjoined + 1
             if self._renewals_unjoined == _RENEWALS_TO_JOIN:  # Its agent answers, but its supervisor does not.
-                self._observer.on_down(self._member)
+                self._listener.on_down(self._member)
         elif op == "output":
             self._copy(event["task"])
         elif op == "chunk":
             self._on_chunk(event, payload)
         elif op == "report" and event["ended"]:
-            self._endings[event["task"]] = event
+            self._final_reports[event["task"]] = event
             self._copy(event["task"])
         elif op == "hello":
-            self._observer.on_event(self._member, {**event, "tasks": [_unfinished(task) for task in event["tasks"]]})
+            self._listener.on_event(self._member, {**event, "tasks": [_unfinished(task) for task in event["tasks"]]})
             for report in event["tasks"]:
                 self._handle(report if report["ended"] else {**report, "op": "output"}, b"")
         else:
-            self._observer.on_event(self._member, event)
+            self._listener.on_event(self._member, event)
 
     def _copy(self, key: str) -> None:
         if key not in self._copies:
@@ -140,22 +142,22 @@ class WorkerLink:
             position += size
         if data:
             self._ask_for_chunk(key)
-            self._observer.on_event(self._member, {"op": "output", "task": key})
+            self._listener.on_event(self._member, {"op": "output", "task": key})
             return
         self._copies.pop(key).close()
-        if key in self._endings:
-            self._observer.on_event(self._member, self._endings.pop(key))
+        if key in self._final_reports:
+            self._listener.on_event(self._member, self._final_reports.pop(key))
 
     def _expect_renewal(self) -> None:
-        def give_up() -> None:
+        def on_timeout() -> None:
             if self._channel is not None:
                 self._channel.close()
             rest = self._lease * (_FENCE_MARGIN - 1 / 3)
-            self._silence = self._loop.later(rest, lambda: self._observer.on_fenced(self._member))
-            self._observer.on_down(self._member)
+            self._renewal_timer = self._loop.later(rest, lambda: self._listener.on_fenced(self._member))
+            self._listener.on_down(self._member)
 
-        cancel(self._silence)
-        self._silence = self._loop.later(self._lease / 3, give_up)
+        cancel(self._renewal_timer)
+        self._renewal_timer = self._loop.later(self._lease / 3, on_timeout)
 
 
 def _unfinished(report: Message) -> Message:

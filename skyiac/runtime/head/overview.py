@@ -10,14 +10,14 @@ from skyiac.runtime.head.store import Store
 from skyiac.runtime.server import Call, Handler
 from skyiac.runtime.wire import Message
 
-_MOST_HOLDINGS = 1000
+_MAX_USAGE_RECORDS = 1000
 
 
 class Overview:
     def __init__(self, queue: Queue, store: Store) -> None:
         self._queue = queue
         self._store = store
-        self.handlers: dict[str, Handler] = {"page": self._page, "holdings": self._holdings}
+        self.handlers: dict[str, Handler] = {"page": self._page, "holdings": self._device_usage}
 
     def _page(self, call: Call) -> Message:
         """The ids of jobs that have `ended`, latest first, or else of those that run and then of those in line."""
@@ -29,13 +29,13 @@ class Overview:
         first = heapq.nsmallest(offset + limit, unfinished, key=lambda job: (not job.attempt, job.priority, job.id))
         return {"ids": [job.id for job in first[offset:]], "total": len(unfinished)}
 
-    def _holdings(self, call: Call) -> Message:
+    def _device_usage(self, call: Call) -> Message:
         """Those of the last `seconds`. If they are too many, `since` moves up to where the list is whole."""
         self._store.write()
         now = time.time()
         since = now - call.request["seconds"]
-        ended = self._store.holdings(since, _MOST_HOLDINGS)
-        is_cut = len(ended) == _MOST_HOLDINGS
+        ended = self._store.device_usage(since, _MAX_USAGE_RECORDS)
+        is_cut = len(ended) == _MAX_USAGE_RECORDS
         attempts = self._queue.runner.attempts.values()
         held = [attempt.holding(ended_at=None) for attempt in attempts if attempt.job.demand.devices]
         return {

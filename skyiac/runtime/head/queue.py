@@ -5,16 +5,16 @@ from __future__ import annotations
 import time
 from typing import Callable, Sequence
 
-from skyiac.runtime.head import attempt as verdicts
+from skyiac.runtime.head import attempt as outcomes
 from skyiac.runtime.head.attempt import Attempt
-from skyiac.runtime.head.catalog import Catalog
 from skyiac.runtime.head.clock import SteadyClock
 from skyiac.runtime.head.job import Job
+from skyiac.runtime.head.launch_commands import LaunchCommands
 from skyiac.runtime.head.members import Member
-from skyiac.runtime.head.orders import Orders
 from skyiac.runtime.head.runner import Runner
 from skyiac.runtime.head.spec import Spec
 from skyiac.runtime.head.store import Entry, Store
+from skyiac.runtime.head.version_registry import VersionRegistry
 from skyiac.runtime.loop import Loop
 from skyiac.runtime.scheduler.decide import decide
 from skyiac.runtime.scheduler.resources import Demand, Files
@@ -22,29 +22,37 @@ from skyiac.runtime.scheduler.snapshot import Snapshot, job_id_of
 from skyiac.runtime.status import JobStatus
 
 _FINAL_STATUSES = {
-    verdicts.SUCCESS: JobStatus.SUCCEEDED,
-    verdicts.FAILURE: JobStatus.FAILED,
-    verdicts.TIME_OUT: JobStatus.FAILED,
-    verdicts.SETUP_FAILURE: JobStatus.FAILED_SETUP,
-    verdicts.CANCELLATION: JobStatus.CANCELLED,
+    outcomes.SUCCESS: JobStatus.SUCCEEDED,
+    outcomes.FAILURE: JobStatus.FAILED,
+    outcomes.TIME_OUT: JobStatus.FAILED,
+    outcomes.SETUP_FAILURE: JobStatus.FAILED_SETUP,
+    outcomes.CANCELLATION: JobStatus.CANCELLED,
 }
-_MOST_DOUBLINGS = 5
+_MAX_DOUBLINGS = 5
 
 
 class Queue:
     def __init__(
-        self, loop: Loop, store: Store, members: Sequence[Member], orders: Orders, catalog: Catalog, backoff: float
+        self,
+        loop: Loop,
+        store: Store,
+        members: Sequence[Member],
+        launch_commands: LaunchCommands,
+        versions: VersionRegistry,
+        backoff: float,
     ) -> None:
         self.unfinished: dict[int, Job] = {}
-        self.snapshot = Snapshot([member.offer() for member in members])
+        self.snapshot = Snapshot([member.available_capacity() for member in members])
         self.clock = SteadyClock(store)
-        self.runner = Runner(loop, self.clock, store, self.snapshot, members, orders, catalog, self._conclude)
+        self.runner = Runner(
+            loop, self.clock, store, self.snapshot, members, launch_commands, versions, self._on_attempt_end
+        )
         self.watchers: dict[int, set[Callable[[], object]]] = {}
         """Called when the job with that id has printed something, or has ended."""
         self.predecessors: dict[int, set[int]] = {}
         """By job id, the jobs that it superseded and that still run. It is not in line until they have ended."""
         self._last_with_setup = 0
-        self._catalog = catalog
+        self._versions = versions
         self._loop = loop
         self._store = store
         self._backoff = backoff
@@ -54,12 +62,12 @@ class Queue:
         superseded = []
         for job, successor in self._store.unfinished(self.demand_of):
             self.unfinished[job.id] = job
-            self._catalog.count(job.demand.files, 1)
+            self._versions.count(job.demand.files, 1)
             if job.ready_at is not None:  # The machine may have booted with its clock set back.
                 job.ready_at = min(job.ready_at, self._end_of_backoff(job))
             if job.attempt:
                 self.runner.adopt(job, job.attempt, member_named)
-            elif not self.is_chained_up(job):
+            elif not self.waits_for_chain(job):
                 self._admit(job, self._store.stored(job.spec_id).spec)
             if successor:
                 superseded.append((job.id, successor))
@@ -68,8 +76,8 @@ class Queue:
 
     def demand_of(self, spec: Spec) -> Demand:
         digest, last = spec.setup_digest(), self._store.facts.get("setup")
-        version = self._catalog.earlier if spec.version is None else spec.version
-        files = self._catalog.files_of(version) if version else None
+        version = self._versions.legacy if spec.version is None else spec.version
+        files = self._versions.files_of(version) if version else None
         return spec.demand(self._largest_cpus, files, needs_setup=digest is not None and digest not in (last or ()))
 
     def job_awaiting_setup(self) -> int | None:
@@ -90,7 +98,7 @@ class Queue:
         ]
         self._store.add(key, entries, jobs, superseded, time.time())
         for entry in entries:
-            self._catalog.count(entry.demand.files, copies)
+            self._versions.count(entry.demand.files, copies)
         for job_id in superseded:
             self.cancel(job_id, f"superseded by job {first}")
         for job in jobs:
@@ -99,7 +107,7 @@ class Queue:
                 self._admit(job, entries[job.spec_id - first].spec)
         return range(first, first + len(jobs))
 
-    def give_earlier_jobs_their_version(self) -> None:
+    def assign_legacy_version(self) -> None:
         for job in self.unfinished.values():
             if job.demand.files is None and (spec := self._store.stored(job.spec_id).spec).version is None:
                 self._change_files(job, self.demand_of(spec).files)
@@ -110,33 +118,33 @@ class Queue:
         now = self.clock.now()
         starts, evictions = decide(self.snapshot, now)
         for victim, beneficiary in evictions.items():
-            self.runner.stop(victim, verdicts.EVICTION, f"preempted by job {beneficiary}")
-        for holder in starts:
+            self.runner.stop(victim, outcomes.EVICTION, f"preempted by job {beneficiary}")
+        for running in starts:
             if self.runner.setting_up:
                 break
-            self.snapshot.leave(holder.place, holder.demand)
-            self.runner.start(self.unfinished[job_id_of(holder.place)], holder.placement, now)
+            self.snapshot.dequeue(running.position, running.demand)
+            self.runner.start(self.unfinished[job_id_of(running.position)], running.placement, now)
 
     def cancel(self, job_id: int, details: str | None = None) -> None:
         job = self.unfinished.get(job_id)
         if job is not None and job.attempt:
-            self.runner.stop(job_id, verdicts.CANCELLATION, details)
+            self.runner.stop(job_id, outcomes.CANCELLATION, details)
         elif job is not None:
-            self.snapshot.leave(job.place, job.demand)
+            self.snapshot.dequeue(job.position, job.demand)
             self.predecessors.pop(job_id, None)
             job.details = details
             self._finish(job, JobStatus.CANCELLED)
 
     def reprioritize(self, job: Job, priority: float) -> None:
-        was_in_line = self.snapshot.leave(job.place, job.demand)
+        was_queued = self.snapshot.dequeue(job.position, job.demand)
         job.priority = priority
         self._store.changed[job.id] = job
-        if was_in_line:
-            self._line_up(job)
+        if was_queued:
+            self._enqueue(job)
         elif job.attempt:
             self.runner.advance(self.runner.attempts[job.id])
 
-    def is_chained_up(self, job: Job) -> bool:
+    def waits_for_chain(self, job: Job) -> bool:
         return job.follows and job.id - 1 in self.unfinished
 
     def notify(self, job_id: int) -> None:
@@ -149,22 +157,22 @@ class Queue:
         if spec.after and (running := self.unfinished.keys() & spec.after):
             self.predecessors[job.id] = running
         else:
-            self._line_up(job)
+            self._enqueue(job)
 
     def _admit_successors(self, ended: int) -> None:
         for job_id, running in list(self.predecessors.items()):
             running.discard(ended)
             if not running:
                 del self.predecessors[job_id]
-                self._line_up(self.unfinished[job_id])
+                self._enqueue(self.unfinished[job_id])
 
     def _change_files(self, job: Job, files: Files | None) -> None:
-        was_in_line = self.snapshot.leave(job.place, job.demand)
-        self._catalog.count(files, 1)
-        self._catalog.count(job.demand.files, -1)
+        was_queued = self.snapshot.dequeue(job.position, job.demand)
+        self._versions.count(files, 1)
+        self._versions.count(job.demand.files, -1)
         job.demand = job.demand._replace(files=files)
-        if was_in_line:
-            self._line_up(job)
+        if was_queued:
+            self._enqueue(job)
         elif job.attempt:
             self.runner.change_demand(job)
 
@@ -174,13 +182,13 @@ class Queue:
         if not attempt.has_run:
             job.attempts -= 1
             job.started_at = job.started_at if job.attempts else None
-        line = (self.unfinished[job_id_of(place)] for place in self.snapshot.lines.get(job.demand, ()))
-        for each in [job, *(other for other in line if other.spec_id == job.spec_id)]:
+        group = (self.unfinished[job_id_of(position)] for position in self.snapshot.waiting.get(job.demand, ()))
+        for each in [job, *(other for other in group if other.spec_id == job.spec_id)]:
             each.details = job.details
-            self._change_files(each, self._catalog.files_of(files.version, needs_workdir=True))
+            self._change_files(each, self._versions.files_of(files.version, needs_workdir=True))
 
-    def _line_up(self, job: Job) -> None:
-        self.snapshot.join(job.place, job.demand, job.ready_at)
+    def _enqueue(self, job: Job) -> None:
+        self.snapshot.enqueue(job.position, job.demand, job.ready_at)
         if job.ready_at is not None:
             self._wake_at(job.ready_at)
 
@@ -190,26 +198,26 @@ class Queue:
             self._loop.later(delay, lambda: self._wake_at(moment))
 
     def _end_of_backoff(self, job: Job) -> float:
-        return self.clock.now() + self._backoff * 2.0 ** min(job.attempts - 1, _MOST_DOUBLINGS)
+        return self.clock.now() + self._backoff * 2.0 ** min(job.attempts - 1, _MAX_DOUBLINGS)
 
-    def _conclude(self, attempt: Attempt) -> None:
-        job, spec, verdict = attempt.job, attempt.spec, attempt.verdict
+    def _on_attempt_end(self, attempt: Attempt) -> None:
+        job, spec, outcome = attempt.job, attempt.spec, attempt.outcome
         if job.demand.devices and attempt.has_run:
-            self._store.new_holdings.append(attempt.holding(ended_at=time.time()))
-        is_recoverable = verdict == verdicts.LOSS
-        if verdict == verdicts.FAILURE:
+            self._store.new_device_usage.append(attempt.holding(ended_at=time.time()))
+        is_recoverable = outcome == outcomes.LOSS
+        if outcome == outcomes.FAILURE:
             job.failures += job.exit_code not in spec.recover_on_exit_codes
             is_recoverable = job.failures <= spec.max_restarts
         if is_recoverable:
             job.ready_at = self._end_of_backoff(job)
-        elif verdict == verdicts.DEFERRAL and job.demand.files:
+        elif outcome == outcomes.DEFERRAL and job.demand.files:
             self._defer(attempt, job.demand.files)
-        elif verdict != verdicts.EVICTION:
-            self._finish(job, _FINAL_STATUSES[str(verdict)])
+        elif outcome != outcomes.EVICTION:
+            self._finish(job, _FINAL_STATUSES[str(outcome)])
             return
         job.status, job.exit_code = JobStatus.RECOVERING if is_recoverable else JobStatus.PENDING, None
         self._store.changed[job.id] = job
-        self._line_up(job)
+        self._enqueue(job)
 
     def _finish(self, job: Job, status: JobStatus) -> None:
         """If it did not succeed, the rest of its chain is cancelled."""
@@ -218,7 +226,7 @@ class Queue:
             job.status, job.ended_at = status, time.time()
             del self.unfinished[job.id]
             self._store.changed[job.id] = job
-            self._catalog.count(job.demand.files, -1)
+            self._versions.count(job.demand.files, -1)
             self.notify(job.id)
             if self.predecessors:
                 self._admit_successors(job.id)
@@ -226,7 +234,7 @@ class Queue:
             if follower is None or not follower.follows:
                 return
             if status == JobStatus.SUCCEEDED:
-                self._line_up(follower)
+                self._enqueue(follower)
                 return
             job, status = follower, JobStatus.CANCELLED
             job.details = f"job {cause}, which comes before it, did not succeed"

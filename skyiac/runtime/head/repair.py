@@ -13,29 +13,32 @@ from skyiac.runtime.directory import AgentDirectory, remove, sync_file
 from skyiac.runtime.head import schema
 from skyiac.runtime.head.ledger import Ledger
 
-_KEPT = ".damaged"
-_DAMAGE = (sqlite3.DatabaseError, UnicodeDecodeError)  # The second is for a garbled name in SQLite's own message.
+_DAMAGED_SUFFIX = ".damaged"
+_DAMAGE_ERRORS = (
+    sqlite3.DatabaseError,
+    UnicodeDecodeError,
+)  # The second is for a garbled name in SQLite's own message.
 
 
 def open_database(directory: AgentDirectory, ledger: Ledger) -> tuple[sqlite3.Connection, list[bytes]]:
     """A sound database, and the lines of a whole ledger that it does not hold yet."""
     try:
-        connection = _open_sound(directory)
-    except _DAMAGE as error:
+        connection = _open_checked(directory)
+    except _DAMAGE_ERRORS as error:
         return rebuild_database(directory, ledger, error), []
     schema.migrate(connection)
     held = schema.ledger_end(connection)
-    lacking: list[bytes] | None = None
+    missing: list[bytes] | None = None
     for end, text in ledger.read():
-        if lacking is not None:
-            lacking.append(text)
+        if missing is not None:
+            missing.append(text)
         elif end == held:
-            lacking = []
-    if lacking is not None and ledger.is_whole:
-        return connection, lacking
+            missing = []
+    if missing is not None and ledger.is_intact:
+        return connection, missing
 
-    if lacking:
-        for text in lacking:
+    if missing:
+        for text in missing:
             schema.apply(connection, json.loads(text))
         schema.commit(connection, ledger.end)
     if held is not None:
@@ -70,8 +73,8 @@ def open_to_read(directory: AgentDirectory) -> sqlite3.Connection:
     if _replay(Ledger(directory.ledger), connection):
         return connection
     try:
-        stored = _open_sound(directory)
-    except _DAMAGE as error:
+        stored = _open_checked(directory)
+    except _DAMAGE_ERRORS as error:
         _give_up(directory, error)
     return stored if schema.version_of(stored) else connection
 
@@ -80,18 +83,18 @@ def warnings(directory: AgentDirectory) -> list[str]:
     """One for each repair, for as long as the damaged file is kept."""
     return [
         f"the head's {os.path.basename(path)} was damaged, and has been restored from its second copy; "
-        f"check the head's disk, then delete {path}{_KEPT} there"
+        f"check the head's disk, then delete {path}{_DAMAGED_SUFFIX} there"
         for path in (directory.database, directory.ledger)
-        if os.path.exists(path + _KEPT)
+        if os.path.exists(path + _DAMAGED_SUFFIX)
     ]
 
 
-def _open_sound(directory: AgentDirectory) -> sqlite3.Connection:
+def _open_checked(directory: AgentDirectory) -> sqlite3.Connection:
     connection = schema.connect(directory.database)
     try:
-        (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
-        if verdict != "ok":
-            raise sqlite3.DatabaseError(verdict.rpartition("\n")[2])
+        (result,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+        if result != "ok":
+            raise sqlite3.DatabaseError(result.rpartition("\n")[2])
         if not schema.version_of(connection) and os.path.exists(directory.ledger):
             raise sqlite3.DatabaseError("it is empty, or gone")
     except BaseException:
@@ -105,24 +108,26 @@ def _replay(ledger: Ledger, connection: sqlite3.Connection) -> bool:
     schema.migrate(connection)
     for _, text in ledger.read():
         schema.apply(connection, json.loads(text))
-    return ledger.is_whole
+    return ledger.is_intact
 
 
 def _salvage_secrets(damaged_path: str, connection: sqlite3.Connection) -> None:
     """They are not in the ledger. Each is sealed with a tag, so one that is garbled never reaches a job."""
-    with suppress(*_DAMAGE), closing(sqlite3.connect(damaged_path)) as damaged:
+    with suppress(*_DAMAGE_ERRORS), closing(sqlite3.connect(damaged_path)) as damaged:
         damaged.execute("PRAGMA writable_schema = ON")  # Else SQLite reads nothing of a file that is cut off.
         damaged.execute("PRAGMA locking_mode = EXCLUSIVE")
         for (job_id,) in connection.execute("SELECT job_id FROM secrets").fetchall():
-            with suppress(*_DAMAGE):
-                for (sealed,) in damaged.execute("SELECT CAST(sealed AS BLOB) FROM secrets WHERE job_id = ?", [job_id]):
-                    connection.execute("UPDATE secrets SET sealed = ? WHERE job_id = ?", (sealed, job_id))
+            with suppress(*_DAMAGE_ERRORS):
+                for (encrypted,) in damaged.execute(
+                    "SELECT CAST(sealed AS BLOB) FROM secrets WHERE job_id = ?", [job_id]
+                ):
+                    connection.execute("UPDATE secrets SET sealed = ? WHERE job_id = ?", (encrypted, job_id))
 
 
 def _set_aside(path: str, cause: str) -> None:
     for suffix in ("-wal", ""):
         with suppress(FileNotFoundError):
-            os.replace(path + suffix, path + _KEPT + suffix)
+            os.replace(path + suffix, path + _DAMAGED_SUFFIX + suffix)
     with suppress(OSError):
         print(f"{path} is damaged ({cause}), and is restored from its second copy", file=sys.stderr)
 

@@ -11,16 +11,16 @@ import time
 from typing import Callable, Sequence
 
 from skyiac.runtime.head.attempt import DEFERRAL, FAILURE, TIME_OUT, Attempt, Rank, Setup, job_id_in
-from skyiac.runtime.head.catalog import Catalog
 from skyiac.runtime.head.checkouts import Checkouts
 from skyiac.runtime.head.clock import SteadyClock
 from skyiac.runtime.head.job import Job
+from skyiac.runtime.head.launch_commands import LaunchCommands
 from skyiac.runtime.head.members import Member
-from skyiac.runtime.head.orders import Orders
 from skyiac.runtime.head.store import Store
+from skyiac.runtime.head.version_registry import VersionRegistry
 from skyiac.runtime.loop import Loop, cancel
-from skyiac.runtime.scheduler.resources import Placement, Seat
-from skyiac.runtime.scheduler.snapshot import Holder, Snapshot
+from skyiac.runtime.scheduler.resources import Allocation, Placement
+from skyiac.runtime.scheduler.snapshot import RunningJob, Snapshot
 from skyiac.runtime.wire import Message
 
 
@@ -32,14 +32,14 @@ class Runner:
         store: Store,
         snapshot: Snapshot,
         members: Sequence[Member],
-        orders: Orders,
-        catalog: Catalog,
+        launch_commands: LaunchCommands,
+        versions: VersionRegistry,
         on_end: Callable[[Attempt], object],
     ) -> None:
         self.attempts: dict[int, Attempt] = {}
         self.setting_up: Attempt | None = None
         """No job starts while a setup runs, since it is changing what they would run in."""
-        self.checkouts = Checkouts(catalog, members, self._on_files)
+        self.checkouts = Checkouts(versions, members, self._on_files)
         self.on_notes: Callable[[str, Sequence[str]], object] = lambda key, notes: None
         """Adds lines to the log of a task that has ended."""
         self._loop = loop
@@ -47,10 +47,10 @@ class Runner:
         self._store = store
         self._snapshot = snapshot
         self._members = members
-        self._orders = orders
+        self._launch_commands = launch_commands
         self._on_end = on_end
         self._unsent: dict[str, Attempt] = {}
-        self._spent: dict[Member, list[str]] = {}
+        self._finished_tasks: dict[Member, list[str]] = {}
 
     def start(self, job: Job, placement: Placement, now: float) -> None:
         job.attempts += 1
@@ -61,7 +61,7 @@ class Runner:
             member = self._members[node]
             ranks.append(Rank(member, [member.device_ids[index] for index in devices]))
         attempt = self.attempts[job.id] = Attempt(job, self._store.stored(job.spec_id).spec, ranks)
-        self._snapshot.hold(Holder(job.place, job.demand, placement, math.inf))
+        self._snapshot.set_running(RunningJob(job.position, job.demand, placement, math.inf))
         self._store.set_fact("ever_started", True)
 
         setup = self._setup_for(attempt)
@@ -79,27 +79,29 @@ class Runner:
         attempt = self.attempts[job.id] = Attempt(job, self._store.stored(job.spec_id).spec, ranks)
         attempt.restore(state, {key: member_named(name) for key, name in state["tasks"].items()}, self._clock.now())
         placement = tuple(
-            Seat(member.rank, tuple(index for index, name in enumerate(member.device_ids) if name in device_ids))
+            Allocation(member.rank, tuple(index for index, name in enumerate(member.device_ids) if name in device_ids))
             for member, device_ids in ranks
             if member.rank is not None
         )
-        self._snapshot.hold(Holder(job.place, job.demand, placement, math.inf, attempt.verdict is not None))
+        self._snapshot.set_running(
+            RunningJob(job.position, job.demand, placement, math.inf, attempt.outcome is not None)
+        )
         if attempt.is_launched:
             self.checkouts.adopt(attempt)
             self._watch_phase(attempt)
-        elif attempt.verdict is None:
+        elif attempt.outcome is None:
             self._begin_phase(attempt)
 
-    def stop(self, job_id: int, verdict: str, details: str | None) -> None:
+    def stop(self, job_id: int, outcome: str, details: str | None) -> None:
         attempt = self.attempts[job_id]
-        attempt.rule(verdict, details)
+        attempt.set_outcome(outcome, details)
         self.advance(attempt)
 
     def change_demand(self, job: Job) -> None:
         """For a job that holds resources, and has another `demand.files` now."""
-        holder = self._snapshot.holders[job.id]
-        self._snapshot.let_go(job.id)
-        self._snapshot.hold(holder._replace(demand=job.demand))
+        running = self._snapshot.holders[job.id]
+        self._snapshot.remove_running(job.id)
+        self._snapshot.set_running(running._replace(demand=job.demand))
 
     def on_start(self, key: str) -> None:
         if attempt := self.attempts.get(job_id_in(key)):
@@ -110,23 +112,23 @@ class Runner:
         attempt = self.attempts.get(job_id_in(key))
         if attempt is None or attempt.tasks.get(key) is not member:
             if report["ended"]:
-                self._spent.setdefault(member, []).append(key)
+                self._finished_tasks.setdefault(member, []).append(key)
             else:
                 member.send({"op": "stop", "task": key, "delay": 0, "grace": 0})
-        elif key in attempt.open:
+        elif key in attempt.open_tasks:
             if report["setup"] and report["code"] == 0 and not report["interrupted"]:
                 member.setup = report["setup"]
-            attempt.note(key, report)
+            attempt.on_report(key, report)
             self.advance(attempt)
 
     def reconcile(self, member: Member, reports: Sequence[Message]) -> None:
         """`reports` is the whole table of the supervisor that the member's tasks were given to."""
         known = {report["task"] for report in reports}
         for attempt, key in self._open_tasks(member):
-            if attempt.verdict is None and attempt.is_launched and key not in known:
+            if attempt.outcome is None and attempt.is_launched and key not in known:
                 self._unsent[key] = attempt
-            elif attempt.verdict is not None:
-                member.send(attempt.stop_order(key))
+            elif attempt.outcome is not None:
+                member.send(attempt.stop_command(key))
         for report in reports:
             self.on_report(member, report)
         self.refresh(member)
@@ -143,13 +145,13 @@ class Runner:
 
     def advance(self, attempt: Attempt) -> None:
         job = attempt.job
-        if attempt.open:
-            holder = self._snapshot.holders[job.id]
-            self._snapshot.hold(holder._replace(place=job.place, stopping=attempt.verdict is not None))
-            if attempt.verdict is not None and not holder.stopping:
-                for key in attempt.open:
+        if attempt.open_tasks:
+            running = self._snapshot.holders[job.id]
+            self._snapshot.set_running(running._replace(position=job.position, stopping=attempt.outcome is not None))
+            if attempt.outcome is not None and not running.stopping:
+                for key in attempt.open_tasks:
                     self._unsent.pop(key, None)
-                    attempt.tasks[key].send(attempt.stop_order(key))
+                    attempt.tasks[key].send(attempt.stop_command(key))
             self._record(attempt)
             return
         cancel(attempt.timer)
@@ -157,37 +159,37 @@ class Runner:
             self._record(attempt)
             return
         for key, member in attempt.tasks.items() if attempt.is_launched else ():
-            self._spent.setdefault(member, []).append(key)
+            self._finished_tasks.setdefault(member, []).append(key)
         if attempt is self.setting_up:
             self.setting_up = None
-        if attempt.verdict is None:
+        if attempt.outcome is None:
             self._store.set_fact("setup", attempt.setup)
             attempt.begin_run(self._clock.now())
             self._begin_phase(attempt)
         else:
             del self.attempts[job.id]
-            self._snapshot.let_go(job.id)
+            self._snapshot.remove_running(job.id)
             job.attempt = None
             self._on_end(attempt)
 
     def send_launches(self) -> None:
         """Call only when all changes are written."""
         for key, attempt in self._unsent.items():
-            member, order = attempt.tasks[key], self._orders.launch(attempt, key)
+            member, command = attempt.tasks[key], self._launch_commands.launch(attempt, key)
             if notes := self.checkouts.take_notes(member):
-                order["notes"] = notes
-            member.send(order)
+                command["notes"] = notes
+            member.send(command)
         self._unsent.clear()
 
     @property
-    def has_spent_tasks(self) -> bool:
-        return bool(self._spent)
+    def has_finished_tasks(self) -> bool:
+        return bool(self._finished_tasks)
 
-    def forget_spent_tasks(self) -> None:
+    def forget_finished_tasks(self) -> None:
         """Call only when all changes are synced."""
-        for member, keys in self._spent.items():
+        for member, keys in self._finished_tasks.items():
             member.send({"op": "forget", "tasks": keys})
-        self._spent.clear()
+        self._finished_tasks.clear()
 
     def _setup_for(self, attempt: Attempt) -> Setup | None:
         """A job with none of its own takes the cluster's last, which a new or wiped node lacks."""
@@ -209,12 +211,12 @@ class Runner:
             key = next(key for key, member in attempt.tasks.items() if member is answer["member"])
             self.on_notes(key, answer["notes"])
         if problem := answer.get("problem"):
-            attempt.rule(FAILURE, "; ".join(filter(None, (problem["message"], problem["hint"]))))
+            attempt.set_outcome(FAILURE, "; ".join(filter(None, (problem["message"], problem["hint"]))))
         elif "reason" in answer:
-            attempt.rule(DEFERRAL, f"it must run in ~/sky_workdir, since {answer['reason']}")
-        if attempt.open and not attempt.is_launched:
-            if attempt.verdict is not None:
-                attempt.open.clear()
+            attempt.set_outcome(DEFERRAL, f"it must run in ~/sky_workdir, since {answer['reason']}")
+        if attempt.open_tasks and not attempt.is_launched:
+            if attempt.outcome is not None:
+                attempt.open_tasks.clear()
             elif not attempt.unready:
                 attempt.since = self._clock.now()
                 self._launch(attempt)
@@ -236,7 +238,7 @@ class Runner:
         elif limit is not None:
             deadline, details = attempt.since + limit, f"ran past its max_runtime of {limit:g} s"
             attempt.timer = self._loop.later(deadline - self._clock.now(), lambda: self.stop(job_id, TIME_OUT, details))
-            self._snapshot.hold(self._snapshot.holders[job_id]._replace(ends_by=deadline + attempt.spec.grace))
+            self._snapshot.set_running(self._snapshot.holders[job_id]._replace(ends_by=deadline + attempt.spec.grace))
 
     def _record(self, attempt: Attempt) -> None:
         job = attempt.job
@@ -245,4 +247,4 @@ class Runner:
 
     def _open_tasks(self, member: Member) -> list[tuple[Attempt, str]]:
         attempts = self.attempts.values()
-        return [(attempt, key) for attempt in attempts for key in attempt.open if attempt.tasks[key] is member]
+        return [(attempt, key) for attempt in attempts for key in attempt.open_tasks if attempt.tasks[key] is member]

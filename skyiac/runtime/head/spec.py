@@ -9,11 +9,11 @@ from functools import lru_cache
 from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
 from skyiac.runtime.scheduler.resources import WHOLE, Demand, Files
-from skyiac.runtime.wire import RefusalError
+from skyiac.runtime.wire import AgentError
 
-_LONGEST_WORD = 128 * 1024 - 1  # Linux's limit for one argument, or one `NAME=value`.
-_LONGEST_SCRIPT = 4 << 20
-_LONGEST_LABEL = 256
+_MAX_WORD = 128 * 1024 - 1  # Linux's limit for one argument, or one `NAME=value`.
+_MAX_SCRIPT = 4 << 20
+_MAX_LABEL = 256
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -45,7 +45,7 @@ class Spec(NamedTuple):
 
     def demand(self, largest_cpus: int, files: Files | None, *, needs_setup: bool) -> Demand:
         count = self.accelerator_count if self.accelerator_count is not None else int(self.accelerator is not None)
-        return _shared(
+        return _interned(
             Demand(
                 cpus=min(WHOLE // 2, largest_cpus) if self.cpus is None else round(self.cpus * WHOLE),
                 memory=round(self.memory_gib * 1024),
@@ -68,7 +68,7 @@ class Spec(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _shared(demand: Demand) -> Demand:
+def _interned(demand: Demand) -> Demand:
     """One object for all the jobs that ask for the same."""
     return demand
 
@@ -76,11 +76,11 @@ def _shared(demand: Demand) -> Demand:
 def check(field: str, value: object) -> None:
     if field not in _RULES:
         hint = "`skyiac up` installs the agent that goes with this version of skyiac"
-        raise RefusalError("agent-mismatch", f"the cluster's agent does not know a job's `{field}`", hint)
+        raise AgentError("agent-mismatch", f"the cluster's agent does not know a job's `{field}`", hint)
     is_valid, expectation = _RULES[field]
     if not is_valid(value):
         shown = f", not {value!r}" if isinstance(value, (int, float)) else ""
-        raise RefusalError("invalid-job", f"a job's `{field}` must be {expectation}{shown}")
+        raise AgentError("invalid-job", f"a job's `{field}` must be {expectation}{shown}")
 
 
 def _is_text(value: object, limit: int) -> bool:
@@ -92,17 +92,17 @@ def _is_text(value: object, limit: int) -> bool:
 
 def _is_run(value: object) -> bool:
     if isinstance(value, list):
-        return bool(value) and all(_is_text(word, _LONGEST_WORD) for word in value)
-    return _is_text(value, _LONGEST_SCRIPT)
+        return bool(value) and all(_is_text(word, _MAX_WORD) for word in value)
+    return _is_text(value, _MAX_SCRIPT)
 
 
 def _are_variables(value: object) -> bool:
     return isinstance(value, dict) and all(
-        _VARIABLE.fullmatch(name) and _is_text(text, _LONGEST_WORD - len(name) - 1) for name, text in value.items()
+        _VARIABLE.fullmatch(name) and _is_text(text, _MAX_WORD - len(name) - 1) for name, text in value.items()
     )
 
 
-def _whole(low: int, high: int) -> tuple[Callable[[Any], bool], str]:
+def _integer(low: int, high: int) -> tuple[Callable[[Any], bool], str]:
     return lambda value: type(value) is int and low <= value <= high, f"a whole number from {low} to {high}"
 
 
@@ -110,8 +110,8 @@ def _amount(value: Any) -> bool:
     return type(value) in (int, float) and 0 <= value < 1e12
 
 
-_LABEL = lambda value: _is_text(value, _LONGEST_LABEL), f"text of at most {_LONGEST_LABEL} bytes"
-_SCRIPT = lambda value: _is_text(value, _LONGEST_SCRIPT), "text of at most 4 MiB, with no NUL"
+_LABEL = lambda value: _is_text(value, _MAX_LABEL), f"text of at most {_MAX_LABEL} bytes"
+_SCRIPT = lambda value: _is_text(value, _MAX_SCRIPT), "text of at most 4 MiB, with no NUL"
 _AMOUNT = _amount, "a number, 0 or more"
 _VARIABLES = _are_variables, "a map from shell variables' names to text of less than 128 KiB, with no NUL"
 _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
@@ -123,16 +123,16 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "memory_gib": _AMOUNT,
     "accelerator": _LABEL,
     "accelerator_count": _AMOUNT,
-    "num_nodes": _whole(1, 100_000),
-    "num_jobs": _whole(1, 100_000),
+    "num_nodes": _integer(1, 100_000),
+    "num_jobs": _integer(1, 100_000),
     # Halves keep the order of SkyPilot's 2,001 priorities.
     "priority": (lambda value: _amount(value) and value <= 1000 and value % 0.5 == 0, "from 0 to 1000"),
     "preemptible": (lambda value: isinstance(value, bool), "true or false"),
     "max_runtime": (lambda value: _amount(value) and value > 0, "a number of seconds above 0"),
     "grace": _AMOUNT,
-    "max_restarts": _whole(0, 1 << 31),
+    "max_restarts": _integer(0, 1 << 31),
     "recover_on_exit_codes": (
-        lambda value: isinstance(value, list) and all(map(_whole(0, 255)[0], value)),
+        lambda value: isinstance(value, list) and all(map(_integer(0, 255)[0], value)),
         "a list of exit codes from 0 to 255",
     ),
     "name": _LABEL,

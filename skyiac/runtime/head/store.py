@@ -21,11 +21,11 @@ from skyiac.runtime.head.schema import STATE
 from skyiac.runtime.head.spec import Spec
 from skyiac.runtime.scheduler.resources import Demand
 from skyiac.runtime.status import JobStatus
-from skyiac.runtime.wire import Message, RefusalError, to_json
+from skyiac.runtime.wire import AgentError, Message, to_json
 
 _state_row = attrgetter(*STATE, "id")
 _job_row = attrgetter("id", "spec_id", "follows", "priority", "status")
-_MOST_FRESH, _LARGEST_FRESH = 2000, 2000
+_MAX_CACHED_SPECS, _MAX_CACHED_SPEC_SIZE = 2000, 2000
 _ROWS_AT_ONCE = 1000
 
 
@@ -39,12 +39,12 @@ class Entry(NamedTuple):
     label: str
     """What `queue` shows of it."""
     source: str
-    sealed_secrets: bytes | None
+    encrypted_secrets: bytes | None
     demand: Demand
     priority: float
 
 
-class Stored(NamedTuple):
+class StoredSpec(NamedTuple):
     """A spec's id is that of its first job, and its other jobs follow at intervals of `stride`."""
 
     spec: Spec
@@ -58,7 +58,7 @@ class Store:
     def __init__(self, directory: AgentDirectory) -> None:
         self.changed: dict[int, Job] = {}
         """Jobs whose state is not written yet."""
-        self.new_holdings: list[Message] = []
+        self.new_device_usage: list[Message] = []
         """Written with the change to their jobs."""
         self.problem: str | None = None
         """Why a write failed, until the disk has room again."""
@@ -70,16 +70,16 @@ class Store:
         self.last_id: int = self._query("SELECT coalesce(max(id), 0) FROM jobs")[0][0]
         self._with_secrets = {job_id for (job_id,) in self._query("SELECT job_id FROM secrets")}
         """It can hold ids beyond the last, of a submission that failed after its secrets were stored."""
-        self._fresh: dict[int, Stored] = {}
+        self._new_specs: dict[int, StoredSpec] = {}
         """Small specs that no job has needed yet. Most are needed soon, and this saves reading them back."""
         self.stored = lru_cache(maxsize=8)(self._read_stored)
         try:
-            self._database.check_room()
+            self._database.check_space()
         except OSError as error:
-            self._note_problem(error)
+            self._record_problem(error)
 
     @property
-    def is_settled(self) -> bool:
+    def is_committed(self) -> bool:
         return self._database.is_committed and self.problem is None
 
     def set_fact(self, name: str, value: object) -> None:
@@ -92,20 +92,20 @@ class Store:
             try:
                 self._append({})
             except OSError as error:
-                self._note_problem(error)
+                self._record_problem(error)
         return self.problem is None
 
-    def settle(self) -> bool:
+    def commit(self) -> bool:
         """Write, sync and bring SQLite up to date. False while the disk is full."""
         try:
             if self.changed or self._changed_facts:
                 self._append({})
             self._database.commit()
             if self.problem:
-                self._database.check_room()
+                self._database.check_space()
                 self.problem = None
         except WRITE_ERRORS as error:
-            self._note_problem(error)
+            self._record_problem(error)
         return self.problem is None
 
     def find_submission(self, key: str) -> range | None:
@@ -125,27 +125,27 @@ class Store:
         }
         if superseded:
             record["superseded"] = [(first, job_id) for job_id in superseded]
-        secrets = {job.id: sealed for job in jobs if (sealed := entries[job.spec_id - first].sealed_secrets)}
+        secrets = {job.id: encrypted for job in jobs if (encrypted := entries[job.spec_id - first].encrypted_secrets)}
         stale = [job.id for job in jobs if job.id in self._with_secrets and job.id not in secrets]
         if stale:
             record["without_secrets"] = [(job_id,) for job_id in stale]
         self._accept(record, secrets)
         self._with_secrets.difference_update(stale)
         self.last_id = jobs[-1].id
-        if len(self._fresh) > _MOST_FRESH:
-            self._fresh.clear()
-        for job, entry in zip(jobs[:_MOST_FRESH], entries):
-            if len(entry.body) <= _LARGEST_FRESH:
-                self._fresh[job.id] = Stored(entry.spec, entry.user, now, copies, stride)
+        if len(self._new_specs) > _MAX_CACHED_SPECS:
+            self._new_specs.clear()
+        for job, entry in zip(jobs[:_MAX_CACHED_SPECS], entries):
+            if len(entry.body) <= _MAX_CACHED_SPEC_SIZE:
+                self._new_specs[job.id] = StoredSpec(entry.spec, entry.user, now, copies, stride)
 
-    def sealed_secrets(self, job_id: int) -> bytes | None:
+    def encrypted_secrets(self, job_id: int) -> bytes | None:
         """Empty if they were lost with a damaged database."""
         if job_id not in self._with_secrets:
             return None
         return bytes(self._query("SELECT sealed FROM secrets WHERE job_id = ?", job_id)[0][0])
 
-    def replace_secrets(self, job_ids: Sequence[int], sealed: bytes) -> None:
-        self._accept({}, dict.fromkeys(job_ids, sealed))
+    def replace_secrets(self, job_ids: Sequence[int], encrypted: bytes) -> None:
+        self._accept({}, dict.fromkeys(job_ids, encrypted))
 
     def unfinished(self, demand_of: Callable[[Spec], Demand]) -> Iterator[tuple[Job, int | None]]:
         """Each with the id of the job that superseded it, if one did."""
@@ -179,34 +179,34 @@ class Store:
         query = "SELECT id FROM jobs WHERE ended_at IS NOT NULL ORDER BY id DESC LIMIT ? OFFSET ?"
         return [job_id for (job_id,) in self._query(query, limit, offset)]
 
-    def holdings(self, since: float, limit: int) -> list[Message]:
+    def device_usage(self, since: float, limit: int) -> list[Message]:
         """The last to have ended, latest first."""
         query = "SELECT holding FROM (SELECT * FROM holdings ORDER BY rowid DESC LIMIT ?) WHERE ended_at >= ?"
-        return [json.loads(holding) for (holding,) in self._query(query, limit, since)]
+        return [json.loads(usage) for (usage,) in self._query(query, limit, since)]
 
     def summary(self) -> Message:
         return _summary(self._query)
 
-    def _read_stored(self, spec_id: int) -> Stored:
-        if spec_id in self._fresh:
-            return self._fresh.pop(spec_id)
+    def _read_stored(self, spec_id: int) -> StoredSpec:
+        if spec_id in self._new_specs:
+            return self._new_specs.pop(spec_id)
         query = "SELECT body, user, submitted_at, num_jobs, stride FROM specs WHERE id = ?"
         ((body, *rest),) = self._query(query, spec_id)
-        return Stored(Spec.from_json(json.loads(body)), *rest)
+        return StoredSpec(Spec.from_json(json.loads(body)), *rest)
 
     def _accept(self, record: Record, secrets: dict[int, bytes]) -> None:
         """Write what a client asked for, or refuse it. Secrets go first, so that no job is ever without its own."""
-        if self.problem and not self.settle():
-            raise self._refusal()
+        if self.problem and not self.commit():
+            raise self._disk_full_error()
         try:
             if secrets:
-                self._database.commit_apart("REPLACE INTO secrets VALUES (?, ?)", list(secrets.items()))
+                self._database.commit_without_ledger("REPLACE INTO secrets VALUES (?, ?)", list(secrets.items()))
                 self._with_secrets.update(secrets)
                 record["with_secrets"] = [(job_id,) for job_id in secrets]
             self._append(record)
         except WRITE_ERRORS as error:
-            self._note_problem(error)
-            raise self._refusal() from error
+            self._record_problem(error)
+            raise self._disk_full_error() from error
 
     def _append(self, asked: Record) -> None:
         """Takes all earlier changes along, so that the disk never holds a later one without them."""
@@ -214,25 +214,27 @@ class Store:
         record: Record = {"states": list(map(_state_row, jobs)), **asked}
         if self._changed_facts:
             record["facts"] = [(name, to_json(value)) for name, value in self._changed_facts.items()]
-        if self.new_holdings:
-            record["holdings"] = [(holding["ended_at"], holding) for holding in self.new_holdings]
-        spent = [job.id for job in jobs if job.ended_at and job.id in self._with_secrets] if self._with_secrets else ()
-        if spent:
-            record["without_secrets"] = [*asked.get("without_secrets", ()), *((job_id,) for job_id in spent)]
+        if self.new_device_usage:
+            record["holdings"] = [(usage["ended_at"], usage) for usage in self.new_device_usage]
+        finished = (
+            [job.id for job in jobs if job.ended_at and job.id in self._with_secrets] if self._with_secrets else ()
+        )
+        if finished:
+            record["without_secrets"] = [*asked.get("without_secrets", ()), *((job_id,) for job_id in finished)]
         self._database.append(record, may_use_reserve=not asked)
-        self._with_secrets.difference_update(spent)
+        self._with_secrets.difference_update(finished)
         self.changed.clear()
-        self.new_holdings.clear()
+        self.new_device_usage.clear()
         self._changed_facts.clear()
-        if spent:
+        if finished:
             with suppress(*WRITE_ERRORS):  # They are gone before anyone hears that their job has ended.
                 self._database.commit()
 
-    def _note_problem(self, error: Exception) -> None:
+    def _record_problem(self, error: Exception) -> None:
         self.problem = f"the head cannot write its queue to disk ({getattr(error, 'strerror', error)})"
 
-    def _refusal(self) -> RefusalError:
-        return RefusalError("disk-full", str(self.problem), "free some space on the head node")
+    def _disk_full_error(self) -> AgentError:
+        return AgentError("disk-full", str(self.problem), "free some space on the head node")
 
 
 def read_summary(directory: AgentDirectory) -> Message:

@@ -12,7 +12,7 @@ from typing import Sequence
 
 from skyiac.runtime.directory import AgentDirectory, read_text, remove
 from skyiac.runtime.machine import logind
-from skyiac.runtime.programs import locked, login_home, run, tag_of
+from skyiac.runtime.programs import locked, login_home, name_for_path, run
 
 _SYSTEM_UNITS = "/etc/systemd/system"
 _OUR_LINGER = "# skyiac turned lingering on, and turns it off with its last unit."
@@ -20,7 +20,7 @@ _OUR_LINGER = "# skyiac turned lingering on, and turns it off with its last unit
 
 def start_service(directory: AgentDirectory, python: str, *, may_sudo: bool) -> bool:
     """False where that is not allowed."""
-    name, argv = tag_of(directory.path), _command(directory, python, "serve")
+    name, argv = name_for_path(directory.path), _command(directory, python, "serve")
     if not os.path.isdir("/run/systemd/system"):
         return False
     with locked(login_home()):
@@ -29,7 +29,7 @@ def start_service(directory: AgentDirectory, python: str, *, may_sudo: bool) -> 
 
 def add_to_cron(directory: AgentDirectory, python: str) -> bool:
     """False where that is not allowed either. After a boot, the first command that asks for the agent starts it."""
-    name = tag_of(directory.path)
+    name = name_for_path(directory.path)
     # A bridge with no input starts the agent and ends. cron reads `%` as a line's end, and cannot quote a real one.
     command = shlex.join(_command(directory, python, "bridge")).replace("%", r"\%")
     with locked(login_home()):
@@ -37,7 +37,7 @@ def add_to_cron(directory: AgentDirectory, python: str) -> bool:
 
 
 def disable(directory: AgentDirectory) -> None:
-    name = tag_of(directory.path)
+    name = name_for_path(directory.path)
     with locked(login_home()):
         if os.path.exists(unit := f"{_SYSTEM_UNITS}/{name}.service"):
             run(_as_root("systemctl", "disable", "--now", name))

@@ -17,7 +17,7 @@ from typing import Any, Mapping
 from skyiac.runtime import processes
 from skyiac.runtime.directory import read_text, remove, write_durably
 from skyiac.runtime.programs import locked
-from skyiac.runtime.wire import RefusalError
+from skyiac.runtime.wire import AgentError
 
 DIRECTORY = "/var/tmp"
 _PREFIX = "skyiac-claim-"
@@ -77,7 +77,7 @@ def claim(
             hint = (
                 "end one of those, or ask for less" if directory else "run the command again, to look for another host"
             )
-            raise RefusalError("does-not-fit", message, hint)
+            raise AgentError("does-not-fit", message, hint)
         refuse_if_busy(is_busy and not set(held) <= {name for _, name in devices})
         mine = {"version": 1, "cluster": cluster, "user": user_name(), "devices": [name for _, name in devices]}
         mine.update({"directory": directory} if directory else {})
@@ -91,7 +91,7 @@ def claim(
 def refuse_if_busy(is_busy: bool) -> None:
     if is_busy:
         message = "the cluster cannot give up GPUs while its jobs may be using them"
-        raise RefusalError("gpus-in-use", message, "wait for the jobs or cancel them, and try again")
+        raise AgentError("gpus-in-use", message, "wait for the jobs or cancel them, and try again")
 
 
 def _remove_abandoned(live: Mapping[str, Any]) -> None:

@@ -15,9 +15,9 @@ from typing import Any, Iterator, Mapping, Sequence
 
 from skyiac.runtime import programs
 from skyiac.runtime.directory import AgentDirectory, Settings
-from skyiac.runtime.machine.container_job import HAND_BACK, ContainerJob
+from skyiac.runtime.machine.container_job import RESTORE_OWNERSHIP, ContainerJob
 from skyiac.runtime.machine.docker import Docker
-from skyiac.runtime.wire import RefusalError
+from skyiac.runtime.wire import AgentError
 
 _INFINIBAND = "/dev/infiniband"
 _NODE_LABEL = "skyiac.node"
@@ -39,12 +39,12 @@ class Container:
         self._settings = directory.read_settings()
         self._spec = spec
         self._docker = Docker(env)
-        self._name = programs.tag_of(directory.path)
+        self._name = programs.name_for_path(directory.path)
 
     def ensure(self, variables: Mapping[str, str]) -> None:
         """`variables` are the job's, which may hold a login for the registry."""
         docker = self._docker
-        state = docker.attempt("container", "inspect", "--format={{.State.Running}}", self._name)
+        state = docker.try_call("container", "inspect", "--format={{.State.Running}}", self._name)
         if state == "true":
             return
         if state is None:
@@ -53,11 +53,11 @@ class Container:
             idle = ["--entrypoint=tail", "--", image, "-f", "/dev/null"]
             docker.call("create", f"--name={self._name}", "--init", *arguments, *idle)
         docker.call("start", self._name)
-        if docker.attempt("exec", self._name, "bash", "-c", "true") is None:
+        if docker.try_call("exec", self._name, "bash", "-c", "true") is None:
             docker.call("rm", "--force", self._name)
-            raise RefusalError("bad-image", f"{self._spec['image']} has no bash, or it does not run on this machine")
+            raise AgentError("bad-image", f"{self._spec['image']} has no bash, or it does not run on this machine")
 
-    def catch_up_with(self, mount_points: Sequence[str]) -> None:
+    def refresh_mounts(self, mount_points: Sequence[str]) -> None:
         """A bucket is mounted anew for new keys. A container that was given the old mount would go on writing there."""
         docker, name = self._docker, self._name
         table = docker.call("exec", name, "bash", "-c", 'echo "$(</proc/self/mountinfo)"')
@@ -68,15 +68,15 @@ class Container:
         cause = "a bucket was mounted anew, which the container sees only after a restart"
         is_in_use = docker.call("inspect", "--format={{if .ExecIDs}}yes{{end}}", name)
         if is_in_use or docker.call("ps", "--quiet", f"--filter=label={_NODE_LABEL}={name}"):
-            raise RefusalError("container-failed", cause, "let its other jobs and shells end, and run this job again")
+            raise AgentError("container-failed", cause, "let its other jobs and shells end, and run this job again")
         print(f"skyiac: {cause}; its files stay", file=sys.stderr, flush=True)
         docker.call("restart", name)
 
     def run(self, argv: Sequence[str], variables: Mapping[str, str], *, is_setup: bool) -> int:
-        way_in, gpus = self._way_in(variables)
+        entry, gpus = self._entry_arguments(variables)
         variables = {**variables, **_renumbered(variables, gpus)}
         job = ContainerJob(self._directory)
-        return job.run(["docker", *way_in], self._docker.env, argv, variables, is_setup=is_setup)
+        return job.run(["docker", *entry], self._docker.env, argv, variables, is_setup=is_setup)
 
     def attach(self, argv: Sequence[str], variables: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
         """The command, and its environment, that runs `argv` inside on this process's own streams."""
@@ -85,18 +85,18 @@ class Container:
         options = ["--interactive", *["--tty"] * os.isatty(0), *(f"--env={name}" for name in variables)]
         return ["docker", "exec", *options, self._name, *argv], {**variables, **self._docker.env}
 
-    def hand_back(self) -> None:
-        self._docker.attempt("start", self._name)
+    def restore_ownership(self) -> None:
+        self._docker.try_call("start", self._name)
         targets = [target for _, target, read_only in _mounts(self._spec, self._settings) if not read_only]
-        self._docker.attempt("exec", self._name, "bash", "-c", HAND_BACK, "skyiac", *targets)
+        self._docker.try_call("exec", self._name, "bash", "-c", RESTORE_OWNERSHIP, "skyiac", *targets)
 
-    def _way_in(self, variables: Mapping[str, str]) -> tuple[list[str], list[str]]:
+    def _entry_arguments(self, variables: Mapping[str, str]) -> tuple[list[str], list[str]]:
         """Docker's arguments up to a job's command, and the GPUs that it finds there."""
-        of_node = _gpu_ids(self._settings)
-        own = [name for name in of_node if name in variables.get("CUDA_VISIBLE_DEVICES", "").split(",")]
-        image = own != of_node and self._docker.call("inspect", f"--format={_IMAGE_IF_JOINABLE}", self._name)
+        node_gpus = _gpu_ids(self._settings)
+        own = [name for name in node_gpus if name in variables.get("CUDA_VISIBLE_DEVICES", "").split(",")]
+        image = own != node_gpus and self._docker.call("inspect", f"--format={_IMAGE_IF_JOINABLE}", self._name)
         if not image:
-            return ["exec", "--interactive", self._name], of_node
+            return ["exec", "--interactive", self._name], node_gpus
         joined = [f"--pid=container:{self._name}", f"--label={_NODE_LABEL}={self._name}", "--log-driver=none"]
         overriding = ["--cap-add=SYS_CHROOT", "--restart=no", "--cidfile=", "--entrypoint=bash"]
         command = [*overriding, image, "-c", _JOIN, "skyiac"]
@@ -108,13 +108,13 @@ class Container:
 
 def stop(agent_dir: str, env: Mapping[str, str]) -> None:
     """The containers of its jobs end with it."""
-    Docker(env).attempt("stop", programs.tag_of(agent_dir))
+    Docker(env).try_call("stop", programs.name_for_path(agent_dir))
 
 
 def remove(agent_dir: str, env: Mapping[str, str]) -> None:
-    docker, name = Docker(env), programs.tag_of(agent_dir)
-    of_jobs = docker.attempt("ps", "--all", "--quiet", f"--filter=label={_NODE_LABEL}={name}") or ""
-    docker.attempt("rm", "--force", "--volumes", *of_jobs.split(), name)
+    docker, name = Docker(env), programs.name_for_path(agent_dir)
+    job_containers = docker.try_call("ps", "--all", "--quiet", f"--filter=label={_NODE_LABEL}={name}") or ""
+    docker.try_call("rm", "--force", "--volumes", *job_containers.split(), name)
 
 
 def machine_options(settings: Settings, gpus: Sequence[str], infiniband: str = _INFINIBAND) -> list[str]:
@@ -146,9 +146,13 @@ def _mounts(spec: Mapping[str, Any], settings: Settings) -> Iterator[tuple[str, 
         yield bind["source"], target, bind["read_only"]
     for path in spec["paths"]:
         if path.startswith("~/"):  # If it is a link, what it points to must be there too.
-            place = f"{settings.home}{path[1:]}"
-            if os.path.islink(place):
-                yield os.path.realpath(place), os.path.normpath(os.path.join(place, "..", os.readlink(place))), False
+            location = f"{settings.home}{path[1:]}"
+            if os.path.islink(location):
+                yield (
+                    os.path.realpath(location),
+                    os.path.normpath(os.path.join(location, "..", os.readlink(location))),
+                    False,
+                )
         elif not any(f"{path}/".startswith(f"{target}/") for target in settings.binds):
             yield os.path.realpath(path), path, False
 

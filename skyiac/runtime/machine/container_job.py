@@ -23,7 +23,7 @@ _ASSUMED_GRACE = 30
 _TABLE_START, _TABLE_END = b"\x1c", b"\x1d"
 
 # The container's root writes into the node's directories, which the node's own user must be able to sync and remove.
-HAND_BACK = """
+RESTORE_OWNERSHIP = """
 for path; do
   [[ -O $HOME ]] || find "$path" -xdev -user 0 -cnewer /.dockerenv -exec chown -h --reference="$HOME" {} +
 done 2>/dev/null
@@ -31,7 +31,7 @@ done 2>/dev/null
 # Its input is the job's variables and then requests: `L` for a table of the job's processes, on stderr, and
 # `K SIGNAL PID`. The end of its input means SIGKILL. It finds the job's processes as `runtime.processes` does.
 # The job gets a session of its own, as on a host. At the end of a pipeline, `setsid` leads no group and need not fork.
-_TENDER = rf"""
+_JOB_CONTROL = rf"""
 mark=$1 is_setup=$2 told='' variables=()
 shift 2
 while IFS= read -r -d '' pair && [[ $pair ]]; do variables+=("$pair"); done
@@ -75,7 +75,7 @@ if [[ $told || ! $is_setup ]]; then
   while each kill -0; do obey; [[ $told ]] || ((SECONDS < 30)) || each kill -KILL; done
 fi
 set -- "$HOME"
-{HAND_BACK}
+{RESTORE_OWNERSHIP}
 exit $status
 """
 
@@ -101,10 +101,12 @@ class ContainerJob:
 
         The variables travel on stdin: Docker would show them to anyone who may inspect the container.
         """
-        tender = ["bash", "-c", _TENDER, "skyiac", str(10**9 + os.getpid()), "yes" if is_setup else "", *argv]
+        control = ["bash", "-c", _JOB_CONTROL, "skyiac", str(10**9 + os.getpid()), "yes" if is_setup else "", *argv]
         stdin, self._requests = os.pipe()
         self._replies, stderr = os.pipe()
-        ended = programs.start_apart([*docker, *tender], self._directory, stdin=stdin, stderr=stderr, env=docker_env)
+        ended = programs.start_detached(
+            [*docker, *control], self._directory, stdin=stdin, stderr=stderr, env=docker_env
+        )
         os.close(stdin)
         os.close(stderr)
         self._loop.on_signal(signal.SIGTERM, self._stop)

@@ -11,7 +11,7 @@ import tempfile
 from typing import Mapping
 
 from skyiac.runtime import programs
-from skyiac.runtime.wire import RefusalError
+from skyiac.runtime.wire import AgentError
 
 _LOGIN = tuple(f"SKYPILOT_DOCKER_{part}" for part in ("SERVER", "USERNAME", "PASSWORD"))
 
@@ -29,14 +29,14 @@ class Docker:
             hint = "install the NVIDIA Container Toolkit on the machine, and restart Docker"
         elif arguments[0] in ("pull", "login"):
             hint = f"check `image_id`; a private image needs {', '.join(_LOGIN)} under `secrets`"
-        said = programs.last_line(done.stderr.partition("\nError: failed to start")[0].partition("\nSee '")[0])
-        raise RefusalError("container-failed", f"`docker {arguments[0]}` failed: {said}", hint)
+        output = programs.last_line(done.stderr.partition("\nError: failed to start")[0].partition("\nSee '")[0])
+        raise AgentError("container-failed", f"`docker {arguments[0]}` failed: {output}", hint)
 
-    def attempt(self, *arguments: str) -> str | None:
+    def try_call(self, *arguments: str) -> str | None:
         """None for a failure."""
         try:
             return self.call(*arguments)
-        except RefusalError:
+        except AgentError:
             return None
 
     def provide_image(self, image: str, variables: Mapping[str, str], scratch: str) -> str:
@@ -44,7 +44,7 @@ class Docker:
         server, user, password = (variables.get(name, "") for name in _LOGIN)
         source, ours = _in_registry(image, server) if user and password else image, _own_name(image)
         for name in (image, source, ours):
-            if self.attempt("image", "inspect", "--format=there", "--", name):
+            if self.try_call("image", "inspect", "--format=there", "--", name):
                 return name
         print(f"skyiac: pulling {image}", file=sys.stderr, flush=True)
         with tempfile.TemporaryDirectory(dir=scratch) as config:  # The login is gone with it.
@@ -54,17 +54,17 @@ class Docker:
                 login = ["login", f"--username={user}", "--password-stdin", "--", *filter(None, [server])]
                 puller.call(*login, stdin=password)
             puller.call("pull", "--quiet", "--", source)
-        self.attempt("tag", "--", source, ours)  # If another node has pulled it meanwhile, that one has renamed it.
-        self.attempt("rmi", "--", source)
+        self.try_call("tag", "--", source, ours)  # If another node has pulled it meanwhile, that one has renamed it.
+        self.try_call("rmi", "--", source)
         return ours
 
-    def let_go_of(self, image: str) -> None:
+    def remove_image(self, image: str) -> None:
         """Docker refuses for as long as another cluster's container uses it."""
-        self.attempt("rmi", _own_name(image))
+        self.try_call("rmi", _own_name(image))
 
 
 def _own_name(image: str) -> str:
-    return f"skyiac-pulled:{programs.tag_of(image)}"
+    return f"skyiac-pulled:{programs.name_for_path(image)}"
 
 
 def _in_registry(image: str, server: str) -> str:

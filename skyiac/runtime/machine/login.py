@@ -17,7 +17,7 @@ def environment() -> dict[str, str]:
     return {**os.environ, **dict(pair.split("=", 1) for pair in listing if "=" in pair)}
 
 
-def passed_on(env: Mapping[str, str], inherited: str) -> dict[str, str]:
+def filter_inherited(env: Mapping[str, str], inherited: str) -> dict[str, str]:
     """The variables whose names match `inherited`."""
     return {name: value for name, value in env.items() if re.fullmatch(inherited, name)}
 

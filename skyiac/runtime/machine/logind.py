@@ -20,7 +20,7 @@ from skyiac.runtime.machine.claims import user_name
 from skyiac.runtime.programs import login_home, run
 
 _AGENT_DIRECTORIES = (".skyiac-agent", ".skyiac-pool/nodes/*/agent")
-_HOLDER = "session"
+_SESSION_DAEMON = "session"
 
 
 def is_lingering() -> bool:
@@ -67,10 +67,10 @@ def hold_session() -> None:
         return
     for path in (path for each in _AGENT_DIRECTORIES for path in glob.glob(f"{glob.escape(login_home())}/{each}")):
         directory = AgentDirectory(path)
-        if _runs_outside_sessions(directory) and directory.holder(_HOLDER) is None:
+        if _runs_outside_sessions(directory) and directory.holder(_SESSION_DAEMON) is None:
             with suppress(OSError):
                 if os.fork() == 0:
-                    _stay(directory)
+                    _run_session_daemon(directory)
 
 
 def _runs_outside_sessions(directory: AgentDirectory) -> bool:
@@ -82,13 +82,13 @@ def _runs_outside_sessions(directory: AgentDirectory) -> bool:
     return False
 
 
-def _stay(directory: AgentDirectory) -> None:
+def _run_session_daemon(directory: AgentDirectory) -> None:
     """As one of the node's daemons, which end with it."""
     try:
         nothing = os.open(os.devnull, os.O_RDWR)
         for stream in range(3):
             os.dup2(nothing, stream)
-        if daemons.become(directory, _HOLDER):
+        if daemons.daemonize(directory, _SESSION_DAEMON):
             signal.pause()
     finally:
         os._exit(0)

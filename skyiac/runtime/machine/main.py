@@ -11,7 +11,7 @@ from skyiac.runtime.directory import BACKING_DIRECTORY, AgentDirectory, remove, 
 from skyiac.runtime.machine import autostart, logind
 from skyiac.runtime.machine.claims import user_name
 from skyiac.runtime.programs import last_line, login_home, run
-from skyiac.runtime.wire import RefusalError
+from skyiac.runtime.wire import AgentError
 
 _SERVICE_START_S = 20
 
@@ -23,10 +23,10 @@ def prepare(
     directory = AgentDirectory(agent_dir)
     if check or container:
         write_durably(
-            directory.surroundings, json.dumps({"version": 1, "check": check, "container": container}).encode()
+            directory.wrapper_config, json.dumps({"version": 1, "check": check, "container": container}).encode()
         )
     else:
-        remove(directory.surroundings)
+        remove(directory.wrapper_config)
     if may_sudo and not logind.is_lingering():  # A system service does not count as a login of its user.
         logind.set_lingering(True, may_sudo=True)
     if directory.holder("serve"):
@@ -35,7 +35,7 @@ def prepare(
         if logind.kills_at_logout():
             message = "this host kills your processes when you log out, and you may not linger, so no job could last"
             hint = f"have its administrator run `loginctl enable-linger {user_name()}`"
-            raise RefusalError("node-error", message, hint)
+            raise AgentError("node-error", message, hint)
         return autostart.add_to_cron(directory, python)
     # Started by the service, jobs belong to it and not to this login, whose end may be theirs.
     deadline = time.monotonic() + _SERVICE_START_S
@@ -61,6 +61,6 @@ def make_room(paths: Sequence[str]) -> dict[str, str]:
             script = 'mkdir -p "${0%/*}/" && { [ ! -d "$0" ] || rmdir "$0"; } && ln -sT "$1" "$0"'
             if (done := run(["sudo", "-n", "sh", "-c", script, path, backing])).returncode:
                 message = f"cannot put files at {path}: {last_line(done.stderr)}"
-                raise RefusalError("path-in-use", message, "choose a path that the machine does not use")
+                raise AgentError("path-in-use", message, "choose a path that the machine does not use")
         links[path] = backing
     return links

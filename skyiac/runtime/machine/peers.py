@@ -15,25 +15,25 @@ from contextlib import suppress
 from typing import Any, Mapping, Sequence
 
 from skyiac.runtime.directory import AgentDirectory, read_text, write_durably
-from skyiac.runtime.programs import account_home, locked, tag_of
+from skyiac.runtime.programs import account_home, locked, name_for_path
 
 Peer = Mapping[str, Any]
 """Its `names`, `ip`, `port`, `user`, `home`, `host_keys` as `known_hosts` lines, and its `private_key`."""
 
-_OWN = ".skyiac-ssh"
-_ON_PATH = f'PATH=~/{_OWN}/bin:"$PATH"\n'
+_SSH_DIR = ".skyiac-ssh"
+_ON_PATH = f'PATH=~/{_SSH_DIR}/bin:"$PATH"\n'
 # Stands before OpenSSH's ssh, scp and sftp. For a host that is no peer, it changes nothing.
 _CLIENT = rf"""#!/bin/bash
 own=${{0%/bin/*}} name=${{0##*/}}
-real=$(type -aP "$name" | grep -vF -m 1 /{_OWN}/) || {{ echo "$name: command not found" >&2 && exit 127; }}
+real=$(type -aP "$name" | grep -vF -m 1 /{_SSH_DIR}/) || {{ echo "$name: command not found" >&2 && exit 127; }}
 [[ $name == ssh ]] || exec "$real" -S "$own/bin/ssh" "$@"
-[[ $("$real" -F "$own/config" -G "$@" 2>&1 </dev/null) != *"/{_OWN}/"*.known* ]] || set -- -F "$own/config" "$@"
+[[ $("$real" -F "$own/config" -G "$@" 2>&1 </dev/null) != *"/{_SSH_DIR}/"*.known* ]] || set -- -F "$own/config" "$@"
 exec "$real" "$@"
 """
 
 
 def join(agent_dir: str, home: str, public_key: str, peers: Sequence[Peer]) -> None:
-    own = f"{home}/{_OWN}"
+    own = f"{home}/{_SSH_DIR}"
     os.makedirs(f"{own}/bin", exist_ok=True)
     for name in ("ssh", "scp", "sftp"):
         write_durably(f"{own}/bin/{name}", _CLIENT.encode())
@@ -44,21 +44,21 @@ def join(agent_dir: str, home: str, public_key: str, peers: Sequence[Peer]) -> N
         write_durably(f"{home}/.bashrc", (_ON_PATH + bashrc).encode())
 
     shell = shlex.join([sys.executable, "-I", "-S", AgentDirectory(agent_dir).zipapp, "shell", agent_dir])
-    first = shlex.quote(_lead_here(os.path.dirname(peers[0]["home"]), os.path.dirname(home)) + "cd; ")
+    first = shlex.quote(_link_head_path(os.path.dirname(peers[0]["home"]), os.path.dirname(home)) + "cd; ")
     script = f'first={first}\nexec {shell} "${{TERM:-dumb}}" ${{SSH_ORIGINAL_COMMAND:+"$first$SSH_ORIGINAL_COMMAND"}}\n'
     write_durably(f"{own}/enter", script.encode())
     # From where sshd starts it, the path needs no quoting, which differs between login shells.
-    way_in = os.path.relpath(f"{own}/enter", account_home())
-    _set_authorized_key(agent_dir, f'restrict,pty,command="sh {way_in}" {public_key}')
+    entry_script = os.path.relpath(f"{own}/enter", account_home())
+    _set_authorized_key(agent_dir, f'restrict,pty,command="sh {entry_script}" {public_key}')
 
 
 def leave(agent_dir: str, home: str) -> None:
     if os.access(_authorized_keys(), os.R_OK):
         _set_authorized_key(agent_dir, None)
-    shutil.rmtree(f"{home}/{_OWN}", ignore_errors=True)
+    shutil.rmtree(f"{home}/{_SSH_DIR}", ignore_errors=True)
 
 
-def _lead_here(head: str, own: str) -> str:
+def _link_head_path(head: str, own: str) -> str:
     """`mpirun` starts every rank at the path of its own directory. The link is made from inside, for a container."""
     if head == own or os.path.dirname(head) != os.path.dirname(own):
         return ""
@@ -91,7 +91,7 @@ def _authorized_keys() -> str:
 
 def _set_authorized_key(agent_dir: str, line: str | None) -> None:
     """The node's line goes first, so that its removal gives back the same bytes, however the file ended."""
-    comment = f" {tag_of(agent_dir)}\n".encode()
+    comment = f" {name_for_path(agent_dir)}\n".encode()
     path = _authorized_keys()
     with locked(account_home()):
         before, mode = b"", 0o600

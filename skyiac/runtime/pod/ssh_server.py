@@ -36,11 +36,11 @@ async def _serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> 
             env={**os.environ, "SSH_CLIENT": caller, "SHLVL": "0"},  # With these, bash reads .bashrc as under sshd.
             start_new_session=True,
         )
-        await _attend(link, process)
+        await _supervise(link, process)
     link.close()
 
 
-async def _attend(link: wire.Link, process: asyncio.subprocess.Process) -> None:
+async def _supervise(link: wire.Link, process: asyncio.subprocess.Process) -> None:
     """A caller that goes away takes its command with it, so that a cancelled job leaves nothing on other nodes."""
     assert process.stdout
     assert process.stderr

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Sequence
 
-from skyiac.runtime.scheduler.resources import SLOTS, WHOLE, Demand, Room, place
+from skyiac.runtime.scheduler.resources import SLOTS, WHOLE, Capacity, Demand, place
 from skyiac.runtime.scheduler.snapshot import Snapshot, job_id_of, priority_of
 
 
@@ -35,30 +35,30 @@ class Reasons:
     def _file_conflict(self, demand: Demand) -> str | None:
         if demand.files is None or place(demand, self._snapshot.free):
             return None
-        for job_id, holder in self._snapshot.holders.items():
-            if holder.demand.files and (paths := demand.files.conflicting_paths(holder.demand.files.has)):
+        for job_id, job in self._snapshot.holders.items():
+            if job.demand.files and (paths := demand.files.conflicting_paths(job.demand.files.has)):
                 return f"waits for job {job_id}, which has another version of {min(paths)}"
         return None
 
 
-def shortage(demand: Demand, rooms: Sequence[Room], state: str) -> str | None:
+def shortage(demand: Demand, capacities: Sequence[Capacity], state: str) -> str | None:
     """Such as `needs 8 H100, 4 free`, where `state` is `free`. None if the job fits."""
-    fitting = sum(room.fit(demand) is not None for room in rooms)
+    fitting = sum(capacity.fit(demand) is not None for capacity in capacities)
     if fitting >= demand.nodes:
         return None
     if demand.nodes > 1:
-        each = f" with {describe(demand)}" if fitting < sum(room.slots > 0 for room in rooms) else ""
+        each = f" with {describe(demand)}" if fitting < sum(capacity.slots > 0 for capacity in capacities) else ""
         return f"needs {demand.nodes} nodes{each}, {fitting} {state}"
-    devices = max(_device_amount(demand, room) for room in rooms)
+    devices = max(_device_amount(demand, capacity) for capacity in capacities)
     if devices < demand.devices * demand.share:
         return f"needs {_devices(demand)}, {devices / WHOLE:g} {state}"
-    cpus = max(0, *(room.cpus for room in rooms))
+    cpus = max(0, *(capacity.cpus for capacity in capacities))
     if cpus < demand.cpus:
         return f"needs {_cpus(demand.cpus)}, {cpus / WHOLE:g} {state}"
-    memory = max(0, *(room.memory for room in rooms))
+    memory = max(0, *(capacity.memory for capacity in capacities))
     if memory < demand.memory:
         return f"needs {_memory(demand.memory)} of memory, {_memory(memory)} {state}"
-    if all(room.slots < 1 for room in rooms):
+    if all(capacity.slots < 1 for capacity in capacities):
         return f"a node runs at most {SLOTS} jobs at once"
     return f"needs one node with {describe(demand)}, 0 {state}"
 
@@ -73,10 +73,10 @@ def describe(demand: Demand) -> str:
     return " + ".join(filter(None, parts))
 
 
-def _device_amount(demand: Demand, room: Room) -> int:
+def _device_amount(demand: Demand, capacity: Capacity) -> int:
     if demand.share == WHOLE:
-        return len(room.usable_devices(demand)) * WHOLE
-    return max([0, *(left for left, kind in zip(room.devices, room.kinds) if demand.kind in (None, kind))])
+        return len(capacity.usable_devices(demand)) * WHOLE
+    return max([0, *(left for left, kind in zip(capacity.devices, capacity.kinds) if demand.kind in (None, kind))])
 
 
 def _devices(demand: Demand) -> str:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Sequence
 
-from skyiac.runtime.scheduler.resources import Demand, Room, Seat, occupy, place, release
-from skyiac.runtime.scheduler.snapshot import Holder
+from skyiac.runtime.scheduler.resources import Allocation, Capacity, Demand, occupy, place, release
+from skyiac.runtime.scheduler.snapshot import RunningJob
 
 NEVER = float("inf")
 
@@ -17,58 +17,65 @@ class Reservation:
     """
 
     def __init__(
-        self, position: int, demand: Demand, ready_at: float, rooms: Sequence[Room], holders: Sequence[Holder]
+        self,
+        position: int,
+        demand: Demand,
+        ready_at: float,
+        capacities: Sequence[Capacity],
+        running_jobs: Sequence[RunningJob],
     ) -> None:
         self._demand = demand
-        self._firm = [holder for holder in holders if not holder.yields_to(position)]
-        self._rooms = list(rooms)
-        for holder in holders:
-            if holder.yields_to(position):
-                release(self._rooms, holder.demand, holder.placement)
+        self._unevictable = [job for job in running_jobs if not job.is_preemptible_by(position)]
+        self._capacities = list(capacities)
+        for job in running_jobs:
+            if job.is_preemptible_by(position):
+                release(self._capacities, job.demand, job.placement)
 
-        self.starts_by, then = ready_at, list(self._rooms)
+        self.starts_by, then = ready_at, list(self._capacities)
         placement = place(demand, then)
-        for holder in sorted(self._firm, key=lambda holder: holder.ends_by):
-            if placement is not None or holder.ends_by == NEVER:
+        for job in sorted(self._unevictable, key=lambda job: job.ends_by):
+            if placement is not None or job.ends_by == NEVER:
                 break
-            release(then, holder.demand, holder.placement)
-            self.starts_by, placement = max(ready_at, holder.ends_by), place(demand, then)
-        self._nodes = {seat.node for seat in placement or ()}
+            release(then, job.demand, job.placement)
+            self.starts_by, placement = max(ready_at, job.ends_by), place(demand, then)
+        self._nodes = {allocation.node for allocation in placement or ()}
         if placement is None:
             self.starts_by = NEVER
         else:
-            self._rooms = then
+            self._capacities = then
 
-    def allows(self, demand: Demand, ends_by: float, seat: Seat) -> bool:
-        if self._is_out_of_the_way(demand, ends_by):
+    def allows(self, demand: Demand, ends_by: float, allocation: Allocation) -> bool:
+        if self._cannot_delay(demand, ends_by):
             return True
         if self.starts_by == NEVER:
-            return self._leaves_room_whatever_ends(demand, seat)
-        left = self._rooms[seat.node].plus(demand, seat.devices, -1)
-        return seat.node not in self._nodes or left.fit(self._demand) is not None
+            return self._fits_whichever_job_ends(demand, allocation)
+        left = self._capacities[allocation.node].plus(demand, allocation.devices, -1)
+        return allocation.node not in self._nodes or left.fit(self._demand) is not None
 
-    def admit(self, holder: Holder) -> None:
-        if not self._is_out_of_the_way(holder.demand, holder.ends_by):
-            occupy(self._rooms, holder.demand, holder.placement)
-            self._firm.append(holder)
+    def admit(self, job: RunningJob) -> None:
+        if not self._cannot_delay(job.demand, job.ends_by):
+            occupy(self._capacities, job.demand, job.placement)
+            self._unevictable.append(job)
 
-    def _is_out_of_the_way(self, demand: Demand, ends_by: float) -> bool:
+    def _cannot_delay(self, demand: Demand, ends_by: float) -> bool:
         return demand.preemptible or ends_by <= self.starts_by < NEVER
 
-    def _leaves_room_whatever_ends(self, demand: Demand, seat: Seat) -> bool:
-        room, wanted = self._rooms[seat.node], self._demand
-        tenants = [(h.demand, s.devices) for h in self._firm for s in h.placement if s.node == seat.node]
-        empty = room
-        for tenant in tenants:
-            empty = empty.plus(*tenant)
+    def _fits_whichever_job_ends(self, demand: Demand, allocation: Allocation) -> bool:
+        capacity, wanted = self._capacities[allocation.node], self._demand
+        occupants = [(h.demand, s.devices) for h in self._unevictable for s in h.placement if s.node == allocation.node]
+        empty = capacity
+        for occupant in occupants:
+            empty = empty.plus(*occupant)
         if empty.fit(wanted) is None:
             return True
         if wanted.files and demand.files and wanted.files.conflicts_with(demand.files.has):
             return False
 
-        def leaves_room(before: Room) -> bool:
-            after = before.plus(demand, seat.devices, -1)
-            contested = wanted.devices and any(wanted.kind in (None, room.kinds[index]) for index in seat.devices)
+        def still_fits(before: Capacity) -> bool:
+            after = before.plus(demand, allocation.devices, -1)
+            contested = wanted.devices and any(
+                wanted.kind in (None, capacity.kinds[index]) for index in allocation.devices
+            )
             return (
                 after.slots > 0
                 and (not demand.cpus or after.cpus >= wanted.cpus)
@@ -77,12 +84,12 @@ class Reservation:
             )
 
         # The reserved job cannot start here until some holder of what it lacks has ended, and given back all it holds.
-        if wanted.devices and len(room.usable_devices(wanted)) < wanted.devices:
-            tenants = [tenant for tenant in tenants if tenant[1]]
-        elif room.memory < wanted.memory:
-            tenants = [tenant for tenant in tenants if tenant[0].memory]
-        elif room.cpus < wanted.cpus:
-            tenants = [tenant for tenant in tenants if tenant[0].cpus]
+        if wanted.devices and len(capacity.usable_devices(wanted)) < wanted.devices:
+            occupants = [occupant for occupant in occupants if occupant[1]]
+        elif capacity.memory < wanted.memory:
+            occupants = [occupant for occupant in occupants if occupant[0].memory]
+        elif capacity.cpus < wanted.cpus:
+            occupants = [occupant for occupant in occupants if occupant[0].cpus]
         else:
-            return leaves_room(room)
-        return all(leaves_room(room.plus(*tenant)) for tenant in tenants)
+            return still_fits(capacity)
+        return all(still_fits(capacity.plus(*occupant)) for occupant in occupants)

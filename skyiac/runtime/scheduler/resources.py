@@ -43,7 +43,7 @@ class Demand(NamedTuple):
     files: Files | None = None
 
 
-class Room(NamedTuple):
+class Capacity(NamedTuple):
     """What a node has, or has left."""
 
     cpus: int
@@ -54,7 +54,7 @@ class Room(NamedTuple):
     files: tuple[tuple[Files, int], ...] = ()
     """The versions of the jobs that it holds, each with the number of those jobs."""
 
-    def plus(self, demand: Demand, devices: Sequence[int], sign: int = 1) -> Room:
+    def plus(self, demand: Demand, devices: Sequence[int], sign: int = 1) -> Capacity:
         shares = self.devices
         if devices:
             shares = tuple(left + sign * demand.share * (index in devices) for index, left in enumerate(shares))
@@ -65,12 +65,12 @@ class Room(NamedTuple):
             if jobs := counts.pop(demand.files, 0) - sign:
                 counts[demand.files] = jobs
             files = tuple(counts.items())
-        return Room(cpus, memory, shares, self.kinds, self.slots + sign, files)
+        return Capacity(cpus, memory, shares, self.kinds, self.slots + sign, files)
 
-    def least(self, other: Room) -> Room:
+    def minimum(self, other: Capacity) -> Capacity:
         shares = tuple(map(min, self.devices, other.devices))
         cpus, memory = min(self.cpus, other.cpus), min(self.memory, other.memory)
-        return Room(cpus, memory, shares, self.kinds, min(self.slots, other.slots), self.files + other.files)
+        return Capacity(cpus, memory, shares, self.kinds, min(self.slots, other.slots), self.files + other.files)
 
     def usable_devices(self, demand: Demand) -> list[int]:
         """The most devices of one kind that have room for `demand`, fullest first, so that whole ones stay whole."""
@@ -93,35 +93,37 @@ class Room(NamedTuple):
         return tuple(sorted(usable[: demand.devices])) if len(usable) >= demand.devices else None
 
 
-class Seat(NamedTuple):
+class Allocation(NamedTuple):
     """Where one rank runs."""
 
     node: int
     devices: tuple[int, ...]
 
 
-Placement = Tuple[Seat, ...]
+Placement = Tuple[Allocation, ...]
 
 
-def place(demand: Demand, rooms: Sequence[Room], allows: Callable[[Seat], bool] | None = None) -> Placement | None:
+def place(
+    demand: Demand, capacities: Sequence[Capacity], allows: Callable[[Allocation], bool] | None = None
+) -> Placement | None:
     """All of a job's nodes or none. Devices come from the fullest nodes; all else being equal, the head goes first."""
-    seats = []
-    for node, room in enumerate(rooms):
-        devices = room.fit(demand)
-        if devices is not None and (allows is None or allows(Seat(node, devices))):
-            seats.append(Seat(node, devices))
-    if len(seats) < demand.nodes:
+    allocations = []
+    for node, capacity in enumerate(capacities):
+        devices = capacity.fit(demand)
+        if devices is not None and (allows is None or allows(Allocation(node, devices))):
+            allocations.append(Allocation(node, devices))
+    if len(allocations) < demand.nodes:
         return None
     if demand.devices:
-        seats.sort(key=lambda seat: sum(rooms[seat.node].devices))
-    return tuple(sorted(seats[: demand.nodes]))
+        allocations.sort(key=lambda allocation: sum(capacities[allocation.node].devices))
+    return tuple(sorted(allocations[: demand.nodes]))
 
 
-def release(rooms: list[Room], demand: Demand, placement: Placement) -> None:
+def release(capacities: list[Capacity], demand: Demand, placement: Placement) -> None:
     for node, devices in placement:
-        rooms[node] = rooms[node].plus(demand, devices)
+        capacities[node] = capacities[node].plus(demand, devices)
 
 
-def occupy(rooms: list[Room], demand: Demand, placement: Placement) -> None:
+def occupy(capacities: list[Capacity], demand: Demand, placement: Placement) -> None:
     for node, devices in placement:
-        rooms[node] = rooms[node].plus(demand, devices, -1)
+        capacities[node] = capacities[node].plus(demand, devices, -1)

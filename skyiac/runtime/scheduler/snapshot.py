@@ -5,35 +5,35 @@ from __future__ import annotations
 from bisect import bisect_left, insort
 from typing import NamedTuple, Sequence
 
-from skyiac.runtime.scheduler.resources import Demand, Placement, Room, occupy, release
+from skyiac.runtime.scheduler.resources import Capacity, Demand, Placement, occupy, release
 
 _ID_BITS = 40
 
 
-def place_in_line(priority: float, job_id: int) -> int:
+def queue_position(priority: float, job_id: int) -> int:
     """One number that sorts by priority, then by submission. The lower is the more urgent."""
     return int(priority * 2) << _ID_BITS | job_id
 
 
-def job_id_of(place: int) -> int:
-    return place & (1 << _ID_BITS) - 1
+def job_id_of(position: int) -> int:
+    return position & (1 << _ID_BITS) - 1
 
 
-def priority_of(place: int) -> float:
-    return (place >> _ID_BITS) / 2
+def priority_of(position: int) -> float:
+    return (position >> _ID_BITS) / 2
 
 
-class Holder(NamedTuple):
+class RunningJob(NamedTuple):
     """A job that holds resources."""
 
-    place: int
+    position: int
     demand: Demand
     placement: Placement
     ends_by: float
     stopping: bool = False
 
-    def yields_to(self, place: int) -> bool:
-        return self.demand.preemptible and self.place > place
+    def is_preemptible_by(self, position: int) -> bool:
+        return self.demand.preemptible and self.position > position
 
 
 class Snapshot:
@@ -42,56 +42,56 @@ class Snapshot:
     Waiting jobs stand in one line for each demand. If the first of a line cannot start, nor can the rest of it.
     """
 
-    def __init__(self, capacity: Sequence[Room]) -> None:
+    def __init__(self, capacity: Sequence[Capacity]) -> None:
         self.capacity = list(capacity)
         self.free = list(capacity)
-        self.holders: dict[int, Holder] = {}
+        self.holders: dict[int, RunningJob] = {}
         """By job id."""
-        self.lines: dict[Demand, list[int]] = {}
+        self.waiting: dict[Demand, list[int]] = {}
         self.fronts: list[tuple[int, Demand]] = []
         """The first of each line, most urgent first."""
         self.ready_at: dict[int, float] = {}
         """When each job that was put into backoff may start."""
 
-    def set_capacity(self, capacity: Sequence[Room]) -> None:
+    def set_capacity(self, capacity: Sequence[Capacity]) -> None:
         self.capacity = list(capacity)
         self.free = list(capacity)
-        for holder in self.holders.values():
-            occupy(self.free, holder.demand, holder.placement)
+        for job in self.holders.values():
+            occupy(self.free, job.demand, job.placement)
 
-    def hold(self, holder: Holder) -> None:
+    def set_running(self, job: RunningJob) -> None:
         """Add a holder, or update one whose resources are the same."""
-        job_id = job_id_of(holder.place)
+        job_id = job_id_of(job.position)
         if job_id not in self.holders:
-            occupy(self.free, holder.demand, holder.placement)
-        self.holders[job_id] = holder
+            occupy(self.free, job.demand, job.placement)
+        self.holders[job_id] = job
 
-    def let_go(self, job_id: int) -> None:
-        holder = self.holders.pop(job_id)
-        release(self.free, holder.demand, holder.placement)
+    def remove_running(self, job_id: int) -> None:
+        job = self.holders.pop(job_id)
+        release(self.free, job.demand, job.placement)
 
-    def join(self, place: int, demand: Demand, ready_at: float | None = None) -> None:
-        line = self.lines.setdefault(demand, [])
-        if not line or place < line[0]:
-            if line:
-                del self.fronts[bisect_left(self.fronts, (line[0],))]
-            insort(self.fronts, (place, demand))
-        insort(line, place)
+    def enqueue(self, position: int, demand: Demand, ready_at: float | None = None) -> None:
+        group = self.waiting.setdefault(demand, [])
+        if not group or position < group[0]:
+            if group:
+                del self.fronts[bisect_left(self.fronts, (group[0],))]
+            insort(self.fronts, (position, demand))
+        insort(group, position)
         if ready_at is not None:
-            self.ready_at[place] = ready_at
+            self.ready_at[position] = ready_at
 
-    def leave(self, place: int, demand: Demand) -> bool:
+    def dequeue(self, position: int, demand: Demand) -> bool:
         """False if it was not waiting."""
-        line = self.lines.get(demand, [])
-        index = bisect_left(line, place)
-        if line[index : index + 1] != [place]:
+        group = self.waiting.get(demand, [])
+        index = bisect_left(group, position)
+        if group[index : index + 1] != [position]:
             return False
-        del line[index]
-        self.ready_at.pop(place, None)
+        del group[index]
+        self.ready_at.pop(position, None)
         if index == 0:
-            del self.fronts[bisect_left(self.fronts, (place,))]
-            if line:
-                insort(self.fronts, (line[0], demand))
+            del self.fronts[bisect_left(self.fronts, (position,))]
+            if group:
+                insort(self.fronts, (group[0], demand))
             else:
-                del self.lines[demand]
+                del self.waiting[demand]
         return True

@@ -28,19 +28,19 @@ def copy(remote: Remote, path: str, history: str) -> list[tuple[str, str]]:
     The file `history` has the period of each copy. A list of the files would be too long for a large dataset.
     """
     periods = json.loads(read_text(history) or "{}").get("periods", [])
-    written = [place for place, status in _files(path) if not _was_copied(status, periods)]
+    written = [location for location, status in _files(path) if not _was_copied(status, periods)]
     suffix = free_suffix(*written)
     start = time.time_ns() - _TICK_NS
     try:
         if written == [path]:
             remote.run("copyto", *_FLAGS, "--suffix", suffix, "--", remote.path, path)
         elif written:
-            names = "".join(f"{os.path.relpath(place, path)}\n" for place in written)
+            names = "".join(f"{os.path.relpath(location, path)}\n" for location in written)
             remote.run("copy", *_FLAGS, "--suffix", suffix, "--files-from-raw=-", "--", remote.path, path, stdin=names)
         remote.run(*arguments(remote, path))
     finally:
         write_durably(history, json.dumps({"format": _FORMAT, "periods": [*periods, (start, time.time_ns())]}).encode())
-    return [(place, place + suffix) for place in written if os.path.lexists(place + suffix)]
+    return [(location, location + suffix) for location in written if os.path.lexists(location + suffix)]
 
 
 def _was_copied(status: os.stat_result, periods: Sequence[Sequence[int]]) -> bool:

@@ -11,18 +11,18 @@ from typing import Mapping, Sequence
 from skyiac.runtime import programs
 from skyiac.runtime.directory import AgentDirectory, read_text, write_durably
 from skyiac.runtime.launch import state_directory
-from skyiac.runtime.pod import uploads
+from skyiac.runtime.pod import downloads
 from skyiac.runtime.sources import rclone
 
 
 def remember(directory: AgentDirectory, path: str, url: str, argv: Sequence[str], env: Mapping[str, str]) -> None:
     """`argv` has just copied `url` to `path`."""
-    if os.path.isdir(directory.kept) and uploads.is_wiped(path):
-        name = programs.tag_of(path)
+    if os.path.isdir(directory.download_backups) and downloads.is_wiped(path):
+        name = programs.name_for_path(path)
         os.makedirs(directory.mounts, exist_ok=True)  # So that jobs go through `surround`, which calls `replay`.
         recipe = {"version": 1, "url": url, "argv": argv, "env": dict(env)}
         write_durably(f"{directory.mounts}/{name}.copy", json.dumps(recipe).encode())
-        _mark(directory, name)
+        _write_marker(directory, name)
 
 
 def forget_all(directory: AgentDirectory) -> None:
@@ -33,22 +33,22 @@ def forget_all(directory: AgentDirectory) -> None:
 def replay(directory: AgentDirectory) -> None:
     for file in _recipes(directory):
         name = os.path.basename(file).rpartition(".")[0]
-        if not os.path.exists(_mark_path(directory, name)) and (text := read_text(file)):
+        if not os.path.exists(_marker_path(directory, name)) and (text := read_text(file)):
             recipe = json.loads(text)
             print(f"skyiac: the pod is new, so {recipe['url']} is copied again", file=sys.stderr, flush=True)
             rclone.call(recipe["argv"][0], recipe["env"], recipe["url"], *recipe["argv"][1:])
-            _mark(directory, name)
+            _write_marker(directory, name)
 
 
 def _recipes(directory: AgentDirectory) -> list[str]:
     return glob.glob(f"{glob.escape(directory.mounts)}/*.copy")
 
 
-def _mark_path(directory: AgentDirectory, name: str) -> str:
+def _marker_path(directory: AgentDirectory, name: str) -> str:
     return f"{state_directory(directory.read_settings().home)}/{name}.copied"
 
 
-def _mark(directory: AgentDirectory, name: str) -> None:
-    path = _mark_path(directory, name)
+def _write_marker(directory: AgentDirectory, name: str) -> None:
+    path = _marker_path(directory, name)
     os.makedirs(os.path.dirname(path), exist_ok=True)
     write_durably(path, b"")

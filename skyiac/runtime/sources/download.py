@@ -12,7 +12,7 @@ import urllib.request
 from urllib.parse import quote, unquote, urlsplit
 
 from skyiac.runtime.directory import remove
-from skyiac.runtime.wire import RefusalError
+from skyiac.runtime.wire import AgentError
 
 
 def split_login(url: str) -> tuple[str, tuple[str, str] | None]:
@@ -25,7 +25,7 @@ def split_login(url: str) -> tuple[str, tuple[str, str] | None]:
     return parts._replace(netloc=host).geturl(), (unquote(user), unquote(password))
 
 
-def download(url: str, path: str, *, backup: str | None = None, tries: int = 3, patience: float = 60) -> None:
+def download(url: str, path: str, *, backup: str | None = None, tries: int = 3, timeout: float = 60) -> None:
     """`path` gets all of it, or stays as it was. What it held is renamed to `backup`."""
     url, login = split_login(url)
     request = urllib.request.Request(quote(url, safe="%/:=&?~#+!$,;'@()*[]"), headers={"User-Agent": "skyiac"})
@@ -35,7 +35,7 @@ def download(url: str, path: str, *, backup: str | None = None, tries: int = 3, 
     scratch = os.path.join(os.path.dirname(path), ".skyiac-partial-download")
     for attempt in range(1, tries + 1):
         try:
-            with urllib.request.urlopen(request, timeout=patience) as response, open(scratch, "wb") as file:
+            with urllib.request.urlopen(request, timeout=timeout) as response, open(scratch, "wb") as file:
                 shutil.copyfileobj(response, file, 1 << 20)
                 if response.length:
                     raise ConnectionError("the connection ended early")
@@ -47,9 +47,7 @@ def download(url: str, path: str, *, backup: str | None = None, tries: int = 3, 
             remove(scratch)
             is_final = isinstance(error, urllib.error.HTTPError) and error.code < 500 and error.code != 429
             if is_final or attempt == tries:
-                said = error.reason if type(error) is urllib.error.URLError else error
-                message = f"cannot download {url.partition('?')[0]}: {said}"
-                raise RefusalError(
-                    "download-failed", message, "check the URL, and that the node can reach it"
-                ) from None
+                output = error.reason if type(error) is urllib.error.URLError else error
+                message = f"cannot download {url.partition('?')[0]}: {output}"
+                raise AgentError("download-failed", message, "check the URL, and that the node can reach it") from None
             time.sleep(attempt / 2)

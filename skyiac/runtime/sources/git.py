@@ -9,7 +9,7 @@ from typing import Mapping
 
 from skyiac.runtime.programs import run
 from skyiac.runtime.sources.download import split_login
-from skyiac.runtime.wire import RefusalError
+from skyiac.runtime.wire import AgentError
 
 # The login travels in the environment: in the URL it would stand in the process list, and in .git/config.
 _HELPER = r"""!f() { printf 'username=%s\npassword=%s\n' "$SKYIAC_GIT_USER" "$SKYIAC_GIT_PASSWORD"; }; f"""
@@ -32,9 +32,9 @@ def check_out(url: str, ref: str | None, path: str, token: str | None, env: Mapp
         """None for a failure, unless there is a `hint` to raise it with."""
         done = run(["git", *options, *arguments], env)
         if done.returncode == 127:
-            raise RefusalError("missing-tool", "a git workdir needs git on the node", "install it there")
+            raise AgentError("missing-tool", "a git workdir needs git on the node", "install it there")
         if done.returncode and hint:
-            raise RefusalError("clone-failed", f"cannot check out {url}: {' '.join(done.stderr.split())}", hint)
+            raise AgentError("clone-failed", f"cannot check out {url}: {' '.join(done.stderr.split())}", hint)
         return None if done.returncode else done.stdout.strip()
 
     os.makedirs(path, exist_ok=True)

@@ -11,12 +11,12 @@ from skyiac.runtime.directory import AgentDirectory, read_text, write_durably
 from skyiac.runtime.files.destination import lstat_or_none
 from skyiac.runtime.files.mirror import free_suffix
 from skyiac.runtime.machine import login
-from skyiac.runtime.pod import uploads
+from skyiac.runtime.pod import downloads
 from skyiac.runtime.sources import bucket_copy, bucket_replay, rclone, stores
 from skyiac.runtime.sources.download import download
 from skyiac.runtime.sources.git import check_out
-from skyiac.runtime.sources.mounts import Mount, may_share_mounts
-from skyiac.runtime.wire import RefusalError
+from skyiac.runtime.sources.mounts import Mount, can_allow_other
+from skyiac.runtime.wire import AgentError
 
 Json = Mapping[str, Any]
 Conflicts = List[Tuple[str, str]]
@@ -25,24 +25,26 @@ Conflicts = List[Tuple[str, str]]
 
 def clone(agent_dir: str, url: str, ref: str | None, token: str | None) -> dict[str, str]:
     """Into a directory of the head's own, from which the files become a version like any other."""
-    path = f"{AgentDirectory(agent_dir).contents}/clone"
+    path = f"{AgentDirectory(agent_dir).file_store}/clone"
     with programs.locked(agent_dir):
-        return {"clone": path, "commit": check_out(url, ref, path, token, _become_the_node(agent_dir), agent_dir)}
+        return {"clone": path, "commit": check_out(url, ref, path, token, _enter_node(agent_dir), agent_dir)}
 
 
 def fetch(agent_dir: str, url: str, path: str, name: str) -> Conflicts:
     """Once for each `name`, which stands for the URL without its secrets."""
-    os.environ.update(_become_the_node(agent_dir))  # urllib reads its proxy from there.
-    mark, conflicts = f"{agent_dir}/{programs.tag_of(path)}.download", []
+    os.environ.update(_enter_node(agent_dir))  # urllib reads its proxy from there.
+    marker, conflicts = f"{agent_dir}/{programs.name_for_path(path)}.download", []
     with programs.locked(agent_dir):
-        if read_text(mark) != name or not os.path.exists(path):
-            marked, found = lstat_or_none(mark), lstat_or_none(path)
-            if marked and found and found.st_ctime_ns > marked.st_mtime_ns:  # A job has changed the last download.
+        if read_text(marker) != name or not os.path.exists(path):
+            marker_status, found = lstat_or_none(marker), lstat_or_none(path)
+            if (
+                marker_status and found and found.st_ctime_ns > marker_status.st_mtime_ns
+            ):  # A job has changed the last download.
                 conflicts.append((path, path + free_suffix(path)))
             download(url, path, backup=conflicts[0][1] if conflicts else None)
-            if os.path.isdir(kept := AgentDirectory(agent_dir).kept):
-                uploads.keep(path, [""], f"{kept}/{programs.tag_of(path)}")
-            write_durably(mark, name.encode())
+            if os.path.isdir(kept := AgentDirectory(agent_dir).download_backups):
+                downloads.keep(path, [""], f"{kept}/{programs.name_for_path(path)}")
+            write_durably(marker, name.encode())
     return conflicts
 
 
@@ -55,33 +57,35 @@ def check_bucket(
     scratch: str, url: str, store: str, variables: Mapping[str, str], inherited: str, offered_platform: str | None
 ) -> bool:
     """On a pool's host that has no node yet. False asks for the client's rclone, in `scratch`."""
-    at_terminal = login.environment()
-    os.environ.update(login.passed_on(at_terminal, inherited))
-    program = rclone.find(scratch, at_terminal.get("PATH"))
+    login_env = login.environment()
+    os.environ.update(login.filter_inherited(login_env, inherited))
+    program = rclone.find(scratch, login_env.get("PATH"))
     if not program and offered_platform == rclone.platform_name():
         return False
-    ways_in = _ways_in(store, variables, os.environ, scratch, has_role=False)
-    rclone.Remote(program or rclone.install(scratch), url, ways_in)
+    auth_environments = _auth_environments(store, variables, os.environ, scratch, has_role=False)
+    rclone.Remote(program or rclone.install(scratch), url, auth_environments)
     return True
 
 
 def provide_buckets(agent_dir: str, buckets: Sequence[Json], program: str | None, has_role: bool) -> Conflicts:
     """Copy or mount each, and unmount any other. With no `program`, rclone is found or installed."""
-    directory, env = AgentDirectory(agent_dir), _become_the_node(agent_dir)
+    directory, env = AgentDirectory(agent_dir), _enter_node(agent_dir)
     os.environ.update(env)
     conflicts: Conflicts = []
     with programs.locked(agent_dir):
-        wanted = {programs.tag_of(json.dumps(bucket, sort_keys=True)): bucket for bucket in buckets}
-        places = {(each["url"], each["path"]): name for name, each in wanted.items() if each["mode"] != "COPY"}
+        wanted = {programs.name_for_path(json.dumps(bucket, sort_keys=True)): bucket for bucket in buckets}
+        locations = {(each["url"], each["path"]): name for name, each in wanted.items() if each["mode"] != "COPY"}
         for mount in Mount.all_of(directory):
             if mount.name not in wanted:
-                successor = places.get((mount.spec["url"], mount.spec["path"]))
-                mount.retire(Mount(directory, successor) if successor else None)
+                successor = locations.get((mount.spec["url"], mount.spec["path"]))
+                mount.remove(Mount(directory, successor) if successor else None)
         bucket_replay.forget_all(directory)
         for name, bucket in wanted.items():
             program = program or rclone.find(agent_dir, env.get("PATH")) or rclone.install(agent_dir)
-            ways_in = _ways_in(bucket["store"], bucket["variables"], env, agent_dir, has_role=has_role)
-            remote = rclone.Remote(program, bucket["url"], ways_in)
+            auth_environments = _auth_environments(
+                bucket["store"], bucket["variables"], env, agent_dir, has_role=has_role
+            )
+            remote = rclone.Remote(program, bucket["url"], auth_environments)
             if bucket["mode"] == "COPY":
                 conflicts += _copy(directory, remote, bucket["path"])
             else:
@@ -89,19 +93,19 @@ def provide_buckets(agent_dir: str, buckets: Sequence[Json], program: str | None
     return conflicts
 
 
-def _ways_in(
+def _auth_environments(
     store: str, sent: Mapping[str, str], env: Mapping[str, str], scratch: str, *, has_role: bool
 ) -> list[dict[str, str]]:
     """The node's own identity counts unless another was sent."""
-    variables = stores.overlaid(stores.own_variables(store, env), sent)
-    return stores.ways_in(store, variables, env, scratch, has_role=has_role)
+    variables = stores.merge_variables(stores.own_variables(store, env), sent)
+    return stores.auth_environments(store, variables, env, scratch, has_role=has_role)
 
 
 def _copy(directory: AgentDirectory, remote: rclone.Remote, path: str) -> Conflicts:
     if remote.is_empty and "/" in remote.path:
-        raise RefusalError("bucket-missing", f"there is nothing at {remote.url}", "check the path in the bucket")
+        raise AgentError("bucket-missing", f"there is nothing at {remote.url}", "check the path in the bucket")
     os.makedirs(os.path.dirname(path) if "/" in remote.path else path, exist_ok=True)
-    conflicts = bucket_copy.copy(remote, path, f"{directory.path}/{programs.tag_of(path)}.copies")
+    conflicts = bucket_copy.copy(remote, path, f"{directory.path}/{programs.name_for_path(path)}.copies")
     bucket_replay.remember(
         directory, path, remote.url, [remote.program, *bucket_copy.arguments(remote, path)], remote.env
     )
@@ -109,21 +113,21 @@ def _copy(directory: AgentDirectory, remote: rclone.Remote, path: str) -> Confli
 
 
 def _mount(directory: AgentDirectory, mount: Mount, remote: rclone.Remote, bucket: Json) -> None:
-    if directory.read_surroundings().get("container") and not may_share_mounts():
+    if directory.read_wrapper_config().get("container") and not can_allow_other():
         hint = "add `user_allow_other` to /etc/fuse.conf there, or write `mode: COPY`"
-        raise RefusalError("no-fuse", f"{remote.url} cannot be mounted for a container", hint)
+        raise AgentError("no-fuse", f"{remote.url} cannot be mounted for a container", hint)
     is_new = not mount.spec
     mount.define(remote, bucket["path"], bucket["flags"])
     try:
         mount.ensure()
-    except RefusalError:
+    except AgentError:
         if is_new:
-            mount.retire()  # Else it would fail every later job too.
+            mount.remove()  # Else it would fail every later job too.
         raise
 
 
-def _become_the_node(agent_dir: str) -> dict[str, str]:
+def _enter_node(agent_dir: str) -> dict[str, str]:
     """A transfer goes on if its client is killed, and the next one waits for it. With the mark, `down` ends it."""
-    processes.Marks(agent_dir).wear(processes.DAEMON)
+    processes.Marks(agent_dir).apply(processes.DAEMON)
     os.umask(0o022)
     return programs.login_environment(AgentDirectory(agent_dir))

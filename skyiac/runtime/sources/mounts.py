@@ -23,11 +23,11 @@ from skyiac.runtime.directory import AgentDirectory, read_text, remove, write_du
 from skyiac.runtime.machine import logind
 from skyiac.runtime.sources.rclone import Remote, reason
 from skyiac.runtime.sources.stores import OPTION_PREFIX, REMOTE
-from skyiac.runtime.wire import RefusalError, dial
+from skyiac.runtime.wire import AgentError, dial
 
 _START_S = 60
-_SETTLE_S = 2
-_MOST_TRIES = 8  # rclone doubles its pause after each, so this is some minutes.
+_CLOSE_DELAY_S = 2
+_MAX_TRIES = 8  # rclone doubles its pause after each, so this is some minutes.
 # A change that another node makes shows after this long. Stock rclone takes five minutes.
 _FLAGS = ("--dir-cache-time=5s", "--s3-no-check-bucket", "--rc", "--rc-no-auth", "--rc-addr=unix://control")
 
@@ -65,18 +65,18 @@ class Mount:
         """Wait until every file that has been closed is in the bucket."""
         if "--read-only=true" in self.spec["argv"]:
             return
-        quiet_since, said = time.monotonic(), False
+        quiet_since, has_logged = time.monotonic(), False
         while True:
-            if self._hasten_uploads():
-                if not said:
+            if self._expedite_uploads():
+                if not has_logged:
                     print(f"skyiac: waiting for uploads to {self.spec['url']}", file=sys.stderr, flush=True)
-                quiet_since, said = time.monotonic(), True
+                quiet_since, has_logged = time.monotonic(), True
             # The kernel tells rclone of a close only afterwards. A file that stays dirty and unqueued is still open.
-            elif time.monotonic() - quiet_since > _SETTLE_S or not self._has_dirty_files():
+            elif time.monotonic() - quiet_since > _CLOSE_DELAY_S or not self._has_dirty_files():
                 return
             time.sleep(0.1)
 
-    def retire(self, successor: Mount | None = None) -> None:
+    def remove(self, successor: Mount | None = None) -> None:
         """Jobs that use it go on doing so. Uploads that are stuck, say on keys that expired, pass to `successor`."""
         if successor and self._is_stuck():
             with suppress(OSError, http.client.HTTPException):
@@ -96,25 +96,25 @@ class Mount:
             return
         if sys.platform == "linux" and not (os.access("/dev/fuse", os.W_OK) and _fusermount(spec["env"])):
             hint = "install the `fuse3` package and allow /dev/fuse, or write `mode: COPY`"
-            raise RefusalError("no-fuse", f"{spec['url']} cannot be mounted, as the node has no FUSE", hint)
+            raise AgentError("no-fuse", f"{spec['url']} cannot be mounted, as the node has no FUSE", hint)
         self._unmount()
         os.makedirs(spec["path"], exist_ok=True)
         # An rclone ends with its last user, and then unmounts whatever is at its path. So its path must end first.
         link = f"{self._state}/parent-{os.urandom(6).hex()}"
         os.symlink(os.path.dirname(spec["path"]), link)
-        place = f"{link}/{os.path.basename(spec['path'])}"
-        command = [place if word == spec["path"] else word for word in spec["argv"]]
+        location = f"{link}/{os.path.basename(spec['path'])}"
+        command = [location if word == spec["path"] else word for word in spec["argv"]]
         remove(f"{self._state}/control")
-        own = [f"--cache-dir={self._state}/cache", f"--devname={programs.tag_of(self._directory.path)}"]
+        own = [f"--cache-dir={self._state}/cache", f"--devname={programs.name_for_path(self._directory.path)}"]
         with open(f"{self._state}/log", "wb") as log:
             streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            argv = [*logind.outliving_logout(), *command, *own, *["--allow-other"] * may_share_mounts()]
-            ended = programs.start_apart(argv, self._directory, env=spec["env"], cwd=self._state, **streams)
+            argv = [*logind.outliving_logout(), *command, *own, *["--allow-other"] * can_allow_other()]
+            ended = programs.start_detached(argv, self._directory, env=spec["env"], cwd=self._state, **streams)
         deadline = time.monotonic() + _START_S
         try:
             while not os.path.ismount(spec["path"]):
                 if select.select([ended], [], [], 0.02)[0] or time.monotonic() > deadline:
-                    raise RefusalError("mount-failed", f"cannot mount {spec['url']}: {self._last_words()}")
+                    raise AgentError("mount-failed", f"cannot mount {spec['url']}: {self._last_error()}")
         finally:
             os.close(ended)
 
@@ -129,21 +129,21 @@ class Mount:
         except (OSError, http.client.HTTPException):
             return self._has_dirty_files()
 
-    def _hasten_uploads(self) -> bool:
+    def _expedite_uploads(self) -> bool:
         """Whether any are waiting."""
         with suppress(OSError, http.client.HTTPException):
             waiting = self._queue()
             for upload in (upload for upload in waiting if not upload["tries"]):
                 self._ask("vfs/queue-set-expiry", id=upload["id"], expiry=-1)
-            if all(upload["tries"] < _MOST_TRIES for upload in waiting):
+            if all(upload["tries"] < _MAX_TRIES for upload in waiting):
                 return bool(waiting)
         if not self._has_dirty_files():
             return False
-        message = f"some files have not reached {self.spec['url']}: {self._last_words()}"
+        message = f"some files have not reached {self.spec['url']}: {self._last_error()}"
         hint = (
             f"they are kept in {self._state}/cache until `down`, and sent once access is back or `up` brings new keys"
         )
-        raise RefusalError("upload-failed", message, hint)
+        raise AgentError("upload-failed", message, hint)
 
     def _queue(self) -> list[dict[str, Any]]:
         return self._ask("vfs/queue").get("queue") or []
@@ -171,11 +171,11 @@ class Mount:
             answer: dict[str, Any] = json.load(connection.getresponse())
         return answer
 
-    def _last_words(self) -> str:
+    def _last_error(self) -> str:
         return reason(read_text(f"{self._state}/log") or "")
 
 
-def may_share_mounts() -> bool:
+def can_allow_other() -> bool:
     """Whether other users, such as a container's root, may be let in. The node's directory still keeps others out."""
     return os.getuid() == 0 or "user_allow_other" in (read_text("/etc/fuse.conf") or "").splitlines()
 
@@ -183,10 +183,10 @@ def may_share_mounts() -> bool:
 def release_all(directory: AgentDirectory) -> None:
     """Nothing may stay mounted in a directory that is about to be removed: that would empty the bucket."""
     for mount in Mount.all_of(directory):
-        with suppress(RefusalError):
+        with suppress(AgentError):
             mount.flush()
         unmount(mount.spec["path"])
-    for path in _mounted_as(programs.tag_of(directory.path)):
+    for path in _mounted_as(programs.name_for_path(directory.path)):
         unmount(path)
 
 

@@ -16,14 +16,14 @@ from typing import Mapping, Sequence
 from skyiac.runtime.programs import last_line, run
 from skyiac.runtime.sources.download import download
 from skyiac.runtime.sources.stores import REMOTE
-from skyiac.runtime.wire import RefusalError
+from skyiac.runtime.wire import AgentError
 
 OLDEST = (1, 68)
 """The first that tells which uploads of a mount are waiting."""
 RELEASE = "v1.73.3"
 RELEASES_URL = "https://downloads.rclone.org"
 
-_IMPATIENT = ("--contimeout=10s", "--timeout=30s", "--low-level-retries=2", "--retries=1")
+_SHORT_TIMEOUTS = ("--contimeout=10s", "--timeout=30s", "--low-level-retries=2", "--retries=1")
 _MISSING = re.compile("directory not found|NoSuchBucket|bucket does not exist|notFound")
 _REFUSED = re.compile(r"(?i)\b40[013]\b|denied|forbidden|credentials")
 _LOG_PREFIX = re.compile(r"^[\d/]+ [\d:]+ \w+ ?: (Failed to \w+( with \d+ errors: last error was)?: )?")
@@ -50,13 +50,13 @@ def install(directory: str, releases: str = RELEASES_URL) -> str:
     with tempfile.TemporaryDirectory(dir=directory) as scratch:
         try:
             for file in ("SHA256SUMS", f"{name}.zip"):
-                download(f"{releases}/{RELEASE}/{file}", f"{scratch}/{file}", tries=1, patience=10)
-        except RefusalError as error:
+                download(f"{releases}/{RELEASE}/{file}", f"{scratch}/{file}", tries=1, timeout=10)
+        except AgentError as error:
             hint = "install rclone {}.{} or later, from https://rclone.org/install/".format(*OLDEST)
-            raise RefusalError("missing-tool", f"buckets need rclone, and {error}", hint) from None
+            raise AgentError("missing-tool", f"buckets need rclone, and {error}", hint) from None
         with open(f"{scratch}/{name}.zip", "rb") as archive, open(f"{scratch}/SHA256SUMS") as sums:
             if f"{hashlib.sha256(archive.read()).hexdigest()}  {name}.zip" not in sums.read().splitlines():
-                raise RefusalError("missing-tool", f"{name}.zip arrived damaged", "try again")
+                raise AgentError("missing-tool", f"{name}.zip arrived damaged", "try again")
             program = zipfile.ZipFile(archive).extract(f"{name}/rclone", scratch)
         os.chmod(program, 0o755)
         os.replace(program, f"{directory}/rclone")
@@ -66,37 +66,37 @@ def install(directory: str, releases: str = RELEASES_URL) -> str:
 class Remote:
     """A bucket or a path in it that answers. Else raises `bucket-missing`, `-refused` or `-unreachable`."""
 
-    def __init__(self, program: str, url: str, ways_in: Sequence[Mapping[str, str]]) -> None:
+    def __init__(self, program: str, url: str, auth_environments: Sequence[Mapping[str, str]]) -> None:
         self.program = program
         self.url = url
         self.path = path_of(url)
-        complaints = []
-        for self.env in ways_in:
-            first_entry, complaint = self._peek()
-            if complaint is None:
+        errors = []
+        for self.env in auth_environments:
+            first_entry, error = self._peek()
+            if error is None:
                 self.is_empty = not first_entry
                 return
-            complaints.append(complaint)
-            if not _REFUSED.search(complaint):
+            errors.append(error)
+            if not _REFUSED.search(error):
                 break
-        if _MISSING.search(complaints[0]):
-            raise RefusalError("bucket-missing", f"there is no {url}", "check the name, and the store's address")
-        code = "bucket-refused" if _REFUSED.search(complaints[0]) else "bucket-unreachable"
-        raise RefusalError(code, f"cannot list {url}: {complaints[0]}")
+        if _MISSING.search(errors[0]):
+            raise AgentError("bucket-missing", f"there is no {url}", "check the name, and the store's address")
+        code = "bucket-refused" if _REFUSED.search(errors[0]) else "bucket-unreachable"
+        raise AgentError(code, f"cannot list {url}: {errors[0]}")
 
     def run(self, *arguments: str, stdin: str = "") -> str:
         return call(self.program, self.env, self.url, *arguments, stdin=stdin)
 
     def _peek(self) -> tuple[bytes, str | None]:
         """A bucket may hold millions of objects, so this reads only the first name."""
-        argv = [self.program, "lsf", *_IMPATIENT, self.path]
-        with tempfile.TemporaryFile("w+", errors="replace") as said:
-            with subprocess.Popen(argv, env=self.env, stdout=subprocess.PIPE, stderr=said) as lister:
+        argv = [self.program, "lsf", *_SHORT_TIMEOUTS, self.path]
+        with tempfile.TemporaryFile("w+", errors="replace") as output:
+            with subprocess.Popen(argv, env=self.env, stdout=subprocess.PIPE, stderr=output) as lister:
                 first = lister.stdout.readline() if lister.stdout else b""
                 if first:
                     lister.kill()
-            said.seek(0)
-            return first, None if first or lister.returncode == 0 else reason(said.read())
+            output.seek(0)
+            return first, None if first or lister.returncode == 0 else reason(output.read())
 
 
 def path_of(url: str) -> str:
@@ -106,7 +106,7 @@ def path_of(url: str) -> str:
 def call(program: str, env: Mapping[str, str], url: str, *arguments: str, stdin: str = "") -> str:
     done = run([program, *arguments], env, input=stdin)
     if done.returncode:
-        raise RefusalError("bucket-failed", f"`rclone {arguments[0]}` failed for {url}: {reason(done.stderr)}")
+        raise AgentError("bucket-failed", f"`rclone {arguments[0]}` failed for {url}: {reason(done.stderr)}")
     return done.stdout
 
 

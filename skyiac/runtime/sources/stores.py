@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Mapping
 
 from skyiac.runtime.directory import read_text, write_durably
-from skyiac.runtime.wire import RefusalError
+from skyiac.runtime.wire import AgentError
 
 REMOTE = "store"
 """What rclone calls the store, as in `store:bucket/key`."""
@@ -42,9 +42,9 @@ def has_keys(variables: Mapping[str, str]) -> bool:
     return any(name == _GOOGLE_KEY or name.endswith("_ACCESS_KEY_ID") for name in variables)
 
 
-def overlaid(weaker: Mapping[str, str], stronger: Mapping[str, str]) -> dict[str, str]:
+def merge_variables(base: Mapping[str, str], override: Mapping[str, str]) -> dict[str, str]:
     """Keys go together: a session token of one identity would spoil the key of another."""
-    return {**(without_keys(weaker) if has_keys(stronger) else weaker), **stronger}
+    return {**(without_keys(base) if has_keys(override) else base), **override}
 
 
 def own_variables(store: str, env: Mapping[str, str]) -> dict[str, str]:
@@ -67,10 +67,10 @@ def own_variables(store: str, env: Mapping[str, str]) -> dict[str, str]:
         for file in files if store != "s3" else files[:2]:
             settings.update(_profile(file, profile))
         found = {f"{_PREFIXES[store]}_{field}": value for field, value in settings.items()}
-    return overlaid(variables_of(store, found), variables_of(store, env))
+    return merge_variables(variables_of(store, found), variables_of(store, env))
 
 
-def ways_in(
+def auth_environments(
     store: str, variables: Mapping[str, str], env: Mapping[str, str], scratch: str, *, has_role: bool
 ) -> list[dict[str, str]]:
     """The environments to try, in order: one with an identity, and one with none, for public buckets.
@@ -85,7 +85,7 @@ def ways_in(
             base["GOOGLE_APPLICATION_CREDENTIALS"] = f"{scratch}/google.json"
             write_durably(base["GOOGLE_APPLICATION_CREDENTIALS"], key.encode())
             options["project_number"] = _google_project(key)
-        ways = [{**options, "env_auth": "true"}] * bool(key or has_role) + [{**options, "anonymous": "true"}]
+        candidates = [{**options, "env_auth": "true"}] * bool(key or has_role) + [{**options, "anonymous": "true"}]
     else:
         signed = _s3_options(store, variables)
         anonymous = {name: value for name, value in signed.items() if not name.endswith(("_id", "_key", "_token"))}
@@ -93,9 +93,12 @@ def ways_in(
         has_chain = store == "s3" and (
             has_role or "AWS_ROLE_ARN" in env or os.path.exists(f"{env['HOME']}/.aws/config")
         )
-        ways = [signed] if has_keys(variables) else [{**anonymous, "env_auth": "true"}] * has_chain
-        ways.append(anonymous)
-    return [{**base, **{OPTION_PREFIX + name.upper(): value for name, value in way.items()}} for way in ways]
+        candidates = [signed] if has_keys(variables) else [{**anonymous, "env_auth": "true"}] * has_chain
+        candidates.append(anonymous)
+    return [
+        {**base, **{OPTION_PREFIX + name.upper(): value for name, value in candidate.items()}}
+        for candidate in candidates
+    ]
 
 
 def _s3_options(store: str, variables: Mapping[str, str]) -> dict[str, str]:
@@ -105,7 +108,7 @@ def _s3_options(store: str, variables: Mapping[str, str]) -> dict[str, str]:
         options.setdefault("endpoint", f"https://storage.{options['region']}.nebius.cloud")
     if store != "s3" and "endpoint" not in options:
         hint = f"set {prefix}_ENDPOINT_URL under `envs`"
-        raise RefusalError("bucket-refused", f"the address of the {store} store is not known", hint)
+        raise AgentError("bucket-refused", f"the address of the {store} store is not known", hint)
     provider = "Cloudflare" if store == "r2" else "Other" if "endpoint" in options else "AWS"
     return {"type": "s3", "provider": provider, **options}
 

@@ -4,12 +4,12 @@ from pathlib import Path
 import pytest
 
 from skyiac.compiler.front.job_variables import RESERVED, RESERVED_WITH_GPUS
-from skyiac.runtime.head import orders
+from skyiac.runtime.head import launch_commands
 from tests.support.front import found, only, task
 
 
 def test_each_variable_that_the_agent_sets_is_accounted_for():
-    named = set(re.findall(r'"((?:SKYPILOT|SKYIAC|CUDA)_\w+)"', Path(orders.__file__).read_text()))
+    named = set(re.findall(r'"((?:SKYPILOT|SKYIAC|CUDA)_\w+)"', Path(launch_commands.__file__).read_text()))
     assert named == RESERVED | RESERVED_WITH_GPUS | {"SKYPILOT_TASK_ID"}  # A job's own task id is honoured.
 
 

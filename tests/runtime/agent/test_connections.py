@@ -74,7 +74,7 @@ def test_clients_that_stall_hold_nobody_up(cluster):
 @pytest.mark.parametrize("stall", ["sending", "reading"])
 def test_a_peer_that_stalls_is_dropped_in_time(stall):
     loop, (ours, theirs) = Loop(), socket.socketpair()
-    channel = Channel(loop, ours, pytest.fail, loop.stop, patience=0.01)
+    channel = Channel(loop, ours, pytest.fail, loop.stop, stall_timeout=0.01)
     theirs.sendall(b"\0\0") if stall == "sending" else channel.send({}, bytes(8 << 20))
     with theirs:
         loop.run()

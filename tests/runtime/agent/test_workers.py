@@ -80,11 +80,11 @@ def test_a_watchdog_spares_a_stalled_supervisor_for_as_long_as_its_agent_has_the
     eventually(lambda: ask(AgentDirectory(trio.nodes[1].agent_dir), "lease")["until"] > clock())
     stalled = """import sys
 from skyiac.runtime import directory, loop, processes, watchdog
-watchdog._PATIENCE = 300
+watchdog._GRACE_FRACTION = 300
 dog = watchdog.Watchdog(directory.AgentDirectory(sys.argv[1]), processes.Marks(sys.argv[1]))
-dog.expect_word_by(loop.clock() + 0.2)
+dog.arm(loop.clock() + 0.2)
 sys.stdin.read()
-dog.dismiss()"""
+dog.stop()"""
     (directory := trio.file()).mkdir()
     with wire.listen(f"{directory}/agent.sock") as agent:
         agent.settimeout(60)

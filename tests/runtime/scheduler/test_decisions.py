@@ -6,8 +6,8 @@ import pytest
 
 from skyiac.runtime.scheduler.decide import DEPTH, decide
 from skyiac.runtime.scheduler.reasons import Reasons
-from skyiac.runtime.scheduler.resources import WHOLE, Demand, Files, Room, Seat, place
-from skyiac.runtime.scheduler.snapshot import Holder, Snapshot, job_id_of, place_in_line
+from skyiac.runtime.scheduler.resources import WHOLE, Allocation, Capacity, Demand, Files, place
+from skyiac.runtime.scheduler.snapshot import RunningJob, Snapshot, job_id_of, queue_position
 from tests.support.simulation import node
 
 
@@ -24,20 +24,22 @@ class World:
 
     def running(self, demand, priority=500, stopping=False):
         job_id, placement = next(self._ids), place(demand, self.snapshot.free)
-        self.snapshot.hold(Holder(place_in_line(priority, job_id), demand, placement, demand.duration, stopping))
+        self.snapshot.set_running(
+            RunningJob(queue_position(priority, job_id), demand, placement, demand.duration, stopping)
+        )
         return job_id
 
     def waiting(self, demand, priority=500, ready_at=None):
         job_id = next(self._ids)
-        self._waiting[job_id] = place_in_line(priority, job_id), demand
-        self.snapshot.join(*self._waiting[job_id], ready_at)
+        self._waiting[job_id] = queue_position(priority, job_id), demand
+        self.snapshot.enqueue(*self._waiting[job_id], ready_at)
         return job_id
 
     def starts(self, now=0):
-        return [job_id_of(holder.place) for holder in decide(self.snapshot, now).starts]
+        return [job_id_of(running.position) for running in decide(self.snapshot, now).starts]
 
     def placements(self):
-        return [holder.placement for holder in decide(self.snapshot, 0).starts]
+        return [running.placement for running in decide(self.snapshot, 0).starts]
 
     def evictions(self):
         return decide(self.snapshot, 0).evictions
@@ -57,14 +59,14 @@ def test_fractions_share_a_device_and_leave_the_others_whole():
     world = World(node(gpus=2))
     for gpus in (0.5, 0.25, 1, 0.25, 0.25):
         world.waiting(needs(gpus))
-    assert [seat.devices for (seat,) in world.placements()] == [(0,), (0,), (1,), (0,)]
+    assert [allocation.devices for (allocation,) in world.placements()] == [(0,), (0,), (1,), (0,)]
 
 
 def test_a_job_gets_devices_of_one_kind():
-    world = World(Room(8000, 64, (WHOLE,) * 3, ("L4", "H100", "H100")))
+    world = World(Capacity(8000, 64, (WHOLE,) * 3, ("L4", "H100", "H100")))
     world.waiting(needs(2))
     world.waiting(needs(1, kind="L4"))
-    assert world.placements() == [(Seat(0, (1, 2)),), (Seat(0, (0,)),)]
+    assert world.placements() == [(Allocation(0, (1, 2)),), (Allocation(0, (0,)),)]
 
 
 def test_a_gang_starts_on_all_its_nodes_or_none():
@@ -158,7 +160,7 @@ def test_a_job_in_backoff_keeps_its_place_against_less_urgent_ones_only():
 
 
 def test_a_job_that_waits_for_a_node_holds_nobody_up():
-    world = World(node(), Room(0, 0, slots=0))
+    world = World(node(), Capacity(0, 0, slots=0))
     gang, single = world.waiting(needs(cpus=8, nodes=2)), world.waiting(needs(cpus=8))
     assert world.starts() == [single]
     assert world.reason(gang) == "needs 2 nodes, 1 up"
@@ -212,4 +214,4 @@ def test_two_versions_of_a_mount_run_at_once_on_two_nodes():
     world = World(node(), node())
     world.waiting(with_files("a", "old"))
     world.waiting(with_files("a", "new"))
-    assert {seat.node for (seat,) in world.placements()} == {0, 1}
+    assert {allocation.node for (allocation,) in world.placements()} == {0, 1}

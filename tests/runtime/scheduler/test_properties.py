@@ -17,22 +17,29 @@ GRACE = 2
 EXAMPLES = settings(max_examples=200)
 
 
-def has_room(demand, capacity, holders):
+def fits(demand, capacity, running_jobs):
     fitting = 0
-    for index, room in enumerate(capacity):
-        cpus, memory, shares = usage(index, holders)
-        devices = [device for device in range(len(room.devices)) if shares[device] + demand.share <= WHOLE]
+    for index, available in enumerate(capacity):
+        cpus, memory, shares = usage(index, running_jobs)
+        devices = [device for device in range(len(available.devices)) if shares[device] + demand.share <= WHOLE]
         fitting += (
-            cpus + demand.cpus <= room.cpus and memory + demand.memory <= room.memory and len(devices) >= demand.devices
+            cpus + demand.cpus <= available.cpus
+            and memory + demand.memory <= available.memory
+            and len(devices) >= demand.devices
         )
     return fitting >= demand.nodes
 
 
-def usage(index, holders):
-    here = [(holder.demand, seat) for holder in holders for seat in holder.placement if seat.node == index]
+def usage(index, running_jobs):
+    here = [
+        (running.demand, allocation)
+        for running in running_jobs
+        for allocation in running.placement
+        if allocation.node == index
+    ]
     shares = Counter()
-    for demand, seat in here:
-        shares.update(dict.fromkeys(seat.devices, demand.share))
+    for demand, allocation in here:
+        shares.update(dict.fromkeys(allocation.devices, demand.share))
     return sum(demand.cpus for demand, _ in here), sum(demand.memory for demand, _ in here), shares
 
 
@@ -54,7 +61,7 @@ def scenarios(draw):
             preemptible=draw(st.booleans()),
             duration=draw(st.sampled_from([inf, seconds + GRACE, 2 * seconds + GRACE])),
         )
-        if has_room(demand, nodes, []):
+        if fits(demand, nodes, []):
             jobs.append(SimulatedJob(demand, seconds, draw(st.integers(0, 20)), draw(st.sampled_from([100, 500, 900]))))
     return nodes, sorted(jobs, key=lambda job: job.arrival)
 
@@ -65,21 +72,21 @@ def play(scenario, observe=lambda *_: None, policy=decide):
 
 
 def waiting(snapshot):
-    return sorted((position, demand) for demand, line in snapshot.lines.items() for position in line)
+    return sorted((position, demand) for demand, line in snapshot.waiting.items() for position in line)
 
 
 @EXAMPLES
 @given(scenarios())
 def test_no_node_is_oversubscribed_and_every_job_runs_in_the_end(scenario):
     def observe(snapshot, now, decisions):
-        for index, room in enumerate(snapshot.capacity):
+        for index, available in enumerate(snapshot.capacity):
             cpus, memory, shares = usage(index, [*snapshot.holders.values(), *decisions.starts])
-            assert cpus <= room.cpus
-            assert memory <= room.memory
-            assert all(share <= room.devices[device] for device, share in shares.items())
+            assert cpus <= available.cpus
+            assert memory <= available.memory
+            assert all(share <= available.devices[device] for device, share in shares.items())
         for start in decisions.starts:
-            assert len({seat.node for seat in start.placement}) == start.demand.nodes
-            assert {len(set(seat.devices)) for seat in start.placement} == {start.demand.devices}
+            assert len({allocation.node for allocation in start.placement}) == start.demand.nodes
+            assert {len(set(allocation.devices)) for allocation in start.placement} == {start.demand.devices}
 
     simulation = play(scenario, observe)
     assert all(job.end is not None for job in simulation.jobs.values())
@@ -93,17 +100,19 @@ def test_the_most_urgent_job_starts_or_evicts_exactly_when_it_can_and_no_victim_
         for victim, beneficiary in decisions.evictions.items():
             (position,) = (position for position, _ in waiting(snapshot) if job_id_of(position) == beneficiary)
             assert snapshot.holders[victim].demand.preemptible
-            assert snapshot.holders[victim].place > position
+            assert snapshot.holders[victim].position > position
         for position, demand in waiting(snapshot)[:1]:
-            staying = {job_id: holder for job_id, holder in snapshot.holders.items() if not holder.stopping}
+            staying = {job_id: running for job_id, running in snapshot.holders.items() if not running.stopping}
             victims = {victim for victim, job_id in decisions.evictions.items() if job_id == job_id_of(position)}
 
             def fits_without(gone, demand=demand, staying=staying):
-                return has_room(demand, snapshot.capacity, [staying[job_id] for job_id in staying.keys() - gone])
+                return fits(demand, snapshot.capacity, [staying[job_id] for job_id in staying.keys() - gone])
 
-            starts = position in [start.place for start in decisions.starts]
-            assert starts == has_room(demand, snapshot.capacity, snapshot.holders.values())
-            possible = {job_id for job_id, held in staying.items() if held.demand.preemptible and held.place > position}
+            starts = position in [start.position for start in decisions.starts]
+            assert starts == fits(demand, snapshot.capacity, snapshot.holders.values())
+            possible = {
+                job_id for job_id, held in staying.items() if held.demand.preemptible and held.position > position
+            }
             assert fits_without(victims) if fits_without(possible) else not victims
             assert not any(fits_without(victims - {victim}) for victim in victims)
 
@@ -114,26 +123,28 @@ def test_the_most_urgent_job_starts_or_evicts_exactly_when_it_can_and_no_victim_
 @given(scenarios())
 def test_backfill_never_delays_the_reserved_job(scenario):
     def observe(snapshot, now, decisions):
-        started = {start.place for start in decisions.starts}
+        started = {start.position for start in decisions.starts}
         blocked = [job for job in waiting(snapshot) if job[0] not in started]
-        if not blocked or decisions.evictions or any(holder.stopping for holder in snapshot.holders.values()):
+        if not blocked or decisions.evictions or any(running.stopping for running in snapshot.holders.values()):
             return
         position, demand = blocked[0]
-        firm = [holder for holder in (*snapshot.holders.values(), *decisions.starts) if not holder.yields_to(position)]
-        passing = [holder for holder in firm if holder.place in started and holder.place > position]
-        ahead = [holder for holder in firm if holder not in passing]
+        unevictable = [
+            running
+            for running in (*snapshot.holders.values(), *decisions.starts)
+            if not running.is_preemptible_by(position)
+        ]
+        passing = [running for running in unevictable if running.position in started and running.position > position]
+        ahead = [running for running in unevictable if running not in passing]
 
-        def latest_start(holders):
-            times = sorted({now, *(holder.ends_by for holder in holders), inf})
-            left = ((time, [holder for holder in holders if holder.ends_by > time]) for time in times)
-            return next(time for time, holders in left if has_room(demand, snapshot.capacity, holders))
+        def latest_start(running_jobs):
+            times = sorted({now, *(running.ends_by for running in running_jobs), inf})
+            left = ((time, [running for running in running_jobs if running.ends_by > time]) for time in times)
+            return next(time for time, running_jobs in left if fits(demand, snapshot.capacity, running_jobs))
 
-        assert latest_start(firm) == latest_start(ahead)
+        assert latest_start(unevictable) == latest_start(ahead)
         if passing and latest_start(ahead) == inf:  # Then the jobs in its way may end in any order.
             for left in (left for count in range(len(ahead)) for left in combinations(ahead, count)):
-                assert has_room(demand, snapshot.capacity, [*left, *passing]) == has_room(
-                    demand, snapshot.capacity, left
-                )
+                assert fits(demand, snapshot.capacity, [*left, *passing]) == fits(demand, snapshot.capacity, left)
 
     play(scenario, observe)
 
@@ -145,7 +156,7 @@ def test_a_pass_leaves_its_snapshot_alone(scenario):
         before = repr(vars(snapshot))
         decisions = decide(snapshot, now)
         assert repr(vars(snapshot)) == before
-        assert snapshot.fronts == sorted((line[0], demand) for demand, line in snapshot.lines.items())
+        assert snapshot.fronts == sorted((line[0], demand) for demand, line in snapshot.waiting.items())
         return decisions
 
     play(scenario, policy=policy)

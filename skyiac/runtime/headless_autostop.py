@@ -6,16 +6,16 @@ import time
 from typing import Callable
 
 from skyiac.runtime import sessions
+from skyiac.runtime.autostop_state import make_status_report
 from skyiac.runtime.directory import AgentDirectory, Settings
 from skyiac.runtime.loop import Loop, clock
-from skyiac.runtime.rest import make_mark
 from skyiac.runtime.wire import Message
 
-_LEAST_LEASES = 20
+_MIN_LEASES = 20
 """Ten minutes as a rule, in which `watch` can bring the head back."""
 
 
-def halt_when_stranded(
+def schedule_headless_autostop(
     loop: Loop,
     directory: AgentDirectory,
     settings: Settings,
@@ -26,16 +26,16 @@ def halt_when_stranded(
     idle = settings.idle or {}
     if not (idle.get("halts_without_head") and (policy := idle.get("autostop"))):
         return
-    patience = max(policy["idle_minutes"] * 60, _LEAST_LEASES * settings.lease)
+    timeout = max(policy["idle_minutes"] * 60, _MIN_LEASES * settings.lease)
 
-    def look(used_at: float) -> None:
+    def check(used_at: float) -> None:
         if clock() - heard_at() > settings.lease and _is_in_use(directory, settings, policy):
             used_at = clock()
-        if clock() - max(used_at, heard_at()) > patience:
-            halt(make_mark("stop", time.time(), {}))
-        loop.later(settings.lease, lambda: look(used_at))
+        if clock() - max(used_at, heard_at()) > timeout:
+            halt(make_status_report("stop", time.time(), {}))
+        loop.later(settings.lease, lambda: check(used_at))
 
-    look(clock())
+    check(clock())
 
 
 def _is_in_use(directory: AgentDirectory, settings: Settings, policy: Message) -> bool:

@@ -17,21 +17,21 @@ _FORMAT = b"\1"
 _SIZE = 32
 
 
-class Vault:
+class SecretsCipher:
     def __init__(self, key_path: str) -> None:
         self._key_path = key_path
 
-    def seal(self, secrets: Mapping[str, str]) -> bytes:
+    def encrypt(self, secrets: Mapping[str, str]) -> bytes:
         if not os.path.exists(self._key_path):
             write_durably(self._key_path, os.urandom(2 * _SIZE))
         key, nonce = self._key(), os.urandom(_SIZE)
         body = _FORMAT + nonce + _mask(key, nonce, json.dumps(secrets).encode())
         return body + _tag(key, body)
 
-    def unseal(self, sealed: bytes) -> dict[str, str]:
+    def decrypt(self, encrypted: bytes) -> dict[str, str]:
         """Raises `OSError` or `ValueError` if the key is not the one that sealed them."""
-        key, body = self._key(), sealed[:-_SIZE]
-        if _tag(key, body) != sealed[-_SIZE:]:
+        key, body = self._key(), encrypted[:-_SIZE]
+        if _tag(key, body) != encrypted[-_SIZE:]:
             raise ValueError(f"{self._key_path} is not the key that they were stored with")
         secrets: dict[str, str] = json.loads(_mask(key, body[1 : 1 + _SIZE], body[1 + _SIZE :]))
         return secrets

@@ -16,15 +16,15 @@ from skyiac.runtime.files.versions import WORKDIR, Version, stored_ids
 from skyiac.runtime.head.store import Store
 from skyiac.runtime.loop import Loop, clock
 from skyiac.runtime.scheduler.resources import Files
-from skyiac.runtime.wire import Message, RefusalError
+from skyiac.runtime.wire import AgentError, Message
 
 _LEASE = 600
 """Seconds for which a version is kept for the job that its sender is about to submit."""
-_COLLECTION_DELAY = 2
+_GC_DELAY = 2
 _EVERYONE = ""
 
 
-class Catalog:
+class VersionRegistry:
     def __init__(self, loop: Loop, directory: AgentDirectory, store: Store) -> None:
         self.on_change: Callable[[], object] = lambda: None
         """Called when another version is the latest, or one has lost its last job."""
@@ -35,8 +35,8 @@ class Catalog:
         self._store = store
         self._jobs: Counter[str] = Counter()
         self._leases: dict[str, float] = {}
-        self._is_collection_planned = False
-        loop.later(_LEASE, self._plan_collection)  # The last agent's leases are not known.
+        self._is_gc_scheduled = False
+        loop.later(_LEASE, self._schedule_gc)  # The last agent's leases are not known.
 
     @property
     def latest(self) -> str | None:
@@ -44,12 +44,12 @@ class Catalog:
         return self._store.facts.get("latest version")
 
     @property
-    def earlier(self) -> str | None:
+    def legacy(self) -> str | None:
         """That of the jobs from before files had versions."""
         return self._store.facts.get("earlier version")
 
     @property
-    def is_latest_the_only(self) -> bool:
+    def is_only_latest_in_use(self) -> bool:
         return self._jobs.keys() <= {self.latest}
 
     def default_for(self, user: str) -> str | None:
@@ -57,17 +57,17 @@ class Catalog:
         by_user: dict[str, str] = self._store.facts.get("versions by user") or {}
         return by_user.get(user) or by_user.get(_EVERYONE) or self.latest
 
-    def register(self, version_id: str, user: str, *, is_for_all: bool, earlier: str | None) -> None:
+    def register(self, version_id: str, user: str, *, is_for_all: bool, legacy: str | None) -> None:
         self.get.cache_clear()  # It must be on disk.
         self.files_of.cache_clear()
         self.get(version_id)
         by_user = self._store.facts.get("versions by user") or {}
         by_user = {_EVERYONE: version_id} if is_for_all else {**by_user, user: version_id}
         self._store.set_fact("versions by user", by_user)
-        self._store.set_fact("earlier version", earlier or self.earlier)
+        self._store.set_fact("earlier version", legacy or self.legacy)
         self._leases[version_id] = clock() + _LEASE
         self.make_latest(version_id)
-        self._plan_collection()
+        self._schedule_gc()
 
     def make_latest(self, version_id: str) -> None:
         if version_id != self.latest:
@@ -85,7 +85,7 @@ class Catalog:
                 del self._jobs[files.version]
                 if files.version != self.latest:
                     self.on_change()
-                    self._plan_collection()
+                    self._schedule_gc()
 
     def needed(self) -> set[str]:
         self._leases = {version_id: end for version_id, end in self._leases.items() if end > clock()}
@@ -97,27 +97,27 @@ class Catalog:
         reply = {"op": "batch", "serial": request["serial"], "sizes": []}
         with closing(contents.Store(self._directory, timeout=0)) as store:
             try:
-                sizes, goes_on, data = store.read_batch(request["ids"], request["offset"])
-            except RefusalError as refusal:
-                return {**reply, **refusal.reply}, b""
+                sizes, is_partial, data = store.read_batch(request["ids"], request["offset"])
+            except AgentError as failure:
+                return {**reply, **failure.reply}, b""
             except (sqlite3.DatabaseError, OSError) as error:
-                return reply if "locked" in str(error) else {**reply, **store.note_damage().reply}, b""
-        return {**reply, "sizes": sizes, "goes_on": goes_on}, data
+                return reply if "locked" in str(error) else {**reply, **store.mark_damaged().reply}, b""
+        return {**reply, "sizes": sizes, "goes_on": is_partial}, data
 
     def _files_of(self, version_id: str, *, needs_workdir: bool = False) -> Files:
         try:
             has = frozenset(self.get(version_id).keys.items())
-        except RefusalError:  # Its jobs fail when their turn comes.
+        except AgentError:  # Its jobs fail when their turn comes.
             has = frozenset({("", version_id)})
         return Files(version_id, has, frozenset(each for each in has if needs_workdir or each[0] != WORKDIR))
 
-    def _plan_collection(self) -> None:
-        if not self._is_collection_planned:
-            self._is_collection_planned = True
-            self._loop.later(_COLLECTION_DELAY, self._collect)
+    def _schedule_gc(self) -> None:
+        if not self._is_gc_scheduled:
+            self._is_gc_scheduled = True
+            self._loop.later(_GC_DELAY, self._run_gc)
 
-    def _collect(self) -> None:
-        self._is_collection_planned = False
+    def _run_gc(self) -> None:
+        self._is_gc_scheduled = False
         with suppress(OSError):
             if stored_ids(self._directory) - self.needed():
                 argv = daemons.command(self._directory, "collect")

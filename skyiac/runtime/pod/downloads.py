@@ -23,8 +23,8 @@ def keep(root: str, paths: Iterable[str], store: str) -> None:
     """Make `store` a copy of what was put under `root`, each file below its absolute path."""
     mounts = _mount_points()
     root = os.path.realpath(root)
-    places = (os.path.normpath(f"{root}/{path}") for path in paths)
-    wanted = {place for place in places if _mount_of(place, mounts) in _WIPED_MOUNTS}
+    locations = (os.path.normpath(f"{root}/{path}") for path in paths)
+    wanted = {location for location in locations if _mount_of(location, mounts) in _WIPED_MOUNTS}
     for path in sorted(set(_walk(store)) - wanted, reverse=True):
         with suppress(OSError):  # A directory above what is wanted is not empty, and stays.
             (os.rmdir if _is_directory(store + path) else os.unlink)(store + path)

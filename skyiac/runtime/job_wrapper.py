@@ -16,23 +16,23 @@ from skyiac.runtime.launch import SYSTEM_PATH, TASK_VARIABLE
 from skyiac.runtime.machine import container
 from skyiac.runtime.sources import bucket_replay, mounts
 from skyiac.runtime.termination import POLL_INTERVAL
-from skyiac.runtime.wire import RefusalError
+from skyiac.runtime.wire import AgentError
 
 _FAILED = 1
 
 
 def main(path: str, *argv: str) -> int:
     directory = AgentDirectory(path)
-    surroundings = directory.read_surroundings()
-    if surroundings.get("check") and subprocess.call(surroundings["check"]):
+    wrapper_config = directory.read_wrapper_config()
+    if wrapper_config.get("check") and subprocess.call(wrapper_config["check"]):
         return _FAILED
     code, mounted = 0, mounts.Mount.all_of(directory)
     try:
-        code = _run(directory, mounted, surroundings.get("container"), argv)
+        code = _run(directory, mounted, wrapper_config.get("container"), argv)
         for mount in mounted:
             mount.flush()
-    except RefusalError as refusal:
-        error = refusal.reply["error"]
+    except AgentError as failure:
+        error = failure.reply["error"]
         print("skyiac:", "; ".join(filter(None, [error["message"], error["hint"]])), file=sys.stderr)
         return code or _FAILED
     return code
@@ -41,9 +41,9 @@ def main(path: str, *argv: str) -> int:
 def release(directory: AgentDirectory) -> None:
     """Let go of what ending the node's processes would leave behind."""
     mounts.release_all(directory)
-    if spec := directory.read_surroundings().get("container"):
+    if spec := directory.read_wrapper_config().get("container"):
         with suppress(FileNotFoundError):  # The settings are gone, and so this has been done.
-            container.Container(directory, spec, os.environ).hand_back()
+            container.Container(directory, spec, os.environ).restore_ownership()
         container.remove(directory.path, os.environ)
 
 
@@ -61,17 +61,17 @@ def _run(
         bucket_replay.replay(directory)
         if spec:
             login = {"PATH": SYSTEM_PATH, **directory.read_settings().env, "HOME": programs.account_home()}
-            inside = container.Container(directory, spec, login)
-            inside.ensure(variables)
+            node_container = container.Container(directory, spec, login)
+            node_container.ensure(variables)
             if mounted and not is_attached:
-                inside.catch_up_with([mount.spec["path"] for mount in mounted])
+                node_container.refresh_mounts([mount.spec["path"] for mount in mounted])
     if is_attached:  # A person's shell, which keeps its terminal and is no job.
-        argv, env = inside.attach(argv, variables) if spec else (argv, variables)
+        argv, env = node_container.attach(argv, variables) if spec else (argv, variables)
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         os.execvpe(argv[0], list(argv), env)
-    _tell_of_start(directory, task)
+    _report_start(directory, task)
     if spec:
-        return inside.run(argv, variables, is_setup="SKYPILOT_SETUP_NODE_RANK" in variables)
+        return node_container.run(argv, variables, is_setup="SKYPILOT_SETUP_NODE_RANK" in variables)
     with subprocess.Popen(argv) as job:
         # What the job saves must still be flushed. Blocked as well as ignored, the signal can be seen to have come.
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
@@ -89,7 +89,7 @@ def _wait_for_rest_of_task(directory: AgentDirectory) -> None:
         time.sleep(POLL_INTERVAL)
 
 
-def _tell_of_start(directory: AgentDirectory, task: str | None) -> None:
+def _report_start(directory: AgentDirectory, task: str | None) -> None:
     """An agent that is not there to hear it takes the task for started when it is back."""
     with suppress(OSError), wire.dial(directory.socket("agent")) as agent:
         agent.sendall(wire.encode({"protocol": wire.PROTOCOL, "op": "started", "task": task}))

@@ -9,9 +9,9 @@ from typing import Sequence
 
 from skyiac.runtime.directory import Settings
 from skyiac.runtime.head.attempt import Attempt
+from skyiac.runtime.head.cipher import SecretsCipher
 from skyiac.runtime.head.members import Member
 from skyiac.runtime.head.store import Store
-from skyiac.runtime.head.vault import Vault
 from skyiac.runtime.wire import Message
 
 
@@ -19,32 +19,32 @@ def task_id(cluster: str, job_id: int, submitted_at: float) -> str:
     return f"sky-{_second(int(submitted_at))}-{int(submitted_at % 1 * 1e6):06}_{cluster}_{job_id}"
 
 
-class Orders:
-    def __init__(self, settings: Settings, members: Sequence[Member], store: Store, vault: Vault) -> None:
+class LaunchCommands:
+    def __init__(self, settings: Settings, members: Sequence[Member], store: Store, cipher: SecretsCipher) -> None:
         self._cluster = settings.cluster_info["cluster_name"]
         self._cluster_info = json.dumps(settings.cluster_info)
         self._members = members
         self._store = store
-        self._vault = vault
+        self._cipher = cipher
 
     def launch(self, attempt: Attempt, key: str) -> Message:
         job, member, setup = attempt.job, attempt.tasks[key], attempt.setup
-        order: Message = {
+        command: Message = {
             "op": "launch",
             "task": key,
             "incarnation": member.incarnation,
             "setup": setup and setup.digest,
         }
         if member in attempt.directories:
-            order["cwd"] = attempt.directories[member]
+            command["cwd"] = attempt.directories[member]
         stored = self._store.stored(job.spec_id)
         spec = self._store.stored(setup.spec_id).spec if setup else stored.spec
         try:
             secrets = {**self._secrets(job.id), **(self._secrets(setup.job_id) if setup else {})}
         except (OSError, ValueError) as error:
-            return {**order, "problem": f"its secrets cannot be read: {error}"}
-        order["run"] = spec.setup if setup else spec.run
-        order["env"] = {
+            return {**command, "problem": f"its secrets cannot be read: {error}"}
+        command["run"] = spec.setup if setup else spec.run
+        command["env"] = {
             "SKYPILOT_TASK_ID": task_id(self._cluster, job.id, stored.submitted_at),
             "CUDA_VISIBLE_DEVICES": "",
             **spec.envs,
@@ -57,13 +57,13 @@ class Orders:
             "SKYIAC_ATTEMPT": str(job.attempts),
             **(self._setup_variables(member) if setup else _run_variables(attempt, int(key.rpartition(".")[2]))),
         }
-        return order
+        return command
 
     def _secrets(self, job_id: int) -> dict[str, str]:
-        sealed = self._store.sealed_secrets(job_id)
-        if sealed == b"":
+        encrypted = self._store.encrypted_secrets(job_id)
+        if encrypted == b"":
             raise ValueError("they were lost when the head's database was damaged; submit the job again")
-        return {} if sealed is None else self._vault.unseal(sealed)
+        return {} if encrypted is None else self._cipher.decrypt(encrypted)
 
     def _setup_variables(self, member: Member) -> dict[str, str]:
         return {

@@ -9,7 +9,7 @@ from typing import Iterator, Mapping
 from skyiac.runtime import logs
 
 _REPLY_SIZE = 1 << 20
-_MOST_CHUNKS = 4096
+_MAX_CHUNKS = 4096
 
 
 class JobLog:
@@ -46,7 +46,7 @@ class JobLog:
         for name, piece in heapq.merge(*streams, key=lambda each: (each[1].time, each[1].offset)):
             chunks.append((name, piece.offset, piece.data))
             size += len(piece.data)
-            if size >= _REPLY_SIZE or len(chunks) == _MOST_CHUNKS:
+            if size >= _REPLY_SIZE or len(chunks) == _MAX_CHUNKS:
                 break
         return chunks
 
