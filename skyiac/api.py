@@ -6,7 +6,7 @@ from pathlib import Path
 
 from skyiac.compiler.overrides import Overrides
 from skyiac.deploy.apply.destroy import prepare_teardown
-from skyiac.deploy.apply.failover import bring_up
+from skyiac.deploy.apply.failover import apply_with_failover
 from skyiac.deploy.apply.update import UpResult
 from skyiac.deploy.changes import Preview
 from skyiac.deploy.preview.draft import Request
@@ -64,7 +64,7 @@ def up(
     """Apply a file or directory, without asking, and return once its jobs are queued. `connect` can follow them."""
     request = Request(str(path), cluster, overrides, rerun, replace_job, replan, take_over, prune, no_setup)
     with propose(request, _context(directory, on_event), to_apply=True) as proposal:
-        return bring_up(proposal, allow_loss, until_up=retry_until_up)
+        return apply_with_failover(proposal, allow_loss, until_up=retry_until_up)
 
 
 def up_plan(
@@ -78,13 +78,13 @@ def up_plan(
 ) -> UpResult:
     """Apply a plan that `preview` saved, or refuse it."""
     with reopen(str(plan), Overrides(secrets=secrets or {}), _context(directory, on_event)) as proposal:
-        return bring_up(proposal, allow_loss, until_up=retry_until_up)
+        return apply_with_failover(proposal, allow_loss, until_up=retry_until_up)
 
 
 def down(*clusters: str, on_event: Listener | None = None, directory: Path | str | None = None) -> Preview:
     """Delete clusters, by name or glob, without asking. Gives what was deleted."""
     with prepare_teardown(Kind.CLUSTER, clusters, _context(directory, on_event)) as teardown:
-        teardown.carry_out()
+        teardown.destroy_all()
         return teardown.preview
 
 

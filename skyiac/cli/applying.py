@@ -8,9 +8,9 @@ from skyiac.cli.diagnostics import report
 from skyiac.cli.output import confirm
 from skyiac.cli.previews import print_preview
 from skyiac.cli.progress import Display
-from skyiac.deploy.apply.failover import bring_up
+from skyiac.deploy.apply.failover import apply_with_failover
 from skyiac.deploy.apply.update import UpResult
-from skyiac.deploy.preview.losses import guard
+from skyiac.deploy.losses import guard
 from skyiac.deploy.preview.proposal import Proposal
 
 
@@ -32,4 +32,4 @@ def show_and_apply(
         if preview.changes:
             confirm("Apply?", yes=yes)
         with display.working("Applying"):
-            return proposal, bring_up(proposal, allow_loss, until_up=until_up, agree=display.ask)
+            return proposal, apply_with_failover(proposal, allow_loss, until_up=until_up, agree=display.ask)

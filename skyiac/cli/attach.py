@@ -1,102 +1,84 @@
-"""What `up` does once it has applied: it follows the job through preemptions and stages, and cleans up after it."""
+"""Follows the job of an `up` through preemptions and stages. `lifecycle.attached` decides what comes after it."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import nullcontext
 
 from skyiac.cli.follow import code_of, follow
 from skyiac.cli.output import note, printable, say
 from skyiac.client.keepalive import keepalive
-from skyiac.controller.monitor import AtRestError, ClusterMonitor, QueueReplacedError
-from skyiac.deploy.apply.autostop import start_counting
-from skyiac.deploy.apply.destroy import destroy
+from skyiac.controller.monitor import ClusterMonitor, InactiveError, QueueReplacedError
+from skyiac.deploy.apply.autostop import release_autostop
+from skyiac.deploy.apply.destroy import destroy_if_exists
 from skyiac.deploy.clusters.log_archive import save_logs
-from skyiac.deploy.clusters.sighting import own_job_ids
-from skyiac.deploy.preview.desired_stack import DesiredStack
-from skyiac.deploy.preview.draft import DOWN_FLAG
 from skyiac.errors import SkyiacError
+from skyiac.lifecycle import attached
+from skyiac.lifecycle.phase import phase_of
 from skyiac.state.backend import Kind, StackId
-from skyiac.state.locks import Locks
 from skyiac.state.record import Record
-from skyiac.state.state import Json, StackState
+from skyiac.state.state import StackState
 from skyiac.state.store import Store
-from skyiac.tokens import JOB
 
 
-def attend(store: Store, desired: DesiredStack) -> int:
-    stack, down = desired.stack, _is_down_at_once(desired.record)
+def attach(store: Store, stack: StackId, asked: Record) -> int:
+    """Returns the exit code of the task's job. `asked` is what this `up` asked for, even if it changed nothing."""
+    deletes = attached.deletes_at_once(asked.summary, has_down_flag=asked.up_flags.down)
     while True:
         state = store.last_seen(stack)
         try:
-            return _attend_one_queue(store, state, down=down)
+            return _follow_one_queue(store, state, deletes=deletes)
         except QueueReplacedError:
             continue
-        except AtRestError as error:
-            record = store.last_seen(stack).record
-            if not (record and record.outcome):
+        except InactiveError as error:
+            latest = store.last_seen(stack)
+            if not (latest.record and latest.record.outcome):
                 raise
             say(printable(f"{error.message[0].upper()}{error.message[1:]}."))
-            if down and record.rest == "down" and (record.outcome == "SUCCEEDED" or not state.plan["stages"]):
-                _remove(store, stack)
-            return code_of(record.outcome)
+            if attached.deletes_record(latest.summary, phase_of(latest), deletes=deletes):
+                _delete(store, stack)
+            return code_of(latest.record.outcome)
         except SkyiacError as error:
             if error.code == "interrupted":
-                _say_what_needs_watch(state)
+                _say_why_watch_is_needed(state)
             raise
 
 
 def leave(store: Store, names: Sequence[str]) -> None:
-    """In place of `attend`."""
-    start_counting(store, names)
+    """Leaves clusters to themselves, in place of `attach`."""
+    release_autostop(store, names)
     for name in names:
-        _say_what_needs_watch(store.last_seen(StackId(Kind.CLUSTER, name)))
+        _say_why_watch_is_needed(store.last_seen(StackId(Kind.CLUSTER, name)))
 
 
-def _attend_one_queue(store: Store, state: StackState, *, down: bool) -> int:
-    minder, stages, autostop = ClusterMonitor(store, state), state.plan["stages"], state.plan["autostop"]
-    if not state.outputs_of(JOB):  # Another command was quicker.
-        minder.await_other_queue()
-    if stages:
-        say(printable(f"Stage {state.plan['stage'] + 1} of {len(stages)}: {state.plan['jobs'][0]['name']}"))
-    if has_limit := _has_time_limit(state.plan):  # It holds whoever is following.
-        start_counting(store, [state.id.name])
-    with minder.minding() as client:
-        with nullcontext() if has_limit else keepalive(client):
-            code = follow(client, own_job_ids(state))
-            if not stages and (down or (autostop and autostop["down"])):
+def _follow_one_queue(store: Store, state: StackState, *, deletes: bool) -> int:
+    monitor, plan = ClusterMonitor(store, state), state.summary
+    if not state.own_jobs:  # Another command was quicker.
+        monitor.await_other_queue()
+    if plan.stage:
+        say(printable(f"{str(plan.stage).capitalize()}: {plan.stage.name}"))
+    if not attached.holds_autostop(plan):
+        release_autostop(store, [state.id.name])
+    with monitor.running() as client:
+        with keepalive(client) if attached.holds_autostop(plan) else nullcontext():
+            code = follow(client, state.own_jobs)
+            if attached.saves_logs(plan, deletes=deletes):
                 say(f"The log is in {save_logs(client, state)}")
-            others = client.info().unfinished_jobs
-        if not has_limit and (stages or not down or others):
+            after = attached.after_job(plan, deletes=deletes, other_jobs=client.info().unfinished_jobs)
+        if after.releases_autostop:
             client.keep_awake(0)
-        if stages:
-            minder.await_other_queue()
-    if down and others:
+        if plan.ends_with_job:
+            monitor.await_other_queue()
+    if after.deletes:
+        _delete(store, state.id)
+    elif deletes:
         note(f"{state.id} is not removed yet, since other jobs are in its queue")
-    elif down:
-        _remove(store, state.id)
     return code
 
 
-def _remove(store: Store, stack: StackId) -> None:
-    with ExitStack() as held:
-        locks = Locks(store, held)
-        if (state := locks.read(stack)).exists:
-            destroy(store, state, locks)
+def _delete(store: Store, stack: StackId) -> None:
+    destroy_if_exists(store, stack)
     say(f"Deleted {stack.name}.")
 
 
-def _is_down_at_once(record: Record) -> bool:
-    """Whether it was brought up with `--down`, and no time to be idle for."""
-    minutes = (record.plan["autostop"] or {}).get("idle_minutes")
-    return DOWN_FLAG in record.flags and (not minutes or _has_time_limit(record.plan))
-
-
-def _has_time_limit(plan: Json) -> bool:
-    return (plan["autostop"] or {}).get("wait_for") == "none"
-
-
-def _say_what_needs_watch(state: StackState) -> None:
-    name = state.id.name
-    if state.plan["stages"][state.plan["stage"] + 1 :]:
-        note(f"the later stages of {name} start only under `skyiac watch`, or when this `up` is run again")
-    elif state.plan["placement"]["use_spot"] and state.plan["recovery"] != "NONE":
-        note(f"{name} is on spot capacity, and nothing will recover it from a preemption without `skyiac watch`")
+def _say_why_watch_is_needed(state: StackState) -> None:
+    if reason := attached.why_watch_is_needed(state.summary):
+        note(reason)

@@ -11,6 +11,7 @@ from skyiac.cli.previews import money
 from skyiac.deploy.clusters.connection import open_store
 from skyiac.deploy.costs.spend import came_to_nothing, spend_of
 from skyiac.errors import SkyiacError
+from skyiac.lifecycle.phase import Removed, Removing, Stopped, Up, phase_of
 from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.context import OperationContext
 from skyiac.state.state import StackState
@@ -73,18 +74,19 @@ def _line(state: StackState, hourly: float | None) -> str:
     kind, name = state.id.kind, state.id.name
     subject, command = f"{kind.value.capitalize()} {name}", "down" if kind is Kind.CLUSTER else "volumes delete"
     ending = f"`skyiac {command} {name}`"
-    if state.is_removed and not state.has_leftovers:
+    phase, rate = phase_of(state), "at an unknown rate" if hourly is None else money(hourly)
+    if isinstance(phase, Removed):
         return f"{subject} is removed, and bills nothing. {ending} forgets it."
     if came_to_nothing(state):
         return f"{subject} was not made, and bills nothing that skyiac knows of. {ending} removes any leftovers."
-    if not state.is_complete:
-        rate = "at an unknown rate" if hourly is None else f"up to {money(hourly)}"
-        return f"{subject} is unfinished, and bills {rate}. {ending} ends it."
-    rate = "at an unknown rate" if hourly is None else money(hourly)
-    if state.plan.get("stopped"):
+    if isinstance(phase, Stopped | Removing):
         return f"{subject} is stopped, and its disks bill {rate}. {ending} ends it."
-    if autostop := state.plan.get("autostop"):
-        fate = "removes" if autostop["down"] else "stops"
-        condition = ", busy or not" if autostop.get("wait_for") == "none" else " idle"
-        rate += f", and {fate} itself after {autostop['idle_minutes']:g} min{condition}"
+    if not isinstance(phase, Up):
+        return f"{subject} is unfinished, and bills {'up to ' * (hourly is not None)}{rate}. {ending} ends it."
+    if autostop := state.summary.autostop:
+        verb, condition = (
+            "removes" if autostop.down else "stops",
+            ", busy or not" if autostop.is_time_limit else " idle",
+        )
+        rate += f", and {verb} itself after {autostop.idle_minutes:g} min{condition}"
     return f"{subject} bills {rate}. {ending} ends it."

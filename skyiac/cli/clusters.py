@@ -9,7 +9,7 @@ from skyiac.cli.output import print_table, printable
 from skyiac.cli.previews import money
 
 if TYPE_CHECKING:
-    from skyiac.deploy.clusters.status import ClusterStatus
+    from skyiac.controller.status import ClusterStatus
 
 _JOB_GROUPS = {
     "running": ("STARTING", "SETTING_UP", "RUNNING", "CANCELLING"),

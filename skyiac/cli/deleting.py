@@ -32,5 +32,5 @@ def show_and_delete(
         print_preview(teardown.preview, sys.stderr)
         confirm(f"Delete {', '.join(names)}?", yes=yes or set(names) <= set(allow_loss))
         with display.working("Deleting"):
-            teardown.carry_out()
+            teardown.destroy_all()
     say(f"Deleted {', '.join(names)}.")

@@ -1,1 +1,1 @@
-"""Keeps clusters in line with their stored plans. All that it remembers is in their stacks."""
+"""Observes clusters, asks `lifecycle` what to do, and executes that. All that it remembers is in their stacks."""

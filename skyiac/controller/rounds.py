@@ -1,92 +1,126 @@
-"""One round of `watch`. Any number may run at once, and each may be killed at any point."""
+"""One round of observe, decide and execute. Any number may run at once, and each may be killed at any point."""
 
-import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import TypeVar
 
+from skyiac.client.client import Client
 from skyiac.compiler.plan import Plan
-from skyiac.controller.examination import examine
-from skyiac.controller.launching import RefusedError, launch
-from skyiac.controller.needs import Launch, Report
-from skyiac.deploy.apply.destroy import is_being_deleted
+from skyiac.controller.execute import execute
+from skyiac.controller.launch import RefusedError, plan_to_launch
+from skyiac.controller.report import Report
+from skyiac.deploy.clusters.connection import connection_of
+from skyiac.deploy.clusters.observe import observe
 from skyiac.errors import SkyiacError
+from skyiac.lifecycle.actions import Health, Launch, StartAgents, Wait
+from skyiac.lifecycle.decide import LOCKED, UNFINISHED, decide_after_launch
+from skyiac.lifecycle.failover import approved_fallbacks
+from skyiac.lifecycle.launch_order import Contender, is_contending
+from skyiac.lifecycle.parents import next_action
+from skyiac.lifecycle.phase import phase_of
 from skyiac.state.backend import Kind
-from skyiac.state.locks import held_for
+from skyiac.state.locks import held_for, is_locked
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
+from skyiac.state.tombstones import is_being_deleted
 
-Finding = TypeVar("Finding")
+Result = TypeVar("Result")
 
-_OVERTAKEN = ("locked", "state-changed")
-_LONGEST_PREVIEW_SECONDS = 120
-"""A command that has held its lock for longer, and has not begun to apply, is waiting for somebody's answer."""
+_MOST_STEPS = 8
+"""More than any sequence of actions takes. It ends the round if an action reports success and changes nothing."""
+
+
+@dataclass(frozen=True)
+class _PendingLaunch:
+    state: StackState
+    action: Launch
+    contender: Contender
 
 
 def reconcile(store: Store, states: Sequence[StackState], on_report: Callable[[Report], None]) -> None:
-    """Each cluster is reported as soon as it is dealt with. One cluster's trouble keeps no other from its turn."""
+    """Reports each cluster as soon as it is dealt with. One cluster's failure keeps no other from its turn."""
 
-    def look(state: StackState) -> Launch | None:
-        if isinstance(finding := _safely(store, state, lambda: examine(store, state)), Launch):
-            return finding
-        on_report(finding)
+    def converge(state: StackState) -> _PendingLaunch | None:
+        if isinstance(result := _safely(store, state, lambda: _converge(store, state)), _PendingLaunch):
+            return result
+        on_report(result)
         return None
 
     # In this order, whoever is waited for has a thread already.
-    needs = sorted(filter(None, store.context.in_parallel(look, states)), key=lambda need: need.priority)
-    has_had_turn = {need.name: threading.Event() for need in needs}
+    due = sorted(filter(None, store.context.in_parallel(converge, states)), key=lambda each: each.contender.priority)
+    has_had_turn = {each.contender: threading.Event() for each in due}
 
-    def await_turn(need: Launch) -> None:
+    def await_turn(launch: _PendingLaunch) -> None:
         try:
-            for other in filter(need.is_behind, needs):
-                has_had_turn[other.name].wait()
-            on_report(_safely(store, need.state, lambda: _take_turn(store, need)))
+            for other in filter(launch.contender.is_behind, has_had_turn):
+                has_had_turn[other].wait()
+            on_report(_safely(store, launch.state, lambda: _take_turn(store, launch)))
         finally:
-            has_had_turn[need.name].set()
+            has_had_turn[launch.contender].set()
 
-    store.context.in_parallel(await_turn, needs)
+    store.context.in_parallel(await_turn, due)
     store.context.interrupt.check()
 
 
-def _take_turn(store: Store, need: Launch) -> Report:
-    if left := need.backoff_left(time.time()):
-        return Report(need.name, "waiting", f"attempt {need.failures} failed; the next is in {math.ceil(left)} s")
-    if ahead := need.first_ahead(_launching(store)):
-        return Report(need.name, "waiting", f"{need.reason}; it is behind {ahead.name} (priority {ahead.priority:g})")
-    return launch(store, need)
+def _converge(store: Store, state: StackState) -> Report | _PendingLaunch:
+    """Executes actions until there is none, or the next one needs capacity."""
+    name = state.id.name
+    for _ in range(_MOST_STEPS):
+        if state.record is None:
+            return Report.of(name, LOCKED if is_locked(store.backend, state.id) else UNFINISHED)
+        match action := next_action(state.summary, phase_of(state), observe(store, state), time.time()):
+            case Wait():
+                return Report.of(name, action)
+            case Launch():
+                return _PendingLaunch(state, action, _contender(state, plan_to_launch(state, action)))
+        state = execute(store, state, action)
+        if isinstance(action, StartAgents):  # They take a while to join.
+            return Report(name, Health.OK, action.description)
+    return Report(name, Health.FAILED, "its state did not change as it should have")
 
 
-def _launching(store: Store) -> Iterator[Launch]:
-    """Every cluster of the backend that is launching or in backoff, whoever tends it."""
+def _take_turn(store: Store, launch: _PendingLaunch) -> Report:
+    name, before = launch.state.id.name, phase_of(launch.state)
+    if ahead := launch.contender.first_ahead(_contenders(store)):
+        message = f"{launch.action.reason}; it is behind {ahead.name} (priority {ahead.priority:g})"
+        return Report(name, Health.WAITING, message)
+    state = execute(store, launch.state, launch.action)
+    with Client(connection_of(store, state).nodes[0]) as client:
+        shutdown = decide_after_launch(state.summary, before, phase_of(state), client.info())
+    if shutdown:
+        execute(store, state, shutdown)
+        return Report(name, Health.INACTIVE, "it turned out to have autostopped, and is off again")
+    return Report(name, Health.OK, f"it is up on {state.summary.infra}", is_launched=True)
+
+
+def _contenders(store: Store) -> Iterator[Contender]:
+    """Yields every cluster of the backend that is launching or in backoff, under whichever command."""
     for state in store.read_all(Kind.CLUSTER, on_damage=lambda _: None):
         with suppress(SkyiacError, ValueError):  # Such as one that a newer skyiac made.
-            if state.record and _may_be_launching(store, state) and not is_being_deleted(store, state):
-                need = Launch(state, Plan.model_validate(state.plan), "it is launching")
-                if held_for(store.backend, state.id) is not None or need.is_pursued(time.time()):
-                    yield need
+            if state.record is None or is_being_deleted(store.backend, state):
+                continue
+            if is_contending(state.summary, phase_of(state), held_for(store.backend, state.id), time.time()):
+                yield _contender(state, state.cluster_plan)
 
 
-def _may_be_launching(store: Store, state: StackState) -> bool:
-    if not state.is_complete:
-        return not state.plan.get("stopped")
-    seconds = held_for(store.backend, state.id)
-    return seconds is not None and seconds < _LONGEST_PREVIEW_SECONDS
+def _contender(state: StackState, plan: Plan) -> Contender:
+    return Contender.of(plan, approved_fallbacks(state.required_record.fallback_plans(), plan))
 
 
-def _safely(store: Store, state: StackState, action: Callable[[], Finding]) -> Finding | Report:
+def _safely(store: Store, state: StackState, work: Callable[[], Result]) -> Result | Report:
     name = state.id.name
     try:
-        return action()
+        return work()
     except RefusedError as refusal:
-        return Report(name, "stuck", f"{refusal.message}; {refusal.hint}")
+        return Report(name, Health.STUCK, f"{refusal.message}; {refusal.hint}")
     except SkyiacError as error:
         store.context.interrupt.check()
-        if error.code in _OVERTAKEN:
-            return Report(name, "waiting", "another command is at work on it")
-        return Report(name, "failed", error.message)
+        is_contended = error.code in ("locked", "state-changed")
+        return Report.of(name, LOCKED) if is_contended else Report(name, Health.FAILED, error.message)
     except OSError as error:
-        return Report(name, "failed", str(error))
-    except Exception as error:  # Even a bug must not cost the other clusters their night.
-        return Report(name, "stuck", f"skyiac has a bug: {type(error).__name__}: {error}")
+        return Report(name, Health.FAILED, str(error))
+    except Exception as error:  # Even a bug must not keep the other clusters from being recovered.
+        return Report(name, Health.STUCK, f"skyiac has a bug: {type(error).__name__}: {error}")

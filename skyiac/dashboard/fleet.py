@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 from skyiac.client.agent import AgentInfo
 from skyiac.client.observer import Observer
 from skyiac.client.status_report import StatusReport
+from skyiac.controller.status import ClusterStatus, quick_observation, status_of
 from skyiac.dashboard.threads import in_thread
-from skyiac.deploy.clusters.agents import Answer, ask_agent, should_answer
+from skyiac.deploy.clusters.agents import ask_agent, should_answer
 from skyiac.deploy.clusters.autostopped import autostops_among
-from skyiac.deploy.clusters.connection import Connection, connection_of, unknown_stack
-from skyiac.deploy.clusters.status import ClusterStatus, status_of
+from skyiac.deploy.clusters.connection import Connection, connection_of, require_active, unknown_stack
 from skyiac.deploy.costs.spend import Spend, all_spend
 from skyiac.errors import SkyiacError
+from skyiac.lifecycle.observation import Answer
 from skyiac.state.backend import Kind, StackId
 from skyiac.state.state import StackState
 from skyiac.state.store import LISTING_IS_GOOD_FOR_SECONDS, Store
@@ -93,7 +94,9 @@ class Fleet:
         if due:
             await asyncio.wait([self._asking[state.id.name] for state in due], timeout=_WAIT_FOR_ANSWERS_SECONDS)
         probes = [(state, self._last_probe(state)) for state in states]
-        return [status_of(self.store, state, probe.answer, autostop=probe.autostop) for state, probe in probes]
+        return [
+            status_of(self.store, state, quick_observation(probe.answer, probe.autostop)) for state, probe in probes
+        ]
 
     def autostop_of(self, state: StackState) -> StatusReport | None:
         """The mark of an autostop that `statuses` has found, and that the state does not record yet."""
@@ -109,10 +112,7 @@ class Fleet:
 
     async def connection(self, name: str) -> Connection:
         state = await self.state_of(name)
-        if state.is_removed:
-            raise SkyiacError("cluster-gone", f"cluster {name} was removed", "`skyiac up` brings it back")
-        if state.plan.get("stopped"):
-            raise SkyiacError("cluster-stopped", f"cluster {name} is stopped", f"`skyiac start {name}` starts it")
+        require_active(state)
         return await self._look_up(state)
 
     def close(self) -> None:
@@ -121,8 +121,8 @@ class Fleet:
 
     def _read(self) -> Stacks:
         clusters, volumes = (self.store.read_all(kind) for kind in (Kind.CLUSTER, Kind.VOLUME))
-        plans = [state.plan for state in clusters]
-        statuses = [volume_status(state, plans) for state in volumes if state.plan]
+        plans = [state.summary for state in clusters if state.record]
+        statuses = [volume_status(state, plans) for state in volumes if state.record]
         return Stacks(clusters, statuses, all_spend(self.store, [*clusters, *volumes]))
 
     def _is_due(self, state: StackState) -> bool:

@@ -12,11 +12,11 @@ from aiohttp import web
 
 from skyiac.client.logs import queue_replaced
 from skyiac.client.observer import Observer
+from skyiac.controller.status import clusters_elsewhere
 from skyiac.dashboard.access import TOKEN, signature
 from skyiac.dashboard.fleet import Fleet
 from skyiac.dashboard.threads import in_thread
 from skyiac.deploy.clusters import priorities
-from skyiac.deploy.clusters.status import clusters_elsewhere
 from skyiac.deploy.costs.spend import spend_of, total_of
 from skyiac.errors import SkyiacError
 from skyiac.remote.transport import UnreachableError

@@ -3,12 +3,36 @@
 import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
+from enum import Enum
 from typing import Any, Literal, NamedTuple
 
 from skyiac.compiler.credentials import mask_credentials
 from skyiac.compiler.diagnostics import Diagnostic
 
 Op = Literal["create", "update", "replace", "delete"]
+
+
+class Loss(str, Enum):
+    """What a change would destroy. The values complete "it loses", and saved plans store them."""
+
+    RESULTS = "whatever jobs have left on its disk"
+    DATA = "all the data in it"
+    WORK = "the progress of unfinished jobs, since it restarts the node"
+    SCRATCH = "all that is on its instance disks, which are blank after a stop"
+    BUCKET_DATA = "all its objects, if this cluster made it"
+    AUTODOWN = "whatever jobs have left on the nodes, which autodown removes"
+    AUTOSTOP_SCRATCH = "all that is on the instance disks, which autostop wipes"
+    TIME_LIMIT = "the progress of unfinished jobs, which the time limit stops"
+    INLINE_VOLUME = "whatever jobs have left in the inline volume"
+    UNMOUNTED = "the progress of unfinished jobs, whose mount is taken away"
+    REFETCHED = "the data of unfinished jobs, which another download or copy replaces"
+    CANCELLED = "the progress of the running job, which is cancelled"
+    OVERWRITTEN = "the files that are overwritten"
+    MISSING_VOLUME = "the lost volume for good: an empty one takes its place"
+    DELETED_DATA = "all the data that was in it"
+
+    def __str__(self) -> str:
+        return self.value
 
 
 @dataclass(frozen=True)
@@ -18,7 +42,7 @@ class Change:
     type: str
     name: str
     reasons: tuple[str, ...] = ()
-    loss: str | None = None
+    loss: Loss | None = None
     """What would be lost."""
 
     @property
@@ -26,7 +50,11 @@ class Change:
         return self.loss is not None
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"reasons": list(self.reasons), "loses_data": self.loses_data}
+        return asdict(self) | {
+            "reasons": list(self.reasons),
+            "loss": self.loss and self.loss.value,
+            "loses_data": self.loses_data,
+        }
 
 
 @dataclass(frozen=True)

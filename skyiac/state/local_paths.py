@@ -25,7 +25,7 @@ def require_deletable(state: StackState) -> None:
     try:
         if head := state.outputs_of(_NODE):
             find_node(head)
-        if (directory := state.outputs_of(_DIRECTORY)) and not state.plan.get("borrowed"):
+        if (directory := state.outputs_of(_DIRECTORY)) and not state.is_borrowed:
             find_volume(directory, state.inputs_of(_DIRECTORY))
     except SkyiacError as error:
         raise _about(state, error) from None

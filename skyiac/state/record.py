@@ -2,7 +2,14 @@
 
 import json
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+from skyiac.state.plan_summary import PlanSummary
+from skyiac.state.up_flags import UpFlags
+
+if TYPE_CHECKING:
+    from skyiac.compiler.plan import Plan
 
 FORMAT = 1
 
@@ -28,7 +35,9 @@ class Record:
     folder: str
     """The file's folder, from the project's root."""
     flags: list[str]
+    """Read them as `up_flags`."""
     plan: dict[str, Any]
+    """Read it as `summary`, or as `StackState.plan`."""
     format: int = FORMAT
     workspace: str | None = None
     since: str | None = None
@@ -54,6 +63,19 @@ class Record:
     """The `run` of the last `up`, which `file` and `flags` describe. `start`, `autostop` and the like leave it."""
     remotes: list[str] = field(default_factory=list)
     """Digests of the remotes of the file's git repository, by which another machine recognises a clone of it."""
+
+    @cached_property
+    def summary(self) -> PlanSummary:
+        return PlanSummary.from_json(self.plan)
+
+    @cached_property
+    def up_flags(self) -> UpFlags:
+        return UpFlags.from_words(self.flags)
+
+    def fallback_plans(self) -> list["Plan"]:
+        from skyiac.compiler.plan import Plan  # Loads pydantic.
+
+        return [Plan.model_validate(each) for each in self.fallbacks]
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

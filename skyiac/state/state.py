@@ -4,15 +4,19 @@ import hashlib
 import json
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from skyiac.engine.deployment import Deployment, Operation, Resource
 from skyiac.engine.secrets import Encryption, blanked
 from skyiac.engine.urns import ROOT, is_builtin
-from skyiac.errors import refuse_if_newer
-from skyiac.state.backend import StackId
+from skyiac.errors import SkyiacError, refuse_if_newer
+from skyiac.state.backend import Kind, StackId
+from skyiac.state.plan_summary import PlanSummary
 from skyiac.state.record import FORMAT, Record
 from skyiac.tokens import JOB, RECORD
+
+if TYPE_CHECKING:
+    from skyiac.compiler.plan import Plan, VolumePlan
 
 Json = dict[str, Any]
 
@@ -71,13 +75,61 @@ class StackState:
         return Record.from_json(stored)
 
     @property
-    def plan(self) -> Json:
-        """The plan that was last applied, or is being applied. Empty if there is none."""
-        return self.record.plan if self.record else {}
+    def required_record(self) -> Record:
+        if self.record is None:
+            hint = f"run its `skyiac up` again, or `skyiac down {self.id.name}`"
+            raise SkyiacError("cluster-not-ready", f"{self.id} was never finished", hint)
+        return self.record
+
+    @property
+    def summary(self) -> PlanSummary:
+        """What a quick command may read of `plan`. The stack must have a record."""
+        return self.required_record.summary
+
+    @cached_property
+    def plan(self) -> "Plan | VolumePlan | None":
+        """The plan that was last applied, or is being applied."""
+        from skyiac.compiler.plan import parse_plan  # Loads pydantic.
+
+        return parse_plan(self.record.plan) if self.record else None
+
+    @property
+    def cluster_plan(self) -> "Plan":
+        from skyiac.compiler.plan import Plan
+
+        return self.plan if isinstance(self.plan, Plan) else Plan.model_validate(self.required_record.plan)
+
+    @property
+    def volume_plan(self) -> "VolumePlan":
+        from skyiac.compiler.plan import VolumePlan
+
+        return self.plan if isinstance(self.plan, VolumePlan) else VolumePlan.model_validate(self.required_record.plan)
 
     @property
     def cloud(self) -> str | None:
-        return self.plan["placement"]["cloud"] if self.plan else None
+        return self.record.summary.cloud if self.record else None
+
+    @property
+    def is_cluster(self) -> bool:
+        return self.id.kind is Kind.CLUSTER
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether its plan has the nodes off. `phase_of` says whether that plan is fully applied, and why."""
+        return self.record is not None and self.record.summary.stopped
+
+    @property
+    def is_borrowed(self) -> bool:
+        return self.record is not None and self.record.summary.borrowed
+
+    @property
+    def own_jobs(self) -> tuple[int, ...]:
+        """The ids of the task's own jobs."""
+        return tuple(map(int, self.outputs_of(JOB).get("ids", ())))
+
+    @property
+    def pending_types(self) -> set[str]:
+        return {each.resource.type for each in self.pending}
 
     @property
     def reruns(self) -> int:
@@ -88,15 +140,20 @@ class StackState:
         return self.outputs_of(RECORD).get("made_by")
 
     @property
+    def is_applied(self) -> bool:
+        """Whether the program of the record's change ran to its end."""
+        return self.record is not None and self.outputs_of(ROOT).get("applied") == self.record.run
+
+    @property
     def is_complete(self) -> bool:
-        """Whether the last change ran to its end."""
-        return self.record is not None and self.outputs_of(ROOT).get("applied") == self.record.run and not self.pending
+        """Whether the last change ran to its end, and no other has begun."""
+        return self.is_applied and not self.pending
 
     @property
     def has_leftovers(self) -> bool:
         """Whether an autodown is still to be cleared up after."""
-        is_held = self.plan.get("mounts") or not all(is_bookkeeping(each.type) for each in self.resources)
-        return self.is_removed and bool(is_held or self.plan["cost"]["hourly"] != 0)
+        has_resources = not all(is_bookkeeping(each.type) for each in self.resources)
+        return self.is_removed and (has_resources or bool(self.summary.volumes) or self.summary.hourly != 0)
 
     @property
     def is_removed(self) -> bool:

@@ -11,7 +11,8 @@ from skyiac.home import write_private
 from skyiac.loader.targets import discovery_for
 from skyiac.state.backend import Kind
 from skyiac.state.local_paths import handle_of
-from skyiac.state.state import Json, StackState
+from skyiac.state.plan_summary import PlanSummary
+from skyiac.state.state import StackState
 from skyiac.state.store import Store
 from skyiac.tokens import VOLUME
 
@@ -33,14 +34,17 @@ class VolumeStatus:
     """Where it is, in the target's terms."""
 
 
+def cluster_summaries(store: Store) -> list[PlanSummary]:
+    return [state.summary for state in store.read_all(Kind.CLUSTER) if state.record]
+
+
 def volume_statuses(store: Store, states: Sequence[StackState]) -> list[VolumeStatus]:
-    clusters = [state.plan for state in store.read_all(Kind.CLUSTER)] if states else []
-    made = [state for state in states if state.plan]
-    return [volume_status(state, clusters, pods_using(VolumePlan.model_validate(state.plan))) for state in made]
+    clusters = cluster_summaries(store) if states else []
+    return [volume_status(state, clusters, pods_using(state.volume_plan)) for state in states if state.record]
 
 
-def volume_status(state: StackState, cluster_plans: Iterable[Json], pods: list[str] | None = None) -> VolumeStatus:
-    plan, users = VolumePlan.model_validate(state.plan), users_of(state, cluster_plans)
+def volume_status(state: StackState, clusters: Iterable[PlanSummary], pods: list[str] | None = None) -> VolumeStatus:
+    plan, users = state.volume_plan, users_of(state, clusters)
     return VolumeStatus(
         name=state.id.name,
         type=plan.type,
@@ -55,15 +59,9 @@ def volume_status(state: StackState, cluster_plans: Iterable[Json], pods: list[s
     )
 
 
-def users_of(volume: StackState, cluster_plans: Iterable[Json]) -> list[str]:
-    name = volume.plan.get("physical_name")
-    return sorted(plan["name"] for plan in cluster_plans if name in _mounted_by(plan))
-
-
-def _mounted_by(plan: Json) -> set[str]:
-    """Now, or by a later stage."""
-    later = plan.get("stages", [])[plan.get("stage", 0) + 1 :]
-    return {mount["volume"] for each in (plan, *later) for mount in each.get("mounts", ())}
+def users_of(volume: StackState, clusters: Iterable[PlanSummary]) -> list[str]:
+    name = volume.record and volume.summary.physical_name
+    return sorted(cluster.name for cluster in clusters if name in cluster.volumes_in_use)
 
 
 def pods_using(plan: VolumePlan) -> list[str] | None:
@@ -76,20 +74,20 @@ def pods_using(plan: VolumePlan) -> list[str] | None:
 
 def refuse_if_mounted(volume: StackState) -> None:
     """Its deletion would hang for as long as such a pod lasts."""
-    plan = VolumePlan.model_validate(volume.plan) if volume.plan else None
-    if plan and not plan.borrowed and (pods := pods_using(plan)):
+    if volume.record and not volume.is_borrowed and (pods := pods_using(volume.volume_plan)):
         raise SkyiacError("volume-in-use", f"{volume.id} is in use by the pods {', '.join(pods)}", "end them first")
 
 
-def refuse_if_in_use(volume: StackState, cluster_plans: Iterable[Json]) -> None:
-    if users := users_of(volume, cluster_plans):
+def refuse_if_in_use(volume: StackState, clusters: Iterable[PlanSummary]) -> None:
+    if users := users_of(volume, clusters):
         message = f"{volume.id} is in use by {', '.join(users)}"
         raise SkyiacError("volume-in-use", message, f"first unmount it, or run `skyiac down {' '.join(users)}`")
 
 
 def refuse_taken_names(store: Store, new: Sequence[VolumePlan]) -> None:
     """A renamed volume keeps its first name where it is stored. Two stacks must never share that storage."""
-    holders = {state.plan.get("physical_name"): state.id for state in store.read_all(Kind.VOLUME)} if new else {}
+    volumes = store.read_all(Kind.VOLUME) if new else []
+    holders = {state.summary.physical_name: state.id for state in volumes if state.record}
     for plan in new:
         if holder := holders.get(plan.physical_name):
             message = f"the name {plan.name} is taken: {holder} had it first, and its storage still bears it"
@@ -123,7 +121,7 @@ def _note_of_new(store: Store, volume: StackState) -> Path | None:
 
 def handles_of(volumes: Iterable[StackState]) -> dict[str, Mapping[str, Any] | None]:
     """By physical name."""
-    return {state.plan["physical_name"]: handle_of(state) for state in volumes if state.plan}
+    return {state.summary.physical_name: handle_of(state) for state in volumes if state.record}
 
 
 def require_ready(volume: StackState) -> StackState:

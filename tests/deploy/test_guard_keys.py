@@ -12,7 +12,7 @@ from skyiac.compiler.model.base import Model
 from skyiac.compiler.model.task_file import Header, TaskFile
 from skyiac.compiler.model.volume import VolumeSpec
 from skyiac.compiler.placement import World
-from skyiac.deploy.preview import losses
+from skyiac.deploy.changes import Loss
 from skyiac.deploy.preview.copies import new_writes
 from skyiac.deploy.preview.risks import risks_of
 from skyiac.loader.tasks import load_data
@@ -169,16 +169,16 @@ def test_a_key_does_what_its_class_says_and_no_more(key, value):
     ("before", "after", "expected"),
     [
         (False, 5, []),
-        (False, {"idle_minutes": 600, "down": True}, [losses.AUTODOWN]),
-        (5, {"idle_minutes": 600, "down": True}, [losses.AUTODOWN]),
-        ({"idle_minutes": 60, "down": True}, {"idle_minutes": 59, "down": True}, [losses.AUTODOWN]),
-        ({"down": True}, {"down": True, "wait_for": "jobs"}, [losses.AUTODOWN]),
-        ({"down": True}, {"down": True, "wait_for": "none"}, [losses.AUTODOWN, losses.TIME_LIMIT]),
+        (False, {"idle_minutes": 600, "down": True}, [Loss.AUTODOWN]),
+        (5, {"idle_minutes": 600, "down": True}, [Loss.AUTODOWN]),
+        ({"idle_minutes": 60, "down": True}, {"idle_minutes": 59, "down": True}, [Loss.AUTODOWN]),
+        ({"down": True}, {"down": True, "wait_for": "jobs"}, [Loss.AUTODOWN]),
+        ({"down": True}, {"down": True, "wait_for": "none"}, [Loss.AUTODOWN, Loss.TIME_LIMIT]),
         ({"down": True, "wait_for": "jobs"}, {"down": True, "idle_minutes": 6}, []),
         ({"down": True}, 0, []),
         ({"down": True}, False, []),
-        (5, {"idle_minutes": 600, "wait_for": "none"}, [losses.TIME_LIMIT]),
-        ({"wait_for": "none"}, {"idle_minutes": 4, "wait_for": "none"}, [losses.TIME_LIMIT]),
+        (5, {"idle_minutes": 600, "wait_for": "none"}, [Loss.TIME_LIMIT]),
+        ({"wait_for": "none"}, {"idle_minutes": 4, "wait_for": "none"}, [Loss.TIME_LIMIT]),
         ({"wait_for": "none"}, {"idle_minutes": 6, "wait_for": "none"}, []),
     ],
 )
@@ -187,7 +187,7 @@ def test_an_autostop_is_a_risk_if_it_ends_more_or_sooner(before, after, expected
 
 
 def test_an_autostop_is_a_risk_for_instance_disks():
-    assert losses_of({}, {"resources.autostop": 5}, has_instance_disks=True) == [losses.AUTOSTOP_SCRATCH]
+    assert losses_of({}, {"resources.autostop": 5}, has_instance_disks=True) == [Loss.AUTOSTOP_SCRATCH]
     assert losses_of({"resources.autostop": 5}, {"resources.autostop": 6}, has_instance_disks=True) == []
 
 
@@ -196,24 +196,24 @@ def test_an_autostop_is_a_risk_for_instance_disks():
     [
         ("volumes", {}, VOLUME, None),
         ("volumes", {"/v": "data"}, {"/v/../v": "data"}, None),
-        ("volumes", VOLUME, {}, losses.UNMOUNTED),
-        ("volumes", VOLUME, {"/w": "data"}, losses.UNMOUNTED),
-        ("volumes", VOLUME, {"/v": "other"}, losses.UNMOUNTED),
+        ("volumes", VOLUME, {}, Loss.UNMOUNTED),
+        ("volumes", VOLUME, {"/w": "data"}, Loss.UNMOUNTED),
+        ("volumes", VOLUME, {"/v": "other"}, Loss.UNMOUNTED),
         ("volumes", {"/v": {"size": "10Gi"}}, {"/v": {"size": "20Gi"}}, None),
-        ("volumes", {"/v": {"size": "10Gi"}}, VOLUME, losses.INLINE_VOLUME),
-        ("file_mounts", BUCKET, {}, losses.UNMOUNTED),
-        ("file_mounts", BUCKET, {"/b": {"source": "gs://another"}}, losses.UNMOUNTED),
-        ("file_mounts", BUCKET, {"/b": {"source": "gs://held", "mode": "COPY"}}, losses.UNMOUNTED),
-        ("file_mounts", BUCKET, {"/b": BUCKET["/b"] | {"config": {"mount": {"read_only": True}}}}, losses.UNMOUNTED),
+        ("volumes", {"/v": {"size": "10Gi"}}, VOLUME, Loss.INLINE_VOLUME),
+        ("file_mounts", BUCKET, {}, Loss.UNMOUNTED),
+        ("file_mounts", BUCKET, {"/b": {"source": "gs://another"}}, Loss.UNMOUNTED),
+        ("file_mounts", BUCKET, {"/b": {"source": "gs://held", "mode": "COPY"}}, Loss.UNMOUNTED),
+        ("file_mounts", BUCKET, {"/b": BUCKET["/b"] | {"config": {"mount": {"read_only": True}}}}, Loss.UNMOUNTED),
         ("file_mounts", BUCKET, {"/b": {"source": "gs://held", "mode": "MOUNT_CACHED"}}, None),
         ("file_mounts", {"/b": "gs://held", "/f": "file"}, {}, None),
         ("resources.volumes", [DISK], [DISK | {"disk_size": 200}], None),
-        ("resources.volumes", [DISK], [], losses.UNMOUNTED),
+        ("resources.volumes", [DISK], [], Loss.UNMOUNTED),
         (
             "resources.volumes",
             [DISK | {"auto_delete": True}],
             [DISK | {"auto_delete": True, "path": "/e"}],
-            losses.UNMOUNTED,
+            Loss.UNMOUNTED,
         ),
     ],
 )
@@ -256,5 +256,5 @@ def test_a_copy_is_checked_wherever_it_newly_reaches_lasting_storage(before, aft
 @pytest.mark.parametrize("url", ["https://example.com/a", "gs://bucket/a"])
 def test_another_source_for_what_the_nodes_fetch_is_a_risk_and_another_path_is_none(url):
     before = {"file_mounts": {"/data": url}}
-    assert losses_of(before, {"file_mounts": {"/data": f"{url}2"}}) == [losses.REFETCHED]
+    assert losses_of(before, {"file_mounts": {"/data": f"{url}2"}}) == [Loss.REFETCHED]
     assert losses_of(before, {"file_mounts": {"/data": url, "/more": f"{url}2"}}) == []

@@ -3,7 +3,7 @@
 import pytest
 
 import skyiac as library
-from skyiac.deploy.apply.failover import bring_up
+from skyiac.deploy.apply.failover import apply_with_failover
 from skyiac.deploy.preview.draft import Request
 from skyiac.deploy.preview.proposal import propose
 from skyiac.deploy.saved_plans.load import reopen
@@ -38,7 +38,7 @@ def test_an_edit_while_the_question_waits_is_refused_before_any_step(skyiac, is_
     with opened or propose(Request("t.yaml"), context, to_apply=True) as proposal:
         skyiac.write("code/train.py", "not reviewed")
         with pytest.raises(library.SkyiacError, match=r"train\.py has changed"):
-            bring_up(proposal, ())
+            apply_with_failover(proposal, ())
     assert skyiac.node_directories() == []
 
 

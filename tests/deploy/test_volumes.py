@@ -95,5 +95,5 @@ def test_a_volume_that_was_mounted_while_delete_asked_is_kept(skyiac):
     with prepare_teardown(Kind.VOLUME, ["data"], OperationContext(skyiac.cwd)) as teardown:
         skyiac("up", skyiac.write("t.yaml", local_task("late", volumes={"~/data": "data"})), "-y")
         with pytest.raises(SkyiacError, match="in use by late"):
-            teardown.carry_out()
+            teardown.destroy_all()
     assert path.is_dir()

@@ -9,13 +9,14 @@ from skyiac.client.agent import AgentInfo
 from skyiac.client.jobs import JobStatus
 from skyiac.client.status_report import StatusReport
 from skyiac.compiler.plan import AutostopPlan, Cost, JobPlan, Placement, Plan
-from skyiac.controller import examination, rounds
-from skyiac.controller.loop import keep_watch
-from skyiac.controller.needs import Launch, Report
+from skyiac.controller import execute as examination
+from skyiac.controller import rounds
+from skyiac.controller.loop import watch_forever
+from skyiac.controller.report import Launch, Report
+from skyiac.controller.status import cluster_statuses
 from skyiac.deploy.apply import autostop as autostopping
 from skyiac.deploy.clusters import agents as answers
-from skyiac.deploy.clusters.sighting import Sighting
-from skyiac.deploy.clusters.status import cluster_statuses
+from skyiac.deploy.clusters.observe import Sighting
 from skyiac.deploy.preview.resume import Rest
 from skyiac.engine.deployment import Deployment, Operation, Resource
 from skyiac.engine.urns import ROOT
@@ -147,7 +148,7 @@ def test_rounds_go_on_beside_a_long_launch_until_ctrl_c(store, monkeypatch):
 
     states = pretend(monkeypatch, {"slow": need("slow"), "quick": need("quick")}, launch)
     with pytest.raises(KeyboardInterrupt):
-        keep_watch(store, read, 0.01, lambda report: None)
+        watch_forever(store, read, 0.01, lambda report: None)
     assert launches.count("slow") == 1
 
 
@@ -241,7 +242,7 @@ def test_an_up_that_changed_nothing_does_not_start_the_idle_time_again(store, mo
     monkeypatch.setattr(autostopping, "connection_of", MagicMock())
     monkeypatch.setattr(autostopping, "Client", lambda node: client)
 
-    autostopping.start_counting(store, ["box"])
+    autostopping.release_autostop(store, ["box"])
 
     assert client.keep_awake.called == is_held_off
 
@@ -250,7 +251,7 @@ def test_a_state_that_cannot_be_opened_does_not_fail_a_refresh(store, monkeypatc
     refuse = MagicMock(side_effect=SkyiacError("wrong-passphrase", "the passphrase does not open it"))
     monkeypatch.setattr(answers, "cached_connection", lambda *_: None)
     monkeypatch.setattr(answers, "connection_of", refuse)
-    monkeypatch.setattr("skyiac.deploy.clusters.sighting.sight", refuse)
+    monkeypatch.setattr("skyiac.deploy.clusters.observe.sight", refuse)
 
     (found,) = cluster_statuses(store, [need("theirs", applied="run").state], refresh=True)
 

@@ -90,8 +90,8 @@ def _exports(name: str) -> str:
     from skyiac.deploy.clusters.connection import open_store
     from skyiac.state.backend import Kind, StackId
 
-    jobs = open_store().last_seen(StackId(Kind.CLUSTER, name)).plan.get("jobs", ())
-    envs = {key: value for job in reversed(jobs) for key, value in job["envs"].items()}
+    state = open_store().last_seen(StackId(Kind.CLUSTER, name))
+    envs = state.summary.envs if state.record else {}
     return f"export {shlex.join(f'{key}={value}' for key, value in envs.items())}; " if envs else ""
 
 

@@ -25,9 +25,9 @@ def cost(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Estimate what clusters and volumes cost. It gives the rate now and the sum so far, for ended ones too."""
+    from skyiac.controller.status import clusters_elsewhere
     from skyiac.deploy.clusters.autostopped import find_autostops
     from skyiac.deploy.clusters.connection import open_store
-    from skyiac.deploy.clusters.status import clusters_elsewhere
     from skyiac.deploy.costs.spend import all_spend, total_of
     from skyiac.state.backend import Kind
     from skyiac.state.context import OperationContext

@@ -160,7 +160,7 @@ def up(
 ) -> int:
     """Preview, ask, apply, then follow the job. It exits with the job's status."""
     from skyiac.cli.applying import show_and_apply
-    from skyiac.cli.attach import attend, leave
+    from skyiac.cli.attach import attach, leave
     from skyiac.cli.bills import Bill
     from skyiac.cli.progress import Display
     from skyiac.deploy.preview.draft import Request
@@ -193,7 +193,8 @@ def up(
     if detach or output is Format.JSON or proposal.sources.is_directory or not any(result.jobs.values()):
         leave(proposal.store, list(result.jobs))
         return ExitCode.OK
-    return attend(proposal.store, proposal.stacks[-1].desired)  # Its disks come before it.
+    cluster_stack = proposal.stacks[-1].desired  # Its disks come before it.
+    return attach(proposal.store, cluster_stack.stack, cluster_stack.record)
 
 
 def _announce(result: "UpResult") -> None:

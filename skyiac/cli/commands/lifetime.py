@@ -43,9 +43,10 @@ def autostop(
     from skyiac.cli.progress import Display
     from skyiac.compiler.plan import AutostopPlan
     from skyiac.compiler.wording import describe_autostop
-    from skyiac.deploy.apply.autostop import prepare_autostop, start_counting
+    from skyiac.deploy.apply.autostop import prepare_autostop, release_autostop
     from skyiac.deploy.apply.update import apply
-    from skyiac.deploy.preview.losses import AUTOSTOP_SCRATCH, guard
+    from skyiac.deploy.changes import Loss
+    from skyiac.deploy.losses import guard
 
     if cancel and (idle_minutes is not None or down or wait_for):
         raise SkyiacError("usage", "--cancel takes no -i, --down or --wait-for", "give either it, or those")
@@ -61,14 +62,14 @@ def autostop(
         names = [stack.name for stack in switch.proposal.preview.stacks]
         # --down and --wait-for none are meant to end something, as `down` is. A stop is not meant to wipe a disk.
         losses = [change for change in switch.proposal.preview.changes if change.loss]
-        guard([change for change in losses if change.loss == AUTOSTOP_SCRATCH], allow_loss or ())
+        guard([change for change in losses if change.loss is Loss.AUTOSTOP_SCRATCH], allow_loss or ())
         for change in losses:
             warn(f"cluster {change.stack} loses {change.loss}")
         if down and names:
             confirm(f"Remove {', '.join(names)} when idle?", yes=yes)
         with display.working("Applying"):
             apply(switch.proposal, names)
-        start_counting(switch.proposal.store, names)
+        release_autostop(switch.proposal.store, names)
     for name in names:
         say(f"Cluster {name}: {'no autostop' if cancel else describe_autostop(asked)}.")
 
@@ -79,8 +80,9 @@ def watch(
     interval: Annotated[float, typer.Option(metavar="SECONDS", min=1, help="The time from round to round.")] = 30,
 ) -> int:
     """Recover preempted and lost nodes. It also starts pipelines' next stages, and clears up after autostop."""
-    from skyiac.controller.loop import keep_watch, make_round
-    from skyiac.controller.needs import Report
+    from skyiac.controller.loop import watch_forever, watch_once
+    from skyiac.controller.report import Report
+    from skyiac.lifecycle.actions import Health
     from skyiac.loader.project import load_project
     from skyiac.state.backend import Backend, Kind
     from skyiac.state.context import Event, OperationContext
@@ -94,14 +96,14 @@ def watch(
             _log(event.stack, event.message)
 
     def on_report(report: Report) -> None:
-        if report.gist and not (report.name in latest and latest[report.name].gist == report.gist):
-            _log(report.name, report.message)
+        if report.is_news_after(latest.get(report.name)):
+            _log(report.name, report.text)
         latest[report.name] = report
 
     def look() -> Selection:
         selection = select(store, Kind.CLUSTER, patterns or (), past_damage=True)
         for damage in selection.damaged:
-            on_report(Report(damage.stack.name, "stuck", f"{damage.message}; {damage.hint}"))
+            on_report(Report(damage.stack.name, Health.STUCK, f"{damage.message}; {damage.hint}"))
         return selection
 
     def read() -> "Sequence[StackState]":
@@ -118,13 +120,17 @@ def watch(
     for pattern in selection.unmatched:
         warn(f"no cluster matches `{printable(pattern)}`")
     if once:
-        make_round(store, selection.states, on_report)
+        watch_once(store, selection.states, on_report)
     else:
         say(f"Watching {' '.join(patterns) if patterns else 'every cluster'} in {store.backend}")
-        keep_watch(store, read, interval, on_report)
-    return ExitCode.FAILED if any(each.verdict in ("failed", "stuck") for each in latest.values()) else ExitCode.OK
+        watch_forever(store, read, interval, on_report)
+    return (
+        ExitCode.FAILED
+        if any(each.health in (Health.FAILED, Health.STUCK) for each in latest.values())
+        else ExitCode.OK
+    )
 
 
 def _log(name: str, message: str | None) -> None:
     line = printable(f"{datetime.now().astimezone():%Y-%m-%d %H:%M:%S} {name}: {message}")
-    print(f"{line}\n", end="", flush=True)  # In one piece, since clusters are tended side by side.
+    print(f"{line}\n", end="", flush=True)  # In one piece, since clusters are reconciled side by side.

@@ -34,9 +34,9 @@ def _switch(
 ) -> list[str]:
     from skyiac.cli.previews import print_preview
     from skyiac.cli.progress import Display
-    from skyiac.deploy.apply.failover import bring_up
+    from skyiac.deploy.apply.failover import apply_with_failover
     from skyiac.deploy.apply.power import prepare_switch
-    from skyiac.deploy.preview.losses import guard
+    from skyiac.deploy.losses import guard
 
     display = Display()
     with ExitStack() as held:
@@ -50,5 +50,5 @@ def _switch(
             guard(preview.changes, allow_loss)
             confirm(f"{'Stop' if stopping else 'Start'} {', '.join(changing)}?", yes=yes)
         with display.working("Stopping" if stopping else "Starting"):
-            bring_up(switch.proposal, allow_loss, until_up=until_up)
+            apply_with_failover(switch.proposal, allow_loss, until_up=until_up)
     return [stack.name for stack in preview.stacks]

@@ -12,7 +12,7 @@ from skyiac.cli.output import ExitCode, Format, FormatOption, note, print_json, 
 from skyiac.errors import SkyiacError
 
 if TYPE_CHECKING:
-    from skyiac.deploy.clusters.status import ClusterStatus
+    from skyiac.controller.status import ClusterStatus
     from skyiac.state.store import Store
 
 
@@ -27,8 +27,8 @@ def status(
     output: FormatOption = Format.TEXT,
 ) -> int:
     """List clusters."""
+    from skyiac.controller.status import cluster_statuses, clusters_elsewhere, workspace_of
     from skyiac.deploy.clusters.connection import open_store
-    from skyiac.deploy.clusters.status import cluster_statuses, clusters_elsewhere, workspace_of
     from skyiac.state.backend import Kind
     from skyiac.state.selection import select
 

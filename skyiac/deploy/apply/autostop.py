@@ -11,11 +11,11 @@ from skyiac.compiler.diagnostics import Diagnostics, Span
 from skyiac.compiler.plan import AutostopPlan, Plan
 from skyiac.deploy.apply.power import Switch, own_clusters
 from skyiac.deploy.apply.stored_update import desired_from_state, propose_stored
+from skyiac.deploy.changes import Loss
 from skyiac.deploy.clusters.agents import ask_agents
 from skyiac.deploy.clusters.connection import connection_of
 from skyiac.deploy.preview.desired_stack import DesiredStack
-from skyiac.deploy.preview.explanation import GONE
-from skyiac.deploy.preview.losses import AUTODOWN, AUTOSTOP_SCRATCH, TIME_LIMIT
+from skyiac.deploy.preview.engine_preview import StackProposal
 from skyiac.errors import SkyiacError
 from skyiac.state.backend import Kind, StackId
 from skyiac.state.context import OperationContext
@@ -35,38 +35,41 @@ def prepare_autostop(
             if not (state.is_complete and isinstance(agent, AgentInfo)) or agent.rest:
                 hint = "autostop is set on a cluster that is up; `skyiac status --refresh` tells how this one stands"
                 raise SkyiacError("cluster-not-ready", f"{state.id} does not answer", hint)
-            plan = Plan.model_validate(state.plan)
-            if plan.stages:
+            if state.summary.ends_with_job:
                 hint = "`up -i MINUTES` sets how soon"
                 raise SkyiacError("is-pipeline", f"{state.id} is a pipeline, whose stages are always removed", hint)
-            plans.append(with_autostop(plan, autostop, Span(origin=str(state.id)), diagnostics))
+            plans.append(with_autostop(state.cluster_plan, autostop, Span(origin=str(state.id)), diagnostics))
         diagnostics.raise_errors()
         desired_stacks = [_desired(store, state, plan) for state, plan in zip(states, plans, strict=True)]
         proposal = propose_stored(store, desired_stacks, states, locks)
-        for change in proposal.preview.changes:
-            has_other_loss = change.loss not in (None, AUTODOWN, AUTOSTOP_SCRATCH, TIME_LIMIT)
-            if has_other_loss or change.op == "replace" or GONE in change.reasons:
-                message = f"cluster {change.stack} needs more than that: to {change.op} {change.name}"
-                raise SkyiacError("needs-up", message, "run its `skyiac up` first")
+        for each in proposal.stacks:
+            _refuse_other_changes(each)
         yield Switch(replace(proposal, diagnostics=tuple(diagnostics)), notes)
+
+
+def _refuse_other_changes(proposed: StackProposal) -> None:
+    for change in proposed.preview.changes:
+        has_other_loss = change.loss not in (None, Loss.AUTODOWN, Loss.AUTOSTOP_SCRATCH, Loss.TIME_LIMIT)
+        if has_other_loss or change.op == "replace" or (change.op == "create" and proposed.has_missing_resources):
+            message = f"cluster {change.stack} needs more than that: to {change.op} {change.name}"
+            raise SkyiacError("needs-up", message, "run its `skyiac up` first")
 
 
 def _desired(store: Store, state: StackState, plan: Plan) -> DesiredStack:
     """The fallbacks get the autostop too, or `watch` would drop it when it moves the cluster."""
     desired = desired_from_state(store, state, plan)
     fallbacks = [
-        with_autostop(Plan.model_validate(each), plan.autostop, Span(), Diagnostics()).to_json()
-        for each in desired.record.fallbacks
+        with_autostop(each, plan.autostop, Span(), Diagnostics()).to_json() for each in desired.record.fallback_plans()
     ]
     return replace(desired, record=replace(desired.record, fallbacks=fallbacks))
 
 
-def start_counting(store: Store, names: Sequence[str]) -> None:
+def release_autostop(store: Store, names: Sequence[str]) -> None:
     """An apply holds autostop off for a while, in case more is to come. This says that nothing is."""
 
     def release(name: str) -> None:
         state = store.last_seen(StackId(Kind.CLUSTER, name))
-        if state.plan.get("autostop") or state.plan.get("stages"):
+        if state.record and (state.summary.autostop or state.summary.ends_with_job):
             with suppress(SkyiacError), Client(connection_of(store, state).nodes[0]) as client:
                 if client.info().is_kept_awake:  # Else the time that it has been idle would start again.
                     client.keep_awake(0)

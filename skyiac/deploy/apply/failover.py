@@ -1,4 +1,4 @@
-"""What follows when a cloud has no capacity or no quota: the next placement, or the same one a while later."""
+"""Applies a proposal, and after a shortage of capacity or quota tries the next placement, or the same one later."""
 
 import random
 import time
@@ -15,12 +15,15 @@ from skyiac.compiler.wording import describe_offer
 from skyiac.components.targets import ShortageError
 from skyiac.deploy.apply.destroy import destroy
 from skyiac.deploy.apply.update import PartlyAppliedError, UpResult, apply
+from skyiac.deploy.changes import Loss
+from skyiac.deploy.losses import losses_by_deleting
 from skyiac.deploy.preview.engine_preview import StackProposal, preview_all
-from skyiac.deploy.preview.losses import DATA, loss_from
 from skyiac.deploy.preview.proposal import Proposal
 from skyiac.deploy.preview.sources import compile_sources, stored_plans
 from skyiac.engine.failures import SHORTAGES
 from skyiac.errors import SkyiacError
+from skyiac.lifecycle.backoff import backoff
+from skyiac.lifecycle.failover import Exhausted, Shortage, may_move_for_up, next_placement
 from skyiac.state.backend import Kind, StackId
 from skyiac.state.context import Event
 from skyiac.tokens import AGENT
@@ -29,11 +32,10 @@ Agree = Callable[[str], bool]
 """Puts a question to the user."""
 
 _FIRST_PAUSE_SECONDS = 2
-_LONGEST_PAUSE_SECONDS = 300
 _MOST_REPAIRS = 3
 
 
-def bring_up(
+def apply_with_failover(
     proposal: Proposal, allow_loss: Collection[str], *, until_up: bool = False, agree: Agree = lambda question: False
 ) -> UpResult:
     """`apply`, with failover. A higher price needs `agree`, unless a saved plan or `max_hourly_cost` covers it."""
@@ -62,19 +64,28 @@ def bring_up(
             proposal = _propose_again(proposal, error.failures.keys(), _compile_for(reviewed, places))
 
 
+def shortage_at(placement: Placement, error: SkyiacError) -> Shortage:
+    """A quota holds for a kind of node in a whole region, unless the cloud says more."""
+    if isinstance(error, PartlyAppliedError):
+        error = next(iter(error.failures.values()))
+    if isinstance(error, ShortageError):
+        return Shortage(placement, error.scope)
+    return Shortage(placement, "region" if error.code == "no-quota" else "zone")
+
+
 @dataclass
 class _Search:
-    """One cluster's way through its placements."""
+    """The search for one cluster's placement."""
 
     proposal: Proposal
     first: StackProposal
     """As it was approved."""
     until_up: bool
     agree: Agree
-    refused: list[tuple[Placement, SkyiacError]] = field(default_factory=list)
+    shortages: list[Shortage] = field(default_factory=list)
     agreed_hourly: float = 0
     has_declined: bool = False
-    pause: float = _FIRST_PAUSE_SECONDS
+    pauses: int = 0
 
     def after(self, shortage: SkyiacError, tried: Placement) -> Offer | SkyiacError | None:
         """Where to try next, None for the same place with all that is there, or why the search ends."""
@@ -85,25 +96,23 @@ class _Search:
             self._wait()
             return None
         self._clean_up()
-        self.refused.append((tried, shortage))
-        if not (offer := next(filter(self._is_approved, self._untried()), None)):
+        self.shortages.append(shortage_at(tried, shortage))
+        offer = next_placement(self._offers(), self.shortages, is_approved=self._is_approved)
+        if isinstance(offer, Exhausted):
             if not self.until_up:
-                return self._exhausted(shortage)
+                return self._exhausted(shortage, offer.unapproved)
             self._wait()
-            self.refused.clear()
-            offer = next(self._untried())
+            self.shortages.clear()
+            offer = next(self._offers())
         self._tell(f"trying {describe_offer(offer)}")
         return offer
 
     def _can_move(self) -> bool:
-        """Only if all that could hold data was to be made anew, or is a node that never ran."""
+        """What was to be made anew holds nothing to keep, and neither does a node that never had an agent."""
         state = self.first.state
-        if self.first.desired.record.plan["stage"]:
-            return False  # Its stack is all that says how far the pipeline has come.
-        remade = {change.name for change in self.first.preview.changes if change.op != "update"}
-        kept = (each for each in state.resources if each.name not in remade)
-        losses = {loss_from(state, each.type, "delete", (), each.inputs) for each in kept} - {None}
-        return not losses or (DATA not in losses and not state.outputs_of(AGENT))
+        held = losses_by_deleting(state, {each.name for each in self.first.preview.changes if each.op != "update"})
+        holds_data = Loss.DATA in held or bool(held and state.outputs_of(AGENT))
+        return may_move_for_up(self.first.desired.record.summary, holds_data=holds_data)
 
     def _clean_up(self) -> None:
         """Also of the disks that this very command made for it, which are blank, and would hold it in their zone."""
@@ -118,16 +127,14 @@ class _Search:
             if (state := locks.read(stack)).exists:
                 destroy(self.proposal.store, state, locks)
 
-    def _untried(self) -> Iterator[Offer]:
+    def _offers(self) -> Iterator[Offer]:
         plan = self.first.desired.plan
         assert isinstance(plan, Plan)
         others = self.first.compiled.alternatives()
         if self.proposal.is_saved:  # Only what was reviewed, unless the policy has ruled it out since.
             allowed = [offer.placement for offer in others]
             others = (offer for offer in plan.runners_up if offer.placement in allowed)
-        for offer in chain([Offer(placement=plan.placement, cost=plan.cost)], others):
-            if not any(_rules_out(shortage, tried, offer.placement) for tried, shortage in self.refused):
-                yield offer
+        return chain([Offer(placement=plan.placement, cost=plan.cost)], others)
 
     def _is_approved(self, offer: Offer) -> bool:
         plan = self.first.desired.plan
@@ -146,27 +153,27 @@ class _Search:
         self.has_declined = True
         return False
 
-    def _exhausted(self, last: SkyiacError) -> SkyiacError:
-        places = ", ".join(dict.fromkeys(tried.infra for tried, _ in self.refused))
+    def _exhausted(self, last: SkyiacError, unapproved: Offer | None) -> SkyiacError:
+        places = ", ".join(dict.fromkeys(each.placement.infra for each in self.shortages))
         hints = [last.hint, "--retry-until-up keeps trying"]
-        if dearer := next(self._untried(), None):
+        if unapproved:
             way = (
-                f"`--infra {dearer.placement.infra}` takes"
-                if dearer.cost.hourly is None
+                f"`--infra {unapproved.placement.infra}` takes"
+                if unapproved.cost.hourly is None
                 else "`max_hourly_cost` allows"
             )
-            hints.append(f"the next placement {_costs(dearer)} ({describe_offer(dearer)}), which {way}")
+            hints.append(f"the next placement {_costs(unapproved)} ({describe_offer(unapproved)}), which {way}")
         message = f"{last.message}. Tried {places}; nothing is left running"
         return SkyiacError(last.code, message, "; ".join(filter(None, hints)))
 
     def _wait(self) -> None:
-        seconds = self.pause * random.uniform(1, 1.25)
+        self.pauses += 1
+        seconds = backoff(self.pauses, _FIRST_PAUSE_SECONDS) * random.uniform(1, 1.25)
         self._tell(f"trying again in {seconds:.0f} s")
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
             self.proposal.store.context.interrupt.check()
             time.sleep(min(left, 0.2))
-        self.pause = min(2 * self.pause, _LONGEST_PAUSE_SECONDS)
 
     def _tell(self, message: str) -> None:
         self.proposal.store.context.on_event(Event("warning", self.first.desired.stack.name, message=message))
@@ -188,15 +195,8 @@ def _is_new_disk(each: StackProposal, proposal: Proposal) -> bool:
         is_implied
         and (not each.state.exists or any(change.op == "replace" for change in each.preview.changes))
         and each.desired.plan.placement.zone is not None
-        and not each.desired.record.plan["borrowed"]
+        and not each.desired.record.summary.borrowed
     )
-
-
-def _rules_out(shortage: SkyiacError, tried: Placement, other: Placement) -> bool:
-    """A quota holds for a kind of node in a whole region, unless the cloud says more."""
-    scope = shortage.scope if isinstance(shortage, ShortageError) else "region" if shortage.code == "no-quota" else None
-    anywhere = {"cloud": {"details", "zone", "region"}, "region": {"details", "zone"}}.get(scope or "", set())
-    return tried.model_dump(exclude=anywhere) == other.model_dump(exclude=anywhere)
 
 
 def _propose_again(proposal: Proposal, failed: Collection[StackId], moved: Mapping[StackId, Compiled[Any]]) -> Proposal:

@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 
 from skyiac.client.agent import AgentInfo
 from skyiac.client.status_report import StatusReport
-from skyiac.compiler.plan import Plan
 from skyiac.compiler.targets import target_named
 from skyiac.components.targets import resources_for
-from skyiac.deploy.apply.stored_update import desired_from_state, propose_stored, record_of
-from skyiac.deploy.clusters.agents import Answer, ask_agents
+from skyiac.deploy.apply.stored_update import desired_from_state, propose_stored
+from skyiac.deploy.changes import Loss
+from skyiac.deploy.clusters.agents import ask_agents
 from skyiac.deploy.clusters.autostopped import find_autostops
 from skyiac.deploy.clusters.connection import unknown_stack
 from skyiac.deploy.preview.desired_stack import DesiredStack
-from skyiac.deploy.preview.losses import SCRATCH
 from skyiac.deploy.preview.proposal import Proposal
 from skyiac.errors import SkyiacError
+from skyiac.lifecycle.observation import Answer
 from skyiac.loader.project import load_project
 from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.context import OperationContext
@@ -42,14 +42,12 @@ def prepare_switch(patterns: Sequence[str], context: OperationContext, *, stop: 
         desired_stacks = [
             _after(autostops.get(state.id.name), desired_after_switch(store, state, stop=stop)) for state in states
         ]
-        for state in states if stop else ():
-            require_switches(state)
         proposal = propose_stored(store, desired_stacks, states, locks)
         answers = ask_agents(store, states) if stop else {}
         for each in proposal.stacks:
             # Nodes that halted themselves may count as gone, though all that they held is there.
-            allowed = ("update", "create") if record_of(each.state).rest and not stop else ("update",)
-            changes = (one for one in each.preview.changes if one.loss != SCRATCH)  # That is for the guard.
+            allowed = ("update", "create") if each.state.required_record.rest and not stop else ("update",)
+            changes = (one for one in each.preview.changes if one.loss is not Loss.SCRATCH)  # That is for the guard.
             if beyond := next((one for one in changes if one.op not in allowed or one.loss), None):
                 what = "stop" if stop else "start"
                 message = f"{each.state.id} needs more than a {what}: to {beyond.op} {beyond.name}"
@@ -80,27 +78,18 @@ def own_clusters(
 
 def desired_after_switch(store: Store, state: StackState, *, stop: bool) -> DesiredStack:
     if state.is_removed:
-        hint = f"`skyiac up {record_of(state).file}` brings it back"
+        hint = f"`skyiac up {state.required_record.file}` brings it back"
         raise SkyiacError("cluster-gone", f"{state.id} has finished, and was removed", hint)
     if state.record is None or not state.outputs_of(AGENT):
         hint = f"run its `skyiac up` again, or `skyiac down {state.id.name}`"
         raise SkyiacError("cluster-not-ready", f"{state.id} was never finished", hint)
-    plan = Plan.model_validate(state.plan)
+    plan = state.cluster_plan
     # Whatever can stop itself can be started.
     if (why := target_named(plan.placement.cloud).why_not_stoppable(plan)) and (stop or not plan.autostop):
         hint = f"`skyiac down {state.id.name}` ends it" if stop else "`skyiac up` repairs a cluster that is not well"
         raise SkyiacError("cannot-stop", f"{state.id} is never stopped or started: {why}", hint)
     desired = desired_from_state(store, state, plan.switched(stopped=stop))
     return replace(desired, only=tuple(_nodes_and_record(state)) if stop else ())
-
-
-def require_switches(state: StackState) -> None:
-    """`stop` changes only what is in the state, and a cluster of an earlier release may lack them."""
-    target = resources_for(state.cloud or "")
-    found = sum(target.is_switch(each.type) for each in state.resources)
-    if found < target.switches_needed(Plan.model_validate(state.plan)):
-        message = f"{state.id} lacks the resources that stop its nodes, so they still run"
-        raise SkyiacError("needs-up", message, f"run `skyiac up {record_of(state).file}` to add them, or `skyiac down`")
 
 
 def _after(autostop: StatusReport | None, desired: DesiredStack) -> DesiredStack:

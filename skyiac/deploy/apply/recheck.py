@@ -4,14 +4,15 @@ from collections.abc import Iterator
 
 from skyiac.client.agent import AgentInfo
 from skyiac.client.client import Client
-from skyiac.deploy.apply.destroy import has_run_jobs
-from skyiac.deploy.changes import Change
-from skyiac.deploy.clusters.agents import Answer, ask_agents
+from skyiac.deploy.changes import Change, Loss
+from skyiac.deploy.clusters.agents import ask_agents
 from skyiac.deploy.clusters.connection import connection_of
+from skyiac.deploy.losses import WHILE_A_JOB_IS_UNFINISHED
 from skyiac.deploy.preview.engine_preview import StackProposal
-from skyiac.deploy.preview.losses import CANCELLED, OVERWRITTEN, WHILE_A_JOB_IS_UNFINISHED
 from skyiac.deploy.preview.overwrites import find_overwrites
 from skyiac.deploy.preview.proposal import Proposal
+from skyiac.deploy.preview.removal import has_run_jobs
+from skyiac.lifecycle.observation import Answer
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 from skyiac.tokens import JOB
@@ -22,8 +23,10 @@ def losses_since_preview(proposal: Proposal) -> Iterator[Change]:
     answers = ask_agents(store, [each.state for each, _ in risky])
     for each, changes in risky:
         answer = answers.get(each.state.id.name)
-        yield from (one for one in changes if one.loss != OVERWRITTEN and _is_lost(store, each.state, answer, one.loss))
-        if places := {one.name for one in changes if one.loss == OVERWRITTEN}:
+        yield from (
+            one for one in changes if one.loss is not Loss.OVERWRITTEN and _is_lost(store, each.state, answer, one.loss)
+        )
+        if places := {one.name for one in changes if one.loss is Loss.OVERWRITTEN}:
             yield from find_overwrites(store, each, proposal.stacks, only=places)
 
 
@@ -32,12 +35,12 @@ def _not_shown(each: StackProposal) -> list[Change]:
     return [change for change in each.at_risk if (change.name, change.loss) not in shown]
 
 
-def _is_lost(store: Store, state: StackState, answer: Answer, loss: str | None) -> bool:
-    if loss not in (*WHILE_A_JOB_IS_UNFINISHED, CANCELLED):
+def _is_lost(store: Store, state: StackState, answer: Answer, loss: Loss | None) -> bool:
+    if loss not in (*WHILE_A_JOB_IS_UNFINISHED, Loss.CANCELLED):
         return has_run_jobs(state, answer)
     if not isinstance(answer, AgentInfo) or not answer.unfinished_jobs:
         return False
-    return loss != CANCELLED or (not answer.rest and _runs_own_job(store, state))
+    return loss is not Loss.CANCELLED or (not answer.rest and _runs_own_job(store, state))
 
 
 def _runs_own_job(store: Store, state: StackState) -> bool:

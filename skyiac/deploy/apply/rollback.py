@@ -1,9 +1,8 @@
 """Takes back the nodes of an `up` that one of its hosts failed, since others are waiting for what they claim."""
 
-from skyiac.compiler.plan import Plan
 from skyiac.components.targets import resources_for
 from skyiac.deploy.apply.destroy import destroy
-from skyiac.deploy.preview.step_collector import Relay
+from skyiac.deploy.steps import EventRelay
 from skyiac.errors import SkyiacError
 from skyiac.state.locks import Locks
 from skyiac.state.state import StackState
@@ -16,11 +15,11 @@ _HOST_FAULTS = {
 }  # fmt: skip
 
 
-def retreat(store: Store, before: StackState, error: SkyiacError, locks: Locks) -> None:
+def roll_back(store: Store, before: StackState, error: SkyiacError, locks: Locks) -> None:
     """Only what that `up` made goes, and only if no agent has had it, so that no job can have run there."""
-    if error.code not in _HOST_FAULTS or (after := store.read(before.id)).plan.get("kind") != "cluster":
+    if error.code not in _HOST_FAULTS or not (before.is_cluster and (after := store.read(before.id)).record):
         return
-    plan = Plan.model_validate(after.plan)
+    plan = after.cluster_plan
     target, known = resources_for(plan.placement.cloud), {each.urn for each in before.resources}
     if not target.shared_hosts(plan):
         return
@@ -34,4 +33,4 @@ def retreat(store: Store, before: StackState, error: SkyiacError, locks: Locks) 
     has_agent = before.outputs_of(AGENT) or after.outputs_of(AGENT)
     if nodes and not (has_agent and dependents):
         targets = sorted(nodes | {each.urn for each in dependents})
-        store.stack_of(after, locks[after.id]).destroy(Relay(store.context, after.id.name), targets=targets)
+        store.stack_of(after, locks[after.id]).destroy(EventRelay(store.context, after.id.name), targets=targets)

@@ -13,7 +13,7 @@ from skyiac.deploy.preview.desired_stack import DesiredStack
 from skyiac.deploy.preview.engine_preview import preview_all
 from skyiac.deploy.preview.proposal import Proposal
 from skyiac.deploy.preview.sources import Sources
-from skyiac.deploy.preview.step_collector import Relay
+from skyiac.deploy.steps import EventRelay
 from skyiac.errors import SkyiacError
 from skyiac.loader.project import load_project
 from skyiac.state.backend import Kind, StackId
@@ -26,7 +26,7 @@ from skyiac.state.volumes import handles_of
 from skyiac.tokens import RECORD
 
 
-class OvertakenError(SkyiacError):
+class StateChangedError(SkyiacError):
     def __init__(self, stack: StackId) -> None:
         super().__init__("state-changed", f"another command has changed {stack} meanwhile")
 
@@ -38,13 +38,13 @@ def locked_as_seen(store: Store, seen: StackState) -> Iterator[tuple[StackState,
         locks = Locks(store, held)
         state = locks.read(seen.id)
         if (state.record, state.is_complete) != (seen.record, seen.is_complete):
-            raise OvertakenError(seen.id)
+            raise StateChangedError(seen.id)
         yield state, locks
 
 
 def desired_from_state(store: Store, state: StackState, plan: Plan) -> DesiredStack:
     """`plan`, with the secrets and the rest that the stack's last `up` had."""
-    record, submitted = record_of(state), store.reveal(state.id).submitted
+    record, submitted = state.required_record, store.reveal(state.id).submitted
     return DesiredStack(
         stack=state.id,
         stored_as=state.id,
@@ -85,21 +85,14 @@ def write_record(store: Store, state: StackState, locks: Locks, record: Record) 
         program = desired.program(handles_of(volumes_of(store, plan)))
     stack = store.stack_of(state, locks[state.id], desired.secrets.values())
     with explained_by(state.cloud):
-        stack.up(program, Relay(store.context, state.id.name), targets=desired.only)
+        stack.up(program, EventRelay(store.context, state.id.name), targets=desired.only)
     return store.read(state.id)
 
 
 def volumes_of(store: Store, plan: Plan) -> list[StackState]:
     mounted = {mount.volume for mount in plan.mounts}
     volumes = store.read_all(Kind.VOLUME) if mounted else []
-    found = [state for state in volumes if state.plan.get("physical_name") in mounted]
-    if missing := mounted - {state.plan["physical_name"] for state in found}:
+    found = [state for state in volumes if state.record and state.summary.physical_name in mounted]
+    if missing := mounted - {state.summary.physical_name for state in found}:
         raise SkyiacError("unknown-volume", f"there is no volume {min(missing)} any more", "apply its file again")
     return found
-
-
-def record_of(state: StackState) -> Record:
-    if state.record is None:
-        hint = f"run its `skyiac up` again, or `skyiac down {state.id.name}`"
-        raise SkyiacError("cluster-not-ready", f"{state.id} was never finished", hint)
-    return state.record

@@ -9,15 +9,15 @@ from typing import Any
 from skyiac.compiler.plan import Plan
 from skyiac.deploy.apply.destroy import destroy
 from skyiac.deploy.apply.recheck import losses_since_preview
-from skyiac.deploy.apply.rollback import retreat
+from skyiac.deploy.apply.rollback import roll_back
 from skyiac.deploy.changes import Preview
 from skyiac.deploy.clusters.connection import remember_connection
+from skyiac.deploy.losses import guard
 from skyiac.deploy.preview.engine_preview import StackProposal
-from skyiac.deploy.preview.losses import guard
 from skyiac.deploy.preview.proposal import Proposal
 from skyiac.deploy.preview.sent_files import note_sent_files
-from skyiac.deploy.preview.step_collector import Relay
 from skyiac.deploy.preview.unchanged import note_outcome
+from skyiac.deploy.steps import EventRelay
 from skyiac.errors import SkyiacError
 from skyiac.filetree import FileTree
 from skyiac.state.backend import Kind, StackId
@@ -26,7 +26,6 @@ from skyiac.state.recovery import adopt
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 from skyiac.state.volumes import handles_of, note_mounted, note_new, require_ready
-from skyiac.tokens import JOB
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ def apply(proposal: Proposal, allow_loss: Collection[str]) -> UpResult:
     store, failures = proposal.store, dict[StackId, SkyiacError]()
     states = {each.desired.stack: each.state for each in proposal.stacks}
 
-    def bring_up(each: StackProposal) -> None:
+    def apply_one(each: StackProposal) -> None:
         stack, mounted = each.desired.stack, each.desired.mounted
         try:
             if lacking := [volume for volume in mounted if volume in failures]:
@@ -62,11 +61,11 @@ def apply(proposal: Proposal, allow_loss: Collection[str]) -> UpResult:
         except SkyiacError as error:
             failures[stack] = error
             with suppress(SkyiacError):
-                retreat(store, each.state, error, proposal.locks)
+                roll_back(store, each.state, error, proposal.locks)
 
     for kind in (Kind.VOLUME, Kind.CLUSTER):
         due = [each for each in proposal.stacks if each.engine_plan and each.desired.stack.kind is kind]
-        store.context.in_parallel(bring_up, due)
+        store.context.in_parallel(apply_one, due)
     store.context.interrupt.check()
     if failures:
         raise PartlyAppliedError(dict(sorted(failures.items(), key=lambda item: item[0].kind is Kind.CLUSTER)))
@@ -77,11 +76,9 @@ def apply(proposal: Proposal, allow_loss: Collection[str]) -> UpResult:
     clusters = {
         stack.name: state
         for stack, state in states.items()
-        if stack.kind is Kind.CLUSTER and state.plan and stack not in proposal.left_alone
+        if stack.kind is Kind.CLUSTER and state.record and stack not in proposal.left_alone
     }
-    return UpResult(
-        proposal.preview, {name: tuple(state.outputs_of(JOB).get("ids", ())) for name, state in clusters.items()}
-    )
+    return UpResult(proposal.preview, {name: state.own_jobs for name, state in clusters.items()})
 
 
 def _verify_files(proposal: Proposal) -> None:
@@ -103,7 +100,10 @@ def _apply_stack(proposal: Proposal, each: StackProposal, volumes: Sequence[Stac
     if not _as_previewed(store, each.state).exists:
         stack.create()
     connections: list[Mapping[str, Any]] = []
-    program, relay = desired.program(handles_of(volumes), connections.append), Relay(store.context, desired.stack.name)
+    program, relay = (
+        desired.program(handles_of(volumes), connections.append),
+        EventRelay(store.context, desired.stack.name),
+    )
     try:
         with explained_by(desired.plan.placement.cloud):
             stack.up(program, relay, plan=each.engine_plan, targets=desired.only)
@@ -119,7 +119,7 @@ def _apply_stack(proposal: Proposal, each: StackProposal, volumes: Sequence[Stac
         stack.rename(desired.stack.name)
         store.drop(stored_as)
     state = store.read(desired.stack)
-    if desired.stack.kind is Kind.VOLUME and not (each.state.exists or desired.adopt or state.plan["borrowed"]):
+    if desired.stack.kind is Kind.VOLUME and not (each.state.exists or desired.adopt or state.is_borrowed):
         note_new(store, state)
     for connection in connections:
         remember_connection(store, state, connection)

@@ -6,19 +6,15 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 
-from skyiac.client.agent import AgentInfo
 from skyiac.client.install import probe
 from skyiac.deploy.clusters.connection import Connection, cached_connection, connection_of
 from skyiac.errors import SkyiacError
+from skyiac.lifecycle.observation import NOT_ASKED, Answer
+from skyiac.lifecycle.phase import Up, phase_of
 from skyiac.state.local_paths import why_unusable
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 from skyiac.tokens import AGENT
-
-Answer = AgentInfo | SkyiacError | None
-"""What an agent said, why it could not be asked, or None if it is not on its node."""
-
-NOT_ASKED = SkyiacError("not-asked", "as last recorded; --refresh asks its agent")
 
 _PATIENCE_SECONDS = 30
 _QUICK_PATIENCE_SECONDS = 6
@@ -53,7 +49,12 @@ def ask_agents(
 
 
 def should_answer(state: StackState) -> bool:
-    return bool(state.outputs_of(AGENT)) and not state.plan.get("stopped")
+    return bool(state.outputs_of(AGENT)) and not state.is_stopped
+
+
+def may_have_autostopped(state: StackState) -> bool:
+    """Whether an autostop may have fired that the state does not record yet."""
+    return isinstance(phase_of(state), Up) and state.summary.autostop is not None
 
 
 def ask_agent(connection: Connection, *, quick: bool) -> Answer:

@@ -7,18 +7,19 @@ from contextlib import suppress
 
 from skyiac.client.agent import AgentInfo
 from skyiac.client.status_report import StatusReport
-from skyiac.deploy.clusters.agents import NOT_ASKED, Answer, ask_agents, should_answer
+from skyiac.deploy.clusters.agents import ask_agents, may_have_autostopped
 from skyiac.errors import SkyiacError
+from skyiac.lifecycle.observation import NOT_ASKED, Answer, unless_stale
+from skyiac.lifecycle.phase import phase_of
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
-from skyiac.tokens import AGENT
 
 _TIMEOUT_SECONDS = 6
 
 
 def find_autostops(store: Store, states: Sequence[StackState]) -> dict[str, StatusReport]:
     """Returns the mark of each autostopped cluster, by name. Only those with autostop are asked."""
-    candidates = [state for state in states if _may_have_autostopped(state)]
+    candidates = [state for state in states if may_have_autostopped(state)]
     return autostops_among(candidates, ask_agents(store, candidates, quick=True, lenient=True))
 
 
@@ -28,12 +29,12 @@ def autostops_among(states: Sequence[StackState], answers: Mapping[str, Answer])
 
     def ask_target(state: StackState, read: Callable[[], str | None]) -> None:
         with suppress(SkyiacError, OSError):
-            mark = unless_stale(StatusReport.parse(read()), state)
+            mark = unless_stale(StatusReport.parse(read()), phase_of(state))
             if mark and mark.state in ("stop", "down"):
                 found[state.id.name] = mark
 
     threads = []
-    for state in filter(_may_have_autostopped, states):
+    for state in filter(may_have_autostopped, states):
         answer = answers.get(state.id.name, NOT_ASKED)
         if isinstance(answer, AgentInfo):
             if answer.rest and not answer.pid:
@@ -51,23 +52,11 @@ def autostops_among(states: Sequence[StackState], answers: Mapping[str, Answer])
 
 def stopped_price(state: StackState) -> float | None:
     """For an hour. The disks of an autodown bill too, until they are deleted."""
-    from skyiac.compiler.plan import Plan  # Loads pydantic.
-
-    return Plan.model_validate(state.plan).switched(stopped=True).cost.hourly
-
-
-def unless_stale(mark: StatusReport | None, state: StackState) -> StatusReport | None:
-    """One from before the cluster was last woken is there only because no later one could be stored."""
-    return mark if mark and mark.at > (state.outputs_of(AGENT).get("last_rest_at") or 0) else None
-
-
-def _may_have_autostopped(state: StackState) -> bool:
-    return bool(state.plan.get("autostop")) and state.is_complete and should_answer(state)
+    return state.cluster_plan.switched(stopped=True).cost.hourly
 
 
 def _mark_reader(state: StackState) -> Callable[[], str | None]:
-    from skyiac.compiler.plan import Plan
     from skyiac.components.targets import resources_for  # Loads Pulumi's SDK.
 
-    plan = Plan.model_validate(state.plan)
+    plan = state.cluster_plan
     return lambda: resources_for(plan.placement.cloud).read_mark(plan, [each.to_json() for each in state.resources])

@@ -11,6 +11,7 @@ from typing import Any
 from skyiac.client.client import Client
 from skyiac.errors import SkyiacError
 from skyiac.home import skyiac_home, write_private
+from skyiac.lifecycle.phase import Removed, Removing, phase_of
 from skyiac.loader.project import load_project
 from skyiac.remote.node import Node
 from skyiac.remote.transport import UnreachableError
@@ -64,19 +65,26 @@ def client_for(store: Store, name: str) -> Client:
 def find(name: str, store: Store | None = None) -> Connection:
     store, stack = store or open_store(), StackId(Kind.CLUSTER, name)
     seen = store.last_seen(stack)
-    known = None if seen.plan.get("stopped") else cached_connection(store, seen)
+    known = None if seen.is_stopped else cached_connection(store, seen)
     # A mirror can be out of date: a teammate may have made the cluster anew.
     if known and not why_unusable(seen) and (store.backend.directory or _answers(known)):
         return known
     state = store.read(stack)
     if not state.exists:
         raise unknown_stack(store, stack)
-    if state.is_removed:
-        hint = f"the logs that were saved of it are under {skyiac_home() / 'logs' / name}; `skyiac up` brings it back"
-        raise SkyiacError("cluster-gone", f"{stack} has finished, and was removed", hint)
-    if state.plan.get("stopped"):
-        raise SkyiacError("cluster-stopped", f"{stack} is stopped", f"`skyiac start {name}` brings it back")
+    require_active(state)
     return connection_of(store, state)
+
+
+def require_active(state: StackState) -> None:
+    """Refuses a cluster that is stopped or removed, and says how to bring it back."""
+    name = state.id.name
+    match phase_of(state):
+        case Removing() | Removed():
+            hint = f"its saved logs are under {skyiac_home() / 'logs' / name}; `skyiac up` brings it back"
+            raise SkyiacError("cluster-gone", f"{state.id} has finished, and was removed", hint)
+        case _ if state.is_stopped:
+            raise SkyiacError("cluster-stopped", f"{state.id} is stopped", f"`skyiac start {name}` brings it back")
 
 
 def connection_of(store: Store, state: StackState) -> Connection:

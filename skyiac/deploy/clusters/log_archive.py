@@ -4,16 +4,15 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from skyiac.client.client import Client
-from skyiac.deploy.clusters.sighting import own_job_ids
 from skyiac.home import private_directory, skyiac_home
 from skyiac.state.state import StackState
 
 
 def save_logs(client: Client, state: StackState) -> Path:
     """Those of the task's own jobs. The next cluster of this name has the same ids, so the time is in the path."""
-    jobs = client.jobs(own_job_ids(state))
+    jobs = client.jobs(state.own_jobs)
     when = min((job.submitted_at for job in jobs), default=datetime.now(timezone.utc))
-    stage = f"-stage-{state.plan['stage'] + 1}" if state.plan.get("stages") else ""
+    stage = f"-stage-{state.summary.stage.index + 1}" if state.summary.stage else ""
     directory = private_directory(skyiac_home() / "logs" / state.id.name / f"{when:%Y-%m-%d-%H-%M-%S}{stage}")
     for job in jobs:
         client.save_logs(job.id, directory / str(job.id))

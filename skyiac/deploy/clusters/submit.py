@@ -13,13 +13,13 @@ from skyiac.compiler.model.document import Loaded
 from skyiac.compiler.model.mounts import GitWorkdir
 from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.model.task import Task
+from skyiac.compiler.plan import GitPlan, Plan, Sources
 from skyiac.compiler.policy import check_plan
 from skyiac.deploy.clusters.connection import Connection, open_store
 from skyiac.errors import SkyiacError
 from skyiac.filetree import FileTree
 from skyiac.loader.planning import check_source, require_secrets
 from skyiac.state.backend import Kind, StackId
-from skyiac.state.state import Json
 
 
 def prepare(loaded: Loaded, cluster: Connection, directory: Path, warn: Callable[[str], None]) -> list[JobSpec]:
@@ -37,12 +37,12 @@ def prepare(loaded: Loaded, cluster: Connection, directory: Path, warn: Callable
     if isinstance(whole.workdir, str):
         workdir = check_source(whole.workdir, directory, whole.span("workdir"), problems, is_workdir=True)
     if any(config.plan_schemas for config in loaded.configs):
-        _check_policy(loaded, store.read(state.id).plan, problems)
+        _check_policy(loaded, store.read(state.id).cluster_plan, problems)
     problems.raise_errors()
     require_secrets(loaded, state.submitted.get("secrets", {}))
     stored = store.reveal(state.id).submitted["secrets"] if None in loaded.secrets.values() else {}
     secrets = {name: stored.get(name, "") if value is None else value for name, value in loaded.secrets.items()}
-    for key in _left_to_up(whole, loaded, state.plan) if state.plan else ():
+    for key in _left_to_up(whole, loaded, state.cluster_plan) if state.record else ():
         warn(f"{key} differs from what the last `up` applied, and `exec` does not apply it; use `skyiac up`")
 
     version = None
@@ -58,29 +58,29 @@ def prepare(loaded: Loaded, cluster: Connection, directory: Path, warn: Callable
     return [_spec(task, _fitting(task, kinds), loaded, secrets, version) for task in loaded.tasks]
 
 
-def _check_policy(loaded: Loaded, plan: Json, problems: Diagnostics) -> None:
+def _check_policy(loaded: Loaded, plan: Plan, problems: Diagnostics) -> None:
     """Against the cluster's plan, with these jobs in place of its own. They add nothing to its cost."""
-    kinds = {name.lower() for name in plan["placement"]["accelerators"] or ()}
+    kinds = {name.lower() for name in plan.placement.accelerators or ()}
     jobs = [work.lower_job(task, _fitting(task, kinds), loaded.name).to_json() for task in loaded.tasks]
     for task, config in zip(loaded.tasks, loaded.configs, strict=True):
-        problems.add(*check_plan({**plan, "jobs": jobs}, 0, config, task))
+        problems.add(*check_plan({**plan.to_json(), "jobs": jobs}, 0, config, task))
 
 
-def _left_to_up(whole: Task, loaded: Loaded, plan: Json) -> Iterator[str]:
+def _left_to_up(whole: Task, loaded: Loaded, plan: Plan) -> Iterator[str]:
     """The keys for which the task asks for something that the cluster's plan lacks."""
-    sources = plan.get("sources") or {}
-    if {task.setup for task in loaded.tasks if task.setup} - {job["setup"] for job in plan["jobs"]}:
+    sources = plan.sources or Sources()
+    if {task.setup for task in loaded.tasks if task.setup} - {job.setup for job in plan.jobs}:
         yield "`setup`"
-    mounted = {(upload["destination"], upload["source"]) for upload in plan["uploads"]}
-    mounted |= {(item["path"], item["url"]) for item in sources.get("downloads", ())}
-    mounted |= {(bucket["path"], "") for bucket in sources.get("buckets", ())}
+    mounted = {(upload.destination, upload.source) for upload in plan.uploads}
+    mounted |= {(item.path, item.url) for item in sources.downloads}
+    mounted |= {(bucket.path, "") for bucket in sources.buckets}
     asked = {(copy.path, copy.source) for copy in whole.copies} | {(item.path, item.url) for item in whole.downloads}
     if (asked | {(bucket.path, "") for bucket in whole.buckets}) - mounted:
         yield "`file_mounts`"
-    if any(f"volumes.{volume.path}" not in plan["choices"] for volume in whole.volumes):
+    if any(f"volumes.{volume.path}" not in plan.choices for volume in whole.volumes):
         yield "`volumes`"
     git = whole.workdir
-    if isinstance(git, GitWorkdir) and {"url": git.url, "ref": git.ref} != sources.get("git"):
+    if isinstance(git, GitWorkdir) and GitPlan(url=git.url, ref=git.ref) != sources.git:
         yield "the git workdir"
 
 

@@ -11,11 +11,12 @@ from typing import Any, Literal
 from skyiac.client.status_report import StatusReport
 from skyiac.compiler.plan import parse_plan
 from skyiac.compiler.wording import describe_size
+from skyiac.deploy.changes import Loss
 from skyiac.deploy.clusters.autostopped import find_autostops, stopped_price
 from skyiac.deploy.costs import ledgers
-from skyiac.engine.urns import ROOT
 from skyiac.errors import SkyiacError
 from skyiac.home import write_private
+from skyiac.lifecycle.phase import Phase, Removed, Removing, Stopped, Up, phase_of
 from skyiac.meter import Meter
 from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.context import Event
@@ -27,6 +28,7 @@ Status = Literal["LIVE", "STOPPED", "GONE", "INIT", "ENDED"]
 """One that is `GONE` has removed itself, and still has a stack. One that has `ENDED` has none."""
 
 _NOTE_FORMAT = 1
+_STATUSES: dict[type[Phase], Status] = {Up: "LIVE", Stopped: "STOPPED", Removing: "GONE", Removed: "GONE"}
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Total:
 
 def spend_of(state: StackState, now: datetime, autostop: StatusReport | None = None) -> Spend:
     """The state must have a plan. `autostop` is the mark of one that the state does not record yet."""
-    plan, meter = parse_plan(state.plan), _meter_of(state)
+    plan, meter = parse_plan(state.required_record.plan), _meter_of(state)
     if autostop:
         meter = meter.switched(
             stopped_price(state), datetime.fromtimestamp(min(autostop.at, now.timestamp()), timezone.utc)
@@ -119,12 +121,11 @@ def note_end(store: Store, state: StackState) -> None:
 
 def came_to_nothing(state: StackState) -> bool:
     """Whether the last change failed with no node or storage to show for it, as when there was no capacity."""
-    if state.record is None or state.pending or state.outputs_of(ROOT).get("applied") == state.record.run:
+    if state.record is None or state.pending or state.is_applied:
         return False
-    from skyiac.deploy.preview.losses import DATA, RESULTS, loss_from  # Loads Pulumi's SDK.
+    from skyiac.deploy.losses import losses_by_deleting
 
-    held = {loss_from(state, each.type, "delete", (), each.inputs) for each in state.resources}
-    return (RESULTS if state.id.kind is Kind.CLUSTER else DATA) not in held
+    return (Loss.RESULTS if state.is_cluster else Loss.DATA) not in losses_by_deleting(state)
 
 
 def _noted_autostop(note: Path) -> StatusReport | None:
@@ -136,17 +137,11 @@ def _noted_autostop(note: Path) -> StatusReport | None:
 def _status_of(state: StackState, autostop: StatusReport | None) -> Status:
     if autostop:
         return "GONE" if autostop.state == "down" else "STOPPED"
-    if not state.is_complete:
-        return "INIT"
-    return "GONE" if state.is_removed else "STOPPED" if state.plan.get("stopped") else "LIVE"
+    return _STATUSES.get(type(phase_of(state)), "INIT")
 
 
 def _meter_of(state: StackState) -> Meter:
-    outputs = state.outputs_of(RECORD)
-    if stored := outputs.get("meter"):
-        meter = Meter.from_json(stored)
-    else:
-        meter = Meter(datetime.fromisoformat(outputs["made_at"]), state.plan["cost"]["hourly"])
+    meter = Meter.from_json(state.outputs_of(RECORD)["meter"])
     return meter.voided() if came_to_nothing(state) else meter
 
 

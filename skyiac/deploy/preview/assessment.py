@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from skyiac.compiler.plan import AutostopPlan, Plan
+from skyiac.deploy.changes import Loss
+from skyiac.deploy.losses import ONCE_A_JOB_HAS_RUN, WHILE_A_JOB_IS_UNFINISHED, loss_from
 from skyiac.deploy.preview.desired_stack import DesiredStack
-from skyiac.deploy.preview.draft import DOWN_FLAG
-from skyiac.deploy.preview.losses import CANCELLED, ONCE_A_JOB_HAS_RUN, SCRATCH, WHILE_A_JOB_IS_UNFINISHED, loss_from
 from skyiac.deploy.preview.risks import Risk, risks_of
-from skyiac.deploy.preview.step_collector import StepCollector
+from skyiac.deploy.steps import StepCollector
 from skyiac.state.state import StackState
 from skyiac.tokens import AGENT, JOB
 
@@ -22,9 +22,9 @@ class Assessment:
 
     def risks(self) -> Iterator[Risk]:
         """Less those that the user has agreed to: with `--replace-job`, or with an `on_change` applied earlier."""
-        if not (isinstance(after := self.desired.plan, Plan) and self.state.plan and self.state.outputs_of(AGENT)):
+        if not (isinstance(after := self.desired.plan, Plan) and self.state.record and self.state.outputs_of(AGENT)):
             return
-        before = Plan.model_validate(self.state.plan)
+        before = self.state.cluster_plan
         if self._adds_down_flag and not after.autostop:  # The target has no autostop, so `up` itself removes it.
             after = after.model_copy(update={"autostop": AutostopPlan(idle_minutes=0, down=True)})
         may_cancel = self.desired.replace_job or before.on_change == after.on_change == "replace"
@@ -33,16 +33,16 @@ class Assessment:
             if risk.loss not in WHILE_A_JOB_IS_UNFINISHED or not 0 < self._unfinished_jobs <= ending:
                 yield risk
         if after.on_change == "replace" and not may_cancel and (self.submits or self.overtaken("running")):
-            yield Risk(CANCELLED, "job.on_change")
+            yield Risk(Loss.CANCELLED, "job.on_change")
 
-    def is_lost_now(self, loss: str | None) -> bool:
+    def is_lost_now(self, loss: Loss | None) -> bool:
         if loss in ONCE_A_JOB_HAS_RUN:
             agent = self.collected.found(AGENT)
             # With the head gone nobody can say what ran on the workers.
             return bool(agent.get("has_run_jobs") if agent else self.state.outputs_of(AGENT))
         if loss in WHILE_A_JOB_IS_UNFINISHED:
             return self._unfinished_jobs > 0
-        return loss != CANCELLED or (self._unfinished_jobs > 0 and bool(self.overtaken("running")))
+        return loss is not Loss.CANCELLED or (self._unfinished_jobs > 0 and bool(self.overtaken("running")))
 
     @property
     def submits(self) -> bool:
@@ -59,17 +59,17 @@ class Assessment:
 
     @property
     def _unfinished_jobs(self) -> int:
-        return 0 if self.state.plan.get("stopped") else int(self.collected.found(AGENT).get("unfinished_jobs", 0))
+        return 0 if self.state.is_stopped else int(self.collected.found(AGENT).get("unfinished_jobs", 0))
 
     @property
     def _adds_down_flag(self) -> bool:
-        had_it = self.state.record is not None and DOWN_FLAG in self.state.record.flags
-        return DOWN_FLAG in self.desired.record.flags and not had_it
+        had_it = self.state.record is not None and self.state.record.up_flags.down
+        return self.desired.record.up_flags.down and not had_it
 
     @property
     def _has_instance_disks(self) -> bool:
         """Which a stop would wipe."""
         return any(
-            loss_from(self.state, each.type, "update", ["stopped"], each.inputs) == SCRATCH
+            loss_from(self.state, each.type, "update", ["stopped"], each.inputs) is Loss.SCRATCH
             for each in self.state.resources
         )

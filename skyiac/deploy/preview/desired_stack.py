@@ -10,6 +10,7 @@ import pulumi
 from skyiac.compiler.plan import Plan, Upload, VolumePlan
 from skyiac.components.planned import PlannedCluster, PlannedVolume, Wiring
 from skyiac.components.resources import PluginResource
+from skyiac.lifecycle.phase import Inactive
 from skyiac.state.backend import StackId
 from skyiac.state.context import OperationContext
 from skyiac.state.record import Record
@@ -37,6 +38,8 @@ class DesiredStack:
     adopt: bool = False
     takes_over: bool = False
     """Whether the stack was another file's until now."""
+    resumes: Inactive | None = None
+    """The phase from which it brings the cluster back."""
     retries_setup: bool = True
     """Only an `up` does."""
     only: tuple[str, ...] = ()
@@ -72,7 +75,7 @@ class DesiredStack:
 
     def _declare_record(self) -> PluginResource:
         inputs: dict[str, Any] = {"record": self.record.to_text()}
-        if self.record.plan.get("stages"):
+        if self.record.summary.ends_with_job:
             secrets = {name: pulumi.Output.secret(value) for name, value in self.secrets.items()}
             inputs |= {"secrets": secrets, "yaml": pulumi.Output.secret(self.yaml)}
         return PluginResource(RECORD, "record", inputs, (), pulumi.ResourceOptions())

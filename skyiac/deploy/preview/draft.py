@@ -1,13 +1,13 @@
 """From a compiled file and its stack's state to a `DesiredStack`."""
 
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from skyiac.compiler.choices import work_choices
 from skyiac.compiler.overrides import Overrides
-from skyiac.compiler.plan import Plan, VolumePlan
+from skyiac.compiler.plan import Plan, Upload, VolumePlan
 from skyiac.compiler.stages import but_for_workdirs
 from skyiac.deploy.costs.spend import came_to_nothing
 from skyiac.deploy.preview.desired_stack import DesiredStack
@@ -18,11 +18,7 @@ from skyiac.state.ownership import Claim
 from skyiac.state.record import Record
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
-
-CLUSTER_FLAG = "--cluster"
-RERUN_FLAG = "--rerun"
-DOWN_FLAG = "--down"
-IDLE_FLAG = "--idle-minutes"
+from skyiac.state.up_flags import UpFlags
 
 
 @dataclass(frozen=True)
@@ -46,7 +42,7 @@ class Request:
 def draft(
     request: Request, source: Source, plan: Plan | VolumePlan, state: StackState, claim: Claim, store: Store
 ) -> DesiredStack:
-    if source.is_implied and state.record and state.plan == plan.to_json():
+    if source.is_implied and state.record and state.record.plan == plan.to_json():
         # To mount a disk as it is, a task need not own it.
         return DesiredStack(source.stack, state.id, replace(state.record, run=secrets.token_hex(8)), plan)
     run, file = secrets.token_hex(8), store.context.directory / source.file
@@ -61,7 +57,7 @@ def draft(
         owner=owner,
         file=source.file,
         folder=claim.folder_of(file.parent),
-        flags=list(_flags(request)),
+        flags=_flags(request).to_words(),
         plan=plan.to_json(),
         workspace=source.loaded.config.active_workspace,
         voids=state.record.run if state.record and came_to_nothing(state) else None,
@@ -87,9 +83,9 @@ def draft(
 
 def _reruns(request: Request, plan: Plan | VolumePlan, state: StackState) -> int:
     last = state.record
-    finishes_a_rerun = last and last.run == last.last_up and RERUN_FLAG in last.flags and not state.is_complete
+    finishes_a_rerun = last and last.run == last.last_up and last.up_flags.rerun and not state.is_complete
     # Should the scripts come back as they were, the agent must not take their submission for a retry.
-    drops_the_job = bool(state.plan.get("jobs")) and isinstance(plan, Plan) and not plan.jobs
+    drops_the_job = isinstance(plan, Plan) and not plan.jobs and last is not None and bool(state.cluster_plan.jobs)
     return state.reruns + ((request.rerun and not finishes_a_rerun) or drops_the_job)
 
 
@@ -99,6 +95,10 @@ def resolve_secrets(source: Source, plan: Plan | VolumePlan, state: StackState, 
     require_secrets(source.loaded, state.submitted.get("secrets", {}))
     stored: Mapping[str, Any] = store.reveal(state.id).submitted["secrets"] if None in given.values() else {}
     return {name: stored[name] if value is None else value for name, value in given.items()}
+
+
+def uploads_of(plan: Plan | VolumePlan) -> tuple[Upload, ...]:
+    return plan.uploads if isinstance(plan, Plan) else ()
 
 
 def keep_workdir(source: Source, plan: Plan | VolumePlan, before: Plan | VolumePlan | None) -> Plan | VolumePlan:
@@ -117,20 +117,28 @@ def keep_workdir(source: Source, plan: Plan | VolumePlan, before: Plan | VolumeP
     return kept if work_choices(kept) == work_choices(before) else plan
 
 
-def _flags(request: Request) -> Iterator[str]:
-    """Without the values of envs and settings, which may be secrets."""
+def _flags(request: Request) -> UpFlags:
     overrides = request.overrides
-    if request.cluster:
-        yield f"{CLUSTER_FLAG} {request.cluster}"
-    for name in ("name", "infra", "gpus", "cpus", "memory", "num_nodes", "workdir", "priority", "idle_minutes"):
-        if (value := getattr(overrides, name)) is not None:
-            yield f"--{name.replace('_', '-')} {value}"
-    if request.rerun:
-        yield RERUN_FLAG
-    if overrides.down:
-        yield DOWN_FLAG
-    if overrides.use_spot is not None:
-        yield "--use-spot" if overrides.use_spot else "--no-use-spot"
-    yield from (f"--env {name}" for name in overrides.envs)
-    yield from (f"--env-file {file}" for file in overrides.env_files)
-    yield from (f"--config {setting.partition('=')[0]}" for setting in overrides.config)
+
+    def text(value: object) -> str | None:
+        return None if value is None else f"{value}"
+
+    return UpFlags(
+        cluster=request.cluster or None,
+        name=overrides.name,
+        infra=overrides.infra,
+        gpus=overrides.gpus,
+        cpus=text(overrides.cpus),
+        memory=text(overrides.memory),
+        num_nodes=text(overrides.num_nodes),
+        workdir=overrides.workdir,
+        priority=text(overrides.priority),
+        idle_minutes=text(overrides.idle_minutes),
+        rerun=request.rerun,
+        down=overrides.down,
+        use_spot=overrides.use_spot is True,
+        no_use_spot=overrides.use_spot is False,
+        envs=tuple(overrides.envs),
+        env_files=tuple(map(str, overrides.env_files)),
+        settings=tuple(setting.partition("=")[0] for setting in overrides.config),
+    )

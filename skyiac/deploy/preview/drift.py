@@ -1,34 +1,25 @@
 """Compares stacks with the world, and changes neither."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from skyiac.deploy.changes import Change
+from skyiac.deploy.changes import Change, Loss
+from skyiac.deploy.losses import loss_from
 from skyiac.deploy.preview.explanation import GONE
-from skyiac.deploy.preview.losses import DATA, loss_from
-from skyiac.deploy.preview.step_collector import StepCollector
+from skyiac.deploy.refresh import preview_refresh
+from skyiac.deploy.steps import StepCollector
 from skyiac.engine.events import Step
 from skyiac.engine.urns import ROOT
-from skyiac.state.cloud_errors import explained_by
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 
 
 def find_drift(store: Store, states: Sequence[StackState]) -> list[Change]:
     """Each change is what `up` would do to repair it."""
-    found = store.context.in_parallel(lambda state: list(_differences(state, look(store, state))), states)
+    found = store.context.in_parallel(lambda state: list(_differences(state, preview_refresh(store, state))), states)
     for state, changes in zip(states, found, strict=True):
         if changes:
             store.settled_file(state.id).unlink(missing_ok=True)  # So that `up DIR` looks at it too.
     return [change for changes in found for change in changes]
-
-
-def look(store: Store, state: StackState, program: Callable[[], None] = lambda: None) -> StepCollector:
-    """`program` may ask a cloud's plugin questions, and must declare nothing."""
-    collected = StepCollector()
-    if state.resources:
-        with explained_by(state.cloud):
-            store.stack_of(state).preview_refresh(program, collected)
-    return collected
 
 
 def _differences(state: StackState, collected: StepCollector) -> Iterator[Change]:
@@ -36,14 +27,14 @@ def _differences(state: StackState, collected: StepCollector) -> Iterator[Change
     if not state.is_complete:
         yield Change(stack, "update", ROOT, stack, ("its last `up` or `down` has not finished",))
     if state.record and state.record.rest:
-        return  # It has halted itself, as it was meant to.
+        return  # It has autostopped, as it was meant to.
     for urn, step in collected.refreshed.items():
         if collected.is_gone(urn):
             held = loss_from(state, step.type, "delete", (), step.old_inputs)
             yield Change(
-                stack, "create", step.type, step.name, (GONE,), "all the data that was in it" if held == DATA else None
+                stack, "create", step.type, step.name, (GONE,), Loss.DELETED_DATA if held is Loss.DATA else None
             )
-        elif (fault := collected.fault(urn)) and not state.plan.get("stopped"):
+        elif (fault := collected.fault(urn)) and not state.is_stopped:
             yield Change(stack, "update", step.type, step.name, (fault,))
         elif not step.type.startswith("skyiac:") and (edited := _edited(step)):
             yield Change(stack, "update", step.type, step.name, (f"its {', '.join(edited)} changed outside skyiac",))

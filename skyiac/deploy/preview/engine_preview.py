@@ -1,4 +1,4 @@
-"""Has the engine preview each stack's rollout."""
+"""Has the engine preview each desired stack."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -10,8 +10,8 @@ from skyiac.compiler.lowering import Compiled
 from skyiac.deploy.changes import Change, StackPreview
 from skyiac.deploy.preview.desired_stack import DesiredStack, Handles
 from skyiac.deploy.preview.explanation import Explanation
-from skyiac.deploy.preview.step_collector import StepCollector
-from skyiac.deploy.preview.unchanged import is_settled, note_outcome
+from skyiac.deploy.preview.unchanged import is_unchanged, note_outcome
+from skyiac.deploy.steps import StepCollector
 from skyiac.engine.secrets import Encryption
 from skyiac.engine.stack import UpdatePlan
 from skyiac.state.backend import Kind, StackId
@@ -35,6 +35,8 @@ class StackProposal:
     engine_plan: UpdatePlan | None = field(repr=False)
     """None if there is nothing to apply."""
     encryption: Encryption = field(repr=False)
+    has_missing_resources: bool = False
+    """Whether something of the stack was deleted outside skyiac."""
 
 
 def preview_all(
@@ -51,7 +53,7 @@ def preview_all(
     def preview_kind(kind: Kind, handles: Handles) -> list[StackProposal]:
         def preview(desired: DesiredStack) -> StackProposal:
             state, own = states[desired.stack], compiled[desired.stack]
-            if skip_unchanged and is_recorded(desired, state) and is_settled(store, desired, state, handles):
+            if skip_unchanged and is_recorded(desired, state) and is_unchanged(store, desired, state, handles):
                 return _explained(desired, state, own, StepCollector(), None, state.encryption)
             return _preview(store, desired, state, own, handles, locks)
 
@@ -99,9 +101,9 @@ def _explained(
     held_back = "its workdir changed, which alone submits nothing here; `job.watch_workdir: true` would"
     preview = explanation.preview([held_back] if desired.plan != compiled.plan else [])
     has_work = preview.changes or not is_recorded(desired, state)
-    return StackProposal(
-        desired, compiled, state, preview, explanation.at_risk(), engine_plan if has_work else None, encryption
-    )
+    is_missing = any(map(collected.is_gone, collected.steps))
+    at_risk, engine_plan = explanation.at_risk(), engine_plan if has_work else None
+    return StackProposal(desired, compiled, state, preview, at_risk, engine_plan, encryption, is_missing)
 
 
 def is_recorded(desired: DesiredStack, state: StackState) -> bool:

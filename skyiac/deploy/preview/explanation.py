@@ -2,26 +2,19 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from skyiac.compiler.choices import OPAQUE, work_choices
 from skyiac.compiler.diagnostics import Span
-from skyiac.compiler.plan import Plan, VolumePlan, parse_plan
+from skyiac.compiler.plan import Plan, VolumePlan
 from skyiac.compiler.wording import describe_offer, describe_stages, summarise
-from skyiac.deploy.changes import Change, StackPreview
+from skyiac.deploy.changes import Change, Loss, StackPreview
+from skyiac.deploy.losses import loss_from
 from skyiac.deploy.preview.assessment import Assessment
 from skyiac.deploy.preview.desired_stack import DesiredStack
-from skyiac.deploy.preview.draft import DOWN_FLAG, IDLE_FLAG, RERUN_FLAG
-from skyiac.deploy.preview.losses import (
-    CANCELLED,
-    DATA,
-    RESULTS,
-    WORK,
-    loss_from,
-)
-from skyiac.deploy.preview.step_collector import StepCollector, op_of
+from skyiac.deploy.steps import StepCollector, op_of
 from skyiac.engine.events import Step
 from skyiac.engine.urns import ROOT
+from skyiac.lifecycle.phase import Removed, Removing
 from skyiac.state.ownership import applied_from, describe_owner
 from skyiac.state.state import StackState
 from skyiac.tokens import AGENT, BUCKET, JOB
@@ -45,7 +38,7 @@ class Explanation:
     origins: Mapping[str, Span]
 
     def preview(self, notes: Sequence[str] = ()) -> StackPreview:
-        plan, before = self.desired.plan, self._plan_before
+        plan, before = self.desired.plan, self.state.plan
         return StackPreview(
             name=plan.name,
             kind=plan.kind,
@@ -60,13 +53,18 @@ class Explanation:
 
     def at_risk(self) -> tuple[Change, ...]:
         """The changes that lose nothing only for as long as no job has run, or none is unfinished."""
+        if self._was_removed:
+            return ()
         losses = ((step, self._possible_loss(step)) for step in self.collected.steps.values())
-        of_steps = (replace(self._change(step), loss=loss) for step, loss in losses if loss in (RESULTS, WORK))
+        of_steps = (
+            replace(self._change(step), loss=loss) for step, loss in losses if loss in (Loss.RESULTS, Loss.WORK)
+        )
         return (*of_steps, *self._risky_edits())
 
-    @cached_property
-    def _plan_before(self) -> Plan | VolumePlan | None:
-        return parse_plan(self.state.plan) if self.state.plan else None
+    @property
+    def _was_removed(self) -> bool:
+        """Whether an autodown has already given up whatever is left on the nodes."""
+        return isinstance(self.desired.resumes, Removing | Removed)
 
     @property
     def _assessment(self) -> Assessment:
@@ -87,7 +85,7 @@ class Explanation:
                 changes[changes.index(step)] = replace(step, reasons=reasons, loss=risky.loss)
             else:
                 changes.append(risky)
-        return changes
+        return [replace(each, loss=None) for each in changes] if self._was_removed else changes
 
     def _change(self, step: Step) -> Change:
         loss = self._possible_loss(step)
@@ -97,31 +95,33 @@ class Explanation:
     def _risky_edits(self) -> Iterator[Change]:
         plan = self.desired.plan
         for risk in self._assessment.risks():
-            kind, role = (JOB, "job") if risk.loss == CANCELLED else (AGENT, "agent")
-            reasons = self._edits(*(_choice(each, risk.key) for each in (self._plan_before, plan)))
+            kind, role = (JOB, "job") if risk.loss is Loss.CANCELLED else (AGENT, "agent")
+            reasons = self._edits(*(_choice(each, risk.key) for each in (self.state.plan, plan)))
             yield Change(plan.name, "update", kind, f"{plan.physical_name}-{role}", tuple(reasons), risk.loss)
 
-    def _possible_loss(self, step: Step) -> str | None:
+    def _possible_loss(self, step: Step) -> Loss | None:
         if self.collected.is_gone(step.urn):
             held = loss_from(self.state, step.type, "delete", (), self.collected.refreshed[step.urn].old_inputs)
-            return "the lost volume for good: an empty one takes its place" if held == DATA else None
+            return Loss.MISSING_VOLUME if held is Loss.DATA else None
         return loss_from(self.state, step.type, op_of(step), step.changed, step.old_inputs)
 
     def _reasons(self, step: Step) -> list[str]:
-        if self._plan_before is None:
+        if self.state.plan is None:
             return [f"{self._place('')} is a new {self.desired.plan.kind}"]
         if self.collected.is_gone(step.urn):
-            return [GONE]
-        was_stopped, stops = self.state.plan.get("stopped", False), self.desired.record.plan.get("stopped", False)
+            return ["it is brought back" if self.desired.resumes else GONE]
+        was_stopped, stops = self.state.is_stopped, self.desired.record.summary.stopped
         if step.change == "update" and (stops or was_stopped):
             return ["the cluster is stopped" if stops else "the cluster is started"]
         reasons = [fault] if (fault := self.collected.fault(step.urn)) else []
         if step.type in (JOB, BUCKET):
             reasons += self._job_reasons(step)
         elif step.change != "update" or set(step.changed) - _INPUT_REASONS.keys():
-            reasons += self._edits(self._plan_before.choices, self.desired.plan.choices)
+            reasons += self._edits(self.state.plan.choices, self.desired.plan.choices)
         if step.type in (AGENT, JOB):
-            changed = set(step.changed) - (set() if self.desired.record.plan["jobs"] else {"reruns"})
+            changed = set(step.changed) - (
+                set() if isinstance(plan := self.desired.plan, Plan) and plan.jobs else {"reruns"}
+            )
             reasons += [reason for name, reason in _INPUT_REASONS.items() if name in changed]
         if reasons:
             return reasons
@@ -130,7 +130,7 @@ class Explanation:
         return [f"its {', '.join(step.changed)} changed" if step.changed else "it differs from its plan"]
 
     def _job_reasons(self, step: Step) -> list[str]:
-        before, after = self._plan_before, self.desired.plan
+        before, after = self.state.plan, self.desired.plan
         edits = self._edits(*(work_choices(plan) if isinstance(plan, Plan) else {} for plan in (before, after)))
         if step.old_outputs.get("setup_failed"):
             edits.append("its setup failed, and is tried again")
@@ -153,27 +153,27 @@ class Explanation:
             yield from describe_stages(self.desired.plan)
         if before is None:
             return
-        given = {RERUN_FLAG, IDLE_FLAG, DOWN_FLAG, *map(_flag_name, after.flags)}
-        if lacking := [flag for flag in before.flags if _flag_name(flag) not in given]:
+        if lacking := before.up_flags.dropped_in(after.up_flags).to_words():
             yield f"the last `up` had flags that this one lacks: {', '.join(lacking)}"
         if before.owner != after.owner:
             yield f"it is taken over from {describe_owner(self.state)}"
         elif self.desired.takes_over:
             yield f"it is taken over from {applied_from(self.state)}"
-        if (before.plan.get("on_change"), after.plan.get("on_change")) == ("queue", "replace"):
-            yield "from now on, an edit cancels the task's running job without --allow-loss"
-        if self._keeps_autostop():
-            yield "its autostop was set by hand, and stays; `skyiac autostop --cancel` or `autostop: false` ends it"
+        if isinstance(plan := self.desired.plan, Plan):
+            if (self.state.cluster_plan.on_change, plan.on_change) == ("queue", "replace"):
+                yield "from now on, an edit cancels the task's running job without --allow-loss"
+            if self._keeps_autostop(plan):
+                yield "its autostop was set by hand, and stays; `skyiac autostop --cancel` or `autostop: false` ends it"
 
-    def _keeps_autostop(self) -> bool:
+    def _keeps_autostop(self, plan: Plan) -> bool:
         record = self.desired.record
-        is_flagged = not {IDLE_FLAG, DOWN_FLAG}.isdisjoint(map(_flag_name, record.flags))
-        is_by_hand = record.plan.get("autostop") and not record.plan.get("autostop_from_file")
-        return bool(is_by_hand) and record.run == record.last_up and not is_flagged and not record.plan["stages"]
+        is_by_hand = plan.autostop is not None and not (plan.autostop_from_file or record.summary.ends_with_job)
+        return is_by_hand and record.run == record.last_up and not record.up_flags.sets_autostop
 
     def _notes_on_jobs(self) -> Iterator[str]:
         step = next((step for step in self.collected.steps.values() if step.type == JOB), None)
-        if step and "database" in step.changed:
+        # A stopped agent cannot be asked, so what the state says of its jobs dates from before they ended.
+        if (step and "database" in step.changed) or (self.desired.resumes and self.desired.resumes.outcome):
             return
         for number in self._assessment.overtaken("running"):
             if step and (step.new_inputs.get("replace_running") or "revision" in step.changed):
@@ -203,8 +203,3 @@ def _describe_edit(before: str | None, after: str | None) -> str:
     if before is None:
         return " is added" if after.startswith(OPAQUE) else f": {after} is added"
     return " changed" if before.startswith(OPAQUE) or after.startswith(OPAQUE) else f": {before} → {after}"
-
-
-def _flag_name(flag: str) -> str:
-    """`--gpus H100` and `--gpus L4` are one flag; `--env A` and `--env B` are two."""
-    return flag if flag.startswith(("--env ", "--config ")) else flag.split()[0]

@@ -3,13 +3,13 @@
 from collections.abc import Sequence, Set
 from pathlib import Path, PurePath
 
+from skyiac.compiler.plan import Plan, VolumePlan
 from skyiac.deploy.changes import Orphan
 from skyiac.deploy.preview.desired_stack import DesiredStack
-from skyiac.deploy.preview.draft import CLUSTER_FLAG
 from skyiac.deploy.preview.sources import Sources
 from skyiac.state.backend import Kind
 from skyiac.state.ownership import Claim
-from skyiac.state.state import Json, StackState
+from skyiac.state.state import StackState
 from skyiac.state.store import Store
 
 
@@ -28,20 +28,20 @@ def find_orphans(
 
 
 def describe_orphan(state: StackState, new: Sequence[DesiredStack]) -> Orphan:
-    file = state.record.file if state.record else ""
+    file = state.required_record.file
     hint = "--prune deletes it"
-    twins = (each for each in new if each.record.file == file or _essence(each.record.plan) == _essence(state.plan))
+    twins = (each for each in new if each.record.file == file or _essence(each.plan) == _essence(state.plan))
     if twin := next((each for each in twins if each.stack.kind is state.id.kind), None):
         rename = f"add `renamed_from: {state.id.name}` to {twin.record.file}"
         hint = f"if {twin.stack.name} is its new name, {rename}; else {hint}"
-    return Orphan(state.id.name, state.plan["kind"], file, state.plan["cost"]["hourly"], hint)
+    return Orphan(state.id.name, state.id.kind.value, file, state.summary.hourly, hint)
 
 
 def _came_from(state: StackState, claim: Claim, folder: str) -> bool:
     record = state.record
     if record is None or record.owner != claim.owner:
         return False
-    if any(flag.startswith((CLUSTER_FLAG, "--name")) for flag in record.flags):
+    if record.up_flags.cluster or record.up_flags.name:
         return False  # Somebody's own copy of a task, which no file ever named.
     return record.owner.kind == "directory" or PurePath(record.folder).is_relative_to(folder)  # A project has many.
 
@@ -54,7 +54,7 @@ def _is_excluded(state: StackState, claim: Claim, listed: Set[Path]) -> bool:
     return file.exists() and file not in listed
 
 
-def _essence(plan: Json) -> object:
-    """A plan, less its names."""
-    scripts = [(job["setup"], job["run"]) for job in plan.get("jobs", [])]
-    return plan["placement"], plan["choices"], scripts
+def _essence(plan: Plan | VolumePlan | None) -> object:
+    """Returns a plan, less its names."""
+    scripts = [(job.setup, job.run) for job in plan.jobs] if isinstance(plan, Plan) else []
+    return plan and (plan.placement, plan.choices, scripts)

@@ -11,13 +11,12 @@ from skyiac.client.contents import RemotePath, cloned, files_in
 from skyiac.client.paths import path_on_node
 from skyiac.compiler.plan import GitPlan, Plan, Upload, VolumePlan
 from skyiac.components.targets import resources_for
-from skyiac.deploy.changes import Change
+from skyiac.deploy.changes import Change, Loss
 from skyiac.deploy.clusters.agents import should_answer
 from skyiac.deploy.clusters.connection import connection_of
 from skyiac.deploy.preview.copies import Copy, Write, is_bucket, mounts_of, new_writes
 from skyiac.deploy.preview.engine_preview import StackProposal
 from skyiac.deploy.preview.explanation import place_of
-from skyiac.deploy.preview.losses import OVERWRITTEN
 from skyiac.deploy.preview.sent_files import sent_files, tree_of
 from skyiac.errors import SkyiacError
 from skyiac.filetree import FileTree
@@ -37,7 +36,7 @@ def with_overwrites(store: Store, stacks: Sequence[StackProposal]) -> list[Stack
     def checked(each: StackProposal) -> StackProposal:
         found = find_overwrites(store, each, stacks)
         preview = replace(each.preview, changes=(*each.preview.changes, *(one for one in found if one.loss)))
-        at_risk = (*each.at_risk, *(replace(one, loss=OVERWRITTEN) for one in found))
+        at_risk = (*each.at_risk, *(replace(one, loss=Loss.OVERWRITTEN) for one in found))
         return replace(each, preview=preview, at_risk=at_risk)
 
     return store.context.in_parallel(checked, stacks)
@@ -57,15 +56,15 @@ def find_overwrites(
                 problem = search.problem_with(write)
                 reasons.setdefault(subject, []).extend([f"{where} {write.copy.key} {problem}"] if problem else [])
     return [
-        Change(plan.name, "update", *subject, tuple(found), OVERWRITTEN if found else None)
+        Change(plan.name, "update", *subject, tuple(found), Loss.OVERWRITTEN if found else None)
         for subject, found in reasons.items()
     ]
 
 
 def _plan_before(state: StackState, after: Plan) -> Plan | None:
-    if not state.plan:
+    if not state.record:
         return None
-    before = Plan.model_validate(state.plan)
+    before = state.cluster_plan
     if not state.is_removed or before.mounts:
         return before
     # An autodown has let go of its volumes, and only its choices still say what it mounted.
@@ -147,7 +146,7 @@ class _Search:
                 yield root.below(write.path)
         path = PurePosixPath(write.path)
         for state in self._running_clusters:
-            for mount in mounts_of(Plan.model_validate(state.plan)):
+            for mount in mounts_of(state.cluster_plan):
                 if mount.volume == write.storage and path.is_relative_to(mount.sub_path or ""):
                     yield from self._on_head(state, f"{mount.path}/{path.relative_to(mount.sub_path or '')}")
 
@@ -168,11 +167,12 @@ class _Search:
             if (proposed := self._proposed.get(stack)) and _starts_empty(proposed):
                 continue
             state = proposed.state if proposed else self._store.read(stack)
-            plan = VolumePlan.model_validate(proposed.desired.record.plan if proposed else state.plan)
+            plan = proposed.desired.plan if proposed else state.plan
+            assert isinstance(plan, VolumePlan)
             found[plan.physical_name] = plan, state
         return found
 
 
 def _starts_empty(volume: StackProposal) -> bool:
     is_made = not volume.state.outputs_of(VOLUME).get("handle") or any(each.loss for each in volume.preview.changes)
-    return is_made and not volume.desired.record.plan["borrowed"]
+    return is_made and not volume.desired.record.summary.borrowed

@@ -9,14 +9,14 @@ from skyiac.compiler.diagnostics import Diagnostic, InvalidInputError
 from skyiac.compiler.lowering import Compiled
 from skyiac.compiler.plan import VolumePlan
 from skyiac.components.targets import resources_for
-from skyiac.deploy.apply.destroy import Removal, plan_removals
 from skyiac.deploy.changes import Orphan, Preview
 from skyiac.deploy.preview.desired_stack import DesiredStack
-from skyiac.deploy.preview.draft import Request, draft, keep_workdir
+from skyiac.deploy.preview.draft import Request, draft, keep_workdir, uploads_of
 from skyiac.deploy.preview.engine_preview import StackProposal, preview_all
 from skyiac.deploy.preview.orphans import describe_orphan, find_orphans
 from skyiac.deploy.preview.overwrites import with_overwrites
-from skyiac.deploy.preview.resume import Rest, find_rests, where_to_resume
+from skyiac.deploy.preview.removal import Removal, plan_removals
+from skyiac.deploy.preview.resume import find_inactive, where_to_resume
 from skyiac.deploy.preview.sources import (
     Source,
     Sources,
@@ -48,7 +48,7 @@ class Proposal:
     diagnostics: tuple[Diagnostic, ...] = ()
     is_saved: bool = False
     left_alone: frozenset[StackId] = frozenset()
-    """Clusters that are at rest, and stay so."""
+    """Clusters that are stopped or removed, and stay so."""
 
     @property
     def preview(self) -> Preview:
@@ -76,9 +76,9 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks) -> 
     )
     claim = replace(claim, files=frozenset((context.directory / source.file).resolve() for source in sources.files))
     states = {source.stack: _state_of(source, locks) for source in sources.files}
-    rests = find_rests(store, states)
+    inactive = find_inactive(store, states)
     before = {
-        stack: where_to_resume(plan, rests.get(stack), rerun=request.rerun)
+        stack: where_to_resume(plan, inactive.get(stack), rerun=request.rerun)
         for stack, plan in stored_plans(states).items()
     }
     compiled = compile_sources(sources, context.directory, before, store.read, replan=request.replan)
@@ -98,19 +98,19 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks) -> 
         plan = compiled[source.stack].plan
         if sources.is_directory and not request.rerun:
             plan = keep_workdir(source, plan, before.get(source.stack))
-        rest = rests.get(source.stack)
-        if rest and not request.rerun and rest.is_left_alone(plan, in_directory=sources.is_directory):
-            desired = DesiredStack(source.stack, rest.state.id, rest.record, plan)
-            preview = rest.preview_of_nothing(source.file)
-            left_alone.append(StackProposal(desired, compiled[source.stack], rest.state, preview, (), None, {}))
+        cluster = inactive.get(source.stack)
+        if cluster and not request.rerun and cluster.is_left_alone(plan, in_directory=sources.is_directory):
+            state, preview = cluster.state, cluster.empty_preview(source.file)
+            desired = DesiredStack(source.stack, state.id, state.required_record, plan)
+            left_alone.append(StackProposal(desired, compiled[source.stack], state, preview, (), None, {}))
             continue
         desired = draft(request, source, plan, states[source.stack], claim, store)
         fallbacks = [each.to_json() for each in compiled[source.stack].fallbacks()]
-        uploads = getattr(compiled[source.stack].plan, "uploads", ())
+        uploads = uploads_of(compiled[source.stack].plan)
         desired = replace(desired, record=replace(desired.record, fallbacks=fallbacks), previewed=uploads)
-        desired_stacks.append(rest.goes_on(desired) if rest else desired)
+        desired_stacks.append(cluster.resumed(desired) if cluster else desired)
     previewed = preview_all(store, desired_stacks, states, compiled, locks, skip_unchanged=sources.is_directory)
-    stacks = with_overwrites(store, [_brought_back(each, rests.get(each.desired.stack)) for each in previewed])
+    stacks = with_overwrites(store, previewed)
     stacks += left_alone
     desired_stacks = [each.desired for each in stacks]
 
@@ -124,14 +124,7 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks) -> 
     proposal = Proposal(
         store, sources, tuple(stacks), locks, tuple(removals), described, diagnostics_of(sources, compiled)
     )
-    at_rest = frozenset(each.desired.stack for each in left_alone)
-    return replace(proposal, left_alone=at_rest)
-
-
-def _brought_back(each: StackProposal, rest: Rest | None) -> StackProposal:
-    if rest is None:
-        return each
-    return replace(each, preview=rest.explained(each.preview), at_risk=() if rest.is_removed else each.at_risk)
+    return replace(proposal, left_alone=frozenset(each.desired.stack for each in left_alone))
 
 
 def require_accounts(sources: Sources, compiled: Mapping[StackId, Compiled[Any]]) -> None:
@@ -156,10 +149,10 @@ def refuse_to_pull_volumes_away(store: Store, stacks: Sequence[StackProposal], r
         each.state for each in stacks if any(change.op in ("replace", "delete") for change in each.preview.changes)
     ]
     if volumes := [state for state in doomed if state.id.kind is Kind.VOLUME]:
-        clusters = {state.id: state.plan for state in store.read_all(Kind.CLUSTER)}
+        clusters = {state.id: state.summary for state in store.read_all(Kind.CLUSTER) if state.record}
         for removal in removals:
             clusters.pop(removal.state.id, None)
-        clusters |= {each.state.id: each.desired.record.plan for each in stacks if each.state.id.kind is Kind.CLUSTER}
+        clusters |= {each.state.id: each.desired.record.summary for each in stacks if each.state.is_cluster}
         for volume in volumes:
             # A cluster whose nodes are all new can mount what replaces the volume, which leaves it to the guard.
             is_replaced = any(each.state is volume for each in stacks)

@@ -4,14 +4,15 @@ The files are in the repository, which whoever reads a comment can read too. Tho
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 from skyiac.compiler.choices import work_choices
 from skyiac.compiler.diagnostics import Span
 from skyiac.compiler.model.document import Loaded
-from skyiac.compiler.plan import Plan, VolumePlan, parse_plan
+from skyiac.compiler.plan import Plan, VolumePlan
 from skyiac.deploy.changes import Redaction
 from skyiac.deploy.preview.proposal import Proposal
+from skyiac.state.up_flags import UpFlags
 
 _HIDDEN = "***"
 _SHORTEST_DISTINCT = 4
@@ -27,8 +28,7 @@ def redactions_for(proposal: Proposal) -> tuple[Redaction, ...]:
     paths: set[Redaction] = set()
     for each in proposal.stacks:
         loaded, plan = files[each.desired.stack], each.desired.plan
-        before = parse_plan(each.state.plan) if each.state.plan else None
-        flags = each.state.record.flags if each.state.record else []
+        before, flags = each.state.plan, each.state.record.up_flags if each.state.record else UpFlags()
         edits += _of_edits(loaded, plan, each.compiled.origins, before, flags)
         paths.update(_of_paths(loaded))
         if isinstance(before, Plan):
@@ -38,7 +38,7 @@ def redactions_for(proposal: Proposal) -> tuple[Redaction, ...]:
 
 
 def _of_edits(
-    loaded: Loaded, plan: AnyPlan, origins: Mapping[str, Span], before: AnyPlan | None, flags_before: Sequence[str]
+    loaded: Loaded, plan: AnyPlan, origins: Mapping[str, Span], before: AnyPlan | None, flags_before: UpFlags
 ) -> Iterator[Redaction]:
     """For the reasons and notes that give a key's old and new value."""
     choices, old_choices = _choices(plan), _choices(before)
@@ -63,14 +63,14 @@ def _of_paths(loaded: Loaded) -> Iterator[Redaction]:
         yield Redaction(r"`[^`]{77}\.\.\.`", f"`{_HIDDEN}`")  # A message quotes only the start of a long path.
 
 
-def _of_old_paths(before: Plan, choices: Mapping[str, str], flags: Sequence[str]) -> Iterator[Redaction]:
+def _of_old_paths(before: Plan, choices: Mapping[str, str], flags: UpFlags) -> Iterator[Redaction]:
     """A stored plan does not say what was filled into its paths, so any given value that they contain counts."""
     changed = {key: value for key, value in _choices(before).items() if choices.get(key) != value}
     paths = [text for key, value in changed.items() if key.startswith(_PATH_KEYS) for text in (key, value)]
     paths += [
         each.url for each in (before.sources.buckets if before.sources else ()) if f"file_mounts.{each.path}" in changed
     ]
-    if not before.jobs and any(flag.startswith("--env") for flag in flags):  # Only a job keeps the values.
+    if not before.jobs and (flags.envs or flags.env_files):  # Only a job keeps the values.
         for key in (key for key in changed if key.startswith(_PATH_KEYS)):
             yield Redaction(rf"( {re.escape(key)}): {re.escape(changed[key])} →", rf"\1: {_HIDDEN} →")
             yield Redaction(rf" {re.escape(key)} is removed$", f" {key.partition('.')[0]}.{_HIDDEN} is removed")
@@ -91,12 +91,11 @@ def _env_name(key: str) -> str | None:
     return found[1] if found else None
 
 
-def _may_have_been_given(key: str, flags: Sequence[str]) -> bool:
+def _may_have_been_given(key: str, flags: UpFlags) -> bool:
     """A stack records the names that its flags set, but not those that were in a file."""
     if name := _env_name(key):
-        return any(flag == f"--env {name}" or flag.startswith("--env-file") for flag in flags)
-    settings = (flag.removeprefix("--config ") for flag in flags if flag.startswith("--config "))
-    return any(f"{key}.".startswith(f"{setting}.") for setting in settings)
+        return name in flags.envs or bool(flags.env_files)
+    return any(f"{key}.".startswith(f"{setting}.") for setting in flags.settings)
 
 
 def _is_setting(path: str, loaded: Loaded) -> bool:

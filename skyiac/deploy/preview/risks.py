@@ -7,15 +7,15 @@ from pathlib import PurePosixPath
 from skyiac.compiler.autostop import CHOICE
 from skyiac.compiler.plan import AutostopPlan, Plan, Sources
 from skyiac.components.targets import resources_for
+from skyiac.deploy.changes import Loss
 from skyiac.deploy.preview.copies import absolute, mounts_of
-from skyiac.deploy.preview.losses import AUTODOWN, AUTOSTOP_SCRATCH, INLINE_VOLUME, REFETCHED, TIME_LIMIT, UNMOUNTED
 
 _FEWEST_CONDITIONS_FIRST = ("none", "jobs", "jobs_and_ssh")
 
 
 @dataclass(frozen=True)
 class Risk:
-    loss: str
+    loss: Loss
     key: str
     """Of the task file."""
 
@@ -38,11 +38,11 @@ def risks_of(before: Plan, after: Plan, *, has_instance_disks: bool = False) -> 
     for path, old in _mounts(before).items():
         new = kept.get(path)
         if not new or (new.storage, new.sub_path) != (old.storage, old.sub_path) or new.is_writable < old.is_writable:
-            yield Risk(UNMOUNTED if old.storage else INLINE_VOLUME, old.key)
+            yield Risk(Loss.UNMOUNTED if old.storage else Loss.INLINE_VOLUME, old.key)
     fetched = _fetched(before)  # Unlike uploads, these have no versions.
     for place, url in _fetched(after).items():
         if fetched.get(place, url) != url:
-            yield Risk(REFETCHED, f"file_mounts.{place}")
+            yield Risk(Loss.REFETCHED, f"file_mounts.{place}")
 
 
 def _fetched(plan: Plan) -> dict[str, str]:
@@ -51,16 +51,16 @@ def _fetched(plan: Plan) -> dict[str, str]:
     return {item.path: item.url for item in sources.downloads} | copies
 
 
-def _autostop_losses(before: AutostopPlan | None, after: AutostopPlan, has_instance_disks: bool) -> Iterator[str]:
+def _autostop_losses(before: AutostopPlan | None, after: AutostopPlan, has_instance_disks: bool) -> Iterator[Loss]:
     """To put off what was agreed to already loses nothing."""
     order = _FEWEST_CONDITIONS_FIRST.index
     is_sooner = not before or after.idle_minutes < before.idle_minutes or order(after.wait_for) < order(before.wait_for)
     if after.down and (is_sooner or not (before and before.down)):
-        yield AUTODOWN
+        yield Loss.AUTODOWN
     elif not after.down and is_sooner and has_instance_disks:
-        yield AUTOSTOP_SCRATCH
+        yield Loss.AUTOSTOP_SCRATCH
     if after.wait_for == "none" and is_sooner:
-        yield TIME_LIMIT
+        yield Loss.TIME_LIMIT
 
 
 def _mounts(plan: Plan) -> dict[PurePosixPath, _Mounted]:

@@ -25,7 +25,7 @@ def note_sent_files(store: Store, plan: Plan, volumes: Sequence[StackState]) -> 
     for volume in volumes:
         sent: dict[str, Content] = {}
         with suppress(SkyiacError, OSError):
-            for write in (each for each in writes if each.storage == volume.plan["physical_name"]):
+            for write in (each for each in writes if each.storage == volume.summary.physical_name):
                 if isinstance(write.copy.source, Upload):
                     contents = contents_of(tree_of(store, write.copy.source), write.part)
                     sent |= {str(PurePosixPath(write.path, path)): content for path, content in contents.items()}

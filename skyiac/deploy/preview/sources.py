@@ -12,7 +12,7 @@ from skyiac.compiler.model.base import Model
 from skyiac.compiler.model.document import Loaded
 from skyiac.compiler.model.mounts import NamedVolume
 from skyiac.compiler.overrides import Overrides
-from skyiac.compiler.plan import Placement, Plan, VolumePlan, parse_plan
+from skyiac.compiler.plan import Placement, Plan, VolumePlan
 from skyiac.deploy.changes import total
 from skyiac.errors import SkyiacError
 from skyiac.loader.config import load_config
@@ -173,7 +173,7 @@ def compile_sources(
     problems = Diagnostics()
     described = {source.stack for source in sources.files}
     outside = {stack for source in sources.files for stack in (*source.mounted, *source.may_name)} - described
-    volumes = {stack.name: VolumePlan.model_validate(state.plan) for stack in outside if (state := read(stack)).plan}
+    volumes = {stack.name: state.volume_plan for stack in outside if (state := read(stack)).record}
     volumes |= {
         stack.name: plan for stack, plan in previous.items() if stack in outside and isinstance(plan, VolumePlan)
     }
@@ -209,7 +209,7 @@ def compile_sources(
 
 
 def stored_plans(states: Mapping[StackId, StackState]) -> dict[StackId, Plan | VolumePlan]:
-    plans = {stack: parse_plan(state.plan) for stack, state in states.items() if state.plan}
+    plans = {stack: state.plan for stack, state in states.items() if state.plan}
     return {stack: after_removal(plan) if states[stack].is_removed else plan for stack, plan in plans.items()}
 
 

@@ -36,7 +36,7 @@ def note_outcome(store: Store, desired: DesiredStack, state: StackState, handles
             path.unlink()
 
 
-def is_settled(store: Store, desired: DesiredStack, state: StackState, handles: Handles) -> bool:
+def is_unchanged(store: Store, desired: DesiredStack, state: StackState, handles: Handles) -> bool:
     try:
         if store.settled_file(state.id).read_bytes() != _digest(store, desired, state, handles):
             return False

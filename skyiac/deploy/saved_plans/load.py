@@ -11,11 +11,11 @@ from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.compiler.lowering import Compiled
 from skyiac.compiler.overrides import Overrides
 from skyiac.compiler.plan import Plan
-from skyiac.deploy.apply.destroy import Removal, plan_removals
 from skyiac.deploy.preview.desired_stack import DesiredStack
-from skyiac.deploy.preview.draft import CLUSTER_FLAG, resolve_secrets
+from skyiac.deploy.preview.draft import resolve_secrets
 from skyiac.deploy.preview.engine_preview import StackProposal, preview_all
 from skyiac.deploy.preview.proposal import Proposal, refuse_to_pull_volumes_away, require_accounts
+from skyiac.deploy.preview.removal import Removal, plan_removals
 from skyiac.deploy.preview.sources import Source, Sources, compile_sources, diagnostics_of, load_source
 from skyiac.deploy.preview.storage import with_storage
 from skyiac.deploy.saved_plans.receipts import has_receipt, write_receipt
@@ -203,7 +203,7 @@ def _describe_change(state: StackState) -> str:
 def _reload(saved: SavedStack, overrides: Overrides, given: Mapping[str, str | None], directory: Path) -> Source:
     """Through the config and policy that are in force here."""
     values = {name: given.get(name) for name in (saved.plan.all_secrets if isinstance(saved.plan, Plan) else ())}
-    cluster = saved.plan.name if any(flag.startswith(CLUSTER_FLAG) for flag in saved.record.flags) else None
+    cluster = saved.plan.name if saved.record.up_flags.cluster else None
     overrides = replace(overrides, secrets=values)
     return load_source(saved.record.file, cluster, overrides, directory, "up")
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from skyiac.compiler.overrides import Overrides
+from skyiac.deploy.preview.draft import uploads_of
 from skyiac.deploy.preview.engine_preview import StackProposal
 from skyiac.deploy.preview.proposal import Proposal
 from skyiac.deploy.preview.sources import Source
@@ -59,7 +60,7 @@ def _saved(each: StackProposal, source: Source, keys: Keys, proposal: Proposal) 
         stored_as=desired.stored_as.name,
         fingerprint=each.state.fingerprint,
         file_digest=keys.of_text(source.text),
-        uploads=getattr(each.compiled.plan, "uploads", ()),
+        uploads=uploads_of(each.compiled.plan),
         secret_digests={name: keys.of_secret(name, value) for name, value in desired.secrets.items()},
         is_implied=source.is_implied,
         is_left_alone=desired.stack in proposal.left_alone,

@@ -48,7 +48,7 @@ def op_of(step: Step) -> Op:
 
 
 @dataclass
-class Relay:
+class EventRelay:
     """Listens to an apply, and tells the caller."""
 
     context: OperationContext

@@ -1,0 +1,62 @@
+"""Executes the action that `lifecycle` chose."""
+
+from contextlib import ExitStack
+
+from skyiac.client.client import Client
+from skyiac.client.install import revive
+from skyiac.controller.launch import launch
+from skyiac.controller.shutdown import finish_shutdown, shut_down
+from skyiac.deploy.apply.stored_update import locked_as_seen, write_record
+from skyiac.deploy.clusters.connection import connection_of
+from skyiac.deploy.clusters.log_archive import save_logs
+from skyiac.lifecycle.actions import (
+    Action,
+    Cause,
+    FinishShutdown,
+    Launch,
+    RecordProgress,
+    Remove,
+    RepairState,
+    Shutdown,
+    StartAgents,
+    Stop,
+    Wait,
+)
+from skyiac.lifecycle.records import after_progress
+from skyiac.state.context import Event
+from skyiac.state.locks import Locks
+from skyiac.state.state import StackState
+from skyiac.state.store import Store
+
+
+def execute(store: Store, state: StackState, action: Action) -> StackState:
+    """Returns the state afterwards. Raises `StateChangedError` if it is no longer the one that `action` was for."""
+    match action:
+        case Wait():
+            return state
+        case RepairState():
+            with ExitStack() as held:
+                return Locks(store, held).read(state.id)
+        case StartAgents(ranks):
+            for rank in ranks:
+                revive(connection_of(store, state).nodes[rank])
+            return state
+        case RecordProgress():
+            with locked_as_seen(store, state) as (latest, locks):
+                return write_record(store, latest, locks, after_progress(latest.required_record, action))
+        case Stop() | Remove():
+            if note := _before_shutdown(store, state, action):
+                store.context.on_event(Event("note", state.id.name, message=note))
+            return shut_down(store, state, action)
+        case FinishShutdown():
+            return finish_shutdown(store, state)
+        case Launch():
+            return launch(store, state, action)
+
+
+def _before_shutdown(store: Store, state: StackState, action: Shutdown) -> str | None:
+    """Saves the logs if the head can still give them. Returns what to tell the user."""
+    if action.cause is not Cause.JOB_ENDED:
+        return action.reason
+    with Client(connection_of(store, state).nodes[0], state.id.name) as client:
+        return f"the log of {state.summary.stage or 'its job'} is in {save_logs(client, state)}"

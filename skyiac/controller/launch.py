@@ -1,0 +1,125 @@
+"""Executes `Launch`: gives a cluster the nodes that it lacks, where it is or else at a fallback."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from skyiac.compiler.plan import Location, Plan, Upload
+from skyiac.compiler.wording import describe_placement
+from skyiac.deploy.apply.failover import shortage_at
+from skyiac.deploy.apply.stored_update import desired_from_state, locked_as_seen, propose_stored, volumes_of
+from skyiac.deploy.apply.update import apply
+from skyiac.deploy.changes import Loss
+from skyiac.engine.failures import SHORTAGES
+from skyiac.errors import SkyiacError
+from skyiac.filetree import FileTree
+from skyiac.lifecycle.actions import Launch
+from skyiac.lifecycle.failover import Exhausted, Shortage, approved_fallbacks, may_move_to_recover, next_placement
+from skyiac.lifecycle.phase import phase_of
+from skyiac.lifecycle.records import for_launch
+from skyiac.state.context import Event
+from skyiac.state.locks import Locks
+from skyiac.state.state import StackState
+from skyiac.state.store import Store
+from skyiac.tokens import AGENT, JOB, RECORD
+
+
+class RefusedError(SkyiacError):
+    """The cluster cannot be launched until a person has done something."""
+
+
+def plan_to_launch(state: StackState, action: Launch) -> Plan:
+    plan = state.cluster_plan
+    return plan if action.stage is None else plan.stages[action.stage].among(plan.stages)
+
+
+def launch(store: Store, seen: StackState, action: Launch) -> StackState:
+    with locked_as_seen(store, seen) as (state, locks):
+        _Launcher(store, state, locks, action, plan_to_launch(state, action)).run()
+    return store.read(state.id)
+
+
+@dataclass(frozen=True)
+class _Launcher:
+    store: Store
+    state: StackState
+    locks: Locks
+    action: Launch
+    plan: Plan
+    """Where the cluster is, or is to be."""
+
+    def run(self) -> None:
+        plan, reason, shortages = self.plan, self.action.reason, list[Shortage]()
+        last_error: SkyiacError | None = None
+        while True:
+            try:
+                return self._attempt(plan, reason)
+            except RefusedError as refusal:
+                if last_error is None:
+                    raise
+                self._tell(refusal.message)  # It cannot move, but may yet get nodes where it is.
+                raise last_error from None
+            except SkyiacError as error:
+                if error.code not in SHORTAGES:
+                    raise
+                shortages.append(shortage_at(plan.placement, error))
+                found = next_placement(self._fallbacks(), shortages, volumes=list(self._volume_locations()))
+                if isinstance(found, Exhausted):
+                    raise
+                plan, reason, last_error = found, error.message, error
+
+    def _fallbacks(self) -> list[Plan]:
+        may_move = may_move_to_recover(self.plan, phase_of(self.state), self.action.failures)
+        return approved_fallbacks(self.state.required_record.fallback_plans(), self.plan) if may_move else []
+
+    def _volume_locations(self) -> Iterator[Location]:
+        """A bucket lies in one region, and can be mounted in all."""
+        paths = {bucket.path for bucket in (self.plan.sources.buckets if self.plan.sources else ())}
+        buckets = {mount.volume for mount in self.plan.mounts if mount.path in paths}
+        for volume in (each.volume_plan for each in volumes_of(self.store, self.plan)):
+            yield Location(cloud=volume.placement.cloud) if volume.physical_name in buckets else volume.placement
+
+    def _attempt(self, plan: Plan, reason: str) -> None:
+        store, state = self.store, self.locks.read(self.state.id)
+        desired, directory = desired_from_state(store, state, plan), _find_files(store, state, plan)
+        record = for_launch(desired.record, self.action, time.time())
+        desired = replace(desired, record=record, directory=directory or desired.directory)
+        proposal = propose_stored(store, [desired], [state], self.locks)
+        changes = proposal.preview.changes
+        # An earlier attempt may have begun a move.
+        is_moving = plan.placement != self.plan.placement or self.action.failures > 0
+        for change in changes:
+            if change.loss and not (change.loss is Loss.RESULTS and is_moving):
+                message = f"{reason}, but to {change.op} {change.name} would lose {change.loss}"
+                raise RefusedError("would-lose-data", message, f"`skyiac preview {record.file}` shows what is to do")
+        has_files = state.inputs_of(JOB).get("database", "") == state.outputs_of(AGENT).get("database")
+        if directory is None and not (has_files and all(change.op == "update" for change in changes)):
+            places = f"not those here or in {state.outputs_of(RECORD)['made_in']}"
+            message = f"{reason}, but new nodes need the task's files as they were applied: {places}"
+            hint = f"run `skyiac watch` where they are, or `skyiac up {record.file}`"
+            raise RefusedError("files-changed", message, hint)
+        self._tell(f"{reason}; launching {describe_placement(plan.placement)}")
+        apply(proposal, [change.name for each in proposal.stacks for change in each.at_risk] if is_moving else ())
+
+    def _tell(self, message: str) -> None:
+        self.store.context.on_event(Event("note", self.state.id.name, message=message))
+
+
+def _find_files(store: Store, state: StackState, plan: Plan) -> Path | None:
+    """Returns a directory with the task's files as they were applied: what runs must be what was reviewed."""
+    uploads = [
+        *plan.uploads,
+        *(each for bucket in (plan.sources.buckets if plan.sources else ()) for each in bucket.uploads),
+    ]
+    own_outputs = [store.backend.directory] if store.backend.directory else []
+
+    def is_in(directory: Path, upload: Upload) -> bool:
+        path = directory / Path(upload.source).expanduser()
+        with suppress(SkyiacError, OSError):
+            return FileTree(path, exclude=own_outputs, workdir=upload.is_workdir).digest() == upload.digest
+        return False
+
+    places = dict.fromkeys((Path(state.outputs_of(RECORD)["made_in"]), store.context.directory))
+    return next((place for place in places if all(is_in(place, upload) for upload in uploads)), None)

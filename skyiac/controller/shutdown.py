@@ -1,0 +1,55 @@
+"""Executes `Stop` and `Remove`. Each writes the record first, so that a later round can finish it."""
+
+import secrets
+from dataclasses import replace
+
+from skyiac.compiler.targets import target_named
+from skyiac.deploy.apply.power import desired_after_switch
+from skyiac.deploy.apply.stored_update import locked_as_seen, propose_stored, write_record
+from skyiac.deploy.apply.update import apply
+from skyiac.engine.urns import name_of
+from skyiac.lifecycle.actions import Shutdown
+from skyiac.lifecycle.records import after_deletion, after_shutdown
+from skyiac.state.locks import Locks
+from skyiac.state.record import Record
+from skyiac.state.state import StackState
+from skyiac.state.store import Store
+
+
+def shut_down(store: Store, seen: StackState, action: Shutdown) -> StackState:
+    with locked_as_seen(store, seen) as (state, locks):
+        return _apply(store, state, locks, after_shutdown(state.required_record, action))
+
+
+def finish_shutdown(store: Store, seen: StackState) -> StackState:
+    with locked_as_seen(store, seen) as (state, locks):
+        return _apply(store, state, locks, state.required_record)
+
+
+def _apply(store: Store, state: StackState, locks: Locks, record: Record) -> StackState:
+    if record.rest == "down":
+        # A record is written before anything is deleted, so only a second one can let go of the cost and the volumes.
+        state = write_record(store, state, locks, record)
+        return write_record(store, state, locks, after_deletion(record)) if state.has_leftovers else state
+    plan = state.cluster_plan
+    if target_named(plan.placement.cloud).why_not_stoppable(plan) is None and _stop_nodes(store, state, locks, record):
+        return store.read(state.id)
+    return write_record(store, state, locks, record)
+
+
+def _stop_nodes(store: Store, state: StackState, locks: Locks, record: Record) -> bool:
+    """Stops every node that exists: a worker that was cut off has not heard of the autostop.
+
+    Returns False, with nothing changed, if that cannot be done without making a lost node again.
+    """
+    # Under the last change's `run`, a stop that failed after the record was written would pass for complete.
+    desired = replace(desired_after_switch(store, state, stop=True), record=replace(record, run=secrets.token_hex(8)))
+    while True:
+        proposal = propose_stored(store, [desired], [state], locks)
+        lost = {change.name for change in proposal.preview.changes if change.op != "update"}
+        if not lost:
+            apply(proposal, [state.id.name])  # Autostop has given up whatever a stop wipes.
+            return True
+        if (rest := tuple(urn for urn in desired.only if name_of(urn) not in lost)) == desired.only:
+            return False
+        desired = replace(desired, only=rest)

@@ -1,0 +1,142 @@
+"""How clusters stand: what their stacks say, and whether their agents answer."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from skyiac.client.agent import AgentInfo
+from skyiac.client.status_report import StatusReport
+from skyiac.deploy.clusters.agents import ask_agents, should_answer
+from skyiac.deploy.clusters.autostopped import autostops_among, stopped_price
+from skyiac.errors import SkyiacError
+from skyiac.lifecycle.actions import Cause, FinishShutdown, Remove, Stop
+from skyiac.lifecycle.decide import decide
+from skyiac.lifecycle.observation import NOT_ASKED, Answer, Observation, is_serving
+from skyiac.lifecycle.phase import Removing, Stopping, phase_of
+from skyiac.lifecycle.status import Status, describe
+from skyiac.state.backend import Backend, Kind
+from skyiac.state.state import StackState
+from skyiac.state.store import Store
+from skyiac.tokens import AGENT, CLUSTER, RECORD
+
+
+@dataclass(frozen=True)
+class ClusterStatus:
+    name: str
+    infra: str | None
+    status: Status
+    details: str | None
+    num_nodes: int | None
+    instance_type: str | None
+    accelerators: dict[str, float] | None
+    use_spot: bool
+    hourly_cost: float | None
+    autostop: dict[str, Any] | None
+    head_ip: str | None
+    endpoints: dict[str, str]
+    agent_pid: int | None
+    jobs: dict[str, int] | None
+    """How many have each status. None if the agent did not say."""
+    unfinished_jobs: int | None
+    workspace: str
+    project: str | None
+    made_by: str | None
+    made_at: str | None
+    backend: str
+
+
+def cluster_statuses(
+    store: Store, states: Sequence[StackState], *, refresh: bool = False, fresh_addresses: bool = False
+) -> list[ClusterStatus]:
+    """With `refresh`, the engine asks the target about each cluster whose agent does not answer."""
+    answers = ask_agents(store, states, quick=not refresh, lenient=True)
+    autostops = {} if refresh else autostops_among(states, answers)
+
+    def look_up(state: StackState) -> ClusterStatus:
+        answer = answers.get(state.id.name, NOT_ASKED)
+        observation = quick_observation(answer, autostops.get(state.id.name))
+        if refresh and state.record:
+            state, observation = _refresh(store, state, answer)
+        status = status_of(store, state, observation)
+        is_wanted = status.status == "UP" and (refresh or fresh_addresses)
+        return _with_fresh_addresses(status, state) if is_wanted else status
+
+    return store.context.in_parallel(look_up, states) if refresh else list(map(look_up, states))
+
+
+def quick_observation(answer: Answer, autostop: StatusReport | None) -> Observation:
+    """`autostop` is from `autostops_among`, which reads a report and does not ask how the nodes are."""
+    return Observation(answer, autostop=autostop) if autostop else Observation.of_agent(answer)
+
+
+def status_of(store: Store, state: StackState, observation: Observation) -> ClusterStatus:
+    plan, outputs = state.record.summary if state.record else None, state.outputs_of(CLUSTER)
+    status, details = describe(plan, phase_of(state), observation)
+    agent = observation.agent if isinstance(observation.agent, AgentInfo) else None
+    has_autostopped = observation.autostop is not None and status != "UP"
+    if state.is_stopped or has_autostopped:
+        agent = None  # Its counts are those from before it stopped.
+    owner = state.record.owner if state.record else None
+    return ClusterStatus(
+        name=state.id.name,
+        infra=plan.infra if plan else None,
+        status=status,
+        details=details,
+        num_nodes=plan.num_nodes if plan else None,
+        instance_type=plan.instance_type if plan else None,
+        accelerators=plan.accelerators if plan else None,
+        use_spot=plan is not None and plan.use_spot,
+        hourly_cost=stopped_price(state) if has_autostopped else plan.hourly if plan else None,
+        autostop=asdict(plan.autostop) if plan and plan.autostop else None,
+        head_ip=outputs.get("head_ip"),
+        endpoints=outputs.get("endpoints") or {},
+        agent_pid=(agent and agent.pid) or state.outputs_of(AGENT).get("pid"),
+        jobs={each.value: count for each, count in agent.jobs.items()} if agent else None,
+        unfinished_jobs=agent.unfinished_jobs if agent else None,
+        workspace=workspace_of(state),
+        project=owner.key if owner and owner.kind == "project" else None,
+        made_by=state.made_by,
+        made_at=state.outputs_of(RECORD).get("made_at"),
+        backend=str(store.backend),
+    )
+
+
+def clusters_elsewhere(store: Store) -> dict[str, list[str]]:
+    """The clusters last seen in each other backend that this machine has used: they bill all the same."""
+    others = (backend for backend in Backend.used_here() if backend.url != store.backend.url)
+    found = {str(backend): Store(backend, store.context).names_last_seen(Kind.CLUSTER) for backend in others}
+    return {backend: names for backend, names in found.items() if names}
+
+
+def workspace_of(state: StackState) -> str:
+    return (state.record and state.record.workspace) or "default"
+
+
+def _refresh(store: Store, state: StackState, answer: Answer) -> tuple[StackState, Observation]:
+    """Records an autostop that has fired, and finishes it. Any other action is left to `watch`."""
+    observation, phase = Observation.of_agent(answer), phase_of(state)
+    if not isinstance(phase, Stopping | Removing) and (not should_answer(state) or is_serving(answer)):
+        return state, observation
+    from skyiac.controller.execute import execute  # These load Pulumi's SDK.
+    from skyiac.deploy.clusters.observe import observe_after
+
+    if should_answer(state):
+        observation = observe_after(store, state, answer)
+    match action := decide(state.summary, phase, observation, time.time()):
+        case Stop(Cause.AUTOSTOP) | Remove(Cause.AUTOSTOP) | FinishShutdown():
+            try:
+                return execute(store, state, action), Observation()
+            except SkyiacError as error:
+                return state, Observation(answer, nodes=error)
+    return state, observation
+
+
+def _with_fresh_addresses(status: ClusterStatus, state: StackState) -> ClusterStatus:
+    from skyiac.loader.targets import discovery_for  # Loads pydantic.
+
+    with suppress(SkyiacError):
+        if addresses := discovery_for(state.summary.cloud).addresses(state.cluster_plan):
+            return replace(status, head_ip=addresses.head_ip, endpoints=addresses.endpoints)
+    return status

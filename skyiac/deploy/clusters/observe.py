@@ -1,0 +1,69 @@
+"""Observes a cluster: it asks the agent, and the target where the agent's word is not enough."""
+
+import time
+from dataclasses import replace
+
+from skyiac.client.client import Client
+from skyiac.client.status_report import StatusReport
+from skyiac.components.targets import resources_for
+from skyiac.deploy.clusters.agents import ask_agent
+from skyiac.deploy.clusters.connection import connection_of
+from skyiac.deploy.refresh import preview_refresh
+from skyiac.errors import SkyiacError
+from skyiac.lifecycle.observation import Answer, Nodes, NodeState, Observation, is_serving, needs_own_jobs, needs_target
+from skyiac.lifecycle.phase import Up, phase_of
+from skyiac.state.locks import is_locked
+from skyiac.state.state import StackState
+from skyiac.state.store import Store
+from skyiac.state.tombstones import is_being_deleted
+
+
+def observe(store: Store, state: StackState) -> Observation:
+    """Returns all that `decide` needs to know, for a caller that does not hold the stack's lock."""
+    if is_locked(store.backend, state.id):
+        return Observation(is_locked=True)
+    if is_being_deleted(store.backend, state):
+        return Observation(is_being_deleted=True)
+    phase, observation = phase_of(state), Observation()
+    if isinstance(phase, Up):
+        connection = connection_of(store, state)
+        observation = Observation.of_agent(ask_agent(connection, quick=False))
+        if needs_own_jobs(state.summary, phase, observation.agent):
+            with Client(connection.nodes[0], state.id.name) as client:
+                observation = replace(observation, own_jobs={job.id: job.status for job in client.jobs(phase.own_jobs)})
+    return _ask_target(store, state, observation) if needs_target(phase, observation.agent) else observation
+
+
+def observe_after(store: Store, state: StackState, answer: Answer) -> Observation:
+    """As `observe`, for a command that has asked the agent itself. The target is asked only if that was silent."""
+    observation = Observation.of_agent(answer)
+    return observation if observation.has_agent else _ask_target(store, state, observation)
+
+
+def _ask_target(store: Store, state: StackState, observation: Observation) -> Observation:
+    try:
+        nodes, report = _read_target(store, state, with_report=not is_serving(observation.agent))
+    except SkyiacError as error:
+        store.context.interrupt.check()
+        return replace(observation, nodes=error)
+    return observation.with_target(state.summary, phase_of(state), nodes, report, time.time())
+
+
+def _read_target(store: Store, state: StackState, *, with_report: bool) -> tuple[Nodes, StatusReport | None]:
+    target, texts = resources_for(state.summary.cloud), list[str | SkyiacError | None]()
+
+    def read_report() -> None:
+        """Runs as the Pulumi program, in which an error would reach the caller only as the engine's text."""
+        try:
+            if with_report and state.summary.stores_report:
+                texts.append(target.read_mark(state.cluster_plan, [each.to_json() for each in state.resources]))
+        except SkyiacError as error:
+            texts.append(error)
+
+    steps = preview_refresh(store, state, read_report).refreshed.values()
+    if isinstance(text := texts[-1] if texts else None, SkyiacError):
+        raise text
+    nodes = [step for step in steps if target.is_node(step.type, step.old_inputs)]
+    off = {step.name: NodeState(why) for step in steps if (why := target.halt_of(step.type, step.new_outputs or {}))}
+    lost = frozenset(step.name for step in nodes if step.new_outputs is None)
+    return Nodes(frozenset(step.name for step in nodes), lost, off), StatusReport.parse(text)

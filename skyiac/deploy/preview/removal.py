@@ -1,0 +1,68 @@
+"""Previews the deletion of stacks, from their states and their agents. No engine runs here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from skyiac.client.agent import AgentInfo
+from skyiac.compiler.wording import summarise
+from skyiac.deploy.changes import Change, Loss, StackPreview
+from skyiac.deploy.clusters.agents import ask_agents, should_answer
+from skyiac.deploy.losses import loss_from
+from skyiac.errors import SkyiacError
+from skyiac.lifecycle.observation import Answer
+from skyiac.state.lost_secrets import needs_secrets
+from skyiac.state.state import StackState, is_bookkeeping
+from skyiac.state.store import Store
+from skyiac.tokens import AGENT, BUCKET, RECORD
+
+
+@dataclass(frozen=True)
+class Removal:
+    state: StackState
+    preview: StackPreview
+
+
+def plan_removals(store: Store, states: Sequence[StackState], pruned_from: str | None = None) -> list[Removal]:
+    answers = ask_agents(store, states)
+    reasons = (f"no file in {pruned_from} names it, and --prune is given",) if pruned_from else ()
+    return [Removal(state, _preview(state, answers.get(state.id.name), reasons)) for state in states]
+
+
+def plan_removal_without_key(state: StackState) -> Removal:
+    answer = SkyiacError("no-passphrase", "that takes the passphrase") if should_answer(state) else None
+    preview = _preview(state, answer, ())
+    left = [each for each in state.resources if each.type == BUCKET and needs_secrets(each, state)]
+    names = {each.name for each in left}
+    notes = [
+        f"the bucket {each.inputs['url']} is left, since its keys cannot be read: delete it yourself"
+        for each in left
+        if not each.inputs.get("persistent", True)
+    ]
+    changes = tuple(change for change in preview.changes if change.name not in names)
+    return Removal(state, replace(preview, changes=changes, notes=(*preview.notes, *notes)))
+
+
+def has_run_jobs(state: StackState, answer: Answer) -> bool:
+    """An agent that cannot be asked may have."""
+    return answer.ever_started if isinstance(answer, AgentInfo) else bool(state.outputs_of(AGENT))
+
+
+def _preview(state: StackState, answer: Answer, reasons: tuple[str, ...]) -> StackPreview:
+    made = [resource for resource in state.resources if not is_bookkeeping(resource.type)]
+    records = [resource for resource in state.resources if resource.type == RECORD]
+    changes = []
+    for resource in made or records:  # A cluster that removed itself has only its record left.
+        loss = loss_from(state, resource.type, "delete", (), resource.inputs)
+        if loss is Loss.RESULTS and not has_run_jobs(state, answer):
+            loss = None
+        changes.append(Change(state.id.name, "delete", resource.type, resource.name, reasons, loss))
+    notes = []
+    if isinstance(answer, AgentInfo) and (count := answer.unfinished_jobs):
+        notes.append(f"{count} unfinished job{'s are' if count > 1 else ' is'} ended")
+    elif isinstance(answer, SkyiacError):
+        notes.append(f"jobs may be running; the agent could not be asked: {answer.message}")
+    if state.is_borrowed:
+        notes.append("it was borrowed, so it is only forgotten: its data stays")
+    plan = state.plan
+    summary, cost = (summarise(plan), plan.cost.hourly) if plan else ("nothing was made", 0)
+    return StackPreview(state.id.name, state.id.kind.value, None, summary, tuple(changes), cost, 0, tuple(notes))

@@ -1,0 +1,170 @@
+"""Decides the next action for one cluster."""
+
+import math
+from collections.abc import Mapping
+
+from skyiac.client.agent import AgentInfo
+from skyiac.client.jobs import JobStatus
+from skyiac.client.status_report import StatusReport
+from skyiac.errors import SkyiacError
+from skyiac.lifecycle.actions import (
+    Action,
+    Cause,
+    FinishShutdown,
+    Health,
+    Launch,
+    RecordProgress,
+    Remove,
+    RepairState,
+    StartAgents,
+    Stop,
+    Wait,
+)
+from skyiac.lifecycle.backoff import backoff_left
+from skyiac.lifecycle.observation import Nodes, NodeState, Observation, is_waiting_for_workers
+from skyiac.lifecycle.phase import Incomplete, Launching, Phase, Removed, Removing, Stopped, Stopping, Up
+from skyiac.state.plan_summary import PlanSummary
+
+LOCKED = Wait(Health.WAITING, "another command is at work on it")
+UNFINISHED = Wait(Health.INACTIVE, "its last `up` or `down` has not finished, so it is left alone")
+
+
+def decide(plan: PlanSummary, phase: Phase, observation: Observation, now: float) -> Action:
+    """Returns one step. The caller executes it, observes again, and asks again until the answer is `Wait`."""
+    if observation.is_locked:
+        return LOCKED
+    if observation.is_being_deleted:
+        return UNFINISHED
+    match phase:
+        case Incomplete():
+            return RepairState() if phase.is_repairable else UNFINISHED
+        case Launching():
+            return _while_launching(plan, phase, observation, now)
+        case Up():
+            return _while_up(plan, phase, observation, now)
+        case Stopping() | Removing():
+            return FinishShutdown()
+        case Stopped():
+            return Wait(Health.INACTIVE, "it is stopped")
+        case Removed(outcome):
+            return Wait(Health.INACTIVE, f"its job {outcome}, and it is removed" if outcome else "it is removed")
+
+
+def decide_after_launch(plan: PlanSummary, before: Phase, after: Phase, agent: AgentInfo) -> Stop | Remove | None:
+    """Undoes the launch of a cluster that had autostopped, and looked preempted because its report was unreadable."""
+    report = agent.last_rest
+    if not (isinstance(after, Up) and report) or agent.unfinished_jobs:
+        return None
+    is_known = report.at == (before.last_autostop_at if isinstance(before, Up | Launching) else None)
+    return None if is_known else _shut_down(plan, after, report, Cause.AUTOSTOP, report.at)
+
+
+def _while_launching(plan: PlanSummary, phase: Launching, observation: Observation, now: float) -> Action:
+    if isinstance(nodes := observation.nodes, SkyiacError):
+        return Wait(Health.FAILED, nodes.message)
+    if nodes and nodes.is_head_lost and phase.outcome:  # A new head would run the task's job again.
+        return _leave(plan, nodes, f"{nodes} after its jobs had ended")
+    if left := backoff_left(phase, now):
+        return Wait(Health.WAITING, f"attempt {phase.attempts} failed", retry_in=left)
+    return Launch("the last attempt to launch it failed", phase.attempts)
+
+
+def _while_up(plan: PlanSummary, phase: Up, observation: Observation, now: float) -> Action:
+    agent, nodes = observation.agent, observation.nodes
+    if report := observation.autostop:
+        return _shut_down(plan, phase, report, Cause.AUTOSTOP, report.at)
+    if isinstance(agent, AgentInfo) and (action := _by_agent(plan, phase, agent, observation.own_jobs, now)):
+        return action
+    if not isinstance(nodes, Nodes):  # Whatever cannot be asked may well be running.
+        return Wait(Health.FAILED, nodes.message) if nodes else Wait(Health.WAITING, "its target was not asked")
+    if nodes.not_running or agent is None:
+        return _with_nodes_down(plan, phase, observation, nodes, now)
+    if isinstance(agent, SkyiacError):
+        return Wait(Health.WAITING, f"its nodes are there, but do not answer: {agent.message}")
+    return StartAgents(tuple(rank for rank, node in enumerate(agent.nodes) if not node.joined))
+
+
+def _by_agent(
+    plan: PlanSummary, phase: Up, agent: AgentInfo, statuses: Mapping[int, JobStatus], now: float
+) -> Action | None:
+    """Returns None if the agent's word is not enough."""
+    if agent.pid is None:
+        return StartAgents((0,))
+    outcome = phase.outcome or _outcome_of(phase, statuses)
+    if plan.ends_with_job and phase.own_jobs and not agent.unfinished_jobs:
+        return Wait() if agent.is_kept_awake else Remove(Cause.JOB_ENDED, now, outcome)
+    progress = RecordProgress(outcome, bool(outcome and plan.use_spot and agent.unfinished_jobs))
+    # As the job ends, the `up --down` that follows it needs the lock, to delete the cluster.
+    is_about_to_be_deleted = phase.has_down_flag and agent.is_kept_awake
+    if progress != RecordProgress(phase.outcome, phase.has_other_jobs) and not is_about_to_be_deleted:
+        return progress
+    return None if is_waiting_for_workers(agent) else Wait()
+
+
+def _with_nodes_down(plan: PlanSummary, phase: Up, observation: Observation, nodes: Nodes, now: float) -> Action:
+    what = str(nodes) or "its agent's files were lost"
+    has_finished = _has_finished(phase, observation, nodes)
+    report = observation.report
+    if has_finished and report and (due := _autostop_time(plan, report, now)) <= now:
+        return _shut_down(plan, phase, report, Cause.NODES_OFF, due, f"{what} after its jobs had ended")
+    if nodes.have(NodeState.STOPPED):
+        return _leave(plan, nodes, f"{what} outside skyiac, so it is left alone")
+    if has_finished:
+        return _after_last_job(plan, phase, report, nodes, f"{what} after its jobs had ended", now)
+    if plan.recovery != "NONE":
+        return Launch(what)
+    if nodes.are_all_off:
+        return Wait(Health.INACTIVE, f"{what}, and its `job_recovery` is none")
+    # Its jobs wait for the node, so autostop does not fire either.
+    fix = f"`skyiac up` with its file repairs it, and `skyiac down {plan.name}` ends it"
+    return Wait(Health.STUCK, f"{what}, its `job_recovery` is none, and the rest of it bills on; {fix}")
+
+
+def _after_last_job(
+    plan: PlanSummary, phase: Up, report: StatusReport | None, nodes: Nodes, reason: str, now: float
+) -> Action:
+    if plan.ends_with_job:
+        return Remove(Cause.NODES_OFF, now, phase.outcome, reason)
+    if report and nodes.are_all_off and not (plan.autostop or nodes.have(NodeState.LOST)):
+        # Otherwise it would count as running for ever.
+        return Stop(Cause.NODES_OFF, now, _outcome_of(phase, report.jobs) or phase.outcome, reason)
+    return _leave(plan, nodes, reason)
+
+
+def _leave(plan: PlanSummary, nodes: Nodes, message: str) -> Wait:
+    if nodes.are_all_off:
+        return Wait(Health.INACTIVE, message)
+    return Wait(Health.INACTIVE, f"{message}; its other nodes bill until `skyiac down {plan.name}`")
+
+
+def _shut_down(
+    plan: PlanSummary, phase: Up, report: StatusReport, cause: Cause, at: float, reason: str | None = None
+) -> Stop | Remove:
+    """Jobs can write a report, so only the plan can have anything deleted."""
+    is_removed = plan.ends_with_job or (plan.autostop and plan.autostop.down and report.state != "stop")
+    return (Remove if is_removed else Stop)(cause, at, _outcome_of(phase, report.jobs) or phase.outcome, reason)
+
+
+def _autostop_time(plan: PlanSummary, report: StatusReport, now: float) -> float:
+    """Returns when an idle cluster would have autostopped, had its head gone on counting."""
+    due = report.at + 60 * plan.autostop.idle_minutes if plan.autostop else math.inf
+    return min(due, now) if plan.ends_with_job else due
+
+
+def _has_finished(phase: Up, observation: Observation, nodes: Nodes) -> bool:
+    """Whether no work is left to recover. A cluster that never had a job, such as one to log in to, has some."""
+    if observation.has_agent:
+        return False
+    if phase.outcome and (nodes.is_head_lost or observation.agent is None):
+        return True  # The queue is lost, and a new head would only run the task's job again.
+    if (report := observation.report) is None:
+        return phase.outcome is not None and not (phase.has_other_jobs and not nodes.have(NodeState.LOST))
+    return report.state != "busy" and max(report.jobs, default=0) >= max(phase.own_jobs, default=1)
+
+
+def _outcome_of(phase: Up, statuses: Mapping[int, JobStatus]) -> JobStatus | None:
+    """Returns how the task's own jobs ended, or None unless all are known to have."""
+    own = [statuses.get(number) for number in phase.own_jobs]
+    if not own or not all(status and status.is_final for status in own):
+        return None
+    return next((status for status in own if status is not JobStatus.SUCCEEDED), JobStatus.SUCCEEDED)

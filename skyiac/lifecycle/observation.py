@@ -1,0 +1,141 @@
+"""What was found out about a cluster, from its agent and from its target."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import Enum
+
+from skyiac.client.agent import AgentInfo
+from skyiac.client.jobs import JobStatus
+from skyiac.client.status_report import StatusReport
+from skyiac.errors import SkyiacError
+from skyiac.lifecycle.phase import Launching, Phase, Up
+from skyiac.state.plan_summary import PlanSummary
+
+Answer = AgentInfo | SkyiacError | None
+"""What an agent said, why it could not be asked, or None if its files are not on its node."""
+
+NOT_ASKED = SkyiacError("not-asked", "as last recorded; --refresh asks its agent")
+
+
+class NodeState(Enum):
+    """Why a node does not run. The values complete "the node was"."""
+
+    STOPPED = "stopped"
+    """Somebody meant it to be off."""
+    PREEMPTED = "preempted"
+    POWERED_OFF = "powered off"
+    """From within."""
+    LOST = "lost"
+    """It no longer exists, and neither does its disk."""
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """What a target says of a cluster's nodes, by the names of their resources."""
+
+    names: frozenset[str]
+    lost: frozenset[str] = frozenset()
+    off: Mapping[str, NodeState] = field(default_factory=dict)
+    """A key may also name what runs the nodes, such as a StatefulSet."""
+
+    @property
+    def not_running(self) -> dict[str, NodeState]:
+        if self.off and self.lost == self.names:  # Such as the pods of a StatefulSet that is scaled to 0.
+            return dict(self.off)
+        return dict.fromkeys(sorted(self.lost), NodeState.LOST) | dict(self.off)
+
+    @property
+    def are_all_lost(self) -> bool:
+        return bool(self.names) and self.lost == self.names and not self.off
+
+    @property
+    def are_all_off(self) -> bool:
+        return bool(self.lost or self.off) and self.names <= self.lost.union(self.off)
+
+    @property
+    def is_head_lost(self) -> bool:
+        lost = (name for name, state in self.not_running.items() if state is NodeState.LOST)
+        return self.are_all_lost or any(map(_is_head, lost))
+
+    def have(self, state: NodeState) -> bool:
+        return state in self.not_running.values()
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name} was {state.value}" for name, state in self.not_running.items())
+
+
+@dataclass(frozen=True)
+class Observation:
+    agent: Answer = NOT_ASKED
+    own_jobs: Mapping[int, JobStatus] = field(default_factory=dict)
+    """The statuses of the task's own jobs, if the agent was asked for them."""
+    nodes: Nodes | SkyiacError | None = None
+    """What the target said, why it could not be asked, or None if it was not."""
+    report: StatusReport | None = None
+    """The last status report that the head stored, if the head does not answer."""
+    autostop: StatusReport | None = None
+    """The report of an autostop that has fired, and that the state does not record yet."""
+    is_locked: bool = False
+    """Whether another command holds the stack's lock."""
+    is_being_deleted: bool = False
+
+    @classmethod
+    def of_agent(cls, agent: Answer) -> "Observation":
+        return cls(agent, autostop=agent.rest if isinstance(agent, AgentInfo) else None)
+
+    @property
+    def has_agent(self) -> bool:
+        """Whether the head said how its agent stands."""
+        return isinstance(self.agent, AgentInfo)
+
+    def with_target(
+        self, plan: PlanSummary, phase: Phase, nodes: Nodes, report: StatusReport | None, now: float
+    ) -> "Observation":
+        """Adds what the target said. Jobs can write a report, so one proves an autostop only if a node is off."""
+        nodes = replace(nodes, off={name: _as_meant(name, state, plan) for name, state in nodes.off.items()})
+        report = unless_stale(report, phase)
+        unforced = sum(state is not NodeState.PREEMPTED for state in nodes.off.values())
+        if report is None and plan.autostop and not plan.ends_with_job and unforced == max(len(nodes.names), 1):
+            report = StatusReport("stop", now, {})  # A guess, so never "down": that would have the disks deleted.
+        has_fired = plan.autostop and report and report.state in ("stop", "down") and nodes.not_running
+        return replace(self, nodes=nodes, report=report, autostop=report if has_fired else None)
+
+
+def unless_stale(report: StatusReport | None, phase: Phase) -> StatusReport | None:
+    """A report from before the cluster was last started is there only because no later one could be stored."""
+    since = phase.last_autostop_at if isinstance(phase, Up) else None
+    return report if report and report.at > (since or 0) else None
+
+
+def needs_own_jobs(plan: PlanSummary, phase: Phase, agent: Answer) -> bool:
+    """Whether `decide` needs the statuses of the task's own jobs."""
+    if not (isinstance(phase, Up) and phase.own_jobs and not phase.outcome and is_serving(agent)):
+        return False
+    # A report names jobs only while the cluster is idle.
+    is_busy = isinstance(agent, AgentInfo) and agent.unfinished_jobs > 0
+    return is_busy or plan.ends_with_job or not plan.report_outlives_head
+
+
+def needs_target(phase: Phase, agent: Answer) -> bool:
+    """Whether `decide` needs the target's word, which costs a run of the engine."""
+    if not isinstance(phase, Up):
+        return isinstance(phase, Launching) and phase.outcome is not None
+    return not isinstance(agent, AgentInfo) or (is_serving(agent) and is_waiting_for_workers(agent))
+
+
+def is_serving(agent: Answer) -> bool:
+    return isinstance(agent, AgentInfo) and agent.pid is not None and agent.rest is None
+
+
+def is_waiting_for_workers(agent: AgentInfo) -> bool:
+    return agent.unfinished_jobs > 0 and not all(node.joined for node in agent.nodes)
+
+
+def _as_meant(name: str, state: NodeState, plan: PlanSummary) -> NodeState:
+    """A node that was powered off from within was meant to be off, unless it is a worker that missed its head."""
+    may_be_headless = plan.workers_autostop_alone and not _is_head(name)
+    return NodeState.STOPPED if state is NodeState.POWERED_OFF and not may_be_headless else state
+
+
+def _is_head(name: str) -> bool:
+    return name.endswith("-head")

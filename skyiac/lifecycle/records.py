@@ -1,0 +1,34 @@
+"""The record that each action writes. It is written first, so that an action which is interrupted can be finished."""
+
+from dataclasses import replace
+from datetime import datetime, timezone
+
+from skyiac.compiler.plan import Cost, Plan
+from skyiac.lifecycle.actions import Launch, RecordProgress, Remove, Shutdown
+from skyiac.state.record import Record
+
+
+def after_progress(record: Record, action: RecordProgress) -> Record:
+    return replace(record, outcome=action.outcome and action.outcome.value, has_other_jobs=action.has_other_jobs)
+
+
+def after_shutdown(record: Record, action: Shutdown) -> Record:
+    return replace(
+        record,
+        plan=Plan.model_validate(record.plan).switched(stopped=True).to_json(),
+        since=datetime.fromtimestamp(action.at, timezone.utc).isoformat(),
+        outcome=action.outcome and action.outcome.value,
+        rest="down" if isinstance(action, Remove) else "stop",
+        attempts=0,
+    )
+
+
+def after_deletion(record: Record) -> Record:
+    """Returns the record of a removed cluster once its resources are deleted: it costs nothing, and holds no volume."""
+    plan = Plan.model_validate(record.plan).model_copy(update={"cost": Cost(hourly=0), "mounts": ()})
+    return replace(record, plan=plan.to_json())
+
+
+def for_launch(record: Record, action: Launch, now: float) -> Record:
+    outcome = record.outcome if action.stage is None else None
+    return replace(record, attempts=action.failures + 1, tried_at=now, outcome=outcome, rest=None)

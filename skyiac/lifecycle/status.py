@@ -1,0 +1,73 @@
+"""A cluster's phase and observation, in the words of `skyiac status`."""
+
+from typing import Literal
+
+from skyiac.client.agent import AgentInfo
+from skyiac.client.status_report import StatusReport
+from skyiac.errors import SkyiacError
+from skyiac.lifecycle.observation import NOT_ASKED, Answer, Nodes, Observation, is_serving
+from skyiac.lifecycle.phase import Incomplete, Launching, Phase, Removed, Removing, Stopped, Stopping, Up
+from skyiac.state.plan_summary import PlanSummary
+
+Status = Literal["INIT", "UP", "STOPPED", "GONE", "UNKNOWN"]
+
+_AGENT_IS_DOWN = "the agent is not running; the next command restarts it"
+
+
+def describe(plan: PlanSummary | None, phase: Phase, observation: Observation) -> tuple[Status, str | None]:
+    """Returns the status, and the details for people."""
+    nodes = observation.nodes
+    if isinstance(nodes, SkyiacError):
+        return "UNKNOWN", nodes.message
+    if nodes and nodes.are_all_lost and not (isinstance(phase, Up) and observation.autostop):
+        return "GONE", "its nodes were deleted outside skyiac"
+    match phase:
+        case Incomplete():
+            return "INIT", "its last `up` or `down` has not finished"
+        case Launching():
+            return "INIT", f"`watch` is launching it (attempt {phase.attempts})"
+        case Up():
+            return _while_up(observation)
+        case Stopping():
+            return "UNKNOWN", "it was idle, but some of its nodes may still run; --refresh stops them"
+        case Stopped(by="user"):
+            return "STOPPED", "only its disks bill"
+        case Stopped():
+            return "STOPPED", f"it was idle, and was stopped{_outcome(phase)}"
+        case Removing() | Removed():
+            cause = f"{plan.stage} has given up its cluster" if plan and plan.stage else "it was idle, and was removed"
+            return "GONE", f"{cause}{_outcome(phase)}"
+
+
+def _while_up(observation: Observation) -> tuple[Status, str | None]:
+    agent, nodes = observation.agent, observation.nodes
+    if observation.autostop:
+        if isinstance(agent, AgentInfo) and agent.pid:
+            return "UP", "it was idle, and autostop is stopping it"
+        return _after_autostop(observation.autostop)
+    if isinstance(nodes, Nodes) and nodes.not_running:
+        return ("STOPPED", str(nodes)) if nodes.are_all_off else ("UNKNOWN", f"{nodes}; its other nodes run, and bill")
+    return _by_agent(agent)
+
+
+def _after_autostop(report: StatusReport) -> tuple[Status, str]:
+    if report.state == "down":
+        return "GONE", "autodown has stopped it; its disks bill until --refresh or `watch` deletes them"
+    return "STOPPED", "it was idle, and autostop has stopped it"
+
+
+def _by_agent(agent: Answer) -> tuple[Status, str | None]:
+    if agent is None:
+        return "UNKNOWN", "the agent is not on its node; --refresh asks the target"
+    if isinstance(agent, SkyiacError):
+        if agent.code == "agent-stopped":
+            return "UP", _AGENT_IS_DOWN
+        return "UP" if agent is NOT_ASKED else "UNKNOWN", agent.message
+    if not is_serving(agent):
+        return "UP", _AGENT_IS_DOWN
+    absent = sum(not node.joined for node in agent.nodes)
+    return "UP", f"{absent} of its {len(agent.nodes)} nodes cannot be reached by the head" if absent else None
+
+
+def _outcome(phase: Stopped | Removing | Removed) -> str:
+    return f"; its job {phase.outcome}" if phase.outcome else ""
