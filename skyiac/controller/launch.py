@@ -17,7 +17,6 @@ from skyiac.errors import SkyiacError
 from skyiac.filetree import FileTree
 from skyiac.lifecycle.actions import Launch
 from skyiac.lifecycle.failover import Exhausted, Shortage, approved_fallbacks, may_move_to_recover, next_placement
-from skyiac.lifecycle.phase import phase_of
 from skyiac.lifecycle.records import for_launch
 from skyiac.state.context import Event
 from skyiac.state.locks import Locks
@@ -71,7 +70,7 @@ class _Launcher:
                 plan, reason, last_error = found, error.message, error
 
     def _fallbacks(self) -> list[Plan]:
-        may_move = may_move_to_recover(self.plan, phase_of(self.state), self.action.failures)
+        may_move = may_move_to_recover(self.plan, self.action)
         return approved_fallbacks(self.state.required_record.fallback_plans(), self.plan) if may_move else []
 
     def _volume_locations(self) -> Iterator[Location]:

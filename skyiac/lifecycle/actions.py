@@ -91,6 +91,8 @@ class Launch:
     reason: str
     failures: int = 0
     """How many attempts in a row have failed."""
+    outcome: JobStatus | None = None
+    """How the task's job ended, if it has: then the launch is for the rest of the queue."""
     stage: int | None = None
     """The stage of its pipeline to launch, if not the stored plan."""
 

@@ -60,13 +60,16 @@ def decide_after_launch(plan: PlanSummary, before: Phase, after: Phase, agent: A
 
 
 def _while_launching(plan: PlanSummary, phase: Launching, observation: Observation, now: float) -> Action:
-    if isinstance(nodes := observation.nodes, SkyiacError):
-        return Wait(Health.FAILED, nodes.message)
-    if nodes and nodes.is_head_lost and phase.outcome:  # A new head would run the task's job again.
-        return _leave(plan, nodes, f"{nodes} after its jobs had ended")
     if left := backoff_left(phase, now):
         return Wait(Health.WAITING, f"attempt {phase.attempts} failed", retry_in=left)
-    return Launch("the last attempt to launch it failed", phase.attempts)
+    if not isinstance(nodes := observation.nodes, Nodes):
+        return _without_target(nodes)
+    if nodes.have(NodeState.STOPPED):
+        return _leave(plan, nodes, f"{nodes} outside skyiac, so it is left alone")
+    outcome = _outcome_of(phase, observation.own_jobs)
+    if nodes.is_head_lost and outcome:  # A new head would run the task's job again.
+        return _leave(plan, nodes, f"{nodes} after its jobs had ended")
+    return Launch("the last attempt to launch it failed", phase.attempts, outcome)
 
 
 def _while_up(plan: PlanSummary, phase: Up, observation: Observation, now: float) -> Action:
@@ -75,8 +78,8 @@ def _while_up(plan: PlanSummary, phase: Up, observation: Observation, now: float
         return _shut_down(plan, phase, report, Cause.AUTOSTOP, report.at)
     if isinstance(agent, AgentInfo) and (action := _by_agent(plan, phase, agent, observation.own_jobs, now)):
         return action
-    if not isinstance(nodes, Nodes):  # Whatever cannot be asked may well be running.
-        return Wait(Health.FAILED, nodes.message) if nodes else Wait(Health.WAITING, "its target was not asked")
+    if not isinstance(nodes, Nodes):
+        return _without_target(nodes)
     if nodes.not_running or agent is None:
         return _with_nodes_down(plan, phase, observation, nodes, now)
     if isinstance(agent, SkyiacError):
@@ -90,7 +93,7 @@ def _by_agent(
     """Returns None if the agent's word is not enough."""
     if agent.pid is None:
         return StartAgents((0,))
-    outcome = phase.outcome or _outcome_of(phase, statuses)
+    outcome = _outcome_of(phase, statuses)
     if plan.ends_with_job and phase.own_jobs and not agent.unfinished_jobs:
         return Wait() if agent.is_kept_awake else Remove(Cause.JOB_ENDED, now, outcome)
     progress = RecordProgress(outcome, bool(outcome and plan.use_spot and agent.unfinished_jobs))
@@ -104,15 +107,16 @@ def _by_agent(
 def _with_nodes_down(plan: PlanSummary, phase: Up, observation: Observation, nodes: Nodes, now: float) -> Action:
     what = str(nodes) or "its agent's files were lost"
     has_finished = _has_finished(phase, observation, nodes)
-    report = observation.report
-    if has_finished and report and (due := _autostop_time(plan, report, now)) <= now:
+    report, is_stopped = observation.report, nodes.have(NodeState.STOPPED)
+    may_shut_down = has_finished and not (is_stopped and plan.ends_with_job)  # Its parent would go on.
+    if may_shut_down and report and (due := _autostop_time(plan, report, now)) <= now:
         return _shut_down(plan, phase, report, Cause.NODES_OFF, due, f"{what} after its jobs had ended")
-    if nodes.have(NodeState.STOPPED):
+    if is_stopped:
         return _leave(plan, nodes, f"{what} outside skyiac, so it is left alone")
     if has_finished:
         return _after_last_job(plan, phase, report, nodes, f"{what} after its jobs had ended", now)
     if plan.recovery != "NONE":
-        return Launch(what)
+        return Launch(what, outcome=_outcome_of(phase, observation.own_jobs))
     if nodes.are_all_off:
         return Wait(Health.INACTIVE, f"{what}, and its `job_recovery` is none")
     # Its jobs wait for the node, so autostop does not fire either.
@@ -127,8 +131,13 @@ def _after_last_job(
         return Remove(Cause.NODES_OFF, now, phase.outcome, reason)
     if report and nodes.are_all_off and not (plan.autostop or nodes.have(NodeState.LOST)):
         # Otherwise it would count as running for ever.
-        return Stop(Cause.NODES_OFF, now, _outcome_of(phase, report.jobs) or phase.outcome, reason)
+        return Stop(Cause.NODES_OFF, now, _outcome_of(phase, report.jobs), reason)
     return _leave(plan, nodes, reason)
+
+
+def _without_target(error: SkyiacError | None) -> Wait:
+    """Nodes that cannot be asked about may well be running."""
+    return Wait(Health.FAILED, error.message) if error else Wait(Health.WAITING)
 
 
 def _leave(plan: PlanSummary, nodes: Nodes, message: str) -> Wait:
@@ -142,7 +151,7 @@ def _shut_down(
 ) -> Stop | Remove:
     """Jobs can write a report, so only the plan can have anything deleted."""
     is_removed = plan.ends_with_job or (plan.autostop and plan.autostop.down and report.state != "stop")
-    return (Remove if is_removed else Stop)(cause, at, _outcome_of(phase, report.jobs) or phase.outcome, reason)
+    return (Remove if is_removed else Stop)(cause, at, _outcome_of(phase, report.jobs), reason)
 
 
 def _autostop_time(plan: PlanSummary, report: StatusReport, now: float) -> float:
@@ -162,9 +171,9 @@ def _has_finished(phase: Up, observation: Observation, nodes: Nodes) -> bool:
     return report.state != "busy" and max(report.jobs, default=0) >= max(phase.own_jobs, default=1)
 
 
-def _outcome_of(phase: Up, statuses: Mapping[int, JobStatus]) -> JobStatus | None:
-    """Returns how the task's own jobs ended, or None unless all are known to have."""
+def _outcome_of(phase: Up | Launching, statuses: Mapping[int, JobStatus]) -> JobStatus | None:
+    """Returns how the task's own jobs ended, or None unless that is recorded or all of `statuses` say it."""
     own = [statuses.get(number) for number in phase.own_jobs]
     if not own or not all(status and status.is_final for status in own):
-        return None
+        return phase.outcome
     return next((status for status in own if status is not JobStatus.SUCCEEDED), JobStatus.SUCCEEDED)

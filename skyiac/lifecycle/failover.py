@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
 from skyiac.compiler.plan import Location, Offer, Placement, Plan
-from skyiac.lifecycle.phase import Launching, Phase, Up
+from skyiac.lifecycle.actions import Launch
 from skyiac.state.plan_summary import PlanSummary
 
 Scope = Literal["zone", "region", "cloud"]
@@ -66,10 +66,9 @@ def may_move_for_up(plan: PlanSummary, *, holds_data: bool) -> bool:
     return not holds_data and not (plan.stage and plan.stage.index)
 
 
-def may_move_to_recover(plan: Plan, phase: Phase, failures: int) -> bool:
+def may_move_to_recover(plan: Plan, action: Launch) -> bool:
     """Whether the controller may give up a cluster's queue to try elsewhere, which submits the task's job again."""
-    has_ended = isinstance(phase, Up | Launching) and phase.outcome is not None
-    return not has_ended and not (plan.recovery == "FAILOVER" and failures < _FAILURES_BEFORE_FAILOVER)
+    return action.outcome is None and not (plan.recovery == "FAILOVER" and action.failures < _FAILURES_BEFORE_FAILOVER)
 
 
 def _lies_in(place: Location, home: Location) -> bool:

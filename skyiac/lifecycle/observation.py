@@ -8,6 +8,7 @@ from skyiac.client.agent import AgentInfo
 from skyiac.client.jobs import JobStatus
 from skyiac.client.status_report import StatusReport
 from skyiac.errors import SkyiacError
+from skyiac.lifecycle.backoff import backoff_left
 from skyiac.lifecycle.phase import Launching, Phase, Up
 from skyiac.state.plan_summary import PlanSummary
 
@@ -109,17 +110,22 @@ def unless_stale(report: StatusReport | None, phase: Phase) -> StatusReport | No
 
 def needs_own_jobs(plan: PlanSummary, phase: Phase, agent: Answer) -> bool:
     """Whether `decide` needs the statuses of the task's own jobs."""
-    if not (isinstance(phase, Up) and phase.own_jobs and not phase.outcome and is_serving(agent)):
+    if not (isinstance(phase, Up | Launching) and phase.own_jobs and not phase.outcome and is_serving(agent)):
         return False
     # A report names jobs only while the cluster is idle.
     is_busy = isinstance(agent, AgentInfo) and agent.unfinished_jobs > 0
-    return is_busy or plan.ends_with_job or not plan.report_outlives_head
+    return is_busy or isinstance(phase, Launching) or plan.ends_with_job or not plan.report_outlives_head
+
+
+def needs_agent(phase: Phase, now: float) -> bool:
+    """Whether `decide` needs more than the phase."""
+    return isinstance(phase, Up) or (isinstance(phase, Launching) and not backoff_left(phase, now))
 
 
 def needs_target(phase: Phase, agent: Answer) -> bool:
-    """Whether `decide` needs the target's word, which costs a run of the engine."""
-    if not isinstance(phase, Up):
-        return isinstance(phase, Launching) and phase.outcome is not None
+    """Whether `decide` needs the target's word too, which costs a run of the engine."""
+    if isinstance(phase, Launching):
+        return True
     return not isinstance(agent, AgentInfo) or (is_serving(agent) and is_waiting_for_workers(agent))
 
 

@@ -20,10 +20,11 @@ class Incomplete:
 
 @dataclass(frozen=True)
 class Launching:
-    """The controller has begun to give the cluster its nodes, and has not succeeded yet."""
+    """The controller has begun to give the cluster its nodes, and has not succeeded yet. See `Up` for its fields."""
 
     attempts: int
     tried_at: float
+    own_jobs: tuple[int, ...] = ()
     outcome: JobStatus | None = None
     last_autostop_at: float | None = None
 
@@ -85,7 +86,7 @@ def phase_of(state: "StackState") -> Phase:
     last_autostop_at = state.outputs_of(AGENT).get("last_rest_at")
     # The count outlasts a success, and must not make an unfinished `down` look like a launch.
     if record.attempts and not state.is_applied:
-        return Launching(record.attempts, record.tried_at, outcome, last_autostop_at)
+        return Launching(record.attempts, record.tried_at, state.own_jobs, outcome, last_autostop_at)
     if not state.is_complete:
         return Incomplete(is_repairable=state.pending_types == {RECORD})
     if state.is_cluster and not state.outputs_of(AGENT):  # The agent is the first that `down` deletes.

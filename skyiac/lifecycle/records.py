@@ -30,5 +30,5 @@ def after_deletion(record: Record) -> Record:
 
 
 def for_launch(record: Record, action: Launch, now: float) -> Record:
-    outcome = record.outcome if action.stage is None else None
+    outcome = action.outcome and action.outcome.value
     return replace(record, attempts=action.failures + 1, tried_at=now, outcome=outcome, rest=None)

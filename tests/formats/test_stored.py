@@ -51,7 +51,7 @@ def test_a_stack_with_its_record_plan_meter_and_secrets(skyiac, release, stack):
 
     record, meter = json.loads(state.inputs_of(RECORD)["record"]), state.outputs_of(RECORD)["meter"]
     assert lost(record, state.record.to_json()) == []
-    assert lost(record["plan"], parse_plan(state.plan).to_json()) == []
+    assert lost(record["plan"], state.plan.to_json()) == []
     assert lost(meter, Meter.from_json(meter).to_json()) == []
     assert state.is_complete
     for stored in (each.to_json() for each in state.resources if each.type.startswith("skyiac:") and each.is_custom):

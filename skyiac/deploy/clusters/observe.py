@@ -3,19 +3,29 @@
 import time
 from dataclasses import replace
 
+from skyiac.client.agent import AgentInfo
 from skyiac.client.client import Client
 from skyiac.client.status_report import StatusReport
 from skyiac.components.targets import resources_for
-from skyiac.deploy.clusters.agents import ask_agent
+from skyiac.deploy.clusters.agents import ask_agent, should_answer
 from skyiac.deploy.clusters.connection import connection_of
 from skyiac.deploy.refresh import preview_refresh
 from skyiac.errors import SkyiacError
-from skyiac.lifecycle.observation import Answer, Nodes, NodeState, Observation, is_serving, needs_own_jobs, needs_target
-from skyiac.lifecycle.phase import Up, phase_of
+from skyiac.lifecycle.observation import (
+    Answer,
+    Nodes,
+    NodeState,
+    Observation,
+    needs_agent,
+    needs_own_jobs,
+    needs_target,
+)
+from skyiac.lifecycle.phase import Phase, Up, phase_of
 from skyiac.state.locks import is_locked
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 from skyiac.state.tombstones import is_being_deleted
+from skyiac.tokens import JOB
 
 
 def observe(store: Store, state: StackState) -> Observation:
@@ -24,13 +34,9 @@ def observe(store: Store, state: StackState) -> Observation:
         return Observation(is_locked=True)
     if is_being_deleted(store.backend, state):
         return Observation(is_being_deleted=True)
-    phase, observation = phase_of(state), Observation()
-    if isinstance(phase, Up):
-        connection = connection_of(store, state)
-        observation = Observation.of_agent(ask_agent(connection, quick=False))
-        if needs_own_jobs(state.summary, phase, observation.agent):
-            with Client(connection.nodes[0], state.id.name) as client:
-                observation = replace(observation, own_jobs={job.id: job.status for job in client.jobs(phase.own_jobs)})
+    if not needs_agent(phase := phase_of(state), time.time()):
+        return Observation()
+    observation = _ask_agent(store, state, phase) if should_answer(state) else Observation()
     return _ask_target(store, state, observation) if needs_target(phase, observation.agent) else observation
 
 
@@ -40,13 +46,25 @@ def observe_after(store: Store, state: StackState, answer: Answer) -> Observatio
     return observation if observation.has_agent else _ask_target(store, state, observation)
 
 
+def _ask_agent(store: Store, state: StackState, phase: Phase) -> Observation:
+    connection = connection_of(store, state)
+    observation = Observation.of_agent(agent := ask_agent(connection, quick=False))
+    # In a queue that a launch has made anew, the same ids would name other jobs.
+    is_same_queue = isinstance(agent, AgentInfo) and agent.database_id == state.inputs_of(JOB).get("database")
+    if not (is_same_queue and needs_own_jobs(state.summary, phase, agent)):
+        return observation
+    with Client(connection.nodes[0], state.id.name) as client:
+        return replace(observation, own_jobs={job.id: job.status for job in client.jobs(state.own_jobs)})
+
+
 def _ask_target(store: Store, state: StackState, observation: Observation) -> Observation:
+    phase = phase_of(state)
     try:
-        nodes, report = _read_target(store, state, with_report=not is_serving(observation.agent))
+        nodes, report = _read_target(store, state, with_report=isinstance(phase, Up) and not observation.has_agent)
     except SkyiacError as error:
         store.context.interrupt.check()
         return replace(observation, nodes=error)
-    return observation.with_target(state.summary, phase_of(state), nodes, report, time.time())
+    return observation.with_target(state.summary, phase, nodes, report, time.time())
 
 
 def _read_target(store: Store, state: StackState, *, with_report: bool) -> tuple[Nodes, StatusReport | None]:
