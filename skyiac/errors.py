@@ -2,7 +2,7 @@
 
 
 class SkyiacError(Exception):
-    """A refusal or a failed operation.
+    """An error for the user: a rejected request or a failed operation.
 
     `code` is stable and kebab-case, for scripts. `message` names the cause, and `hint` the fix.
     """
@@ -18,6 +18,6 @@ class SkyiacError(Exception):
 
 
 def refuse_if_newer(version: object, known: int, what: str) -> None:
-    """For a stored format. What a newer release wrote might be misread, and then be written back without its news."""
+    """Raise if a stored format is newer than `known`: it might be misread, and written back without its new fields."""
     if isinstance(version, int | float) and version > known:
         raise SkyiacError("newer-format", f"{what} was written by a newer skyiac", "upgrade skyiac")

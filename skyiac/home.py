@@ -1,4 +1,4 @@
-"""The directory that holds all that skyiac keeps on this machine."""
+"""The directory in which skyiac stores everything on this machine."""
 
 import errno
 import os
@@ -9,12 +9,15 @@ FULL_DISK = (errno.ENOSPC, errno.EDQUOT)
 
 
 def skyiac_home() -> Path:
-    """Spelt the same from every directory, since the private backend is known by its path."""
+    """The absolute path of `SKYIAC_HOME`.
+
+    The default backend is identified by its path, so this must not depend on the current directory.
+    """
     return Path(os.path.abspath(os.path.expanduser(os.environ.get("SKYIAC_HOME") or "~/.skyiac")))
 
 
 def private_directory(path: Path) -> Path:
-    """Make `path`, and each missing parent, for its owner alone."""
+    """Create `path` and each missing parent, accessible only to the owner."""
     if not path.is_dir():
         private_directory(path.parent)
         try:
@@ -25,7 +28,7 @@ def private_directory(path: Path) -> Path:
 
 
 def write_private(path: Path, content: bytes, *, overwrite: bool = True, mode: int = 0o600) -> None:
-    """Write a file, by default for its owner alone, so that a reader or a crash sees all of it or none.
+    """Write a file atomically and durably, by default readable only by its owner.
 
     Without `overwrite` the first writer wins, and later ones change nothing.
     """
@@ -34,7 +37,7 @@ def write_private(path: Path, content: bytes, *, overwrite: bool = True, mode: i
         _write_whole(path, content, overwrite, mode)
     except FileExistsError:
         pass
-    except OSError as error:  # It names the scratch file, or none.
+    except OSError as error:  # The original names the temporary file, or no file.
         raise OSError(error.errno, error.strerror, str(path)) from None
 
 

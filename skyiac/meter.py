@@ -12,24 +12,24 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class Meter:
-    """In US dollars. Stored in stack state and notes: a field may be added, with a default, but never removed."""
+    """A stack's spend in US dollars. It is stored: a field may be added, with a default, but never removed."""
 
     since: datetime
     hourly: float | None
-    """The rate from `since` on. None is unknown."""
+    """The rate from `since` on, or None if it is unknown."""
     spent: float = 0
-    """Up to `since`."""
+    """The total up to `since`."""
     has_gaps: bool = False
     """Whether some time before `since` had no known price, so that `spent` is too low."""
 
     def switched(self, hourly: float | None, at: datetime) -> "Meter":
-        """The meter after a change of rate. Time never runs backwards for it, though teammates' clocks differ."""
+        """The meter after a change of rate. `at` is clamped to `since`, because teammates' clocks differ."""
         at = max(at, self.since)
         hours = (at - self.since).total_seconds() / 3600
         return Meter(at, hourly, self.spent + hours * (self.hourly or 0), self.has_gaps or self.hourly is None)
 
     def voided(self) -> "Meter":
-        """The meter once it is known that nothing has existed since its last change."""
+        """The meter with a rate of 0 since its last change, for a stack that turned out to have no resources."""
         return Meter(self.since, 0, self.spent, self.has_gaps)
 
     def to_json(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""How an agent is set up, and what it says of itself."""
+"""The settings that an agent is installed with, and the status that it reports."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -36,7 +36,7 @@ class Bind:
 
 @dataclass(frozen=True)
 class NodeSettings:
-    """What one node offers, and what its jobs see. Hardware that is None is detected on the node."""
+    """The resources that one node offers, and its jobs' environment. Hardware that is None is detected on the node."""
 
     cpus: float | None = None
     memory_gib: float | None = None
@@ -46,7 +46,7 @@ class NodeSettings:
     inherit_env: bool = False
     """Whether jobs also get the environment that the agent was started in, as they should in a container."""
     binds: Mapping[str, Bind] = field(default_factory=dict)
-    """By the absolute path at which jobs see each. They need bubblewrap on the node."""
+    """Bind mounts, by the absolute path at which jobs see each. They need bubblewrap on the node."""
 
 
 @dataclass(frozen=True)
@@ -56,11 +56,11 @@ class Settings:
     region: str | None = None
     zone: str | None = None
     nodes: Sequence[NodeSettings] = ()
-    """By rank. A node with no entry gets the defaults."""
+    """Each node's settings, by rank. A node with no entry gets the defaults."""
     port: int | None = None
-    """Where the head listens for workers. None picks a free port from 20000 to 29999."""
+    """The port on which the head listens for workers. None picks a free one from 20000 to 29999."""
     lease: float = 30
-    """Seconds for which a worker's jobs go on without word from the head."""
+    """Seconds for which a worker's jobs keep running without contact with the head."""
     backoff: float = 2
     """Seconds before a job's second attempt. It doubles with each further one, five times at most."""
     log_limit: int = 128 << 20
@@ -79,21 +79,21 @@ class NodeInfo:
 @dataclass(frozen=True)
 class AgentInfo:
     pid: int | None
-    """The head's scheduler, or None if it is installed but does not run."""
+    """The pid of the head's agent, or None if it is installed but not running."""
     version: str
     digest: str
     database_id: str
-    """Made with the database: another value means that the queue was lost."""
+    """A random id that is created with the database. If it changes, the queue was lost."""
     nodes: tuple[NodeInfo, ...]
     jobs: Mapping[JobStatus, int]
     ever_started: bool
-    """Whether any job has started, so that results may lie on the nodes."""
+    """Whether any job has started, in which case the nodes may hold results."""
     rest: StatusReport | None = None
-    """Set once autostop has fired."""
+    """The status report with which autostop fired. None unless it has."""
     last_rest: StatusReport | None = None
-    """The one from which it last woke."""
+    """The status report of the previous autostop, from which the cluster has been resumed."""
     is_kept_awake: bool = False
-    """Whether a client is at work, such as an `up` that has yet to fetch a log."""
+    """Whether a client holds autostop off, such as an `up` that has yet to fetch a log."""
 
     @property
     def unfinished_jobs(self) -> int:

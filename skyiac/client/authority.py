@@ -1,4 +1,4 @@
-"""A cluster's own certificate authority, by which its head and workers know each other."""
+"""A cluster's own certificate authority, with which its head and workers authenticate each other."""
 
 import hashlib
 import random
@@ -12,14 +12,14 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from skyiac.remote.node import Node
 
-_PORTS = range(20_000, 30_000)  # Below the ports that Linux lends to outgoing connections, and Kubernetes' node ports.
-# No expiry: a cluster must not fall apart by the calendar, or on a node whose clock is wrong.
+_PORTS = range(20_000, 30_000)  # Below the ports that Linux uses for outgoing connections, and Kubernetes' node ports.
+# No expiry: a cluster must not break on some date, or on a node whose clock is wrong.
 _VALIDITY = datetime(2000, 1, 1, tzinfo=timezone.utc), datetime(9999, 12, 31, 23, 59, 59, tzinfo=timezone.utc)
 _NAME = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "skyiac cluster")])
 
 
 class Authority(TypedDict):
-    """Kept on the head, and nowhere else."""
+    """The authority's key, and the certificates that it has issued. Only the head stores it."""
 
     format: int
     key: str
@@ -38,7 +38,7 @@ def create() -> Authority:
 
 
 def worker_name(authority: Authority, node: Node) -> str:
-    """It holds no rank, so that a worker keeps its jobs when another is removed."""
+    """The name in a worker's certificate. It holds no rank, so a worker keeps its jobs when another is removed."""
     return (
         "worker-" + hashlib.sha256(ascii((authority["certificate"], node.ip, node.agent_dir)).encode()).hexdigest()[:16]
     )

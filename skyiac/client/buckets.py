@@ -1,4 +1,4 @@
-"""Buckets, as this machine sees them: checking, making, filling and deleting one."""
+"""Checks, creates, fills and deletes buckets from this machine."""
 
 import os
 import posixpath
@@ -21,7 +21,7 @@ _KEYS = {
     "nebius": "NEBIUS_ACCESS_KEY_ID and NEBIUS_SECRET_ACCESS_KEY",
     "gcs": "GOOGLE_CREDENTIALS",
 }
-# rclone knows a control character by its Unicode picture, and passes over a listed name that it does not find.
+# rclone spells a control character as its Unicode picture, and skips a listed name that it does not find.
 _PICTURES = {code: chr(0x2400 + code) for code in range(1, 0x20)} | {0x7F: "\u2421"}
 _AS_RCLONE_LISTS = _PICTURES | {ord(sign): f"\u201b{sign}" for sign in (*_PICTURES.values(), "\u201b")}
 
@@ -32,7 +32,10 @@ def access_hint(store: str) -> str:
 
 
 def variables_for(store: str, task_variables: Mapping[str, str], *, with_own_keys: bool) -> dict[str, str]:
-    """The task's, over the user's own. Of those, the store's address and region always count."""
+    """The store's variables: the task's, over the user's own.
+
+    The user's endpoint and region apply even without `with_own_keys`.
+    """
     own = stores.own_variables(store, os.environ)
     return stores.merge_variables(
         own if with_own_keys else stores.without_keys(own), stores.variables_of(store, task_variables)
@@ -40,7 +43,10 @@ def variables_for(store: str, task_variables: Mapping[str, str], *, with_own_key
 
 
 def find_rclone() -> str:
-    """On PATH, else in skyiac's cache, from conda-forge where there is micromamba, or from its makers."""
+    """The path of rclone, from skyiac's cache or PATH.
+
+    If there is none, it is installed from conda-forge where there is micromamba, or else from rclone's site.
+    """
     prefix = skyiac_home() / "tools" / "rclone"
     directory = str(prefix / "bin")
     if program := rclone.find(directory, os.environ.get("PATH")):
@@ -54,7 +60,7 @@ def find_rclone() -> str:
 
 class Bucket:
     def __init__(self, url: str, store: str, variables: Mapping[str, str]) -> None:
-        """Only `variables` and this user's credential files count, as on a node."""
+        """The only credentials used are `variables` and this user's credential files, as on a node."""
         self.url = url
         self.store = store
         self.variables = variables
@@ -65,7 +71,7 @@ class Bucket:
             rclone.Remote(self._program, self.url, candidates[-1:] if anonymously else candidates)
 
     def create(self, owner: str | None) -> None:
-        """With an `owner`, that one may delete it again."""
+        """Create the bucket. An `owner` is recorded in it, and may delete it later."""
         with self._auth_environments() as candidates:
             path = rclone.path_of(self.url)
             rclone.call(self._program, candidates[0], self.url, "mkdir", path)
@@ -73,7 +79,7 @@ class Bucket:
                 rclone.call(self._program, candidates[0], self.url, "rcat", f"{path}/{_OWNER_FILE}", stdin=owner)
 
     def upload(self, snapshot: Snapshot, below: str) -> None:
-        """Adds and replaces objects, and removes none. An object cannot be a link, so links are left out."""
+        """Add and replace objects, and remove none. Symlinks are skipped, since an object cannot be one."""
         with self._opened() as remote:
             target = posixpath.join(remote.path, below)
             if stat.S_ISREG(snapshot.listing[""][0]):
@@ -94,7 +100,7 @@ class Bucket:
 
     def delete(self) -> None:
         with self._opened() as remote:
-            remote.run("delete", f"--exclude=/{_OWNER_FILE}", remote.path)  # The mark goes last.
+            remote.run("delete", f"--exclude=/{_OWNER_FILE}", remote.path)  # The owner file goes last.
             remote.run("purge", remote.path)
 
     @contextmanager

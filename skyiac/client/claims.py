@@ -1,4 +1,4 @@
-"""What clusters hold of this machine."""
+"""The resources that clusters have claimed on this machine."""
 
 from typing import Any
 
@@ -6,5 +6,5 @@ from skyiac.runtime.machine import claims
 
 
 def claims_here() -> dict[str, dict[str, Any]]:
-    """By the name of each node, as `skyiac.runtime.machine.claims.all_claims` gives them."""
+    """The claims by node name, as `skyiac.runtime.machine.claims.all_claims` returns them."""
     return claims.all_claims()

@@ -1,4 +1,4 @@
-"""A cluster's queue, from Python."""
+"""The Python client for a cluster's queue."""
 
 import functools
 import getpass
@@ -28,9 +28,10 @@ _MIN_REDACTED_LENGTH = 4
 
 
 class Client:
-    """Connects on first use, restarts an agent that has died, and reconnects when the link drops.
+    """A client for one cluster's queue.
 
-    Threads may share one. Every failure is a `SkyiacError`.
+    It connects on first use, restarts an agent that has died, and reconnects when the link drops. Threads may share
+    one. Every failure is a `SkyiacError`.
     """
 
     def __init__(self, head: Node, cluster: str | None = None) -> None:
@@ -47,7 +48,7 @@ class Client:
         self._connections.close()
 
     def submit(self, spec: JobSpec, *, key: str | None = None) -> int:
-        """Queue one job and give its id, once it is safe on the head's disk. A `key` that was seen makes no new job."""
+        """Queue one job, and return its id once it is on the head's disk. A repeated `key` creates no new job."""
         return self.submit_many([spec], key=key)[0]
 
     def submit_many(
@@ -60,7 +61,7 @@ class Client:
         supersedes: Iterable[int] = (),
         cancel_running: bool = False,
     ) -> list[int]:
-        """Queue all of `specs` or none, `num_jobs` times over, and give the ids.
+        """Queue all of `specs` or none, `num_jobs` times over, and return the ids.
 
         In a `chain` each job waits for the one before it, and a failure cancels the rest. The jobs in `supersedes` are
         cancelled in the same step if they have not started, and with `cancel_running` even if they have. The new
@@ -101,7 +102,10 @@ class Client:
         return [job for _, job in zip(range(last), newest, strict=False)][::-1]
 
     def wait(self, ids: Iterable[int] | None = None, *, timeout: float | None = None) -> list[Job]:
-        """Wait until these jobs, or else all that exist now, have ended. After `timeout`, give them as they are."""
+        """Wait until these jobs have ended, or for `timeout` seconds, and return them.
+
+        The default is all current jobs.
+        """
         wanted = list(self._all_ids() if ids is None else ids)
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         while True:
@@ -112,7 +116,7 @@ class Client:
     def logs(
         self, job_id: int, *, follow: bool = True, tail: int | None = None, rank: int | None = None
     ) -> Iterator[bytes]:
-        """The output of every attempt, in pieces to be written out in turn. `follow` goes on to the job's end.
+        """Yield the output of every attempt, in chunks. With `follow`, continue until the job ends.
 
         The lines of several nodes are merged in time order, each with its rank before it, unless `rank` picks one.
         `tail` starts that many lines from the end of each rank's output.
@@ -131,7 +135,7 @@ class Client:
         return batches, Prefixes(ranks=rank is None and nodes > 1, setups=rank is None)
 
     def save_logs(self, job_id: int, directory: str | os.PathLike[str]) -> list[Path]:
-        """Write what the job has printed so far, one file for each attempt, phase and rank, and give their paths."""
+        """Write the job's output so far, one file for each attempt, phase and rank, and return their paths."""
         written: dict[Path, None] = {}
         for batch in logs.fetch(self._connections, job_id, follow=False, tail=None, rank=None):
             for stream, chunks in groupby(sorted(batch.chunks, key=lambda each: each.stream), lambda each: each.stream):
@@ -144,7 +148,10 @@ class Client:
         return list(written)
 
     def cancel(self, ids: Iterable[int]) -> list[int]:
-        """Give the ids of those that had not ended. One that runs is `CANCELLING` until its last process is gone."""
+        """Cancel jobs, and return the ids of those that had not ended.
+
+        A running job is `CANCELLING` until its last process is gone.
+        """
         return list(self.call("cancel", ids=list(ids), user=user_name())["ids"])
 
     def cancel_all(self, *, all_users: bool = False) -> list[int]:
@@ -162,20 +169,20 @@ class Client:
         self.call("set-secrets", ids=list(ids), secrets=dict(secrets))
 
     def info(self) -> "AgentInfo":
-        from skyiac.client.agent import AgentInfo  # Its module would add a twentieth to the time of `queue`.
+        from skyiac.client.agent import AgentInfo  # Its module would add 5% to the time of `queue`.
 
         return AgentInfo.from_json(self.call("info"))
 
     def warnings(self) -> list[str]:
-        """What the head's owner should know: that its disk is full, or that a file of the queue had to be restored."""
+        """The head's warnings: that its disk is full, or that a file of the queue had to be restored."""
         return list(self.call("list", ids=[], warnings=True).get("warnings", ()))
 
     def task_ids(self, ids: Iterable[int]) -> list[str]:
-        """The `SKYPILOT_TASK_ID` of each, unless its `envs` set another."""
+        """The `SKYPILOT_TASK_ID` of each job, unless its `envs` set another."""
         return list(self.call("task-ids", ids=list(ids))["task_ids"])
 
     def keep_awake(self, seconds: float) -> None:
-        """Let the idle time of autostop count from this long after now. It replaces what was asked before."""
+        """Start autostop's idle timer `seconds` from now. This replaces any earlier request."""
         self.call("keep-awake", seconds=seconds)
 
     def _all_ids(self) -> range:
@@ -189,12 +196,12 @@ class Client:
             yield from map(_job_from_json, page["jobs"])
 
     def call(self, op: str, **arguments: object) -> Mapping[str, Any]:
-        """One request to the agent. It is for skyiac's own modules, and may change in any release."""
+        """Send one request to the agent. This is for skyiac's own modules, and may change in any release."""
         return self._connections.call({"op": op, **arguments})[0]
 
 
 def _to_json(spec: JobSpec) -> dict[str, Any]:
-    """Without its defaults, so that an older agent is troubled by a new field only if it is used."""
+    """The spec without its default values, so that an older agent rejects a new field only if it is used."""
     data = {name: value for name, value in vars(spec).items() if value != _DEFAULTS[name]}
     data.setdefault("user", user_name())
     for name in data.keys() & {"envs", "secrets"}:

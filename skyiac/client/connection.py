@@ -13,12 +13,12 @@ from skyiac.runtime import wire
 from skyiac.runtime.wire import Message
 
 _REPLY_TIMEOUT = 75
-"""Longer than the agent holds any reply back, and than it may take to start."""
+"""Seconds. This exceeds both the agent's longest poll and its longest start."""
 _RECONNECT_TIMEOUT = 120
 
 
 class Connections:
-    """Each request borrows a connection, so threads can share this. The agent does a repeated request once."""
+    """A pool of connections, which threads can share. Retries are safe, since the agent's requests are idempotent."""
 
     def __init__(
         self, head: Node, timeout: float = _RECONNECT_TIMEOUT, *, await_head: Callable[[], Node] | None = None
@@ -38,7 +38,7 @@ class Connections:
                 break
             except (OSError, SkyiacError) as error:
                 deadline = deadline or time.monotonic() + self._timeout
-                # A node that has never answered is reported at once; one that has, gets time to come back.
+                # Fail at once if the node has never answered. Otherwise give it time to come back.
                 may_return = self._has_connected and isinstance(error, OSError | UnreachableError)
                 self.close()
                 if self._await_head:
@@ -85,7 +85,9 @@ def _encode(request: Message) -> bytes:
 
 
 class _Connection:
-    """Straight to the agent's socket where this machine has it, and otherwise through a bridge, which starts it."""
+    """A connection to the agent: to its socket if that is on this machine, and otherwise through a bridge process,
+    which also starts the agent.
+    """
 
     def __init__(self, head: Node) -> None:
         self._bridge: Process | None = None

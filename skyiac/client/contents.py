@@ -36,9 +36,10 @@ class RemotePath:
         return bool(call(self.node, "contents:has_files", root=self.path))
 
     def overwritten_by(self, tree: FileTree, part: str, sent: Mapping[str, Content]) -> list[str]:
-        """The files here that `part` of the tree has too, and that are neither as it has them nor as they were `sent`.
+        """The files here that copying `part` of the tree would overwrite.
 
-        An empty path is this one itself.
+        A file counts if it differs both from the tree's and from what was `sent`. An empty path stands for this path
+        itself.
         """
         entries = files_in(tree, part)
         sizes = {path: [entry.size, sent.get(path, entry).size] for path, entry in entries.items()}
@@ -68,7 +69,7 @@ def contents_of(tree: FileTree, part: str) -> dict[str, Content]:
 
 @contextmanager
 def cloned(url: str, ref: str | None) -> Iterator[FileTree]:
-    """A repository's files, fetched with the user's own access: a preview sends no secret of a task anywhere."""
+    """Yield a repository's files, fetched with the user's own credentials: a preview never sends a task's secrets."""
     with tempfile.TemporaryDirectory(prefix="skyiac-") as scratch:
         with refusals_as_errors():
             check_out(url, ref, f"{scratch}/files", None, os.environ, scratch)

@@ -39,6 +39,7 @@ def download(node: Node, source: str, target: str, mounts: Mapping[str, str] = _
 
 @contextmanager
 def open_transfer(node: Node, action: str, path: str, *arguments: str) -> Iterator[Wire]:
+    """Run `files ACTION` on the node, and yield the stream to it."""
     with node.connect().spawn(zipapp.command(node, "files", action, path, *arguments)) as process:
         reader = io.BufferedReader(process.stream.makefile("rb", 0), CHUNK)
         writer = io.BufferedWriter(process.stream.makefile("wb", 0), CHUNK)
@@ -60,7 +61,7 @@ def open_transfer(node: Node, action: str, path: str, *arguments: str) -> Iterat
 
 
 def _name_of(source: str) -> str:
-    """`.` for `dir/.`, which copies what the directory holds."""
+    """The name that a copy of `source` gets. It is `.` for `dir/.`, which copies the directory's contents."""
     name = posixpath.basename(source.rstrip("/"))
     return "." if name in ("", "..") else name
 

@@ -14,13 +14,13 @@ from skyiac.remote.node import Node
 
 class Route(NamedTuple):
     local_port: int
-    """0 takes any that is free."""
+    """The port to listen on. 0 takes any free one."""
     host: str
     port: int
 
     @classmethod
     def parse(cls, text: str) -> "Route":
-        """`PORT`, `LOCAL:PORT` or `LOCAL:HOST:PORT`."""
+        """Parse `PORT`, `LOCAL:PORT` or `LOCAL:HOST:PORT`."""
         parts = re.fullmatch(r"(?:(\d{1,5}):(?:\[?([^][]+)\]?:)?)?(\d{1,5})", text)
         route = parts and cls(int(parts[1] or parts[3]), parts[2] or "localhost", int(parts[3]))
         if not route or route.local_port > 65535 or not 0 < route.port <= 65535:
@@ -29,7 +29,7 @@ class Route(NamedTuple):
 
 
 class Forward(AbstractContextManager["Forward"]):
-    """Listens on loopback alone, from now until it is closed."""
+    """A forwarded port. It listens on loopback only, from its creation until it is closed."""
 
     def __init__(self, node: Node, route: Route, warn: Callable[[str], None]) -> None:
         self._node = node
@@ -64,7 +64,7 @@ class Forward(AbstractContextManager["Forward"]):
 
 
 def _pipe(source: socket.socket, sink: socket.socket) -> bool:
-    """Whether it was the source that ended."""
+    """Copy until either socket closes. Returns whether it was the source that ended."""
     data = b""
     with suppress(OSError):
         while data := source.recv(1 << 16):

@@ -27,20 +27,20 @@ class Checkout:
     root: str
     commit: str
     branch: str
-    """Its full ref, or `HEAD` if it is detached."""
+    """The branch's full ref, or `HEAD` if it is detached."""
     is_top: bool
     """Whether `root` is the top of its repository, and not a directory in it."""
 
     @classmethod
     def at(cls, root: str) -> "Checkout | None":
-        """None outside a repository, before its first commit, or with no git."""
+        """The checkout that holds `root`. None outside a repository, before its first commit, or without git."""
         if not (shutil.which("git") and any(os.path.exists(location / ".git") for location in Path(root, "x").parents)):
             return None
         found = _git(root, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD", check=False).split()
         return cls(root, found[0], found[1], os.path.exists(f"{root}/.git")) if found[1:] else None
 
     def write_history(self, target: Path) -> None:
-        """All but what `write_status` adds."""
+        """Write the small `.git` to `target`, except for what `write_status` adds."""
         history = [
             line.split() for line in self._git("rev-list", "--parents", f"-{_COMMITS}", self.commit).splitlines()
         ]
@@ -77,7 +77,7 @@ class Checkout:
         _git(self.root, *_PLAIN_INDEX, *read_tree, GIT_INDEX_FILE=str(target / "index"))
 
     def edited(self) -> dict[str, str]:
-        """The committed blob of each file that differs from it."""
+        """The committed blob's id for each file that differs from the commit."""
         fields = self._git("diff", "--raw", "-z", "--no-renames", "--no-abbrev", self.commit).split("\0")
         rows = ((change.split(), path) for change, path in zip(fields[::2], fields[1::2], strict=False))
         return {path: row[2] for row, path in rows if row[4] in "MTD" and row[0] != ":160000"}
@@ -85,7 +85,7 @@ class Checkout:
     def write_status(
         self, target: Path, edited: dict[str, str], sent: Container[str], ignores: Callable[[str], bool]
     ) -> None:
-        """Makes git on a node see the edits and deletions of files that are sent, and overlook those that are not."""
+        """Make git on a node see the edits and deletions of files that are sent, and skip the files that are not."""
         tracked = self._git("ls-tree", "-r", "--name-only", "-z", self.commit).split("\0")[:-1]
         missing = [path for path in tracked if path not in sent]
         unsent = {path for path in missing if os.path.lexists(f"{self.root}/{path}") or ignores(path)}
@@ -97,7 +97,7 @@ class Checkout:
             self._pack(target, blobs)
 
     def _pack(self, target: Path, objects: Iterable[str]) -> None:
-        """Without deltas, so that the same objects give the same pack."""
+        """Write `objects` as a pack. It has no deltas, so that the same objects give the same bytes."""
         (target / "objects/pack").mkdir(parents=True, exist_ok=True)
         options = ("--quiet", "--window=0", "--no-reuse-delta", "--threads=1")
         names = "".join(f"{name}\n" for name in dict.fromkeys(objects))
@@ -115,7 +115,7 @@ class Checkout:
 
 
 def without_login(url: str) -> str | None:
-    """None for anything but a plain address of another machine."""
+    """The URL without its credentials. None unless it is a plain remote address."""
     if "://" in url:
         try:
             parts = urlsplit(url)

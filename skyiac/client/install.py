@@ -1,4 +1,4 @@
-"""Putting the agent on a cluster's nodes, and taking it off. Each function can be killed at any point and run again."""
+"""Installs the agent on a cluster's nodes, and removes it. Each function can be killed at any point and run again."""
 
 import hashlib
 import json
@@ -31,9 +31,10 @@ _Result = TypeVar("_Result")
 
 
 def install(nodes: Sequence[Node], settings: Settings) -> AgentInfo:
-    """Make `nodes`, head first, one cluster with these settings, and return once all have joined. Jobs go on.
+    """Install `nodes`, head first, as one cluster with these settings, and return once all have joined.
 
-    A worker that is no longer among them is shut out, and its jobs start again elsewhere; `uninstall` cleans it up.
+    Running jobs continue. A worker that is no longer listed is locked out, and its jobs restart elsewhere; `uninstall`
+    cleans it up.
     """
     ranks = range(len(nodes))
     own = [settings.nodes[rank] if rank < len(settings.nodes) else NodeSettings() for rank in ranks]
@@ -52,7 +53,7 @@ def install(nodes: Sequence[Node], settings: Settings) -> AgentInfo:
 
 
 def upgrade(nodes: Sequence[Node]) -> None:
-    """Give a cluster this skyiac's agent, with the settings that it has. Jobs go on."""
+    """Replace a cluster's agent with this version's, keeping its settings. Running jobs continue."""
     changes = {"version": VERSION, "digest": zipapp.digest(), "stamp": zipapp.digest()}
     _in_parallel(
         range(len(nodes)), lambda rank: _run(nodes[rank], "upgrade", changes=changes, zipapp=zipapp.build().hex())
@@ -66,9 +67,10 @@ def uninstall(nodes: Sequence[Node]) -> None:
 
 
 def probe(head: Node, *, quick: bool = False) -> AgentInfo | None:
-    """None if no agent is installed, or its disk was lost. Starts nothing.
+    """The agent's status, without starting it. None if no agent is installed, or its disk was lost.
 
-    It takes an interpreter to read the queue of an agent that does not run. On this machine, `quick` raises instead.
+    Reading the queue of an agent that is not running needs a new interpreter. For a node on this machine, `quick`
+    raises instead.
     """
     if path := head.connect().local_path(head.agent_dir):
         directory = AgentDirectory(str(path))
@@ -86,7 +88,7 @@ def probe(head: Node, *, quick: bool = False) -> AgentInfo | None:
 
 
 def revive(node: Node) -> None:
-    """Start the agent of a head or worker, if it does not run."""
+    """Start the agent of a head or worker, unless it is running."""
     connections = Connections(node)
     try:
         connections.call({"op": "ping"})
@@ -95,22 +97,25 @@ def revive(node: Node) -> None:
 
 
 def ship(node: Node) -> None:
-    """Only put the zipapp on the node."""
+    """Copy the zipapp to the node, without configuring or starting it."""
     _run(node, "ship", zipapp=zipapp.build().hex())
 
 
 def detect() -> Hardware:
-    """What this machine could offer."""
+    """The hardware of this machine."""
     return Hardware.from_json(hardware.detect(os.environ))
 
 
 def bubblewrap_problem() -> str | None:
-    """Why binds cannot work on this machine. None if they can."""
+    """The reason why bind mounts cannot work on this machine, or None if they can."""
     return admin.bubblewrap_problem()
 
 
 def call(node: Node, function: str, /, **arguments: object) -> Any:
-    """Run `MODULE:FUNCTION` of `skyiac.runtime` on the node, for as long as it takes. It needs no agent there."""
+    """Run `MODULE:FUNCTION` of `skyiac.runtime` on the node, with no timeout.
+
+    The client's own code is sent and run, so the node needs no agent.
+    """
     return _run(node, "call", timeout=None, function=function, arguments=arguments)
 
 
@@ -119,7 +124,7 @@ def _inspect(node: Node, own: NodeSettings) -> Any:
 
 
 def _credentials(nodes: Sequence[Node], kept: Any) -> tuple[list[str], list[int], list[dict[str, str]]]:
-    """Each node's name, the head's ports, and each node's files. A lone node needs only the name."""
+    """Each node's name, the head's ports, and each node's TLS files. A single node needs only the name."""
     if len(nodes) == 1:
         return ["head"], [], [{"authority": "null"} if kept else {}]
     from skyiac.client import authority
@@ -143,7 +148,7 @@ def _member(name: str, node: Node, own: NodeSettings, detected: Any) -> dict[str
 
 
 def _settings_json(settings: Settings, node: Node, own: NodeSettings, **cluster: object) -> dict[str, Any]:
-    """What `skyiac.runtime.directory.Settings` reads."""
+    """A node's settings, as `skyiac.runtime.directory.Settings` reads them."""
     where = {"cloud": settings.cloud, "region": settings.region, "zone": settings.zone}
     document = {
         "format": SETTINGS_FORMAT,
@@ -185,7 +190,7 @@ def _await_members(nodes: Sequence[Node]) -> AgentInfo:
 
 
 def _in_parallel(ranks: range, action: Callable[[int], _Result]) -> list[_Result]:
-    """One node's failure does not keep the others from their turn."""
+    """Run `action` for every rank. One node's failure does not stop the others."""
     with ThreadPoolExecutor(_MAX_PARALLEL) as pool:
         return [future.result() for future in [pool.submit(action, rank) for rank in ranks]]
 

@@ -1,4 +1,4 @@
-"""Holds autostop off while a client is at work."""
+"""Holds autostop off while a client is working."""
 
 import threading
 from collections.abc import Iterator
@@ -12,7 +12,10 @@ _LEASE_SECONDS = 60
 
 @contextmanager
 def keepalive(client: Client) -> Iterator[None]:
-    """By a lease, which runs out when a laptop is shut. What is left of it at the end is time to submit a job."""
+    """Hold autostop off with a lease, which expires if the client vanishes, as when a laptop is shut.
+
+    What is left of the lease at the end gives time to submit a job.
+    """
     done = threading.Event()
 
     def renew() -> None:

@@ -11,7 +11,7 @@ _MAX_BUFFERED_LINE = 1 << 20
 
 @dataclass(frozen=True)
 class Prefixes:
-    """Which streams are among several, and so need a prefix."""
+    """The kinds of stream that are merged with others, and so need a prefix."""
 
     ranks: bool
     setups: bool
@@ -23,7 +23,11 @@ class Prefixes:
 
 
 def merge(batches: Iterable[Batch], prefixes: Prefixes) -> Iterator[bytes]:
-    """A lone stream passes as it is. Among several, a line is held until it is whole or its batch says it is due."""
+    """Yield the merged output.
+
+    A single stream passes unchanged. With several, a line is buffered until it is complete or its batch says that it is
+    due.
+    """
     lines = _Lines()
     current: Stream | None = None
     for batch in batches:
@@ -46,7 +50,11 @@ def merge(batches: Iterable[Batch], prefixes: Prefixes) -> Iterator[bytes]:
 
 
 class _Lines:
-    """If a partial line is shown and another stream has output, the line is broken. Its rest gets the prefix again."""
+    """The line buffer.
+
+    If another stream interrupts a partial line that was shown, the line is broken, and its remainder gets the prefix
+    again.
+    """
 
     def __init__(self) -> None:
         self._output: list[bytes] = []
@@ -66,7 +74,7 @@ class _Lines:
             self.show_partial(prefix)
 
     def show_partial(self, prefix: bytes) -> None:
-        """All but an incomplete character, which a line break would spoil."""
+        """Write the buffered part of a line, except for an incomplete character, which a line break would corrupt."""
         if held := self._held.get(prefix):
             _, whole = codecs.utf_8_decode(held, "ignore", False)
             self._write(prefix, bytes(held[:whole]))
@@ -94,7 +102,7 @@ class _Lines:
         if self._open != prefix:
             self._break_line()
         continues = self._open is not None and (not self._is_at_line_start or data.startswith(b"\n"))
-        # A progress bar's `\r` returns to the margin, so each drawing needs the prefix.
+        # A progress bar's `\r` returns to the line's start, so each redraw needs the prefix.
         text = prefix.join(data.splitlines(keepends=True)) if prefix else data
         self._output.append(text if continues else prefix + text)
         self._open = None if data.endswith(b"\n") else prefix

@@ -10,7 +10,7 @@ from skyiac.runtime.wire import Message
 
 _POLL = 20
 _LINE_TIMEOUT = 0.2
-"""Seconds to wait for the rest of a line. Most partial lines are only cut by a buffer, and their rest is on its way."""
+"""Seconds to wait for the end of a line. Most partial lines were only split by a buffer."""
 
 
 @dataclass(frozen=True, order=True)
@@ -27,20 +27,20 @@ class Stream:
 class Chunk:
     stream: Stream
     dropped: int
-    """How many bytes before these were not kept."""
+    """The number of bytes before these that were not kept."""
     data: bytes
 
 
 @dataclass(frozen=True)
 class Batch:
-    """What one reply of the agent brought."""
+    """The contents of one reply of the agent."""
 
     chunks: Sequence[Chunk]
-    """In time order."""
+    """The new output, in time order."""
     due: Sequence[Stream] = ()
     """Streams that end in a partial line which should now be shown."""
     skipped: Sequence[Stream] = ()
-    """In the first batch: streams whose beginning `tail` leaves out."""
+    """Streams whose beginning `tail` leaves out. Only the first batch has any."""
 
 
 def fetch(
@@ -66,7 +66,7 @@ def fetch(
         missing = {name: size for name, end in (ends or {}).items() if (size := end - offsets.get(name, 0)) > 0}
         batch, skipped = Batch(chunks, skipped=skipped), []
         if ends is not None and not (chunks and missing):
-            if reply["has_ended"]:  # Then what is lacking will never come: a full disk refused it.
+            if reply["has_ended"]:  # The missing bytes will never come: they were lost to a full disk.
                 chunks += [Chunk(_stream(name, reply), size, b"") for name, size in missing.items()]
             yield batch
             return

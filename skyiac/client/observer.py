@@ -1,4 +1,4 @@
-"""A client for someone who is looking on: it reads a page at a time, and soon says so when the link is down."""
+"""A client for the dashboard: it reads a page at a time, and fails fast when the link is down."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -31,26 +31,26 @@ class Observer(Client):
         return self
 
     def close(self) -> None:
-        """For good, and for every thread."""
+        """Close the client permanently, for every thread."""
         self._link.is_closed = True
         super().close()
 
     def page(self, *, ended: bool, offset: int, limit: int) -> Page:
-        """Jobs that have ended, latest first. Or those that have not: the running ones, then the line in its order."""
+        """One page of ended jobs, latest first, or else of the running jobs and then the waiting ones, in queue order."""
         reply = self.call("page", ended=ended, offset=offset, limit=limit)
         return Page(self.jobs(reply["ids"]), reply["total"])
 
     def log_batches(self, job_id: int, *, tail: int, rank: int | None) -> tuple[Iterator[Batch], Prefixes]:
-        """Follows a log as `logs` does, but leaves its streams apart."""
+        """Follow a log as `logs` does, without merging its streams."""
         return self._log_batches(job_id, follow=True, tail=tail, rank=rank)
 
     def holdings(self, seconds: float) -> Mapping[str, Any]:
-        """Which attempts held which devices lately, as `skyiac.runtime.head.overview` gives it."""
+        """The devices that each attempt held in the last `seconds`, as `skyiac.runtime.head.overview` reports them."""
         return self.call("holdings", seconds=seconds)
 
 
 class _ClosableConnections(Connections):
-    """Once it is dismissed, a thread that follows a silent log ends at its next request."""
+    """Connections that can be closed permanently. A thread that follows a silent log then ends at its next request."""
 
     is_closed = False
 

@@ -1,4 +1,4 @@
-"""From a path as a task or a user writes it to the path on a node."""
+"""Resolves a path, as a task or a user writes it, to the path on a node."""
 
 import posixpath
 from collections.abc import Mapping
@@ -9,9 +9,10 @@ from skyiac.remote.node import Node
 
 
 def path_on_node(node: Node, path: str, mounts: Mapping[str, str]) -> str:
-    """A relative path starts in `~/sky_workdir`. `mounts` maps paths that only jobs see to where they really are.
+    """The real path on the node. A relative path starts in `~/sky_workdir`.
 
-    A node on this machine consists of its home and its mounts: any other path is refused.
+    `mounts` maps paths that only jobs see to their real locations. A node on this machine consists of its home and its
+    mounts: any other path is refused.
     """
     seen = _absolute(node, path)
     real = {_absolute(node, point): _absolute(node, location) for point, location in mounts.items()}
@@ -27,7 +28,7 @@ def path_on_node(node: Node, path: str, mounts: Mapping[str, str]) -> str:
 
 
 def portable_path(head: Node, path: str, mounts: Mapping[str, str]) -> tuple[str, bool]:
-    """A spelling that means the same on every node, and whether only `mounts` give it a place."""
+    """A form of `path` that means the same on every node, and whether it exists only through `mounts`."""
     seen = _absolute(head, path)
     if path_on_node(head, path, mounts) != str(seen):
         return str(seen), True

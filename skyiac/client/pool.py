@@ -1,4 +1,4 @@
-"""A host of an SSH pool, before and beside any agent. The other end is `skyiac.runtime.pool`."""
+"""Runs operations on a host of an SSH pool, which needs no agent. The other end is `skyiac.runtime.pool`."""
 
 import socket
 from collections.abc import Iterator
@@ -17,13 +17,13 @@ from skyiac.remote.ssh import SshTransport
 from skyiac.runtime.sources import rclone
 
 _PYTHONS = ("/usr/bin/python3", "python3", *(f"python3.{minor}" for minor in range(14, 7, -1)), "python")
-"""The system's first: it outlasts whatever environment the user has active today."""
+"""The interpreters to try. The system's comes first, since it outlives any environment that the user has activated."""
 _FIND_PYTHON = """
 for python; do
   "$python" -c 'import sqlite3, ssl, sys; assert sys.version_info >= (3, 8); print(sys.executable)' && exit
 done 2>/dev/null
 """
-# It goes when its input ends, and so even if skyiac is killed. In the home, since /tmp often may hold no programs.
+# The directory is removed when stdin closes, so even if skyiac is killed. It is not in /tmp, which is often noexec.
 _HOLD_SCRATCH = 'made=$(mktemp -d ~/.skyiac-scratch.XXXXXX) && echo "$made" && cat; rm -rf "$made"'
 
 
@@ -39,7 +39,10 @@ class PoolHost:
         return RemotePath(self._as_node("/"), path)
 
     def check_bucket(self, bucket: Bucket, inherited: str) -> None:
-        """As a node on this host would reach it. `inherited` matches the variables that one gets of the login's."""
+        """Check that a node on this host could read the bucket.
+
+        `inherited` matches the login's variables that it gets.
+        """
         asked = {"url": bucket.url, "store": bucket.store, "variables": bucket.variables, "inherited": inherited}
         with self._scratch() as scratch:
             node = self._as_node(scratch)

@@ -8,7 +8,10 @@ from skyiac.remote.node import Node
 
 
 class RecoveringClient(Client):
-    """When the link drops, `await_head` waits for the head to be back and says where it is, or raises to give up."""
+    """A client that calls `await_head` when the link drops.
+
+    That waits for the head to come back and returns it, or raises to give up.
+    """
 
     def __init__(self, head: Node, cluster: str, await_head: Callable[[], Node]) -> None:
         super().__init__(head, cluster)

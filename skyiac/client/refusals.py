@@ -1,4 +1,4 @@
-"""For the agent's code, when it runs in this process."""
+"""Converts the errors of agent code that runs in this process to `SkyiacError`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

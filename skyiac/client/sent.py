@@ -1,4 +1,4 @@
-"""Which local files this machine last sent to each cluster, so that `exec` can tell when they have changed since."""
+"""Records which local files were last sent to each cluster, so that `exec` can warn when they have changed since."""
 
 import hashlib
 import json
@@ -20,7 +20,7 @@ _FORMAT = 1
 
 
 def remember(head: Node, trees: Mapping[str, "FileTree"], *, is_all: bool) -> None:
-    """`trees` is by destination. Unless they are all, the other destinations stay as they were."""
+    """Record `trees`, by destination. Without `is_all`, the records of other destinations are kept."""
     before = _load(head)
     sources = ({} if is_all else before) | {path: (tree.root, tree.is_workdir) for path, tree in trees.items()}
     if sources != before:
@@ -29,8 +29,8 @@ def remember(head: Node, trees: Mapping[str, "FileTree"], *, is_all: bool) -> No
 
 
 def warnings(client: Client, head: Node, *, with_workdir: bool) -> Iterator[str]:
-    """How this user's next job would differ from what they have here."""
-    with suppress(SkyiacError):  # An earlier release's agent does not tell.
+    """Yield a warning for each way in which this user's next job would differ from their local files or setup."""
+    with suppress(SkyiacError):  # An earlier release's agent lacks this request.
         default = client.call("default-version", user=user_name())
         if job_id := default["job_awaiting_setup"]:
             yield f"job {job_id} is waiting, and has not run its `setup` yet; this job may start before it does"

@@ -1,4 +1,4 @@
-"""Has each node fetch or mount a task's remote sources. The other end is `skyiac.runtime.sources`."""
+"""Makes each node fetch or mount a task's remote sources. The other end is `skyiac.runtime.sources`."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -23,23 +23,23 @@ _LOGIN = re.compile(r"\w+://[^/]*@")
 
 
 class Fetcher:
-    """`sources` is the JSON of a plan's. Secrets reach a node on stdin, and no message holds one."""
+    """Fetches a plan's `sources`, given as JSON. Secrets reach a node on stdin, and appear in no message."""
 
     def __init__(self, sources: Mapping[str, Any], secrets: Mapping[str, str]) -> None:
         self._sources = sources
         self._variables = {**sources["envs"], **secrets}
         self._secrets = secrets
         self.notes: list[str] = []
-        """Of the files of jobs that were renamed to make way."""
+        """Messages about files that jobs wrote, and that were renamed to avoid overwriting them."""
 
     def provide(self, nodes: Sequence[Node], mounts: Sequence[Mapping[str, str]]) -> None:
-        """`mounts` is by rank."""
+        """Provide all buckets and downloads. `mounts` has each node's mounts, by rank."""
         if self._sources["buckets"]:
             self.provide_buckets(nodes, mounts)
         self.download(nodes, mounts)
 
     def clone(self, head: Node) -> dict[str, str] | None:
-        """The git workdir, if there is one: where the head has put its `clone`, and the `commit`."""
+        """Clone the git workdir on the head, and return its path (`clone`) and `commit`. None if the task has none."""
         if not (git := self._sources["git"]):
             return None
         arguments = {
@@ -59,7 +59,7 @@ class Fetcher:
         self._on_each(nodes, mounts, fetch_all)
 
     def provide_buckets(self, nodes: Sequence[Node], mounts: Sequence[Mapping[str, str]]) -> None:
-        """Also unmounts those that the task no longer has."""
+        """Copy or mount the task's buckets, and unmount those that it no longer has."""
 
         def provide(node: Node, own: Mapping[str, str]) -> None:
             wanted = [self._on_node(bucket, node, own) for bucket in self._sources["buckets"]]
@@ -80,7 +80,7 @@ class Fetcher:
         self._on_each(nodes, mounts, provide)
 
     def _record_conflicts(self, conflicts: Sequence[Sequence[str]], mounts: Mapping[str, str]) -> None:
-        """`mounts` has the task's spelling of each real path."""
+        """Add a note for each renamed file. `mounts` maps each real path to the path that the task wrote."""
 
         def shown(location: str) -> str:
             real = max((each for each in mounts if location.startswith(each)), key=len)
@@ -123,7 +123,10 @@ def _ask(node: Node, function: str, **arguments: object) -> Any:
 
 
 def _rclone_on(node: Node) -> str | None:
-    """The node's own, or None once it has been sent ours, or must download one for its platform."""
+    """The path of an rclone that the node can run.
+
+    None if ours has just been uploaded to it, or if it must download one for its platform.
+    """
     found = _ask(node, "find_rclone")
     if found["program"] or found["platform"] != rclone.platform_name():
         program: str | None = found["program"]

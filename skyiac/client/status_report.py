@@ -1,4 +1,4 @@
-"""The mark that a cluster leaves of itself, by which one that finished is told from one that was preempted."""
+"""The status report that a cluster publishes, which tells a cluster that finished from one that was preempted."""
 
 import json
 from collections.abc import Mapping
@@ -13,11 +13,11 @@ _FORMAT = 1
 @dataclass(frozen=True)
 class StatusReport:
     state: Literal["busy", "idle", "stop", "down"]
-    """With `stop` or `down`, autostop has fired."""
+    """The cluster's state. `stop` and `down` mean that autostop has fired."""
     at: float
-    """When it came to that state, by the head's clock."""
+    """The time at which it entered that state, by the head's clock."""
     jobs: Mapping[int, JobStatus]
-    """The latest ones, unless it is busy."""
+    """The statuses of its latest jobs. Empty while it is busy."""
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "StatusReport":
@@ -25,7 +25,7 @@ class StatusReport:
 
     @classmethod
     def parse(cls, text: str | None) -> "StatusReport | None":
-        """Jobs can write where a mark is kept, so whatever is not one counts as none."""
+        """The report in `text`, or None if it is malformed: jobs can write to where reports are stored."""
         try:
             data = json.loads(text or "")
             is_known = data["format"] == _FORMAT and data["state"] in ("busy", "idle", "stop", "down")

@@ -31,7 +31,7 @@ class Source:
     tree: FileTree
     destination: str
     digest: str | None = None
-    """What the tree was previewed as. With none, it is sent as it is now."""
+    """The tree's digest at the preview. With None, the tree is sent as it is now."""
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,9 @@ class Sent:
     version: str
     bytes_sent: int
     notes: tuple[str, ...]
-    """Of what was in the way on the nodes."""
+    """Messages about withheld files, and about conflicts on the nodes."""
     snapshots: Mapping[str, Snapshot]
-    """By destination."""
+    """What was sent, by destination."""
 
 
 @dataclass(frozen=True)
@@ -49,11 +49,14 @@ class Sender:
     client: Client
     nodes: Sequence[Node]
     mounts: Mapping[str, str]
-    """On the head: the real path behind each absolute path that only its jobs see."""
+    """The real path on the head behind each absolute path that only its jobs see."""
     may_sudo: bool = False
 
     def send_task(self, sources: Sequence[Source], clone: Part | None = None, fetched: Sequence[str] = ()) -> Sent:
-        """All of a task's files, for every user's later jobs. `fetched` are the paths that nodes download to."""
+        """Send all of a task's files, as the default for every user's later jobs.
+
+        `fetched` are the paths that nodes download to.
+        """
         others: list[Part] = [{"path": WORKDIR, **clone}] if clone else []
         outer = [WORKDIR] * bool(clone) + [self._part(source.destination)["path"] for source in sources]
         holes: list[Part] = [{**self._part(path), "entry": None} for path in fetched]
@@ -61,7 +64,7 @@ class Sender:
         return self._send(sources, lambda _: others, is_for_all=True)
 
     def send_workdir(self, tree: FileTree) -> Sent:
-        """A new workdir with the mounts that the cluster has, for this user's later jobs."""
+        """Send a new workdir, as the default for this user's later jobs. The cluster's mounts are kept."""
 
         def mounts_of(parts: list[Part]) -> list[Part]:
             return [part for part in parts if part["path"] not in (WORKDIR, _GIT)]
@@ -112,13 +115,13 @@ class Sender:
         )
 
     def default_version(self, *, is_sending: bool = False) -> Mapping[str, Any]:
-        """The `parts` that this user's next job would get."""
+        """The version that this user's next job would get, with its `parts`."""
         try:
             return self.client.call("default-version", user=user_name(), is_sending=is_sending)
         except SkyiacError as error:
             if error.code != "agent-mismatch":
                 raise
-        install.upgrade(self.nodes)  # It is from before files had versions.
+        install.upgrade(self.nodes)  # The agent predates file versions.
         return self.client.call("default-version", user=user_name())
 
     def _part(self, destination: str) -> Part:
@@ -128,7 +131,10 @@ class Sender:
 
 
 def _snapshots(sources: Sequence[Source], git: Path, pool: Executor) -> list[tuple[str, Snapshot, Part]]:
-    """Each with its destination, and what its part says of it. Git fills `git` while the sources are scanned."""
+    """Each source's destination, snapshot and extra fields for its part.
+
+    The git metadata is written to `git` while the sources are scanned.
+    """
     workdir = next((source for source in sources if source.tree.is_workdir), None)
     history = pool.submit(_write_history, workdir.tree.root, git) if workdir else None
     found = []

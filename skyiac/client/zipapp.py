@@ -1,4 +1,4 @@
-"""The agent's code as one file, and the way to run it on a node."""
+"""Builds the agent's code into one file, and runs it on a node."""
 
 import functools
 from pathlib import Path
@@ -35,14 +35,14 @@ def command(node: Node, name: str, *arguments: str) -> list[str]:
 def run_uninstalled(
     node: Node, name: str, *arguments: str, stdin: bytes = b"", timeout: float | None = 180
 ) -> Completed:
-    """Run such a command from memory, which needs no agent on the node and no free disk."""
+    """Run a command of `skyiac.runtime.__main__` from memory, which needs no agent on the node and no free disk."""
     argv = [node.python, "-I", "-S", "-c", _BOOTSTRAP, str(len(build())), name, *arguments]
     return node.connect().run(argv, build() + stdin, timeout=timeout)
 
 
 @functools.cache
 def digest() -> str:
-    """Names the agent's code. It covers the sources rather than the archive, whose bytes depend on zlib's version."""
+    """The hash of the agent's code. It covers the sources, since the archive's bytes depend on zlib's version."""
     import hashlib
 
     return hashlib.sha256(repr(_sources()).encode()).hexdigest()[:32]

@@ -1,4 +1,4 @@
-"""What a local file or directory holds, less what its ignore files leave out."""
+"""Lists and hashes a local file or directory, except for what its ignore files exclude."""
 
 from skyiac.filetree.snapshot import Entry, Snapshot
 from skyiac.filetree.tree import FileTree

@@ -23,16 +23,16 @@ _POSIX_CLASSES = {
 class _Rule:
     ignores: bool
     by_name: bool
-    """Whether it looks at the last segment alone, at any depth."""
+    """Whether the rule matches only the last segment of a path, at any depth."""
     regex: str
 
 
 class IgnoreFile:
-    """The rules of one file. They govern the paths that start with `prefix`, which is empty or ends in a slash."""
+    """The rules of one file. They apply to the paths that start with `prefix`, which is empty or ends in a slash."""
 
     def __init__(self, lines: Iterable[str], prefix: str) -> None:
         self._skip = len(prefix)
-        # The last rule that matches decides, so neighbours with one verdict can share an expression.
+        # The last rule that matches decides, so neighbours with the same effect can share an expression.
         rules = [rule for rule in map(_parse, lines) if rule]
         runs = [(ignores, list(run)) for ignores, run in groupby(reversed(rules), lambda rule: rule.ignores)]
         self._runs: list[tuple[bool, re.Pattern[str], re.Pattern[str]]] = [
@@ -44,8 +44,8 @@ class IgnoreFile:
         text = os.fsdecode(file.read_bytes()).removeprefix("\ufeff")
         return cls(text.replace("\r\n", "\n").split("\n"), prefix)
 
-    def result(self, path: str, name: str, is_directory: bool) -> bool | None:
-        """True if `path` is ignored, False if it is brought back, None if no rule speaks of it."""
+    def match(self, path: str, name: str, is_directory: bool) -> bool | None:
+        """True if `path` is ignored, False if a `!` rule includes it again, and None if no rule matches."""
         end = _DIRECTORY if is_directory else _FILE
         for ignores, names, paths in self._runs:
             if names.match(name + end) or paths.match(path[self._skip :] + end):
@@ -54,17 +54,17 @@ class IgnoreFile:
 
 
 def is_ignored(files: tuple[IgnoreFile, ...], path: str, name: str, is_directory: bool) -> bool:
-    """`files` lists the innermost first."""
+    """Whether the innermost file that matches `path` ignores it. `files` lists the innermost first."""
     for file in files:
-        if (result := file.result(path, name, is_directory)) is not None:
+        if (result := file.match(path, name, is_directory)) is not None:
             return result
     return False
 
 
 def inherited_rules(directory: Path, *, from_above: bool) -> tuple[str, tuple[IgnoreFile, ...]]:
-    """What governs `directory` besides its own `.gitignore` files, and the prefix that its paths have for those rules.
+    """The prefix of `directory` in its repository, and the rules that apply besides its own `.gitignore` files.
 
-    A directory that its repository ignores was named on purpose, so the repository has no say in it.
+    A directory that its repository ignores was named on purpose, so it inherits no rules.
     """
     candidates = [directory, *directory.parents] if from_above else [directory]
     top = next((location for location in candidates if os.path.exists(location / ".git")), None)
@@ -83,7 +83,7 @@ def inherited_rules(directory: Path, *, from_above: bool) -> tuple[str, tuple[Ig
 
 
 def _common_git_directory(top: Path) -> Path:
-    """In a linked worktree or a submodule, `.git` is a file that points to it."""
+    """The repository's main git directory. In a linked worktree or a submodule, `.git` is a file that points to it."""
     git = top / ".git"
     if git.is_file():
         git = top / os.fsdecode(git.read_bytes()).removeprefix("gitdir:").strip()
@@ -93,7 +93,7 @@ def _common_git_directory(top: Path) -> Path:
 
 
 def _parse(line: str) -> _Rule | None:
-    """None for a comment, a blank line, or a malformed pattern, which in git matches nothing."""
+    """The rule on a line. None for a comment, a blank line, or a malformed pattern, which in git matches nothing."""
     from pathspec import GitIgnoreSpec  # Slow to import, and many trees have no ignore file.
 
     trimmed = _TRAILING_SPACES.fullmatch(line)
@@ -112,7 +112,7 @@ def _parse(line: str) -> _Rule | None:
         glob = glob.replace(posix_class, members)
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", FutureWarning)  # `re` frowns on `[[`, which is fine in a glob.
+            warnings.simplefilter("ignore", FutureWarning)  # `re` warns about `[[`, which is fine in a glob.
             (pattern,) = GitIgnoreSpec.from_lines([glob + end]).patterns
     except (ValueError, re.error):
         return None
@@ -121,7 +121,7 @@ def _parse(line: str) -> _Rule | None:
 
 
 def _any_of(rules: list[_Rule], *, by_name: bool) -> re.Pattern[str]:
-    # Without its `^`, an alternative that starts with a letter is dismissed at a glance.
+    # Without its `^`, an alternative that starts with a letter fails fast on the first character.
     alternatives = [rule.regex.removeprefix("^") for rule in rules if rule.by_name == by_name]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)

@@ -1,4 +1,4 @@
-"""The files from which a command on this machine has read secrets. No directory that holds one sends it to a node.
+"""The files from which a command on this machine has read secrets. They are left out when a directory is sent.
 
 They are remembered because the next `up` or `exec` need not name them again.
 """
@@ -12,7 +12,7 @@ from pathlib import Path
 from skyiac.home import skyiac_home, write_private
 
 _unsaved: set[str] = set()
-"""In case `SKYIAC_HOME` cannot be written."""
+"""The files that could not be recorded, because `SKYIAC_HOME` is not writable."""
 
 
 def remember(files: Iterable[Path]) -> None:

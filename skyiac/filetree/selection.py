@@ -10,7 +10,7 @@ from skyiac.filetree.snapshot import Snapshot
 
 
 def select(pattern: str, snapshots: Mapping[str, Snapshot]) -> dict[str, tuple[int, str]]:
-    """The entries at or under a path or glob on the node. `snapshots` is by destination."""
+    """The entries at or under a path or glob on the node. `snapshots` maps each destination to its snapshot."""
     whole = _on_node(pattern)
     globs = [form + below for form in {whole, whole.replace("/**/", "/")} for below in ("", "/*")]
     entries = (

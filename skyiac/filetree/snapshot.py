@@ -26,9 +26,9 @@ _SECOND_NS = 10**9
 
 class Entry(NamedTuple):
     path: str
-    """From the source, with slashes. Empty for the source itself."""
+    """The path relative to the source, with slashes. Empty for the source itself."""
     mode: int
-    """As in `st_mode`: a regular file, a directory or a symlink, and its permissions."""
+    """The `st_mode` of a regular file, a directory or a symlink."""
     size: int
     mtime_ns: int
     ctime_ns: int
@@ -47,7 +47,10 @@ class Snapshot:
     def take(
         cls, root: str, entries: Sequence[Entry], excluded: Sequence[str], started_ns: int, cache: Path | None
     ) -> "Snapshot":
-        """`started_ns` is from before `entries` were listed."""
+        """Hash `entries`, reusing the cached hashes of unchanged files.
+
+        `started_ns` is a time before they were listed.
+        """
         last = cls.cached(cache) if cache else None
         known = {entry: content for entry, content in last.items() if last.trusts_times_of(entry)} if last else {}
         contents = [known[entry] if entry in known else content_of(root, entry) for entry in entries]
@@ -76,7 +79,7 @@ class Snapshot:
 
     @cached_property
     def digest(self) -> str:
-        """Covers what git would keep: paths, content, link targets and the executable bit."""
+        """A hash of what git would keep: paths, content, link targets and the executable bit."""
         rows = (
             f"{path}\0{'link' if stat.S_ISLNK(mode) else 'executable' if mode & stat.S_IXUSR else 'file'}\0{content}\0"
             for path, (mode, content) in self.listing.items()
@@ -85,12 +88,15 @@ class Snapshot:
         return f"sha256:{hashlib.sha256(os.fsencode(''.join(rows))).hexdigest()}"
 
     def trusts_times_of(self, entry: Entry) -> bool:
-        """Whether any later change shows in its times. Within one tick of the clock, a change may not."""
+        """Whether any later change to the file would show in its times. One within the same clock tick may not."""
         tick = 3 * _SECOND_NS if entry.ctime_ns % _SECOND_NS == 0 else _SECOND_NS // 10
         return entry.ctime_ns < self.taken_ns - tick
 
     def read(self, entry: Entry, content: str) -> Iterator[bytes]:
-        """A file's bytes as they were, which a log that has only grown still has. Else it raises, at the end."""
+        """Yield a file's bytes as they were at the snapshot, and raise at the end if they differ.
+
+        A file that has only grown, such as a log, still passes.
+        """
         digest = hashlib.sha256()
         with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
             for chunk in _chunks(self.root, entry):
@@ -100,7 +106,7 @@ class Snapshot:
             raise changed_error(_locate(self.root, entry))
 
     def verify(self) -> None:
-        """Raises unless every file can still be read as it was."""
+        """Raise unless every file can still be read as it was."""
         for entry, content in self.items():
             if content and stat.S_ISREG(entry.mode) and not (self.trusts_times_of(entry) and self._is_untouched(entry)):
                 for _ in self.read(entry, content):

@@ -17,11 +17,11 @@ from skyiac.home import skyiac_home
 
 
 class FileTree:
-    """A file, or a directory less what its ignore files leave out. A `.skyignore` at its top silences those of git.
+    """A file, or a directory without what its ignore files exclude. A `.skyignore` at its top replaces git's rules.
 
-    Never part of it: `.git`, `SKYIAC_HOME`, the paths in `exclude`, files of secrets, sockets, pipes and devices.
-    Only a `workdir` takes rules from the repository above it: other sources are often data, which repositories ignore.
-    The disk is read on first use, and once.
+    It never includes `.git`, `SKYIAC_HOME`, the paths in `exclude`, files of secrets, sockets, pipes or devices. Only a
+    `workdir` takes rules from the repository above it: other sources are often data, which repositories ignore. The
+    disk is read once, on first use.
     """
 
     def __init__(self, source: Path, *, exclude: Iterable[Path] = (), workdir: bool = False) -> None:
@@ -35,13 +35,13 @@ class FileTree:
 
     @classmethod
     def with_cached_exclusions(cls, root: str, is_workdir: bool) -> "FileTree":
-        """With the exclusions of the source's last snapshot."""
+        """The tree at `root`, with the exclusions of its last snapshot."""
         last = Snapshot.cached(cache_file(root, is_workdir=is_workdir))
         return cls(Path(root), exclude=map(Path, last.excluded if last else ()), workdir=is_workdir)
 
     @property
     def entries(self) -> list[Entry]:
-        """Sorted by path, so a directory comes before what it holds."""
+        """All entries, sorted by path, so that a directory comes before its contents."""
         with self._lock, self.reading():
             if self._entries is None:
                 self._entries = sorted(self._scan())
@@ -71,7 +71,7 @@ class FileTree:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Turns a failure to read the source into an error for the user."""
+        """Convert a failure to read the source into an error for the user."""
         try:
             yield
         except OSError as error:
@@ -110,7 +110,7 @@ class FileTree:
 
     @cached_property
     def _top_rules(self) -> tuple[bool, str, tuple[IgnoreFile, ...]]:
-        """Whether git's rules count, the tree's path from where they start, and those from outside the tree."""
+        """Whether git's rules apply, the tree's path within its repository, and the rules from outside the tree."""
         if Path(self.root, ".skyignore").is_file():
             return False, "", ()
         return True, *inherited_rules(Path(self.root), from_above=self.is_workdir)

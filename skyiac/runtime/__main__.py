@@ -4,7 +4,7 @@ import os
 import sys
 from importlib import import_module
 
-# Each is `MODULE:FUNCTION`, imported only when it runs. The function takes the arguments, and may give an exit code.
+# Each is `MODULE:FUNCTION`, imported only when it runs. The function takes the arguments, and may return an exit code.
 _COMMANDS = {
     "admin": "admin:main",
     "agent": "agent:main",

@@ -1,4 +1,4 @@
-"""What the installer does on a node."""
+"""The operations that the client's installer runs on a node."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ from skyiac.runtime.launch import state_directory
 from skyiac.runtime.wire import AgentError, Message
 
 REPLY_MARKER = "\0skyiac reply\0"
-"""What comes before this on stdout is a login script's chatter."""
+"""Precedes the reply on stdout. Anything before it is the output of a login script."""
 _TIMEOUT = 60
 
 
 def main() -> None:
-    """The request comes on stdin, since it holds keys that no argv may show."""
+    """Run one request. It comes on stdin, since it holds keys that must not show in an argv."""
     request = json.loads(sys.stdin.buffer.read())
     zipapp = bytes.fromhex(request.get("zipapp", ""))
     directory = AgentDirectory(request["agent_dir"])
@@ -43,7 +43,7 @@ def main() -> None:
         reply: Message = {"result": operations[request["op"]]()}
     except AgentError as failure:
         reply = failure.reply
-    except SystemExit as last_error:  # Of the queue's code, for which the agent could not have started either.
+    except SystemExit as last_error:  # The queue is unusable, so the agent could not start either.
         reply = AgentError("agent-failed", str(last_error)).reply
     except OSError as error:
         hint = daemons.FREE_SPACE_HINT if error.errno in (errno.ENOSPC, errno.EDQUOT) else None
@@ -74,7 +74,10 @@ def _ship(directory: AgentDirectory, zipapp: bytes) -> None:
 
 
 def _configure(directory: AgentDirectory, request: Message, zipapp: bytes) -> Message:
-    """The settings are written last: an agent that has their stamp has everything else too."""
+    """Install the agent, and wait until it runs with the new settings.
+
+    The settings are written last, so an agent that has their stamp has everything else too.
+    """
     settings = request["settings"]
     old = directory.read_settings() if directory.is_installed() else None
     if old is None or old.members[old.rank].name != settings["members"][settings["rank"]]["name"]:
@@ -134,7 +137,7 @@ def uninstall(directory: AgentDirectory, home: str) -> None:
 
 
 def _shut_down(directory: AgentDirectory) -> None:
-    remove(directory.settings)  # Without them, no daemon starts.
+    remove(directory.settings)  # No daemon starts without settings.
     if survivors := foreground.shut_down(directory, timeout=2):
         raise AgentError(
             "processes-left",

@@ -1,4 +1,4 @@
-"""The agent's process. It has no clean shutdown to get wrong: every start is a recovery."""
+"""The agent's process. It is crash-only: there is no clean shutdown, and every start is a recovery."""
 
 from __future__ import annotations
 

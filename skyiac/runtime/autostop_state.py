@@ -1,4 +1,4 @@
-"""How a node goes to rest when its cluster is idle, and wakes again. The target's own part is in the plan's scripts."""
+"""A node's autostop state. The cloud-specific steps are in the plan's scripts."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from skyiac.runtime.directory import AgentDirectory, Settings, read_text, remove
 from skyiac.runtime.wire import Message
 
 _RESUME_GRACE = 120
-"""Seconds in which whoever woke the node can bring it work."""
+"""Seconds after a resume in which idle time does not count, so that the client can submit work."""
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 class AutostopState:
-    """Kept in files, so that it outlasts the agent."""
+    """The idle timer, and whether autostop has fired. It is stored in files, so that it survives the agent."""
 
     def __init__(self, directory: AgentDirectory) -> None:
         self._idle_since = f"{directory.path}/awake-until"
@@ -26,11 +26,11 @@ class AutostopState:
 
     @property
     def idle_since(self) -> float:
-        """Idle time counts from here."""
+        """The time from which idle time counts. It is in the future while a client holds autostop off."""
         return os.path.getmtime(self._idle_since) if os.path.exists(self._idle_since) else 0
 
     def keep_alive(self, seconds: float = 0) -> None:
-        """The time is the file's own, which a full disk can still take."""
+        """Start the idle timer `seconds` from now. It is stored as a file's mtime, which works on a full disk."""
         with suppress(OSError):
             os.close(os.open(self._idle_since, os.O_WRONLY | os.O_CREAT, 0o600))
             os.utime(self._idle_since, (time.time() + seconds,) * 2)
@@ -40,16 +40,19 @@ class AutostopState:
             self.keep_alive()
 
     def on_clock_jump(self, seconds: float) -> None:
-        """The clock has jumped by so much. Idle time starts anew, since it may have been noted before or after."""
+        """Restart the idle timer after the clock jumped by `seconds`: it may have been set before or after the jump."""
         self.keep_alive(min(max(self.idle_since + seconds - time.time(), 0), _RESUME_GRACE))
 
     @property
     def report(self) -> Message | None:
-        """Set from the moment that the node is to halt."""
+        """The status report with which autostop fired. None unless it has."""
         return _read(self._report)
 
     def trigger(self, report: Message) -> None:
-        """A job that filled the disk must not keep the node billing, and an empty file takes no room."""
+        """Record that autostop has fired.
+
+        On a full disk the file is left empty: a job that filled the disk must not keep the node billing.
+        """
         try:
             write_durably(self._report, json.dumps(report).encode())
         except OSError:
@@ -58,7 +61,7 @@ class AutostopState:
 
     @property
     def is_halted(self) -> bool:
-        """No daemon starts on a halted node."""
+        """Whether the halt script has succeeded. No daemon starts on a halted node."""
         return os.path.exists(self._halted)
 
     def set_halted(self) -> None:
@@ -79,7 +82,7 @@ class AutostopState:
 
 
 def make_status_report(state: str, at: float, jobs: dict[str, str]) -> Message:
-    """What `skyiac.client.status_report.StatusReport` reads."""
+    """A status report, as `skyiac.client.status_report.StatusReport` reads it."""
     return {"format": 1, "state": state, "at": at, "jobs": jobs}
 
 

@@ -1,6 +1,6 @@
-"""The bash that runs before a job's script, and gives it what an interactive shell would have, as under SkyPilot.
+"""The bash code that runs before a job's script, to give it an interactive shell's environment as SkyPilot does.
 
-The shell itself is not interactive. That one would ignore SIGTERM, go on after a failed `${NAME:?}`, and leave the line
+The shell itself is not interactive. If it were, it would ignore SIGTERM, pass a failed `${NAME:?}`, and leave the line
 numbers out of its errors.
 """
 
@@ -22,7 +22,7 @@ if [[ $_skyiac_file -ef ~/.bashrc && $(<~/.bashrc) == *'$-'* ]]; then
 elif (($# != _skyiac_at)); then \. "${@:_skyiac_at}"
 else set -- "${@:2:$1}"; \. "$_skyiac_file"; fi
 """
-# An alias and no function, in which a sourced file's `declare` would make local variables.
+# An alias, because in a function a sourced file's `declare` would make local variables.
 _SOURCE_ALIAS = rf'\. /dev/fd/198 198<<<{shlex.quote(_SOURCE.strip())} $# "$@"'
 _ALIAS_SOURCE = f"alias {{source,.}}={shlex.quote(_SOURCE_ALIAS)}"
 _MAY_SOURCE = re.compile(r"source|eval|\.\s")
@@ -50,7 +50,7 @@ _skyiac_gpus=$(PATH=$PATH:/usr/bin:/usr/local/nvidia/bin
 
 
 def prelude(script: str, own_names: Sequence[str], workdir: str, *, has_bashrc: bool, unset_devices: bool) -> str:
-    """The job's own variables, `own_names`, win over what .bashrc sets."""
+    """The code to run before `script`. The job's own variables, `own_names`, override what .bashrc sets."""
     lines = ["PS1='$ '; shopt -s expand_aliases"]
     if has_bashrc or _MAY_SOURCE.search(script):  # The alias would cost the shortest jobs 5% of their time.
         lines.append(_ALIAS_SOURCE)

@@ -1,4 +1,4 @@
-"""Showing a node's files at absolute paths, through bubblewrap, without writing to the machine's own paths."""
+"""Bind-mounts a node's files at absolute paths with bubblewrap, without writing to the machine's own paths."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from typing import Any, Mapping
 
 
 def bubblewrap_options(binds: Mapping[str, Mapping[str, Any]], skeleton: str) -> list[str]:
-    """bubblewrap makes a missing mount point, so the directory in which one is missing must not be the real one.
+    """The `bwrap` options that mount `binds`.
 
-    Such a directory is rebuilt under `skeleton`, with each real entry bound into it. What a job creates directly in
-    it lands in `skeleton`, where the node's later jobs find it.
+    bubblewrap creates a missing mount point, so its parent must not be the machine's real directory. Such a parent is
+    rebuilt under `skeleton`, with each real entry bound into it. What a job creates directly in it lands in `skeleton`,
+    where the node's later jobs find it.
     """
     targets = {os.path.realpath(target): bind for target, bind in binds.items()}
     rebuilt = set()

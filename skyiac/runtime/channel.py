@@ -12,9 +12,9 @@ from skyiac.runtime.wire import Message
 
 
 class Channel:
-    """`on_close` is called once, whoever closed it. A peer that sends what is no message is dropped.
+    """A non-blocking message stream. `on_close` is called once, whichever side closed it.
 
-    So is one that leaves a message half sent or half read for `stall_timeout` seconds, if that is given.
+    A peer is dropped if it sends a malformed message, or leaves one half sent or half read for `stall_timeout` seconds.
     """
 
     would_block: tuple[type[OSError], ...] = (BlockingIOError,)
@@ -45,7 +45,7 @@ class Channel:
         return bool(self._outgoing)
 
     def send(self, message: Message, payload: bytes = b"") -> None:
-        """Leaves at the end of the loop's turn."""
+        """Queue a message, which is written at the end of the loop's turn."""
         if not self.closed:
             self._outgoing += wire.encode(message, payload)
             self._loop.flushes[self] = self.flush
@@ -60,7 +60,7 @@ class Channel:
         except self.would_block:
             pass
         except OSError:
-            self._outgoing.clear()  # The next read finds the end, after any last words of the peer.
+            self._outgoing.clear()  # The next read finds the end, after anything that the peer still sent.
         if self._congested != bool(self._outgoing):
             self._congested = not self._congested
             events = select.POLLIN | (select.POLLOUT if self._congested else 0)

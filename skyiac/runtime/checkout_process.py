@@ -17,7 +17,7 @@ _SPARE_TIMEOUT = 60
 
 
 class CheckoutProcesses:
-    """The one that has the head's last request, and a spare for a request that is expected."""
+    """The process that has the head's last request, and a spare one for a request that is expected."""
 
     OPS = ("expect-check-out", "check-out", "batch")
 
@@ -43,9 +43,10 @@ class CheckoutProcesses:
 
 
 class _Process:
-    """It can be made ahead of its request, so that its start and its look at the workdir overlap the upload.
+    """One checkout process.
 
-    It asks for its request once it has the node's lock, so one that was abandoned before does nothing.
+    It can be started before its request, so that its startup and its scan of the workdir overlap the upload. It asks
+    for its request only once it has the node's lock, so one that was abandoned before then does nothing.
     """
 
     def __init__(self, loop: Loop, directory: AgentDirectory, on_event: Callable[[Message], object]) -> None:
@@ -61,7 +62,7 @@ class _Process:
                 argv = daemons.command(directory, "check-out")
                 os.posix_spawnp(argv[0], argv, os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0)])
             except OSError as error:
-                self._hint = str(error)  # The channel's end tells of the failure.
+                self._hint = str(error)  # The channel closes, which reports the failure.
 
     @property
     def is_alive(self) -> bool:

@@ -1,4 +1,4 @@
-"""What a directory holds, so that the guard can tell what a copy into it would overwrite. The client calls these."""
+"""Describes a directory's files, so that the guard can tell what a copy would overwrite. The client calls these."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from skyiac.runtime.files.trees import hash_file
 
 
 def describe(root: str, sizes: Mapping[str, Sequence[int]]) -> dict[str, str]:
-    """For each of these paths that is a file or a link: its hash or its target.
+    """The hash of each of these paths that is a file, and the target of each that is a link.
 
-    A file that has none of the sizes given is not read, and gets an empty string.
+    A file that has none of the given sizes is not read, and gets an empty string.
     """
     found = {}
     for path, expected in sizes.items():

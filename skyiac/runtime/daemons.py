@@ -1,4 +1,4 @@
-"""Starting the node's two daemons, and reaching them. Each restarts the other, and any client restarts both."""
+"""Starts the node's two daemons, and connects to them. Each restarts the other, and any client restarts both."""
 
 from __future__ import annotations
 
@@ -40,7 +40,10 @@ def spawn(directory: AgentDirectory, daemon: str) -> int:
 
 
 def daemonize(directory: AgentDirectory, daemon: str) -> processes.Marks | None:
-    """Shed whatever came from the starter. None if there is such a daemon already, or none should be."""
+    """Detach from the parent, and take the daemon's lock.
+
+    Returns the node's process marks, or None if that daemon is already running or must not start.
+    """
     marks = processes.Marks(directory.path)
     marks.apply(processes.DAEMON)
     with suppress(PermissionError):
@@ -62,7 +65,10 @@ def daemonize(directory: AgentDirectory, daemon: str) -> processes.Marks | None:
 
 
 def connect(directory: AgentDirectory, daemon: str, *, is_service: bool = False) -> socket.socket:
-    """Connect to `daemon`, after starting it if need be. Where a service runs, starting the agent is left to that."""
+    """Connect to `daemon`, starting it if necessary.
+
+    If a service manages the node, only the service starts the agent.
+    """
     deadline = time.monotonic() + _START_TIMEOUT
     child = None
     while time.monotonic() < deadline:
@@ -79,20 +85,21 @@ def connect(directory: AgentDirectory, daemon: str, *, is_service: bool = False)
         if child is not None and (ended := os.waitpid(child, os.WNOHANG))[0]:
             if os.WIFEXITED(ended[1]) and os.WEXITSTATUS(ended[1]):
                 break
-            child = None  # It was killed, or gave way to another.
-    if not os.statvfs(directory.path).f_bavail:  # Then its log could not take the reason either.
+            child = None  # It was killed, or another instance took the lock.
+    if not os.statvfs(directory.path).f_bavail:  # Then its log could not record the reason either.
         raise AgentError(
             "disk-full", f"the {daemon} does not start: {directory.path} is on a full disk", FREE_SPACE_HINT
         )
     last_error = (read_text(directory.daemon_log) or "").strip().rpartition("\n")[2]
     raise AgentError(
         "agent-failed",
-        f"the {daemon} does not start: {last_error or 'it said nothing'}",
+        f"the {daemon} does not start: {last_error or 'its log is empty'}",
         f"its log is {directory.daemon_log} on the node",
     )
 
 
 def ask(directory: AgentDirectory, op: str) -> Message:
+    """Send one request to the running agent, and return its reply."""
     with wire.dial(directory.socket("agent")) as agent:
         agent.settimeout(_REPLY_TIMEOUT)
         agent.sendall(wire.encode({"protocol": wire.PROTOCOL, "op": op}))

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, Iterator, NamedTuple
 
 SETTINGS_FORMAT = 1
 BACKING_DIRECTORY = "/.skyiac-node/files"
-"""Below the login's home: holds the files of absolute paths that only root may write, which are links to it."""
+"""The directory, in the login's home, that absolute paths link to if only root could write them."""
 
 sync_data = getattr(os, "fdatasync", os.fsync)
 
@@ -19,7 +19,7 @@ class MemberSettings(NamedTuple):
     """A node, as the head knows it."""
 
     name: str
-    """Also the name in its certificate."""
+    """The node's name, which is also the name in its certificate."""
     ip: str
     cpus: float
     memory_gib: float
@@ -28,10 +28,10 @@ class MemberSettings(NamedTuple):
 
 
 class Settings(NamedTuple):
-    """What the installer wrote. An agent reads it once, and is restarted when it changes."""
+    """The settings that the installer wrote. An agent reads them once, and is restarted when they change."""
 
     stamp: str
-    """Changes with any other field."""
+    """A hash that changes whenever another field does."""
     version: str
     digest: str
     python: str
@@ -69,7 +69,7 @@ class AgentDirectory:
         self.logs = f"{self.path}/logs"
         self.daemon_log = f"{self.path}/agent.log"
         self.download_backups = f"{self.path}/sync/kept"
-        """Exists only on a node that loses its other files when it restarts, and holds copies of its downloads."""
+        """Copies of the node's downloads. It exists only on a node that loses its other files when it restarts."""
         self.manifests = f"{self.path}/sync"
         self.file_store = f"{self.path}/files"
         self.versions = f"{self.path}/files/versions"
@@ -82,14 +82,14 @@ class AgentDirectory:
         return f"{self.path}/{daemon}.sock"
 
     def deadline(self, pid: int) -> str:
-        """Tells the first process of a task in a container when its grace period ends, by `loop.clock`."""
+        """The file that tells a container task's first process when its grace period ends, by `loop.clock`."""
         return f"{self.path}/deadline.{pid}"
 
     def is_installed(self) -> bool:
         return os.path.exists(self.settings)
 
     def has_queue(self) -> bool:
-        """Either file is enough: the agent makes the other again."""
+        """Whether the agent is installed, with its database or its ledger: it can rebuild either from the other."""
         return self.is_installed() and (os.path.exists(self.database) or os.path.exists(self.ledger))
 
     def read_settings(self) -> Settings:
@@ -99,12 +99,14 @@ class AgentDirectory:
         return Settings(*map(data.get, Settings._fields))
 
     def read_wrapper_config(self) -> dict[str, Any]:
-        """`check` is a command that must pass before any job, and `container` what jobs run in."""
+        """The job wrapper's config: `check` is a command that must pass before any job, and `container` what jobs run
+        in.
+        """
         wrapper_config: dict[str, Any] = json.loads(read_text(self.wrapper_config) or "{}")
         return wrapper_config
 
     def claim(self, daemon: str) -> bool:
-        """Become this directory's one `daemon` until the process ends, unless there is one."""
+        """Take the lock of `daemon` until this process ends. False if another process has it."""
         descriptor = os.open(f"{self.path}/{daemon}.lock", os.O_RDWR | os.O_CREAT, 0o600)
         try:
             fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -116,7 +118,10 @@ class AgentDirectory:
         return True
 
     def holder(self, daemon: str) -> int | None:
-        """The pid of this directory's `daemon`. Not for that daemon itself, which would lose its lock by asking."""
+        """The pid that holds the lock of `daemon`.
+
+        That daemon must not call this, since closing the file drops its lock.
+        """
         try:
             with open(f"{self.path}/{daemon}.lock", "rb+") as file:
                 try:
@@ -135,7 +140,7 @@ def write_durably(path: str, content: bytes) -> None:
 
 @contextmanager
 def replacing(path: str) -> Iterator[BinaryIO]:
-    """Write a file for its owner alone, so that a reader or a crash sees all of it or none."""
+    """Write a file atomically and durably, readable only by its owner."""
     scratch = f"{path}.{os.getpid()}.partial"
     try:
         with open(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:

@@ -1,4 +1,4 @@
-"""Carries out the head's orders on this node, whether it is the head's own or a worker."""
+"""Carries out the head's commands on this node, which may be the head itself or a worker."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ from skyiac.runtime.wire import Message
 
 
 class Executor:
-    """An order can be lost. Then a `hello` follows, with the state of every task, and the head orders again."""
+    """The agent's link to its supervisor.
+
+    A command can be lost. Then a `hello` follows, with the state of every task, and the head repeats the command.
+    """
 
     def __init__(
         self, loop: Loop, directory: AgentDirectory, settings: Settings, on_event: Callable[[Message], object]
@@ -40,11 +43,11 @@ class Executor:
             self._checkouts.send(command, payload)
             return
         if op == "launch":
-            # One that was meant for a supervisor that has died counts as lost, and so must not start.
+            # A launch for a supervisor that has died already counts as lost, so it must not start.
             if command["incarnation"] != self._incarnation:
                 return
             command = self._prepare(command)
-            if TASK_VARIABLE not in command.get("env", ()):  # Else `surround` speaks, once the surroundings are ready.
+            if TASK_VARIABLE not in command.get("env", ()):  # Otherwise the job wrapper reports the start.
                 self._on_event({"op": "started", "task": command["task"]})
         elif op == "lease":
             self._lease = command

@@ -1,4 +1,4 @@
-"""The commands that stay attached to whoever ran them."""
+"""The zipapp's commands that run in the foreground."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _RETRY = 0.2
 
 
 def bridge(path: str) -> None:
-    """Say whether the agent can be reached, and then join stdin and stdout to its socket."""
+    """Report whether the agent can be reached, and then connect stdin and stdout to its socket."""
     os.write(1, wire.BRIDGE_READY)
     try:
         agent = daemons.connect(AgentDirectory(path), "agent")
@@ -68,7 +68,7 @@ def serve(path: str) -> None:
 
 
 def shut_down(directory: AgentDirectory, timeout: float) -> list[int]:
-    """End every process of the node, after giving its jobs `timeout` seconds. Gives those that would not end."""
+    """End every process of the node, after giving its jobs `timeout` seconds. Returns the pids that survived."""
     deadline = time.monotonic() + timeout
     processes.send(filter(None, map(directory.holder, ("supervisor", "agent"))), signal.SIGTERM)
     while directory.holder("supervisor") and time.monotonic() < deadline:

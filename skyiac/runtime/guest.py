@@ -1,4 +1,4 @@
-"""A node that is a guest on its machine: a directory with a home of its own, and links to whatever it mounts."""
+"""A node that shares its machine: a directory with a home of its own, and links to whatever it mounts."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from skyiac.runtime.directory import read_text, write_durably
 from skyiac.runtime.wire import AgentError
 
 Link = Mapping[str, Any]
-"""`skyiac.targets.common.compile.guest.Link`."""
+"""A `skyiac.targets.common.compile.guest.Link`, as JSON."""
 
 _PIP = b'#!/bin/sh\nexec "$(dirname "$0")/python" -m pip "$@"\n'
 
@@ -20,7 +20,10 @@ _PIP = b'#!/bin/sh\nexec "$(dirname "$0")/python" -m pip "$@"\n'
 def make_links(
     directory: str, links: Sequence[Link], stale: Sequence[Link], volumes: Mapping[str, str]
 ) -> dict[str, str]:
-    """A path under `~` is a symlink. An absolute one is never made on the machine: this gives what to bind there."""
+    """Create a symlink for each path under `~`, and return the bind mounts for the absolute paths.
+
+    Those are never created on the machine.
+    """
     for link in stale:
         if link["path"].startswith("~") and os.path.islink(location := _in_home(directory, link)):
             os.unlink(location)
@@ -42,14 +45,17 @@ def make_links(
 
 
 def add_pip_commands(virtual_environment: str) -> None:
-    """Without them, `pip` would be the machine's own."""
+    """Add `pip` scripts to a virtual environment. Without them, `pip` would be the machine's own."""
     for name in ("pip", "pip3", "pip{}.{}".format(*sys.version_info)):
         write_durably(f"{virtual_environment}/bin/{name}", _PIP)
         os.chmod(f"{virtual_environment}/bin/{name}", 0o755)
 
 
 def provide_volume(path: str, name: str, label: str, *, borrowed: bool, adopt: bool) -> None:
-    """skyiac's own lies beside a file `owner`, with the label of the stack that may delete it."""
+    """Create, adopt or check a volume.
+
+    One that skyiac owns has a file `owner` beside it, with the label of the stack that may delete it.
+    """
     if borrowed or adopt:
         if not os.path.isdir(path):
             raise AgentError("volume-missing", f"there is no directory {path} to use for volume {name}")
@@ -64,12 +70,12 @@ def provide_volume(path: str, name: str, label: str, *, borrowed: bool, adopt: b
 
 def remove_volume(path: str, label: str) -> None:
     if read_text(_owner_file(path)) == label:
-        remove_tree(path)  # The mark goes last, so that an interrupted delete can be finished.
+        remove_tree(path)  # The owner file goes last, so that an interrupted delete can be finished.
         remove_tree(os.path.dirname(path))
 
 
 def remove_tree(root: str) -> None:
-    """Unlike `shutil.rmtree`, this gets into read-only directories, and never into another filesystem."""
+    """Remove a directory. Unlike `shutil.rmtree`, this enters read-only directories, and never another filesystem."""
     waiting, emptied = [root] if os.path.exists(root) else [], []
     while waiting:
         directory = waiting.pop()

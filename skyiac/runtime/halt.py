@@ -1,4 +1,4 @@
-"""Ends a node's compute. This is a process of its own, since it ends the agent too."""
+"""Runs the script that stops an idle node. This is a separate process, since it ends the agent too."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def main(path: str) -> None:
     script, env = (settings.idle or {}).get("halt", ""), script_environment(directory, settings, report)
     if code := subprocess.call(["/bin/sh", "-ec", script], env=env, timeout=_SCRIPT_TIMEOUT):
         sys.exit(f"the script that halts this idle node exited with code {code}, and will be run again")
-    if state.report is not None:  # Else an `up` has woken the node meanwhile.
+    if state.report is not None:  # Else an `up` has resumed the node meanwhile.
         with suppress(OSError):
             state.set_halted()
         foreground.shut_down(directory, timeout=28)
@@ -37,7 +37,7 @@ def start(directory: AgentDirectory) -> None:
 
 
 def retry_halt(loop: Loop, directory: AgentDirectory) -> None:
-    """For as long as a worker's agent lives, unless the node is woken."""
+    """Run the halt script periodically, for as long as a worker's agent lives and the node is not resumed."""
     if AutostopState(directory).report is not None:
         start(directory)
         loop.later(RETRY_DELAY, lambda: retry_halt(loop, directory))

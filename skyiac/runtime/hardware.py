@@ -1,4 +1,4 @@
-"""What this process may use of its machine."""
+"""Detects the CPUs, memory and GPUs that this process may use."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _DATA_CENTRE_MODEL = re.compile(r"(?:GH|GB|[ABHKLMPTV])\d+[GS]?(?=[ -]|$)")
 
 
 def detect(environment: Mapping[str, str], root: str = "") -> dict[str, Any]:
-    """`root` stands before every path under `/proc` and `/sys`."""
+    """The hardware that is available. `root` is a prefix for the paths under `/proc` and `/sys`."""
     cpus: float = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     for group in _control_groups(root):
@@ -43,7 +43,7 @@ def accelerator_name(product: str, memory_mib: float) -> str:
 
 
 def _control_groups(root: str) -> Iterator[Path]:
-    """This process's, and all above them: the tightest limit is the one that holds."""
+    """Yield this process's cgroups and all their ancestors, since the tightest limit applies."""
     for line in (read_text(f"{root}/proc/self/cgroup") or "").splitlines():
         _, controllers, path = line.split(":", 2)
         for group in (Path(path), *Path(path).parents):
@@ -51,7 +51,7 @@ def _control_groups(root: str) -> Iterator[Path]:
 
 
 def _numbers(*files: Path) -> list[int]:
-    """None unless every word is one: no limit is written as `max` or -1."""
+    """The numbers in `files`, or an empty list if any word is not one: "no limit" is written as `max` or -1."""
     words = " ".join(read_text(str(file)) or "missing" for file in files).split()
     return list(map(int, words)) if all(map(str.isdigit, words)) else []
 

@@ -1,4 +1,4 @@
-"""Autostop for a worker whose head was preempted, and so is not there to decide it."""
+"""Autostop for a worker whose head was preempted, and so cannot stop it."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from skyiac.runtime.loop import Loop, clock
 from skyiac.runtime.wire import Message
 
 _MIN_LEASES = 20
-"""Ten minutes as a rule, in which `watch` can bring the head back."""
+"""The shortest wait, in leases: ten minutes by default, in which `watch` can bring the head back."""
 
 
 def schedule_headless_autostop(
@@ -22,7 +22,10 @@ def schedule_headless_autostop(
     heard_at: Callable[[], float],
     halt: Callable[[Message], None],
 ) -> None:
-    """Its jobs have ended with its lease, so the worker is idle from when it last heard of the head."""
+    """Call `halt` once the worker has been idle without a head for long enough.
+
+    Its jobs ended with its lease, so idle time counts from the head's last message.
+    """
     idle = settings.idle or {}
     if not (idle.get("halts_without_head") and (policy := idle.get("autostop"))):
         return

@@ -1,4 +1,7 @@
-"""`surround AGENT_DIR ARGV...` runs a job's script on a node that has a boot script, a container or mounted buckets."""
+"""Wraps a job's script on a node that has a boot script, a container or mounted buckets.
+
+Its command is `surround AGENT_DIR ARGV...`.
+"""
 
 from __future__ import annotations
 
@@ -39,7 +42,7 @@ def main(path: str, *argv: str) -> int:
 
 
 def release(directory: AgentDirectory) -> None:
-    """Let go of what ending the node's processes would leave behind."""
+    """Remove the node's mounts and container, which ending its processes would leave behind."""
     mounts.release_all(directory)
     if spec := directory.read_wrapper_config().get("container"):
         with suppress(FileNotFoundError):  # The settings are gone, and so this has been done.
@@ -65,7 +68,7 @@ def _run(
             node_container.ensure(variables)
             if mounted and not is_attached:
                 node_container.refresh_mounts([mount.spec["path"] for mount in mounted])
-    if is_attached:  # A person's shell, which keeps its terminal and is no job.
+    if is_attached:  # An interactive shell, which keeps its terminal and is no job.
         argv, env = node_container.attach(argv, variables) if spec else (argv, variables)
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         os.execvpe(argv[0], list(argv), env)
@@ -73,7 +76,7 @@ def _run(
     if spec:
         return node_container.run(argv, variables, is_setup="SKYPILOT_SETUP_NODE_RANK" in variables)
     with subprocess.Popen(argv) as job:
-        # What the job saves must still be flushed. Blocked as well as ignored, the signal can be seen to have come.
+        # What the job saves must still be flushed. Blocked as well as ignored, the signal shows as pending.
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
     if mounted and signal.SIGTERM in signal.sigpending():
@@ -82,7 +85,7 @@ def _run(
 
 
 def _wait_for_rest_of_task(directory: AgentDirectory) -> None:
-    """A program that outlives its script may still be writing a checkpoint to a bucket."""
+    """Wait for the task's other processes, which may still be writing a checkpoint to a bucket."""
     marks = processes.Marks(directory.path)
     serial = marks.serial_of(os.getpid())
     while serial and any(marks.serial_of(pid) == serial for pid in marks.find(daemons=False)):
@@ -90,6 +93,6 @@ def _wait_for_rest_of_task(directory: AgentDirectory) -> None:
 
 
 def _report_start(directory: AgentDirectory, task: str | None) -> None:
-    """An agent that is not there to hear it takes the task for started when it is back."""
+    """Tell the agent that the task has started. An agent that is down assumes so when it is back."""
     with suppress(OSError), wire.dial(directory.socket("agent")) as agent:
         agent.sendall(wire.encode({"protocol": wire.PROTOCOL, "op": "started", "task": task}))

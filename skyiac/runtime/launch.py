@@ -1,4 +1,4 @@
-"""From a job's script to the argv and environment that run it on this node."""
+"""Builds the argv and the environment that run a job's script on this node."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from skyiac.runtime.directory import AgentDirectory, Settings
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 TASK_VARIABLE = "_SKYIAC_TASK"
-"""Tells `skyiac.runtime.job_wrapper` which task it runs."""
+"""The variable that tells `skyiac.runtime.job_wrapper` which task it runs."""
 # A script travels in the environment: in the argv, its own `pkill -f PATTERN` would find it. A long one goes by file.
 _MAX_INLINE_SCRIPT = 30_000
 _RUN_SCRIPT = 'eval "unset _SKYIAC_SCRIPT; $_SKYIAC_SCRIPT"'
@@ -19,7 +19,7 @@ _RUN_PRELUDE = 'eval "unset _SKYIAC_PRELUDE; $_SKYIAC_PRELUDE"; '
 
 
 def state_directory(home: str) -> str:
-    """Holds what must vanish with the node's home, even if the agent's directory outlives that."""
+    """The directory for state that must vanish with the node's home, even if the agent's directory outlives that."""
     return f"{home}/.skyiac-node"
 
 
@@ -62,7 +62,10 @@ class Launcher:
         return self._wrap(key, [self._bash, "-c", prelude + _RUN_SCRIPT], env), env
 
     def _wrap(self, key: str, argv: list[str], env: dict[str, str]) -> list[str]:
-        """Put a task into the surroundings that the node's settings ask for. Every setup and every rank passes here."""
+        """Wrap `argv` in bubblewrap and the job wrapper, as far as the node needs them.
+
+        Every setup and rank passes here.
+        """
         if self._settings.binds and not self._wrapper_config.get("container"):
             options = binds.bubblewrap_options(self._settings.binds, self._directory.bind_root)
             argv = [self._find("bwrap"), *options, "--chdir", self.workdir, "--", *argv]

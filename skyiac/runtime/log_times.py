@@ -14,18 +14,21 @@ _VERSION = 1
 _ENTRY = struct.Struct("<Qd")
 _RESOLUTION = 0.001
 _MAX_OVERHEAD = 1 << 20
-"""By how much an index may outgrow its segment. Beyond that, tiny writes share an entry."""
+"""The bytes by which an index may outgrow its segment. Beyond that, tiny writes share an entry."""
 _MAX_ENTRIES_READ = 1024
 
 
 def index_of(segment: str) -> str:
-    """Beside the segment's directory, since an older agent takes every file in it for a segment."""
+    """The path of a segment's index.
+
+    It is outside the segment's directory, where an older agent expects only segments.
+    """
     directory, name = os.path.split(segment)
     return f"{directory}.{name}.times-v{_VERSION}"
 
 
 class IndexWriter:
-    """Never fails: a log is still readable without its times."""
+    """Writes a segment's index. It never raises: a log is still readable without its times."""
 
     def __init__(self, segment: str, start: int) -> None:
         self._start = start
@@ -67,7 +70,7 @@ def spans(segment: str, start: int, end: int) -> list[tuple[int, int, float]]:
 
 
 def _entries_from(segment: str, offset: int) -> list[tuple[int, float]]:
-    """Beginning with the entry that covers `offset`."""
+    """The index's entries, beginning with the one that covers `offset`."""
     with suppress(OSError), open(index_of(segment), "rb", buffering=0) as file:
         count = os.fstat(file.fileno()).st_size // _ENTRY.size
         low, high = 0, count

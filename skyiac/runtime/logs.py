@@ -19,13 +19,13 @@ _SEGMENTS = 8
 
 class Piece(NamedTuple):
     time: float
-    """When it was written, or 0 if that is not known."""
+    """The time at which it was written, or 0 if that is unknown."""
     offset: int
     data: bytes
 
 
 class LogWriter:
-    """Never fails: what a full disk refuses becomes a gap, like what rotation removed."""
+    """Appends to a stream. It never raises: bytes that a full disk rejects become a gap, as rotated ones do."""
 
     def __init__(self, path: str, limit: int) -> None:
         self._path = path
@@ -36,7 +36,10 @@ class LogWriter:
         self._written = self.end = size(path)
 
     def write(self, data: bytes, offset: int | None = None, at: float | None = None) -> None:
-        """`offset` and `at` are for a copy of another node's log. By default they are the end, and now."""
+        """Append `data`.
+
+        A copy of another node's log gives its `offset` and time `at`, which default to the end and now.
+        """
         position = self.end if offset is None else offset
         self.end = position + len(data)
         with suppress(OSError):
@@ -52,7 +55,7 @@ class LogWriter:
     def close(self) -> None:
         if self._written < self.end:
             with suppress(OSError):
-                self._open_at(self.end)  # An empty segment takes no room, and tells readers of the gap before it.
+                self._open_at(self.end)  # An empty segment takes no space, and tells readers of the gap before it.
         self._close_segment()
 
     def _close_segment(self) -> None:
@@ -93,12 +96,12 @@ def size(path: str) -> int:
 
 
 def read(path: str, offset: int, limit: int) -> tuple[int, bytes]:
-    """The first bytes that are kept from `offset` on, and where they begin. None are left when they are empty."""
+    """The offset and the data of the first kept bytes from `offset` on. The data is empty at the end."""
     return _read(path, offset, limit)[1:]
 
 
 def read_pieces(path: str, offset: int, limit: int) -> list[Piece]:
-    """As `read`, but cut where the time changes. One empty piece means that nothing is left."""
+    """The same bytes as `read`, split where their time changes. One empty piece means the end."""
     segment, position, data = _read(path, offset, limit)
     if not data:
         return [Piece(0, position, b"")]

@@ -15,7 +15,7 @@ _MIN_TIMERS_TO_SWEEP = 256
 
 
 def clock() -> float:
-    """Seconds that never step back, and mean the same in every process of the node."""
+    """Monotonic seconds, which are the same in every process of the node."""
     return time.clock_gettime(time.CLOCK_MONOTONIC)
 
 
@@ -36,7 +36,7 @@ def cancel(timer: Timer | None) -> None:
 
 
 class Loop:
-    """Each turn handles what is ready, calls `on_turn_end`, and only then lets out what the turn had to say."""
+    """An event loop. Each turn handles what is ready, calls `on_turn_end`, and only then sends the queued messages."""
 
     def __init__(self) -> None:
         self.on_turn_end: Callback = lambda: None
@@ -53,7 +53,7 @@ class Loop:
         self.watch(self._wakeups, self._handle_signals)
 
     def watch(self, descriptor: int, handler: Callback, events: int = select.POLLIN) -> None:
-        """Call `handler` whenever `descriptor` may be ready. It must bear a false alarm."""
+        """Call `handler` whenever `descriptor` may be ready. It must tolerate spurious calls."""
         self._handlers[descriptor] = handler
         self._poll.register(descriptor, events)
 
@@ -70,7 +70,7 @@ class Loop:
         return timer
 
     def on_signal(self, number: int, callback: Callback) -> None:
-        """Signals that arrive together are handled in the order in which they were registered."""
+        """Call `callback` on a signal. Signals that arrive together are handled in the order of their registration."""
         self._signals[number] = callback
         signal.signal(number, lambda *_: None)
 

@@ -1,6 +1,6 @@
-"""A host of an SSH pool. All that skyiac keeps on it, but for claims and the start at boot, lies in one directory.
+"""Nodes and volumes on a host of an SSH pool. Apart from claims and the start at boot, all are in one directory.
 
-The client calls these through `admin`. It gives names and not paths, since only the host knows its user's home.
+The client calls these through `admin`. It passes names and not paths, since only the host knows its user's home.
 """
 
 from __future__ import annotations
@@ -29,11 +29,11 @@ Json = Mapping[str, Any]
 
 _ROOT = ".skyiac-pool"
 _INCARNATION_FILE = "incarnation"
-"""Written last, so that a directory without it is no node yet."""
+"""The file that is written last, so that a directory without it is not a node yet."""
 
 
 def survey(tools: Sequence[str]) -> dict[str, Any]:
-    """Changes nothing."""
+    """The host's identity, hardware, claims and tools. This changes nothing."""
     env = login.environment()
     found = {tool for tool in tools if tool != "sudo" and shutil.which(tool, path=env.get("PATH"))}
     found |= {"sudo"} if autostart.is_administrator() and run(["sudo", "-n", "true"]).returncode == 0 else set()
@@ -55,7 +55,10 @@ def provide_node(
     name: str, cluster: str, share: Json, links: Sequence[guest.Link], stale: Sequence[guest.Link],
     volumes: Mapping[str, str], inherited: str, in_container: bool,
 ) -> dict[str, Any]:  # fmt: skip
-    """Make or update a node. One that cannot be made leaves nothing, and no claim. `inherited` matches variables."""
+    """Create or update a node.
+
+    A failed creation leaves no files or claim. `inherited` matches the login's variables that the node gets.
+    """
     directory, env = _node_directory(name), login.environment()
     _unlink_if_link(directory)
     is_new = not os.path.exists(f"{directory}/{_INCARNATION_FILE}")
@@ -93,7 +96,7 @@ def provide_node(
 
 
 def install_own_pip(name: str) -> None:
-    """For a Python that is too old for the pip that the client would send."""
+    """Install the pip that comes with the node's Python, which is too old for the pip that the client would send."""
     run([f"{_node_directory(name)}/venv/bin/python", "-m", "ensurepip"])
 
 
@@ -105,14 +108,14 @@ def inspect_node(name: str, volumes: Mapping[str, str]) -> dict[str, Any] | None
 
 
 def find_node(name: str, ip: str) -> dict[str, Any] | None:
-    """Over a new route. `ip` is the address that the node has had so far."""
+    """Look for the node over a new route. `ip` is the address that it has had so far."""
     if (incarnation := read_text(f"{_node_directory(name)}/{_INCARNATION_FILE}")) is None:
         return None
     return {"incarnation": incarnation, "has_ip": _is_own_address(ip), "ip": _server_address()}
 
 
 def release_node(agent_dir: str) -> None:
-    """For a node that halts: others may have its share of the host. Its files stay, and `provide_node` claims anew."""
+    """Release an autostopped node's share of the host. Its files stay, and `provide_node` claims a share again."""
     if AgentDirectory(agent_dir).read_wrapper_config().get("container"):
         container.stop(agent_dir, os.environ)
     claims.release(os.path.basename(os.path.dirname(agent_dir)))
@@ -163,7 +166,7 @@ def labelled() -> list[tuple[str, str, str, list[str]]]:
 
 
 def _machine_identity() -> str | None:
-    """Hashed, since a machine's id is meant to stay on it."""
+    """An identity that survives reboots. It is hashed, since a machine id is confidential."""
     machine_id = (read_text("/etc/machine-id") or "").strip()
     return (
         hashlib.sha256(f"skyiac {socket.gethostname()} {machine_id}".encode()).hexdigest()[:16] if machine_id else None
@@ -210,7 +213,7 @@ def _remove_files(name: str) -> None:
 
 
 def _unlink_if_link(directory: str) -> None:
-    """On a worker's host, `peers` has the head's path lead to the worker. A head must never take that for its own."""
+    """Remove the link that `peers` makes from the head's path to a worker, which a head must not take for its own."""
     if os.path.islink(directory):
         remove(directory)
 

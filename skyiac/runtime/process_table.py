@@ -1,4 +1,4 @@
-"""What `/proc` says of a job's processes, as far as stopping them depends on it."""
+"""Reads from `/proc` the facts about a job's processes that stopping them depends on."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Process(NamedTuple):
     session: int = 0
     is_shell: bool = False
     is_fork: bool = False
-    """It runs its parent's program: it has not called `exec`."""
+    """Whether it still runs its parent's program, having not called `exec`."""
     is_stopped: bool = False
     catches_term: bool = False
     ignores_term: bool = False
@@ -40,7 +40,7 @@ class Process(NamedTuple):
 
 
 def read(pids: Iterable[int]) -> list[Process]:
-    """Those that are alive. It opens none of their files and reads none of their memory, either of which can hang."""
+    """The processes that are alive. This opens none of their files and reads none of their memory: either can hang."""
     found = []
     for pid in pids:
         directory, program = f"/proc/{pid}", ""
@@ -53,7 +53,7 @@ def read(pids: Iterable[int]) -> list[Process]:
 
 
 def parse(stat_text: str, status_text: str, program: str, files: Iterable[OpenFile]) -> Process | None:
-    """From a process's `stat` and `status`, and the path of its executable. None if it has exited."""
+    """The process with this `stat`, `status` and executable path. None if it has exited."""
     head, _, tail = stat_text.rpartition(")")
     fields = tail.split()
     if not head or not status_text or (fields[0] in "ZX" and int(fields[17]) <= 1):

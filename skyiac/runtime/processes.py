@@ -1,4 +1,4 @@
-"""Finding every process that belongs to a node or a job, wherever it has hidden.
+"""Finds every process that belongs to a node or a job, even one that has left its process tree.
 
 A process is marked by the value of its `RLIMIT_LOCKS`, a limit that Linux has not enforced since 2.4. Unlike a process
 group or an environment variable, it survives `setsid` and `env -i`, and it can be read after every ancestor has died.
@@ -27,7 +27,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 class Marks:
-    """The marks of one node. They follow from its directory's name, so they can be found after that is gone."""
+    """The process marks of one node. They derive from its directory's path, so they work after that is deleted."""
 
     def __init__(self, directory: str) -> None:
         self._base = (1 << 32 | zlib.crc32(os.fsencode(directory))) * SERIALS
@@ -51,7 +51,7 @@ class Marks:
         return [pid for pid in _with_descendants(marked, table) if pid != os.getpid() and _is_alive(pid)]
 
     def kill_all(self, *, daemons: bool, timeout: float = float("inf")) -> list[int]:
-        """Kill what `find` finds until none is left. Gives those that outlast `timeout`."""
+        """Kill what `find` finds until nothing is left. Returns the pids that survive for `timeout` seconds."""
         deadline = time.monotonic() + timeout
         pause = 0.002
         while (living := self.find(daemons=daemons)) and time.monotonic() < deadline:
@@ -64,7 +64,7 @@ class Marks:
 
 
 def send(pids: Iterable[int], number: int) -> bool:
-    """Signal each. False if all of them are another user's, so that waiting for their end is no use."""
+    """Signal each process. False if all of them are another user's, so that waiting for them is useless."""
     allowed = False
     for pid in pids:
         with suppress(PermissionError):
@@ -92,7 +92,7 @@ def reap() -> Iterator[tuple[int, int]]:
 
 
 def own_children() -> list[int]:
-    """Those of a process with one thread. This runs at every job's end, so it avoids the scan where it can."""
+    """The children of this single-threaded process. This runs at every job's end, so it avoids scanning `/proc`."""
     if not _LISTS_CHILDREN:
         return [pid for pid, parent in parents().items() if parent == os.getpid()]
     listing = b""
@@ -155,7 +155,7 @@ def parents() -> dict[int, int]:
 
 
 def _is_alive(pid: int) -> bool:
-    """A zombie with more than one thread has only lost its first."""
+    """Whether the process runs. A zombie with more than one thread does: only its first thread has exited."""
     fields = _status(pid)
     return bool(fields) and (fields[0] not in b"ZX" or int(fields[17]) > 1)
 

@@ -1,4 +1,4 @@
-"""Running other programs on a node's behalf."""
+"""Runs other programs for a node."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from skyiac.runtime.directory import AgentDirectory
 
 
 def run(argv: Sequence[str], env: Mapping[str, str] | None = None, **options: Any) -> subprocess.CompletedProcess[str]:
-    """Never raises: a program that is missing, or takes too long, has failed like any other."""
+    """Run a program. This never raises: one that is missing or times out gets exit code 127."""
     options.setdefault("input", "")
     try:
         return subprocess.run(argv, env=env, capture_output=True, text=True, errors="replace", check=False, **options)
@@ -28,9 +28,9 @@ def last_line(text: str) -> str:
 
 
 def start_detached(argv: Sequence[str], directory: AgentDirectory, **options: Any) -> int:
-    """Start a program that belongs to the node, not to the job that asks: no signal for that job reaches it.
+    """Start a program that belongs to the node and not to the calling job, so that the job's signals miss it.
 
-    Gives a descriptor from which its exit code can be read.
+    Returns a descriptor from which its exit code can be read.
     """
     status, theirs = os.pipe()
     script = f'{{ "$@" {theirs}>&-; echo $? >&{theirs}; }} <&0 &'
@@ -49,7 +49,7 @@ def start_detached(argv: Sequence[str], directory: AgentDirectory, **options: An
 
 
 def login_environment(directory: AgentDirectory) -> dict[str, str]:
-    """For tools that act as the node's user, with that user's own configuration, but find the network as jobs do."""
+    """The environment for tools that use the login user's own configuration, with the network settings of jobs."""
     settings = directory.read_settings()
     return {**os.environ, **settings.env, "HOME": login_home()}
 
@@ -59,20 +59,20 @@ def login_home() -> str:
 
 
 def account_home() -> str:
-    """In a job, `HOME` is the node's own."""
+    """The account's home from the password database. In a job, `HOME` is the node's home instead."""
     with suppress(KeyError):
         return pwd.getpwuid(os.getuid()).pw_dir
     return "/"
 
 
 def name_for_path(path: str) -> str:
-    """Names what belongs to a directory, so that it can be found even after the directory is gone."""
+    """A name derived from `path`, for things that must still be found after that directory is gone."""
     return f"skyiac-{hashlib.sha256(os.fsencode(os.path.normpath(path))).hexdigest()[:12]}"
 
 
 @contextmanager
 def locked(directory: str) -> Iterator[None]:
-    """A lock on the directory itself leaves no file behind, and works between users."""
+    """Lock the directory itself, which leaves no file behind and works between users."""
     descriptor = os.open(directory, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)

@@ -19,7 +19,7 @@ class Call:
         self.request = request
         self.is_open = True
         self.on_end: Callable[[], object] = lambda: None
-        """Called when it is answered, or its client has gone."""
+        """A callback for when the call is answered, or its client has gone."""
         self._channel = channel
 
     def reply(self, message: Message, payload: bytes = b"") -> None:
@@ -34,7 +34,7 @@ class Call:
 
 
 Handler = Callable[[Call], Optional[Message]]
-"""Gives the reply, or None if it has replied or will."""
+"""A function that returns the reply, or None if it has replied already or will reply later."""
 
 
 class Connection:

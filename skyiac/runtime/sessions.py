@@ -1,4 +1,4 @@
-"""Whether somebody is logged in to this node. On a shared host, a login to the host itself does not count."""
+"""Detects whether somebody is logged in to this node. On a shared host, a login to the host itself does not count."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from skyiac.runtime import processes
 from skyiac.runtime.directory import AgentDirectory, read_text
 
 _OWN_COMMANDS = {"admin", "bridge"}
-"""skyiac runs these over SSH to ask how things stand, as `status` and `watch` do all day."""
+"""The commands that are not logins: skyiac runs them over SSH to poll, as `status` and `watch` do all day."""
 
 
 def begin(directory: AgentDirectory) -> None:

@@ -27,7 +27,10 @@ _CANNOT_START = 127
 
 
 def main(path: str, incarnation: str | None = None) -> None:
-    """`incarnation` is given by a supervisor that replaces its own code, and so has lost no task."""
+    """Run the supervisor.
+
+    `incarnation` is passed by one that re-executes itself to upgrade, and so has lost no task.
+    """
     directory = AgentDirectory(path)
     marks = daemons.daemonize(directory, "supervisor")
     if marks is None:
@@ -134,7 +137,7 @@ class Supervisor:
         self._send({"op": "output", "task": key})
 
     def _stop(self, task: Task, grace: float, reason: str | None, delay: float = 0) -> None:
-        """After `delay`, SIGTERM; after `grace` more, SIGKILL. A second order can only hasten the end."""
+        """Send SIGTERM after `delay`, and SIGKILL after `grace` more. A second command can only hasten the end."""
         if task.ended or (task.timer is not None and grace > 0):
             return
         if reason:
@@ -185,7 +188,7 @@ class Supervisor:
         return processes.with_descendants(roots)
 
     def _signal(self, task: Task, number: int) -> bool:
-        """False if what is left of the task is another user's."""
+        """Signal all of a task's processes. False if those that are left are another user's."""
         task.interrupted |= task.code is None
         groups = {pid: processes.group_of(pid) for pid in self._processes(task)}
         # The group is signalled as one, which no fork can outrun, and nobody gets a signal twice.
@@ -212,7 +215,10 @@ class Supervisor:
                 self._send(task.report())
 
     def _roots(self, task: Task) -> list[int]:
-        """The task's orphans. They are our children, and any other process of it descends from one, or its first."""
+        """The task's orphans, which we have adopted.
+
+        Its other processes descend from these, or from its first process.
+        """
         if not processes.HAS_PROC:
             with suppress(OSError):
                 os.killpg(task.pid, 0)
@@ -243,7 +249,7 @@ class Supervisor:
                 self._stop(task, grace, reason)
 
     def _shut_down(self) -> None:
-        """The node is going down. That is not the jobs' failure, whatever they exit with."""
+        """Stop all tasks because the node is going down. That is not the jobs' failure, whatever they exit with."""
         self._shutting_down = True
         self._send({"op": "goodbye"})
         is_autostop = AutostopState(self._directory).report is not None
@@ -256,7 +262,7 @@ class Supervisor:
             self._loop.stop()
 
     def _upgrade_if_idle(self) -> None:
-        """A setup's daemon counts as work: it would die at its next write if its pipe were closed."""
+        """Re-execute with the new code if nothing runs. A setup's daemon counts: closing its pipe would kill it."""
         if self._outdated and not self._tasks and not self._marks.find(daemons=False):
             with suppress(OSError):
                 argv = daemons.command(self._directory, "supervisor")

@@ -26,13 +26,13 @@ class Task:
         self.key: str = command["task"]
         self.serial = serial
         self.setup: str | None = command["setup"]
-        """The digest of the setup that this is. What a setup leaves in the background stays, if it succeeds."""
+        """The setup's digest, if this task is one. A successful setup's background processes keep running."""
         self.pid = 0
         self.code: int | None = None
         self.interrupted = False
-        """It was signalled before its first process ended."""
+        """Whether it was signalled before its first process ended."""
         self.lost = False
-        """It was ended for no fault of its own, and its exit code means nothing."""
+        """Whether it was ended through no fault of its own, so that its exit code means nothing."""
         self.ended = False
         self.timer: Timer | None = None
         self._loop = loop
@@ -58,7 +58,7 @@ class Task:
 
     def spawn(self, argv: list[str], env: dict[str, str], cwd: str) -> None:
         _enter(cwd)
-        # Our copy of the writing end stays open until the task's end, which saves waking up for the pipe's.
+        # Our copy of the writing end stays open until the task's end, which saves a wakeup for the pipe's EOF.
         self._output, output = os.pipe()
         self._write_ends.append(output)
         os.set_blocking(self._output, False)
@@ -81,7 +81,7 @@ class Task:
                 os.close(lifeline)
 
     def log_message(self, message: str) -> None:
-        """On a line of its own, after what the task has printed so far."""
+        """Add a message to the task's log, on a line of its own, after its output so far."""
         self._copy_output()
         self._write(b"\n" * self._is_mid_line + f"skyiac: {message}\n".encode(errors="replace"))
 
@@ -133,7 +133,7 @@ class Task:
 
 
 def _spawn_in_new_session(argv: list[str], env: dict[str, str], actions: Sequence[tuple[int, int, int]]) -> int:
-    """In a session of its own, where its processes are safe to pause.
+    """Spawn a process in a session of its own, where its processes are safe to pause.
 
     Linux also shares CPU time out by session, so that a job with many threads cannot starve us.
     """
@@ -146,7 +146,7 @@ def _spawn_in_new_session(argv: list[str], env: dict[str, str], actions: Sequenc
 
 
 def _enter(directory: str) -> None:
-    """`posix_spawn` cannot change directory, so the child inherits ours."""
+    """Change to `directory`, creating it if necessary. `posix_spawn` cannot, so the child inherits ours."""
     try:
         os.chdir(directory)
     except FileNotFoundError:

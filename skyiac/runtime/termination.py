@@ -22,11 +22,11 @@ POLL_INTERVAL = 0.05
 # They catch SIGTERM only to pass it on. `timeout` passes it to its whole process group, and `script` soon adds SIGKILL.
 _WRAPPERS = {"timeout", "uv", "uvx", "script"}
 _FORWARD_TIME = 0.5
-"""How long a parent has to forward the signal to its child, or its child's output to the log."""
+"""The time that a parent gets to forward the signal to its child, or its child's output to the log."""
 _DRAIN_TIME = 2.0
-"""How long a reader has to finish once its writer has exited."""
+"""The time that a reader gets to finish once its writer has exited."""
 _EXIT_TRAP_TIME = 2.0
-"""How long before SIGKILL a script's EXIT trap runs, if its programs have not exited by then."""
+"""The time before SIGKILL at which a script's EXIT trap runs, if its programs have not exited by then."""
 
 
 class Termination:
@@ -39,7 +39,10 @@ class Termination:
         self._paused: set[int] = set()
         self._reached_at: dict[int, float] = {}
         self._due: dict[int, float] = {}
-        """When a child of a signalled process is signalled in turn. The others wait for their parent's exit."""
+        """The time at which each child of a signalled process is signalled too.
+
+        The others wait for their parent's exit.
+        """
         self._probed_until: dict[int, float] = {}
         self._reading_until: dict[int, float] = {}
         self._relaying_until: dict[int, float] = {}
@@ -67,7 +70,7 @@ class Termination:
                     child for child in children if process.is_shell or child.pid in busy or self._uses_grace(child)
                 ]
             elif not children and now < self._relaying_until.get(process.pid, now):
-                continue  # It may print its child's last words, but start no other.
+                continue  # It may print its child's last output, but start no other.
             elif not _handles(process):
                 terminated.append(process)
                 queue += children
@@ -120,13 +123,13 @@ class Termination:
         return False
 
     def _waits_for_children(self, process: Process, now: float) -> bool:
-        """An EXIT trap tends to remove or upload what the script's programs are still writing."""
+        """Whether to signal it only after its children. An EXIT trap often removes or uploads what they still write."""
         if process.has_exit_trap:
             return now < self._deadline - min(_EXIT_TRAP_TIME, self._grace / 4)
         return not _handles(process)
 
     def _uses_grace(self, process: Process) -> bool:
-        """Many a handler restores the default action first."""
+        """Whether it handles SIGTERM, or did when it was signalled: many handlers restore the default action first."""
         return _handles(process) or process.pid in self._signalled
 
     def _readers(self, tree: _Tree, now: float) -> set[int]:
@@ -157,7 +160,7 @@ class Termination:
         busy: set[int] = set()
         for process in reversed(tree.order):
             if parent := tree.by_pid.get(process.parent):
-                if process.pid in readers:  # That of `exec > >(tee log)` cannot finish before its parent.
+                if process.pid in readers:  # The reader in `exec > >(tee log)` cannot finish before its parent.
                     counts = not _shares_pipe(parent, process)
                 else:
                     counts = process.pid in busy or self._uses_grace(process)
@@ -178,12 +181,15 @@ class _Tree:
                 if not file.is_writable:
                     self._reading.setdefault(file.target, []).append((file.descriptor, process))
         self.order = list(self.roots)
-        """Parents come before their children."""
+        """All processes, with parents before their children."""
         for process in self.order:
             self.order += self.children[process.pid]
 
     def readers_of(self, writer: Process) -> Iterator[Process]:
-        """Only through a standard stream: forked siblings inherit ends of each other's pipes that they never use."""
+        """Yield the processes that read its output.
+
+        Only standard streams count: forked siblings inherit ends of each other's pipes that they never use.
+        """
         for file in writer.files:
             if file.is_writable and (file.descriptor in (1, 2) or file.target.startswith("pipe:")):
                 for descriptor, reader in self._reading.get(file.target, ()):
@@ -212,7 +218,7 @@ class _Paused:
         self._groups: set[int] = set()
 
     def can_add(self, process: Process) -> bool:
-        """Not if an exit could orphan its process group, which the kernel would then kill with SIGHUP."""
+        """Whether it is safe to pause: not if an exit could orphan its process group, which the kernel would SIGHUP."""
         leads_root_group = process.parent not in self._tree.by_pid and process.group == process.pid
         is_anchored = process.parent in self.pids or process.group in self._groups
         return process.group == process.session or leads_root_group or is_anchored
@@ -229,7 +235,7 @@ def _handles(process: Process) -> bool:
 
 
 def _is_worker(child: Process, parent: Process) -> bool:
-    """A copy of its parent, or fed by it, as under every start method of `multiprocessing`."""
+    """Whether `child` is a fork of its parent or reads from it, as under every start method of `multiprocessing`."""
     return child.is_fork or _shares_pipe(parent, child)
 
 

@@ -1,4 +1,4 @@
-"""The link between head and workers. Each side proves itself with a certificate of the cluster's own authority."""
+"""Mutual TLS between the head and its workers, with certificates from the cluster's own authority."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class TlsChannel(Channel):
 
 
 class Listener:
-    """Hands `on_peer` each caller that has proved itself, with the name in its certificate."""
+    """Calls `on_peer` with the certificate name and the socket of each authenticated peer."""
 
     def __init__(
         self, loop: Loop, directory: AgentDirectory, settings: Settings, on_peer: Callable[[str, socket.socket], object]
@@ -67,7 +67,7 @@ class Listener:
 
 
 def dial(directory: AgentDirectory, settings: Settings, port: int) -> socket.socket:
-    """Blocks. The head's name is resolved each time, since a pod that comes back has a new address."""
+    """Connect to the head, blocking. Its name is resolved each time, since a restarted pod has a new address."""
     head = settings.members[0]
     with socket.create_connection((head.ip, port), timeout=min(_HANDSHAKE_TIMEOUT, settings.lease / 6)) as plain:
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -80,7 +80,7 @@ def dial(directory: AgentDirectory, settings: Settings, port: int) -> socket.soc
 
 def _context(directory: AgentDirectory, protocol: Any) -> ssl.SSLContext:
     context = ssl.SSLContext(protocol)
-    context.check_hostname = False  # Certificates name a place in the cluster, not an address.
+    context.check_hostname = False  # Certificates name a member of the cluster, not an address.
     context.verify_mode = ssl.CERT_REQUIRED
     context.minimum_version = ssl.TLSVersion.TLSv1_3 if ssl.HAS_TLSv1_3 else ssl.TLSVersion.TLSv1_2
     context.load_verify_locations(directory.trusted)
@@ -107,7 +107,10 @@ def _listen(ip: str, ports: list[int]) -> socket.socket:
 
 
 def _bind(ip: str, port: int) -> socket.socket:
-    """On `ip` alone if it is an address of this machine. A name, or an address behind NAT, needs every interface."""
+    """Bind to `ip` alone if it is an address of this machine.
+
+    A name, or an address behind NAT, needs every interface.
+    """
     try:
         with suppress(socket.gaierror):
             family = socket.getaddrinfo(ip, port, flags=socket.AI_NUMERICHOST)[0][0]

@@ -16,9 +16,9 @@ from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.loop import clock
 
 _MESSAGE = struct.Struct("dd")
-"""When the lease ends, and how long to wait after that."""
+"""The supervisor's message: when the lease ends, and how long to wait after that."""
 _GRACE_FRACTION = 0.05
-"""As a share of the lease. The head allows four times as much."""
+"""The wait after a lease's end, as a fraction of the lease. The head allows four times as much."""
 
 
 class Watchdog:
@@ -30,7 +30,7 @@ class Watchdog:
         self._pipe: int | None = None
 
     def arm(self, lease_end: float) -> None:
-        if processes.HAS_PROC:  # Without it, there is no finding the tasks.
+        if processes.HAS_PROC:  # Without it, the tasks cannot be found.
             self._send(lease_end, max(lease_end - clock(), 0) * _GRACE_FRACTION)
 
     def disarm(self) -> None:
@@ -78,7 +78,7 @@ class Watchdog:
             os._exit(0)
 
     def _wait_for_failure(self) -> bool:
-        """Blocks until the supervisor is gone, or silent past the lease. False if it dismisses us first."""
+        """Block until the supervisor is gone, or silent past the lease. False if it stops the watchdog first."""
         lease_end, grace = math.inf, 0.0
         while not math.isnan(lease_end):
             if not _is_readable_by(lease_end):

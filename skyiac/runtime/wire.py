@@ -15,7 +15,7 @@ PROTOCOL = 1
 MAX_MESSAGE = 16 << 20
 HEADER = struct.Struct(">II")
 BRIDGE_READY = b"\0skyiac bridge\0"
-"""What comes before this on a bridge is a login script's chatter."""
+"""Precedes a bridge's first message. Anything before it is the output of a login script."""
 
 Message = Dict[str, Any]
 
@@ -24,7 +24,7 @@ _parse = json.JSONDecoder().raw_decode
 
 
 class AgentError(Exception):
-    """What the user is told, as a `SkyiacError` with the same fields."""
+    """An error for the user, which the client raises as a `SkyiacError` with the same fields."""
 
     def __init__(self, code: str, message: str, hint: str | None = None) -> None:
         super().__init__(message)
@@ -37,7 +37,7 @@ def encode(message: Message, payload: bytes = b"") -> bytes:
 
 
 def take(buffer: bytearray) -> tuple[Message, bytes] | None:
-    """Remove the first message from `buffer`, if all of it is there. Raises `ValueError` for what is no message."""
+    """Remove and return the first message in `buffer`, if it is complete. Raises `ValueError` if it is malformed."""
     if len(buffer) < HEADER.size:
         return None
     text_size, payload_size = HEADER.unpack_from(buffer)
@@ -81,7 +81,7 @@ def dial(path: str, timeout: float | None = None) -> socket.socket:
 
 
 def listen(path: str) -> socket.socket:
-    """The caller must hold the lock that makes `path` its own."""
+    """Listen on a unix socket, replacing a stale one. The caller must hold the lock that guards `path`."""
     if os.path.lexists(path):
         os.unlink(path)
     listener = socket.socket(socket.AF_UNIX)
@@ -93,7 +93,7 @@ def listen(path: str) -> socket.socket:
 
 
 def _by_short_path(action: Callable[[str], None], path: str) -> None:
-    """A socket's address holds about 100 bytes, so a longer path is reached through another name for its directory."""
+    """Call `action` with an alias of `path` that fits in a socket address, which holds about 100 bytes."""
     directory, name = os.path.split(path)
     if len(os.fsencode(path)) < 100:
         action(path)

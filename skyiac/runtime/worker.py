@@ -1,4 +1,4 @@
-"""A worker's agent: it joins the head, passes orders and events on, and keeps renewing its lease."""
+"""A worker's agent: it joins the head, relays commands and events, and keeps renewing its lease."""
 
 from __future__ import annotations
 
@@ -22,9 +22,10 @@ _LOG_CHUNK = 1 << 18
 
 
 class Worker:
-    """The supervisor ends its tasks when the lease runs out, which is before the head may start them elsewhere.
+    """A worker's link to the head.
 
-    A lease counts from when it was asked for, so a late grant cannot outlast what the head believes.
+    The supervisor ends its tasks when the lease runs out, which is before the head may start them elsewhere. A lease
+    counts from when it was requested, so a late grant cannot outlast what the head believes.
     """
 
     def __init__(self, loop: Loop, directory: AgentDirectory, settings: Settings) -> None:
@@ -47,7 +48,7 @@ class Worker:
         schedule_headless_autostop(loop, directory, settings, lambda: self._heard_at, self._halt)
 
     def get_problem(self, call: Call) -> Message:
-        """Why the last try to reach the head failed, for the installer."""
+        """The reason why the last attempt to reach the head failed, for the installer."""
         return {"problem": str(self._dialled) if isinstance(self._dialled, OSError) else None}
 
     def _dial(self) -> None:

@@ -61,7 +61,7 @@ class Simulation:
         self._ends[job_id] = self.now + self._left[job_id]
 
     def _evict(self, job_id):
-        self.snapshot.set_running(self.snapshot.holders[job_id]._replace(stopping=True))
+        self.snapshot.set_running(self.snapshot.running[job_id]._replace(stopping=True))
         self._ends[job_id] = self.now + self._grace
         if self._checkpoint_every:
             ran = self.now - self.jobs[job_id].starts[-1]
@@ -69,7 +69,7 @@ class Simulation:
 
     def _end(self, job_id):
         del self._ends[job_id]
-        was_evicted = self.snapshot.holders[job_id].stopping
+        was_evicted = self.snapshot.running[job_id].stopping
         self.snapshot.remove_running(job_id)
         if was_evicted:
             self._enqueue(job_id)

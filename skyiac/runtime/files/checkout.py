@@ -1,7 +1,7 @@
-"""`check-out AGENT_DIR` carries out one of the head's requests for this node's files, over a socket on stdin.
+"""`check-out AGENT_DIR` syncs this node's files for one request of the head, which comes over a socket on stdin.
 
-The request has a version's `parts`, the `roots` of it to put in place, the `job` that they are for, if any, and the
-jobs whose own directories are still `in_use`. All other such directories are merged into the workdir first.
+The request has a version's `parts`, the `roots` of it to write, the `job` that they are for, if any, and the jobs whose
+own directories are still `in_use`. All other job directories are merged into the workdir first.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ _FULL = (errno.ENOSPC, errno.EDQUOT)
 def main(path: str) -> None:
     directory, agent = AgentDirectory(path), socket.socket(fileno=0)
     os.makedirs(directory.manifests, mode=0o700, exist_ok=True)
-    with suppress(ConnectionError), locked(directory.manifests):  # That of an agent which died may still be at work.
+    with suppress(ConnectionError), locked(directory.manifests):  # A dead agent's checkout may still run.
         checkout = Checkout(directory, agent)
         agent.sendall(wire.encode({"op": "ready"}))
         request, _ = wire.receive(agent)
@@ -53,14 +53,14 @@ def main(path: str) -> None:
 class Checkout:
     def __init__(self, directory: AgentDirectory, agent: socket.socket) -> None:
         self.reply: Message = {"op": "checked-out", "placed": [], "notes": [], "merged": {}}
-        """May also get the job's own `directory`, the `reason` why it cannot have one, or a `problem`."""
+        """The reply. It may also get the job's own `directory`, the `reason` why it cannot have one, or a `problem`."""
         self._directory = directory
         self._settings = directory.read_settings()
         self._request: Message = {}
         self._agent = agent
         self._version = Version([])
         self._opened: dict[str, Mirror] = {}
-        """Opening one looks at each of its files, which need not wait for the request."""
+        """Mirrors that were opened before the request came, since opening one scans all its files."""
         with suppress(OSError):
             workdir = layout.location_of({"path": WORKDIR}, self._settings)
             if (mirror := Mirror(workdir, directory.manifests)).format == FORMAT:  # Else an upload may migrate it.
@@ -83,7 +83,7 @@ class Checkout:
             self._give_own_directory(job)
 
     def _await_boot(self) -> None:
-        """Until then a disk may not be mounted where the files are to go."""
+        """Wait for the boot script. Until it is done, the disk that the files belong on may not be mounted."""
         if check := self._directory.read_wrapper_config().get("check"):
             self._opened.clear()
             if (done := run(check)).returncode:
@@ -107,7 +107,7 @@ class Checkout:
             self.reply["merged"][job_id] = _truncate_notes(notes)
 
     def _place(self, root: str) -> bool:
-        """False if that would take a file from a running job."""
+        """Write one root of the version. False if that would take a file from a running job."""
         parts, key = self._version.roots[root], self._version.keys[root]
         if self._request["job"] and layout.is_removed(parts[0], self._settings):
             self.reply["notes"].append(f"{root} is missing, since a later `up` has removed that mount")
@@ -190,7 +190,7 @@ class Checkout:
         return location
 
     def _fetch(self, ids: Sequence[str], offset: int) -> Batch:
-        """Through this worker's agent, which has the link to the head."""
+        """Fetch objects from the head's store, through this worker's agent."""
         while True:
             self._agent.sendall(wire.encode({"op": "fetch", "ids": ids, "offset": offset}))
             reply, data = wire.receive(self._agent)
@@ -202,7 +202,7 @@ class Checkout:
 
 
 def _refresh_git_index(location: str, listing: Listing) -> None:
-    """Until git has seen that a file is unchanged, `git diff` would look for a copy of it, which was not sent."""
+    """Refresh git's index. Otherwise `git diff` would look for the blobs of unchanged files, which were not sent."""
     if ".git/index" in listing and shutil.which("git"):
         run(["git", "-C", location, "update-index", "-q", "--refresh"])
 

@@ -1,4 +1,4 @@
-"""Writes what arrives below one path, and nowhere else."""
+"""Writes received files below one path, and nowhere else."""
 
 from __future__ import annotations
 
@@ -18,11 +18,11 @@ _MAX_STAGED_BYTES = 16 << 20
 
 
 class Destination:
-    """No symlink below `root` is ever followed, whether it arrived here or a job made it.
+    """A directory or file to write to. No symlink below `root` is followed, whether it was received or a job made it.
 
-    A file or link is made under the name `scratch` beside its place and then renamed, so a running job sees the old one
-    or the new one. A new directory is staged under that name with what it holds, which spares each of those a rename.
-    `blocked` lists the paths that were not written, because something else would have had to go.
+    A file or link is created under the name `scratch` beside its path and then renamed, so a running job sees the old
+    one or the new one. A new directory is staged under that name with its contents, which saves a rename for each.
+    `blocked` lists the paths that were not written, because something else would have had to be removed.
     """
 
     def __init__(self, root: str, scratch: str) -> None:
@@ -35,7 +35,7 @@ class Destination:
 
     @contextmanager
     def receiving(self) -> Iterator[None]:
-        """Goes around all calls of `put`."""
+        """The context in which all calls of `put` must be made."""
         try:
             yield
             self._publish()
@@ -53,7 +53,10 @@ class Destination:
         self.put(kind, path, mode, detail, wire.receive_content() if kind == "file" else ())
 
     def put(self, kind: str, path: str, mode: int, detail: Any, content: Iterable[bytes]) -> None:
-        """`detail` is a file's time or a link's target. `content` is consumed even if the path is blocked."""
+        """Write one entry.
+
+        `detail` is a file's mtime or a link's target. `content` is consumed even if it is blocked.
+        """
         if (path and not {"", ".", ".."}.isdisjoint(path.split("/"))) or (kind == "link" and not path):
             raise TransferError(f"refused to write {path!r}, which would not stay in {self.root}")
         if self._staged and not self._staged.takes(path):
@@ -102,10 +105,13 @@ class Destination:
             os.unlink(scratch)
 
     def on_entry_ready(self, path: str, mode: int, content: str, status: os.stat_result) -> None:
-        """Called for each path that is ready to take its place. `content` is a file's hash or a link's target."""
+        """A hook for each entry that is ready to be renamed into place.
+
+        `content` is a file's hash or a link's target.
+        """
 
     def before_rename(self) -> None:
-        """Called before those paths take their places."""
+        """A hook that is called before the ready entries are renamed into place."""
 
     def _publish(self) -> None:
         if staged := self._staged:
@@ -120,7 +126,7 @@ class Destination:
             if found and not self.may_enter(found):
                 self.blocked.append(path)
                 return
-            permissions = mode & 0o777 | stat.S_IRWXU  # Whatever else, files must get in and out.
+            permissions = mode & 0o777 | stat.S_IRWXU  # The owner must be able to add and remove files.
             if not found:
                 if not self._staged:
                     location = f"{location.rpartition('/')[0]}/{self._scratch}"
@@ -161,7 +167,7 @@ class Destination:
 
 
 class _Staged:
-    """A new directory that is not in its place yet."""
+    """A new directory that has not been renamed into place yet."""
 
     def __init__(self, path: str, location: str) -> None:
         self.prefix = f"{path}/"
@@ -175,7 +181,7 @@ class _Staged:
 
 
 def _make_entry(location: str, mode: int, detail: Any, content: Iterable[bytes] | None) -> tuple[str, os.stat_result]:
-    """A file with `detail` as its time, or with no `content` a link to `detail`."""
+    """Create a file with `detail` as its mtime, or without `content` a link to `detail`."""
     if content is not None:
         return _write_file(location, mode, detail, content)
     os.symlink(detail, location)
@@ -185,7 +191,7 @@ def _make_entry(location: str, mode: int, detail: Any, content: Iterable[bytes] 
 def _make_if_free(
     location: str, mode: int, detail: Any, content: Iterable[bytes] | None
 ) -> tuple[str, os.stat_result] | None:
-    """Even in a new directory a name may be taken, if the filesystem ignores case."""
+    """Create the entry, or return None if its name is taken, as it can be where the filesystem ignores case."""
     try:
         return _make_entry(location, mode, detail, content)
     except FileExistsError:

@@ -18,7 +18,7 @@ def main(path: str) -> None:
     directory = AgentDirectory(path)
     # What fails now is tried again when the next version falls out of use.
     with suppress(OSError, AgentError), closing(Store(directory)) as store, store.locked(fcntl.LOCK_EX):
-        # Only now, when no upload is under way whose version the agent has yet to hear of.
+        # Asked under the lock, so that no upload has a version that the agent does not know yet.
         needed = set(ask(directory, "needed-versions")["versions"])
         stored = stored_ids(directory)
         reachable = _reachable(store, [Version.load(directory, each) for each in needed & stored])

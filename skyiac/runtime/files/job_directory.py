@@ -23,7 +23,7 @@ _FORMAT = 1
 _PREFIX = ".sky_workdir-"
 _BYTECODE = "__pycache__"
 _MAX_COPIED_BYTES = 64 << 20
-"""Bytes of uploads, the smallest first. The rest is taken for data, and hard-linked."""
+"""Uploads are copied up to this total, smallest first. The others are assumed to be data, and are hard-linked."""
 
 
 class JobDirectory:
@@ -64,7 +64,10 @@ class JobDirectory:
         self._save(is_complete=True)
 
     def remove(self) -> list[tuple[str, str]]:
-        """Move what the job added to the workdir. Gives the old and new place of each file that lost its name there."""
+        """Move the job's new files to the workdir, and remove the directory.
+
+        Returns the old and new path of each file that was renamed because of a conflict.
+        """
         path, conflicts = self.path, []
         state = json.loads(read_text(self._state) or "{}")
         if _is_real_directory(path):
@@ -89,7 +92,7 @@ class JobDirectory:
         return conflicts
 
     def discard(self) -> None:
-        """For one in which nothing has run."""
+        """Remove a directory in which nothing has run."""
         self._save(is_complete=False)
         self.remove()
 
@@ -98,9 +101,9 @@ class JobDirectory:
         write_durably(self._state, json.dumps(state).encode())
 
     def _take_uploads(self, listing: Listing, workdir: Mirror, own: Mirror) -> Listing:
-        """Take the files that both versions have from the workdir, with any changes by `setup`.
+        """Copy the files that both versions have from the workdir, with any changes that `setup` made.
 
-        Gives the listing without the directories that are shared whole.
+        Returns the listing without the directories that are shared whole.
         """
         sources: list[tuple[int, str, str]] = []
         kept: Listing = {}
@@ -144,7 +147,7 @@ class JobDirectory:
                     self._link(path)
 
     def _make_parents(self, path: str, own: Mirror) -> None:
-        """For outputs in a directory that only the other version has."""
+        """Create the parents of `path`, for outputs in a directory that only the other version has."""
         if (parent := os.path.dirname(path)) not in own.records:
             self._make_parents(parent, own)
             os.mkdir(own.locate(parent))
@@ -159,7 +162,7 @@ class JobDirectory:
         return os.path.islink(location) and os.readlink(location) == f"{self.workdir}/{path}"
 
     def _follow_renames(self, unlinked: set[str]) -> None:
-        """A job that renamed the link to a file, as from `last.pt` to `previous.pt`, meant the file."""
+        """Rename each shared file whose link the job renamed, as from `last.pt` to `previous.pt`: it meant the file."""
         for directory, below, names in os.walk(self.path) if unlinked else ():
             for location in (f"{directory}/{name}" for name in (*below, *names)):
                 target = os.readlink(location) if os.path.islink(location) else ""
@@ -168,7 +171,7 @@ class JobDirectory:
                     os.rename(target, location)
 
     def _prune(self, prefix: str, own: Mirror) -> None:
-        """Leave only what the job wrote."""
+        """Remove everything that the job did not write."""
         for name in os.listdir(f"{own.root}/{prefix}"):
             path = prefix + name
             location, original = own.locate(path), f"{self.workdir}/{path}"
@@ -201,7 +204,7 @@ def existing_ids(directory: AgentDirectory) -> set[int]:
 
 
 def _resolve_conflict(source: str, path: str, workdir: Mirror, base: tuple[int, str] | None) -> None:
-    """Both survive. An upload keeps its name, since jobs may be running on it; of two outputs, the newer does."""
+    """Keep both files. An upload keeps its name, since jobs may be using it; of two outputs, the newer does."""
     location = workdir.locate(path)
     suffix, theirs = free_suffix(location), os.lstat(location)
     is_upload = workdir.is_as_sent(path, theirs)

@@ -15,7 +15,7 @@ _DIRECTORY = (stat.S_IFDIR | 0o755, "")
 
 
 def location_of(part: Part, settings: Settings) -> str:
-    """The part's real path. Where only jobs see an absolute path, the files go to what is behind it."""
+    """The part's real path. For an absolute path that only jobs see, this is the source of its mount or link."""
     path: str = part["path"]
     if path.startswith("~"):
         return settings.home + path[1:]
@@ -30,12 +30,12 @@ def location_of(part: Part, settings: Settings) -> str:
 
 
 def is_removed(part: Part, settings: Settings) -> bool:
-    """Whether the node has lost the bind mount that made the part's path, which would now be the machine's own."""
+    """Whether the bind mount behind the part's path is gone, so that the path would now be the machine's own."""
     return bool(part.get("is_bound")) and not any(is_within(part["path"], point) for point in settings.binds)
 
 
 def lay_out(root: str, parts: Sequence[Part], settings: Settings, read: Read) -> dict[str, Listing]:
-    """The listings of one root of a version, by their real paths. An inner part goes over the one around it.
+    """The listings of one root of a version, by their real paths. An inner part overrides the one around it.
 
     There is only one, unless the path to an inner part leads through a link or a mount, as to a volume.
     """

@@ -41,7 +41,10 @@ def main(action: str, *arguments: str) -> int:
 
 
 def _with_running_jobs(path: str) -> str:
-    """What a job writes in a directory of its own reaches the workdir only when the job ends."""
+    """`path`, or if that is missing, the newest such file in a running job's own directory.
+
+    A job's outputs reach the workdir only when it ends.
+    """
     home, workdir, below = path.partition("/sky_workdir/")
     if not workdir or os.path.lexists(path):
         return path
@@ -53,7 +56,7 @@ def _with_running_jobs(path: str) -> str:
 
 
 class _Input(io.RawIOBase):
-    """Standard input, until it falls silent: a client behind a dead link must not keep the store locked for ever."""
+    """Standard input with a read timeout: a client behind a dead link must not keep the store locked for ever."""
 
     def readable(self) -> bool:
         return True

@@ -1,4 +1,4 @@
-"""Takes over the files of a cluster from before files had versions, whose jobs may still be waiting or running.
+"""Migrates the files of a cluster that predates file versions, and whose jobs may still be waiting or running.
 
 Such a node has a manifest for each mount, even one inside the workdir, and none for a git workdir.
 """
@@ -18,7 +18,7 @@ from skyiac.runtime.programs import run
 
 
 def migrate(directory: AgentDirectory, mirror: Mirror, locations: Sequence[str]) -> None:
-    """`locations` are those of a version's parts. This does nothing to a mirror that has been through it."""
+    """Upgrade a mirror's manifest, unless it is current. `locations` are the real paths of a version's parts."""
     if mirror.format == FORMAT:
         return
     if not mirror.records and os.path.exists(f"{mirror.root}/.git/FETCH_HEAD") and mirror.root.endswith(WORKDIR[1:]):
@@ -37,7 +37,7 @@ def migrate(directory: AgentDirectory, mirror: Mirror, locations: Sequence[str])
 
 
 def files_in_place(directory: AgentDirectory, parts: Sequence[Part]) -> list[tuple[Part, str, list[str]]]:
-    """For the workdir and each of `parts` that an earlier release put here: its real path, and what it sent there."""
+    """The workdir and each of `parts` that an earlier release wrote here, with its real path and the paths sent."""
     settings, found = directory.read_settings(), []
     outside = [part for part in parts if part["entry"] and not f"{part['path']}/".startswith(f"{WORKDIR}/")]
     locations = [layout.location_of(part, settings) for part in parts]
@@ -51,7 +51,7 @@ def files_in_place(directory: AgentDirectory, parts: Sequence[Part]) -> list[tup
 
 
 def _record_checkout(mirror: Mirror) -> None:
-    """What git put there, and no job has changed."""
+    """Record as uploads the files that git checked out, and that no job has changed."""
 
     def names(*arguments: str) -> set[str]:
         return set(run(["git", "-C", mirror.root, *arguments, "-z"]).stdout.split("\0")) - {""}
@@ -66,7 +66,7 @@ def _record_checkout(mirror: Mirror) -> None:
 
 
 def _drop_copy(directory: AgentDirectory, location: str) -> None:
-    """A pod would put it back at its next restart, over later versions."""
+    """Delete a pod's backup of `location`, which its next restart would restore over later versions."""
     shutil.rmtree(f"{directory.download_backups}/{manifest_key(location)}", ignore_errors=True)
 
 

@@ -1,4 +1,4 @@
-"""A destination that remembers what was put there, and so can tell that from what jobs wrote."""
+"""A destination that records what was uploaded to it, and so can tell uploads from what jobs wrote."""
 
 from __future__ import annotations
 
@@ -16,33 +16,36 @@ from skyiac.runtime.files.destination import Destination, lstat_or_none
 from skyiac.runtime.files.trees import Entry, Listing, Read, hash_file
 
 FORMAT = 2
-"""Format 1 has no `displaced` or `edits`, and no record of the mounts inside the destination."""
-# A record is a list: [the source's mode, a mark, hash or link target, size here, mtime here].
+"""The manifest's format. Format 1 has no `displaced` or `edits`, and no record of the mounts inside the destination."""
+# A record is a list: [the source's mode, origin, hash or link target, size here, mtime here].
 _MODE, _ORIGIN, _CONTENT, _SIZE, _MTIME = range(5)
 _PREEXISTING = "found"
-"""Marks a file that was there already, with the very content that was sent. It is still the job's."""
+"""The origin of a file that already existed with the content that was sent.
+
+It still belongs to the job that wrote it.
+"""
 _MAX_REHASH_SIZE = 1 << 20
 _GIT_INDEX = ".git/index"
-"""Even `git status` rewrites it."""
+"""This file always counts as unchanged, since even `git status` rewrites it."""
 
 
 class DamagedContentError(Exception):
-    """What was read has another hash than its id."""
+    """An object's content does not match its id."""
 
 
 class Mirror(Destination):
-    """The records lie in a manifest under `state_dir`. The caller must keep other processes from opening it meanwhile.
+    """A destination with a manifest under `state_dir`. The caller must keep other processes from opening it.
 
-    A change goes to a journal before it is made. After a kill, the lines that the disk bears out are kept.
+    Each change is journaled before it is made. After a kill, the journal's entries that match the disk are kept.
     """
 
     def __init__(self, root: str, state_dir: str) -> None:
         key = manifest_key(root)
         super().__init__(root, f".skyiac-partial-{key}")
         self.conflicts: list[tuple[str, str]] = []
-        """The old and the new place of each thing that was moved out of the way."""
+        """The old and new path of each file that was renamed to avoid overwriting it."""
         self._unjournaled: list[Any] = []
-        """The journal's next line: a path, an inode and a record, over and over."""
+        """The journal's next line: a flat list with a path, an inode and a record for each entry."""
         self._expected: Listing = {}
         os.makedirs(state_dir, mode=0o700, exist_ok=True)
         self._manifest = f"{state_dir}/{key}.json"
@@ -51,14 +54,20 @@ class Mirror(Destination):
         self.format: int = manifest["version"]
         self.records: dict[str, list[Any]] = manifest["records"]
         self.displaced: dict[str, str] = manifest.get("displaced", {})
-        """For each path that a job's file had to give up, the suffix that the file got. It may move back."""
+        """The suffix of each job's file that was renamed for an upload, by its original path.
+
+        It may be renamed back.
+        """
         self.edits: dict[str, list[str]] = manifest.get("edits", {})
-        """For each upload that a job changed in its own directory, the upload's content and the suffix that the job's
-        file has here. That takes the upload's place when a version with that content does."""
+        """The uploads that a job changed in its own directory: each has the upload's hash, and the suffix of the edited
+        file here.
+
+        The edited file replaces the upload when a version with that hash is written.
+        """
         self.changed: list[str] = []
         """The uploads that were found changed."""
         self.fingerprint: str | None = manifest["fingerprint"]
-        """Of the listing, if all of that is here."""
+        """The key of the listing that was last written, or None unless all of it is on disk."""
         self._recover()
         self._compare_with_disk()
 
@@ -67,7 +76,7 @@ class Mirror(Destination):
 
     def update(self, listing: Listing, read: Read, fingerprint: str | None) -> None:
         """Make the destination hold `listing`. What a job wrote stays, and is renamed if it is in the way."""
-        self._journal.write(b"\n")  # A journal that is not empty tells of an update that did not finish.
+        self._journal.write(b"\n")  # A journal that is not empty means that an update did not finish.
         for path in sorted(self.records.keys() - listing.keys() | self._changed_type(listing), reverse=True):
             self._remove(path, may_restore=path not in listing)
         due = [path for path in sorted(self._differing(listing)) if self._prepare_path(path, listing[path])]
@@ -90,7 +99,7 @@ class Mirror(Destination):
         self.commit(fingerprint)
 
     def edit_of(self, path: str, entry: Entry) -> str | None:
-        """Where the file is that a job made of this upload."""
+        """The path of a job's edited copy of this upload, if there is one."""
         content, suffix = self.edits.get(path, ("", ""))
         return (
             location
@@ -102,7 +111,7 @@ class Mirror(Destination):
         return any(self._is_in_the_way(path, listing[path]) for path in self._differing(listing))
 
     def is_as_sent(self, path: str, found: os.stat_result) -> bool:
-        """Whether the head's store has, or had, all that this path holds."""
+        """Whether the path holds only what was uploaded, so that removing it loses nothing."""
         record = self.records.get(path)
         if record is None or stat.S_ISDIR(record[_MODE]):
             return record is not None and stat.S_ISDIR(found.st_mode)
@@ -113,7 +122,10 @@ class Mirror(Destination):
         return (record[_MODE], record[_CONTENT]) if record else None
 
     def may_enter(self, directory: os.stat_result) -> bool:
-        """A bucket that is mounted where the source has a directory must not get the source's files."""
+        """Whether it is a directory on the root's filesystem.
+
+        A bucket mounted there must not get the source's files.
+        """
         return super().may_enter(directory) and directory.st_dev == os.stat(self.root).st_dev
 
     def record(self, path: str, entry: Entry, status: os.stat_result, origin: str = "") -> None:
@@ -153,7 +165,10 @@ class Mirror(Destination):
         return {path for path, record in shared if stat.S_IFMT(record[_MODE] ^ listing[path][0])}
 
     def _is_in_the_way(self, path: str, entry: Entry) -> bool:
-        """A link or a mount in place of a directory was put there on purpose, and blocks the directory instead."""
+        """Whether something that a job wrote must be renamed before `entry` is written.
+
+        A link or a mount in place of a directory is deliberate, and blocks the directory instead.
+        """
         found = self.find(path)
         if found is None or stat.S_ISDIR(entry[0]):
             return found is not None and stat.S_ISREG(found.st_mode) and not self.is_as_sent(path, found)
@@ -162,7 +177,7 @@ class Mirror(Destination):
         return not self.is_as_sent(path, found)
 
     def _prepare_path(self, path: str, entry: Entry) -> bool:
-        """Whether the entry is still to be written."""
+        """Rename whatever is in the way of `entry`. Returns whether the entry still has to be written."""
         found = self.find(path)
         if found is None:
             return True
@@ -186,7 +201,7 @@ class Mirror(Destination):
         return True
 
     def _remove(self, path: str, *, may_restore: bool) -> None:
-        """Remove what was sent, unless a job has made it its own."""
+        """Remove an upload, unless a job has changed it."""
         location, found = self.locate(path), self.find(path)
         if found and self.is_as_sent(path, found):
             if stat.S_ISDIR(found.st_mode):
@@ -234,7 +249,7 @@ class Mirror(Destination):
         gone = []
         for path, record in self.records.items():
             found = lstat_or_none(self.locate(path))
-            # A write moves the time, so another size at the same time is what a power cut leaves.
+            # A write changes the mtime, so a smaller size with the same mtime comes from a power cut.
             if found and found.st_size < record[_SIZE] and found.st_mtime_ns == record[_MTIME]:
                 remove(self.locate(path))
                 found = None
@@ -256,7 +271,7 @@ def manifest_key(root: str) -> str:
 
 
 def free_suffix(*locations: str) -> str:
-    """For a second file at each of `locations`. It goes last, so that a glob such as `*.pt` finds only one."""
+    """A `.conflict-N` suffix that is unused at all `locations`. It goes last, so that `*.pt` matches only one file."""
     suffixes = (f".conflict-{number}" for number in count(1))
     return next(suffix for suffix in suffixes if not any(os.path.lexists(location + suffix) for location in locations))
 
@@ -268,7 +283,7 @@ def _has_content(location: str, found: os.stat_result, entry: Entry) -> bool:
 
 
 def _drop_bytecode(location: str) -> None:
-    """Python takes bytecode for current if its source has the same size, and was written in the same second."""
+    """Delete a source file's bytecode, which Python would reuse if the size and the mtime's second are unchanged."""
     directory, name = os.path.split(location)
     if name.endswith(".py"):
         for cached in glob.glob(glob.escape(f"{directory}/__pycache__/{name[:-3]}") + ".*.pyc"):

@@ -1,4 +1,4 @@
-"""Finds what would lead a job out of a directory of its own, to the other version in `~/sky_workdir`.
+"""Detects whether a job in its own directory would use the other version's files in `~/sky_workdir`.
 
 Such a job has to wait until it can run in `~/sky_workdir` itself.
 """
@@ -31,7 +31,7 @@ _IMPORT_HOOKS = ("*.pth", "*.egg-link", "*editable*.py")
 _PROGRAM = re.compile(r"(?<![\w/.$-])(~|\$HOME|\$\{HOME\}|)((?:/[\w.+-]+)+)/bin\b")
 _SEARCH_DEPTH = 6
 _MAX_SEARCHED = 100_000
-"""Entries, in a search for Python environments."""
+"""The most directory entries that a search for Python environments visits."""
 _IGNORES_SYMLINK_TARGETS = re.compile(
     r"(?<![\w./-])(rm|mv|find|tar|rsync|cp(?=\s+-\w*[rRa])|rmtree)[\s(]+([^\n;&|<>)]*)"
 )
@@ -93,7 +93,10 @@ def reason_in_directory(
 
 
 def _misuse_of_link(script: str, links: Sequence[str]) -> str | None:
-    """After `cp -r checkpoints backup`, the backup would be only another link. `find data` would find nothing."""
+    """A description of a command in `script` that would act on one of `links`, and not on its target.
+
+    After `cp -r checkpoints backup`, the backup would be only another link. `find data` would find nothing.
+    """
     for program, arguments in _IGNORES_SYMLINK_TARGETS.findall(script.replace("\\\n", " ")):
         words = [word.strip("\"'") for word in arguments.replace(",", " ").split() if not word.startswith("-")]
         sources = words[:-1] if program in ("cp", "mv", "rsync") else words[:1] if program == "find" else words
@@ -114,7 +117,7 @@ def _read_script(path: str) -> bytes:
 
 
 def _import_hooks(settings: Settings, scripts: Iterable[str]) -> Iterator[str]:
-    """Those of each Python environment that is on the PATH, is named in a script, or lies in a usual place."""
+    """Yield the import hooks of each Python environment that is on PATH, named in a script, or in a usual place."""
     path = settings.env.get("PATH") or os.environ.get("PATH", "")
     named = (("~" if home else "") + rest for script in scripts for home, rest in _PROGRAM.findall(script))
     prefixes = {"/usr", "/usr/local", *(location_of({"path": each}, settings) for each in named)}
@@ -128,7 +131,10 @@ def _import_hooks(settings: Settings, scripts: Iterable[str]) -> Iterator[str]:
 
 
 def _search_environments(top: str) -> Iterator[str | None]:
-    """For each entry below `top`, breadth first, the environment whose `lib` it is. It enters no link or bucket."""
+    """Search `top` breadth first, and yield for each entry its parent if it is a `lib`, and otherwise None.
+
+    Links and mounts are not entered.
+    """
     queue = [(top, 0)]
     for directory, depth in queue:
         with suppress(OSError), os.scandir(directory) as entries:

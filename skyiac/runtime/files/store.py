@@ -1,7 +1,7 @@
 """The head's store of file contents and trees, each under its SHA-256.
 
 Small objects are rows in SQLite, so that ten thousand of them take one sync to disk and no block each. Large ones are
-files. A tree is stored after all that it names, so whoever finds a tree need not look below it.
+files. A tree is stored after its children, so whoever finds a tree need not look below it.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from skyiac.runtime.directory import AgentDirectory, remove, replacing
 from skyiac.runtime.wire import AgentError
 
 Batch = Tuple[List[int], bool, bytes]
-"""The sizes of consecutive objects, whether the last of them goes on in the next batch, and their bytes."""
+"""The sizes of consecutive objects, whether the last of them continues in the next batch, and their bytes."""
 
 _FORMAT = 1
 _MAX_ROW_SIZE = 1 << 18
@@ -42,7 +42,7 @@ class Store:
 
     @contextmanager
     def locked(self, operation: int) -> Iterator[None]:
-        """Uploads share the lock, and collecting garbage takes it alone."""
+        """Lock the store: shared for an upload, and exclusive for garbage collection."""
         os.makedirs(f"{self._root}/large", exist_ok=True)
         with open(f"{self._root}/lock", "ab+") as file:
             fcntl.flock(file, operation)
@@ -57,7 +57,7 @@ class Store:
         return [each for each in ids if each not in found]
 
     def put_file(self, object_id: str, chunks: Iterable[bytes]) -> None:
-        """The caller vouches for the id. The object is safe on disk after `commit`."""
+        """Store a file, without verifying its id. It is durable after `commit`."""
         start, rest = b"", iter(chunks)
         for chunk in rest:
             start += chunk
@@ -68,7 +68,7 @@ class Store:
         self.put_row(object_id, start)
 
     def put_row(self, object_id: str, content: bytes) -> None:
-        """A tree is a row whatever its size, so that it is committed with what it names."""
+        """Store an object in SQLite. A tree goes there whatever its size, so that it is committed with its children."""
         self._rows.append((object_id, content))
         self._size += len(content)
         if self._size > _TRANSACTION_SIZE:
@@ -80,7 +80,7 @@ class Store:
         self._rows, self._size = [], 0
 
     def read_batch(self, ids: Sequence[str], offset: int) -> Batch:
-        """About a mebibyte, from `offset` in the first of `ids` on."""
+        """Read about 1 MiB of the objects, starting at `offset` in the first."""
         pieces: list[bytes] = []
         remaining, is_partial = _BATCH_SIZE, False
         with self._database() as database:
@@ -98,7 +98,7 @@ class Store:
         return read_in_batches(self.read_batch, ids)
 
     def keep_only(self, wanted: Container[str]) -> None:
-        """Rows go first and in one step, so that no tree is left without what it names."""
+        """Delete all other objects. Rows go first, in one transaction, so that no tree is left without its children."""
         with self._database() as database:
             unwanted = [row for row in database.execute("SELECT id FROM objects") if row[0] not in wanted]
             database.executemany("DELETE FROM objects WHERE id = ?", unwanted)
@@ -107,14 +107,14 @@ class Store:
                 remove(f"{self._root}/large/{name}")
 
     def mark_damaged(self) -> AgentError:
-        """The next upload then sends all of its objects, whatever the store seems to have."""
+        """Mark the store as damaged, so that the next upload sends all its objects. Returns the error to report."""
         with suppress(OSError), open(f"{self._root}/damaged", "wb"):
             pass
         message = "the head's copy of the files is damaged"
         return AgentError("damaged-files", message, "send them again, with `exec FILE` or `up --rerun`")
 
     def recover_from_damage(self) -> bool:
-        """Whether damage was noted since the last call. A database that fails its check is then started anew."""
+        """Clear the damage marker, and return whether it was set. A database that then fails its check is deleted."""
         if not os.path.exists(f"{self._root}/damaged"):
             return False
         try:
@@ -149,7 +149,7 @@ class Store:
 
 
 def read_in_batches(fetch: Callable[[Sequence[str], int], Batch], ids: Sequence[str]) -> Iterator[Iterable[bytes]]:
-    """A `trees.Read`, from `Store.read_batch` or from a request that has the head call it."""
+    """A `trees.Read` over `fetch`, which is `Store.read_batch` or a request that makes the head call it."""
 
     def all_pieces() -> Iterator[tuple[bytes, bool]]:
         position = offset = 0

@@ -11,16 +11,16 @@ from typing import Callable, Dict, Iterable, Iterator, Sequence, Tuple
 Entry = Tuple[int, str]
 """An `st_mode`, and the id of a file's content or a link's target. A directory has its tree's id, or none."""
 Listing = Dict[str, Entry]
-"""By path from the root, which is the empty path."""
+"""Entries by their path from the root, which is the empty path."""
 Read = Callable[[Sequence[str]], Iterator[Iterable[bytes]]]
-"""Gives the content of each id in turn. Each must be consumed before the next."""
+"""A function that yields the content of each id in turn. Each must be consumed before the next."""
 
 _HEADER = b"skyiac tree 1\n"
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def build(listing: Listing) -> tuple[Entry, dict[str, bytes]]:
-    """The root's entry, and all trees by id, each after those that it names."""
+    """The root's entry, and all trees by id, with children before their parents."""
     children: dict[str, list[tuple[str, int, str]]] = {}
     trees = {}
     for path in sorted(listing, reverse=True):
@@ -62,7 +62,7 @@ def walk(root: str) -> Iterator[str]:
 
 
 def describe(root: str, paths: Iterable[str]) -> Listing:
-    """Those of `paths` that are files, links or directories."""
+    """The entries of those `paths` that are files, links or directories."""
     listing = {}
     for path in paths:
         location = f"{root}/{path}" if path else os.path.realpath(root)

@@ -1,6 +1,6 @@
-"""Takes a version into the head's store. The other end is `skyiac.client.versions`.
+"""Receives a version into the head's store. The other end is `skyiac.client.versions`.
 
-The client lists its trees, and then the files in those that the store lacks. It sends only what is still lacking.
+The client offers the ids of its trees, and then of the files in the trees that are new. It sends only what is missing.
 """
 
 from __future__ import annotations
@@ -20,7 +20,11 @@ from skyiac.runtime.files.wire import TransferError, Wire
 
 
 def receive_version(wire: Wire, path: str) -> None:
-    """The store stays locked until the client hangs up, by when it has told the agent to keep the version."""
+    """Receive one version.
+
+    The store stays locked until the client disconnects, which it does only after it has registered the version with the
+    agent.
+    """
     directory = AgentDirectory(path)
     with closing(Store(directory)) as store, store.locked(fcntl.LOCK_SH):
         try:
@@ -34,7 +38,7 @@ def receive_version(wire: Wire, path: str) -> None:
 
 
 def store_files(store: Store, root: str, paths: Iterable[str]) -> Entry:
-    """Store files of the head's own disk, and give the root of their tree."""
+    """Store files from the head's own disk, and return the root of their tree."""
     listing = trees.describe(root, paths)
     locations = {
         content: f"{root}/{path}".rstrip("/") for path, (mode, content) in listing.items() if stat.S_ISREG(mode)
@@ -69,7 +73,7 @@ def _receive(wire: Wire, directory: AgentDirectory, store: Store) -> None:
 
 
 def _store_legacy_files(directory: AgentDirectory, store: Store, parts: list[Part]) -> str | None:
-    """A version for the jobs from before files had versions."""
+    """Store the current files as the version of jobs that predate file versions, and return its id, if there is one."""
     if stored_ids(directory):
         return None
     from skyiac.runtime.files.migration import files_in_place

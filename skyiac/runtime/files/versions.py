@@ -21,9 +21,9 @@ _FORMAT = 1
 Part = Dict[str, Any]
 """The workdir, its git metadata, or one file mount.
 
-`path` is absolute, or starts with `~`. `entry` is the root of its tree; None keeps the parts around it from putting a
-file where a node downloads one. It may have the `digest` that a plan shows, a git `commit`, `is_bound` if only the
-node's bind mounts make its path, and `may_sudo` if root may be asked to make it.
+`path` is absolute, or starts with `~`. `entry` is the root of its tree; None reserves the path for a download, so that
+no outer part writes a file there. Optional keys are the `digest` that a plan shows, a git `commit`, `is_bound` if the
+path exists only through a bind mount, and `may_sudo` if sudo may be used to create it.
 """
 
 
@@ -32,15 +32,15 @@ class Version:
         self.parts = sorted(parts, key=lambda part: part["path"])
         self.id = _digest(self.parts)
         self.roots: dict[str, list[Part]] = {}
-        """The parts by the outermost path that holds them, which for all in the workdir is the workdir."""
+        """The parts, grouped by their outermost path. All parts inside the workdir have the workdir as their root."""
         for part in self.parts:
             outer = (root for root in (WORKDIR, *self.roots) if is_within(part["path"], root))
             self.roots.setdefault(next(outer, part["path"]), []).append(part)
         self.keys = {root: _digest([(part["path"], part["entry"]) for part in own]) for root, own in self.roots.items()}
-        """For each root, a value that is equal in two versions if they have the same files there."""
+        """A digest of each root, which is equal in two versions if they have the same files there."""
         digests = {part["path"]: part["digest"] for part in self.parts if "digest" in part}
         self.code: str = digests[WORKDIR] if list(digests) == [WORKDIR] else f"blake2b:{_digest(digests or self.keys)}"
-        """Names the content alone. With only a workdir, it is the digest in the plan."""
+        """A digest of the content alone. With only a workdir, it is the digest in the plan."""
         self.commit: str | None = next((part["commit"] for part in self.parts if "commit" in part), None)
 
     def save(self, directory: AgentDirectory) -> None:

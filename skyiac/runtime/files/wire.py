@@ -19,7 +19,7 @@ _decode = json.JSONDecoder().raw_decode
 
 
 class TransferError(Exception):
-    """The other side sent something that must not be obeyed."""
+    """A transfer cannot go on, as when the other side sends something invalid or unsafe."""
 
 
 class Wire:

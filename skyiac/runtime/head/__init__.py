@@ -1,1 +1,1 @@
-"""What only the head's agent does: it keeps the queue, and tells every node what to run."""
+"""The parts of the agent that run only on the head, which keeps the queue and tells every node what to run."""

@@ -1,4 +1,4 @@
-"""What a client may ask of the head. Each request may be repeated, as it is when its reply was lost."""
+"""The head's API for clients. Every request is idempotent, since a client repeats one whose reply was lost."""
 
 from __future__ import annotations
 
@@ -76,7 +76,7 @@ class Api:
         return {"first": ids.start, "count": len(ids)}
 
     def _supersede(self, job_ids: Sequence[int], cancel_running: bool) -> tuple[list[int], list[int]]:
-        """Of the earlier jobs of a task, those to cancel, and those whose end the new one waits for."""
+        """Of a task's earlier jobs, the ids to cancel, and the ids whose end the new job must wait for."""
         superseded: list[int] = []
         after: set[int] = set()
         for job in filter(None, map(self._queue.unfinished.get, job_ids)):
@@ -127,7 +127,7 @@ class Api:
             raise AgentError("disk-full", f"the head cannot store secrets: {error}") from error
 
     def _list(self, call: Call) -> Message:
-        """One page. `looked_at` says how many of the jobs that were asked for it covers."""
+        """One page of jobs. `looked_at` is the number of requested ids that the page covers."""
         request = call.request
         ids = self._check_ids(request["ids"][:_PAGE_SIZE])
         pattern, statuses, unfinished = request.get("name"), request.get("statuses"), self._queue.unfinished
@@ -177,7 +177,7 @@ class Api:
         return "; ".join(filter(None, (job.details, now))) or None
 
     def _wait(self, call: Call) -> None:
-        """Replies when all have ended, or with `done` false after `timeout`."""
+        """Reply when all the jobs have ended, or with `done` false after `timeout`."""
         ids = list(self._check_ids(call.request["ids"]))
 
         def poll_once() -> int | None:
@@ -190,7 +190,7 @@ class Api:
         self._poll(call, poll_once, lambda: call.reply({"done": False}))
 
     def _logs(self, call: Call) -> None:
-        """Replies when there is output beyond `offsets`, when the job has ended, or with nothing after `timeout`."""
+        """Reply when there is output beyond `offsets`, when the job has ended, or with nothing after `timeout`."""
         request = call.request
         (job_id,) = self._check_ids([request["id"]])
         directory, rank = f"{self._directory.logs}/{job_id}", request.get("rank")
@@ -198,7 +198,7 @@ class Api:
 
         def poll_once(*, must_reply: bool = False) -> int | None:
             log = JobLog(directory, rank)
-            sizes = log.sizes()  # First, so that what they count and a read lacks is known to be lost.
+            sizes = log.sizes()  # Before the read, so that bytes which it then misses are known to be lost.
             chunks, has_ended = log.read(offsets), job_id not in self._queue.unfinished
             if not (chunks or has_ended or must_reply):
                 return job_id
@@ -216,7 +216,7 @@ class Api:
         self._poll(call, poll_once, lambda: poll_once(must_reply=True))
 
     def _poll(self, call: Call, poll_once: Callable[[], int | None], on_timeout: Callable[[], object]) -> None:
-        """`poll_once` either replies, or names the job after whose next change it should look again."""
+        """Run a long poll. `poll_once` either replies, or returns the id of the job whose next change it waits for."""
         watchers, watched = self._queue.watchers, 0
         timer = self._loop.later(min(call.request.get("timeout", 0), _MAX_POLL_SECONDS), on_timeout)
 
@@ -233,7 +233,7 @@ class Api:
         poll_and_watch()
 
     def _cancel(self, call: Call) -> Message:
-        """Latest first, so that each job of a chain is cancelled for itself."""
+        """Cancel jobs, latest first, so that each job of a chain is recorded as cancelled by the user."""
         asked = self._queue.unfinished if call.request.get("all") else self._check_ids(call.request["ids"])
         ids = sorted({job_id for job_id in asked if job_id in self._queue.unfinished})
         if user := call.request.get("user"):

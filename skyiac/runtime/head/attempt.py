@@ -1,4 +1,4 @@
-"""One start of a job: its setup where that is due, then its ranks, until no process of it is left on any node."""
+"""One attempt of a job: its setup if that is due, then its ranks, until no process of it is left on any node."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from skyiac.runtime.scheduler.resources import WHOLE
 from skyiac.runtime.status import JobStatus
 from skyiac.runtime.wire import Message
 
-# Verdicts: why an attempt ends. They are stored, so their values stay.
+# Outcomes: why an attempt ends. They are stored, so their values stay.
 SUCCESS = "success"
 FAILURE = "failure"
 SETUP_FAILURE = "setup-failure"
@@ -21,7 +21,7 @@ EVICTION = "eviction"
 LOSS = "loss"
 CANCELLATION = "cancellation"
 DEFERRAL = "deferral"
-"""It cannot run beside jobs of another version, and goes back to wait for their end."""
+"""The job cannot run beside jobs of another version, and is requeued until they have ended."""
 
 _LEFTOVER_DELAY = 0.25  # For the likes of `> >(tee log)`, which end by themselves just after their script.
 _LEFTOVER_GRACE = 2
@@ -39,32 +39,35 @@ class Setup(NamedTuple):
 
 
 def job_id_in(key: str) -> int:
-    """A task's key, `JOB/ATTEMPT.PHASE.RANK`, is also the path of its log."""
+    """The job id in a task's key, `JOB/ATTEMPT.PHASE.RANK`. That key is also the path of the task's log."""
     return int(key.partition("/")[0])
 
 
 class Attempt:
-    """Follows the reports of its tasks to a verdict. It sends no order and stores nothing: its `Runner` does."""
+    """Derives an outcome from its tasks' reports. It sends no command and stores nothing: its `Runner` does."""
 
     def __init__(self, job: Job, spec: Spec, ranks: Sequence[Rank]) -> None:
         self.job = job
         self.spec = spec
         self.ranks = ranks
         self.setup: Setup | None = None
-        """Set while it is in its setup phase."""
+        """The setup that is running. None in the run phase."""
         self.since = 0.0
-        """When the phase began, by the steady clock."""
+        """The start of the current phase, by the steady clock."""
         self.tasks: dict[str, Member] = {}
         self.open_tasks: set[str] = set()
         """The tasks that may still have a process."""
         self.unstarted: set[str] = set()
-        """The first tasks, until their nodes have said that their scripts run. This is shown, and never stored."""
+        """The first phase's tasks whose scripts have not been reported as started.
+
+        For display only: it is not stored.
+        """
         self.is_launched = False
-        """Whether the phase's tasks are on their way. Before that, their nodes get its files."""
+        """Whether the phase's tasks have been launched. Before that, their nodes sync its files."""
         self.unready: set[Member] = set()
-        """The nodes that are still getting them."""
+        """The nodes that are still syncing its files."""
         self.directories: dict[Member, str] = {}
-        """Where it runs in a directory of its own."""
+        """The job's own directory, on each node where it has one."""
         self.has_run = False
         """Whether any of its phases was launched."""
         self.outcome: str | None = None
@@ -99,12 +102,12 @@ class Attempt:
             self.open_tasks.discard(key)
 
     def lose(self, key: str, details: str) -> None:
-        """The task has certainly ended, and nobody saw how."""
+        """Record that a task has certainly ended, with an unknown result."""
         self._on_loss(key, details)
         self.open_tasks.discard(key)
 
     def set_outcome(self, outcome: str, details: str | None) -> None:
-        """The first verdict stands, except that a cancellation overrules any but success."""
+        """Set the outcome. The first one stands, except that a cancellation overrides any but success."""
         if self.outcome is None or (outcome == CANCELLATION and self.outcome != SUCCESS):
             self.outcome, self.job.details = outcome, details
 
@@ -147,8 +150,8 @@ class Attempt:
     def is_starting(self) -> bool:
         return bool(self.unstarted or self.unready) and self.outcome is None and not self.unresponsive_member()
 
-    def holding(self, ended_at: float | None) -> Message:
-        """Which devices it has held, and for how long. Stored: a key may be added, but never removed."""
+    def device_usage(self, ended_at: float | None) -> Message:
+        """The devices that it has held, and for how long. It is stored: a key may be added, but never removed."""
         return {
             "job": self.job.id,
             "attempt": self.job.attempts,
@@ -172,7 +175,7 @@ class Attempt:
         }
 
     def restore(self, state: Message, tasks: dict[str, Member], now: float) -> None:
-        """Every task counts as open again, until its supervisor has repeated its report."""
+        """Restore stored state. Every task counts as open again, until its supervisor has repeated its report."""
         self._begin(tasks, min(state["since"], now))
         self.setup = Setup(*state["setup"]) if state["setup"] else None
         self.outcome = state["verdict"]

@@ -1,4 +1,4 @@
-"""Autostop: decides that the cluster has been idle for long enough, leaves a mark, and halts its nodes, head last."""
+"""Decides when the cluster has been idle long enough, publishes a status report, and stops the nodes, head last."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from skyiac.runtime.wire import AgentError, Message
 
 _JOBS_PER_REPORT = 64
 _MIN_IDLE_SECONDS = 3
-"""Seconds for a client to fetch the end of a log, and for the workers to speak of their sessions."""
+"""Time for a client to fetch the end of a log, and for the workers to report their sessions."""
 _MIN_DELAY, _MAX_DELAY = 0.25, 10
 _MIN_CLOCK_JUMP = 5
 
@@ -52,7 +52,7 @@ class Autostop:
         self._check_after(0)
 
     def on_tick(self) -> None:
-        """Called in every turn of the loop, and so does little."""
+        """Track whether the queue is busy. This runs in every turn of the loop, so it must stay cheap."""
         if self._is_busy != bool(self._queue.unfinished):
             self._is_busy, self._changed_at = not self._is_busy, time.time()
             if self._policy and self._policy["wait_for"] != "none":
@@ -94,7 +94,7 @@ class Autostop:
             self._check_after(min(max(left / 2, _MIN_DELAY), _MAX_DELAY))
 
     def _seconds_left(self) -> float | None:
-        """None while no idle time counts."""
+        """The time until autostop fires, or None while idle time does not count."""
         if self._policy is None or (self._queue.unfinished and self._policy["wait_for"] != "none"):
             return None
         if self._policy["wait_for"] == "jobs_and_ssh":
@@ -113,7 +113,7 @@ class Autostop:
         return make_status_report(state, at, jobs)
 
     def _halt(self, report: Message) -> None:
-        """The mark comes first: a node that halts without it would be taken for preempted."""
+        """Publish the report, and then stop the nodes: a node that stopped without one would be taken for preempted."""
         self._reporter.publish(report)
         if self._halt_deadline is None:
             self._halt_deadline = clock() + 2 * self._settings.lease

@@ -1,7 +1,7 @@
-"""Gets each attempt's files in place on its nodes, and never changes any under a job that runs.
+"""Syncs each attempt's files to its nodes, without ever changing the files of a running job.
 
-A node works on one request at a time. What it has in place is remembered here, so a job whose files are there already
-starts without any request.
+A node works on one request at a time. What it has synced is tracked here, so a job whose files are there already starts
+without any request.
 """
 
 from __future__ import annotations
@@ -33,14 +33,14 @@ class _Node:
         self.member = member
         self.placed: frozenset[tuple[str, str]] = frozenset()
         self.users: dict[int, Attempt] = {}
-        """By job id, the attempts that have their files here, or are getting them now."""
+        """The attempts that have their files on this node or are getting them now, by job id."""
         self.waiting: list[Attempt] = []
         self.merging: list[Attempt] = []
         self.request: _Request | None = None
         self.wanted: str | None = None
-        """A version that a client has sent, and waits to see in place."""
+        """A version that a client has uploaded, and is waiting to see synced."""
         self.is_new = True
-        """It may have lost files, or have the directory of a job that nobody remembers."""
+        """Whether the node's state is unknown: it may have lost files, or have the directory of a forgotten job."""
         self.notes: list[str] = []
 
 
@@ -48,9 +48,9 @@ class Checkouts:
     def __init__(
         self, versions: VersionRegistry, members: Sequence[Member], on_done: Callable[[Attempt, Message], object]
     ) -> None:
-        """`on_done` gets an attempt when one of its nodes has answered, with the answer."""
+        """`on_done` is called with an attempt and the reply, whenever one of its nodes has replied."""
         self.problem: Message | None = None
-        """Why the version that a client last sent could not be put in place."""
+        """The error that kept the last uploaded version from being synced."""
         self.watchers: set[Callable[[], object]] = set()
         self._versions = versions
         self._on_done = on_done
@@ -64,7 +64,7 @@ class Checkouts:
         return any(node.wanted or (node.request and node.request.is_for_client) for node in nodes)
 
     def acquire(self, attempt: Attempt) -> None:
-        """Put the nodes of the attempt's tasks that lack its files into its `unready`."""
+        """Add the nodes that lack the attempt's files to its `unready`, and queue their sync."""
         if (files := attempt.job.demand.files) is None:
             return
         for member in attempt.tasks.values():
@@ -81,7 +81,7 @@ class Checkouts:
             self._node(member).users[attempt.job.id] = attempt
 
     def release(self, attempt: Attempt) -> bool:
-        """For one whose tasks have ended. False until what it wrote in directories of its own is in the workdir."""
+        """Release the files of an attempt whose tasks have ended. False until its own directories are merged."""
         for member in attempt.tasks.values() if attempt.job.demand.files else ():
             node = self._node(member)
             node.users.pop(attempt.job.id, None)
@@ -97,14 +97,17 @@ class Checkouts:
         return not attempt.directories
 
     def sync_version(self, version_id: str) -> None:
-        """On each node, as far as running jobs allow. It also brings back what was deleted there."""
+        """Sync a version to each node, as far as running jobs allow.
+
+        This also restores files that were deleted there.
+        """
         self.problem = None
         for node in self._nodes.values():
             node.wanted = version_id
         self._due.update(self._nodes)
 
     def take_notes(self, member: Member) -> list[str]:
-        """What nobody has been told yet of conflicts on that node."""
+        """Return and clear the node's unreported notes on conflicts."""
         node = self._node(member)
         notes, node.notes = node.notes, []
         return notes
@@ -118,7 +121,7 @@ class Checkouts:
         return notes[:_MAX_NOTES]
 
     def on_join(self, member: Member) -> None:
-        """Its answer to a request may have been lost."""
+        """Requeue the node's pending request, since its reply may have been lost."""
         node = self._node(member)
         if request := node.request:
             if request.attempt and member in request.attempt.unready:
@@ -195,7 +198,7 @@ class Checkouts:
         }
         with suppress(AgentError):
             command["parts"] = self._versions.get(files.version).parts if files and (attempt or due) else []
-        # What is put back as it was stays good for other jobs meanwhile.
+        # A root that is synced again to the same version stays usable by other jobs meanwhile.
         node.placed = frozenset(each for each in node.placed if each in due or each[0] not in roots)
         node.request = _Request(command["serial"], files, attempt, list(node.merging), wanted is not None)
         node.is_new = False
@@ -204,7 +207,7 @@ class Checkouts:
         member.send(command)
 
     def _node(self, member: Member) -> _Node:
-        """A former node has none at first."""
+        """The sync state of a member. That of a former node is created on demand."""
         return self._nodes.get(member) or self._nodes.setdefault(member, _Node(member))
 
     def _notify(self) -> None:
@@ -213,19 +216,22 @@ class Checkouts:
 
 
 def _due_roots(files: Files, node: _Node, *, again: bool) -> frozenset[tuple[str, str]]:
-    """Those that are not in place, or with `again` all, less those of which a running job has other files."""
+    """The roots to sync: the missing ones, or with `again` all, except where a running job uses another version."""
     taken = {root for root, _ in _in_use(node) - files.has}
     return frozenset(each for each in (files.has if again else files.has - node.placed) if each[0] not in taken)
 
 
 def _in_use(node: _Node) -> set[tuple[str, str]]:
-    """What running jobs have at the usual paths, and so not the workdir of one that has a directory of its own."""
+    """The roots that running jobs use at their usual paths. A job with its own directory does not use the workdir."""
     kinds = {(user.job.demand.files, node.member in user.directories) for user in node.users.values()}
     return {each for files, has_own in kinds if files for each in files.has if not (has_own and each[0] == WORKDIR)}
 
 
 def _must_wait(attempt: Attempt, node: _Node) -> bool:
-    """The scheduler sees to this on the job's own nodes, but a setup runs on all."""
+    """Whether the attempt's files conflict with a running job's.
+
+    The scheduler prevents that on the job's own nodes, but a setup runs on all.
+    """
     files = attempt.job.demand.files
     return files is not None and files.conflicts_with(frozenset(_in_use(node)))
 

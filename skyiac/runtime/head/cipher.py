@@ -29,7 +29,7 @@ class SecretsCipher:
         return body + _tag(key, body)
 
     def decrypt(self, encrypted: bytes) -> dict[str, str]:
-        """Raises `OSError` or `ValueError` if the key is not the one that sealed them."""
+        """The secrets. Raises `OSError` or `ValueError` if the key is not the one that encrypted them."""
         key, body = self._key(), encrypted[:-_SIZE]
         if _tag(key, body) != encrypted[-_SIZE:]:
             raise ValueError(f"{self._key_path} is not the key that they were stored with")

@@ -1,4 +1,4 @@
-"""The time by which backoffs and time limits are kept."""
+"""The clock for backoffs and time limits."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from skyiac.runtime.loop import clock
 
 
 class SteadyClock:
-    """Is set by the machine's clock once in each boot, and then never jumps, not even when the agent is restarted."""
+    """A clock that is set from the machine's once in each boot, and then never jumps, even if the agent restarts."""
 
     def __init__(self, store: Store) -> None:
         boot = read_text("/proc/sys/kernel/random/boot_id")

@@ -1,4 +1,4 @@
-"""The queue on disk: a ledger that takes each change at once, and SQLite, which follows it and answers queries."""
+"""The queue on disk: a write-ahead ledger that takes each change at once, and SQLite, which answers queries."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ WRITE_ERRORS = (OSError, sqlite3.OperationalError)
 
 
 class Database:
-    """A query sees every record that was appended, even while a full disk keeps SQLite from committing them."""
+    """The ledger and SQLite together. A query sees every appended record, even while a full disk blocks commits."""
 
     def __init__(self, directory: AgentDirectory) -> None:
         self._directory = directory
@@ -27,7 +27,7 @@ class Database:
             self._connection, missing = repair.open_database(directory, self._ledger)
         self._uncommitted: list[Record] = list(map(json.loads, missing))
         self._applied = 0
-        """How many of those the open transaction holds."""
+        """The number of uncommitted records that the open transaction holds."""
         self.check_space = self._ledger.check_space
         self.sync = self._ledger.sync
         self.sync()  # The last agent may have died between a write and its sync.
@@ -37,7 +37,7 @@ class Database:
         return not self._uncommitted
 
     def append(self, record: Record, *, may_use_reserve: bool) -> None:
-        """From now on it survives the agent's death, and after `sync` the machine's."""
+        """Append a record. It survives a crash of the agent from now on, and one of the machine after `sync`."""
         self._ledger.append(record, may_use_reserve=may_use_reserve)
         self._uncommitted.append(record)
 
@@ -45,7 +45,7 @@ class Database:
         return self._run_up_to_date(lambda connection: connection.execute(sql, parameters).fetchall())
 
     def find_submission(self, key: str) -> Sequence[Any] | None:
-        """Unlike `query`, this does not make SQLite catch up, which costs less in bulk."""
+        """The submission with this key. Unlike `query`, this does not update SQLite, which is cheaper in batches."""
         for record in self._uncommitted:
             for row in record.get("submissions", ()):
                 if row[0] == key:
@@ -55,7 +55,7 @@ class Database:
         return rows[0] if rows else None
 
     def commit(self) -> None:
-        """Raises one of `WRITE_ERRORS` if the disk is full."""
+        """Sync the ledger, and commit its records to SQLite. Raises one of `WRITE_ERRORS` if the disk is full."""
         self.sync()
         if self._uncommitted:
             self._commit()
@@ -86,7 +86,7 @@ class Database:
         return self._run_with_repair(catch_up_and_act)
 
     def _run_with_repair(self, action: Callable[[sqlite3.Connection], _Result]) -> _Result:
-        """Tries once more, on a rebuilt database, if SQLite finds this one damaged."""
+        """Run `action`. If SQLite finds the database damaged, rebuild it and try once more."""
         try:
             return action(self._connection)
         except sqlite3.DatabaseError as error:
@@ -102,7 +102,7 @@ class Database:
 
     @contextmanager
     def _exit_if_disk_full(self) -> Iterator[None]:
-        """A migration or a repair cannot wait for room, as other writes do. The agent's next start tries again."""
+        """Exit on a write error, since a migration or a repair cannot wait for space. The next start tries again."""
         try:
             yield
         except WRITE_ERRORS as error:

@@ -1,4 +1,4 @@
-"""What a client asks of the head around an upload. The content itself goes to `skyiac.runtime.files.upload`."""
+"""The head's API for uploads. The content itself goes to `skyiac.runtime.files.upload`."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class FilesApi:
         return {}
 
     def _await_files(self, call: Call) -> None:
-        """Replies when the nodes have what running jobs allow of the last version, or else with `done` false."""
+        """Reply once the last version is synced as far as running jobs allow, or with `done` false after a timeout."""
         checkouts = self._head.checkouts
         timer = self._loop.later(_MAX_POLL_SECONDS, lambda: call.reply({"done": False}))
 

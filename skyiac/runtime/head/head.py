@@ -1,4 +1,4 @@
-"""Joins the queue to the nodes, and ends each turn of the loop in the order that durability needs."""
+"""Connects the queue to the nodes, and ends each turn of the loop in the order that durability needs."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from skyiac.runtime.loop import Loop
 from skyiac.runtime.wire import Message
 
 _SYNC_DELAY = 0.05
-"""The longest that a change which nobody was told of stays unsynced."""
+"""The longest time for which a change that nobody has been told of stays unsynced."""
 _WRITE_RETRY_DELAY = 1
 
 
@@ -58,7 +58,7 @@ class Head:
         loop.on_turn_end = self._end_turn
 
     def blocker(self) -> str | None:
-        """Why no job at all may start now."""
+        """The reason why no job at all may start now, or None."""
         if self.store.problem:
             return self.store.problem
         if self.queue.runner.setting_up:
@@ -99,7 +99,7 @@ class Head:
 
     def _on_hello(self, member: Member, hello: Message) -> None:
         if member.incarnation != hello["incarnation"]:
-            # A new supervisor speaks only after it has killed all that the last one left.
+            # A new supervisor says hello only after it has killed all processes of the last one.
             self.queue.runner.lose(member, f"{member.display_name} was restarted, or its supervisor was")
             member.incarnation = hello["incarnation"]
             self.store.set_fact(f"incarnation of {member.name}", member.incarnation)
@@ -113,7 +113,10 @@ class Head:
         self.queue.snapshot.set_capacity([member.available_capacity() for member in self.members])
 
     def _end_turn(self) -> None:
-        """Only the head's own supervisor, which would die with this machine, hears of a change before it is synced."""
+        """Schedule, write, launch, and sync before any message leaves.
+
+        Only the head's own supervisor, which would die with this machine, hears of a change before it is synced.
+        """
         if self.queue.snapshot.fronts and not self.blocker():
             self.queue.schedule()
         self.autostop.on_tick()
@@ -148,7 +151,7 @@ class Head:
         return WorkerLink(self._loop, member, self.settings.lease, open_log, self)
 
     def _listen(self) -> None:
-        from skyiac.runtime import tls  # Only now: OpenSSL is a fifth of a lone node's memory.
+        from skyiac.runtime import tls  # Imported late: OpenSSL is a fifth of a single node's memory.
 
         def admit(name: str, stream: socket.socket) -> None:
             try:
@@ -156,7 +159,7 @@ class Head:
             except (KeyError, OSError):
                 stream.close()
                 return
-            # Jobs are given addresses, and the link tells what a name stands for now.
+            # Jobs are given addresses, and the connection shows what a host name resolves to now.
             for member, address in zip((self.members[0], self._by_name[name]), ends):
                 if member.has_hostname:
                     member.address = address.replace("::ffff:", "")

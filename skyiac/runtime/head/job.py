@@ -13,7 +13,7 @@ CHANGING_FIELDS = (
 
 
 class Job:
-    """Small, since every unfinished one is in memory. Its script and the rest of its spec stay in the store."""
+    """A job's mutable state. It is small, since every unfinished job is in memory; its spec stays in the store."""
 
     __slots__ = ("attempt", "demand", "follows", "id", "spec_id", *CHANGING_FIELDS)
 
@@ -22,7 +22,7 @@ class Job:
         self.spec_id = spec_id
         self.demand = demand
         self.follows = follows
-        """It is a later job of a chain, and waits for the id before its own to succeed."""
+        """Whether it is a later job of a chain, which waits for the previous id to succeed."""
         self.priority = priority
         self.status = JobStatus.PENDING
         self.details: str | None = None
@@ -32,9 +32,9 @@ class Job:
         self.started_at: float | None = None
         self.ended_at: float | None = None
         self.ready_at: float | None = None
-        """When its backoff ends, by the steady clock."""
+        """The end of its backoff, by the steady clock."""
         self.attempt: Message | None = None
-        """What a restarted agent needs in order to adopt the attempt that holds resources now."""
+        """The state that a restarted agent needs to adopt the running attempt."""
 
     @property
     def position(self) -> int:

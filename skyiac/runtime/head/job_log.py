@@ -1,4 +1,4 @@
-"""Reading a job's log, which is one stream for each attempt, phase and rank."""
+"""Reads a job's log, which is one stream for each attempt, phase and rank."""
 
 from __future__ import annotations
 

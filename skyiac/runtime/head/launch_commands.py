@@ -1,4 +1,4 @@
-"""The order that starts a task, with SkyPilot's variables."""
+"""Builds the command that launches a task, with SkyPilot's environment variables."""
 
 from __future__ import annotations
 
@@ -92,5 +92,5 @@ def _run_variables(attempt: Attempt, rank: int) -> dict[str, str]:
 
 
 def _device_variables(device_ids: Sequence[str]) -> dict[str, str]:
-    """The indices are nvidia-smi's, and CUDA by default counts in another order."""
+    """The variables that select devices. The indices are nvidia-smi's, and CUDA's default order differs."""
     return {"CUDA_VISIBLE_DEVICES": ",".join(device_ids), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"} if device_ids else {}

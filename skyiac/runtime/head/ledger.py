@@ -1,8 +1,8 @@
-"""Every change to the queue, in order, in a file that is only appended to. The database can be made again from it.
+"""The queue's write-ahead log: every change, in order, in an append-only file. The database can be rebuilt from it.
 
-A line is a checksum and a record in JSON. Each checksum starts from the one before, so a line is valid only in its
-place. Zeros follow the last line. They make a sync cheap, since the file's size stays, and they are a reserve in which
-a full disk still takes the end or the cancellation of a job.
+A line is a checksum and a record in JSON. Each checksum is chained to the one before, so a line is valid only at its
+own position. Preallocated zeros follow the last line. They make a sync cheap, since the file's size does not change,
+and they are a reserve in which a job's end or cancellation can still be recorded on a full disk.
 """
 
 from __future__ import annotations
@@ -25,19 +25,19 @@ _RESERVE = 128 << 10
 
 
 class Ledger:
-    """Read it, or rewrite it, before appending."""
+    """The ledger file. It must be read or rewritten before anything is appended."""
 
     def __init__(self, path: str) -> None:
         self.path = path
         self.end: Position = _START
         self.is_intact = False
-        """Whether it was read to its end, and not just to where it is cut off or garbled."""
+        """Whether it was read to its end, and is neither truncated nor corrupt."""
         self.is_synced = False
         self._descriptor: int | None = None
         self._size = 0
 
     def read(self) -> Iterator[tuple[Position, bytes]]:
-        """Each valid line's JSON, and where that line ends."""
+        """Yield each valid line's end position and JSON."""
         self.end, self.is_intact = _START, False
         if not os.path.exists(self.path):
             return
@@ -55,7 +55,7 @@ class Ledger:
                 yield end, text
 
     def rewrite(self, records: Iterable[Record]) -> None:
-        """All or nothing."""
+        """Replace the file atomically."""
         end = _START
         with replacing(self.path) as file:
             file.write(_HEADER)
@@ -66,7 +66,7 @@ class Ledger:
         self.end, self.is_intact = end, True
 
     def append(self, record: Record, *, may_use_reserve: bool) -> None:
-        """Raises `OSError` if there is no room, and then the record is not in the ledger."""
+        """Append a record. Raises `OSError` if there is no space, and then the record is not in the ledger."""
         line, end = _line(to_json(record).encode(), self.end)
         self._grow(end[0] + (1 if may_use_reserve else _RESERVE))
         _write_all(self._open(), line, self.end[0])
@@ -76,7 +76,7 @@ class Ledger:
         self._grow(self.end[0] + _RESERVE)
 
     def check_space(self) -> None:
-        """Raises `OSError` if the disk is full. Only a write can tell, what with quotas and network filesystems."""
+        """Raise `OSError` if the disk is full. With quotas and network filesystems, only a write can tell."""
         descriptor = self._open()
         try:
             _write_all(descriptor, bytes(_RESERVE), self._size)

@@ -14,14 +14,17 @@ from skyiac.runtime.scheduler.resources import WHOLE, Capacity
 from skyiac.runtime.wire import Message
 
 _FENCE_MARGIN = 1.2
-"""How many leases pass before a silent worker's tasks count as ended: time for it to kill them, and for clock drift."""
+"""The number of leases after which a silent worker's tasks count as ended.
+
+The excess covers killing them, and drift.
+"""
 _RENEWALS_TO_JOIN = 5
 
 
 class Member:
     def __init__(self, rank: int | None, settings: MemberSettings) -> None:
         self.rank = rank
-        """None for a worker that has left the cluster, and whose tasks are not fenced yet."""
+        """The node's rank. None for a worker that has left the cluster, and whose tasks are not fenced yet."""
         self.name = settings.name
         self.address = settings.ip
         self.has_hostname = ":" not in settings.ip and bool(settings.ip.strip("0123456789."))
@@ -31,12 +34,12 @@ class Member:
         self.device_ids = [device_id for _, device_id in settings.devices]
         self.send: Callable[..., object] = lambda command, payload=b"": None
         self.incarnation: str | None = None
-        """Which supervisor its tasks were given to."""
+        """The id of the supervisor that its tasks were sent to."""
         self.setup: str | None = None
         """The digest of the last setup, if that succeeded on it."""
         self.is_joined = False
         self.is_down = rank is None
-        """It has been silent for a while. A node that is neither joined nor down is expected any moment."""
+        """Whether it has been silent for a while. A node that is neither joined nor down is expected any moment."""
         kinds = tuple(name.upper() for name, _ in settings.devices)
         self.capacity = Capacity(
             round(settings.cpus * WHOLE), round(settings.memory_gib * 1024), (WHOLE,) * len(kinds), kinds
@@ -54,7 +57,7 @@ class LinkListener(Protocol):
 
 
 class WorkerLink:
-    """Grants a worker its lease, and copies its logs to the head, where they outlive it.
+    """The head's link to a worker. It grants the lease, and copies logs to the head, where they outlive the worker.
 
     The end of a task is passed on only when its whole log is here.
     """
@@ -71,10 +74,10 @@ class WorkerLink:
         self._renewal_timer: Timer | None = None
         self._renewals_unjoined = 0
         self._copies: dict[str, LogWriter] = {}
-        """Logs of which a chunk has been asked for."""
+        """The logs for which a chunk has been requested."""
         self._asked_at: dict[str, float] = {}
         self._clock_offset = 0.0
-        """What to add to a time by the worker's clock to get ours."""
+        """The head's clock minus the worker's."""
         self._final_reports: dict[str, Message] = {}
         self._expect_renewal()  # An earlier agent may have granted a lease a moment ago.
 
@@ -131,7 +134,10 @@ class WorkerLink:
         self._member.send({"op": "read", "task": key, "offset": self._copies[key].end})
 
     def _on_chunk(self, chunk: Message, data: bytes) -> None:
-        """Bytes that come without a time, from an older agent or supervisor, get that of their arrival."""
+        """Append a chunk to a log's copy.
+
+        Bytes without a time, from an older agent or supervisor, get the current one.
+        """
         key, position = chunk["task"], 0
         asked_at = self._asked_at.pop(key)
         if now := chunk.get("now"):  # The worker read its clock between our request and this moment.

@@ -1,4 +1,4 @@
-"""What a dashboard asks of the head: one page of a long queue, and which job held which device."""
+"""The head's API for the dashboard: one page of a long queue, and which job held which device."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class Overview:
         self.handlers: dict[str, Handler] = {"page": self._page, "holdings": self._device_usage}
 
     def _page(self, call: Call) -> Message:
-        """The ids of jobs that have `ended`, latest first, or else of those that run and then of those in line."""
+        """One page of ids: of `ended` jobs, latest first, or else of the running jobs and then the waiting ones."""
         offset, limit = call.request["offset"], call.request["limit"]
         unfinished = self._queue.unfinished.values()
         if call.request["ended"]:
@@ -30,14 +30,17 @@ class Overview:
         return {"ids": [job.id for job in first[offset:]], "total": len(unfinished)}
 
     def _device_usage(self, call: Call) -> Message:
-        """Those of the last `seconds`. If they are too many, `since` moves up to where the list is whole."""
+        """The device usage of the last `seconds`.
+
+        If the list is truncated, `since` moves up to where it is complete.
+        """
         self._store.write()
         now = time.time()
         since = now - call.request["seconds"]
         ended = self._store.device_usage(since, _MAX_USAGE_RECORDS)
         is_cut = len(ended) == _MAX_USAGE_RECORDS
         attempts = self._queue.runner.attempts.values()
-        held = [attempt.holding(ended_at=None) for attempt in attempts if attempt.job.demand.devices]
+        held = [attempt.device_usage(ended_at=None) for attempt in attempts if attempt.job.demand.devices]
         return {
             "holdings": ended + held,
             "since": min(each["ended_at"] for each in ended) if is_cut else since,

@@ -1,4 +1,4 @@
-"""The life of jobs: submission, waiting, and what follows the end of each attempt."""
+"""The lifecycle of jobs: submission, waiting, and what follows the end of each attempt."""
 
 from __future__ import annotations
 
@@ -48,9 +48,9 @@ class Queue:
             loop, self.clock, store, self.snapshot, members, launch_commands, versions, self._on_attempt_end
         )
         self.watchers: dict[int, set[Callable[[], object]]] = {}
-        """Called when the job with that id has printed something, or has ended."""
+        """Callbacks by job id, for when that job has printed something or has ended."""
         self.predecessors: dict[int, set[int]] = {}
-        """By job id, the jobs that it superseded and that still run. It is not in line until they have ended."""
+        """By job id, the jobs that it superseded and that still run. It is not scheduled until they have ended."""
         self._last_with_setup = 0
         self._versions = versions
         self._loop = loop
@@ -81,7 +81,7 @@ class Queue:
         return spec.demand(self._largest_cpus, files, needs_setup=digest is not None and digest not in (last or ()))
 
     def job_awaiting_setup(self) -> int | None:
-        """The last job that has a setup, if it has not started, and the nodes have not had that setup yet."""
+        """The id of the last job with a setup, if it has not started and the nodes have not run that setup yet."""
         job = self.unfinished.get(self._last_with_setup)
         if job is None or job.attempts:
             return None
@@ -177,7 +177,7 @@ class Queue:
             self.runner.change_demand(job)
 
     def _defer(self, attempt: Attempt, files: Files) -> None:
-        """The job, and the rest of its sweep, now wait for the workdir as for any other resource."""
+        """Make the job, and the rest of its sweep, wait for the workdir as for any other resource."""
         job = attempt.job
         if not attempt.has_run:
             job.attempts -= 1
@@ -193,7 +193,7 @@ class Queue:
             self._wake_at(job.ready_at)
 
     def _wake_at(self, moment: float) -> None:
-        """Every turn of the loop ends in a pass of the scheduler."""
+        """Wake the loop at `moment`. That is enough, since every turn ends in a pass of the scheduler."""
         if (delay := moment - self.clock.now()) > 0:
             self._loop.later(delay, lambda: self._wake_at(moment))
 
@@ -203,7 +203,7 @@ class Queue:
     def _on_attempt_end(self, attempt: Attempt) -> None:
         job, spec, outcome = attempt.job, attempt.spec, attempt.outcome
         if job.demand.devices and attempt.has_run:
-            self._store.new_device_usage.append(attempt.holding(ended_at=time.time()))
+            self._store.new_device_usage.append(attempt.device_usage(ended_at=time.time()))
         is_recoverable = outcome == outcomes.LOSS
         if outcome == outcomes.FAILURE:
             job.failures += job.exit_code not in spec.recover_on_exit_codes
@@ -220,7 +220,7 @@ class Queue:
         self._enqueue(job)
 
     def _finish(self, job: Job, status: JobStatus) -> None:
-        """If it did not succeed, the rest of its chain is cancelled."""
+        """End a job. Unless it succeeded, the rest of its chain is cancelled."""
         cause = job.id
         while True:
             job.status, job.ended_at = status, time.time()

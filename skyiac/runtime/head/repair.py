@@ -1,4 +1,4 @@
-"""Checks the database and the ledger, and makes either again from the other. A damaged file is kept."""
+"""Checks the database and the ledger, and rebuilds either from the other. A damaged file is kept."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _DAMAGE_ERRORS = (
 
 
 def open_database(directory: AgentDirectory, ledger: Ledger) -> tuple[sqlite3.Connection, list[bytes]]:
-    """A sound database, and the lines of a whole ledger that it does not hold yet."""
+    """A valid database, and the ledger's lines that it does not hold yet."""
     try:
         connection = _open_checked(directory)
     except _DAMAGE_ERRORS as error:
@@ -68,7 +68,10 @@ def rebuild_database(directory: AgentDirectory, ledger: Ledger, cause: Exception
 
 
 def open_to_read(directory: AgentDirectory) -> sqlite3.Connection:
-    """Migrates and repairs nothing, since the installed agent may be older than this code."""
+    """A connection for reading.
+
+    Nothing is migrated or repaired, since the installed agent may be older than this code.
+    """
     connection = schema.connect(None)
     if _replay(Ledger(directory.ledger), connection):
         return connection
@@ -80,7 +83,7 @@ def open_to_read(directory: AgentDirectory) -> sqlite3.Connection:
 
 
 def warnings(directory: AgentDirectory) -> list[str]:
-    """One for each repair, for as long as the damaged file is kept."""
+    """A warning for each repair, for as long as the damaged file is kept."""
     return [
         f"the head's {os.path.basename(path)} was damaged, and has been restored from its second copy; "
         f"check the head's disk, then delete {path}{_DAMAGED_SUFFIX} there"
@@ -104,7 +107,7 @@ def _open_checked(directory: AgentDirectory) -> sqlite3.Connection:
 
 
 def _replay(ledger: Ledger, connection: sqlite3.Connection) -> bool:
-    """Fill an empty database. False if the ledger is not whole."""
+    """Fill an empty database from the ledger. False if the ledger is damaged."""
     schema.migrate(connection)
     for _, text in ledger.read():
         schema.apply(connection, json.loads(text))
@@ -112,7 +115,10 @@ def _replay(ledger: Ledger, connection: sqlite3.Connection) -> bool:
 
 
 def _salvage_secrets(damaged_path: str, connection: sqlite3.Connection) -> None:
-    """They are not in the ledger. Each is sealed with a tag, so one that is garbled never reaches a job."""
+    """Copy the readable secrets from a damaged database, since the ledger has none.
+
+    Each is authenticated, so a corrupt one never reaches a job.
+    """
     with suppress(*_DAMAGE_ERRORS), closing(sqlite3.connect(damaged_path)) as damaged:
         damaged.execute("PRAGMA writable_schema = ON")  # Else SQLite reads nothing of a file that is cut off.
         damaged.execute("PRAGMA locking_mode = EXCLUSIVE")
@@ -133,7 +139,7 @@ def _set_aside(path: str, cause: str) -> None:
 
 
 def _give_up(directory: AgentDirectory, cause: Exception) -> NoReturn:
-    """Starting from part of the queue would run jobs twice, and starting from none would end those that run."""
+    """Exit. Starting from part of the queue would run jobs twice, and starting from none would end the running ones."""
     sys.exit(
         f"{directory.database} is damaged ({cause}), and the ledger beside it cannot restore it. Running jobs go on. "
         "Put back a copy of either, or move everything out of that directory and run `skyiac up` for an empty queue"

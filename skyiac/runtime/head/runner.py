@@ -1,7 +1,7 @@
-"""Drives attempts: it turns their state into orders for the nodes, and the nodes' reports into their state.
+"""Drives attempts: it turns their state into commands for the nodes, and the nodes' reports into their state.
 
-The store is always ahead of the nodes. A launch leaves only once it is written, and a node forgets a result only once
-that is synced. So after any crash, comparing the store with each node's table of tasks tells what is left to do.
+The store is always ahead of the nodes. A launch is sent only once it is written, and a node forgets a result only once
+that is synced. So after any crash, comparing the store with each node's table of tasks shows what is left to do.
 """
 
 from __future__ import annotations
@@ -38,10 +38,10 @@ class Runner:
     ) -> None:
         self.attempts: dict[int, Attempt] = {}
         self.setting_up: Attempt | None = None
-        """No job starts while a setup runs, since it is changing what they would run in."""
+        """The attempt whose setup is running. No job starts meanwhile, since the setup changes their environment."""
         self.checkouts = Checkouts(versions, members, self._on_files)
         self.on_notes: Callable[[str, Sequence[str]], object] = lambda key, notes: None
-        """Adds lines to the log of a task that has ended."""
+        """A callback that adds lines to the log of a task that has ended."""
         self._loop = loop
         self._clock = clock
         self._store = store
@@ -98,8 +98,8 @@ class Runner:
         self.advance(attempt)
 
     def change_demand(self, job: Job) -> None:
-        """For a job that holds resources, and has another `demand.files` now."""
-        running = self._snapshot.holders[job.id]
+        """Update the snapshot for a running job whose `demand.files` has changed."""
+        running = self._snapshot.running[job.id]
         self._snapshot.remove_running(job.id)
         self._snapshot.set_running(running._replace(demand=job.demand))
 
@@ -122,7 +122,7 @@ class Runner:
             self.advance(attempt)
 
     def reconcile(self, member: Member, reports: Sequence[Message]) -> None:
-        """`reports` is the whole table of the supervisor that the member's tasks were given to."""
+        """Repeat lost commands and collect missed results. `reports` is the member's whole table of tasks."""
         known = {report["task"] for report in reports}
         for attempt, key in self._open_tasks(member):
             if attempt.outcome is None and attempt.is_launched and key not in known:
@@ -146,7 +146,7 @@ class Runner:
     def advance(self, attempt: Attempt) -> None:
         job = attempt.job
         if attempt.open_tasks:
-            running = self._snapshot.holders[job.id]
+            running = self._snapshot.running[job.id]
             self._snapshot.set_running(running._replace(position=job.position, stopping=attempt.outcome is not None))
             if attempt.outcome is not None and not running.stopping:
                 for key in attempt.open_tasks:
@@ -173,7 +173,7 @@ class Runner:
             self._on_end(attempt)
 
     def send_launches(self) -> None:
-        """Call only when all changes are written."""
+        """Send the pending launches. All changes must have been written."""
         for key, attempt in self._unsent.items():
             member, command = attempt.tasks[key], self._launch_commands.launch(attempt, key)
             if notes := self.checkouts.take_notes(member):
@@ -186,13 +186,13 @@ class Runner:
         return bool(self._finished_tasks)
 
     def forget_finished_tasks(self) -> None:
-        """Call only when all changes are synced."""
+        """Let the nodes forget finished tasks. All changes must have been synced."""
         for member, keys in self._finished_tasks.items():
             member.send({"op": "forget", "tasks": keys})
         self._finished_tasks.clear()
 
     def _setup_for(self, attempt: Attempt) -> Setup | None:
-        """A job with none of its own takes the cluster's last, which a new or wiped node lacks."""
+        """The job's own setup, or else the cluster's last one, which a new or wiped node has not run."""
         digest, last = attempt.spec.setup_digest(), self._store.facts.get("setup")
         return Setup(attempt.job.id, attempt.job.spec_id, digest) if digest else Setup(*last) if last else None
 
@@ -238,7 +238,7 @@ class Runner:
         elif limit is not None:
             deadline, details = attempt.since + limit, f"ran past its max_runtime of {limit:g} s"
             attempt.timer = self._loop.later(deadline - self._clock.now(), lambda: self.stop(job_id, TIME_OUT, details))
-            self._snapshot.set_running(self._snapshot.holders[job_id]._replace(ends_by=deadline + attempt.spec.grace))
+            self._snapshot.set_running(self._snapshot.running[job_id]._replace(ends_by=deadline + attempt.spec.grace))
 
     def _record(self, attempt: Attempt) -> None:
         job = attempt.job

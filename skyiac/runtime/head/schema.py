@@ -53,7 +53,7 @@ _ROWS = {
         "SELECT superseded_by, id FROM jobs WHERE superseded_by",
     ),
     "holdings": ("INSERT INTO holdings VALUES (?, ?)", "SELECT ended_at, holding FROM holdings ORDER BY rowid"),
-    # A ledger forgets nothing, so it says only which jobs have secrets.
+    # Nothing is ever deleted from the ledger, so it records only which jobs have secrets.
     "with_secrets": ("INSERT OR IGNORE INTO secrets VALUES (?, x'')", "SELECT job_id FROM secrets"),
     "without_secrets": ("DELETE FROM secrets WHERE job_id = ?", None),
 }
@@ -66,14 +66,14 @@ _PRAGMAS = (
     "synchronous = NORMAL",
     "secure_delete = FAST",
     "cache_size = -512",  # KiB. The kernel's cache does the rest.
-    "cache_spill = OFF",  # Only a commit needs room on the disk.
+    "cache_spill = OFF",  # Only a commit needs disk space.
 )
 
 sqlite3.register_adapter(dict, to_json)
 
 
 def connect(path: str | None) -> sqlite3.Connection:
-    """With no path, the database is in memory."""
+    """Open the database. With no path, it is in memory."""
     if path is not None:
         os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
     connection = sqlite3.connect(path or ":memory:", isolation_level=None)
@@ -87,7 +87,7 @@ def connect(path: str | None) -> sqlite3.Connection:
 
 
 def version_of(connection: sqlite3.Connection) -> int:
-    """0 for a database that is empty."""
+    """The schema's version, which is 0 for an empty database."""
     version: int = connection.execute("PRAGMA user_version").fetchone()[0]
     if version > len(_MIGRATIONS):
         raise SystemExit(_TOO_NEW)
@@ -117,7 +117,7 @@ def records_of(connection: sqlite3.Connection) -> Iterator[Record]:
 
 
 def ledger_end(connection: sqlite3.Connection) -> Position | None:
-    """How much of the ledger the database holds. None if it has never had one."""
+    """The ledger position up to which the database is current. None if it has never had a ledger."""
     end: Position | None = connection.execute("SELECT position, checksum FROM ledger_end").fetchone()
     return end
 

@@ -1,4 +1,4 @@
-"""A job as it was submitted. Everything is checked here, so that nothing stored can upset the agent later."""
+"""A job as it was submitted. Everything is validated here, so that nothing stored can break the agent later."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
 class Spec(NamedTuple):
-    """Stored as JSON without its defaults: a field may be added, but no default may change."""
+    """A job's spec. It is stored as JSON without its defaults: a field may be added, but no default may change."""
 
     run: str | Sequence[str] = ""
     setup: str | None = None
@@ -34,7 +34,7 @@ class Spec(NamedTuple):
     max_restarts: int = 0
     recover_on_exit_codes: Sequence[int] = ()
     version: str | None = None
-    """Of its files. It is empty if the cluster had none, and None for a job from before files had versions."""
+    """The version of its files. It is empty if the cluster had none, and None for a job that predates file versions."""
     setup_key: str | None = None
     after: Sequence[int] = ()
     """The jobs that it superseded, and that must have ended before it starts."""
@@ -60,7 +60,7 @@ class Spec(NamedTuple):
         )
 
     def setup_digest(self) -> str | None:
-        """Covers all that a setup can read: the script, every variable, and the files or else the key for them."""
+        """A hash of all that the setup can read: the script, every variable, and `setup_key` or else the files."""
         if not self.setup or self.setup.isspace():
             return None
         inputs = self.setup, sorted(self.envs.items()), self.setup_key or self.version
@@ -69,7 +69,7 @@ class Spec(NamedTuple):
 
 @lru_cache(maxsize=256)
 def _interned(demand: Demand) -> Demand:
-    """One object for all the jobs that ask for the same."""
+    """One shared object for all equal demands."""
     return demand
 
 

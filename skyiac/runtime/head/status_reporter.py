@@ -1,4 +1,4 @@
-"""Keeps the cluster's mark where it outlasts the head, so that "finished" can be told from "preempted"."""
+"""Publishes the cluster's status report where it outlives the head, so that "finished" can be told from "preempted"."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from skyiac.runtime.loop import Loop
 from skyiac.runtime.wire import Message
 
 _RUN_AND_CONFIRM = '/bin/sh -ec "$1" >&2 && echo stored'
-"""The agent reaps all its children in one place, so the outcome comes through a pipe."""
+"""Prints the script's success to a pipe, since the agent reaps its children elsewhere and drops their exit codes."""
 _FIRST_DELAY = 0.25
 _MAX_DELAY = 300
 _TRIES_BEFORE_HALTING = 4
 
 
 class StatusReporter:
-    """Runs the target's script for the latest mark, one run at a time."""
+    """Runs the target's script to store the latest report, one run at a time."""
 
     def __init__(self, loop: Loop, directory: AgentDirectory, settings: Settings, script: str | None) -> None:
         self._loop = loop
@@ -33,7 +33,7 @@ class StatusReporter:
 
     @property
     def is_finished(self) -> bool:
-        """A mark that cannot be stored must not keep a node billing."""
+        """Whether the latest report is stored, or has failed too often: that must not keep a node billing."""
         return self._stored == self._latest or self._failures >= _TRIES_BEFORE_HALTING
 
     def publish(self, report: Message) -> None:

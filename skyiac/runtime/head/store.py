@@ -1,7 +1,7 @@
-"""What the head remembers of its queue.
+"""The head's persistent state.
 
-Writing and syncing are separate steps. A write survives the agent's death and costs microseconds, so it precedes every
-launch. A sync also survives the machine's, and one covers all the writes of a turn.
+Writing and syncing are separate steps. A write survives a crash of the agent and costs microseconds, so it precedes
+every launch. A sync also survives a crash of the machine, and one covers all the writes of a turn.
 """
 
 from __future__ import annotations
@@ -35,9 +35,9 @@ class Entry(NamedTuple):
     spec: Spec
     user: str
     body: str
-    """The spec as JSON, which the next two are as well."""
+    """The spec as JSON. `label` and `source` are JSON too."""
     label: str
-    """What `queue` shows of it."""
+    """The fields that `queue` shows."""
     source: str
     encrypted_secrets: bytes | None
     demand: Demand
@@ -45,7 +45,7 @@ class Entry(NamedTuple):
 
 
 class StoredSpec(NamedTuple):
-    """A spec's id is that of its first job, and its other jobs follow at intervals of `stride`."""
+    """A spec as it is stored. Its id is that of its first job, and its other jobs follow at intervals of `stride`."""
 
     spec: Spec
     user: str
@@ -59,9 +59,9 @@ class Store:
         self.changed: dict[int, Job] = {}
         """Jobs whose state is not written yet."""
         self.new_device_usage: list[Message] = []
-        """Written with the change to their jobs."""
+        """Usage records that are written with the next change to their jobs."""
         self.problem: str | None = None
-        """Why a write failed, until the disk has room again."""
+        """The reason why a write failed, until the disk has space again."""
         self._changed_facts: dict[str, Any] = {}
         self._database = Database(directory)
         self._query = self._database.query
@@ -69,9 +69,9 @@ class Store:
         self.facts = _facts(self._query)
         self.last_id: int = self._query("SELECT coalesce(max(id), 0) FROM jobs")[0][0]
         self._with_secrets = {job_id for (job_id,) in self._query("SELECT job_id FROM secrets")}
-        """It can hold ids beyond the last, of a submission that failed after its secrets were stored."""
+        """The ids of jobs with secrets. Some may exceed `last_id`, if a submission failed after storing its secrets."""
         self._new_specs: dict[int, StoredSpec] = {}
-        """Small specs that no job has needed yet. Most are needed soon, and this saves reading them back."""
+        """A cache of small specs that no job has needed yet. Most are needed soon, and this saves reading them back."""
         self.stored = lru_cache(maxsize=8)(self._read_stored)
         try:
             self._database.check_space()
@@ -87,7 +87,7 @@ class Store:
             self.facts[name] = self._changed_facts[name] = value
 
     def write(self) -> bool:
-        """Write what has changed. If that fails, it stays noted for the next try. False while the disk is full."""
+        """Write what has changed, or else keep it for the next try. False while the disk is full."""
         if self.changed or self._changed_facts:
             try:
                 self._append({})
@@ -113,7 +113,7 @@ class Store:
         return range(row[1], row[1] + row[2]) if row else None
 
     def add(self, key: str, entries: Sequence[Entry], jobs: Sequence[Job], superseded: list[int], now: float) -> None:
-        """All or nothing. `jobs` holds one job for each entry, and then the same again for each copy."""
+        """Store a submission atomically. `jobs` holds one job for each entry, and then the same again for each copy."""
         first, stride, copies = jobs[0].id, len(entries), len(jobs) // len(entries)
         record: Record = {
             "submissions": [(key, first, len(jobs))],
@@ -139,7 +139,7 @@ class Store:
                 self._new_specs[job.id] = StoredSpec(entry.spec, entry.user, now, copies, stride)
 
     def encrypted_secrets(self, job_id: int) -> bytes | None:
-        """Empty if they were lost with a damaged database."""
+        """A job's encrypted secrets. None if it has none, and empty if they were lost with a damaged database."""
         if job_id not in self._with_secrets:
             return None
         return bytes(self._query("SELECT sealed FROM secrets WHERE job_id = ?", job_id)[0][0])
@@ -148,7 +148,7 @@ class Store:
         self._accept({}, dict.fromkeys(job_ids, encrypted))
 
     def unfinished(self, demand_of: Callable[[Spec], Demand]) -> Iterator[tuple[Job, int | None]]:
-        """Each with the id of the job that superseded it, if one did."""
+        """Yield each unfinished job, with the id of the job that superseded it, if any."""
         query = (
             f"SELECT id, spec_id, follows, superseded_by, attempt, {', '.join(CHANGING_FIELDS)} "
             "FROM jobs WHERE id > ? AND ended_at IS NULL ORDER BY id LIMIT ?"
@@ -175,12 +175,12 @@ class Store:
             yield dict(zip(names, values), id=job_id, **parse(label), **(json.loads(source) if source else {}))
 
     def ended_ids(self, offset: int, limit: int) -> list[int]:
-        """Highest first."""
+        """One page of the ids of ended jobs, highest first."""
         query = "SELECT id FROM jobs WHERE ended_at IS NOT NULL ORDER BY id DESC LIMIT ? OFFSET ?"
         return [job_id for (job_id,) in self._query(query, limit, offset)]
 
     def device_usage(self, since: float, limit: int) -> list[Message]:
-        """The last to have ended, latest first."""
+        """The usage records of the attempts that ended last, latest first."""
         query = "SELECT holding FROM (SELECT * FROM holdings ORDER BY rowid DESC LIMIT ?) WHERE ended_at >= ?"
         return [json.loads(usage) for (usage,) in self._query(query, limit, since)]
 
@@ -195,7 +195,7 @@ class Store:
         return StoredSpec(Spec.from_json(json.loads(body)), *rest)
 
     def _accept(self, record: Record, secrets: dict[int, bytes]) -> None:
-        """Write what a client asked for, or refuse it. Secrets go first, so that no job is ever without its own."""
+        """Write a client's request, or reject it. Secrets are written first, so that no job exists without its own."""
         if self.problem and not self.commit():
             raise self._disk_full_error()
         try:
@@ -209,7 +209,7 @@ class Store:
             raise self._disk_full_error() from error
 
     def _append(self, asked: Record) -> None:
-        """Takes all earlier changes along, so that the disk never holds a later one without them."""
+        """Append a record together with all pending changes, so that the disk never holds it without them."""
         jobs = self.changed.values()
         record: Record = {"states": list(map(_state_row, jobs)), **asked}
         if self._changed_facts:
@@ -238,7 +238,7 @@ class Store:
 
 
 def read_summary(directory: AgentDirectory) -> Message:
-    """For when no agent runs."""
+    """The queue's summary, read from disk while no agent runs."""
     with closing(repair.open_to_read(directory)) as connection:
         return _summary(connection.execute)
 

@@ -1,4 +1,4 @@
-"""The versions of files that the head holds: which a new job gets, and which are still needed."""
+"""The file versions that the head stores: which one a new job gets, and which are still needed."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _EVERYONE = ""
 class VersionRegistry:
     def __init__(self, loop: Loop, directory: AgentDirectory, store: Store) -> None:
         self.on_change: Callable[[], object] = lambda: None
-        """Called when another version is the latest, or one has lost its last job."""
+        """A callback for when the latest version changes, or another version's last job ends."""
         self.get = lru_cache(maxsize=256)(lambda version_id: Version.load(directory, version_id))
         self.files_of = lru_cache(maxsize=256)(self._files_of)
         self._loop = loop
@@ -40,12 +40,12 @@ class VersionRegistry:
 
     @property
     def latest(self) -> str | None:
-        """That of the last upload or submission."""
+        """The version of the last upload or submission."""
         return self._store.facts.get("latest version")
 
     @property
     def legacy(self) -> str | None:
-        """That of the jobs from before files had versions."""
+        """The version of the jobs that predate file versions."""
         return self._store.facts.get("earlier version")
 
     @property
@@ -53,7 +53,7 @@ class VersionRegistry:
         return self._jobs.keys() <= {self.latest}
 
     def default_for(self, user: str) -> str | None:
-        """What this user or an `up` last sent. A teammate's `exec` thus changes nothing for them."""
+        """The version that this user or an `up` last sent. A teammate's `exec` does not change it."""
         by_user: dict[str, str] = self._store.facts.get("versions by user") or {}
         return by_user.get(user) or by_user.get(_EVERYONE) or self.latest
 
@@ -78,7 +78,7 @@ class VersionRegistry:
         self._leases.pop(version_id, None)
 
     def count(self, files: Files | None, jobs: int) -> None:
-        """Note that a version has more or fewer unfinished jobs."""
+        """Add `jobs`, which may be negative, to a version's number of unfinished jobs."""
         if files is not None:
             self._jobs[files.version] += jobs
             if not self._jobs[files.version]:
@@ -93,7 +93,7 @@ class VersionRegistry:
         return {*self._jobs, *self._leases, *by_user.values(), *filter(None, [self.latest])}
 
     def read_batch(self, request: Message) -> tuple[Message, bytes]:
-        """For a worker. It is empty while an upload writes to the store, for which the loop must not wait."""
+        """A batch of objects for a worker. It is empty while an upload writes to the store: the loop must not block."""
         reply = {"op": "batch", "serial": request["serial"], "sizes": []}
         with closing(contents.Store(self._directory, timeout=0)) as store:
             try:

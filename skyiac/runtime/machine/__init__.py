@@ -1,1 +1,1 @@
-"""What a whole machine adds to a node: containers, a start at boot, and sharing it with other clusters."""
+"""Support for nodes on whole machines: containers, starting at boot, and sharing a host with other clusters."""

@@ -19,7 +19,7 @@ _OUR_LINGER = "# skyiac turned lingering on, and turns it off with its last unit
 
 
 def start_service(directory: AgentDirectory, python: str, *, may_sudo: bool) -> bool:
-    """False where that is not allowed."""
+    """Enable and start a systemd service for the agent. False where that is not allowed."""
     name, argv = name_for_path(directory.path), _command(directory, python, "serve")
     if not os.path.isdir("/run/systemd/system"):
         return False
@@ -28,7 +28,10 @@ def start_service(directory: AgentDirectory, python: str, *, may_sudo: bool) -> 
 
 
 def add_to_cron(directory: AgentDirectory, python: str) -> bool:
-    """False where that is not allowed either. After a boot, the first command that asks for the agent starts it."""
+    """Add an `@reboot` line for the agent.
+
+    False where that is not allowed; the first command after a boot then starts the agent.
+    """
     name = name_for_path(directory.path)
     # A bridge with no input starts the agent and ends. cron reads `%` as a line's end, and cannot quote a real one.
     command = shlex.join(_command(directory, python, "bridge")).replace("%", r"\%")
@@ -48,7 +51,7 @@ def disable(directory: AgentDirectory) -> None:
 
 
 def is_administrator() -> bool:
-    """Even asking sudo is logged, so on a machine that is not skyiac's only a member of such a group does."""
+    """Whether the user is in an admin group. Even a failed sudo is logged, so on a shared machine only they try it."""
     return not {"sudo", "wheel", "admin", "root"}.isdisjoint(run(["id", "-Gn"]).stdout.split())
 
 
@@ -63,7 +66,7 @@ def _enable_for_system(name: str, argv: Sequence[str]) -> bool:
 
 
 def _enable_for_user(name: str, argv: Sequence[str]) -> bool:
-    """A user's units run from boot, and past logout, only if the user lingers."""
+    """Enable a user unit, and lingering, without which it would neither start at boot nor survive a logout."""
     is_ours = any(_OUR_LINGER in text for text in _units_on_this_host())
     if not logind.is_lingering():
         if not logind.set_lingering(True, may_sudo=is_administrator()):
@@ -101,7 +104,7 @@ def _unit(argv: Sequence[str], wanted_by: str, extra: str) -> str:
 
 
 def _this_host() -> str:
-    """A lab's machines often share their homes, and so their users' units."""
+    """A unit condition that matches only this host, since a lab's machines often share their homes and user units."""
     machine_id = (read_text("/etc/machine-id") or "").strip()
     return f"ConditionHost={machine_id or socket.gethostname()}"
 

@@ -1,7 +1,7 @@
-"""What each cluster holds of a shared host. Every user of the host sees the same claims.
+"""The resources that each cluster has claimed on a shared host. Every user of the host sees the same claims.
 
-A claim is a file that all may read and only its owner may remove. It lies straight in /var/tmp, since a directory that
-one user made could not be removed by the last to leave.
+A claim is a file that all may read and only its owner may remove. It is directly in /var/tmp, since a directory that
+one user created could not be removed by the last user to leave.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ _YEARS_30 = 30 * 365 * 86400
 
 
 def all_claims() -> dict[str, dict[str, Any]]:
-    """By key. Each has `cluster`, `user`, `devices` (their ids), `cpus` and `memory_gib`."""
+    """All claims, by key. Each has `cluster`, `user`, `devices` (their ids), `cpus` and `memory_gib`."""
     found = {}
     for path in sorted(glob.glob(f"{DIRECTORY}/{_PREFIX}*.json")):
         with suppress(ValueError, KeyError, TypeError):
@@ -44,7 +44,7 @@ def is_local(key: str) -> bool:
 
 
 def _is_abandoned(path: str, claim: Mapping[str, Any]) -> bool:
-    """A local node whose directory was deleted by hand, and whose jobs have ended. Only its owner can tell."""
+    """Whether the claim's local node was deleted by hand, and its jobs have ended. Only its owner can tell."""
     with suppress(OSError):
         if "directory" in claim and os.stat(path).st_uid == os.getuid() and not os.path.exists(claim["directory"]):
             return not processes.Marks(f"{claim['directory']}/agent").find(daemons=False)
@@ -55,7 +55,7 @@ def claim(
     key: str, cluster: str, hardware: Mapping[str, Any], share: Mapping[str, Any], *, is_busy: bool,
     directory: str | None = None,
 ) -> list[list[str]]:  # fmt: skip
-    """Take `share` (`accelerator`, `count`, `cpus`, `memory_gib`) in place of what `key` holds. Gives the devices.
+    """Claim `share` (`accelerator`, `count`, `cpus`, `memory_gib`), replacing what `key` holds. Returns the devices.
 
     The claim of a local node lasts only as long as its `directory`.
     """
@@ -95,7 +95,7 @@ def refuse_if_busy(is_busy: bool) -> None:
 
 
 def _remove_abandoned(live: Mapping[str, Any]) -> None:
-    """So that one does not count again, beside its successor, if its directory is restored."""
+    """Delete abandoned claims, so that none counts again beside its successor if its directory is restored."""
     for path in glob.glob(f"{DIRECTORY}/{_PREFIX}*.json"):
         if (key := _key_of(path)) not in live and is_local(key):
             with suppress(PermissionError):

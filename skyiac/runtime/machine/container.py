@@ -32,7 +32,10 @@ exec "${chroot:-chroot}" /proc/1/root bash -c 'cd "$0" && exec "$@"' "$PWD" "$@"
 
 
 class Container:
-    """`spec` has the `image`, more `options` for `docker run`, the task's `paths`, and the `buckets` that it mounts."""
+    """The node's container.
+
+    `spec` has the `image`, more `options` for `docker run`, the task's `paths`, and the `buckets` that it mounts.
+    """
 
     def __init__(self, directory: AgentDirectory, spec: Mapping[str, Any], env: Mapping[str, str]) -> None:
         self._directory = directory
@@ -42,7 +45,7 @@ class Container:
         self._name = programs.name_for_path(directory.path)
 
     def ensure(self, variables: Mapping[str, str]) -> None:
-        """`variables` are the job's, which may hold a login for the registry."""
+        """Create and start the container, if necessary. `variables` are the job's, which may hold a registry login."""
         docker = self._docker
         state = docker.try_call("container", "inspect", "--format={{.State.Running}}", self._name)
         if state == "true":
@@ -58,7 +61,7 @@ class Container:
             raise AgentError("bad-image", f"{self._spec['image']} has no bash, or it does not run on this machine")
 
     def refresh_mounts(self, mount_points: Sequence[str]) -> None:
-        """A bucket is mounted anew for new keys. A container that was given the old mount would go on writing there."""
+        """Restart the container if a bucket was remounted, as for new keys. It would keep writing to the old mount."""
         docker, name = self._docker, self._name
         table = docker.call("exec", name, "bash", "-c", 'echo "$(</proc/self/mountinfo)"')
         seen = {line.split()[2] for line in table.splitlines()}
@@ -91,7 +94,7 @@ class Container:
         self._docker.try_call("exec", self._name, "bash", "-c", RESTORE_OWNERSHIP, "skyiac", *targets)
 
     def _entry_arguments(self, variables: Mapping[str, str]) -> tuple[list[str], list[str]]:
-        """Docker's arguments up to a job's command, and the GPUs that it finds there."""
+        """Docker's arguments up to a job's command, and the GPUs that the job gets there."""
         node_gpus = _gpu_ids(self._settings)
         own = [name for name in node_gpus if name in variables.get("CUDA_VISIBLE_DEVICES", "").split(",")]
         image = own != node_gpus and self._docker.call("inspect", f"--format={_IMAGE_IF_JOINABLE}", self._name)
@@ -107,7 +110,7 @@ class Container:
 
 
 def stop(agent_dir: str, env: Mapping[str, str]) -> None:
-    """The containers of its jobs end with it."""
+    """Stop the node's container, which also ends the containers of its jobs."""
     Docker(env).try_call("stop", programs.name_for_path(agent_dir))
 
 
@@ -118,7 +121,7 @@ def remove(agent_dir: str, env: Mapping[str, str]) -> None:
 
 
 def machine_options(settings: Settings, gpus: Sequence[str], infiniband: str = _INFINIBAND) -> list[str]:
-    """What a container gets of the machine."""
+    """The `docker run` options that give a container the machine's network, memory and devices."""
     memory_mib = int(settings.members[settings.rank].memory_gib * 1024)
     options = ["--network=host", "--user=0:0", f"--shm-size={memory_mib}m", "--no-healthcheck"]
     options += [f"--env=HOME={settings.home}", f"--workdir={settings.home}/sky_workdir"]
@@ -133,14 +136,14 @@ def _mount_options(spec: Mapping[str, Any], settings: Settings) -> Iterator[str]
     for source, target, read_only in _mounts(spec, settings):
         fields = ["type=bind", f"source={source}", f"target={target}", *["readonly"] * read_only]
         if spec["buckets"] and target == settings.home:
-            fields.append("bind-propagation=rslave")  # A bucket that is mounted anew shows inside as well.
+            fields.append("bind-propagation=rslave")  # A bucket that is remounted shows inside as well.
         row = io.StringIO()
         csv.writer(row).writerow(fields)
         yield f"--mount={row.getvalue().rstrip()}"
 
 
 def _mounts(spec: Mapping[str, Any], settings: Settings) -> Iterator[tuple[str, str, bool]]:
-    """The source, the target, and whether it is read-only."""
+    """Yield each mount's source and target, and whether it is read-only."""
     yield settings.home, settings.home, False
     for target, bind in settings.binds.items():
         yield bind["source"], target, bind["read_only"]
@@ -162,7 +165,7 @@ def _gpu_ids(settings: Settings) -> list[str]:
 
 
 def _renumbered(variables: Mapping[str, str], gpus: Sequence[str]) -> dict[str, str]:
-    """CUDA numbers the GPUs that a container may open from 0."""
+    """`CUDA_VISIBLE_DEVICES` inside a container, where CUDA numbers the accessible GPUs from 0."""
     given = [name for name in variables.get("CUDA_VISIBLE_DEVICES", "").split(",") if name in gpus]
     inside = [str(gpus.index(name)) if name.isdigit() else name for name in given]
     return {"CUDA_VISIBLE_DEVICES": ",".join(inside)} if inside else {}

@@ -1,6 +1,6 @@
 """Runs and stops a job's processes inside a container.
 
-They are no children of the supervisor, and often another user's. So a bash script in the container lists and signals
+They are not children of the supervisor, and often another user's. So a bash script in the container lists and signals
 them on request, and `Termination` decides here, as it does for any other job.
 """
 
@@ -97,7 +97,7 @@ class ContainerJob:
         *,
         is_setup: bool,
     ) -> int:
-        """`docker` is the command up to the one to run inside. Gives the job's exit code.
+        """Run `argv` in the container, and return its exit code. `docker` is the command that precedes it.
 
         The variables travel on stdin: Docker would show them to anyone who may inspect the container.
         """
@@ -129,7 +129,7 @@ class ContainerJob:
         self._send(b"L")
 
     def _receive(self) -> None:
-        """Anything outside a table is Docker's own."""
+        """Read process tables from the script's stderr. Anything outside a table is Docker's own, and is passed on."""
         if not (data := os.read(self._replies, 1 << 16)):
             self._loop.stop()
         for piece in re.split(b"([%s%s])" % (_TABLE_START, _TABLE_END), data):
@@ -157,7 +157,10 @@ class ContainerJob:
 
 
 def parse_table(text: str) -> Iterator[Process]:
-    """Each process has its `stat`, its `status`, and `ls -l` of its `exe` and `fd`, each ended by a NUL."""
+    """Parse a process table.
+
+    Each process has its `stat`, its `status`, and `ls -l` of its `exe` and `fd`, each ended by a NUL.
+    """
     fields = iter(text.split("\0"))
     for stat, status, listing in zip(fields, fields, fields):
         program = "".join(re.findall(r"/exe -> (.*)", listing)[:1])

@@ -1,7 +1,7 @@
 """Docker's command line, and the images that skyiac pulls with it.
 
-Such an image goes by a name of skyiac's alone. So whichever cluster is the last to use it can remove it, and none
-removes one that somebody else has pulled.
+A pulled image is retagged with a name that only skyiac uses. So the last cluster to use it can remove it, and none
+removes an image that somebody else has pulled.
 """
 
 from __future__ import annotations
@@ -33,14 +33,14 @@ class Docker:
         raise AgentError("container-failed", f"`docker {arguments[0]}` failed: {output}", hint)
 
     def try_call(self, *arguments: str) -> str | None:
-        """None for a failure."""
+        """The output of a command, or None if it fails."""
         try:
             return self.call(*arguments)
         except AgentError:
             return None
 
     def provide_image(self, image: str, variables: Mapping[str, str], scratch: str) -> str:
-        """Gives its name on this machine. `variables` are the job's, which may hold a login for the registry."""
+        """Pull the image if it is missing, and return its local name. `variables` may hold a registry login."""
         server, user, password = (variables.get(name, "") for name in _LOGIN)
         source, ours = _in_registry(image, server) if user and password else image, _own_name(image)
         for name in (image, source, ours):
@@ -59,7 +59,7 @@ class Docker:
         return ours
 
     def remove_image(self, image: str) -> None:
-        """Docker refuses for as long as another cluster's container uses it."""
+        """Remove an image that skyiac pulled. Docker refuses while another cluster's container uses it."""
         self.try_call("rmi", _own_name(image))
 
 
@@ -68,7 +68,7 @@ def _own_name(image: str) -> str:
 
 
 def _in_registry(image: str, server: str) -> str:
-    """As in SkyPilot, an image that names no registry lies in the one that the task logs in to."""
+    """The image's full name. As in SkyPilot, one without a registry is in the registry that the task logs in to."""
     first, slash, _ = image.partition("/")
     names_registry = bool(slash) and (first == "localhost" or "." in first or ":" in first)
     host = server.rpartition("://")[2].partition("/")[0]

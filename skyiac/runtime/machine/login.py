@@ -1,4 +1,4 @@
-"""What the user has at a terminal of a pool's host: CUDA, a proxy and conda are often set up only in the profile."""
+"""The user's login environment on a pool's host. CUDA, a proxy and conda are often set up only in the profile."""
 
 from __future__ import annotations
 

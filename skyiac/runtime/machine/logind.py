@@ -28,7 +28,7 @@ def is_lingering() -> bool:
 
 
 def set_lingering(is_on: bool, *, may_sudo: bool) -> bool:
-    """Whether that was allowed."""
+    """Turn lingering on or off. Returns whether that was allowed."""
     argv = ["loginctl", "--no-ask-password", "enable-linger" if is_on else "disable-linger", user_name()]
     if run(argv, timeout=20).returncode == 0:
         return True
@@ -44,7 +44,7 @@ def kills_at_logout() -> bool:
 
 
 def kills_processes_of(user: str, settings: Mapping[str, str]) -> bool:
-    """The rule of logind.conf(5)."""
+    """Whether logind kills this user's processes at logout, by the rule of logind.conf(5)."""
     only = settings.get("KillOnlyUsers", "").split()
     if user in (settings.get("KillExcludeUsers", "").split() or ["root"]):
         return False
@@ -52,14 +52,14 @@ def kills_processes_of(user: str, settings: Mapping[str, str]) -> bool:
 
 
 def outliving_logout() -> list[str]:
-    """What to put before a command that must outlive this connection."""
+    """The prefix for a command that must outlive this connection."""
     if not (kills_at_logout() and is_lingering()):
         return []
     return ["env", f"XDG_RUNTIME_DIR=/run/user/{os.getuid()}", "systemd-run", "--user", "--scope", "--quiet"]
 
 
 def hold_session() -> None:
-    """Leave a process in this session for each node that runs outside any, as one does that cron started at boot.
+    """Leave a process in this session for each node that runs outside any session, as after a start by cron.
 
     A session lasts for as long as it has a process, so a user who may not linger is then never fully logged out.
     """
@@ -74,7 +74,10 @@ def hold_session() -> None:
 
 
 def _runs_outside_sessions(directory: AgentDirectory) -> bool:
-    """Hosts may share their homes, so the agent's pid may be that of another host."""
+    """Whether the agent runs on this host, outside any session.
+
+    Where homes are shared, its pid may be another host's.
+    """
     if (agent := directory.holder("agent")) is None:
         return False
     with suppress(OSError), open(f"/proc/{agent}/cmdline", "rb") as argv:
@@ -83,7 +86,7 @@ def _runs_outside_sessions(directory: AgentDirectory) -> bool:
 
 
 def _run_session_daemon(directory: AgentDirectory) -> None:
-    """As one of the node's daemons, which end with it."""
+    """Sleep as one of the node's daemons, so that this process ends with the node."""
     try:
         nothing = os.open(os.devnull, os.O_RDWR)
         for stream in range(3):

@@ -1,4 +1,4 @@
-"""Readies a machine for its agent. The client calls these through `admin`."""
+"""Prepares a machine for its agent. The client calls these through `admin`."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _SERVICE_START_S = 20
 def prepare(
     agent_dir: str, python: str, may_sudo: bool, check: Sequence[str], container: Mapping[str, Any] | None
 ) -> bool:
-    """Whether the agent will start when the machine boots."""
+    """Write the job wrapper's config, and make the agent start at boot. Returns whether it will."""
     directory = AgentDirectory(agent_dir)
     if check or container:
         write_durably(
@@ -37,7 +37,7 @@ def prepare(
             hint = f"have its administrator run `loginctl enable-linger {user_name()}`"
             raise AgentError("node-error", message, hint)
         return autostart.add_to_cron(directory, python)
-    # Started by the service, jobs belong to it and not to this login, whose end may be theirs.
+    # Wait for the service to start the agent: jobs that belonged to this login could be killed at its end.
     deadline = time.monotonic() + _SERVICE_START_S
     while not directory.holder("serve") and time.monotonic() < deadline:
         time.sleep(0.02)
@@ -45,7 +45,7 @@ def prepare(
 
 
 def make_room(paths: Sequence[str]) -> dict[str, str]:
-    """Make each absolute path that only root could write a link into the home. Gives where those links lead."""
+    """Replace each absolute path that only root could write with a link into the home. Returns the links' targets."""
     links: dict[str, str] = {}
     for path in sorted(map(os.path.normpath, paths)):
         backing = f"{login_home()}{BACKING_DIRECTORY}{path}"

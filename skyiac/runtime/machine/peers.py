@@ -1,7 +1,7 @@
-"""SSH between the nodes of a cluster on a pool, for `mpirun` and its like.
+"""SSH between the nodes of a cluster on a pool, for `mpirun` and similar launchers.
 
-Each node has a key that opens it, by one line in its account's `authorized_keys`. That line leads into the node, with
-its home, GPUs and container. OpenSSH heeds no `HOME`, so the way out is an `ssh` on the node's PATH.
+Each node has a key with one line in its account's `authorized_keys`. That line's forced command enters the node, with
+its home, GPUs and container. OpenSSH ignores `HOME`, so outgoing connections use an `ssh` wrapper on the node's PATH.
 """
 
 from __future__ import annotations
@@ -18,11 +18,11 @@ from skyiac.runtime.directory import AgentDirectory, read_text, write_durably
 from skyiac.runtime.programs import account_home, locked, name_for_path
 
 Peer = Mapping[str, Any]
-"""Its `names`, `ip`, `port`, `user`, `home`, `host_keys` as `known_hosts` lines, and its `private_key`."""
+"""A node's `names`, `ip`, `port`, `user`, `home`, `host_keys` as `known_hosts` lines, and `private_key`."""
 
 _SSH_DIR = ".skyiac-ssh"
 _ON_PATH = f'PATH=~/{_SSH_DIR}/bin:"$PATH"\n'
-# Stands before OpenSSH's ssh, scp and sftp. For a host that is no peer, it changes nothing.
+# Wraps OpenSSH's ssh, scp and sftp. For a host that is not a peer, it changes nothing.
 _CLIENT = rf"""#!/bin/bash
 own=${{0%/bin/*}} name=${{0##*/}}
 real=$(type -aP "$name" | grep -vF -m 1 /{_SSH_DIR}/) || {{ echo "$name: command not found" >&2 && exit 127; }}
@@ -59,7 +59,10 @@ def leave(agent_dir: str, home: str) -> None:
 
 
 def _link_head_path(head: str, own: str) -> str:
-    """`mpirun` starts every rank at the path of its own directory. The link is made from inside, for a container."""
+    """A command that links the head's directory to this node's, since `mpirun` starts every rank at its own path.
+
+    It runs inside the node, so that it also works in a container.
+    """
     if head == own or os.path.dirname(head) != os.path.dirname(own):
         return ""
     return f"ln -sT -- {shlex.join([os.path.basename(own), head])} 2>/dev/null; "
@@ -90,7 +93,7 @@ def _authorized_keys() -> str:
 
 
 def _set_authorized_key(agent_dir: str, line: str | None) -> None:
-    """The node's line goes first, so that its removal gives back the same bytes, however the file ended."""
+    """Set or remove the node's line. It goes first, so that removing it restores the file, however that ended."""
     comment = f" {name_for_path(agent_dir)}\n".encode()
     path = _authorized_keys()
     with locked(account_home()):

@@ -10,6 +10,6 @@ from skyiac.runtime.machine import claims
 
 
 def introduce() -> dict[str, Any]:
-    """What `peers.join` needs to know of this host, beside its address and keys."""
+    """This host's names, SSH port and user, which `peers.join` needs besides its address and keys."""
     hostname, port = socket.gethostname(), os.environ["SSH_CONNECTION"].split()[3]
     return {"names": [hostname, hostname.partition(".")[0]], "port": int(port), "user": claims.user_name()}

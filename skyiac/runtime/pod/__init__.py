@@ -1,1 +1,1 @@
-"""What the agent adds to a Kubernetes pod."""
+"""The parts of the agent that only a Kubernetes pod needs."""

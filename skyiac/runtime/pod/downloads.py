@@ -1,4 +1,4 @@
-"""Carries downloads over a pod's restart, which wipes whatever is not on a volume. Queued jobs still need them."""
+"""Keeps downloads across a pod's restart, which wipes whatever is not on a volume. Queued jobs still need them."""
 
 from __future__ import annotations
 

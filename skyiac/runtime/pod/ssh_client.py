@@ -50,7 +50,10 @@ def parse(arguments: Sequence[str]) -> tuple[set[str], str | None, str]:
 
 
 def peer_address(host: str, peers: Sequence[str]) -> str | None:
-    """`peers` are names of the form `POD.SERVICE.NAMESPACE.svc`."""
+    """The address of `host` if it is a peer, or else None.
+
+    `peers` are names of the form `POD.SERVICE.NAMESPACE.svc`.
+    """
     if host in ("localhost", "127.0.0.1"):
         return "127.0.0.1"
     for peer in peers:

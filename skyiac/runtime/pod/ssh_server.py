@@ -41,7 +41,7 @@ async def _serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> 
 
 
 async def _supervise(link: wire.Link, process: asyncio.subprocess.Process) -> None:
-    """A caller that goes away takes its command with it, so that a cancelled job leaves nothing on other nodes."""
+    """Relay a command's streams. Kill it if the caller disconnects, so that a cancelled job leaves nothing behind."""
     assert process.stdout
     assert process.stderr
     feeding = asyncio.ensure_future(_feed(link, process))

@@ -1,4 +1,4 @@
-"""How `ssh` between the pods of one cluster travels: frames over TLS, both ends proved by the cluster's certificate."""
+"""The protocol of `ssh` between a cluster's pods: frames over TLS, with the cluster's certificate at both ends."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Link:
             await self._writer.drain()
 
     async def receive(self) -> tuple[int, bytes]:
-        """Raises `EOFError` or `OSError` once the other end has gone."""
+        """The next frame's kind and data. Raises `EOFError` or `OSError` once the other end has gone."""
         kind, size = _HEADER.unpack(await self._reader.readexactly(_HEADER.size))
         return kind, await self._reader.readexactly(size)
 

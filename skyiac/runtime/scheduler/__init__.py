@@ -1,1 +1,1 @@
-"""Who starts, who is evicted, and why the rest wait. Pure: a snapshot and a time go in, and decisions come out."""
+"""Decides which jobs start, which are evicted, and why others wait, as a pure function of a snapshot and a time."""

@@ -11,19 +11,19 @@ from skyiac.runtime.scheduler.resources import Allocation, Capacity, Demand, Pla
 from skyiac.runtime.scheduler.snapshot import RunningJob, Snapshot, job_id_of
 
 DEPTH = 100
-"""A pass gives up after this many different demands that cannot start, so that its cost has a bound."""
+"""The number of different demands that cannot start after which a pass gives up, so that its cost is bounded."""
 
 
 class Decisions(NamedTuple):
     starts: list[RunningJob]
     evictions: dict[int, int]
-    """The id of each victim, and of the job that it makes room for."""
+    """The id of each victim, mapped to the id of the job that it is evicted for."""
 
 
 def decide(snapshot: Snapshot, now: float) -> Decisions:
     current = _Pass(snapshot, now)
     fronts = iter(snapshot.fronts)
-    candidates: list[tuple[int, int, Demand]] = []  # A place in the queue, its index in its line, and that line.
+    candidates: list[tuple[int, int, Demand]] = []  # A queue position, its index in its group, and the group's demand.
     index = skipped = 0
     while skipped < DEPTH:
         if index == 0 and (front := next(fronts, None)):
@@ -45,9 +45,9 @@ class _Pass:
         self._now = now
         self._free = list(snapshot.free)
         self._free_soon = list(snapshot.free)
-        """What is free once the stopping jobs are gone, less what is promised to jobs that wait only for that."""
+        """What is free once the stopping jobs are gone, minus what is promised to jobs that wait only for those."""
         self._running = []
-        for job in snapshot.holders.values():
+        for job in snapshot.running.values():
             if job.stopping:
                 release(self._free_soon, job.demand, job.placement)
             else:
@@ -56,7 +56,10 @@ class _Pass:
         self._reservation: Reservation | None = None
 
     def schedule(self, position: int, demand: Demand) -> bool:
-        """Start the job, or set aside the room in which it soon will. False if it has to wait for more than that."""
+        """Start the job, or promise it capacity that is about to be freed.
+
+        False if it has to wait for more than that.
+        """
         is_ready = self._ready_at(position) <= self._now
         placement = place(demand, self._free_soon)
         if placement is not None:
@@ -72,7 +75,7 @@ class _Pass:
         return True
 
     def _start(self, position: int, demand: Demand, placement: Placement | None) -> bool:
-        """`placement` is where it goes if nothing is stopping, promised or reserved."""
+        """Start the job if it fits now. `placement` is where it goes if nothing is stopping, promised or reserved."""
         ends_by = self._now + demand.duration
         allows = self._backfill_filter(demand, ends_by)
         if allows or self._free != self._free_soon:
@@ -86,7 +89,7 @@ class _Pass:
         return True
 
     def _evict_for(self, position: int, demand: Demand) -> Placement | None:
-        """Take victims from the least urgent on until the job fits, then spare each that it still fits without."""
+        """Take victims, least urgent first, until the job fits. Then spare each one that it still fits without."""
         candidates = [job for job in self._running if job.is_preemptible_by(position)]
         if not candidates:
             return None
@@ -115,7 +118,10 @@ class _Pass:
             self._reservation.admit(job)
 
     def _backfill_filter(self, demand: Demand, ends_by: float) -> Callable[[Allocation], bool] | None:
-        """Which seats the reservation leaves to a later job. It is worked out only once some such job could start."""
+        """A test for the allocations that the reservation leaves to a later job.
+
+        The reservation is computed lazily, once such a job could start.
+        """
         while self._reservation is None and self._blocked:
             position, blocked = self._blocked.pop(0)
             if place(blocked, self._snapshot.capacity) is not None:  # Else it waits for a node, and holds nobody up.

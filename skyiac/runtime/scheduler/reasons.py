@@ -1,4 +1,4 @@
-"""Why a job waits, in words. Worked out when somebody asks, so that a pass pays nothing for it."""
+"""Explains why a job waits. This is computed on request, so that it costs a scheduling pass nothing."""
 
 from __future__ import annotations
 
@@ -35,14 +35,14 @@ class Reasons:
     def _file_conflict(self, demand: Demand) -> str | None:
         if demand.files is None or place(demand, self._snapshot.free):
             return None
-        for job_id, job in self._snapshot.holders.items():
+        for job_id, job in self._snapshot.running.items():
             if job.demand.files and (paths := demand.files.conflicting_paths(job.demand.files.has)):
                 return f"waits for job {job_id}, which has another version of {min(paths)}"
         return None
 
 
 def shortage(demand: Demand, capacities: Sequence[Capacity], state: str) -> str | None:
-    """Such as `needs 8 H100, 4 free`, where `state` is `free`. None if the job fits."""
+    """What the job lacks, such as `needs 8 H100, 4 free`, where `state` is `free`. None if the job fits."""
     fitting = sum(capacity.fit(demand) is not None for capacity in capacities)
     if fitting >= demand.nodes:
         return None
@@ -64,7 +64,7 @@ def shortage(demand: Demand, capacities: Sequence[Capacity], state: str) -> str 
 
 
 def describe(demand: Demand) -> str:
-    """What it needs on each node."""
+    """A description of what the job needs on each node."""
     parts = [
         _devices(demand) if demand.devices else None,
         _cpus(demand.cpus) if demand.cpus or not (demand.devices or demand.memory) else None,

@@ -1,4 +1,4 @@
-"""What the first job that cannot start has a claim to, and so what later jobs may take without delaying it."""
+"""The reservation of the first job that cannot start, which limits what later jobs may take without delaying it."""
 
 from __future__ import annotations
 
@@ -11,9 +11,10 @@ NEVER = float("inf")
 
 
 class Reservation:
-    """Where the jobs in its way have time limits, it has a latest start, and that is kept (EASY backfill).
+    """The capacity that is reserved for a blocked job.
 
-    Where they have none, any of them may end next, so a later job must leave it room whichever of them does.
+    If the jobs in its way have time limits, it gets a latest start time, which no later job may delay (EASY backfill).
+    If they have none, any of them may end next, so a later job must leave enough for it whichever of them does.
     """
 
     def __init__(
@@ -83,7 +84,7 @@ class Reservation:
                 and (not contested or len(after.usable_devices(wanted)) >= wanted.devices)
             )
 
-        # The reserved job cannot start here until some holder of what it lacks has ended, and given back all it holds.
+        # The reserved job cannot start here until a job that holds what it lacks has ended, and freed everything.
         if wanted.devices and len(capacity.usable_devices(wanted)) < wanted.devices:
             occupants = [occupant for occupant in occupants if occupant[1]]
         elif capacity.memory < wanted.memory:

@@ -1,22 +1,22 @@
-"""What jobs need and nodes have, in whole numbers, so that adding and removing never drifts."""
+"""What jobs need and nodes have, in integers, so that adding and subtracting never drifts."""
 
 from __future__ import annotations
 
 from typing import Callable, NamedTuple, Sequence, Tuple
 
 WHOLE = 1000
-"""One CPU, or one device."""
+"""The amount that stands for one CPU, or one device."""
 SLOTS = 1000
 """The most jobs that a node runs at once, even if they reserve nothing."""
 
 
 class Files(NamedTuple):
-    """A job's version of the files, as pairs of a path and a value that stands for all that is there."""
+    """A job's file version. `has` and `needs` hold pairs of a root path and a digest of everything under it."""
 
     version: str
     has: frozenset[tuple[str, str]]
     needs: frozenset[tuple[str, str]]
-    """Those that it cannot get at another path, while a job runs that has other files at this one."""
+    """The roots that it must have at their usual paths, so it cannot run beside a job with other content there."""
 
     def conflicts_with(self, others: frozenset[tuple[str, str]]) -> bool:
         return bool(self.conflicting_paths(others))
@@ -26,14 +26,14 @@ class Files(NamedTuple):
 
 
 class Demand(NamedTuple):
-    """All that the scheduler knows of a job but its place in the queue. Amounts are per node."""
+    """Everything that the scheduler knows of a job, except its queue position. Amounts are per node."""
 
     cpus: int = 0
     memory: int = 0
-    """In MiB."""
+    """Memory in MiB."""
     devices: int = 0
     share: int = WHOLE
-    """How much of each of its devices."""
+    """The share of each of its devices, out of `WHOLE`."""
     kind: str | None = None
     """The accelerator's name in upper case, or None for any one kind."""
     nodes: int = 1
@@ -44,7 +44,7 @@ class Demand(NamedTuple):
 
 
 class Capacity(NamedTuple):
-    """What a node has, or has left."""
+    """The resources that a node has, in total or still free."""
 
     cpus: int
     memory: int
@@ -52,7 +52,7 @@ class Capacity(NamedTuple):
     kinds: tuple[str, ...] = ()
     slots: int = SLOTS
     files: tuple[tuple[Files, int], ...] = ()
-    """The versions of the jobs that it holds, each with the number of those jobs."""
+    """The file versions of the jobs that run on it, each with the number of those jobs."""
 
     def plus(self, demand: Demand, devices: Sequence[int], sign: int = 1) -> Capacity:
         shares = self.devices
@@ -73,7 +73,7 @@ class Capacity(NamedTuple):
         return Capacity(cpus, memory, shares, self.kinds, min(self.slots, other.slots), self.files + other.files)
 
     def usable_devices(self, demand: Demand) -> list[int]:
-        """The most devices of one kind that have room for `demand`, fullest first, so that whole ones stay whole."""
+        """The largest set of devices of one kind that fit `demand`, fullest first, so that unused ones stay whole."""
         by_kind: dict[str, list[int]] = {}
         for index, kind in enumerate(self.kinds):
             if self.devices[index] >= demand.share and demand.kind in (None, kind):
@@ -94,7 +94,7 @@ class Capacity(NamedTuple):
 
 
 class Allocation(NamedTuple):
-    """Where one rank runs."""
+    """The node and the devices of one rank."""
 
     node: int
     devices: tuple[int, ...]
@@ -106,7 +106,7 @@ Placement = Tuple[Allocation, ...]
 def place(
     demand: Demand, capacities: Sequence[Capacity], allows: Callable[[Allocation], bool] | None = None
 ) -> Placement | None:
-    """All of a job's nodes or none. Devices come from the fullest nodes; all else being equal, the head goes first."""
+    """An allocation for each of a job's nodes, or None. Devices come from the fullest nodes; the head wins ties."""
     allocations = []
     for node, capacity in enumerate(capacities):
         devices = capacity.fit(demand)

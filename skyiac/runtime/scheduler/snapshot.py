@@ -11,7 +11,7 @@ _ID_BITS = 40
 
 
 def queue_position(priority: float, job_id: int) -> int:
-    """One number that sorts by priority, then by submission. The lower is the more urgent."""
+    """A number that sorts by priority, then by submission. Lower is more urgent."""
     return int(priority * 2) << _ID_BITS | job_id
 
 
@@ -37,37 +37,37 @@ class RunningJob(NamedTuple):
 
 
 class Snapshot:
-    """Its owner keeps it up to date; the scheduler only reads it.
+    """The scheduler's input. Its owner keeps it up to date, and the scheduler only reads it.
 
-    Waiting jobs stand in one line for each demand. If the first of a line cannot start, nor can the rest of it.
+    Waiting jobs are grouped by demand, in queue order. If the first of a group cannot start, nor can the others.
     """
 
     def __init__(self, capacity: Sequence[Capacity]) -> None:
         self.capacity = list(capacity)
         self.free = list(capacity)
-        self.holders: dict[int, RunningJob] = {}
-        """By job id."""
+        self.running: dict[int, RunningJob] = {}
+        """The jobs that hold resources, by id."""
         self.waiting: dict[Demand, list[int]] = {}
         self.fronts: list[tuple[int, Demand]] = []
-        """The first of each line, most urgent first."""
+        """The first job of each group, most urgent first."""
         self.ready_at: dict[int, float] = {}
-        """When each job that was put into backoff may start."""
+        """The end of the backoff of each job that has one, by queue position."""
 
     def set_capacity(self, capacity: Sequence[Capacity]) -> None:
         self.capacity = list(capacity)
         self.free = list(capacity)
-        for job in self.holders.values():
+        for job in self.running.values():
             occupy(self.free, job.demand, job.placement)
 
     def set_running(self, job: RunningJob) -> None:
-        """Add a holder, or update one whose resources are the same."""
+        """Add a running job, or update one whose resources are unchanged."""
         job_id = job_id_of(job.position)
-        if job_id not in self.holders:
+        if job_id not in self.running:
             occupy(self.free, job.demand, job.placement)
-        self.holders[job_id] = job
+        self.running[job_id] = job
 
     def remove_running(self, job_id: int) -> None:
-        job = self.holders.pop(job_id)
+        job = self.running.pop(job_id)
         release(self.free, job.demand, job.placement)
 
     def enqueue(self, position: int, demand: Demand, ready_at: float | None = None) -> None:
@@ -81,7 +81,7 @@ class Snapshot:
             self.ready_at[position] = ready_at
 
     def dequeue(self, position: int, demand: Demand) -> bool:
-        """False if it was not waiting."""
+        """Remove a waiting job. False if it was not waiting."""
         group = self.waiting.get(demand, [])
         index = bisect_left(group, position)
         if group[index : index + 1] != [position]:

@@ -1,1 +1,1 @@
-"""What a node fetches or mounts for itself: a git workdir, downloads and buckets."""
+"""The sources that a node fetches or mounts for itself: a git workdir, downloads and buckets."""

@@ -14,7 +14,7 @@ from skyiac.runtime.sources.rclone import Remote
 
 _FORMAT = 1
 _TICK_NS = 10_000_000
-"""File times come from a clock that lags by up to this."""
+"""The most by which the clock of file times lags."""
 _FLAGS = ("--update", "--use-server-modtime", "--transfers=16")
 
 
@@ -23,9 +23,9 @@ def arguments(remote: Remote, path: str) -> tuple[str, ...]:
 
 
 def copy(remote: Remote, path: str, history: str) -> list[tuple[str, str]]:
-    """Copy what is newer in the bucket. Gives the old and new place of each file of a job that had to make way.
+    """Copy what is newer in the bucket. Returns the old and new path of each job's file that had to be renamed.
 
-    The file `history` has the period of each copy. A list of the files would be too long for a large dataset.
+    The file `history` records when each copy began and ended. A list of files would be too long for a large dataset.
     """
     periods = json.loads(read_text(history) or "{}").get("periods", [])
     written = [location for location, status in _files(path) if not _was_copied(status, periods)]
@@ -44,7 +44,7 @@ def copy(remote: Remote, path: str, history: str) -> list[tuple[str, str]]:
 
 
 def _was_copied(status: os.stat_result, periods: Sequence[Sequence[int]]) -> bool:
-    """A copy gives a file the earlier time of its object, which tells it from one that a job wrote meanwhile."""
+    """Whether a copy wrote the file. A copy sets the object's earlier mtime, unlike a job that wrote meanwhile."""
     return any(status.st_mtime_ns < start <= status.st_ctime_ns <= end for start, end in periods)
 
 

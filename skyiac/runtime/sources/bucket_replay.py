@@ -1,4 +1,4 @@
-"""Copies a bucket again after a pod's restart has wiped it. It may be far too large to keep a second time."""
+"""Copies a bucket again after a pod's restart has wiped the copy, which may be far too large to back up."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ from skyiac.runtime.sources import rclone
 
 
 def remember(directory: AgentDirectory, path: str, url: str, argv: Sequence[str], env: Mapping[str, str]) -> None:
-    """`argv` has just copied `url` to `path`."""
+    """Record that `argv` has just copied `url` to `path`, if a restart would wipe that path."""
     if os.path.isdir(directory.download_backups) and downloads.is_wiped(path):
         name = programs.name_for_path(path)
-        os.makedirs(directory.mounts, exist_ok=True)  # So that jobs go through `surround`, which calls `replay`.
+        os.makedirs(directory.mounts, exist_ok=True)  # So that jobs go through the job wrapper, which calls `replay`.
         recipe = {"version": 1, "url": url, "argv": argv, "env": dict(env)}
         write_durably(f"{directory.mounts}/{name}.copy", json.dumps(recipe).encode())
         _write_marker(directory, name)

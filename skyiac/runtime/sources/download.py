@@ -16,7 +16,7 @@ from skyiac.runtime.wire import AgentError
 
 
 def split_login(url: str) -> tuple[str, tuple[str, str] | None]:
-    """An http or https URL without its user and password, and those."""
+    """An http or https URL without its credentials, and the user and password."""
     parts = urlsplit(url)
     login, _, host = parts.netloc.rpartition("@")
     if parts.scheme not in ("http", "https") or not login:
@@ -26,7 +26,7 @@ def split_login(url: str) -> tuple[str, tuple[str, str] | None]:
 
 
 def download(url: str, path: str, *, backup: str | None = None, tries: int = 3, timeout: float = 60) -> None:
-    """`path` gets all of it, or stays as it was. What it held is renamed to `backup`."""
+    """Download `url` to `path` atomically. With `backup`, the previous file is renamed to that."""
     url, login = split_login(url)
     request = urllib.request.Request(quote(url, safe="%/:=&?~#+!$,;'@()*[]"), headers={"User-Agent": "skyiac"})
     if login:

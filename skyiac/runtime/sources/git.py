@@ -17,7 +17,7 @@ _ACCESS_HINT = "check `url` and `ref`; for a private repository over https, pass
 
 
 def check_out(url: str, ref: str | None, path: str, token: str | None, env: Mapping[str, str], state: str) -> str:
-    """Gives the commit."""
+    """Check `ref` out at `path`, and return its commit."""
     url, login = split_login(url)
     login = login or (("x-access-token", token) if token else None)
     known_hosts = f'UserKnownHostsFile="{state}/known_hosts" ~/.ssh/known_hosts'
@@ -29,7 +29,7 @@ def check_out(url: str, ref: str | None, path: str, token: str | None, env: Mapp
         options += ["-c", "credential.helper=", "-c", f"credential.helper={_HELPER}"]
 
     def git(*arguments: str, hint: str | None = None) -> str | None:
-        """None for a failure, unless there is a `hint` to raise it with."""
+        """The output of a git command. A failure raises if there is a `hint`, and otherwise returns None."""
         done = run(["git", *options, *arguments], env)
         if done.returncode == 127:
             raise AgentError("missing-tool", "a git workdir needs git on the node", "install it there")
@@ -44,7 +44,7 @@ def check_out(url: str, ref: str | None, path: str, token: str | None, env: Mapp
     may_be_commit = bool(ref and re.fullmatch("[0-9a-f]{4,}", ref))
     hint = None if may_be_commit else _ACCESS_HINT
     if git("fetch", "--quiet", "--depth=1", "--", "origin", ref or "HEAD", hint=hint) is None:
-        # A server gives no commit by a short name, and some give none that is not the tip of a branch.
+        # No server serves a commit by a short id, and some serve only the tips of branches.
         everything = ("--depth=2147483647", "--tags", "origin", "+refs/heads/*:refs/remotes/origin/*")
         git("fetch", "--quiet", *everything, hint=_ACCESS_HINT)
         wanted = str(ref)

@@ -20,18 +20,18 @@ from skyiac.runtime.wire import AgentError
 
 Json = Mapping[str, Any]
 Conflicts = List[Tuple[str, str]]
-"""The old and the new place of each file that a job wrote where another is fetched to."""
+"""The old and new path of each file that a job wrote, and that was renamed for a fetched one."""
 
 
 def clone(agent_dir: str, url: str, ref: str | None, token: str | None) -> dict[str, str]:
-    """Into a directory of the head's own, from which the files become a version like any other."""
+    """Clone a repository into the head's file store, from where its files become a version like any other."""
     path = f"{AgentDirectory(agent_dir).file_store}/clone"
     with programs.locked(agent_dir):
         return {"clone": path, "commit": check_out(url, ref, path, token, _enter_node(agent_dir), agent_dir)}
 
 
 def fetch(agent_dir: str, url: str, path: str, name: str) -> Conflicts:
-    """Once for each `name`, which stands for the URL without its secrets."""
+    """Download `url`, unless `path` already has `name`, which is the URL without its secrets."""
     os.environ.update(_enter_node(agent_dir))  # urllib reads its proxy from there.
     marker, conflicts = f"{agent_dir}/{programs.name_for_path(path)}.download", []
     with programs.locked(agent_dir):
@@ -56,7 +56,7 @@ def find_rclone(agent_dir: str) -> dict[str, str | None]:
 def check_bucket(
     scratch: str, url: str, store: str, variables: Mapping[str, str], inherited: str, offered_platform: str | None
 ) -> bool:
-    """On a pool's host that has no node yet. False asks for the client's rclone, in `scratch`."""
+    """Check a bucket from a pool's host that has no node yet. False asks the client to put its rclone in `scratch`."""
     login_env = login.environment()
     os.environ.update(login.filter_inherited(login_env, inherited))
     program = rclone.find(scratch, login_env.get("PATH"))
@@ -68,7 +68,7 @@ def check_bucket(
 
 
 def provide_buckets(agent_dir: str, buckets: Sequence[Json], program: str | None, has_role: bool) -> Conflicts:
-    """Copy or mount each, and unmount any other. With no `program`, rclone is found or installed."""
+    """Copy or mount each bucket, and unmount any other. With no `program`, rclone is found or installed."""
     directory, env = AgentDirectory(agent_dir), _enter_node(agent_dir)
     os.environ.update(env)
     conflicts: Conflicts = []
@@ -96,7 +96,7 @@ def provide_buckets(agent_dir: str, buckets: Sequence[Json], program: str | None
 def _auth_environments(
     store: str, sent: Mapping[str, str], env: Mapping[str, str], scratch: str, *, has_role: bool
 ) -> list[dict[str, str]]:
-    """The node's own identity counts unless another was sent."""
+    """The environments for rclone to try. The node's own credentials are used unless others were sent."""
     variables = stores.merge_variables(stores.own_variables(store, env), sent)
     return stores.auth_environments(store, variables, env, scratch, has_role=has_role)
 
@@ -127,7 +127,10 @@ def _mount(directory: AgentDirectory, mount: Mount, remote: rclone.Remote, bucke
 
 
 def _enter_node(agent_dir: str) -> dict[str, str]:
-    """A transfer goes on if its client is killed, and the next one waits for it. With the mark, `down` ends it."""
+    """Mark this process as the node's, and return its login environment.
+
+    A transfer continues if its client is killed, and the next one waits for it. The mark lets `down` end it.
+    """
     processes.Marks(agent_dir).apply(processes.DAEMON)
     os.umask(0o022)
     return programs.login_environment(AgentDirectory(agent_dir))

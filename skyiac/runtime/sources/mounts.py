@@ -58,7 +58,7 @@ class Mount:
 
     def ensure(self) -> None:
         with programs.locked(self._state):
-            if os.path.exists(self._file):  # Else it has just been retired.
+            if os.path.exists(self._file):  # Else it has just been removed.
                 self._mount()
 
     def flush(self) -> None:
@@ -77,7 +77,10 @@ class Mount:
             time.sleep(0.1)
 
     def remove(self, successor: Mount | None = None) -> None:
-        """Jobs that use it go on doing so. Uploads that are stuck, say on keys that expired, pass to `successor`."""
+        """Flush and unmount.
+
+        Jobs that use the mount keep it. Stuck uploads, as after keys expired, pass to `successor`.
+        """
         if successor and self._is_stuck():
             with suppress(OSError, http.client.HTTPException):
                 os.kill(self._ask("core/pid")["pid"], signal.SIGKILL)
@@ -99,7 +102,7 @@ class Mount:
             raise AgentError("no-fuse", f"{spec['url']} cannot be mounted, as the node has no FUSE", hint)
         self._unmount()
         os.makedirs(spec["path"], exist_ok=True)
-        # An rclone ends with its last user, and then unmounts whatever is at its path. So its path must end first.
+        # rclone exits after its last user, and unmounts whatever is then at its path: so use a link that we can remove.
         link = f"{self._state}/parent-{os.urandom(6).hex()}"
         os.symlink(os.path.dirname(spec["path"]), link)
         location = f"{link}/{os.path.basename(spec['path'])}"
@@ -130,7 +133,7 @@ class Mount:
             return self._has_dirty_files()
 
     def _expedite_uploads(self) -> bool:
-        """Whether any are waiting."""
+        """Start the queued uploads now. Returns whether any are waiting."""
         with suppress(OSError, http.client.HTTPException):
             waiting = self._queue()
             for upload in (upload for upload in waiting if not upload["tries"]):
@@ -176,12 +179,12 @@ class Mount:
 
 
 def can_allow_other() -> bool:
-    """Whether other users, such as a container's root, may be let in. The node's directory still keeps others out."""
+    """Whether other users, such as a container's root, may access a mount. The node's directory keeps the rest out."""
     return os.getuid() == 0 or "user_allow_other" in (read_text("/etc/fuse.conf") or "").splitlines()
 
 
 def release_all(directory: AgentDirectory) -> None:
-    """Nothing may stay mounted in a directory that is about to be removed: that would empty the bucket."""
+    """Flush and unmount all buckets. Removing a directory with a bucket still mounted in it would empty the bucket."""
     for mount in Mount.all_of(directory):
         with suppress(AgentError):
             mount.flush()

@@ -1,4 +1,4 @@
-"""Finding rclone, and asking it about a bucket. The client uses this too, before any node exists."""
+"""Finds rclone, and queries buckets with it. The client uses this too, before any node exists."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from skyiac.runtime.sources.stores import REMOTE
 from skyiac.runtime.wire import AgentError
 
 OLDEST = (1, 68)
-"""The first that tells which uploads of a mount are waiting."""
+"""The oldest supported version: the first that lists a mount's pending uploads."""
 RELEASE = "v1.73.3"
 RELEASES_URL = "https://downloads.rclone.org"
 
@@ -30,7 +30,7 @@ _LOG_PREFIX = re.compile(r"^[\d/]+ [\d:]+ \w+ ?: (Failed to \w+( with \d+ errors
 
 
 def find(directory: str, path: str | None) -> str | None:
-    """One that is new enough, in `directory` or on `path`."""
+    """The path of an rclone that is new enough, in `directory` or on `path`."""
     for program in filter(None, [f"{directory}/rclone", shutil.which("rclone", path=path)]):
         version = re.match(r"rclone v(\d+)\.(\d+)", run([program, "version"]).stdout)
         if version and tuple(map(int, version.groups())) >= OLDEST:
@@ -39,13 +39,13 @@ def find(directory: str, path: str | None) -> str | None:
 
 
 def platform_name() -> str:
-    """As rclone's releases spell it."""
+    """This machine's platform, as rclone's releases spell it."""
     machine = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
     return f"{'osx' if sys.platform == 'darwin' else sys.platform}-{machine}"
 
 
 def install(directory: str, releases: str = RELEASES_URL) -> str:
-    """From its makers' site, into `directory`."""
+    """Download rclone from its own site into `directory`, and return its path."""
     name = f"rclone-{RELEASE}-{platform_name()}"
     with tempfile.TemporaryDirectory(dir=directory) as scratch:
         try:
@@ -64,7 +64,7 @@ def install(directory: str, releases: str = RELEASES_URL) -> str:
 
 
 class Remote:
-    """A bucket or a path in it that answers. Else raises `bucket-missing`, `-refused` or `-unreachable`."""
+    """A reachable bucket, or a path in one. Creating it raises `bucket-missing`, `-refused` or `-unreachable`."""
 
     def __init__(self, program: str, url: str, auth_environments: Sequence[Mapping[str, str]]) -> None:
         self.program = program
@@ -88,7 +88,7 @@ class Remote:
         return call(self.program, self.env, self.url, *arguments, stdin=stdin)
 
     def _peek(self) -> tuple[bytes, str | None]:
-        """A bucket may hold millions of objects, so this reads only the first name."""
+        """The first name in the listing, and the error if there is one. A bucket may hold millions of objects."""
         argv = [self.program, "lsf", *_SHORT_TIMEOUTS, self.path]
         with tempfile.TemporaryFile("w+", errors="replace") as output:
             with subprocess.Popen(argv, env=self.env, stdout=subprocess.PIPE, stderr=output) as lister:

@@ -1,4 +1,4 @@
-"""From credentials, in the usual variables and files, to the environment in which rclone reaches a store."""
+"""Builds rclone's environment for an object store, from credentials in the usual variables and files."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from skyiac.runtime.directory import read_text, write_durably
 from skyiac.runtime.wire import AgentError
 
 REMOTE = "store"
-"""What rclone calls the store, as in `store:bucket/key`."""
+"""The store's name in rclone, as in `store:bucket/key`."""
 OPTION_PREFIX = f"RCLONE_CONFIG_{REMOTE.upper()}_"
 
 _PREFIXES = {"s3": "AWS", "r2": "R2", "nebius": "NEBIUS"}
@@ -28,7 +28,7 @@ _GOOGLE_KEY = "GOOGLE_CREDENTIALS"
 
 
 def variables_of(store: str, variables: Mapping[str, str]) -> dict[str, str]:
-    """Those that speak of `store`."""
+    """The variables that configure `store`."""
     names = [f"{_PREFIXES[store]}_{field}" for field in _FIELDS] if store in _PREFIXES else [_GOOGLE_KEY]
     spelt_out = {**{usual: variables.get(alias, "") for alias, usual in _ALIASES.items()}, **variables}
     return {name: spelt_out[name] for name in names if spelt_out.get(name)}
@@ -43,12 +43,15 @@ def has_keys(variables: Mapping[str, str]) -> bool:
 
 
 def merge_variables(base: Mapping[str, str], override: Mapping[str, str]) -> dict[str, str]:
-    """Keys go together: a session token of one identity would spoil the key of another."""
+    """Merge two sets of variables.
+
+    Keys are replaced together: one identity's session token would break another's key.
+    """
     return {**(without_keys(base) if has_keys(override) else base), **override}
 
 
 def own_variables(store: str, env: Mapping[str, str]) -> dict[str, str]:
-    """What the user with this environment has set up for `store`, in the places where SkyPilot looks too."""
+    """The user's own settings for `store`, from `env` and from the files that SkyPilot reads too."""
     home = env.get("HOME", "/")
     if store == "gcs":
         usual = f"{home}/.config/gcloud/application_default_credentials.json"

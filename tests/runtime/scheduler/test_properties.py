@@ -80,7 +80,7 @@ def waiting(snapshot):
 def test_no_node_is_oversubscribed_and_every_job_runs_in_the_end(scenario):
     def observe(snapshot, now, decisions):
         for index, available in enumerate(snapshot.capacity):
-            cpus, memory, shares = usage(index, [*snapshot.holders.values(), *decisions.starts])
+            cpus, memory, shares = usage(index, [*snapshot.running.values(), *decisions.starts])
             assert cpus <= available.cpus
             assert memory <= available.memory
             assert all(share <= available.devices[device] for device, share in shares.items())
@@ -99,17 +99,17 @@ def test_the_most_urgent_job_starts_or_evicts_exactly_when_it_can_and_no_victim_
     def observe(snapshot, now, decisions):
         for victim, beneficiary in decisions.evictions.items():
             (position,) = (position for position, _ in waiting(snapshot) if job_id_of(position) == beneficiary)
-            assert snapshot.holders[victim].demand.preemptible
-            assert snapshot.holders[victim].position > position
+            assert snapshot.running[victim].demand.preemptible
+            assert snapshot.running[victim].position > position
         for position, demand in waiting(snapshot)[:1]:
-            staying = {job_id: running for job_id, running in snapshot.holders.items() if not running.stopping}
+            staying = {job_id: running for job_id, running in snapshot.running.items() if not running.stopping}
             victims = {victim for victim, job_id in decisions.evictions.items() if job_id == job_id_of(position)}
 
             def fits_without(gone, demand=demand, staying=staying):
                 return fits(demand, snapshot.capacity, [staying[job_id] for job_id in staying.keys() - gone])
 
             starts = position in [start.position for start in decisions.starts]
-            assert starts == fits(demand, snapshot.capacity, snapshot.holders.values())
+            assert starts == fits(demand, snapshot.capacity, snapshot.running.values())
             possible = {
                 job_id for job_id, held in staying.items() if held.demand.preemptible and held.position > position
             }
@@ -125,12 +125,12 @@ def test_backfill_never_delays_the_reserved_job(scenario):
     def observe(snapshot, now, decisions):
         started = {start.position for start in decisions.starts}
         blocked = [job for job in waiting(snapshot) if job[0] not in started]
-        if not blocked or decisions.evictions or any(running.stopping for running in snapshot.holders.values()):
+        if not blocked or decisions.evictions or any(running.stopping for running in snapshot.running.values()):
             return
         position, demand = blocked[0]
         unevictable = [
             running
-            for running in (*snapshot.holders.values(), *decisions.starts)
+            for running in (*snapshot.running.values(), *decisions.starts)
             if not running.is_preemptible_by(position)
         ]
         passing = [running for running in unevictable if running.position in started and running.position > position]
