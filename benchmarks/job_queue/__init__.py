@@ -1,4 +1,4 @@
-"""The queue beside its peers, and beside itself when it is long. docs/benchmarks/queue.md has the method."""
+"""Compares the queue with other queues, and a long one with a short one. docs/benchmarks/queue.md has the method."""
 
 from benchmarks.job_queue import scale, speed
 

@@ -14,5 +14,5 @@ def daemons_of(cluster, rank=0):
 
 
 def megabytes(processes):
-    """Resident sets added up, so shared pages count twice."""
+    """The sum of the resident sets, in which shared pages count twice."""
     return sum(process.memory_info().rss for process in processes) / 1e6

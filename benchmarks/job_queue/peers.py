@@ -1,4 +1,4 @@
-"""The same jobs on other queues. Each function gives the seconds from the first submission to the last job's end."""
+"""The same jobs on other queues. Each function returns the seconds from the first submission to the last end."""
 
 import os
 import shutil
@@ -30,7 +30,7 @@ def task_spooler(jobs, slots, env, scratch):
 
 
 def hyperqueue(jobs, slots, env, scratch, mode):
-    """Its server listens on every interface, so it gets a network of its own."""
+    """Run HyperQueue in a network namespace, since its server listens on every interface."""
     cache = Path(
         os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "skyiac-dev", HYPERQUEUE.replace("==", "-")
     )
@@ -43,7 +43,7 @@ def hyperqueue(jobs, slots, env, scratch, mode):
 
 
 def _run_hyperqueue(jobs, slots, scratch, mode):
-    """Its own wait polls, so the end is the time at which a last job, of the lowest priority, touches a file."""
+    """Time the jobs until a last one, of the lowest priority, touches a file: HyperQueue's own wait polls."""
     from hyperqueue import Job
     from hyperqueue.cluster import LocalCluster, WorkerConfig
 

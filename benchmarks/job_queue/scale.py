@@ -28,7 +28,7 @@ def long_queue(scratch):
 
         blockers = {FEW: few.client.submit(BLOCKER), MANY: many.client.submit(BLOCKER)}
         for cluster, waiting in ((few, FEW), (many, MANY)):
-            for first in range(0, waiting, 100):  # Each is a job of its own kind, as no sweep's are.
+            for first in range(0, waiting, 100):  # Unlike a sweep's jobs, each has its own spec.
                 cluster.client.submit_many(replace(WAITING, run=f"echo {first + index}") for index in range(100))
         yield Figure(f"queue: resident MB, {MANY:,} waiting", megabytes(daemons), at_most=100)
 
@@ -43,7 +43,7 @@ def long_queue(scratch):
 
 
 def _measure(client, blocker, costs, waiting):
-    """Each job goes to the front of the long line, which is the costliest place to add to it or take from it."""
+    """Measure with jobs that go to the front of the long queue, where adding and removing cost the most."""
     urgent = replace(WAITING, priority=100)
     ids = []
     for _ in range(SAMPLES):

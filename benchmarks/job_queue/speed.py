@@ -60,13 +60,13 @@ def throughput(scratch):
 
 
 def latency(scratch):
-    """From before the call until the job's first command has written to a FIFO."""
+    """Measure the time from before the call until the job's first command has written to a FIFO."""
     os.mkfifo(scratch / "started")
     started = os.open(scratch / "started", os.O_RDWR)
     script = f"echo >{shlex.quote(str(scratch / 'started'))}"
 
     def measure(start, finish):
-        time.sleep(0.01)  # Let the machine fall idle, as the measure asks.
+        time.sleep(0.01)  # Let the machine become idle, which is the case that is measured.
         begin = time.perf_counter()
         handle = start()
         os.read(started, 1)
@@ -89,7 +89,7 @@ def latency(scratch):
 
 
 def _environment_of_a_job(cluster):
-    """Every contender's jobs get the same, since it decides how long bash takes to start."""
+    """The environment that the jobs of every queue get, since it decides how long bash takes to start."""
     return dict(line.split("=", 1) for line in cluster.output("env -0").split("\0") if line)
 
 

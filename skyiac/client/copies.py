@@ -75,6 +75,6 @@ def _refuse_if_blocked(blocked: Sequence[str], target: str) -> None:
         listed = ", ".join(repr(path or target) for path in blocked[:5])
         raise SkyiacError(
             "transfer-failed",
-            f"not copied, since {target} has something of another kind in that place: {listed}",
+            f"not copied, since {target} has a different type of file at: {listed}",
             "move what is in the way, or copy to another path",
         )

@@ -24,7 +24,9 @@ class Route(NamedTuple):
         parts = re.fullmatch(r"(?:(\d{1,5}):(?:\[?([^][]+)\]?:)?)?(\d{1,5})", text)
         route = parts and cls(int(parts[1] or parts[3]), parts[2] or "localhost", int(parts[3]))
         if not route or route.local_port > 65535 or not 0 < route.port <= 65535:
-            raise SkyiacError("usage", f"`{text}` is no port to forward", "write PORT, LOCAL:PORT or LOCAL:HOST:PORT")
+            raise SkyiacError(
+                "usage", f"`{text}` is not a port to forward", "write PORT, LOCAL:PORT or LOCAL:HOST:PORT"
+            )
         return route
 
 

@@ -36,7 +36,7 @@ class Observer(Client):
         super().close()
 
     def page(self, *, ended: bool, offset: int, limit: int) -> Page:
-        """One page of ended jobs, latest first, or else of the running jobs and then the waiting ones, in queue order."""
+        """One page of ended jobs, latest first, or else of the running and then the waiting jobs, in queue order."""
         reply = self.call("page", ended=ended, offset=offset, limit=limit)
         return Page(self.jobs(reply["ids"]), reply["total"])
 
@@ -57,7 +57,7 @@ class _ClosableConnections(Connections):
     def call(self, request: Message) -> tuple[Message, bytes]:
         try:
             if self.is_closed:
-                raise SkyiacError("interrupted", "the connection to the cluster was given up")
+                raise SkyiacError("interrupted", "the connection to the cluster was closed")
             return super().call(request)
         finally:
             if self.is_closed:

@@ -89,7 +89,7 @@ class Fetcher:
         for old, new in conflicts[:_MAX_LISTED]:
             self.notes.append(f"{shown(old)} was written by a job, and is kept as {shown(new)}")
         if rest := conflicts[_MAX_LISTED:]:
-            self.notes.append(f"{len(rest)} more files are kept likewise")
+            self.notes.append(f"{len(rest)} more files were written by jobs, and are kept as NAME.conflict-N")
 
     def _on_node(self, bucket: Mapping[str, Any], node: Node, mounts: Mapping[str, str]) -> dict[str, Any]:
         variables = buckets.variables_for(bucket["store"], self._variables, with_own_keys=bucket["identity"] == "user")

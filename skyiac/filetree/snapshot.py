@@ -125,7 +125,7 @@ def cache_file(root: str, *, is_workdir: bool) -> Path:
 
 
 def changed_error(what: object) -> SkyiacError:
-    message = f"{what} has changed since skyiac looked at it, and only what it saw may run"
+    message = f"{what} has changed since skyiac scanned it, and only the scanned files may run"
     return SkyiacError("files-changed", message, "run the command again")
 
 

@@ -100,7 +100,7 @@ def _configure(directory: AgentDirectory, request: Message, zipapp: bytes) -> Me
                 return daemons.ask(directory, "info") if settings["rank"] == 0 else {}
             processes.send([running["pid"]], signal.SIGTERM)
         time.sleep(0.01)
-    raise AgentError("agent-failed", "the agent does not take its new settings", f"see {directory.daemon_log}")
+    raise AgentError("agent-failed", "the agent did not restart with its new settings", f"see {directory.daemon_log}")
 
 
 def _upgrade(directory: AgentDirectory, changes: Message, zipapp: bytes) -> Message:

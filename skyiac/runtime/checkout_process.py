@@ -92,5 +92,5 @@ class _Process:
             self._on_event({**message, "serial": self._request["serial"]})
 
     def _fail(self) -> None:
-        problem = {"code": "transfer-failed", "message": "the process that writes them failed", "hint": self._hint}
+        problem = {"code": "transfer-failed", "message": "the sync process failed", "hint": self._hint}
         self._on_message({"op": "checked-out", "placed": [], "notes": [], "merged": {}, "problem": problem}, b"")

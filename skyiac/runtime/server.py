@@ -53,7 +53,7 @@ class Connection:
         except AgentError as failure:
             reply = failure.reply
         except (AttributeError, KeyError, TypeError) as error:
-            reply = AgentError("invalid-request", f"the agent cannot make sense of the request: {error!r}").reply
+            reply = AgentError("invalid-request", f"the request to the agent is malformed: {error!r}").reply
         except Exception as error:
             with suppress(OSError):
                 sys.excepthook(*sys.exc_info())

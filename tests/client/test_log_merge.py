@@ -54,5 +54,5 @@ def test_a_partial_line_is_shown_once_it_is_due(steps, pieces):
     assert merged(*steps) == pieces
 
 
-def test_so_is_that_of_a_setup():
+def test_a_partial_line_of_a_setup_is_shown_once_it_is_due():
     assert merged((1, b"installing"), (1, DUE), phase="setup") == [b"(setup, node 1) installing", b"\n"]

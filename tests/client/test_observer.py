@@ -16,7 +16,7 @@ def ids_of(page):
     return [job.id for job in page.jobs], page.total
 
 
-def test_pages_show_what_runs_then_the_line_and_ended_jobs_latest_first(cluster):
+def test_pages_show_running_then_waiting_jobs_and_ended_jobs_latest_first(cluster):
     cluster.run()
     cluster.run("false")
     holder = cluster.submit(cluster.gate().wait, accelerator_count=2, priority=900)
@@ -48,9 +48,9 @@ def test_each_attempts_devices_are_remembered_over_a_restart(cluster):
     assert [each["ended_at"] for each in cluster.observer.holdings(0)["holdings"]] == [None]
 
 
-def test_closing_ends_the_following_of_a_log(cluster):
+def test_closing_the_client_stops_following_a_log(cluster):
     pieces = cluster.observer.logs(cluster.submit(f"echo started; {cluster.gate().wait}"))
     assert next(pieces) == b"started\n"
     cluster.observer.close()
-    with pytest.raises(SkyiacError, match="given up"):
+    with pytest.raises(SkyiacError, match="was closed"):
         next(pieces)

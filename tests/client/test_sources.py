@@ -165,7 +165,7 @@ def test_a_url_is_fetched_once_to_each_node(cluster, workdirs, web):
     assert web.requests == [("/private/a%20b", f"me:{SECRET}")] * 2
 
 
-def test_a_new_url_replaces_the_last_download_and_keeps_what_a_job_made_of_it(cluster, workdirs, web):
+def test_a_new_url_replaces_the_last_download_and_keeps_a_jobs_edit_of_it(cluster, workdirs, web):
     web.pages.update({"/1": b"one", "/2": b"two"})
     download(cluster, "model.pt", f"http://{web.host}/1")
     trained, downloaded_at = workdirs[0] / "model.pt", time.time_ns()
@@ -218,6 +218,6 @@ def test_a_port_is_forwarded_and_a_closed_one_is_reported(cluster, web):
 
 
 @pytest.mark.parametrize("text", ["", "web", "70000", "1:0", "1:2:3:x", "-1"])
-def test_what_is_no_port_is_refused(text):
-    with pytest.raises(SkyiacError, match="no port to forward"):
+def test_an_invalid_port_is_refused(text):
+    with pytest.raises(SkyiacError, match="not a port to forward"):
         Route.parse(text)

@@ -56,7 +56,7 @@ def test_each_store_has_its_own_key_and_address_and_falls_back_to_no_key(store, 
 
 
 @pytest.mark.parametrize("store", ["s3", "gcs"])
-def test_only_a_node_with_a_role_looks_for_one(store):
+def test_only_a_node_with_a_role_asks_the_metadata_service(store):
     assert [way.get("env_auth") for way in options(store, {})] == [None]
     assert [way.get("env_auth") for way in options(store, {}, has_role=True)] == ["true", None]
 

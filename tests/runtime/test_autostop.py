@@ -51,7 +51,7 @@ def autostopped(cluster):
 
 
 @pytest.mark.full
-def test_the_mark_comes_first_and_the_head_halts_last_even_after_a_restart(tmp_path, target):
+def test_the_status_report_comes_first_and_the_head_stops_last_even_after_a_restart(tmp_path, target):
     with running_cluster(tmp_path, 2, idle=target.idle(down=True)) as cluster:
         gate = cluster.gate()
         cluster.submit("exit 3", setup=gate.wait)
@@ -75,7 +75,7 @@ def test_the_mark_comes_first_and_the_head_halts_last_even_after_a_restart(tmp_p
 
 
 @pytest.mark.full
-def test_a_setup_and_a_session_on_a_worker_outlast_the_idle_time(tmp_path):
+def test_a_setup_and_a_session_on_a_worker_hold_autostop_off(tmp_path):
     """A third cluster, which is idle from the start, shows when the time is up."""
     targets = [Target(root) for name in ("setup", "session", "clock") if not (root := tmp_path / name).mkdir()]
     with (
@@ -98,7 +98,7 @@ def test_a_setup_and_a_session_on_a_worker_outlast_the_idle_time(tmp_path):
 
 
 @pytest.mark.full
-def test_wait_for_none_ends_a_running_job_which_runs_again_on_waking(tmp_path, target):
+def test_wait_for_none_ends_a_running_job_which_runs_again_on_resume(tmp_path, target):
     with running_cluster(tmp_path, idle=target.idle(wait_for="none")) as cluster:
         gate = cluster.gate()
         cluster.until(cluster.submit(gate.wait), "RUNNING")
@@ -111,7 +111,7 @@ def test_wait_for_none_ends_a_running_job_which_runs_again_on_waking(tmp_path, t
         assert (cluster.ended(1).status, cluster.ended(1).attempts) == ("SUCCEEDED", 2)
 
 
-def test_a_worker_halts_by_itself_once_its_head_is_gone(tmp_path, target):
+def test_a_worker_autostops_once_its_head_is_gone(tmp_path, target):
     idle = target.idle(wait_for="jobs") | {"halts_without_head": True}
     with running_cluster(tmp_path, 2, idle=idle) as cluster:
         cluster.submit(cluster.gate().wait)
@@ -128,7 +128,7 @@ def test_a_worker_halts_by_itself_once_its_head_is_gone(tmp_path, target):
 
 
 @pytest.mark.full
-def test_a_mark_that_cannot_be_stored_does_not_keep_the_node_billing(tmp_path, target):
+def test_a_status_report_that_cannot_be_stored_does_not_keep_the_node_billing(tmp_path, target):
     with running_cluster(tmp_path, idle=target.idle(mark="false")) as cluster:
         cluster.client.keep_awake(0)
 
@@ -136,7 +136,7 @@ def test_a_mark_that_cannot_be_stored_does_not_keep_the_node_billing(tmp_path, t
 
         log = Path(cluster.nodes[0].agent_dir, "agent.log")
         assert target.events == ["halted 0"]
-        assert "the script that stores the cluster's mark failed" in log.read_text()
+        assert "the script that stores the status report failed" in log.read_text()
         log.unlink()
 
 
@@ -144,12 +144,12 @@ def test_a_mark_that_cannot_be_stored_does_not_keep_the_node_billing(tmp_path, t
     "text",
     [None, "", "[]", "{", '{"format": 2, "state": "down", "at": 1, "jobs": {}}', '{"format": 1, "state": "down"}'],
 )
-def test_what_is_not_a_mark_counts_as_none(text):
+def test_a_malformed_status_report_counts_as_none(text):
     assert StatusReport.parse(text) is None
 
 
 @pytest.mark.parametrize("days", [1, -1])
-def test_a_clock_that_jumps_neither_ends_the_idle_time_nor_draws_it_out(tmp_path, target, days):
+def test_a_clock_that_jumps_neither_ends_nor_extends_the_idle_time(tmp_path, target, days):
     with running_cluster(tmp_path, idle=target.idle(idle_minutes=10), own_clock=True) as cluster:
         cluster.client.keep_awake(0)
         cluster.jump_clock(days * 86400)

@@ -11,7 +11,7 @@ def cipher(tmp_path_factory):
 
 
 @given(secrets=st.dictionaries(st.text(), st.text(max_size=300)), position=st.integers(0))
-def test_what_is_sealed_comes_back_unless_any_byte_was_changed(cipher, secrets, position):
+def test_secrets_decrypt_unless_any_byte_was_changed(cipher, secrets, position):
     encrypted = bytearray(cipher.encrypt(secrets))
     assert cipher.decrypt(bytes(encrypted)) == secrets
     encrypted[position % len(encrypted)] ^= 1

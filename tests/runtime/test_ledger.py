@@ -21,7 +21,7 @@ def read(path):
     return [json.loads(text) for _, text in ledger.read()], ledger
 
 
-def test_no_cut_and_no_changed_byte_passes_for_a_whole_ledger_that_says_something_else(path):
+def test_a_truncated_or_corrupt_ledger_never_reads_as_intact_with_other_content(path):
     lines = path.read_bytes().rstrip(b"\0")
     for index in range(len(lines) - 1):
         for content in (lines[:index], lines[:index] + bytes([lines[index] ^ 4]) + lines[index + 1 :] + b"\0"):
@@ -30,7 +30,7 @@ def test_no_cut_and_no_changed_byte_passes_for_a_whole_ledger_that_says_somethin
             assert (records, ledger.is_intact) == (RECORDS[: len(records)], False)
 
 
-def test_half_a_line_that_a_dying_writer_left_is_no_damage_and_is_written_over(path):
+def test_a_torn_last_line_is_not_damage_and_is_overwritten(path):
     lines = path.read_bytes().rstrip(b"\0")
     path.write_bytes(lines + b'01234567 {"facts":[["' + b"x" * 200 + bytes(100))
     records, ledger = read(path)

@@ -98,7 +98,7 @@ def test_a_log_without_times_is_read_whole_and_can_be_continued(tmp_path):
     assert sorted(path.name for path in tmp_path.glob("1/*")) == ["1.run.0@0", "1.run.1@0"]  # As older agents expect.
 
 
-def test_times_take_bounded_room_and_go_with_their_segments(tmp_path):
+def test_time_indexes_take_bounded_space_and_are_deleted_with_their_segments(tmp_path):
     write(path := f"{tmp_path}/1/1.run.0", [(at, b".") for at in range(1, 100_000)])
     assert sum(each.stat().st_size for each in tmp_path.glob("*times*")) < (1 << 20) + 100_016
     logs.delete(path)

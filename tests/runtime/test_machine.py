@@ -24,7 +24,7 @@ def take(key, count=0, cpus=0, kind="h100", hardware=HARDWARE, is_busy=False):
         return None
 
 
-def test_claims_at_once_share_no_gpu():
+def test_concurrent_claims_share_no_gpu():
     with ThreadPoolExecutor(12) as pool:
         granted = list(filter(None, pool.map(take, "abcdefghijkl", [1] * 12)))
     assert sorted(granted) == [["0"], ["1"], ["2"], ["3"]]
@@ -46,7 +46,7 @@ def test_a_node_whose_jobs_run_gives_up_no_gpu_for_fewer_or_for_another_kind():
     assert take("a", 1, kind="l4", hardware=mixed) == ["2"]
 
 
-def test_a_file_that_is_no_claim_is_passed_over(tmp_path):
+def test_a_malformed_claim_is_ignored(tmp_path):
     for number, text in enumerate(["", "[]", '{"devices": 1}']):
         (tmp_path / f"skyiac-claim-{number}.json").write_text(text)
     assert take("a", 4) == ["0", "1", "2", "3"]

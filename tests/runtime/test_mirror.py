@@ -1,4 +1,4 @@
-"""Bringing a directory in which jobs work to another version."""
+"""Syncing another version to a directory in which jobs work."""
 
 import hashlib
 import os
@@ -79,7 +79,7 @@ def test_an_output_that_was_fetched_and_sent_back_is_still_the_jobs(node):
 
 
 @pytest.mark.parametrize(("written", "sent"), [("out/model.pt", "out"), ("out", "out/model.pt")])
-def test_an_output_of_another_kind_moves_aside(node, written, sent):
+def test_an_output_of_another_file_type_is_renamed(node, written, sent):
     write_files(node.place, {written: "weights"})
     node.update({sent: "sent"})
     assert node.files == {sent: "sent", written.replace("out", "out.conflict-1"): "weights"}

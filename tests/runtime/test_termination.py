@@ -1,4 +1,4 @@
-"""Whom to signal, from a table of processes. `tests/runtime/agent/test_stopping.py` has the real ones."""
+"""The choice of signals, from a table of processes. `tests/runtime/agent/test_stopping.py` has the real ones."""
 
 from signal import SIGCONT, SIGSTOP, SIGTERM
 
@@ -21,7 +21,7 @@ TRAINER = process(2, 1, catches_term=True, files=WRITES)
 TEE = process(3, 1, files=READS)
 
 
-def test_without_a_handler_all_get_it_at_once_and_parents_first():
+def test_without_a_handler_all_get_sigterm_at_once_and_parents_first():
     table = [TEE, TRAINER._replace(catches_term=False), SCRIPT]
     assert Termination(0, GRACE).signals(table, 0) == [(1, SIGTERM), (3, SIGTERM), (2, SIGTERM)]
 
@@ -39,13 +39,13 @@ def test_a_trainer_at_the_end_of_a_pipeline_does_not_wait_for_its_input_to_end()
     assert (3, SIGTERM) in Termination(0, GRACE).signals(table, 0)
 
 
-def test_a_reader_that_handles_it_too_waits_for_as_long_as_its_writer_saves():
+def test_a_reader_that_handles_sigterm_too_waits_for_as_long_as_its_writer_saves():
     termination, reader = Termination(0, GRACE), TEE._replace(catches_term=True)
     assert not any((3, SIGTERM) in termination.signals([SCRIPT, TRAINER, reader], now) for now in (0, 15, 25))
     assert (3, SIGTERM) in termination.signals([SCRIPT, reader], 27)
 
 
-def test_handlers_that_read_from_each_other_get_it_halfway():
+def test_handlers_that_read_from_each_other_get_sigterm_halfway():
     back = [OpenFile(1, "pipe:[2]", is_writable=True), OpenFile(0, "pipe:[2]", is_writable=False)]
     table = [
         SCRIPT,
@@ -81,7 +81,7 @@ def test_nothing_is_paused_in_a_group_that_its_parents_exit_would_orphan():
     assert Termination(0, GRACE).signals(table, 0) == [(1, SIGTERM)]
 
 
-def test_a_process_that_was_stopped_is_woken_to_get_it():
+def test_a_stopped_process_is_continued_to_get_sigterm():
     assert Termination(0, GRACE).signals([SCRIPT._replace(is_stopped=True)], 0) == [(1, SIGTERM), (1, SIGCONT)]
 
 

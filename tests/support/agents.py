@@ -1,4 +1,4 @@
-"""Real agents on this machine, with no engine in the way."""
+"""Real agents on this machine, without the Pulumi engine."""
 
 import os
 import shlex
@@ -31,7 +31,7 @@ setsid sleep 1000 & echo $!
 (set -m; sleep 1000 & echo $!)
 (ulimit -x unlimited; sleep 1000 & echo $!)
 echo escaped"""
-"""Prints the pids of processes that leave their job's tree, group, session or environment."""
+"""A script that prints the pids of processes that leave their job's tree, group, session or environment."""
 
 
 def local_node(root, rank=0):
@@ -65,7 +65,7 @@ runpy.run_path(sys.argv[0], run_name="__main__")' "$0.skew" "${{@:3}}"
 
 
 class Gate:
-    """Jobs run `gate.wait`, which ends when the test calls `open`."""
+    """A barrier: jobs run `gate.wait`, which ends when the test calls `open`."""
 
     def __init__(self, path):
         self._path = path
@@ -144,7 +144,7 @@ class Cluster:
         return eventually(lambda: AgentDirectory(self.nodes[rank].agent_dir).holder(daemon))
 
     def kill(self, *daemons, rank=0):
-        """All at once, so that neither can restart the other."""
+        """Kill the daemons at once, so that neither can restart the other."""
         pids = [self.pid(daemon, rank) for daemon in daemons]
         for number in (signal.SIGSTOP, signal.SIGKILL):
             for pid in pids:
@@ -153,7 +153,7 @@ class Cluster:
 
     @contextmanager
     def agent_held_down(self):
-        """The head's agent is dead, and its supervisor does not bring it back meanwhile."""
+        """Kill the head's agent, and keep its supervisor from restarting it meanwhile."""
         os.kill(supervisor := self.pid("supervisor"), signal.SIGSTOP)
         try:
             self.kill("agent")
@@ -162,7 +162,7 @@ class Cluster:
             os.kill(supervisor, signal.SIGCONT)
 
     def jump_clock(self, seconds):
-        """With `own_clock`: the agents' `time.time` is now this far from the machine's."""
+        """Offset the agents' `time.time` from the machine's. This needs `own_clock`."""
         (self.root / "skew").write_text(str(seconds))
         (self.root / "skew").replace(self.root / "python.skew")
 
@@ -170,7 +170,7 @@ class Cluster:
         return [pid for node in self.nodes for pid in Marks(node.agent_dir).find(daemons=False)]
 
     def query(self, sql):
-        """Only while no agent runs."""
+        """Query the queue's database. No agent may be running."""
         with closing(sqlite3.connect(f"{self.nodes[0].agent_dir}/queue.db")) as database:
             return database.execute(sql).fetchall()
 
@@ -185,7 +185,7 @@ class Cluster:
 
 @contextmanager
 def running_cluster(root, *arguments, **options):
-    """Fails if a daemon crashed meanwhile, which its quick recovery would otherwise hide."""
+    """Yield an installed cluster. Fail if a daemon crashed meanwhile, which its quick recovery would hide."""
     cluster = Cluster(root, *arguments, **options)
     nodes = list(cluster.nodes)
     try:

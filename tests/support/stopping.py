@@ -89,7 +89,7 @@ SCRIPTS = {
         for how in ("plain", "ignore", "relay", "forward", "forward-and-exit", "exit")
     },
 }
-"""Each with what its log has after `SAVED`."""
+"""The scripts by name, each with what its log has after `SAVED`."""
 
 
 def write_programs(directory):

@@ -172,7 +172,7 @@ class Checkout:
             for old, new in mirror.conflicts
         ]
         notes += [
-            f"{self._display_path(mirror.locate(path))} was not copied, since something of another kind is in its place"
+            f"{self._display_path(mirror.locate(path))} was not copied, since a different type of file is at that path"
             for path in mirror.blocked
         ]
         self.reply["notes"] += _truncate_notes(notes)
@@ -211,7 +211,5 @@ def _truncate_notes(notes: Iterable[str]) -> list[str]:
     notes = list(notes)
     rest = len(notes) - _MAX_LISTED
     return (
-        [*notes[:_MAX_LISTED], f"and {rest} more, of which those that were kept end in .conflict-N"]
-        if rest > 0
-        else notes
+        [*notes[:_MAX_LISTED], f"and {rest} more; the files that were kept end in .conflict-N"] if rest > 0 else notes
     )

@@ -29,7 +29,7 @@ def main(action: str, *arguments: str) -> int:
         elif action == "send":
             wire.send_tree(_with_running_jobs(*arguments))
         else:
-            raise TransferError("the cluster's agent takes files only from a later skyiac; upgrade yours")
+            raise TransferError("the cluster's agent needs a newer skyiac to send it files; upgrade yours")
         wire.flush()
     except (EOFError, ConnectionError):
         return 1

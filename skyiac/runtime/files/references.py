@@ -103,7 +103,7 @@ def _misuse_of_link(script: str, links: Sequence[str]) -> str | None:
         for pattern in map(os.path.normpath, filter(None, sources)):
             for link in links:
                 if pattern == "." or fnmatchcase(link, pattern):
-                    return f"runs `{program}` on {link}, which elsewhere is only a link"
+                    return f"runs `{program}` on {link}, which in a job's own directory is only a link"
     return None
 
 

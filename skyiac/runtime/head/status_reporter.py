@@ -69,5 +69,5 @@ class StatusReporter:
         else:
             self._failures = min(self._failures + 1, 32)
             with suppress(OSError):
-                print("the script that stores the cluster's mark failed, and will be run again", file=sys.stderr)
+                print("the script that stores the status report failed, and will be run again", file=sys.stderr)
         self._loop.later(min(_FIRST_DELAY * 2**self._failures, _MAX_DELAY), self._store)

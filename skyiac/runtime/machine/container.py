@@ -68,7 +68,7 @@ class Container:
         devices = (os.stat(path).st_dev for path in mount_points)
         if seen.issuperset(f"{os.major(device)}:{os.minor(device)}" for device in devices):
             return
-        cause = "a bucket was mounted anew, which the container sees only after a restart"
+        cause = "a bucket was remounted, which the container sees only after a restart"
         is_in_use = docker.call("inspect", "--format={{if .ExecIDs}}yes{{end}}", name)
         if is_in_use or docker.call("ps", "--quiet", f"--filter=label={_NODE_LABEL}={name}"):
             raise AgentError("container-failed", cause, "let its other jobs and shells end, and run this job again")

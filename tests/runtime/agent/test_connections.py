@@ -57,13 +57,13 @@ def test_a_client_that_breaks_the_protocol_is_dropped(cluster, data):
         ({"op": "wait", "ids": [], "timeout": "soon"}, "invalid-request"),
     ],
 )
-def test_a_request_that_makes_no_sense_is_refused(cluster, request_, code):
+def test_a_malformed_request_is_refused(cluster, request_, code):
     with dial(cluster) as stream:
         stream.sendall(wire.encode({"protocol": wire.PROTOCOL, **request_}))
         assert wire.receive(stream)[0]["error"]["code"] == code
 
 
-def test_clients_that_stall_hold_nobody_up(cluster):
+def test_stalled_clients_block_no_others(cluster):
     job = cluster.run("head -c 3000000 /dev/zero")
     with dial(cluster) as half_said, dial(cluster) as not_reading:
         half_said.sendall(wire.encode({"op": "info"})[:-1])

@@ -14,7 +14,7 @@ from tests.support.agents import ESCAPES, is_alive, pids_in
 from tests.support.waiting import eventually
 
 
-def test_the_queue_goes_on_after_the_agent_is_killed_with_no_command_to_revive_it(start):
+def test_a_killed_agent_is_restarted_without_any_command(start):
     cluster = start()
     gate, done = cluster.gate(), cluster.file()
     cluster.submit(f"echo before; {gate.wait}; echo after; exit 7", cpus=2)

@@ -90,7 +90,7 @@ def test_secrets_are_salvaged_where_they_can_be_read_and_no_job_runs_without_its
     assert cluster.take_complaints().count("queue.db is damaged") == 2
 
 
-def test_with_both_files_damaged_jobs_go_on_and_the_refusal_names_the_ways_back(start, tmp_path):
+def test_with_both_files_damaged_jobs_keep_running_and_the_error_says_how_to_recover(start, tmp_path):
     cluster = start()
     gate, directory = cluster.gate(), Path(cluster.nodes[0].agent_dir)
     cluster.until_printed(cluster.submit(f"echo on; {gate.wait}"), "on")

@@ -47,7 +47,7 @@ def test_probe_tells_a_dead_agent_from_a_lost_disk_and_starts_nothing(start):
     assert cluster.install().database_id != alive.database_id
 
 
-def test_a_head_that_lost_its_disk_takes_nothing_of_the_old_queue_for_the_new(start):
+def test_a_head_that_lost_its_disk_does_not_mix_the_old_queue_into_the_new(start):
     cluster = start(2)
     cluster.until_printed(cluster.submit("echo $$; sleep 1000", num_nodes=2), "\n", times=2)
     old = [int(cluster.log(1, rank=rank)) for rank in (0, 1)]
@@ -113,7 +113,7 @@ def test_hardware_that_is_not_declared_is_detected(start):
     assert cluster.client.info().nodes[0].hardware == replace(detect(), devices=())
 
 
-def test_in_the_foreground_it_waits_to_be_installed_revives_and_shuts_down(tmp_path):
+def test_serve_waits_for_the_install_restarts_the_agent_and_shuts_down(tmp_path):
     cluster = Cluster(tmp_path, node={"inherit_env": True})
     node = cluster.nodes[0]
     ship(node)

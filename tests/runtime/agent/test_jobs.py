@@ -34,7 +34,7 @@ def test_the_exit_code_is_recorded(cluster, run, status, code):
     assert job.details == (f"exited with code {code}" if code else None)
 
 
-def test_a_job_gets_skypilots_variables_and_nothing_of_the_agents_starter(cluster):
+def test_a_job_gets_skypilots_variables_and_none_from_the_agents_parent(cluster):
     env = environment(cluster, accelerator="h100", accelerator_count=2, envs={"MINE": "a 'b'\n$(c)"}, user="ada")
     job_id, home = env["SKYPILOT_INTERNAL_JOB_ID"], cluster.nodes[0].home
     assert re.fullmatch(rf"sky-\d{{4}}(-\d\d){{5}}-\d{{6}}_test_{job_id}", env["SKYPILOT_TASK_ID"])

@@ -67,7 +67,7 @@ def test_a_workers_wrong_clock_does_not_change_the_order(tmp_path):
         assert cluster.log(take_turns(cluster)).splitlines() == TURNS
 
 
-def test_a_follower_never_goes_on_in_another_queue(tmp_path):
+def test_following_a_log_fails_once_the_queue_is_replaced(tmp_path):
     with running_cluster(tmp_path) as cluster:
         pieces = cluster.client.logs(cluster.submit("echo old; sleep 600"))
         assert next(pieces) == b"old\n"

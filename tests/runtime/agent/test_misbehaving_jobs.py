@@ -63,7 +63,7 @@ def test_binary_output_and_progress_bars_are_kept_exactly(cluster):
 
 
 @pytest.mark.parametrize("nodes", [1, 2])
-def test_a_flood_keeps_its_first_and_last_lines_within_the_limit(start, nodes):
+def test_a_huge_log_keeps_its_first_and_last_lines_within_the_limit(start, nodes):
     cluster = start(nodes, log_limit=1 << 20)
     job = cluster.run("echo first; yes flood | head -n 20000000; echo last", num_nodes=nodes)
     lines = cluster.log(job.id, rank=nodes - 1).splitlines()

@@ -19,7 +19,7 @@ def test_setup_runs_on_every_node_and_again_only_when_it_changes(start):
     ]
 
 
-def test_setup_runs_again_for_any_variable_or_file_unless_a_key_stands_for_the_files(start):
+def test_setup_runs_again_for_any_variable_or_file_unless_a_setup_key_replaces_the_files(start):
     cluster = start()
 
     def setups(**spec):
@@ -86,7 +86,7 @@ def test_a_daemon_that_setup_started_outlives_jobs(start):
     assert is_alive(daemon)
 
 
-def test_a_job_is_starting_until_its_nodes_have_made_its_surroundings_ready(start):
+def test_a_job_is_starting_until_its_job_wrappers_are_ready(start):
     cluster = start(2)
     ready, done = cluster.gate(), cluster.gate()
     check = {"check": ["bash", "-c", ready.wait]}

@@ -38,7 +38,7 @@ def test_the_trainer_gets_one_sigterm_and_saves(cluster, name):
 
 @pytest.mark.parametrize("name", ["nested scripts", "spawn", "forwarding trap", "exit trap"])
 @pytest.mark.full
-def test_so_does_one_that_only_a_script_in_its_container_can_reach(cluster, name):
+def test_a_trainer_in_a_container_gets_one_sigterm_and_saves(cluster, name):
     """`env` stands in for `docker exec`. `tests/rig/hosts/test_containers.py` has the real one."""
     script, ending = SCRIPTS[name]
     in_container = """
@@ -52,11 +52,17 @@ sys.exit(job.run(["env"], os.environ, ["bash", "-c", sys.argv[2]], os.environ, i
 
 
 @pytest.mark.skipif(not shutil.which("script"), reason="needs util-linux's `script`")
-def test_so_does_one_under_script_which_would_kill_it_after_two_seconds(cluster):
+def test_a_trainer_saves_under_script_which_would_kill_it_after_two_seconds(cluster):
     assert stop(cluster, "script -qec 'stty -onlcr; exec python3 train.py' /dev/null; echo next").endswith(SAVED)
 
 
-def test_so_does_that_of_an_argv(cluster):
+def test_a_trainer_saves_under_uv_run(cluster):
+    uv = shutil.which("uv") or Path(__file__).parents[3] / ".cache/uv/bin/uv"  # `./dev` builds the environment with it.
+    run = shlex.join([str(uv), "run", "--no-project", "--no-cache", "--offline", "--python", sys.executable])
+    assert stop(cluster, f"{run} python3 train.py fork | tee log; echo next").endswith(SAVED)
+
+
+def test_a_trainer_started_from_an_argv_saves(cluster):
     assert stop(cluster, ["timeout", "1000", "python3", "train.py", "fork"]).endswith(SAVED)
 
 
@@ -100,7 +106,9 @@ def test_the_other_ranks_save_when_one_fails(start):
 
 def test_a_job_saves_through_its_wrappers_when_its_node_shuts_down(start, tmp_path):
     cluster = start(node={"binds": {"/skyiac-test": Bind(str(tmp_path))}})
-    os.makedirs(f"{cluster.nodes[0].agent_dir}/mounts")  # As a bucket leaves it, so that jobs pass through `surround`.
+    os.makedirs(
+        f"{cluster.nodes[0].agent_dir}/mounts"
+    )  # As a bucket leaves it, so that jobs pass through the job wrapper.
     job_id = cluster.submit(f"((SKYIAC_ATTEMPT > 1)) && exit; {SCRIPTS['tee'][0]}", envs=prepare(cluster))
     cluster.until_printed(job_id, "ready\n")
     os.kill(cluster.pid("supervisor"), signal.SIGTERM)

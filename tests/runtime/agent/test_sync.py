@@ -95,7 +95,7 @@ def test_a_mount_reaches_a_volume_that_is_linked_into_the_workdir(cluster):
     assert read_files(cluster.root / "volume") == {"b": "one"}
 
 
-def test_a_path_that_only_jobs_see_is_written_behind_it_and_never_on_the_machine(start, tmp_path):
+def test_a_bind_mounted_path_is_written_at_its_source_and_never_on_the_machine(start, tmp_path):
     cluster = start(node={"binds": {f"{tmp_path}/app": Bind(str(write_files(tmp_path / "backing", {})))}})
     cluster.send({"a": "one"}, mounts={f"{tmp_path}/app/conf": "source/a"})
     assert read_files(tmp_path / "backing") == {"conf": "one"}
@@ -106,7 +106,7 @@ def test_a_path_that_only_jobs_see_is_written_behind_it_and_never_on_the_machine
         cluster.send(mounts={f"{tmp_path}/app": "source/a"})
 
 
-def test_a_conflict_is_told_where_both_versions_are(cluster):
+def test_a_conflict_is_reported_with_the_paths_of_both_files(cluster):
     cluster.send()
     cluster.output("echo newer > last.pt")
     (note,) = cluster.send({"last.pt": "older"}).notes

@@ -223,7 +223,7 @@ SITE = "lib/python3.11/site-packages"
     ],
 )
 @pytest.mark.full
-def test_a_job_that_would_reach_the_other_version_waits_and_says_why(start, prepare, files, spec, reason):
+def test_a_job_that_would_use_the_other_versions_files_waits_and_says_why(start, prepare, files, spec, reason):
     cluster = start()
     cluster.send(model("old"))
     old = running(cluster, prepare, IMPORT)
@@ -286,7 +286,7 @@ def test_a_job_waits_for_the_running_one_that_it_supersedes_even_through_its_gra
     assert cluster.ended(fourth).started_at >= cluster.ended(old).ended_at
 
 
-def test_cancelling_all_means_ones_own_and_the_job_says_by_whom(start):
+def test_cancel_all_takes_only_the_users_jobs_and_records_who_cancelled(start):
     cluster = start()
     theirs, _ = running(cluster, user="ann")
     own, _ = running(cluster)

@@ -114,7 +114,7 @@ def test_a_peer_without_the_clusters_certificate_is_dropped(trio, start):
     strangers = start(2)
     anonymous, of_another_cluster = (ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) for _ in range(2))
     of_another_cluster.load_cert_chain(f"{strangers.nodes[1].agent_dir}/identity.pem")
-    with socket.create_connection(head_address(trio)):  # It never says a word, and holds nobody up.
+    with socket.create_connection(head_address(trio)):  # It sends nothing, and must block nobody.
         assert is_dropped(socket.create_connection(head_address(trio)))
         for context in (anonymous, of_another_cluster):
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
@@ -182,7 +182,7 @@ def test_a_gang_recovers_until_its_dead_worker_is_back(start):
     job_id = cluster.submit(run, num_nodes=2)
     cluster.until_printed(job_id, "on", times=2)
     uninstall(cluster.nodes[1:])
-    gate.open()  # Rank 0 now fails, as it would for want of its peer.
+    gate.open()  # Rank 0 now fails, as it would without its peer.
     eventually(lambda: "needs 2 nodes, 1 up" in (cluster.client.job(job_id).details or ""))
     assert cluster.client.job(job_id).status == "RECOVERING"
     assert cluster.run().status == "SUCCEEDED"

@@ -1,4 +1,4 @@
-"""State and time in, decisions out."""
+"""The scheduler's decisions for given snapshots and times."""
 
 from math import inf
 
@@ -88,7 +88,7 @@ def test_a_gang_starts_on_all_its_nodes_or_none():
         (needs(1, preemptible=True), True),
     ],
 )
-def test_a_later_job_passes_only_if_it_cannot_delay_the_first(later, passes):
+def test_a_later_job_backfills_only_if_it_cannot_delay_the_first(later, passes):
     world = World(node(gpus=8))
     world.running(needs(4, duration=100))
     world.waiting(needs(8))
@@ -96,7 +96,7 @@ def test_a_later_job_passes_only_if_it_cannot_delay_the_first(later, passes):
     assert world.starts() == [job_id] * passes
 
 
-def test_behind_a_job_with_no_time_limit_only_other_resources_are_lent():
+def test_behind_a_job_with_no_time_limit_only_other_resources_are_backfilled():
     world = World(node(gpus=8))
     world.running(needs(4))
     world.waiting(needs(8))
@@ -105,7 +105,7 @@ def test_behind_a_job_with_no_time_limit_only_other_resources_are_lent():
     assert world.starts() == [on_cpus]
 
 
-def test_small_jobs_do_not_take_what_a_big_one_is_gathering():
+def test_small_jobs_do_not_take_what_is_reserved_for_a_big_one():
     world = World(node(cpus=4))
     for _ in range(3):
         world.running(needs(cpus=1))
@@ -141,7 +141,7 @@ def test_several_urgent_jobs_evict_at_once():
     assert world.evictions() == {victims[2]: first, victims[1]: second}
 
 
-def test_the_room_that_a_victim_left_is_kept_for_the_urgent_job():
+def test_the_capacity_that_a_victim_freed_is_kept_for_the_urgent_job():
     world = World(node(gpus=2))
     world.waiting(needs(1, preemptible=True))
     world.running(needs(1, preemptible=True), stopping=True)
@@ -159,7 +159,7 @@ def test_a_job_in_backoff_keeps_its_place_against_less_urgent_ones_only():
     assert world.starts() == [urgent]
 
 
-def test_a_job_that_waits_for_a_node_holds_nobody_up():
+def test_a_job_that_waits_for_a_node_blocks_no_others():
     world = World(node(), Capacity(0, 0, slots=0))
     gang, single = world.waiting(needs(cpus=8, nodes=2)), world.waiting(needs(cpus=8))
     assert world.starts() == [single]
@@ -179,7 +179,7 @@ def test_the_first_job_says_what_it_lacks(demand, reason):
     assert world.reason(world.waiting(demand)) == reason
 
 
-def test_a_long_line_of_one_demand_does_not_hide_another():
+def test_many_waiting_jobs_of_one_demand_do_not_hide_another():
     world = World(node(gpus=1))
     world.running(needs(1))
     for _ in range(DEPTH * 10):
