@@ -1,14 +1,12 @@
 """Clients that misbehave, and links that drop."""
 
 import socket
-import sys
 from contextlib import suppress
-from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 
 from skyiac import Client, JobSpec
+from skyiac.remote.node import Node
 from skyiac.runtime import wire
 from skyiac.runtime.channel import Channel
 from skyiac.runtime.loop import Loop
@@ -97,11 +95,11 @@ class Remote(LocalTransport):
 
 def test_logs_resume_over_a_link_that_keeps_dropping_with_no_line_lost_or_repeated(cluster, monkeypatch):
     transport = Remote()
-    monkeypatch.setitem(sys.modules, "skyiac.remote.flaky", SimpleNamespace(connect=lambda address: transport))
+    monkeypatch.setattr(Node, "connect", lambda _: transport)
     gates = [cluster.gate() for _ in range(3)]
     run = "; ".join(f"seq {part}00000 {part}99999; {gate.wait}" for part, gate in enumerate(gates, 1))
     text = b""
-    with Client(replace(cluster.nodes[0], transport="flaky")) as client:
+    with Client(cluster.nodes[0]) as client:
         for piece in client.logs(client.submit(JobSpec(run))):
             text += piece
             if text.endswith(b"%d99999\n" % (4 - len(gates))):
