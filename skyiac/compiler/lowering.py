@@ -57,7 +57,7 @@ def compile_cluster(loaded: Loaded, name: str, world: World) -> Compiled[Plan]:
 
     selection = Selection(ranking, loaded, plan_at)
     choice = selection.choose(diagnostics)
-    runners_up = tuple(islice(filter(selection.may_go_unasked, selection.alternatives(choice)), _RUNNERS_UP))
+    runners_up = tuple(islice(filter(selection.needs_no_approval, selection.alternatives(choice)), _RUNNERS_UP))
     compiled = _lower(loaded, name, task, world, choice, runners_up)
     diagnostics.add(*compiled.diagnostics)
     for stage, config in zip(loaded.tasks, loaded.configs, strict=True):

@@ -121,7 +121,7 @@ def _request(
     resources = resources.but(cloud=cloud)
     volumes = {}
     for mount, volume in _mounted(task, world):
-        resources = _beside(volume, resources, task.span("volumes", mount.path))
+        resources = _narrowed_to_volume(volume, resources, task.span("volumes", mount.path))
         volumes[mount.name] = volume
     facts = facts_of(cloud, world, resources.span("cloud"))
     return ClusterRequest(name, task, resources, config, facts, volumes, world.previous, world.kept, world.volumes)
@@ -143,7 +143,7 @@ def _mounted(task: Task, world: World) -> Iterator[tuple[NamedVolume, VolumePlan
             yield mount, world.volumes[mount.name]
 
 
-def _beside(volume: VolumePlan, resources: Resources, mounted_at: Span) -> Resources:
+def _narrowed_to_volume(volume: VolumePlan, resources: Resources, mounted_at: Span) -> Resources:
     place = {key: value for key in ("cloud", "region", "zone") if (value := getattr(volume.placement, key))}
     if any(getattr(resources, key) not in (None, value) for key, value in place.items()):
         message = f"volume `{volume.name}` is on {volume.placement.infra}, and the task asks for {resources.infra}"

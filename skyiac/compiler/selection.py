@@ -25,7 +25,7 @@ class Selection:
     def choose(self, diagnostics: Diagnostics) -> Choice:
         """The best that is allowed, or else one for the policy to refuse. Policy never moves a cluster that exists."""
         ranking = self.ranking
-        wanted = [each for each in ranking.choices if each is ranking.preferred or self.may_go_unasked(each.offer)]
+        wanted = [each for each in ranking.choices if each is ranking.preferred or self.needs_no_approval(each.offer)]
         chosen = ranking.staying or next(filter(self._is_allowed, wanted), wanted[0])
         if not ranking.staying and chosen is not wanted[0]:
             message = f"the policy rules out the first choice: {describe_offer(wanted[0].offer)}"
@@ -43,7 +43,7 @@ class Selection:
                 seen.add(key)
                 yield choice.offer
 
-    def may_go_unasked(self, offer: Offer) -> bool:
+    def needs_no_approval(self, offer: Offer) -> bool:
         """An unknown price may be above any limit."""
         return offer.cost.hourly is not None or not has_cost_limit(self.loaded)
 

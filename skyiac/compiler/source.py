@@ -9,7 +9,7 @@ from skyiac.compiler.credentials import is_credential_name, mask_credentials
 
 _MASK = "***"
 _LONGEST_QUOTE = 80
-_MOST_SEARCHING = 10**8
+_MAX_SEARCH_STEPS = 10**8
 _ASSIGNMENT = re.compile(r"""\b(\w+)["']?[ \t]{0,80}[:=]""")
 _SECRETS_KEY = re.compile(r"""\bsecr\w{0,5}["']?[ \t]{0,80}:""", re.IGNORECASE)  # Also when it is misspelt.
 _VARIABLE_KEY = re.compile(r"(?![A-Z]{1,3}[0-9]+[A-Z]?$)[A-Z][A-Z0-9_]*")  # But not `H100`.
@@ -113,7 +113,7 @@ class Source:
 
     def without_secrets(self, text: str) -> str:
         """`text` with each value that is known to be a secret masked."""
-        if len(text) * len(self._secret_texts) > _MOST_SEARCHING:
+        if len(text) * len(self._secret_texts) > _MAX_SEARCH_STEPS:
             return _stars(text)
         for secret in sorted((secret for secret in self._secret_texts if secret in text), key=len, reverse=True):
             text = text.replace(secret, "*" * len(secret))

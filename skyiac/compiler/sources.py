@@ -86,8 +86,8 @@ def _lower_bucket(
         identity, who = "user", "your own credentials, which are sent to the nodes"
     else:
         identity, who = "node", access.identity
-    fate = "kept after `down`" if bucket.persistent else "deleted by `down`"
-    owner = "is borrowed" if bucket.url else f"is borrowed if it exists, and otherwise made, and {fate}"
+    lifetime = "kept after `down`" if bucket.persistent else "deleted by `down`"
+    owner = "is borrowed" if bucket.url else f"is borrowed if it exists, and otherwise made, and {lifetime}"
     diagnostics.note(span, "bucket", f"{url} {owner}; the nodes reach it with {who}")
     may_create = bucket.url is None and not (access.makes_buckets and store == access.store)
     return BucketPlan(

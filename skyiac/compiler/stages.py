@@ -34,7 +34,9 @@ def split(loaded: Loaded) -> Iterator[Loaded]:
             problems.error(task.span(), "nothing-to-run", message, "give it a `run`, or remove it")
     problems.raise_errors()
     for task, config in zip(loaded.tasks, loaded.configs, strict=True):
-        yield replace(loaded, tasks=(task.but(candidates=tuple(map(_given_up, task.candidates))),), configs=(config,))
+        yield replace(
+            loaded, tasks=(task.but(candidates=tuple(map(_with_autodown, task.candidates))),), configs=(config,)
+        )
 
 
 def first_to_run(stages: Sequence[Plan], previous: Plan | None) -> int:
@@ -88,6 +90,6 @@ def _is_same(one: Plan, other: Plan, *, with_workdir: bool = True) -> bool:
     return asked(one) == asked(other)
 
 
-def _given_up(resources: Resources) -> Resources:
+def _with_autodown(resources: Resources) -> Resources:
     asked = resources.autostop or Autostop.model_construct(idle_minutes=_IDLE_MINUTES)
     return resources.but(autostop=asked.but(down=True))

@@ -93,17 +93,19 @@ class Node(NamedTuple):
 
     def drop(self, *keys: str) -> "Node":
         """A copy of a map without `keys`."""
-        doomed = self.entries.keys() & set(keys)
-        return self._replace(value={k: node for k, node in self.entries.items() if k not in doomed}) if doomed else self
+        removed = self.entries.keys() & set(keys)
+        return (
+            self._replace(value={k: node for k, node in self.entries.items() if k not in removed}) if removed else self
+        )
 
-    def prune(self, doomed: Callable[[KeyPath], bool], path: KeyPath = ()) -> "Node":
-        """A copy without the nodes at whose paths `doomed` is true."""
+    def prune(self, is_removed: Callable[[KeyPath], bool], path: KeyPath = ()) -> "Node":
+        """A copy without the nodes at whose paths `is_removed` is true."""
         if isinstance(self.value, dict):
-            kept = ((key, node) for key, node in self.value.items() if not doomed((*path, key)))
-            return self._replace(value={key: node.prune(doomed, (*path, key)) for key, node in kept})
+            kept = ((key, node) for key, node in self.value.items() if not is_removed((*path, key)))
+            return self._replace(value={key: node.prune(is_removed, (*path, key)) for key, node in kept})
         if isinstance(self.value, tuple):
-            left = ((index, node) for index, node in enumerate(self.value) if not doomed((*path, index)))
-            return self._replace(value=tuple(node.prune(doomed, (*path, index)) for index, node in left))
+            left = ((index, node) for index, node in enumerate(self.value) if not is_removed((*path, index)))
+            return self._replace(value=tuple(node.prune(is_removed, (*path, index)) for index, node in left))
         return self
 
     def leaves(self, path: tuple[str, ...] = ()) -> "Iterator[tuple[tuple[str, ...], Node]]":

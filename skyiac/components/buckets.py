@@ -6,7 +6,7 @@ import pulumi
 
 from skyiac.compiler.plan import Sources
 from skyiac.components.resources import PluginResource
-from skyiac.components.targets import Json, Site
+from skyiac.components.targets import Json, ResourceOwner
 from skyiac.tokens import BUCKET
 
 
@@ -17,7 +17,7 @@ class Buckets:
     def declare(
         self,
         sources: Sources,
-        site: Site,
+        owner: ResourceOwner,
         variables: Mapping[str, pulumi.Input[str]],
         made: Sequence[pulumi.Resource],
         hosts: Sequence[Json] = (),
@@ -28,7 +28,7 @@ class Buckets:
             same = [other for other in sources.buckets if other.url == bucket.url]
             by_url[bucket.url] = {
                 **bucket.model_dump(include={"url", "store", "identity"}),
-                "label": site.label,
+                "label": owner.label,
                 "nodes_are_here": sources.nodes_are_here,
                 "has_role": sources.has_role,
                 "hosts": list(hosts) if hosts and bucket.identity == "node" else None,
@@ -37,13 +37,13 @@ class Buckets:
                 "uploads": [upload.to_json() for other in same for upload in other.uploads],
                 "variables": {name: pulumi.Output.secret(value) for name, value in variables.items()},
             }
-        options = pulumi.ResourceOptions(parent=site.parent, depends_on=made)
+        options = pulumi.ResourceOptions(parent=owner.parent, depends_on=made)
         self._declared = [
-            PluginResource(BUCKET, f"{site.name}-{url.replace('://', '-').replace(':', '%3A')}", inputs, (), options)
+            PluginResource(BUCKET, f"{owner.name}-{url.replace('://', '-').replace(':', '%3A')}", inputs, (), options)
             for url, inputs in by_url.items()
         ]
 
-    def come_first(self, resource: pulumi.ResourceTransformationArgs) -> pulumi.ResourceTransformationResult | None:
+    def add_dependency(self, resource: pulumi.ResourceTransformationArgs) -> pulumi.ResourceTransformationResult | None:
         """A transformation for the cluster, so that no target has to know of buckets."""
         if not self._declared:
             return None

@@ -12,7 +12,7 @@ from skyiac.compiler.overrides import Overrides
 from skyiac.compiler.plan import Plan
 from skyiac.compiler.stages import needs_stages
 from skyiac.components.planned import PlannedCluster, Wiring
-from skyiac.components.program import PlacementLock, label_for, log, plain_errors
+from skyiac.components.program import PlacementLock, label_for, log, without_traceback
 from skyiac.components.volume import Volume
 from skyiac.errors import SkyiacError
 from skyiac.loader.planning import plan_cluster, require_secrets
@@ -72,7 +72,7 @@ class Cluster(PlannedCluster):
         keys = _given(setup=setup, run=run, file_mounts=dict(file_mounts or {}), resources=resources, volumes=paths)
         mounted = list(volumes.values() if isinstance(volumes, Mapping) else volumes)
         lock = PlacementLock(Path.cwd())
-        with plain_errors():
+        with without_traceback():
             loaded = _load(task, keys, overrides)
             require_secrets(loaded, hint="pass it in `secrets`")
             compiled = plan_cluster(

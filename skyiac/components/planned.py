@@ -10,7 +10,7 @@ from skyiac.client import zipapp
 from skyiac.compiler.plan import Plan, Sources, VolumePlan
 from skyiac.components.buckets import Buckets
 from skyiac.components.resources import PluginResource
-from skyiac.components.targets import Json, Machines, Site, resources_for
+from skyiac.components.targets import Json, Machines, ResourceOwner, resources_for
 from skyiac.tokens import AGENT, CLUSTER, JOB, VOLUME
 
 
@@ -47,19 +47,19 @@ class PlannedCluster(pulumi.ComponentResource):
 
     def __init__(self, name: str, plan: Plan, wiring: Wiring, opts: pulumi.ResourceOptions | None = None) -> None:
         buckets = Buckets()
-        buckets_first = pulumi.ResourceOptions(transformations=[buckets.come_first])
+        buckets_first = pulumi.ResourceOptions(transformations=[buckets.add_dependency])
         super().__init__(CLUSTER, name, None, pulumi.ResourceOptions.merge(opts, buckets_first))
-        site = Site(name, wiring.label, self, wiring.secrets)
+        owner = ResourceOwner(name, wiring.label, self, wiring.secrets)
         target = resources_for(plan.placement.cloud)
         if sources := plan.sources:
             secrets = {name: wiring.secrets[name] for name in sources.secrets}
             variables = {**_envs_of(sources, wiring), **secrets}
-            buckets.declare(sources, site, variables, target.buckets(plan, site), target.shared_hosts(plan))
-        machines = target.machines(plan, site, wiring.volumes)
-        agent = _agent(plan, site, machines)
+            buckets.declare(sources, owner, variables, target.buckets(plan, owner), target.shared_hosts(plan))
+        machines = target.machines(plan, owner, wiring.volumes)
+        agent = _agent(plan, owner, machines)
         self.job_ids = pulumi.Output.from_input([])
         if plan.jobs or plan.uploads or plan.sources:
-            job = _job(plan, site, machines, agent, wiring)
+            job = _job(plan, owner, machines, agent, wiring)
             self.job_ids = job.output("ids").apply(lambda ids: [int(number) for number in ids])
         self.head_ip = pulumi.Output.from_input(machines.head_ip)
         self.endpoints = pulumi.Output.from_input(machines.endpoints)
@@ -92,7 +92,7 @@ class PlannedVolume(pulumi.ComponentResource):
         super().__init__(VOLUME, name, None, opts)
         self.plan = plan
         resources = resources_for(plan.placement.cloud)
-        self.handle = resources.storage(plan, Site(name, label, self), adopt=adopt, retain=retain)
+        self.handle = resources.storage(plan, ResourceOwner(name, label, self), adopt=adopt, retain=retain)
         self.monthly_cost = pulumi.Output.from_input(plan.cost.monthly)
         self.register_outputs({"handle": self.handle, "monthly_cost": self.monthly_cost})
 
@@ -106,7 +106,7 @@ def _node_inputs(machines: Machines) -> dict[str, Any]:
     return {"head": head, "workers": workers, "settings": list(map(pulumi.Output.secret, machines.settings))}
 
 
-def _agent(plan: Plan, site: Site, machines: Machines) -> PluginResource:
+def _agent(plan: Plan, owner: ResourceOwner, machines: Machines) -> PluginResource:
     inputs = {
         "cluster": plan.physical_name,
         "location": {"cloud": plan.placement.cloud, "region": plan.placement.region, "zone": plan.placement.zone},
@@ -116,11 +116,11 @@ def _agent(plan: Plan, site: Site, machines: Machines) -> PluginResource:
         **_node_inputs(machines),
     }
     return PluginResource(
-        AGENT, f"{site.name}-agent", inputs, ("database",), pulumi.ResourceOptions(parent=site.parent)
+        AGENT, f"{owner.name}-agent", inputs, ("database",), pulumi.ResourceOptions(parent=owner.parent)
     )
 
 
-def _job(plan: Plan, site: Site, machines: Machines, agent: PluginResource, wiring: Wiring) -> PluginResource:
+def _job(plan: Plan, owner: ResourceOwner, machines: Machines, agent: PluginResource, wiring: Wiring) -> PluginResource:
     inputs = {
         "database": agent.output("database"),
         "jobs": [
@@ -142,4 +142,4 @@ def _job(plan: Plan, site: Site, machines: Machines, agent: PluginResource, wiri
         "yaml": pulumi.Output.secret(wiring.yaml),
         **_node_inputs(machines),
     }
-    return PluginResource(JOB, f"{site.name}-job", inputs, ("ids",), pulumi.ResourceOptions(parent=site.parent))
+    return PluginResource(JOB, f"{owner.name}-job", inputs, ("ids",), pulumi.ResourceOptions(parent=owner.parent))

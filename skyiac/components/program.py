@@ -22,7 +22,7 @@ def label_for(name: str) -> str:
 
 
 @contextmanager
-def plain_errors() -> Iterator[None]:
+def without_traceback() -> Iterator[None]:
     """Pulumi shows a `RunError` without a traceback."""
     try:
         yield

@@ -31,7 +31,7 @@ class ShortageError(SkyiacError):
 
 
 @dataclass(frozen=True)
-class Site:
+class ResourceOwner:
     """Where in the program a target's resources go."""
 
     name: str
@@ -65,11 +65,11 @@ class TargetResources(ABC):
     """Whether a volume can be replaced before the nodes that mount it."""
 
     @abstractmethod
-    def machines(self, plan: Plan, site: Site, volumes: Mapping[str, pulumi.Input[Json]]) -> Machines:
+    def machines(self, plan: Plan, owner: ResourceOwner, volumes: Mapping[str, pulumi.Input[Json]]) -> Machines:
         """`volumes` has the handle of each mounted volume, by its physical name. A preview may not know it yet."""
 
     @abstractmethod
-    def storage(self, plan: VolumePlan, site: Site, *, adopt: bool, retain: bool) -> pulumi.Output[Json]:
+    def storage(self, plan: VolumePlan, owner: ResourceOwner, *, adopt: bool, retain: bool) -> pulumi.Output[Json]:
         """Gives the volume's handle: whatever `machines` needs to mount it, and no secret.
 
         With `adopt`, take over what exists under its name, or fail. With `retain`, set `retain_on_delete`.
@@ -79,7 +79,7 @@ class TargetResources(ABC):
     def loss(self, type_token: str, op: str, changed: Sequence[str], old_inputs: Json) -> Loss | None:
         """What is lost by `update`, `replace` or `delete` of one of its resources."""
 
-    def buckets(self, plan: Plan, site: Site) -> Sequence[pulumi.Resource]:
+    def buckets(self, plan: Plan, owner: ResourceOwner) -> Sequence[pulumi.Resource]:
         """Those that end with the cluster, under `BucketAccess.makes_buckets`."""
         return ()
 

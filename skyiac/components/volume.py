@@ -6,7 +6,7 @@ from pathlib import Path
 import pulumi
 
 from skyiac.components.planned import PlannedVolume
-from skyiac.components.program import label_for, log, plain_errors
+from skyiac.components.program import label_for, log, without_traceback
 from skyiac.errors import SkyiacError
 from skyiac.loader.planning import plan_volume
 from skyiac.loader.tasks import load, load_data
@@ -38,7 +38,7 @@ class Volume(PlannedVolume):
     ) -> None:
         keys = {"name": name, "type": type, "infra": infra, "size": size, "use_existing": use_existing}
         given = {key: value for key, value in {**keys, "labels": labels, "config": config}.items() if value is not None}
-        with plain_errors():
+        with without_traceback():
             if file is not None and given:
                 raise SkyiacError("usage", f"give Volume a file, or {', '.join(given)}, but not both")
             loaded = (

@@ -10,16 +10,23 @@ from typing import Any, NoReturn
 
 from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, InvalidInputError, Related
 from skyiac.compiler.front.config import check_layer
-from skyiac.compiler.front.document import Draft, check
+from skyiac.compiler.front.document import UncheckedFile, check
 from skyiac.compiler.front.layers import Layer, keep_limits
 from skyiac.compiler.front.summary import candidate_summary
-from skyiac.compiler.front.variables import Separated, Variables, separate_secrets
+from skyiac.compiler.front.variables import TaskWithSecrets, Variables, separate_secrets
 from skyiac.compiler.model.document import PolicyChange
 from skyiac.compiler.source import Span, masked
 from skyiac.compiler.tree import KeyPath, Node, dotted
 
 # These have had their effect before any policy runs, or are read by commands that run none.
-_SETTLED = (("project",), ("state",), ("admin_policy",), ("workspaces",), ("active_workspace",), ("policy", "schema"))
+_READ_BEFORE_POLICY = (
+    ("project",),
+    ("state",),
+    ("admin_policy",),
+    ("workspaces",),
+    ("active_workspace",),
+    ("policy", "schema"),
+)
 
 
 class _RejectedError(Exception):
@@ -54,26 +61,31 @@ class AdminPolicy:
     span: Span
 
     def apply(
-        self, file: Draft, configs: Sequence[Node], command: str, changes: list[PolicyChange], diagnostics: Diagnostics
-    ) -> tuple[Draft, list[Node]]:
+        self,
+        file: UncheckedFile,
+        configs: Sequence[Node],
+        command: str,
+        changes: list[PolicyChange],
+        diagnostics: Diagnostics,
+    ) -> tuple[UncheckedFile, list[Node]]:
         """The file and the config of each task, as the policy leaves them. What it changed is added to `changes`."""
         trial = Diagnostics(diagnostics)
         checked = check(file, trial)
         trial.raise_errors()  # Policy code sees only what is valid.
-        editor = _Editor(self, changes, diagnostics)
+        reader = _ResultReader(self, changes, diagnostics)
         if file.volume and checked.volume:
             request = PolicyRequest(command, current_user(), {}, file.volume.data(), configs[0].data(), [])
             result = self._run(request, checked.volume.span)
-            volume = editor.patch(file.volume, result.volume, ("volume",))
-            return replace(file, volume=volume), [editor.config(configs[0], result.config, ())]
+            volume = reader.patch(file.volume, result.volume, ("volume",))
+            return replace(file, volume=volume), [reader.config(configs[0], result.config, ())]
         tasks, new_configs = [], []
         for index, (written, task, config) in enumerate(zip(file.tasks, checked.tasks, configs, strict=True)):
             candidates = [candidate_summary(candidate) for candidate in task.candidates]
             request = PolicyRequest(command, current_user(), written.node.data(), {}, config.data(), candidates)
             result = self._run(request, task.span)
             prefix = ("tasks", index) if len(configs) > 1 else ()
-            tasks.append(editor.task(written, result.task, prefix))
-            new_configs.append(editor.config(config, result.config, prefix))
+            tasks.append(reader.task(written, result.task, prefix))
+            new_configs.append(reader.config(config, result.config, prefix))
         return replace(file, tasks=tuple(tasks)), new_configs
 
     def _run(self, request: PolicyRequest, span_of: Callable[..., Span]) -> PolicyRequest:
@@ -113,7 +125,7 @@ class AdminPolicy:
 
 
 @dataclass(frozen=True)
-class _Editor:
+class _ResultReader:
     """Takes a policy's results back into trees. What it left alone keeps its place in the file."""
 
     policy: AdminPolicy
@@ -124,7 +136,7 @@ class _Editor:
     def span(self) -> Span:
         return Span(origin=f"policy {self.policy.name}")
 
-    def task(self, before: Separated, data: dict[str, Any], prefix: KeyPath) -> Separated:
+    def task(self, before: TaskWithSecrets, data: dict[str, Any], prefix: KeyPath) -> TaskWithSecrets:
         node = self.patch(before.node, data, prefix)
         self._refuse_change(before.node, node, ("config",), 'task["config"]', "change `request.config` instead")
         after = separate_secrets(node, Variables(), self.diagnostics)  # It may have added secrets, or removed some.
@@ -133,7 +145,7 @@ class _Editor:
 
     def config(self, before: Node, data: dict[str, Any], prefix: KeyPath) -> Node:
         after = self.patch(before, data, (*prefix, "config"))
-        for path in _SETTLED:
+        for path in _READ_BEFORE_POLICY:
             self._refuse_change(before, after, path, dotted(path), "set it in a config file")
         found = Diagnostics()
         check_layer(Layer("site", after), found)

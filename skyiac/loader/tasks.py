@@ -6,7 +6,7 @@ from pathlib import Path
 from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError
 from skyiac.compiler.front.config import task_layer
 from skyiac.compiler.front.deployable import for_deploying, note_clouds
-from skyiac.compiler.front.document import check, draft
+from skyiac.compiler.front.document import check, parse_file
 from skyiac.compiler.front.encoding import is_utf8
 from skyiac.compiler.front.layers import stack
 from skyiac.compiler.front.reader import read_documents
@@ -74,7 +74,7 @@ def _load(
         given = given_variables(overrides, cwd, diagnostics)
         if command != "exec":
             require_utf8(given, diagnostics)
-        file = draft(documents, whole, overrides, given, diagnostics)
+        file = parse_file(documents, whole, overrides, given, diagnostics)
     except InvalidInputError as error:
         raise InvalidInputError(Diagnostics([*diagnostics, *error.diagnostics])) from None
 

@@ -9,7 +9,7 @@ from typing import Any
 from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, InvalidInputError
 from skyiac.compiler.front.config import check_layer, task_layer
 from skyiac.compiler.front.deployable import note_clouds
-from skyiac.compiler.front.document import Draft, check, draft
+from skyiac.compiler.front.document import UncheckedFile, check, parse_file
 from skyiac.compiler.front.layers import Layer, Level
 from skyiac.compiler.front.reader import read_documents
 from skyiac.compiler.front.summary import task_summary
@@ -117,14 +117,14 @@ def _validate_file(
                 raise not_a_task(name, kind)
             verdict = _validate_other(name, kind, cwd, documents[0])
             return replace(verdict, diagnostics=tuple(Diagnostics([*diagnostics, *verdict.diagnostics])))
-        file = draft(documents, Span(name), overrides, given, diagnostics)
+        file = parse_file(documents, Span(name), overrides, given, diagnostics)
     except InvalidInputError as error:
         diagnostics.add(*error.diagnostics)
         return Verdict(name, "volume" if only_volumes else "task", tuple(diagnostics))
     if only_volumes and not file.volume:
         hint = "a volume file has `name` and `type`; `skyiac validate` checks tasks"
         diagnostics.error(documents[0].span, "not-a-volume", "this is not a volume file", hint)
-        file = Draft("volume")
+        file = UncheckedFile("volume")
     for task in file.tasks:
         task_layer(task.node, diagnostics)
     checked = check(file, diagnostics)

@@ -101,7 +101,9 @@ class Agent(Resource[AgentInputs, AgentOutputs]):
     def outputs_changed_by(self, changed_inputs: Set[str]) -> Set[str]:
         return {"database"} if "head" in changed_inputs else frozenset()
 
-    def foresee(self, outputs: AgentOutputs, old: Mapping[str, Any], new: Mapping[str, Any]) -> Mapping[str, object]:
+    def preview_outputs(
+        self, outputs: AgentOutputs, old: Mapping[str, Any], new: Mapping[str, Any]
+    ) -> Mapping[str, object]:
         """A head that is only reached another way keeps its queue."""
         is_same = isinstance(new["head"], dict) and new["head"]["incarnation"] == old["head"]["incarnation"]
         return {"database": outputs.database} if is_same else {}

@@ -114,7 +114,7 @@ class Job(Resource[JobInputs, JobOutputs]):
             if new.submission != old.submission or is_retry:
                 return self._submit(client, new, outputs)
             if _incarnations(new) != _incarnations(old) or new.bucket_secrets != old.bucket_secrets:
-                self._fetch(new, _make_room(new))  # A new worker gets the uploads from the head.
+                self._fetch(new, _prepare_mount_points(new))  # A new worker gets the uploads from the head.
             if new.secrets != old.secrets:
                 for job, number in zip(new.jobs, outputs.ids, strict=True):
                     client.set_secrets([number], {name: new.secrets[name] for name in job.secrets})
@@ -125,7 +125,7 @@ class Job(Resource[JobInputs, JobOutputs]):
     def delete(self, inputs: JobInputs, outputs: JobOutputs | None) -> None:
         pass
 
-    def is_due(self, outputs: JobOutputs, new: dict[str, object]) -> bool:
+    def needs_update(self, outputs: JobOutputs, new: dict[str, object]) -> bool:
         retries_setup = outputs.setup_failed and new.get("retries_setup") is not False
         return retries_setup or bool(new.get("replace_running") and outputs.earlier)
 
@@ -160,7 +160,7 @@ class Job(Resource[JobInputs, JobOutputs]):
         return _observe(client, JobOutputs(ids=ids, earlier=earlier, task_ids=list(task_ids) or client.task_ids(ids)))
 
     def _send_files(self, client: Client, inputs: JobInputs) -> "_Files":
-        mounts, sources, head = _make_room(inputs), inputs.sources, inputs.settings[0]
+        mounts, sources, head = _prepare_mount_points(inputs), inputs.sources, inputs.settings[0]
         self._fetch(inputs, mounts)  # First, since an upload may go to where a bucket was.
         clone = Fetcher(sources.to_json(), inputs.secrets).clone(inputs.nodes[0]) if sources else None
         binds = {path: bind.source for path, bind in head.binds.items()}
@@ -211,7 +211,7 @@ def _fetched_paths(sources: Sources | None) -> list[str]:
     return [item.path for group in (sources.downloads, sources.buckets) for item in group] if sources else []
 
 
-def _make_room(inputs: JobInputs) -> list[dict[str, str]]:
+def _prepare_mount_points(inputs: JobInputs) -> list[dict[str, str]]:
     """For each node, where files for an absolute path really go."""
     paths = [*(upload.destination for upload in inputs.uploads), *_fetched_paths(inputs.sources)]
     absolute = [path for path in paths if path.startswith("/")]

@@ -62,7 +62,7 @@ class Resource(ABC, Generic[InputsT, OutputsT]):
     def delete(self, inputs: InputsT, outputs: OutputsT | None) -> None:
         """`outputs` is None if the creation was interrupted, so that any part of the resource may exist."""
 
-    def is_due(self, outputs: OutputsT, new: dict[str, object]) -> bool:
+    def needs_update(self, outputs: OutputsT, new: dict[str, object]) -> bool:
         """Whether an update is needed though no input changed. `new` is raw, since a preview may not know all of it."""
         return False
 
@@ -74,6 +74,8 @@ class Resource(ABC, Generic[InputsT, OutputsT]):
         """The outputs that an update may change. A preview shows the rest as they are, and so spares dependents."""
         return frozenset()
 
-    def foresee(self, outputs: OutputsT, old: Mapping[str, Any], new: Mapping[str, Any]) -> Mapping[str, object]:
+    def preview_outputs(
+        self, outputs: OutputsT, old: Mapping[str, Any], new: Mapping[str, Any]
+    ) -> Mapping[str, object]:
         """Of those, the values that a preview can tell. Like `read`, it may look, and changes nothing."""
         return {}

@@ -52,7 +52,7 @@ class Servicer(provider_pb2_grpc.ResourceProviderServicer):
             old, new = decode(request.old_inputs), decode(request.news)
             changed = _changed_inputs(resource, old, new)
             outputs = _parse_outputs(resource, request.olds)
-            differs = changed or outputs is None or outputs.fault or resource.is_due(outputs, new)
+            differs = changed or outputs is None or outputs.fault or resource.needs_update(outputs, new)
             return pb.DiffResponse(
                 changes=pb.DiffResponse.DIFF_SOME if differs else pb.DiffResponse.DIFF_NONE,
                 diffs=sorted(changed),
@@ -82,7 +82,7 @@ class Servicer(provider_pb2_grpc.ResourceProviderServicer):
         with self._serving(request.urn, context) as resource:
             known = _parse_outputs(resource, request.olds)
             if request.preview:
-                return pb.UpdateResponse(properties=_foresee_update(resource, request, known))
+                return pb.UpdateResponse(properties=_preview_update(resource, request, known))
             new = _parse_inputs(resource, request.news)
             if known is None:
                 outputs = resource.create(new)
@@ -128,14 +128,14 @@ def _changed_inputs(resource: AnyResource, old: dict[str, Any], new: dict[str, A
     return {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)} - resource.ignored
 
 
-def _foresee_update(resource: AnyResource, request: pb.UpdateRequest, known: Outputs | None) -> Struct:
+def _preview_update(resource: AnyResource, request: pb.UpdateRequest, known: Outputs | None) -> Struct:
     if known is None:
         return encode(dict.fromkeys(resource.outputs.model_fields, UNKNOWN), frozenset())
     old, new = decode(request.old_inputs), decode(request.news)
-    told = dict(resource.foresee(known, old, new))
-    volatile = resource.outputs_changed_by(_changed_inputs(resource, old, new)) - told.keys()
-    foreseen = known.model_dump(mode="json", exclude={"fault"}) | told | dict.fromkeys(volatile, UNKNOWN)
-    return encode(foreseen, resource.secret_outputs - volatile)
+    previewed = dict(resource.preview_outputs(known, old, new))
+    volatile = resource.outputs_changed_by(_changed_inputs(resource, old, new)) - previewed.keys()
+    outputs = known.model_dump(mode="json", exclude={"fault"}) | previewed | dict.fromkeys(volatile, UNKNOWN)
+    return encode(outputs, resource.secret_outputs - volatile)
 
 
 def _parse_inputs(resource: AnyResource, properties: Struct) -> Any:

@@ -49,9 +49,9 @@ class SshTransport(Transport):
     def ssh_config(self, alias: str) -> str:
         return config_entry(self.address, alias)
 
-    def await_boot(self, patience: float) -> None:
-        """Keep trying for `patience` seconds. A machine that boots refuses connections, and then for a time its key."""
-        deadline, pause = time.monotonic() + patience, 0.25
+    def await_boot(self, timeout: float) -> None:
+        """Keep trying for `timeout` seconds. A machine that boots refuses connections, and then for a time its key."""
+        deadline, pause = time.monotonic() + timeout, 0.25
         while True:
             try:
                 self.run(["true"])
@@ -103,15 +103,15 @@ class SshTransport(Transport):
                 except FileNotFoundError:
                     raise SkyiacError("missing-tool", "`ssh` is not on PATH", "install the OpenSSH client") from None
                 log.seek(0)
-                said = log.read()
-            if pause is None or not _BUSY.search(said):  # sshd drops some logins when many come at once.
-                raise self._explain(said)
+                stderr = log.read()
+            if pause is None or not _BUSY.search(stderr):  # sshd drops some logins when many come at once.
+                raise self._explain(stderr)
             time.sleep(pause)
 
-    def _explain(self, said: str) -> UnreachableError:
+    def _explain(self, stderr: str) -> UnreachableError:
         host = self.address
-        if "IDENTIFICATION HAS CHANGED" in said or ("verification failed" in said and host.host_keys):
-            offered = re.search(r"SHA256:[\w+/]+", said)
+        if "IDENTIFICATION HAS CHANGED" in stderr or ("verification failed" in stderr and host.host_keys):
+            offered = re.search(r"SHA256:[\w+/]+", stderr)
             return UnreachableError(
                 f"the host key of {host.host} is not the one that it had before"
                 f"{f' (it now offers {offered[0]})' if offered else ''}: "
@@ -119,14 +119,14 @@ class SshTransport(Transport):
                 "ask its administrator; if the new key is right, add it to ~/.ssh/known_hosts",
                 code="host-key-changed",
             )
-        if "verification failed" in said:
+        if "verification failed" in stderr:
             hint = f"run `ssh {host}` once, to check the key and accept it"
             return UnreachableError(f"the key of {host.host}, or of its jump host, is not known", hint)
-        if "Permission denied" in said or "authentication failures" in said:
+        if "Permission denied" in stderr or "authentication failures" in stderr:
             hint = f"check `user` and `identity_file`, or `ssh-add` the key: `ssh {host}` must work with no question"
-            return UnreachableError(f"{host} refused the key: {_last_line(said)}", hint, code="login-refused")
+            return UnreachableError(f"{host} refused the key: {_last_line(stderr)}", hint, code="login-refused")
         hint = f"check that the machine is on, and that `ssh {host}` works"
-        return UnreachableError(f"cannot reach {host.host}: {_last_line(said)}", hint)
+        return UnreachableError(f"cannot reach {host.host}: {_last_line(stderr)}", hint)
 
 
 class _Session(ChildProcess):
@@ -152,11 +152,11 @@ class _Session(ChildProcess):
 
     def wait(self) -> Exit:
         ended = super().wait()
-        if ended.code == _SSH_FAILED and not self._link_lasted():
+        if ended.code == _SSH_FAILED and not self._is_still_connected():
             raise UnreachableError(f"lost the connection to {self._transport.address.host}")
         return ended
 
-    def _link_lasted(self) -> bool:
+    def _is_still_connected(self) -> bool:
         """A command can exit with 255 too."""
         check = ssh_command(self._transport.address, "-O", "check")
         answers = subprocess.run(check, capture_output=True, check=False).returncode == 0
@@ -168,8 +168,8 @@ def _environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith("PULUMI_")}
 
 
-def _last_line(said: str) -> str:
-    lines = [line for line in said.strip().splitlines() if "UNKNOWN port" not in line]
+def _last_line(stderr: str) -> str:
+    lines = [line for line in stderr.strip().splitlines() if "UNKNOWN port" not in line]
     return lines[-1].removeprefix("ssh: ") if lines else "the connection was closed"
 
 

@@ -12,7 +12,7 @@ from skyiac.runtime.directory import read_text, write_durably
 from skyiac.runtime.wire import AgentError
 
 Link = Mapping[str, Any]
-"""A `skyiac.targets.common.compile.guest.Link`, as JSON."""
+"""A `skyiac.targets.common.compile.shared_host.Link`, as JSON."""
 
 _PIP = b'#!/bin/sh\nexec "$(dirname "$0")/python" -m pip "$@"\n'
 

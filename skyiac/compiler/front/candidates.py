@@ -27,8 +27,8 @@ def expand(
     spec: ResourcesSpec, mounted_disks: tuple[Disk, ...], diagnostics: Diagnostics
 ) -> tuple[tuple[Resources, ...], bool]:
     """The candidates, and whether they are in order of preference."""
-    outer = _respell(spec, diagnostics)
-    alternatives = [_respell(entry, diagnostics) for entry in spec.any_of or spec.ordered]
+    outer = _with_current_names(spec, diagnostics)
+    alternatives = [_with_current_names(entry, diagnostics) for entry in spec.any_of or spec.ordered]
     _check_alternatives(spec, outer, alternatives, diagnostics)
     choices = (entry.accelerators or outer.accelerators for entry in alternatives or [outer])
     if sum(len(choice.options) if choice else 1 for choice in choices) > MAX_CANDIDATES:
@@ -46,7 +46,7 @@ def expand(
     return tuple(candidates), in_order
 
 
-def _respell(entry: Alternative, diagnostics: Diagnostics) -> Alternative:
+def _with_current_names(entry: Alternative, diagnostics: Diagnostics) -> Alternative:
     """The entry with today's name for each key that has had another."""
     written = entry.node
     older = _older_place_key(entry)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from skyiac.compiler.diagnostics import Diagnostics, did_you_mean
 from skyiac.compiler.front.decode import decode
 from skyiac.compiler.front.layers import Layer
-from skyiac.compiler.front.rules import meant_key
+from skyiac.compiler.front.rules import nearest_key
 from skyiac.compiler.merge import merge
 from skyiac.compiler.model.base import Model
 from skyiac.compiler.model.config import SECTIONS, Config, ConfigFile
@@ -36,11 +36,11 @@ def check_layer(layer: Layer, diagnostics: Diagnostics) -> Layer:
         return layer
     diagnostics.add(*(replace(each, severity="warning") if each.severity == "error" else each for each in problems))
     faulty = {problem.span for problem in problems if problem.severity == "error"}
-    is_hopeless = any(problem.code == "too-many-problems" for problem in problems)  # Not every fault is listed.
+    has_unlisted_faults = any(problem.code == "too-many-problems" for problem in problems)  # Not every fault is listed.
 
     def is_faulty(path: KeyPath) -> bool:
         node = layer.node.nearest(*path)[0]
-        return is_hopeless or not faulty.isdisjoint((node.place, node.name_span))
+        return has_unlisted_faults or not faulty.isdisjoint((node.place, node.name_span))
 
     return replace(layer, node=layer.node.prune(is_faulty))
 
@@ -103,7 +103,7 @@ def _only_task_keys(name: str, section: Node, diagnostics: Diagnostics) -> Node:
     if set(model.key_names()) <= set(allowed):
         return section
     others = [key for key in section.entries if key not in allowed]
-    refused = [key for key in others if key in model.key_names() or not meant_key(key, model)]
+    refused = [key for key in others if key in model.key_names() or not nearest_key(key, model)]
     report = diagnostics.warning if name in SECTIONS and SECTIONS[name].tolerant_in_task else diagnostics.error
     for key in refused:
         message = f"{quoted(f'{name}.{key}')} cannot be set in a task"

@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails
 
 from skyiac.compiler.credentials import is_credential_name
 from skyiac.compiler.diagnostics import Diagnostics, listed
-from skyiac.compiler.front.rules import is_misspelt, meant_key
+from skyiac.compiler.front.rules import is_misspelt, nearest_key
 from skyiac.compiler.model.base import BadValueError, LocatedDict, Model, ModelT
 from skyiac.compiler.source import quoted
 from skyiac.compiler.tree import KeyPath, Node, dotted
@@ -139,7 +139,7 @@ def _report_unknown_key(model: type[Model], node: Node, path: KeyPath, diagnosti
     elif key.isupper() and is_credential_name(key):
         hint = "indent it under `secrets`"
     else:
-        meant = meant_key(key, model)
+        meant = nearest_key(key, model)
         hint = meant and f"did you mean `{meant}`?"
     if model.tolerant and not hint:
         diagnostics.warning(

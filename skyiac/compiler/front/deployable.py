@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, listed
-from skyiac.compiler.front.document import Checked
+from skyiac.compiler.front.document import CheckedFile
 from skyiac.targets import spec_for
 
 _BLOCKING = {
@@ -13,7 +13,7 @@ _BLOCKING = {
 }  # fmt: skip
 
 
-def note_clouds(file: Checked, targets: Collection[str], diagnostics: Diagnostics) -> None:
+def note_clouds(file: CheckedFile, targets: Collection[str], diagnostics: Diagnostics) -> None:
     flags = listed([f"--infra {spec_for(name).short_name}" for name in sorted(targets)])
     if file.volume and file.volume.infra.cloud not in targets:
         message = f"skyiac cannot make volumes on `{file.volume.infra.cloud}`"

@@ -4,12 +4,12 @@ from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.compiler.front.rules import lacks
 from skyiac.compiler.model.resources import Disk, DiskSpec, Resources
 
-_MOST_DISKS = 128
+_MAX_DISKS = 128
 
 
 def to_disks(specs: tuple[DiskSpec, ...], mounted: tuple[Disk, ...], diagnostics: Diagnostics) -> tuple[Disk, ...]:
-    if len(specs) + len(mounted) > _MOST_DISKS:
-        message = f"a node can have at most {_MOST_DISKS} disks"
+    if len(specs) + len(mounted) > _MAX_DISKS:
+        message = f"a node can have at most {_MAX_DISKS} disks"
         diagnostics.error((specs or mounted)[-1].span(), "invalid-value", message, "use fewer, larger ones")
         return ()
     return (*(to_disk(spec, diagnostics) for spec in specs), *mounted)

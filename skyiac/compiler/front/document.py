@@ -9,7 +9,7 @@ from skyiac.compiler.front.decode import decode
 from skyiac.compiler.front.flags import apply_flags, flag_node
 from skyiac.compiler.front.priority import share_priority
 from skyiac.compiler.front.task import check_task
-from skyiac.compiler.front.variables import Separated, Variables, separate_secrets
+from skyiac.compiler.front.variables import TaskWithSecrets, Variables, separate_secrets
 from skyiac.compiler.front.volumes import check_volume
 from skyiac.compiler.model.document import Kind
 from skyiac.compiler.model.task import Task
@@ -19,23 +19,23 @@ from skyiac.compiler.overrides import Overrides
 from skyiac.compiler.source import Span, quoted
 from skyiac.compiler.tree import Node
 
-_MOST_CANDIDATES_IN_ALL = 10_000
+_MAX_CANDIDATES_IN_ALL = 10_000
 _VOLUME_KEYS = {"type", "size", "use_existing"}
 _TASK_KEYS = {"run", "setup", "resources", "workdir", "file_mounts", "num_nodes", "envs"}
 
 
 @dataclass(frozen=True)
-class Draft:
+class UncheckedFile:
     """A file with its flags applied and its secrets set aside, not yet checked."""
 
     kind: Kind
     header: Node | None = None
-    tasks: tuple[Separated, ...] = ()
+    tasks: tuple[TaskWithSecrets, ...] = ()
     volume: Node | None = None
 
 
 @dataclass(frozen=True)
-class Checked:
+class CheckedFile:
     """After an error, as much as could be made out."""
 
     kind: Kind
@@ -45,9 +45,9 @@ class Checked:
     secrets: dict[str, str | None] = field(default_factory=dict, repr=False)
 
 
-def draft(
+def parse_file(
     documents: Sequence[Node], whole: Span, overrides: Overrides, given: Variables, diagnostics: Diagnostics
-) -> Draft:
+) -> UncheckedFile:
     """`whole` is the place of the file itself."""
     if not documents:
         raise InvalidInputError.at(
@@ -58,7 +58,7 @@ def draft(
     if len(maps) == 1 and _is_volume(maps[0]):
         volume = maps[0].put(("name",), name) if name else maps[0]
         infra = flag_node(overrides, "infra")
-        return Draft("volume", volume=volume.put(("infra",), infra) if infra else volume)
+        return UncheckedFile("volume", volume=volume.put(("infra",), infra) if infra else volume)
     header = None
     if len(maps) > 1:
         is_header = maps[0].entries.keys() == {"name"} or "execution" in maps[0].entries
@@ -69,7 +69,9 @@ def draft(
     tasks = [task for task in maps if _is_task(task, diagnostics)]
     serves = any(task.get("service") or task.get("pool") for task in tasks)
     kind: Kind = "pipeline" if header else "service" if serves else "task"
-    return Draft(kind, header, tuple(separate_secrets(apply_flags(t, overrides), given, diagnostics) for t in tasks))
+    return UncheckedFile(
+        kind, header, tuple(separate_secrets(apply_flags(t, overrides), given, diagnostics) for t in tasks)
+    )
 
 
 def _is_map(document: Node, diagnostics: Diagnostics) -> bool:
@@ -92,26 +94,26 @@ def _is_task(document: Node, diagnostics: Diagnostics) -> bool:
     return not _is_volume(document)
 
 
-def check(file: Draft, diagnostics: Diagnostics) -> Checked:
+def check(file: UncheckedFile, diagnostics: Diagnostics) -> CheckedFile:
     if file.volume:
         volume = check_volume(file.volume, diagnostics)
-        return Checked(file.kind, volume.name if volume else None, volume=volume)
+        return CheckedFile(file.kind, volume.name if volume else None, volume=volume)
     tasks = share_priority(_check_tasks(file.tasks, diagnostics), diagnostics)
     name = tasks[0].name if tasks else None
     if file.header:
         header = decode(Header, file.header, diagnostics) or Header.model_construct()
         _check_pipeline(header, tasks, diagnostics)
         name = header.name or name
-    return Checked(file.kind, name, tasks, secrets=_secret_values(file.tasks, diagnostics))
+    return CheckedFile(file.kind, name, tasks, secrets=_secret_values(file.tasks, diagnostics))
 
 
-def _check_tasks(written: Sequence[Separated], diagnostics: Diagnostics) -> list[Task]:
+def _check_tasks(written: Sequence[TaskWithSecrets], diagnostics: Diagnostics) -> list[Task]:
     tasks, candidates = [], 0
     for each in written:
         tasks.append(check_task(each.node, diagnostics))
         candidates += len(tasks[-1].candidates)
-        if candidates > _MOST_CANDIDATES_IN_ALL:
-            message = f"the file's tasks come to more than {_MOST_CANDIDATES_IN_ALL:,} candidates"
+        if candidates > _MAX_CANDIDATES_IN_ALL:
+            message = f"the file's tasks come to more than {_MAX_CANDIDATES_IN_ALL:,} candidates"
             diagnostics.error(each.node.span, "too-many-candidates", message, "split the file")
             break
     return tasks
@@ -150,7 +152,7 @@ def _check_job_group(header: Header, tasks: Sequence[Task], names: list[str], di
             )
 
 
-def _secret_values(tasks: Sequence[Separated], diagnostics: Diagnostics) -> dict[str, str | None]:
+def _secret_values(tasks: Sequence[TaskWithSecrets], diagnostics: Diagnostics) -> dict[str, str | None]:
     values: dict[str, Node] = {}
     for task in tasks:
         for name, node in task.secrets.items():

@@ -18,9 +18,9 @@ def lacks(model: Model, key: str) -> bool:
 
 def is_misspelt(key: str, node: Node, model: type[Model]) -> bool:
     unknown = [name for name in node.entries if name not in model.key_names()]
-    return any(meant_key(name, model) == key for name in unknown[:20])
+    return any(nearest_key(name, model) == key for name in unknown[:20])
 
 
-def meant_key(unknown: str, model: type[Model]) -> str | None:
+def nearest_key(unknown: str, model: type[Model]) -> str | None:
     # Where SkyPilot lets unknown keys pass, only a near miss counts as a misspelling.
     return next(iter(nearest(unknown, model.key_names(), cutoff=0.75 if model.tolerant else 0.6)), None)

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from skyiac.compiler.front.variables import Separated
+from skyiac.compiler.front.variables import TaskWithSecrets
 from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.model.task import Task
 from skyiac.targets import find_spec
 
 
-def task_summary(task: Task, written: Separated) -> dict[str, Any]:
+def task_summary(task: Task, written: TaskWithSecrets) -> dict[str, Any]:
     envs = written.node.at("envs").entries.keys() | written.secret_envs
     return {
         "name": task.name,

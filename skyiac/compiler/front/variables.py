@@ -25,7 +25,7 @@ class Variables:
 
 
 @dataclass(frozen=True)
-class Separated:
+class TaskWithSecrets:
     """A task whose `envs` are text or null, and whose `secrets` are all null."""
 
     node: Node
@@ -34,7 +34,7 @@ class Separated:
     """The secrets that were written as envs."""
 
 
-def separate_secrets(task: Node, given: Variables, diagnostics: Diagnostics) -> Separated:
+def separate_secrets(task: Node, given: Variables, diagnostics: Diagnostics) -> TaskWithSecrets:
     written_envs = check_names(_section(task, "envs", diagnostics), diagnostics)
     written_secrets = check_names(_written_secrets(task, diagnostics), diagnostics)
     given_envs, given_secrets = check_names(given.envs, diagnostics), check_names(given.secrets, diagnostics)
@@ -64,7 +64,7 @@ def separate_secrets(task: Node, given: Variables, diagnostics: Diagnostics) -> 
         old = task.at(section)
         task = task.put((section,), Node(entries, old.span, old.key_span)) if entries else task.drop(section)
     listed_as_envs = written_envs.keys() | (given_envs.keys() - declared)
-    return Separated(task, secrets, frozenset(secret_names & listed_as_envs))
+    return TaskWithSecrets(task, secrets, frozenset(secret_names & listed_as_envs))
 
 
 def _credentials(written: dict[str, Node], given: dict[str, Node]) -> set[str]:

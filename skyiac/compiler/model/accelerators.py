@@ -34,7 +34,7 @@ _CANONICAL = {name.lower(): name for name in NAMES}
 _CLOUD_TPU = re.compile("tpu-v(?:[234]|5litepod|5lite|5p|6e)-[0-9]+|tpu7x-[0-9]+")
 _GKE_TPU = re.compile("tpu-v(?:4-podslice|5-lite-podslice|5-lite-device|5p-slice|6e-slice)|tpu7x")
 _BY_MEMORY = rf"(?:([A-Za-z]+):)?{NUMBER} ?([MmGgTt][Bb])(\+)?(?::(.*))?"
-_LEAST_SHARE = 0.001
+_MIN_SHARE = 0.001
 _FORMS = "write `H100`, `H100:8`, or `[H100:8, A100:8]` for alternatives"
 
 
@@ -94,6 +94,6 @@ def _count(text: str | None) -> float:
     count = float(match(NUMBER, text, "must have a number as its count", hint)[1])
     if count == 0:
         raise BadValueError("must have a count above 0", "leave `accelerators` out to ask for none")
-    if count < _LEAST_SHARE:
-        raise BadValueError(f"must have a count of at least {_LEAST_SHARE}", "a device is shared in thousandths")
+    if count < _MIN_SHARE:
+        raise BadValueError(f"must have a count of at least {_MIN_SHARE}", "a device is shared in thousandths")
     return plain_number(count)

@@ -7,20 +7,20 @@ from dataclasses import dataclass
 from skyiac.compiler.diagnostics import Diagnostics, Span
 from skyiac.compiler.model.config import Config
 from skyiac.compiler.model.volume import VolumeSpec
-from skyiac.compiler.needs import warn_of_missing
 from skyiac.compiler.plan import Cost, Frozen, IdleScripts, Location, Offer, Placement, Plan
+from skyiac.compiler.script_tools import warn_of_missing
 from skyiac.compiler.targets import BucketAccess, ClusterRequest, LoweredVolume, Target, VolumeRequest
 from skyiac.compiler.work import asked_accelerators, reserved_memory
-from skyiac.targets.common.compile.guest import Link, is_borrowed_directory, lower_links
+from skyiac.targets.common.compile.shared_host import Link, is_borrowed_directory, lower_links
 from skyiac.targets.common.compile.volumes import check_host_path, host_path_of
 from skyiac.targets.local.config import LocalConfig
 
-MOST_NODES = 64
-MARKS = "marks"
+MAX_NODES = 64
+STATUS_DIRECTORY = "marks"
 """The directory beside that of the nodes, in which each head leaves its mark under its own name."""
-_LEAVE_MARK = f"""\
+_WRITE_STATUS = f"""\
 node=${{SKYIAC_AGENT_DIR%/*}}
-marks=${{node%/*/*}}/{MARKS}
+marks=${{node%/*/*}}/{STATUS_DIRECTORY}
 mkdir -p "$marks"
 printf %s "$SKYIAC_MARK" >"$SKYIAC_AGENT_DIR/mark"
 mv "$SKYIAC_AGENT_DIR/mark" "$marks/${{node##*/}}"
@@ -97,7 +97,7 @@ class Local(Target[LocalFacts]):
         return None
 
     def idle_scripts(self, plan: Plan) -> IdleScripts:
-        scripts = IdleScripts(mark=_LEAVE_MARK, is_mark_lasting=True)
+        scripts = IdleScripts(mark=_WRITE_STATUS, is_mark_lasting=True)
         return scripts.model_copy(update={"halt": _RELEASE}) if plan.autostop and claimed_gpus(plan) else scripts
 
     def what_halting_leaves(self, plan: Plan) -> str:
@@ -139,8 +139,8 @@ def _shortfalls(request: ClusterRequest[LocalFacts]) -> Iterator[tuple[Span, str
             yield needs.span("accelerators"), f"the task needs {asked}, and this machine has {has}", hint
         elif request.config.section(LocalConfig).accelerators is None:
             yield from _claim_shortfall(request, asked.name, math.ceil(asked.count), at_hand)
-    if request.task.num_nodes > MOST_NODES:
-        yield request.task.span("num_nodes"), f"a local cluster has at most {MOST_NODES} nodes", "ask for fewer"
+    if request.task.num_nodes > MAX_NODES:
+        yield request.task.span("num_nodes"), f"a local cluster has at most {MAX_NODES} nodes", "ask for fewer"
     if needs.disks:
         yield needs.span("disks"), "this machine has no cloud disks", "mount a `local-dir` volume under `volumes`"
 

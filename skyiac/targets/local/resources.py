@@ -8,23 +8,23 @@ import pulumi
 
 from skyiac.client.contents import RemotePath
 from skyiac.compiler.plan import Plan, VolumePlan
-from skyiac.components.targets import Json, Machines, Site
+from skyiac.components.targets import Json, Machines, ResourceOwner
 from skyiac.home import skyiac_home
 from skyiac.remote.node import Node
-from skyiac.targets.common.resources.guest import GuestResources
-from skyiac.targets.local.compile import MARKS, claimed_gpus
+from skyiac.targets.common.resources.shared_host import SharedHostResources
+from skyiac.targets.local.compile import STATUS_DIRECTORY, claimed_gpus
 
 _NODE = "skyiac:local:Node"
 _HEAD_IP = "127.0.0.1"
 
 
-class LocalResources(GuestResources):
+class LocalResources(SharedHostResources):
     node_type = _NODE
     directory_type = "skyiac:local:Directory"
 
-    def machines(self, plan: Plan, site: Site, volumes: Mapping[str, pulumi.Input[Json]]) -> Machines:
+    def machines(self, plan: Plan, owner: ResourceOwner, volumes: Mapping[str, pulumi.Input[Json]]) -> Machines:
         each = {**plan.infrastructure, "claim": claimed_gpus(plan) or None}
-        nodes = self.nodes(plan, site, volumes, [each] * plan.placement.num_nodes)
+        nodes = self.nodes(plan, owner, volumes, [each] * plan.placement.num_nodes)
         return Machines(
             nodes=[node.output("node") for node in nodes],
             settings=[node.output("settings") for node in nodes],
@@ -39,7 +39,7 @@ class LocalResources(GuestResources):
 
     def read_mark(self, plan: Plan, resources: Sequence[Json]) -> str | None:
         heads = (each["outputs"] for each in resources if each["type"] == _NODE and each["inputs"]["rank"] == 0)
-        marks = (Path(head["directory"]).parents[1] / MARKS / Path(head["directory"]).name for head in heads)
+        marks = (Path(head["directory"]).parents[1] / STATUS_DIRECTORY / Path(head["directory"]).name for head in heads)
         return next((mark.read_text(errors="replace") for mark in marks if mark.exists()), None)
 
 

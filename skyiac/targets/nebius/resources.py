@@ -9,9 +9,9 @@ import pulumi
 
 from skyiac.compiler.plan import Plan, VolumePlan
 from skyiac.components.resources import PluginResource
-from skyiac.components.targets import Halt, Json, Loss, Machines, Site, TargetResources
+from skyiac.components.targets import Halt, Json, Loss, Machines, ResourceOwner, TargetResources
 from skyiac.errors import SkyiacError
-from skyiac.targets.common.compile.console import MARK, mark_in
+from skyiac.targets.common.compile.console import STATUS_PREFIX, status_in
 from skyiac.targets.common.resources.vm import Vm, log_in, role_of, ssh_key
 from skyiac.targets.nebius import SPEC
 from skyiac.targets.nebius.compile.cloud_init import user_data
@@ -26,9 +26,9 @@ _NEEDS_RESTART = {"preset", "filesystems", "disk_size_gib", "has_public_ip", "ha
 
 
 class NebiusResources(TargetResources):
-    def machines(self, plan: Plan, site: Site, volumes: Mapping[str, pulumi.Input[Json]]) -> Machines:
-        layout, key = ClusterLayout.model_validate(plan.infrastructure), ssh_key(site)
-        cluster = _Cluster(layout, plan.placement.region, site)
+    def machines(self, plan: Plan, owner: ResourceOwner, volumes: Mapping[str, pulumi.Input[Json]]) -> Machines:
+        layout, key = ClusterLayout.model_validate(plan.infrastructure), ssh_key(owner)
+        cluster = _Cluster(layout, plan.placement.region, owner)
         shared = {
             **layout.node.to_json(),
             "subnet_id": cluster.subnet.output("subnet_id"),
@@ -47,16 +47,16 @@ class NebiusResources(TargetResources):
             Vm(each.output("instance_id"), each.output("host"), each.output("ip"), _host_keys(each))
             for each in instances
         ]
-        return log_in(plan, site, layout.guest, key, vms, {})
+        return log_in(plan, owner, layout.guest, key, vms, {})
 
-    def storage(self, plan: VolumePlan, site: Site, *, adopt: bool, retain: bool) -> pulumi.Output[Json]:
-        inputs = {"region": plan.placement.region, "label": site.label, "borrowed": plan.borrowed, "adopt": adopt}
+    def storage(self, plan: VolumePlan, owner: ResourceOwner, *, adopt: bool, retain: bool) -> pulumi.Output[Json]:
+        inputs = {"region": plan.placement.region, "label": owner.label, "borrowed": plan.borrowed, "adopt": adopt}
         filesystem = PluginResource(
             _FILESYSTEM,
-            site.name,
+            owner.name,
             {**FilesystemLayout.model_validate(plan.infrastructure).to_json(), **inputs},
             outputs=("filesystem_id",),
-            opts=pulumi.ResourceOptions(parent=site.parent, retain_on_delete=retain),
+            opts=pulumi.ResourceOptions(parent=owner.parent, retain_on_delete=retain),
         )
         return filesystem.output("filesystem_id").apply(lambda filesystem_id: {"id": filesystem_id})
 
@@ -75,14 +75,14 @@ class NebiusResources(TargetResources):
     def read_mark(self, plan: Plan, resources: Sequence[Json]) -> str | None:
         heads = (each for each in resources if each["type"] == _INSTANCE and each["urn"].endswith("-head"))
         with ThreadPoolExecutor(1) as thread:  # The SDK does not block in a thread that runs an event loop.
-            return next(thread.map(_printed_mark, heads), None)
+            return next(thread.map(_printed_status, heads), None)
 
 
 def _host_keys(instance: PluginResource) -> pulumi.Output[list[str]]:
     return instance.output("host_keys").apply(lambda keys: keys or [])  # An older state has none.
 
 
-def _printed_mark(head: Json) -> str | None:
+def _printed_status(head: Json) -> str | None:
     """None also if the log cannot be read. If nothing can, that fails the refresh that runs beside this."""
     from skyiac.targets.nebius.api.credentials import Account
 
@@ -92,17 +92,17 @@ def _printed_mark(head: Json) -> str | None:
 
     inputs, instance_id = head["inputs"], head.get("outputs", {}).get("instance_id")
     with suppress(SkyiacError), connect(Account(**inputs["account"])) as cloud:
-        if instance_id and (line := last_line(cloud, inputs["project_id"], instance_id, MARK)):
-            return mark_in(line)
+        if instance_id and (line := last_line(cloud, inputs["project_id"], instance_id, STATUS_PREFIX)):
+            return status_in(line)
     return None
 
 
 class _Cluster:
     """Declares what a cluster has in its project. The label in each name keeps it apart from all other clusters'."""
 
-    def __init__(self, layout: ClusterLayout, region: str | None, site: Site) -> None:
-        self._layout, self._region, self._site = layout, region, site
-        self._options = pulumi.ResourceOptions(parent=site.parent)
+    def __init__(self, layout: ClusterLayout, region: str | None, owner: ResourceOwner) -> None:
+        self._layout, self._region, self._owner = layout, region, owner
+        self._options = pulumi.ResourceOptions(parent=owner.parent)
         place = {
             "account": layout.account.to_json(),
             "region": region,
@@ -110,16 +110,16 @@ class _Cluster:
             "subnet": layout.subnet,
         }
         outputs = ("project_id", "subnet_id", "network_id")
-        self.subnet = PluginResource(_SUBNET, f"{site.name}-subnet", place, outputs, self._options)
+        self.subnet = PluginResource(_SUBNET, f"{owner.name}-subnet", place, outputs, self._options)
 
     def declare(self, token: str, role: str, inputs: Mapping[str, Any], *outputs: str) -> PluginResource:
         identity = {
             "account": self._layout.account.to_json(),
             "project_id": self.subnet.output("project_id"),
-            "name": f"{self._layout.stem}-{self._site.label}-{role}",
-            "label": self._site.label,
+            "name": f"{self._layout.stem}-{self._owner.label}-{role}",
+            "label": self._owner.label,
         }
-        return PluginResource(token, f"{self._site.name}-{role}", {**identity, **inputs}, outputs, self._options)
+        return PluginResource(token, f"{self._owner.name}-{role}", {**identity, **inputs}, outputs, self._options)
 
     def security_group_id(self) -> pulumi.Output[str]:
         firewall, network = self._layout.firewall, {"network_id": self.subnet.output("network_id")}

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _GPU_COUNTS = (1, 2, 4, 8)
 """RunPod says where there is stock for one count at a time."""
-_PATIENCE_S = 5
+_TIMEOUT_S = 5
 """Somebody is waiting for the answer, and nothing is half made."""
 
 
@@ -55,7 +55,7 @@ class RunpodDiscovery(Discovery["RunpodFacts"]):
         from skyiac.targets.runpod.api.client import connect
         from skyiac.targets.runpod.api.volumes import pods_mounting, volumes_called
 
-        with connect(_PATIENCE_S) as api:
+        with connect(_TIMEOUT_S) as api:
             volumes = volumes_called(api, plan.physical_name, plan.placement.zone or "")
             return pods_mounting(api, *(volume["id"] for volume in volumes))
 
@@ -64,7 +64,7 @@ class RunpodDiscovery(Discovery["RunpodFacts"]):
         from skyiac.targets.runpod.api.volumes import LABELLED
         from skyiac.targets.runpod.compile.catalog import country_of
 
-        with connect(_PATIENCE_S) as api:
+        with connect(_TIMEOUT_S) as api:
             found = [("pod", pod, pod.get("dataCenterId") or "") for pod in api.pods.all()]
             found += [("network volume", volume, volume["dataCenter"]) for volume in api.volumes.all()]
         for kind, item, centre in found:
@@ -79,7 +79,7 @@ def _pods_on_sale() -> "list[Pod]":
     from skyiac.targets.runpod.api.client import connect
     from skyiac.targets.runpod.compile.catalog import cpu_pods, gpu_pods
 
-    with connect(_PATIENCE_S) as api, ThreadPoolExecutor() as pool:
+    with connect(_TIMEOUT_S) as api, ThreadPoolExecutor() as pool:
         flavours = pool.submit(api.catalog, "cpus")
         gpus = pool.map(lambda count: api.catalog("gpus", cloud="SECURE", count=count), _GPU_COUNTS)
         try:

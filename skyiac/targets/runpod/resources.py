@@ -6,9 +6,9 @@ import pulumi
 
 from skyiac.compiler.plan import Plan, VolumePlan
 from skyiac.components.resources import PluginResource
-from skyiac.components.targets import Halt, Json, Loss, Machines, Site, TargetResources
+from skyiac.components.targets import Halt, Json, Loss, Machines, ResourceOwner, TargetResources
 from skyiac.errors import SkyiacError
-from skyiac.targets.common.compile.console import MARK, mark_in
+from skyiac.targets.common.compile.console import STATUS_PREFIX, status_in
 from skyiac.targets.common.resources.vm import ssh_key
 from skyiac.targets.runpod.compile.layout import PodLayout
 
@@ -18,12 +18,12 @@ _LOG_SECONDS = 5
 
 
 class RunpodResources(TargetResources):
-    def machines(self, plan: Plan, site: Site, volumes: Mapping[str, pulumi.Input[Json]]) -> Machines:
-        layout, key = PodLayout.model_validate(plan.infrastructure), ssh_key(site)
+    def machines(self, plan: Plan, owner: ResourceOwner, volumes: Mapping[str, pulumi.Input[Json]]) -> Machines:
+        layout, key = PodLayout.model_validate(plan.infrastructure), ssh_key(owner)
         volume = pulumi.Output.from_input(volumes[layout.mount.volume]) if layout.mount else None
         inputs = {
             **layout.to_json(),
-            "label": site.label,
+            "label": owner.label,
             "data_centre": plan.placement.zone,
             "ports": list(plan.ports),
             "volume_id": volume.apply(lambda handle: handle["id"]) if volume else None,
@@ -31,17 +31,17 @@ class RunpodResources(TargetResources):
             "private_key": key.output("private_key"),
         }
         outputs = ("node", "settings", "host", "endpoints")
-        pod = PluginResource(_POD, f"{site.name}-head", inputs, outputs, pulumi.ResourceOptions(parent=site.parent))
+        pod = PluginResource(_POD, f"{owner.name}-head", inputs, outputs, pulumi.ResourceOptions(parent=owner.parent))
         return Machines([pod.output("node")], [pod.output("settings")], pod.output("host"), pod.output("endpoints"))
 
-    def storage(self, plan: VolumePlan, site: Site, *, adopt: bool, retain: bool) -> pulumi.Output[Json]:
-        inputs = {"name": plan.physical_name, "label": site.label, "borrowed": plan.borrowed, "adopt": adopt}
+    def storage(self, plan: VolumePlan, owner: ResourceOwner, *, adopt: bool, retain: bool) -> pulumi.Output[Json]:
+        inputs = {"name": plan.physical_name, "label": owner.label, "borrowed": plan.borrowed, "adopt": adopt}
         volume = PluginResource(
             _VOLUME,
-            site.name,
+            owner.name,
             {**inputs, "data_centre": plan.placement.zone, **plan.infrastructure},
             outputs=("volume_id",),
-            opts=pulumi.ResourceOptions(parent=site.parent, retain_on_delete=retain),
+            opts=pulumi.ResourceOptions(parent=owner.parent, retain_on_delete=retain),
         )
         return volume.output("volume_id").apply(lambda volume_id: {"id": volume_id})
 
@@ -63,10 +63,10 @@ class RunpodResources(TargetResources):
         pod_id = next((each.get("outputs", {}).get("pod_id") for each in resources if each["type"] == _POD), None)
         try:
             with connect(_LOG_SECONDS) as api:
-                lines = list(lines_starting(api, pod_id, MARK, _LOG_SECONDS)) if pod_id else []
+                lines = list(lines_starting(api, pod_id, STATUS_PREFIX, _LOG_SECONDS)) if pod_id else []
         except SkyiacError:
             return None
-        return mark_in(lines[-1]) if lines else None
+        return status_in(lines[-1]) if lines else None
 
 
 RESOURCES = RunpodResources()

@@ -12,7 +12,7 @@ from skyiac.client.pool import PoolHost
 from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, InvalidInputError, did_you_mean, listed
 from skyiac.compiler.model.config import Config
 from skyiac.compiler.model.infra import Infra
-from skyiac.compiler.needs import TOOLS
+from skyiac.compiler.script_tools import TOOLS
 from skyiac.errors import SkyiacError
 from skyiac.loader.labelled import Labelled
 from skyiac.loader.layers import read_config_file
@@ -24,9 +24,9 @@ from skyiac.targets.ssh.config import SshConfig
 from skyiac.targets.ssh.pool_file import HostEntry, listed_twice, pool_file, pool_hosts
 
 _HOSTS_AT_ONCE = 32
-_LEAST_FREE_BYTES = 64 << 20
+_MIN_FREE_BYTES = 64 << 20
 
-_Survey = tuple[HostFacts, str | None]
+_Probe = tuple[HostFacts, str | None]
 """With what tells the machine from any other, if it can be used."""
 
 
@@ -40,13 +40,13 @@ class PoolDiscovery(Discovery[PoolFacts]):
         diagnostics.raise_errors()
         facts = {}
         for name, entries in pools.items():
-            surveys = _survey_pool(entries)
+            probes = _probe_pool(entries)
             machines: dict[str, HostEntry] = {}
-            for entry, (_, machine) in zip(entries, surveys, strict=True):
+            for entry, (_, machine) in zip(entries, probes, strict=True):
                 if machine and (first := machines.setdefault(machine, entry)) is not entry:
                     listed_twice(name, first, entry, diagnostics)
-            copies = Counter(host.machine for host, _ in surveys)
-            facts[name] = [host if copies[host.machine] == 1 else replace(host, machine=None) for host, _ in surveys]
+            copies = Counter(host.machine for host, _ in probes)
+            facts[name] = [host if copies[host.machine] == 1 else replace(host, machine=None) for host, _ in probes]
         diagnostics.raise_errors()
         return PoolFacts(facts, tuple(diagnostics))
 
@@ -96,21 +96,21 @@ def _read_pools(
     return {name: pool_hosts(name, defined[name], diagnostics) for name in allowed if None in asked or name in asked}
 
 
-def _survey_pool(entries: Sequence[HostEntry]) -> list[_Survey]:
+def _probe_pool(entries: Sequence[HostEntry]) -> list[_Probe]:
     """A host that cannot be reached from here may be reached from the first that can, which is then its way in."""
     with ThreadPoolExecutor(_HOSTS_AT_ONCE) as threads:
-        direct = list(threads.map(_survey, entries))
-        gate = next((host.address for host, machine in direct if machine), None)
+        direct = list(threads.map(_probe, entries))
+        jump_host = next((host.address for host, machine in direct if machine), None)
 
-        def through_gate(entry: HostEntry, first: _Survey) -> _Survey:
-            second = _survey(entry, _for_ssh(gate)) if gate and _is_unreachable(first) else first
+        def through_jump_host(entry: HostEntry, first: _Probe) -> _Probe:
+            second = _probe(entry, _for_ssh(jump_host)) if jump_host and _is_unreachable(first) else first
             return first if _is_unreachable(second) else second
 
-        return list(threads.map(through_gate, entries, direct))
+        return list(threads.map(through_jump_host, entries, direct))
 
 
-def _is_unreachable(survey: _Survey) -> bool:
-    problem = survey[0].problem
+def _is_unreachable(probe: _Probe) -> bool:
+    problem = probe[0].problem
     return problem is not None and problem.code == "unreachable"
 
 
@@ -118,13 +118,13 @@ def _for_ssh(address: Address) -> SshAddress:
     return SshAddress.from_json(address.to_json())
 
 
-def _survey(entry: HostEntry, jump: SshAddress | None = None) -> _Survey:
+def _probe(entry: HostEntry, jump: SshAddress | None = None) -> _Probe:
     host = HostFacts(Address(host=entry.ip, port=entry.port), entry.span("ip"))
     try:
         address = replace(_address(entry), jump=jump)
         host = replace(host, address=Address.model_validate(address.to_json()))
         found = PoolHost(address).ask("survey", tools=TOOLS)
-        if found["free_bytes"] < _LEAST_FREE_BYTES:
+        if found["free_bytes"] < _MIN_FREE_BYTES:
             raise SkyiacError(
                 "disk-full", f"the disk of {entry.ip} is full", "free some space in its home and /var/tmp"
             )

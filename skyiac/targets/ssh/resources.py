@@ -8,15 +8,15 @@ from skyiac.client.contents import RemotePath
 from skyiac.client.pool import PoolHost
 from skyiac.compiler.plan import Plan, VolumePlan
 from skyiac.components.resources import PluginResource
-from skyiac.components.targets import Json, Machines, Site
+from skyiac.components.targets import Json, Machines, ResourceOwner
 from skyiac.remote.openssh import SshAddress
-from skyiac.targets.common.resources.guest import GuestResources
+from skyiac.targets.common.resources.shared_host import SharedHostResources
 from skyiac.targets.ssh.compile.layout import PoolDirectory, PoolNodes
 
 _PEERS = "skyiac:ssh:Peers"
 
 
-class PoolResources(GuestResources):
+class PoolResources(SharedHostResources):
     node_type = "skyiac:ssh:Node"
     node_outputs = ("node", "settings", "hostname")
     directory_type = "skyiac:ssh:Directory"
@@ -24,7 +24,7 @@ class PoolResources(GuestResources):
     def shared_hosts(self, plan: Plan) -> Sequence[Json]:
         return [address.to_json() for address in PoolNodes.model_validate(plan.infrastructure).hosts]
 
-    def machines(self, plan: Plan, site: Site, volumes: Mapping[str, pulumi.Input[Json]]) -> Machines:
+    def machines(self, plan: Plan, owner: ResourceOwner, volumes: Mapping[str, pulumi.Input[Json]]) -> Machines:
         planned = PoolNodes.model_validate(plan.infrastructure)
         inputs = [
             planned.each.to_json()
@@ -32,11 +32,11 @@ class PoolResources(GuestResources):
             | {"ip": planned.inner_ips.get(address.endpoint), "machine": planned.machines.get(address.endpoint)}
             for address in planned.hosts
         ]
-        nodes = self.nodes(plan, site, volumes, inputs)
+        nodes = self.nodes(plan, owner, volumes, inputs)
         reached, settings = ([node.output(name) for node in nodes] for name in ("node", "settings"))
         if len(nodes) > 1:
-            options = pulumi.ResourceOptions(parent=site.parent)
-            peers = PluginResource(_PEERS, f"{site.name}-peers", {"nodes": reached}, (), options)
+            options = pulumi.ResourceOptions(parent=owner.parent)
+            peers = PluginResource(_PEERS, f"{owner.name}-peers", {"nodes": reached}, (), options)
             settings[0] = pulumi.Output.all(settings[0], peers.urn).apply(lambda both: both[0])  # Jobs wait for it.
         head = nodes[0].output("hostname")
         endpoints = head.apply(lambda name: {str(port): f"{name}:{port}" for port in plan.ports})

@@ -260,7 +260,7 @@ def test_a_group_admits_just_its_ports_in_rules_of_eight(api, group):
 
 def test_a_full_group_makes_room_for_new_rules_and_keeps_ssh_open(api, group, monkeypatch):
     monkeypatch.setattr(rules, "MOST_RULES", 4)
-    monkeypatch.setattr(network, "MOST_RULES", 4)
+    monkeypatch.setattr(network, "MAX_RULES", 4)
     made = groups.create(full := but(group, ports=(22, *range(9000, 9010))))
     ssh_is_open = []
     api.machines.refresh_firewalls = lambda: ssh_is_open.append(

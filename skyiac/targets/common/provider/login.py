@@ -56,7 +56,7 @@ class Login(Resource[LoginInputs, LoginOutputs]):
     secret_outputs = frozenset({"node"})
 
     def create(self, inputs: LoginInputs) -> LoginOutputs:
-        return self._ready(inputs, self._reach(inputs, tuple(f"* {key}" for key in sorted(inputs.host_keys))))
+        return self._finish_setup(inputs, self._reach(inputs, tuple(f"* {key}" for key in sorted(inputs.host_keys))))
 
     def read(self, inputs: LoginInputs, outputs: LoginOutputs) -> LoginOutputs:
         try:
@@ -72,7 +72,7 @@ class Login(Resource[LoginInputs, LoginOutputs]):
         node = self._reach(new, tuple(outputs.node["address"]["host_keys"]))
         if dropped := [path_on_node(node, path, {}) for path in old.disks if path not in new.disks]:
             node.connect().run(["sudo", "umount", "--lazy", "--", *dropped])
-        return self._ready(new, node)
+        return self._finish_setup(new, node)
 
     def delete(self, inputs: LoginInputs, outputs: LoginOutputs | None) -> None:
         if outputs:
@@ -81,7 +81,9 @@ class Login(Resource[LoginInputs, LoginOutputs]):
     def outputs_changed_by(self, changed_inputs: Set[str]) -> Set[str]:
         return {"node"} if changed_inputs - {"boot_script", "disks", "peers"} else frozenset()
 
-    def foresee(self, outputs: LoginOutputs, old: Mapping[str, Any], new: Mapping[str, Any]) -> Mapping[str, object]:
+    def preview_outputs(
+        self, outputs: LoginOutputs, old: Mapping[str, Any], new: Mapping[str, Any]
+    ) -> Mapping[str, object]:
         if any(old[name] != new[name] for name in ("instance", "host", "ip", "user", "private_key")):
             return {}
         address = {**outputs.node["address"], "proxy_command": new.get("proxy_command")}
@@ -111,15 +113,15 @@ class Login(Resource[LoginInputs, LoginOutputs]):
         home = f"/home/{inputs.user}"
         return Node("ssh", pinned.to_json(), inputs.ip, "/usr/bin/python3", home, f"{home}/.skyiac-agent")
 
-    def _ready(self, inputs: LoginInputs, node: Node) -> LoginOutputs:
+    def _finish_setup(self, inputs: LoginInputs, node: Node) -> LoginOutputs:
         """A cloud runs the script only at a boot, and does not say when it has ended. So it is run from here too."""
         self.context.report("running the boot script")
         transport = node.connect()
         ran = transport.run(["sudo", "-n", "bash", "-s"], inputs.boot_script.encode(), timeout=_SCRIPT_SECONDS)
         SshTransport(SshAddress.from_json(node.address)).disconnect()  # The next login has the groups that it gave.
         if ran.code:
-            last_words = ran.stderr.strip().rpartition("\n")[2]
-            self.context.notify(f"the boot script failed, and so will jobs: {last_words}")
+            last_line = ran.stderr.strip().rpartition("\n")[2]
+            self.context.notify(f"the boot script failed, and so will jobs: {last_line}")
         if inputs.peers:
             shared = transport.run(["sh", "-c", _REACH_PEERS, "sh", *inputs.peers], inputs.private_key.encode())
             if shared.code:

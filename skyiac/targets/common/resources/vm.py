@@ -8,7 +8,7 @@ import pulumi
 
 from skyiac.compiler.plan import Plan
 from skyiac.components.resources import PluginResource
-from skyiac.components.targets import Machines, Site
+from skyiac.components.targets import Machines, ResourceOwner
 from skyiac.targets.common.compile.vm.guest import Guest
 
 KEY = "skyiac:vm:Key"
@@ -29,19 +29,24 @@ def role_of(rank: int) -> str:
     return f"worker-{rank}" if rank else "head"
 
 
-def ssh_key(site: Site) -> PluginResource:
+def ssh_key(owner: ResourceOwner) -> PluginResource:
     """Give the VMs its `public_key`. The private one reaches them only over SSH."""
     outputs = ("public_key", "private_key")
-    return PluginResource(KEY, f"{site.name}-ssh-key", {}, outputs, pulumi.ResourceOptions(parent=site.parent))
+    return PluginResource(KEY, f"{owner.name}-ssh-key", {}, outputs, pulumi.ResourceOptions(parent=owner.parent))
 
 
-def later(address: str | None) -> Any:
+def unknown_in_preview(address: str | None) -> Any:
     """A VM that is about to start has no address, and a preview must not promise that it stays so."""
     return pulumi.output.UNKNOWN if not address and pulumi.runtime.is_dry_run() else address or ""
 
 
 def log_in(
-    plan: Plan, site: Site, guest: Guest, key: PluginResource, vms: Sequence[Vm], disk_sizes: Mapping[str, Any]
+    plan: Plan,
+    owner: ResourceOwner,
+    guest: Guest,
+    key: PluginResource,
+    vms: Sequence[Vm],
+    disk_sizes: Mapping[str, Any],
 ) -> Machines:
     shared = {
         "user": guest.user,
@@ -54,10 +59,10 @@ def log_in(
     logins = [
         PluginResource(
             LOGIN,
-            f"{site.name}-{role_of(rank)}-login",
+            f"{owner.name}-{role_of(rank)}-login",
             {**shared, **vars(vm)},
             outputs=("node",),
-            opts=pulumi.ResourceOptions(parent=site.parent),
+            opts=pulumi.ResourceOptions(parent=owner.parent),
         )
         for rank, vm in enumerate(vms)
     ]

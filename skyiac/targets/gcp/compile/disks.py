@@ -35,7 +35,7 @@ from skyiac.targets.gcp.compile.rates import LOCAL_SSD_GB, region_of
 _LARGEST_GB = 65536
 LOCAL_DISK_PATH = "/mnt/local_disk"
 _SMALLEST_GB = {STANDARD: 10, BALANCED: 10, SSD: 10, EXTREME: 500, HYPER: 4, HYPER_EXTREME: 64}
-_MOST_READERS = {STANDARD: 10, BALANCED: 10, SSD: 100, HYPER_ML: 30}
+_MAX_READERS = {STANDARD: 10, BALANCED: 10, SSD: 100, HYPER_ML: 30}
 """Google attaches no other type read-only."""
 _EXTREME_IOPS = 20_000
 """Enough for a Hyperdisk Extreme's full throughput. Left to itself, Google bills 100 for each GB."""
@@ -79,7 +79,7 @@ class WantedDisk:
                 return None
             iops = _EXTREME_IOPS if kind in (EXTREME, HYPER_EXTREME) else None
             disk = _resized(DiskLayout(name=self.name, type=kind, iops=iops, tier=tier), size or 0)
-        fits = disk.type is None or (num_nodes <= _MOST_READERS.get(disk.type, 1) and _takes(machine, disk.type))
+        fits = disk.type is None or (num_nodes <= _MAX_READERS.get(disk.type, 1) and _takes(machine, disk.type))
         return disk if fits else None
 
 
@@ -98,7 +98,7 @@ def wanted_disks(request: Request) -> list[WantedDisk]:
 
 def attach_mode(attachment: Attachment) -> str:
     """A disk of a type that has no read-only mode serves one node, which only mounts it so."""
-    return "READ_ONLY" if attachment.read_only and attachment.disk.type in (None, *_MOST_READERS) else "READ_WRITE"
+    return "READ_ONLY" if attachment.read_only and attachment.disk.type in (None, *_MAX_READERS) else "READ_WRITE"
 
 
 def data_disk_types(machine: Machine, tier: DiskTier) -> list[str]:
@@ -169,8 +169,12 @@ def _resolve(spec: Disk, request: Request) -> WantedDisk:
             raise InvalidInputError.at(spec.span("name"), "duplicate-name", message, "give the disk another name")
         existing = VolumeLayout.model_validate(volume.infrastructure).disk
         wanted = WantedDisk(spec, volume.physical_name, True, existing, volume.placement.zone, volume)
-        is_the_tasks = not wanted.is_borrowed and spec.disk_size and not wanted.read_only and not _has_a_file(volume)
-        return replace(wanted, existing=None, zone=None) if is_the_tasks and _moves(request, wanted.zone) else wanted
+        is_defined_by_task = (
+            not wanted.is_borrowed and spec.disk_size and not wanted.read_only and not _has_a_file(volume)
+        )
+        return (
+            replace(wanted, existing=None, zone=None) if is_defined_by_task and _moves(request, wanted.zone) else wanted
+        )
     if not spec.auto_delete or spec.disk_size is None or spec.attach_mode == "read_only":
         return WantedDisk(spec, name, True)
     name, previous = stem(name), previous_layout(request)

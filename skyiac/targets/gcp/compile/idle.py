@@ -6,7 +6,7 @@ from skyiac.compiler.plan import HOURS_PER_MONTH, IdleScripts, Plan
 from skyiac.targets.common.compile.vm.idle import POWER_OFF, what_powering_off_leaves
 from skyiac.targets.gcp.compile.layout import ClusterLayout, NodeLayout
 
-MARK_NAMESPACE, MARK_KEY = "skyiac", "mark"
+STATUS_NAMESPACE, STATUS_KEY = "skyiac", "mark"
 STOP_URL_KEY = "skyiac-stop-url"
 """In a TPU's metadata."""
 
@@ -14,7 +14,7 @@ STOP_URL_KEY = "skyiac-stop-url"
 _PUT = f"""\
 import http.client, os, sys, time
 server = http.client.HTTPConnection("metadata.google.internal", timeout=10)
-path = "/computeMetadata/v1/instance/guest-attributes/{MARK_NAMESPACE}/{MARK_KEY}"
+path = "/computeMetadata/v1/instance/guest-attributes/{STATUS_NAMESPACE}/{STATUS_KEY}"
 server.request("PUT", path, os.environ["SKYIAC_MARK"], {{"Metadata-Flavor": "Google"}})
 reply = server.getresponse()
 time.sleep(6)

@@ -80,7 +80,7 @@ class NodeLayout(Frozen):
     """Counts the edits that shrank a disk of the node, changed its type, or moved the node to another subnet."""
 
 
-class Opening(Frozen):
+class FirewallRule(Frozen):
     """A firewall rule for TCP from outside the cluster."""
 
     name: str
@@ -97,7 +97,7 @@ class NetworkLayout(Frozen):
     uses_internal_ips: bool = False
     """Whether skyiac reaches the nodes by them."""
     gvnic: bool = False
-    openings: tuple[Opening, ...] = ()
+    openings: tuple[FirewallRule, ...] = ()
 
     @property
     def joined(self) -> tuple[str | None, str, str]:

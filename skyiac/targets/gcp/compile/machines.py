@@ -87,7 +87,7 @@ ONLY_ON = {
 }
 """Types that only a borrowed disk has, and how the names of the machines that take them start."""
 _SHARED_CORE = ("e2-micro", "e2-small", "e2-medium")
-_FEWEST_LOCAL_SSDS = {
+_MIN_LOCAL_SSDS = {
     "n2": {10: 1, 20: 2, 40: 4, 80: 8, 128: 16},
     "n2d": {16: 1, 48: 2, 80: 4, 224: 8},
     "c2": {8: 1, 16: 2, 30: 4, 60: 8},
@@ -131,7 +131,7 @@ class Machine(NamedTuple):
         return self.family.is_arm or self.name in _SHARED_CORE
 
     @property
-    def is_rationed(self) -> bool:
+    def is_scarce(self) -> bool:
         """Google makes it as a spot VM or from a reservation, and seldom on demand."""
         return self.name in _SMALL_A3 or self.is_reserved_in_blocks
 
@@ -140,7 +140,7 @@ class Machine(NamedTuple):
         """Such a reservation takes only VMs that are bound to it."""
         return self.accelerator in ("H200", "B200")
 
-    def is_that_of(self, placement: Placement) -> bool:
+    def matches(self, placement: Placement) -> bool:
         carried = {self.accelerator: self.accelerator_count} if self.accelerator else None
         return placement.instance_type == self.name and placement.accelerators == carried
 
@@ -163,7 +163,7 @@ class Machine(NamedTuple):
             return (self.shape.local_ssds,)
         if self.series == "n1":
             return (*range(1, 9), 16, *(() if self.accelerator == "T4" else (24,)))
-        if fewest := _FEWEST_LOCAL_SSDS.get(self.series):
+        if fewest := _MIN_LOCAL_SSDS.get(self.series):
             least = next((count for most, count in fewest.items() if self.shape.cpus <= most), 24)
             counts = (1, 2, 4, 8, 16, 24) if self.series.startswith("n") else (1, 2, 4, 8)
             return tuple(count for count in counts if count >= least)

@@ -9,7 +9,7 @@ from skyiac.targets.gcp.config import GcpConfig
 
 OWNER_LABEL = "skyiac-owner"
 CLUSTER_LABEL = "skyiac-cluster"
-_MOST_LABELS = 64 - 3  # Ours, and the one that Pulumi adds.
+_MAX_LABELS = 64 - 3  # Ours, and the one that Pulumi adds.
 
 
 def is_bucket_name(name: str) -> bool:
@@ -27,11 +27,11 @@ def checked_labels(
         if key in (OWNER_LABEL, CLUSTER_LABEL):
             message, hint = f"skyiac sets the label `{key}` itself", "use another key"
         elif not re.fullmatch("[a-z][-_a-z0-9]{0,62}", key):
-            message, hint = f"`{key}` cannot be a label's key: {rule}, starting with a letter", _try(key, "label")
+            message, hint = f"`{key}` cannot be a label's key: {rule}, starting with a letter", _suggest(key, "label")
         elif not re.fullmatch("[-_a-z0-9]{0,63}", value):
-            message, hint = f"`{value}` cannot be a label's value: {rule}", _try(value, "")
-        elif position == _MOST_LABELS:
-            message, hint = f"GCP has room for {_MOST_LABELS} labels beside skyiac's own", "remove some"
+            message, hint = f"`{value}` cannot be a label's value: {rule}", _suggest(value, "")
+        elif position == _MAX_LABELS:
+            message, hint = f"GCP has room for {_MAX_LABELS} labels beside skyiac's own", "remove some"
         else:
             continue
         span = span_of(key) if key in own else config.span("gcp", "labels", key)
@@ -39,6 +39,6 @@ def checked_labels(
     return labels
 
 
-def _try(text: str, prefix: str) -> str:
+def _suggest(text: str, prefix: str) -> str:
     plain = re.sub("[^-_a-z0-9]+", "-", text.lower()).strip("-")
     return f"try `{(plain if plain[:1].isalpha() else prefix + plain)[:63]}`"

@@ -4,12 +4,12 @@ from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.compiler.model.config import Config
 from skyiac.targets.common.compile.vm.access import EVERYWHERE, PRIVATE, check_source_ranges, note_what_is_open
 from skyiac.targets.common.compile.vm.names import resource_name
-from skyiac.targets.gcp.compile.layout import NetworkLayout, Opening, Request
+from skyiac.targets.gcp.compile.layout import FirewallRule, NetworkLayout, Request
 from skyiac.targets.gcp.compile.machines import Machine
 from skyiac.targets.gcp.config import GcpConfig
 
 _IAP_TUNNEL = "35.235.240.0/20"
-_MOST_PORT_RANGES = 256
+_MAX_PORT_RANGES = 256
 
 
 def check_settings(request: Request, problems: Diagnostics) -> None:
@@ -26,17 +26,17 @@ def check_settings(request: Request, problems: Diagnostics) -> None:
     if config.section(GcpConfig).subnet_names and not (needs.region or needs.zone):
         message = "a subnet lies in one region, and the task names none"
         problems.error(config.span("gcp", "subnet_names"), "does-not-fit", message, "write `infra: gcp/REGION`")
-    if len(needs.ports) > _MOST_PORT_RANGES:
-        message = f"a firewall rule takes at most {_MOST_PORT_RANGES} ports or ranges"
+    if len(needs.ports) > _MAX_PORT_RANGES:
+        message = f"a firewall rule takes at most {_MAX_PORT_RANGES} ports or ranges"
         problems.error(needs.span("ports"), "does-not-fit", message, "join them into ranges, such as `9000-9300`")
 
 
 def lower_network(request: Request, machine: Machine, diagnostics: Diagnostics) -> NetworkLayout:
     settings, needs = request.config.section(GcpConfig), request.resources
     sources = settings.source_ranges or ((*PRIVATE, _IAP_TUNNEL) if settings.use_internal_ips else EVERYWHERE)
-    openings = [Opening(name="ssh", ports=("22",), sources=sources)]
+    openings = [FirewallRule(name="ssh", ports=("22",), sources=sources)]
     if needs.ports:
-        openings.append(Opening(name="ports", ports=tuple(map(str, needs.ports)), sources=sources))
+        openings.append(FirewallRule(name="ports", ports=tuple(map(str, needs.ports)), sources=sources))
     host_project, name = vpc_of(request.config)
     # Left to itself, a TPU asks for the subnet `default`, whatever its network.
     unnamed = name if machine.is_tpu and name != "default" else None

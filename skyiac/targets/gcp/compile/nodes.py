@@ -25,7 +25,7 @@ _DEVICES = "/dev/disk/by-id/google-"
 _SCOPE = "https://www.googleapis.com/auth/"
 _SKYPILOT_IDENTITIES = ("LOCAL_CREDENTIALS", "SERVICE_ACCOUNT", "NO_UPLOAD")
 _RESERVATION = re.compile("(?:(projects/[^/]+)/(?:zones/([^/]+)/)?reservations/)?([a-z][-a-z0-9]*)")
-_NOT_DONE = {
+_IGNORED_KEYS = {
     "managed_instance_group": "the nodes are asked for at once; `up --retry-until-up` waits for capacity",
     "enable_gpu_direct": "the nodes have one ordinary network interface",
     "placement_policy": "the nodes may be anywhere in their zone",
@@ -150,9 +150,9 @@ def _reservations(request: Request, machine: Machine, placement: Placement, diag
 
 def _explain(request: Request, machine: Machine, region: str, diagnostics: Diagnostics) -> None:
     needs, config = request.resources, request.config
-    for key in (key for key in config.section(GcpConfig).given if key in _NOT_DONE):
-        diagnostics.warning(config.span("gcp", key), "ignored-key", f"`gcp.{key}` has no effect: {_NOT_DONE[key]}")
-    if machine.is_rationed and not (needs.use_spot or config.section(GcpConfig).specific_reservations):
+    for key in (key for key in config.section(GcpConfig).given if key in _IGNORED_KEYS):
+        diagnostics.warning(config.span("gcp", key), "ignored-key", f"`gcp.{key}` has no effect: {_IGNORED_KEYS[key]}")
+    if machine.is_scarce and not (needs.use_spot or config.section(GcpConfig).specific_reservations):
         message = f"Google seldom makes {machine.name} on demand, only as a spot VM or from a reservation"
         hint = "if it is refused, pass --use-spot, or set `gcp.specific_reservations`"
         diagnostics.warning(needs.span("accelerators"), "scarce-machine", message, hint)

@@ -11,10 +11,10 @@ from skyiac.targets.gcp.compile.disks import WantedDisk
 from skyiac.targets.gcp.compile.layout import BootDisk, DiskLayout, Request
 from skyiac.targets.gcp.compile.machines import Machine
 from skyiac.targets.gcp.compile.rates import LOCAL_SSD_GB
-from skyiac.targets.gcp.compile.search import Site, fitting_sites
+from skyiac.targets.gcp.compile.search import MachineLocation, fitting_locations
 from skyiac.targets.gcp.config import GcpConfig
 
-_MOST_OFFERS = 100
+_MAX_OFFERS = 100
 
 
 def find_offers(request: Request) -> list[Offer]:
@@ -22,17 +22,19 @@ def find_offers(request: Request) -> list[Offer]:
     _check(request)
     wanted = disks.wanted_disks(request)
     pricing, kept = _Pricing(request, wanted), request.kept
-    sites = sorted(fitting_sites(request, wanted), key=lambda site: (pricing.hourly(site), site.precedence))
+    locations = sorted(
+        fitting_locations(request, wanted), key=lambda location: (pricing.hourly(location), location.precedence)
+    )
     offers: list[Offer] = []
     taken: set[tuple[str, str]] = set()
-    for site in sites:
-        machine = site.machine
-        if len(offers) < _MOST_OFFERS or (kept and kept.instance_type == machine.name):
-            for zone in site.zones:
+    for location in locations:
+        machine = location.machine
+        if len(offers) < _MAX_OFFERS or (kept and kept.instance_type == machine.name):
+            for zone in location.zones:
                 is_kept = kept is not None and (kept.zone, kept.instance_type) == (zone, machine.name)
-                if is_kept or ((zone, machine.series) not in taken and len(offers) < _MOST_OFFERS):
+                if is_kept or ((zone, machine.series) not in taken and len(offers) < _MAX_OFFERS):
                     taken.add((zone, machine.series))
-                    offers.append(Offer(placement=_placement(request, site, zone), cost=pricing.cost(site)))
+                    offers.append(Offer(placement=_placement(request, location, zone), cost=pricing.cost(location)))
     return offers
 
 
@@ -45,23 +47,27 @@ class _Pricing:
         self._needed_ssds = sum(disks.instance_disks(request.resources).values())
         self._storage: dict[object, float] = {}
 
-    def hourly(self, site: Site) -> float:
-        machine, spot = site.machine, self._request.resources.use_spot
-        node = machine.hourly(site.region, spot=spot) or 0
+    def hourly(self, location: MachineLocation) -> float:
+        machine, spot = location.machine, self._request.resources.use_spot
+        node = machine.hourly(location.region, spot=spot) or 0
         if self._needed_ssds and not machine.shape.local_ssds:
             size_gb = (disks.local_ssd_count(machine, self._needed_ssds) or 0) * LOCAL_SSD_GB
-            node += self._request.facts.card.storage_hourly("local-ssd" + "-spot" * spot, size_gb, site.region)
+            node += self._request.facts.card.storage_hourly("local-ssd" + "-spot" * spot, size_gb, location.region)
         node = float(f"{node:.5g}")  # Further digits are noise, which would break ties between equal prices.
-        return round(node * self._request.task.num_nodes + self._disks_hourly(site), 6)
+        return round(node * self._request.task.num_nodes + self._disks_hourly(location), 6)
 
-    def cost(self, site: Site) -> Cost:
-        return Cost(hourly=self.hourly(site), while_stopped=round(self._disks_hourly(site), 6))
+    def cost(self, location: MachineLocation) -> Cost:
+        return Cost(hourly=self.hourly(location), while_stopped=round(self._disks_hourly(location), 6))
 
-    def _disks_hourly(self, site: Site) -> float:
-        key = (site.machine.name if self._own_disks else site.machine.family, site.machine.has_gpu, site.region)
+    def _disks_hourly(self, location: MachineLocation) -> float:
+        key = (
+            location.machine.name if self._own_disks else location.machine.family,
+            location.machine.has_gpu,
+            location.region,
+        )
         if key not in self._storage:
-            card, counted = self._request.facts.card, self._disks(site.machine, site.region)
-            self._storage[key] = sum(count * disk_hourly(card, disk, site.region) for disk, count in counted)
+            card, counted = self._request.facts.card, self._disks(location.machine, location.region)
+            self._storage[key] = sum(count * disk_hourly(card, disk, location.region) for disk, count in counted)
         return self._storage[key]
 
     def _disks(self, machine: Machine, region: str) -> Iterator[tuple[DiskLayout | BootDisk, int]]:
@@ -73,11 +79,11 @@ class _Pricing:
                 yield disk, 1
 
 
-def _placement(request: Request, site: Site, zone: str) -> Placement:
-    machine = site.machine
+def _placement(request: Request, location: MachineLocation, zone: str) -> Placement:
+    machine = location.machine
     return Placement(
         cloud="gcp",
-        region=site.region,
+        region=location.region,
         zone=zone,
         instance_type=machine.name,
         accelerators={machine.accelerator: plain_number(machine.accelerator_count)} if machine.accelerator else None,

@@ -21,7 +21,7 @@ from skyiac.targets.gcp.config import GcpConfig
 _NEAREST = 3
 
 
-class Site(NamedTuple):
+class MachineLocation(NamedTuple):
     """A machine, and the zones of one region in which it can be made."""
 
     machine: Machine
@@ -50,7 +50,7 @@ class _Place(NamedTuple):
     admits: Callable[[Machine, str], bool]
 
 
-def fitting_sites(request: Request, wanted: Sequence[WantedDisk]) -> list[Site]:
+def fitting_locations(request: Request, wanted: Sequence[WantedDisk]) -> list[MachineLocation]:
     check_place(request.resources.infra, request.resources.span, request.facts.card)
     machines = list(all_machines(request.facts.card))
     met: list[str] = []
@@ -61,29 +61,28 @@ def fitting_sites(request: Request, wanted: Sequence[WantedDisk]) -> list[Site]:
         machines, met = left, [*met, text] if text else met
 
     named_zone = request.resources.zone or next((disk.zone for disk in wanted if disk.zone), None)
-    sites = [site for machine in machines for site in sites_of(machine, named_zone, request.kept)]
+    locations = [location for machine in machines for location in locations_of(machine, named_zone, request.kept)]
     subject = f"a GCP machine that {' and '.join(met)}"
-    if not sites:
+    if not locations:
         message = f"no price list says which zones have {subject}"
         hint = f"name a zone that has `{machines[0].name}`, as in `infra: gcp/REGION/ZONE`"
         raise InvalidInputError.at(request.resources.span("zone"), "does-not-fit", message, hint)
     for place in _places(request, wanted):
         narrowed = (
-            site._replace(zones=tuple(zone for zone in site.zones if place.admits(site.machine, zone)))
-            for site in sites
+            location._replace(zones=tuple(zone for zone in location.zones if place.admits(location.machine, zone)))
+            for location in locations
         )
-        if not (remaining := [site for site in narrowed if site.zones]):
-            hint = (
-                f"the nearest zones that have one are {_nearest_zones(sites, named_zone or request.resources.region)}"
-            )
+        if not (remaining := [location for location in narrowed if location.zones]):
+            nearest_zones = _nearest_zones(locations, named_zone or request.resources.region)
+            hint = f"the nearest zones that have one are {nearest_zones}"
             raise InvalidInputError.at(place.span, "does-not-fit", f"{subject} is not offered {place.wanted}", hint)
-        sites = remaining
-    return sites
+        locations = remaining
+    return locations
 
 
-def sites_of(machine: Machine, named_zone: str | None, kept: Placement | None = None) -> Iterator[Site]:
+def locations_of(machine: Machine, named_zone: str | None, kept: Placement | None = None) -> Iterator[MachineLocation]:
     rate = machine.shape.rate
-    kept_zone = kept.zone if kept and machine.is_that_of(kept) else None
+    kept_zone = kept.zone if kept and machine.matches(kept) else None
     for region in rate.series.on_demand:
         zones = tuple(zones_in(region, machine.zone_letters(region)))
         if not rate.zones and named_zone and region_of(named_zone) == region:
@@ -91,7 +90,7 @@ def sites_of(machine: Machine, named_zone: str | None, kept: Placement | None = 
         if kept_zone and kept_zone not in zones and region_of(kept_zone) == region:
             zones += (kept_zone,)  # A list that drops the zone must not move the cluster that is in it.
         if zones and machine.hourly(region, spot=False) is not None:
-            yield Site(machine, region, zones)
+            yield MachineLocation(machine, region, zones)
 
 
 def _constraints(request: Request, wanted: Sequence[WantedDisk]) -> Iterator[_Constraint]:
@@ -220,10 +219,18 @@ def _nearest_accelerators(asked: Accelerator, machines: Sequence[Machine]) -> st
         return GPUS[name].memory_gib if name in GPUS else 0
 
     def distance(offered: Accelerator) -> tuple[object, ...]:
-        is_kin = offered.name.startswith(asked.name.rpartition("-")[0] or asked.name)
+        is_same_family = offered.name.startswith(asked.name.rpartition("-")[0] or asked.name)
         lack = memory(asked.name) - memory(offered.name)
         excess = offered.count - asked.count
-        return offered.name != asked.name, not is_kin, lack > 0, abs(lack), excess < 0, abs(excess), offered.name
+        return (
+            offered.name != asked.name,
+            not is_same_family,
+            lack > 0,
+            abs(lack),
+            excess < 0,
+            abs(excess),
+            offered.name,
+        )
 
     offered = {Accelerator(each.accelerator, each.accelerator_count) for each in machines if each.accelerator}
     if not (alike := [each for each in offered if each.is_tpu == asked.is_tpu]):
@@ -237,11 +244,11 @@ def _most_local_ssds(machines: Sequence[Machine]) -> str:
     return f"the most is {most * LOCAL_SSD_GB} GB" if most else "none of those takes any: use a network disk"
 
 
-def _nearest_zones(sites: Sequence[Site], wanted: str | None) -> str:
+def _nearest_zones(locations: Sequence[MachineLocation], wanted: str | None) -> str:
     """Names are all that tells how near two zones are."""
 
     def shared_start(zone: str) -> int:
         return next((at for at, pair in enumerate(zip(zone, wanted or "us-", strict=False)) if len(set(pair)) > 1), 99)
 
-    zones = sorted({zone for site in sites for zone in site.zones})
+    zones = sorted({zone for location in locations for zone in location.zones})
     return listed(sorted(zones, key=shared_start, reverse=True)[:_NEAREST], "and")

@@ -98,7 +98,7 @@ class Gcp(Target[GcpFacts]):
 
 
 def _machine_of(request: Request, placement: Placement) -> Machine:
-    return next(each for each in all_machines(request.facts.card) if each.is_that_of(placement))
+    return next(each for each in all_machines(request.facts.card) if each.matches(placement))
 
 
 def _network_disks(request: Request, machine: Machine) -> Iterator[tuple[WantedDisk, DiskLayout]]:

@@ -11,12 +11,12 @@ from skyiac.targets.gcp.compile.names import OWNER_LABEL
 from skyiac.targets.gcp.compile.network import vpc_of
 from skyiac.targets.gcp.compile.rates import region_of
 
-_PATIENCE_S = 10
+_TIMEOUT_S = 10
 _FIREWALL_RULE = re.compile("(?P<tag>.+-(?P<label>[0-9a-f]{12}))-(ssh|ports|internal)")
 
 
 def all_labelled(project: str, config: Config) -> list[Labelled]:
-    with connect(_PATIENCE_S) as api:
+    with connect(_TIMEOUT_S) as api:
         return [*_zonal(api, project), *_buckets(api, project), *_firewall_rules(api, vpc_of(config)[0] or project)]
 
 

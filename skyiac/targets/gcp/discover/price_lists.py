@@ -133,11 +133,11 @@ def _machines_in_parts(
     for name, (gpu, count, ssds) in _PRICED_IN_PARTS.items():
         host, gpus = parts[name], parts[gpu].prices
         # In some regions the list gives a lower price that only queued capacity gets.
-        dearest = max((price for (_, spot), price in gpus.items() if not spot), default=0)
+        highest = max((price for (_, spot), price in gpus.items() if not spot), default=0)
         prices = {}
         for region, spot in host.prices.keys() & gpus.keys():
             ssd = storage["local-ssd-spot" if spot else "local-ssd"].get(region, 0) * LOCAL_SSD_GB / HOURS_PER_MONTH
-            prices[region, spot] = host.prices[region, spot] + count * (gpus[region, spot] if spot else dearest)
+            prices[region, spot] = host.prices[region, spot] + count * (gpus[region, spot] if spot else highest)
             prices[region, spot] += ssds * ssd
         if prices:
             yield name, (_Item(prices, host.zones, host.cpus, host.memory_gib), (gpu, count, ssds))

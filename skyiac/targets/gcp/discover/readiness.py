@@ -8,7 +8,7 @@ from skyiac.targets.gcp.api.client import Api, GoogleError, Json, connect
 from skyiac.targets.gcp.compile.network import vpc_of
 from skyiac.targets.gcp.config import GcpConfig
 
-_PATIENCE_S = 5
+_TIMEOUT_S = 5
 
 
 def _permissions(collection: str, verbs: str) -> set[str]:
@@ -35,7 +35,7 @@ _OPTIONAL = {
 def limits_of(project: str, config: Config) -> Sequence[str]:
     """What some tasks will lack. Whatever all of them would lack is raised, with its fix."""
     host_project, network = vpc_of(config)
-    with connect(_PATIENCE_S) as api:
+    with connect(_TIMEOUT_S) as api:
         limits = list(_quota_limits(api.request("GET", "compute", f"projects/{project}")))
         try:
             held = _require(api, project, _FOR_NODES if host_project else _FOR_NODES | _FOR_THE_NETWORK)

@@ -26,8 +26,10 @@ class Lease(Resource[LeaseInputs, LeaseOutputs]):
         return LeaseOutputs()
 
     def read(self, inputs: LeaseInputs, outputs: LeaseOutputs) -> LeaseOutputs:
-        is_over = _id_if_preempted(inputs.node) not in (None, outputs.after)
-        return outputs.model_copy(update={"fault": "the TPU was preempted, and cannot restart" if is_over else None})
+        is_preempted = _id_if_preempted(inputs.node) not in (None, outputs.after)
+        return outputs.model_copy(
+            update={"fault": "the TPU was preempted, and cannot restart" if is_preempted else None}
+        )
 
     def update(self, old: LeaseInputs, outputs: LeaseOutputs, new: LeaseInputs) -> LeaseOutputs:
         return LeaseOutputs(after=_id_if_preempted(new.node) or outputs.after)

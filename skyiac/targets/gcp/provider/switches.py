@@ -9,7 +9,7 @@ from skyiac.provider.resource import Outputs, Resource
 from skyiac.targets.common.api import backoff
 from skyiac.targets.gcp.api.client import Api, Json, connect
 
-_SETTLING_S = 20 * 60
+_TRANSITION_TIMEOUT_S = 20 * 60
 _RUNS = "it runs, and is meant to be stopped"
 
 
@@ -59,9 +59,9 @@ class TpuSwitch(Resource[SwitchInputs, TpuOutputs]):
 
     def create(self, inputs: SwitchInputs) -> TpuOutputs:
         with connect() as api:
-            if (self._settled(api, inputs.node)["state"] == "STOPPED") != inputs.stopped:
+            if (self._await_stable_state(api, inputs.node)["state"] == "STOPPED") != inputs.stopped:
                 api.act("tpu_v2", f"{inputs.node}:{'stop' if inputs.stopped else 'start'}", {})
-            return _describe(self._settled(api, inputs.node))
+            return _describe(self._await_stable_state(api, inputs.node))
 
     def read(self, inputs: SwitchInputs, outputs: TpuOutputs) -> TpuOutputs | None:
         with connect() as api:
@@ -78,8 +78,8 @@ class TpuSwitch(Resource[SwitchInputs, TpuOutputs]):
     def outputs_changed_by(self, changed_inputs: Set[str]) -> Set[str]:
         return {"ip", "public_ip"}
 
-    def _settled(self, api: Api, path: str) -> Json:
-        for _ in backoff.tries(_SETTLING_S):
+    def _await_stable_state(self, api: Api, path: str) -> Json:
+        for _ in backoff.tries(_TRANSITION_TIMEOUT_S):
             node = api.request("GET", "tpu_v2", path)
             if node["state"] not in ("CREATING", "STARTING", "STOPPING", "RESTARTING"):
                 return node

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import pulumi
 
 from skyiac.compiler.plan import Plan, VolumePlan
-from skyiac.components.targets import Halt, Json, Loss, Machines, Site, TargetResources
+from skyiac.components.targets import Halt, Json, Loss, Machines, ResourceOwner, TargetResources
 from skyiac.errors import SkyiacError
 from skyiac.targets.gcp.compile.layout import ClusterLayout
 from skyiac.targets.gcp.resources.failures import explain
@@ -22,7 +22,7 @@ _IDS = {
     _BUCKET: "{name}",
     "gcp:compute/firewall:Firewall": "projects/{project}/global/firewalls/{name}",
 }
-_TPU_HALTS: dict[str, Halt] = {"STOPPED": "stopped", "PREEMPTED": "preempted", "TERMINATED": "preempted"}
+_TPU_OFF_STATES: dict[str, Halt] = {"STOPPED": "stopped", "PREEMPTED": "preempted", "TERMINATED": "preempted"}
 
 
 class GcpResources(TargetResources):
@@ -30,28 +30,28 @@ class GcpResources(TargetResources):
 
     detaches_storage_to_replace_it = True
 
-    def machines(self, plan: Plan, site: Site, volumes: Mapping[str, pulumi.Input[Json]]) -> Machines:
+    def machines(self, plan: Plan, owner: ResourceOwner, volumes: Mapping[str, pulumi.Input[Json]]) -> Machines:
         from skyiac.targets.gcp.resources.cluster import declare_cluster
 
-        return declare_cluster(plan, site, volumes)
+        return declare_cluster(plan, owner, volumes)
 
-    def buckets(self, plan: Plan, site: Site) -> Sequence[pulumi.Resource]:
+    def buckets(self, plan: Plan, owner: ResourceOwner) -> Sequence[pulumi.Resource]:
         from skyiac.targets.gcp.resources.storage import declare_own_buckets
 
-        return declare_own_buckets(plan, site)
+        return declare_own_buckets(plan, owner)
 
     def disks(self, plan: Plan) -> Mapping[str, tuple[str, bool]]:
         layout = ClusterLayout.model_validate(plan.infrastructure)
         attached = {each.path: (each.disk.name, not each.read_only) for each in layout.attachments}
         return attached | dict.fromkeys(layout.node.instance_disks, ("instance disk", True))
 
-    def storage(self, plan: VolumePlan, site: Site, *, adopt: bool, retain: bool) -> pulumi.Output[Json]:
+    def storage(self, plan: VolumePlan, owner: ResourceOwner, *, adopt: bool, retain: bool) -> pulumi.Output[Json]:
         from skyiac.targets.gcp.resources.existing import take_over
         from skyiac.targets.gcp.resources.storage import declare_volume
 
         if adopt and not plan.borrowed and not pulumi.runtime.is_dry_run():
-            take_over(plan, site.label)
-        return declare_volume(plan, site, retain=retain)
+            take_over(plan, owner.label)
+        return declare_volume(plan, owner, retain=retain)
 
     def find_storage(self, plan: VolumePlan) -> VolumePlan | None:
         from skyiac.targets.gcp.resources.existing import find_volume
@@ -82,17 +82,17 @@ class GcpResources(TargetResources):
         return plan.placement.num_nodes if node["local_ssds"] or node["tpu_runtime"] else 0
 
     def halt_of(self, type_token: str, outputs: Json) -> Halt | None:
-        from skyiac.targets.gcp.resources.halts import why_spot_vm_is_off
+        from skyiac.targets.gcp.resources.power_state import why_spot_vm_is_off
 
         if type_token == _TPU:
-            return _TPU_HALTS.get(outputs.get("state", ""))
+            return _TPU_OFF_STATES.get(outputs.get("state", ""))
         if type_token != _INSTANCE or outputs.get("currentStatus") not in ("TERMINATED", "STOPPED", "SUSPENDED"):
             return None
         is_spot = outputs["scheduling"].get("provisioningModel") == "SPOT"
         return why_spot_vm_is_off(outputs) if is_spot and outputs["currentStatus"] != "SUSPENDED" else "stopped"
 
     def read_mark(self, plan: Plan, resources: Sequence[Json]) -> str | None:
-        from skyiac.targets.gcp.resources.halts import read_mark
+        from skyiac.targets.gcp.resources.power_state import read_mark
 
         heads = (each for each in resources if each["type"] in (_INSTANCE, _TPU) and each["urn"].endswith("-head"))
         return next((read_mark(head["id"]) for head in heads), None)

@@ -11,8 +11,8 @@ import pulumi_gcp as gcp
 
 from skyiac.compiler.plan import Placement, Plan
 from skyiac.components.resources import PluginResource
-from skyiac.components.targets import Json, Machines, Site
-from skyiac.targets.common.resources.vm import Vm, later, log_in, role_of, ssh_key
+from skyiac.components.targets import Json, Machines, ResourceOwner
+from skyiac.targets.common.resources.vm import Vm, log_in, role_of, ssh_key, unknown_in_preview
 from skyiac.targets.gcp.api.endpoints import endpoint
 from skyiac.targets.gcp.compile.disks import attach_mode
 from skyiac.targets.gcp.compile.idle import STOP_URL_KEY
@@ -26,12 +26,12 @@ from skyiac.targets.gcp.resources.tokens import LEASE, SWITCH, TPU_SWITCH
 class _Cluster:
     placement: Placement
     layout: ClusterLayout
-    site: Site
+    owner: ResourceOwner
 
     @property
     def tag(self) -> str:
         """The nodes' network tag, and the start of each name. The label keeps it apart from all other clusters'."""
-        return f"{self.layout.stem}-{self.site.label}"
+        return f"{self.layout.stem}-{self.owner.label}"
 
     @property
     def network_project(self) -> str | None:
@@ -60,9 +60,9 @@ class _Shared:
     is_stopped: bool
 
 
-def declare_cluster(plan: Plan, site: Site, volumes: Mapping[str, pulumi.Input[Json]]) -> Machines:
+def declare_cluster(plan: Plan, owner: ResourceOwner, volumes: Mapping[str, pulumi.Input[Json]]) -> Machines:
     layout = ClusterLayout.model_validate(plan.infrastructure)
-    cluster, guest, key = _Cluster(plan.placement, layout, site), layout.guest, ssh_key(site)
+    cluster, guest, key = _Cluster(plan.placement, layout, owner), layout.guest, ssh_key(owner)
     metadata: dict[str, pulumi.Input[str]] = {
         "startup-script": guest.boot_script,  # As `metadata_startup_script`, each edit would replace the VM.
         "ssh-keys": key.output("public_key").apply(lambda public: f"{guest.user}:{public} {guest.user}"),
@@ -74,13 +74,13 @@ def declare_cluster(plan: Plan, site: Site, volumes: Mapping[str, pulumi.Input[J
     shared = _Shared(metadata, disks, list(_firewall_rules(cluster)), plan.stopped)
     declare = _tpu if layout.node.tpu_runtime else _instance
     vms = [declare(cluster, role_of(rank), shared) for rank in range(plan.placement.num_nodes)]
-    return log_in(plan, site, guest, key, vms, {each.path: each.disk.size_gb for each in layout.attachments})
+    return log_in(plan, owner, guest, key, vms, {each.path: each.disk.size_gb for each in layout.attachments})
 
 
 def _firewall_rules(cluster: _Cluster) -> Iterator[gcp.compute.Firewall]:
     def rule(name: str, **admitted: Any) -> gcp.compute.Firewall:
         return gcp.compute.Firewall(
-            f"{cluster.site.name}-allow-{name}",
+            f"{cluster.owner.name}-allow-{name}",
             name=f"{cluster.tag}-{name}",
             project=cluster.network_project,
             network=cluster.network,
@@ -88,12 +88,12 @@ def _firewall_rules(cluster: _Cluster) -> Iterator[gcp.compute.Firewall]:
             target_tags=[cluster.tag],
             **admitted,
             # The provider would update a rule's network, which Google never changes.
-            opts=owned(cluster.site, replace_on_changes=["network"]),
+            opts=owned(cluster.owner, replace_on_changes=["network"]),
         )
 
-    for opening in cluster.layout.network.openings:
-        allows = [{"protocol": "tcp", "ports": list(opening.ports)}]
-        yield rule(opening.name, allows=allows, source_ranges=list(opening.sources))
+    for firewall_rule in cluster.layout.network.openings:
+        allows = [{"protocol": "tcp", "ports": list(firewall_rule.ports)}]
+        yield rule(firewall_rule.name, allows=allows, source_ranges=list(firewall_rule.sources))
     if cluster.placement.num_nodes > 1:
         yield rule("internal", allows=[{"protocol": "all"}], source_tags=[cluster.tag])
 
@@ -101,12 +101,12 @@ def _firewall_rules(cluster: _Cluster) -> Iterator[gcp.compute.Firewall]:
 def _disk_id(
     cluster: _Cluster, attachment: Attachment, volumes: Mapping[str, pulumi.Input[Json]]
 ) -> pulumi.Output[str]:
-    disk, site = attachment.disk, cluster.site
+    disk, owner = attachment.disk, cluster.owner
     if attachment.is_volume:
         handle: pulumi.Output[Any] = pulumi.Output.from_input(volumes[disk.name])
         return handle.apply(lambda known: str(known["id"]))
-    own = disk.model_copy(update={"name": f"{disk.name}-{site.label}"})
-    return declare_disk(f"{site.name}-disk-{disk.name}", own, cluster.layout, cluster.placement.zone, site).id
+    own = disk.model_copy(update={"name": f"{disk.name}-{owner.label}"})
+    return declare_disk(f"{owner.name}-disk-{disk.name}", own, cluster.layout, cluster.placement.zone, owner).id
 
 
 def _instance(cluster: _Cluster, role: str, shared: _Shared) -> Vm:
@@ -117,7 +117,7 @@ def _instance(cluster: _Cluster, role: str, shared: _Shared) -> Vm:
         0 if node.local_ssds_are_built_in else node.local_ssds,
     )
     instance = gcp.compute.Instance(
-        f"{cluster.site.name}-{role}",
+        f"{cluster.owner.name}-{role}",
         name=f"{cluster.tag}-{role}",
         project=layout.project,
         zone=cluster.placement.zone,
@@ -142,21 +142,21 @@ def _instance(cluster: _Cluster, role: str, shared: _Shared) -> Vm:
         ],
         service_account={"email": identity.email, "scopes": list(identity.scopes)} if identity else None,
         metadata=shared.metadata,
-        labels=labels_of(layout, cluster.site),
+        labels=labels_of(layout, cluster.owner),
         tags=[cluster.tag],
         # The provider cannot stop a VM that has local SSDs, so its switch does.
         desired_status=(None if node.local_ssds else "TERMINATED") if shared.is_stopped else "RUNNING",
         # Google adds the SSDs that are built in, and the provider would replace the VM to be rid of them.
         opts=owned(
-            cluster.site, depends_on=shared.after, ignore_changes=["scratchDisks"] * node.local_ssds_are_built_in
+            cluster.owner, depends_on=shared.after, ignore_changes=["scratchDisks"] * node.local_ssds_are_built_in
         ),
     )
     if node.local_ssds:
         inputs = {"node": instance.id, "stopped": shared.is_stopped, "instance_disks": list(node.instance_disks)}
-        _beside(cluster, SWITCH, f"{role}-switch", inputs)
+        _plugin_resource(cluster, SWITCH, f"{role}-switch", inputs)
     interface = instance.network_interfaces[0]
-    ip = interface.network_ip.apply(later)
-    public = interface.access_configs.apply(lambda configs: later(configs[0].nat_ip if configs else None))
+    ip = interface.network_ip.apply(unknown_in_preview)
+    public = interface.access_configs.apply(lambda configs: unknown_in_preview(configs[0].nat_ip if configs else None))
     return Vm(instance.instance_id, ip if network.uses_internal_ips else public, ip, published_host_keys(instance))
 
 
@@ -211,9 +211,11 @@ def _tpu(cluster: _Cluster, role: str, shared: _Shared) -> Vm:
     assert node.identity
     path = f"projects/{layout.project}/locations/{cluster.placement.zone}/nodes/{cluster.tag}-{role}"
     is_spot = cluster.placement.use_spot
-    after = _beside(cluster, LEASE, f"{role}-lease", {"node": path}, "after").output("after") if is_spot else None
+    after = (
+        _plugin_resource(cluster, LEASE, f"{role}-lease", {"node": path}, "after").output("after") if is_spot else None
+    )
     tpu = gcp.tpu.V2Vm(
-        f"{cluster.site.name}-{role}",
+        f"{cluster.owner.name}-{role}",
         name=f"{cluster.tag}-{role}",
         project=layout.project,
         zone=cluster.placement.zone,
@@ -229,23 +231,23 @@ def _tpu(cluster: _Cluster, role: str, shared: _Shared) -> Vm:
         },
         service_account={"email": node.identity.email, "scopes": list(node.identity.scopes)},
         metadata={**shared.metadata, STOP_URL_KEY: f"{endpoint('tpu_v2')}{path}:stop"},
-        labels=labels_of(layout, cluster.site),
+        labels=labels_of(layout, cluster.owner),
         tags=[cluster.tag],
-        opts=owned(cluster.site, depends_on=shared.after, replace_on_changes=["description"] * is_spot),
+        opts=owned(cluster.owner, depends_on=shared.after, replace_on_changes=["description"] * is_spot),
     )
     if after is None:
         inputs = {"node": tpu.id, "stopped": shared.is_stopped}
-        switch = _beside(cluster, TPU_SWITCH, f"{role}-switch", inputs, "incarnation", "ip", "public_ip")
+        switch = _plugin_resource(cluster, TPU_SWITCH, f"{role}-switch", inputs, "incarnation", "ip", "public_ip")
         incarnation, ip, public = map(switch.output, ("incarnation", "ip", "public_ip"))
     else:
-        ip = tpu.network_endpoints.apply(lambda hosts: later(hosts[0].ip_address if hosts else None))
+        ip = tpu.network_endpoints.apply(lambda hosts: unknown_in_preview(hosts[0].ip_address if hosts else None))
         configs = tpu.network_endpoints.apply(lambda hosts: hosts[0].access_configs if hosts else None)
-        public = configs.apply(lambda configs: later(configs[0].external_ip if configs else None))
+        public = configs.apply(lambda configs: unknown_in_preview(configs[0].external_ip if configs else None))
         incarnation = pulumi.Output.concat(tpu.name, "@", ip, after)  # The provider gives it no id but its name.
     return Vm(incarnation, ip if network.uses_internal_ips else public, ip)
 
 
-def _beside(cluster: _Cluster, token: str, name: str, inputs: Json, *outputs: str) -> PluginResource:
+def _plugin_resource(cluster: _Cluster, token: str, name: str, inputs: Json, *outputs: str) -> PluginResource:
     """A resource of skyiac's own, for what Google's provider cannot do."""
-    site = cluster.site
-    return PluginResource(token, f"{site.name}-{name}", inputs, outputs, pulumi.ResourceOptions(parent=site.parent))
+    owner = cluster.owner
+    return PluginResource(token, f"{owner.name}-{name}", inputs, outputs, pulumi.ResourceOptions(parent=owner.parent))

@@ -11,7 +11,7 @@ from skyiac.compiler.targets import LoweredVolume, VolumeRequest
 from skyiac.targets.common.config import SharingConfig
 from skyiac.targets.kubernetes.compile.facts import Claim, ContextFacts, KubernetesFacts, StorageClass
 from skyiac.targets.kubernetes.compile.inventory import parse_quantity, size_text
-from skyiac.targets.kubernetes.compile.metadata import Stamp, check_labels, check_namespace, object_name
+from skyiac.targets.kubernetes.compile.metadata import CommonMetadata, check_labels, check_namespace, object_name
 from skyiac.targets.kubernetes.compile.sections import Disk, Manifest, Storage, storage_in
 from skyiac.targets.kubernetes.config import ClaimConfig, ContextConfig, KubernetesConfig
 
@@ -26,16 +26,21 @@ def claim_spec(size_gib: int, storage_class: str | None, access_mode: str = "Rea
 
 
 def cluster_claim(
-    name: str, spec: dict[str, Any], stamp: Stamp, facts: ContextFacts, at: Span, labels: Mapping[str, str] = {}
+    name: str,
+    spec: dict[str, Any],
+    common: CommonMetadata,
+    facts: ContextFacts,
+    at: Span,
+    labels: Mapping[str, str] = {},
 ) -> Manifest:
     """A claim that ends with its cluster."""
     first_size = size = spec["resources"]["requests"]["storage"]
-    live = facts.claim(stamp.namespace, name)
+    live = facts.claim(common.namespace, name)
     if live and live.is_bound and FIRST_SIZE in live.annotations:
         first_size = live.annotations[FIRST_SIZE]
         if spec.get("storageClassName", live.storage_class) == live.storage_class:
             _check_resize(name, live, round(parse_quantity(size) / 2**30), facts, at)
-    return stamp.object("PersistentVolumeClaim", name, stamp.metadata(labels, {FIRST_SIZE: first_size}), spec=spec)
+    return common.object("PersistentVolumeClaim", name, common.metadata(labels, {FIRST_SIZE: first_size}), spec=spec)
 
 
 def choose_disk(
@@ -117,7 +122,7 @@ def lower_volume(request: VolumeRequest[KubernetesFacts], diagnostics: Diagnosti
     if spec.use_existing:
         storage = _borrowed(request, namespace, facts, diagnostics)
     else:
-        storage = _owned(request, Stamp.of(namespace, {}, config, diagnostics), facts, diagnostics)
+        storage = _owned(request, CommonMetadata.of(namespace, {}, config, diagnostics), facts, diagnostics)
     return LoweredVolume(Location(cloud="kubernetes", region=context), Cost(), spec.use_existing, storage)
 
 
@@ -139,18 +144,18 @@ def _borrowed(
 
 
 def _owned(
-    request: VolumeRequest[KubernetesFacts], stamp: Stamp, facts: ContextFacts, diagnostics: Diagnostics
+    request: VolumeRequest[KubernetesFacts], common: CommonMetadata, facts: ContextFacts, diagnostics: Diagnostics
 ) -> Storage:
     spec, name = request.spec, object_name(request.name)
     wanted_class = spec.config.view(ClaimConfig).storage_class_name
     access_mode = spec.config.view(SharingConfig).access_mode
     assert spec.size
-    live = facts.claim(stamp.namespace, name)
+    live = facts.claim(common.namespace, name)
     if live is None:
         check_class(wanted_class, facts, spec.span("config", "storage_class_name"))
     elif request.previous and live.is_skyiacs and wanted_class in (None, live.storage_class):
         _check_resize(name, live, spec.size, facts, spec.span("size"))
     check_labels(spec.labels, spec.span("labels"), diagnostics)
     body = claim_spec(spec.size, wanted_class, access_mode)
-    claim = stamp.object("PersistentVolumeClaim", name, stamp.metadata(spec.labels), spec=body)
-    return Storage(namespace=stamp.namespace, name=name, access_modes=(access_mode,), manifests=(claim,))
+    claim = common.object("PersistentVolumeClaim", name, common.metadata(spec.labels), spec=body)
+    return Storage(namespace=common.namespace, name=name, access_modes=(access_mode,), manifests=(claim,))

@@ -42,7 +42,7 @@ class ContextFacts:
     """If not, the default class alone is known."""
     claim: Callable[[str, str], Claim | None] = lambda namespace, name: None
     """Looks one up, since only the compiler knows which claims matter."""
-    objection: Callable[[Manifest], str | None] = lambda stateful_set: None
+    dry_run_error: Callable[[Manifest], str | None] = lambda stateful_set: None
     """What the API server finds wrong with it, in a strict dry run."""
 
 

@@ -6,7 +6,7 @@ from skyiac.compiler.plan import IdleScripts, Plan
 from skyiac.targets.kubernetes.compile import startup
 from skyiac.targets.kubernetes.compile.sections import Manifest, Workload, workload_in
 
-MARK_KEY = "mark"
+STATUS_KEY = "mark"
 TOKEN_TYPE = "kubernetes.io/service-account-token"
 _RBAC = "rbac.authorization.k8s.io"
 # An image need not have curl. A proxy is left out, since `pod_config` may set one that is meant for the internet.
@@ -14,7 +14,7 @@ _PATCH = f"""\
 import http.client, json, os, ssl, sys
 path, body = sys.argv[1], json.loads(sys.argv[2])
 if "data" in body:
-    body["data"]["{MARK_KEY}"] = os.environ["SKYIAC_MARK"]
+    body["data"]["{STATUS_KEY}"] = os.environ["SKYIAC_MARK"]
 server = http.client.HTTPSConnection(
     os.environ["KUBERNETES_SERVICE_HOST"], int(os.environ["KUBERNETES_SERVICE_PORT"]), timeout=20,
     context=ssl.create_default_context(cafile="{startup.IDLE_DIRECTORY}/ca.crt"),
@@ -43,7 +43,7 @@ def idle_scripts(plan: Plan) -> IdleScripts | None:
     return IdleScripts(mark=mark, halt=f'[ "$SKYIAC_RANK" = 0 ] || exit 0\n{mark} || :\n{scale}', is_mark_lasting=True)
 
 
-def whole_workload(plan: Plan) -> Workload:
+def workload_with_autostop(plan: Plan) -> Workload:
     """With the objects that the plan's autostop needs, ahead of the rest."""
     workload = workload_in(plan)
     added = _objects(workload) if plan.autostop else ()

@@ -28,7 +28,7 @@ def size_text(gib: float) -> str:
     return next(f"{mib // size}{unit}" for unit, size in (("Ti", 2**20), ("Gi", 2**10), ("Mi", 1)) if mib % size == 0)
 
 
-class Reading(NamedTuple):
+class AcceleratorLabel(NamedTuple):
     """What one label says of a node."""
 
     key: str
@@ -67,11 +67,11 @@ class ClusterNode:
             accepts_pods=is_ready and not node.get("spec", {}).get("unschedulable"),
         )
 
-    def reading(self, formats: Sequence[LabelFormat] = FORMATS) -> Reading | None:
+    def accelerator_label(self, formats: Sequence[LabelFormat] = FORMATS) -> AcceleratorLabel | None:
         """From the first of its accelerator labels that is valid."""
         for each in formats:
             if (value := self.labels.get(each.key)) and each.accepts(value):
-                return Reading(each.key, value, each.read(value))
+                return AcceleratorLabel(each.key, value, each.read(value))
         return None
 
     def invalid_label(self) -> LabelFormat | None:

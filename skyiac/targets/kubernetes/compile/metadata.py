@@ -16,7 +16,7 @@ _LONGEST_NAME = 52  # A StatefulSet adds 11 characters to its name, for a label 
 _WORD = "[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _DNS_LABEL = "[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
 _KEY = rf"(?:(?=[^/]{{1,253}}/){_DNS_LABEL}(?:\.{_DNS_LABEL})*/)?{_WORD}"
-_MOST_ANNOTATION_KIB = 255  # Of Kubernetes' 256, one is left for skyiac's own.
+_MAX_ANNOTATION_KIB = 255  # Of Kubernetes' 256, one is left for skyiac's own.
 _RULE = "at most 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end"
 _KEY_RULE = f"a key is {_RULE}, after an optional `domain/` of at most 253"
 
@@ -54,13 +54,13 @@ def _check_annotations(annotations: Mapping[str, str], at: Span, diagnostics: Di
         if not re.fullmatch(_KEY, key.lower()):
             diagnostics.error(at, "invalid-value", f"Kubernetes does not allow the annotation key `{key}`", _KEY_RULE)
     size = sum(len(f"{key}{value}".encode(errors="replace")) for key, value in annotations.items())
-    if size > _MOST_ANNOTATION_KIB * 1024:
-        message = f"these annotations take {size:,} bytes, and an object has room for {_MOST_ANNOTATION_KIB} KiB"
+    if size > _MAX_ANNOTATION_KIB * 1024:
+        message = f"these annotations take {size:,} bytes, and an object has room for {_MAX_ANNOTATION_KIB} KiB"
         diagnostics.error(at, "invalid-value", message, "keep long texts in a ConfigMap")
 
 
 @dataclass(frozen=True)
-class Stamp:
+class CommonMetadata:
     """What every object of one stack carries."""
 
     namespace: str
@@ -68,7 +68,9 @@ class Stamp:
     annotations: Mapping[str, str]
 
     @classmethod
-    def of(cls, namespace: str, own: Mapping[str, str], config: ContextConfig, diagnostics: Diagnostics) -> "Stamp":
+    def of(
+        cls, namespace: str, own: Mapping[str, str], config: ContextConfig, diagnostics: Diagnostics
+    ) -> "CommonMetadata":
         custom = {field: _texts(config, field, diagnostics) for field in config.custom_metadata}
         labels, annotations = custom.get("labels", {}), custom.get("annotations", {})
         check_labels(labels, config.span("custom_metadata", "labels"), diagnostics)

@@ -9,7 +9,7 @@ from skyiac.compiler.model.mounts import InlineVolume, NamedVolume
 from skyiac.targets.common.config import SharingConfig
 from skyiac.targets.kubernetes.compile.claims import check_class, claim_spec, cluster_claim
 from skyiac.targets.kubernetes.compile.facts import ContextFacts
-from skyiac.targets.kubernetes.compile.metadata import Stamp, check_labels, short_hash
+from skyiac.targets.kubernetes.compile.metadata import CommonMetadata, check_labels, short_hash
 from skyiac.targets.kubernetes.compile.sections import Manifest, storage_in
 from skyiac.targets.kubernetes.compile.shape import Request
 from skyiac.targets.kubernetes.compile.startup import HOMES
@@ -33,7 +33,7 @@ def container_paths(path: str) -> list[str]:
 
 
 def claim_mounts(
-    request: Request, name: str, stamp: Stamp, facts: ContextFacts, diagnostics: Diagnostics
+    request: Request, name: str, common: CommonMetadata, facts: ContextFacts, diagnostics: Diagnostics
 ) -> Iterator[ClaimMount]:
     task = request.task
     for volume in sorted(task.volumes, key=lambda volume: volume.path):
@@ -42,7 +42,7 @@ def claim_mounts(
             storage = storage_in(request.volumes[volume.name])
             mount = ClaimMount(volume.path, storage.name, storage.access_modes, volume.sub_path)
         else:
-            mount = _inline(volume, name, request, stamp, facts, diagnostics)
+            mount = _inline(volume, name, request, common, facts, diagnostics)
         if task.num_nodes > 1 and _SHARED_MODES.isdisjoint(mount.access_modes):
             message = f"this volume is {mount.access_modes[0]}, and {task.num_nodes} nodes would mount it"
             hint = "give the volume `config: {access_mode: ReadWriteMany}` and a storage class that offers it"
@@ -53,7 +53,12 @@ def claim_mounts(
 
 
 def _inline(
-    volume: InlineVolume, cluster: str, request: Request, stamp: Stamp, facts: ContextFacts, diagnostics: Diagnostics
+    volume: InlineVolume,
+    cluster: str,
+    request: Request,
+    common: CommonMetadata,
+    facts: ContextFacts,
+    diagnostics: Diagnostics,
 ) -> ClaimMount:
     span = request.task.span("volumes", volume.path)
     storage_class = volume.config.view(ClaimConfig).storage_class_name
@@ -62,8 +67,8 @@ def _inline(
         diagnostics.error(span, "does-not-fit", f"a pod cannot mount an inline `{volume.type}`", "write `k8s-pvc`")
     check_labels(volume.labels, span, diagnostics)
     name = f"{cluster}-volume-{short_hash(posixpath.normpath(volume.path))}"
-    if facts.claim(stamp.namespace, name) is None:
+    if facts.claim(common.namespace, name) is None:
         check_class(storage_class, facts, span)
     spec = claim_spec(volume.size, storage_class, access_mode)
-    manifest = cluster_claim(name, spec, stamp, facts, span, volume.labels)
+    manifest = cluster_claim(name, spec, common, facts, span, volume.labels)
     return ClaimMount(volume.path, name, (access_mode,), manifest=manifest)

@@ -10,7 +10,7 @@ from skyiac.compiler.diagnostics import listed
 from skyiac.compiler.model.accelerators import Accelerator
 from skyiac.errors import SkyiacError
 from skyiac.targets.kubernetes.compile import labels
-from skyiac.targets.kubernetes.compile.inventory import ClusterNode, Reading
+from skyiac.targets.kubernetes.compile.inventory import AcceleratorLabel, ClusterNode
 
 _AUTOSCALER_HINT = "if an autoscaler would add such a node, set `kubernetes.autoscaler`"
 
@@ -39,12 +39,12 @@ def select(wanted: Accelerator, nodes: Sequence[ClusterNode] | None, autoscaler:
         own = labels.autoscaler_format(autoscaler, wanted.name)
         found = _matching(wanted.name, nodes or (), (own, *labels.FORMATS))
         known = _labels_of(found)
-        future = [] if any(own.key in each for each in known) else _foreseen(wanted.name, [own])
+        future = [] if any(own.key in each for each in known) else _predicted_labels(wanted.name, [own])
         resource = next((node.resource for node, _ in found if node.resource), labels.resource_of(wanted.name))
         return Selection(resource=resource, count=count, any_of=(*future, *known))
     if nodes is None:
-        foreseen = _foreseen(wanted.name, labels.FORMATS)
-        return Selection(resource=labels.resource_of(wanted.name), count=count, any_of=tuple(foreseen))
+        predicted = _predicted_labels(wanted.name, labels.FORMATS)
+        return Selection(resource=labels.resource_of(wanted.name), count=count, any_of=tuple(predicted))
     found = _offering(wanted, nodes)
     largest = max(found, key=lambda pair: pair[0].count)[0]
     if largest.count < count:
@@ -57,25 +57,32 @@ def select(wanted: Accelerator, nodes: Sequence[ClusterNode] | None, autoscaler:
     return Selection(resource=largest.resource, count=count, any_of=tuple(_labels_of(found)))
 
 
-def _foreseen(name: str, formats: Iterable[labels.LabelFormat]) -> list[dict[str, str]]:
+def _predicted_labels(name: str, formats: Iterable[labels.LabelFormat]) -> list[dict[str, str]]:
     return [{each.key: each.write(name)} for each in formats if each.write]
 
 
-def _labels_of(found: Iterable[tuple[ClusterNode, Reading]]) -> list[dict[str, str]]:
-    return [{key: value} for key, value in sorted({(reading.key, reading.value) for _, reading in found})]
+def _labels_of(found: Iterable[tuple[ClusterNode, AcceleratorLabel]]) -> list[dict[str, str]]:
+    return [
+        {key: value}
+        for key, value in sorted({(accelerator_label.key, accelerator_label.value) for _, accelerator_label in found})
+    ]
 
 
 def _matching(
     name: str, nodes: Iterable[ClusterNode], formats: Sequence[labels.LabelFormat] = labels.FORMATS
-) -> list[tuple[ClusterNode, Reading]]:
-    read = ((node, node.reading(formats)) for node in nodes)
-    return [(node, reading) for node, reading in read if reading and labels.satisfies(reading.name, name)]
+) -> list[tuple[ClusterNode, AcceleratorLabel]]:
+    read = ((node, node.accelerator_label(formats)) for node in nodes)
+    return [
+        (node, accelerator_label)
+        for node, accelerator_label in read
+        if accelerator_label and labels.satisfies(accelerator_label.name, name)
+    ]
 
 
-def _offering(wanted: Accelerator, nodes: Sequence[ClusterNode]) -> list[tuple[ClusterNode, Reading]]:
+def _offering(wanted: Accelerator, nodes: Sequence[ClusterNode]) -> list[tuple[ClusterNode, AcceleratorLabel]]:
     """The nodes that offer `wanted` in any number. If there is none, says which piece is missing."""
     labelled = _matching(wanted.name, nodes)
-    if found := [(node, reading) for node, reading in labelled if node.resource]:
+    if found := [(node, accelerator_label) for node, accelerator_label in labelled if node.resource]:
         return found
     equipped = [node for node in nodes if node.resource]
     if labelled or not equipped:
@@ -83,8 +90,8 @@ def _offering(wanted: Accelerator, nodes: Sequence[ClusterNode]) -> list[tuple[C
     most: dict[str, int] = {}
     unread = []
     for node in equipped:
-        if reading := node.reading():
-            most[reading.name] = max(most.get(reading.name, 0), node.count)
+        if accelerator_label := node.accelerator_label():
+            most[accelerator_label.name] = max(most.get(accelerator_label.name, 0), node.count)
         else:
             unread.append(node)
     for node in unread:

@@ -50,7 +50,7 @@ class Shape:
 
 def shape_in(context: str, request: Request) -> Shape:
     """Raises `InvalidInputError` if the task cannot run there."""
-    resources = _spelt_out(request.resources)
+    resources = _expand_instance_type(request.resources)
     if resources.disks:
         message, hint = "Kubernetes has no cloud disks", "mount a `k8s-pvc` volume under `volumes`"
         raise InvalidInputError.at(resources.span("disks"), "does-not-fit", message, hint)
@@ -81,7 +81,7 @@ def shape_in(context: str, request: Request) -> Shape:
     )
 
 
-def _spelt_out(resources: Resources) -> Resources:
+def _expand_instance_type(resources: Resources) -> Resources:
     """SkyPilot names a pod's size as if it were a machine type."""
     if resources.instance_type is None:
         return resources

@@ -16,7 +16,7 @@ HOMES = ("/root", "/skyiac/home")
 """For root, and for any other user. Only the image knows which, so what lies under `~` is mounted in both."""
 
 
-def owner_mark(label: str) -> str:
+def owner_file(label: str) -> str:
     """A file among the keys, by which a client tells its own pod from a later one of the same name."""
     return f"owner-{label}"
 

@@ -6,8 +6,8 @@ from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError
 from skyiac.compiler.model.accelerators import Accelerator
 from skyiac.compiler.model.task import Task
 from skyiac.compiler.model.volume import VolumeSpec
-from skyiac.compiler.needs import warn_of_missing
 from skyiac.compiler.plan import Cost, IdleScripts, Offer, Placement, Plan, VolumePlan
+from skyiac.compiler.script_tools import warn_of_missing
 from skyiac.compiler.targets import LoweredVolume, Target, VolumeRequest
 from skyiac.compiler.work import asked_accelerators
 from skyiac.targets.common.compile.volumes import check_host_path, require_size
@@ -17,11 +17,11 @@ from skyiac.targets.kubernetes.compile.facts import KubernetesFacts
 from skyiac.targets.kubernetes.compile.pod import DEFAULT_IMAGE
 from skyiac.targets.kubernetes.compile.sections import Manifest, Workload, storage_in, workload_in
 from skyiac.targets.kubernetes.compile.shape import Request, Shape, shape_in
-from skyiac.targets.kubernetes.compile.workload import MOST_NODES, lower_workload
+from skyiac.targets.kubernetes.compile.workload import MAX_NODES, lower_workload
 from skyiac.targets.kubernetes.config import KubernetesConfig
 
 _DEFAULT_TOOLS = ("git", "sudo")
-_INSTEAD = {
+_IGNORED_KEYS = {
     "dws": "the pods are scheduled as any others",
     "enable_docker": "the pods get no Docker; `pod_config` can add a sidecar",
     "networking": "skyiac reaches pods through the API server",
@@ -48,8 +48,8 @@ class Kubernetes(Target[KubernetesFacts]):
 
     def offers(self, request: Request) -> Sequence[Offer]:
         resources, previous = request.resources, request.previous
-        if request.task.num_nodes > MOST_NODES:
-            message = f"a cluster has at most {MOST_NODES} pods"
+        if request.task.num_nodes > MAX_NODES:
+            message = f"a cluster has at most {MAX_NODES} pods"
             raise InvalidInputError.at(request.task.span("num_nodes"), "does-not-fit", message, "ask for fewer")
         contexts = request.facts.choices(resources.region, resources.span("cloud"))
         here = previous.placement.region if previous and previous.placement.cloud == "kubernetes" else None
@@ -95,7 +95,7 @@ class Kubernetes(Target[KubernetesFacts]):
         return f"its pods end, and its {claims}Services (a load balancer may bill) and other objects stay"
 
     def manifests(self, plan: Plan | VolumePlan) -> Sequence[Manifest]:
-        return idle.whole_workload(plan).manifests if isinstance(plan, Plan) else storage_in(plan).manifests
+        return idle.workload_with_autostop(plan).manifests if isinstance(plan, Plan) else storage_in(plan).manifests
 
 
 def _offer(context: str, shape: Shape, request: Request) -> Offer:
@@ -127,8 +127,8 @@ def _refuse_bucket_mounts(task: Task, diagnostics: Diagnostics) -> None:
 
 def _warn(shape: Shape, diagnostics: Diagnostics) -> None:
     config, resources = shape.config, shape.resources
-    for key in _INSTEAD.keys() & config.given:
-        diagnostics.warning(config.span(key), "ignored-key", f"`kubernetes.{key}` has no effect: {_INSTEAD[key]}")
+    for key in _IGNORED_KEYS.keys() & config.given:
+        diagnostics.warning(config.span(key), "ignored-key", f"`kubernetes.{key}` has no effect: {_IGNORED_KEYS[key]}")
     if shape.exceeds_every_node:
         message = f"no suitable node has {shape.cpus:g} CPUs and {shape.memory_gib:g} GB, so the pods may never start"
         hint = "ask for less with `cpus` and `memory`, or set `kubernetes.autoscaler`"

@@ -7,7 +7,13 @@ from fnmatch import fnmatchcase
 from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.targets.kubernetes.compile import pod, startup
 from skyiac.targets.kubernetes.compile.claims import choose_disk, claim_spec, cluster_claim
-from skyiac.targets.kubernetes.compile.metadata import CLUSTER_LABEL, Stamp, check_labels, check_namespace, object_name
+from skyiac.targets.kubernetes.compile.metadata import (
+    CLUSTER_LABEL,
+    CommonMetadata,
+    check_labels,
+    check_namespace,
+    object_name,
+)
 from skyiac.targets.kubernetes.compile.mounts import claim_mounts
 from skyiac.targets.kubernetes.compile.patch import patched
 from skyiac.targets.kubernetes.compile.sections import Disk, Manifest, Workload
@@ -18,8 +24,8 @@ QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 REVISION = "skyiac-revision"
 """An annotation whose change replaces the StatefulSet. The template would not do: the API server respells it."""
 REGISTRY_LOGIN = ("SKYPILOT_DOCKER_SERVER", "SKYPILOT_DOCKER_USERNAME", "SKYPILOT_DOCKER_PASSWORD")
-MOST_PORTS = 100
-MOST_NODES = 1000
+MAX_PORTS = 100
+MAX_NODES = 1000
 _AUTOSCALER_SECONDS = 900
 _FOR_EVER = 10 * 365 * 86400
 _NO_ACCOUNT = ("SERVICE_ACCOUNT", "LOCAL_CREDENTIALS", "NO_UPLOAD")  # SkyPilot's words for "not one of mine".
@@ -29,30 +35,32 @@ def lower_workload(request: Request, context: str, shape: Shape, diagnostics: Di
     name, config = object_name(request.name), shape.config
     check_namespace(shape.namespace, config.span("namespace"), diagnostics)
     diagnostics.raise_errors()
-    stamp = Stamp.of(shape.namespace, {CLUSTER_LABEL: name}, config, diagnostics)
-    mounts = list(claim_mounts(request, name, stamp, shape.facts, diagnostics))
+    common = CommonMetadata.of(shape.namespace, {CLUSTER_LABEL: name}, config, diagnostics)
+    mounts = list(claim_mounts(request, name, common, shape.facts, diagnostics))
     disk = _disk(request, shape, diagnostics)
     account = _named_account(context, config, diagnostics)
-    secrets = _secrets(request, name, stamp, diagnostics)
+    secrets = _secrets(request, name, common, diagnostics)
 
     spec = pod.own_spec(name, shape, mounts, has_disk=disk is not None)
     logins = (*config.image_pull_secrets, *(each["metadata"]["name"] for each in secrets if each["type"] != "Opaque"))
     spec |= {"serviceAccountName": account or name, "imagePullSecrets": [{"name": login} for login in logins]}
-    template = _template(name, shape, stamp, spec, diagnostics)
-    own_account = stamp.object("ServiceAccount", name, automountServiceAccountToken=False)
+    template = _template(name, shape, common, spec, diagnostics)
+    own_account = common.object("ServiceAccount", name, automountServiceAccountToken=False)
     manifests = (
         *([own_account] if template["spec"].get("serviceAccountName") == name != account else []),
-        stamp.object("ConfigMap", f"{name}-boot", data={"start.sh": startup.SCRIPT}),
+        common.object("ConfigMap", f"{name}-boot", data={"start.sh": startup.SCRIPT}),
         *secrets,
-        *_disk_claims(request, name, shape, stamp, disk),
+        *_disk_claims(request, name, shape, common, disk),
         *(mount.manifest for mount in mounts if mount.manifest),
-        *_services(name, shape, stamp, diagnostics),
-        _stateful_set(request.task.num_nodes, name, stamp, template, disk, _queue_of(config)),
+        *_services(name, shape, common, diagnostics),
+        _stateful_set(request.task.num_nodes, name, common, template, disk, _queue_of(config)),
     )
     # On its way to the cluster, a misspelt field would be dropped without a word.
-    if config.pod_config and not diagnostics.has_errors and (objection := shape.facts.objection(manifests[-1])):
-        diagnostics.error(config.span("pod_config"), "invalid-pod-config", f"the cluster rejects this pod: {objection}")
-    patience = config.provision_timeout
+    if config.pod_config and not diagnostics.has_errors and (dry_run_error := shape.facts.dry_run_error(manifests[-1])):
+        diagnostics.error(
+            config.span("pod_config"), "invalid-pod-config", f"the cluster rejects this pod: {dry_run_error}"
+        )
+    timeout = config.provision_timeout
     return Workload(
         namespace=shape.namespace,
         name=name,
@@ -62,7 +70,7 @@ def lower_workload(request: Request, context: str, shape: Shape, diagnostics: Di
         selection=shape.selection,
         spot_label=shape.spot_label,
         disk=disk,
-        scheduling_seconds=_seconds(_AUTOSCALER_SECONDS if patience is None and config.autoscaler else patience),
+        scheduling_seconds=_seconds(_AUTOSCALER_SECONDS if timeout is None and config.autoscaler else timeout),
         admission_seconds=_seconds(config.kueue.admission_timeout if config.kueue else None),
     )
 
@@ -96,13 +104,15 @@ def _disk(request: Request, shape: Shape, diagnostics: Diagnostics) -> Disk | No
     return disk
 
 
-def _disk_claims(request: Request, name: str, shape: Shape, stamp: Stamp, disk: Disk | None) -> list[Manifest]:
+def _disk_claims(
+    request: Request, name: str, shape: Shape, common: CommonMetadata, disk: Disk | None
+) -> list[Manifest]:
     """Named as the StatefulSet would name them. Made beforehand, they can be previewed, grown and deleted."""
     if disk is None:
         return []
     spec, at = claim_spec(disk.size_gib, disk.storage_class), shape.resources.span("disk_size")
     names = (f"{pod.STATE_VOLUME}-{name}-{rank}" for rank in range(request.task.num_nodes))
-    return [cluster_claim(claim, spec, stamp, shape.facts, at) for claim in names]
+    return [cluster_claim(claim, spec, common, shape.facts, at) for claim in names]
 
 
 def _named_account(context: str, config: ContextConfig, diagnostics: Diagnostics) -> str | None:
@@ -115,25 +125,25 @@ def _named_account(context: str, config: ContextConfig, diagnostics: Diagnostics
     return None if identity in _NO_ACCOUNT else identity
 
 
-def _secrets(request: Request, name: str, stamp: Stamp, diagnostics: Diagnostics) -> list[Manifest]:
+def _secrets(request: Request, name: str, common: CommonMetadata, diagnostics: Diagnostics) -> list[Manifest]:
     task = request.task
-    secrets = [stamp.object("Secret", f"{name}-keys", type="Opaque")]
+    secrets = [common.object("Secret", f"{name}-keys", type="Opaque")]
     if not (task.run or task.setup):
         if REGISTRY_LOGIN[0] in (*task.envs, *task.secrets):
             message, hint = "a registry login needs a task with a script", "use `kubernetes.image_pull_secrets`"
             diagnostics.error(task.span(), "not-deployable", message, hint)
         return secrets
     if task.secrets:
-        secrets.append(stamp.object("Secret", f"{name}-secrets", type="Opaque"))
+        secrets.append(common.object("Secret", f"{name}-secrets", type="Opaque"))
     if {*task.envs, *task.secrets}.issuperset(REGISTRY_LOGIN):
-        secrets.append(stamp.object("Secret", f"{name}-registry", type="kubernetes.io/dockerconfigjson"))
+        secrets.append(common.object("Secret", f"{name}-registry", type="kubernetes.io/dockerconfigjson"))
     return secrets
 
 
-def _template(name: str, shape: Shape, stamp: Stamp, spec: Manifest, diagnostics: Diagnostics) -> Manifest:
+def _template(name: str, shape: Shape, common: CommonMetadata, spec: Manifest, diagnostics: Diagnostics) -> Manifest:
     resources, config = shape.resources, shape.config
     check_labels(resources.labels, resources.span("labels"), diagnostics)
-    metadata = stamp.metadata(resources.labels | _queue_of(config))
+    metadata = common.metadata(resources.labels | _queue_of(config))
     template = pod.with_pod_config({"metadata": metadata, "spec": spec}, config, diagnostics)
     # What the task itself asks for goes over a `pod_config` that is meant for many tasks.
     own = {"containers": [{"name": startup.CONTAINER, "image": shape.image}]} if shape.image else {}
@@ -141,15 +151,15 @@ def _template(name: str, shape: Shape, stamp: Stamp, spec: Manifest, diagnostics
     return {"metadata": template["metadata"], "spec": pod.constrained(template["spec"], shape)}
 
 
-def _services(name: str, shape: Shape, stamp: Stamp, diagnostics: Diagnostics) -> list[Manifest]:
+def _services(name: str, shape: Shape, common: CommonMetadata, diagnostics: Diagnostics) -> list[Manifest]:
     # Pods must find each other while they start.
     peers = {"clusterIP": "None", "publishNotReadyAddresses": True, "selector": {CLUSTER_LABEL: name}}
-    services = [stamp.object("Service", name, spec=peers)]
+    services = [common.object("Service", name, spec=peers)]
     ports = [port for each in shape.resources.ports for port in range(each.first, each.last + 1)]
     if not ports:
         return services
-    if len(ports) > MOST_PORTS:
-        message = f"a Service lists its ports one by one, and skyiac allows {MOST_PORTS}; these are {len(ports)}"
+    if len(ports) > MAX_PORTS:
+        message = f"a Service lists its ports one by one, and skyiac allows {MAX_PORTS}; these are {len(ports)}"
         diagnostics.error(shape.resources.span("ports"), "does-not-fit", message, "pods reach each other on any port")
     if shape.config.ports == "ingress":
         hint = "write `loadbalancer`, or `podip` and point your own Ingress at the Service"
@@ -157,13 +167,13 @@ def _services(name: str, shape: Shape, stamp: Stamp, diagnostics: Diagnostics) -
     spec = {
         "type": "LoadBalancer" if shape.config.ports == "loadbalancer" else "ClusterIP",
         "selector": {CLUSTER_LABEL: name, "statefulset.kubernetes.io/pod-name": f"{name}-0"},
-        "ports": [{"name": f"port-{port}", "port": port, "protocol": "TCP"} for port in ports[:MOST_PORTS]],
+        "ports": [{"name": f"port-{port}", "port": port, "protocol": "TCP"} for port in ports[:MAX_PORTS]],
     }
-    return [*services, stamp.object("Service", f"{name}-ports", spec=spec)]
+    return [*services, common.object("Service", f"{name}-ports", spec=spec)]
 
 
 def _stateful_set(
-    count: int, name: str, stamp: Stamp, template: Manifest, disk: Disk | None, queue: dict[str, str]
+    count: int, name: str, common: CommonMetadata, template: Manifest, disk: Disk | None, queue: dict[str, str]
 ) -> Manifest:
     spec = {
         "replicas": count,
@@ -178,4 +188,4 @@ def _stateful_set(
     # Kueue admits all the pods as one group, whose size is then fixed.
     fixed = json.dumps([template, spec.get("volumeClaimTemplates"), count if queue else None], sort_keys=True)
     revision = {REVISION: hashlib.sha256(fixed.encode()).hexdigest()[:16]}
-    return stamp.object("StatefulSet", name, stamp.metadata(queue, revision), spec=spec)
+    return common.object("StatefulSet", name, common.metadata(queue, revision), spec=spec)

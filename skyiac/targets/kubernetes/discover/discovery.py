@@ -25,8 +25,8 @@ from skyiac.targets.kubernetes.compile.facts import (
 from skyiac.targets.kubernetes.compile.inventory import ClusterNode, parse_quantity
 from skyiac.targets.kubernetes.config import ContextConfig, KubernetesConfig
 
-_DEFAULT_MARKS = {(f"storageclass{stage}.kubernetes.io/is-default-class", "true") for stage in ("", ".beta")}
-_BY_HAND = "kubernetes.io/no-provisioner"
+_DEFAULT_ANNOTATIONS = {(f"storageclass{stage}.kubernetes.io/is-default-class", "true") for stage in ("", ".beta")}
+_NO_PROVISIONER = "kubernetes.io/no-provisioner"
 
 
 def discover(config: KubernetesConfig, places: Sequence[Infra]) -> KubernetesFacts:
@@ -75,22 +75,22 @@ def _facts(api: Api, config: ContextConfig, namespace: str) -> ContextFacts:
         storage_classes=_default_class(api, config.namespace or namespace) if classes is None else classes,
         sees_all_classes=classes is not None,
         claim=cache(partial(_claim, api)),
-        objection=partial(_objection, api),
+        dry_run_error=partial(_dry_run_error, api),
     )
 
 
 def _storage_classes(api: Api) -> tuple[StorageClass, ...]:
     # Of several default classes the API server takes the newest.
     found = list(api.each(path_of("storageclasses")))
-    defaults = (each for each in found if _DEFAULT_MARKS & each["metadata"].get("annotations", {}).items())
+    defaults = (each for each in found if _DEFAULT_ANNOTATIONS & each["metadata"].get("annotations", {}).items())
     default = max(defaults, key=lambda each: each["metadata"]["creationTimestamp"], default=None)
-    spare = _spare_volumes(api) if any(each["provisioner"] == _BY_HAND for each in found) else {}
+    spare = _spare_volumes(api) if any(each["provisioner"] == _NO_PROVISIONER for each in found) else {}
     return tuple(
         StorageClass(
             name=each["metadata"]["name"],
             is_default=each is default,
             can_grow=each.get("allowVolumeExpansion", False),
-            spare_gib=spare.get(each["metadata"]["name"], ()) if each["provisioner"] == _BY_HAND else None,
+            spare_gib=spare.get(each["metadata"]["name"], ()) if each["provisioner"] == _NO_PROVISIONER else None,
         )
         for each in found
     )
@@ -129,7 +129,7 @@ def _claim(api: Api, namespace: str, name: str) -> Claim | None:
     )
 
 
-def _objection(api: Api, stateful_set: Json) -> str | None:
+def _dry_run_error(api: Api, stateful_set: Json) -> str | None:
     path = path_of("statefulsets", stateful_set["metadata"]["namespace"])
     trial = stateful_set | {"metadata": {"generateName": "skyiac-"}}
     try:

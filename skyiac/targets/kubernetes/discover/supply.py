@@ -28,15 +28,15 @@ def supply(config: KubernetesConfig, place: Infra) -> Iterator[Supply]:
         equipped = [node for node in nodes if node.resource]
         held = _held_by_node(Api.of(context)) if equipped else None
         for node in equipped:
-            reading = node.reading()
+            accelerator_label = node.accelerator_label()
             free = None if held is None else max(0, node.count - held[node.name])
             yield Supply(
                 infra=f"kubernetes/{context}",
-                name=reading.name if reading else _UNLABELLED,
+                name=accelerator_label.name if accelerator_label else _UNLABELLED,
                 count=node.count,
                 free=free if node.accepts_pods else 0,
                 node=node.name,
-                aliases=names_of(reading.name) if reading else (),
+                aliases=names_of(accelerator_label.name) if accelerator_label else (),
             )
 
 

@@ -31,7 +31,7 @@ class PodInputs(BaseModel):
 
     @property
     def pod(self) -> Pod:
-        proofs = (startup.PYTHON, f"{startup.KEYS_DIRECTORY}/{startup.owner_mark(self.owner)}")
+        proofs = (startup.PYTHON, f"{startup.KEYS_DIRECTORY}/{startup.owner_file(self.owner)}")
         place = (self.context, self.namespace, self.stateful_set, self.rank)
         return Pod(*place, startup.CONTAINER, startup.PYTHON, self.owner, proofs)
 
@@ -52,8 +52,8 @@ class PodNode(Resource[PodInputs, PodOutputs]):
             "scheduling": inputs.scheduling_seconds,
             "admission": inputs.admission_seconds,
         }
-        patience = {outlook: seconds for outlook, seconds in limits.items() if seconds is not None}
-        return _describe(inputs.pod, inputs.pod.wait(patience, self.context.report))
+        timeout = {outlook: seconds for outlook, seconds in limits.items() if seconds is not None}
+        return _describe(inputs.pod, inputs.pod.wait(timeout, self.context.report))
 
     def read(self, inputs: PodInputs, outputs: PodOutputs) -> PodOutputs | None:
         found = inputs.pod.look()
@@ -83,8 +83,8 @@ class PodNode(Resource[PodInputs, PodOutputs]):
 def _describe(pod: Pod, running: Json) -> PodOutputs:
     name = f"{pod.name}.{pod.stateful_set}.{pod.namespace}.svc"
     node = Node("kubernetes", pod.to_json(), name, startup.PYTHON, "", startup.AGENT_DIRECTORY)
-    said = node.connect().run([startup.PYTHON, "-ISc", _DESCRIBE])
-    if said.code:
-        raise UnreachableError(f"Python fails in pod {pod.name}: {said.stderr.strip()}")
-    home, disk = said.stdout.decode().split()
+    result = node.connect().run([startup.PYTHON, "-ISc", _DESCRIBE])
+    if result.code:
+        raise UnreachableError(f"Python fails in pod {pod.name}: {result.stderr.strip()}")
+    home, disk = result.stdout.decode().split()
     return PodOutputs(node=node.to_json() | {"home": home, "incarnation": disk}, ip=running["status"]["podIP"])

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import pulumi
 
 from skyiac.compiler.plan import Plan, VolumePlan
-from skyiac.components.targets import Halt, Json, Loss, Machines, Site, TargetResources
+from skyiac.components.targets import Halt, Json, Loss, Machines, ResourceOwner, TargetResources
 from skyiac.targets.kubernetes.api.client import Api, path_of
 from skyiac.targets.kubernetes.api.pod import owner_of
 from skyiac.targets.kubernetes.compile import idle
@@ -15,7 +15,7 @@ from skyiac.targets.kubernetes.compile.claims import FIRST_SIZE
 from skyiac.targets.kubernetes.compile.pod import STATE_VOLUME
 from skyiac.targets.kubernetes.compile.sections import Manifest, Workload, storage_in, workload_in
 from skyiac.targets.kubernetes.compile.workload import REVISION
-from skyiac.targets.kubernetes.resources.objects import STATEFUL_SET, Objects, following
+from skyiac.targets.kubernetes.resources.objects import STATEFUL_SET, Objects, depending_on
 from skyiac.targets.kubernetes.resources.secrets import secret_data
 
 _NODE = "skyiac:kubernetes:Node"
@@ -23,16 +23,16 @@ _CLAIM = "kubernetes:core/v1:PersistentVolumeClaim"
 
 
 class KubernetesResources(TargetResources):
-    def machines(self, plan: Plan, site: Site, volumes: Mapping[str, pulumi.Input[Json]]) -> Machines:
-        workload, context = idle.whole_workload(plan), plan.placement.region or ""
+    def machines(self, plan: Plan, owner: ResourceOwner, volumes: Mapping[str, pulumi.Input[Json]]) -> Machines:
+        workload, context = idle.workload_with_autostop(plan), plan.placement.region or ""
         place = {"context": context, "namespace": workload.namespace}
         reserved = {"namespace": workload.namespace, "objects": _names(workload.manifests), "cluster": workload.name}
-        objects = Objects(context, site, reserved)
-        stateful_set = _register(workload, objects, secret_data(plan, site, objects), volumes.values())
+        objects = Objects(context, owner, reserved)
+        stateful_set = _register(workload, objects, secret_data(plan, owner, objects), volumes.values())
 
         revision = workload.manifests[-1]["metadata"]["annotations"][REVISION]
         shared = workload.model_dump(include={"scheduling_seconds", "admission_seconds"})
-        shared |= {**place, "stateful_set": workload.name, "owner": site.label, "revision": revision}
+        shared |= {**place, "stateful_set": workload.name, "owner": owner.label, "revision": revision}
         nodes = [
             objects.plugin("Node", role, {**shared, "rank": rank}, "node", "ip", after=[stateful_set])
             for rank, role in enumerate(["head", *(f"worker-{rank}" for rank in range(1, plan.placement.num_nodes))])
@@ -54,14 +54,14 @@ class KubernetesResources(TargetResources):
             revision=revision,
         )
 
-    def storage(self, plan: VolumePlan, site: Site, *, adopt: bool, retain: bool) -> pulumi.Output[Json]:
+    def storage(self, plan: VolumePlan, owner: ResourceOwner, *, adopt: bool, retain: bool) -> pulumi.Output[Json]:
         storage, context = storage_in(plan), plan.placement.region or ""
         names = [f"PersistentVolumeClaim/{storage.name}"]
         reserved = {"namespace": storage.namespace, "objects": names, "adopt": adopt, "borrowed": plan.borrowed}
-        objects = Objects(context, site, reserved, retain=retain)
+        objects = Objects(context, owner, reserved, retain=retain)
         handle: Json = {"context": context, "namespace": storage.namespace, "claim": storage.name}
         claims = [objects.add(manifest, "", spec=objects.spec_of(manifest)) for manifest in storage.manifests]
-        return following(claims, handle)
+        return depending_on(claims, handle)
 
     def loss(self, type_token: str, op: str, changed: Sequence[str], old_inputs: Json) -> Loss | None:
         if op == "update":
@@ -80,7 +80,7 @@ class KubernetesResources(TargetResources):
         workload = workload_in(plan)
         path = path_of("configmaps", workload.namespace, idle.idle_name(workload.name))
         found = Api.of(plan.placement.region or "").get(path) or {}
-        mark: str | None = found.get("data", {}).get(idle.MARK_KEY)
+        mark: str | None = found.get("data", {}).get(idle.STATUS_KEY)
         return mark
 
     def physical_id(self, type_token: str, inputs: Json) -> str | None:
@@ -114,7 +114,7 @@ def _register(
         else:
             made.append(objects.add(manifest, role, **({"data": secrets[role]} if kind == "Secret" else {})))
     # A claim cannot be deleted under a pod, so the pods go first whenever one is replaced.
-    return objects.add(stateful_set, "", made, spec=following(claims, objects.spec_of(stateful_set), volumes))
+    return objects.add(stateful_set, "", made, spec=depending_on(claims, objects.spec_of(stateful_set), volumes))
 
 
 RESOURCES = KubernetesResources()

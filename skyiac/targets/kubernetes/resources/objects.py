@@ -7,7 +7,7 @@ import pulumi
 import pulumi_kubernetes
 
 from skyiac.components.resources import PluginResource
-from skyiac.components.targets import Json, Site
+from skyiac.components.targets import Json, ResourceOwner
 from skyiac.targets.kubernetes.api.client import Api, path_of
 from skyiac.targets.kubernetes.api.kubeconfig import IN_CLUSTER, kubeconfig_paths
 from skyiac.targets.kubernetes.api.pod import OWNER_LABEL, owner_of
@@ -25,16 +25,16 @@ _WAIT_ONLY_FOR_DELETION = {"pulumi.com/waitFor": "jsonpath={.metadata.uid}"}
 class Objects:
     """Registers the objects of one stack."""
 
-    def __init__(self, context: str, site: Site, reserved: Json, *, retain: bool = False) -> None:
-        self._site = site
+    def __init__(self, context: str, owner: ResourceOwner, reserved: Json, *, retain: bool = False) -> None:
+        self._owner = owner
         self._retain = retain
-        self._reservation = self.plugin("Reservation", "names", {"context": context, "owner": site.label, **reserved})
+        self._reservation = self.plugin("Reservation", "names", {"context": context, "owner": owner.label, **reserved})
         self._context = context
         self._provider: pulumi.ProviderResource | None = None
 
     def plugin(self, kind: str, role: str, inputs: Json, *outputs: str, after: Sequence[Any] = ()) -> PluginResource:
-        options = pulumi.ResourceOptions(parent=self._site.parent, depends_on=list(after))
-        return PluginResource(f"skyiac:kubernetes:{kind}", f"{self._site.name}-{role}", inputs, outputs, options)
+        options = pulumi.ResourceOptions(parent=self._owner.parent, depends_on=list(after))
+        return PluginResource(f"skyiac:kubernetes:{kind}", f"{self._owner.name}-{role}", inputs, outputs, options)
 
     def spec_of(self, manifest: Manifest) -> Json:
         """The plugin previews a replacement by trying it on the object that exists, which fails for some fields.
@@ -49,8 +49,8 @@ class Objects:
         if live is None:
             return spec
         # The reservation refuses a stranger's object in plain words, and the plugin must not fail on it first.
-        is_strangers = manifest["kind"] != "PersistentVolumeClaim" and owner_of(live) != self._site.label
-        if not (is_strangers or _must_be_made_anew(live, spec)):
+        is_not_owned = manifest["kind"] != "PersistentVolumeClaim" and owner_of(live) != self._owner.label
+        if not (is_not_owned or _needs_replacement(live, spec)):
             return spec
         field = next(name for name in ("accessModes", "serviceName", "selector") if name in spec)
         return {**spec, field: pulumi.Output.from_input(pulumi.output.UNKNOWN)}
@@ -62,11 +62,11 @@ class Objects:
         annotations = metadata.get("annotations", {})
         waiting = _WAIT_ONLY_FOR_DELETION if token == STATEFUL_SET else _DO_NOT_WAIT
         metadata = metadata | {
-            "labels": metadata["labels"] | {OWNER_LABEL: self._site.label},
+            "labels": metadata["labels"] | {OWNER_LABEL: self._owner.label},
             "annotations": annotations | _UNDO_EDITS_BY_HAND | waiting,
         }
         options = pulumi.ResourceOptions(
-            parent=self._site.parent,
+            parent=self._owner.parent,
             provider=self._provider_resource(),
             depends_on=[self._reservation, *after],
             delete_before_replace=True,
@@ -77,13 +77,13 @@ class Objects:
             additional_secret_outputs=["data", "stringData"] if kind == "Secret" else None,
         )
         inputs = {**manifest, **body, "metadata": metadata}
-        return pulumi.CustomResource(token, f"{self._site.name}{role}", inputs, options)
+        return pulumi.CustomResource(token, f"{self._owner.name}{role}", inputs, options)
 
     def _provider_resource(self) -> pulumi.ProviderResource:
         """The one that the user's program gave the component, or else one for the plan's context."""
-        self._provider = self._provider or self._site.parent.get_provider(STATEFUL_SET)
+        self._provider = self._provider or self._owner.parent.get_provider(STATEFUL_SET)
         self._provider = self._provider or pulumi_kubernetes.Provider(
-            f"{self._site.name}-kubernetes",
+            f"{self._owner.name}-kubernetes",
             context=None if self._context == IN_CLUSTER and not kubeconfig_paths() else self._context,
             kubeconfig="",  # Or the SDK would store this machine's KUBECONFIG in the state.
             enable_server_side_apply=True,  # The other way keeps a copy of each object, secrets too, in an annotation.
@@ -92,12 +92,12 @@ class Objects:
             upsert_existing_objects=True,
             delete_unreachable=False,
             skip_update_unreachable=False,
-            opts=pulumi.ResourceOptions(parent=self._site.parent),
+            opts=pulumi.ResourceOptions(parent=self._owner.parent),
         )
         return self._provider
 
 
-def _must_be_made_anew(live: Json, spec: Json) -> bool:
+def _needs_replacement(live: Json, spec: Json) -> bool:
     def differs(found: Json, wanted: Json, *, can_grow: bool) -> bool:
         fixed = ("accessModes", "storageClassName", *(() if can_grow else ("resources",)))
         return any(found.get(field) != wanted[field] for field in fixed if field in wanted)
@@ -108,7 +108,7 @@ def _must_be_made_anew(live: Json, spec: Json) -> bool:
     return len(found) != len(wanted) or any(differs(*pair, can_grow=False) for pair in zip(found, wanted, strict=True))
 
 
-def following(
+def depending_on(
     resources: Sequence[pulumi.Resource], value: Json, handles: Iterable[pulumi.Input[Json]] = ()
 ) -> pulumi.Output[Json]:
     """`value`, known in a preview and yet dependent on `resources`, and on whatever makes the volumes' `handles`."""

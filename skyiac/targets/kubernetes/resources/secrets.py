@@ -7,18 +7,18 @@ from collections.abc import Mapping
 import pulumi
 
 from skyiac.compiler.plan import Plan
-from skyiac.components.targets import Json, Site
+from skyiac.components.targets import Json, ResourceOwner
 from skyiac.targets.kubernetes.compile import startup
 from skyiac.targets.kubernetes.compile.workload import REGISTRY_LOGIN
 from skyiac.targets.kubernetes.resources.objects import Objects
 
 
-def secret_data(plan: Plan, site: Site, objects: Objects) -> Json:
+def secret_data(plan: Plan, owner: ResourceOwner, objects: Objects) -> Json:
     """By the end of each Secret's name."""
     keys = objects.plugin("Keys", "keygen", {}, "peers", "vault")
     own: dict[str, pulumi.Input[str]] = {"peers.pem": keys.output("peers"), "vault.key": keys.output("vault")}
-    own[startup.owner_mark(site.label)] = site.label
-    secrets = {name: site.secrets[name] for name in plan.secrets}
+    own[startup.owner_file(owner.label)] = owner.label
+    secrets = {name: owner.secrets[name] for name in plan.secrets}
     data = {"-keys": _encoded(own), "-secrets": _encoded(secrets)}
     values = {name: value for job in plan.jobs for name, value in job.envs.items()} | secrets
     if values.keys() >= set(REGISTRY_LOGIN):

@@ -12,12 +12,15 @@ from skyiac.runtime import hardware, processes
 from skyiac.runtime.machine import claims
 
 
-def claim_gpus(node: Path, cluster: str, accelerator: str, count: int, *, had_all: bool) -> list[Device]:
-    """`had_all` is for a node of the first release, whose jobs may be using any GPU: while they run, it keeps those."""
+def claim_gpus(node: Path, cluster: str, accelerator: str, count: int, *, used_all_gpus: bool) -> list[Device]:
+    """Claim GPUs for a node, and return them.
+
+    `used_all_gpus` is for a node of the first release, whose jobs may be using any GPU. While they run, it keeps those.
+    """
     detected, is_busy = hardware.detect(os.environ), _is_busy(node)
     in_use = _used_without_claim(node)
     detected["devices"] = [(name, device) for name, device in detected["devices"] if device not in in_use]
-    if had_all and is_busy:
+    if used_all_gpus and is_busy:
         taken = {device for key, each in claims.all_claims().items() if key != node.name for device in each["devices"]}
         free = [name for name, device in detected["devices"] if device not in taken]
         count = max(count, sum(name.lower() == accelerator.lower() for name in free))
@@ -27,7 +30,7 @@ def claim_gpus(node: Path, cluster: str, accelerator: str, count: int, *, had_al
     return [Device(*device) for device in granted]
 
 
-def give_up_gpus(node: Path) -> None:
+def release_gpus(node: Path) -> None:
     if has_claim(node):
         with refusals_as_errors():
             claims.refuse_if_busy(_is_busy(node))

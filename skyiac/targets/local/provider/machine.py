@@ -55,29 +55,29 @@ def find_volume(stored: Stored, inputs: Mapping[str, Any]) -> Path:
     if inputs.get("host_path"):
         return _find(stored, skyiac_home(), str(path), os.path.isdir)
 
-    def is_it(data: Path) -> bool:
+    def matches(data: Path) -> bool:
         """Another home may have a volume of the same name."""
         if inputs.get("borrowed"):
             return data == path and os.path.isdir(data)
         return _text_of(data.with_name("owner")) == str(inputs["label"])
 
-    return _find(stored, path.parents[2], f"volumes/{path.parent.name}/data", is_it)
+    return _find(stored, path.parents[2], f"volumes/{path.parent.name}/data", matches)
 
 
-def _find(stored: Stored, home_then: Path, path: str, is_it: Callable[[Path], bool]) -> Path:
-    homes = (home_then, skyiac_home())
-    if found := next((home / path for home in homes if is_it(home / path)), None):
+def _find(stored: Stored, stored_home: Path, path: str, matches: Callable[[Path], bool]) -> Path:
+    homes = (stored_home, skyiac_home())
+    if found := next((home / path for home in homes if matches(home / path)), None):
         return found
     is_same_name = stored["machine"] == this_machine()
     if home_id := stored.get("home_id"):
         if home := next((home for home in homes if _id_of(home) == home_id), None):
             return home / path
-    elif is_same_name and os.access(home_then, os.R_OK | os.X_OK):
-        return home_then / path
+    elif is_same_name and os.access(stored_home, os.R_OK | os.X_OK):
+        return stored_home / path
     if not is_same_name:
         raise _elsewhere(stored["machine"])
     raise UnreachableError(
-        f"it was made in another SKYIAC_HOME, at {home_then}, which has moved, is another user's, or is on another "
+        f"it was made in another SKYIAC_HOME, at {stored_home}, which has moved, is another user's, or is on another "
         f"machine called {stored['machine']}",
         f"run this with that SKYIAC_HOME; {_IF_LOST}",
     )

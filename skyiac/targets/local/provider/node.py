@@ -19,14 +19,14 @@ from skyiac.provider.resource import Outputs, Resource
 from skyiac.remote.node import Node
 from skyiac.runtime import guest, processes
 from skyiac.runtime.machine import claims
-from skyiac.targets.common.compile.guest import Link
-from skyiac.targets.local.compile import MARKS, LocalNodes
+from skyiac.targets.common.compile.shared_host import Link
+from skyiac.targets.local.compile import STATUS_DIRECTORY, LocalNodes
 from skyiac.targets.local.provider.environment import base_python, job_environment, make_virtual_environment
-from skyiac.targets.local.provider.gpus import claim_gpus, give_up_gpus, has_claim
+from skyiac.targets.local.provider.gpus import claim_gpus, has_claim, release_gpus
 from skyiac.targets.local.provider.machine import find_node, identify, require_unmoved, this_machine
 
 _LONGEST_DIRECTORY = 480  # SQLite opens no path of more than 512 bytes.
-_MARK = "incarnation"
+_INCARNATION_FILE = "incarnation"
 """A file that is written last, so that a directory without it is no node yet."""
 
 
@@ -59,7 +59,7 @@ class LocalNode(Resource[NodeInputs, NodeOutputs]):
         if (excess := len(os.fsencode(directory.resolve())) - _LONGEST_DIRECTORY) > 0:
             message = f"the node's directory is {excess} bytes too long for the agent's database: {directory}"
             raise SkyiacError("invalid-path", message, "shorten SKYIAC_HOME, or the cluster's name")
-        is_new = not (directory / _MARK).exists()
+        is_new = not (directory / _INCARNATION_FILE).exists()
         try:
             return self._provide(directory, inputs)
         except (SkyiacError, OSError):
@@ -70,7 +70,7 @@ class LocalNode(Resource[NodeInputs, NodeOutputs]):
 
     def read(self, inputs: NodeInputs, outputs: NodeOutputs) -> NodeOutputs | None:
         require_unmoved(dict(outputs), inputs.cluster)
-        if not (outputs.directory / _MARK).exists():
+        if not (outputs.directory / _INCARNATION_FILE).exists():
             return None
         faults = [
             f"its volume {name} is gone" for name, each in inputs.volumes.items() if not Path(each["path"]).is_dir()
@@ -80,8 +80,8 @@ class LocalNode(Resource[NodeInputs, NodeOutputs]):
 
     def update(self, old: NodeInputs, outputs: NodeOutputs, new: NodeInputs) -> NodeOutputs:
         require_unmoved(dict(outputs), new.cluster)
-        stale, had_all = set(old.links) - set(new.links), outputs.settings.devices is None
-        return self._provide(outputs.directory, new, stale, had_all=had_all)
+        stale, used_all_gpus = set(old.links) - set(new.links), outputs.settings.devices is None
+        return self._provide(outputs.directory, new, stale, used_all_gpus=used_all_gpus)
 
     def delete(self, inputs: NodeInputs, outputs: NodeOutputs | None) -> None:
         if outputs:
@@ -94,15 +94,15 @@ class LocalNode(Resource[NodeInputs, NodeOutputs]):
         return {"settings"}
 
     def _provide(
-        self, directory: Path, inputs: NodeInputs, stale: Set[Link] = frozenset(), *, had_all: bool = False
+        self, directory: Path, inputs: NodeInputs, stale: Set[Link] = frozenset(), *, used_all_gpus: bool = False
     ) -> NodeOutputs:
         node = _node(private_directory(directory), inputs.rank)
-        devices = _devices(directory, inputs, had_all)
-        if not (directory / _MARK).exists():
+        devices = _devices(directory, inputs, used_all_gpus)
+        if not (directory / _INCARNATION_FILE).exists():
             _remove_agent(node)
             private_directory(directory / "home" / "sky_workdir")
             make_virtual_environment(directory / "venv")
-            write_private(directory / _MARK, uuid.uuid4().hex.encode())
+            write_private(directory / _INCARNATION_FILE, uuid.uuid4().hex.encode())
         settings = NodeSetup(
             cpus=inputs.cpus,
             memory_gib=inputs.memory_gib,
@@ -110,7 +110,7 @@ class LocalNode(Resource[NodeInputs, NodeOutputs]):
             env=job_environment(directory / "venv"),
             binds=_make_links(directory, inputs, stale),
         )
-        described = node.to_json() | {"incarnation": (directory / _MARK).read_text()}
+        described = node.to_json() | {"incarnation": (directory / _INCARNATION_FILE).read_text()}
         home_id = identify(directory.parents[1])
         return NodeOutputs(
             directory=directory, machine=this_machine(), home_id=home_id, node=described, settings=settings
@@ -128,8 +128,8 @@ def _node(directory: Path, rank: int) -> Node:
 def _remove(directory: Path, rank: int) -> None:
     _remove_agent(_node(directory, rank))
     claims.release(directory.name)
-    (directory.parents[1] / MARKS / directory.name).unlink(missing_ok=True)
-    (directory / _MARK).unlink(missing_ok=True)
+    (directory.parents[1] / STATUS_DIRECTORY / directory.name).unlink(missing_ok=True)
+    (directory / _INCARNATION_FILE).unlink(missing_ok=True)
     with refusals_as_errors():
         guest.remove_tree(str(directory))
 
@@ -140,13 +140,13 @@ def _remove_agent(node: Node) -> None:
         install.uninstall([node])
 
 
-def _devices(directory: Path, inputs: NodeInputs, had_all: bool) -> list[Device] | None:
+def _devices(directory: Path, inputs: NodeInputs, used_all_gpus: bool) -> list[Device] | None:
     if inputs.claim:
         ((accelerator, count),) = inputs.claim.items()
-        return claim_gpus(directory, inputs.cluster, accelerator, count, had_all=had_all)
-    if had_all and inputs.accelerators is None:
+        return claim_gpus(directory, inputs.cluster, accelerator, count, used_all_gpus=used_all_gpus)
+    if used_all_gpus and inputs.accelerators is None:
         return None  # Jobs in the queue of a first release's node may need them.
-    give_up_gpus(directory)
+    release_gpus(directory)
     names = [name for name, count in sorted((inputs.accelerators or {}).items()) for _ in range(count)]
     return [Device(name, str(index)) for index, name in enumerate(names)]
 

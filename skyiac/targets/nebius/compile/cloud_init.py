@@ -2,7 +2,7 @@
 
 import json
 
-from skyiac.targets.common.compile.console import say_host_key
+from skyiac.targets.common.compile.console import print_host_key
 from skyiac.targets.common.compile.vm.guest import Guest
 
 LONGEST = 32_768
@@ -21,6 +21,6 @@ def user_data(guest: Guest, public_key: str) -> str:
     config = {
         "users": [user],
         "write_files": [{"path": _SCRIPT, "permissions": "0700", "content": guest.boot_script}],
-        "runcmd": [f"{say_host_key('/etc/ssh/ssh_host_ed25519_key.pub')} >/dev/console", [_SCRIPT]],
+        "runcmd": [f"{print_host_key('/etc/ssh/ssh_host_ed25519_key.pub')} >/dev/console", [_SCRIPT]],
     }
     return f"#cloud-config\n{json.dumps(config)}\n"  # JSON is YAML, with no dialect to get wrong.

@@ -5,30 +5,30 @@ from ipaddress import IPv4Network
 
 from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.targets.common.compile.vm.access import EVERYWHERE, PRIVATE, check_source_ranges, note_what_is_open
-from skyiac.targets.nebius.compile.layout import MOST_RULES, PER_RULE, Firewall, Request, by_region
+from skyiac.targets.nebius.compile.layout import MAX_RULES, PER_RULE, Firewall, Request, by_region
 from skyiac.targets.nebius.config import NebiusConfig
 
-_MOST_PORTS = 256
+_MAX_PORTS = 256
 _STANDING_RULES = 2  # One lets the nodes out, and one lets them reach each other.
 
 
-def check_openings(request: Request, problems: Diagnostics) -> None:
+def check_firewall(request: Request, problems: Diagnostics) -> None:
     check_source_ranges(
         request.config.section(NebiusConfig).source_ranges, request.config.span("nebius", "source_ranges"), problems
     )
     if not request.config.section(NebiusConfig).security_group_name:
-        _check_room(request, problems)
+        _check_rule_count(request, problems)
 
 
-def _check_room(request: Request, problems: Diagnostics) -> None:
+def _check_rule_count(request: Request, problems: Diagnostics) -> None:
     needs, hint = request.resources, "open fewer, or name a group of your own in `nebius.security_group_name`"
-    if sum(span.last - span.first + 1 for span in needs.ports) > _MOST_PORTS:
-        message = f"a Nebius security rule takes {PER_RULE} ports and no range, so skyiac opens at most {_MOST_PORTS}"
+    if sum(span.last - span.first + 1 for span in needs.ports) > _MAX_PORTS:
+        message = f"a Nebius security rule takes {PER_RULE} ports and no range, so skyiac opens at most {_MAX_PORTS}"
         problems.error(needs.span("ports"), "does-not-fit", message, hint)
         return
     ports, sources = len(_ports(request)), len(set(request.config.section(NebiusConfig).source_ranges))
-    if (rules := _STANDING_RULES + math.ceil(ports / PER_RULE) * math.ceil(sources / PER_RULE)) > MOST_RULES:
-        message = f"{ports} ports for {sources} ranges need {rules} security rules, and Nebius takes {MOST_RULES}"
+    if (rules := _STANDING_RULES + math.ceil(ports / PER_RULE) * math.ceil(sources / PER_RULE)) > MAX_RULES:
+        message = f"{ports} ports for {sources} ranges need {rules} security rules, and Nebius takes {MAX_RULES}"
         problems.error(request.config.span("nebius", "source_ranges"), "does-not-fit", message, hint)
 
 
@@ -39,7 +39,7 @@ def lower_firewall(request: Request, region: str, diagnostics: Diagnostics) -> F
             message = f"skyiac does not change the security group `{borrowed}`, so it must open these ports itself"
             diagnostics.warning(needs.span("ports"), "ignored-key", message)
         return Firewall(borrowed=borrowed)
-    _check_room(request, diagnostics)  # The config may name groups only for other regions.
+    _check_rule_count(request, diagnostics)  # The config may name groups only for other regions.
     # Nebius takes neither a bare address nor a netmask.
     named = tuple(str(IPv4Network(source)) for source in settings.source_ranges)
     sources = named or (PRIVATE if settings.use_internal_ips else EVERYWHERE)

@@ -11,7 +11,7 @@ from skyiac.targets.common.compile.vm.guest import Guest
 from skyiac.targets.nebius.config import NebiusConfig, NebiusRegion
 
 OWNER_LABEL = "skyiac-owner"
-MOST_RULES = 60
+MAX_RULES = 60
 """In a security group."""
 PER_RULE = 8
 """Ports, and ranges of addresses."""

@@ -41,7 +41,7 @@ def _check(request: Request) -> None:
     filesystems.check_inline_volumes(request, problems)
     filesystems.check_labels(needs.labels, needs.span("labels", OWNER_LABEL), problems)
     disks.check_disks(needs, problems)
-    firewall.check_openings(request, problems)
+    firewall.check_firewall(request, problems)
     problems.raise_errors()
 
 

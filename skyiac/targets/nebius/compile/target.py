@@ -6,7 +6,7 @@ from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.compiler.model.volume import VolumeSpec
 from skyiac.compiler.plan import IdleScripts, Offer, Placement, Plan
 from skyiac.compiler.targets import BucketAccess, LoweredVolume, Target, VolumeRequest
-from skyiac.targets.common.compile.console import SAY_MARK
+from skyiac.targets.common.compile.console import PRINT_STATUS
 from skyiac.targets.common.compile.vm.guest import lower_guest
 from skyiac.targets.common.compile.vm.idle import POWER_OFF, what_powering_off_leaves
 from skyiac.targets.common.compile.vm.names import stem
@@ -90,7 +90,7 @@ class Nebius(Target[NebiusFacts]):
     def idle_scripts(self, plan: Plan) -> IdleScripts | None:
         if not (plan.autostop or plan.placement.use_spot):
             return None
-        mark = f"{SAY_MARK} | sudo -n tee /dev/console >/dev/null"
+        mark = f"{PRINT_STATUS} | sudo -n tee /dev/console >/dev/null"
         # A spot worker that powers itself off counts as preempted, and so is started again with its head.
         return IdleScripts(mark=mark, halt=POWER_OFF, halts_without_head=plan.placement.use_spot)
 

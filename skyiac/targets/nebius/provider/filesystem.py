@@ -49,7 +49,7 @@ class Filesystem(Resource[FilesystemInputs, FilesystemOutputs]):
                 found = _existing(cloud, owned)
                 filesystem_id = found.metadata.id
                 if not inputs.borrowed:
-                    _bring_in_line(cloud, found, {}, inputs)
+                    _reconcile(cloud, found, {}, inputs)
             else:
                 filesystem_id = self._make(cloud, owned, inputs)
         return FilesystemOutputs(filesystem_id=filesystem_id, project_id=owned.project_id, is_own=not inputs.borrowed)
@@ -78,7 +78,7 @@ class Filesystem(Resource[FilesystemInputs, FilesystemOutputs]):
             raise SkyiacError("volume-borrowed", f"the filesystem {new.name} is borrowed, and is never changed", hint)
         with connect(new.account) as cloud:
             found = _existing(cloud, new.within(outputs.project_id).model_copy(update={"name": outputs.filesystem_id}))
-            _bring_in_line(cloud, found, old.labels, new)
+            _reconcile(cloud, found, old.labels, new)
         return outputs.model_copy(update={"is_own": True})
 
     def delete(self, inputs: FilesystemInputs, outputs: FilesystemOutputs | None) -> None:
@@ -104,7 +104,7 @@ class Filesystem(Resource[FilesystemInputs, FilesystemOutputs]):
             hint = "take it over with `skyiac volumes import FILE`, borrow it with `use_existing: true`, or rename"
             raise SkyiacError("volume-exists", error.message, hint) from None
         if found:
-            _bring_in_line(cloud, found, {}, inputs)
+            _reconcile(cloud, found, {}, inputs)
             return found.metadata.id
         self.context.report("creating the filesystem")
         spec = compute.FilesystemSpec(
@@ -126,7 +126,7 @@ def _existing(cloud: Cloud, owned: Owned) -> compute.Filesystem:
     raise SkyiacError("volume-missing", f"there is no filesystem {owned.name} in {owned.project_id}", hint)
 
 
-def _bring_in_line(cloud: Cloud, found: compute.Filesystem, old_labels: dict[str, str], new: FilesystemInputs) -> None:
+def _reconcile(cloud: Cloud, found: compute.Filesystem, old_labels: dict[str, str], new: FilesystemInputs) -> None:
     has, wanted = _size_gib(found), new.size_gib or 0
     if wanted < has:
         message = f"the filesystem {new.name} has {has} GiB, and only grows"

@@ -50,7 +50,7 @@ class Instance(Resource[InstanceInputs, InstanceOutputs]):
                 found = None
             try:
                 made = found.metadata.id if found else self._make(cloud, inputs)
-                vm = self._bring_in_line(cloud, made, {}, inputs)
+                vm = self._reconcile(cloud, made, {}, inputs)
                 return _describe(vm, inputs, [] if inputs.stopped else self._await_host_keys(cloud, vm))
             except SkyiacError as error:
                 # Nebius keeps a VM that could not start, and bills its disk. A failed creation is not recorded.
@@ -74,7 +74,7 @@ class Instance(Resource[InstanceInputs, InstanceOutputs]):
 
     def update(self, old: InstanceInputs, outputs: InstanceOutputs, new: InstanceInputs) -> InstanceOutputs:
         with connect(new.account) as cloud:
-            return _describe(self._bring_in_line(cloud, outputs.instance_id, old.labels, new), new, outputs.host_keys)
+            return _describe(self._reconcile(cloud, outputs.instance_id, old.labels, new), new, outputs.host_keys)
 
     def delete(self, inputs: InstanceInputs, outputs: InstanceOutputs | None) -> None:
         with connect(inputs.account) as cloud:
@@ -95,7 +95,7 @@ class Instance(Resource[InstanceInputs, InstanceOutputs]):
             raise _did_not_start(now)  # It was preempted as it booted, and would never answer.
         return keys
 
-    def _bring_in_line(
+    def _reconcile(
         self, cloud: Cloud, instance_id: str, old_labels: Mapping[str, str], inputs: InstanceInputs
     ) -> compute.Instance:
         def current() -> compute.Instance:

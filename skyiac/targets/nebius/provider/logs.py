@@ -7,7 +7,7 @@ from nebius.api.nebius.compute import v1 as compute
 
 from skyiac.errors import SkyiacError
 from skyiac.targets.common.api import backoff
-from skyiac.targets.common.compile.console import HOST_KEY, host_key_in
+from skyiac.targets.common.compile.console import HOST_KEY_PREFIX, host_key_in
 from skyiac.targets.nebius.api.cloud import Cloud
 from skyiac.targets.nebius.api.serial import last_line
 
@@ -21,7 +21,7 @@ def printed_host_keys(cloud: Cloud, vm: compute.Instance) -> list[str]:
     place, began = (vm.metadata.parent_id, vm.metadata.id), time.monotonic()
     with suppress(SkyiacError):
         for _ in backoff.tries(_BOOT_SECONDS):
-            if line := last_line(cloud, *place, HOST_KEY):
+            if line := last_line(cloud, *place, HOST_KEY_PREFIX):
                 return list(filter(None, [host_key_in(line)]))
             is_silent = time.monotonic() - began >= _SILENT_SECONDS and not last_line(cloud, *place)
             if is_silent or not _is_running(cloud, vm):

@@ -13,7 +13,7 @@ from skyiac.errors import SkyiacError
 from skyiac.provider.resource import Outputs, Resource
 from skyiac.targets.nebius.api.cloud import Cloud, connect
 from skyiac.targets.nebius.api.credentials import Account
-from skyiac.targets.nebius.compile.layout import MOST_RULES, PER_RULE
+from skyiac.targets.nebius.compile.layout import MAX_RULES, PER_RULE
 from skyiac.targets.nebius.provider.owned import IDENTITY, Owned
 
 ItemT = TypeVar("ItemT")
@@ -174,7 +174,7 @@ def _set_rules(cloud: Cloud, group_id: str, inputs: GroupInputs) -> None:
     stale = [rule for rule in found if _Rule.of(rule.spec) not in wanted]
     stale.sort(key=lambda rule: 22 in _Rule.of(rule.spec).ports)
     for count, new in enumerate(missing, len(found)):
-        if count >= MOST_RULES and stale:
+        if count >= MAX_RULES and stale:
             cloud.rules.delete(stale.pop(0))
         cloud.rules.create(ResourceMetadata(parent_id=group_id, name=new.name), new.spec())
     for rule in stale:

@@ -3,7 +3,7 @@
 import shlex
 
 from skyiac.compiler.plan import IdleScripts, Plan
-from skyiac.targets.common.compile.console import SAY_MARK
+from skyiac.targets.common.compile.console import PRINT_STATUS
 from skyiac.targets.runpod.compile.layout import ENVIRONMENT
 
 # RunPod promises that the key works with `runpodctl`, which it puts in each pod. That has had two syntaxes.
@@ -33,4 +33,4 @@ def idle_scripts(plan: Plan) -> IdleScripts | None:
     if not plan.autostop:
         return None
     # What process 1 prints is the pod's log.
-    return IdleScripts(mark=f"{SAY_MARK} >>/proc/1/fd/1", halt=f'"$SKYIAC_PYTHON" -I -S -c {shlex.quote(_STOP)}')
+    return IdleScripts(mark=f"{PRINT_STATUS} >>/proc/1/fd/1", halt=f'"$SKYIAC_PYTHON" -I -S -c {shlex.quote(_STOP)}')

@@ -13,16 +13,16 @@ from skyiac.targets.runpod.config import RunpodConfig
 
 Request = ClusterRequest[RunpodFacts]
 
-_MOST_PORTS = 100
+_MAX_PORTS = 100
 _REGISTRY_PASSWORD = "SKYPILOT_DOCKER_PASSWORD"
 
 
 def find_offers(request: Request) -> list[Offer]:
     """The cheapest of each kind in each data centre that has one, and the pod that is kept."""
     _check(request)
-    needs, had = request.resources, _kept(request)
+    needs, kept = request.resources, _kept(request)
     if problem := request.facts.problem:
-        if had:
+        if kept:
             raise problem  # Not a mere refusal, which would move the cluster to another cloud.
         raise InvalidInputError.at(needs.span("cloud"), problem.code, problem.message, problem.hint)
     search = Search("RunPod pod", request.facts.pods, needs)
@@ -44,7 +44,7 @@ def find_offers(request: Request) -> list[Offer]:
     return [
         _offer(pod, centre, needs)
         for pod in pods
-        if pod in cheapest or (had and had.instance_type == pod.name)
+        if pod in cheapest or (kept and kept.instance_type == pod.name)
         for centre in _centres(pod, request)
     ]
 
@@ -71,10 +71,10 @@ def _kept(request: Request) -> Placement | None:
 
 def _centres(pod: Pod, request: Request) -> Sequence[str]:
     """One that is named is worth a try whatever its stock, and the cluster may itself hold another's last pod."""
-    needs, had = request.resources, _kept(request)
+    needs, kept = request.resources, _kept(request)
     if needs.zone:
         return [needs.zone]
-    held = [had.zone] if had and had.zone and had.instance_type == pod.name else []
+    held = [kept.zone] if kept and kept.zone and kept.instance_type == pod.name else []
     return [centre for centre in dict.fromkeys([*held, *pod.stock]) if needs.region in (None, country_of(centre))]
 
 
@@ -112,8 +112,8 @@ def _check(request: Request) -> None:
             refuse(needs.span(key), "a RunPod pod has no disk but its own", "mount a `runpod-network-volume`")
     if needs.use_spot:
         refuse(needs.span("use_spot"), "RunPod's API offers no spot pods", "remove `use_spot`")
-    if sum(span.last - span.first + 1 for span in needs.ports) > _MOST_PORTS:
-        refuse(needs.span("ports"), f"skyiac exposes at most {_MOST_PORTS} ports of a pod", "open fewer")
+    if sum(span.last - span.first + 1 for span in needs.ports) > _MAX_PORTS:
+        refuse(needs.span("ports"), f"skyiac exposes at most {_MAX_PORTS} ports of a pod", "open fewer")
     if _REGISTRY_PASSWORD in (*task.envs, *task.secrets) and not request.config.section(RunpodConfig).registry_id:
         span = task.span("secrets" if _REGISTRY_PASSWORD in task.secrets else "envs", _REGISTRY_PASSWORD)
         hint = "save them in RunPod's console, and put their id in `runpod.registry_id`"

@@ -9,8 +9,8 @@ from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.compiler.model.mounts import NamedVolume
 from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.model.volume import VolumeSpec
-from skyiac.compiler.needs import warn_of_missing
 from skyiac.compiler.plan import Cost, IdleScripts, Location, Offer, Placement, Plan
+from skyiac.compiler.script_tools import warn_of_missing
 from skyiac.compiler.targets import BucketAccess, LoweredVolume, Target, VolumeRequest
 from skyiac.compiler.work import reserved_memory
 from skyiac.targets.common.compile.vm.names import stem

@@ -1,6 +1,6 @@
 """What a pod runs in place of its image's own command. Its inputs come as variables, so that they stay text."""
 
-from skyiac.targets.common.compile.console import say_host_key
+from skyiac.targets.common.compile.console import print_host_key
 from skyiac.targets.runpod.compile.layout import ENVIRONMENT
 
 WHOLE_VOLUME = "/mnt/skyiac-volume"
@@ -26,7 +26,7 @@ if [ -n "${{SKYIAC_LINK:-}}" ]; then
 fi
 printf '%s\\n' "$PUBLIC_KEY" >/run/skyiac/authorized_keys
 [ -e /run/skyiac/host_key ] || ssh-keygen -q -t ed25519 -N '' -f /run/skyiac/host_key
-{say_host_key("/run/skyiac/host_key.pub")}
+{print_host_key("/run/skyiac/host_key.pub")}
 /usr/sbin/sshd -D -e -f /dev/null -h /run/skyiac/host_key -o AuthorizedKeysFile=/run/skyiac/authorized_keys \\
   -o AuthenticationMethods=publickey -o UsePAM=yes -o LogLevel=ERROR -o 'Subsystem=sftp internal-sftp' &
 trap 'kill $!' TERM

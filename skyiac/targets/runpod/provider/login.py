@@ -9,7 +9,7 @@ from skyiac.remote.node import Node
 from skyiac.remote.openssh import SshAddress, forget_host, trusted_keys
 from skyiac.remote.ssh import SshTransport
 from skyiac.remote.transport import UnreachableError
-from skyiac.targets.common.compile.console import HOST_KEY, host_key_in
+from skyiac.targets.common.compile.console import HOST_KEY_PREFIX, host_key_in
 from skyiac.targets.runpod.api.client import Api, Json
 from skyiac.targets.runpod.api.logs import lines_starting
 from skyiac.targets.runpod.compile.layout import ENVIRONMENT, HOME
@@ -37,7 +37,7 @@ def log_in(api: Api, pod: Json, inputs: PodInputs, notify: Callable[[str], None]
     if not (confirmed := confirmed_key(api, pod["id"], address.host_keys)):
         notify("the pod's log did not show its host key, so the one that was met first is trusted")
     address = replace(address, host_keys=(confirmed,) if confirmed else address.host_keys)
-    env, python = _look_inside(address, inputs.image)
+    env, python = _inspect_image(address, inputs.image)
     return Node("ssh", address.to_json(), "127.0.0.1", python, HOME, f"{HOME}/.skyiac-agent"), env
 
 
@@ -45,7 +45,7 @@ def confirmed_key(api: Api, pod_id: str, met: tuple[str, ...]) -> str | None:
     """The one of `met` that the pod printed before its sshd started. None if the log shows no key at all."""
     printed = None
     with suppress(SkyiacError):
-        for key in filter(None, map(host_key_in, lines_starting(api, pod_id, HOST_KEY, _LOG_SECONDS))):
+        for key in filter(None, map(host_key_in, lines_starting(api, pod_id, HOST_KEY_PREFIX, _LOG_SECONDS))):
             if (printed := f"* {key}") in met:
                 return printed
     if printed:
@@ -68,7 +68,7 @@ def _first_contact(direct: Json, inputs: PodInputs) -> SshAddress:
     return replace(address, host_keys=trusted_keys(address))
 
 
-def _look_inside(address: SshAddress, image: str) -> tuple[dict[str, str], str]:
+def _inspect_image(address: SshAddress, image: str) -> tuple[dict[str, str], str]:
     """The image's variables, and its Python."""
     transport = SshTransport(address)
     variables = transport.run(["cat", ENVIRONMENT]).stdout.decode(errors="replace").split("\0")

@@ -50,7 +50,7 @@ class Pod(Resource[PodInputs, PodOutputs]):
                 if leftover["status"] in _ENDED:  # It holds nothing, and could start only on a host that may be full.
                     api.pods.delete(leftover["id"])
             try:
-                return self._ready(api, order_pod(api, inputs), inputs)
+                return self._finish_setup(api, order_pod(api, inputs), inputs)
             except SkyiacError as error:
                 self._clean_up_after(error, inputs)  # A failed creation is not recorded, and the pod would bill on.
                 raise
@@ -72,7 +72,7 @@ class Pod(Resource[PodInputs, PodOutputs]):
     def update(self, old: PodInputs, outputs: PodOutputs, new: PodInputs) -> PodOutputs:
         with connect() as api:
             if (pod := _find(api, outputs)) and pod["status"] not in _ENDED:
-                return self._ready(api, pod, new)
+                return self._finish_setup(api, pod, new)
         self.delete(old, outputs)
         return self.create(new)
 
@@ -92,7 +92,7 @@ class Pod(Resource[PodInputs, PodOutputs]):
             hint = "run the same command again to take it up, or delete it in RunPod's console"
             raise SkyiacError("cleanup-failed", message, hint) from None
 
-    def _ready(self, api: Api, pod: Json, inputs: PodInputs) -> PodOutputs:
+    def _finish_setup(self, api: Api, pod: Json, inputs: PodInputs) -> PodOutputs:
         if _is_edited(pod, inputs):
             api.pods.update(pod["id"], inputs.editable)
         self.context.report("waiting for the pod")

@@ -37,11 +37,11 @@ class NetworkVolume(Resource[VolumeInputs, VolumeOutputs]):
 
     def create(self, inputs: VolumeInputs) -> VolumeOutputs:
         with connect() as api:
-            namesakes = volumes_called(api, inputs.name, inputs.data_centre)
+            same_name = volumes_called(api, inputs.name, inputs.data_centre)
             if inputs.borrowed or inputs.adopt:
-                found = _only(namesakes, inputs)
-            elif strangers := [each["name"] for each in namesakes if each["name"] != inputs.own_name]:
-                message = f"the volume {strangers[0]} exists in {inputs.data_centre}, and this stack did not make it"
+                found = _only(same_name, inputs)
+            elif not_owned := [each["name"] for each in same_name if each["name"] != inputs.own_name]:
+                message = f"the volume {not_owned[0]} exists in {inputs.data_centre}, and this stack did not make it"
                 hint = "take it over with `skyiac volumes import FILE`, borrow it with `use_existing: true`, or rename"
                 raise SkyiacError("volume-exists", message, hint)
             else:
@@ -51,7 +51,7 @@ class NetworkVolume(Resource[VolumeInputs, VolumeOutputs]):
                     message = f"this stack's volume {found['name']} is still in {found['dataCenter']}"
                     raise SkyiacError("volume-exists", message, "name that data centre, or delete the volume there")
             if not inputs.borrowed:
-                _bring_in_line(api, found, inputs)
+                _reconcile(api, found, inputs)
         return VolumeOutputs(volume_id=found["id"], key_digest=api.key_digest, is_own=not inputs.borrowed)
 
     def read(self, inputs: VolumeInputs, outputs: VolumeOutputs) -> VolumeOutputs | None:
@@ -71,7 +71,7 @@ class NetworkVolume(Resource[VolumeInputs, VolumeOutputs]):
             raise SkyiacError("volume-borrowed", f"the volume {new.name} is borrowed, and is never changed", hint)
         with connect() as api:
             found = self._find(api, outputs)
-            _bring_in_line(api, _only([found] if found else [], new), new)
+            _reconcile(api, _only([found] if found else [], new), new)
         return outputs.model_copy(update={"is_own": True})
 
     def delete(self, inputs: VolumeInputs, outputs: VolumeOutputs | None) -> None:
@@ -80,7 +80,7 @@ class NetworkVolume(Resource[VolumeInputs, VolumeOutputs]):
         with connect() as api:
             found = [self._find(api, outputs)] if outputs else api.volumes.named(inputs.own_name)
             for volume in filter(None, found):
-                if _is_anothers(volume, inputs):
+                if _belongs_to_another_stack(volume, inputs):
                     self.context.notify(f"the volume {volume['name']} is left, since another stack has imported it")
                     continue
                 if pods := pods_mounting(api, volume["id"]):
@@ -106,7 +106,7 @@ def _only(volumes: list[Json], inputs: VolumeInputs) -> Json:
     return volumes[0]
 
 
-def _bring_in_line(api: Api, found: Json, inputs: VolumeInputs) -> None:
+def _reconcile(api: Api, found: Json, inputs: VolumeInputs) -> None:
     has, wanted = found["size"], inputs.size_gb or 0
     if wanted < has:
         raise SkyiacError(
@@ -114,11 +114,13 @@ def _bring_in_line(api: Api, found: Json, inputs: VolumeInputs) -> None:
         )
     if wanted > has:
         api.volumes.update(found["id"], {"size": wanted})
-    if inputs.adopt and _is_anothers(found, inputs):  # Under its old label it would be listed as an orphan.
+    if inputs.adopt and _belongs_to_another_stack(
+        found, inputs
+    ):  # Under its old label it would be listed as an orphan.
         stem = found["name"].rpartition("-")[0] if inputs.name == found["id"] else inputs.name
         api.volumes.update(found["id"], {"name": f"{stem}-{inputs.label}"})
 
 
-def _is_anothers(volume: Json, inputs: VolumeInputs) -> bool:
+def _belongs_to_another_stack(volume: Json, inputs: VolumeInputs) -> bool:
     labelled = LABELLED.fullmatch(volume["name"])
     return labelled is not None and labelled["label"] != inputs.label

@@ -12,7 +12,7 @@ from skyiac.targets.ssh.compile.layout import Share
 
 Request = ClusterRequest[PoolFacts]
 
-_NAMED_AT_MOST = 8
+_MAX_HOSTS_NAMED = 8
 
 
 def choose_hosts(request: Request, before: Sequence[str], hosts: Sequence[HostFacts]) -> list[str] | None:
@@ -30,11 +30,11 @@ def choose_hosts(request: Request, before: Sequence[str], hosts: Sequence[HostFa
     if len(free) < kept.count(None):
         return None
 
-    def waste(host: HostFacts) -> tuple[bool, int]:
+    def preference(host: HostFacts) -> tuple[bool, int]:
         """A task that needs no GPU leaves GPU hosts for last, and none goes to a busy host before an idle one."""
         return bool(host.devices) and not request.resources.accelerators, len(_claims_of_others(request, host))
 
-    order = iter(sorted(free, key=waste))
+    order = iter(sorted(free, key=preference))
     return [name or next(order).address.endpoint for name in kept]
 
 
@@ -68,7 +68,7 @@ def explain_shortage(request: Request, pool: str, hosts: Sequence[HostFacts], re
     if broken and not short and len(hosts) >= request.task.num_nodes:
         return
     key = next((key for key, _ in short.values()), None)
-    reasons = "".join(f"; {name} {has}" for name, (_, has) in list(short.items())[:_NAMED_AT_MOST])
+    reasons = "".join(f"; {name} {has}" for name, (_, has) in list(short.items())[:_MAX_HOSTS_NAMED])
     fitting, count = len(hosts) - len(short) - len(broken), request.task.num_nodes
     refusals.error(
         request.resources.span(key) if key else request.task.span("num_nodes"),

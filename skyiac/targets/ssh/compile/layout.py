@@ -4,7 +4,7 @@ from pydantic import Field
 
 from skyiac.compiler.container import Container
 from skyiac.compiler.plan import Frozen
-from skyiac.targets.common.compile.guest import Link
+from skyiac.targets.common.compile.shared_host import Link
 
 
 class Address(Frozen):

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from skyiac.compiler.container import lower_container
 from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError, listed
 from skyiac.compiler.model.volume import VolumeSpec
-from skyiac.compiler.needs import warn_of_missing
 from skyiac.compiler.plan import Cost, IdleScripts, Location, Offer, Placement, Plan
+from skyiac.compiler.script_tools import warn_of_missing
 from skyiac.compiler.targets import BucketAccess, LoweredVolume, Target, VolumeRequest
 from skyiac.compiler.work import asked_accelerators, reserved_memory
-from skyiac.targets.common.compile.guest import is_borrowed_directory, lower_links
+from skyiac.targets.common.compile.shared_host import is_borrowed_directory, lower_links
 from skyiac.targets.common.compile.volumes import check_host_path, host_path_of, report_missing
+from skyiac.targets.ssh.compile.assignments import AssignedHost, previous_hosts, with_current_route, with_owning_user
 from skyiac.targets.ssh.compile.choice import Request, choose_hosts, explain_shortage, share_of
 from skyiac.targets.ssh.compile.facts import HostFacts, PoolFacts
 from skyiac.targets.ssh.compile.layout import PoolDirectory, PoolNode, PoolNodes
-from skyiac.targets.ssh.compile.seats import Seat, as_its_account, follow, seats_of
 
 _FREE = Cost(hourly=0)
 
@@ -39,9 +39,9 @@ class SshPools(Target[PoolFacts]):
         for pool, members in request.facts.pools.items():
             if needs.region not in (None, pool):
                 continue
-            seats = seats_of(request.previous, pool, members)
+            assignments = previous_hosts(request.previous, pool, members)
             hosts = [
-                as_its_account(host, seats.get(host.address.endpoint))
+                with_owning_user(host, assignments.get(host.address.endpoint))
                 for host in members
                 if needs.zone in (None, host.address.endpoint)
             ]
@@ -49,7 +49,7 @@ class SshPools(Target[PoolFacts]):
                 message = f"the cluster is pinned to the host {needs.zone}, which pool {pool} does not list"
                 hint = "list it again, or apply its volume's file first if it has a new address"
                 refusals.error(needs.span("cloud"), "does-not-fit", message, hint)
-            elif chosen := choose_hosts(request, list(seats), hosts):
+            elif chosen := choose_hosts(request, list(assignments), hosts):
                 place = {"cloud": "ssh", "region": pool, "details": {"hosts": chosen}}
                 placement = Placement(**place, accelerators=asked_accelerators(needs), num_nodes=count)
                 offers.append(Offer(placement=placement, cost=_FREE))
@@ -74,8 +74,8 @@ class SshPools(Target[PoolFacts]):
         container, known = lower_container(request), [host for host in hosts if not host.problem]
         tools = frozenset.intersection(*(host.tools for host in known)) if known and not container else None
         warn_of_missing(request.task, tools, f"a host of {placement.region}", diagnostics)
-        stuck = next((host for host in known if host.bubblewrap_problem and not container), None)
-        problem = f"on {stuck.address.endpoint}, {stuck.bubblewrap_problem}" if stuck else None
+        lacking = next((host for host in known if host.bubblewrap_problem and not container), None)
+        problem = f"on {lacking.address.endpoint}, {lacking.bubblewrap_problem}" if lacking else None
         each = PoolNode(
             share=share_of(needs),
             cpus=max(needs.cpus.amount, 1) if needs.cpus and not needs.cpus.at_least else None,
@@ -83,16 +83,16 @@ class SshPools(Target[PoolFacts]):
             links=lower_links(request, problem, diagnostics),
             container=container,
         )
-        before = seats_of(request.previous, placement.region or "", list(pool.values()))
+        before = previous_hosts(request.previous, placement.region or "", list(pool.values()))
         if list(before) != placement.details["hosts"]:
             message = f"the cluster goes on {listed(placement.details['hosts'], 'and')}"
             diagnostics.note(needs.span("cloud"), "chosen-hosts", message)
-        seats = [before.get(host.address.endpoint, Seat(host.address, host.machine)) for host in hosts]
+        assignments = [before.get(host.address.endpoint, AssignedHost(host.address, host.machine)) for host in hosts]
         return PoolNodes(
-            hosts=tuple(seat.address for seat in seats),
+            hosts=tuple(assigned.address for assigned in assignments),
             each=each,
             inner_ips=_inner_ips(hosts),
-            machines={seat.address.endpoint: seat.machine for seat in seats if seat.machine},
+            machines={assigned.address.endpoint: assigned.machine for assigned in assignments if assigned.machine},
         )
 
     def why_no_autostop(self, plan: Plan) -> None:
@@ -117,14 +117,14 @@ class SshPools(Target[PoolFacts]):
         before = PoolDirectory.model_validate(previous.infrastructure) if previous and stays else None
         hosts = request.facts.pools[pool]
         if before:  # Its data lies there, whatever has become of the pool.
-            seat = follow(Seat(before.address, before.machine), hosts)
+            assigned = with_current_route(AssignedHost(before.address, before.machine), hosts)
         elif usable := [host for host in hosts if not host.problem]:
-            seat = Seat(usable[0].address, usable[0].machine)
+            assigned = AssignedHost(usable[0].address, usable[0].machine)
         else:
             raise InvalidInputError(host.problem for host in hosts if host.problem)
         diagnostics.add(*request.facts.diagnostics)
-        directory = PoolDirectory(address=seat.address, host_path=host_path_of(spec), machine=seat.machine)
-        location = Location(cloud="ssh", region=pool, zone=seat.address.endpoint)
+        directory = PoolDirectory(address=assigned.address, host_path=host_path_of(spec), machine=assigned.machine)
+        location = Location(cloud="ssh", region=pool, zone=assigned.address.endpoint)
         return LoweredVolume(location, _FREE, is_borrowed_directory(spec, diagnostics), directory)
 
 

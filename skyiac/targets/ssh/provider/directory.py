@@ -4,7 +4,7 @@ from skyiac.client.pool import PoolHost
 from skyiac.errors import SkyiacError
 from skyiac.provider.resource import Outputs
 from skyiac.remote.transport import UnreachableError
-from skyiac.targets.ssh.provider.guest import Guest, OnHost
+from skyiac.targets.ssh.provider.base import HostResource, OnHost
 
 
 class DirectoryInputs(OnHost):
@@ -21,7 +21,7 @@ class DirectoryOutputs(Outputs):
     path: str
 
 
-class PoolDirectory(Guest[DirectoryInputs, DirectoryOutputs]):
+class PoolDirectory(HostResource[DirectoryInputs, DirectoryOutputs]):
     inputs = DirectoryInputs
     outputs = DirectoryOutputs
     replace_on = frozenset({"user", "name", "label", "host_path"})
@@ -35,7 +35,7 @@ class PoolDirectory(Guest[DirectoryInputs, DirectoryOutputs]):
         try:
             return outputs if PoolHost(inputs.address).ask("has_volume", path=outputs.path) else None
         except UnreachableError as error:
-            return self.out_of_reach(outputs, error)
+            return self.with_unreachable_fault(outputs, error)
 
     def update(self, old: DirectoryInputs, outputs: DirectoryOutputs, new: DirectoryInputs) -> DirectoryOutputs:
         if new.adopt:  # Only an import marks it as ours: no edit makes what was borrowed ours to delete.

@@ -19,9 +19,9 @@ from skyiac.remote.node import Node
 from skyiac.remote.openssh import effective_config
 from skyiac.remote.ssh import SshTransport
 from skyiac.remote.transport import UnreachableError
-from skyiac.targets.common.compile.guest import Link
+from skyiac.targets.common.compile.shared_host import Link
 from skyiac.targets.ssh.compile.layout import PoolNode
-from skyiac.targets.ssh.provider.guest import Guest, OnHost
+from skyiac.targets.ssh.provider.base import HostResource, OnHost
 
 _REBOOT_S = 30
 _ROUTE = frozenset({"host", "port", "identity_file", "host_keys", "jump"})
@@ -52,7 +52,7 @@ class NodeOutputs(Outputs):
     settings: NodeSetup
 
 
-class HostNode(Guest[NodeInputs, NodeOutputs]):
+class HostNode(HostResource[NodeInputs, NodeOutputs]):
     inputs = NodeInputs
     outputs = NodeOutputs
     replace_on = frozenset({"user", "cluster", "label", "rank", "container"})
@@ -73,7 +73,7 @@ class HostNode(Guest[NodeInputs, NodeOutputs]):
         try:
             found = PoolHost(inputs.address).ask("inspect_node", name=inputs.node_name, volumes=inputs.volume_paths)
         except UnreachableError as error:
-            return self.out_of_reach(outputs, error)
+            return self.with_unreachable_fault(outputs, error)
         if found is None:
             return None
         faults = [f"its volume {name} is gone" for name in found["lost_volumes"]]
@@ -92,7 +92,9 @@ class HostNode(Guest[NodeInputs, NodeOutputs]):
     def outputs_changed_by(self, changed_inputs: Set[str]) -> Set[str]:
         return {"settings", "node", "hostname"} if changed_inputs & _ROUTE else {"settings"}
 
-    def foresee(self, outputs: NodeOutputs, old: Mapping[str, Any], new: Mapping[str, Any]) -> Mapping[str, object]:
+    def preview_outputs(
+        self, outputs: NodeOutputs, old: Mapping[str, Any], new: Mapping[str, Any]
+    ) -> Mapping[str, object]:
         if all(old.get(name) == new.get(name) for name in _ROUTE):
             return {}
         node = _over_new_route(outputs.node, NodeInputs.model_validate({**new, "volumes": {}}))  # Those may be unknown.

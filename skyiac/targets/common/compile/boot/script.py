@@ -50,7 +50,7 @@ class Boot:
     user: str
     mounts: tuple[NetworkDisk | InstanceDisks | SharedFilesystem, ...] = ()
     tools: frozenset[str] = frozenset()
-    """What the task uses, from `skyiac.compiler.needs.tools_used`."""
+    """What the task uses, from `skyiac.compiler.script_tools.tools_used`."""
     disk_wait_s: int = 120
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from skyiac.compiler.container import lower_container
 from skyiac.compiler.diagnostics import Diagnostics
-from skyiac.compiler.needs import TOOLS, tools_used, warn_of_missing
 from skyiac.compiler.plan import Frozen, Placement
+from skyiac.compiler.script_tools import TOOLS, tools_used, warn_of_missing
 from skyiac.compiler.targets import ClusterRequest
 from skyiac.targets.common.compile.boot import (
     BOOT_CHECK,

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from skyiac.components.targets import Halt, Json
 from skyiac.targets.gcp.api.client import GoogleError, connect
-from skyiac.targets.gcp.compile.idle import MARK_KEY, MARK_NAMESPACE
+from skyiac.targets.gcp.compile.idle import STATUS_KEY, STATUS_NAMESPACE
 
 # By the type of an operation, the strongest evidence first: a VM that Google ends may power itself off as well.
 _CAUSES: dict[str, Halt] = {
@@ -33,7 +33,7 @@ def why_spot_vm_is_off(instance: Json) -> Halt:
 
 def read_mark(head: str) -> str | None:
     """`head` is a VM's or a TPU's path. None also where guest attributes are switched off."""
-    query = {"queryPath": f"{MARK_NAMESPACE}/"}
+    query = {"queryPath": f"{STATUS_NAMESPACE}/"}
     try:
         with connect() as api:
             if "/nodes/" in head:
@@ -43,4 +43,4 @@ def read_mark(head: str) -> str | None:
     except GoogleError:
         return None
     entries = (entry for answer in answers for entry in answer.get("queryValue", {}).get("items", ()))
-    return next((entry["value"] for entry in entries if entry["key"] == MARK_KEY), None)
+    return next((entry["value"] for entry in entries if entry["key"] == STATUS_KEY), None)

@@ -18,10 +18,10 @@ class OnHost(Address):
         return SshAddress.from_json(self.to_json())
 
 
-class Guest(Resource[InputsT, OutputsT]):
+class HostResource(Resource[InputsT, OutputsT]):
     def also_replace_on(self, old: Mapping[str, Any], new: Mapping[str, Any]) -> Set[str]:
         return frozenset() if old.get("machine") and old["machine"] == new.get("machine") else {"host", "port"}
 
-    def out_of_reach(self, outputs: OutputsT, error: UnreachableError) -> OutputsT:
+    def with_unreachable_fault(self, outputs: OutputsT, error: UnreachableError) -> OutputsT:
         """`read` knows only the old route. To fail there would keep `up` from ever storing one that works."""
         return outputs.model_copy(update={"fault": error.message})

@@ -7,31 +7,31 @@ import pulumi
 
 from skyiac.compiler.plan import Plan, VolumePlan
 from skyiac.components.resources import PluginResource
-from skyiac.components.targets import Json, Loss, Site, TargetResources
+from skyiac.components.targets import Json, Loss, ResourceOwner, TargetResources
 from skyiac.targets.common.resources.vm import role_of
 
 
-class GuestResources(TargetResources):
+class SharedHostResources(TargetResources):
     node_type: ClassVar[str]
     node_outputs: ClassVar[tuple[str, ...]] = ("node", "settings")
     directory_type: ClassVar[str]
 
     def nodes(
-        self, plan: Plan, site: Site, volumes: Mapping[str, pulumi.Input[Json]], by_rank: Sequence[Json]
+        self, plan: Plan, owner: ResourceOwner, volumes: Mapping[str, pulumi.Input[Json]], by_rank: Sequence[Json]
     ) -> list[PluginResource]:
         """`by_rank` has the target's own inputs."""
         shared = {
             "cluster": plan.physical_name,
-            "label": site.label,
+            "label": owner.label,
             "volumes": {name: pulumi.Output.secret(handle) for name, handle in volumes.items()},
         }
         return [
             PluginResource(
                 self.node_type,
-                f"{site.name}-{role_of(rank)}",
+                f"{owner.name}-{role_of(rank)}",
                 {**shared, **own, "rank": rank},
                 outputs=self.node_outputs,
-                opts=pulumi.ResourceOptions(parent=site.parent),
+                opts=pulumi.ResourceOptions(parent=owner.parent),
             )
             for rank, own in enumerate(by_rank)
         ]
@@ -40,14 +40,14 @@ class GuestResources(TargetResources):
         """The target's own."""
         return plan.infrastructure
 
-    def storage(self, plan: VolumePlan, site: Site, *, adopt: bool, retain: bool) -> pulumi.Output[Json]:
-        inputs = {"name": plan.physical_name, "label": site.label, "borrowed": plan.borrowed, "adopt": adopt}
+    def storage(self, plan: VolumePlan, owner: ResourceOwner, *, adopt: bool, retain: bool) -> pulumi.Output[Json]:
+        inputs = {"name": plan.physical_name, "label": owner.label, "borrowed": plan.borrowed, "adopt": adopt}
         directory = PluginResource(
             self.directory_type,
-            site.name,
+            owner.name,
             {**inputs, "size_gib": plan.size_gib, **self.directory_inputs(plan)},
             outputs=("path",),
-            opts=pulumi.ResourceOptions(parent=site.parent, retain_on_delete=retain),
+            opts=pulumi.ResourceOptions(parent=owner.parent, retain_on_delete=retain),
         )
         return directory.output("path").apply(lambda path: {"path": path})
 
