@@ -1,1 +1,1 @@
-"""Text to `Plan`. Pure: no files, network, clock or randomness; the world comes in as arguments."""
+"""Compiles text to a `Plan`. It is pure: it uses no files, network, clock or randomness, only its arguments."""

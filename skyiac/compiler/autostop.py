@@ -15,7 +15,10 @@ CHOICE = "resources.autostop"
 def lower_autostop(
     plan: Plan, task: Task, candidate: Candidate, previous: Plan | None, diagnostics: Diagnostics
 ) -> Plan:
-    """What the file or a flag asks for. If neither mentions autostop, one that was set by hand stays."""
+    """Return the plan with the autostop that the file or a flag asks for.
+
+    If neither mentions one, a manual one stays.
+    """
     asked, asked_at = _asked_for(candidate.node), candidate.node.span("autostop")
     is_mentioned = any(each.node.get("autostop") for each in candidate.per_task)
     if not is_mentioned and (kept := _set_by_hand(previous, is_stage=asked is not None)):
@@ -24,7 +27,10 @@ def lower_autostop(
 
 
 def _set_by_hand(previous: Plan | None, *, is_stage: bool) -> AutostopPlan | None:
-    """A stage of a pipeline must be removed in the end, and any other cluster must not inherit that from one."""
+    """Return the manual autostop to keep, if any.
+
+    A pipeline's stage must end in autodown, and no other cluster may inherit that from a stage.
+    """
     if previous is None or previous.autostop is None or previous.autostop_from_file:
         return None
     fits = previous.autostop.down if is_stage else not previous.stages
@@ -40,7 +46,10 @@ def _asked_for(resources: Resources) -> AutostopPlan | None:
 def with_autostop(
     plan: Plan, autostop: AutostopPlan | None, asked_at: Span, diagnostics: Diagnostics, *, from_file: bool = False
 ) -> Plan:
-    """Where it cannot be done, a file gets a warning, since it may serve many targets, and a flag is refused."""
+    """Return the plan with `autostop`.
+
+    If the target cannot do it, a file gets a warning, since it may serve many targets, and a flag gets an error.
+    """
     target = target_named(plan.placement.cloud)
     has_no_idle_time = autostop is not None and (not autostop.idle_minutes or autostop.wait_for == "none")
     is_done_by_up = has_no_idle_time and asked_at == DOWN_FLAG

@@ -1,4 +1,4 @@
-"""The keys of a file that shaped a plan, so that a preview can name the line behind each change."""
+"""Records the keys of a file that shaped a plan, so that a preview can name the line behind each change."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ from skyiac.compiler.plan import JobPlan, Placement, Plan
 from skyiac.compiler.source import has_login
 
 OPAQUE = "sha256:"
-"""Starts a value that can be compared but is not fit to show."""
+"""The prefix of a digest, which stands for a value that can be compared but must not be shown."""
 
 Located = Iterator[tuple[str, str, Span]]
 
@@ -56,7 +56,7 @@ def volume_choices(spec: VolumeSpec, config: Config) -> Located:
 
 
 def work_choices(plan: Plan) -> dict[str, str]:
-    """What decides whether a new job is submitted. The keys of a pipeline start with their task's number."""
+    """Return what decides whether a new job is submitted. The keys of a pipeline start with their task's number."""
     found = {}
     for upload in plan.uploads:
         key = "workdir" if upload.is_workdir else f"file_mounts.{upload.destination}"
@@ -73,7 +73,7 @@ def work_choices(plan: Plan) -> dict[str, str]:
 
 
 def work_origins(plan: Plan, whole: Task, tasks: Sequence[Task]) -> dict[str, Span]:
-    """Where each of `work_choices` was written. `tasks` are those that have a job."""
+    """Return where each of `work_choices` was written. `tasks` are those that have a job."""
     found = {"workdir": whole.span("workdir")}
     found |= {f"file_mounts.{path}": whole.span("file_mounts", path) for path in whole.file_mount_paths}
     for index, (job, task) in enumerate(zip(plan.jobs, tasks, strict=True)):

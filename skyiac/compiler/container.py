@@ -10,15 +10,15 @@ from skyiac.compiler.targets import ClusterRequest
 
 
 class Container(Frozen):
-    """Docker fixes all of this when it makes a container, so a change replaces the node."""
+    """A node's container. Docker fixes these settings when it creates one, so a change replaces the node."""
 
     image: str
     options: tuple[str, ...] = ()
     """More arguments for `docker run`."""
     paths: tuple[str, ...] = ()
-    """What the task mounts outside the node's home, or may link to from there."""
+    """The paths that the task mounts outside the node's home, or may link to from there."""
     buckets: tuple[str, ...] = ()
-    """Those that it mounts."""
+    """The buckets that the task mounts."""
 
 
 def lower_container(request: ClusterRequest[Any]) -> Container | None:

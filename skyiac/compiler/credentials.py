@@ -98,7 +98,7 @@ _FORMS = (
 
 
 def is_credential(name: str, value: str | None) -> bool:
-    """Whether a variable must be handled as a secret. None is a value that is not known yet."""
+    """Return whether a variable must be handled as a secret. None is a value that is not known yet."""
     if value is None:
         return is_credential_name(name)
     if holds_credential(value) or _is_secret_setting(name, value):
@@ -122,23 +122,23 @@ def _is_secret_setting(name: str, value: str) -> bool:
 
 
 def _looks_random(value: str) -> bool:
-    """Paths and names have separators too, but seldom change between digits and cases inside a word."""
+    """Return whether a value looks generated. Paths and names seldom switch between digits and cases inside a word."""
     return bool(_RANDOM.fullmatch(value) or (_ENCODED.fullmatch(value) and len(_JUMP.findall(value)) > len(value) / 7))
 
 
 def is_credential_name(name: str) -> bool:
-    """Whether the name alone says that its value is a credential."""
+    """Return whether the name alone says that its value is a credential."""
     words = _words(name)
     return not _SWITCHES.intersection(words[:-1]) and _names_credential(words)
 
 
 def holds_credential(text: str) -> bool:
-    """Whether `text` has a well-known form of credential in it."""
+    """Return whether `text` has a well-known form of credential in it."""
     return _forms().search(text) is not None
 
 
 def mask_credentials(text: str) -> str:
-    """`text` with a `*` for each character of each well-known form of credential."""
+    """Return `text` with a `*` for each character of each well-known form of credential."""
 
     def mask(form: re.Match[str]) -> str:
         start, end = form.span(form.lastindex or 0)
@@ -153,7 +153,7 @@ def _forms() -> re.Pattern[str]:
 
 
 def _words(name: str) -> list[str]:
-    """`dbPassword_2` gives DB and PASSWORD."""
+    """Split a name into upper-case words: `dbPassword_2` gives DB and PASSWORD."""
     words = [word.upper() for word in _WORD.findall(name)]
     words = [word if word in _VARIANTS or word == "S3" else word.rstrip("0123456789") for word in words]
     while words and (not words[-1] or words[-1] in _VARIANTS):

@@ -1,4 +1,4 @@
-"""Problems as values, so that one run reports all of them, each at the place that caused it."""
+"""Diagnostics: problems as values, so that one run reports all of them, each at the place that caused it."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -33,7 +33,7 @@ class Related(NamedTuple):
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """`code` is stable and kebab-case, for scripts. `message` names the cause, and `hint` the fix."""
+    """A problem with the input. `code` is stable, for scripts. `message` names the cause, and `hint` the fix."""
 
     severity: Severity
     code: str
@@ -104,7 +104,7 @@ class Diagnostics:
         return any(severity == "error" for severity, _ in self._counts)
 
     def is_full(self, severity: Severity, code: str) -> bool:
-        """Whether more of this kind are dropped, so that looking for suggestions would be wasted."""
+        """Return whether further diagnostics of this kind are dropped, so that computing a hint would be wasted."""
         return self._counts[severity, code] > MAX_OF_ONE_KIND
 
     def raise_errors(self) -> None:
@@ -126,12 +126,12 @@ def nearest(word: str, choices: Iterable[str], *, most: int = 1, cutoff: float =
 
 
 def did_you_mean(word: str, choices: Iterable[str], *, most: int = 1) -> str | None:
-    """A hint that names the choices nearest to `word`, if any is near."""
+    """Return a hint that names the choices nearest to `word`, if any is near."""
     near = nearest(word, choices, most=most)
     return f"did you mean {listed(near)}?" if near else None
 
 
 def listed(words: Sequence[object], conjunction: str = "or") -> str:
-    """`a`, `b` or `c`."""
+    """Join words for a message, as in: `a`, `b` or `c`."""
     *others, last = (f"`{word}`" for word in words)
     return f"{', '.join(others)} {conjunction} {last}" if others else last

@@ -1,4 +1,4 @@
-"""Whole plans for the places to which `watch` may move a cluster, since it has no file to compile."""
+"""Compiles plans for the places to which `watch` may move a cluster, since `watch` has no file to compile."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -13,7 +13,7 @@ from skyiac.compiler.plan import Offer, Plan
 
 
 def fallbacks_of(plan: Plan, loaded: Loaded, world: World) -> Iterator[Plan]:
-    """The runners-up that cost no more than was approved; then `plan`, to come back to."""
+    """Yield plans for the runners-up that cost no more than was approved, and then `plan`, to return to."""
     approved = [offer for offer in plan.runners_up if is_covered(offer, plan.cost.hourly or 0, loaded)]
     for offer in approved:
         with suppress(InvalidInputError):
@@ -23,12 +23,18 @@ def fallbacks_of(plan: Plan, loaded: Loaded, world: World) -> Iterator[Plan]:
 
 
 def usable_fallbacks(stored: Sequence[Mapping[str, Any]], stage: int) -> list[Mapping[str, Any]]:
-    """Those of a stage. The last is the approved plan; an earlier release also stored others of unknown price."""
+    """Return a stage's stored fallbacks.
+
+    The last is the approved plan. An earlier release also stored some of unknown price, which are left out.
+    """
     plans = [each for each in stored if each["stage"] == stage]
     return [each for each in plans[:-1] if each["cost"]["hourly"] is not None] + plans[-1:]
 
 
 def is_covered(offer: Offer, approved_hourly: float, loaded: Loaded) -> bool:
-    """Whether it may be taken unasked. Under a `max_hourly_cost`, no known price above it was offered."""
+    """Return whether an offer may be taken without a new approval.
+
+    Under a `max_hourly_cost`, no known price above it was offered.
+    """
     has_ceiling = all(each.max_hourly_cost for task in loaded.tasks for each in task.candidates)
     return offer.cost.hourly is not None and (has_ceiling or offer.cost.hourly <= approved_hourly)

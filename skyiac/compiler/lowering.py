@@ -1,4 +1,4 @@
-"""The compiler's back end: from a checked file to its plan."""
+"""The compiler's back end, which lowers a checked file to its plan."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -37,7 +37,7 @@ class Compiled(Generic[PlanT]):
     """Warnings and notes."""
     storage: tuple[Storage, ...] = ()
     alternatives: Callable[[], Iterable[Offer]] = tuple
-    """Gives all the next best placements that policy allows, of which the plan lists the first few."""
+    """Returns all the next best placements that policy allows. The plan lists only the first few."""
     fallbacks: Callable[[], Sequence[Plan]] = tuple
     """Compiles the plans by which `watch` may move the cluster."""
 
@@ -69,7 +69,7 @@ def compile_cluster(loaded: Loaded, name: str, world: World) -> Compiled[Plan]:
 def _lower(
     loaded: Loaded, name: str, task: Task, world: World, choice: Choice, runners_up: tuple[Offer, ...]
 ) -> Compiled[Plan]:
-    """The plan at one placement. Its diagnostics may hold errors."""
+    """Return the plan at one placement. Its diagnostics may hold errors."""
     diagnostics, physical_name = Diagnostics(), choice.request.name
     placement, resources = choice.offer.placement, choice.request.resources
     infrastructure = target_named(placement.cloud).lower(choice.request, placement, diagnostics)

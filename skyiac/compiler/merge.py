@@ -7,7 +7,10 @@ from skyiac.targets import all_specs
 
 
 def merge(weaker: Node, stronger: Node) -> Node:
-    """Maps merge by key, a list is replaced, and a null sets nothing. A target may have other rules for a key."""
+    """Merge two values: maps by key, a list is replaced, and a null sets nothing.
+
+    A target may have other rules for a key.
+    """
     if stronger.value is None:
         return weaker
     if not (isinstance(weaker.value, dict) and isinstance(stronger.value, dict)):

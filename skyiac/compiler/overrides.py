@@ -1,4 +1,4 @@
-"""What the command line, or a caller, sets over a task file."""
+"""The values that the command line, or a caller, sets in place of a task file's."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from skyiac.compiler.source import Span
 
 DOWN_FLAG = Span(origin="--down")
 IDLE_FLAG = Span(origin="-i")
-"""The places of an autostop that a flag asks for."""
+"""The spans of an autostop that a flag asks for."""
 
 GPU_COUNT = r"[0-9]{1,2}(?:\.[0-9]{1,9})?|\.[0-9]{1,9}"
 """A `--gpus` that names no accelerator. A larger number may be a name, such as 4090."""
@@ -15,7 +15,10 @@ GPU_COUNT = r"[0-9]{1,2}(?:\.[0-9]{1,9})?|\.[0-9]{1,9}"
 
 @dataclass(frozen=True)
 class Overrides:
-    """Each value is written as its flag takes it, and checked like the key that it replaces."""
+    """Values that override a task file's.
+
+    Each is written as its flag takes it, and checked like the key that it replaces.
+    """
 
     name: str | None = None
     infra: str | None = None

@@ -16,14 +16,14 @@ _HINT = "these tasks cannot share a cluster; `skyiac up` gives each its own"
 
 @dataclass(frozen=True)
 class Candidate:
-    """A kind of node that holds every task, and the candidate of each task that it stands for."""
+    """A kind of node that fits every task, with the candidate of each task that it satisfies."""
 
     node: Resources
     per_task: tuple[Resources, ...]
 
 
 def whole_cluster(tasks: Sequence[Task]) -> Task:
-    """One task with the nodes, mounts and variables of all."""
+    """Return one task with the nodes, mounts and variables of all."""
     widest = max(tasks, key=lambda task: task.num_nodes)
     with_workdir = [task for task in tasks if task.workdir is not None]
     for task in with_workdir[1:]:
@@ -36,7 +36,10 @@ def whole_cluster(tasks: Sequence[Task]) -> Task:
 
 
 def candidates(tasks: Sequence[Task]) -> list[Candidate]:
-    """In the order of the task that has the most to choose from; each other task adds its first that agrees."""
+    """Return the kinds of node that fit every task.
+
+    They follow the order of the task with the most candidates, and each other task adds its first compatible one.
+    """
     leader = max(tasks, key=lambda task: len(task.candidates))
     found, conflicts = [], []
     for node in leader.candidates:

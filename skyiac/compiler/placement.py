@@ -1,4 +1,4 @@
-"""Where a cluster could go: the placements that fit, cheapest first, and the one where it is already."""
+"""Ranks the placements that fit a cluster, cheapest first, and finds the one where it already is."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence, Set
@@ -19,14 +19,14 @@ from skyiac.targets import TARGET_NAMES, spec_for
 
 @dataclass(frozen=True)
 class World:
-    """All that the compiler knows beside the task and the config."""
+    """The compiler's inputs other than the task and the config."""
 
     enabled: Set[str] = frozenset()
-    """The targets that this machine is set up for. The last resort need not be listed."""
+    """The targets that this machine is set up for. The one that is this machine need not be listed."""
     facts: Mapping[str, Any] = field(default_factory=dict)
     """For each of `clouds_to_try`: what was discovered, or the `SkyiacError` that stopped that."""
     digests: Mapping[str, str] = field(default_factory=dict)
-    """Of each local source, by its destination."""
+    """The digest of each local source, by its destination."""
     volumes: Mapping[str, VolumePlan] = field(default_factory=dict)
     previous: Plan | None = None
     kept: Placement | None = None
@@ -46,7 +46,10 @@ class Choice:
 
 
 def clouds_to_try(task: Task, resources: Resources, config: Config, world: World) -> list[str]:
-    """The clouds in which `resources` may be placed. It needs no facts, and so tells the loader which to gather."""
+    """Return the clouds in which `resources` may be placed.
+
+    It needs no facts, and so tells the loader which to gather.
+    """
     if cloud := resources.cloud or next((volume.placement.cloud for _, volume in _mounted(task, world)), None):
         return [cloud]
     allowed = [name for name in TARGET_NAMES if not config.forbids(name)]
@@ -59,17 +62,17 @@ def clouds_to_try(task: Task, resources: Resources, config: Config, world: World
 @dataclass(frozen=True)
 class Ranking:
     choices: Sequence[Choice]
-    """The best first. There is at least one."""
+    """All choices, best first. There is at least one."""
     staying: Choice | None
-    """The one that leaves the cluster where it is."""
+    """The choice that leaves the cluster where it is."""
     preferred: Choice
-    """The one that would be best if there were no limits."""
+    """The choice that would be best if there were no limits."""
 
 
 def rank(
     name: str, task: Task, candidates: Sequence[Candidate], config: Config, world: World, *, ordered: bool
 ) -> Ranking:
-    """Every placement that fits, and is not known to cost more than the task's `max_hourly_cost`."""
+    """Return every placement that fits, and is not known to cost more than the task's `max_hourly_cost`."""
     refusals = Diagnostics()
     ranked: list[tuple[int, float, Choice]] = []
     for preference, candidate in enumerate(candidates):
@@ -152,6 +155,6 @@ def _narrowed_to_volume(volume: VolumePlan, resources: Resources, mounted_at: Sp
 
 
 def _is_same_place(placement: Placement, kept: Placement | None) -> bool:
-    """More or fewer nodes, or accelerators on them, are no reason to move."""
+    """Return whether two placements are in the same place. The number of nodes or accelerators is no reason to move."""
     keys = ("cloud", "region", "zone", "instance_type", "use_spot")
     return kept is not None and all(getattr(placement, key) == getattr(kept, key) for key in keys)

@@ -1,4 +1,4 @@
-"""What the compiler makes: everything that will be created, in values that are the same on every machine.
+"""The compiler's output: everything that will be created, in values that are the same on every machine.
 
 Plans are stored, in stack state and saved plans: a field may be added, with a default, but never removed.
 """
@@ -19,7 +19,7 @@ class Frozen(BaseModel):
         return self.model_dump(mode="json")
 
     def canonical(self) -> str:
-        """The same text for equal values."""
+        """Return JSON text that is the same for equal values."""
         return json.dumps(self.to_json(), sort_keys=True, separators=(",", ":"))
 
 
@@ -39,7 +39,7 @@ class Placement(Location):
 
     instance_type: str | None = None
     accelerators: dict[str, int | float] | None = None
-    """On each node."""
+    """The accelerators of each node."""
     num_nodes: int = 1
     use_spot: bool = False
     details: dict[str, Any] = Field(default_factory=dict)
@@ -47,13 +47,13 @@ class Placement(Location):
 
 
 class Cost(Frozen):
-    """US dollars. None is unknown, and 0 is free."""
+    """A cost in US dollars. None is unknown, and 0 is free."""
 
     hourly: float | None = None
     while_stopped: float | None = None
-    """For an hour: what the disks of a cluster cost on their own."""
+    """The hourly cost of a cluster's disks alone."""
     while_running: float | None = None
-    """Set while it is stopped, since `hourly` is always what bills now."""
+    """The hourly cost when running. It is set only while the cluster is stopped, since `hourly` is what bills now."""
 
     @property
     def monthly(self) -> float | None:
@@ -63,7 +63,7 @@ class Cost(Frozen):
 class Offer(Frozen):
     placement: Placement
     cost: Cost
-    """Of the whole cluster."""
+    """The cost of the whole cluster."""
 
 
 class Upload(Frozen):
@@ -91,13 +91,13 @@ class BucketPlan(Frozen):
     store: str
     mode: Literal["COPY", "MOUNT", "MOUNT_CACHED"]
     flags: tuple[str, ...] = ()
-    """For `rclone mount`."""
+    """The flags for `rclone mount`."""
     identity: Literal["task", "user", "node"]
     """Whose credentials the nodes use."""
     may_create: bool = False
     persistent: bool = True
     uploads: tuple[Upload, ...] = ()
-    """Their destinations start from the bucket's root."""
+    """The files to upload first. Their destinations start from the bucket's root."""
 
 
 class Sources(Frozen):
@@ -107,7 +107,7 @@ class Sources(Frozen):
     downloads: tuple[DownloadPlan, ...] = ()
     buckets: tuple[BucketPlan, ...] = ()
     envs: dict[str, str] = Field(default_factory=dict)
-    """Those of the task that a source may need, as for `secrets`."""
+    """The task's envs that a source may need. `secrets` names the secrets that one may need."""
     secrets: tuple[str, ...] = ()
     has_role: bool = False
     nodes_are_here: bool = False
@@ -121,7 +121,7 @@ class JobPlan(Frozen):
     run: str = ""
     envs: dict[str, str] = Field(default_factory=dict)
     secrets: tuple[str, ...] = ()
-    """Names only."""
+    """The names of its secrets, without values."""
     cpus: float | None = None
     memory_gib: float = 0
     accelerator: str | None = None
@@ -151,21 +151,24 @@ class AutostopPlan(Frozen):
 
 
 class IdleScripts(Frozen):
-    """The target's part of autostop, for `sh -e`. Each must end within minutes, and is run again if it fails.
+    """The target's autostop scripts, for `sh -e`. Each must end within minutes, and is run again if it fails.
 
     They get SKYIAC_MARK, SKYIAC_RANK, SKYIAC_AGENT_DIR and SKYIAC_PYTHON.
     """
 
     mark: str | None = None
-    """On the head, whenever the cluster turns busy or idle: stores the mark where it can be read with the head off."""
+    """Stores the status report where it can be read with the head off.
+
+    It runs on the head whenever the cluster turns busy or idle.
+    """
     halt: str = ""
-    """On each node, the head last: ends what bills, and deletes nothing. Then the node's processes are ended."""
+    """Runs on each node, the head last, to stop what bills. It deletes nothing. The node's processes are then ended."""
     is_mark_lasting: bool = False
-    """Whether the mark outlives even the deletion of the head."""
+    """Whether the status report outlives even the deletion of the head."""
     wakes_at_boot: bool = True
-    """Not on a host that others use too, whose reboot says nothing about this node."""
+    """Whether a boot ends an autostop. Not on a shared host, whose reboot says nothing about this node."""
     halts_without_head: bool = False
-    """Whether a worker whose head is gone halts by itself. The target must then tell that from a user's stop."""
+    """Whether a worker autostops when its head is gone. The target must then tell that from a user's stop."""
 
 
 class PolicyEdit(Frozen):
@@ -202,20 +205,23 @@ class Plan(StackPlan):
     uploads: tuple[Upload, ...] = ()
     sources: Sources | None = None
     jobs: tuple[JobPlan, ...] = ()
-    """Several run as a chain."""
+    """The jobs. Several run as a chain."""
     on_change: Literal["queue", "replace"] = "queue"
     stopped: bool = False
     """Set by `skyiac stop`, and by no file."""
     autostop: AutostopPlan | None = None
     autostop_from_file: bool = False
-    """If not, a flag or `skyiac autostop` set it, and it stays for as long as the file does not mention autostop."""
+    """Whether the file set the autostop.
+
+    One from a flag or `skyiac autostop` stays until the file mentions autostop.
+    """
     idle_scripts: IdleScripts | None = None
     recovery: Literal["EAGER_NEXT_REGION", "FAILOVER", "NONE"] = "EAGER_NEXT_REGION"
-    """How soon `watch` looks elsewhere for a preempted node, or that it leaves one be."""
+    """How soon `watch` looks elsewhere for a preempted node. With NONE it does not replace one."""
     stages: tuple["Plan", ...] = ()
-    """Of a pipeline whose tasks get a cluster each, in turn. The rest of this plan is that of one of them."""
+    """The stages of a pipeline whose tasks each get a cluster in turn. The other fields describe the current stage."""
     stage: int = 0
-    """Its place among them."""
+    """The index of the current stage."""
 
     @property
     def secrets(self) -> tuple[str, ...]:
@@ -226,7 +232,7 @@ class Plan(StackPlan):
         return tuple(sorted({name for plan in (self, *self.stages) for name in plan.secrets}))
 
     def among(self, stages: Sequence["Plan"]) -> "Plan":
-        """The plan of a pipeline, at this stage of it."""
+        """Return this stage's plan as that of the whole pipeline, with `stages` filled in."""
         return self.model_copy(update={"stages": tuple(self if each.stage == self.stage else each for each in stages)})
 
     def switched(self, *, stopped: bool) -> "Plan":

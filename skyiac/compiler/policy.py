@@ -29,7 +29,10 @@ _DEMANDS = {
 def check_plan(
     plan: Mapping[str, Any], hourly_cost: float | None, config: Config, task: Task | None = None
 ) -> list[Diagnostic]:
-    """How `plan`, as JSON, breaks the policy. With `task`, each points at the key that caused it, if one did."""
+    """Return the ways in which `plan`, as JSON, breaks the policy.
+
+    With `task`, each points at the key that caused it.
+    """
     found = list(check_cost(hourly_cost, config, task))
     for schema in config.plan_schemas:
         found.extend(_check_schema(plan, schema, task))
@@ -37,7 +40,7 @@ def check_plan(
 
 
 def check_schema(schema: PlanSchema) -> list[Diagnostic]:
-    """What is wrong with the schema itself."""
+    """Return what is wrong with the schema itself."""
     return [found for found in _check_schema({}, schema, None) if found.code == "policy-invalid"]
 
 
@@ -69,7 +72,7 @@ def _check_schema(plan: Mapping[str, Any], schema: PlanSchema, task: Task | None
         errors = list(validator(schema.schema, registry=Registry()).iter_errors(plan))
     except (SchemaError, Unresolvable, RecursionError, TypeError) as error:
         where = f" at {quoted(dotted(tuple(error.path)))}" if isinstance(error, SchemaError) and error.path else ""
-        hint = "mend it; a `$ref` can only point inside the same file"
+        hint = "correct it; a `$ref` can only point inside the same file"
         yield Diagnostic(
             "error", "policy-invalid", f"{schema.name} is not a valid JSON Schema{where}", schema.span, hint
         )
@@ -86,7 +89,10 @@ def _check_schema(plan: Mapping[str, Any], schema: PlanSchema, task: Task | None
 
 @lru_cache(maxsize=16)
 def _require_valid(schema_json: str) -> None:
-    """Cached, since it takes longer than checking a plan does, and each placement has a plan."""
+    """Raise if a schema is invalid.
+
+    It is cached, since it is slower than checking a plan, and each placement has a plan.
+    """
     from jsonschema import Draft202012Validator
     from jsonschema.validators import validator_for
 
@@ -95,7 +101,7 @@ def _require_valid(schema_json: str) -> None:
 
 
 def _cause(keys: KeyPath, task: Task | None) -> Span | None:
-    """The place of the last of `keys` that the task sets. A plan names most things as the task does."""
+    """Return the span of the last of `keys` that the task sets. A plan names most things as the task does."""
     if task is None:
         return None
     for key in reversed(keys):

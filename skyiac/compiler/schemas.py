@@ -23,7 +23,7 @@ class _Generator(GenerateJsonSchema):
         return False
 
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchema:
-        """A key that may be left out may also be null. Only a scalar default is worth showing."""
+        """Let an optional key be null too, and show its default only if that is a scalar."""
         described = self.generate_inner(schema["schema"])
         options = described["anyOf"] if described.keys() == {"anyOf"} else [described]
         default = schema.get("default")
@@ -53,7 +53,10 @@ def _generate(model: type[Model]) -> JsonSchema:
 
 
 def _task_schema() -> JsonSchema:
-    """An editor applies one schema to each document of a file, so this one takes a pipeline's header too."""
+    """Return the schema of a task.
+
+    It accepts a pipeline's header too, since an editor applies one schema to every document.
+    """
     task, config = _generate(TaskFile), _generate(ConfigFile)
     task["properties"] = _generate(Header)["properties"] | task["properties"]
     task["$defs"] |= config["$defs"]

@@ -1,4 +1,4 @@
-"""What a task's scripts take for granted, so that a target can provide it or warn before anything is made."""
+"""Finds the tools that a task's scripts use, so that a target can install them or warn before anything is made."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -14,12 +14,15 @@ _SKYPILOT_FILES = re.compile(r"(?:~|\$HOME|\$\{HOME\})/(sky_templates|skypilot-r
 
 
 def tools_used(task: Task) -> frozenset[str]:
-    """Those of `TOOLS` that a script runs, as far as its text tells."""
+    """Return those of `TOOLS` that a script runs, as far as its text tells."""
     return frozenset(tool for _, script in _scripts(task) for tool in _COMMAND.findall(script))
 
 
 def warn_of_missing(task: Task, tools: Collection[str] | None, where: str, diagnostics: Diagnostics) -> None:
-    """`tools` are those that `where` has, or None if that is not known."""
+    """Warn of what the scripts use and the nodes lack.
+
+    `tools` are those that `where` has, or None if that is unknown.
+    """
     everything = "\n".join(script for _, script in _scripts(task))
     for key, script in _scripts(task):
         for name in dict.fromkeys(_SKYPILOT_FILES.findall(script)):
@@ -42,7 +45,7 @@ def _scripts(task: Task) -> Iterator[tuple[str, str]]:
 
 
 def _provides(script: str, name: str) -> bool:
-    """Whether some line seems to install `name`."""
+    """Return whether some line seems to install `name`."""
     fetches = re.compile(r"\b(install|curl|wget|bash)\b")
     lines = (
         line for line in script.splitlines() if (verb := fetches.search(line)) and name in line[verb.end() :].lower()

@@ -1,4 +1,4 @@
-"""Holds the placements that fit to the policy and the cost limits, and chooses one."""
+"""Applies the policy and the cost limits to the placements that fit, and chooses one."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -23,7 +23,10 @@ class Selection:
     plan_at: Callable[[Choice], Plan]
 
     def choose(self, diagnostics: Diagnostics) -> Choice:
-        """The best that is allowed, or else one for the policy to refuse. Policy never moves a cluster that exists."""
+        """Return the best allowed choice, or else one for the policy to refuse.
+
+        Policy never moves an existing cluster.
+        """
         ranking = self.ranking
         wanted = [each for each in ranking.choices if each is ranking.preferred or self.needs_no_approval(each.offer)]
         chosen = ranking.staying or next(filter(self._is_allowed, wanted), wanted[0])
@@ -36,7 +39,7 @@ class Selection:
         return chosen
 
     def alternatives(self, chosen: Choice) -> Iterator[Offer]:
-        """The others that policy allows, in order. Each is checked only when it is asked for."""
+        """Yield the other offers that policy allows, in order. Each is checked only when it is asked for."""
         seen = {chosen.offer.canonical()}
         for choice in self.ranking.choices:
             if (key := choice.offer.canonical()) not in seen and self._is_allowed(choice):
@@ -44,7 +47,7 @@ class Selection:
                 yield choice.offer
 
     def needs_no_approval(self, offer: Offer) -> bool:
-        """An unknown price may be above any limit."""
+        """Return whether an offer may be taken without asking. An unknown price may be above any limit."""
         return offer.cost.hourly is not None or not has_cost_limit(self.loaded)
 
     def _is_allowed(self, choice: Choice) -> bool:

@@ -1,4 +1,4 @@
-"""Places in a user's input, and the text there as it may be shown: with every secret masked."""
+"""Positions in a user's input, and the text there with every secret masked."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -23,18 +23,18 @@ def has_login(url: str) -> bool:
 
 
 def without_credentials(text: str) -> str:
-    """`text` with a `*` for each character of anything that looks like a credential."""
+    """Return `text` with a `*` for each character of anything that looks like a credential."""
     return "\n".join(_mask_assignments(line, is_credential_name) for line in mask_credentials(text).split("\n"))
 
 
 def quoted(text: str) -> str:
-    """A user's text for a message: short, and without anything that looks like a credential."""
+    """Return a user's text for a message: short, and without anything that looks like a credential."""
     text = without_credentials(text[:4000])
     return f"`{text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + '...'}`"
 
 
 def masked(key: str, data: Any) -> Any:
-    """The JSON data under `key`, without anything that looks like a credential."""
+    """Return the JSON data under `key`, without anything that looks like a credential."""
     if data and (key in ("secrets", "managed_secrets") or is_credential_name(key)):
         return _MASK
     if isinstance(data, dict):  # A Pod's `env` is a list of `name` and `value`.
@@ -63,7 +63,7 @@ def _stars(text: str) -> str:
 
 
 def _mask_value(text: str) -> str:
-    """What follows a secret's key. A remark in place of the value stays."""
+    """Mask what follows a secret's key. A comment in place of the value stays."""
     return text if text.lstrip().startswith("# ") else _stars(text)
 
 
@@ -93,7 +93,7 @@ class Source:
         self._shown.clear()
 
     def conceal_variables(self) -> None:
-        """Mask the value of every upper-case key, for when nobody can tell which are secrets."""
+        """Mask the value of every upper-case key, for when it is unknown which are secrets."""
         self._hides_variables = True
         self._shown.clear()
 
@@ -106,13 +106,13 @@ class Source:
         return mask_credentials(self.text).split("\n")  # As a whole, since a private key takes many lines.
 
     def shown_line(self, number: int) -> str:
-        """A line, counted from 1, with a `*` for each character that may be secret."""
+        """Return a line, counted from 1, with a `*` for each character that may be secret."""
         if number not in self._shown:
             self._shown[number] = self.without_secrets(self._mask_by_place(number - 1))
         return self._shown[number]
 
     def without_secrets(self, text: str) -> str:
-        """`text` with each value that is known to be a secret masked."""
+        """Return `text` with each value that is known to be a secret masked."""
         if len(text) * len(self._secret_texts) > _MAX_SEARCH_STEPS:
             return _stars(text)
         for secret in sorted((secret for secret in self._secret_texts if secret in text), key=len, reverse=True):
@@ -136,7 +136,7 @@ class Source:
         return _mask_assignments(line, self._is_secret)
 
     def _parents(self, index: int) -> Iterator[str]:
-        """The lines that a line is indented under, nearest first."""
+        """Yield the lines that a line is indented under, nearest first."""
         while (index := self._parent_of[index]) >= 0:
             yield self.lines[index]
 
@@ -159,7 +159,7 @@ class Source:
 
 
 class Span(NamedTuple):
-    """A stretch of a file, counted from 1 with the end excluded, or something that has no lines, such as a flag."""
+    """A range in a file, counted from 1 with the end excluded, or an input that has no lines, such as a flag."""
 
     file: str | None = None
     line: int | None = None

@@ -48,7 +48,7 @@ def lower_sources(
 
 
 def bucket_uploads(bucket: Bucket) -> Iterator[tuple[str, str, Span]]:
-    """The source, destination and place of each local path that goes into the bucket first."""
+    """Yield the source, destination and place of each local path that goes into the bucket first."""
     for source in bucket.uploads:
         yield (
             source,
@@ -107,7 +107,7 @@ def _lower_bucket(
 
 
 def _flags(bucket: Bucket) -> tuple[str, ...]:
-    """For `rclone mount`."""
+    """Return the flags for `rclone mount`."""
     flags = {**_FLAGS[bucket.mode], **_PRESETS.get((bucket.preset or "").rpartition("_")[0], {})}
     for name in CacheOptions.model_fields.keys() - {"read_only"}:
         if (value := getattr(bucket.mount_cached, name, None)) is not None:

@@ -1,4 +1,7 @@
-"""A pipeline whose tasks fit no one cluster. Its plan is that of the stage whose turn it is, and carries them all."""
+"""Splits a pipeline whose tasks cannot share a cluster into stages.
+
+Its plan is the current stage's, and holds them all.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,7 +16,7 @@ from skyiac.compiler.pipeline import candidates, whole_cluster
 from skyiac.compiler.plan import Plan
 
 _IDLE_MINUTES = 2
-"""Time for `watch` to save a stage's log, before the stage gives its cluster up by itself."""
+"""The time that `watch` has to save a stage's log, before autodown stops the stage's cluster."""
 
 
 def needs_stages(loaded: Loaded) -> bool:
@@ -26,7 +29,7 @@ def needs_stages(loaded: Loaded) -> bool:
 
 
 def split(loaded: Loaded) -> Iterator[Loaded]:
-    """A file of its own for each task, with autodown, since nobody may be there when the task ends."""
+    """Yield a file for each task, with autodown, since nobody may be watching when the task ends."""
     problems = Diagnostics()
     for task in loaded.tasks:
         if not (task.run or task.setup):
@@ -40,9 +43,9 @@ def split(loaded: Loaded) -> Iterator[Loaded]:
 
 
 def first_to_run(stages: Sequence[Plan], previous: Plan | None) -> int:
-    """Where the last run got to, unless an earlier stage was edited.
+    """Return the stage that the last run reached, or the first earlier one that was edited.
 
-    Until the pipeline has finished, an edit of the workdir is taken to mend the stage that it got to.
+    Until the pipeline has finished, an edit of the workdir is taken as a fix for the stage that it reached.
     """
     done = previous.stages[: previous.stage] if previous else ()
     has_finished = previous is not None and len(done) == len(previous.stages)
@@ -52,7 +55,7 @@ def first_to_run(stages: Sequence[Plan], previous: Plan | None) -> int:
 
 
 def but_for_workdirs(plan: Plan, before: Plan) -> Plan | None:
-    """`before`, at the stage that is due, if only the contents of workdirs tell the two pipelines apart."""
+    """Return `before` at its current stage if the two pipelines differ only in the contents of their workdirs."""
     pairs = zip(plan.stages, before.stages, strict=False)
     if len(plan.stages) != len(before.stages) or not all(_is_same(*pair, with_workdir=False) for pair in pairs):
         return None
@@ -73,14 +76,14 @@ def join(stages: Sequence[Compiled[Plan]], current: int) -> Compiled[Plan]:
 
 
 def is_same_task(one: Plan, other: Plan) -> bool:
-    """Whether their files ask for the same in the same place, and have got equally far."""
+    """Return whether two plans ask for the same in the same place, and are at the same stage."""
     ours, theirs = one.stages or (one,), other.stages or (other,)
     is_as_far = (one.stage, len(ours), one.placement.infra) == (other.stage, len(theirs), other.placement.infra)
     return is_as_far and all(map(_is_same, ours, theirs))
 
 
 def _is_same(one: Plan, other: Plan, *, with_workdir: bool = True) -> bool:
-    """Where it was placed, when it stops and which secrets it gets change nothing of what it has done."""
+    """Return whether two stages do the same work. Placement, autostop and secrets do not count."""
     ignored = (autostop.CHOICE, "resources.infra", "secrets.", *(() if with_workdir else ("workdir",)))
 
     def asked(plan: Plan) -> list[tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""What the compiler asks of a target."""
+"""The interface through which the compiler places and lowers a task on a target."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence, Set
@@ -22,20 +22,20 @@ class ClusterRequest(Generic[FactsT]):
     name: str
     """What resources are named after."""
     task: Task
-    """For a pipeline, one task that stands for all: it has the most nodes of any, and the mounts of each."""
+    """The task. For a pipeline it stands for all tasks: it has the most nodes of any, and the mounts of each."""
     resources: Resources
     """One of the task's candidates, narrowed to where its volumes are."""
     config: Config
     facts: FactsT
     """What the target's `Discovery` found."""
     volumes: Mapping[str, VolumePlan]
-    """Those that the task mounts, by name."""
+    """The volumes that the task mounts, by name."""
     previous: Plan | None
-    """The cluster as it is. What it holds already must count as free."""
+    """The cluster's current plan. What the cluster already holds must count as free."""
     kept: Placement | None = None
-    """A target that offers only its best placements must offer this one too, if it fits."""
+    """The placement to keep. A target that offers only its best placements must offer this one too, if it fits."""
     known_volumes: Mapping[str, VolumePlan] = field(default_factory=dict)
-    """By name. Among them are those that exist of the task's disks and buckets."""
+    """All volumes, by name. They include the task's disks and buckets that already exist."""
 
 
 @dataclass(frozen=True)
@@ -60,17 +60,17 @@ class BucketAccess:
     """How a target's nodes reach buckets, unless the task gives keys or the user sends their own."""
 
     identity: str
-    """For people: it completes "the nodes reach it with"."""
+    """Text for a note, which completes "the nodes reach it with"."""
     store: str = "s3"
-    """For a bucket that names none."""
+    """The store of a bucket that names none."""
     has_role: bool = False
     """Whether a node may ask its metadata service for credentials."""
     makes_buckets: bool = False
-    """Whether the target itself makes and deletes those of `store` that a task names."""
+    """Whether the target itself creates and deletes the buckets in `store` that a task names."""
     is_here: bool = False
     """Whether the nodes see this machine's credential files."""
     mount_problem: str | None = None
-    """Why the nodes can only copy."""
+    """Why the nodes cannot mount buckets, if they cannot."""
 
 
 @dataclass(frozen=True)
@@ -81,23 +81,26 @@ class Storage:
     path: str
     origins: Mapping[str, Span]
     only_if_it_exists: bool = False
-    """If not, the cluster makes its own."""
+    """Whether to borrow it only if it exists. Otherwise the cluster creates its own."""
 
 
 class Target(ABC, Generic[FactsT]):
     honoured: ClassVar[Set[str]] = frozenset()
-    """The keys of `resources` that it acts on, beside place, CPUs, memory and accelerators. Others get a warning."""
+    """The keys of `resources` that the target acts on, beside place, CPUs, memory and accelerators.
+
+    Others get a warning.
+    """
 
     def bucket_access(self, request: ClusterRequest[FactsT]) -> BucketAccess:
         return BucketAccess(identity="the identity that the platform gives them, if any", has_role=True)
 
     @abstractmethod
     def offers(self, request: ClusterRequest[FactsT]) -> Sequence[Offer]:
-        """Every placement that fits, the preferred first. If none does, raise `InvalidInputError` to say why."""
+        """Return every placement that fits, the preferred first. If none does, raise `InvalidInputError` to say why."""
 
     @abstractmethod
     def lower(self, request: ClusterRequest[FactsT], placement: Placement, diagnostics: Diagnostics) -> Frozen:
-        """The plan's `infrastructure`. It must not depend on scripts, envs or the contents of files."""
+        """Return the plan's `infrastructure`. It must not depend on scripts, envs or the contents of files."""
 
     def is_default_for(self, tpu: Accelerator) -> bool:
         """Return whether a task that asks for this TPU and names no cloud comes here. It needs `has_tpus`."""
@@ -108,33 +111,36 @@ class Target(ABC, Generic[FactsT]):
         return candidate
 
     def check_volume(self, volume: VolumeSpec, diagnostics: Diagnostics) -> None:
-        """What `validate` can tell from the file alone."""
+        """Report what `validate` can tell of a volume from its file alone."""
         return
 
     @abstractmethod
     def lower_volume(self, request: VolumeRequest[FactsT], diagnostics: Diagnostics) -> LoweredVolume: ...
 
     def why_no_autostop(self, plan: Plan) -> str | None:
-        """None promises that `idle_scripts` can end what the nodes bill."""
-        return f"nodes on {plan.placement.cloud} cannot halt themselves"
+        """Return why the cluster cannot autostop. None promises that `idle_scripts` can stop what the nodes bill."""
+        return f"nodes on {plan.placement.cloud} cannot stop themselves"
 
     def idle_scripts(self, plan: Plan) -> IdleScripts | None:
-        """Also asked of a plan with no `autostop`, whose mark still tells `watch` that it has finished."""
+        """Return the autostop scripts.
+
+        A plan with no `autostop` may have some too: its status report tells `watch` that it has finished.
+        """
         return None
 
     def what_halting_leaves(self, plan: Plan) -> str:
-        """For people, with what it costs. It goes before "until `skyiac down`"."""
-        return "its nodes halt, and their disks stay"
+        """Describe what remains after an autostop, and its cost. The text goes before "until `skyiac down`"."""
+        return "its nodes stop, and their disks stay"
 
     def manifests(self, plan: Plan | VolumePlan) -> Sequence[Mapping[str, object]] | None:
-        """The plan in the target's own format, if it has one."""
+        """Return the plan in the target's own format, if it has one."""
         return None
 
     def storage(self, request: ClusterRequest[FactsT], placement: Placement) -> Iterable[Storage]:
         return ()
 
     def why_not_stoppable(self, plan: Plan) -> str | None:
-        """None promises that the component honours `Plan.stopped`."""
+        """Return why `stop` cannot work. None promises that the target's resources honour `Plan.stopped`."""
         return f"nodes on {plan.placement.cloud} cannot be stopped"
 
 

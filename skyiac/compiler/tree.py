@@ -10,7 +10,7 @@ KeyPath = tuple[Key, ...]
 
 
 class Node(NamedTuple):
-    """A value. Nodes are never changed, so aliases and layers can share them."""
+    """A YAML value with its span. Nodes are never changed, so aliases and layers can share them."""
 
     value: "dict[str, Node] | tuple[Node, ...] | str | int | float | bool | None"
     span: Span = NOWHERE
@@ -18,14 +18,14 @@ class Node(NamedTuple):
     typed: str | None = None
     """A scalar's text, where YAML read it as something other than text: `1.10`, `no`."""
     pending: bool = False
-    """Whether the value cannot be judged: it holds a `${VAR}` that is set later, or its fault is reported already."""
+    """Whether the value cannot be checked: it holds a `${VAR}` that is set later, or its error is already reported."""
 
     def __repr__(self) -> str:
         return f"Node({self.span})"  # The value may be a secret.
 
     @classmethod
     def of(cls, data: object, span: Span) -> "Node":
-        """Python data, all of it placed at `span`."""
+        """Build a node from Python data, all of it placed at `span`."""
         if isinstance(data, Mapping):
             return cls({str(key): cls.of(value, span) for key, value in data.items()}, span)
         if isinstance(data, list | tuple):
@@ -53,12 +53,12 @@ class Node(NamedTuple):
 
     @property
     def name_span(self) -> Span:
-        """The key, or the value if it has none."""
+        """The span of the key, or of the value if it has no key."""
         return self.key_span or self.span
 
     @property
     def place(self) -> Span:
-        """Where to point: at a scalar itself, and at the key of anything that is longer, or empty."""
+        """The span for a diagnostic: that of a scalar itself, and that of the key of a map, a list or a null."""
         return self.span if self.text is not None else self.name_span
 
     def child(self, key: Key) -> "Node | None":
@@ -67,16 +67,16 @@ class Node(NamedTuple):
         return self.items[key] if 0 <= key < len(self.items) else None
 
     def get(self, *path: Key) -> "Node | None":
-        """The node at `path`, unless it is missing or null."""
+        """Return the node at `path`, unless it is missing or null."""
         node, found = self.nearest(*path)
         return node if len(found) == len(path) and node.value is not None else None
 
     def at(self, *path: Key) -> "Node":
-        """The node at `path`, or a null."""
+        """Return the node at `path`, or a null."""
         return self.get(*path) or Node(None, self.span)
 
     def nearest(self, *path: Key) -> "tuple[Node, KeyPath]":
-        """The last node that exists on the way to `path`, and its own path."""
+        """Return the last node that exists on the way to `path`, and its own path."""
         node = self
         for depth, key in enumerate(path):
             if (child := node.child(key)) is None:
@@ -85,21 +85,21 @@ class Node(NamedTuple):
         return node, path
 
     def put(self, path: tuple[str, ...], node: "Node") -> "Node":
-        """A copy with `node` at `path`, making maps on the way."""
+        """Return a copy with `node` at `path`, making maps on the way."""
         if not path:
             return node
         inner = self.entries.get(path[0]) or Node({}, node.span)
         return self._replace(value={**self.entries, path[0]: inner.put(path[1:], node)}, typed=None)
 
     def drop(self, *keys: str) -> "Node":
-        """A copy of a map without `keys`."""
+        """Return a copy of a map without `keys`."""
         removed = self.entries.keys() & set(keys)
         return (
             self._replace(value={k: node for k, node in self.entries.items() if k not in removed}) if removed else self
         )
 
     def prune(self, is_removed: Callable[[KeyPath], bool], path: KeyPath = ()) -> "Node":
-        """A copy without the nodes at whose paths `is_removed` is true."""
+        """Return a copy without the nodes at whose paths `is_removed` is true."""
         if isinstance(self.value, dict):
             kept = ((key, node) for key, node in self.value.items() if not is_removed((*path, key)))
             return self._replace(value={key: node.prune(is_removed, (*path, key)) for key, node in kept})
@@ -109,7 +109,7 @@ class Node(NamedTuple):
         return self
 
     def leaves(self, path: tuple[str, ...] = ()) -> "Iterator[tuple[tuple[str, ...], Node]]":
-        """Each value that is not itself a map with entries, and its path."""
+        """Yield each value that is not itself a map with entries, and its path."""
         for key, node in self.entries.items():
             if node.entries:
                 yield from node.leaves((*path, key))
@@ -117,7 +117,7 @@ class Node(NamedTuple):
                 yield (*path, key), node
 
     def data(self) -> Any:
-        """The value as dicts, lists and scalars."""
+        """Return the value as dicts, lists and scalars."""
         if isinstance(self.value, dict):
             return {key: node.data() for key, node in self.value.items()}
         if isinstance(self.value, tuple):
@@ -126,5 +126,5 @@ class Node(NamedTuple):
 
 
 def dotted(path: KeyPath) -> str:
-    """`resources.any_of[1].cpus`."""
+    """Format a path, as in `resources.any_of[1].cpus`."""
     return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).removeprefix(".")

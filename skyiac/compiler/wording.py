@@ -1,4 +1,4 @@
-"""Plans and placements, in a few words."""
+"""Short descriptions of plans and placements."""
 
 from collections.abc import Iterator
 

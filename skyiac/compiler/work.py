@@ -1,4 +1,4 @@
-"""Lowers what a task does, as apart from where it runs: its files and its job."""
+"""Lowers a task's files and its job, which do not depend on where it runs."""
 
 from collections.abc import Iterator, Mapping
 
@@ -12,7 +12,7 @@ WORKDIR = "~/sky_workdir"
 
 
 def local_sources(task: Task) -> Iterator[tuple[str, str, Span]]:
-    """The source, destination and place of each local path that the task sends to its nodes."""
+    """Yield the source, destination and place of each local path that the task sends to its nodes."""
     if isinstance(task.workdir, str):
         yield task.workdir, WORKDIR, task.span("workdir")
     for copy in task.copies:
@@ -23,7 +23,7 @@ def local_sources(task: Task) -> Iterator[tuple[str, str, Span]]:
 
 
 def lower_uploads(task: Task, digests: Mapping[str, str]) -> tuple[Upload, ...]:
-    """`digests` is by destination."""
+    """Return the task's uploads. `digests` has the digest of each by its destination."""
     return tuple(
         Upload(
             source=source,
@@ -59,7 +59,7 @@ def lower_job(task: Task, resources: Resources, name: str | None) -> JobPlan:
 
 
 def reserved_memory(resources: Resources) -> float:
-    """In GiB."""
+    """Return the memory that a job reserves, in GiB."""
     if resources.memory is None:
         return 0
     return resources.memory.for_cpus(resources.cpus.amount if resources.cpus else 1).amount

@@ -1,4 +1,4 @@
-"""The buckets of a cluster, which are checked before anything else of it is made."""
+"""Declares the buckets of a cluster, which are checked before its other resources are created."""
 
 from collections.abc import Mapping, Sequence
 
@@ -22,7 +22,10 @@ class Buckets:
         made: Sequence[pulumi.Resource],
         hosts: Sequence[Json] = (),
     ) -> None:
-        """One resource for each URL, however many paths it has. `made` are the buckets that the target makes."""
+        """Declare one resource for each URL, however many paths it has.
+
+        `made` are the buckets that the target creates.
+        """
         by_url: dict[str, dict[str, object]] = {}
         for bucket in sources.buckets:
             same = [other for other in sources.buckets if other.url == bucket.url]
@@ -44,7 +47,10 @@ class Buckets:
         ]
 
     def add_dependency(self, resource: pulumi.ResourceTransformationArgs) -> pulumi.ResourceTransformationResult | None:
-        """A transformation for the cluster, so that no target has to know of buckets."""
+        """Make a resource depend on the buckets.
+
+        It is a transformation of the cluster, so that no target knows of buckets.
+        """
         if not self._declared:
             return None
         options = pulumi.ResourceOptions.merge(resource.opts, pulumi.ResourceOptions(depends_on=self._declared))

@@ -21,7 +21,7 @@ from skyiac.loader.tasks import load, load_data
 Values = Mapping[str, pulumi.Input[str]]
 
 _NOT_KNOWN_YET = "<output>"
-"""What the compiler and policy code see of an env that is another resource's output."""
+"""The value that the compiler and policy code see for an env that is another resource's output."""
 
 
 class Cluster(PlannedCluster):
@@ -110,7 +110,10 @@ def _load(task: Path | str | None, keys: Mapping[str, object], overrides: Overri
 
 
 def _require_volumes(compiled: Compiled[Plan], mounted: Sequence[Volume]) -> None:
-    """A program has no stack to give a disk or bucket that outlives the cluster."""
+    """Refuse a disk or bucket that outlives the cluster and is not among `mounted`.
+
+    A program has no other stack for it.
+    """
     given, problems = {volume.volume_name for volume in mounted}, Diagnostics()
     for each in compiled.storage:
         if not each.only_if_it_exists and each.plan.name not in given:

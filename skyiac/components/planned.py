@@ -21,16 +21,16 @@ class Wiring:
     label: str
     secrets: Mapping[str, pulumi.Input[str]] = field(default_factory=dict, repr=False)
     envs: Mapping[str, pulumi.Input[str]] = field(default_factory=dict)
-    """Over the plan's."""
+    """Envs that override the plan's."""
     volumes: Mapping[str, pulumi.Input[Json]] = field(default_factory=dict)
-    """Handles, by physical name."""
+    """The handles of the mounted volumes, by physical name."""
     reruns: int = 0
-    """A higher number submits the same job again."""
+    """The number of reruns. A higher number submits the same job again."""
     replace_job: bool = False
     retries_setup: bool = True
     skips_setup: bool = False
     digests: Mapping[str, str] = field(default_factory=dict)
-    """By source, where the files that were previewed are newer than the plan says."""
+    """The digests of the sources whose previewed files are newer than the plan says."""
     yaml: str = ""
     """The task, for display in the queue."""
 

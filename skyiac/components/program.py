@@ -1,4 +1,4 @@
-"""What `Cluster` and `Volume` need from the Pulumi program around them."""
+"""Helpers that connect `Cluster` and `Volume` to the Pulumi program around them."""
 
 import hashlib
 import json
@@ -23,7 +23,7 @@ def label_for(name: str) -> str:
 
 @contextmanager
 def without_traceback() -> Iterator[None]:
-    """Pulumi shows a `RunError` without a traceback."""
+    """Turn a `SkyiacError` into a `RunError`, which Pulumi shows without a traceback."""
     try:
         yield
     except SkyiacError as error:
@@ -36,7 +36,7 @@ def log(diagnostics: Iterable[Diagnostic]) -> None:
 
 
 class PlacementLock:
-    """Where each cluster of each stack is, in a file for git: a program cannot read its own state to stay put."""
+    """A file for git that records each cluster's placement. A program cannot read its own state to keep a placement."""
 
     def __init__(self, directory: Path) -> None:
         self.path = directory / LOCK_FILE

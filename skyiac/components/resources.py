@@ -7,7 +7,10 @@ import pulumi
 
 
 class PluginResource(pulumi.CustomResource):
-    """No `version` is set: with one in the state, `destroy` would fail once only a newer plugin is installed."""
+    """A resource of the `skyiac` plugin.
+
+    It sets no `version`: with one in the state, `destroy` would fail once only a newer plugin is installed.
+    """
 
     def __init__(
         self, token: str, name: str, inputs: Mapping[str, Any], outputs: tuple[str, ...], opts: pulumi.ResourceOptions

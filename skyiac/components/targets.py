@@ -1,4 +1,4 @@
-"""What the components ask of a target."""
+"""The interface through which the components declare a target's resources, and read their state."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -14,11 +14,13 @@ from skyiac.targets import spec_for
 
 Json = Mapping[str, Any]
 Loss = Literal["results", "data", "work", "scratch"]
-"""`results` are what jobs left on a node, so none until one has run. `data` is whatever a volume holds.
+"""What a change destroys. `results` are what jobs left on a node. `data` is whatever a volume holds.
 `work` is that of unfinished jobs, on a node that restarts. `scratch` is what instance disks hold."""
 Halt = Literal["stopped", "preempted", "powered off"]
-"""`stopped` is what somebody meant, and so is left alone. So is a node that was `powered off` from within, unless it is
-a worker that `halts_without_head`."""
+"""Why a node is off. A `stopped` node was stopped on purpose, and is left alone.
+
+So is one that was `powered off` from within, unless it is a worker with `IdleScripts.halts_without_head`.
+"""
 Scope = Literal["zone", "region", "cloud"]
 
 
@@ -32,15 +34,18 @@ class ShortageError(SkyiacError):
 
 @dataclass(frozen=True)
 class ResourceOwner:
-    """Where in the program a target's resources go."""
+    """The component that owns a target's resources."""
 
     name: str
-    """Starts the Pulumi name of each."""
+    """The prefix of each resource's Pulumi name."""
     label: str
-    """Twelve hex digits, unique to the backend and stack. Only what carries it may be adopted, changed or deleted."""
+    """The owner label: twelve hex digits, unique to the stack.
+
+    Only what carries it may be adopted, changed or deleted.
+    """
     parent: pulumi.Resource
     secrets: Mapping[str, pulumi.Input[str]] = field(default_factory=dict, repr=False)
-    """The task's, for a target that has a store of its own for them."""
+    """The task's secrets, for a target that has its own store for them."""
 
 
 @dataclass(frozen=True)
@@ -48,16 +53,19 @@ class Machines:
     """A target's nodes, by rank. Each value is JSON, since it becomes an input of `Agent` and `Job`."""
 
     nodes: Sequence[pulumi.Input[Json]]
-    """`remote.node.Node`, plus an `incarnation` that differs once the node's files are lost. Stored as secrets."""
+    """Each `remote.node.Node`, with an `incarnation` that changes once the node's files are lost. Stored as secrets."""
     settings: Sequence[pulumi.Input[Json]]
-    """`provider.agent.NodeSetup`. Stored as secrets."""
+    """Each node's `provider.agent.NodeSetup`. Stored as secrets."""
     head_ip: pulumi.Input[str]
     endpoints: pulumi.Input[Mapping[str, str]]
     """`host:port`, by port."""
     agent_port: int | None = None
     """Where the head listens for workers. None lets it choose."""
     revision: str | None = None
-    """Where nodes can be replaced and keep their queue: differs once they are, so that the job runs on the new ones."""
+    """Set if nodes can be replaced and keep their queue.
+
+    It changes when they are, so that the job runs on the new ones.
+    """
 
 
 class TargetResources(ABC):
@@ -66,53 +74,59 @@ class TargetResources(ABC):
 
     @abstractmethod
     def machines(self, plan: Plan, owner: ResourceOwner, volumes: Mapping[str, pulumi.Input[Json]]) -> Machines:
-        """`volumes` has the handle of each mounted volume, by its physical name. A preview may not know it yet."""
+        """Declare a cluster's nodes.
+
+        `volumes` has each mounted volume's handle by physical name. A preview may not know one yet.
+        """
 
     @abstractmethod
     def storage(self, plan: VolumePlan, owner: ResourceOwner, *, adopt: bool, retain: bool) -> pulumi.Output[Json]:
-        """Gives the volume's handle: whatever `machines` needs to mount it, and no secret.
+        """Declare a volume, and return its handle: whatever `machines` needs to mount it, and no secret.
 
         With `adopt`, take over what exists under its name, or fail. With `retain`, set `retain_on_delete`.
         """
 
     @abstractmethod
     def loss(self, type_token: str, op: str, changed: Sequence[str], old_inputs: Json) -> Loss | None:
-        """What is lost by `update`, `replace` or `delete` of one of its resources."""
+        """Return what is lost by `update`, `replace` or `delete` of one of its resources."""
 
     def buckets(self, plan: Plan, owner: ResourceOwner) -> Sequence[pulumi.Resource]:
-        """Those that end with the cluster, under `BucketAccess.makes_buckets`."""
+        """Declare the buckets that end with the cluster, under `BucketAccess.makes_buckets`."""
         return ()
 
     def disks(self, plan: Plan) -> Mapping[str, tuple[str, bool]]:
-        """By path, the name of each disk that the nodes mount, and whether they can write to it."""
+        """Return the name of each disk that the nodes mount, and whether they can write to it, by path."""
         return {}
 
     def shared_hosts(self, plan: Plan) -> Sequence[Json]:
-        """The `SshAddress` of each machine that is there already, and of which a node claims a share."""
+        """Return the `SshAddress` of each existing machine of which a node claims a share."""
         return ()
 
     def is_node(self, type_token: str, inputs: Json) -> bool:
-        """A cluster is gone when all of these are."""
+        """Return whether a resource is a node. A cluster is gone when all its nodes are."""
         return self.loss(type_token, "delete", (), inputs) == "results"
 
     def is_switch(self, type_token: str) -> bool:
-        """Whether `stop` changes this resource too, beside the nodes."""
+        """Return whether `stop` changes this resource too, beside the nodes."""
         return False
 
     def switches_needed(self, plan: Plan) -> int:
-        """Without that many in its state, `stop` would leave nodes running."""
+        """Return how many switches the state must have. With fewer, `stop` would leave nodes running."""
         return 0
 
     def halt_of(self, type_token: str, outputs: Json) -> Halt | None:
-        """Why nodes are off, if a resource that was just read says that they are."""
+        """Return why nodes are off, if a resource that was just read says that they are."""
         return None
 
     def read_mark(self, plan: Plan, resources: Sequence[Json]) -> str | None:
-        """In a Pulumi program: what the plan's mark script stored last. `resources` are those of the stack's state."""
+        """Return the status report that the head stored last.
+
+        It runs in a Pulumi program. `resources` are from the state.
+        """
         return None
 
     def physical_id(self, type_token: str, inputs: Json) -> str | None:
-        """The id of another plugin's resource whose creation was interrupted, so that it can be found or deleted."""
+        """Return the id of another plugin's resource whose creation was interrupted, to find or delete it."""
         return None
 
     def is_own(self, type_token: str, outputs: Json, label: str) -> bool:
@@ -123,19 +137,25 @@ class TargetResources(ABC):
         return False
 
     def find_storage(self, plan: VolumePlan) -> VolumePlan | None:
-        """The plan by which to borrow what exists under the name of a task's disk or bucket."""
+        """Return the plan by which to borrow what exists under the name of a task's disk or bucket."""
         return None
 
     def locate_volume(self, plan: VolumePlan, handle: Json | None) -> RemotePath | None:
-        """Its files, if they can be read without a cluster. One that is about to be borrowed has no handle yet."""
+        """Return where a volume's files can be read without a cluster, if they can.
+
+        One that is about to be borrowed has no handle yet.
+        """
         return None
 
     def check_import(self, plan: VolumePlan) -> None:
-        """Raise if `storage` could not adopt this, unless a resource of its own will say so."""
+        """Raise if `storage` could not adopt this volume, unless one of its resources will report that."""
         return
 
     def explain(self, error: SkyiacError) -> SkyiacError:
-        """A failure of the engine, in the user's terms. The codes `no-capacity` and `no-quota` start a failover."""
+        """Return a failure of the engine, in the user's terms.
+
+        The codes `no-capacity` and `no-quota` start a failover.
+        """
         return error
 
 

@@ -1,4 +1,4 @@
-"""The accelerators that targets have or sell, for `show-gpus`."""
+"""Lists the accelerators that targets have or sell, for `show-gpus`."""
 
 from collections.abc import Callable, Sequence
 
@@ -15,7 +15,10 @@ from skyiac.targets import TARGET_NAMES
 def find_accelerators(
     config: Config, place: Infra, wanted: Sequence[Accelerator], warn: Callable[[str], None]
 ) -> list[Supply]:
-    """All, unless some are `wanted`. Unless `place` names a cloud, one that cannot be asked is passed over."""
+    """Return the `wanted` accelerators, or else all.
+
+    A cloud that fails is skipped with a warning, unless `place` names it.
+    """
     if place.cloud:
         check_deployable(place.cloud, config, Span(origin="--infra"))
     allowed = (cloud for cloud in TARGET_NAMES if not config.forbids(cloud))

@@ -38,14 +38,17 @@ class _RejectedError(Exception):
 
 @dataclass
 class PolicyRequest:
-    """What `validate_and_mutate` is given. `task`, `volume` and `config` are its own copies, to change in place."""
+    """The argument of `validate_and_mutate`. `task`, `volume` and `config` are copies, which it may change in place."""
 
     command: str
     user: str
     task: dict[str, Any]
-    """As in the file, with flags applied. Secrets are names without values. Empty if the request is for a volume."""
+    """The task as in the file, with flags applied.
+
+    Secrets are names without values. Empty if the request is for a volume.
+    """
     volume: dict[str, Any]
-    """Empty if the request is for a task."""
+    """The volume as in the file. Empty if the request is for a task."""
     config: dict[str, Any]
     candidates: list[dict[str, Any]]
     """The task's `resources` in one spelling, for reading only."""
@@ -68,7 +71,10 @@ class AdminPolicy:
         changes: list[PolicyChange],
         diagnostics: Diagnostics,
     ) -> tuple[UncheckedFile, list[Node]]:
-        """The file and the config of each task, as the policy leaves them. What it changed is added to `changes`."""
+        """Return the file and the config of each task, as the policy leaves them.
+
+        What it changed is added to `changes`.
+        """
         trial = Diagnostics(diagnostics)
         checked = check(file, trial)
         trial.raise_errors()  # Policy code sees only what is valid.
@@ -126,7 +132,7 @@ class AdminPolicy:
 
 @dataclass(frozen=True)
 class _ResultReader:
-    """Takes a policy's results back into trees. What it left alone keeps its place in the file."""
+    """Applies a policy's results to the trees. A value that the policy did not change keeps its place in the file."""
 
     policy: AdminPolicy
     changes: list[PolicyChange]
@@ -172,7 +178,7 @@ class _ResultReader:
 
 
 def admin_policies(layers: Sequence[Layer]) -> list[AdminPolicy]:
-    """The policy of each trusted layer. The weakest layer's comes last, so that no other can undo its work."""
+    """Return the policy of each trusted layer. The weakest layer's comes last, so that no other can undo its work."""
     nodes = (layer.node.at("admin_policy") for layer in layers if layer.is_trusted)
     policies = {node.text: node.span for node in nodes if node.text}
     return [AdminPolicy(name, span) for name, span in reversed(policies.items())]

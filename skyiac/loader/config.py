@@ -1,4 +1,4 @@
-"""The config in force: every layer found, checked and merged."""
+"""Finds, checks and merges the config layers."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,7 +24,10 @@ def load_config(
     cwd: Path | None = None,
     diagnostics: Diagnostics | None = None,
 ) -> Config:
-    """The config for a command with no task. `settings` are its `--config` flags; warnings go to `diagnostics`."""
+    """Return the config for a command with no task.
+
+    `settings` are its `--config` flags; warnings go to `diagnostics`.
+    """
     cwd, diagnostics = cwd or Path.cwd(), diagnostics or Diagnostics()
     files, flags = checked_layers(Path(directory), settings, cwd, diagnostics)
     config = build_config(stack([*files, *flags], diagnostics), [*files, *flags], cwd, diagnostics)
@@ -40,7 +43,7 @@ class Setting(NamedTuple):
 
 
 def explain_config(path: Path, settings: Sequence[str], diagnostics: Diagnostics) -> list[Setting]:
-    """Each value in force for a directory, or for the first task with a `config` in a file, and its layer."""
+    """Return each value in force for a directory, or for the first task with a `config` in a file, and its layer."""
     cwd = Path.cwd()
     files, flags = checked_layers(path if path.is_dir() else path.parent, settings, cwd, diagnostics)
     tasks = [] if path.is_dir() else read_documents(read_source(str(path), cwd), diagnostics)
@@ -62,13 +65,13 @@ def explain_config(path: Path, settings: Sequence[str], diagnostics: Diagnostics
 def checked_layers(
     directory: Path, settings: Sequence[str], cwd: Path, diagnostics: Diagnostics
 ) -> tuple[list[Layer], list[Layer]]:
-    """The layers beneath a task's own, and those above it."""
+    """Return the layers beneath a task's own, and those above it."""
     files, flags = file_layers(directory, cwd, diagnostics), flag_layers(settings, cwd, diagnostics)
     return [check_layer(layer, diagnostics) for layer in files], [check_layer(layer, diagnostics) for layer in flags]
 
 
 def build_config(tree: Node, layers: Sequence[Layer], cwd: Path, diagnostics: Diagnostics) -> Config:
-    """`tree` as a model, with the plan schemas of all `layers`: a stronger layer adds to a weaker one's."""
+    """Return `tree` as a model, with the plan schemas of all `layers`: a stronger layer adds to a weaker one's."""
     schemas = []
     for layer in layers:
         named = layer.node.get("policy", "schema")

@@ -16,13 +16,13 @@ from skyiac.loader.files import locate
 
 
 def list_files(directory: Path | str, config: Config | None = None, *, cwd: Path | None = None) -> list[str]:
-    """As `list_yaml_files`, without those whose names say that they are no task or volume."""
+    """Return what `list_yaml_files` does, without the files whose names say that they are no task or volume."""
     cwd = cwd or Path.cwd()
     return [name for name in list_yaml_files(directory, config, cwd=cwd) if not kind_by_name(locate(name, cwd), cwd)]
 
 
 def list_yaml_files(directory: Path | str, config: Config | None = None, *, cwd: Path | None = None) -> list[str]:
-    """The files in and under `directory`, sorted, each starting with `directory` as it was given."""
+    """Return the files in and under `directory`, sorted, each starting with `directory` as it was given."""
     cwd = cwd or Path.cwd()
     root = Path(os.path.abspath(locate(str(directory), cwd)))
     config = config or load_config(root, cwd=cwd)
@@ -47,7 +47,10 @@ def list_yaml_files(directory: Path | str, config: Config | None = None, *, cwd:
 
 
 def _matcher(config: Config, key: str, root: Path) -> Callable[[str], bool]:
-    """Patterns start from the project file that has them, and otherwise from the directory itself."""
+    """Return a test for `include` or `exclude`.
+
+    Patterns start from the project file that has them, or else from the directory.
+    """
     if key not in config.model_fields_set:
         return lambda _: key == "include"
     span = config.span(key)

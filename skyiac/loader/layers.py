@@ -26,7 +26,7 @@ class _File(NamedTuple):
 
 
 def file_layers(directory: Path, cwd: Path, diagnostics: Diagnostics) -> list[Layer]:
-    """The config files that hold for what lies in `directory`, weakest first."""
+    """Return the config files that hold for what lies in `directory`, weakest first."""
     layers = []
     for path, level, is_skypilots in _files(Path(os.path.abspath(cwd / directory)), cwd):
         found = Diagnostics()
@@ -46,7 +46,7 @@ def _with_this_machine(config: Node) -> Node:
 
 
 def flag_layers(settings: Sequence[str], cwd: Path, diagnostics: Diagnostics) -> list[Layer]:
-    """One layer for each `--config`."""
+    """Return one layer for each `--config`."""
     nodes = (
         _read_setting(setting, diagnostics)
         if "=" in setting
@@ -57,7 +57,7 @@ def flag_layers(settings: Sequence[str], cwd: Path, diagnostics: Diagnostics) ->
 
 
 def config_paths(cwd: Path) -> list[Path]:
-    """The config files in force in `cwd`."""
+    """Return the config files in force in `cwd`."""
     return [file.path for file in _files(cwd, cwd)]
 
 
@@ -76,7 +76,7 @@ def _files(directory: Path, cwd: Path) -> Iterator[_File]:
 
 
 def _is_usable(path: Path) -> bool:
-    """Whether the file exists, and is not one that a stranger left in a folder such as /tmp."""
+    """Return whether the file exists, and is not another user's in a shared folder such as /tmp."""
     try:
         owner = path.lstat().st_uid
     except OSError:

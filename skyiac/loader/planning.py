@@ -1,4 +1,4 @@
-"""Gathers what the compiler needs to know of the world, and compiles."""
+"""Gathers the compiler's inputs, and compiles."""
 
 import os
 from collections import defaultdict
@@ -38,7 +38,10 @@ def plan_cluster(
     kept: Placement | None = None,
     exclude: Sequence[Path] = (),
 ) -> Compiled[Plan]:
-    """Paths start from `directory`. `exclude` names skyiac's own outputs, which are no part of a workdir."""
+    """Compile a task or pipeline.
+
+    Paths start from `directory`. `exclude` names skyiac's own outputs, which are no part of a workdir.
+    """
     if not stages.needs_stages(loaded):
         return _plan_one(loaded, name, directory, exclude, World(volumes=volumes, previous=previous, kept=kept))
     before = previous.stages if previous else ()
@@ -80,7 +83,7 @@ def plan_volume(loaded: Loaded, spec: VolumeSpec, previous: VolumePlan | None = 
 
 
 def digest_sources(tasks: Sequence[Task], directory: Path, exclude: Sequence[Path] = ()) -> dict[str, str]:
-    """By destination."""
+    """Return the digest of each local source, by its destination."""
     whole, snapshots, problems = pipeline.whole_cluster(tasks), {}, Diagnostics()
     for source, destination, span in chain(local_sources(whole), *map(bucket_uploads, whole.buckets)):
         is_workdir = (source, destination) == (whole.workdir, WORKDIR)
@@ -120,7 +123,10 @@ def check_source(source: str, directory: Path, span: Span, problems: Diagnostics
 
 
 def _also_asked(places: Sequence[Infra], existing: Iterable[Plan | VolumePlan | None]) -> list[Infra]:
-    """A place with no region need not mean all of them, and yet must cover those of what exists already."""
+    """Return the places of existing stacks that discovery must also cover.
+
+    A place with no region need not include them.
+    """
     open_clouds = {place.cloud for place in places if place.region is None}
     held = (plan.placement for plan in existing if plan)
     return [Infra(place.cloud, place.region, place.zone) for place in held if place.cloud in open_clouds]

@@ -1,4 +1,4 @@
-"""The few settings that a quick command needs, read without the cost of importing the models."""
+"""Reads the few settings that a quick command needs, without the cost of importing the models."""
 
 import os
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Whether each target can be used from this machine."""
+"""Checks whether each target can be used from this machine."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass

@@ -31,7 +31,7 @@ _NO_OVERRIDES = Overrides()
 def load(
     path: Path | str, overrides: Overrides = _NO_OVERRIDES, *, cwd: Path | None = None, command: str = "up"
 ) -> Loaded:
-    """Raises `InvalidInputError` with every problem. `command` is for policy code to see."""
+    """Load a file, or raise `InvalidInputError` with every problem. `command` is passed to policy code."""
     cwd, name = cwd or Path.cwd(), str(path)
     if command == "up":
         _require_storable(name, cwd)
@@ -51,7 +51,7 @@ def load(
 def load_data(
     data: Mapping[str, object], overrides: Overrides = _NO_OVERRIDES, *, cwd: Path | None = None, command: str = "up"
 ) -> Loaded:
-    """As `load`, for what a file would hold. The project's config is looked for from `cwd`."""
+    """Load data as if it were a file's. The project's config is looked for from `cwd`."""
     cwd, span = cwd or Path.cwd(), Span(origin="the arguments")
     return _load(lambda _: [Node.of(data, span)], span, None, cwd, overrides, cwd, command)
 
@@ -111,7 +111,7 @@ def _load(
 
 
 def _require_storable(file: str, cwd: Path) -> None:
-    """A stack's state records these, and can hold only text."""
+    """Refuse a path or user name that is not UTF-8. A stack's state records them, and can hold only text."""
     recorded = {"the path": cwd / file, "SKYIAC_HOME": skyiac_home(), "your user name": current_user()}
     for what, value in recorded.items():
         if not is_utf8(str(value)):

@@ -43,7 +43,7 @@ class Verdict:
 def validate(
     paths: Sequence[str], overrides: Overrides, *, cwd: Path | None = None, only_volumes: bool = False
 ) -> Iterator[Verdict]:
-    """A verdict for each file, and for each file of a directory. Raises only if the flags' own files are wrong."""
+    """Yield a verdict for each file, and for each file of a directory. It raises only if a flag's own file is wrong."""
     cwd, of_flags = cwd or Path.cwd(), Diagnostics()
     given = given_variables(overrides, cwd, of_flags)
     require_utf8(given, of_flags)
@@ -76,7 +76,7 @@ def _files_of(path: str, cwd: Path) -> list[str]:
 
 
 def _validate_other(name: str, kind: FileKind, cwd: Path, document: Node | None = None) -> Verdict:
-    """`document` is the file's content, if that has been read already."""
+    """Check a file that is no task or volume. `document` is its content, if that has been read already."""
     diagnostics = Diagnostics()
     try:
         if kind is PLAN:
@@ -97,7 +97,7 @@ def _validate_other(name: str, kind: FileKind, cwd: Path, document: Node | None 
 
 
 def _level_of(config: Path) -> Level:
-    """Only a project's file is known to be one that may not set everything."""
+    """Return the level at which to check a config file. Only a project's file is known to be untrusted."""
     return "project" if config.name in (*PROJECT_FILES, ".sky.yaml") else "user"
 
 

@@ -1,4 +1,4 @@
-"""The agents of a cluster, on whatever nodes its target made."""
+"""The resource for a cluster's agents, on whatever nodes its target created."""
 
 from collections.abc import Mapping, Set
 from concurrent.futures import ThreadPoolExecutor
@@ -19,10 +19,10 @@ _NODES_AT_ONCE = 16
 
 
 class MachineSetup(BaseModel):
-    """For a node that is a machine, or a guest on one: its agent starts when that boots."""
+    """Settings for a node that is a machine, or a directory on one. Its agent starts when the machine boots."""
 
     may_sudo: bool = False
-    """Only on a machine that skyiac made."""
+    """Whether skyiac may use sudo, which it does only on a machine that it created."""
     check: list[str] = Field(default_factory=list)
     """A command that must pass before any job's script runs."""
     container: Container | None = None
@@ -66,7 +66,7 @@ class AgentOutputs(Outputs):
     has_run_jobs: bool = False
     unfinished_jobs: int = 0
     last_rest_at: float | None = None
-    """When autostop last fired, of the times from which it has woken."""
+    """When autostop last fired, among the times after which the cluster was started again."""
 
 
 class Agent(Resource[AgentInputs, AgentOutputs]):
@@ -104,7 +104,7 @@ class Agent(Resource[AgentInputs, AgentOutputs]):
     def preview_outputs(
         self, outputs: AgentOutputs, old: Mapping[str, Any], new: Mapping[str, Any]
     ) -> Mapping[str, object]:
-        """A head that is only reached another way keeps its queue."""
+        """Keep the database in a preview if only the head's address changes."""
         is_same = isinstance(new["head"], dict) and new["head"]["incarnation"] == old["head"]["incarnation"]
         return {"database": outputs.database} if is_same else {}
 

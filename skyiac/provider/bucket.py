@@ -1,4 +1,7 @@
-"""A bucket that a cluster uses. It is checked before any node is made, and made if it is the task's own and missing."""
+"""The resource for a bucket.
+
+It checks access before any node is created, and creates the task's own bucket if it is missing.
+"""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -24,16 +27,16 @@ class BucketInputs(BaseModel):
     label: str
     identity: Literal["task", "user", "node"]
     nodes_are_here: bool = False
-    """Whether the nodes' own identity is that of this machine's files."""
+    """Whether the nodes use this machine's credential files."""
     has_role: bool = True
-    """Whether their platform may give them one."""
+    """Whether the nodes' platform may give them an identity."""
     hosts: list[dict[str, Any]] | None = None
-    """Of a pool, whose files hold it."""
+    """The hosts of a pool, whose own credential files the nodes use."""
     may_create: bool = False
     persistent: bool = True
     uploads: list[Upload] = Field(default_factory=list)
     variables: dict[str, str] = Field(default_factory=dict, repr=False)
-    """Those of the task that speak of the store."""
+    """The task's variables that configure the store."""
 
     def bucket(self, *, as_nodes: bool = False) -> buckets.Bucket:
         with_own_keys = not as_nodes or self.identity == "user"

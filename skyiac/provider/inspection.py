@@ -13,7 +13,10 @@ from skyiac.provider.resource import Context
 def is_as_recorded(
     type_token: str, stored_inputs: Mapping[str, Any], stored_outputs: Mapping[str, Any], caller_directory: Path
 ) -> bool:
-    """Whether a resource is as its state says. False also where only the engine can tell: another plugin, a secret."""
+    """Return whether a resource is as its state says.
+
+    False also where only the engine can tell: another plugin, a secret.
+    """
     if not type_token.startswith("skyiac:"):
         return False
     resource = resource_type(type_token)(Context(caller_directory, lambda _: None, lambda _: None))

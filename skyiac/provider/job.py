@@ -1,4 +1,4 @@
-"""The task's own job. An edit submits a new one, and a delete cancels nothing."""
+"""The resource for the task's own job. An edit submits a new job, and a delete cancels nothing."""
 
 import hashlib
 import json
@@ -24,7 +24,7 @@ from skyiac.provider.resource import Outputs, Resource
 from skyiac.remote.transport import UnreachableError
 
 _SUBMITTED = {"database", "jobs", "uploads", "sources", "reruns", "revision"}
-"""The inputs that make a job another job."""
+"""The inputs whose change submits a new job."""
 
 
 class JobInputs(OnNodes):
@@ -40,12 +40,12 @@ class JobInputs(OnNodes):
     retries_setup: bool = True
     skips_setup: bool = False
     digests: dict[str, str] = Field(default_factory=dict)
-    """By source, where the files that were previewed are newer than `uploads` says."""
+    """The digests of the sources whose previewed files are newer than `uploads` says."""
     yaml: str | None = None
 
     @property
     def bucket_secrets(self) -> dict[str, str] | None:
-        """None without buckets."""
+        """The secrets for the task's buckets, or None if it has no buckets."""
         return (
             {name: self.secrets[name] for name in self.sources.secrets}
             if self.sources and self.sources.buckets
@@ -67,9 +67,9 @@ class JobOutputs(Outputs):
     running: list[int] = Field(default_factory=list)
     setup_failed: bool = False
     has_failed: bool = False
-    """Whether the task's own jobs have all ended, and not all well."""
+    """Whether the task's own jobs have all ended, and not all succeeded."""
     task_ids: list[str] = Field(default_factory=list)
-    """Kept for a new head, since jobs find their checkpoints by them."""
+    """The jobs' task ids. They are kept for a new head, since jobs find their checkpoints by them."""
 
 
 class Job(Resource[JobInputs, JobOutputs]):
@@ -201,7 +201,10 @@ class _Files(NamedTuple):
     cloned_commit: str | None
 
     def setup_key(self, patterns: Sequence[str] | None) -> str | None:
-        """The files of a git workdir are not at hand, so any new commit counts as a change to them."""
+        """Return a digest of the `setup_inputs`.
+
+        A git workdir's files are not on this machine, so any new commit changes it.
+        """
         if patterns is None:
             return None
         return f"{digest_of_selection(patterns, self.snapshots)}-{self.cloned_commit if patterns else ''}"
@@ -212,7 +215,7 @@ def _fetched_paths(sources: Sources | None) -> list[str]:
 
 
 def _prepare_mount_points(inputs: JobInputs) -> list[dict[str, str]]:
-    """For each node, where files for an absolute path really go."""
+    """Return, for each node, the real directory behind each absolute path, and create those that need sudo."""
     paths = [*(upload.destination for upload in inputs.uploads), *_fetched_paths(inputs.sources)]
     absolute = [path for path in paths if path.startswith("/")]
     return [
@@ -224,7 +227,7 @@ def _prepare_mount_points(inputs: JobInputs) -> list[dict[str, str]]:
 
 
 def _incarnations(inputs: JobInputs) -> list[object]:
-    """A worker that only has another address still has its files."""
+    """Return the workers' incarnations. A worker that only has another address still has its files."""
     return [worker["incarnation"] for worker in inputs.workers]
 
 

@@ -35,7 +35,7 @@ Address = tuple[str, int]
 def serving_own_user(
     register: Callable[[grpc.Server], object], executor: ThreadPoolExecutor, options: Sequence[tuple[str, Any]]
 ) -> Iterator[int]:
-    """Gives the port. `register` adds the services."""
+    """Serve on loopback, and yield the port. `register` adds the services."""
     guard = _OwnUserOnly()
     server = grpc.server(executor, interceptors=[guard], options=options)
     register(server)
@@ -51,7 +51,7 @@ def serving_own_user(
 
 class _OwnUserOnly(grpc.ServerInterceptor):
     address: Address | None = None
-    """The server's. None on a system that does not say who connects."""
+    """The server's address. None on a system that does not report who connects."""
 
     def intercept_service(self, continuation: Callable[[Any], Any], handler_call_details: Any) -> Any:
         if (handler := continuation(handler_call_details)) is None:
@@ -69,7 +69,10 @@ class _OwnUserOnly(grpc.ServerInterceptor):
         return make_handler(guarded, handler.request_deserializer, handler.response_serializer)
 
     def _admits(self, peer: str) -> bool:
-        """Asked for each call: once a connection has closed, another user can take its port."""
+        """Return whether the peer is this user.
+
+        It is checked for each call, since another user can reuse a closed port.
+        """
         if self.address is None:
             return True
         family, _, address = peer.partition(":")
@@ -83,7 +86,7 @@ def _can_tell_owners() -> bool:
 
 
 def _owner(local: Address, remote: Address, state: int) -> int | None:
-    """The uid of that TCP socket, if it is in `state`: one that its process has closed is reported as root's."""
+    """Return the uid of a TCP socket, if it is in `state`. One that its process has closed is reported as root's."""
     if sys.platform != "linux":
         return None
     ports = (socket.htons(local[1]), socket.htons(remote[1]))

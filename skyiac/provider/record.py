@@ -19,13 +19,13 @@ from skyiac.provider.resource import Outputs, Resource
 
 class RecordInputs(BaseModel):
     record: str
-    """`deploy.stacks.record.Record`, as JSON text, which Pulumi's values would not keep exactly."""
+    """The stack's `state.record.Record` as JSON text, since Pulumi's values would not keep it exactly."""
     secrets: dict[str, str] = Field(default_factory=dict, repr=False)
-    """Those of a pipeline, which is without a job between two stages."""
+    """A pipeline's secrets. They are stored here because it has no job between two stages."""
 
 
 class RecordOutputs(Outputs):
-    """Outputs, since inputs must be the same wherever a plan is applied."""
+    """Who made the stack, and its meter. They are outputs, since inputs must be the same wherever a plan is applied."""
 
     made_by: str
     made_in: str
@@ -73,7 +73,7 @@ def _rate(record: dict[str, Any]) -> float | None:
 
 
 def _moment_of_change(before: dict[str, Any], after: dict[str, Any]) -> datetime:
-    """A `since` that was only carried over from the last record is that one's."""
+    """Return when the new rate began. A `since` that was only carried over from the last record does not count."""
     now, since = datetime.now(timezone.utc), after.get("since")
     if since is None or since == before.get("since"):
         return now

@@ -1,4 +1,4 @@
-"""What a resource of the `skyiac` plugin implements."""
+"""The interface that a resource of the `skyiac` plugin implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Set
@@ -10,7 +10,10 @@ from pydantic import BaseModel
 
 
 class Outputs(BaseModel):
-    """Stored in stack state: a field may be added, with a default, but never removed."""
+    """The base of a resource's outputs.
+
+    They are stored in stack state: a field may be added, with a default, but never removed.
+    """
 
     fault: str | None = None
     """Set by `read` when the resource is there but needs repair. `drift` reports it, and `up` runs `update`."""
@@ -53,29 +56,35 @@ class Resource(ABC, Generic[InputsT, OutputsT]):
 
     @abstractmethod
     def read(self, inputs: InputsT, outputs: OutputsT) -> OutputsT | None:
-        """Look, and change nothing. None means provably gone: if that cannot be told, raise."""
+        """Return the current outputs, and change nothing. None means provably gone: if that cannot be told, raise."""
 
     def update(self, old: InputsT, outputs: OutputsT, new: InputsT) -> OutputsT:
         return self.create(new)
 
     @abstractmethod
     def delete(self, inputs: InputsT, outputs: OutputsT | None) -> None:
-        """`outputs` is None if the creation was interrupted, so that any part of the resource may exist."""
+        """Delete the resource. `outputs` is None if the creation was interrupted, so that any part of it may exist."""
 
     def needs_update(self, outputs: OutputsT, new: dict[str, object]) -> bool:
-        """Whether an update is needed though no input changed. `new` is raw, since a preview may not know all of it."""
+        """Return whether an update is needed though no input changed.
+
+        `new` is raw, since a preview may not know all of it.
+        """
         return False
 
     def also_replace_on(self, old: Mapping[str, Any], new: Mapping[str, Any]) -> Set[str]:
-        """Inputs that can change in place, but not from `old` to `new`: a disk grows, and does not shrink."""
+        """Return inputs that can change in place, but not from `old` to `new`: a disk grows, and does not shrink."""
         return frozenset()
 
     def outputs_changed_by(self, changed_inputs: Set[str]) -> Set[str]:
-        """The outputs that an update may change. A preview shows the rest as they are, and so spares dependents."""
+        """Return the outputs that an update may change.
+
+        A preview shows the rest as they are, and so spares dependents.
+        """
         return frozenset()
 
     def preview_outputs(
         self, outputs: OutputsT, old: Mapping[str, Any], new: Mapping[str, Any]
     ) -> Mapping[str, object]:
-        """Of those, the values that a preview can tell. Like `read`, it may look, and changes nothing."""
+        """Return the changed outputs that a preview can already tell. Like `read`, it changes nothing."""
         return {}

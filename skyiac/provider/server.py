@@ -16,13 +16,16 @@ _MESSAGE_LIMIT = [("grpc.max_receive_message_length", 400 << 20)]  # The engine'
 
 
 def listening(servicer: Servicer) -> AbstractContextManager[int]:
-    """Gives the port, on loopback."""
+    """Serve on loopback, and yield the port."""
     register = partial(provider_pb2_grpc.add_ResourceProviderServicer_to_server, servicer)
     return serving_own_user(register, _DaemonPerCall(), _MESSAGE_LIMIT)
 
 
 class _DaemonPerCall(ThreadPoolExecutor):
-    """A pool's own threads would keep the process alive for a step that the engine has given up on."""
+    """Runs each call in a daemon thread.
+
+    A pool's threads would keep the process alive for a step that the engine has abandoned.
+    """
 
     def submit(self, call: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> "Future[Any]":
         future: Future[Any] = Future()

@@ -27,7 +27,7 @@ AnyResource = Resource[Any, Any]
 
 class Servicer(provider_pb2_grpc.ResourceProviderServicer):
     def __init__(self, caller_directory: Path, engine_address: str | None = None) -> None:
-        """An engine that has not started the plugin gives its address with `Attach`."""
+        """If the engine has not started the plugin, it gives its address later, with `Attach`."""
         self._caller_directory = caller_directory.absolute()
         self._engine = _engine_at(engine_address) if engine_address else None
 
@@ -98,7 +98,7 @@ class Servicer(provider_pb2_grpc.ResourceProviderServicer):
 
     @contextmanager
     def _serving(self, urn: str, call: grpc.ServicerContext) -> Iterator[AnyResource]:
-        """The resource that `urn` names, with its failures turned into plain messages."""
+        """Yield the resource that `urn` names, and turn its failures into plain messages."""
         context = Context(
             caller_directory=self._caller_directory,
             report=partial(self._log, urn, engine_pb2.INFO, True),
@@ -143,7 +143,10 @@ def _parse_inputs(resource: AnyResource, properties: Struct) -> Any:
 
 
 def _parse_outputs(resource: AnyResource, properties: Struct) -> Outputs | None:
-    """None for a resource whose creation was interrupted: recovery enters it in the state with no outputs."""
+    """Parse stored outputs.
+
+    None means that the creation was interrupted: recovery stores such a resource with no outputs.
+    """
     decoded = decode(properties)
     return resource.outputs.model_validate(decoded) if decoded else None
 

@@ -1,4 +1,4 @@
-"""Pulumi's property values, as plain JSON."""
+"""Converts between Pulumi's property values and plain JSON."""
 
 from collections.abc import Mapping, Set
 from typing import Any

@@ -1,1 +1,1 @@
-"""Ways out of this process: transports to nodes, and clients for the services that own them."""
+"""Transports, which run commands on nodes."""

@@ -11,7 +11,10 @@ from skyiac.targets import TARGET_NAMES, spec_for
 
 @dataclass(frozen=True)
 class Node:
-    """Stored in stack state and connection records: a field may be added, with a default, but never removed."""
+    """How to reach a node.
+
+    It is stored in stack state and connection records: a field may be added, with a default, but never removed.
+    """
 
     transport: str
     """The name of one of the `TargetSpec.transports`."""

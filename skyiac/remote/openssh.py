@@ -1,4 +1,4 @@
-"""Where a machine's SSH server is, and how to say so to the user's own OpenSSH."""
+"""The address of an SSH server, and the options that pass it to the user's own OpenSSH."""
 
 import hashlib
 import os
@@ -26,7 +26,10 @@ _UNSAFE_IN_SOME_SHELL = re.compile(rb"[^ -~]|['\\!%]")
 
 @dataclass(frozen=True)
 class SshAddress:
-    """Stored in stack state: a field may be added, with a default, but never removed."""
+    """How to reach an SSH server.
+
+    It is stored in stack state: a field may be added, with a default, but never removed.
+    """
 
     host: str
     """A name, an address, or an alias of the user's SSH config, which also supplies whatever is None here."""
@@ -34,13 +37,13 @@ class SshAddress:
     port: int | None = None
     identity_file: str | None = None
     private_key: str | None = field(default=None, repr=False)
-    """For a machine that skyiac made, whose key lies in the state."""
+    """The key of a machine that skyiac created, which is kept in the state."""
     host_keys: tuple[str, ...] = ()
     """Lines of a `known_hosts` file. With none, a host that the user does not know yet is trusted on first use."""
     jump: "SshAddress | None" = None
     """The machine to go through, such as the head for a worker with no public address."""
     proxy_command: str | None = None
-    """Another way there, as `ssh_config` has it."""
+    """A `ProxyCommand`, as in `ssh_config`."""
 
     def __str__(self) -> str:
         return f"{self.user}@{self.host}" if self.user else self.host
@@ -58,7 +61,10 @@ class SshAddress:
 
     @property
     def control_socket(self) -> Path:
-        """Not under `SKYIAC_HOME`, which may be longer than a socket's path can be."""
+        """The shared connection's socket.
+
+        It is not under `SKYIAC_HOME`, which may be longer than a socket's path can be.
+        """
         directory = private_directory(Path(f"/tmp/skyiac-{os.getuid()}"))
         status = directory.lstat()
         if status.st_uid != os.getuid() or stat.S_IMODE(status.st_mode) != 0o700 or directory.is_symlink():
@@ -67,14 +73,14 @@ class SshAddress:
 
 
 def ssh_command(address: SshAddress, *options: str) -> list[str]:
-    """All of an `ssh` command line up to the remote command. Of two values for an option, the first holds."""
+    """Return all of an `ssh` command line up to the remote command. Of two values for an option, the first holds."""
     settings = [*_UNATTENDED, *map("=".join, settings_of(address))]
     shared = ["-S", str(address.control_socket), "-oControlMaster=no"]
     return ["ssh", *_config_file(), *options, *shared, *(f"-o{line}" for line in settings), "--", address.host]
 
 
 def settings_of(address: SshAddress) -> list[tuple[str, str]]:
-    """The options of `ssh_config` that `address` stands for, with the files that they name in place."""
+    """Return the options of `ssh_config` that `address` stands for, with the files that they name in place."""
     settings = [(name, _quoted(value)) for name, value in (("User", address.user), ("Port", address.port)) if value]
     key = _stored("keys", address.private_key) if address.private_key else address.identity_file
     if key and os.path.exists(key := os.path.expanduser(key)):  # A teammate may have the key elsewhere.
@@ -98,7 +104,7 @@ def settings_of(address: SshAddress) -> list[tuple[str, str]]:
 
 
 def effective_config(address: SshAddress) -> dict[str, list[str]]:
-    """What the user's SSH config comes to for this host, by lower-case option."""
+    """Return what the user's SSH config comes to for this host, by lower-case option."""
     given = [*(["-l", address.user] if address.user else []), *(["-p", str(address.port)] if address.port else [])]
     config: dict[str, list[str]] = {}
     for line in _output_of(["ssh", *_config_file(), "-G", *given, "--", address.host], may_fail=False):
@@ -108,7 +114,7 @@ def effective_config(address: SshAddress) -> dict[str, list[str]]:
 
 
 def trusted_keys(address: SshAddress) -> tuple[str, ...]:
-    """After a first connection: the keys by which the host is known, fit for `SshAddress.host_keys`."""
+    """Return the keys by which a host is known after a first connection, in the form of `SshAddress.host_keys`."""
     config = effective_config(address)
     (hostname,), (port,) = config["hostname"], config["port"]
     (name,) = config.get("hostkeyalias", [hostname if port == "22" else f"[{hostname}]:{port}"])
@@ -122,12 +128,12 @@ def trusted_keys(address: SshAddress) -> tuple[str, ...]:
 
 
 def forget_host(host: str) -> None:
-    """Drop the key that skyiac met first at an address which another machine has now."""
+    """Remove the key that skyiac recorded for an address which now belongs to another machine."""
     _output_of(["ssh-keygen", "-R", host, "-f", str(skyiac_home() / "ssh" / "known_hosts")], may_fail=True)
 
 
 def config_entry(address: SshAddress, alias: str) -> str:
-    """A `Host` block with which any SSH client, an editor's too, reaches the machine as `alias`."""
+    """Return a `Host` block with which any SSH client, an editor's too, reaches the machine as `alias`."""
     config, ours = effective_config(address), settings_of(address)
     named = {name for name, _ in ours}
     inherited = ("HostName", "User", "Port", "IdentityFile", "CertificateFile", "ProxyJump", "ProxyCommand")
@@ -141,13 +147,16 @@ def config_entry(address: SshAddress, alias: str) -> str:
 
 
 def for_any_shell(script: str) -> str:
-    """A command that has `sh` run `script`. sshd hands it to the login shell, which may be tcsh or fish."""
+    """Return a command that has `sh` run `script`. sshd hands it to the login shell, which may be tcsh or fish."""
     escaped = _UNSAFE_IN_SOME_SHELL.sub(lambda match: b"\\%03o" % match[0][0], os.fsencode(script)).decode()
     return f"""exec sh -c 'eval "$(printf "$0")"' '{escaped}'"""
 
 
 def _config_file() -> list[str]:
-    """OpenSSH looks in the account's home even where `HOME` names another, as in many containers."""
+    """Return `-F FILE` if it is needed.
+
+    OpenSSH looks in the account's home even if `HOME` differs, as in many containers.
+    """
     try:
         is_usual = Path(pwd.getpwuid(os.getuid()).pw_dir) == Path.home()
     except KeyError:
@@ -160,7 +169,7 @@ def _user_file(name: str) -> str:
 
 
 def _known_hosts_files(config: Mapping[str, Sequence[str]]) -> list[str]:
-    """A new key goes to the first, which is skyiac's."""
+    """Return the `known_hosts` files. A new key is written to the first, which is skyiac's."""
     theirs = [os.path.expanduser(file) for file in config["userknownhostsfile"][0].split() if file != "none"]
     ours = private_directory(skyiac_home() / "ssh") / "known_hosts"
     return list(dict.fromkeys([str(ours), _user_file("known_hosts"), *theirs]))

@@ -50,7 +50,10 @@ class SshTransport(Transport):
         return config_entry(self.address, alias)
 
     def await_boot(self, timeout: float) -> None:
-        """Keep trying for `timeout` seconds. A machine that boots refuses connections, and then for a time its key."""
+        """Keep trying to connect for `timeout` seconds.
+
+        A booting machine refuses connections, and then for a time the key.
+        """
         deadline, pause = time.monotonic() + timeout, 0.25
         while True:
             try:
@@ -67,7 +70,7 @@ class SshTransport(Transport):
         subprocess.run(ssh_command(self.address, "-O", "stop"), capture_output=True, check=False)
 
     def connection(self) -> tuple[int, int] | None:
-        """Tells the shared connection from any that takes its place. None if there is none."""
+        """Return an id of the current shared connection, or None if there is none."""
         path = self.address.control_socket
         with socket.socket(socket.AF_UNIX) as probe, suppress(OSError):
             probe.connect(str(path))
@@ -136,7 +139,7 @@ class _Session(ChildProcess):
         self._connection = connection
 
     def skip_greeting(self) -> bool:
-        """Whether the command has started."""
+        """Discard what login scripts print, and return whether the command has started."""
         seen = b""
         self.stream.settimeout(_LOGIN_S)
         try:
@@ -157,14 +160,14 @@ class _Session(ChildProcess):
         return ended
 
     def _is_still_connected(self) -> bool:
-        """A command can exit with 255 too."""
+        """Return whether the connection survived. ssh exits with 255 when it fails, but so can a command."""
         check = ssh_command(self._transport.address, "-O", "check")
         answers = subprocess.run(check, capture_output=True, check=False).returncode == 0
         return answers and self._transport.connection() == self._connection
 
 
 def _environment() -> dict[str, str]:
-    """A `ProxyCommand` may need any variable, but not the state's passphrase."""
+    """Return the environment for ssh. A `ProxyCommand` may need any variable, but not the state's passphrase."""
     return {name: value for name, value in os.environ.items() if not name.startswith("PULUMI_")}
 
 

@@ -1,4 +1,4 @@
-"""What every way of reaching a node offers."""
+"""The interface of a transport, which runs commands on a node."""
 
 import socket
 import subprocess
@@ -42,7 +42,7 @@ class Process(AbstractContextManager["Process"]):
 
     @abstractmethod
     def close(self) -> None:
-        """Let go of the command, whether it has ended or not."""
+        """Release the command's resources, whether it has ended or not."""
 
     def __exit__(self, *exception: object) -> None:
         self.close()
@@ -56,14 +56,14 @@ class Transport(ABC):
 
     @abstractmethod
     def attach(self, argv: Sequence[str], *, terminal: bool) -> int:
-        """Run a command on this process's own stdin, stdout and stderr, and give its exit code."""
+        """Run a command on this process's own stdin, stdout and stderr, and return its exit code."""
 
     def local_path(self, path: str) -> Path | None:
-        """Where this process finds the node's `path`, if they share a filesystem."""
+        """Return where this process finds the node's `path`, if they share a filesystem."""
         return None
 
     def ssh_config(self, alias: str) -> str | None:
-        """A `Host` block that reaches the node as `alias`, if it has an SSH server."""
+        """Return a `Host` block that reaches the node as `alias`, if it has an SSH server."""
         return None
 
     def run(self, argv: Sequence[str], stdin: bytes = b"", timeout: float | None = 120) -> Completed:

@@ -10,7 +10,7 @@ TARGETS: dict[str, Lazy[TargetSpec]] = {
     "runpod": Lazy("skyiac.targets.runpod:SPEC"),
     "gcp": Lazy("skyiac.targets.gcp:SPEC"),
 }
-"""By name. Between equal prices, placement prefers the earlier target."""
+"""The specs, by name. Between equal prices, placement prefers the earlier target."""
 
 TARGET_NAMES = tuple(TARGETS)
 

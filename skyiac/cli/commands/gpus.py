@@ -1,4 +1,4 @@
-"""`show-gpus`."""
+"""The `show-gpus` command."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ def show_gpus(
     infra: Annotated[str | None, typer.Option(help="A target, or a place in one. By default all enabled.")] = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """List the GPUs and TPUs that can be had."""
+    """List the GPUs and TPUs that are available."""
     from skyiac.compiler.diagnostics import listed
     from skyiac.compiler.model.accelerators import parse_accelerator
     from skyiac.compiler.model.base import BadValueError

@@ -1,4 +1,4 @@
-"""`check` and `catalog`."""
+"""The `check` and `catalog` commands."""
 
 import sys
 from dataclasses import asdict

@@ -1,1 +1,1 @@
-"""The front end: text to `Task`, with a diagnostic for every problem on the way."""
+"""The front end, which turns text into a `Task` and reports a diagnostic for every problem."""

@@ -1,4 +1,4 @@
-"""`resources` to candidates: each alternative over the keys around it, once for each accelerator."""
+"""Expands `resources` into candidates: each alternative inherits the keys around it, once for each accelerator."""
 
 import re
 from dataclasses import replace
@@ -26,7 +26,7 @@ _BLANK = Resources.model_construct()
 def expand(
     spec: ResourcesSpec, mounted_disks: tuple[Disk, ...], diagnostics: Diagnostics
 ) -> tuple[tuple[Resources, ...], bool]:
-    """The candidates, and whether they are in order of preference."""
+    """Return the candidates, and whether they are in order of preference."""
     outer = _with_current_names(spec, diagnostics)
     alternatives = [_with_current_names(entry, diagnostics) for entry in spec.any_of or spec.ordered]
     _check_alternatives(spec, outer, alternatives, diagnostics)
@@ -47,7 +47,7 @@ def expand(
 
 
 def _with_current_names(entry: Alternative, diagnostics: Diagnostics) -> Alternative:
-    """The entry with today's name for each key that has had another."""
+    """Return the entry with today's name for each key that has had another."""
     written = entry.node
     older = _older_place_key(entry)
     if older and entry.model_fields_set & set(_PLACE_KEYS) and not written.get("infra"):  # Else it gets an error.
@@ -109,7 +109,7 @@ def _inherit(outer: Alternative, inner: Alternative) -> Alternative:
 
 
 def _place(entry: Alternative, disks: tuple[Disk, ...], diagnostics: Diagnostics) -> Resources:
-    """The entry as a candidate, but for its accelerator."""
+    """Return the entry as a candidate that has no accelerator yet."""
     node, infra, older = entry.node, _older_infra(entry), _older_place_key(entry)
     if written := node.get("infra"):
         if older:

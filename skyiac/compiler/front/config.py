@@ -1,4 +1,4 @@
-"""Checks each config layer by itself, and makes a `Config` of their sum."""
+"""Checks each config layer by itself, and merges the layers into a `Config`."""
 
 from dataclasses import replace
 
@@ -26,7 +26,7 @@ TASK_SETTINGS = (*_task_keys(ConfigFile), *(name for name, keys in _SECTION_TASK
 
 
 def check_layer(layer: Layer, diagnostics: Diagnostics) -> Layer:
-    """The layer without what it may not set. A fault in a file of SkyPilot's is left out, with a warning."""
+    """Return the layer without what it may not set. An error in a file of SkyPilot's is left out, with a warning."""
     layer = permitted(layer, diagnostics)
     found = Diagnostics()
     decode(ConfigFile, layer.node, found, ("config",) if layer.level == "task" else ())
@@ -66,7 +66,7 @@ def _matches(pattern: KeyPath, path: KeyPath) -> bool:
 
 
 def to_config(tree: Node, diagnostics: Diagnostics) -> Config:
-    """The sum of layers that have each been checked."""
+    """Build a `Config` from the merged tree of layers that have each been checked."""
     found = Diagnostics()
     settings = decode(ConfigFile, tree, found) if tree.entries else None
     diagnostics.add(*(diagnostic for diagnostic in found if diagnostic.code == "missing-key"))

@@ -1,4 +1,4 @@
-"""A located tree to a model, with a diagnostic in our own words for each thing that the model refuses."""
+"""Decodes a located tree into a model, and turns each of pydantic's errors into a diagnostic."""
 
 import threading
 from collections.abc import Iterator
@@ -38,7 +38,7 @@ _BOUND_HINT = "change it, or leave it out for the default"
 
 
 def decode(model: type[ModelT], node: Node, diagnostics: Diagnostics, path: KeyPath = ()) -> ModelT | None:
-    """As much of `node` as is right, so that later checks can go on; None if it lacks what it cannot do without.
+    """Return a model of the valid parts of `node`, so that later checks can go on. None if a required key is missing.
 
     The result's own `node` still has the values that were left out, so a rule can tell "wrong" from "absent".
     """

@@ -1,4 +1,4 @@
-"""What is valid, and yet cannot be deployed. `validate` gives a note for it, and a command that deploys an error."""
+"""Finds what is valid but cannot be deployed. That is a note for `validate`, and an error for a deployment."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace

@@ -37,5 +37,5 @@ def check_location(candidate: Resources, diagnostics: Diagnostics) -> None:
 
 
 def _is_network(disk: Disk) -> bool:
-    """Whether it is one for certain, and not for want of a valid `storage_type`."""
+    """Return whether a disk is a network disk, and does not merely default to one after an invalid `storage_type`."""
     return disk.storage_type == "network" and ("storage_type" in disk.model_fields_set or lacks(disk, "storage_type"))

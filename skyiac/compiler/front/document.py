@@ -1,4 +1,4 @@
-"""A file's documents to its tasks or its volume, in two steps, so that policy code can come between them."""
+"""Turns a file's documents into its tasks or its volume, in two steps, so that policy code can run between them."""
 
 import re
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ class UncheckedFile:
 
 @dataclass(frozen=True)
 class CheckedFile:
-    """After an error, as much as could be made out."""
+    """A checked file. After an error it holds the parts that are valid."""
 
     kind: Kind
     name: str | None = None
@@ -48,7 +48,7 @@ class CheckedFile:
 def parse_file(
     documents: Sequence[Node], whole: Span, overrides: Overrides, given: Variables, diagnostics: Diagnostics
 ) -> UncheckedFile:
-    """`whole` is the place of the file itself."""
+    """Sort a file's documents into header, tasks or volume, and apply the flags. `whole` is the file's own span."""
     if not documents:
         raise InvalidInputError.at(
             whole, "empty-file", "the file is empty", "the least that a task needs is `run: ...`"

@@ -41,7 +41,7 @@ def apply_flags(task: Node, overrides: Overrides) -> Node:
 
 
 def _with_autostop(task: Node, overrides: Overrides) -> Node:
-    """Of the file's own setting, what the flags do not speak of stays."""
+    """Apply `-i` and `--down`. The keys of the file's `autostop` that no flag sets stay."""
     at = DOWN_FLAG if overrides.down else IDLE_FLAG
     wait_for = task.get("resources", "autostop", "wait_for")
     # The 0 minutes of a bare `--down`, as a time limit, would end the job as it starts.

@@ -31,7 +31,10 @@ def check_reserved(name: str, node: Node, diagnostics: Diagnostics, *, has_gpus:
 
 
 def check_unexpanded(name: str, node: Node, envs: Container[str], diagnostics: Diagnostics, *, is_path: bool) -> None:
-    """No shell reads an env's value. `is_path` says that it is filled into a mount's path, where `~` works."""
+    """Warn of a `$VAR` or `~` in an env's value, which no shell expands.
+
+    `is_path` says that the env is filled into a mount's path, where `~` works.
+    """
     text = node.text or ""
     is_in_task = node.span.origin is None  # Elsewhere, quotes have shown that the author means most `$` as typed.
 

@@ -21,7 +21,7 @@ class Layer:
 
     @property
     def is_trusted(self) -> bool:
-        """Whether only the machine's owner or its user can have written it, and no pull request."""
+        """Whether only the machine's administrator or user can have written the layer, and no pull request."""
         return self.level in ("site", "user")
 
     @property
@@ -40,7 +40,7 @@ def _layer_name(level: Level, is_skypilots: bool) -> str:
 
 
 def stack(layers: Sequence[Layer], diagnostics: Diagnostics) -> Node:
-    """All layers, weakest first, as one tree. The active workspace goes over the files, and under the task."""
+    """Return all layers, weakest first, as one tree. The active workspace ranks between files and task."""
     files = _over(Node({}), (layer.node for layer in layers if layer.level not in ("task", "flag")), diagnostics)
     request = [layer.node for layer in layers if layer.level in ("task", "flag")]
     whole = _over(files, request, diagnostics)
@@ -65,7 +65,7 @@ def _active_workspace(tree: Node, diagnostics: Diagnostics) -> Node | None:
 
 
 def keep_limits(before: Node, after: Node, diagnostics: Diagnostics) -> Node:
-    """`after`, with each limit of `before` that it loosens put back."""
+    """Return `after`, with each limit of `before` that it loosens put back."""
     for path, old in before.leaves():
         new = after.get(*path)
         if new is old or not (kept := _tighter(_outside_workspace(path), old, new)):
@@ -80,7 +80,7 @@ def keep_limits(before: Node, after: Node, diagnostics: Diagnostics) -> Node:
 
 
 def _tighter(path: KeyPath, old: Node, new: Node | None) -> Node | None:
-    """What must stand in place of `new`, if that loosens a limit."""
+    """Return what must stand in place of `new`, if that loosens a limit."""
     if path == ("policy", "max_hourly_cost") and isinstance(old.value, int | float):
         return None if new and isinstance(new.value, int | float) and new.value <= old.value else old
     if len(path) == 2 and path[1] == "disabled" and old.value is True:

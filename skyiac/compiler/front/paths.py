@@ -31,7 +31,7 @@ def warn_of_login(url: Node, diagnostics: Diagnostics) -> None:
 
 
 def check_destinations(task: Task, diagnostics: Diagnostics) -> None:
-    """No two things may land on one path, however it is spelt. Each candidate may have disks of its own."""
+    """Report two mounts on one path, however it is spelt. Each candidate may have disks of its own."""
     workdir = task.node.get("workdir")
     shared = {_WORKDIR: Related(workdir.name_span, "the workdir goes there")} if workdir else {}
     for section in ("file_mounts", "volumes"):

@@ -1,4 +1,4 @@
-"""One priority for a whole file, from `job.priority` or from SkyPilot's `resources.priority`."""
+"""Gives a whole file one priority, from `job.priority` or from SkyPilot's `resources.priority`."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,12 +9,15 @@ from skyiac.compiler.tree import Node
 
 
 def from_skypilot(priority: int) -> float:
-    """1000 to -1000 becomes 0 to 1000. An odd one lands on a half: rounding would tie it with a neighbour."""
+    """Map SkyPilot's 1000 to -1000 onto 0 to 1000.
+
+    An odd priority gives a half, since rounding would tie it with a neighbour.
+    """
     return plain_number(DEFAULT_PRIORITY - priority / 2)
 
 
 def share_priority(tasks: Sequence[Task], diagnostics: Diagnostics) -> tuple[Task, ...]:
-    """Every task with the priority that any of them states."""
+    """Return every task with the priority that any of them states."""
     stated = [found for task in tasks for found in _stated(task, diagnostics)]
     if not stated:
         return tuple(tasks)

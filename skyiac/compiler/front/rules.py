@@ -1,4 +1,4 @@
-"""What the rules across several keys share."""
+"""Helpers for the rules that span several keys."""
 
 from skyiac.compiler.diagnostics import Diagnostics, Related, nearest
 from skyiac.compiler.model.base import Model
@@ -12,7 +12,7 @@ def conflict(one: Node, other: Node, message: str, hint: str, diagnostics: Diagn
 
 
 def lacks(model: Model, key: str) -> bool:
-    """Whether `key` is absent, and not merely wrong or misspelt, which has been reported already."""
+    """Return whether `key` is absent, and not merely wrong or misspelt, which has been reported already."""
     return model.node.get(key) is None and not is_misspelt(key, model.node, type(model))
 
 

@@ -1,4 +1,4 @@
-"""`file_mounts` to copies, downloads, buckets and disks."""
+"""Sorts `file_mounts` into copies, downloads, buckets and disks."""
 
 import posixpath
 import re
@@ -60,7 +60,7 @@ def _add_copy(mounts: FileMounts, path: str, node: Node, diagnostics: Diagnostic
 
 
 def _bucket_at(path: str, node: Node, diagnostics: Diagnostics) -> Bucket | None:
-    """The bucket that a URL names."""
+    """Return the bucket that a URL names."""
     url = node.text or ""
     scheme, _, rest = url.partition("://")
     store = STORE_OF_SCHEME.get(scheme)
@@ -139,7 +139,7 @@ def _to_bucket(path: str, spec: StorageSpec, diagnostics: Diagnostics) -> Bucket
 
 
 def _mode_of(spec: StorageSpec) -> str | None:
-    """None if the mode is wrong, which has been reported."""
+    """Return a bucket's mode, or None if it is invalid, which has been reported."""
     return spec.mode if "mode" in spec.model_fields_set or lacks(spec, "mode") else None
 
 

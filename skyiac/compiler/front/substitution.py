@@ -1,4 +1,4 @@
-"""`$VAR` and `${VAR}` in the keys that SkyPilot fills in. Values come from the task's `envs`, never from the shell."""
+"""Substitutes `$VAR` and `${VAR}` in the keys where SkyPilot does. Values come from `envs`, never from the shell."""
 
 import re
 
@@ -13,7 +13,10 @@ _REFERENCE = re.compile(rf"\$(?:({VARIABLE_NAME})|\{{({VARIABLE_NAME})(?::-([^}}
 
 
 def substitute(task: Node, diagnostics: Diagnostics) -> Node:
-    """A secret is never filled in, since the result goes into the plan."""
+    """Return the task with its variables filled in.
+
+    A secret is never filled in, since the result goes into the plan.
+    """
     substitution = _Substitution(task, diagnostics)
     for section in _SECTIONS:
         if node := task.get(section):
@@ -22,7 +25,7 @@ def substitute(task: Node, diagnostics: Diagnostics) -> Node:
 
 
 def substitutions(task: Node) -> list[tuple[str, str, str]]:
-    """For each `$VAR` that `substitute` fills in: its name, the text around it as written, and that text filled in."""
+    """Return the name, the original text and the resulting text of each substitution that `substitute` makes."""
     substitution = _Substitution(task, Diagnostics())
     for section in _SECTIONS:
         substitution.fill(task.at(section), (section,))
@@ -60,7 +63,7 @@ class _Substitution:
         return filled
 
     def _fill_text(self, text: str, span: Span, may_name_secrets: bool) -> tuple[str, bool]:
-        """The text, and whether part of it is still unknown."""
+        """Return the text, and whether part of it is still unknown."""
         pending = False
 
         def value_of(reference: re.Match[str]) -> str:
@@ -104,6 +107,6 @@ class _Substitution:
 
 
 def _may_name_secrets(text: str, path: KeyPath) -> bool:
-    """Whether the text is used only on the node, if at all, where its secrets can be filled in."""
+    """Return whether the text is used only on the node, if at all, where its secrets can be filled in."""
     is_download = path[0] == "file_mounts" and len(path) == 2 and text.startswith(("https://", "http://"))
     return is_download or path == ("workdir", "url") or path[0] == "service"

@@ -1,4 +1,4 @@
-"""The facts of a task as JSON, as `validate` prints them and as policy code sees them."""
+"""Summarises a task as JSON, for `validate` and for policy code."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""One task's tree to a `Task`."""
+"""Checks one task's tree, and builds a `Task`."""
 
 from skyiac.compiler.credentials import holds_credential
 from skyiac.compiler.diagnostics import Diagnostics
@@ -19,7 +19,7 @@ _BLANK = Task.model_construct()
 
 
 def check_task(node: Node, diagnostics: Diagnostics) -> Task:
-    """`node` is a map that `separate_secrets` has been over. After an error, the task lacks whatever was wrong."""
+    """Build a `Task` from a tree that `separate_secrets` returned. After an error, the task lacks the invalid parts."""
     in_paths = {name for name, _, _ in substitutions(node)}
     node = substitute(node, diagnostics)
     spec = decode(TaskFile, node, diagnostics)

@@ -1,4 +1,4 @@
-"""`envs` and `secrets`. This is the only pass that sees a secret's value, and it takes each one out of the tree."""
+"""Reads `envs` and `secrets`. This is the only pass that sees a secret's value, and it removes each from the tree."""
 
 import json
 import re
@@ -26,7 +26,7 @@ class Variables:
 
 @dataclass(frozen=True)
 class TaskWithSecrets:
-    """A task whose `envs` are text or null, and whose `secrets` are all null."""
+    """A task's tree, with its secrets held apart. In the tree `envs` are text or null, and `secrets` are all null."""
 
     node: Node
     secrets: dict[str, Node]
@@ -68,7 +68,10 @@ def separate_secrets(task: Node, given: Variables, diagnostics: Diagnostics) -> 
 
 
 def _credentials(written: dict[str, Node], given: dict[str, Node]) -> set[str]:
-    """A value that is overridden counts too, since it still stands in the file."""
+    """Return the names of the envs that hold credentials.
+
+    An overridden value counts too, since it is still in the file.
+    """
 
     def texts(name: str) -> list[str | None]:
         nodes = (layer[name] for layer in (written, given) if name in layer and layer[name].value is not None)
@@ -87,7 +90,10 @@ def _section(task: Node, key: str, diagnostics: Diagnostics) -> dict[str, Node]:
 
 
 def _written_secrets(task: Node, diagnostics: Diagnostics) -> dict[str, Node]:
-    """A reference to a secret that SkyPilot's server holds counts as a secret without a value."""
+    """Return the secrets that a task declares.
+
+    A reference to one on SkyPilot's server counts as one without a value.
+    """
     secrets = task.get("secrets")
     if secrets and isinstance(secrets.value, tuple):
         references = {
@@ -133,7 +139,7 @@ def check_names(variables: dict[str, Node], diagnostics: Diagnostics) -> dict[st
 
 
 def _as_text(name: str, node: Node, is_secret: bool, diagnostics: Diagnostics) -> Node:
-    """The value as it was typed."""
+    """Return the value as it was typed."""
     text = node.text
     if isinstance(node.value, dict | tuple):
         text = _typed_collection(node)

@@ -1,4 +1,4 @@
-"""The one registry of accelerator names, and the ways of asking for some."""
+"""The registry of accelerator names, and the parser of `accelerators`."""
 
 import re
 from dataclasses import dataclass
@@ -39,14 +39,17 @@ _FORMS = "write `H100`, `H100:8`, or `[H100:8, A100:8]` for alternatives"
 
 
 def canonical_name(name: str) -> str:
-    """The registry's spelling of `name`. One that it does not know stays as it is, since a cluster may have it."""
+    """Return the registry's spelling of `name`.
+
+    One that it does not know stays as it is, since a cluster may have it.
+    """
     lower = name.lower()
     return lower if lower.startswith("tpu") else _CANONICAL.get(lower, name)
 
 
 @dataclass(frozen=True)
 class Accelerator(Value):
-    """So many of one kind on each node."""
+    """A number of accelerators of one kind, on each node."""
 
     name: str
     count: float = 1
@@ -68,7 +71,7 @@ class Accelerator(Value):
 
 
 def parse_accelerator(text: str) -> tuple[Accelerator, ...]:
-    """`H100:8` gives one accelerator, and `nvidia:80GB+:8` each that the registry has with so much memory."""
+    """Parse `H100:8` into one accelerator, or `nvidia:80GB+:8` into every known one with that much memory."""
     text = ":".join(part.strip() for part in text.split(":"))
     if not text.isprintable():
         raise BadValueError("must not hold a line break or an invisible character", "type it again")

@@ -1,4 +1,4 @@
-"""What all models share: they are frozen, and they know where each of their keys was written."""
+"""The base of all models, which are frozen and know where each of their keys was written."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ _NO_NODE = Node({})
 
 
 class LocatedDict(dict[str, Any]):
-    """A map on its way into a model, with the node that it came from."""
+    """The input of a model: a map, with the node that it came from."""
 
     def __init__(self, entries: dict[str, Any], node: Node) -> None:
         super().__init__(entries)
@@ -36,7 +36,10 @@ class LocatedDict(dict[str, Any]):
 
 
 class Model(BaseModel):
-    """Positions live in a slot, apart from the fields, so they take no part in equality, dumps or `repr`."""
+    """A frozen model that knows its source positions.
+
+    They live in a slot, so they take no part in equality, dumps or `repr`.
+    """
 
     __slots__ = ("_node",)
     # Validators are built on first use: a command pays only for the formats that it reads.
@@ -63,7 +66,7 @@ class Model(BaseModel):
     @classmethod
     @cache
     def key_names(cls) -> tuple[str, ...]:
-        """The keys, as a file spells them."""
+        """Return the keys, as a file spells them."""
         return tuple(field.alias or name for name, field in cls.model_fields.items())
 
     @property
@@ -80,11 +83,11 @@ class Model(BaseModel):
         return self
 
     def span(self, *path: Key) -> Span:
-        """Where the value at `path` was set, or else the nearest thing around it."""
+        """Return where the value at `path` was set, or else the nearest thing around it."""
         return self.node.nearest(*path)[0].place
 
     def but(self: ModelT, **changes: object) -> ModelT:
-        """A copy with other values, and the same positions."""
+        """Return a copy with other values, and the same positions."""
         return self.model_copy(update=changes).located(self.node)
 
     @property
@@ -95,12 +98,12 @@ class Model(BaseModel):
 
 
 def only_skypilot(*keys: str) -> dict[str, str]:
-    """Entries for `Model.unused`."""
+    """Return entries for `Model.unused`."""
     return dict.fromkeys(keys, "only SkyPilot reads it")
 
 
 def key(description: str, default: Any = None, **constraints: Any) -> Any:
-    """A key of a file. Its description goes into the JSON Schema and the reference."""
+    """Declare a key of a file. Its description goes into the JSON Schema and the reference."""
     return Field(default, description=description, **constraints)
 
 
@@ -117,7 +120,7 @@ def with_fields(fields: Mapping[str, tuple[Any, Any]]) -> Callable[[type[ModelT]
 
 
 class BadValueError(ValueError):
-    """Raised by the parser of a value. `problem` reads on from the key's name: "must be a whole number"."""
+    """Raised by the parser of a value. `problem` follows the key's name in the message: "must be a whole number"."""
 
     def __init__(self, problem: str, hint: str) -> None:
         super().__init__(problem)
@@ -126,7 +129,7 @@ class BadValueError(ValueError):
 
 
 class Value:
-    """What a parser gives. One that comes back as input is taken as it is."""
+    """The base of a parser's results. One that is passed in again is accepted as it is."""
 
 
 @dataclass(frozen=True, eq=False)

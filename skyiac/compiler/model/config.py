@@ -128,7 +128,7 @@ class Config(ConfigFile):
         return self.section(SECTIONS[cloud]) if cloud in SECTIONS else None
 
     def forbids(self, cloud: str) -> Span | None:
-        """The setting that rules `cloud` out, if one does."""
+        """Return the setting that rules `cloud` out, if one does."""
         if self.allowed_clouds is not None and cloud not in self.allowed_clouds:
             return self.span("allowed_clouds")
         section = self.section_named(cloud)

@@ -1,4 +1,4 @@
-"""What one file comes to."""
+"""The result of loading one file."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -42,7 +42,7 @@ class Loaded:
     given_settings: tuple[str, ...] = ()
     """The keys that `--config` set."""
     substitutions: tuple[tuple[str, str, str], ...] = field(default=(), repr=False)
-    """Where one of `given_envs` was filled in: its name, the text around it as written, and that text filled in."""
+    """The name, the original text and the resulting text of each substitution of one of `given_envs`."""
 
     @property
     def shown_text(self) -> str:

@@ -41,7 +41,7 @@ class PortRange(Value):
 
 
 def _parse_ports(value: object) -> tuple[PortRange, ...]:
-    """Sorted, with neighbours merged."""
+    """Parse `ports` into sorted ranges, with adjacent ones merged."""
     items = value if isinstance(value, tuple | list) else (value,)
     merged: list[PortRange] = []
     for ports in sorted(_parse_port_range(part) for item in items for part in str(item).split(",")):
@@ -77,7 +77,7 @@ class Image(Value):
         return images.get(region) or images.get(None)
 
     def container_in(self, region: str | None) -> str | None:
-        """The image for a target that runs only containers, where `docker:` may be left out."""
+        """Return the image for a target that runs only containers, where `docker:` may be left out."""
         image = self.docker or self.machine_in(region)
         return image and image.removeprefix("docker:")
 

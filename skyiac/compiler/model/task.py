@@ -28,7 +28,7 @@ class JobOptions(Model):
     priority: Annotated[float, Parsed(_parse_priority, {"type": "integer", "minimum": 0, "maximum": 1000})] = key(
         "0 to 1000; lower runs first.", DEFAULT_PRIORITY
     )
-    """Whole, unless it comes from an odd `resources.priority`, whose scale has twice the steps."""
+    """It is a whole number, unless it comes from an odd `resources.priority`, whose scale has twice the steps."""
     preemptible: bool = key("The job may be stopped and requeued for a more urgent one.", False)
     max_runtime: TimeLimit | None = key("The job is ended after this long, which lets it backfill.")
     grace: Seconds = key("The time from SIGTERM to SIGKILL.", 30)
@@ -55,7 +55,7 @@ class TaskBasics(Model):
 
 
 class Task(TaskBasics):
-    """`span` takes paths of the file: `span("resources", "cpus")`, `span("secrets", "HF_TOKEN")`."""
+    """A checked task. `span` takes paths of the file: `span("resources", "cpus")`, `span("secrets", "HF_TOKEN")`."""
 
     workdir: str | GitWorkdir | None = None
     """A local directory as it was written, or a repository."""

@@ -33,7 +33,7 @@ _TEXT = {"type": "string"}
 
 @dataclass(frozen=True)
 class AcceleratorChoices(Value):
-    """`spellings` has, for each option, its key or index in the file, if it has one."""
+    """A parsed `accelerators`. `spellings` has each option's key or index in the file, if it has one."""
 
     options: tuple[Accelerator, ...]
     spellings: tuple[str | int | None, ...]
@@ -151,7 +151,7 @@ class Experimental(Model):
 
 
 def _any_value(schema: dict[str, Any]) -> Parsed:
-    """For keys with a reader of their own, which never repeats a value."""
+    """Accept any value, for a key whose own reader never quotes a value in a message."""
     return Parsed(free_form, schema)
 
 

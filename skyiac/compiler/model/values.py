@@ -22,12 +22,12 @@ _NAME = "[a-zA-Z0-9]+(?:[._-]{1,2}[a-zA-Z0-9]+)*"
 
 
 def plain_number(number: float) -> int | float:
-    """4 for 4.0."""
+    """Return a whole number as an `int`: 4 for 4.0."""
     return int(number) if number == int(number) else number
 
 
 def match(pattern: str, value: object, problem: str, hint: str) -> re.Match[str]:
-    """`pattern` matched against the whole of a text or a number."""
+    """Match `pattern` against the whole of a text or a number, or raise `BadValueError`."""
     is_scalar = isinstance(value, str | int | float) and not isinstance(value, bool)
     if is_scalar and len(str(value)) <= _LONGEST_VALUE and (found := re.fullmatch(pattern, str(value).strip())):
         return found
@@ -61,7 +61,7 @@ class Memory(Value):
     per_cpu: bool = False
 
     def for_cpus(self, cpus: float) -> Quantity:
-        """The GiB that a node with so many CPUs needs."""
+        """Return the GiB that a node with so many CPUs needs."""
         return Quantity(self.gib * cpus, at_least=True) if self.per_cpu else Quantity(self.gib, self.at_least)
 
     def __str__(self) -> str:
@@ -75,7 +75,7 @@ def _positive(amount: float) -> float:
 
 
 def to_gib(number: str, unit: str | None) -> float:
-    """Every unit is a power of 1024, as in SkyPilot."""
+    """Convert a size to GiB. Every unit is a power of 1024, as in SkyPilot."""
     return _positive(float(number) * 1024.0 ** ("kmgtp".index(unit[0].lower()) - 2 if unit else 0))
 
 
@@ -103,7 +103,7 @@ def parse_gib(value: object) -> float:
 
 
 def _parse_volume_gib(value: object) -> int:
-    """Rounded up, since a volume's size is the least that it must hold."""
+    """Parse a volume's size. It is rounded up, since it is the least that the volume must hold."""
     gib = parse_gib(value)
     if gib < 1:
         raise BadValueError("must be at least 1Gi", "write `1Gi`")
@@ -135,7 +135,7 @@ def _parse_name(value: object) -> str:
 
 
 def to_name(text: str) -> str | None:
-    """The valid name nearest to `text`."""
+    """Return the valid name nearest to `text`."""
     unaccented = "".join(letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter))
     return "-".join(re.findall(_NAME, unaccented)) or None
 
@@ -160,12 +160,12 @@ def choice(options: Any, *, any_case: bool = False, aliases: Mapping[str, str] |
 
 
 def one_or_more(schema: JsonSchema) -> Shorthand:
-    """A list whose only item may stand alone."""
+    """Accept a list, or its only item alone."""
     return Shorthand(lambda value: value if isinstance(value, tuple) else (value,), schema)
 
 
 def text_means(key: str) -> Shorthand:
-    """A map that may be written as the value of its main key alone."""
+    """Accept a map, or the value of its main key alone."""
 
     def expand(value: object) -> object:
         if not isinstance(value, str | dict | Model):
@@ -177,7 +177,7 @@ def text_means(key: str) -> Shorthand:
 
 
 def free_form(value: object) -> Any:
-    """Data that skyiac passes on without reading it, as plain dicts and lists."""
+    """Convert data that skyiac passes on without reading it to plain dicts and lists."""
     if isinstance(value, dict):
         return {name: free_form(item) for name, item in value.items()}
     return [free_form(item) for item in value] if isinstance(value, tuple | list) else value

@@ -43,7 +43,7 @@ class VolumeConfig(Model):
         return cast(ModelT, model.model_construct(**values).located(self.node))
 
     def __repr_args__(self) -> Iterator[tuple[str, Any]]:
-        """A key of a later target is listed only if it is set, so that adding a target changes no digest."""
+        """List a later target's key only if it is set, so that adding a target changes no digest."""
         return ((name, value) for name, value in self if name in _DIGESTED_KEYS or name in self.model_fields_set)
 
 

@@ -99,7 +99,7 @@ class KubernetesConfig(ContextConfig, CloudConfig):
     context_configs: dict[str, ContextConfig] = project_key("The same settings, for one context.", {})
 
     def for_context(self, context: str | None) -> ContextConfig:
-        """The settings in force there: the context's own, over those for all."""
+        """Return the settings in force there: the context's own, over those for all."""
         own = self.context_configs.get(context or "")
         if own is None:
             return self

@@ -1,4 +1,4 @@
-"""This machine, as a target. A node is a directory and an agent, which share the machine with its owner."""
+"""The compiler for this machine. A node is a directory and an agent, which share the machine with its user."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,7 +17,7 @@ from skyiac.targets.local.config import LocalConfig
 
 MAX_NODES = 64
 STATUS_DIRECTORY = "marks"
-"""The directory beside that of the nodes, in which each head leaves its mark under its own name."""
+"""The directory beside that of the nodes, in which each head stores its status report under its own name."""
 _WRITE_STATUS = f"""\
 node=${{SKYIAC_AGENT_DIR%/*}}
 marks=${{node%/*/*}}/{STATUS_DIRECTORY}
@@ -47,12 +47,15 @@ class LocalFacts:
 
 
 class LocalNodes(Frozen):
-    """Hardware that is None is detected on the node, so that a plan does not depend on the machine that made it."""
+    """A plan's local nodes.
+
+    Hardware that is None is detected on the node, so that a plan does not depend on the machine that made it.
+    """
 
     cpus: float | None = None
     memory_gib: float | None = None
     accelerators: dict[str, int] | None = None
-    """Those that the config declares for each node. With None, each claims detected ones: those of the placement."""
+    """The accelerators that the config declares for each node. With None, each node claims those of the placement."""
     links: tuple[Link, ...] = ()
 
 
@@ -118,7 +121,7 @@ def declared_accelerators(config: Config) -> dict[str, int] | None:
 
 
 def claimed_gpus(plan: Plan) -> dict[str, int]:
-    """What each node claims of the machine's own GPUs, which are handed out whole."""
+    """Return what each node claims of the machine's own GPUs, which are handed out whole."""
     if plan.infrastructure.get("accelerators") is not None:
         return {}
     return {name: math.ceil(count) for name, count in (plan.placement.accelerators or {}).items()}

@@ -1,4 +1,4 @@
-"""What this machine offers."""
+"""Discovery for this machine."""
 
 import re
 import shlex

@@ -21,7 +21,7 @@ class LocalTransport(Transport):
 
 
 def _bare_environment() -> dict[str, str]:
-    """As little as a remote login would have: the caller's environment can hold the state's passphrase."""
+    """Return only the variables that a remote login would have. The caller's can hold the state's passphrase."""
     return {name: os.environ[name] for name in ("PATH", "HOME", "LANG", "TERM", "TMPDIR") if name in os.environ}
 
 

@@ -1,4 +1,4 @@
-"""What is known of Nebius before the compiler runs. Every compilation asks `is_enabled`, so the rest loads on use."""
+"""Discovery for Nebius. Every compilation calls `is_enabled`, so the rest loads only on use."""
 
 from collections.abc import Iterator, Sequence
 from datetime import date
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 class NebiusDiscovery(Discovery["NebiusFacts"]):
     def is_enabled(self, config: Config) -> bool:
-        """Credentials that have only expired count, so that `up` says so, and does not go somewhere else."""
+        """Expired credentials count too, so that `up` reports them and does not choose another target."""
         try:
             find_credentials(_account(config))
         except SkyiacError as error:
@@ -75,7 +75,10 @@ class NebiusDiscovery(Discovery["NebiusFacts"]):
 
 
 def _projects(cloud: "Cloud", config: Config) -> list[Any]:
-    """All of the tenant's, since a failover may have been to any region. An account may reach only those it names."""
+    """Return all the tenant's projects, since a failover may have gone to any region.
+
+    An account that may not list them gets those it names.
+    """
     try:
         return cloud.projects.under(cloud.tenant_id())
     except SkyiacError as error:

@@ -83,7 +83,10 @@ def _host_keys(instance: PluginResource) -> pulumi.Output[list[str]]:
 
 
 def _printed_status(head: Json) -> str | None:
-    """None also if the log cannot be read. If nothing can, that fails the refresh that runs beside this."""
+    """Return the head's status report, or None if its log cannot be read.
+
+    If nothing can be read, the refresh that runs beside this fails.
+    """
     from skyiac.targets.nebius.api.credentials import Account
 
     SPEC.require_sdk()

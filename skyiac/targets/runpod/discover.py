@@ -1,4 +1,4 @@
-"""What RunPod sells now. Every compilation asks `is_enabled`, so the rest loads only on use."""
+"""Discovery for RunPod. Every compilation calls `is_enabled`, so the rest loads only on use."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from skyiac.targets.runpod.compile.catalog import Pod, RunpodFacts
 
 _GPU_COUNTS = (1, 2, 4, 8)
-"""RunPod says where there is stock for one count at a time."""
+"""The counts for which stock is asked. RunPod reports it for one count at a time."""
 _TIMEOUT_S = 5
-"""Somebody is waiting for the answer, and nothing is half made."""
+"""It is short, since a user is waiting for the answer and nothing is being created."""
 
 
 class RunpodDiscovery(Discovery["RunpodFacts"]):

@@ -56,7 +56,10 @@ class RunpodResources(TargetResources):
         return "stopped" if type_token == _POD and outputs.get("state") == "EXITED" else None
 
     def read_mark(self, plan: Plan, resources: Sequence[Json]) -> str | None:
-        """None also if the log cannot be read. If nothing can, that fails the refresh that runs beside this."""
+        """Return the status report, or None if the log cannot be read.
+
+        If nothing can be read, the refresh that runs beside this fails.
+        """
         from skyiac.targets.runpod.api.client import connect
         from skyiac.targets.runpod.api.logs import lines_starting
 

@@ -1,4 +1,4 @@
-"""The pools of `ssh_node_pools.yaml`, and what their hosts have free."""
+"""Discovery for SSH pools, which reads `ssh_node_pools.yaml` and asks each host what it has free."""
 
 import os
 import shlex
@@ -27,7 +27,7 @@ _HOSTS_AT_ONCE = 32
 _MIN_FREE_BYTES = 64 << 20
 
 _Probe = tuple[HostFacts, str | None]
-"""With what tells the machine from any other, if it can be used."""
+"""A host's facts, with an id that tells its machine from any other, if it can be used."""
 
 
 class PoolDiscovery(Discovery[PoolFacts]):
@@ -61,7 +61,7 @@ class PoolDiscovery(Discovery[PoolFacts]):
                     yield Supply(f"ssh/{pool}", name, count, free, host.address.endpoint)
 
     def labelled(self, config: Config, places: Sequence[Infra]) -> Iterator[Labelled]:
-        """In every pool that is still defined."""
+        """List the labelled nodes and volumes in every pool that is still defined."""
         if not self.is_enabled(config):
             return
         pools = self.discover(config, [Infra(cloud="ssh")]).pools
@@ -97,7 +97,7 @@ def _read_pools(
 
 
 def _probe_pool(entries: Sequence[HostEntry]) -> list[_Probe]:
-    """A host that cannot be reached from here may be reached from the first that can, which is then its way in."""
+    """Probe each host. One that cannot be reached directly is tried with the first reachable one as its jump host."""
     with ThreadPoolExecutor(_HOSTS_AT_ONCE) as threads:
         direct = list(threads.map(_probe, entries))
         jump_host = next((host.address for host, machine in direct if machine), None)
@@ -150,7 +150,7 @@ def _probe(entry: HostEntry, jump: SshAddress | None = None) -> _Probe:
 
 
 def _address(entry: HostEntry) -> SshAddress:
-    """As in SkyPilot, what the SSH config says of this very host beats the pool file."""
+    """Return a host's address. As in SkyPilot, the SSH config's entry for this very host overrides the pool file."""
     own, general = effective_config(SshAddress(entry.ip, port=entry.port)), effective_config(SshAddress("any.invalid"))
     user = entry.user if own["user"] == general["user"] else None
     key = entry.identity_file if own.get("identityfile") == general.get("identityfile") else None

@@ -30,7 +30,7 @@ def pool_file() -> str:
 
 
 def pool_hosts(name: str, node: Node, diagnostics: Diagnostics) -> tuple[HostEntry, ...]:
-    """Each with the pool's settings filled in."""
+    """Return a pool's hosts, each with the pool's settings filled in."""
     if (listed := node.get("hosts")) and listed.items:
         node = node.put(("hosts",), listed._replace(value=_as_maps(listed.items, diagnostics)))
     if (pool := decode(Pool, node, diagnostics, (name,))) is None:

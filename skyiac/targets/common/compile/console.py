@@ -1,4 +1,4 @@
-"""What a node says on its console. Its cloud keeps that in a log, which a node needs no permission to write."""
+"""Lines that a node prints on its console. The cloud keeps them in a log, which needs no permission to write."""
 
 import re
 
@@ -6,11 +6,11 @@ STATUS_PREFIX = "skyiac-mark"
 HOST_KEY_PREFIX = "skyiac-host-key"
 
 PRINT_STATUS = f"""printf '\\n{STATUS_PREFIX} %s\\n' "$SKYIAC_MARK\""""
-"""The first line break ends whatever else was being written there."""
+"""A command that prints the status report. The first line break ends whatever else was being written."""
 
 
 def print_host_key(path: str) -> str:
-    """`path` is that of the public half of an Ed25519 key."""
+    """Return a command that prints a host key. `path` is that of the public half of an Ed25519 key."""
     return f"""printf '\\n{HOST_KEY_PREFIX} %s\\n' "$(cat {path})\""""
 
 

@@ -1,4 +1,4 @@
-"""Choosing among machines that a cloud sells in fixed sizes, and saying which key is to blame when none fits."""
+"""Chooses among machines that a cloud sells in fixed sizes, and names the key to blame when none fits."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -16,14 +16,14 @@ class Preset:
     """What `instance_type` calls it."""
     hourly: float
     cpus: int | None
-    """None, like the memory, where the cloud finds a host with at least what is asked for."""
+    """The vCPUs. Like the memory, it is None where the cloud finds a host with at least what is asked for."""
     memory_gib: float | None
     gpu_names: tuple[str, ...]
-    """Each by which a task can ask for its GPU, the usual one first."""
+    """The names by which a task can ask for its GPU, the usual one first."""
     gpus: int
 
     def accelerators_for(self, needs: Resources) -> dict[str, int | float] | None:
-        """Under the task's own name for them, which its job will ask the agent for."""
+        """Return its GPUs under the task's own name for them, which is the name that the job will ask the agent for."""
         if not self.gpus:
             return None
         return {needs.accelerators.name if needs.accelerators else self.gpu_names[0]: self.gpus}
@@ -31,11 +31,11 @@ class Preset:
 
 PresetT = TypeVar("PresetT", bound=Preset)
 Hint = str | Callable[[], str] | None
-"""A function is called only once nothing is left."""
+"""A hint, or a function that computes it, which is called only if no preset is left."""
 
 
 class Search(Generic[PresetT]):
-    """`left` are the presets that meet all that was required so far."""
+    """Narrows presets by one requirement after another. `left` are those that meet all so far."""
 
     def __init__(self, noun: str, presets: Iterable[PresetT], needs: Resources) -> None:
         self._noun, self._met = noun, list[str]()
@@ -44,7 +44,10 @@ class Search(Generic[PresetT]):
         self._require_size(needs)
 
     def require(self, span: Span, wanted: str, admits: Callable[[PresetT], bool], hint: Hint) -> None:
-        """`wanted` reads on from "no machine"."""
+        """Keep the presets that `admits` accepts, or raise if there is none.
+
+        `wanted` follows "no machine" in the message.
+        """
         if not (left := list(filter(admits, self.left))):
             among = f" that {' and '.join(self._met)}" if self._met else ""
             fix = hint() if callable(hint) else hint

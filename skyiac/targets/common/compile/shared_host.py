@@ -1,4 +1,4 @@
-"""What the targets share whose node is a directory on a machine that others use too."""
+"""Lowering for the targets whose node is a directory on a shared machine."""
 
 import posixpath
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ class Link(Frozen):
     """The volume's physical name."""
     sub_path: str | None = None
     is_upload: bool = False
-    """The upload makes it, as a file or a directory."""
+    """Whether an upload creates it, as a file or a directory."""
 
 
 def lower_links(
@@ -40,7 +40,7 @@ def lower_links(
 
 
 def is_borrowed_directory(spec: VolumeSpec, diagnostics: Diagnostics) -> bool:
-    """Also warns of the keys that mean nothing for a `local-dir`."""
+    """Return whether a `local-dir` is borrowed, and warn of the keys that have no effect on one."""
     ignored = [("config", key) for key in spec.config.given if key != "host_path"]
     for path in [*ignored, *[("labels",)] * bool(spec.labels)]:
         diagnostics.warning(spec.span(*path), "ignored-key", f"`{'.'.join(path)}` has no effect on a local directory")

@@ -1,1 +1,1 @@
-"""What a cloud VM needs beside itself, whichever cloud made it."""
+"""Plugin resources that a VM needs on any cloud."""

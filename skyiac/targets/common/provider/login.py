@@ -1,4 +1,7 @@
-"""The way into a VM that another resource made: it waits for the boot, pins the host key, and gives the `Node`."""
+"""The SSH login to a VM that another resource created.
+
+It waits for the boot, pins the host key, and outputs the `Node`.
+"""
 
 from collections.abc import Mapping, Set
 from dataclasses import replace
@@ -29,18 +32,18 @@ grep -qsx 'Include skyiac_config' config || { echo 'Include skyiac_config' | cat
 
 class LoginInputs(BaseModel):
     instance: str
-    """Differs once the VM's boot disk is another."""
+    """An id that changes when the VM gets another boot disk."""
     host: str
     """The address by which skyiac reaches it now."""
     ip: str
     user: str
     private_key: str
     host_keys: list[str] = Field(default_factory=list)
-    """As the cloud's API reports them. With none, the key that is met first is pinned."""
+    """The host keys that the cloud's API reports. With none, the key of the first connection is pinned."""
     proxy_command: str | None = None
     boot_script: str
     disks: dict[str, int | None] = Field(default_factory=dict)
-    """The size of each by its path, so that the script runs again when one has grown."""
+    """The size of each disk by its path, so that the script runs again when one has grown."""
     peers: list[str] = Field(default_factory=list)
     """The internal addresses of the cluster's nodes, if it has several."""
 
@@ -114,7 +117,10 @@ class Login(Resource[LoginInputs, LoginOutputs]):
         return Node("ssh", pinned.to_json(), inputs.ip, "/usr/bin/python3", home, f"{home}/.skyiac-agent")
 
     def _finish_setup(self, inputs: LoginInputs, node: Node) -> LoginOutputs:
-        """A cloud runs the script only at a boot, and does not say when it has ended. So it is run from here too."""
+        """Run the boot script, and set up SSH between the nodes.
+
+        A cloud runs the script only at boot, and does not report its end.
+        """
         self.context.report("running the boot script")
         transport = node.connect()
         ran = transport.run(["sudo", "-n", "bash", "-s"], inputs.boot_script.encode(), timeout=_SCRIPT_SECONDS)

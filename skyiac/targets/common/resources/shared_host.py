@@ -1,4 +1,4 @@
-"""What the targets share whose nodes and volumes are directories on machines that others use too."""
+"""Resources for the targets whose nodes and volumes are directories on shared machines."""
 
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
@@ -19,7 +19,7 @@ class SharedHostResources(TargetResources):
     def nodes(
         self, plan: Plan, owner: ResourceOwner, volumes: Mapping[str, pulumi.Input[Json]], by_rank: Sequence[Json]
     ) -> list[PluginResource]:
-        """`by_rank` has the target's own inputs."""
+        """Declare the nodes. `by_rank` has the target's own inputs for each."""
         shared = {
             "cluster": plan.physical_name,
             "label": owner.label,
@@ -37,7 +37,7 @@ class SharedHostResources(TargetResources):
         ]
 
     def directory_inputs(self, plan: VolumePlan) -> Json:
-        """The target's own."""
+        """Return the target's own inputs of a directory."""
         return plan.infrastructure
 
     def storage(self, plan: VolumePlan, owner: ResourceOwner, *, adopt: bool, retain: bool) -> pulumi.Output[Json]:

@@ -1,4 +1,4 @@
-"""From a cloud's VMs to nodes, the same way on every cloud."""
+"""Turns a cloud's VMs into nodes, in the same way on every cloud."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ LOGIN = "skyiac:vm:Login"
 
 @dataclass(frozen=True)
 class Vm:
-    """The fields are those of `provider.vm.login.LoginInputs`."""
+    """A VM's inputs to its login. The fields are those of `LoginInputs`."""
 
     instance: pulumi.Output[str]
     host: pulumi.Output[str]
@@ -30,13 +30,16 @@ def role_of(rank: int) -> str:
 
 
 def ssh_key(owner: ResourceOwner) -> PluginResource:
-    """Give the VMs its `public_key`. The private one reaches them only over SSH."""
+    """Declare the cluster's SSH key. Give the VMs its `public_key`: the private one reaches them only over SSH."""
     outputs = ("public_key", "private_key")
     return PluginResource(KEY, f"{owner.name}-ssh-key", {}, outputs, pulumi.ResourceOptions(parent=owner.parent))
 
 
 def unknown_in_preview(address: str | None) -> Any:
-    """A VM that is about to start has no address, and a preview must not promise that it stays so."""
+    """Return an address, or in a preview an unknown in place of a missing one.
+
+    A VM that is about to start has none yet.
+    """
     return pulumi.output.UNKNOWN if not address and pulumi.runtime.is_dry_run() else address or ""
 
 

@@ -1,4 +1,4 @@
-"""Google Cloud: from a request to the cheapest machines that meet it, and from those to what the component makes."""
+"""The compiler for Google Cloud, which finds the cheapest machines that meet a request and lowers the task to them."""
 
 from skyiac.targets.gcp.compile.target import Gcp
 

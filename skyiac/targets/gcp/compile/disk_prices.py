@@ -1,4 +1,4 @@
-"""What a disk costs: its capacity, and for some types the speed that is provisioned with it.
+"""Prices a disk: its capacity, and for some types the speed that is provisioned with it.
 
 The rate card has no figure for speed, nor for most Hyperdisks. Each rate here is the one on Google's page of disk
 prices for us-central1 in October 2026, and is scaled to a region by the card's price of a related type.
@@ -9,7 +9,7 @@ from skyiac.targets.gcp.compile.machines import EXTREME, HYPER, HYPER_EXTREME, H
 from skyiac.targets.gcp.compile.rates import RateCard
 
 _EXTREME_CAPACITY = 0.125
-"""Of both Extreme types, for a GB-month. The rates below are for a month too."""
+"""The price of a GB-month of either Extreme type. The rates below are for a month too."""
 _CAPACITY = {HYPER: 0.08, HYPER_ML: 0.08, HYPER_THROUGHPUT: 0.005}
 _IOPS = {EXTREME: 0.065, HYPER_EXTREME: 0.032, HYPER: 0.005}
 _HYPER_MIB_PER_S = 0.04
@@ -29,7 +29,7 @@ def is_fully_priced(kind: str) -> bool:
 
 
 def _speed_monthly(kind: str, size_gb: int, iops: int | None) -> float:
-    """A disk that names no speed has the one that Google gives its size."""
+    """Return the monthly price of a disk's speed. A disk that names none has the speed that Google gives its size."""
     if kind == HYPER:  # The first 3,000 IOPS and 140 MiB/s are free.
         billed = max((iops or min(3000 + 6 * size_gb, 160_000)) - 3000, 0)
         return billed * _IOPS[HYPER] + min(1.5 * size_gb, 2400 - 140) * _HYPER_MIB_PER_S

@@ -1,4 +1,4 @@
-"""The disks that a task wants, and the kinds of them that a machine takes."""
+"""Resolves the disks that a task wants, and chooses types that a machine accepts."""
 
 import math
 import re
@@ -36,15 +36,15 @@ _LARGEST_GB = 65536
 LOCAL_DISK_PATH = "/mnt/local_disk"
 _SMALLEST_GB = {STANDARD: 10, BALANCED: 10, SSD: 10, EXTREME: 500, HYPER: 4, HYPER_EXTREME: 64}
 _MAX_READERS = {STANDARD: 10, BALANCED: 10, SSD: 100, HYPER_ML: 30}
-"""Google attaches no other type read-only."""
+"""How many VMs can attach a disk read-only, by its type. Google attaches no other type read-only."""
 _EXTREME_IOPS = 20_000
-"""Enough for a Hyperdisk Extreme's full throughput. Left to itself, Google bills 100 for each GB."""
+"""Enough IOPS for a Hyperdisk Extreme's full throughput. By default Google bills 100 for each GB."""
 _TIERS = ("low", "medium", "high")
 
 
 @dataclass(frozen=True)
 class WantedDisk:
-    """A network disk."""
+    """A network disk that a task wants."""
 
     spec: Disk
     name: str
@@ -52,7 +52,7 @@ class WantedDisk:
     """Whether it outlives the cluster."""
     existing: DiskLayout | None = None
     zone: str | None = None
-    """Where it is already."""
+    """The zone that it is in, if it exists."""
     volume: VolumePlan | None = None
 
     @property
@@ -61,11 +61,11 @@ class WantedDisk:
 
     @property
     def is_borrowed(self) -> bool:
-        """A new disk would be of no use read-only."""
+        """Whether the disk must exist already. A new disk would be of no use read-only."""
         return self.volume.borrowed if self.volume else self.spec.disk_size is None or self.read_only
 
     def on(self, machine: Machine, num_nodes: int) -> DiskLayout | None:
-        """None if the machine cannot have it."""
+        """Return the disk as it would be on a machine, or None if the machine cannot attach it."""
         size, tier, existing = self.spec.disk_size, self.spec.disk_tier, self.existing
         if existing and (self.is_volume or existing.tier == tier):
             disk = existing if self.is_borrowed or size is None else _resized(existing, size)
@@ -97,12 +97,12 @@ def wanted_disks(request: Request) -> list[WantedDisk]:
 
 
 def attach_mode(attachment: Attachment) -> str:
-    """A disk of a type that has no read-only mode serves one node, which only mounts it so."""
+    """Return Google's attach mode. A type with no read-only mode serves one node, which mounts it read-only itself."""
     return "READ_ONLY" if attachment.read_only and attachment.disk.type in (None, *_MAX_READERS) else "READ_WRITE"
 
 
 def data_disk_types(machine: Machine, tier: DiskTier) -> list[str]:
-    """The type for the tier, then those for a disk that is too small for it."""
+    """Return the type for the tier, then those for a disk that is too small for it."""
     family = machine.family
     if tier in _TIERS:
         return [family.disks[_TIERS.index(tier)]]
@@ -110,7 +110,7 @@ def data_disk_types(machine: Machine, tier: DiskTier) -> list[str]:
 
 
 def boot_disk_type(machine: Machine, tier: DiskTier | None) -> str:
-    """Never an Extreme one: a machine cannot boot from all of those."""
+    """Return the type of a boot disk. It is never an Extreme one, since a machine cannot boot from all of those."""
     low, _, high = machine.family.disks
     if low == HYPER:
         return HYPER
@@ -118,7 +118,7 @@ def boot_disk_type(machine: Machine, tier: DiskTier | None) -> str:
 
 
 def instance_disks(resources: Resources) -> dict[str, int]:
-    """The fewest local SSDs for each path."""
+    """Return the number of local SSDs that each path needs."""
     sizes: dict[str, float] = {
         disk.path: disk.disk_size or LOCAL_SSD_GB for disk in resources.disks if disk.storage_type == "instance"
     }
@@ -128,14 +128,14 @@ def instance_disks(resources: Resources) -> dict[str, int]:
 
 
 def local_ssd_count(machine: Machine, needed: int) -> int | None:
-    """How many it gets, or None if it cannot have enough."""
+    """Return how many local SSDs a machine gets, or None if it cannot have enough."""
     if not needed:
         return machine.shape.local_ssds
     return next((count for count in machine.local_ssd_counts() if count >= needed), None)
 
 
 def _resized(disk: DiskLayout, size_gb: int) -> DiskLayout:
-    """A Hyperdisk Extreme must have two IOPS for each GB."""
+    """Return the disk at another size. A Hyperdisk Extreme must have two IOPS for each GB."""
     iops = max(disk.iops, 2 * size_gb) if disk.iops and disk.type == HYPER_EXTREME else disk.iops
     return disk.model_copy(update={"size_gb": size_gb, "iops": iops})
 
@@ -190,7 +190,10 @@ def _has_a_file(volume: VolumePlan) -> bool:
 
 
 def _moves(request: Request, zone: str | None) -> bool:
-    """Whether the task rules out a disk's zone. It then gets an empty one elsewhere, which the guard stops."""
+    """Return whether the task rules out a disk's zone.
+
+    It would then get an empty one elsewhere, which the guard stops.
+    """
     return not any(
         each.cloud in (None, "gcp") and each.zone in (None, zone) and each.region in (None, region_of(zone or ""))
         for each in (request.resources, *request.task.candidates)

@@ -1,4 +1,4 @@
-"""Autostop on Compute Engine. The mark is a guest attribute, which a VM may write with no permission at all."""
+"""Autostop on Compute Engine. The status report is a guest attribute, which a VM needs no permission to write."""
 
 import shlex
 
@@ -8,7 +8,7 @@ from skyiac.targets.gcp.compile.layout import ClusterLayout, NodeLayout
 
 STATUS_NAMESPACE, STATUS_KEY = "skyiac", "mark"
 STOP_URL_KEY = "skyiac-stop-url"
-"""In a TPU's metadata."""
+"""The key of a TPU's metadata that holds the URL at which it stops itself."""
 
 # Google allows a VM ten requests a minute, hence the pause.
 _PUT = f"""\

@@ -1,4 +1,4 @@
-"""What the GCP target is told, and the sections that it writes into plans."""
+"""The facts that the GCP compiler gets, and the sections that it writes into plans."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -20,7 +20,7 @@ class GcpFacts:
     card: RateCard
     today: date
     project: str | None = None
-    """The one that this machine is set up for."""
+    """The project that this machine is set up for."""
 
 
 Request = ClusterRequest[GcpFacts]
@@ -29,11 +29,11 @@ Request = ClusterRequest[GcpFacts]
 class DiskLayout(Frozen):
     name: str
     type: str | None = None
-    """Like the size, it is None for a borrowed disk that has not been looked up."""
+    """The disk's type. Like the size, it is None for a borrowed disk that has not been looked up."""
     size_gb: int | None = None
     iops: int | None = None
     tier: str | None = None
-    """The one that chose `type`."""
+    """The tier that chose `type`."""
 
 
 class Attachment(Frozen):
@@ -42,7 +42,10 @@ class Attachment(Frozen):
     device: str
     read_only: bool = False
     is_volume: bool = False
-    """A stack of its own holds it. Any other disk ends with the cluster, and has the cluster's label in its name."""
+    """Whether it has a stack of its own.
+
+    Any other disk ends with the cluster, and has the cluster's label in its name.
+    """
 
 
 class BootDisk(Frozen):
@@ -72,7 +75,7 @@ class NodeLayout(Frozen):
     local_ssds: int = 0
     local_ssds_are_built_in: bool = False
     instance_disks: tuple[str, ...] = ()
-    """Where they are mounted."""
+    """The paths at which the local SSDs are mounted."""
     reservations: tuple[str, ...] = ()
     is_bound_to_reservation: bool = False
     identity: Identity | None = None
@@ -91,17 +94,20 @@ class FirewallRule(Frozen):
 class NetworkLayout(Frozen):
     name: str = "default"
     host_project: str | None = None
-    """That of a Shared VPC."""
+    """The host project of a Shared VPC."""
     subnet: str | None = None
     has_external_ips: bool = True
     uses_internal_ips: bool = False
-    """Whether skyiac reaches the nodes by them."""
+    """Whether skyiac reaches the nodes by their internal addresses."""
     gvnic: bool = False
     openings: tuple[FirewallRule, ...] = ()
 
     @property
     def joined(self) -> tuple[str | None, str, str]:
-        """A subnet that Google made has the name of its network."""
+        """The host project, network and subnet that the nodes join.
+
+        A subnet that Google made is named after its network.
+        """
         return self.host_project, self.name, self.subnet or self.name
 
 
@@ -113,13 +119,13 @@ class InProject(Frozen):
 
 class ClusterLayout(InProject):
     stem: str
-    """Starts the name of each resource."""
+    """The prefix of each resource's name."""
     node: NodeLayout
     guest: Guest
     network: NetworkLayout
     attachments: tuple[Attachment, ...] = ()
     buckets: tuple[str, ...] = ()
-    """Those that end with the cluster."""
+    """The buckets that end with the cluster."""
 
 
 class VolumeLayout(InProject):
@@ -134,7 +140,10 @@ def previous_layout(request: Request) -> ClusterLayout | None:
 
 
 def project_of(request: Request) -> str | None:
-    """Only the config takes a cluster from its project, or from that of its disks: a teammate's default must not."""
+    """Return a cluster's project.
+
+    Only the config moves it from its own project or its disks': a teammate's default must not.
+    """
     previous, known = previous_layout(request), request.known_volumes
     named = (known.get(disk.name or "") for disk in request.resources.disks if disk.storage_type == "network")
     disks = (each for each in (*named, *request.volumes.values()) if each and each.type == DISK_VOLUME)

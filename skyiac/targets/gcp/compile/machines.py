@@ -24,7 +24,7 @@ ATTACHED_GPUS = {
     "P4": {1: 24, 2: 48, 4: 96},
     "V100": {1: 12, 2: 24, 4: 48, 8: 96},
 }
-"""Those that an N1 machine takes: the most vCPUs that it may have, by their count.
+"""The GPUs that an N1 machine can attach, with the most vCPUs that it may have for each count of them.
 
 Price lists may still have the P100, which Google shut down on 2026-09-15.
 """
@@ -85,7 +85,7 @@ ONLY_ON = {
     HYPER_ML: ("a2-", "a3-", "a4-", "c3", "c4", "g2-", "g4-", "n4-", "tpu-v5", "tpu-v6e"),
     HYPER_THROUGHPUT: ("a3-highgpu", "a3-megagpu", "c3", "c4-", "c4a-", "g2-", "g4-", "m3-", "n2", "n4-", "t2d-"),
 }
-"""Types that only a borrowed disk has, and how the names of the machines that take them start."""
+"""The types that only a borrowed disk has, with the name prefixes of the machines that accept them."""
 _SHARED_CORE = ("e2-micro", "e2-small", "e2-medium")
 _MIN_LOCAL_SSDS = {
     "n2": {10: 1, 20: 2, 40: 4, 80: 8, 128: 16},
@@ -93,7 +93,7 @@ _MIN_LOCAL_SSDS = {
     "c2": {8: 1, 16: 2, 30: 4, 60: 8},
     "c2d": {16: 1, 32: 2, 56: 4, 112: 8},
 }
-"""By the most vCPUs for which that count will do."""
+"""The fewest local SSDs of a series, by the most vCPUs for which that count is enough."""
 
 
 class Machine(NamedTuple):
@@ -103,7 +103,7 @@ class Machine(NamedTuple):
     accelerator: str | None
     accelerator_count: int
     gpu_rate: Rate | None = None
-    """Of one attached GPU."""
+    """The rate of one attached GPU."""
 
     @property
     def name(self) -> str:
@@ -127,17 +127,17 @@ class Machine(NamedTuple):
 
     @property
     def must_be_named(self) -> bool:
-        """A task that only counts CPUs expects whole x86 ones."""
+        """Whether it is used only if a task names it. A task that only counts CPUs expects whole x86 ones."""
         return self.family.is_arm or self.name in _SHARED_CORE
 
     @property
     def is_scarce(self) -> bool:
-        """Google makes it as a spot VM or from a reservation, and seldom on demand."""
+        """Whether Google offers it mainly as a spot VM or from a reservation, and seldom on demand."""
         return self.name in _SMALL_A3 or self.is_reserved_in_blocks
 
     @property
     def is_reserved_in_blocks(self) -> bool:
-        """Such a reservation takes only VMs that are bound to it."""
+        """Whether its reservations are blocks, which accept only VMs that are bound to them."""
         return self.accelerator in ("H200", "B200")
 
     def matches(self, placement: Placement) -> bool:
@@ -158,7 +158,7 @@ class Machine(NamedTuple):
         return "".join(letter for letter in letters if letter in self.gpu_rate.zones.get(region, ""))
 
     def local_ssd_counts(self) -> tuple[int, ...]:
-        """How many local SSDs it can have."""
+        """Return the numbers of local SSDs that it can have."""
         if self.shape.local_ssds:
             return (self.shape.local_ssds,)
         if self.series == "n1":

@@ -13,14 +13,17 @@ _MAX_LABELS = 64 - 3  # Ours, and the one that Pulumi adds.
 
 
 def is_bucket_name(name: str) -> bool:
-    """Without dots, which only the verified owner of a domain may use."""
+    """Return whether a bucket may have this name.
+
+    Dots are refused, since only a domain's verified owner may use them.
+    """
     return bool(re.fullmatch("(?!goog|.*g[o0]{2}gle)[a-z0-9][-_a-z0-9]{1,61}[a-z0-9]", name))
 
 
 def checked_labels(
     own: Mapping[str, str], span_of: Callable[[str], Span], config: Config, diagnostics: Diagnostics
 ) -> dict[str, str]:
-    """`own`, over those of the config."""
+    """Return the config's labels updated with `own`, and report those that Google would refuse."""
     labels = config.section(GcpConfig).labels | dict(own)
     rule = "GCP takes up to 63 lower-case letters, digits, `_` and `-`"
     for position, (key, value) in enumerate(labels.items()):

@@ -59,7 +59,7 @@ def proxy_command(request: Request, region: str | None) -> str | None:
 
 
 def vpc_of(config: Config) -> tuple[str, str]:
-    """The project of a Shared VPC, which is otherwise empty, and the network's name."""
+    """Return the project of a Shared VPC, which is otherwise empty, and the network's name."""
     host_project, _, name = (config.section(GcpConfig).vpc_name or "default").rpartition("/")
     return host_project, name
 

@@ -1,4 +1,4 @@
-"""What each node is made of."""
+"""Lowers the definition of each node."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -63,7 +63,10 @@ def lower_node(
 def mounts_of(
     request: Request, node: NodeLayout, attachments: Sequence[Attachment]
 ) -> Iterator[NetworkDisk | InstanceDisks]:
-    """The last path for local SSDs gets those that the machine must have beyond what was asked."""
+    """Yield a node's mounts.
+
+    The last path for local SSDs gets those that the machine must have beyond what was asked.
+    """
     for each in attachments:
         yield NetworkDisk(each.path, _DEVICES + each.device, each.read_only)
     wanted, first = disks.instance_disks(request.resources), 0
@@ -74,7 +77,10 @@ def mounts_of(
 
 
 def _tpu_runtime(request: Request, machine: Machine) -> str | None:
-    """A TPU keeps its own unless the task names one, so that a newer default replaces nothing."""
+    """Return a TPU's runtime.
+
+    It keeps its current one unless the task names one, so that a newer default replaces nothing.
+    """
     needs, previous = request.resources, previous_layout(request)
     is_named = needs.node.get("accelerator_args", "runtime_version") is not None
     if previous and previous.node.machine_type == machine.name and not is_named:
@@ -115,7 +121,10 @@ def _generation(
 
 
 def _identity(request: Request, machine: Machine, region: str, diagnostics: Diagnostics) -> Identity | None:
-    """The default account may often edit the whole project, so scopes hold it to buckets, images and logs."""
+    """Return the nodes' service account.
+
+    The default one may often edit the project, so scopes limit it to buckets, images and logs.
+    """
     setting, span = request.config.section(GcpConfig).remote_identity, request.config.span("gcp", "remote_identity")
     named = setting.get(region) if isinstance(setting, dict) else setting
     if named == "none" and not machine.is_tpu:
@@ -133,7 +142,7 @@ def _identity(request: Request, machine: Machine, region: str, diagnostics: Diag
 
 
 def _reservations(request: Request, machine: Machine, placement: Placement, diagnostics: Diagnostics) -> Iterator[str]:
-    """A node that names reservations cannot be made without one, so only those of its zone count."""
+    """Yield the reservations in the node's zone. A node that names reservations cannot be created without one."""
     for index, text in enumerate(request.config.section(GcpConfig).specific_reservations):
         span = request.config.span("gcp", "specific_reservations", index)
         spelling = "write `projects/PROJECT/zones/ZONE/reservations/NAME`"

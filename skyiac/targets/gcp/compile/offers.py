@@ -18,7 +18,7 @@ _MAX_OFFERS = 100
 
 
 def find_offers(request: Request) -> list[Offer]:
-    """The cheapest of each family in each zone, as far as anyone would try them, and the placement that is kept."""
+    """Return the cheapest machine of each family in each zone, up to a limit, and the placement that is kept."""
     _check(request)
     wanted = disks.wanted_disks(request)
     pricing, kept = _Pricing(request, wanted), request.kept
@@ -39,7 +39,7 @@ def find_offers(request: Request) -> list[Offer]:
 
 
 class _Pricing:
-    """Of the whole cluster, with the disks that end with it."""
+    """Prices a whole cluster, with the disks that end with it."""
 
     def __init__(self, request: Request, wanted: Sequence[WantedDisk]) -> None:
         self._request = request
@@ -93,7 +93,7 @@ def _placement(request: Request, location: MachineLocation, zone: str) -> Placem
 
 
 def _check(request: Request) -> None:
-    """What rules GCP out wherever the cluster would go, so that another candidate or target can be chosen."""
+    """Raise for what rules GCP out in every zone, so that another candidate or target can be chosen."""
     needs, problems = request.resources, Diagnostics()
     disks.check_size(needs.disk_size, needs.span("disk_size"), problems)
     images.check_image_id(needs, problems)

@@ -46,9 +46,9 @@ class RateCard:
     """The day of its prices, as `YYYY-MM-DD`."""
     shapes: Sequence[Shape]
     accelerators: Mapping[str, Rate]
-    """One GPU of those that are attached to a machine, and each whole TPU VM."""
+    """The rate of one attachable GPU, and of each whole TPU VM."""
     storage: Mapping[str, Mapping[str, float]]
-    """For a GB-month, by the type of disk and the region."""
+    """The price of a GB-month, by the type of disk and the region."""
 
     @classmethod
     def from_json(cls, card: Mapping[str, Any]) -> "RateCard":

@@ -30,23 +30,23 @@ class MachineLocation(NamedTuple):
 
     @property
     def precedence(self) -> tuple[bool, str, str]:
-        """Among equal prices: the United States, where most is offered, and then by name."""
+        """The order among equal prices: the United States first, where most is offered, and then by name."""
         return not self.region.startswith("us-"), self.region, self.machine.name
 
 
 class _Constraint(NamedTuple):
     span: Span
     wanted: str
-    """Reads on from "no GCP machine"."""
+    """The text that follows "no GCP machine" in an error."""
     admits: Callable[[Machine], bool]
     nearest: Callable[[Sequence[Machine]], str]
-    """A hint, from the machines that met the constraints before it."""
+    """Returns a hint, from the machines that met the earlier constraints."""
 
 
 class _Place(NamedTuple):
     span: Span
     wanted: str
-    """Reads on from "is not offered"."""
+    """The text that follows "is not offered" in an error."""
     admits: Callable[[Machine, str], bool]
 
 
@@ -152,7 +152,10 @@ def _size(needs: Resources) -> Iterator[_Constraint]:
 
 
 def _meets(wanted: Quantity, offered: float, machine: Machine) -> bool:
-    """A TPU has one host, so there is no choice to make exact."""
+    """Return whether a machine has an amount.
+
+    For a TPU it is always a lower bound, since a TPU has only one host size.
+    """
     return offered >= wanted.amount if machine.is_tpu else wanted.admits(offered)
 
 
@@ -245,7 +248,7 @@ def _most_local_ssds(machines: Sequence[Machine]) -> str:
 
 
 def _nearest_zones(locations: Sequence[MachineLocation], wanted: str | None) -> str:
-    """Names are all that tells how near two zones are."""
+    """List the zones nearest to `wanted`. Only their names tell how near two zones are."""
 
     def shared_start(zone: str) -> int:
         return next((at for at, pair in enumerate(zip(zone, wanted or "us-", strict=False)) if len(set(pair)) > 1), 99)

@@ -1,4 +1,4 @@
-"""The disks and buckets that a cluster names, as plans for stacks of their own."""
+"""Lowers the disks and buckets that a cluster names to plans for stacks of their own."""
 
 from collections.abc import Iterator
 
@@ -76,7 +76,7 @@ def bucket_storage(request: Request, placement: Placement) -> Iterator[Storage]:
 
 
 def own_buckets(request: Request, diagnostics: Diagnostics) -> tuple[str, ...]:
-    """Those that end with the cluster."""
+    """Return the names of the buckets that end with the cluster."""
     previous, own = previous_layout(request), set()
     for bucket in _named_buckets(request):
         known, span = request.known_volumes.get(bucket.name), bucket.span("name")

@@ -1,4 +1,4 @@
-"""Compute Engine, as a target."""
+"""The compiler's `Target` for Compute Engine."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""What is known of Google Cloud before the compiler runs, which takes no network, and what Google is asked."""
+"""Discovery for Google Cloud. Compiling uses only the rate card and local files, and no network."""
 
 from collections.abc import Iterable, Sequence
 from datetime import date

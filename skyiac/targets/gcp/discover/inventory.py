@@ -1,4 +1,4 @@
-"""All that skyiac has made in a project, by whichever stack."""
+"""Lists all that skyiac has created in a project, for any stack."""
 
 import re
 from collections.abc import Iterator
@@ -40,7 +40,10 @@ def _buckets(api: Api, project: str) -> Iterator[Labelled]:
 
 
 def _firewall_rules(api: Api, project: str) -> Iterator[Labelled]:
-    """A rule has no labels, so skyiac's have theirs in the name, and in the one tag that they apply to."""
+    """Yield skyiac's firewall rules.
+
+    A rule has no labels, so the owner label is in its name and in its one target tag.
+    """
     for each in api.listing("compute", f"projects/{project}/global/firewalls"):
         if (parts := _FIREWALL_RULE.fullmatch(each["name"])) and each.get("targetTags") == [parts["tag"]]:
             removal = f"gcloud compute firewall-rules delete {each['name']} --project {project}"
@@ -48,7 +51,10 @@ def _firewall_rules(api: Api, project: str) -> Iterator[Labelled]:
 
 
 def _if_in_use(api: Api, service: Service, path: str, key: str, **query: str) -> list[Json]:
-    """Many accounts have nothing to do with TPUs or buckets, and are refused even the list."""
+    """List the labelled items of an optional service.
+
+    Many accounts do not use TPUs or buckets, and may not list them.
+    """
     try:
         return [each for each in api.listing(service, path, key, **query) if OWNER_LABEL in each.get("labels", {})]
     except GoogleError as error:

@@ -43,7 +43,7 @@ _UNKNOWN_PRICE = 700.0
 _TOLERANCE = 0.001
 
 Prices = dict[tuple[str, bool], float]
-"""By region, and whether it is the spot price."""
+"""Prices by region, and by whether each is the spot price."""
 
 
 @dataclass
@@ -55,7 +55,10 @@ class _Item:
 
 
 def make_card(lists: Mapping[str, str]) -> str:
-    """`lists` has the text of each file of `ADDRESSES`. A list that makes no sense raises whatever it trips."""
+    """Return a rate card as JSON.
+
+    `lists` has the text of each file of `ADDRESSES`. A malformed list may raise any error.
+    """
     pricing = yaml.load(lists["pricing.yml"], getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     parts = _read_parts(lists["vms.csv"])
     public = {zone for item in parts.values() for zone in item.zones}  # The other list has Google's own zones too.
@@ -90,7 +93,7 @@ def make_card(lists: Mapping[str, str]) -> str:
 
 
 def _read_parts(text: str) -> defaultdict[str, _Item]:
-    """Hosts by their name, and accelerators with the price of one."""
+    """Read `vms.csv`: hosts by their name, and accelerators with the price of one."""
     parts: defaultdict[str, _Item] = defaultdict(_Item)
     for row in csv.DictReader(text.splitlines()):
         item = parts[row["InstanceType"] or row["AcceleratorName"]]
@@ -184,7 +187,7 @@ def _plain(number: float) -> float:
 
 
 def _one_entry_a_line(card: Mapping[str, Any]) -> str:
-    """So that a new card has a diff that can be read."""
+    """Serialise a card with one entry on each line, so that an update has a readable diff."""
 
     def tight(value: object) -> str:
         return json.dumps(value, separators=(",", ":"))

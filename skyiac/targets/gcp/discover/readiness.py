@@ -33,7 +33,7 @@ _OPTIONAL = {
 
 
 def limits_of(project: str, config: Config) -> Sequence[str]:
-    """What some tasks will lack. Whatever all of them would lack is raised, with its fix."""
+    """Return the limits that some tasks will meet. One that all tasks would meet is raised, with its fix."""
     host_project, network = vpc_of(config)
     with connect(_TIMEOUT_S) as api:
         limits = list(_quota_limits(api.request("GET", "compute", f"projects/{project}")))
@@ -58,7 +58,10 @@ def _quota_limits(project: Json) -> Iterator[str]:
 
 
 def _require(api: Api, project: str, needed: Set[str]) -> set[str]:
-    """Gives all that is held of these and of the optional ones."""
+    """Raise unless the account has the `needed` permissions.
+
+    Return those of them and of the optional ones that it has.
+    """
     asked = {"permissions": sorted({*needed, *_OPTIONAL})}
     answer = api.request("POST", "resource_manager", f"projects/{project}:testIamPermissions", asked)
     if lacking := sorted(needed - (held := set(answer.get("permissions", ())))):

@@ -11,7 +11,7 @@ from skyiac.targets.gcp.discover.catalog import load_card
 
 
 def cheapest_of_each(place: Infra) -> Iterator[Supply]:
-    """For each accelerator and count, the machine and region with the lowest price on demand. Disks are extra."""
+    """Yield for each accelerator and count, the machine and region with the lowest price on demand. Disks are extra."""
     card = load_card()
     check_place(place, lambda _: Span(origin="--infra"), card)
     locations = [

@@ -1,1 +1,1 @@
-"""What Google's provider cannot do to the VMs that it made."""
+"""Plugin resources for what Google's provider cannot do to its own VMs."""

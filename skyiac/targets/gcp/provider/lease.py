@@ -1,4 +1,7 @@
-"""Has a spot TPU replaced once it is preempted. It can never run again, and Google's provider sees nothing amiss."""
+"""Triggers the replacement of a preempted spot TPU, which can never run again.
+
+Google's provider sees no change in it.
+"""
 
 from collections.abc import Set
 
@@ -10,7 +13,7 @@ from skyiac.targets.gcp.api.client import connect
 
 class LeaseInputs(BaseModel):
     node: str
-    """Its path in Google's API."""
+    """The TPU's path in Google's API."""
 
 
 class LeaseOutputs(Outputs):
@@ -35,7 +38,7 @@ class Lease(Resource[LeaseInputs, LeaseOutputs]):
         return LeaseOutputs(after=_id_if_preempted(new.node) or outputs.after)
 
     def delete(self, inputs: LeaseInputs, outputs: LeaseOutputs | None) -> None:
-        """It stands for nothing in the cloud."""
+        """Do nothing: a lease has no counterpart in the cloud."""
 
     def outputs_changed_by(self, changed_inputs: Set[str]) -> Set[str]:
         return {"after"}

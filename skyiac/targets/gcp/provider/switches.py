@@ -15,14 +15,14 @@ _RUNS = "it runs, and is meant to be stopped"
 
 class SwitchInputs(BaseModel):
     node: str
-    """Its path in Google's API."""
+    """The node's path in Google's API."""
     stopped: bool
     instance_disks: list[str] = Field(default_factory=list)
     """The paths that a stop leaves blank, for the guard."""
 
 
 class Switch(Resource[SwitchInputs, Outputs]):
-    """Google's provider starts the VM again, so this asks Google nothing for as long as that is meant to run."""
+    """Stops a VM. Google's provider starts it again, so this makes no request while the VM is meant to run."""
 
     inputs = SwitchInputs
     outputs = Outputs
@@ -41,11 +41,11 @@ class Switch(Resource[SwitchInputs, Outputs]):
         return Outputs(fault=_RUNS if found and found["status"] == "RUNNING" else None)
 
     def delete(self, inputs: SwitchInputs, outputs: Outputs | None) -> None:
-        """The VM goes next."""
+        """Do nothing: the VM is deleted next."""
 
 
 class TpuOutputs(Outputs):
-    """A TPU gets other addresses when it starts, which its own resource would show only after a refresh."""
+    """A TPU's addresses. They change when it starts, which its own resource would show only after a refresh."""
 
     incarnation: str
     ip: str = ""
@@ -73,7 +73,7 @@ class TpuSwitch(Resource[SwitchInputs, TpuOutputs]):
         return (_describe(found) if found["state"] == "READY" else outputs).model_copy(update={"fault": fault})
 
     def delete(self, inputs: SwitchInputs, outputs: TpuOutputs | None) -> None:
-        """The TPU goes next."""
+        """Do nothing: the TPU is deleted next."""
 
     def outputs_changed_by(self, changed_inputs: Set[str]) -> Set[str]:
         return {"ip", "public_ip"}

@@ -26,7 +26,10 @@ _TPU_OFF_STATES: dict[str, Halt] = {"STOPPED": "stopped", "PREEMPTED": "preempte
 
 
 class GcpResources(TargetResources):
-    """The SDK takes a second to import, so only what declares resources does."""
+    """Google Cloud's resources.
+
+    The SDK takes a second to import, so only the methods that declare resources import it.
+    """
 
     detaches_storage_to_replace_it = True
 

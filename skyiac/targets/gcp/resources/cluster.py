@@ -52,7 +52,7 @@ class _Cluster:
 
 @dataclass(frozen=True)
 class _Shared:
-    """What each VM gets."""
+    """The inputs that all VMs of a cluster share."""
 
     metadata: Mapping[str, pulumi.Input[str]]
     disks: Sequence[tuple[Attachment, pulumi.Output[str]]]
@@ -161,7 +161,7 @@ def _instance(cluster: _Cluster, role: str, shared: _Shared) -> Vm:
 
 
 def _boot_disk(cluster: _Cluster) -> gcp.compute.InstanceBootDiskArgsDict:
-    """A new `device_name` forces a replacement, so it stands for each change that must not be made in place.
+    """Return the boot disk. A new `device_name` forces a replacement, so it digests what must not change in place.
 
     The provider would stop the VM for some, overlook others, and pass a smaller size on to an API that refuses it.
     """
@@ -248,6 +248,6 @@ def _tpu(cluster: _Cluster, role: str, shared: _Shared) -> Vm:
 
 
 def _plugin_resource(cluster: _Cluster, token: str, name: str, inputs: Json, *outputs: str) -> PluginResource:
-    """A resource of skyiac's own, for what Google's provider cannot do."""
+    """Declare a resource of the `skyiac` plugin, for what Google's provider cannot do."""
     owner = cluster.owner
     return PluginResource(token, f"{owner.name}-{name}", inputs, outputs, pulumi.ResourceOptions(parent=owner.parent))

@@ -1,4 +1,4 @@
-"""The disks and buckets that a project has already: to borrow one, or to take one over."""
+"""Finds the disks and buckets that a project already has, to borrow or import one."""
 
 from skyiac.compiler.plan import VolumePlan
 from skyiac.components.targets import Json
@@ -14,7 +14,10 @@ _NOT_IN_A_FILE = ("description", "sourceImage", "sourceSnapshot", "sourceDisk", 
 
 
 def find_volume(plan: VolumePlan) -> VolumePlan | None:
-    """A disk is looked for in every zone of its region, that of `plan` first."""
+    """Return a plan that borrows an existing disk or bucket.
+
+    A disk is looked for in every zone of its region, that of `plan` first.
+    """
     layout, name, place = VolumeLayout.model_validate(plan.infrastructure), plan.physical_name, plan.placement
     with connect() as api:
         if layout.disk is None:
@@ -58,7 +61,7 @@ def require_importable(plan: VolumePlan) -> Json:
 
 
 def take_over(plan: VolumePlan, label: str) -> None:
-    """With its stack's label a disk is like one whose creation got no reply, and is adopted in the same way."""
+    """Give an existing disk the stack's owner label. It is then adopted like one whose creation got no reply."""
     disk = require_importable(plan)
     labels = {"labels": disk.get("labels", {}) | {OWNER_LABEL: label}, "labelFingerprint": disk.get("labelFingerprint")}
     with connect() as api:

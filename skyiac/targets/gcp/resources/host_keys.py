@@ -18,7 +18,10 @@ _FIRST_BOOT = timedelta(minutes=10)
 
 
 def published_host_keys(instance: gcp.compute.Instance) -> pulumi.Output[Sequence[str]]:
-    """Empty if they cannot be had, as where an organisation has switched guest attributes off."""
+    """Return a VM's host keys.
+
+    It is empty if they cannot be read, as where an organisation has disabled guest attributes.
+    """
 
     async def ask(known: Sequence[str]) -> Any:
         project, zone, name, created, status = known
@@ -40,7 +43,7 @@ def published_host_keys(instance: gcp.compute.Instance) -> pulumi.Output[Sequenc
 
 
 async def _read(arguments: dict[str, str], options: pulumi.InvokeOptions) -> list[str] | None:
-    """None if asking again would not help."""
+    """Return the keys that are published so far, or None if asking again would not help."""
     try:
         # The SDK's own function for this would block the other nodes' turn.
         answer: Any = await pulumi.runtime.invoke_async(_GUEST_ATTRIBUTES, arguments, options)

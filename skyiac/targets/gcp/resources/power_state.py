@@ -1,4 +1,4 @@
-"""Asks Google why a node is off, and for the mark that a head left."""
+"""Asks Google why a node is off, and for the status report that a head stored."""
 
 from datetime import datetime
 
@@ -18,7 +18,10 @@ _CAUSES: dict[str, Halt] = {
 
 
 def why_spot_vm_is_off(instance: Json) -> Halt:
-    """Its status is the same whoever ended it. Once Google has forgotten its operations, it counts as preempted."""
+    """Return why a spot VM is off, from its operations, since its status does not tell.
+
+    Once Google has forgotten them, it counts as preempted.
+    """
     path = f"projects/{instance['project']}/zones/{instance['zone']}/operations"
     with connect() as api:
         operations = list(api.listing("compute", path, filter=f"targetId eq {instance['instanceId']}"))
@@ -28,11 +31,11 @@ def why_spot_vm_is_off(instance: Json) -> Halt:
             since_its_start.clear()
         elif "error" not in operation:
             since_its_start.add(operation["operationType"])
-    return next((halt for kind, halt in _CAUSES.items() if kind in since_its_start), "preempted")
+    return next((cause for kind, cause in _CAUSES.items() if kind in since_its_start), "preempted")
 
 
 def read_mark(head: str) -> str | None:
-    """`head` is a VM's or a TPU's path. None also where guest attributes are switched off."""
+    """Return the status report of the VM or TPU at the path `head`. None also if guest attributes are disabled."""
     query = {"queryPath": f"{STATUS_NAMESPACE}/"}
     try:
         with connect() as api:

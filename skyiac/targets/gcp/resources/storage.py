@@ -1,4 +1,4 @@
-"""Disks and buckets."""
+"""Declares disks and buckets."""
 
 from collections.abc import Mapping
 
@@ -12,7 +12,7 @@ from skyiac.targets.gcp.compile.names import OWNER_LABEL
 
 
 def owned(owner: ResourceOwner, **options: object) -> pulumi.ResourceOptions:
-    """Names are fixed, so the old resource must go before its replacement comes."""
+    """Return the options of an owned resource. Names are fixed, so it is deleted before its replacement is created."""
     return pulumi.ResourceOptions(parent=owner.parent, delete_before_replace=True, **options)  # type: ignore[arg-type]
 
 
@@ -58,7 +58,7 @@ def declare_own_buckets(plan: Plan, owner: ResourceOwner) -> list[gcp.storage.Bu
 
 
 def declare_volume(plan: VolumePlan, owner: ResourceOwner, *, retain: bool) -> pulumi.Output[Json]:
-    """What is borrowed is no resource, so nothing can change or delete it."""
+    """Declare a volume, and return its handle. A borrowed one is no resource, so nothing can change or delete it."""
     layout, place = VolumeLayout.model_validate(plan.infrastructure), plan.placement
     handle: dict[str, pulumi.Input[object]]
     if layout.disk is None:

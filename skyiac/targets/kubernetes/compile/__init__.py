@@ -1,4 +1,4 @@
-"""Kubernetes, as a target. A cluster is one StatefulSet, whose pod 0 is the head."""
+"""The compiler for Kubernetes. A cluster is one StatefulSet, whose pod 0 is the head."""
 
 from skyiac.targets.kubernetes.compile.target import Kubernetes
 

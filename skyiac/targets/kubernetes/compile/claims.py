@@ -33,7 +33,7 @@ def cluster_claim(
     at: Span,
     labels: Mapping[str, str] = {},
 ) -> Manifest:
-    """A claim that ends with its cluster."""
+    """Return a claim that ends with its cluster."""
     first_size = size = spec["resources"]["requests"]["storage"]
     live = facts.claim(common.namespace, name)
     if live and live.is_bound and FIRST_SIZE in live.annotations:
@@ -46,7 +46,10 @@ def cluster_claim(
 def choose_disk(
     resources: Resources, config: ContextConfig, facts: ContextFacts, before: Disk | None, claims: int
 ) -> Disk | None:
-    """`claims` counts those that the cluster may need. A disk keeps its class and size until the user changes them."""
+    """Choose the pods' disk.
+
+    It keeps its class and size until the user changes them. `claims` is how many the cluster may need.
+    """
     name = config.high_availability.storage_class_name if config.high_availability else None
     if name == "":
         return None
@@ -73,7 +76,7 @@ def _usable_class(facts: ContextFacts, claims: int) -> str | None:
 
 
 def check_class(name: str | None, facts: ContextFacts, at: Span) -> None:
-    """None is the default class."""
+    """Raise if a storage class does not exist. None stands for the default class."""
     names = [each.name for each in facts.storage_classes]
     if not facts.sees_all_classes or name in ("", *names):
         return

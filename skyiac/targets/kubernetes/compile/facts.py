@@ -1,4 +1,4 @@
-"""What is discovered of the user's clusters."""
+"""The facts that discovery gathers of the user's clusters."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -34,16 +34,16 @@ class Claim:
 @dataclass(frozen=True)
 class ContextFacts:
     namespace: str = "default"
-    """The kubeconfig's."""
+    """The context's namespace in the kubeconfig."""
     nodes: tuple[ClusterNode, ...] | None = None
-    """None where the user may not list them."""
+    """The nodes, or None if the user may not list them."""
     storage_classes: tuple[StorageClass, ...] = ()
     sees_all_classes: bool = True
-    """If not, the default class alone is known."""
+    """Whether the user may list storage classes. If not, only the default class is known."""
     claim: Callable[[str, str], Claim | None] = lambda namespace, name: None
-    """Looks one up, since only the compiler knows which claims matter."""
+    """Looks up a claim by namespace and name, since only the compiler knows which claims matter."""
     dry_run_error: Callable[[Manifest], str | None] = lambda stateful_set: None
-    """What the API server finds wrong with it, in a strict dry run."""
+    """Returns what the API server finds wrong with a StatefulSet, in a strict dry run."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class KubernetesFacts:
     preferred: tuple[str, ...]
     """The contexts for a task that names none."""
     contexts: Mapping[str, ContextFacts | SkyiacError]
-    """Those that were asked."""
+    """The facts of each context that was asked, or the error that it gave."""
 
     def of(self, context: str, config: KubernetesConfig, asked_at: Span) -> ContextFacts:
         if context not in self.known:

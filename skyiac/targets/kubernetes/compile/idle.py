@@ -1,4 +1,4 @@
-"""Autostop on Kubernetes: the head scales its own StatefulSet to nothing, as an account that may do little else."""
+"""Autostop on Kubernetes: the head scales its own StatefulSet to zero, with an account that may do little else."""
 
 import shlex
 
@@ -28,7 +28,7 @@ sys.exit(reply.read().decode() if reply.status != 200 else 0)
 
 
 def idle_name(name: str) -> str:
-    """Of each object that autostop adds to the cluster whose StatefulSet is called `name`."""
+    """Return the name of each object that autostop adds to the cluster whose StatefulSet is called `name`."""
     return f"{name}-idle"
 
 
@@ -39,12 +39,12 @@ def idle_scripts(plan: Plan) -> IdleScripts | None:
     namespace = f"namespaces/{workload.namespace}"
     mark = _patch(f"/api/v1/{namespace}/configmaps/{idle_name(workload.name)}", '{"data": {}}')
     scale = _patch(f"/apis/apps/v1/{namespace}/statefulsets/{workload.name}/scale", '{"spec": {"replicas": 0}}')
-    # The token may have reached a running pod only just now, so the mark is made sure of.
+    # The token may have reached a running pod only just now, so the status report is stored again.
     return IdleScripts(mark=mark, halt=f'[ "$SKYIAC_RANK" = 0 ] || exit 0\n{mark} || :\n{scale}', is_mark_lasting=True)
 
 
 def workload_with_autostop(plan: Plan) -> Workload:
-    """With the objects that the plan's autostop needs, ahead of the rest."""
+    """Return the plan's workload, with the objects that its autostop needs placed first."""
     workload = workload_in(plan)
     added = _objects(workload) if plan.autostop else ()
     return workload.model_copy(update={"manifests": (*added, *workload.manifests)})
@@ -55,7 +55,10 @@ def _patch(path: str, body: str) -> str:
 
 
 def _objects(workload: Workload) -> tuple[Manifest, ...]:
-    """An account of its own, whose token comes by a Secret, so that setting autostop replaces no pod."""
+    """Return the objects for autostop.
+
+    It has its own account, whose token comes in a Secret, so that setting it replaces no pod.
+    """
     name = idle_name(workload.name)
     metadata = next(each for each in workload.manifests if each["kind"] == "ConfigMap")["metadata"] | {"name": name}
     of_account = metadata.get("annotations", {}) | {"kubernetes.io/service-account.name": name}

@@ -16,20 +16,20 @@ _UNITS: dict[str, float] = {
 
 
 def parse_quantity(quantity: object) -> float:
-    """`500m`, `16Gi` or `1e3`, as Kubernetes writes amounts. Raises `ValueError`."""
+    """Parse an amount as Kubernetes writes it: `500m`, `16Gi` or `1e3`. Raises `ValueError`."""
     found = re.fullmatch(r"(.*?)([numkMGTPE]|[KMGTPE]i|)", str(quantity), re.DOTALL)
     assert found
     return float(found[1]) * _UNITS[found[2]]
 
 
 def size_text(gib: float) -> str:
-    """In the API server's own spelling, or each comparison with the cluster would find a change."""
+    """Format a size in the API server's own spelling, or each comparison with the cluster would find a change."""
     mib = math.ceil(gib * 1024)
     return next(f"{mib // size}{unit}" for unit, size in (("Ti", 2**20), ("Gi", 2**10), ("Mi", 1)) if mib % size == 0)
 
 
 class AcceleratorLabel(NamedTuple):
-    """What one label says of a node."""
+    """A node's label, and the accelerator that it names."""
 
     key: str
     value: str
@@ -68,7 +68,7 @@ class ClusterNode:
         )
 
     def accelerator_label(self, formats: Sequence[LabelFormat] = FORMATS) -> AcceleratorLabel | None:
-        """From the first of its accelerator labels that is valid."""
+        """Return the first of the node's accelerator labels that is valid."""
         for each in formats:
             if (value := self.labels.get(each.key)) and each.accepts(value):
                 return AcceleratorLabel(each.key, value, each.read(value))
@@ -79,7 +79,7 @@ class ClusterNode:
 
 
 def accelerators_held(pod: Mapping[str, Any]) -> int:
-    """As the scheduler counts: init containers run one at a time, but those that stay on as sidecars add up."""
+    """Count a pod's accelerators as the scheduler does: init containers run one at a time, but sidecars add up."""
 
     def held(container: Mapping[str, Any]) -> int:
         requests = container.get("resources", {}).get("requests", {})

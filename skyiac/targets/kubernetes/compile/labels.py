@@ -37,38 +37,38 @@ _BRAND_WORDS = ("NVIDIA", "TESLA", "GEFORCE", "QUADRO", "GENERATION", "SHARED")
 
 @cache
 def names_of(model: str) -> tuple[str, ...]:
-    """The names, in upper case, that a card answers to."""
+    """Return the names, in upper case, that a card answers to."""
     own = _SYNONYMS.get(model.upper(), model.upper())
     return (own, *(name for name in _SYNONYMS if _SYNONYMS[name] == own), *filter(None, [_FAMILIES.get(own)]))
 
 
 def satisfies(offered: str, wanted: str) -> bool:
-    """Whole names are compared: an L40 is no L4, and an A100-80GB no A100."""
+    """Return whether a card is the wanted one. Whole names are compared: an L40 is no L4, and an A100-80GB no A100."""
     return wanted.upper() in names_of(offered)
 
 
 def resource_of(name: str) -> str:
-    """The resource under which a node that does not exist yet will offer this accelerator."""
+    """Return the resource under which a node that does not exist yet will offer this accelerator."""
     if name.startswith(("Inferentia", "Trainium")):
         return _NEURON_RESOURCE
     return _RESOURCE_OF_MAKER[GPUS[name].maker if name in GPUS else "nvidia"]
 
 
 def as_gke_tpu(tpu: Accelerator) -> Accelerator:
-    """`tpu-v6e-8` is 8 of `tpu-v6e-slice`."""
+    """Convert a Cloud TPU's name to GKE's: `tpu-v6e-8` is 8 of `tpu-v6e-slice`."""
     named = re.fullmatch(r"tpu-(\w+)-([0-9]+)", tpu.name)
     return Accelerator(_GKE_TPUS[named[1]], int(named[2])) if named and named[1] in _GKE_TPUS else tpu
 
 
 def single_host_topologies(tpu: str) -> dict[int, str]:
-    """By the number of chips."""
+    """Return a TPU's single-host topologies, by the number of chips."""
     if tpu in ("tpu-v4-podslice", "tpu-v5p-slice", "tpu7x"):
         return {4: "2x2x1"}
     return {1: "1x1", 4: "2x2", 8: "2x4"} if tpu in _GKE_TPUS.values() else {}
 
 
 def _read_product(product: str) -> str:
-    """The model in a product's name, such as `NVIDIA-A100-SXM4-80GB` or `RTX_A6000`."""
+    """Return the model in a product's name, such as `NVIDIA-A100-SXM4-80GB` or `RTX_A6000`."""
     whole, _, mig_profile = product.partition("-MIG-")
     if mig_profile:  # A slice of a card must not pass for the card.
         return f"{_read_product(whole)}-MIG-{mig_profile}"
@@ -107,9 +107,9 @@ def _read_plain(value: str) -> str:
 class LabelFormat:
     key: str
     read: Callable[[str], str]
-    """From a value to the accelerator's name."""
+    """Converts a label's value to the accelerator's name."""
     write: Callable[[str], str] | None
-    """The way back, where a value can be told without looking at a node."""
+    """Converts a name to a label's value. None if that cannot be told without looking at a node."""
     valid: str = ".*"
     rule: str = ""
     """`valid` in words."""
@@ -131,7 +131,7 @@ _NEBIUS = LabelFormat("nebius.com/gpu-name", _read_plain, str.upper, "[^a-z]*", 
 _GKE_TPU = LabelFormat(TPU_LABEL, str, None)
 
 FORMATS = (_SKYPILOT, _GKE, _KARPENTER, _KARPENTER_OTHER, _FEATURE_DISCOVERY, _COREWEAVE, _NEBIUS, _GKE_TPU)
-"""A node with several of these labels is read by the first."""
+"""The label formats. A node with several of these labels is read by the first."""
 
 SPOT_LABELS = {
     "gke": ("cloud.google.com/gke-spot", "true"),
@@ -144,6 +144,6 @@ KEYS = frozenset((*(each.key for each in FORMATS), TPU_TOPOLOGY_LABEL, *(key for
 
 
 def autoscaler_format(autoscaler: str, name: str) -> LabelFormat:
-    """The label on which `autoscaler` makes a node with the accelerator `name`."""
+    """Return the label on which `autoscaler` makes a node with the accelerator `name`."""
     karpenter = _KARPENTER_OTHER if resource_of(name) == _NEURON_RESOURCE else _KARPENTER
     return {"gke": _GKE, "karpenter": karpenter, "coreweave": _COREWEAVE, "nebius": _NEBIUS}.get(autoscaler, _SKYPILOT)

@@ -22,7 +22,10 @@ _KEY_RULE = f"a key is {_RULE}, after an optional `domain/` of at most 253"
 
 
 def object_name(name: str) -> str:
-    """`name`, if a Service may have it. Otherwise the nearest that one may, with a hash that keeps it apart."""
+    """Return `name` if a Service may have it.
+
+    Otherwise return the nearest valid name, with a hash that keeps it unique.
+    """
     plain = re.sub("[^a-z0-9]", "-", name.lower())
     plain = plain if plain[0].isalpha() else f"c-{plain}"
     if plain == name and len(name) <= _LONGEST_NAME:
@@ -61,7 +64,7 @@ def _check_annotations(annotations: Mapping[str, str], at: Span, diagnostics: Di
 
 @dataclass(frozen=True)
 class CommonMetadata:
-    """What every object of one stack carries."""
+    """The namespace, labels and annotations of every object of one stack."""
 
     namespace: str
     labels: Mapping[str, str]

@@ -1,4 +1,4 @@
-"""A task's `volumes`, as claims and the places where its pods mount them."""
+"""Lowers a task's `volumes` to claims, and to the paths at which its pods mount them."""
 
 import posixpath
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ class ClaimMount:
     access_modes: tuple[str, ...]
     sub_path: str | None = None
     manifest: Manifest | None = None
-    """For an inline volume, whose claim is part of the cluster."""
+    """The claim of an inline volume, which is part of the cluster."""
 
 
 def container_paths(path: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Kubernetes' strategic merge, by which `pod_config` goes over the pod that skyiac makes."""
+"""Kubernetes' strategic merge, which applies `pod_config` to the pod that skyiac generates."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from skyiac.targets.kubernetes.pod_merge import POD_MERGE_KEYS, POD_REPLACED_LIS
 
 
 def patched(base: Any, patch: Any, field: str = "") -> Any:
-    """Maps merge, and a null removes a key. Lists merge by their items' key; those with none are joined.
+    """Apply a patch. Maps merge, and a null removes a key. Lists merge by their items' key, or else are joined.
 
     `$patch: replace` in a map or a list, and `$patch: delete` in a map or an item, work as in `kubectl patch`.
     """

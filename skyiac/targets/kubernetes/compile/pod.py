@@ -1,4 +1,4 @@
-"""The template of a cluster's pods: skyiac's own, then the user's `pod_config`, then where they may land."""
+"""Builds the pod template: skyiac's own, then the user's `pod_config`, then the constraints on nodes."""
 
 import math
 from collections.abc import Sequence
@@ -156,7 +156,7 @@ def _list(value: object, at: Span) -> list[Any]:
 
 
 def constrained(spec: Json, shape: Shape) -> Json:
-    """Adds to the user's own constraints, so that no `pod_config` can put a pod on the wrong accelerator."""
+    """Add the node constraints to the user's own, so that no `pod_config` can put a pod on the wrong accelerator."""
     selector: dict[str, str] = {}
     tolerations: list[Json] = []
     if selection := shape.selection:
@@ -188,7 +188,10 @@ def _has_labels(labels: dict[str, str]) -> Json:
 
 
 def _narrowed(spec: Json, alternatives: list[Json], shape: Shape) -> Json:
-    """Terms are alternatives, and the rules within one all hold: so each of the user's is paired with each of these."""
+    """Require one of `alternatives` in the node affinity.
+
+    Terms are ORed and their rules ANDed, so each of the user's terms is paired with each alternative.
+    """
     if not alternatives:
         at = shape.config.span("allowed_nodes")
         raise InvalidInputError.at(at, "does-not-fit", "no known node has one of these addresses", "list nodes by name")

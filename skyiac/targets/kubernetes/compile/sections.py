@@ -18,9 +18,9 @@ class Disk(Frozen):
 class Workload(Frozen):
     namespace: str
     name: str
-    """Of the StatefulSet. The names of all other objects start with it."""
+    """The StatefulSet's name, which starts the names of all other objects."""
     manifests: tuple[Manifest, ...]
-    """In an order in which they can be applied. Secrets are without their data."""
+    """The objects, in an order in which they can be applied. Secrets are without their data."""
     cpus: float
     memory_gib: float
     selection: Selection | None = None
@@ -33,7 +33,7 @@ class Workload(Frozen):
 class Storage(Frozen):
     namespace: str
     name: str
-    """Of the claim."""
+    """The claim's name."""
     access_modes: tuple[str, ...]
     manifests: tuple[Manifest, ...]
     """The claim, unless it is borrowed."""

@@ -1,4 +1,4 @@
-"""Which nodes have the accelerator that a task asks for, and what a pod must say to land on one."""
+"""Finds the nodes that have a task's accelerator, and the selector that puts a pod on one."""
 
 import math
 import re
@@ -28,7 +28,10 @@ class Selection(BaseModel):
 
 
 def select(wanted: Accelerator, nodes: Sequence[ClusterNode] | None, autoscaler: str | None) -> Selection:
-    """`nodes` is None where the user may not list them. Raises `SkyiacError` if no node can ever serve."""
+    """Select the nodes for an accelerator, or raise `SkyiacError` if none can ever serve.
+
+    `nodes` is None if the user may not list them.
+    """
     if wanted.is_tpu:
         return _select_tpu(labels.as_gke_tpu(wanted), None if autoscaler else nodes)
     if not re.fullmatch("[A-Za-z0-9]([-A-Za-z0-9_.]{0,46}[A-Za-z0-9])?", wanted.name):
@@ -80,7 +83,7 @@ def _matching(
 
 
 def _offering(wanted: Accelerator, nodes: Sequence[ClusterNode]) -> list[tuple[ClusterNode, AcceleratorLabel]]:
-    """The nodes that offer `wanted` in any number. If there is none, says which piece is missing."""
+    """Return the nodes that offer `wanted` in any number. If there is none, the error says what is missing."""
     labelled = _matching(wanted.name, nodes)
     if found := [(node, accelerator_label) for node, accelerator_label in labelled if node.resource]:
         return found
@@ -126,7 +129,7 @@ def _no_resource(wanted: Accelerator, labelled: ClusterNode | None) -> SkyiacErr
 
 
 def _select_tpu(wanted: Accelerator, nodes: Sequence[ClusterNode] | None) -> Selection:
-    """A pod must take every chip of its node, so the count has to be exactly that of a slice."""
+    """Select the nodes for a TPU. A pod must take every chip of its node, so the count has to be exactly a slice's."""
     count = math.ceil(wanted.count)
     if nodes is None:
         topologies = labels.single_host_topologies(wanted.name)

@@ -28,15 +28,15 @@ class Shape:
     config: ContextConfig
     facts: ContextFacts
     before: Workload | None
-    """The cluster as it is, if it is in this context and namespace."""
+    """The cluster's current workload, if it is in this context and namespace."""
     namespace: str
     resources: Resources
-    """With what `instance_type` stands for spelt out."""
+    """The task's resources, with `instance_type` expanded."""
     image: str | None
     cpus: float
     memory_gib: float
     nodes: tuple[ClusterNode, ...] | None
-    """Those that the config allows, if they are known."""
+    """The nodes that the config allows, if they are known."""
     selection: Selection | None
     spot_label: tuple[str, str] | None
 
@@ -49,7 +49,7 @@ class Shape:
 
 
 def shape_in(context: str, request: Request) -> Shape:
-    """Raises `InvalidInputError` if the task cannot run there."""
+    """Fit the task into a context, or raise `InvalidInputError` if it cannot run there."""
     resources = _expand_instance_type(request.resources)
     if resources.disks:
         message, hint = "Kubernetes has no cloud disks", "mount a `k8s-pvc` volume under `volumes`"
@@ -82,7 +82,7 @@ def shape_in(context: str, request: Request) -> Shape:
 
 
 def _expand_instance_type(resources: Resources) -> Resources:
-    """SkyPilot names a pod's size as if it were a machine type."""
+    """Expand an `instance_type` such as `4CPU--16GB`, by which SkyPilot names a pod's size."""
     if resources.instance_type is None:
         return resources
     if not (size := re.fullmatch(_INSTANCE_TYPE, resources.instance_type)):
@@ -107,7 +107,10 @@ def _image(resources: Resources, context: str) -> str | None:
 
 
 def _namespace(request: Request, configured: str | None) -> str | None:
-    """A pod can mount only the claims of its own namespace, so they choose it unless the config has."""
+    """Return the namespace that the config or the volumes require.
+
+    A pod can mount only the claims of its own namespace.
+    """
     namespace = configured
     for mount in request.task.volumes:
         if isinstance(mount, NamedVolume):
@@ -135,7 +138,10 @@ def allowed_nodes(facts: ContextFacts, config: ContextConfig) -> tuple[ClusterNo
 def _selection(
     resources: Resources, nodes: tuple[ClusterNode, ...] | None, config: ContextConfig, kept: Selection | None
 ) -> Selection | None:
-    """Another selection replaces the pods, so nodes that come and go must not change it."""
+    """Return the node selection, and keep the current one if possible.
+
+    A new one replaces the pods, so nodes that come and go must not change it.
+    """
     if resources.accelerators is None:
         return None
     if kept and any(map(kept.admits, nodes or ())):

@@ -1,4 +1,4 @@
-"""What a pod runs until the agent is installed in it, and where its files lie."""
+"""The script that a pod runs until the agent is installed in it, and the paths of its files."""
 
 CONTAINER = "task"
 BOOT_DIRECTORY = "/skyiac/boot"
@@ -13,11 +13,11 @@ AGENT_DIRECTORY = f"{STATE_DIRECTORY}/agent"
 PYTHON = f"{RUN_DIRECTORY}/python"
 """Runs the image's Python in the environment that jobs get. It appears once the pod is ready."""
 HOMES = ("/root", "/skyiac/home")
-"""For root, and for any other user. Only the image knows which, so what lies under `~` is mounted in both."""
+"""The homes of root and of any other user. Only the image knows its user, so a path under `~` is mounted in both."""
 
 
 def owner_file(label: str) -> str:
-    """A file among the keys, by which a client tells its own pod from a later one of the same name."""
+    """Return the name of a file among the keys, which tells this stack's pod from a later one of the same name."""
     return f"owner-{label}"
 
 

@@ -116,7 +116,7 @@ def _can_mount(container: Manifest) -> bool:
 
 
 def _refuse_bucket_mounts(task: Task, diagnostics: Diagnostics) -> None:
-    """skyiac never gives a pod rights over its node unasked."""
+    """Report each mounted bucket: that needs a privileged pod, and skyiac makes one only if it is asked to."""
     container = "{containers: [{securityContext: {privileged: true}}]}"
     hint = f"write `mode: COPY`, or allow it with `config.kubernetes.pod_config.spec: {container}`"
     for bucket in task.buckets:

@@ -1,4 +1,4 @@
-"""All the objects of one cluster."""
+"""Lowers a cluster to its Kubernetes objects."""
 
 import hashlib
 import json
@@ -22,7 +22,10 @@ from skyiac.targets.kubernetes.config import ContextConfig
 
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 REVISION = "skyiac-revision"
-"""An annotation whose change replaces the StatefulSet. The template would not do: the API server respells it."""
+"""An annotation whose change replaces the StatefulSet.
+
+The template cannot be compared: the API server normalises it.
+"""
 REGISTRY_LOGIN = ("SKYPILOT_DOCKER_SERVER", "SKYPILOT_DOCKER_USERNAME", "SKYPILOT_DOCKER_PASSWORD")
 MAX_PORTS = 100
 MAX_NODES = 1000
@@ -107,7 +110,10 @@ def _disk(request: Request, shape: Shape, diagnostics: Diagnostics) -> Disk | No
 def _disk_claims(
     request: Request, name: str, shape: Shape, common: CommonMetadata, disk: Disk | None
 ) -> list[Manifest]:
-    """Named as the StatefulSet would name them. Made beforehand, they can be previewed, grown and deleted."""
+    """Return the pods' claims, named as the StatefulSet would name them.
+
+    Declared here, they can be previewed, grown and deleted.
+    """
     if disk is None:
         return []
     spec, at = claim_spec(disk.size_gib, disk.storage_class), shape.resources.span("disk_size")
@@ -145,7 +151,7 @@ def _template(name: str, shape: Shape, common: CommonMetadata, spec: Manifest, d
     check_labels(resources.labels, resources.span("labels"), diagnostics)
     metadata = common.metadata(resources.labels | _queue_of(config))
     template = pod.with_pod_config({"metadata": metadata, "spec": spec}, config, diagnostics)
-    # What the task itself asks for goes over a `pod_config` that is meant for many tasks.
+    # What the task itself asks for overrides a `pod_config` that is meant for many tasks.
     own = {"containers": [{"name": startup.CONTAINER, "image": shape.image}]} if shape.image else {}
     template = patched(template, {"metadata": {"labels": {CLUSTER_LABEL: name}}, "spec": own})
     return {"metadata": template["metadata"], "spec": pod.constrained(template["spec"], shape)}

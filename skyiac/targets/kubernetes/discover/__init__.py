@@ -1,4 +1,4 @@
-"""What the user's Kubernetes clusters have. Every compilation asks `is_enabled`, so the rest loads only on use."""
+"""Discovery for Kubernetes. Every compilation calls `is_enabled`, so the rest loads only on use."""
 
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING

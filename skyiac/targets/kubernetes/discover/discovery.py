@@ -106,7 +106,7 @@ def _spare_volumes(api: Api) -> dict[str, tuple[float, ...]]:
 
 
 def _default_class(api: Api, namespace: str) -> tuple[StorageClass, ...]:
-    """The API server writes it into a claim that names none, and does so in a dry run too."""
+    """Find the default storage class with a dry run, in which the API server writes it into a claim that names none."""
     claim = {"metadata": {"generateName": "skyiac-"}, "spec": claim_spec(1, None)}
     try:
         answer = api.request("POST", path_of("persistentvolumeclaims", namespace), {"dryRun": "All"}, claim)

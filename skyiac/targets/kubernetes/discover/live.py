@@ -1,4 +1,4 @@
-"""What changes in a running cluster with no `up`: its addresses, and the pods that mount a volume."""
+"""Reads what changes with no `up`: a cluster's addresses, and the pods that mount a volume."""
 
 from skyiac.compiler.plan import Plan, VolumePlan
 from skyiac.loader.targets import Addresses

@@ -1,4 +1,4 @@
-"""The objects that carry an owner label."""
+"""Lists the objects that carry an owner label."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ from skyiac.targets.kubernetes.discover.discovery import unless_forbidden
 
 _BILLED = ("statefulset", "persistentvolumeclaim", "service")
 _FREE = ("configmap", "secret", "serviceaccount")
-"""Passed over for a user who may not list them."""
+"""The kinds that cost nothing. They are skipped for a user who may not list them."""
 
 
 def labelled_objects(config: KubernetesConfig, places: Sequence[Infra]) -> Iterator[Labelled]:
@@ -35,7 +35,7 @@ def _in_context(api: Api, namespace: str) -> Iterator[Labelled]:
 
 
 def _list(api: Api, kind: str, namespace: str) -> list[Json]:
-    """In all namespaces, or else in the user's own."""
+    """List the labelled objects of a kind in all namespaces, or else in the user's own."""
     with unless_forbidden():
         return [each["metadata"] for each in api.each(path_of(f"{kind}s"), labelSelector=OWNER_LABEL)]
     return [each["metadata"] for each in api.each(path_of(f"{kind}s", namespace), labelSelector=OWNER_LABEL)]

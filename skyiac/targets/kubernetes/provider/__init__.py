@@ -1,1 +1,1 @@
-"""What a Kubernetes stack needs beside the objects that the official plugin manages."""
+"""Plugin resources that a Kubernetes stack needs beside the objects that the official plugin manages."""

@@ -1,4 +1,4 @@
-"""Where a cluster's `ports` can be reached."""
+"""The resource that finds where a cluster's `ports` can be reached."""
 
 import time
 from collections.abc import Set
@@ -55,7 +55,10 @@ def _service(inputs: EndpointsInputs) -> Json | None:
 
 
 def _is_awaited(service: Json, inputs: EndpointsInputs) -> bool:
-    """A cluster with no load balancers never says so. One that has them marks the Service as it begins."""
+    """Return whether a load balancer is still coming.
+
+    A cluster that has none never says so, but one that has adds a finalizer.
+    """
     if not lacks_its_balancer(service) or not service["metadata"].get("finalizers"):
         return False
     return all(event["type"] != "Warning" for event in events_of(Api.of(inputs.context), service))

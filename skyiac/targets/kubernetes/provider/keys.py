@@ -10,7 +10,7 @@ from skyiac.provider.resource import Outputs, Resource
 
 class KeysOutputs(Outputs):
     peers: str = Field(repr=False)
-    """The key and certificate by which its pods know each other's `ssh`."""
+    """The key and certificate with which its pods authenticate each other's `ssh`."""
     vault: str = Field(repr=False)
     """Encrypts the secrets of queued jobs, so that the head's disk alone does not give them away."""
 

@@ -1,4 +1,4 @@
-"""A pod, as a node. The StatefulSet makes it; this waits for it, and says early why it cannot start."""
+"""A pod, as a node. The StatefulSet creates it. This resource waits for it, and reports early why it cannot start."""
 
 from collections.abc import Set
 from typing import Any
@@ -25,7 +25,7 @@ class PodInputs(BaseModel):
     rank: int
     owner: str
     revision: str
-    """Differs whenever the pod is made anew."""
+    """A value that changes whenever the pod is replaced."""
     scheduling_seconds: float | None = None
     admission_seconds: float | None = None
 
@@ -70,7 +70,7 @@ class PodNode(Resource[PodInputs, PodOutputs]):
         return outputs.model_copy(update={"ip": now.ip})
 
     def delete(self, inputs: PodInputs, outputs: PodOutputs | None) -> None:
-        """The StatefulSet goes next, by its name alone."""
+        """Refuse if the StatefulSet belongs to another stack, since it is deleted next, by its name alone."""
         pod = inputs.pod
         if (found := pod.api.get(pod.set_path)) and owner_of(found) != inputs.owner:
             message = f"this cluster's pods are gone, and someone else's StatefulSet is now called {pod.stateful_set}"

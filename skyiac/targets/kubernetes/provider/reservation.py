@@ -1,7 +1,7 @@
-"""The names of a stack's objects.
+"""Reserves the names of a stack's objects.
 
 The official plugin applies an object whether or not one of that name exists, which is how a retry adopts its own
-leftovers. This comes before all of them, and makes sure that what they would adopt is not a stranger's.
+leftovers. This comes before all of them, and makes sure that what they would adopt is this stack's own.
 """
 
 from contextlib import suppress
@@ -22,7 +22,7 @@ class ReservationInputs(BaseModel):
     namespace: str
     owner: str
     objects: list[str]
-    """Each as `Kind/name`. The StatefulSet, or a volume's claim, comes last."""
+    """The objects, each as `Kind/name`. The StatefulSet, or a volume's claim, comes last."""
     cluster: str | None = None
     """The StatefulSet, if the stack has one."""
     adopt: bool = False
@@ -53,7 +53,10 @@ class Reservation(Resource[ReservationInputs, Outputs]):
         return outputs
 
     def delete(self, inputs: ReservationInputs, outputs: Outputs | None) -> None:
-        """A StatefulSet makes a claim by itself for a pod that has lost its own, and the state knows nothing of it."""
+        """Delete the claims that the StatefulSet made for pods that had lost theirs.
+
+        The state knows nothing of them.
+        """
         if inputs.cluster is None or outputs is None:
             return
         api = Api.of(inputs.context)

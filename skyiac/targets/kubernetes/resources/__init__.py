@@ -98,7 +98,7 @@ def _names(manifests: Sequence[Manifest]) -> list[str]:
 def _register(
     workload: Workload, objects: Objects, secrets: Json, volumes: Iterable[pulumi.Input[Json]]
 ) -> pulumi.Resource:
-    """Gives the StatefulSet, which comes after all the rest."""
+    """Register a workload's objects, and return the StatefulSet, which depends on all the rest."""
     *others, stateful_set = workload.manifests
     made: list[pulumi.Resource] = []
     claims, disks = [], f"{STATE_VOLUME}-{workload.name}"

@@ -37,7 +37,9 @@ class Objects:
         return PluginResource(f"skyiac:kubernetes:{kind}", f"{self._owner.name}-{role}", inputs, outputs, options)
 
     def spec_of(self, manifest: Manifest) -> Json:
-        """The plugin previews a replacement by trying it on the object that exists, which fails for some fields.
+        """Return a manifest's `spec`, with one field unknown in a preview if the object will be replaced.
+
+        The plugin previews a replacement by trying it on the object that exists, which fails for some fields.
 
         It makes no such try with a value that is not known yet.
         """
@@ -48,7 +50,7 @@ class Objects:
         live = Api.of(self._context).get(path)
         if live is None:
             return spec
-        # The reservation refuses a stranger's object in plain words, and the plugin must not fail on it first.
+        # The reservation refuses another owner's object with a clear error, so the plugin must not fail on it first.
         is_not_owned = manifest["kind"] != "PersistentVolumeClaim" and owner_of(live) != self._owner.label
         if not (is_not_owned or _needs_replacement(live, spec)):
             return spec
@@ -56,7 +58,10 @@ class Objects:
         return {**spec, field: pulumi.Output.from_input(pulumi.output.UNKNOWN)}
 
     def add(self, manifest: Manifest, role: str, after: Sequence[pulumi.Resource] = (), **body: Any) -> pulumi.Resource:
-        """By its token: the SDK's classes take over half a second to import, and would only pass the manifest on."""
+        """Register an object by its type token.
+
+        The SDK's classes take over half a second to import, and would only pass the manifest on.
+        """
         metadata, kind, version = manifest["metadata"], manifest["kind"], manifest["apiVersion"]
         token = f"kubernetes:{version if '/' in version else f'core/{version}'}:{kind}"
         annotations = metadata.get("annotations", {})
@@ -80,7 +85,7 @@ class Objects:
         return pulumi.CustomResource(token, f"{self._owner.name}{role}", inputs, options)
 
     def _provider_resource(self) -> pulumi.ProviderResource:
-        """The one that the user's program gave the component, or else one for the plan's context."""
+        """Return the provider that the user's program gave the component, or else one for the plan's context."""
         self._provider = self._provider or self._owner.parent.get_provider(STATEFUL_SET)
         self._provider = self._provider or pulumi_kubernetes.Provider(
             f"{self._owner.name}-kubernetes",
@@ -111,7 +116,7 @@ def _needs_replacement(live: Json, spec: Json) -> bool:
 def depending_on(
     resources: Sequence[pulumi.Resource], value: Json, handles: Iterable[pulumi.Input[Json]] = ()
 ) -> pulumi.Output[Json]:
-    """`value`, known in a preview and yet dependent on `resources`, and on whatever makes the volumes' `handles`."""
+    """Return `value` as an output that is known in a preview, yet depends on `resources` and `handles`."""
     makers = [pulumi.Output.from_input(handle).resources() for handle in handles]
     groups = pulumi.Output.all(resources, *makers)
 

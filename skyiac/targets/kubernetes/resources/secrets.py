@@ -14,7 +14,7 @@ from skyiac.targets.kubernetes.resources.objects import Objects
 
 
 def secret_data(plan: Plan, owner: ResourceOwner, objects: Objects) -> Json:
-    """By the end of each Secret's name."""
+    """Return the data of each Secret, by the suffix of its name."""
     keys = objects.plugin("Keys", "keygen", {}, "peers", "vault")
     own: dict[str, pulumi.Input[str]] = {"peers.pem": keys.output("peers"), "vault.key": keys.output("vault")}
     own[startup.owner_file(owner.label)] = owner.label

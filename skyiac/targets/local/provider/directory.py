@@ -16,7 +16,7 @@ class DirectoryInputs(LocalDirectory):
     borrowed: bool = False
     adopt: bool = False
     size_gib: int | None = None
-    """Not enforced."""
+    """The size, which is not enforced."""
 
 
 class DirectoryOutputs(Outputs):

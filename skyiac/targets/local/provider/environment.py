@@ -13,12 +13,15 @@ from skyiac.runtime.guest import add_pip_commands
 
 
 def base_python() -> str:
-    """The interpreter behind skyiac's own virtual environment, which outlasts a reinstallation of skyiac."""
+    """Return the interpreter behind skyiac's own virtual environment, which outlasts a reinstallation of skyiac."""
     return os.path.realpath(sys.executable)
 
 
 def make_virtual_environment(directory: Path) -> None:
-    """pip is copied from skyiac's own: `ensurepip` takes five seconds, and Debian's Python comes without it."""
+    """Create a virtual environment, with a copy of skyiac's own pip.
+
+    `ensurepip` takes five seconds, and Debian's Python comes without it.
+    """
     venv.EnvBuilder(symlinks=True).create(directory)
     packages = directory / "lib" / f"python{sysconfig.get_python_version()}" / "site-packages"
     pip = distribution("pip")

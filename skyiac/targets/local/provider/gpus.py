@@ -1,4 +1,7 @@
-"""A local node's claim on this machine's GPUs. It is that of a pool's host, so all clusters and users share it."""
+"""A local node's claim on this machine's GPUs.
+
+Claims are kept as on a pool's host, so all clusters and users see them.
+"""
 
 import os
 from contextlib import suppress
@@ -42,7 +45,10 @@ def has_claim(node: Path) -> bool:
 
 
 def _used_without_claim(node: Path) -> set[str]:
-    """By jobs on this home's nodes that claim nothing: those with declared GPUs, or of the first release."""
+    """Return the GPUs that jobs use on this home's other nodes without a claim.
+
+    Those nodes have declared GPUs, or are of the first release.
+    """
     claimed = claims.all_claims()
     own = claimed.get(node.name, {}).get("devices", ())
     used: set[str] = set()

@@ -25,13 +25,16 @@ def this_machine() -> str:
 
 
 def identify(home: Path) -> str | None:
-    """The home's id, which is made when first asked for, and moves with the home."""
+    """Return the home's id, which is made when first asked for, and moves with the home."""
     write_private(home / "id", secrets.token_hex(8).encode(), overwrite=False)
     return _id_of(home)
 
 
 def find_node(stored: Stored) -> Path:
-    """Its directory: where it is now, or where it provably is no more. Raises if that cannot be told from here."""
+    """Return a node's directory: where it is now, or where it is provably gone from.
+
+    Raises if that cannot be told from here.
+    """
     directory = Path(stored["directory"])
     found = _find(stored, directory.parents[1], f"nodes/{directory.name}", os.path.isdir)
     if stored["machine"] != this_machine() and _runs_on_another_machine(found):
@@ -40,7 +43,7 @@ def find_node(stored: Stored) -> Path:
 
 
 def require_unmoved(stored: Stored, cluster: str) -> None:
-    """A node's virtual environment, links and processes all hold its path."""
+    """Raise if a node's home has moved. Its virtual environment, links and processes all hold its path."""
     directory, found = Path(stored["directory"]), find_node(stored)
     if found != directory and found.is_dir():
         old, new = directory.parents[1], found.parents[1]
@@ -50,13 +53,13 @@ def require_unmoved(stored: Stored, cluster: str) -> None:
 
 
 def find_volume(stored: Stored, inputs: Mapping[str, Any]) -> Path:
-    """As `find_node`. A volume follows its home."""
+    """Return a volume's directory, as `find_node` does a node's. A volume moves with its home."""
     path = Path(stored["path"])
     if inputs.get("host_path"):
         return _find(stored, skyiac_home(), str(path), os.path.isdir)
 
     def matches(data: Path) -> bool:
-        """Another home may have a volume of the same name."""
+        """Return whether `data` is this volume. Another home may have one of the same name."""
         if inputs.get("borrowed"):
             return data == path and os.path.isdir(data)
         return _text_of(data.with_name("owner")) == str(inputs["label"])
@@ -91,7 +94,10 @@ def _elsewhere(machine: str) -> UnreachableError:
 
 
 def _runs_on_another_machine(node: Path) -> bool:
-    """Machines can share a home, and a laptop's name changes with its network: so ask who holds the agent's lock."""
+    """Return whether the node's agent runs elsewhere, from who holds its lock.
+
+    A host name does not tell: machines can share a home, and a laptop's name changes.
+    """
     import psutil
 
     from skyiac.runtime.directory import AgentDirectory

@@ -42,7 +42,7 @@ class NodeInputs(LocalNodes):
 class NodeOutputs(Outputs):
     directory: Path
     machine: str
-    """A teammate's machine cannot see this node, and must not take that for its being gone."""
+    """The host name. A teammate's machine cannot see this node, and must not conclude that it is gone."""
     home_id: str | None = None
     node: dict[str, Any]
     settings: NodeSetup
@@ -135,7 +135,10 @@ def _remove(directory: Path, rank: int) -> None:
 
 
 def _remove_agent(node: Node) -> None:
-    """An agent can outlive the deletion of its directory. Seeing that there is neither spares an interpreter."""
+    """Uninstall the agent, which can outlive its directory.
+
+    If there is neither, that spares starting an interpreter.
+    """
     if os.path.lexists(node.agent_dir) or processes.Marks(node.agent_dir).find(daemons=True):
         install.uninstall([node])
 

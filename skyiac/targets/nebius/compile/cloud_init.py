@@ -6,12 +6,12 @@ from skyiac.targets.common.compile.console import print_host_key
 from skyiac.targets.common.compile.vm.guest import Guest
 
 LONGEST = 32_768
-"""Characters that Nebius takes."""
+"""The most characters of user data that Nebius accepts."""
 _SCRIPT = "/var/lib/skyiac/first-boot"
 
 
 def user_data(guest: Guest, public_key: str) -> str:
-    """cloud-init runs the script once. From then on the script starts itself at each boot."""
+    """Return a VM's user data. cloud-init runs the boot script once, and from then on it starts itself at each boot."""
     user = {
         "name": guest.user,
         "shell": "/bin/bash",

@@ -29,7 +29,7 @@ _LARGEST_GIB = 104_857_600
 
 class _Use(NamedTuple):
     share: Share
-    """Without its tag."""
+    """The share, which has no tag yet."""
     path: str
     span: Span
     read_only: bool = False

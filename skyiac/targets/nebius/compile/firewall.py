@@ -1,4 +1,4 @@
-"""What may reach the nodes."""
+"""Lowers the security group, which decides what may reach the nodes."""
 
 import math
 from ipaddress import IPv4Network

@@ -12,9 +12,9 @@ from skyiac.targets.nebius.config import NebiusConfig, NebiusRegion
 
 OWNER_LABEL = "skyiac-owner"
 MAX_RULES = 60
-"""In a security group."""
+"""The most rules in a security group."""
 PER_RULE = 8
-"""Ports, and ranges of addresses."""
+"""The most ports in a rule, and the most ranges of addresses."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ Request = ClusterRequest[NebiusFacts]
 
 
 class AccountLayout(Frozen):
-    """`remote.nebius.credentials.Account`."""
+    """The account that a plan uses, as in `api.credentials.Account`."""
 
     tenant_id: str | None = None
     domain: str | None = None
@@ -50,7 +50,7 @@ class NodeLayout(Frozen):
 
 
 class Firewall(Frozen):
-    """Beside this, the nodes reach each other and the outside."""
+    """What may reach the nodes from outside. They can always reach each other and the outside."""
 
     ports: tuple[int, ...] = ()
     sources: tuple[str, ...] = ()
@@ -74,13 +74,13 @@ class Share(Frozen):
     volume: str | None = None
     """A named volume's physical name."""
     own: FilesystemLayout | None = None
-    """It ends with the cluster."""
+    """A filesystem that ends with the cluster."""
 
 
 class ClusterLayout(Frozen):
     account: AccountLayout
     project: str | None = None
-    """None, like the subnet, is looked up when the cluster is made."""
+    """The project. If it is None it is looked up when the cluster is created, as is the subnet."""
     subnet: str | None = None
     stem: str
     fabric: str | None = None

@@ -15,7 +15,7 @@ FABRIC = "fabric"
 
 
 def find_offers(request: Request) -> list[Offer]:
-    """The cheapest of each platform in each region, and the machine that is kept."""
+    """Return the cheapest of each platform in each region, and the machine that is kept."""
     _check(request)
     configured = request.config.section(NebiusConfig).region_configs
     kept = request.kept.instance_type if request.kept else None
@@ -32,7 +32,7 @@ def find_offers(request: Request) -> list[Offer]:
 
 
 def _check(request: Request) -> None:
-    """What rules Nebius out wherever the cluster would go, so that another candidate or target can be chosen."""
+    """Raise for what rules Nebius out in every region, so that another candidate or target can be chosen."""
     needs, problems = request.resources, Diagnostics()
     filesystems.check_place(needs.region, needs.zone, needs.span("region"), needs.span("zone"), problems)
     for region in request.config.section(NebiusConfig).region_configs:
@@ -78,7 +78,10 @@ def _fitting(request: Request) -> list[Machine]:
 
 
 def _fabrics(request: Request, machine: Machine) -> Sequence[str | None]:
-    """None is no GPU cluster. A node cannot leave or change its fabric, so the one that it has comes first."""
+    """Return the fabrics to offer, where None is no GPU cluster.
+
+    A node cannot leave or change its fabric, so its current one comes first.
+    """
     had = request.kept
     kept = (
         had.details.get(FABRIC) if had and (had.region, had.instance_type) == (machine.region, machine.name) else None

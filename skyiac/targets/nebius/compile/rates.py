@@ -13,7 +13,7 @@ REGIONS = (
     "eu-north1", "eu-west1", "us-central1", "me-west1", "uk-south1", "eu-west2", "us-north1", "uk-south2", "eu-south1",
     "eu-north2",
 )  # fmt: skip
-"""In the order that breaks ties: those that every tenant has come first."""
+"""The regions, in the order that breaks ties: those that every tenant has come first."""
 
 _GIB_MONTH = {"NETWORK_SSD": 0.071, "NETWORK_SSD_NON_REPLICATED": 0.053, "NETWORK_SSD_IO_M3": 0.118, "filesystem": 0.08}
 
@@ -26,7 +26,7 @@ class Size(NamedTuple):
 
 @dataclass(frozen=True)
 class Platform:
-    """An hour costs so much for each GPU, vCPU and GiB. Most GPU platforms charge for the GPU alone."""
+    """A platform, with its hourly price for each GPU, vCPU and GiB. Most GPU platforms charge for the GPU alone."""
 
     name: str
     regions: Sequence[str]
@@ -96,7 +96,7 @@ class Machine(Preset):
     memory_gib: int
     region: str
     fabrics: tuple[str, ...]
-    """Empty if it cannot join a GPU cluster."""
+    """The fabrics that it can join. Empty if it cannot be in a GPU cluster."""
 
 
 def all_machines() -> Iterator[Machine]:
@@ -110,5 +110,5 @@ def all_machines() -> Iterator[Machine]:
 
 
 def storage_hourly(kind: str, size_gib: int) -> float:
-    """`kind` is a disk's type, or `filesystem`."""
+    """Return the hourly price of storage. `kind` is a disk's type, or `filesystem`."""
     return _GIB_MONTH[kind] * size_gib / HOURS_PER_MONTH

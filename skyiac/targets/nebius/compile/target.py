@@ -1,4 +1,4 @@
-"""Nebius, as a target."""
+"""The compiler's `Target` for Nebius."""
 
 from collections.abc import Sequence
 
@@ -133,7 +133,10 @@ def _lower_node(request: Request, machine: Machine, diagnostics: Diagnostics) ->
 
 
 def _refuse_to_shrink(request: Request, placement: Placement, layout: ClusterLayout, diagnostics: Diagnostics) -> None:
-    """A smaller boot disk replaces the node, under the guard. A filesystem has no such way."""
+    """Report a filesystem that would shrink.
+
+    A smaller boot disk replaces the node, under the guard, but a filesystem cannot be replaced.
+    """
     if request.previous and request.previous.placement.infra == placement.infra:
         before = ClusterLayout.model_validate(request.previous.infrastructure)
         sizes = {share.own.name: share.own.size_gib or 0 for share in before.shares if share.own}

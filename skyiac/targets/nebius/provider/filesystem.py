@@ -18,7 +18,7 @@ class FilesystemInputs(BaseModel):
     region: str
     project: str | None = None
     name: str
-    """Of one that is borrowed or adopted, its id will do."""
+    """The name. For one that is borrowed or adopted, it may be the id."""
     label: str
     size_gib: int | None = None
     labels: dict[str, str] = Field(default_factory=dict)
@@ -33,7 +33,7 @@ class FilesystemOutputs(Outputs):
     filesystem_id: str
     project_id: str
     is_own: bool
-    """What was borrowed stays so: no later edit makes it skyiac's to change or delete."""
+    """Whether skyiac owns it. No later edit makes a borrowed one skyiac's to change or delete."""
 
 
 class Filesystem(Resource[FilesystemInputs, FilesystemOutputs]):

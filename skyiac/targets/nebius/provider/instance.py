@@ -26,7 +26,7 @@ class InstanceOutputs(Outputs):
     is_preemptible: bool
     was_preempted: bool = False
     host_keys: list[str] = Field(default_factory=list)
-    """As it printed them at its first boot."""
+    """The host keys that it printed at its first boot."""
 
 
 class Instance(Resource[InstanceInputs, InstanceOutputs]):

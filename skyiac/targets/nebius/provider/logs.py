@@ -1,4 +1,4 @@
-"""What only Nebius's logs tell of a VM. Where they cannot be read, the answer is the one that would hold without."""
+"""Reads what only Nebius's logs tell of a VM. If they cannot be read, each function returns a safe default."""
 
 import time
 from contextlib import suppress
@@ -17,7 +17,10 @@ _PEOPLE = ("tenantuseraccount-", "useraccount-")
 
 
 def printed_host_keys(cloud: Cloud, vm: compute.Instance) -> list[str]:
-    """A kernel writes to its console at once, so a log that stays empty is not waited for."""
+    """Wait for a VM's host keys on its console.
+
+    A kernel writes there at once, so a log that stays empty is not waited for.
+    """
     place, began = (vm.metadata.parent_id, vm.metadata.id), time.monotonic()
     with suppress(SkyiacError):
         for _ in backoff.tries(_BOOT_SECONDS):
@@ -30,7 +33,10 @@ def printed_host_keys(cloud: Cloud, vm: compute.Instance) -> list[str]:
 
 
 def was_stopped_by_a_person(cloud: Cloud, vm: compute.Instance) -> bool:
-    """A stop by a service account does not count, since Nebius itself acts as one."""
+    """Return whether a user stopped the VM.
+
+    A stop by a service account does not count, since Nebius itself acts as one.
+    """
     try:
         last = cloud.instances.last_operation(vm)
     except SkyiacError as error:

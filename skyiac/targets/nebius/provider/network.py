@@ -1,4 +1,4 @@
-"""Where a cluster's VMs are plugged in: their subnet, their security group and their InfiniBand fabric."""
+"""The network resources of a cluster: its subnet, its security group and its InfiniBand fabric."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -33,7 +33,10 @@ class SubnetOutputs(Outputs):
 
 
 class Subnet(Resource[SubnetInputs, SubnetOutputs]):
-    """Borrowed. It is a resource so that the project is looked up once, and stays the same for every teammate."""
+    """A borrowed subnet.
+
+    It is a resource so that the project is looked up once, and stays the same for every teammate.
+    """
 
     inputs = SubnetInputs
     outputs = SubnetOutputs
@@ -117,7 +120,7 @@ class SecurityGroup(Resource[GroupInputs, GroupOutputs]):
 
 
 class _Rule(NamedTuple):
-    """Empty addresses or ports mean any."""
+    """A security rule. Empty addresses or ports mean any."""
 
     direction: str
     protocol: str = "ANY"
@@ -154,7 +157,7 @@ class _Rule(NamedTuple):
 
 
 def _wanted_rules(group_id: str, inputs: GroupInputs) -> Iterator[_Rule]:
-    """A group admits nothing by itself, in either direction."""
+    """Yield the rules that a group should have. A group admits nothing by itself, in either direction."""
     yield _Rule("out", addresses=("0.0.0.0/0",))
     yield _Rule("in", group_id=group_id)
     for addresses in _batches(sorted(set(inputs.sources))):
@@ -167,7 +170,10 @@ def _batches(items: Sequence[ItemT]) -> Iterator[tuple[ItemT, ...]]:
 
 
 def _set_rules(cloud: Cloud, group_id: str, inputs: GroupInputs) -> None:
-    """A rule cannot be changed. An old one goes early only to make room, and SSH's last, so that it stays open."""
+    """Replace a group's rules, which cannot be edited.
+
+    An old rule is deleted early only to make room, and SSH's last, so that it stays open.
+    """
     wanted, found = list(_wanted_rules(group_id, inputs)), cloud.rules.under(group_id)
     present = {_Rule.of(rule.spec) for rule in found}
     missing = sorted((rule for rule in wanted if rule not in present), key=lambda rule: 22 not in rule.ports)

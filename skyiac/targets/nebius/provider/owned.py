@@ -1,4 +1,4 @@
-"""Telling a stack's own resources from strangers', and what is gone from what these credentials cannot see."""
+"""Tells a stack's own resources from others, and a deleted resource from one that these credentials cannot see."""
 
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -31,7 +31,7 @@ class Owned(BaseModel):
         return bool(item.metadata.labels.get(OWNER_LABEL) == self.label)
 
     def leftover(self, collection: Collection[ItemT]) -> ItemT | None:
-        """What an earlier try made. A stranger's resource under the same name is an error."""
+        """Return what an earlier attempt created. A resource of that name that the stack does not own is an error."""
         found = collection.named(self.project_id, self.name)
         if found and not self.owns(found):
             message = f"the {collection.noun} {self.name} exists in {self.project_id}, and this stack did not make it"
@@ -39,7 +39,7 @@ class Owned(BaseModel):
         return found and collection.settled(found)
 
     def find(self, cloud: Cloud, collection: Collection[ItemT], known_id: str | None) -> ItemT | None:
-        """By the id that the state has, or by name if its creation was interrupted. None is provably gone."""
+        """Find the resource by its stored id, or by name if its creation was interrupted. None means provably gone."""
         found = collection.get(known_id) if known_id else collection.named(self.project_id, self.name)
         if found is None:
             cloud.project(self.project_id)  # Another tenant's credentials find nothing either.
@@ -51,7 +51,7 @@ class Owned(BaseModel):
 
 
 def relabel(item: Any, old: Mapping[str, str], new: Mapping[str, str]) -> bool:
-    """Whether that changed anything. Labels that others have added stay."""
+    """Set an item's labels, and return whether that changed anything. Labels that others have added stay."""
     before = dict(item.metadata.labels)
     item.metadata.labels = after = {key: value for key, value in before.items() if key not in old} | dict(new)
     return after != before

@@ -1,4 +1,4 @@
-"""A VM as Nebius describes one: made from the inputs, and compared with them."""
+"""Builds a VM's Nebius spec from the inputs, and compares a spec with them."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -17,11 +17,11 @@ class InstanceInputs(Owned, NodeLayout):
     group_id: str
     gpu_cluster_id: str | None = None
     filesystems: dict[str, str] = Field(default_factory=dict)
-    """The id of each, by its mount tag."""
+    """The id of each filesystem, by its mount tag."""
     user_data: str
     stopped: bool = False
     container: Any = None
-    """What jobs run in. Only the agent reads it, but another one needs a fresh node."""
+    """The container that jobs run in. Only the agent reads it, but a change needs a new node."""
 
     @property
     def all_labels(self) -> dict[str, str]:
@@ -100,7 +100,7 @@ def _service_account_id(cloud: Cloud, inputs: InstanceInputs) -> str | None:
 
 
 def check_filesystems(cloud: Cloud, inputs: InstanceInputs) -> None:
-    """Before a VM is made or stopped for their sake."""
+    """Raise if a filesystem cannot be attached. This runs before a VM is created or stopped to attach one."""
     for filesystem_id in inputs.filesystems.values():
         found = cloud.filesystems.get(filesystem_id)
         if found is None:
@@ -112,7 +112,7 @@ def check_filesystems(cloud: Cloud, inputs: InstanceInputs) -> None:
 
 
 def reasons_to_restart(spec: compute.InstanceSpec, inputs: InstanceInputs) -> Iterator[str]:
-    """The differences that only a stopped VM can be rid of."""
+    """Yield the differences that can be corrected only while the VM is stopped."""
     attached = {each.mount_tag: each.existing_filesystem and each.existing_filesystem.id for each in spec.filesystems}
     if spec.resources.preset != inputs.preset:
         yield f"its preset is {spec.resources.preset}, not {inputs.preset}"
@@ -129,7 +129,7 @@ def group_ids(spec: compute.InstanceSpec) -> list[str]:
 
 
 def _public_ip(spec: compute.InstanceSpec) -> tuple[bool, bool]:
-    """Whether there is one, and whether it is static."""
+    """Return whether there is one, and whether it is static."""
     interface = spec.network_interfaces[0]
     return interface.check_presence("public_ip_address"), interface.public_ip_address.static
 

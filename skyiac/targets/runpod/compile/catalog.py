@@ -44,11 +44,14 @@ class Pod(Preset):
 class RunpodFacts:
     pods: Sequence[Pod] = ()
     problem: SkyiacError | None = None
-    """Why the catalog could not be had. A volume needs none, and neither does a task that cannot run here."""
+    """Why the catalog could not be read. A volume needs none, and neither does a task that cannot run here."""
 
 
 def gpu_pods(answers: Mapping[int, Sequence[Json]]) -> Iterator[Pod]:
-    """`answers` has the list of GPU types for some counts, 1 among them. A count between has the lower one's stock."""
+    """Yield the GPU pods on sale.
+
+    `answers` lists the GPU types for some counts, 1 among them. A count in between gets the lower one's stock.
+    """
     stocks = {(count, gpu["id"]): stock_of(gpu) for count, gpus in answers.items() for gpu in gpus}
     for gpu in answers[1]:
         if gpu["secure"] and (price := gpu["price"].get("secure")):
@@ -75,7 +78,10 @@ def stock_of(kind: Json) -> tuple[str, ...]:
 
 
 def country_of(data_centre: str) -> str | None:
-    """`US-TX-3` is in the US and `EU-RO-1` in Romania. None if that names no data centre."""
+    """Return a data centre's country, or None if the name is invalid.
+
+    `US-TX-3` is in the US and `EU-RO-1` in Romania.
+    """
     found = re.fullmatch("(US|CA)-[A-Z]+-[0-9]+|[A-Z]+-([A-Z]+)-[0-9]+", data_centre)
     return found and (found[1] or found[2])
 
@@ -89,7 +95,7 @@ def volume_hourly(size_gb: int) -> float:
 
 
 def _registry_name(name: str) -> str:
-    """`RTX 6000 Ada` is `RTX6000-Ada`."""
+    """Return the registry's name of a GPU: `RTX 6000 Ada` is `RTX6000-Ada`."""
 
     def squashed(text: str) -> str:
         return re.sub("[^a-z0-9]", "", text.lower())

@@ -1,4 +1,4 @@
-"""Autodown on RunPod. A pod stops itself, with the key that RunPod gives it for itself alone."""
+"""Autodown on RunPod. A pod stops itself, with the pod-scoped key that RunPod gives it."""
 
 import shlex
 

@@ -9,7 +9,7 @@ ENVIRONMENT = "/run/skyiac/environment"
 
 class Gpus(Frozen):
     name: str
-    """What jobs call them."""
+    """The name by which jobs ask for the GPUs."""
     count: int
     min_cpus_each: int | None = None
     min_memory_gib_each: int | None = None
@@ -18,7 +18,7 @@ class Gpus(Frozen):
 
 class VolumeMount(Frozen):
     volume: str
-    """Its physical name."""
+    """The volume's physical name."""
     path: str
     sub_path: str | None = None
 
@@ -29,7 +29,7 @@ class PodLayout(Frozen):
     """RunPod's id of the GPU type or the CPU flavour."""
     gpus: Gpus | None = None
     cpus: int | None = None
-    """Of a pod with no GPU."""
+    """The vCPUs of a pod with no GPU."""
     image: str
     registry_id: str | None = None
     disk_gb: int

@@ -18,7 +18,7 @@ _REGISTRY_PASSWORD = "SKYPILOT_DOCKER_PASSWORD"
 
 
 def find_offers(request: Request) -> list[Offer]:
-    """The cheapest of each kind in each data centre that has one, and the pod that is kept."""
+    """Return the cheapest of each kind in each data centre that has one, and the pod that is kept."""
     _check(request)
     needs, kept = request.resources, _kept(request)
     if problem := request.facts.problem:
@@ -70,7 +70,10 @@ def _kept(request: Request) -> Placement | None:
 
 
 def _centres(pod: Pod, request: Request) -> Sequence[str]:
-    """One that is named is worth a try whatever its stock, and the cluster may itself hold another's last pod."""
+    """Return the data centres to offer.
+
+    A named one counts whatever its stock, and so does the current one, whose last pod may be this cluster's.
+    """
     needs, kept = request.resources, _kept(request)
     if needs.zone:
         return [needs.zone]
@@ -91,7 +94,7 @@ def _offer(pod: Pod, centre: str, needs: Resources) -> Offer:
 
 
 def _check(request: Request) -> None:
-    """What RunPod cannot do."""
+    """Raise for what RunPod cannot do."""
     task, needs, problems = request.task, request.resources, Diagnostics()
 
     def refuse(span: Span, message: str, hint: str) -> None:

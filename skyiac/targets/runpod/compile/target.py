@@ -1,4 +1,4 @@
-"""RunPod, as a target."""
+"""The compiler's `Target` for RunPod."""
 
 import math
 import posixpath
@@ -94,7 +94,7 @@ class Runpod(Target[RunpodFacts]):
 
 
 def _gpus(pod: Pod, placement: Placement, needs: Resources, min_cuda: str | None) -> Gpus | None:
-    """RunPod takes only lower bounds for a GPU's host."""
+    """Return a pod's GPUs. RunPod accepts only lower bounds for their host."""
     if not placement.accelerators:
         return None
     return Gpus(

@@ -1,4 +1,4 @@
-"""What a pod runs in place of its image's own command. Its inputs come as variables, so that they stay text."""
+"""The script that a pod runs in place of its image's command. Its inputs come as variables, so that they stay text."""
 
 from skyiac.targets.common.compile.console import print_host_key
 from skyiac.targets.runpod.compile.layout import ENVIRONMENT

@@ -1,4 +1,4 @@
-"""The way into a pod that runs, with its host key checked against the pod's log."""
+"""The SSH login to a running pod, with its host key checked against the pod's log."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -32,7 +32,7 @@ _NOT_FOR_JOBS = (
 
 
 def log_in(api: Api, pod: Json, inputs: PodInputs, notify: Callable[[str], None]) -> tuple[Node, dict[str, str]]:
-    """Gives the image's variables too."""
+    """Connect to a pod, and return its node and the image's variables."""
     address = _first_contact(pod["ssh"]["direct"], inputs)
     if not (confirmed := confirmed_key(api, pod["id"], address.host_keys)):
         notify("the pod's log did not show its host key, so the one that was met first is trusted")
@@ -42,7 +42,7 @@ def log_in(api: Api, pod: Json, inputs: PodInputs, notify: Callable[[str], None]
 
 
 def confirmed_key(api: Api, pod_id: str, met: tuple[str, ...]) -> str | None:
-    """The one of `met` that the pod printed before its sshd started. None if the log shows no key at all."""
+    """Return the one of `met` that the pod printed before its sshd started. None if the log shows no key at all."""
     printed = None
     with suppress(SkyiacError):
         for key in filter(None, map(host_key_in, lines_starting(api, pod_id, HOST_KEY_PREFIX, _LOG_SECONDS))):
@@ -55,7 +55,7 @@ def confirmed_key(api: Api, pod_id: str, met: tuple[str, ...]) -> str | None:
 
 
 def _first_contact(direct: Json, inputs: PodInputs) -> SshAddress:
-    """Sends nothing but `true`, since it is not yet known who answers."""
+    """Connect once to learn the host key. It sends nothing but `true`, since the host is not verified yet."""
     address = SshAddress(direct["host"], "root", direct["port"], private_key=inputs.private_key)
     forget_host(address.host if address.port == 22 else f"[{address.host}]:{address.port}")
     transport = SshTransport(address)
@@ -69,7 +69,7 @@ def _first_contact(direct: Json, inputs: PodInputs) -> SshAddress:
 
 
 def _inspect_image(address: SshAddress, image: str) -> tuple[dict[str, str], str]:
-    """The image's variables, and its Python."""
+    """Return the image's variables, and its Python."""
     transport = SshTransport(address)
     variables = transport.run(["cat", ENVIRONMENT]).stdout.decode(errors="replace").split("\0")
     pairs = (variable.partition("=") for variable in variables if variable)

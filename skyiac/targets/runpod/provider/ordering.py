@@ -33,7 +33,7 @@ class PodInputs(PodLayout):
 
     @property
     def editable(self) -> Json:
-        """What RunPod's console lets somebody change."""
+        """The settings that a user can change in RunPod's console."""
         return {
             "image": self.image,
             "ports": [f"{port}/tcp" for port in sorted({22, *self.ports})],
@@ -57,7 +57,10 @@ def order_pod(api: Api, inputs: PodInputs) -> Json:
 
 
 def _is_sold_out(api: Api, inputs: PodInputs) -> bool:
-    """For words that are not known. A request that breaks a rule is thus repeated only until there is stock."""
+    """Return whether the catalog shows no stock, for an error text that is not recognised.
+
+    An invalid request is thus repeated only until there is stock.
+    """
     if gpus := inputs.gpus:
         kinds = api.catalog("gpus", cloud="SECURE", count=gpus.count, minCudaVersion=gpus.min_cuda)
     else:

@@ -163,7 +163,7 @@ def _is_edited(pod: Json, inputs: PodInputs) -> bool:
 
 
 def _has_restarted(pod: Json, known: PodOutputs) -> bool:
-    """Only RunPod's own word for it lets a new host key be trusted."""
+    """Return whether RunPod reports a restart. Only then is a new host key trusted."""
     uptime = (pod.get("runtime") or {}).get("uptime")
     is_younger = uptime is not None and uptime + _CLOCK_SLACK_SECONDS < time.time() - known.reached_at
     return is_younger or pod.get("startedAt") != known.started_at

@@ -10,7 +10,7 @@ from skyiac.targets.runpod.api.volumes import LABELLED, pods_mounting, volumes_c
 
 class VolumeInputs(BaseModel):
     name: str
-    """Of one that is borrowed or adopted, its id will do."""
+    """The name. For one that is borrowed or adopted, it may be the id."""
     label: str
     data_centre: str
     size_gb: int | None = None
@@ -26,7 +26,7 @@ class VolumeOutputs(Outputs):
     volume_id: str
     key_digest: str
     is_own: bool
-    """What was borrowed stays so: no later edit makes it skyiac's to change or delete."""
+    """Whether skyiac owns it. No later edit makes a borrowed one skyiac's to change or delete."""
 
 
 class NetworkVolume(Resource[VolumeInputs, VolumeOutputs]):
@@ -46,7 +46,7 @@ class NetworkVolume(Resource[VolumeInputs, VolumeOutputs]):
                 raise SkyiacError("volume-exists", message, hint)
             else:
                 body = {"name": inputs.own_name, "size": inputs.size_gb, "dataCenter": inputs.data_centre}
-                found = api.volumes.create_once(body | {"type": "STANDARD"})  # The default may be a dearer tier.
+                found = api.volumes.create_once(body | {"type": "STANDARD"})  # The default may cost more.
                 if found["dataCenter"] != inputs.data_centre:
                     message = f"this stack's volume {found['name']} is still in {found['dataCenter']}"
                     raise SkyiacError("volume-exists", message, "name that data centre, or delete the volume there")

@@ -1,4 +1,4 @@
-"""The machines of an SSH pool. A node is a guest on one host, and claims its share of it."""
+"""The compiler for SSH pools. A node is a directory on one host, and claims a share of that host."""
 
 from skyiac.targets.ssh.compile.target import TARGET
 

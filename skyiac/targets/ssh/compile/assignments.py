@@ -1,4 +1,4 @@
-"""Where the nodes and directories of an earlier plan are now, though the pool file or the SSH config has changed."""
+"""Finds the hosts of an earlier plan's nodes and directories, after the pool file or the SSH config has changed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ class AssignedHost:
 
 
 def previous_hosts(previous: Plan | None, pool: str, hosts: Sequence[HostFacts]) -> dict[str, AssignedHost]:
-    """By their present endpoints, in the order of ranks."""
+    """Return the hosts of the previous plan, by their current endpoints, in the order of ranks."""
     if previous is None or (previous.placement.cloud, previous.placement.region) != ("ssh", pool):
         return {}
     nodes = PoolNodes.model_validate(previous.infrastructure)
@@ -31,7 +31,7 @@ def previous_hosts(previous: Plan | None, pool: str, hosts: Sequence[HostFacts])
 
 
 def with_current_route(assigned: AssignedHost, hosts: Sequence[HostFacts]) -> AssignedHost:
-    """Only the way there changes: the files are one account's, and the host's keys stay pinned, whoever runs `up`."""
+    """Return an assigned host with its current route. The account and the pinned host keys stay, whoever runs `up`."""
     matches = [host for host in hosts if host.address.endpoint == assigned.address.endpoint]
     matches += [host for host in hosts if assigned.machine and host.machine == assigned.machine]
     if not matches:
@@ -44,7 +44,7 @@ def with_current_route(assigned: AssignedHost, hosts: Sequence[HostFacts]) -> As
 
 
 def with_owning_user(host: HostFacts, assigned: AssignedHost | None) -> HostFacts:
-    """A node's claim is in the name of the account that made it, which need not be the one that asked."""
+    """Return a host's facts as the account that owns the node sees them. The claim is in its name, whoever asks."""
     if assigned is None or assigned.address.user in (None, host.address.user):
         return host
     return replace(host, user=assigned.address.user or "")

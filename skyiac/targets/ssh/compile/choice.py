@@ -1,4 +1,4 @@
-"""Which hosts of a pool a cluster goes on, or why on none."""
+"""Chooses the hosts of a pool for a cluster, or explains why none fits."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,10 @@ _MAX_HOSTS_NAMED = 8
 
 
 def choose_hosts(request: Request, before: Sequence[str], hosts: Sequence[HostFacts]) -> list[str] | None:
-    """A node stays on its host while that fits, or cannot be asked: moving it would lose its files."""
+    """Return a host for each rank, or None.
+
+    A node stays on its host while that fits or is unreachable, since moving it would lose its files.
+    """
     by_name = {host.address.endpoint: host for host in hosts}
     kept: list[str | None] = [None] * request.task.num_nodes
     for rank, endpoint in enumerate(before[: len(kept)]):
@@ -31,7 +34,7 @@ def choose_hosts(request: Request, before: Sequence[str], hosts: Sequence[HostFa
         return None
 
     def preference(host: HostFacts) -> tuple[bool, int]:
-        """A task that needs no GPU leaves GPU hosts for last, and none goes to a busy host before an idle one."""
+        """Order idle hosts first, and GPU hosts last for a task that needs no GPU."""
         return bool(host.devices) and not request.resources.accelerators, len(_claims_of_others(request, host))
 
     order = iter(sorted(free, key=preference))
@@ -39,7 +42,7 @@ def choose_hosts(request: Request, before: Sequence[str], hosts: Sequence[HostFa
 
 
 def _shortfall(request: Request, host: HostFacts) -> tuple[str, str] | None:
-    """The key of `resources` that the host cannot meet, and what it has instead."""
+    """Return the key of `resources` that the host cannot meet, and what it has instead."""
     share, image = share_of(request.resources), request.resources.image_id
     others = _claims_of_others(request, host)
     holders = "".join(f", beside cluster {claim.cluster} of {claim.user}" for claim in others[:3])
@@ -57,7 +60,10 @@ def _shortfall(request: Request, host: HostFacts) -> tuple[str, str] | None:
 
 
 def _claims_of_others(request: Request, host: HostFacts) -> list[Claim]:
-    """A claim in this cluster's name is its own, or was left by an `up` of it that was killed."""
+    """Return the other clusters' claims.
+
+    One in this cluster's name is its own, or was left by an `up` that was killed.
+    """
     return [claim for claim in host.claims if (claim.cluster, claim.user) != (request.name, host.user)]
 
 

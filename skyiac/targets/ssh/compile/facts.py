@@ -1,4 +1,4 @@
-"""What the hosts of the pools said of themselves."""
+"""The facts that the hosts of the pools report."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,10 +21,10 @@ class HostFacts:
     address: Address
     span: Span
     problem: Diagnostic | None = None
-    """Why it cannot be used. All that follows is then unknown."""
+    """Why the host cannot be used. The fields that follow are then unknown."""
     user: str = ""
     machine: str | None = None
-    """Tells it from the pool's other hosts, under whatever address. None for copies of one system."""
+    """An id that tells the host from the pool's others, under any address. None for copies of one system."""
     cpus: float = 0
     memory_gib: float = 0
     devices: Mapping[str, str] = field(default_factory=dict)
@@ -33,7 +33,7 @@ class HostFacts:
     tools: frozenset[str] = frozenset()
     bubblewrap_problem: str | None = None
     caller_ip: str | None = None
-    """Where it saw the connection come from."""
+    """The address from which the host saw the connection come."""
 
 
 @dataclass(frozen=True)

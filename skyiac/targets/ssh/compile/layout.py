@@ -1,4 +1,4 @@
-"""What a plan holds of a pool's nodes and directories."""
+"""A plan's section for a pool's nodes and directories."""
 
 from pydantic import Field
 
@@ -8,7 +8,7 @@ from skyiac.targets.common.compile.shared_host import Link
 
 
 class Address(Frozen):
-    """`skyiac.remote.openssh.SshAddress`. What is None comes from the SSH config of whoever connects."""
+    """A stored `SshAddress`. What is None comes from the SSH config of whoever connects."""
 
     host: str
     user: str | None = None
@@ -35,7 +35,7 @@ class Share(Frozen):
 class PoolNode(Frozen):
     share: Share = Share()
     cpus: float | None = None
-    """What its queue hands out. None is all that the host has, as for `memory_gib`."""
+    """The CPUs that its queue hands out. None is all that the host has, as for `memory_gib`."""
     memory_gib: float | None = None
     links: tuple[Link, ...] = ()
     container: Container | None = None
@@ -43,12 +43,12 @@ class PoolNode(Frozen):
 
 class PoolNodes(Frozen):
     hosts: tuple[Address, ...]
-    """By rank."""
+    """The hosts, by rank."""
     each: PoolNode
     inner_ips: dict[str, str] = Field(default_factory=dict)
-    """By endpoint: the address of a host on the network of those that are reached through it."""
+    """The address of each jump host on the network behind it, by endpoint."""
     machines: dict[str, str] = Field(default_factory=dict)
-    """By endpoint: `HostFacts.machine`."""
+    """Each host's `HostFacts.machine`, by endpoint."""
 
 
 class PoolDirectory(Frozen):

@@ -129,7 +129,7 @@ class SshPools(Target[PoolFacts]):
 
 
 def _inner_ips(hosts: Sequence[HostFacts]) -> dict[str, str]:
-    """Workers behind the head may have no route to the address by which it is reached from outside."""
+    """Return each jump host's inner address. Workers behind the head may have no route to its outer one."""
     return {host.address.jump.endpoint: host.caller_ip for host in hosts if host.address.jump and host.caller_ip}
 
 

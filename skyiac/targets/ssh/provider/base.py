@@ -1,4 +1,4 @@
-"""What nodes and directories share: they stay on their machine, while the way to it may change."""
+"""The base of a pool's nodes and directories, which stay on their machine while its address may change."""
 
 from collections.abc import Mapping, Set
 from typing import Any
@@ -11,7 +11,7 @@ from skyiac.targets.ssh.compile.layout import Address
 
 class OnHost(Address):
     machine: str | None = None
-    """Tells the host from others, under whatever address."""
+    """An id that tells the host from others, under any address."""
 
     @property
     def address(self) -> SshAddress:
@@ -23,5 +23,8 @@ class HostResource(Resource[InputsT, OutputsT]):
         return frozenset() if old.get("machine") and old["machine"] == new.get("machine") else {"host", "port"}
 
     def with_unreachable_fault(self, outputs: OutputsT, error: UnreachableError) -> OutputsT:
-        """`read` knows only the old route. To fail there would keep `up` from ever storing one that works."""
+        """Report an unreachable host as a fault.
+
+        `read` knows only the old route, and an error there would keep `up` from storing one that works.
+        """
         return outputs.model_copy(update={"fault": error.message})

@@ -14,7 +14,7 @@ class DirectoryInputs(OnHost):
     borrowed: bool = False
     adopt: bool = False
     size_gib: int | None = None
-    """Not enforced."""
+    """The size, which is not enforced."""
 
 
 class DirectoryOutputs(Outputs):

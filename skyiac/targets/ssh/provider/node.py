@@ -32,12 +32,12 @@ class NodeInputs(PoolNode, OnHost):
     label: str
     rank: int
     ip: str | None = None
-    """How the other nodes reach it, if not as skyiac does."""
+    """The address at which the other nodes reach it, if that differs from skyiac's."""
     volumes: dict[str, dict[str, str]] = Field(default_factory=dict)
 
     @property
     def node_name(self) -> str:
-        """With the rank, since the hosts may share a home."""
+        """The name of its directory. It has the rank, since the hosts may share a home."""
         return f"{self.cluster}-{self.label}-{self.rank}"
 
     @property
@@ -132,7 +132,7 @@ class HostNode(HostResource[NodeInputs, NodeOutputs]):
 
 
 def _over_new_route(node: Mapping[str, Any], inputs: NodeInputs) -> dict[str, Any] | None:
-    """None if that does not lead to it."""
+    """Return the node with its new address, or None if that address does not lead to it."""
     found = PoolHost(inputs.address).ask("find_node", name=inputs.node_name, ip=node["ip"])
     if found is None or found["incarnation"] != node["incarnation"]:
         return None
@@ -142,7 +142,10 @@ def _over_new_route(node: Mapping[str, Any], inputs: NodeInputs) -> dict[str, An
 
 
 def _send_pip(node: Node, packages: str, python_version: list[int]) -> bool:
-    """skyiac's own, if it runs there: `ensurepip` takes five seconds, and Debian's Python comes without it."""
+    """Upload skyiac's own pip, if it runs there, and return whether it did.
+
+    `ensurepip` takes five seconds, and Debian's Python comes without it.
+    """
     pip = distribution("pip")
     if python_version < [int(part) for part in pip.metadata["Requires-Python"].removeprefix(">=").split(".")[:2]]:
         return False

@@ -20,7 +20,10 @@ class PeersInputs(BaseModel):
 
 
 class Peers(Resource[PeersInputs, Outputs]):
-    """Nodes join and leave one after another: their hosts may share a home, and no lock holds between them."""
+    """SSH trust between nodes.
+
+    They join and leave one at a time: their hosts may share a home, and no lock holds between them.
+    """
 
     inputs = PeersInputs
     outputs = Outputs

@@ -1,4 +1,4 @@
-"""The one script that readies a cloud VM, whichever cloud made it."""
+"""The boot script that prepares a VM, on any cloud."""
 
 from skyiac.targets.common.compile.boot.script import (
     BOOT_CHECK,

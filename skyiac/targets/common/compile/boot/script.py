@@ -1,4 +1,4 @@
-"""From what a VM needs to the bash that provides it.
+"""Generates the boot script from a description of what a VM needs.
 
 The script runs as root, at any time and any number of times. It installs itself as a service that runs at each boot,
 so it suits a cloud that runs it only once. It writes no fstab: a disk that is missing cannot keep the VM from booting.
@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from skyiac.targets.common.compile.boot.functions import FUNCTIONS
 
 BOOT_CHECK = ("/usr/local/sbin/skyiac-boot", "check")
-"""For the agent to run before a job's scripts. It waits for the boot script, and fails with whatever failed there."""
+"""The command that the agent runs before a job's scripts. It waits for the boot script, and fails if that did."""
 
 _INSTALLABLE = ("conda", "docker", "uv")
 
@@ -40,17 +40,20 @@ class SharedFilesystem:
     """Its virtiofs tag."""
     read_only: bool = False
     sub_path: str | None = None
-    """A directory of it to mount instead of the whole. It is made if need be."""
+    """A directory of the filesystem to mount instead of the whole. It is created if it is missing."""
 
 
 @dataclass(frozen=True)
 class Boot:
-    """A path is absolute, under `~`, or relative to `~/sky_workdir`. All of this is public in the VM's metadata."""
+    """What a VM needs at boot.
+
+    All of it is public in the VM's metadata. A path is absolute, under `~`, or relative to `~/sky_workdir`.
+    """
 
     user: str
     mounts: tuple[NetworkDisk | InstanceDisks | SharedFilesystem, ...] = ()
     tools: frozenset[str] = frozenset()
-    """What the task uses, from `skyiac.compiler.script_tools.tools_used`."""
+    """The tools that the task uses, from `skyiac.compiler.script_tools.tools_used`."""
     disk_wait_s: int = 120
 
 
@@ -85,7 +88,7 @@ def _absolute(path: str, user: str) -> str:
 
 
 def _quoted(word: str) -> str:
-    """On one line of ASCII, so that no cloud's way of carrying the script can change it."""
+    """Quote a word for bash on one line of ASCII, so that no cloud's handling of the script can change it."""
     if re.fullmatch(r"[\w/.:-]+", word, re.ASCII):
         return word
     plain = b" " + bytes(byte for byte in range(0x21, 0x7F) if byte not in b"'\\")

@@ -1,1 +1,1 @@
-"""What the compiler does alike for every cloud that rents out VMs."""
+"""Lowering that is the same for every cloud that rents out VMs."""

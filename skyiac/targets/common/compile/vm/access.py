@@ -1,4 +1,4 @@
-"""Who may reach a cluster's SSH and ports."""
+"""Checks and describes who may reach a cluster's SSH and ports."""
 
 import ipaddress
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ def check_source_ranges(sources: Sequence[str], span: Span, problems: Diagnostic
 
 
 def note_what_is_open(needs: Resources, sources: Sequence[str], diagnostics: Diagnostics) -> None:
-    """For nodes that have a public address."""
+    """Note which ports are open to whom, for nodes that have a public address."""
     what = "SSH (port 22)" + (f" and TCP {', '.join(map(str, needs.ports))} are" if needs.ports else " is")
     span = needs.span("ports" if needs.ports else "cloud")
     if any(source.endswith("/0") for source in sources):

@@ -1,4 +1,4 @@
-"""What happens inside a cloud's VM, whichever cloud made it."""
+"""Lowers a VM's guest: its user, boot script and agent settings."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -24,12 +24,12 @@ class Guest(Frozen):
     user: str = _USER
     boot_script: str
     setup: dict[str, Any]
-    """`provider.agent.NodeSetup`."""
+    """The node's `provider.agent.NodeSetup`."""
     proxy_command: str | None = None
 
     @property
     def container(self) -> object:
-        """A change of it must replace the VM."""
+        """The container that jobs run in. A change of it must replace the VM."""
         return self.setup["machine"]["container"]
 
 
@@ -43,7 +43,10 @@ def lower_guest(
     proxy_command: str | None,
     diagnostics: Diagnostics,
 ) -> Guest:
-    """The hardware is as the cloud sells it: a task that asked for 16 GB must fit where the kernel leaves 15.6."""
+    """Return a VM's guest.
+
+    Its hardware is as the cloud sells it: a task that asked for 16 GB must fit where the kernel leaves 15.6.
+    """
     warn_of_missing(request.task, set(TOOLS) - {"mpirun"}, f"a node on {placement.cloud}", diagnostics)
     container = lower_container(request)
     tools = tools_used(request.task) | ({"docker"} if container else set())

@@ -1,9 +1,9 @@
-"""How a cloud's VM halts itself."""
+"""Autostop for a cloud's VM, which powers itself off."""
 
 from skyiac.compiler.plan import HOURS_PER_MONTH, Plan
 
 POWER_OFF = "sudo -n systemctl poweroff"
-"""It takes no permission in the cloud, so no job finds one on the node."""
+"""The command needs no permission in the cloud, so the node holds none that a job could use."""
 
 
 def what_powering_off_leaves(plan: Plan) -> str:

@@ -7,7 +7,7 @@ _STEM_LENGTH = 36  # Leaves room for the owner's label and a suffix such as `-wo
 
 
 def resource_name(name: str, longest: int = 63) -> str:
-    """`name` itself if it has that form. Otherwise something like it, with a hash that keeps it apart from others."""
+    """Return `name` if it is a valid label. Otherwise return a similar one, with a hash that keeps it unique."""
     if len(name) <= longest and re.fullmatch("[a-z]([-a-z0-9]*[a-z0-9])?", name):
         return name
     digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:8]
@@ -18,5 +18,5 @@ def resource_name(name: str, longest: int = 63) -> str:
 
 
 def stem(name: str) -> str:
-    """What starts the name of a resource that ends with its cluster."""
+    """Return the prefix of the names of the resources that end with their cluster."""
     return resource_name(name, _STEM_LENGTH)

@@ -1,4 +1,4 @@
-"""The age of a rate card."""
+"""Warns of an outdated rate card."""
 
 from datetime import date
 

@@ -1,4 +1,4 @@
-"""How big a VM a task asks for."""
+"""The size of VM that a task asks for."""
 
 from collections.abc import Iterable
 
@@ -11,14 +11,14 @@ _DEFAULT_MEMORY = Memory(4, per_cpu=True)
 
 
 def wanted_size(needs: Resources) -> tuple[Quantity | None, Memory | None]:
-    """With SkyPilot's defaults, which hold only where nothing else settles the size."""
+    """Return the CPUs and memory to look for. SkyPilot's defaults apply only if nothing else determines the size."""
     if needs.accelerators or needs.instance_type or needs.memory:
         return needs.cpus, needs.memory
     return needs.cpus or _DEFAULT_CPUS, _DEFAULT_MEMORY
 
 
 def nearest_amounts(key: str, wanted: float, offered: Iterable[float]) -> str:
-    """A hint, for when no machine has the amount."""
+    """Return a hint that names the nearest amounts, for when no machine has the wanted one."""
     amounts = sorted(set(offered))
     nearest = [each for each in amounts if each < wanted][-1:] + [each for each in amounts if each > wanted][:1]
     at_least = f", or `{key}: {wanted:g}+` for at least that" if amounts[-1] > wanted else ""
