@@ -15,7 +15,9 @@ from skyiac.targets import spec_for
 Json = Mapping[str, Any]
 Loss = Literal["results", "data", "work", "scratch"]
 """What a change destroys. `results` are what jobs left on a node. `data` is whatever a volume holds.
-`work` is that of unfinished jobs, on a node that restarts. `scratch` is what instance disks hold."""
+
+`work` is that of unfinished jobs, on a node that restarts. `scratch` is what instance disks hold.
+"""
 Halt = Literal["stopped", "preempted", "powered off"]
 """Why a node is off. A `stopped` node was stopped on purpose, and is left alone.
 

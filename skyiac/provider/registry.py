@@ -1,11 +1,10 @@
 """The plugin's resources, by type token. Each is imported when the engine first asks for it."""
 
-from contextlib import suppress
 from typing import Any
 
 from skyiac.errors import SkyiacError
 from skyiac.provider.resource import Resource
-from skyiac.targets import all_specs, spec_for
+from skyiac.targets import all_specs
 from skyiac.targets.spec import Lazy
 from skyiac.tokens import AGENT, BUCKET, JOB, RECORD
 from skyiac.version import VERSION
@@ -18,13 +17,6 @@ _GENERIC: dict[str, Lazy[type[Resource[Any, Any]]]] = {
 }
 _SPEC_OF_TOKEN = {token: spec for spec in all_specs() for token in spec.plugin_resources}
 TYPE_TOKENS = (*_GENERIC, *_SPEC_OF_TOKEN)
-
-
-def load_for(cloud: str) -> None:
-    """Import what a cluster there is likely to need. A missing SDK is reported when its resource is asked for."""
-    for token in (RECORD, AGENT, JOB, *spec_for(cloud).plugin_resources):
-        with suppress(SkyiacError):
-            resource_type(token)
 
 
 def resource_type(token: str) -> type[Resource[Any, Any]]:

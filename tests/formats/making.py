@@ -15,7 +15,8 @@ from skyiac.targets.gcp.discover.catalog import load_card
 from skyiac.targets.kubernetes.compile.facts import ContextFacts, KubernetesFacts, StorageClass
 from skyiac.targets.nebius.compile.layout import NebiusFacts
 from skyiac.targets.runpod.compile.catalog import RunpodFacts, gpu_pods
-from skyiac.targets.ssh.compile import Address, HostFacts, PoolFacts
+from skyiac.targets.ssh.compile.facts import HostFacts, PoolFacts
+from skyiac.targets.ssh.compile.layout import Address
 from tests.formats.stored import MADE_IN, resources_of
 from tests.support.cli import Skyiac, local_task, local_volume
 from tests.support.lifetime import await_halt

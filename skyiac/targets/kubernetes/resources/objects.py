@@ -40,7 +40,6 @@ class Objects:
         """Return a manifest's `spec`, with one field unknown in a preview if the object will be replaced.
 
         The plugin previews a replacement by trying it on the object that exists, which fails for some fields.
-
         It makes no such try with a value that is not known yet.
         """
         spec: Json = manifest["spec"]
