@@ -1,14 +1,12 @@
 """Which of the engine's locks are cleared without asking."""
 
-import json
 import os
 import socket
-from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from skyiac.engine.failures import LockedError, explain_failure
+from skyiac.engine.failures import explain_failure
 from skyiac.engine.locks import LockHolder, StartedEngines
 
 NO_PROCESS = 2**22 + 42
@@ -53,21 +51,3 @@ def test_in_a_shared_backend_only_a_lock_of_an_engine_that_ran_here_is_stale(tmp
 
     locks.remove(NO_PROCESS)
     assert not locks.are_stale([holder()])
-
-
-def test_an_empty_lock_is_removed_and_a_live_one_beside_it_stays(stack, backend):
-    stack.create()
-    folder = backend / ".pulumi/locks/organization/skyiac/train"
-    folder.mkdir(parents=True)
-    live = {"pid": os.getpid(), "username": "ann", "hostname": socket.gethostname(), "timestamp": holder().since}
-    (folder / "a.json").write_text("")
-    (folder / "b.json").write_text(json.dumps(live))
-    with pytest.raises(LockedError) as raised:
-        replace(stack, secrets=[str(os.getpid())[:2]]).remove()
-    assert [(each.user, each.pid) for each in raised.value.holders] == [("ann", os.getpid())]
-    assert os.listdir(folder) == ["b.json"]
-
-    (folder / "b.json").write_text(json.dumps(live | {"pid": NO_PROCESS}))
-    stack.started.add(NO_PROCESS)
-    stack.remove()
-    assert not list(backend.glob(".pulumi/stacks/*/*.json"))

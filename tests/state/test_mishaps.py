@@ -10,7 +10,7 @@ import pytest
 from skyiac.cli.main import run
 from skyiac.deploy.clusters.connection import cached_connection
 from skyiac.errors import SkyiacError
-from skyiac.home import skyiac_home
+from skyiac.home import skyiac_home, write_private
 from skyiac.provider.resource import Context
 from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.context import OperationContext
@@ -108,6 +108,29 @@ def test_one_damaged_state_keeps_no_other_cluster_from_being_listed_watched_or_n
     assert [state.id for state in select(store, Kind.CLUSTER, ["tr*"]).states] == [TRAIN]
     assert refusal(select, store, Kind.CLUSTER, ["*"]).code == "damaged-state"
     assert refusal(store.read_all, Kind.CLUSTER).code == "damaged-state"
+
+
+@pytest.mark.parametrize("envelope", [{"version": 5}, {"version": 4, "features": ["views"]}])
+def test_a_state_of_an_unknown_format_is_left_as_it_is_and_hides_no_other(store, state_file, envelope, capsys):
+    state_file.write_text(newer := json.dumps(json.loads(state_file.read_text()) | envelope))
+
+    assert run(["down", "train", "-y"]) == 1
+    assert "which skyiac does not know\nhelp: upgrade skyiac" in capsys.readouterr().err
+    assert state_file.read_text() == newer
+    selection = select(store, Kind.CLUSTER, ["*"], past_damage=True)
+    assert [(each.stack, each.code) for each in selection.damaged] == [(TRAIN, "unknown-state-format")]
+    assert len(selection.states) == len(store.names_last_seen(Kind.CLUSTER)) - 1 > 0
+
+
+def test_a_mirror_without_a_version_is_read_without_the_engine(store, state_file, monkeypatch):
+    monkeypatch.setenv("SKYIAC_PULUMI", "/no/such/engine")
+    bucket = Store(Backend("s3://bucket"), store.context)
+    latest = json.loads(state_file.read_text())["checkpoint"]["latest"]
+    write_private(
+        bucket.backend.cache / "stacks/skyiac/train.json", json.dumps({"checkpoint": {"latest": latest}}).encode()
+    )
+
+    assert bucket.last_seen(TRAIN) == store.read(TRAIN)
 
 
 def test_a_file_system_that_ignores_case_does_not_pass_one_cluster_off_as_another(store, state_file):

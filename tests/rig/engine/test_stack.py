@@ -1,7 +1,10 @@
-"""Each operation of `Stack`, on the real engine. `tests/rig/engine` runs these on the oldest and the newest too."""
+"""Each operation of `Stack`, on the oldest and the newest engine."""
 
 import json
+import os
+import socket
 from dataclasses import replace
+from datetime import datetime, timezone
 
 import pulumi
 import pytest
@@ -13,6 +16,7 @@ from skyiac.engine.events import Step
 from skyiac.engine.failures import LockedError
 from skyiac.errors import SkyiacError
 
+NO_PROCESS = 2**22 + 42
 KEY = "skyiac:vm:Key"
 
 
@@ -40,7 +44,6 @@ def code_of(operation, *arguments, **options):
     return raised.value.code
 
 
-@pytest.mark.full
 def test_a_plan_from_a_scratch_stack_is_applied_and_binds_the_engine(stack):
     previewed, applied, refreshed = [], [], []
     with stack.scratch() as scratch:
@@ -64,7 +67,6 @@ def test_a_plan_from_a_scratch_stack_is_applied_and_binds_the_engine(stack):
     assert "c" not in [each.name for each in on_disk(stack).resources]
 
 
-@pytest.mark.full
 def test_targets_limit_an_operation_and_a_whole_destroy_removes_the_stack(stack):
     stack.create()
     stack.up(keys("a", "b"), lambda _: None)
@@ -83,7 +85,6 @@ def test_targets_limit_an_operation_and_a_whole_destroy_removes_the_stack(stack)
     assert stack.export() is None
 
 
-@pytest.mark.full
 def test_a_stack_is_imported_listed_renamed_and_removed(stack):
     stack.create()
     stack.require_unlocked()
@@ -101,7 +102,6 @@ def test_a_stack_is_imported_listed_renamed_and_removed(stack):
     assert stack.workspace.checkpoints.names() == []
 
 
-@pytest.mark.full
 def test_a_lock_is_reported_until_it_is_cancelled(stack, backend):
     stack.create()
     lock = backend / ".pulumi/locks/organization/skyiac/train/a.json"
@@ -114,7 +114,29 @@ def test_a_lock_is_reported_until_it_is_cancelled(stack, backend):
     assert not lock.exists()
 
 
-@pytest.mark.full
+def test_an_empty_lock_is_removed_and_a_live_one_beside_it_stays(stack, backend):
+    stack.create()
+    folder = backend / ".pulumi/locks/organization/skyiac/train"
+    folder.mkdir(parents=True)
+    live = {
+        "pid": os.getpid(),
+        "username": "ann",
+        "hostname": socket.gethostname(),
+        "timestamp": datetime.now(timezone.utc).isoformat(),
+    }
+    (folder / "a.json").write_text("")
+    (folder / "b.json").write_text(json.dumps(live))
+    with pytest.raises(LockedError) as raised:
+        replace(stack, secrets=[str(os.getpid())[:2]]).remove()
+    assert [(each.user, each.pid) for each in raised.value.holders] == [("ann", os.getpid())]
+    assert os.listdir(folder) == ["b.json"]
+
+    (folder / "b.json").write_text(json.dumps(live | {"pid": NO_PROCESS}))
+    stack.started.add(NO_PROCESS)
+    stack.remove()
+    assert not list(backend.glob(".pulumi/stacks/*/*.json"))
+
+
 def test_the_engine_itself_refuses_a_checkpoint_that_is_too_new_for_it(stack):
     stack.create()
     file = stack.workspace.checkpoints.file("train")
