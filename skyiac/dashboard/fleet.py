@@ -19,7 +19,7 @@ from skyiac.errors import SkyiacError
 from skyiac.lifecycle.observation import Answer
 from skyiac.state.backend import Kind, StackId
 from skyiac.state.state import StackState
-from skyiac.state.store import LISTING_IS_GOOD_FOR_SECONDS, Store
+from skyiac.state.store import LISTING_TTL_SECONDS, Store
 from skyiac.state.volumes import VolumeStatus, volume_status
 
 _DIRECTORY_IS_GOOD_FOR_SECONDS = 1
@@ -68,7 +68,7 @@ class Fleet:
         return await asyncio.shield(self._read_if_due())
 
     def _read_if_due(self) -> "asyncio.Future[Stacks]":
-        life = _DIRECTORY_IS_GOOD_FOR_SECONDS if self.store.backend.directory else LISTING_IS_GOOD_FOR_SECONDS
+        life = _DIRECTORY_IS_GOOD_FOR_SECONDS if self.store.backend.directory else LISTING_TTL_SECONDS
         reading = self._reading
         if reading is None or (reading.done() and (reading.exception() or time.monotonic() - self._read_at > life)):
             reading = self._reading = in_thread(self._read)
@@ -77,7 +77,7 @@ class Fleet:
 
     async def state_of(self, name: str) -> StackState:
         stack = StackId(Kind.CLUSTER, name)
-        if not self.store.backend.directory and time.monotonic() - self._read_at > LISTING_IS_GOOD_FOR_SECONDS:
+        if not self.store.backend.directory and time.monotonic() - self._read_at > LISTING_TTL_SECONDS:
             # A teammate may have deleted the cluster, or made it again. Only the overview reports a failed listing.
             self._read_if_due().add_done_callback(lambda reading: reading.exception())
         if not (state := self.store.last_seen(stack)).exists:

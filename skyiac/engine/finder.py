@@ -13,16 +13,18 @@ from skyiac.errors import SkyiacError
 from skyiac.home import private_directory, skyiac_home
 
 _log = logging.getLogger(__name__)
-_BY_HAND = "install Pulumi (https://www.pulumi.com/docs/install/), and put it on PATH or name it in SKYIAC_PULUMI"
+_HOW_TO_INSTALL = (
+    "install Pulumi (https://www.pulumi.com/docs/install/), and put it on PATH or name it in SKYIAC_PULUMI"
+)
 _OFFICIAL_INSTALLER = "https://get.pulumi.com/install.sh"
-_PATIENCE_SECONDS = 5
+_TIMEOUT_SECONDS = 5
 
 
 def find_engine() -> Path:
     """`SKYIAC_PULUMI`, else PATH, else skyiac's cache, which is filled from conda-forge or from Pulumi's download."""
     if named := os.environ.get("SKYIAC_PULUMI"):
         if not (found := shutil.which(os.path.expanduser(named))):
-            raise SkyiacError("no-engine", f"SKYIAC_PULUMI is {named}, which is no program", _BY_HAND)
+            raise SkyiacError("no-engine", f"SKYIAC_PULUMI is {named}, which is no program", _HOW_TO_INSTALL)
         return Path(found).absolute()
     if found := shutil.which("pulumi"):
         return Path(found).absolute()
@@ -48,20 +50,20 @@ def _install(cache: Path) -> None:
             (scratch / "bin").rename(cache / "bin")
             return
         except subprocess.CalledProcessError as error:
-            last_words = (error.stderr or error.output or b"failed").decode(errors="replace").strip().splitlines()
-            failures.append(f"{name}: {last_words[-1]}")
+            output = (error.stderr or error.output or b"failed").decode(errors="replace").strip().splitlines()
+            failures.append(f"{name}: {output[-1]}")
         except OSError as error:
             failures.append(f"{name}: {error}")
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
     raise SkyiacError(
-        "no-engine", f"no Pulumi engine was found, and none could be had ({'; '.join(failures)})", _BY_HAND
+        "no-engine", f"no Pulumi engine was found, and none could be had ({'; '.join(failures)})", _HOW_TO_INSTALL
     )
 
 
 def _from_conda_forge(root: Path) -> None:
     """The engine's programs are static, so they are taken without the Python that their packages depend on."""
-    limits = {"MAMBA_REMOTE_CONNECT_TIMEOUT_SECS": str(_PATIENCE_SECONDS), "MAMBA_REMOTE_MAX_RETRIES": "0"}
+    limits = {"MAMBA_REMOTE_CONNECT_TIMEOUT_SECS": str(_TIMEOUT_SECONDS), "MAMBA_REMOTE_MAX_RETRIES": "0"}
     create = ["micromamba", "create", "--yes", "--quiet", "--no-deps", "--override-channels", "--channel=conda-forge"]
     # A root prefix of its own keeps the packages out of the user's cache.
     places = ["--root-prefix", str(root / "mamba"), "--prefix", str(root / "env")]
@@ -79,5 +81,5 @@ def _from_pulumi(root: Path) -> None:
     from pulumi.automation import PulumiCommand
 
     # The SDK's own download has no time-out.
-    urllib.request.urlopen(_OFFICIAL_INSTALLER, timeout=_PATIENCE_SECONDS).close()
+    urllib.request.urlopen(_OFFICIAL_INSTALLER, timeout=_TIMEOUT_SECONDS).close()
     PulumiCommand.install(root=str(root))

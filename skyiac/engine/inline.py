@@ -19,17 +19,17 @@ from skyiac.provider.loopback import serving_own_user
 _report_unraisable = sys.unraisablehook
 
 
-def _unless_from_a_dropped_program(unraisable: "sys.UnraisableHookArgs") -> None:
+def _ignore_dropped_program(unraisable: "sys.UnraisableHookArgs") -> None:
     """When a step fails while others are under way, the SDK drops the program's coroutine, which fails as it ends."""
     if getattr(unraisable.object, "__name__", None) != "run_in_stack":
         _report_unraisable(unraisable)
 
 
-sys.unraisablehook = _unless_from_a_dropped_program
+sys.unraisablehook = _ignore_dropped_program
 
 
 @contextmanager
-def serving(program: Callable[[], None]) -> Iterator[list[str]]:
+def serve_program(program: Callable[[], None]) -> Iterator[list[str]]:
     """Gives the flags that make the engine run `program` in this process."""
     register = partial(language_pb2_grpc.add_LanguageRuntimeServicer_to_server, LanguageServer(program))
     with serving_own_user(register, ThreadPoolExecutor(max_workers=4), _GRPC_CHANNEL_OPTIONS) as port:

@@ -17,12 +17,12 @@ import psutil
 
 from skyiac.home import write_private
 
-_SECONDS_TO_LOCK = 300
+_MAX_SECONDS_TO_LOCK = 300
 """An engine locks its stack as it starts. A lock from another time is that of another process with the same pid."""
 
 
 @dataclass(frozen=True)
-class LockHolder:
+class LockInfo:
     user: str
     host: str
     pid: int
@@ -32,7 +32,7 @@ class LockHolder:
         return f"{self.user}@{self.host} (pid {self.pid}) since {self.since}"
 
     @property
-    def is_gone_from_here(self) -> bool:
+    def is_dead_on_this_host(self) -> bool:
         """Whether it names this host, and no such process runs here. It may run on another host of the same name."""
         if self.host != socket.gethostname():
             return False
@@ -65,13 +65,13 @@ class StartedEngines:
     def clear(self) -> None:
         shutil.rmtree(self.directory, ignore_errors=True)
 
-    def are_stale(self, holders: Sequence[LockHolder]) -> bool:
-        return bool(holders) and all(holder.is_gone_from_here and self._includes(holder) for holder in holders)
+    def are_stale(self, locks: Sequence[LockInfo]) -> bool:
+        return bool(locks) and all(lock.is_dead_on_this_host and self._includes(lock) for lock in locks)
 
-    def _includes(self, holder: LockHolder) -> bool:
+    def _includes(self, lock: LockInfo) -> bool:
         if not self.is_backend_shared:
             return True
         with suppress(OSError, ValueError):
-            locked_at = datetime.fromisoformat(holder.since.replace("Z", "+00:00")).timestamp()
-            return abs(locked_at - (self.directory / str(holder.pid)).stat().st_mtime) < _SECONDS_TO_LOCK
+            locked_at = datetime.fromisoformat(lock.since.replace("Z", "+00:00")).timestamp()
+            return abs(locked_at - (self.directory / str(lock.pid)).stat().st_mtime) < _MAX_SECONDS_TO_LOCK
         return False

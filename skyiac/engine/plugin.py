@@ -16,7 +16,7 @@ _PROGRAM = (sys.executable, "-m", "skyiac.provider.main")
 
 
 @contextmanager
-def served_here(caller_directory: Path, env: Mapping[str, str]) -> Iterator[dict[str, str]]:
+def serve_plugin(caller_directory: Path, env: Mapping[str, str]) -> Iterator[dict[str, str]]:
     """Gives `env`, with what makes the engine call this process."""
     from skyiac.provider.server import listening
     from skyiac.provider.servicer import Servicer

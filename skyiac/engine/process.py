@@ -55,7 +55,7 @@ class Interrupt:
 
 
 @dataclass(frozen=True)
-class Finished:
+class EngineResult:
     pid: int
     code: int
     stdout: str
@@ -69,7 +69,7 @@ def run_engine(
     interrupt: Interrupt,
     inherit: Sequence[int] = (),
     on_start: Callable[[int], None] = lambda pid: None,
-) -> Finished:
+) -> EngineResult:
     interrupt.check()
     # Files and a session of its own, not pipes: if skyiac is killed, the engine lives to save the state and unlock it.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
@@ -86,7 +86,7 @@ def run_engine(
         on_start(engine.pid)
         interrupt.wait(engine)
         interrupt.check()
-        return Finished(engine.pid, engine.returncode, _contents(stdout), _contents(stderr))
+        return EngineResult(engine.pid, engine.returncode, _contents(stdout), _contents(stderr))
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from skyiac.engine.deployment import Deployment
 from skyiac.engine.events import EngineEvent, Message
 from skyiac.engine.failures import LockedError, explain_failure, redact
 from skyiac.engine.locks import StartedEngines
-from skyiac.engine.plugin import served_here
+from skyiac.engine.plugin import serve_plugin
 from skyiac.engine.process import event_log, run_engine
 from skyiac.engine.secrets import Encryption, revealed
 from skyiac.engine.workspace import Workspace
@@ -190,19 +190,19 @@ class Stack:
 
     def _run(self, directory: Path, call: _Call) -> str:
         """Returns the engine's standard output. A lock whose holder is provably dead is cleared on the way."""
-        holders, checkpoints = None, self.workspace.checkpoints
+        locks, checkpoints = None, self.workspace.checkpoints
         for _ in range(_LOCK_ATTEMPTS):
             try:
                 return self._run_once(directory, call)
             except LockedError as error:
                 locked = error
             # Two engines that lock at the same moment both give way, so only a lock that is met twice is believed.
-            if locked.holders != holders:
-                holders = locked.holders
+            if locked.locks != locks:
+                locks = locked.locks
                 time.sleep(random.uniform(0.05, 0.5))
-            elif self.started.are_stale(holders):
+            elif self.started.are_stale(locks):
                 self.cancel()
-            elif holders or not (checkpoints and checkpoints.remove_empty_locks(self.name)):
+            elif locks or not (checkpoints and checkpoints.remove_empty_locks(self.name)):
                 break
         raise locked
 
@@ -223,17 +223,17 @@ class Stack:
             if call.listener:
                 argv += services.enter_context(event_log(directory / "events", on_event))
             if call.program:
-                from skyiac.engine.inline import serving  # Loads Pulumi's SDK, which a query can do without.
+                from skyiac.engine.inline import serve_program  # Loads Pulumi's SDK, which a query can do without.
 
-                argv += services.enter_context(serving(call.program))
+                argv += services.enter_context(serve_program(call.program))
             if call.serves_plugin:
-                env = services.enter_context(served_here(self.workspace.caller_directory, env))
+                env = services.enter_context(serve_plugin(self.workspace.caller_directory, env))
             on_start = self.started.add if call.takes_lock else lambda pid: None
-            ended = run_engine(argv, directory, env, self.workspace.interrupt, inherited, on_start)
-        if ended.code != 0:
-            raise explain_failure(self.name, ended.stderr, errors, self.secrets)
-        self.started.remove(ended.pid)
-        return ended.stdout
+            result = run_engine(argv, directory, env, self.workspace.interrupt, inherited, on_start)
+        if result.code != 0:
+            raise explain_failure(self.name, result.stderr, errors, self.secrets)
+        self.started.remove(result.pid)
+        return result.stdout
 
 
 def _flags(targets: Sequence[str]) -> list[str]:

@@ -22,8 +22,8 @@ def require_supported(program: Path, env: Mapping[str, str]) -> None:
     with suppress(OSError):
         if _problem_with(cache.read_text(errors="replace")) is None:
             return
-    ended = subprocess.run([program, "version"], env=env, stdin=subprocess.DEVNULL, capture_output=True)
-    version = ended.stdout.decode(errors="replace").strip()
+    result = subprocess.run([program, "version"], env=env, stdin=subprocess.DEVNULL, capture_output=True)
+    version = result.stdout.decode(errors="replace").strip()
     if problem := _problem_with(version):
         hint = f"install Pulumi {OLDEST[0]}.{OLDEST[1]} or a later {OLDEST[0]}.x, on PATH or named in SKYIAC_PULUMI"
         raise SkyiacError("unsupported-engine", f"{program} {problem}", hint)

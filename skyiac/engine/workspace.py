@@ -59,10 +59,10 @@ class Workspace:
     def list_stacks(self) -> dict[str, object]:
         """Returns a JSON value for each stack's name, which differs after the stack has changed."""
         with self.project_directory() as directory:
-            ended = run_engine(self.command(["stack", "ls", "--json"]), directory, self.environment(), self.interrupt)
-        if ended.code != 0:
-            raise explain_failure(self.project, ended.stderr, (), ())
-        return {entry["name"].rpartition("/")[2]: entry for entry in json.loads(ended.stdout)}
+            result = run_engine(self.command(["stack", "ls", "--json"]), directory, self.environment(), self.interrupt)
+        if result.code != 0:
+            raise explain_failure(self.project, result.stderr, (), ())
+        return {entry["name"].rpartition("/")[2]: entry for entry in json.loads(result.stdout)}
 
     def command(self, arguments: Sequence[str]) -> list[str]:
         return [str(self.engine), "--non-interactive", "--color=never", *arguments]

@@ -54,7 +54,7 @@ class Backend:
     url: str
     """Any Pulumi backend URL. The path of a `file://` one is absolute."""
     secrets_provider: str | None = None
-    own_passphrase: str | None = field(default=None, repr=False, compare=False)
+    passphrase_override: str | None = field(default=None, repr=False, compare=False)
     """In place of the user's."""
 
     @classmethod
@@ -99,22 +99,22 @@ class Backend:
 
     def without_key(self) -> "Backend":
         """For stacks whose secrets are dropped: the engine wants a passphrase even for those."""
-        return Backend(self.url, own_passphrase=secrets.token_urlsafe(32))
+        return Backend(self.url, passphrase_override=secrets.token_urlsafe(32))
 
     def passphrase(self) -> str:
-        if self.own_passphrase is not None:
-            return self.own_passphrase
+        if self.passphrase_override is not None:
+            return self.passphrase_override
         if (given := passphrase_from_environment()) is not None:
             return given
-        main, spare = _passphrase_files()
+        main, backup = _passphrase_files()
         # No new one takes the place of a lost one: once that was restored, stacks made meanwhile would not open.
-        if not main.exists() and not spare.exists():
+        if not main.exists() and not backup.exists():
             used = [self] if _url_in(self.cache / "backend.json") else []
             names = sorted({name for backend in (Backend.private(), *used) for name in backend._encrypted_stacks()})
             if names and not main.exists():  # Another command may have made both meanwhile.
                 if self.secrets_provider:
                     return secrets.token_urlsafe(32)  # It encrypts nothing here.
-                message = f"the passphrase of {', '.join(names)} is missing: there is neither {main} nor {spare.name}"
+                message = f"the passphrase of {', '.join(names)} is missing: there is neither {main} nor {backup.name}"
                 hint = f"restore either, or set {PASSPHRASE_VARIABLE}; {IF_LOST}"
                 raise SkyiacError("no-passphrase", message, hint)
             write_private(main, secrets.token_urlsafe(32).encode(), overwrite=False)
@@ -142,9 +142,9 @@ def _passphrase_files() -> tuple[Path, Path]:
 
 def _generated_passphrase() -> str:
     """Kept twice, since without it no cluster can be reached. A cut or lost file is mended from the other."""
-    main, spare = _passphrase_files()
-    copies = {path: path.read_bytes().strip(b"\0 \t\r\n") if path.exists() else b"" for path in (main, spare)}
-    whole = copies[spare] if copies[spare].startswith(copies[main]) else copies[main]
+    main, backup = _passphrase_files()
+    copies = {path: path.read_bytes().strip(b"\0 \t\r\n") if path.exists() else b"" for path in (main, backup)}
+    whole = copies[backup] if copies[backup].startswith(copies[main]) else copies[main]
     if not whole:
         hint = f"restore it from a backup, or delete it and any passphrase.bak if no stack needs it; {IF_LOST}"
         raise SkyiacError("damaged-passphrase", f"{main} is empty", hint)

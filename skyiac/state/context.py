@@ -10,7 +10,7 @@ from skyiac.engine.process import Interrupt
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_STACKS_AT_ONCE = 8  # Each costs an engine and a plugin: some 200 MB.
+_MAX_PARALLEL_STACKS = 8  # Each costs an engine and a plugin: some 200 MB.
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class OperationContext:
             return [work(item) for item in items]
         from concurrent.futures import ThreadPoolExecutor, wait  # With `logging`, too slow for the quick commands.
 
-        with ThreadPoolExecutor(_STACKS_AT_ONCE) as pool:
+        with ThreadPoolExecutor(_MAX_PARALLEL_STACKS) as pool:
             futures = [pool.submit(work, item) for item in items]
             while not all(future.done() for future in futures):
                 try:

@@ -16,17 +16,17 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from skyiac.engine.failures import LockedError
-from skyiac.engine.locks import LockHolder
+from skyiac.engine.locks import LockInfo
 from skyiac.errors import SkyiacError
 from skyiac.home import private_directory, skyiac_home
 from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.context import Event, OperationContext
 from skyiac.state.recovery import read_recovered
 from skyiac.state.state import StackState
-from skyiac.state.state_files import require_room
+from skyiac.state.state_files import require_free_space
 from skyiac.state.store import Store
 
-_WAIT_FOR_ORPHAN_SECONDS = 600
+_ENGINE_TIMEOUT_SECONDS = 600
 _POLL_SECONDS = 0.05
 
 
@@ -53,13 +53,13 @@ def lock_stack(backend: Backend, stack: StackId, context: OperationContext) -> I
     path = _path(backend, stack)
     private_directory(skyiac_home())
     path.parent.mkdir(parents=True, exist_ok=True)
-    require_room(path.parent)
+    require_free_space(path.parent)
     descriptor = _acquire(path, stack, context)
     try:
         now = datetime.now(timezone.utc).isoformat(timespec="seconds")
-        holder = LockHolder(getpass.getuser(), socket.gethostname(), os.getpid(), now)
+        info = LockInfo(getpass.getuser(), socket.gethostname(), os.getpid(), now)
         os.ftruncate(descriptor, 0)
-        os.write(descriptor, json.dumps(asdict(holder)).encode())
+        os.write(descriptor, json.dumps(asdict(info)).encode())
         yield descriptor
     finally:
         path.unlink(missing_ok=True)
@@ -91,16 +91,16 @@ def _path(backend: Backend, stack: StackId) -> Path:
 
 
 def _acquire(path: Path, stack: StackId, context: OperationContext) -> int:
-    deadline = time.monotonic() + _WAIT_FOR_ORPHAN_SECONDS
+    deadline = time.monotonic() + _ENGINE_TIMEOUT_SECONDS
     announced = False
     while (descriptor := _try_lock(path)) is None:
-        holder = _read_holder(path)
-        if holder and not holder.is_gone_from_here:
-            raise LockedError(stack.name, [holder], hint="wait for that command to end")
+        info = _read_info(path)
+        if info and not info.is_dead_on_this_host:
+            raise LockedError(stack.name, [info], hint="wait for that command to end")
         if time.monotonic() > deadline:
             raise SkyiacError("locked", f"the engine of an interrupted run is still at work on {stack}")
         # skyiac was killed, and its engine, which inherited the lock, is finishing the step that it had begun.
-        if holder and not announced:
+        if info and not announced:
             context.on_event(Event("warning", stack.name, message="waiting for an interrupted run to finish its step"))
             announced = True
         context.interrupt.check()
@@ -119,9 +119,9 @@ def _try_lock(path: Path) -> int | None:
     return None
 
 
-def _read_holder(path: Path) -> LockHolder | None:
+def _read_info(path: Path) -> LockInfo | None:
     try:
-        return LockHolder(**json.loads(path.read_bytes()))
+        return LockInfo(**json.loads(path.read_bytes()))
     except (FileNotFoundError, ValueError, TypeError):
         return None  # It is just being taken or released, or a newer skyiac holds it.
 

@@ -5,26 +5,26 @@ from pathlib import Path
 
 from skyiac.errors import SkyiacError
 from skyiac.state.backend import Kind
-from skyiac.state.checkouts import checkout_of, digest, git, normalised
-from skyiac.state.ownership import Claim, applied_from
+from skyiac.state.git import checkout_of, digest, normalise_url, query_git
+from skyiac.state.ownership import Principal, applied_from
 from skyiac.state.record import Record
 from skyiac.state.state import StackState
 from skyiac.tokens import RECORD
 
 
-def is_from_another_file(state: StackState, file: Path, claim: Claim, *, named_in: Path | None = None) -> bool:
+def is_from_another_file(state: StackState, file: Path, principal: Principal, *, named_in: Path | None = None) -> bool:
     """`named_in` is the current directory, if `-c` names the cluster. Any file may then use one that was brought up
     from the same directory or repository.
 
     A file that is gone from its place counts as moved, unless it was another repository's.
     """
     record, earlier = state.record, applied_from(state)
-    if record is None or _is_applied(earlier, claim) or str(named_in) == state.outputs_of(RECORD).get("made_in"):
+    if record is None or _is_applied(earlier, principal) or str(named_in) == state.outputs_of(RECORD).get("made_in"):
         return False
-    if _is_same_repository(record, earlier, file, claim):
-        here = claim.root / record.folder / earlier.name
+    if _is_same_repository(record, earlier, file, principal):
+        here = principal.root / record.folder / earlier.name
         is_deliberate = named_in or state.id.kind is Kind.VOLUME  # A task's disk may be given a file of its own.
-        return not is_deliberate and os.path.exists(here) and not _is_applied(here, claim)
+        return not is_deliberate and os.path.exists(here) and not _is_applied(here, principal)
     return os.path.exists(earlier) or bool(record.remotes)
 
 
@@ -39,20 +39,20 @@ def name_clash(state: StackState) -> SkyiacError:
 
 def remotes_of(file: Path) -> list[str]:
     checkout = checkout_of(file.parent.resolve())
-    settings = git(checkout, "config", "--get-regexp", r"^remote\..*\.url$") if checkout else ""
-    return sorted({digest(normalised(line.partition(" ")[2])) for line in settings.splitlines()})
+    settings = query_git(checkout, "config", "--get-regexp", r"^remote\..*\.url$") if checkout else ""
+    return sorted({digest(normalise_url(line.partition(" ")[2])) for line in settings.splitlines()})
 
 
-def _is_applied(file: Path, claim: Claim) -> bool:
-    return Path(os.path.realpath(file)) in claim.files
+def _is_applied(file: Path, principal: Principal) -> bool:
+    return Path(os.path.realpath(file)) in principal.files
 
 
-def _is_same_repository(record: Record, earlier: Path, file: Path, claim: Claim) -> bool:
+def _is_same_repository(record: Record, earlier: Path, file: Path, principal: Principal) -> bool:
     """Outside git, one folder or one project counts as a repository."""
     theirs = {*record.remotes, *(_addresses(earlier) if os.path.exists(earlier) else ())}
     if theirs & _addresses(file):
         return True
-    if claim.owner.kind != "project" or claim.owner != record.owner:
+    if principal.owner.kind != "project" or principal.owner != record.owner:
         return False
     if record.remotes and remotes_of(file):
         return False
@@ -64,9 +64,11 @@ def _addresses(file: Path) -> set[str]:
     """The remotes of its repository, and the path of that, which is the remote of a local clone."""
     folder = file.parent.resolve()
     if checkout := checkout_of(folder):
-        folder = (checkout / (git(checkout, "rev-parse", "--git-common-dir") or ".git")).resolve()  # For a worktree.
-    return {*remotes_of(file), digest(normalised(str(folder)))}
+        folder = (
+            checkout / (query_git(checkout, "rev-parse", "--git-common-dir") or ".git")
+        ).resolve()  # For a worktree.
+    return {*remotes_of(file), digest(normalise_url(str(folder)))}
 
 
 def _root_commits(checkout: Path) -> set[str]:
-    return set(git(checkout, "rev-list", "--max-parents=0", "HEAD").split())
+    return set(query_git(checkout, "rev-list", "--max-parents=0", "HEAD").split())

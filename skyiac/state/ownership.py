@@ -9,19 +9,19 @@ from pathlib import Path
 from skyiac.errors import SkyiacError
 from skyiac.loader.project import Project
 from skyiac.state.backend import Backend
-from skyiac.state.checkouts import checkout_of, digest, git, normalised
+from skyiac.state.git import checkout_of, digest, normalise_url, query_git
 from skyiac.state.record import Owner
 from skyiac.state.state import StackState
 from skyiac.tokens import RECORD
 
 
 @dataclass(frozen=True)
-class Claim:
+class Principal:
     """In whose name a command acts."""
 
     owner: Owner
     """Of the stacks that it makes."""
-    above: frozenset[Owner]
+    directory_owners: frozenset[Owner]
     """The directories around it. It may change their stacks, which stay theirs until a project is named."""
     user: Owner
     root: Path
@@ -31,9 +31,9 @@ class Claim:
 
     def owner_after(self, state: StackState, *, take_over: bool) -> Owner:
         current = state.record.owner if state.record else self.owner
-        if current in self.above and self.owner.kind != "project":
+        if current in self.directory_owners and self.owner.kind != "project":
             return current
-        if current in (self.owner, self.user, *self.above) or take_over:
+        if current in (self.owner, self.user, *self.directory_owners) or take_over:
             return self.owner
         raise SkyiacError(
             "not-yours",
@@ -45,16 +45,16 @@ class Claim:
         return os.path.relpath(path.resolve(), self.root)
 
 
-def claim_for(project: Project, backend: Backend, folder: Path, *, is_directory: bool) -> Claim:
+def principal_for(project: Project, backend: Backend, folder: Path, *, is_directory: bool) -> Principal:
     folder = folder.resolve()
     checkout = checkout_of(folder)
-    origin = normalised(git(checkout, "config", "remote.origin.url") or str(checkout)) if checkout else ""
+    origin = normalise_url(query_git(checkout, "config", "remote.origin.url") or str(checkout)) if checkout else ""
     directories = [_directory_owner(each, checkout, origin) for each in (folder, *folder.parents)]
     user = _user_owner(backend)
     owner = Owner("project", project.name) if project.name else directories[0] if is_directory else user
     has_own_root = project.root is not None and folder.is_relative_to(project.root.resolve())
     root = project.root.resolve() if project.root and has_own_root else checkout or Path(folder.anchor)
-    return Claim(owner, frozenset(directories), user, root)
+    return Principal(owner, frozenset(directories), user, root)
 
 
 def is_own(state: StackState, project: Project, backend: Backend) -> bool:

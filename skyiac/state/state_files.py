@@ -17,7 +17,7 @@ from skyiac.errors import SkyiacError
 from skyiac.home import FULL_DISK, write_private
 from skyiac.state.backend import StackId
 
-_ROOM_TO_WORK = 1 << 20
+_MIN_FREE_BYTES = 1 << 20
 
 
 class DamagedStateError(SkyiacError):
@@ -49,11 +49,11 @@ def parse_checkpoint(content: bytes, stack: StackId) -> Checkpoint | None:
         raise DamagedStateError(stack, error) from None
 
 
-def require_room(directory: Path) -> None:
+def require_free_space(directory: Path) -> None:
     """Refuse to begin what a full disk would break off. Only a write tells of a quota."""
     try:
         with tempfile.TemporaryFile(dir=directory) as probe:
-            probe.write(bytes(_ROOM_TO_WORK))
+            probe.write(bytes(_MIN_FREE_BYTES))
     except OSError as error:
         if error.errno not in FULL_DISK:
             raise OSError(error.errno, error.strerror, str(directory)) from None
@@ -66,14 +66,14 @@ def _roll_back(files: Checkpoints, stack: StackId, content: bytes) -> Checkpoint
     # A file that is whole but invalid was edited or merged, and only its owner knows what it should be.
     if not is_truncated(content) or (checkpoint := parse_checkpoint(previous, stack)) is None:
         raise _damaged(files, stack)
-    _say_it_is_set_back(stack, previous)
+    _warn_of_rollback(stack, previous)
     with suppress(OSError):  # On a disk that is still full, it is read all the same.
         write_private(path, previous, mode=stat.S_IMODE(path.stat().st_mode))
     return checkpoint
 
 
 @cache
-def _say_it_is_set_back(stack: StackId, to: bytes) -> None:
+def _warn_of_rollback(stack: StackId, to: bytes) -> None:
     """Once for each version, however often it is read."""
     import logging  # A quick command can otherwise do without it.
 

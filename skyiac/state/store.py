@@ -24,12 +24,12 @@ if TYPE_CHECKING:
     from skyiac.engine.stack import Stack
     from skyiac.engine.workspace import Workspace
 
-LISTING_IS_GOOD_FOR_SECONDS = 60
+LISTING_TTL_SECONDS = 60
 
 OnDamage = Callable[[DamagedStateError], object]
 
 
-def _refuse(damage: DamagedStateError) -> NoReturn:
+def _raise(damage: DamagedStateError) -> NoReturn:
     """A listing that lacks a stack could call a volume unused, or a node an orphan."""
     raise damage
 
@@ -69,15 +69,15 @@ class Store:
             self._mirror(stack)
         return self.last_seen(stack)
 
-    def read_all(self, kind: Kind, on_damage: OnDamage = _refuse) -> list[StackState]:
+    def read_all(self, kind: Kind, on_damage: OnDamage = _raise) -> list[StackState]:
         if not self.backend.directory:
             self._mirror_all(kind, on_damage)
         return self.all_last_seen(kind, on_damage)
 
-    def read_recent(self, kind: Kind, on_damage: OnDamage = _refuse) -> list[StackState]:
+    def read_recent(self, kind: Kind, on_damage: OnDamage = _raise) -> list[StackState]:
         """As `read_all`, but a listing of the last minute will do."""
         listing = self._listing(kind)
-        is_recent = listing.exists() and 0 <= time.time() - listing.stat().st_mtime < LISTING_IS_GOOD_FOR_SECONDS
+        is_recent = listing.exists() and 0 <= time.time() - listing.stat().st_mtime < LISTING_TTL_SECONDS
         return (is_recent and self.all_last_seen(kind, on_damage)) or self.read_all(kind, on_damage)
 
     def last_seen(self, stack: StackId) -> StackState:
@@ -89,7 +89,7 @@ class Store:
             return StackState(stack)
         return StackState(stack, mirrored.deployment if mirrored else self._mirror(stack))
 
-    def all_last_seen(self, kind: Kind, on_damage: OnDamage = _refuse) -> list[StackState]:
+    def all_last_seen(self, kind: Kind, on_damage: OnDamage = _raise) -> list[StackState]:
         states = []
         for name in self.names_last_seen(kind):
             try:

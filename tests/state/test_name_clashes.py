@@ -11,7 +11,7 @@ from skyiac.engine.deployment import Deployment, Resource
 from skyiac.loader.project import Project
 from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.name_clashes import is_from_another_file, remotes_of
-from skyiac.state.ownership import claim_for
+from skyiac.state.ownership import principal_for
 from skyiac.state.record import Record
 from skyiac.state.state import StackState
 from skyiac.tokens import RECORD
@@ -37,14 +37,14 @@ def task_in(folder, remotes=None, name="train.yaml"):
     return folder / name
 
 
-def claim_of(file, project):
-    claim = claim_for(Project(project, root=file.parent), Backend.private(), file.parent, is_directory=False)
-    return replace(claim, files=frozenset({file}))
+def principal_of(file, project):
+    principal = principal_for(Project(project, root=file.parent), Backend.private(), file.parent, is_directory=False)
+    return replace(principal, files=frozenset({file}))
 
 
 def applied(file, project=None, *, with_remotes=True):
-    claim = claim_of(file, project)
-    record = Record("run", "label", claim.owner, file.name, claim.folder_of(file.parent), [], {"version": 1})
+    principal = principal_of(file, project)
+    record = Record("run", "label", principal.owner, file.name, principal.folder_of(file.parent), [], {"version": 1})
     stored = record.to_json() | {"remotes": remotes_of(file)}
     if not with_remotes:
         del stored["remotes"]
@@ -53,7 +53,7 @@ def applied(file, project=None, *, with_remotes=True):
 
 
 def clashes(state, file, project=None, *, named=False):
-    return is_from_another_file(state, file, claim_of(file, project), named_in=file.parent if named else None)
+    return is_from_another_file(state, file, principal_of(file, project), named_in=file.parent if named else None)
 
 
 @pytest.mark.parametrize("on_this_machine", [True, False])

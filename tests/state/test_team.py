@@ -4,7 +4,7 @@ import pytest
 
 from skyiac.loader.project import Project
 from skyiac.state.backend import Backend
-from skyiac.state.ownership import claim_for
+from skyiac.state.ownership import principal_for
 from tests.support.team import check_locks, check_sharing, two_users
 
 
@@ -28,7 +28,7 @@ def test_every_clone_of_a_directory_is_one_owner(tmp_path):
         (tmp_path / name / "infra").mkdir(parents=True)
         for command in (["init", "--quiet"], ["remote", "add", "origin", origin]):
             subprocess.run(["git", "-C", tmp_path / name, *command], check=True)
-        return claim_for(Project(), Backend.private(), tmp_path / name / "infra", is_directory=True).owner
+        return principal_for(Project(), Backend.private(), tmp_path / name / "infra", is_directory=True).owner
 
     by_ssh = owner("one", "git@example.com:lab/models.git")
 

@@ -14,7 +14,7 @@ from skyiac.deploy.preview.desired_stack import DesiredStack
 from skyiac.deploy.preview.sources import Source
 from skyiac.loader.planning import require_secrets
 from skyiac.state.name_clashes import is_from_another_file, name_clash, remotes_of
-from skyiac.state.ownership import Claim
+from skyiac.state.ownership import Principal
 from skyiac.state.record import Record
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
@@ -40,15 +40,15 @@ class Request:
 
 
 def draft(
-    request: Request, source: Source, plan: Plan | VolumePlan, state: StackState, claim: Claim, store: Store
+    request: Request, source: Source, plan: Plan | VolumePlan, state: StackState, principal: Principal, store: Store
 ) -> DesiredStack:
     if source.is_implied and state.record and state.record.plan == plan.to_json():
         # To mount a disk as it is, a task need not own it.
         return DesiredStack(source.stack, state.id, replace(state.record, run=secrets.token_hex(8)), plan)
     run, file = secrets.token_hex(8), store.context.directory / source.file
     named_in = store.context.directory if request.cluster else None
-    is_other = not source.is_implied and is_from_another_file(state, file, claim, named_in=named_in)
-    owner = claim.owner_after(state, take_over=request.take_over)
+    is_other = not source.is_implied and is_from_another_file(state, file, principal, named_in=named_in)
+    owner = principal.owner_after(state, take_over=request.take_over)
     if is_other and not request.take_over:
         raise name_clash(state)
     record = Record(
@@ -56,7 +56,7 @@ def draft(
         label=state.record.label if state.record else secrets.token_hex(6),
         owner=owner,
         file=source.file,
-        folder=claim.folder_of(file.parent),
+        folder=principal.folder_of(file.parent),
         flags=_flags(request).to_words(),
         plan=plan.to_json(),
         workspace=source.loaded.config.active_workspace,

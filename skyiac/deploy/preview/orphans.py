@@ -8,22 +8,24 @@ from skyiac.deploy.changes import Orphan
 from skyiac.deploy.preview.desired_stack import DesiredStack
 from skyiac.deploy.preview.sources import Sources
 from skyiac.state.backend import Kind
-from skyiac.state.ownership import Claim
+from skyiac.state.ownership import Principal
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 
 
 def find_orphans(
-    store: Store, claim: Claim, sources: Sources, desired_stacks: Sequence[DesiredStack]
+    store: Store, principal: Principal, sources: Sources, desired_stacks: Sequence[DesiredStack]
 ) -> list[StackState]:
     described = {stack for desired in desired_stacks for stack in (desired.stack, desired.stored_as)}
-    folder = claim.folder_of(store.context.directory / sources.path)
+    folder = principal.folder_of(store.context.directory / sources.path)
     listed = {(store.context.directory / source.file).resolve() for source in sources.files}
     return [
         state
         for kind in Kind
         for state in store.read_all(kind)
-        if state.id not in described and _came_from(state, claim, folder) and not _is_excluded(state, claim, listed)
+        if state.id not in described
+        and _came_from(state, principal, folder)
+        and not _is_excluded(state, principal, listed)
     ]
 
 
@@ -37,20 +39,20 @@ def describe_orphan(state: StackState, new: Sequence[DesiredStack]) -> Orphan:
     return Orphan(state.id.name, state.id.kind.value, file, state.summary.hourly, hint)
 
 
-def _came_from(state: StackState, claim: Claim, folder: str) -> bool:
+def _came_from(state: StackState, principal: Principal, folder: str) -> bool:
     record = state.record
-    if record is None or record.owner != claim.owner:
+    if record is None or record.owner != principal.owner:
         return False
     if record.up_flags.cluster or record.up_flags.name:
         return False  # Somebody's own copy of a task, which no file ever named.
     return record.owner.kind == "directory" or PurePath(record.folder).is_relative_to(folder)  # A project has many.
 
 
-def _is_excluded(state: StackState, claim: Claim, listed: Set[Path]) -> bool:
+def _is_excluded(state: StackState, principal: Principal, listed: Set[Path]) -> bool:
     """Whether its file is still there, and only left out of the directory's listing."""
     if state.record is None:
         return False
-    file = (claim.root / state.record.folder / PurePath(state.record.file).name).resolve()
+    file = (principal.root / state.record.folder / PurePath(state.record.file).name).resolve()
     return file.exists() and file not in listed
 
 

@@ -31,7 +31,7 @@ from skyiac.loader.targets import require_account
 from skyiac.state.backend import Kind, StackId
 from skyiac.state.context import OperationContext
 from skyiac.state.locks import Locks
-from skyiac.state.ownership import claim_for
+from skyiac.state.ownership import principal_for
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 from skyiac.state.volumes import refuse_if_in_use, refuse_taken_names
@@ -71,10 +71,12 @@ def propose(request: Request, context: OperationContext, *, to_apply: bool) -> I
 
 def _propose(request: Request, sources: Sources, store: Store, locks: Locks) -> Proposal:
     context, path = store.context, store.context.directory / sources.path
-    claim = claim_for(
+    principal = principal_for(
         sources.project, store.backend, path if sources.is_directory else path.parent, is_directory=sources.is_directory
     )
-    claim = replace(claim, files=frozenset((context.directory / source.file).resolve() for source in sources.files))
+    principal = replace(
+        principal, files=frozenset((context.directory / source.file).resolve() for source in sources.files)
+    )
     states = {source.stack: _state_of(source, locks) for source in sources.files}
     inactive = find_inactive(store, states)
     before = {
@@ -104,7 +106,7 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks) -> 
             desired = DesiredStack(source.stack, state.id, state.required_record, plan)
             left_alone.append(StackProposal(desired, compiled[source.stack], state, preview, (), None, {}))
             continue
-        desired = draft(request, source, plan, states[source.stack], claim, store)
+        desired = draft(request, source, plan, states[source.stack], principal, store)
         fallbacks = [each.to_json() for each in compiled[source.stack].fallbacks()]
         uploads = uploads_of(compiled[source.stack].plan)
         desired = replace(desired, record=replace(desired.record, fallbacks=fallbacks), previewed=uploads)
@@ -114,7 +116,7 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks) -> 
     stacks += left_alone
     desired_stacks = [each.desired for each in stacks]
 
-    orphans = find_orphans(store, claim, sources, desired_stacks) if sources.is_directory else []
+    orphans = find_orphans(store, principal, sources, desired_stacks) if sources.is_directory else []
     removals = (
         plan_removals(store, [locks.read(orphan.id) for orphan in orphans], sources.path) if request.prune else []
     )

@@ -128,7 +128,7 @@ def test_an_empty_lock_is_removed_and_a_live_one_beside_it_stays(stack, backend)
     (folder / "b.json").write_text(json.dumps(live))
     with pytest.raises(LockedError) as raised:
         replace(stack, secrets=[str(os.getpid())[:2]]).remove()
-    assert [(each.user, each.pid) for each in raised.value.holders] == [("ann", os.getpid())]
+    assert [(each.user, each.pid) for each in raised.value.locks] == [("ann", os.getpid())]
     assert os.listdir(folder) == ["b.json"]
 
     (folder / "b.json").write_text(json.dumps(live | {"pid": NO_PROCESS}))

@@ -10,8 +10,8 @@ from tests.support.cli import local_task, local_volume
 
 
 def test_the_oldest_engine_here_is_the_oldest_that_is_accepted(engines, skyiac):
-    said = subprocess.check_output([engines["oldest"], "version"], env=skyiac.stock_environment, text=True)
-    assert tuple(map(int, said.split(".")[:2])) == OLDEST
+    text = subprocess.check_output([engines["oldest"], "version"], env=skyiac.stock_environment, text=True)
+    assert tuple(map(int, text.split(".")[:2])) == OLDEST
 
 
 @pytest.mark.parametrize("order", [("oldest", "newest"), pytest.param(("newest", "oldest"), marks=pytest.mark.full)])

@@ -30,7 +30,7 @@ def port_in(env):
 
 @contextmanager
 def plugin_in_process():
-    with plugin.served_here(Path(), {}) as env:
+    with plugin.serve_plugin(Path(), {}) as env:
         yield port_in(env), "ResourceProvider"
 
 
@@ -46,7 +46,7 @@ def plugin_of_the_engine():
 
 @contextmanager
 def language_server():
-    with inline.serving(lambda: None) as flags:
+    with inline.serve_program(lambda: None) as flags:
         yield flags[0].rpartition(":")[2], "LanguageRuntime"
 
 

@@ -11,7 +11,7 @@ def checkout_of(folder: Path) -> Path | None:
     return next((each for each in (folder, *folder.parents) if os.path.exists(each / ".git")), None)
 
 
-def git(checkout: Path, *arguments: str) -> str:
+def query_git(checkout: Path, *arguments: str) -> str:
     """The output of a query. It is empty if there is no answer, or no git."""
     try:
         return os.fsdecode(subprocess.run(["git", "-C", checkout, *arguments], capture_output=True).stdout).strip()
@@ -19,7 +19,7 @@ def git(checkout: Path, *arguments: str) -> str:
         return ""
 
 
-def normalised(url: str) -> str:
+def normalise_url(url: str) -> str:
     """A repository's address, spelt the same for SSH and HTTPS, and without a login."""
     place = re.sub(r"^(\w+://)?([^@/]*@)?", "", url).replace(":", "/")
     return place.rstrip("/").removesuffix(".git").rstrip("/")
