@@ -1,4 +1,4 @@
-"""Turns what a failed engine said into one error of skyiac's."""
+"""Turns the messages of a failed engine into one `SkyiacError`."""
 
 import json
 import re
@@ -11,6 +11,7 @@ from skyiac.engine.urns import ROOT, name_of
 from skyiac.errors import SkyiacError
 
 SHORTAGES = ("no-capacity", "no-quota")
+"""The error codes that start a failover."""
 
 _LOCK = re.compile(r"created by (?P<user>.*)@(?P<host>\S+) \(pid (?P<pid>\d+)\) at (?P<since>\S+)")
 _LOCK_COUNT = re.compile(r"is currently locked by (\d+) lock")
@@ -23,7 +24,7 @@ _SUMMARIES = {"update failed", "preview failed", "destroy failed", "refresh fail
 
 
 class LockedError(SkyiacError):
-    """`locks` is empty unless every one of them is known."""
+    """Another run has locked the stack. `locks` is empty unless every one of them could be read."""
 
     def __init__(
         self, stack: str, locks: Sequence[LockInfo], hint: str | None = None, secrets: Iterable[str] = ()
@@ -35,7 +36,7 @@ class LockedError(SkyiacError):
 
 
 def explain_failure(stack: str, stderr: str, errors: Sequence[Message], secrets: Iterable[str]) -> SkyiacError:
-    """`stderr` and `errors` are as the engine gave them: a redacted text can no longer be recognised."""
+    """Returns the error for a failed run. `stderr` and `errors` must be unredacted, or they may not be recognised."""
     specific = [error for error in errors if error.text not in _SUMMARIES]
     # The plan's later steps are missed whenever an earlier one fails.
     specific = [error for error in specific if "expected resource operations" not in error.text] or specific
@@ -81,7 +82,7 @@ def _locks_in(text: str) -> list[LockInfo]:
 
 
 def redact(text: str, secrets: Iterable[str]) -> str:
-    """skyiac's own marks stay whole: a secret such as `no` must not hide the code `no-capacity`."""
+    """Replaces each secret in `text`, but not in skyiac's markers: the secret `no` must not hide `no-capacity`."""
     spellings = {form for secret in secrets if secret for form in (secret, json.dumps(secret)[1:-1])}
     if not spellings:
         return text

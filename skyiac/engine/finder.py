@@ -21,7 +21,7 @@ _TIMEOUT_SECONDS = 5
 
 
 def find_engine() -> Path:
-    """`SKYIAC_PULUMI`, else PATH, else skyiac's cache, which is filled from conda-forge or from Pulumi's download."""
+    """Returns `SKYIAC_PULUMI`, else `pulumi` on PATH, else skyiac's own copy, which it installs on first use."""
     if named := os.environ.get("SKYIAC_PULUMI"):
         if not (found := shutil.which(os.path.expanduser(named))):
             raise SkyiacError("no-engine", f"SKYIAC_PULUMI is {named}, which is no program", _HOW_TO_INSTALL)
@@ -57,12 +57,12 @@ def _install(cache: Path) -> None:
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
     raise SkyiacError(
-        "no-engine", f"no Pulumi engine was found, and none could be had ({'; '.join(failures)})", _HOW_TO_INSTALL
+        "no-engine", f"no Pulumi engine was found, and none could be installed ({'; '.join(failures)})", _HOW_TO_INSTALL
     )
 
 
 def _from_conda_forge(root: Path) -> None:
-    """The engine's programs are static, so they are taken without the Python that their packages depend on."""
+    """Installs the engine's static programs, without the Python that their packages depend on."""
     limits = {"MAMBA_REMOTE_CONNECT_TIMEOUT_SECS": str(_TIMEOUT_SECONDS), "MAMBA_REMOTE_MAX_RETRIES": "0"}
     create = ["micromamba", "create", "--yes", "--quiet", "--no-deps", "--override-channels", "--channel=conda-forge"]
     # A root prefix of its own keeps the packages out of the user's cache.

@@ -20,7 +20,7 @@ _report_unraisable = sys.unraisablehook
 
 
 def _ignore_dropped_program(unraisable: "sys.UnraisableHookArgs") -> None:
-    """When a step fails while others are under way, the SDK drops the program's coroutine, which fails as it ends."""
+    """Hides the error of the program's coroutine, which the SDK drops when one of several concurrent steps fails."""
     if getattr(unraisable.object, "__name__", None) != "run_in_stack":
         _report_unraisable(unraisable)
 
@@ -30,7 +30,7 @@ sys.unraisablehook = _ignore_dropped_program
 
 @contextmanager
 def serve_program(program: Callable[[], None]) -> Iterator[list[str]]:
-    """Gives the flags that make the engine run `program` in this process."""
+    """Yields the flags that make the engine run `program` in this process."""
     register = partial(language_pb2_grpc.add_LanguageRuntimeServicer_to_server, LanguageServer(program))
     with serving_own_user(register, ThreadPoolExecutor(max_workers=4), _GRPC_CHANNEL_OPTIONS) as port:
         yield [f"--client=127.0.0.1:{port}", "--exec-kind=auto.inline"]

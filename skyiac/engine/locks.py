@@ -23,6 +23,8 @@ _MAX_SECONDS_TO_LOCK = 300
 
 @dataclass(frozen=True)
 class LockInfo:
+    """Who took a lock, and when."""
+
     user: str
     host: str
     pid: int

@@ -17,7 +17,7 @@ _PROGRAM = (sys.executable, "-m", "skyiac.provider.main")
 
 @contextmanager
 def serve_plugin(caller_directory: Path, env: Mapping[str, str]) -> Iterator[dict[str, str]]:
-    """Gives `env`, with what makes the engine call this process."""
+    """Serves the plugin from this process, and yields `env` with the variable that makes the engine call it."""
     from skyiac.provider.server import listening
     from skyiac.provider.servicer import Servicer
 
@@ -26,7 +26,7 @@ def serve_plugin(caller_directory: Path, env: Mapping[str, str]) -> Iterator[dic
 
 
 def launcher_directory() -> Path:
-    """Holds a launcher for this very installation, whatever else is on PATH."""
+    """Returns a directory with a launcher for this installation's plugin, whatever else is on PATH."""
     script = os.fsencode(f'#!/bin/sh\nexec {shlex.join(_PROGRAM)} "$@"\n')
     launcher = skyiac_home() / "plugins" / hashlib.sha256(script).hexdigest()[:16] / "pulumi-resource-skyiac"
     if not os.access(launcher, os.X_OK) or launcher.read_bytes() != script:

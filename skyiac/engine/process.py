@@ -91,7 +91,7 @@ def run_engine(
 
 @contextmanager
 def event_log(fifo: Path, on_event: Callable[[EngineEvent], None]) -> Iterator[list[str]]:
-    """Gives the flags that send the engine's events to `on_event`. They can quote secrets, so they touch no disk."""
+    """Yields the flags that send the engine's events to `on_event`. They can quote secrets, so they touch no disk."""
     os.mkfifo(fifo, 0o600)
     # Holding a writing end keeps the reader from seeing the end of the file before the engine has opened it.
     writer = os.open(fifo, os.O_RDWR)

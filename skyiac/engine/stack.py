@@ -40,10 +40,12 @@ class PreviewResult:
 
 @dataclass(frozen=True)
 class _Call:
+    """One command of the engine, and what this process provides while it runs."""
+
     arguments: Sequence[str]
-    takes_lock: bool = True
     program: Program | None = None
     listener: Listener | None = None
+    takes_lock: bool = True
     serves_plugin: bool = False
     """Whether this process is skyiac's plugin, which saves starting another Python.
 
@@ -53,7 +55,7 @@ class _Call:
 
 @dataclass(frozen=True)
 class Stack:
-    """Each operation is one run of the engine, and raises `SkyiacError` if that fails. `targets` are URNs."""
+    """A Pulumi stack. Each operation runs the engine, and raises `SkyiacError` if it fails. `targets` are URNs."""
 
     workspace: Workspace
     name: str
@@ -84,7 +86,7 @@ class Stack:
         with self._project() as directory:
             plan = directory / "plan.json"
             arguments = ["preview", "--stack", self.name, "--refresh", "--save-plan", str(plan), *_flags(targets)]
-            self._run(directory, _Call(arguments, False, program, listener, serves_plugin=True))
+            self._run(directory, _Call(arguments, program, listener, takes_lock=False, serves_plugin=True))
             return PreviewResult(json.loads(plan.read_bytes()), self._encryption_in(directory))
 
     def preview_refresh(self, program: Program, listener: Listener) -> None:
@@ -92,7 +94,8 @@ class Stack:
 
         `refresh --preview-only` takes the lock, and so could fail an `up`. This goes on to plan deletions: ignore them.
         """
-        self._call(_Call(["preview", "--stack", self.name, "--refresh"], False, program, listener, serves_plugin=True))
+        arguments = ["preview", "--stack", self.name, "--refresh"]
+        self._call(_Call(arguments, program, listener, takes_lock=False, serves_plugin=True))
 
     def up(
         self, program: Program, listener: Listener, *, plan: UpdatePlan | None = None, targets: Sequence[str] = ()
@@ -108,7 +111,7 @@ class Stack:
             if plan is not None and not targets:
                 (directory / "plan.json").write_text(json.dumps(plan))
                 arguments += ["--plan", str(directory / "plan.json")]
-            self._run(directory, _Call(arguments, program=program, listener=listener))
+            self._run(directory, _Call(arguments, program, listener))
 
     def refresh(self, *, targets: Sequence[str] = ()) -> None:
         arguments = ["refresh", "--stack", self.name, "--yes", "--skip-preview", *_flags(targets)]
@@ -143,7 +146,7 @@ class Stack:
         self._call(_Call(["stack", "rm", "--stack", self.name, "--force", "--yes"]))
 
     def cancel(self) -> None:
-        """Releases the engine's lock, whoever holds it."""
+        """Releases the engine's lock, whoever took it."""
         with self._project() as directory:
             self._run_once(directory, _Call(["cancel", "--yes", "--stack", self.name]))
         self.started.clear()
@@ -189,14 +192,14 @@ class Stack:
             return self._run(directory, call)
 
     def _run(self, directory: Path, call: _Call) -> str:
-        """Returns the engine's standard output. A lock whose holder is provably dead is cleared on the way."""
+        """Returns the engine's standard output. It first clears a lock whose process is provably dead."""
         locks, checkpoints = None, self.workspace.checkpoints
         for _ in range(_LOCK_ATTEMPTS):
             try:
                 return self._run_once(directory, call)
             except LockedError as error:
                 locked = error
-            # Two engines that lock at the same moment both give way, so only a lock that is met twice is believed.
+            # Two engines that lock at the same moment both back off, so a lock counts only when it is seen twice.
             if locked.locks != locks:
                 locks = locked.locks
                 time.sleep(random.uniform(0.05, 0.5))

@@ -8,7 +8,7 @@ _PATHS = frozenset({
     "AWS_CA_BUNDLE", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE", "CLOUDSDK_CONFIG",
     "HOME", "PULUMI_CREDENTIALS_PATH", "PULUMI_HOME", "SSL_CERT_FILE", "TMPDIR",
 })  # fmt: skip
-"""Always a path, even to what does not exist yet."""
+"""These always hold a path, even if it does not exist yet."""
 _LISTS = frozenset({"KUBECONFIG", "KUBE_CONFIG_PATHS", "LD_LIBRARY_PATH", "PATH", "PYTHONPATH", "SSL_CERT_DIR"})
 _MAY_BE_PATH = re.compile(
     r"(BUNDLE|CAINFO|CERT|CERTIFICATE|CERTS|CONFIG|CREDENTIALS|DIR|(?<!PRO)FILE|FILE_JSON|FILE_OVERRIDE|HOME|PATH|SOCK"
@@ -31,6 +31,6 @@ def _resolved(name: str, value: str) -> str:
 
 
 def _absolute(path: str) -> str:
-    """Not normalised: `link/..` is not `.`."""
+    """Returns the absolute path without normalising it, since `link/..` is not `.`."""
     path = os.path.expanduser(path)
     return path if os.path.isabs(path) else os.path.join(os.getcwd(), path)

@@ -33,13 +33,16 @@ _SETTINGS = {
 
 @dataclass(frozen=True)
 class Workspace:
-    """Making one raises if the engine or the backend's layout is unsupported, so it can precede any change."""
+    """The settings that all runs of the engine share.
+
+    The constructor refuses an unsupported engine or backend layout, so call it before changing anything.
+    """
 
     project: str
     backend_url: str
     passphrase: str = field(repr=False)
     secrets_provider: str | None = None
-    """For new stacks. None means the passphrase."""
+    """The URL of the key service for new stacks. None means the passphrase."""
     caller_directory: Path = field(default_factory=Path.cwd)
     """Where relative paths start for skyiac's plugin."""
     interrupt: Interrupt = field(default_factory=Interrupt)

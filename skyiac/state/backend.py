@@ -34,7 +34,7 @@ class StackId:
 
     @staticmethod
     def can_have(name: str) -> bool:
-        """Pulumi's rule, which also keeps a name from being a path."""
+        """Whether `name` follows Pulumi's rule, which also keeps it from being a path."""
         return bool(re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", name))
 
     def __post_init__(self) -> None:
@@ -55,7 +55,7 @@ class Backend:
     """Any Pulumi backend URL. The path of a `file://` one is absolute."""
     secrets_provider: str | None = None
     passphrase_override: str | None = field(default=None, repr=False, compare=False)
-    """In place of the user's."""
+    """A passphrase to use in place of the user's."""
 
     @classmethod
     def private(cls) -> "Backend":
@@ -67,7 +67,7 @@ class Backend:
 
     @classmethod
     def used_here(cls) -> list["Backend"]:
-        """Every backend that this machine has changed a stack in."""
+        """Returns every backend in which this machine has changed a stack."""
         notes = sorted((skyiac_home() / "backends").glob("*/backend.json"))
         return [cls(url) for url in map(_url_in, notes) if url]
 
@@ -84,21 +84,21 @@ class Backend:
 
     @property
     def directory(self) -> Path | None:
-        """Set when the backend is a directory, which can be read without starting the engine."""
+        """The backend's path if it is a directory, which can be read without starting the engine."""
         return directory_of(self.url)
 
     @property
     def cache(self) -> Path:
-        """What this machine remembers of the backend. Deleting it loses nothing."""
+        """The directory for what this machine caches of the backend. Deleting it loses nothing."""
         return skyiac_home() / "backends" / hashlib.sha256(os.fsencode(self.url)).hexdigest()[:16]
 
     @property
     def metadata_dir(self) -> Path:
-        """skyiac's own locks and notes: beside the state if that is a directory, so that its users share them."""
+        """The directory for skyiac's own locks and notes. It is in a directory backend, whose users then share it."""
         return self.directory / ".skyiac" if self.directory else self.cache
 
     def without_key(self) -> "Backend":
-        """For stacks whose secrets are dropped: the engine wants a passphrase even for those."""
+        """Returns the backend with a random passphrase, since the engine wants one even when it decrypts nothing."""
         return Backend(self.url, passphrase_override=secrets.token_urlsafe(32))
 
     def passphrase(self) -> str:
@@ -121,7 +121,7 @@ class Backend:
         return _generated_passphrase()
 
     def _encrypted_stacks(self) -> list[str]:
-        """Those that a passphrase encrypts, as last seen."""
+        """Returns the names of the stacks that a passphrase encrypts, as last seen."""
         return [name for files in map(self.checkpoints, Kind) for name in files.names() if files.needs_passphrase(name)]
 
     def checkpoints(self, kind: Kind) -> Checkpoints:
@@ -141,7 +141,7 @@ def _passphrase_files() -> tuple[Path, Path]:
 
 
 def _generated_passphrase() -> str:
-    """Kept twice, since without it no cluster can be reached. A cut or lost file is mended from the other."""
+    """Returns the passphrase, and repairs either of its two copies from the other. No cluster opens without it."""
     main, backup = _passphrase_files()
     copies = {path: path.read_bytes().strip(b"\0 \t\r\n") if path.exists() else b"" for path in (main, backup)}
     whole = copies[backup] if copies[backup].startswith(copies[main]) else copies[main]

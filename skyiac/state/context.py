@@ -1,4 +1,4 @@
-"""Whoever asked for an operation: where their paths start, how they hear of progress, and how they interrupt it."""
+"""The context of an operation: where its relative paths start, who hears of its progress, and what interrupts it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -32,7 +32,7 @@ class OperationContext:
     interrupt: Interrupt = field(default_factory=Interrupt)
 
     def in_parallel(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """All of `items` are worked on to the end, even if some fail; then the first failure is raised."""
+        """Returns the result of `work` for each item. It finishes all of them before it raises the first failure."""
         if len(items) < 2:
             return [work(item) for item in items]
         from concurrent.futures import ThreadPoolExecutor, wait  # With `logging`, too slow for the quick commands.

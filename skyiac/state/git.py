@@ -12,7 +12,7 @@ def checkout_of(folder: Path) -> Path | None:
 
 
 def query_git(checkout: Path, *arguments: str) -> str:
-    """The output of a query. It is empty if there is no answer, or no git."""
+    """Returns the output of a git command. It is empty if there is no answer, or no git."""
     try:
         return os.fsdecode(subprocess.run(["git", "-C", checkout, *arguments], capture_output=True).stdout).strip()
     except OSError:
@@ -20,11 +20,11 @@ def query_git(checkout: Path, *arguments: str) -> str:
 
 
 def normalise_url(url: str) -> str:
-    """A repository's address, spelt the same for SSH and HTTPS, and without a login."""
+    """Returns a repository's address, spelt the same for SSH and HTTPS, and without a login."""
     place = re.sub(r"^(\w+://)?([^@/]*@)?", "", url).replace(":", "/")
     return place.rstrip("/").removesuffix(".git").rstrip("/")
 
 
 def digest(text: str) -> str:
-    """Stands for a path, address or user name in a record, which is an input of a resource."""
+    """Returns a hash to store in place of a path, address or user name, which no resource's input may hold."""
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:16]

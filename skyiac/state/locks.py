@@ -1,6 +1,6 @@
 """A lock on a stack from its preview to the end of its apply, which the engine's own lock does not span.
 
-It is a `flock`, so it cannot go stale. Between machines that share no filesystem, the engine's lock and plan stand in.
+It is a `flock`, so it cannot go stale. Between machines that share no filesystem, the engine's lock and plan do its job.
 """
 
 import fcntl
@@ -38,7 +38,7 @@ class Locks(dict[StackId, int]):
         self._held = held
 
     def read(self, stack: StackId, *, recover: bool = True) -> StackState:
-        """The stack's state, which nobody else can change from here on. To `recover` it takes its passphrase."""
+        """Locks a stack and returns its state. `recover` repairs pending operations, which needs the passphrase."""
         if self._held is None:
             return self._store.read(stack)
         if stack not in self:
@@ -49,7 +49,7 @@ class Locks(dict[StackId, int]):
 
 @contextmanager
 def lock_stack(backend: Backend, stack: StackId, context: OperationContext) -> Iterator[int]:
-    """Gives the lock's file descriptor."""
+    """Locks a stack, and yields the lock's file descriptor."""
     path = _path(backend, stack)
     private_directory(skyiac_home())
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -69,7 +69,7 @@ def lock_stack(backend: Backend, stack: StackId, context: OperationContext) -> I
 def is_locked(backend: Backend, stack: StackId) -> bool:
     try:
         with _path(backend, stack).open("rb") as file:
-            # One that is just being taken is not tested, which could keep its taker out.
+            # An empty file is just being locked, and testing it could make that fail.
             if not file.read():
                 return False
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -79,7 +79,7 @@ def is_locked(backend: Backend, stack: StackId) -> bool:
 
 
 def held_for(backend: Backend, stack: StackId) -> float | None:
-    """Seconds since the lock was taken, or None if it is free."""
+    """Returns the seconds since the lock was taken, or None if it is free."""
     with suppress(FileNotFoundError):
         if is_locked(backend, stack):
             return time.time() - _path(backend, stack).stat().st_mtime
@@ -112,7 +112,7 @@ def _try_lock(path: Path) -> int | None:
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
     with suppress(BlockingIOError, FileNotFoundError):
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        # The last holder removes the file, and a lock on a removed file shuts nobody out.
+        # Unlocking removes the file, and a lock on a removed file excludes nobody.
         if os.path.samestat(os.fstat(descriptor), path.stat()):
             return descriptor
     os.close(descriptor)
@@ -127,7 +127,7 @@ def _read_info(path: Path) -> LockInfo | None:
 
 
 def unlock(store: Store, name: str) -> list[StackId]:
-    """Release the engine's lock on the cluster or volume `name`, whoever holds it. Gives the stacks of that name."""
+    """Releases the engine's lock on the cluster or volume `name`, whoever took it. Returns the stacks of that name."""
     stacks = [StackId(kind, name) for kind in Kind if store.read(StackId(kind, name)).exists]
     keyless = store.without_key()
     for stack in stacks:

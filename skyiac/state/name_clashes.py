@@ -13,10 +13,10 @@ from skyiac.tokens import RECORD
 
 
 def is_from_another_file(state: StackState, file: Path, principal: Principal, *, named_in: Path | None = None) -> bool:
-    """`named_in` is the current directory, if `-c` names the cluster. Any file may then use one that was brought up
-    from the same directory or repository.
+    """Whether the stack was last applied from a different file than `file`.
 
-    A file that is gone from its place counts as moved, unless it was another repository's.
+    `named_in` is the current directory, if `-c` names the cluster. Any file may then use one that was brought up from
+    the same directory or repository. A file that no longer exists counts as moved, unless it was another repository's.
     """
     record, earlier = state.record, applied_from(state)
     if record is None or _is_applied(earlier, principal) or str(named_in) == state.outputs_of(RECORD).get("made_in"):
@@ -48,7 +48,7 @@ def _is_applied(file: Path, principal: Principal) -> bool:
 
 
 def _is_same_repository(record: Record, earlier: Path, file: Path, principal: Principal) -> bool:
-    """Outside git, one folder or one project counts as a repository."""
+    """Whether two files are in clones of one repository. Outside git, one folder or one project counts as that."""
     theirs = {*record.remotes, *(_addresses(earlier) if os.path.exists(earlier) else ())}
     if theirs & _addresses(file):
         return True
@@ -61,12 +61,11 @@ def _is_same_repository(record: Record, earlier: Path, file: Path, principal: Pr
 
 
 def _addresses(file: Path) -> set[str]:
-    """The remotes of its repository, and the path of that, which is the remote of a local clone."""
+    """Returns digests of the remotes of the file's repository, and of its path, which is a local clone's remote."""
     folder = file.parent.resolve()
     if checkout := checkout_of(folder):
-        folder = (
-            checkout / (query_git(checkout, "rev-parse", "--git-common-dir") or ".git")
-        ).resolve()  # For a worktree.
+        common = query_git(checkout, "rev-parse", "--git-common-dir") or ".git"  # A worktree's is elsewhere.
+        folder = (checkout / common).resolve()
     return {*remotes_of(file), digest(normalise_url(str(folder)))}
 
 

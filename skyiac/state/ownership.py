@@ -1,4 +1,4 @@
-"""Whose a stack is: its project's, else its directory's, else that of the user who brought its one file up."""
+"""Who owns a stack: its project, else its directory, else the user who brought up its one file."""
 
 import getpass
 import os
@@ -17,17 +17,17 @@ from skyiac.tokens import RECORD
 
 @dataclass(frozen=True)
 class Principal:
-    """In whose name a command acts."""
+    """The identity under which a command acts."""
 
     owner: Owner
-    """Of the stacks that it makes."""
+    """The owner of the stacks that it creates."""
     directory_owners: frozenset[Owner]
-    """The directories around it. It may change their stacks, which stay theirs until a project is named."""
+    """Its directory and all above. It may change their stacks, which stay theirs until a project is named."""
     user: Owner
     root: Path
     """Where a record's `folder` starts."""
     files: frozenset[Path] = frozenset()
-    """Those that the command applies, resolved."""
+    """The resolved paths of the files that the command applies."""
 
     def owner_after(self, state: StackState, *, take_over: bool) -> Owner:
         current = state.record.owner if state.record else self.owner
@@ -78,7 +78,7 @@ def describe_owner(state: StackState) -> str:
 
 
 def applied_from(state: StackState) -> Path:
-    """The file of the stack's last `up`, on the machine where that ran."""
+    """Returns the file of the stack's last `up`, on the machine where that ran."""
     file = os.path.join(state.outputs_of(RECORD).get("made_in", ""), state.record.file if state.record else "")
     return Path(os.path.normpath(file))
 
@@ -93,7 +93,7 @@ def _user_at_host() -> str:
 
 
 def _directory_owner(folder: Path, checkout: Path | None, origin: str) -> Owner:
-    """Every clone of a repository has the same directories."""
+    """Returns the owner for a directory, which is the same in every clone of a repository."""
     is_cloned = checkout is not None and folder.is_relative_to(checkout)
     return Owner(
         "directory", digest(str(Path(origin, folder.relative_to(checkout)) if checkout and is_cloned else folder))

@@ -15,7 +15,7 @@ class Selection:
     states: tuple[StackState, ...]
     unmatched: tuple[str, ...]
     passed_over: tuple[StackState, ...]
-    """Those that a glob fits but may not match."""
+    """The stacks whose names fit a glob, but which `globs_match` rejects."""
     damaged: tuple[DamagedStateError, ...]
 
 
@@ -32,7 +32,10 @@ def select(
     recent_will_do: bool = False,
     past_damage: bool = False,
 ) -> Selection:
-    """No pattern selects all. A damaged state that fits one is an error, unless `past_damage` lets it be listed."""
+    """Returns the stacks that match `patterns`, or all if there is none.
+
+    A damaged one is an error, unless `past_damage` has it listed. `recent_will_do` accepts a cached listing.
+    """
 
     def read_named(kind: Kind, on_damage: OnDamage) -> list[StackState]:
         def read(name: str) -> StackState:

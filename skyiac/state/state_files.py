@@ -1,7 +1,7 @@
-"""The files in which a directory backend holds its stacks, and the way back when one is damaged.
+"""Reads a stack's checkpoint in a directory backend, and recovers from a damaged one.
 
-The engine copies a file before each write, and a write that fills the disk leaves the file cut
-short. The copy is then the state that a kill just before that write would have left, from which a command converges.
+The engine copies a file before each write, and a write that fills the disk truncates the file.
+The copy is then the state that a kill just before that write would have left, from which a command converges.
 """
 
 import shlex
@@ -50,7 +50,7 @@ def parse_checkpoint(content: bytes, stack: StackId) -> Checkpoint | None:
 
 
 def require_free_space(directory: Path) -> None:
-    """Refuse to begin what a full disk would break off. Only a write tells of a quota."""
+    """Refuses to begin a change that a full disk would interrupt. It writes, since only that reveals a quota."""
     try:
         with tempfile.TemporaryFile(dir=directory) as probe:
             probe.write(bytes(_MIN_FREE_BYTES))
@@ -74,17 +74,17 @@ def _roll_back(files: Checkpoints, stack: StackId, content: bytes) -> Checkpoint
 
 @cache
 def _warn_of_rollback(stack: StackId, to: bytes) -> None:
-    """Once for each version, however often it is read."""
+    """Warns once for each version, however often it is read."""
     import logging  # A quick command can otherwise do without it.
 
-    message = "The state of %s was cut short, and is set back by one step. Run its last `up` or `down` again."
+    message = "The state of %s was truncated, and is rolled back by one step. Run its last `up` or `down` again."
     logging.getLogger(__name__).warning(message, stack)
 
 
 def _damaged(files: Checkpoints, stack: StackId) -> DamagedStateError:
     path, copies = files.file(stack.name), [files.previous(stack.name), *files.backups(stack.name)]
     if whole := next((copy for copy in copies if parse_checkpoint(_content_of(copy), stack)), None):
-        hint = f"mend it, or take its newest whole copy: `{shlex.join(['cp', str(whole), str(path)])}`; then run `up`"
+        hint = f"repair it, or take its newest whole copy: `{shlex.join(['cp', str(whole), str(path)])}`; then run `up`"
     else:
         hint = "no copy of it is whole: delete it, and `skyiac status --orphans` finds whatever it had made"
     return DamagedStateError(stack, SkyiacError("damaged-state", f"the state of {stack} is damaged: {path}", hint))

@@ -30,7 +30,7 @@ OnDamage = Callable[[DamagedStateError], object]
 
 
 def _raise(damage: DamagedStateError) -> NoReturn:
-    """A listing that lacks a stack could call a volume unused, or a node an orphan."""
+    """Fails the listing. One that lacked a stack could call a volume unused, or a node an orphan."""
     raise damage
 
 
@@ -61,7 +61,7 @@ class Store:
         return replace(self.stack(state.id, lock), encryption=state.encryption, secrets=secrets)
 
     def without_key(self) -> "Store":
-        """For what decrypts nothing, and so must work when the passphrase is lost."""
+        """Returns a store for operations that decrypt nothing, and so must work when the passphrase is lost."""
         return Store(self.backend.without_key(), self.context)
 
     def read(self, stack: StackId) -> StackState:
@@ -75,7 +75,7 @@ class Store:
         return self.all_last_seen(kind, on_damage)
 
     def read_recent(self, kind: Kind, on_damage: OnDamage = _raise) -> list[StackState]:
-        """As `read_all`, but a listing of the last minute will do."""
+        """Returns what `read_all` does, or a mirror that is less than a minute old."""
         listing = self._listing(kind)
         is_recent = listing.exists() and 0 <= time.time() - listing.stat().st_mtime < LISTING_TTL_SECONDS
         return (is_recent and self.all_last_seen(kind, on_damage)) or self.read_all(kind, on_damage)
@@ -102,16 +102,16 @@ class Store:
         return self.backend.checkpoints(kind).names()
 
     def reveal(self, stack: StackId) -> StackState:
-        """The state with its secrets in clear. This takes the engine, and the passphrase."""
+        """Returns the state with its secrets in clear, which needs the engine and the passphrase."""
         if (deployment := self.stack(stack).export(show_secrets=True)) is None:
             raise SkyiacError("no-stack", f"there is no stack {stack.name}")
         return StackState(stack, deployment)
 
     def drop(self, stack: StackId) -> None:
-        """Forget what this machine remembers of a stack that no longer exists."""
+        """Deletes what this machine caches of a stack that no longer exists."""
         self.connection_file(stack).unlink(missing_ok=True)
         self.settled_file(stack).unlink(missing_ok=True)
-        # A later stack of that name must never be set back to this one.
+        # A later stack of that name must never be rolled back to this one.
         files = self.backend.checkpoints(stack.kind)
         (files.previous(stack.name) if self.backend.directory else files.file(stack.name)).unlink(missing_ok=True)
 

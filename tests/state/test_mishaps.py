@@ -65,14 +65,14 @@ def test_a_cluster_in_an_awkward_home_outlives_every_file_being_cut_short_and_a_
         os.truncate(path, min(path.stat().st_size // 2, 7))
 
     again = user("up", task, "-y")
-    assert "was cut short" in again.err
+    assert "was truncated" in again.err
     assert (list(user.jobs("train")), user("logs", "train").out.count("ran\n")) == ([1], 1)
     user("down", "train", "-y")
     assert (user.node_directories(), list(user.home.glob("state/.pulumi/stacks/*/*"))) == ([], [])
 
 
 @pytest.mark.parametrize("cut", [lambda whole: b"", lambda whole: whole[:-9], lambda whole: bytes(len(whole))])
-def test_a_state_that_was_cut_short_is_set_back_one_write(store, state_file, cut):
+def test_a_state_that_was_truncated_is_rolled_back_one_write(store, state_file, cut):
     whole = state_file.read_bytes()
     state_file.chmod(0o664)
     state_file.write_bytes(cut(whole))
@@ -141,7 +141,7 @@ def test_a_file_system_that_ignores_case_does_not_pass_one_cluster_off_as_anothe
 
 @pytest.mark.parametrize("name", ["passphrase", "passphrase.bak"])
 @pytest.mark.parametrize("harm", [os.unlink, lambda path: os.truncate(path, 0), lambda path: os.truncate(path, 9)])
-def test_either_copy_of_the_passphrase_mends_the_other(name, harm):
+def test_either_copy_of_the_passphrase_repairs_the_other(name, harm):
     passphrase = Backend.private().passphrase()
     harm(path := skyiac_home() / name)
 
