@@ -20,6 +20,7 @@ _MOST_SYNTAX_ERRORS = 10
 _KEY = re.compile(r"[\w.-]+:(?=\s|$)")
 _SECTION = re.compile(rf"{_KEY.pattern}|(?:---|\.\.\.)(?=\s|$)")
 _DEFINITIONS = re.compile(r"\A(?:envs|secrets|managed_secrets):|[:,\[-] *&[\w-]")
+_TAB_INDENTATION = re.compile(r" *(?:- *)?\t")
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
 _QUOTE_IT = "put the value in quotes, or write a script as a block under `|`"
@@ -82,8 +83,7 @@ class Positions:
     def _locate(self, offset: int) -> tuple[int, int]:
         line = bisect_right(self._starts, offset)
         width = len(self.source.lines[line - 1])
-        # Counted from the line's end, which stays put when tabs at its start are replaced.
-        return line, max(min(width - (self._starts[line] - offset) + 2, width), 1)
+        return line, max(min(offset - self._starts[line - 1] + 1, width), 1)
 
 
 def parse(source: Source, diagnostics: Diagnostics) -> tuple[Iterator[Any], Positions]:
@@ -102,12 +102,9 @@ def parse(source: Source, diagnostics: Diagnostics) -> tuple[Iterator[Any], Posi
             offset = error.problem_mark.index if error.problem_mark else 0
             if "nesting depth" in str(error.problem):  # libyaml looks ahead, and may meet its own limit before ours.
                 raise _refusal(_Extent(), positions.span(offset, offset + 1)) from None
-            line = positions.text.count("\n", 0, offset)
-            if not re.match(r" *(?:- *)?\t", positions.lines[line]):
-                diagnostics.add(problem := _syntax_error(error, positions))
-                positions = _without_section(positions, problem, diagnostics)
-                continue
-            events, positions = _parse_without_tabs(positions, line, diagnostics)
+            diagnostics.add(problem := _tab_error(offset, positions) or _syntax_error(error, positions))
+            positions = _without_section(positions, problem, diagnostics)
+            continue
         if any(_DEFINITIONS.search(section) for section in positions.set_aside.values()):
             break  # Whatever refers to them would seem to be wrong.
         return events, positions
@@ -127,25 +124,13 @@ def _without_section(positions: Positions, problem: Diagnostic, diagnostics: Dia
     return Positions(positions.source, [*lines[:first], *emptied, *lines[end:]], set_aside)
 
 
-def _parse_without_tabs(given: Positions, first: int, diagnostics: Diagnostics) -> tuple[Iterator[Any], Positions]:
-    source = given.source
-    tabbed = {first} | {index for index, line in enumerate(given.lines) if re.match(r"\t\s*[^\s#]", line)}
-    for index in sorted(tabbed):
-        column = given.lines[index].index("\t") + 1
-        span = Span(source.name, index + 1, column, index + 1, column + 1, source.origin, source)
-        diagnostics.error(span, "tab-indentation", "this line is indented with a tab", "YAML indents with spaces only")
-    for width in (2, 4, 8):
-        lines = [_expand_indentation(line, width) if i in tabbed else line for i, line in enumerate(given.lines)]
-        positions = Positions(source, lines, given.set_aside)
-        try:
-            return _events(positions), positions
-        except yaml.MarkedYAMLError:
-            continue
-    raise InvalidInputError(diagnostics) from None
-
-
-def _expand_indentation(line: str, width: int) -> str:
-    return re.sub(r"^[ \t-]*", lambda indentation: indentation[0].expandtabs(width), line)
+def _tab_error(offset: int, positions: Positions) -> Diagnostic | None:
+    """Returns an error if the line at `offset` is indented with a tab."""
+    indentation = _TAB_INDENTATION.match(positions.text, positions.text.rfind("\n", 0, offset) + 1)
+    if not indentation:
+        return None
+    span, hint = positions.span(indentation.end() - 1, indentation.end()), "YAML indents with spaces only"
+    return Diagnostic("error", "tab-indentation", "this line is indented with a tab", span, hint)
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, positions: Positions) -> Diagnostic:

@@ -16,8 +16,6 @@ CLEAN = 'name: train\nenvs:\n  GREETING: "héllo 世界"\nrun: |\n  echo one\n  
         CLEAN.replace("\n", "\r").encode(),
         CLEAN.replace("\n", "\r\n").encode("utf-16"),
         codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
-        CLEAN.encode("utf-16-le"),
-        CLEAN.encode("utf-32"),
         f"---\n{CLEAN}".encode(),
         f"{CLEAN}---\n".encode(),
         f"# a comment\n---\n---\n{CLEAN}...\n---\n# nothing\n".encode(),
@@ -29,6 +27,21 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(saved):
     assert (result.kind, result.diagnostics) == ("task", ())
     assert result.tasks[0].run == "echo one\necho two\n"
     assert result.tasks == loaded(CLEAN).tasks
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32", "utf-32-be"])
+def test_another_encoding_is_refused_with_its_name_and_the_fix(encoding):
+    (error,) = verdict(CLEAN.encode(encoding)).diagnostics
+    assert "UTF-32, or UTF-16 without a byte order mark" in error.message
+    assert "save it as UTF-8" in error.hint
+
+
+@pytest.mark.parametrize(
+    "content", [b"run: caf\xe9", codecs.BOM_UTF8 + b"run: caf\xe9", "run: café".encode("utf-16")[:-1]]
+)
+def test_the_first_byte_that_cannot_be_decoded_is_located(content):
+    (error,) = verdict(content).diagnostics
+    assert (error.code, error.span.line, error.span.column) == ("bad-encoding", 1, 9)
 
 
 def test_own_keys_win_over_merged_ones_and_earlier_maps_over_later():
@@ -50,10 +63,23 @@ def test_a_duplicate_key_shows_both_places():
 
 def test_a_tab_is_named_and_the_rest_is_still_checked():
     text = "resources:\n  cpus: 2\n\tmemory: lots\nnum_nodes: 0\nrun: |\n  if x; then\n  \techo\n  fi\n"
-    assert found(text) == [(3, "tab-indentation"), (3, "invalid-value"), (4, "invalid-value")]
-    tab, value, _ = verdict(text).diagnostics
-    assert "tab" in tab.message
-    assert (value.span.column, value.span.end_column) == (10, 14)
+    assert found(text) == [(3, "tab-indentation"), (4, "invalid-value")]
+    assert "tab" in verdict(text).diagnostics[0].message
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "column"),
+    [
+        ("name: a\n\trun: x\n", 2, 1),
+        ("resources:\n\tcpus: 2\n\tmemory: 4\nrun: x\n", 2, 1),
+        ("resources:\n  any_of:\n  \t- cpus: 2\nrun: x\n", 3, 3),
+        ("run: |\n\techo\n", 2, 1),
+        ("run: |\n  one\n\ttwo\n", 3, 1),
+    ],
+)
+def test_the_first_tab_under_a_key_is_located(text, line, column):
+    error = only(text)
+    assert (error.code, error.span.line, error.span.column) == ("tab-indentation", line, column)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +108,7 @@ def test_a_syntax_error_hides_only_what_lies_under_its_own_key():
     text = "nane: a: b\nresources:\n  ports: [80\n  cpus: lots\nrun: |\n  a\nb\nnum_nodes: 0\njob:\n\tgrace: x"
     assert found(text) == [
         (1, "unknown-key"), (1, "yaml-syntax"), (3, "yaml-syntax"), (7, "yaml-syntax"), (8, "invalid-value"),
-        (10, "tab-indentation"), (10, "invalid-value"),
+        (10, "tab-indentation"),
     ]  # fmt: skip
 
 
