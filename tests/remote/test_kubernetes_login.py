@@ -70,10 +70,58 @@ def test_impersonation_is_asked_for():
     )
 
 
-def test_an_oidc_provider_gives_its_token():
-    token = f"e30.{base64.urlsafe_b64encode(b'{}').decode().rstrip('=')}.signed"
-    configure({"auth-provider": {"name": "oidc", "config": {"id-token": token}}})
+def id_token(**claims):
+    return f"e30.{base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip('=')}.canary"
+
+
+def with_auth_provider(token, name="oidc"):
+    return configure({"auth-provider": {"name": name, "config": {"id-token": token}}})
+
+
+@pytest.fixture
+def kubectl(tmp_path, monkeypatch):
+    """Installs a shell script as `kubectl`. Until then there is none."""
+    monkeypatch.setenv("PATH", str(tmp_path))
+
+    def install(script):
+        (tmp_path / "kubectl").write_text(f"#!/bin/sh\nPATH={os.defpath}\n{script}\n")
+        (tmp_path / "kubectl").chmod(0o755)
+
+    return install
+
+
+@pytest.mark.parametrize("claims", [{}, {"exp": 2**40}])
+def test_an_oidc_provider_gives_its_token(kubectl, claims):
+    with_auth_provider(token := id_token(**claims))
     assert log_in("c").headers == (("Authorization", f"Bearer {token}"),)
+
+
+@pytest.mark.parametrize("old", [id_token(exp=1), None, "damaged"])
+def test_kubectl_renews_an_expired_oidc_token(kubectl, old):
+    directory = with_auth_provider(new := id_token(exp=2**40))
+    (directory / "config").rename(directory / "renewed")
+    with_auth_provider(old)
+    kubectl(f'[ "$1" = --context=c ] && mv {directory}/renewed {directory}/config')
+    login = log_in("c")
+    assert (login.headers, login.expires) == ((("Authorization", f"Bearer {new}"),), 2**40 - 10)
+
+
+@pytest.mark.parametrize(
+    ("name", "script", "words"),
+    [
+        ("oidc", None, "has expired. Install kubectl"),
+        ("oidc", "echo invalid_grant >&2; exit 1", "did not renew it. invalid_grant"),
+        ("gcp", None, "use gke-gcloud-auth-plugin"),
+        ("azure", None, "use kubelogin"),
+    ],
+)
+def test_an_auth_provider_that_gives_no_token_is_explained(kubectl, name, script, words):
+    with_auth_provider(id_token(exp=1), name)
+    if script:
+        kubectl(script)
+    with pytest.raises(UnreachableError, match=words) as raised:
+        log_in("c")
+    assert "canary" not in str(raised.value)
 
 
 def test_a_pod_without_a_kubeconfig_uses_its_own_account(tmp_path, monkeypatch):
@@ -112,7 +160,7 @@ def test_a_login_leaves_piped_input_alone_and_loads_no_large_library():
     program = """
 import sys, skyiac.targets.kubernetes.api.transport, skyiac.targets.kubernetes.api.client as api
 api.Api.of("c").login
-print(sys.stdin.read(), *{"kubernetes", "pydantic", "requests", "urllib3"} & sys.modules.keys())
+print(sys.stdin.read(), *{"aiohttp", "pydantic", "requests", "urllib3"} & sys.modules.keys())
 """
     done = subprocess.run([sys.executable, "-c", program], input="data", capture_output=True, text=True)
     assert done.stdout == "data\n", done.stderr

@@ -11,6 +11,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from wsgiref.simple_server import make_server
 
 import pytest
 
@@ -19,7 +20,7 @@ from skyiac.remote.transport import UnreachableError
 from skyiac.targets.kubernetes.api import connect
 from skyiac.targets.kubernetes.api.client import Api, path_of
 from tests.rig.kubernetes import stateful_sets
-from tests.rig.kubernetes.cluster import CONTEXT, NODE_IP
+from tests.rig.kubernetes.cluster import CONTEXT, NODE_IP, PROGRAMS
 from tests.support.waiting import eventually
 
 EXEC_RIGHTS = {"apiGroups": [""], "resources": ["pods/exec"], "verbs": ["get", "create"]}
@@ -143,6 +144,25 @@ def test_a_failing_credential_plugin_is_quoted(shared, kubeconfig, tmp_path):
     shared.kubeconfig(kubeconfig, user=credential_plugin(tmp_path, "echo 'your session has ended' >&2; exit 1"))
     with pytest.raises(UnreachableError, match=r"credential plugin failed.*your session has ended"):
         connect(address_in(shared)).run(["true"])
+
+
+def test_kubectl_renews_an_oidc_token_and_saves_the_new_refresh_token(shared, kubeconfig, monkeypatch):
+    """The issuer hands out a service account's token, which is a JWT that this API server accepts."""
+    tokens = {"access_token": "unused", "id_token": shared.token_of_user(EXEC_RIGHTS), "refresh_token": "rotated"}
+
+    def issue(request, respond):
+        respond("200 OK", [("Content-Type", "application/json")])
+        return [json.dumps(tokens if request["PATH_INFO"] == "/token" else {"token_endpoint": f"{url}/token"}).encode()]
+
+    monkeypatch.setenv("PATH", str(PROGRAMS), prepend=os.pathsep)
+    with make_server("127.0.0.1", 0, issue) as issuer:
+        url = f"http://127.0.0.1:{issuer.server_port}"
+        config = {"idp-issuer-url": url, "client-id": "skyiac", "refresh-token": "first"}
+        shared.kubeconfig(kubeconfig, user={"auth-provider": {"name": "oidc", "config": config}})
+        threading.Thread(target=issuer.serve_forever, args=(0.01,), daemon=True).start()
+        assert connect(address_in(shared)).run(["echo", "hi"]).stdout == b"hi\n"
+        issuer.shutdown()
+    assert "refresh-token: rotated" in kubeconfig.read_text()
 
 
 def test_a_user_without_the_right_is_told_which(shared, kubeconfig):

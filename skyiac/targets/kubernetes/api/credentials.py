@@ -6,16 +6,18 @@ import math
 import os
 import re
 import subprocess
+import time
 from dataclasses import dataclass
 from datetime import datetime
-from importlib import import_module
 from pathlib import Path
-from typing import Any
 
-from skyiac.targets.kubernetes.api.kubeconfig import Access, Json, kubeconfig_paths, read_file
+from skyiac.targets.kubernetes.api.kubeconfig import Access, Json, access_to
 
 _PLUGIN_EXTENSION = "client.authentication.k8s.io/exec"
 _TOLD_TO_PLUGINS = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url", "disable-compression")
+_AUTH_PROVIDER_PLUGINS = {"gcp": "gke-gcloud-auth-plugin", "azure": "kubelogin"}
+_OIDC_EXPIRY_MARGIN_S = 10  # The same as kubectl's, which renews no token earlier.
+_KUBECTL_TIMEOUT_S = 60
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,7 +38,7 @@ def credential_of(context: str, access: Access) -> Credential:
         account = f"{user['username']}:{user.get('password', '')}"
         return Credential(f"Basic {base64.b64encode(account.encode()).decode()}", key_pair)
     if user.get("auth-provider"):
-        return Credential(_from_auth_provider(context), key_pair)
+        return _from_auth_provider(context, user, key_pair)
     if user.get("exec") and not key_pair:
         return _from_plugin(user["exec"], access.cluster)
     return Credential(key_pair=key_pair)
@@ -111,14 +113,40 @@ def _seconds(timestamp: str) -> float:
     return datetime.fromisoformat(re.sub(r"\.\d+", "", timestamp).replace("Z", "+00:00")).timestamp()
 
 
-def _from_auth_provider(context: str) -> str | None:
-    """The way before plugins. The official client renews an OIDC token, and writes it back to the kubeconfig."""
-    kubernetes: Any = import_module("kubernetes")  # Slow to import, and only half typed.
-    settings = kubernetes.client.Configuration()
-    files = os.pathsep.join(str(path) for path in kubeconfig_paths() if read_file(path))  # An empty one fails.
+def _from_auth_provider(context: str, user: Json, key_pair: bytes | None) -> Credential:
+    """Returns the token of the `oidc` auth-provider, the only one that `kubectl` still has.
+
+    `kubectl` renews an expired token. Issuers may rotate the refresh token, so a renewal has to rewrite the kubeconfig.
+    """
+    if (name := user["auth-provider"].get("name")) != "oidc":
+        plugin = _AUTH_PROVIDER_PLUGINS.get(name, "a credential plugin")
+        raise ValueError(f"Kubernetes has no auth-provider `{name}` any more: use {plugin} instead")
+    token, expires = _id_token(user)
+    if expires <= time.time():
+        stderr = _refresh_with_kubectl(context)
+        token, expires = _id_token(access_to(context).user)
+        if expires <= time.time():
+            raise ValueError(f"its OIDC token has expired, and kubectl did not renew it. {stderr}".rstrip(". "))
+    return Credential(_bearer(token), key_pair, expires)
+
+
+def _id_token(user: Json) -> tuple[str, float]:
+    """Returns the user's OIDC token and when to renew it. One that is missing or damaged counts as expired."""
     try:
-        kubernetes.config.load_kube_config(files, context, settings)
-    except Exception as error:  # It passes on whatever its own libraries raise.
-        raise ValueError(f"its `auth-provider` failed: {error}") from None
-    authorization: str | None = settings.api_key.get("BearerToken")
-    return authorization
+        token = user["auth-provider"]["config"]["id-token"]
+        claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+        return token, claims.get("exp", math.inf) - _OIDC_EXPIRY_MARGIN_S
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return "", 0
+
+
+def _refresh_with_kubectl(context: str) -> str:
+    """Makes `kubectl` send a request, before which it renews the token. Returns its error output."""
+    command = ["kubectl", f"--context={context}", "get", "--raw=/version"]
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_KUBECTL_TIMEOUT_S)
+    except FileNotFoundError:
+        raise ValueError("its OIDC token has expired. Install kubectl, which renews it") from None
+    except subprocess.TimeoutExpired:
+        return f"It took more than {_KUBECTL_TIMEOUT_S} s"
+    return done.stderr.decode(errors="replace").strip()

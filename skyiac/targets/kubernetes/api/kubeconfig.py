@@ -66,7 +66,7 @@ def _merged() -> tuple[str | None, dict[str, dict[str, Json]]]:
     entries: dict[str, dict[str, Json]] = {section: {} for section in _SECTIONS}
     current = None
     for path in kubeconfig_paths():
-        document = read_file(path)
+        document = _read_file(path)
         current = current or document.get("current-context")
         for section, known in entries.items():
             try:
@@ -98,7 +98,7 @@ def _in_cluster() -> dict[str, Json]:
     }
 
 
-def read_file(path: Path) -> Json:
+def _read_file(path: Path) -> Json:
     try:
         document = yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader)) or {}
     except OSError as error:
