@@ -72,20 +72,20 @@ def _read(path: Path, origin: str) -> bytes:
 
 
 def _download(url: str) -> bytes:
-    from http.client import HTTPException, IncompleteRead
-    from urllib.request import urlopen
+    import requests
 
+    content = bytearray()
     try:
-        with urlopen(url, timeout=20) as response:
-            content: bytes = response.read(_LONGEST_LIST + 1)
-            if len(content) > _LONGEST_LIST:
-                raise OSError(f"it is longer than {_LONGEST_LIST >> 20} MB")
-            if response.length:
-                raise IncompleteRead(content, response.length)
-    except (OSError, HTTPException) as error:
+        with requests.get(url, timeout=20, stream=True) as response:
+            response.raise_for_status()
+            for chunk in response.iter_content(1 << 20):
+                content += chunk
+                if len(content) > _LONGEST_LIST:
+                    raise OSError(f"it is longer than {_LONGEST_LIST >> 20} MB")
+    except OSError as error:  # The errors of `requests` are among them.
         hint = "the rate card is unchanged; without a way there, fetch the lists elsewhere and pass `--from DIRECTORY`"
         raise SkyiacError("download-failed", f"cannot fetch {url}: {error}", hint) from None
-    return content
+    return bytes(content)
 
 
 def _parse(text: str) -> RateCard:
