@@ -37,6 +37,8 @@ class Handler(BaseHTTPRequestHandler):
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
         answer = self.server.answers.get(kind, [])
         answer = next(answer) if isinstance(answer, Iterator) else answer
+        if answer is None:  # The connection is closed without a response.
+            return
         status, body = answer if isinstance(answer, tuple) else (200, page(answer, query))
         self.send_response(status)
         if "retryAfterSeconds" in body:
@@ -113,6 +115,13 @@ def test_a_request_is_repeated_when_the_server_asks_for_that(server, method, cod
     busy = status(code, details={"retryAfterSeconds": 0})
     server.answers["thing"] = iter([*[busy] * 4, (200, '{"done": true}')])
     assert Api.of("big").request(method, "/thing") == {"done": True}
+
+
+def test_a_lost_response_and_a_gateway_error_are_retried_and_a_plain_500_is_not(server):
+    server.answers["thing"] = iter([None, (502, ""), status(500), (200, "{}")])
+    with pytest.raises(UnreachableError, match="HTTP 500"):
+        Api.of("big").get("/thing")
+    assert len(server.requests) == 3
 
 
 def test_a_list_goes_on_when_its_token_has_expired(server):

@@ -10,7 +10,7 @@ import pytest
 
 from skyiac.compiler.model.config import Config
 from skyiac.compiler.plan import Plan
-from skyiac.targets.runpod.api import api as client
+from skyiac.targets.runpod.api import client
 from skyiac.targets.runpod.compile.idle import idle_scripts
 from skyiac.targets.runpod.compile.layout import ENVIRONMENT
 from skyiac.targets.runpod.discover import DISCOVERY

@@ -8,7 +8,9 @@ import requests
 
 from skyiac.errors import SkyiacError
 from skyiac.targets.common.api import backoff
+from skyiac.targets.common.api.backoff import Backoff, TransientError, is_transient_status, retry
 from skyiac.targets.common.api.bearer import bearer_session
+from skyiac.targets.common.api.paging import pages
 from skyiac.targets.gcp.api.credentials import LOG_IN, find_credentials
 from skyiac.targets.gcp.api.endpoints import Service, endpoint
 from skyiac.targets.gcp.api.failures import meaning_of
@@ -33,27 +35,11 @@ class GoogleError(SkyiacError):
 
 class Api:
     def __init__(self, session: requests.Session, patience_s: float) -> None:
-        self._session, self._patience_s = session, patience_s
+        self._session, self._backoff = session, Backoff(patience_s)
 
     def request(self, method: str, service: Service, path: str, body: Json | None = None, /, **query: str) -> Json:
         """It may be sent more than once, so it must be harmless to repeat."""
-        url = endpoint(service) + path
-        for _ in backoff.tries(self._patience_s):
-            try:
-                response = self._session.request(method, url, params=query, json=body, timeout=_TIMEOUTS_S)
-                answer = dict(response.json())
-                if response.ok:
-                    return answer
-                # An answer in another form is a proxy's, whose 404 proves nothing gone.
-                why, details = answer["error"]["message"], answer["error"].get("errors", ())
-                is_limited = response.status_code == 429 or any(each.get("reason") in _RATE_LIMITS for each in details)
-            except (requests.RequestException, ValueError, KeyError, TypeError) as error:
-                why = f"no proper answer from {endpoint(service)} ({type(error).__name__})"
-                continue
-            failure = GoogleError(why, response.status_code)
-            if failure.code == "no-quota" or not (is_limited or response.status_code >= 500):
-                raise failure
-        raise SkyiacError("service-unavailable", f"Google cannot be asked now: {why}", _AGAIN)
+        return retry(lambda: self._send(method, endpoint(service), path, body, query), self._backoff)
 
     def find(self, service: Service, path: str, **query: str) -> Json | None:
         try:
@@ -86,18 +72,32 @@ class Api:
                 return
         raise SkyiacError("service-unavailable", f"Google has not finished {name}", _AGAIN)
 
+    def _send(self, method: str, base: str, path: str, body: Json | None, query: dict[str, str]) -> Json:
+        try:
+            response = self._session.request(method, base + path, params=query, json=body, timeout=_TIMEOUTS_S)
+            answer = dict(response.json())
+            if response.ok:
+                return answer
+            # An answer in another form is a proxy's, whose 404 proves nothing gone.
+            message, details = answer["error"]["message"], answer["error"].get("errors", ())
+            is_rate_limit = any(each.get("reason") in _RATE_LIMITS for each in details)
+        except (requests.RequestException, ValueError, KeyError, TypeError) as error:
+            raise TransientError(_unavailable(f"no proper answer from {base} ({type(error).__name__})")) from None
+        failure = GoogleError(message, response.status_code)
+        if failure.code != "no-quota" and (is_rate_limit or is_transient_status(response.status_code)):
+            raise TransientError.from_http(_unavailable(message), response.status_code, response.headers)
+        raise failure
+
     def _pages(self, service: Service, path: str, query: dict[str, str]) -> Iterator[Json]:
-        """A page may be empty and still not be the last."""
-        tokens: list[str] = []
-        while True:
-            page = self.request("GET", service, path, **query, **({"pageToken": tokens[-1]} if tokens else {}))
-            token = page.get("nextPageToken")
-            if token in tokens or page.get("unreachable") or page.get("unreachables"):
-                raise SkyiacError("service-unavailable", f"Google's list of {path} is incomplete", _AGAIN)
-            yield page
-            if not token:
-                return
-            tokens.append(token)
+        incomplete = SkyiacError("service-unavailable", f"Google's list of {path} is incomplete", _AGAIN)
+
+        def fetch(token: str | None) -> tuple[Json, str | None]:
+            page = self.request("GET", service, path, **query, **({"pageToken": token} if token else {}))
+            if page.get("unreachable") or page.get("unreachables"):
+                raise incomplete
+            return page, page.get("nextPageToken")
+
+        return pages(fetch, incomplete)
 
 
 @contextmanager
@@ -109,3 +109,7 @@ def connect(patience_s: float = backoff.RETRY_PATIENCE_S) -> Iterator[Api]:
 
 def last_part(link: str) -> str:
     return link.rpartition("/")[2]
+
+
+def _unavailable(reason: str) -> SkyiacError:
+    return SkyiacError("service-unavailable", f"Google cannot be asked now: {reason}", _AGAIN)

@@ -14,16 +14,24 @@ from urllib.parse import quote, urlencode
 
 from skyiac.errors import SkyiacError
 from skyiac.remote.transport import UnreachableError
+from skyiac.targets.common.api.backoff import Backoff, TransientError, retry
+from skyiac.targets.common.api.paging import pages
 from skyiac.targets.kubernetes.api.kubeconfig import kubeconfig_paths
 from skyiac.targets.kubernetes.api.login import Login, log_in
 
 if TYPE_CHECKING:
+    from urllib3 import BaseHTTPResponse
+
     from skyiac.targets.kubernetes.api.connections import Connections
 
 Json = dict[str, Any]
 
 CONNECT_SECONDS = 5
 _PAGE = 250
+_BACKOFF = Backoff(
+    timeout_s=60, first_delay_s=0.05, max_delay_s=0.5, max_retries=10
+)  # client-go also retries ten times.
+_ALWAYS_RETRIED = (429, 502, 503, 504)
 _GROUPS = {
     "statefulsets": "apis/apps/v1",
     "storageclasses": "apis/storage.k8s.io/v1",
@@ -95,33 +103,24 @@ class Api:
 
     def each(self, path: str, **query: str) -> Iterator[Json]:
         """The objects of a list, with one page in memory at a time."""
-        paging = {"limit": str(_PAGE)}
-        while True:
+
+        def fetch(token: str | None) -> tuple[Json, str | None]:
             try:
-                page = self.request("GET", path, query | paging)
+                page = self._page(path, query, token)
             except RefusedError as error:
                 # A token lasts some minutes. The refusal of an old one holds a new one, for the rest as it is now.
-                page = {"items": (), "metadata": error.answer.get("metadata", {})}
-                if error.status != HTTPStatus.GONE or not page["metadata"].get("continue"):
+                if error.status != HTTPStatus.GONE or not (token := error.answer.get("metadata", {}).get("continue")):
                     raise
+                page = self._page(path, query, token)
+            return page, page["metadata"].get("continue")
+
+        for page in pages(fetch, self.unreachable(f"its list of {path} is incomplete")):
             yield from page.pop("items") or ()
-            if not (token := page["metadata"].get("continue")):
-                return
-            paging["continue"] = token
 
     def request(self, method: str, path: str, query: Mapping[str, str] = {}, body: Json | None = None) -> Json:
+        """Returns the response's JSON. The request may be sent more than once, so it must be idempotent."""
         target = f"{path}?{urlencode(query)}" if query else path
-        status, data = self._send(method, target, body)
-        if status == HTTPStatus.UNAUTHORIZED:  # Tokens expire, and a job outlasts them.
-            self.forget_login()
-            status, data = self._send(method, target, body)
-        if status >= HTTPStatus.MULTIPLE_CHOICES:
-            raise self.failure(status, data)
-        try:
-            answer: Json = json.loads(data)
-        except ValueError:
-            raise self.unreachable("its answer is not JSON") from None
-        return answer
+        return retry(lambda: self._attempt(method, target, body), _BACKOFF)
 
     def failure(self, status: int, body: bytes | bytearray) -> SkyiacError:
         answer = status_in(body)
@@ -137,17 +136,39 @@ class Api:
             f"check that `kubectl --context {self.context} get pods` works",
         )
 
-    def _send(self, method: str, target: str, body: Json | None) -> tuple[int, bytes]:
+    def _page(self, path: str, query: dict[str, str], token: str | None) -> Json:
+        return self.request("GET", path, query | {"limit": str(_PAGE)} | ({"continue": token} if token else {}))
+
+    def _attempt(self, method: str, target: str, body: Json | None) -> Json:
+        response = self._send(method, target, body)
+        if response.status == HTTPStatus.UNAUTHORIZED:  # Tokens expire, and a job outlasts them.
+            self.forget_login()
+            response = self._send(method, target, body)
+        if (status := response.status) >= HTTPStatus.MULTIPLE_CHOICES:
+            error = self.failure(status, response.data)
+            is_retried = status in _ALWAYS_RETRIED or (status >= 500 and "Retry-After" in response.headers)
+            raise TransientError.from_http(error, status, response.headers) if is_retried else error
+        try:
+            answer: Json = json.loads(response.data)
+        except ValueError:
+            raise self.unreachable("its answer is not JSON") from None
+        return answer
+
+    def _send(self, method: str, target: str, body: Json | None) -> "BaseHTTPResponse":
         # Commands that only talk to the agent need no HTTP client.
-        from skyiac.targets.kubernetes.api.connections import Connections, HTTPError
+        from urllib3.exceptions import HTTPError, ProtocolError, ReadTimeoutError
+
+        from skyiac.targets.kubernetes.api.connections import Connections
 
         login, connections = self.login, self._connections
         if connections is None or connections.login is not login:
             connections = self._connections = Connections(login, CONNECT_SECONDS)
         try:
             return connections.send(method, target, body)
-        except HTTPError as error:
-            raise self.unreachable(f"{login.server}: {root_cause(error)}") from None
+        except HTTPError as cause:
+            error = self.unreachable(f"{login.server}: {root_cause(cause)}")
+            # A lost response is retried. A failure to connect is reported at once: it is mostly a VPN that is off.
+            raise (TransientError(error) if isinstance(cause, ProtocolError | ReadTimeoutError) else error) from None
 
 
 @cache

@@ -13,6 +13,8 @@ from nebius.sdk import SDK
 
 from skyiac.errors import SkyiacError
 from skyiac.targets.common.api import backoff
+from skyiac.targets.common.api.backoff import Backoff, TransientError, retry
+from skyiac.targets.common.api.paging import pages
 from skyiac.targets.nebius.api.credentials import RENEW
 from skyiac.targets.nebius.api.failures import failure, is_passing
 
@@ -56,32 +58,29 @@ def access_token(sdk: SDK) -> str:
 
 
 def listing(method: Callable[..., Any], request: Any, doing: str, field: str = "items") -> Iterator[Any]:
-    """A page may be empty and still not be the last."""
-    request.page_size, seen = _PAGE_SIZE, set()
-    while True:
+    def fetch(token: str | None) -> tuple[Any, str | None]:
+        request.page_size, request.page_token = _PAGE_SIZE, token or ""
         page = ask(method, request, doing)
-        yield from getattr(page, field)
-        if not page.next_page_token:
-            return
-        if page.next_page_token in seen:
-            raise SkyiacError("service-unavailable", f"Nebius could not {doing}: its pages go round in a circle")
-        seen.add(page.next_page_token)
-        request.page_token = page.next_page_token
+        return getattr(page, field), page.next_page_token
+
+    incomplete = SkyiacError("service-unavailable", f"Nebius could not {doing}: the list is incomplete")
+    return (item for page in pages(fetch, incomplete) for item in page)
 
 
-def _retried(attempt: Callable[[], ResultT], doing: str, *, is_read: bool = True) -> ResultT:
-    for _ in backoff.tries(backoff.RETRY_PATIENCE_S):
+def _retried(send: Callable[[], ResultT], doing: str, *, is_read: bool = True) -> ResultT:
+    def attempt() -> ResultT:
         try:
-            return attempt()
-        except RequestError as error:
-            last = failure(error.status, doing, is_read=is_read)
-            if not is_passing(last.code, error.status):
-                break
+            return send()
+        except RequestError as cause:
+            error = failure(cause.status, doing, is_read=is_read)
+            raise (TransientError(error) if is_passing(error.code, cause.status) else error) from None
         except TimeoutError:
-            last = SkyiacError("service-unavailable", f"Nebius could not {doing}: it did not answer in time")
-        except SDKError as error:
-            raise SkyiacError("no-credentials", f"cannot sign in to Nebius: {error}", RENEW) from None
-    raise last
+            error = SkyiacError("service-unavailable", f"Nebius could not {doing}: it did not answer in time")
+            raise TransientError(error) from None
+        except SDKError as cause:
+            raise SkyiacError("no-credentials", f"cannot sign in to Nebius: {cause}", RENEW) from None
+
+    return retry(attempt, Backoff(backoff.RETRY_PATIENCE_S))
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ import requests
 from nebius.base.constants import DOMAIN
 
 from skyiac.errors import SkyiacError
-from skyiac.targets.common.api import backoff
+from skyiac.targets.common.api.backoff import Backoff, TransientError, is_transient_status, retry
+from skyiac.targets.common.api.bearer import bearer_session
 from skyiac.targets.nebius.api.cloud import Cloud, trusted_bundle
-from skyiac.version import VERSION
 
 _KEPT_S = 14 * 86400
 _PATIENCE_S = 10
@@ -27,22 +27,21 @@ def last_line(cloud: Cloud, project_id: str, instance_id: str, holding: str = ""
     }
     token = cloud.token()
 
-    def sign(request: requests.PreparedRequest) -> requests.PreparedRequest:
-        request.headers.update({"Authorization": f"Bearer {token}", "User-Agent": f"skyiac/{VERSION}"})
-        return request
+    def failure(reason: str) -> SkyiacError:
+        return SkyiacError("service-unavailable", f"Nebius could not read the serial log of {instance_id}: {reason}")
 
-    for _ in backoff.tries(_PATIENCE_S):
+    def attempt() -> str | None:
         try:
-            response = requests.get(url, parameters, auth=sign, timeout=_PATIENCE_S, verify=trusted_bundle() or True)
+            response = session.get(url, params=parameters, timeout=_PATIENCE_S, verify=trusted_bundle() or True)
             if response.ok:
                 entries = (entry for stream in response.json()["data"]["result"] for entry in stream["values"])
                 return str(max(entries, key=lambda entry: int(entry[0]), default=(0, ""))[1]) or None
-        except (requests.RequestException, ValueError, LookupError, TypeError) as error:
-            why = f"no proper answer ({type(error).__name__})"
-            continue
-        if response.status_code == 404:
+        except (requests.RequestException, ValueError, LookupError, TypeError) as cause:
+            raise TransientError(failure(f"no proper answer ({type(cause).__name__})")) from None
+        if (status := response.status_code) == 404:
             return None  # A project has no log until its first VM has written to it.
-        why = f"HTTP {response.status_code}"
-        if response.status_code != 429 and response.status_code < 500:
-            break
-    raise SkyiacError("service-unavailable", f"Nebius could not read the serial log of {instance_id}: {why}")
+        error = failure(f"HTTP {status}")
+        raise TransientError.from_http(error, status, response.headers) if is_transient_status(status) else error
+
+    with bearer_session(lambda: token) as session:
+        return retry(attempt, Backoff(_PATIENCE_S))

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -12,7 +11,9 @@ import requests
 
 from skyiac.errors import SkyiacError
 from skyiac.targets.common.api import backoff
+from skyiac.targets.common.api.backoff import Backoff, TransientError, is_transient_status, retry
 from skyiac.targets.common.api.bearer import bearer_session
+from skyiac.targets.common.api.paging import pages
 from skyiac.targets.runpod.api.credentials import SET_KEY, find_credentials
 
 Json = dict[str, Any]
@@ -60,18 +61,17 @@ class Api:
         return self.listing(f"catalog/{kind}", kind, "list its prices", query)
 
     def listing(self, path: str, key: str, doing: str, query: Mapping[str, object]) -> list[Json]:
-        """A page may be empty and still not be the last."""
-        items: list[Json] = []
-        cursors: list[str | None] = [None]
-        while True:
-            page = self.request("GET", path, doing, params={**query, "cursor": cursors[-1]})
-            more = page.get("pagination") or {}
-            if not isinstance(page.get(key), list) or (more.get("hasNextPage") and more.get("nextCursor") in cursors):
-                raise SkyiacError("service-unavailable", f"RunPod could not {doing}: the list is incomplete", _AGAIN)
-            items += page[key]
-            if not more.get("hasNextPage"):
-                return items
-            cursors.append(more["nextCursor"])
+        incomplete = SkyiacError("service-unavailable", f"RunPod could not {doing}: the list is incomplete", _AGAIN)
+
+        def fetch(cursor: str | None) -> tuple[list[Json], str | None]:
+            page = self.request("GET", path, doing, params={**query, "cursor": cursor})
+            paging = page.get("pagination") or {}
+            has_next = paging.get("hasNextPage")
+            if not isinstance(page.get(key), list) or (has_next and not paging.get("nextCursor")):
+                raise incomplete
+            return page[key], paging["nextCursor"] if has_next else None
+
+        return [item for page in pages(fetch, incomplete) for item in page]
 
     def request(self, method: str, path: str, doing: str, **arguments: Any) -> Json:
         """`doing` reads on from "RunPod could not"."""
@@ -85,22 +85,20 @@ class Api:
     def _send(
         self, method: str, path: str, doing: str, read: Callable[[requests.Response], ResultT], **arguments: Any
     ) -> ResultT:
-        """A POST is repeated only where it provably had no effect."""
-        for _ in backoff.tries(self.patience_s):
+        def attempt() -> ResultT:
             try:
                 response = self._session.request(method, self._base + path, **arguments)
                 if response.ok:
                     return read(response)
             except (requests.RequestException, ValueError) as error:
                 message = f"RunPod could not {doing}: no proper answer from {self._base} ({type(error).__name__})"
-                last = RunpodError("service-unavailable", message, _AGAIN, None)
-            else:
-                last = _failure(response, doing)
-            if last.status == 429 and (pause := _advised_pause(response)) < self.patience_s:
-                time.sleep(pause)
-            elif method == "POST" or not last.is_uncertain:
-                break
-        raise last
+                raise TransientError(RunpodError("service-unavailable", message, _AGAIN, None)) from None
+            failure = _failure(response, doing)
+            if is_transient_status(response.status_code):
+                raise TransientError.from_http(failure, response.status_code, response.headers)
+            raise failure
+
+        return retry(attempt, Backoff(self.patience_s), idempotent=method != "POST")
 
 
 class Collection:
@@ -190,11 +188,7 @@ def _failure(response: requests.Response, doing: str) -> RunpodError:
         said, meaning = f"HTTP {status} from {response.url.partition('?')[0]}", None
     else:
         meaning = _MEANINGS.get(status)
-    passing = status == 429 or status >= 500
-    code, hint = meaning or (("service-unavailable", _AGAIN) if passing else ("cloud-refused", None))
+    code, hint = meaning or (
+        ("service-unavailable", _AGAIN) if is_transient_status(status) else ("cloud-refused", None)
+    )
     return RunpodError(code, f"RunPod could not {doing}: {said}", hint, status, said)
-
-
-def _advised_pause(response: requests.Response) -> int:
-    seconds = response.headers.get("Retry-After", "")
-    return int(seconds) if seconds.isdecimal() else 0
