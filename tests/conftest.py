@@ -20,11 +20,16 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    """A test that is named runs, whatever its tier."""
-    if config.getoption("--full") or any("::" in argument for argument in config.args):
+    """Leaves out the tests marked `full`, unless named by node id. If none is left, pytest fails with exit code 5."""
+    if config.getoption("--full"):
         return
-    config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("full")])
-    items[:] = [item for item in items if not item.get_closest_marker("full")]
+    named = tuple(os.path.abspath(argument) for argument in config.args if "::" in argument)
+
+    def runs(item):
+        return not item.get_closest_marker("full") or f"{item.path}::{item.nodeid.partition('::')[2]}".startswith(named)
+
+    config.hook.pytest_deselected(items=[item for item in items if not runs(item)])
+    items[:] = filter(runs, items)
 
 
 @pytest.fixture(autouse=True)

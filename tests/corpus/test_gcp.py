@@ -73,6 +73,7 @@ def without_buckets(result):
     return replace(result, plan=result.plan.model_copy(update={"sources": None}), storage=())
 
 
+@pytest.mark.full
 def test_every_task_that_gcp_can_serve_compiles_and_googles_provider_takes_its_shape():
     refused, shapes, served = {}, {}, 0
     for verdict in (each for each in VERDICTS if each["ok"]):

@@ -6,6 +6,8 @@ import re
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError
 from skyiac.compiler.lowering import compile_volume
 from skyiac.compiler.model.config import Config
@@ -70,6 +72,7 @@ def first_pod(stateful_set):
     return {"apiVersion": "v1", "kind": "Pod", "metadata": named, "spec": pod | {"volumes": pod["volumes"] + claims}}
 
 
+@pytest.mark.full
 def test_the_api_server_accepts_every_manifest_in_a_strict_dry_run():
     refused, accepted = {}, Counter()
     with running_cluster() as cluster:

@@ -1,19 +1,28 @@
-"""The scenarios that every target must pass, through the real command line and engine.
+"""What every target must do, through the real command line and engine.
 
-A target subclasses `Contract` in `test_contract_<cloud>.py`, and gives it a fixture `target`.
+A target subclasses `Contract` in `test_contract_<cloud>.py`, and gives it a fixture `target`. Making a cluster costs
+more than most checks do, so the checks are steps in the life of one. A failure's traceback names its step.
 """
 
+import os
+import pty
 from abc import ABC, abstractmethod
 
 import pytest
 
 from tests.rig import job_checks
+from tests.support.cli import files_holding
 from tests.support.processes import kill_with_children
 from tests.support.waiting import eventually
 
+CLUSTER, VOLUME = "train", "kept"
+TASK_FILE, VOLUME_FILE = "infra/task.yaml", "infra/volume.yaml"
+SECRET = ("--secret", "API_KEY=canary-1")
+COUNT_ON_VOLUME = "echo run >> /data/runs; echo runs on the volume: $(wc -l < /data/runs)"
+
 
 class Target(ABC):
-    """What the scenarios need to know of a target, and to do behind skyiac's back."""
+    """What the steps need to know of a target, and to do behind skyiac's back."""
 
     infra: str
     resources = {}  # noqa: RUF012 - whatever else its tasks need
@@ -42,121 +51,185 @@ class Contract:
         skyiac("volumes", "delete", "*", "-y")
         eventually(lambda: not target.leftovers())
 
-    def test_up(self, skyiac, target):
-        skyiac.write("task.yaml", target.task("idle"))
-        assert {op for op, _ in skyiac.changes("task.yaml")} == {"create"}
-        assert not skyiac.clusters()
-        assert not target.leftovers()
+    @pytest.mark.timeout(1200)
+    def test_the_life_of_a_cluster(self, skyiac, target):
+        a_preview_makes_nothing(skyiac, target)
+        skyiac("volumes", "apply", VOLUME_FILE, "-y")
+        of_the_volume = set(target.leftovers())
 
-        skyiac("up", "task.yaml", "-y")
+        up_runs_the_task_with_its_files_and_secret(skyiac)
+        for check in job_checks.all_checks():
+            check(skyiac, CLUSTER)
+        a_file_that_is_edited_after_the_preview_never_runs(skyiac)
+        an_edit_updates_only_the_job_which_waits_for_the_last(skyiac, target)
+        a_volume_in_use_is_not_deleted(skyiac, target)
+        an_unchanged_up_submits_nothing(skyiac)
+        a_lost_head_is_drift_and_up_repairs_it(skyiac, target)
+        replace_job_runs_the_current_task_though_its_job_has_ended(skyiac, target)
+        down_ends_jobs_and_half_made_clusters_and_leaves_only_the_volume(skyiac, target, of_the_volume)
 
-        assert skyiac.clusters()["idle"]["status"] == "UP"
-        assert skyiac.jobs("idle") == {}
-
-    def test_run(self, skyiac, target):
-        skyiac.write("code/greeting.txt", "hello")
-        run = 'echo "$(cat greeting.txt) $(cat ~/set-up) $WHO ${#API_KEY}"; exit 7'
-        setup = "[[ ${CUDA_VISIBLE_DEVICES-unset} ]] || nvidia-smi && echo dear > ~/set-up"
-        keys = {"workdir": "code", "envs": {"WHO": "you"}, "secrets": {"API_KEY": None}}
-        skyiac.write("task.yaml", target.task("work", setup=setup, run=run, **keys))
-
-        result = skyiac("up", "task.yaml", "-y", "--secret", "API_KEY=canary-1", code=100)
-
-        assert "hello dear you 8\n" in result.out
-        assert (skyiac.jobs("work")[1]["status"], skyiac.jobs("work")[1]["exit_code"]) == ("FAILED", 7)
-        assert skyiac("exec", "work", "--", "cat", "greeting.txt").out.endswith("hello")
-        assert skyiac("exec", "work", "task.yaml", code=100).out == "hello dear you 8\n"
-        assert skyiac("ssh", "work", "--", "echo $WHO").out == "you\n"
-        assert not [
-            path for path in (skyiac.home / "state").rglob("*.*") if path.is_file() and b"canary-1" in path.read_bytes()
-        ]
-        for check in job_checks.all_checks():  # On this cluster, since another would take longer than they do.
-            check(skyiac, "work")
-
-    def test_no_op(self, skyiac, target):
-        skyiac.write("task.yaml", target.task("still", run="echo once"))
-        skyiac("up", "task.yaml", "-y")
-
-        assert skyiac.json("preview", "task.yaml", "--check")["changes"] == []
-        assert "once" in skyiac("up", "task.yaml").out  # With nothing to agree to, nothing is asked.
-        assert list(skyiac.jobs("still")) == [1]
-
-    def test_edit(self, skyiac, target):
-        run = "until [ -e ~/released ]; do sleep 0.1; done; echo first > ~/kept"
-        skyiac.write("task.yaml", target.task("edited", run=run))
-        skyiac("up", "task.yaml", "-y", "-d")
-        skyiac.await_status("edited", 1, "RUNNING")
-        keys = {"setup": "echo setup; echo $NEW > ~/set-up", "run": "cat ~/kept ~/set-up", "envs": {"NEW": "second"}}
-        skyiac.write("task.yaml", target.task("edited", **keys))
-
-        assert skyiac.changes("task.yaml") == [("update", "Job")]
-        skyiac("up", "task.yaml", "-y", "-d")
-        assert skyiac.jobs("edited")[2]["details"].startswith("waits for job 1")
-        skyiac("ssh", "edited", "--", "touch ~/released")
-        assert skyiac("logs", "edited", 2).out == "setup\nfirst\nsecond\n"
-        assert skyiac("up", "task.yaml", "-y", "--rerun").out == "setup\nfirst\nsecond\n"
-
-    def test_volume_survives(self, skyiac, target):
-        skyiac("volumes", "apply", skyiac.write("volume.yaml", target.volume("kept")), "-y")
-        run = "echo run >> /data/runs; echo runs: $(wc -l < /data/runs)"
-        skyiac.write("task.yaml", target.task("writer", volumes={"/data": "kept"}, run=run))
-        skyiac("up", "task.yaml", "-y")
-        assert skyiac.volumes()["kept"]["used_by"] == ["writer"]
-        assert "in use by writer" in skyiac("volumes", "delete", "kept", "-y", code=1).err
-
-        skyiac("down", "writer", "-y")
-
-        assert skyiac.volumes()["kept"]["status"] == "READY"
-        assert "runs: 2\n" in skyiac("up", "task.yaml", "-y").out
-
-    def test_guard(self, skyiac, target):
-        skyiac.write("infra/volume.yaml", target.volume("precious"))
-        skyiac.write("infra/task.yaml", target.task("trained", run="echo weights > ~/model"))
-        skyiac("up", "infra", "-y")
-        skyiac("wait", "trained")
-        for file in (skyiac.cwd / "infra").iterdir():
-            file.unlink()
-
-        refusal = skyiac("up", "infra", "-y", "--prune", "--allow-loss", "trained", code=1)
-
-        assert "--allow-loss precious" in refusal.err
-        assert "weights" in skyiac("exec", "trained", "--", "cat ~/model").out
-        assert "--allow-loss trained" in skyiac("up", "infra", "-y", "--prune", code=1).err
-        skyiac("up", "infra", "-y", "--prune", "--allow-loss", "trained", "--allow-loss", "precious")
-        assert (skyiac.clusters(), skyiac.volumes()) == ({}, {})
-
-    def test_drift(self, skyiac, target):
-        skyiac.write("task.yaml", target.task("fragile", run="echo done"))
-        skyiac("up", "task.yaml", "-y")
-        assert skyiac.json("drift") == {"changes": []}
-
-        target.delete_head("fragile")
-
-        assert {change["stack"] for change in skyiac.json("drift", code=3)["changes"]} == {"fragile"}
-        repair = skyiac("up", "task.yaml", "-y")
-        assert "done" in repair.out
-        assert "queue is gone" in repair.err
-        skyiac("drift")
-
-    def test_interrupted_up(self, skyiac, target):
-        skyiac.write("task.yaml", target.task("cut", run="echo run >> ~/runs; echo runs: $(wc -l < ~/runs)"))
-        _kill_while_creating(skyiac.start("up", "task.yaml", "-y"))
-
-        assert "runs: 1\n" in skyiac("up", "task.yaml", "-y").out
-        assert list(skyiac.jobs("cut")) == [1]
-        assert skyiac.changes("task.yaml") == []
-
-    def test_down_leaves_nothing(self, skyiac, target):
-        skyiac.write("task.yaml", target.task("busy", run="setsid tail -f /dev/null & tail -f /dev/null"))
-        skyiac("up", "task.yaml", "-y", "--detach")
-        skyiac.await_status("busy", 1, "RUNNING")
-        assert target.leftovers()
-        _kill_while_creating(skyiac.start("up", "task.yaml", "-y", "--cluster", "half-made"))
-
-        assert "1 unfinished job is ended" in skyiac("down", "busy", "half-made", "-y").err
-
-        assert skyiac.clusters() == {}
+        an_interrupted_up_is_finished_by_the_next_and_finds_the_volumes_data(skyiac, target)
+        pruning_needs_consent_for_each_loss(skyiac)
         eventually(lambda: not target.leftovers())
+
+    @pytest.mark.full
+    def test_a_directory_makes_a_volume_and_an_idle_cluster(self, skyiac, target):
+        skyiac.write(VOLUME_FILE, target.volume(VOLUME))
+        skyiac.write(TASK_FILE, target.task(CLUSTER))
+
+        skyiac("up", "infra", "-y")
+
+        assert (skyiac.clusters()[CLUSTER]["status"], skyiac.volumes()[VOLUME]["status"]) == ("UP", "READY")
+        assert skyiac.jobs(CLUSTER) == {}
+
+
+def a_preview_makes_nothing(skyiac, target):
+    skyiac.write(VOLUME_FILE, target.volume(VOLUME))
+    skyiac.write("code/greeting.txt", "hello")
+    _write_task(
+        skyiac,
+        target,
+        workdir="code",
+        envs={"WHO": "you"},
+        secrets={"API_KEY": None},
+        setup="[[ ${CUDA_VISIBLE_DEVICES-unset} ]] || nvidia-smi && echo dear > ~/set-up",
+        run='echo "$(cat greeting.txt) $(cat ~/set-up) $WHO ${#API_KEY}"; exit 7',
+    )
+
+    assert {op for op, _ in skyiac.changes("infra", *SECRET)} == {"create"}
+
+    assert not skyiac.clusters()
+    assert not target.leftovers()
+
+
+def up_runs_the_task_with_its_files_and_secret(skyiac):
+    assert "hello dear you 8\n" in skyiac("up", TASK_FILE, "-y", *SECRET, code=100).out
+
+    assert skyiac.clusters()[CLUSTER]["status"] == "UP"
+    assert [(job["id"], job["status"], job["exit_code"]) for job in skyiac.json("queue", CLUSTER)] == [(1, "FAILED", 7)]
+    assert skyiac("exec", CLUSTER, "--", "cat", "greeting.txt").out.endswith("hello")
+    assert skyiac("exec", CLUSTER, TASK_FILE, code=100).out == "hello dear you 8\n"
+    assert skyiac("ssh", CLUSTER, "--", "echo $WHO").out == "you\n"
+    assert not files_holding("canary-1", skyiac.home / "state")
+
+
+def a_file_that_is_edited_after_the_preview_never_runs(skyiac):
+    jobs = list(skyiac.jobs(CLUSTER))
+    skyiac.write("code/greeting.txt", "previewed")
+    keyboard, terminal = pty.openpty()
+    with skyiac.start("up", TASK_FILE, *SECRET, stdin=terminal) as up:
+        assert any("to update" in line for line in up.stderr)
+        skyiac.write("code/greeting.txt", "edited since")
+        os.write(keyboard, b"y\n")
+        said = up.stderr.read()
+    os.close(keyboard)
+    os.close(terminal)
+
+    assert (up.returncode, "greeting.txt has changed since" in said) == (1, True), said
+    assert list(skyiac.jobs(CLUSTER)) == jobs
+
+
+def an_edit_updates_only_the_job_which_waits_for_the_last(skyiac, target):
+    _write_task(skyiac, target, run="until [ -e ~/released ]; do sleep 0.1; done; echo first > ~/kept")
+    first = _up_detached(skyiac)
+    skyiac.await_status(CLUSTER, first, "RUNNING")
+    setup = "echo setup; echo $NEW > ~/set-up"
+    _write_task(skyiac, target, setup=setup, run="cat ~/kept ~/set-up", envs={"NEW": "second"})
+
+    assert skyiac.changes(TASK_FILE) == [("update", "Job")]
+    second = _up_detached(skyiac)
+
+    assert skyiac.jobs(CLUSTER)[second]["details"].startswith(f"waits for job {first}")
+    skyiac("ssh", CLUSTER, "--", "touch ~/released")
+    assert skyiac("logs", CLUSTER, second).out == "setup\nfirst\nsecond\n"
+    assert skyiac("up", TASK_FILE, "-y", "--rerun").out == "setup\nfirst\nsecond\n"
+
+
+def a_volume_in_use_is_not_deleted(skyiac, target):
+    _write_task(skyiac, target, run=COUNT_ON_VOLUME)
+    skyiac("up", TASK_FILE, "-y")
+
+    assert skyiac.volumes()[VOLUME]["used_by"] == [CLUSTER]
+    assert f"in use by {CLUSTER}" in skyiac("volumes", "delete", VOLUME, "-y", code=1).err
+
+
+def an_unchanged_up_submits_nothing(skyiac):
+    jobs = list(skyiac.jobs(CLUSTER))
+
+    assert skyiac.json("preview", TASK_FILE, "--check")["changes"] == []
+    assert "runs on the volume: 1\n" in skyiac("up", TASK_FILE).out  # With nothing to agree to, nothing is asked.
+    assert list(skyiac.jobs(CLUSTER)) == jobs
+
+
+def a_lost_head_is_drift_and_up_repairs_it(skyiac, target):
+    assert skyiac.json("drift") == {"changes": []}
+
+    target.delete_head(CLUSTER)
+
+    assert {change["stack"] for change in skyiac.json("drift", code=3)["changes"]} == {CLUSTER}
+    repair = skyiac("up", TASK_FILE, "-y")
+    assert "runs on the volume: 2\n" in repair.out
+    assert "queue is gone" in repair.err
+    skyiac("drift")
+
+
+def replace_job_runs_the_current_task_though_its_job_has_ended(skyiac, target):
+    """Leaves that job running, with a process that has left its session."""
+    _write_task(skyiac, target, run="echo $VERSION; setsid tail -f /dev/null & tail -f /dev/null")
+    old = _up_detached(skyiac, "--env=VERSION=old")
+    skyiac.await_status(CLUSTER, old, "RUNNING")
+    skyiac("cancel", CLUSTER, _up_detached(skyiac, "--env=VERSION=new"))
+
+    current = _up_detached(skyiac, "--env=VERSION=new", "--replace-job")
+
+    eventually(lambda: skyiac("logs", CLUSTER, current, "--no-follow", code=None).out == "new\n")
+    assert [skyiac.jobs(CLUSTER)[job]["status"] for job in (old, current)] == ["CANCELLED", "RUNNING"]
+
+
+def down_ends_jobs_and_half_made_clusters_and_leaves_only_the_volume(skyiac, target, of_the_volume):
+    assert target.leftovers()
+    _kill_while_creating(skyiac.start("up", skyiac.write("other.yaml", target.task("half-made", run="true")), "-y"))
+
+    assert "1 unfinished job is ended" in skyiac("down", CLUSTER, "half-made", "-y").err
+
+    assert skyiac.clusters() == {}
+    assert skyiac.volumes()[VOLUME]["status"] == "READY"
+    eventually(lambda: set(target.leftovers()) == of_the_volume)
+
+
+def an_interrupted_up_is_finished_by_the_next_and_finds_the_volumes_data(skyiac, target):
+    _write_task(skyiac, target, run=f"echo weights >> ~/model; echo runs here: $(wc -l < ~/model); {COUNT_ON_VOLUME}")
+    _kill_while_creating(skyiac.start("up", TASK_FILE, "-y"))
+
+    assert "runs here: 1\nruns on the volume: 3\n" in skyiac("up", TASK_FILE, "-y").out
+
+    assert list(skyiac.jobs(CLUSTER)) == [1]
+    assert skyiac.changes(TASK_FILE) == []
+
+
+def pruning_needs_consent_for_each_loss(skyiac):
+    skyiac("up", "infra", "-y")  # A directory prunes only the stacks that it has applied.
+    skyiac("wait", CLUSTER)
+    for file in (TASK_FILE, VOLUME_FILE):
+        (skyiac.cwd / file).unlink()
+    prune = ("up", "infra", "-y", "--prune")
+
+    assert f"--allow-loss {VOLUME}" in skyiac(*prune, "--allow-loss", CLUSTER, code=1).err
+    assert "weights" in skyiac("exec", CLUSTER, "--", "cat ~/model").out
+    assert f"--allow-loss {CLUSTER}" in skyiac(*prune, code=1).err
+
+    skyiac(*prune, "--allow-loss", CLUSTER, "--allow-loss", VOLUME)
+    assert (skyiac.clusters(), skyiac.volumes()) == ({}, {})
+
+
+def _write_task(skyiac, target, **keys):
+    skyiac.write(TASK_FILE, target.task(CLUSTER, volumes={"/data": VOLUME}, **keys))
+
+
+def _up_detached(skyiac, *flags):
+    """Returns the id of the job that was submitted."""
+    (job,) = skyiac.json("up", TASK_FILE, "-y", "--detach", *flags)["jobs"][CLUSTER]
+    return job
 
 
 def _kill_while_creating(up):

@@ -1,10 +1,13 @@
 """`autostop`, `stop` and `start` by a teammate, on a spot VM with an instance disk."""
 
+import pytest
+
 from skyiac.deploy.clusters.connection import open_store
 from skyiac.state.backend import Kind, StackId
 from tests.rig.gcp.compute import stock_out
 
 
+@pytest.mark.full
 def test_they_keep_the_owner_and_the_autostop_and_leave_rerun_working(skyiac, project):
     first, second = (skyiac.but(env=skyiac.env | {"LOGNAME": name}) for name in ("first", "second"))
     scratch = [{"path": "/scratch", "storage_type": "instance"}]

@@ -2,6 +2,8 @@ import os
 import pty
 import re
 
+import pytest
+
 from tests.rig.gcp.compute import PROJECT, no_quota, stock_out
 from tests.rig.gcp.rules import ApiError, last
 
@@ -37,6 +39,7 @@ def test_a_stock_out_moves_a_new_cluster_with_its_new_disk_but_no_cluster_that_r
     assert [last(each["zone"]) for each in project.of_kind("disks")] == ["us-east4-a"] * 2
 
 
+@pytest.mark.full
 def test_a_cluster_is_never_cleaned_up_with_a_disk_of_its_own_nor_moved_to_another_project(
     skyiac, project, monkeypatch
 ):
@@ -83,6 +86,7 @@ def test_a_quota_rules_out_its_region_and_a_dearer_place_needs_a_yes_or_a_ceilin
     assert project.attempts[3:] == ["us-central1-a", "europe-west4-a"]
 
 
+@pytest.mark.full
 def test_a_saved_plan_falls_back_only_to_what_it_lists(skyiac, project):
     project.refusal = no_quota
     disks = [{"name": "data", "path": "/data", "disk_size": 10}]
@@ -98,6 +102,7 @@ def test_a_saved_plan_falls_back_only_to_what_it_lists(skyiac, project):
     assert project.resources == {}
 
 
+@pytest.mark.full
 def test_a_volume_without_quota_fails_at_once(skyiac, project, monkeypatch):
     def refuse(path, body, zone):
         raise no_quota(zone)

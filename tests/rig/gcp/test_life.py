@@ -65,6 +65,7 @@ def test_a_disk_outlives_its_cluster_a_stop_and_a_preemption(skyiac, project):
     assert [each["name"] for each in project.resources.values()] == ["data"]
 
 
+@pytest.mark.full
 def test_workers_join_behind_a_firewall_and_leave_the_head_alone(skyiac, project):
     zone = "projects/stand-in/zones/us-central1-f"
     project.insert(f"{zone}/disks", {"name": "data", "sizeGb": 10, "type": f"{zone}/diskTypes/pd-ssd"})
@@ -94,6 +95,7 @@ def test_workers_join_behind_a_firewall_and_leave_the_head_alone(skyiac, project
     skyiac("exec", "train", "--", "! test -e /scratch/old && touch /scratch/new")
 
 
+@pytest.mark.full
 def test_a_tpu_vm_is_stopped_and_started_and_stops_itself(skyiac, project):
     resources = {"accelerators": "tpu-v6e-1", "autostop": {"idle_minutes": 60}}
     result = skyiac("up", skyiac.write("task.yaml", task("echo ready", **resources)), "-y")
@@ -117,6 +119,7 @@ def test_a_tpu_vm_is_stopped_and_started_and_stops_itself(skyiac, project):
     assert project.resources == {}
 
 
+@pytest.mark.full
 def test_a_spot_tpu_is_made_anew_once_it_is_preempted(skyiac, project):
     skyiac("up", skyiac.write("task.yaml", task("sleep infinity", accelerators="tpu-v6e-1", use_spot=True)), "-yd")
     assert "cannot restart a spot TPU" in skyiac("stop", "train", "-y", code=1).err
@@ -129,6 +132,7 @@ def test_a_spot_tpu_is_made_anew_once_it_is_preempted(skyiac, project):
     assert skyiac.changes("task.yaml") == []
 
 
+@pytest.mark.full
 def test_a_disk_is_imported_only_as_it_is(skyiac, project):
     zone = "projects/stand-in/zones/us-central1-f"
     made = project.insert(f"{zone}/disks", {"name": "data", "sizeGb": 20, "type": f"{zone}/diskTypes/pd-balanced"})
@@ -143,6 +147,7 @@ def test_a_disk_is_imported_only_as_it_is(skyiac, project):
     assert project.resources == {}
 
 
+@pytest.mark.full
 def test_buckets_are_kept_deleted_or_borrowed(skyiac, stand_in, project):
     (stand_in.directory / "rclone").write_text(
         '#!/bin/sh\n[ "$1" != version ] || echo rclone v9.0\n'

@@ -28,6 +28,7 @@ def _with_every_disk(machine, spot):
     return compiled(resources | {"infra": place, "volumes": disks + [SCRATCH] * bool(machine.local_ssd_counts())})
 
 
+@pytest.mark.full
 def test_every_family_and_gpu_is_accepted_with_every_tier_of_disk(oracle, project):
     machines = sorted((each for each in all_machines(card()) if not each.is_tpu), key=lambda each: each.shape.cpus)
     kinds = {(each.family, each.series, each.accelerator): each for each in machines}.values()

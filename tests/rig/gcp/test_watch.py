@@ -30,6 +30,7 @@ def printed(skyiac, text):
     return eventually(look, timeout=180)
 
 
+@pytest.mark.full
 def test_a_checkpointing_job_outlasts_two_preemptions_and_goes_ahead_of_a_less_urgent_one(skyiac, project):
     disks = [{"name": "data", "path": "/data", "disk_size": 10}]
     skyiac.write("team/train.yaml", {"resources": SPOT | {"volumes": disks}, "job": {"priority": 100}, "run": SUM})
@@ -69,6 +70,7 @@ def test_a_checkpointing_job_outlasts_two_preemptions_and_goes_ahead_of_a_less_u
     assert [each["hourly_cost"] for each in report["volumes"]] == [pytest.approx(10 * 0.17 / 730, rel=0.05)]
 
 
+@pytest.mark.full
 def test_up_follows_a_pipeline_through_its_stages_and_a_preemption(skyiac, project):
     run = 'echo "try $SKYIAC_ATTEMPT"; [ "$SKYIAC_ATTEMPT" = 2 ] || sleep infinity'
     stages = [

@@ -57,6 +57,7 @@ def running_mirror(certificate):
         yield
 
 
+@pytest.mark.full
 def test_a_bare_machine_gets_what_tasks_assume_once_it_reaches_a_mirror(lab, certificate):
     host, home = lab.hosts[2], "/home/cloud"
     node = Node("ssh", host.address("cloud").to_json(), host.ip, "/usr/bin/python3", home, f"{home}/agent")

@@ -143,6 +143,7 @@ def test_access_is_checked_as_the_nodes_will_have_it(lab):
     assert lab.leftovers() == []
 
 
+@pytest.mark.full
 def test_the_users_own_credentials_go_to_a_node_only_if_they_say_so(only_host, skyiac):
     write_files(Path.home(), {".aws/credentials": CREDENTIALS})
     skyiac.write("task.yaml", task("mine", {"~/p": "s3://public", "~/d": "s3://data"}, "cat ~/p/x ~/d/set/d/c"))
@@ -154,6 +155,7 @@ def test_the_users_own_credentials_go_to_a_node_only_if_they_say_so(only_host, s
     assert not only_host.succeeds(f"grep -r {SECRET} .skyiac-pool", "alice")
 
 
+@pytest.mark.full
 def test_a_local_cluster_makes_fills_and_mounts_buckets_and_deletes_only_its_own(skyiac):
     write_files(Path.home(), {".aws/credentials": CREDENTIALS})
     write_files(
@@ -179,6 +181,7 @@ def test_a_local_cluster_makes_fills_and_mounts_buckets_and_deletes_only_its_own
     assert rclone("lsf", "s:lasting") == "a\nb\nc\n"
 
 
+@pytest.mark.full
 def test_a_newer_object_replaces_its_copy_and_keeps_what_a_job_wrote(skyiac):
     def upload(text):
         next_second = int(time.time()) + 1
@@ -207,6 +210,7 @@ def test_a_newer_object_replaces_its_copy_and_keeps_what_a_job_wrote(skyiac):
     assert "~/dir/last.pt was written by a job, and is kept as ~/dir/last.pt.conflict-1" in again.err
 
 
+@pytest.mark.full
 def test_the_example_keeps_its_checkpoint_in_a_bucket(skyiac):
     offline = {"PIP_FIND_LINKS": str(TOOLS.parents[1] / "wheels"), "PIP_NO_INDEX": "1"}
     flags = ["--env=BUCKET=out", "--env=EPOCHS=20", f"--env=AWS_ENDPOINT_URL={ENDPOINT}", *SECRETS]
@@ -218,6 +222,7 @@ def test_the_example_keeps_its_checkpoint_in_a_bucket(skyiac):
     assert "model.npz" in rclone("lsf", "s:out").split()
 
 
+@pytest.mark.full
 def test_uploads_that_are_stuck_on_old_keys_are_sent_with_new_ones(lab):
     host, home = lab.hosts[1], "/home/bob"
     node = Node("ssh", host.address("bob").to_json(), host.ip, "/usr/bin/python3", home, f"{home}/agent")
@@ -236,6 +241,7 @@ def test_uploads_that_are_stuck_on_old_keys_are_sent_with_new_ones(lab):
     assert lab.leftovers() == []
 
 
+@pytest.mark.full
 def test_a_container_sees_a_mounted_bucket(pool, skyiac):
     pool.write_pool(user="root", hosts=pool.hosts[:1])
     pool.hosts[0].load_image()

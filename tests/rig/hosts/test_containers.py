@@ -1,5 +1,7 @@
 """`image_id: docker:...` on a real Docker. The hosts have no GPUs, so a stand-in takes the place of NVIDIA's hook."""
 
+import pytest
+
 from tests.rig.hosts.registry import LOGIN, image, running_registry
 from tests.support.files import write_files
 from tests.support.waiting import eventually
@@ -72,6 +74,7 @@ def test_a_private_image_runs_setup_and_jobs_with_the_mounts_and_each_jobs_own_g
     assert host.run("docker ps -aq; docker images -aq") == images_before
 
 
+@pytest.mark.full
 def test_a_user_who_may_not_use_docker_is_told_the_fix(only_host, skyiac):
     said = skyiac("up", skyiac.write("task.yaml", task(run="true")), "-y", code=1).err
     assert "add alice to the group `docker`" in said

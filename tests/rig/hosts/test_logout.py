@@ -65,6 +65,7 @@ def host(lab):
     assert lab.leftovers() == []
 
 
+@pytest.mark.full
 def test_shared_memory_outlasts_the_connection_on_a_vm_and_on_a_pool_before_and_after_a_reboot(host):
     """tester's agent is a system service, and bob's his own. alice may not linger, so cron starts hers at boot."""
     users = ("tester", "bob", "alice")
@@ -85,6 +86,7 @@ def test_shared_memory_outlasts_the_connection_on_a_vm_and_on_a_pool_before_and_
         assert [has_job(host, user) for user in users] == [True] * 3
 
 
+@pytest.mark.full
 def test_where_logind_kills_at_logout_an_administrator_lingers_and_who_may_not_is_refused(host):
     settings = "mkdir /run/systemd/logind.conf.d; cat >/run/systemd/logind.conf.d/kill.conf"
     script = f"{settings}; gpasswd -a tester sudo; systemctl restart systemd-logind"

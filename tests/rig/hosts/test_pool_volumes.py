@@ -1,3 +1,7 @@
+import pytest
+
+
+@pytest.mark.full
 def test_the_guard_reads_a_hosts_volume_with_no_cluster_on_it(only_host, skyiac):
     only_host.run("mkdir -p held && echo trained > held/model", "alice")
     volume = {"name": "held", "type": "local-dir", "infra": "ssh/lab", "config": {"host_path": "~/held"}}

@@ -6,6 +6,8 @@ import subprocess
 import urllib.request
 from pathlib import Path
 
+import pytest
+
 from tests.rig.hosts.lab import CLIENT_IP
 from tests.support.files import read_files, write_files
 from tests.support.waiting import eventually
@@ -67,6 +69,7 @@ def test_a_three_node_job_with_files_and_ways_in(pool, skyiac, tmp_path):
     assert middle.run("cat .ssh/authorized_keys; rm -r .ssh", "alice") == "# mine"
 
 
+@pytest.mark.full
 def test_a_host_that_fails_after_it_was_chosen_leaves_no_claim_on_the_others(pool, skyiac):
     """The survey asks for room in the home, and so misses this."""
     full = pool.hosts[2]
@@ -103,6 +106,7 @@ def test_two_users_at_once_never_get_the_same_gpu(pool, skyiac, tmp_path):
             user("down", "train", "-y", code=None)
 
 
+@pytest.mark.full
 def test_logs_go_on_after_the_connection_is_cut_but_a_changed_host_key_stops_all(pool, only_host, skyiac):
     host = only_host
     run = "seq 1 500; until [ -e /tmp/go ]; do sleep 0.05; done; seq 501 1000"
@@ -130,6 +134,7 @@ def test_logs_go_on_after_the_connection_is_cut_but_a_changed_host_key_stops_all
         host.run(swap, "root")
 
 
+@pytest.mark.full
 def test_a_volume_pins_its_clusters_to_its_host(pool, skyiac):
     pool.write_pool(hosts=pool.hosts[::-1])
     skyiac("volumes", "apply", skyiac.write("v.yaml", {"name": "data", "type": "local-dir", "infra": "ssh/lab"}), "-y")

@@ -6,6 +6,8 @@ import re
 import urllib.request
 from contextlib import suppress
 
+import pytest
+
 from tests.rig.kubernetes.cluster import IMAGE, NODE, config_for_small_node
 from tests.support.waiting import eventually
 
@@ -89,6 +91,7 @@ def test_deleting_the_head_pod_in_mid_queue_loses_no_job(user, kube):
     assert user("status", "queue", "--ip").out.strip() == kube.objects("pods")[0]["status"]["podIP"]
 
 
+@pytest.mark.full
 def test_a_cluster_that_is_unreachable_and_then_loses_a_pod_that_has_no_claim(user, kube):
     user.write(".skyiac.yaml", config_for_small_node(high_availability={"storage_class_name": ""}))
     said = user("up", user.write("t.yaml", {"run": "echo ran"}), "-y").err
@@ -109,6 +112,7 @@ def test_a_cluster_that_is_unreachable_and_then_loses_a_pod_that_has_no_claim(us
     assert user.clusters("--refresh")["t"]["status"] == "GONE"
 
 
+@pytest.mark.full
 def test_a_job_for_two_h100_lands_on_the_node_that_has_them(user, kube):
     user.write("gpu.yaml", {"resources": {"accelerators": "H100:2"}, "run": 'echo "devices $CUDA_VISIBLE_DEVICES"'})
     assert "nvidia.com/gpu" in user("up", "gpu.yaml", "-y", code=1).err
@@ -126,6 +130,7 @@ def test_a_job_for_two_h100_lands_on_the_node_that_has_them(user, kube):
         assert "Insufficient nvidia.com/gpu" in second.err
 
 
+@pytest.mark.full
 def test_a_pod_that_cannot_start_says_why_and_an_edit_replaces_it(user, kube):
     task = {"resources": {"infra": "k8s/rig", "image_id": "docker:localhost/absent:1"}, "run": "echo $IMAGE_NAME"}
     assert "cannot pull the image localhost/absent:1" in user("up", user.write("t.yaml", task), "-y", code=1).err
@@ -140,6 +145,7 @@ def test_a_pod_that_cannot_start_says_why_and_an_edit_replaces_it(user, kube):
     assert "kept" in user("exec", "t", "--", "cat result").out
 
 
+@pytest.mark.full
 def test_ports_secrets_and_pod_config_of_a_running_service(user, kube):
     canary, second = "canary-5f1c9a", "canary-77d2e0"
     container = {"env": [{"name": "EMPTY", "value": ""}], "resources": {"limits": {"cpu": 1.5, "memory": "2048Mi"}}}

@@ -1,6 +1,9 @@
+import pytest
+
 from skyiac.targets.kubernetes.api.pod import OWNER_LABEL
 
 
+@pytest.mark.full
 def test_an_object_whose_label_no_stack_has_is_an_orphan(user, kube):
     volume = {"name": "owned", "type": "k8s-pvc", "infra": "k8s", "size": "1Gi"}
     user("volumes", "apply", user.write("volume.yaml", volume), "-y")

@@ -38,6 +38,7 @@ def test_the_manuals_role_suffices_for_a_non_root_image_in_a_restricted_namespac
     assert [name for name in kube.leftovers() if not name.startswith("user-")] == []
 
 
+@pytest.mark.full
 def test_python_is_installed_in_an_image_that_lacks_it(user):
     task = {"resources": {"infra": "k8s", "image_id": IMAGE_WITHOUT_PYTHON}, "run": "sudo -E python3 -c 'print(6 * 7)'"}
     assert "42" in user("up", user.write("t.yaml", task), "-y").out

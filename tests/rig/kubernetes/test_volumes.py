@@ -2,6 +2,8 @@ import os
 from contextlib import ExitStack
 from subprocess import Popen
 
+import pytest
+
 from tests.rig.kubernetes.cluster import NODE_IP, PROGRAMS
 from tests.support.files import write_files
 
@@ -14,6 +16,7 @@ def claim_of(kube, name):
     return next(each for each in kube.objects("pvc") if each["metadata"]["name"] == name)
 
 
+@pytest.mark.full
 def test_a_file_on_a_volume_outlives_its_cluster_and_the_volume_grows_in_place(user, kube):
     user("volumes", "apply", volume(user, labels={"team": "vision"}), "-y")
     first = claim_of(kube, "data")
@@ -41,6 +44,7 @@ def test_a_file_on_a_volume_outlives_its_cluster_and_the_volume_grows_in_place(u
     assert "kept" in user("up", user.write("reader.yaml", reader), "-y").out
 
 
+@pytest.mark.full
 def test_a_claim_that_existed_is_borrowed_or_imported_but_never_taken(user, kube):
     spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
     kube.apply({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": spec})
@@ -57,6 +61,7 @@ def test_a_claim_that_existed_is_borrowed_or_imported_but_never_taken(user, kube
     assert kube.leftovers() == []
 
 
+@pytest.mark.full
 def test_an_inline_volume_is_replaced_and_a_disk_grown_in_one_edit(user, kube):
     task = {"volumes": {"/scratch": {"size": "1Gi"}}, "run": "ls /scratch; touch /scratch/earlier"}
     user("up", user.write("t.yaml", task), "-y")
@@ -67,6 +72,7 @@ def test_an_inline_volume_is_replaced_and_a_disk_grown_in_one_edit(user, kube):
     assert claims == {"fixed-size": {"storage": "1Gi"}, "standard": {"storage": "60Gi"}}
 
 
+@pytest.mark.full
 def test_buckets_and_downloads_are_there_again_in_a_pod_that_comes_back(user, kube, tmp_path, monkeypatch):
     write_files(tmp_path / "store", {"bucket/object": "stored\n"})
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{PROGRAMS}")

@@ -42,6 +42,10 @@ def _interrupt(skyiac, arguments, seed, steps):
     command.communicate()
 
 
+def _seeds(count, by_default):
+    return [pytest.param(seed, marks=() if seed in by_default else pytest.mark.full) for seed in range(count)]
+
+
 def _assert_nothing_is_left(skyiac):
     assert (skyiac.node_directories(), processes_under(skyiac.home), skyiac.clusters()) == ([], [], {})
 
@@ -53,7 +57,7 @@ def user(skyiac):
     return skyiac
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", _seeds(30, by_default=(0, 2, 3)))
 def test_up(user, seed):
     _interrupt(user, UP, seed, ["to create", "creating Node", "creating Agent", "creating Job", "to create"])
 
@@ -69,7 +73,7 @@ def test_up(user, seed):
         _assert_nothing_is_left(user)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", _seeds(10, by_default=(1,)))
 def test_down(user, seed):
     user(*UP)
     _interrupt(user, DOWN, seed, ["to delete", "deleting Agent", "deleting Node", "deleted Node"])

@@ -39,6 +39,7 @@ def test_a_teammates_ledger_is_read_again_once_it_has_changed(skyiac, s3, monkey
     assert ledgers.fetched(store) == notes
 
 
+@pytest.mark.full
 def test_a_saved_plan_is_applied_once_whoever_tries_it_again(skyiac, s3):
     first, second = two_users(skyiac, s3.backend("receipts"), **s3.env)
     first("preview", first.write("v.yaml", local_volume("once")), "--save-plan", "plan.json")
@@ -49,6 +50,7 @@ def test_a_saved_plan_is_applied_once_whoever_tries_it_again(skyiac, s3):
     assert second.volumes() == {}
 
 
+@pytest.mark.full
 def test_locks(skyiac, s3):
     user, _ = two_users(skyiac, s3.backend("locks"), **s3.env)
     check_locks(user, lambda stack, text: s3.put(f"locks/.pulumi/locks/organization/skyiac/{stack}/left.json", text))

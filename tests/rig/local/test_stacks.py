@@ -26,6 +26,7 @@ def example(skyiac):
     return copy
 
 
+@pytest.mark.full
 def test_the_team_directory(example):
     user = example("team")
     user("up", "infra", "-y")
@@ -68,6 +69,7 @@ def test_the_pulumi_project(example):
     assert (kept / "rank-1").read_text() == f"prod: rank 1 writes to {kept}\n"
 
 
+@pytest.mark.full
 def test_components_take_files_and_honour_their_parent(example):
     user = example("pulumi-project")
     user.write("code/word", "hello")
@@ -95,6 +97,7 @@ def test_components_take_files_and_honour_their_parent(example):
     assert "Traceback" not in failure.text
 
 
+@pytest.mark.full
 def test_the_program_in_the_docs(example):
     user = example("pulumi-project")
     user.write("__main__.py", blocks("docs/pulumi-and-python.md", "python")[0])
@@ -107,6 +110,7 @@ def test_the_program_in_the_docs(example):
     assert user.pulumi("stack", "output", "--json").json == {"jobs": [1]}
 
 
+@pytest.mark.full
 def test_the_automation_script(example):
     user = example("automation")
     ended = subprocess.run(
