@@ -1,6 +1,6 @@
 """A lock on a stack from its preview to the end of its apply, which the engine's own lock does not span.
 
-It is a `flock`, so it cannot go stale. Between machines that share no filesystem, the engine's lock and plan do its job.
+It is a `flock`, so it cannot go stale. Machines that share no filesystem rely on the engine's lock and plan.
 """
 
 import fcntl
