@@ -20,12 +20,13 @@ _CUT = "\n**The rest is cut to fit a comment: {} more lines.** `skyiac preview` 
 
 def render_markdown(preview: Preview) -> str:
     """Totals and losses come first, so that a cut takes what matters least."""
-    lines = list(_lines(preview))
+    lines: list[str] = []
     room = MOST_BYTES - len(_CUT) - 20
-    for count, line in enumerate(lines):
+    for line in _lines(preview, lambda text: _code_span(preview.redact(text))):
         room -= len(line.encode()) + 1
-        if room < 0:
-            return "\n".join([*lines[:count], _CUT.format(len(lines) - count)])
+        if room < 0:  # Redaction is slow, so what is cut is only counted.
+            return "\n".join([*lines, _CUT.format(sum(1 for _ in _lines(preview, str)) - len(lines))])
+        lines.append(line)
     return "\n".join(lines) + "\n"
 
 
@@ -39,10 +40,7 @@ def _code_span(text: str) -> str:
     )
 
 
-def _lines(preview: Preview) -> Iterator[str]:
-    def code(text: str) -> str:
-        return _code_span(preview.redact(text))
-
+def _lines(preview: Preview, code: Callable[[str], str]) -> Iterator[str]:
     yield "## skyiac preview"
     yield ""
     yield f"**{tally(preview.changes)}.** Cost: {cost_change(preview.hourly_before, preview.hourly_after)}."
