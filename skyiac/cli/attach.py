@@ -64,7 +64,7 @@ def _follow_one_queue(store: Store, state: StackState, *, deletes: bool) -> int:
                 say(f"The log is in {save_logs(client, state)}")
             after = attached.after_job(plan, deletes=deletes, other_jobs=client.info().unfinished_jobs)
         if after.releases_autostop:
-            client.keep_awake(0)
+            client.defer_autostop(0)
         if plan.ends_with_job:
             monitor.await_other_queue()
     if after.deletes:

@@ -88,11 +88,11 @@ class AgentInfo:
     jobs: Mapping[JobStatus, int]
     ever_started: bool
     """Whether any job has started, in which case the nodes may hold results."""
-    rest: StatusReport | None = None
+    autostop: StatusReport | None = None
     """The status report with which autostop fired. None unless it has."""
-    last_rest: StatusReport | None = None
+    last_autostop: StatusReport | None = None
     """The status report of the previous autostop, from which the cluster has been resumed."""
-    is_kept_awake: bool = False
+    is_autostop_deferred: bool = False
     """Whether a client holds autostop off, such as an `up` that has yet to fetch a log."""
 
     @property
@@ -109,7 +109,7 @@ class AgentInfo:
             nodes=tuple(NodeInfo(node["ip"], Hardware.from_json(node), node["joined"]) for node in data["nodes"]),
             jobs={JobStatus(status): count for status, count in data["jobs"].items()},
             ever_started=data["ever_started"],
-            rest=StatusReport.from_json(data["rest"]) if data.get("rest") else None,
-            last_rest=StatusReport.from_json(data["last_rest"]) if data.get("last_rest") else None,
-            is_kept_awake=data.get("is_kept_awake", False),
+            autostop=StatusReport.from_json(data["rest"]) if data.get("rest") else None,
+            last_autostop=StatusReport.from_json(data["last_rest"]) if data.get("last_rest") else None,
+            is_autostop_deferred=data.get("is_kept_awake", False),
         )

@@ -181,7 +181,7 @@ class Client:
         """The `SKYPILOT_TASK_ID` of each job, unless its `envs` set another."""
         return list(self.call("task-ids", ids=list(ids))["task_ids"])
 
-    def keep_awake(self, seconds: float) -> None:
+    def defer_autostop(self, seconds: float) -> None:
         """Start autostop's idle timer `seconds` from now. This replaces any earlier request."""
         self.call("keep-awake", seconds=seconds)
 

@@ -87,7 +87,7 @@ def probe(head: Node, *, quick: bool = False) -> AgentInfo | None:
     return AgentInfo.from_json(info) if info else None
 
 
-def revive(node: Node) -> None:
+def restart_agent(node: Node) -> None:
     """Start the agent of a head or worker, unless it is running."""
     connections = Connections(node)
     try:

@@ -21,9 +21,9 @@ def keepalive(client: Client) -> Iterator[None]:
     def renew() -> None:
         while not done.wait(_LEASE_SECONDS / 4):
             with suppress(SkyiacError):
-                client.keep_awake(_LEASE_SECONDS)
+                client.defer_autostop(_LEASE_SECONDS)
 
-    client.keep_awake(_LEASE_SECONDS)
+    client.defer_autostop(_LEASE_SECONDS)
     threading.Thread(target=renew, daemon=True).start()
     try:
         yield

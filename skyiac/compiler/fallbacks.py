@@ -1,9 +1,8 @@
 """Compiles plans for the places to which `watch` may move a cluster, since `watch` has no file to compile."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 from skyiac.compiler.diagnostics import InvalidInputError
 from skyiac.compiler.lowering import compile_cluster
@@ -20,15 +19,6 @@ def fallbacks_of(plan: Plan, loaded: Loaded, world: World) -> Iterator[Plan]:
             yield compile_cluster(loaded, plan.name, replace(world, kept=offer.placement)).plan
     if approved:
         yield plan
-
-
-def usable_fallbacks(stored: Sequence[Mapping[str, Any]], stage: int) -> list[Mapping[str, Any]]:
-    """Return a stage's stored fallbacks.
-
-    The last is the approved plan. An earlier release also stored some of unknown price, which are left out.
-    """
-    plans = [each for each in stored if each["stage"] == stage]
-    return [each for each in plans[:-1] if each["cost"]["hourly"] is not None] + plans[-1:]
 
 
 def is_covered(offer: Offer, approved_hourly: float, loaded: Loaded) -> bool:

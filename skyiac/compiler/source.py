@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from skyiac.compiler.credentials import is_credential_name, mask_credentials
 
@@ -169,6 +169,8 @@ class Span(NamedTuple):
     origin: str | None = None
     """What the place is, unless it is a task or volume file: `--gpus`, `user config`, `policy acme.Rules`."""
     source: Source | None = None
+    set_by: Literal["config flag", "policy"] | None = None
+    """Such a value may be private, so a published preview leaves it out."""
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.file, self.line, self.column) if part is not None)

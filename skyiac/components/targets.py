@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Protocol
 
 import pulumi
 
@@ -18,7 +18,7 @@ Loss = Literal["results", "data", "work", "scratch"]
 
 `work` is that of unfinished jobs, on a node that restarts. `scratch` is what instance disks hold.
 """
-Halt = Literal["stopped", "preempted", "powered off"]
+OffReason = Literal["stopped", "preempted", "powered off"]
 """Why a node is off. A `stopped` node was stopped on purpose, and is left alone.
 
 So is one that was `powered off` from within, unless it is a worker with `IdleScripts.halts_without_head`.
@@ -32,6 +32,21 @@ class ShortageError(SkyiacError):
     def __init__(self, code: str, message: str, hint: str, scope: Scope) -> None:
         super().__init__(code, message, hint)
         self.scope = scope
+
+
+class StoredResource(Protocol):
+    """A resource as the stack's state has it."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def type(self) -> str: ...
+    @property
+    def id(self) -> str | None: ...
+    @property
+    def inputs(self) -> Json: ...
+    @property
+    def outputs(self) -> Json: ...
 
 
 @dataclass(frozen=True)
@@ -112,19 +127,12 @@ class TargetResources(ABC):
         """Return whether `stop` changes this resource too, beside the nodes."""
         return False
 
-    def switches_needed(self, plan: Plan) -> int:
-        """Return how many switches the state must have. With fewer, `stop` would leave nodes running."""
-        return 0
-
-    def halt_of(self, type_token: str, outputs: Json) -> Halt | None:
+    def why_off(self, type_token: str, outputs: Json) -> OffReason | None:
         """Return why nodes are off, if a resource that was just read says that they are."""
         return None
 
-    def read_mark(self, plan: Plan, resources: Sequence[Json]) -> str | None:
-        """Return the status report that the head stored last.
-
-        It runs in a Pulumi program. `resources` are from the state.
-        """
+    def read_status_report(self, plan: Plan, resources: Sequence[StoredResource]) -> str | None:
+        """Return the status report that the head stored last. It may be called in a Pulumi program."""
         return None
 
     def physical_id(self, type_token: str, inputs: Json) -> str | None:

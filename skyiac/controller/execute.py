@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 
 from skyiac.client.client import Client
-from skyiac.client.install import revive
+from skyiac.client.install import restart_agent
 from skyiac.controller.launch import launch
 from skyiac.controller.shutdown import finish_shutdown, shut_down
 from skyiac.deploy.apply.stored_update import locked_as_seen, write_record
@@ -39,7 +39,7 @@ def execute(store: Store, state: StackState, action: Action) -> StackState:
                 return Locks(store, held).read(state.id)
         case StartAgents(ranks):
             for rank in ranks:
-                revive(connection_of(store, state).nodes[rank])
+                restart_agent(connection_of(store, state).nodes[rank])
             return state
         case RecordProgress():
             with locked_as_seen(store, state) as (latest, locks):

@@ -25,7 +25,7 @@ from skyiac.state.volumes import VolumeStatus, volume_status
 _DIRECTORY_IS_GOOD_FOR_SECONDS = 1
 _ANSWER_IS_GOOD_FOR_SECONDS = 8
 _WAIT_FOR_ANSWERS_SECONDS = 1
-_PATIENCE_SECONDS = 8
+_TIMEOUT_SECONDS = 8
 """After this an agent's last answer no longer counts, and it makes room for the next."""
 _AGENTS_AT_ONCE = 48
 _LOOK_UPS_AT_ONCE = 4  # Each may start an engine.
@@ -150,7 +150,7 @@ class Fleet:
             return error
         async with self._agent_slots:
             asking = in_thread(lambda: ask_agent(connection, quick=True))
-            if not (await asyncio.wait([asking], timeout=_PATIENCE_SECONDS))[0]:
+            if not (await asyncio.wait([asking], timeout=_TIMEOUT_SECONDS))[0]:
                 self._probes[state.id.name] = replace(self._last_probe(state), answer=_NO_ANSWER_YET)
         return await asking
 

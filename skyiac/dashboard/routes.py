@@ -31,7 +31,7 @@ JOB = CLUSTER + "/jobs/{job:[0-9]{1,15}}"
 
 _PAGE_SIZE = 25
 _MOST_ENDED_STACKS = 200
-_PATIENCE_SECONDS = 20
+_TIMEOUT_SECONDS = 20
 
 routes = web.RouteTableDef()
 
@@ -164,9 +164,9 @@ async def _ask(request: web.Request, question: Callable[[Observer], Result]) -> 
         return question(observer)
 
     try:
-        return await asyncio.wait_for(in_thread(ask), _PATIENCE_SECONDS)
+        return await asyncio.wait_for(in_thread(ask), _TIMEOUT_SECONDS)
     except asyncio.TimeoutError:
-        message = f"cluster {name} gave no answer in {_PATIENCE_SECONDS} s"
+        message = f"cluster {name} gave no answer in {_TIMEOUT_SECONDS} s"
         raise UnreachableError(message, f"`skyiac status --refresh {name}` asks its target") from None
 
 

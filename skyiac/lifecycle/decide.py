@@ -52,7 +52,7 @@ def decide(plan: PlanSummary, phase: Phase, observation: Observation, now: float
 
 def decide_after_launch(plan: PlanSummary, before: Phase, after: Phase, agent: AgentInfo) -> Stop | Remove | None:
     """Undoes the launch of a cluster that had autostopped, and looked preempted because its report was unreadable."""
-    report = agent.last_rest
+    report = agent.last_autostop
     if not (isinstance(after, Up) and report) or agent.unfinished_jobs:
         return None
     is_known = report.at == (before.last_autostop_at if isinstance(before, Up | Launching) else None)
@@ -65,7 +65,7 @@ def _while_launching(plan: PlanSummary, phase: Launching, observation: Observati
     if not isinstance(nodes := observation.nodes, Nodes):
         return _without_target(nodes)
     if nodes.have(NodeState.STOPPED):
-        return _leave(plan, nodes, f"{nodes} outside skyiac, so it is left alone")
+        return _leave(plan, nodes, _stopped_outside(nodes))
     outcome = _outcome_of(phase, observation.own_jobs)
     if nodes.is_head_lost and outcome:  # A new head would run the task's job again.
         return _leave(plan, nodes, f"{nodes} after its jobs had ended")
@@ -95,10 +95,10 @@ def _by_agent(
         return StartAgents((0,))
     outcome = _outcome_of(phase, statuses)
     if plan.ends_with_job and phase.own_jobs and not agent.unfinished_jobs:
-        return Wait() if agent.is_kept_awake else Remove(Cause.JOB_ENDED, now, outcome)
+        return Wait() if agent.is_autostop_deferred else Remove(Cause.JOB_ENDED, now, outcome)
     progress = RecordProgress(outcome, bool(outcome and plan.use_spot and agent.unfinished_jobs))
     # As the job ends, the `up --down` that follows it needs the lock, to delete the cluster.
-    is_about_to_be_deleted = phase.has_down_flag and agent.is_kept_awake
+    is_about_to_be_deleted = phase.has_down_flag and agent.is_autostop_deferred
     if progress != RecordProgress(phase.outcome, phase.has_other_jobs) and not is_about_to_be_deleted:
         return progress
     return None if is_waiting_for_workers(agent) else Wait()
@@ -112,7 +112,7 @@ def _with_nodes_down(plan: PlanSummary, phase: Up, observation: Observation, nod
     if may_shut_down and report and (due := _autostop_time(plan, report, now)) <= now:
         return _shut_down(plan, phase, report, Cause.NODES_OFF, due, f"{what} after its jobs had ended")
     if is_stopped:
-        return _leave(plan, nodes, f"{what} outside skyiac, so it is left alone")
+        return _leave(plan, nodes, _stopped_outside(nodes))
     if has_finished:
         return _after_last_job(plan, phase, report, nodes, f"{what} after its jobs had ended", now)
     if plan.recovery != "NONE":
@@ -138,6 +138,11 @@ def _after_last_job(
 def _without_target(error: SkyiacError | None) -> Wait:
     """Nodes that cannot be asked about may well be running."""
     return Wait(Health.FAILED, error.message) if error else Wait(Health.WAITING)
+
+
+def _stopped_outside(nodes: Nodes) -> str:
+    stopped = ", ".join(name for name, state in nodes.not_running.items() if state is NodeState.STOPPED)
+    return f"{stopped} was stopped outside skyiac, so the cluster is left alone"
 
 
 def _leave(plan: PlanSummary, nodes: Nodes, message: str) -> Wait:

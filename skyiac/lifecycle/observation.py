@@ -82,7 +82,7 @@ class Observation:
 
     @classmethod
     def of_agent(cls, agent: Answer) -> "Observation":
-        return cls(agent, autostop=agent.rest if isinstance(agent, AgentInfo) else None)
+        return cls(agent, autostop=agent.autostop if isinstance(agent, AgentInfo) else None)
 
     @property
     def has_agent(self) -> bool:
@@ -130,7 +130,7 @@ def needs_target(phase: Phase, agent: Answer) -> bool:
 
 
 def is_serving(agent: Answer) -> bool:
-    return isinstance(agent, AgentInfo) and agent.pid is not None and agent.rest is None
+    return isinstance(agent, AgentInfo) and agent.pid is not None and agent.autostop is None
 
 
 def is_waiting_for_workers(agent: AgentInfo) -> bool:

@@ -140,7 +140,7 @@ class _ResultReader:
 
     @property
     def span(self) -> Span:
-        return Span(origin=f"policy {self.policy.name}")
+        return Span(origin=f"policy {self.policy.name}", set_by="policy")
 
     def task(self, before: TaskWithSecrets, data: dict[str, Any], prefix: KeyPath) -> TaskWithSecrets:
         node = self.patch(before.node, data, prefix)

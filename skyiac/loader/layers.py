@@ -103,7 +103,7 @@ def _read_setting(setting: str, diagnostics: Diagnostics) -> Node | None:
     from skyiac.compiler.front.reader import read_documents
 
     key, _, text = setting.partition("=")
-    span = Span(origin=f"--config {key}")
+    span = Span(origin=f"--config {key}", set_by="config flag")
     found = Diagnostics()
     try:
         documents = read_documents(Source("", text), found)

@@ -72,9 +72,9 @@ class Discovery(ABC, Generic[FactsT]):
         """Return a cluster's current addresses, or None if only `up` can change them."""
         return None
 
-    def pods_using(self, plan: VolumePlan) -> Sequence[str]:
-        """Return the names of what mounts a volume now, on a target where others than skyiac's clusters can."""
-        return ()
+    def pods_using(self, plan: VolumePlan) -> list[str] | None:
+        """Return the names of the pods that mount a volume now, whoever made them, or None if the target has none."""
+        return None
 
 
 @dataclass(frozen=True)

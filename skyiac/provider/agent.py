@@ -124,12 +124,12 @@ def _describe(info: AgentInfo) -> AgentOutputs:
         pid=info.pid,
         has_run_jobs=info.ever_started,
         unfinished_jobs=info.unfinished_jobs,
-        last_rest_at=info.last_rest and info.last_rest.at,
+        last_rest_at=info.last_autostop and info.last_autostop.at,
     )
 
 
 def fault_of(info: AgentInfo) -> str | None:
-    if info.rest:
+    if info.autostop:
         return "it was idle, and stopped itself"
     if info.pid is None:
         return "the agent is not running"

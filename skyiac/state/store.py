@@ -110,12 +110,12 @@ class Store:
     def drop(self, stack: StackId) -> None:
         """Deletes what this machine caches of a stack that no longer exists."""
         self.connection_file(stack).unlink(missing_ok=True)
-        self.settled_file(stack).unlink(missing_ok=True)
+        self.unchanged_digest_file(stack).unlink(missing_ok=True)
         # A later stack of that name must never be rolled back to this one.
         files = self.backend.checkpoints(stack.kind)
         (files.previous(stack.name) if self.backend.directory else files.file(stack.name)).unlink(missing_ok=True)
 
-    def settled_file(self, stack: StackId) -> Path:
+    def unchanged_digest_file(self, stack: StackId) -> Path:
         return self.backend.cache / "settled" / f"{stack.kind.value}-{stack.name}"
 
     def connection_file(self, stack: StackId) -> Path:

@@ -65,9 +65,8 @@ def users_of(volume: StackState, clusters: Iterable[PlanSummary]) -> list[str]:
 
 
 def pods_using(plan: VolumePlan) -> list[str] | None:
-    ask = getattr(discovery_for(plan.placement.cloud), "pods_using", None)
     try:
-        return ask(plan) if ask else None
+        return discovery_for(plan.placement.cloud).pods_using(plan)
     except SkyiacError:
         return None
 

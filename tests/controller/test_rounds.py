@@ -115,14 +115,14 @@ def test_a_countdown_is_no_news():
 def test_an_up_that_changed_nothing_does_not_start_the_idle_time_again(store, monkeypatch, is_held_off):
     box, client = cluster("box", autostop=AutostopPlan(idle_minutes=60)), MagicMock()
     client.__enter__.return_value = client
-    client.info.return_value = agent(JobStatus.SUCCEEDED, is_kept_awake=is_held_off)
+    client.info.return_value = agent(JobStatus.SUCCEEDED, is_autostop_deferred=is_held_off)
     monkeypatch.setattr(store, "last_seen", lambda stack: box)
     monkeypatch.setattr(autostop, "connection_of", MagicMock())
     monkeypatch.setattr(autostop, "Client", lambda node: client)
 
     autostop.release_autostop(store, ["box"])
 
-    assert client.keep_awake.called == is_held_off
+    assert client.defer_autostop.called == is_held_off
 
 
 def test_a_state_that_cannot_be_opened_does_not_fail_a_refresh(store, monkeypatch):

@@ -13,6 +13,7 @@ FRONT_END = [
     *PACKAGE.glob("compiler/front/*.py"),
     PACKAGE / "compiler/diagnostics.py",
     PACKAGE / "compiler/policy.py",
+    PACKAGE / "targets/ssh/pool_file.py",
     *(PACKAGE / f"loader/{name}.py" for name in LOADER),
 ]
 

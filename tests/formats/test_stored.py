@@ -83,7 +83,7 @@ def test_a_saved_plan(release, monkeypatch):
 
     file = read_plan(path, "plan.json")
 
-    file.check_seal(Keys((release / "home" / "passphrase").read_text(), file.plan.id))
+    file.check_signature(Keys((release / "home" / "passphrase").read_text(), file.plan.id))
     assert lost(stored | {"checksum": ""}, file.plan.model_dump(mode="json")) == []
 
 

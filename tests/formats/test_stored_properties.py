@@ -1,14 +1,14 @@
 """The resources' properties are private, but stacks store them, and `v1/` holds only a local cluster's stacks."""
 
 from pathlib import Path
-from pkgutil import resolve_name
 
-from skyiac.provider.registry import RESOURCES
+from skyiac.provider.registry import TYPE_TOKENS, resource_type
 from tests.formats.promises import broken_promises
 
 
 def properties():
-    for token, resource in ((token, resolve_name(name)) for token, name in RESOURCES.items()):
+    for token in TYPE_TOKENS:
+        resource = resource_type(token)
         for part, model in (("input", resource.inputs), ("output", resource.outputs)):
             schema = model.model_json_schema()
             yield from _fields(f"{token} {part}s", schema, schema.get("$defs", {}))

@@ -85,7 +85,7 @@ def saved_plan(data):
         data = _edited_plan(int(number), value)
     with tempfile.NamedTemporaryFile() as file, suppress(SkyiacError):
         Path(file.name).write_bytes(data)
-        plans.read_plan(Path(file.name), "plan.json").check_seal(_KEYS)
+        plans.read_plan(Path(file.name), "plan.json").check_signature(_KEYS)
         raise AssertionError("a plan passed that was sealed with another key")
 
 

@@ -149,7 +149,7 @@ def test_a_report_that_a_job_could_have_written_or_a_stale_one_ends_nothing():
 
 
 def test_a_cluster_that_only_looked_preempted_is_stopped_again():
-    woken, planned = agent(SUCCEEDED, last_rest=replace(IDLE, state="stop")), summary(autostop=AUTOSTOP)
+    woken, planned = agent(SUCCEEDED, last_autostop=replace(IDLE, state="stop")), summary(autostop=AUTOSTOP)
 
     assert decide_after_launch(planned, UP, UP, woken) == Stop(Cause.AUTOSTOP, 1000, SUCCEEDED)
     assert decide_after_launch(planned, Up((1,), last_autostop_at=1000), UP, woken) is None
@@ -157,7 +157,7 @@ def test_a_cluster_that_only_looked_preempted_is_stopped_again():
 
 @pytest.mark.parametrize(("is_followed", "action"), [(True, Wait()), (False, RecordProgress(SUCCEEDED, False))])
 def test_the_lock_is_left_to_an_up_that_is_about_to_delete_its_cluster(is_followed, action):
-    observation = Observation(agent(SUCCEEDED, is_kept_awake=is_followed), {1: SUCCEEDED})
+    observation = Observation(agent(SUCCEEDED, is_autostop_deferred=is_followed), {1: SUCCEEDED})
     assert decide(summary(), Up((1,), has_down_flag=True), observation, NOW) == action
 
 
@@ -183,7 +183,7 @@ def test_a_stage_gives_its_cluster_up_once_its_queue_is_done_and_nobody_follows_
         return next_action(stage(), UP, Observation(agent(SUCCEEDED, *others, **fields), {1: SUCCEEDED}), NOW)
 
     assert while_up() == Remove(Cause.JOB_ENDED, NOW, SUCCEEDED)
-    assert while_up(is_kept_awake=True) == Wait()
+    assert while_up(is_autostop_deferred=True) == Wait()
     assert while_up(RUNNING) == RecordProgress(SUCCEEDED, False)
     assert isinstance(when(PREEMPTED, report=replace(IDLE, at=NOW - 1), planned=stage()), Remove)
     assert isinstance(when(STOPPED, report=IDLE, planned=stage()), Wait)

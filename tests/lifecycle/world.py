@@ -129,7 +129,7 @@ class World:
             return _CUT_OFF
         joined = [state is RUNNING for state in self.nodes]
         pid = 1 if self.is_agent_running else None
-        return lifecycle.agent(*self.queue.values(), joined=joined, pid=pid, last_rest=self.woke_from)
+        return lifecycle.agent(*self.queue.values(), joined=joined, pid=pid, last_autostop=self.woke_from)
 
     def _write(self, record):
         self.pending = (RECORD,)

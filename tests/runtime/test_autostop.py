@@ -47,7 +47,7 @@ def target(tmp_path):
 
 def autostopped(cluster):
     eventually(lambda: not processes_under(cluster.root))
-    return probe(cluster.nodes[0]).rest
+    return probe(cluster.nodes[0]).autostop
 
 
 @pytest.mark.full
@@ -55,7 +55,7 @@ def test_the_status_report_comes_first_and_the_head_stops_last_even_after_a_rest
     with running_cluster(tmp_path, 2, idle=target.idle(down=True)) as cluster:
         gate = cluster.gate()
         cluster.submit("exit 3", setup=gate.wait)
-        cluster.client.keep_awake(0)
+        cluster.client.defer_autostop(0)
         eventually(lambda: "busy" in target.events)
         cluster.kill("agent")
         gate.open()
@@ -70,7 +70,7 @@ def test_the_status_report_comes_first_and_the_head_stops_last_even_after_a_rest
         assert processes_under(tmp_path) == []
 
         resumed = cluster.install()
-        assert (resumed.rest, resumed.last_rest) == (None, mark)
+        assert (resumed.autostop, resumed.last_autostop) == (None, mark)
         assert cluster.run().id == 2
 
 
@@ -89,9 +89,9 @@ def test_a_setup_and_a_session_on_a_worker_hold_autostop_off(tmp_path):
         with subprocess.Popen(shell, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as session:
             session.stdout.readline()
             for cluster in (setting_up, in_use, clock):
-                cluster.client.keep_awake(0)
+                cluster.client.defer_autostop(0)
             assert autostopped(clock).state == "stop"
-            assert [each.client.info().rest for each in (setting_up, in_use)] == [None, None]
+            assert [each.client.info().autostop for each in (setting_up, in_use)] == [None, None]
         gate.open()
 
         assert [autostopped(each).jobs for each in (setting_up, in_use)] == [{1: "SUCCEEDED"}, {}]
@@ -102,7 +102,7 @@ def test_wait_for_none_ends_a_running_job_which_runs_again_on_resume(tmp_path, t
     with running_cluster(tmp_path, idle=target.idle(wait_for="none")) as cluster:
         gate = cluster.gate()
         cluster.until(cluster.submit(gate.wait), "RUNNING")
-        cluster.client.keep_awake(0)
+        cluster.client.defer_autostop(0)
 
         assert autostopped(cluster).jobs == {1: "RUNNING"}
 
@@ -130,7 +130,7 @@ def test_a_worker_autostops_once_its_head_is_gone(tmp_path, target):
 @pytest.mark.full
 def test_a_status_report_that_cannot_be_stored_does_not_keep_the_node_billing(tmp_path, target):
     with running_cluster(tmp_path, idle=target.idle(mark="false")) as cluster:
-        cluster.client.keep_awake(0)
+        cluster.client.defer_autostop(0)
 
         assert autostopped(cluster).state == "stop"
 
@@ -151,7 +151,7 @@ def test_a_malformed_status_report_counts_as_none(text):
 @pytest.mark.parametrize("days", [1, -1])
 def test_a_clock_that_jumps_neither_ends_nor_extends_the_idle_time(tmp_path, target, days):
     with running_cluster(tmp_path, idle=target.idle(idle_minutes=10), own_clock=True) as cluster:
-        cluster.client.keep_awake(0)
+        cluster.client.defer_autostop(0)
         cluster.jump_clock(days * 86400)
         state = AutostopState(AgentDirectory(cluster.nodes[0].agent_dir))
 

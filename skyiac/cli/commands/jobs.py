@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 JobsArgument = Annotated[list[int] | None, typer.Argument(metavar="[JOB]...", help="Job ids.", show_default=False)]
 
 _TABLE_ROWS = 100
-_CANCEL_PATIENCE = 2
+_CANCEL_TIMEOUT_SECONDS = 2
 _LIVE = [status for status in JobStatus if not status.is_final and status is not JobStatus.CANCELLING]
 _SHORT_DIGEST = 7
 
@@ -129,7 +129,7 @@ def cancel(
     with _connect(cluster) as client:
         cancelled = client.cancel(jobs) if jobs else client.cancel_all(all_users=all_users)
         others = 0 if jobs or all_users else len(client.jobs(statuses=_LIVE))
-        client.wait(cancelled[:_TABLE_ROWS], timeout=_CANCEL_PATIENCE)
+        client.wait(cancelled[:_TABLE_ROWS], timeout=_CANCEL_TIMEOUT_SECONDS)
         ending = [job.id for job in client.jobs(cancelled, statuses=[JobStatus.CANCELLING])]
     if output is Format.JSON:
         print_json({"jobs": cancelled})

@@ -32,7 +32,7 @@ def prepare_autostop(
         answers, diagnostics, plans = ask_agents(store, states), Diagnostics(), []
         for state in states:
             agent = answers.get(state.id.name)
-            if not (state.is_complete and isinstance(agent, AgentInfo)) or agent.rest:
+            if not (state.is_complete and isinstance(agent, AgentInfo)) or agent.autostop:
                 hint = "autostop is set on a cluster that is up; `skyiac status --refresh` tells how this one stands"
                 raise SkyiacError("cluster-not-ready", f"{state.id} does not answer", hint)
             if state.summary.ends_with_job:
@@ -71,7 +71,7 @@ def release_autostop(store: Store, names: Sequence[str]) -> None:
         state = store.last_seen(StackId(Kind.CLUSTER, name))
         if state.record and (state.summary.autostop or state.summary.ends_with_job):
             with suppress(SkyiacError), Client(connection_of(store, state).nodes[0]) as client:
-                if client.info().is_kept_awake:  # Else the time that it has been idle would start again.
-                    client.keep_awake(0)
+                if client.info().is_autostop_deferred:  # Else the time that it has been idle would start again.
+                    client.defer_autostop(0)
 
     store.context.in_parallel(release, names)

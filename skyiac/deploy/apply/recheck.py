@@ -40,7 +40,7 @@ def _is_lost(store: Store, state: StackState, answer: Answer, loss: Loss | None)
         return has_run_jobs(state, answer)
     if not isinstance(answer, AgentInfo) or not answer.unfinished_jobs:
         return False
-    return loss is not Loss.CANCELLED or (not answer.rest and _runs_own_job(store, state))
+    return loss is not Loss.CANCELLED or (not answer.autostop and _runs_own_job(store, state))
 
 
 def _runs_own_job(store: Store, state: StackState) -> bool:

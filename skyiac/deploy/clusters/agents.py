@@ -16,8 +16,8 @@ from skyiac.state.state import StackState
 from skyiac.state.store import Store
 from skyiac.tokens import AGENT
 
-_PATIENCE_SECONDS = 30
-_QUICK_PATIENCE_SECONDS = 6
+_TIMEOUT_SECONDS = 30
+_QUICK_TIMEOUT_SECONDS = 6
 _AT_ONCE = 48  # Each may take four file descriptors, of the 256 that macOS gives a process.
 _MOST_QUICK_LOOK_UPS = 4
 
@@ -65,8 +65,8 @@ def ask_agent(connection: Connection, *, quick: bool) -> Answer:
 
 
 def _ask_all(connections: Sequence[Connection], quick: bool) -> dict[str, Answer]:
-    patience = _QUICK_PATIENCE_SECONDS if quick else _PATIENCE_SECONDS
-    silence = SkyiacError("unreachable", f"no answer in {patience} s" + "; --refresh waits longer" * quick)
+    timeout = _QUICK_TIMEOUT_SECONDS if quick else _TIMEOUT_SECONDS
+    silence = SkyiacError("unreachable", f"no answer in {timeout} s" + "; --refresh waits longer" * quick)
     waiting, answers = deque(connections), dict[str, Answer]()
 
     def work() -> None:
@@ -80,7 +80,7 @@ def _ask_all(connections: Sequence[Connection], quick: bool) -> dict[str, Answer
             head.connect()  # Importing a transport can be slow, which is not the cluster's fault.
     # Daemons, unlike a pool's threads, do not keep the command from ending.
     workers = [threading.Thread(target=work, daemon=True) for _ in connections[:_AT_ONCE]]
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     for worker in workers:
         worker.start()
     for worker in workers:

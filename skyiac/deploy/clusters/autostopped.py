@@ -18,7 +18,7 @@ _TIMEOUT_SECONDS = 6
 
 
 def find_autostops(store: Store, states: Sequence[StackState]) -> dict[str, StatusReport]:
-    """Returns the mark of each autostopped cluster, by name. Only those with autostop are asked."""
+    """Returns the report of each autostopped cluster, by name. Only those with autostop are asked."""
     candidates = [state for state in states if may_have_autostopped(state)]
     return autostops_among(candidates, ask_agents(store, candidates, quick=True, lenient=True))
 
@@ -29,19 +29,19 @@ def autostops_among(states: Sequence[StackState], answers: Mapping[str, Answer])
 
     def ask_target(state: StackState, read: Callable[[], str | None]) -> None:
         with suppress(SkyiacError, OSError):
-            mark = unless_stale(StatusReport.parse(read()), phase_of(state))
-            if mark and mark.state in ("stop", "down"):
-                found[state.id.name] = mark
+            report = unless_stale(StatusReport.parse(read()), phase_of(state))
+            if report and report.state in ("stop", "down"):
+                found[state.id.name] = report
 
     threads = []
     for state in filter(may_have_autostopped, states):
         answer = answers.get(state.id.name, NOT_ASKED)
         if isinstance(answer, AgentInfo):
-            if answer.rest and not answer.pid:
-                found[state.id.name] = answer.rest
+            if answer.autostop and not answer.pid:
+                found[state.id.name] = answer.autostop
         elif answer is not NOT_ASKED:
             # Daemons, so that a cloud which is out of reach does not keep the command from ending.
-            threads.append(threading.Thread(target=ask_target, args=(state, _mark_reader(state)), daemon=True))
+            threads.append(threading.Thread(target=ask_target, args=(state, _report_reader(state)), daemon=True))
     deadline = time.monotonic() + _TIMEOUT_SECONDS
     for thread in threads:
         thread.start()
@@ -55,8 +55,8 @@ def stopped_price(state: StackState) -> float | None:
     return state.cluster_plan.switched(stopped=True).cost.hourly
 
 
-def _mark_reader(state: StackState) -> Callable[[], str | None]:
+def _report_reader(state: StackState) -> Callable[[], str | None]:
     from skyiac.components.targets import resources_for  # Loads Pulumi's SDK.
 
     plan = state.cluster_plan
-    return lambda: resources_for(plan.placement.cloud).read_mark(plan, [each.to_json() for each in state.resources])
+    return lambda: resources_for(plan.placement.cloud).read_status_report(plan, state.resources)

@@ -74,7 +74,7 @@ def _read_target(store: Store, state: StackState, *, with_report: bool) -> tuple
         """Runs as the Pulumi program, in which an error would reach the caller only as the engine's text."""
         try:
             if with_report and state.summary.stores_report:
-                texts.append(target.read_mark(state.cluster_plan, [each.to_json() for each in state.resources]))
+                texts.append(target.read_status_report(state.cluster_plan, state.resources))
         except SkyiacError as error:
             texts.append(error)
 
@@ -82,6 +82,6 @@ def _read_target(store: Store, state: StackState, *, with_report: bool) -> tuple
     if isinstance(text := texts[-1] if texts else None, SkyiacError):
         raise text
     nodes = [step for step in steps if target.is_node(step.type, step.old_inputs)]
-    off = {step.name: NodeState(why) for step in steps if (why := target.halt_of(step.type, step.new_outputs or {}))}
+    off = {step.name: NodeState(why) for step in steps if (why := target.why_off(step.type, step.new_outputs or {}))}
     lost = frozenset(step.name for step in nodes if step.new_outputs is None)
     return Nodes(frozenset(step.name for step in nodes), lost, off), StatusReport.parse(text)

@@ -18,7 +18,7 @@ def find_drift(store: Store, states: Sequence[StackState]) -> list[Change]:
     found = store.context.in_parallel(lambda state: list(_differences(state, preview_refresh(store, state))), states)
     for state, changes in zip(states, found, strict=True):
         if changes:
-            store.settled_file(state.id).unlink(missing_ok=True)  # So that `up DIR` looks at it too.
+            store.unchanged_digest_file(state.id).unlink(missing_ok=True)  # So that `up DIR` looks at it too.
     return [change for changes in found for change in changes]
 
 

@@ -43,9 +43,9 @@ def _of_edits(
     """For the reasons and notes that give a key's old and new value."""
     choices, old_choices = _choices(plan), _choices(before)
     for key in choices:
-        origin = origins.get(key, Span()).origin or ""
-        is_given = _env_name(key) in loaded.given_envs or origin.startswith("--config")
-        if is_given or (origin.startswith("policy") and _holds_given(choices[key], loaded)):
+        set_by = origins.get(key, Span()).set_by
+        is_given = _env_name(key) in loaded.given_envs or set_by == "config flag"
+        if is_given or (set_by == "policy" and _holds_given(choices[key], loaded)):
             yield Redaction(rf"( {re.escape(key)}): .* is added$", r"\1 is added")
             yield Redaction(rf"( {re.escape(key)}): .* → .*", r"\1 changed")
         elif key in old_choices and _may_have_been_given(key, flags_before):

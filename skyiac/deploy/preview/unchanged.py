@@ -27,7 +27,7 @@ from skyiac.version import VERSION
 
 def note_outcome(store: Store, desired: DesiredStack, state: StackState, handles: Handles, *, has_work: bool) -> None:
     """Work on the very inputs that were settled is drift, which no later preview may pass over."""
-    path = store.settled_file(state.id)
+    path = store.unchanged_digest_file(state.id)
     with suppress(OSError, SkyiacError):  # The note only saves time.
         digest = _digest(store, desired, state, handles)
         if not has_work and not desired.only:
@@ -38,7 +38,7 @@ def note_outcome(store: Store, desired: DesiredStack, state: StackState, handles
 
 def is_unchanged(store: Store, desired: DesiredStack, state: StackState, handles: Handles) -> bool:
     try:
-        if store.settled_file(state.id).read_bytes() != _digest(store, desired, state, handles):
+        if store.unchanged_digest_file(state.id).read_bytes() != _digest(store, desired, state, handles):
             return False
         if isinstance(desired.plan, Plan):
             return not desired.plan.stages and _is_in_good_order(store, state)

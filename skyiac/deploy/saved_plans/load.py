@@ -49,7 +49,7 @@ def reopen(name: str, given: Overrides, context: OperationContext) -> Iterator[P
         meant, found = (url or "the private backend" for url in (file.plan.backend, backend))
         raise _stale(file, [f"it is for {meant}, and the config here selects {found}"])
     keys = keys_for(store.backend, file.plan.id)
-    file.check_seal(keys)
+    file.check_signature(keys)
 
     with ExitStack() as held:
         if has_receipt(store, file.plan.id):

@@ -9,7 +9,7 @@ from skyiac.deploy.preview.draft import uploads_of
 from skyiac.deploy.preview.engine_preview import StackProposal
 from skyiac.deploy.preview.proposal import Proposal
 from skyiac.deploy.preview.sources import Source
-from skyiac.deploy.saved_plans.saved_plan import Keys, SavedPlan, SavedRemoval, SavedStack, sealed_text
+from skyiac.deploy.saved_plans.saved_plan import Keys, SavedPlan, SavedRemoval, SavedStack, signed_text
 from skyiac.home import write_private
 from skyiac.state.backend import Backend
 from skyiac.version import VERSION
@@ -35,7 +35,7 @@ def save_plan(proposal: Proposal, overrides: Overrides, path: Path) -> None:
         ),
         orphans=proposal.orphans,
     )
-    write_private(path, sealed_text(plan, keys).encode())
+    write_private(path, signed_text(plan, keys).encode())
 
 
 def keys_for(backend: Backend, plan_id: str) -> Keys:

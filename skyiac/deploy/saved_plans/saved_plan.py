@@ -101,7 +101,7 @@ def plan_schema() -> dict[str, Any]:
     return {"$schema": _DIALECT, "type": "object", **TypeAdapter(Plan | VolumePlan | SavedPlan).json_schema()}
 
 
-def sealed_text(plan: SavedPlan, keys: Keys) -> str:
+def signed_text(plan: SavedPlan, keys: Keys) -> str:
     document = plan.model_dump(mode="json", exclude={"seal", "checksum"})
     document["seal"] = keys.of_text(_canonical(document))
     document["checksum"] = _checksum(document)
@@ -110,14 +110,14 @@ def sealed_text(plan: SavedPlan, keys: Keys) -> str:
 
 @dataclass(frozen=True)
 class PlanFile:
-    """A saved plan that is whole, and this version's. Its seal can be checked only once its backend is known."""
+    """A saved plan that is whole, and this version's. Its signature can be checked only once its backend is known."""
 
     name: str
     plan: SavedPlan
-    sealed: str
+    signed: str
 
-    def check_seal(self, keys: Keys) -> None:
-        if not hmac.compare_digest(keys.of_text(self.sealed).encode(), self.plan.seal.encode()):
+    def check_signature(self, keys: Keys) -> None:
+        if not hmac.compare_digest(keys.of_text(self.signed).encode(), self.plan.seal.encode()):
             message = f"{self.name} was saved with another passphrase, or was altered"
             raise SkyiacError("wrong-passphrase", message, "set PULUMI_CONFIG_PASSPHRASE as it was for the preview")
 
@@ -136,8 +136,8 @@ def read_plan(path: Path, name: str) -> PlanFile:
             message = f"{name} was altered: {problem.json_path} is not as saved"
             raise SkyiacError("plan-altered", message, _PREVIEW_AGAIN)
         if document.pop("checksum", None) == _checksum(document):
-            sealed = _canonical({key: value for key, value in document.items() if key != "seal"})
-            return PlanFile(name, SavedPlan.model_validate(document), sealed)
+            signed = _canonical({key: value for key, value in document.items() if key != "seal"})
+            return PlanFile(name, SavedPlan.model_validate(document), signed)
     raise SkyiacError("plan-altered", f"{name} was altered after it was saved", _PREVIEW_AGAIN)
 
 

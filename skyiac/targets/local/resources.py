@@ -8,7 +8,7 @@ import pulumi
 
 from skyiac.client.contents import RemotePath
 from skyiac.compiler.plan import Plan, VolumePlan
-from skyiac.components.targets import Json, Machines, ResourceOwner
+from skyiac.components.targets import Json, Machines, ResourceOwner, StoredResource
 from skyiac.home import skyiac_home
 from skyiac.remote.node import Node
 from skyiac.targets.common.resources.shared_host import SharedHostResources
@@ -37,10 +37,10 @@ class LocalResources(SharedHostResources):
         path = plan.infrastructure["host_path"] or (handle["path"] if handle else str(default))
         return RemotePath(Node("local", {}, _HEAD_IP, sys.executable, "/", "/"), path)
 
-    def read_mark(self, plan: Plan, resources: Sequence[Json]) -> str | None:
-        heads = (each["outputs"] for each in resources if each["type"] == _NODE and each["inputs"]["rank"] == 0)
-        marks = (Path(head["directory"]).parents[1] / STATUS_DIRECTORY / Path(head["directory"]).name for head in heads)
-        return next((mark.read_text(errors="replace") for mark in marks if mark.exists()), None)
+    def read_status_report(self, plan: Plan, resources: Sequence[StoredResource]) -> str | None:
+        heads = (each.outputs for each in resources if each.type == _NODE and each.inputs["rank"] == 0)
+        files = (Path(head["directory"]).parents[1] / STATUS_DIRECTORY / Path(head["directory"]).name for head in heads)
+        return next((file.read_text(errors="replace") for file in files if file.exists()), None)
 
 
 RESOURCES = LocalResources()

@@ -9,7 +9,7 @@ import pulumi
 
 from skyiac.compiler.plan import Plan, VolumePlan
 from skyiac.components.resources import PluginResource
-from skyiac.components.targets import Halt, Json, Loss, Machines, ResourceOwner, TargetResources
+from skyiac.components.targets import Json, Loss, Machines, OffReason, ResourceOwner, StoredResource, TargetResources
 from skyiac.errors import SkyiacError
 from skyiac.targets.common.compile.console import STATUS_PREFIX, status_in
 from skyiac.targets.common.resources.vm import Vm, log_in, role_of, ssh_key
@@ -67,13 +67,13 @@ class NebiusResources(TargetResources):
             return None if old_inputs.get("borrowed") else "data"
         return "results" if type_token == _INSTANCE else None
 
-    def halt_of(self, type_token: str, outputs: Json) -> Halt | None:
+    def why_off(self, type_token: str, outputs: Json) -> OffReason | None:
         if type_token != _INSTANCE or outputs.get("state") != "STOPPED":
             return None
         return "preempted" if outputs.get("was_preempted") else "stopped"
 
-    def read_mark(self, plan: Plan, resources: Sequence[Json]) -> str | None:
-        heads = (each for each in resources if each["type"] == _INSTANCE and each["urn"].endswith("-head"))
+    def read_status_report(self, plan: Plan, resources: Sequence[StoredResource]) -> str | None:
+        heads = (each for each in resources if each.type == _INSTANCE and each.name.endswith("-head"))
         with ThreadPoolExecutor(1) as thread:  # The SDK does not block in a thread that runs an event loop.
             return next(thread.map(_printed_status, heads), None)
 
@@ -82,7 +82,7 @@ def _host_keys(instance: PluginResource) -> pulumi.Output[list[str]]:
     return instance.output("host_keys").apply(lambda keys: keys or [])  # An older state has none.
 
 
-def _printed_status(head: Json) -> str | None:
+def _printed_status(head: StoredResource) -> str | None:
     """Return the head's status report, or None if its log cannot be read.
 
     If nothing can be read, the refresh that runs beside this fails.
@@ -93,7 +93,7 @@ def _printed_status(head: Json) -> str | None:
     from skyiac.targets.nebius.api.cloud import connect
     from skyiac.targets.nebius.api.serial import last_line
 
-    inputs, instance_id = head["inputs"], head.get("outputs", {}).get("instance_id")
+    inputs, instance_id = head.inputs, head.outputs.get("instance_id")
     with suppress(SkyiacError), connect(Account(**inputs["account"])) as cloud:
         if instance_id and (line := last_line(cloud, inputs["project_id"], instance_id, STATUS_PREFIX)):
             return status_in(line)

@@ -6,7 +6,7 @@ import pulumi
 
 from skyiac.compiler.plan import Plan, VolumePlan
 from skyiac.components.resources import PluginResource
-from skyiac.components.targets import Halt, Json, Loss, Machines, ResourceOwner, TargetResources
+from skyiac.components.targets import Json, Loss, Machines, OffReason, ResourceOwner, StoredResource, TargetResources
 from skyiac.errors import SkyiacError
 from skyiac.targets.common.compile.console import STATUS_PREFIX, status_in
 from skyiac.targets.common.resources.vm import ssh_key
@@ -52,10 +52,10 @@ class RunpodResources(TargetResources):
             return None if old_inputs.get("borrowed") else "data"
         return "results" if type_token == _POD else None
 
-    def halt_of(self, type_token: str, outputs: Json) -> Halt | None:
+    def why_off(self, type_token: str, outputs: Json) -> OffReason | None:
         return "stopped" if type_token == _POD and outputs.get("state") == "EXITED" else None
 
-    def read_mark(self, plan: Plan, resources: Sequence[Json]) -> str | None:
+    def read_status_report(self, plan: Plan, resources: Sequence[StoredResource]) -> str | None:
         """Return the status report, or None if the log cannot be read.
 
         If nothing can be read, the refresh that runs beside this fails.
@@ -63,7 +63,7 @@ class RunpodResources(TargetResources):
         from skyiac.targets.runpod.api.client import connect
         from skyiac.targets.runpod.api.logs import lines_starting
 
-        pod_id = next((each.get("outputs", {}).get("pod_id") for each in resources if each["type"] == _POD), None)
+        pod_id = next((each.outputs.get("pod_id") for each in resources if each.type == _POD), None)
         try:
             with connect(_LOG_SECONDS) as api:
                 lines = list(lines_starting(api, pod_id, STATUS_PREFIX, _LOG_SECONDS)) if pod_id else []

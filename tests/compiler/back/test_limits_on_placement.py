@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from skyiac.compiler.fallbacks import fallbacks_of, is_covered, usable_fallbacks
+from skyiac.compiler.fallbacks import fallbacks_of, is_covered
 from skyiac.compiler.lowering import compile_cluster
 from skyiac.compiler.placement import World
 from skyiac.compiler.plan import Cost
@@ -97,8 +97,3 @@ def test_an_unknown_price_that_is_asked_for_gets_a_warning(priced, limit):
     first = compile_cluster(priced(["H100"], limit), "c", WORLD)
     again = compile_cluster(priced(["H200", "H100"], limit), "c", replace(WORLD, kept=first.plan.placement))
     assert [each.code for each in (*first.diagnostics, *again.diagnostics)] == ["policy-cost-unknown"] * 2
-
-
-def test_a_stored_fallback_of_unknown_price_is_not_taken():
-    unknown, known, approved = ({"stage": 0, "cost": {"hourly": hourly}} for hourly in (None, 1, None))
-    assert usable_fallbacks([unknown, known, approved, {"stage": 1}], 0) == [known, approved]

@@ -84,7 +84,7 @@ def test_a_passing_failure_is_waited_out_and_a_lasting_one_is_never_read_as_gone
 
     project.token_reply = (404, {"message": "as a proxy might say it"})
     monkeypatch.setenv("GOOGLE_COMPUTE_CUSTOM_ENDPOINT", f"http://{stand_in.api}/")
-    with connect(patience_s=0) as api, pytest.raises(SkyiacError, match="no proper answer"):
+    with connect(timeout_s=0) as api, pytest.raises(SkyiacError, match="no proper answer"):
         api.find("compute", "token")
 
 
@@ -118,6 +118,6 @@ def test_a_spot_vm_that_was_stopped_by_hand_is_not_taken_for_preempted(oracle, p
     halts = []
     for switch_off in (project.preempt, lambda path: project.act(path, "stop", {}, {}), project.preempt):
         switch_off(path)
-        halts.append(RESOURCES.halt_of("gcp:compute/instance:Instance", head))
+        halts.append(RESOURCES.why_off("gcp:compute/instance:Instance", head))
         project.act(path, "start", {}, {})
     assert halts == ["preempted", "stopped", "preempted"]

@@ -60,7 +60,7 @@ def test_a_checkpointing_job_outlasts_two_preemptions_and_goes_ahead_of_a_less_u
     said = skyiac("watch", "--once").out
     assert "the rest of the queue is gone" in said
     assert f"sum to 30 is 465 for {task_id}\n" in skyiac("logs", "train").out
-    assert "sweep-head was stopped outside skyiac, so it is left alone" in said
+    assert "sweep-head was stopped outside skyiac, so the cluster is left alone" in said
     assert project.get(project.path_of("sweep"))["status"] == "TERMINATED"
 
     report = skyiac.json("cost")

@@ -144,7 +144,7 @@ def test_an_operation_is_polled_to_its_end(api, cloud):
 
 
 def test_retries_end(api, cloud, monkeypatch):
-    monkeypatch.setattr(backoff, "RETRY_PATIENCE_S", 0.5)
+    monkeypatch.setattr(backoff, "RETRY_TIMEOUT_S", 0.5)
     api.inject("*", wire.unavailable(), times=math.inf)
     with refused("service-unavailable", "could not read the filesystem x: upstream connect error"):
         cloud.filesystems.get("x")

@@ -8,6 +8,7 @@ from nebius.api.nebius.compute.v1 import InstanceStatus
 from nebius.api.nebius.vpc import v1 as vpc
 
 from skyiac.compiler.model.config import Config
+from skyiac.engine.deployment import Resource
 from skyiac.targets.common.api import backoff
 from skyiac.targets.nebius.api.cloud import connect
 from skyiac.targets.nebius.api.credentials import Account
@@ -94,8 +95,8 @@ def test_a_serial_log_that_is_refused_or_stays_empty_holds_nothing_up(api, vm, m
     made = instances.create(vm)
 
     assert (made.state, made.host_keys) == ("RUNNING", [])
-    head = {"type": INSTANCE, "urn": "a-head", "inputs": vm.model_dump(), "outputs": made.model_dump()}
-    assert RESOURCES.read_mark(None, [head]) is None
+    head = Resource("a-head", INSTANCE, inputs=vm.model_dump(), outputs=made.model_dump())
+    assert RESOURCES.read_status_report(None, [head]) is None
 
 
 @pytest.mark.parametrize(
@@ -111,7 +112,7 @@ def test_a_spot_vm_that_a_person_stopped_was_not_preempted(api, vm, stopped_by, 
         instances.update(vm, made, but(vm, stopped=True))
     api.halt(api.only("Instance"))
 
-    assert RESOURCES.halt_of(INSTANCE, instances.read(vm, made).model_dump()) == halt
+    assert RESOURCES.why_off(INSTANCE, instances.read(vm, made).model_dump()) == halt
 
 
 def test_a_vm_that_crashed_is_made_again_only_if_nothing_has_run_on_it(api, vm):
@@ -167,7 +168,7 @@ def test_a_failed_create_leaves_no_disk(api, vm, refusal, code):
 
 
 def test_a_clean_up_that_fails_says_what_is_left_and_starts_no_failover(api, vm, monkeypatch):
-    monkeypatch.setattr(backoff, "RETRY_PATIENCE_S", 0)
+    monkeypatch.setattr(backoff, "RETRY_TIMEOUT_S", 0)
     api.is_sold_out = lambda *_: True
     api.inject("*/Delete", wire.unavailable(), times=math.inf)
     with refused("cleanup-failed", "not enough resources.*head may be left in project-"):

@@ -16,7 +16,7 @@ from skyiac.errors import SkyiacError
 
 ResultT = TypeVar("ResultT")
 
-RETRY_PATIENCE_S = 90
+RETRY_TIMEOUT_S = 90
 _GROWTH = 1.6
 
 

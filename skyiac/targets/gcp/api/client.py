@@ -34,8 +34,8 @@ class GoogleError(SkyiacError):
 
 
 class Api:
-    def __init__(self, session: requests.Session, patience_s: float) -> None:
-        self._session, self._backoff = session, Backoff(patience_s)
+    def __init__(self, session: requests.Session, timeout_s: float) -> None:
+        self._session, self._backoff = session, Backoff(timeout_s)
 
     def request(self, method: str, service: Service, path: str, body: Json | None = None, /, **query: str) -> Json:
         """It may be sent more than once, so it must be harmless to repeat."""
@@ -101,10 +101,10 @@ class Api:
 
 
 @contextmanager
-def connect(patience_s: float = backoff.RETRY_PATIENCE_S) -> Iterator[Api]:
+def connect(timeout_s: float = backoff.RETRY_TIMEOUT_S) -> Iterator[Api]:
     tokens = Tokens(find_credentials())
     with bearer_session(tokens.current) as session:
-        yield Api(session, patience_s)
+        yield Api(session, timeout_s)
 
 
 def last_part(link: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import pulumi
 
 from skyiac.compiler.plan import Plan, VolumePlan
-from skyiac.components.targets import Halt, Json, Loss, Machines, ResourceOwner, TargetResources
+from skyiac.components.targets import Json, Loss, Machines, OffReason, ResourceOwner, StoredResource, TargetResources
 from skyiac.errors import SkyiacError
 from skyiac.targets.gcp.compile.layout import ClusterLayout
 from skyiac.targets.gcp.resources.failures import explain
@@ -22,7 +22,7 @@ _IDS = {
     _BUCKET: "{name}",
     "gcp:compute/firewall:Firewall": "projects/{project}/global/firewalls/{name}",
 }
-_TPU_OFF_STATES: dict[str, Halt] = {"STOPPED": "stopped", "PREEMPTED": "preempted", "TERMINATED": "preempted"}
+_TPU_OFF_STATES: dict[str, OffReason] = {"STOPPED": "stopped", "PREEMPTED": "preempted", "TERMINATED": "preempted"}
 
 
 class GcpResources(TargetResources):
@@ -80,11 +80,7 @@ class GcpResources(TargetResources):
     def is_switch(self, type_token: str) -> bool:
         return type_token in (SWITCH, TPU_SWITCH)
 
-    def switches_needed(self, plan: Plan) -> int:
-        node = plan.infrastructure["node"]
-        return plan.placement.num_nodes if node["local_ssds"] or node["tpu_runtime"] else 0
-
-    def halt_of(self, type_token: str, outputs: Json) -> Halt | None:
+    def why_off(self, type_token: str, outputs: Json) -> OffReason | None:
         from skyiac.targets.gcp.resources.power_state import why_spot_vm_is_off
 
         if type_token == _TPU:
@@ -94,11 +90,11 @@ class GcpResources(TargetResources):
         is_spot = outputs["scheduling"].get("provisioningModel") == "SPOT"
         return why_spot_vm_is_off(outputs) if is_spot and outputs["currentStatus"] != "SUSPENDED" else "stopped"
 
-    def read_mark(self, plan: Plan, resources: Sequence[Json]) -> str | None:
-        from skyiac.targets.gcp.resources.power_state import read_mark
+    def read_status_report(self, plan: Plan, resources: Sequence[StoredResource]) -> str | None:
+        from skyiac.targets.gcp.resources.power_state import read_status_report
 
-        heads = (each for each in resources if each["type"] in (_INSTANCE, _TPU) and each["urn"].endswith("-head"))
-        return next((read_mark(head["id"]) for head in heads), None)
+        heads = (each for each in resources if each.type in (_INSTANCE, _TPU) and each.name.endswith("-head"))
+        return next((read_status_report(head.id) for head in heads if head.id), None)
 
     def physical_id(self, type_token: str, inputs: Json) -> str | None:
         return _IDS[type_token].format_map({"project": "-", **inputs}) if type_token in _IDS else None

@@ -2,12 +2,12 @@
 
 from datetime import datetime
 
-from skyiac.components.targets import Halt, Json
+from skyiac.components.targets import Json, OffReason
 from skyiac.targets.gcp.api.client import GoogleError, connect
 from skyiac.targets.gcp.compile.idle import STATUS_KEY, STATUS_NAMESPACE
 
 # By the type of an operation, the strongest evidence first: a VM that Google ends may power itself off as well.
-_CAUSES: dict[str, Halt] = {
+_CAUSES: dict[str, OffReason] = {
     "stop": "stopped",
     "suspend": "stopped",
     "compute.instances.preempted": "preempted",
@@ -17,7 +17,7 @@ _CAUSES: dict[str, Halt] = {
 }
 
 
-def why_spot_vm_is_off(instance: Json) -> Halt:
+def why_spot_vm_is_off(instance: Json) -> OffReason:
     """Return why a spot VM is off, from its operations, since its status does not tell.
 
     Once Google has forgotten them, it counts as preempted.
@@ -34,7 +34,7 @@ def why_spot_vm_is_off(instance: Json) -> Halt:
     return next((cause for kind, cause in _CAUSES.items() if kind in since_its_start), "preempted")
 
 
-def read_mark(head: str) -> str | None:
+def read_status_report(head: str) -> str | None:
     """Return the status report of the VM or TPU at the path `head`. None also if guest attributes are disabled."""
     query = {"queryPath": f"{STATUS_NAMESPACE}/"}
     try:

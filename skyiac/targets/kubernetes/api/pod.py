@@ -13,7 +13,7 @@ from skyiac.targets.kubernetes.api.client import Api, Json, RefusedError, path_o
 from skyiac.targets.kubernetes.api.diagnosis import Outlook, Trouble
 
 OWNER_LABEL = "skyiac-owner"
-_PATIENCE: dict[Outlook, float] = {
+_TIMEOUTS: dict[Outlook, float] = {
     "progress": 3600, "scheduling": 10, "scaling": 900, "admission": 86400, "stuck": 180, "refused": 5, "failed": 0,
     "unknown": 600,
 }  # fmt: skip
@@ -88,9 +88,9 @@ class Pod:
             return pod
         return diagnosis.why_not_running(pod, events_of(self.api, pod), list(self._claim_events(pod)))
 
-    def wait(self, patience: Mapping[Outlook, float], report: Callable[[str], None]) -> Json:
+    def wait(self, timeouts: Mapping[Outlook, float], report: Callable[[str], None]) -> Json:
         """Gives the pod once it runs. Fails when a trouble has lasted for the seconds of its outlook."""
-        limits = _PATIENCE | dict(patience)
+        limits = _TIMEOUTS | dict(timeouts)
         limits["scaling"] = max(limits["scaling"], limits["scheduling"])
         started = since = time.monotonic()
         last, found = None, self.look()

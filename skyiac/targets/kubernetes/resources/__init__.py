@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import pulumi
 
 from skyiac.compiler.plan import Plan, VolumePlan
-from skyiac.components.targets import Halt, Json, Loss, Machines, ResourceOwner, TargetResources
+from skyiac.components.targets import Json, Loss, Machines, OffReason, ResourceOwner, StoredResource, TargetResources
 from skyiac.targets.kubernetes.api.client import Api, path_of
 from skyiac.targets.kubernetes.api.pod import owner_of
 from skyiac.targets.kubernetes.compile import idle
@@ -73,15 +73,15 @@ class KubernetesResources(TargetResources):
     def is_node(self, type_token: str, inputs: Json) -> bool:
         return type_token == _NODE
 
-    def halt_of(self, type_token: str, outputs: Json) -> Halt | None:
+    def why_off(self, type_token: str, outputs: Json) -> OffReason | None:
         return "stopped" if type_token == STATEFUL_SET and outputs.get("spec", {}).get("replicas") == 0 else None
 
-    def read_mark(self, plan: Plan, resources: Sequence[Json]) -> str | None:
+    def read_status_report(self, plan: Plan, resources: Sequence[StoredResource]) -> str | None:
         workload = workload_in(plan)
         path = path_of("configmaps", workload.namespace, idle.idle_name(workload.name))
         found = Api.of(plan.placement.region or "").get(path) or {}
-        mark: str | None = found.get("data", {}).get(idle.STATUS_KEY)
-        return mark
+        report: str | None = found.get("data", {}).get(idle.STATUS_KEY)
+        return report
 
     def physical_id(self, type_token: str, inputs: Json) -> str | None:
         metadata = inputs.get("metadata")

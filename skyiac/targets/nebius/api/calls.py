@@ -21,7 +21,7 @@ from skyiac.targets.nebius.api.failures import failure, is_passing
 ItemT = TypeVar("ItemT")
 ResultT = TypeVar("ResultT")
 
-OPERATION_PATIENCE_S = 3600
+OPERATION_TIMEOUT_S = 3600
 _SIGN_IN_S = 60
 _ONE_TRY = {
     "retries": 1,  # The SDK's own never pause.
@@ -42,13 +42,13 @@ def ask(method: Callable[..., Any], request: object, doing: str, *, is_read: boo
 def carry_out(method: Callable[..., Any], request: object, doing: str) -> str:
     """Gives the id of the resource that the operation was about."""
     operation = ask(method, request, doing, is_read=False)
-    for _ in backoff.tries(OPERATION_PATIENCE_S):
+    for _ in backoff.tries(OPERATION_TIMEOUT_S):
         _retried(lambda: operation.sync_update(**_ONE_TRY), doing)
         if operation.successful():
             return str(operation.resource_id)
         if operation.done():
             raise failure(operation.status(), doing)
-    message = f"Nebius did not {doing} within {OPERATION_PATIENCE_S // 60} minutes (operation {operation.id})"
+    message = f"Nebius did not {doing} within {OPERATION_TIMEOUT_S // 60} minutes (operation {operation.id})"
     raise SkyiacError("timed-out", message, "run the same command again to go on waiting")
 
 
@@ -80,7 +80,7 @@ def _retried(send: Callable[[], ResultT], doing: str, *, is_read: bool = True) -
         except SDKError as cause:
             raise SkyiacError("no-credentials", f"cannot sign in to Nebius: {cause}", RENEW) from None
 
-    return retry(attempt, Backoff(backoff.RETRY_PATIENCE_S))
+    return retry(attempt, Backoff(backoff.RETRY_TIMEOUT_S))
 
 
 @dataclass(frozen=True)
@@ -132,11 +132,11 @@ class Collection(Generic[ItemT]):
 
     def settled(self, item: Any) -> ItemT | None:
         """As it is once no operation is under way, such as one that a killed run began. None if that deleted it."""
-        for count in backoff.tries(OPERATION_PATIENCE_S):
+        for count in backoff.tries(OPERATION_TIMEOUT_S):
             current: ItemT | None = self.get(item.metadata.id) if count else item
             if current is None or not _is_busy(current):
                 return current
-        message = f"the {self.noun} {item.metadata.name} is still busy after {OPERATION_PATIENCE_S // 60} minutes"
+        message = f"the {self.noun} {item.metadata.name} is still busy after {OPERATION_TIMEOUT_S // 60} minutes"
         raise SkyiacError("timed-out", message, "run the same command again to go on waiting")
 
     def _message(self, verb: str, **fields: object) -> Any:

@@ -12,7 +12,7 @@ from skyiac.targets.common.api.bearer import bearer_session
 from skyiac.targets.nebius.api.cloud import Cloud, trusted_bundle
 
 _KEPT_S = 14 * 86400
-_PATIENCE_S = 10
+_TIMEOUT_S = 10
 
 
 def last_line(cloud: Cloud, project_id: str, instance_id: str, holding: str = "") -> str | None:
@@ -32,7 +32,7 @@ def last_line(cloud: Cloud, project_id: str, instance_id: str, holding: str = ""
 
     def attempt() -> str | None:
         try:
-            response = session.get(url, params=parameters, timeout=_PATIENCE_S, verify=trusted_bundle() or True)
+            response = session.get(url, params=parameters, timeout=_TIMEOUT_S, verify=trusted_bundle() or True)
             if response.ok:
                 entries = (entry for stream in response.json()["data"]["result"] for entry in stream["values"])
                 return str(max(entries, key=lambda entry: int(entry[0]), default=(0, ""))[1]) or None
@@ -44,4 +44,4 @@ def last_line(cloud: Cloud, project_id: str, instance_id: str, holding: str = ""
         raise TransientError.from_http(error, status, response.headers) if is_transient_status(status) else error
 
     with bearer_session(lambda: token) as session:
-        return retry(attempt, Backoff(_PATIENCE_S))
+        return retry(attempt, Backoff(_TIMEOUT_S))

@@ -46,9 +46,9 @@ class RunpodError(SkyiacError):
 
 
 class Api:
-    def __init__(self, session: requests.Session, key_digest: str, patience_s: float) -> None:
+    def __init__(self, session: requests.Session, key_digest: str, timeout_s: float) -> None:
         self._session = session
-        self.patience_s = patience_s
+        self.timeout_s = timeout_s
         self.key_digest = key_digest
         """To another account's key, everything looks deleted. This tells whether the key is still the same."""
         self._base = os.environ.get(BASE_URL_VARIABLE, "https://api.runpod.io").rstrip("/") + "/v2/"
@@ -75,7 +75,7 @@ class Api:
 
     def request(self, method: str, path: str, doing: str, **arguments: Any) -> Json:
         """`doing` reads on from "RunPod could not"."""
-        return self._send(method, path, doing, _body, timeout=(_CONNECT_S, _CONNECT_S + self.patience_s), **arguments)
+        return self._send(method, path, doing, _body, timeout=(_CONNECT_S, _CONNECT_S + self.timeout_s), **arguments)
 
     def stream(self, path: str, doing: str, query: Mapping[str, object], silence_s: float) -> requests.Response:
         """Reading its body fails after so long a silence."""
@@ -98,7 +98,7 @@ class Api:
                 raise TransientError.from_http(failure, response.status_code, response.headers)
             raise failure
 
-        return retry(attempt, Backoff(self.patience_s), idempotent=method != "POST")
+        return retry(attempt, Backoff(self.timeout_s), idempotent=method != "POST")
 
 
 class Collection:
@@ -120,7 +120,7 @@ class Collection:
     def create_once(self, body: Json) -> Json:
         """What has the name already, or else a new one. There is no idempotency key, so a lost reply is looked for."""
         name, doing = body["name"], f"create the {self._noun} {body['name']}"
-        for count in backoff.tries(self._api.patience_s):
+        for count in backoff.tries(self._api.timeout_s):
             if found := self._awaited(name, _LOOK_AGAIN_S if count else 0):
                 return found
             try:
@@ -135,7 +135,7 @@ class Collection:
                     if twin["id"] != made["id"]:
                         self.delete(twin["id"])
             return made
-        if found := self._awaited(name, _LOOK_AGAIN_S):  # One request that times out uses up all the patience.
+        if found := self._awaited(name, _LOOK_AGAIN_S):  # One request that times out uses up the whole timeout.
             return found
         raise last
 
@@ -148,8 +148,8 @@ class Collection:
     def path_of(self, item_id: str) -> str:
         return f"{self._path}/{quote(item_id, safe='')}"
 
-    def _awaited(self, name: str, patience_s: float) -> Json | None:
-        return next((found[0] for _ in backoff.tries(patience_s) if (found := self.named(name))), None)
+    def _awaited(self, name: str, timeout_s: float) -> Json | None:
+        return next((found[0] for _ in backoff.tries(timeout_s) if (found := self.named(name))), None)
 
     def _unless_missing(self, method: str, item_id: str, doing: str) -> Json | None:
         try:
@@ -161,10 +161,10 @@ class Collection:
 
 
 @contextmanager
-def connect(patience_s: float = backoff.RETRY_PATIENCE_S) -> Iterator[Api]:
+def connect(timeout_s: float = backoff.RETRY_TIMEOUT_S) -> Iterator[Api]:
     credentials = find_credentials()
     with bearer_session(lambda: credentials.key) as session:
-        yield Api(session, hashlib.sha256(credentials.key.encode()).hexdigest()[:12], patience_s)
+        yield Api(session, hashlib.sha256(credentials.key.encode()).hexdigest()[:12], timeout_s)
 
 
 def _exists(item: Json) -> bool:
