@@ -42,7 +42,7 @@ def attach(store: Store, stack: StackId, asked: Record) -> int:
             raise
 
 
-def leave(store: Store, names: Sequence[str]) -> None:
+def leave_running(store: Store, names: Sequence[str]) -> None:
     """Leaves clusters to themselves, in place of `attach`."""
     release_autostop(store, names)
     for name in names:

@@ -42,15 +42,15 @@ def print_clusters(clusters: Sequence["ClusterStatus"]) -> None:
         }
         for each in clusters
     ]
-    is_idle = {
+    is_hidden = {
         "WORKSPACE": all(each.workspace == "default" for each in clusters),
         "OWNER": len({row["OWNER"] for row in rows}) == 1 and not clusters[0].project,
     }
-    header = [column for column in rows[0] if not is_idle.get(column)]
+    header = [column for column in rows[0] if not is_hidden.get(column)]
     print_table(header, ([row[column] for column in header] for row in rows))
     print()
     for details in dict.fromkeys(each.details for each in clusters if each.details):
-        print(printable(f"{_some([each.name for each in clusters if each.details == details])}: {details}"))
+        print(printable(f"{_short_list([each.name for each in clusters if each.details == details])}: {details}"))
     if len(clusters) > 1:
         statuses = ", ".join(f"{count} {name}" for name, count in Counter(each.status for each in clusters).items())
         print(f"{len(clusters)} clusters ({statuses}): {total_rate([each.hourly_cost for each in clusters])}")
@@ -92,6 +92,6 @@ def _jobs(cluster: "ClusterStatus") -> str | None:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "none"
 
 
-def _some(names: Sequence[str]) -> str:
+def _short_list(names: Sequence[str]) -> str:
     rest = len(names) - _MOST_NAMES
     return ", ".join(names[:_MOST_NAMES]) + f" and {rest} more" * (rest > 0)

@@ -10,14 +10,14 @@ from skyiac.deploy.apply.destroy import prepare_teardown
 from skyiac.state.backend import Kind
 
 
-def ask_and_forget(kind: Kind, patterns: Sequence[str], *, yes: bool, way_back: str) -> None:
+def ask_and_forget(kind: Kind, patterns: Sequence[str], *, yes: bool, hint: str) -> None:
     with prepare_teardown(kind, patterns, Display().context, has_key=False) as teardown:
         for text in teardown.notes:
             note(printable(text))
         if names := ", ".join(stack.name for stack in teardown.preview.stacks):
             confirm(f"Forget {names}? Nothing is deleted, and what bills goes on billing.", yes=yes)
             teardown.forget()
-            say(f"Forgot {names}. {way_back}")
+            say(f"Forgot {names}. {hint}")
 
 
 def show_and_delete(

@@ -19,15 +19,15 @@ def report(diagnostics: Iterable[Diagnostic]) -> None:
 
 def render(diagnostic: Diagnostic, stream: TextIO) -> str:
     style = _STYLES[diagnostic.severity]
-    marks = [(diagnostic.span, ""), *diagnostic.related]
-    width = max(len(str(span.line or 0)) for span, _ in marks)
+    spans = [(diagnostic.span, ""), *diagnostic.related]
+    width = max(len(str(span.line or 0)) for span, _ in spans)
 
     def gutter(symbol: str, number: object = "") -> str:
         return styled(f"{number:>{width}} {symbol}", "blue", stream)
 
     heading = styled(f"{diagnostic.severity}[{diagnostic.code}]", style, stream)
     lines = [f"{heading}: {styled(printable(diagnostic.message), 'bold', stream)}"]
-    for span, label in marks:
+    for span, label in spans:
         if not (span.file or span.origin):
             continue
         arrow = styled(" " * width + (":::" if label else "-->"), "blue", stream)

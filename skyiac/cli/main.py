@@ -14,18 +14,18 @@ from typing import NoReturn
 import typer
 
 from skyiac.cli.app import app
-from skyiac.cli.output import ExitCode, discard, last_words, print_json, say, styled
+from skyiac.cli.output import ExitCode, discard, exit_callbacks, print_json, say, styled
 from skyiac.errors import SkyiacError
 
 _EXIT_CODES = {"usage": ExitCode.USAGE, "unknown-job": ExitCode.JOB_UNKNOWN, "interrupted": ExitCode.INTERRUPTED}
-_PLEAS_TO_END = (signal.SIGTERM, signal.SIGHUP)
+_TERMINATION_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
 
 
 def main() -> NoReturn:
     _open_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # As stderr does, for a name that the locale cannot spell.
-    for number in (signal.SIGINT, *_PLEAS_TO_END):
+    for number in (signal.SIGINT, *_TERMINATION_SIGNALS):
         if signal.getsignal(number) != signal.SIG_IGN:  # As under `nohup`.
             signal.signal(number, _interrupt)
     gc.set_threshold(300_000)  # Imports make many objects and little garbage.
@@ -50,7 +50,7 @@ def _open_closed_streams() -> None:
 
 def _interrupt(*_: object) -> NoReturn:
     """A CI time-out or a closed terminal acts as a first Ctrl-C, and never as a second, which would stop the engine."""
-    for number in _PLEAS_TO_END:
+    for number in _TERMINATION_SIGNALS:
         signal.signal(number, lambda *_: None)
     raise KeyboardInterrupt
 
@@ -58,8 +58,8 @@ def _interrupt(*_: object) -> NoReturn:
 def run(arguments: Sequence[str]) -> int:
     status = _run_command(arguments)
     with suppress(KeyboardInterrupt):
-        while last_words:
-            last_words.pop(0)()
+        while exit_callbacks:
+            exit_callbacks.pop(0)()
     return status
 
 
@@ -100,13 +100,13 @@ def _as_failure(error: BaseException) -> SkyiacError:
         return SkyiacError("bad-encoding", message, "convert it, as `iconv -f latin1 -t utf-8` does")
     if isinstance(error, OSError) and error.strerror:
         message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-        return SkyiacError("os-error", message, _way_back(error))
+        return SkyiacError("os-error", message, _hint_for(error))
     return SkyiacError(
         "internal", f"{type(error).__name__}: {error}", "this is a bug in skyiac; --debug shows where it happened"
     )
 
 
-def _way_back(error: OSError) -> str | None:
+def _hint_for(error: OSError) -> str | None:
     from skyiac.home import FULL_DISK, skyiac_home
 
     if error.errno in FULL_DISK:

@@ -21,10 +21,10 @@ _CUT = "\n**The rest is cut to fit a comment: {} more lines.** `skyiac preview` 
 def render_markdown(preview: Preview) -> str:
     """Totals and losses come first, so that a cut takes what matters least."""
     lines: list[str] = []
-    room = MOST_BYTES - len(_CUT) - 20
+    bytes_left = MOST_BYTES - len(_CUT) - 20
     for line in _lines(preview, lambda text: _code_span(preview.redact(text))):
-        room -= len(line.encode()) + 1
-        if room < 0:  # Redaction is slow, so what is cut is only counted.
+        bytes_left -= len(line.encode()) + 1
+        if bytes_left < 0:  # Redaction is slow, so what is cut is only counted.
             return "\n".join([*lines, _CUT.format(sum(1 for _ in _lines(preview, str)) - len(lines))])
         lines.append(line)
     return "\n".join(lines) + "\n"

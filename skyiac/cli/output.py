@@ -33,7 +33,7 @@ class Format(str, Enum):
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
 YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 
-last_words: list[Callable[[], None]] = []
+exit_callbacks: list[Callable[[], None]] = []
 """Called once a command has ended, however it did, and after its failure is reported."""
 
 Style = Literal["bold", "dim", "red", "green", "yellow", "blue", "cyan"]

@@ -31,7 +31,7 @@ class Display:
         self._lock = threading.Lock()
         logger = logging.getLogger("skyiac")  # Says that an engine is being installed.
         logger.setLevel(logging.INFO)
-        logger.handlers = [_Notices()]
+        logger.handlers = [_LogHandler()]
 
     @contextmanager
     def working(self, title: str) -> Iterator[None]:
@@ -76,15 +76,15 @@ class Display:
                 if not self._live:
                     say(f"  {text}")
             elif key in self._begun:
-                self._show_news(event, *self._begun[key])
+                self._show_update(event, *self._begun[key])
 
-    def _show_news(self, event: Event, began: float, text: str, line: "TaskID | None") -> None:
+    def _show_update(self, event: Event, began: float, text: str, line: "TaskID | None") -> None:
         if event.kind == "status":
-            news = f"{text}: {printable(event.message or '')}"
+            status = f"{text}: {printable(event.message or '')}"
             if self._live and line is not None:
-                self._live.update(line, description=news)
+                self._live.update(line, description=status)
             elif time.monotonic() - began > 3:  # In a log, only the slow steps need to explain themselves.
-                say(f"  {news}")
+                say(f"  {status}")
             return
         del self._begun[event.stack, event.type, event.resource]
         if self._live and line is not None:
@@ -96,7 +96,7 @@ class Display:
             say(f"{styled('✓', 'green', sys.stderr)} {_WORDS[event.op or 'update'][1]} {_label(event)} {took}")
 
 
-class _Notices(logging.Handler):
+class _LogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         say(record.getMessage())
 

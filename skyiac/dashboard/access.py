@@ -38,7 +38,7 @@ def signature(token: str, path: str) -> str:
 
 
 @web.middleware
-async def gate(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def check_access(request: web.Request, handler: Handler) -> web.StreamResponse:
     """No cookie is used, since browsers send a cookie to every port of its host."""
     host, origin = request.headers.get("Host", "").lower(), request.headers.get("Origin")
     if not _is_loopback(host):
@@ -48,7 +48,7 @@ async def gate(request: web.Request, handler: Handler) -> web.StreamResponse:
     return await handler(request) if _is_authorized(request) else _ask_for_token(request)
 
 
-async def harden(request: web.Request, response: web.StreamResponse) -> None:
+async def add_security_headers(request: web.Request, response: web.StreamResponse) -> None:
     response.headers.update(_HEADERS)
     response.headers.setdefault("Content-Security-Policy", _POLICY)
     response.headers.popall("Server", None)

@@ -22,8 +22,8 @@ from skyiac.state.state import StackState
 from skyiac.state.store import LISTING_TTL_SECONDS, Store
 from skyiac.state.volumes import VolumeStatus, volume_status
 
-_DIRECTORY_IS_GOOD_FOR_SECONDS = 1
-_ANSWER_IS_GOOD_FOR_SECONDS = 8
+_DIRECTORY_TTL_SECONDS = 1
+_ANSWER_TTL_SECONDS = 8
 _WAIT_FOR_ANSWERS_SECONDS = 1
 _TIMEOUT_SECONDS = 8
 """After this an agent's last answer no longer counts, and it makes room for the next."""
@@ -68,9 +68,9 @@ class Fleet:
         return await asyncio.shield(self._read_if_due())
 
     def _read_if_due(self) -> "asyncio.Future[Stacks]":
-        life = _DIRECTORY_IS_GOOD_FOR_SECONDS if self.store.backend.directory else LISTING_TTL_SECONDS
+        ttl = _DIRECTORY_TTL_SECONDS if self.store.backend.directory else LISTING_TTL_SECONDS
         reading = self._reading
-        if reading is None or (reading.done() and (reading.exception() or time.monotonic() - self._read_at > life)):
+        if reading is None or (reading.done() and (reading.exception() or time.monotonic() - self._read_at > ttl)):
             reading = self._reading = in_thread(self._read)
             self._read_at = time.monotonic()
         return reading
@@ -83,7 +83,7 @@ class Fleet:
         if not (state := self.store.last_seen(stack)).exists:
             state = await in_thread(lambda: self.store.read(stack))
         if not state.exists:
-            self._dismiss(name)
+            self._close_observer(name)
             raise unknown_stack(self.store, stack)
         return state
 
@@ -106,7 +106,7 @@ class Fleet:
         """One that all requests share."""
         connection = await self.connection(name)
         if name not in self._observers or self._observers[name][0] != connection:
-            self._dismiss(name)
+            self._close_observer(name)
             self._observers[name] = connection, Observer(connection.nodes[0], name)
         return self._observers[name][1]
 
@@ -117,7 +117,7 @@ class Fleet:
 
     def close(self) -> None:
         for name in list(self._observers):
-            self._dismiss(name)
+            self._close_observer(name)
 
     def _read(self) -> Stacks:
         clusters, volumes = (self.store.read_all(kind) for kind in (Kind.CLUSTER, Kind.VOLUME))
@@ -126,7 +126,7 @@ class Fleet:
         return Stacks(clusters, statuses, all_spend(self.store, [*clusters, *volumes]))
 
     def _is_due(self, state: StackState) -> bool:
-        is_stale = time.monotonic() - self._last_probe(state).at > _ANSWER_IS_GOOD_FOR_SECONDS
+        is_stale = time.monotonic() - self._last_probe(state).at > _ANSWER_TTL_SECONDS
         return is_stale and state.id.name not in self._asking
 
     def _last_probe(self, state: StackState) -> _Probe:
@@ -158,6 +158,6 @@ class Fleet:
         async with self._look_up_slots:
             return await in_thread(lambda: connection_of(self.store, state))
 
-    def _dismiss(self, name: str) -> None:
+    def _close_observer(self, name: str) -> None:
         if kept := self._observers.pop(name, None):
             kept[1].close()

@@ -48,8 +48,8 @@ async def overview(request: web.Request) -> web.Response:
     clusters = await fleet.statuses(stacks.clusters)
     spends = {(each.kind, each.name): each for each in stacks.spends if not each.ended_at}
     for state in stacks.clusters:
-        if mark := fleet.autostop_of(state):
-            spends["cluster", state.id.name] = spend_of(state, datetime.now(timezone.utc), mark)
+        if autostop := fleet.autostop_of(state):
+            spends["cluster", state.id.name] = spend_of(state, datetime.now(timezone.utc), autostop)
     ended = [each for each in stacks.spends if each.ended_at]
     return _json(
         {
@@ -69,8 +69,8 @@ async def cluster(request: web.Request) -> web.Response:
     fleet = request.app[FLEET]
     state = await fleet.state_of(request.match_info["cluster"])
     (status,) = await fleet.statuses([state])
-    mark = fleet.autostop_of(state)
-    spend = await in_thread(lambda: spend_of(state, datetime.now(timezone.utc), mark)) if state.record else None
+    autostop = fleet.autostop_of(state)
+    spend = await in_thread(lambda: spend_of(state, datetime.now(timezone.utc), autostop)) if state.record else None
     return _json(asdict(status) | {"spend": spend, "origin": {"stack": status.made_at}})
 
 

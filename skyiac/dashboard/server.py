@@ -1,4 +1,4 @@
-"""Puts the routes behind the gate, and serves them on loopback."""
+"""Puts the routes behind the access check, and serves them on loopback."""
 
 import asyncio
 import errno
@@ -13,7 +13,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from skyiac.dashboard import logs, routes
-from skyiac.dashboard.access import SIGNED_STATIC, TOKEN, failure, gate, harden, signature
+from skyiac.dashboard.access import SIGNED_STATIC, TOKEN, add_security_headers, check_access, failure, signature
 from skyiac.dashboard.fleet import Fleet
 from skyiac.errors import SkyiacError
 from skyiac.state.store import Store
@@ -35,10 +35,10 @@ def serve(store: Store, port: int | None, on_ready: Callable[[str], None]) -> No
 
 
 def make_app(store: Store, token: str) -> web.Application:
-    app = web.Application(middlewares=[gate, _explain], client_max_size=1 << 12)
+    app = web.Application(middlewares=[check_access, _explain], client_max_size=1 << 12)
     app[TOKEN] = token
     app[routes.FLEET] = Fleet(store)
-    app.on_response_prepare.append(harden)
+    app.on_response_prepare.append(add_security_headers)
     app.add_routes([web.get("/", _page), web.static("/static", _STATIC), *routes.routes, *logs.routes])
     app.router.add_static(_static_prefix(token), _STATIC, name=SIGNED_STATIC)
     return app

@@ -50,11 +50,11 @@ def test_where_a_port_is_reached(kind, ingress, address):
 
 @pytest.mark.parametrize("reason", ["ErrImagePull", "ImagePullBackOff"])
 @pytest.mark.parametrize(
-    ("cause", "outlook"), [("pull QPS exceeded", "stuck"), ("429 Too Many Requests", "stuck"), ("not found", "failed")]
+    ("cause", "category"), [("pull QPS exceeded", "stuck"), ("429 Too Many Requests", "stuck"), ("not found", "failed")]
 )
-def test_a_pull_that_may_yet_succeed_is_waited_for(reason, cause, outlook):
+def test_a_pull_that_may_yet_succeed_is_waited_for(reason, cause, category):
     waiting = {"reason": reason, "message": cause if reason == "ErrImagePull" else 'Back-off pulling image "big:1"'}
     pod = {"metadata": {}, "status": {"containerStatuses": [{"image": "big:1", "state": {"waiting": waiting}}]}}
     events = [{"message": f'Failed to pull image "big:1": {cause}'}, {"message": f"Error: {reason}"}]
-    trouble = why_not_running(pod, events, [])
-    assert (trouble.outlook, trouble.message.endswith(cause)) == (outlook, True)
+    problem = why_not_running(pod, events, [])
+    assert (problem.category, problem.message.endswith(cause)) == (category, True)

@@ -33,7 +33,7 @@ def down(
     from skyiac.state.backend import Kind
 
     if forget:
-        ask_and_forget(Kind.CLUSTER, patterns, yes=yes, way_back="`skyiac status --orphans` lists what is left.")
+        ask_and_forget(Kind.CLUSTER, patterns, yes=yes, hint="`skyiac status --orphans` lists what is left.")
     else:
         show_and_delete(Kind.CLUSTER, patterns, yes=yes, allow_loss=allow_loss or (), has_key=not without_passphrase)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from skyiac.cli.names import cluster_names
-from skyiac.cli.output import ExitCode, Format, YesOption, last_words, print_json, say
+from skyiac.cli.output import ExitCode, Format, YesOption, exit_callbacks, print_json, say
 from skyiac.cli.overrides import with_overrides
 from skyiac.compiler.overrides import Overrides
 from skyiac.errors import SkyiacError
@@ -160,8 +160,8 @@ def up(
 ) -> int:
     """Preview, ask, apply, then follow the job. It exits with the job's status."""
     from skyiac.cli.applying import show_and_apply
-    from skyiac.cli.attach import attach, leave
-    from skyiac.cli.bills import Bill
+    from skyiac.cli.attach import attach, leave_running
+    from skyiac.cli.billing import BillingSummary
     from skyiac.cli.progress import Display
     from skyiac.deploy.preview.draft import Request
     from skyiac.deploy.preview.proposal import propose
@@ -182,16 +182,16 @@ def up(
     else:
         raise SkyiacError("usage", "nothing to bring up", "give a PATH, or --plan FILE")
 
-    bill = Bill()
-    last_words.append(bill.tell)
+    billing = BillingSummary()
+    exit_callbacks.append(billing.report)
     proposal, result = show_and_apply(
-        bill.covering(proposing), display, yes=yes, allow_loss=allow_loss or (), until_up=retry_until_up
+        billing.tracking(proposing), display, yes=yes, allow_loss=allow_loss or (), until_up=retry_until_up
     )
     _announce(result)
     if output is Format.JSON:
         print_json(result.preview.to_json() | {"jobs": result.jobs})
     if detach or output is Format.JSON or proposal.sources.is_directory or not any(result.jobs.values()):
-        leave(proposal.store, list(result.jobs))
+        leave_running(proposal.store, list(result.jobs))
         return ExitCode.OK
     cluster_stack = proposal.stacks[-1].desired  # Its disks come before it.
     return attach(proposal.store, cluster_stack.stack, cluster_stack.record)

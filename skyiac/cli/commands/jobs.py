@@ -48,7 +48,7 @@ def queue(
         if everything:
             jobs, is_cut = client.jobs(name=name, statuses=statuses, source=verbose), False
         else:
-            jobs, is_cut = _most_telling(client, name, statuses, verbose)
+            jobs, is_cut = _recent_and_active(client, name, statuses, verbose)
     if not jobs:
         return say("No job matches." if name or status or skip_finished else "No jobs yet.")
     now = datetime.now(timezone.utc)
@@ -192,7 +192,7 @@ def _save_logs(client: "Client", job_id: int, directory: Path | None) -> int:
     return exit_code([job])
 
 
-def _most_telling(
+def _recent_and_active(
     client: "Client", name: str | None, statuses: list[JobStatus], source: bool
 ) -> tuple[list[Job], bool]:
     """The newest jobs and all that have begun without ending, and whether that leaves any out."""

@@ -100,7 +100,7 @@ def watch(
             _log(report.name, report.text)
         latest[report.name] = report
 
-    def look() -> Selection:
+    def select_clusters() -> Selection:
         selection = select(store, Kind.CLUSTER, patterns or (), past_damage=True)
         for damage in selection.damaged:
             on_report(Report(damage.stack.name, Health.STUCK, f"{damage.message}; {damage.hint}"))
@@ -108,7 +108,7 @@ def watch(
 
     def read() -> "Sequence[StackState]":
         try:
-            return look().states
+            return select_clusters().states
         except (SkyiacError, OSError) as error:
             store.context.interrupt.check()
             warn(f"the state cannot be read: {error}")
@@ -116,7 +116,7 @@ def watch(
 
     context = OperationContext(on_event=on_event)
     store = Store(Backend.of(load_project(context.directory)), context)
-    selection = look()
+    selection = select_clusters()
     for pattern in selection.unmatched:
         warn(f"no cluster matches `{printable(pattern)}`")
     if once:

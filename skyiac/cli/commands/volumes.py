@@ -94,7 +94,7 @@ def forget(patterns: Names, yes: YesOption = False) -> None:
     from skyiac.cli.deleting import ask_and_forget
     from skyiac.state.backend import Kind
 
-    ask_and_forget(Kind.VOLUME, patterns, yes=yes, way_back="`skyiac volumes import FILE` takes a volume back.")
+    ask_and_forget(Kind.VOLUME, patterns, yes=yes, hint="`skyiac volumes import FILE` takes a volume back.")
 
 
 def _apply(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from skyiac.deploy.changes import Preview
 from skyiac.deploy.clusters.connection import unknown_stack
-from skyiac.deploy.costs.spend import note_end
+from skyiac.deploy.costs.spend import save_final_spend
 from skyiac.deploy.preview.removal import Removal, plan_removal_without_key, plan_removals
 from skyiac.deploy.steps import EventRelay
 from skyiac.errors import SkyiacError
@@ -53,7 +53,7 @@ class Teardown:
         """Remove the stacks, and leave what they made."""
         for state in (removal.state for removal in self.removals):
             stack = self.store.stack(state.id, self.locks[state.id])
-            note_end(self.store, state)
+            save_final_spend(self.store, state)
             stack.remove()
             self.store.drop(state.id)
 
@@ -101,12 +101,12 @@ def destroy(store: Store, state: StackState, locks: Locks) -> None:
     require_deletable(state)
     stack = store.stack_of(state, locks[state.id])  # First, since it refuses an unsupported engine.
     note_deleting(store.backend, state)
-    note_end(store, state)
+    save_final_spend(store, state)
     with explained_by(state.cloud):
         stack.destroy(EventRelay(store.context, state.id.name))
     store.drop(state.id)
     note_deleted(store.backend, state.id)
-    note_end(store, state)
+    save_final_spend(store, state)
 
 
 def destroy_if_exists(store: Store, stack: StackId) -> None:

@@ -89,7 +89,7 @@ class _Search:
 
     def after(self, shortage: SkyiacError, tried: Placement) -> Offer | SkyiacError | None:
         """Where to try next, None for the same place with all that is there, or why the search ends."""
-        self._tell(f"{tried.infra}: {shortage.message}")
+        self._warn(f"{tried.infra}: {shortage.message}")
         if not self._can_move():
             if not self.until_up:
                 return shortage
@@ -104,7 +104,7 @@ class _Search:
             self._wait()
             self.shortages.clear()
             offer = next(self._offers())
-        self._tell(f"trying {describe_offer(offer)}")
+        self._warn(f"trying {describe_offer(offer)}")
         return offer
 
     def _can_move(self) -> bool:
@@ -157,25 +157,25 @@ class _Search:
         places = ", ".join(dict.fromkeys(each.placement.infra for each in self.shortages))
         hints = [last.hint, "--retry-until-up keeps trying"]
         if unapproved:
-            way = (
+            remedy = (
                 f"`--infra {unapproved.placement.infra}` takes"
                 if unapproved.cost.hourly is None
                 else "`max_hourly_cost` allows"
             )
-            hints.append(f"the next placement {_costs(unapproved)} ({describe_offer(unapproved)}), which {way}")
+            hints.append(f"the next placement {_costs(unapproved)} ({describe_offer(unapproved)}), which {remedy}")
         message = f"{last.message}. Tried {places}; nothing is left running"
         return SkyiacError(last.code, message, "; ".join(filter(None, hints)))
 
     def _wait(self) -> None:
         self.pauses += 1
         seconds = backoff(self.pauses, _FIRST_PAUSE_SECONDS) * random.uniform(1, 1.25)
-        self._tell(f"trying again in {seconds:.0f} s")
+        self._warn(f"trying again in {seconds:.0f} s")
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
             self.proposal.store.context.interrupt.check()
             time.sleep(min(left, 0.2))
 
-    def _tell(self, message: str) -> None:
+    def _warn(self, message: str) -> None:
         self.proposal.store.context.on_event(Event("warning", self.first.desired.stack.name, message=message))
 
 

@@ -40,7 +40,8 @@ def prepare_switch(patterns: Sequence[str], context: OperationContext, *, stop: 
     with own_clusters(patterns, context) as (store, states, locks, notes):
         autostops = find_autostops(store, states)
         desired_stacks = [
-            _after(autostops.get(state.id.name), desired_after_switch(store, state, stop=stop)) for state in states
+            _with_autostop_time(autostops.get(state.id.name), desired_after_switch(store, state, stop=stop))
+            for state in states
         ]
         proposal = propose_stored(store, desired_stacks, states, locks)
         answers = ask_agents(store, states) if stop else {}
@@ -48,9 +49,9 @@ def prepare_switch(patterns: Sequence[str], context: OperationContext, *, stop: 
             # Nodes that halted themselves may count as gone, though all that they held is there.
             allowed = ("update", "create") if each.state.required_record.rest and not stop else ("update",)
             changes = (one for one in each.preview.changes if one.loss is not Loss.SCRATCH)  # That is for the guard.
-            if beyond := next((one for one in changes if one.op not in allowed or one.loss), None):
+            if extra := next((one for one in changes if one.op not in allowed or one.loss), None):
                 what = "stop" if stop else "start"
-                message = f"{each.state.id} needs more than a {what}: to {beyond.op} {beyond.name}"
+                message = f"{each.state.id} needs more than a {what}: to {extra.op} {extra.name}"
                 raise SkyiacError("needs-up", message, f"run `skyiac up {each.desired.record.file}`, or `skyiac down`")
         stacks = tuple(
             replace(each, preview=replace(each.preview, notes=tuple(_notes(answers.get(each.state.id.name)))))
@@ -92,7 +93,7 @@ def desired_after_switch(store: Store, state: StackState, *, stop: bool) -> Desi
     return replace(desired, only=tuple(_nodes_and_record(state)) if stop else ())
 
 
-def _after(autostop: StatusReport | None, desired: DesiredStack) -> DesiredStack:
+def _with_autostop_time(autostop: StatusReport | None, desired: DesiredStack) -> DesiredStack:
     return replace(desired, record=replace(desired.record, autostopped_at=autostop.at)) if autostop else desired
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from skyiac.compiler.lowering import Compiled
 from skyiac.compiler.plan import Plan
-from skyiac.deploy.costs.spend import came_to_nothing
+from skyiac.deploy.costs.spend import failed_without_resources
 from skyiac.deploy.preview.desired_stack import DesiredStack
 from skyiac.deploy.preview.engine_preview import preview_all
 from skyiac.deploy.preview.proposal import Proposal
@@ -52,7 +52,7 @@ def desired_from_state(store: Store, state: StackState, plan: Plan) -> DesiredSt
             record,
             run=secrets.token_hex(8),
             plan=plan.to_json(),
-            voids=record.run if came_to_nothing(state) else None,
+            voids=record.run if failed_without_resources(state) else None,
             rest=None,
             attempts=0,
         ),
@@ -79,7 +79,7 @@ def write_record(store: Store, state: StackState, locks: Locks, record: Record) 
     plan = Plan.model_validate(record.plan)
     desired = replace(desired_from_state(store, state, plan), record=record)
     if record.rest == "down":
-        program: Callable[[], None] = desired.record_alone
+        program: Callable[[], None] = desired.declare_record_only
     else:
         desired = replace(desired, only=tuple(each.urn for each in state.resources if each.type == RECORD))
         program = desired.program(handles_of(volumes_of(store, plan)))

@@ -70,8 +70,8 @@ def apply(proposal: Proposal, allow_loss: Collection[str]) -> UpResult:
     if failures:
         raise PartlyAppliedError(dict(sorted(failures.items(), key=lambda item: item[0].kind is Kind.CLUSTER)))
     for kind in (Kind.CLUSTER, Kind.VOLUME):
-        doomed = [each.state for each in proposal.removals if each.state.id.kind is kind]
-        store.context.in_parallel(lambda state: destroy(store, state, proposal.locks), doomed)
+        to_delete = [each.state for each in proposal.removals if each.state.id.kind is kind]
+        store.context.in_parallel(lambda state: destroy(store, state, proposal.locks), to_delete)
 
     clusters = {
         stack.name: state
@@ -92,7 +92,7 @@ def _verify_files(proposal: Proposal) -> None:
 
 def _apply_stack(proposal: Proposal, each: StackProposal, volumes: Sequence[StackState]) -> StackState:
     store, desired, stored_as = proposal.store, each.desired, each.desired.stored_as
-    lock, paths_from = proposal.locks[stored_as], Store(store.backend, desired.called_by(store.context))
+    lock, paths_from = proposal.locks[stored_as], Store(store.backend, desired.with_task_directory(store.context))
     # The plan's secrets open only with the key that the preview used.
     stack = replace(paths_from.stack(stored_as, lock), encryption=each.encryption, secrets=desired.secrets.values())
     store.backend.remember()

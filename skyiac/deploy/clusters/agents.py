@@ -32,12 +32,14 @@ def ask_agents(
     """
     running = {state.id.name: state for state in states if should_answer(state)}
     answers: dict[str, Answer] = {name: why_unusable(state) or NOT_ASKED for name, state in running.items()}
-    ways = {name: cached_connection(store, state) for name, state in running.items() if answers[name] is NOT_ASKED}
-    new = [running[name] for name, way in ways.items() if way is None]
+    connections = {
+        name: cached_connection(store, state) for name, state in running.items() if answers[name] is NOT_ASKED
+    }
+    new = [running[name] for name, known in connections.items() if known is None]
 
     def look_up(state: StackState) -> None:
         try:
-            ways[state.id.name] = connection_of(store, state)
+            connections[state.id.name] = connection_of(store, state)
         except SkyiacError as error:
             if not lenient or error.code == "interrupted":
                 raise
@@ -45,7 +47,7 @@ def ask_agents(
 
     if not quick or len(new) <= _MOST_QUICK_LOOK_UPS:
         store.context.in_parallel(look_up, new)
-    return answers | _ask_all([way for way in ways.values() if way], quick)
+    return answers | _ask_all([each for each in connections.values() if each], quick)
 
 
 def should_answer(state: StackState) -> bool:
@@ -66,13 +68,13 @@ def ask_agent(connection: Connection, *, quick: bool) -> Answer:
 
 def _ask_all(connections: Sequence[Connection], quick: bool) -> dict[str, Answer]:
     timeout = _QUICK_TIMEOUT_SECONDS if quick else _TIMEOUT_SECONDS
-    silence = SkyiacError("unreachable", f"no answer in {timeout} s" + "; --refresh waits longer" * quick)
+    timed_out = SkyiacError("unreachable", f"no answer in {timeout} s" + "; --refresh waits longer" * quick)
     waiting, answers = deque(connections), dict[str, Answer]()
 
     def work() -> None:
         with suppress(IndexError):
             while connection := waiting.popleft():
-                answers[connection.name] = silence
+                answers[connection.name] = timed_out
                 answers[connection.name] = ask_agent(connection, quick=quick)
 
     for head in {each.nodes[0].transport: each.nodes[0] for each in connections}.values():

@@ -79,8 +79,8 @@ class Execution:
         # A task always names its accelerator, and policy may depend on which it is.
         is_count = bool(re.fullmatch(GPU_COUNT, overrides.gpus or "")) and overrides.gpus != "0"
         loaded = load(replace(overrides, gpus=f"{self._accelerator()}:{overrides.gpus}") if is_count else overrides)
-        unfounded = {"secret-in-script", *(["unknown-accelerator"] if is_count else [])}
-        self.report([found for found in loaded.diagnostics if found.code not in unfounded])
+        irrelevant = {"secret-in-script", *(["unknown-accelerator"] if is_count else [])}
+        self.report([found for found in loaded.diagnostics if found.code not in irrelevant])
         specs = prepare(loaded, self.cluster, self.directory, self.warn)
         if is_count and not has_policy(self.directory):
             specs = [replace(spec, accelerator=None) for spec in specs]

@@ -42,7 +42,7 @@ def prepare(loaded: Loaded, cluster: Connection, directory: Path, warn: Callable
     require_secrets(loaded, state.submitted.get("secrets", {}))
     stored = store.reveal(state.id).submitted["secrets"] if None in loaded.secrets.values() else {}
     secrets = {name: stored.get(name, "") if value is None else value for name, value in loaded.secrets.items()}
-    for key in _left_to_up(whole, loaded, state.cluster_plan) if state.record else ():
+    for key in _unapplied_keys(whole, loaded, state.cluster_plan) if state.record else ():
         warn(f"{key} differs from what the last `up` applied, and `exec` does not apply it; use `skyiac up`")
 
     version = None
@@ -66,7 +66,7 @@ def _check_policy(loaded: Loaded, plan: Plan, problems: Diagnostics) -> None:
         problems.add(*check_plan({**plan.to_json(), "jobs": jobs}, 0, config, task))
 
 
-def _left_to_up(whole: Task, loaded: Loaded, plan: Plan) -> Iterator[str]:
+def _unapplied_keys(whole: Task, loaded: Loaded, plan: Plan) -> Iterator[str]:
     """The keys for which the task asks for something that the cluster's plan lacks."""
     sources = plan.sources or Sources()
     if {task.setup for task in loaded.tasks if task.setup} - {job.setup for job in plan.jobs}:

@@ -27,7 +27,7 @@ Notes = dict[str, str]
 
 def publish(store: Store, folder: Path) -> None:
     """Write the notes in `folder` to this machine's ledger, unless it has them."""
-    with _turn(store):
+    with _locked(store):
         notes = {path.name: path.read_text(errors="replace") for path in sorted(folder.glob("*.json"))}
         name = _own_name(store)
         if not notes or _copies(store).get(name, {}).get("notes") == notes:
@@ -63,7 +63,7 @@ def _stack(store: Store, name: str) -> "Stack":
     return store.stack(StackId(Kind.CLUSTER, name), project=PROJECT)
 
 
-def _turn(store: Store) -> AbstractContextManager[Any]:
+def _locked(store: Store) -> AbstractContextManager[Any]:
     lock = (_folder(store) / "lock").open("w")
     fcntl.flock(lock, fcntl.LOCK_EX)
     return lock

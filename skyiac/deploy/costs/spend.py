@@ -83,11 +83,11 @@ def all_spend(
     store: Store, states: Sequence[StackState], autostops: Mapping[str, StatusReport] | None = None
 ) -> list[Spend]:
     """`states` are all the backend's stacks. They come first, and then the ended ones, latest first."""
-    marks = {StackId(Kind.CLUSTER, name): mark for name, mark in (autostops or {}).items()}
+    reports = {StackId(Kind.CLUSTER, name): report for name, report in (autostops or {}).items()}
     now, live = datetime.now(timezone.utc), [state for state in states if state.record]
     noted_early = {_note_of(store.backend, state).name for state in live}
     ended = sorted(_read_notes(store, noted_early), key=lambda each: each.ended_at or "", reverse=True)
-    return [*(spend_of(state, now, marks.get(state.id)) for state in live), *ended]
+    return [*(spend_of(state, now, reports.get(state.id)) for state in live), *ended]
 
 
 def total_of(spends: Sequence[Spend]) -> Total:
@@ -95,7 +95,7 @@ def total_of(spends: Sequence[Spend]) -> Total:
     return Total(_sum(live), _sum([each.spent for each in spends]), sum(not each.is_complete for each in spends))
 
 
-def note_end(store: Store, state: StackState) -> None:
+def save_final_spend(store: Store, state: StackState) -> None:
     """Call before a stack is deleted, since its meter goes with it, and again after. A live stack's note is unread."""
     if state.record is None:
         return
@@ -105,7 +105,7 @@ def note_end(store: Store, state: StackState) -> None:
     spend = replace(
         spend_of(state, now, autostop), status="ENDED", hourly_cost=0, ended_at=now.isoformat(timespec="microseconds")
     )
-    if spend.spent == 0 and came_to_nothing(state):
+    if spend.spent == 0 and failed_without_resources(state):
         return  # A search for capacity deletes many such.
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -119,7 +119,7 @@ def note_end(store: Store, state: StackState) -> None:
         _share_notes(store)
 
 
-def came_to_nothing(state: StackState) -> bool:
+def failed_without_resources(state: StackState) -> bool:
     """Whether the last change failed with no node or storage to show for it, as when there was no capacity."""
     if state.record is None or state.pending or state.is_applied:
         return False
@@ -142,7 +142,7 @@ def _status_of(state: StackState, autostop: StatusReport | None) -> Status:
 
 def _meter_of(state: StackState) -> Meter:
     meter = Meter.from_json(state.outputs_of(RECORD)["meter"])
-    return meter.voided() if came_to_nothing(state) else meter
+    return meter.voided() if failed_without_resources(state) else meter
 
 
 def _note_of(backend: Backend, state: StackState) -> Path:

@@ -28,11 +28,11 @@ class Assessment:
         if self._adds_down_flag and not after.autostop:  # The target has no autostop, so `up` itself removes it.
             after = after.model_copy(update={"autostop": AutostopPlan(idle_minutes=0, down=True)})
         may_cancel = self.desired.replace_job or before.on_change == after.on_change == "replace"
-        ending = len(self.overtaken("waiting")) + len(self.overtaken("running")) * may_cancel
+        ending = len(self.outdated_jobs("waiting")) + len(self.outdated_jobs("running")) * may_cancel
         for risk in risks_of(before, after, has_instance_disks=self._has_instance_disks):
             if risk.loss not in WHILE_A_JOB_IS_UNFINISHED or not 0 < self._unfinished_jobs <= ending:
                 yield risk
-        if after.on_change == "replace" and not may_cancel and (self.submits or self.overtaken("running")):
+        if after.on_change == "replace" and not may_cancel and (self.submits or self.outdated_jobs("running")):
             yield Risk(Loss.CANCELLED, "job.on_change")
 
     def is_lost_now(self, loss: Loss | None) -> bool:
@@ -42,14 +42,14 @@ class Assessment:
             return bool(agent.get("has_run_jobs") if agent else self.state.outputs_of(AGENT))
         if loss in WHILE_A_JOB_IS_UNFINISHED:
             return self._unfinished_jobs > 0
-        return loss is not Loss.CANCELLED or (self._unfinished_jobs > 0 and bool(self.overtaken("running")))
+        return loss is not Loss.CANCELLED or (self._unfinished_jobs > 0 and bool(self.outdated_jobs("running")))
 
     @property
     def submits(self) -> bool:
         step = next((step for step in self.collected.steps.values() if step.type == JOB), None)
         return step is not None and bool({"jobs", "uploads", "sources", "reruns", "revision"} & set(step.changed))
 
-    def overtaken(self, status: Literal["running", "waiting"]) -> list[int]:
+    def outdated_jobs(self, status: Literal["running", "waiting"]) -> list[int]:
         """The task's own jobs that are of an earlier version, or are about to be. Only a new job supersedes one."""
         if status == "waiting" and not self.submits:
             return []

@@ -47,7 +47,7 @@ class DesiredStack:
     directory: Path | None = None
     """Where the task's paths start, if not in the caller's directory."""
 
-    def called_by(self, context: OperationContext) -> OperationContext:
+    def with_task_directory(self, context: OperationContext) -> OperationContext:
         """`context`, in the directory where the task's paths start."""
         return replace(context, directory=self.directory or context.directory)
 
@@ -68,7 +68,7 @@ class DesiredStack:
 
         return declare
 
-    def record_alone(self) -> None:
+    def declare_record_only(self) -> None:
         """The program of a cluster that is removed."""
         self._declare_record()
         pulumi.export("applied", self.record.run)

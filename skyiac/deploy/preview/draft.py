@@ -9,7 +9,7 @@ from skyiac.compiler.choices import work_choices
 from skyiac.compiler.overrides import Overrides
 from skyiac.compiler.plan import Plan, Upload, VolumePlan
 from skyiac.compiler.stages import but_for_workdirs
-from skyiac.deploy.costs.spend import came_to_nothing
+from skyiac.deploy.costs.spend import failed_without_resources
 from skyiac.deploy.preview.desired_stack import DesiredStack
 from skyiac.deploy.preview.sources import Source
 from skyiac.loader.planning import require_secrets
@@ -60,7 +60,7 @@ def draft(
         flags=_flags(request).to_words(),
         plan=plan.to_json(),
         workspace=source.loaded.config.active_workspace,
-        voids=state.record.run if state.record and came_to_nothing(state) else None,
+        voids=state.record.run if state.record and failed_without_resources(state) else None,
         reruns=_reruns(request, plan, state),
         last_up=run,
         remotes=remotes_of(file),

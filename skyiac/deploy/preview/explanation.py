@@ -175,12 +175,12 @@ class Explanation:
         # A stopped agent cannot be asked, so what the state says of its jobs dates from before they ended.
         if (step and "database" in step.changed) or (self.desired.resumes and self.desired.resumes.outcome):
             return
-        for number in self._assessment.overtaken("running"):
+        for number in self._assessment.outdated_jobs("running"):
             if step and (step.new_inputs.get("replace_running") or "revision" in step.changed):
                 yield f"job {number} is still running, and will be cancelled"
             else:
                 yield f"job {number} of an earlier version is still running: a new one waits, or use --replace-job"
-        for number in self._assessment.overtaken("waiting"):
+        for number in self._assessment.outdated_jobs("waiting"):
             yield f"job {number} has not started, and is superseded"
 
 

@@ -32,10 +32,12 @@ def find_orphans(
 def describe_orphan(state: StackState, new: Sequence[DesiredStack]) -> Orphan:
     file = state.required_record.file
     hint = "--prune deletes it"
-    twins = (each for each in new if each.record.file == file or _essence(each.plan) == _essence(state.plan))
-    if twin := next((each for each in twins if each.stack.kind is state.id.kind), None):
-        rename = f"add `renamed_from: {state.id.name}` to {twin.record.file}"
-        hint = f"if {twin.stack.name} is its new name, {rename}; else {hint}"
+    matches = (
+        each for each in new if each.record.file == file or _without_names(each.plan) == _without_names(state.plan)
+    )
+    if renamed := next((each for each in matches if each.stack.kind is state.id.kind), None):
+        rename = f"add `renamed_from: {state.id.name}` to {renamed.record.file}"
+        hint = f"if {renamed.stack.name} is its new name, {rename}; else {hint}"
     return Orphan(state.id.name, state.id.kind.value, file, state.summary.hourly, hint)
 
 
@@ -56,7 +58,7 @@ def _is_excluded(state: StackState, principal: Principal, listed: Set[Path]) -> 
     return file.exists() and file not in listed
 
 
-def _essence(plan: Plan | VolumePlan | None) -> object:
+def _without_names(plan: Plan | VolumePlan | None) -> object:
     """Returns a plan, less its names."""
     scripts = [(job.setup, job.run) for job in plan.jobs] if isinstance(plan, Plan) else []
     return plan and (plan.placement, plan.choices, scripts)

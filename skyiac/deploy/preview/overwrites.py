@@ -96,7 +96,7 @@ class _Search:
     def problem_with(self, write: Write) -> str | None:
         if isinstance(write.copy.source, Upload) and not self._brings_files(write):
             return None
-        for place in self._ways_to(write):
+        for place in self._remote_paths(write):
             with suppress(SkyiacError):  # Another way may work.
                 return self._compare(write, place)
         if write.copy.kind == "bucket source":
@@ -135,7 +135,7 @@ class _Search:
     def _is_surely_empty(self, storage: str) -> bool:
         return not is_bucket(storage) and was_never_mounted(self._store, self._volumes[storage][1])
 
-    def _ways_to(self, write: Write) -> Iterator[RemotePath]:
+    def _remote_paths(self, write: Write) -> Iterator[RemotePath]:
         """Directly, or through the head of a cluster that has the storage mounted."""
         if write.storage is None:
             yield from self._on_head(self._cluster.state, write.copy.destination)

@@ -120,7 +120,7 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks) -> 
     removals = (
         plan_removals(store, [locks.read(orphan.id) for orphan in orphans], sources.path) if request.prune else []
     )
-    refuse_to_pull_volumes_away(store, stacks, removals)
+    refuse_to_delete_volumes_in_use(store, stacks, removals)
     new = [each.desired for each in stacks if not each.state.record]
     described = tuple(describe_orphan(orphan, new) for orphan in orphans if not request.prune)
     proposal = Proposal(
@@ -146,11 +146,11 @@ def _state_of(source: Source, locks: Locks) -> StackState:
     return earlier
 
 
-def refuse_to_pull_volumes_away(store: Store, stacks: Sequence[StackProposal], removals: Sequence[Removal]) -> None:
-    doomed = [removal.state for removal in removals] + [
+def refuse_to_delete_volumes_in_use(store: Store, stacks: Sequence[StackProposal], removals: Sequence[Removal]) -> None:
+    to_delete = [removal.state for removal in removals] + [
         each.state for each in stacks if any(change.op in ("replace", "delete") for change in each.preview.changes)
     ]
-    if volumes := [state for state in doomed if state.id.kind is Kind.VOLUME]:
+    if volumes := [state for state in to_delete if state.id.kind is Kind.VOLUME]:
         clusters = {state.id: state.summary for state in store.read_all(Kind.CLUSTER) if state.record}
         for removal in removals:
             clusters.pop(removal.state.id, None)

@@ -41,7 +41,7 @@ def is_unchanged(store: Store, desired: DesiredStack, state: StackState, handles
         if store.unchanged_digest_file(state.id).read_bytes() != _digest(store, desired, state, handles):
             return False
         if isinstance(desired.plan, Plan):
-            return not desired.plan.stages and _is_in_good_order(store, state)
+            return not desired.plan.stages and _is_healthy(store, state)
         made = (each for each in state.resources if each.is_custom and not is_bookkeeping(each.type))
         return all(is_as_recorded(each.type, each.inputs, each.outputs, store.context.directory) for each in made)
     except (OSError, SkyiacError):
@@ -59,7 +59,7 @@ def _digest(store: Store, desired: DesiredStack, state: StackState, handles: Han
     return hmac.digest(store.backend.passphrase().encode(), json.dumps(content, sort_keys=True).encode(), "sha256")
 
 
-def _is_in_good_order(store: Store, state: StackState) -> bool:
+def _is_healthy(store: Store, state: StackState) -> bool:
     connection, job = cached_connection(store, state), state.outputs_of(JOB)
     if connection is None or job.get("earlier"):
         return False

@@ -14,7 +14,7 @@ from skyiac.compiler.plan import Plan
 from skyiac.deploy.preview.desired_stack import DesiredStack
 from skyiac.deploy.preview.draft import resolve_secrets
 from skyiac.deploy.preview.engine_preview import StackProposal, preview_all
-from skyiac.deploy.preview.proposal import Proposal, refuse_to_pull_volumes_away, require_accounts
+from skyiac.deploy.preview.proposal import Proposal, refuse_to_delete_volumes_in_use, require_accounts
 from skyiac.deploy.preview.removal import Removal, plan_removals
 from skyiac.deploy.preview.sources import Source, Sources, compile_sources, diagnostics_of, load_source
 from skyiac.deploy.preview.storage import with_storage
@@ -65,8 +65,8 @@ def _reopen(
     plan, directory = file.plan, store.context.directory
     saved = _affected(plan)
     states = {stack: _state_of(stack, each, locks) for stack, each in saved.items()}
-    progress, doomed = _check_states(file, saved, states, locks)
-    if plan.has_work and not doomed and all(found is _Progress.DONE for found in progress.values()):
+    progress, to_delete = _check_states(file, saved, states, locks)
+    if plan.has_work and not to_delete and all(found is _Progress.DONE for found in progress.values()):
         write_receipt(store, plan.id)  # The run that applied it was cut off before this.
         raise _already_applied(file)
 
@@ -100,9 +100,9 @@ def _reopen(
         ]
         for rest in preview_all(store, [*volumes, *begun], states, compiled, locks):
             if progress[rest.desired.stack] is _Progress.BEGUN:
-                stacks[rest.desired.stack] = _within(file, rest, saved[rest.desired.stack])
-    removals: list[Removal] = plan_removals(store, doomed, plan.path)
-    refuse_to_pull_volumes_away(store, list(stacks.values()), removals)
+                stacks[rest.desired.stack] = _check_remaining(file, rest, saved[rest.desired.stack])
+    removals: list[Removal] = plan_removals(store, to_delete, plan.path)
+    refuse_to_delete_volumes_in_use(store, list(stacks.values()), removals)
     return Proposal(
         store,
         sources,
@@ -166,7 +166,7 @@ def _check_states(
     file: PlanFile, saved: Mapping[StackId, SavedStack], states: Mapping[StackId, StackState], locks: Locks
 ) -> tuple[dict[StackId, _Progress], list[StackState]]:
     """Gives how far each stack has come, and the stacks that are still to be deleted."""
-    plan, moved_on = file.plan, []
+    plan, changed = file.plan, []
     progress = {}
     for stack, each in saved.items():
         state = states[stack]
@@ -175,17 +175,17 @@ def _check_states(
         elif (found := _progress_of(stack, state, each)) is not None:
             progress[stack] = found
         else:
-            moved_on.append(state)
-    doomed = []
+            changed.append(state)
+    to_delete = []
     for removal in plan.removals:
         state = locks.read(StackId(Kind(removal.preview.kind), removal.preview.name))
         if state.record and state.record.run != removal.run:
-            moved_on.append(state)
+            changed.append(state)
         elif state.exists:
-            doomed.append(state)
-    if moved_on:
-        raise _stale(file, [_describe_change(state) for state in moved_on])
-    return progress, doomed
+            to_delete.append(state)
+    if changed:
+        raise _stale(file, [_describe_change(state) for state in changed])
+    return progress, to_delete
 
 
 def _progress_of(stack: StackId, state: StackState, saved: SavedStack) -> _Progress | None:
@@ -244,14 +244,14 @@ def _as_saved(
     return StackProposal(desired, compiled, state, saved.preview, saved.at_risk, saved.engine_plan, saved.encryption)
 
 
-def _within(file: PlanFile, rest: StackProposal, saved: SavedStack) -> StackProposal:
+def _check_remaining(file: PlanFile, rest: StackProposal, saved: SavedStack) -> StackProposal:
     """What is left of a stack that was begun has a new engine plan, which may do nothing that the old one did not."""
     finishing = {"create": {"create", "update"}, "replace": {"create", "update", "replace", "delete"}}
     approved = {(change.type, change.name): finishing.get(change.op, {change.op}) for change in saved.preview.changes}
-    if beyond := [
+    if unapproved := [
         change for change in rest.preview.changes if change.op not in approved.get((change.type, change.name), ())
     ]:
-        raise _stale(file, [f"to finish it would also {change.op} {change.name}" for change in beyond])
+        raise _stale(file, [f"to finish it would also {change.op} {change.name}" for change in unapproved])
     return rest
 
 

@@ -13,7 +13,7 @@ from skyiac.targets.common.api.bearer import bearer_session
 from skyiac.targets.common.api.paging import pages
 from skyiac.targets.gcp.api.credentials import LOG_IN, find_credentials
 from skyiac.targets.gcp.api.endpoints import Service, endpoint
-from skyiac.targets.gcp.api.failures import meaning_of
+from skyiac.targets.gcp.api.failures import classify
 from skyiac.targets.gcp.api.tokens import Tokens
 
 Json = dict[str, Any]
@@ -29,7 +29,7 @@ class GoogleError(SkyiacError):
     def __init__(self, said: str, status: int | None = None) -> None:
         """`status` is None where no request was refused, as for an operation that failed."""
         code, hint = _BY_STATUS.get(status or 0, ("cloud-refused", None))
-        super().__init__(*(meaning_of(said) or (code, f"Google says: {said}", hint))[:3])
+        super().__init__(*(classify(said) or (code, f"Google says: {said}", hint))[:3])
         self.status = status
 
 

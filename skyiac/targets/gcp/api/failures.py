@@ -8,7 +8,7 @@ from skyiac.targets.gcp.api.credentials import LOG_IN
 Scope = Literal["zone", "region", "cloud"]
 
 
-class Meaning(NamedTuple):
+class Failure(NamedTuple):
     code: str
     message: str
     hint: str
@@ -19,73 +19,73 @@ class Meaning(NamedTuple):
 _ASK_FOR_MORE = "ask for more at https://console.cloud.google.com/iam-admin/quotas"
 
 
-def _no_quota(message: str, scope: Scope) -> Meaning:
-    return Meaning("no-quota", message, _ASK_FOR_MORE, scope)
+def _no_quota(message: str, scope: Scope) -> Failure:
+    return Failure("no-quota", message, _ASK_FOR_MORE, scope)
 
 
-def _no_capacity(message: str, scope: Scope = "zone") -> Meaning:
-    return Meaning("no-capacity", message, "another zone, region or machine may have room", scope)
+def _no_capacity(message: str, scope: Scope = "zone") -> Failure:
+    return Failure("no-capacity", message, "another zone, region or machine may have room", scope)
 
 
 _BILLING = "https://console.cloud.google.com/billing"
 _QUOTA = r"Quota '?([-\w]+)'? (?:exceeded|exhausted)\.\s+Limit:? (\d+)\S*"
 
 # A pattern's groups fill in its meaning. The first that matches counts, so what is fatal comes before any shortage.
-_MEANINGS = {
+_KNOWN_FAILURES = {
     r"could not find default credentials|failed to load application credentials|invalid_grant|invalid_rapt"
     r"|invalid authentication credentials|insufficient authentication scopes":
-        Meaning("no-credentials", "Google does not accept this machine's credentials", LOG_IN),
+        Failure("no-credentials", "Google does not accept this machine's credentials", LOG_IN),
     r"(?s)has not been used in project (\S+) before or it is disabled.*?apis/api/([a-z.]+)":
-        Meaning(
+        Failure(
             "api-disabled", "{1} is not enabled in the project {0}", "run `gcloud services enable {1} --project {0}`"
         ),
     r"billing account is currently in the free tier":
-        Meaning("billing-disabled", "Google rents no GPUs to a free trial", f"upgrade the account at {_BILLING}"),
+        Failure("billing-disabled", "Google rents no GPUs to a free trial", f"upgrade the account at {_BILLING}"),
     r"(?i)billing (?:account .{0,80}is (?:disabled|not found)|must be enabled|to be enabled)":
-        Meaning("billing-disabled", "the project has no active billing account", f"link one at {_BILLING}"),
+        Failure("billing-disabled", "the project has no active billing account", f"link one at {_BILLING}"),
     r"The resource 'projects/([^/']+)' was not found":
-        Meaning(
+        Failure(
             "no-project", "there is no project `{0}`", "`gcp.project_id` takes the id that `gcloud projects list` shows"
         ),
     r"does not have access to service account '([^']+)'":
-        Meaning(
+        Failure(
             "permission-denied", "your account may not give nodes the service account {0}",
             "ask for roles/iam.serviceAccountUser on it, or set `gcp.remote_identity: none`",
         ),
     r"(?:'compute\.images\.\w+' permission for|The resource) '(projects/[^/']+/global/images/[^']+)'":
-        Meaning("invalid-image", "there is no image {0} that your account may use", "correct `image_id`, or set it"),
+        Failure("invalid-image", "there is no image {0} that your account may use", "correct `image_id`, or set it"),
     r"does not have (storage\.[\w.]+) access":
-        Meaning(
+        Failure(
             "permission-denied", "your account lacks the permission {0}",
             "ask for roles/storage.admin in the project; or the bucket is a stranger's, and needs another name",
         ),
     r"(?:Required|Permission) '((compute|tpu)\.[\w.]+)'":
-        Meaning("permission-denied", "your account lacks the permission {0}", "ask for roles/{1}.admin in the project"),
+        Failure("permission-denied", "your account lacks the permission {0}", "ask for roles/{1}.admin in the project"),
     r"constraints/compute\.vmExternalIpAccess":
-        Meaning(
+        Failure(
             "policy-violation", "your organisation allows VMs no public address",
             "set `gcp.use_internal_ips: true`, with `gcp.ssh_proxy_command` if this machine is outside the network",
         ),
     r"constraints/(?!gcp\.resourceLocations)(\w+\.[\w.]*\w)":
-        Meaning(
+        Failure(
             "policy-violation", "your organisation's policy {0} forbids the cluster",
             "ask its administrator for an exception for this project",
         ),
     r"The resource 'projects/([^/']+)/global/networks/([^']+)' was not found":
-        Meaning("unknown-network", "the project {0} has no network `{1}`", "name one with `gcp.vpc_name`"),
+        Failure("unknown-network", "the project {0} has no network `{1}`", "name one with `gcp.vpc_name`"),
     r"The resource 'projects/[^/']+/regions/([^/']+)/subnetworks/([^']+)' was not found":
-        Meaning("unknown-network", "there is no subnet `{1}` in {0}", "name one with `gcp.subnet_names`"),
+        Failure("unknown-network", "there is no subnet `{1}` in {0}", "name one with `gcp.subnet_names`"),
     r"Subnetwork should be specified for custom subnetmode network":
-        Meaning("unknown-network", "the network has subnets of its own making", "name one with `gcp.subnet_names`"),
+        Failure("unknown-network", "the network has subnets of its own making", "name one with `gcp.subnet_names`"),
     r"disks/([^'/]+)' is already being used by '\S+/([^'/]+)'":
-        Meaning(
+        Failure(
             "disk-in-use", "the disk `{0}` is attached to {1}",
             "end that cluster first, or mount the disk `read_only` in both",
         ),
     r"cannot be smaller than the image size \((\d+) GB\)":
-        Meaning("does-not-fit", "the image needs a boot disk of {0} GB", "write `disk_size: {0}`, or more"),
+        Failure("does-not-fit", "the image needs a boot disk of {0} GB", "write `disk_size: {0}`, or more"),
     r"Quota 'SSD_TOTAL_GB' exceeded\.\s+Limit: (\d+)":
-        Meaning(
+        Failure(
             "no-quota", "the region's quota SSD_TOTAL_GB is {0}, and boot disks count against it",
             f"lower `disk_size`, or {_ASK_FOR_MORE}", "region",
         ),
@@ -107,9 +107,9 @@ _MEANINGS = {
 }  # fmt: skip
 
 
-def meaning_of(text: str) -> Meaning | None:
-    for pattern, meaning in _MEANINGS.items():
+def classify(text: str) -> Failure | None:
+    for pattern, failure in _KNOWN_FAILURES.items():
         if found := re.search(pattern, text):
             groups = found.groups()
-            return meaning._replace(message=meaning.message.format(*groups), hint=meaning.hint.format(*groups))
+            return failure._replace(message=failure.message.format(*groups), hint=failure.hint.format(*groups))
     return None

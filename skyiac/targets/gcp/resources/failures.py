@@ -2,11 +2,11 @@
 
 from skyiac.components.targets import ShortageError
 from skyiac.errors import SkyiacError
-from skyiac.targets.gcp.api.failures import meaning_of
+from skyiac.targets.gcp.api.failures import classify
 
 
 def explain(error: SkyiacError) -> SkyiacError:
-    if (meaning := meaning_of(error.message)) is None:
+    if (known := classify(error.message)) is None:
         return error
-    code, message, hint, scope = meaning
+    code, message, hint, scope = known
     return ShortageError(code, message, hint, scope) if scope else SkyiacError(code, message, hint)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 Json = dict[str, Any]
 
-Outlook = Literal["progress", "scheduling", "scaling", "admission", "stuck", "refused", "failed", "unknown"]
+Category = Literal["progress", "scheduling", "scaling", "admission", "stuck", "refused", "failed", "unknown"]
 """
 progress: on its way. scheduling: no node has room. scaling: room is being made. admission: in a queue.
 stuck: a step fails and is tried again. refused: the same, but hardly ever with another result. failed: needs the user.
@@ -15,33 +15,33 @@ unknown: the API server does not answer.
 
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable")
 # The kubelet's own limit on pulls, and a registry that is busy or drops a long download.
-_PASSING_PULL_FAILURES = (
+_TRANSIENT_PULL_FAILURES = (
     "pull QPS exceeded", "Too Many Requests", "toomanyrequests", "Bad Gateway", "Service Unavailable",
     "Gateway Timeout", "TLS handshake timeout", "connection reset by peer", "unexpected EOF",
 )  # fmt: skip
 _START_FAILURES = ("CreateContainerConfigError", "CreateContainerError")
-_ROOM_IS_COMING = ("TriggeredScaleUp", "Nominated")
+_SCALE_UP_EVENTS = ("TriggeredScaleUp", "Nominated")
 _VOLUME_WAITS = ("ProvisioningFailed", "ExternalProvisioning", "Provisioning", "FailedBinding")
 _DISK_HINT = "a pod's own claim follows `resources.disk_size` and `kubernetes.high_availability.storage_class_name`"
 _STUCK_STEPS = ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox", "FailedScheduling")
 
 
 @dataclass(frozen=True)
-class Trouble:
-    outlook: Outlook
+class Problem:
+    category: Category
     code: str
     message: str
     hint: str | None = None
 
     @property
-    def passes(self) -> bool:
+    def is_transient(self) -> bool:
         """Whether it is likely to end by itself within moments."""
-        return self.outlook == "progress"
+        return self.category == "progress"
 
 
 NOT_CREATED = ("quota-exceeded", "pod-rejected")
-GONE = Trouble("failed", "pod-gone", "its StatefulSet has been deleted", "`skyiac up` makes it again")
-SCALED_AWAY = Trouble("failed", "pod-gone", "its StatefulSet has been scaled down", "`skyiac up` brings it back")
+GONE = Problem("failed", "pod-gone", "its StatefulSet has been deleted", "`skyiac up` makes it again")
+SCALED_DOWN = Problem("failed", "pod-gone", "its StatefulSet has been scaled down", "`skyiac up` brings it back")
 
 
 def is_running(pod: Json) -> bool:
@@ -53,90 +53,92 @@ def _has_started(status: Json) -> bool:
     return "running" in status["state"] and bool(status.get("started"))
 
 
-def why_absent(set_events: Sequence[Json]) -> Trouble:
+def why_absent(set_events: Sequence[Json]) -> Problem:
     """For a pod that its StatefulSet has not made. Events come oldest first."""
     last = set_events[-1] if set_events else {}
     if last.get("reason") != "FailedCreate":
-        return Trouble("progress", "pod-starting", "it is being created")
+        return Problem("progress", "pod-starting", "it is being created")
     reason = last["message"].split(" failed error: ")[-1]
     if "quota" in reason:
-        return Trouble("refused", "quota-exceeded", reason, "ask for less, or free some of the namespace's quota")
-    return Trouble("refused", "pod-rejected", reason, "`kubernetes.pod_config` can add what the namespace demands")
+        return Problem("refused", "quota-exceeded", reason, "ask for less, or free some of the namespace's quota")
+    return Problem("refused", "pod-rejected", reason, "`kubernetes.pod_config` can add what the namespace demands")
 
 
-def why_not_running(pod: Json, events: Sequence[Json], claim_events: Sequence[Json]) -> Trouble:
+def why_not_running(pod: Json, events: Sequence[Json], claim_events: Sequence[Json]) -> Problem:
     """`claim_events` holds the last warning, or else event, of each of the pod's claims that is not bound."""
     status = pod["status"]
     if "deletionTimestamp" in pod["metadata"]:
-        return Trouble("progress", "pod-starting", "it is being replaced")
+        return Problem("progress", "pod-starting", "it is being replaced")
     if status.get("phase") == "Failed":
         reason = f"{status.get('reason', 'Failed')}: {status.get('message', 'no reason was given')}"
-        return Trouble("refused", "pod-failed", reason)
+        return Problem("refused", "pod-failed", reason)
     for container in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
-        if trouble := _container_trouble(container, events):
-            return trouble
+        if problem := _container_problem(container, events):
+            return problem
     for event in claim_events:
         if event["reason"] in _VOLUME_WAITS:
             message = f"its claim {event['involvedObject']['name']} has no volume: {event['message']}"
-            return Trouble("refused" if "not found" in message else "stuck", "volume-unavailable", message, _DISK_HINT)
+            return Problem("refused" if "not found" in message else "stuck", "volume-unavailable", message, _DISK_HINT)
     scheduled: Json = next((each for each in status.get("conditions", ()) if each["type"] == "PodScheduled"), {})
     if scheduled.get("status") == "False":
-        return _scheduling_trouble(pod, scheduled, events)
+        return _scheduling_problem(pod, scheduled, events)
     last = events[-1] if events else {}
     if last.get("reason") in _STUCK_STEPS:
-        outlook: Outlook = "refused" if last["message"].endswith("not found") else "stuck"
-        return Trouble(outlook, "pod-stuck", f"{last['reason']}: {last['message']}")
-    return Trouble("progress", "pod-starting", last.get("message") or "it is starting")
+        category: Category = "refused" if last["message"].endswith("not found") else "stuck"
+        return Problem(category, "pod-stuck", f"{last['reason']}: {last['message']}")
+    return Problem("progress", "pod-starting", last.get("message") or "it is starting")
 
 
-def _container_trouble(container: Json, events: Sequence[Json]) -> Trouble | None:
+def _container_problem(container: Json, events: Sequence[Json]) -> Problem | None:
     waiting = container["state"].get("waiting", {})
     reason = waiting.get("reason")
     if reason in _PULL_FAILURES:
-        return _pull_trouble(container["image"], waiting, events)
+        return _pull_problem(container["image"], waiting, events)
     if reason in _START_FAILURES:
-        return Trouble("refused", "container-error", f"{reason}: {waiting.get('message', '')}")
+        return Problem("refused", "container-error", f"{reason}: {waiting.get('message', '')}")
     ended = container["state"].get("terminated") or (waiting and container.get("lastState", {}).get("terminated"))
     if not ended or (ended["exitCode"] == 0 and reason != "CrashLoopBackOff"):
         return None
     return _crash(container, ended, is_looping=bool(waiting))
 
 
-def _pull_trouble(image: str, waiting: Json, events: Sequence[Json]) -> Trouble:
+def _pull_problem(image: str, waiting: Json, events: Sequence[Json]) -> Problem:
     cause = waiting.get("message", "")
     if waiting["reason"] == "ImagePullBackOff":  # Older kubelets then give the cause only in an event.
         told = (each.get("message", "") for each in reversed(events))
         cause = next((each for each in told if each.startswith(f'Failed to pull image "{image}"')), cause)
     message = f"cannot pull the image {image} ({waiting['reason']}): {cause}"
-    if any(words in cause for words in _PASSING_PULL_FAILURES):
-        return Trouble("stuck", "image-pull", message, "the node goes on trying; run `up` again to wait for it")
+    if any(words in cause for words in _TRANSIENT_PULL_FAILURES):
+        return Problem("stuck", "image-pull", message, "the node goes on trying; run `up` again to wait for it")
     hint = "check `image_id`; a private registry needs `kubernetes.image_pull_secrets`"
-    return Trouble("failed", "image-pull", message, hint)
+    return Problem("failed", "image-pull", message, hint)
 
 
-def _crash(container: Json, ended: Json, *, is_looping: bool) -> Trouble:
+def _crash(container: Json, ended: Json, *, is_looping: bool) -> Problem:
     # The kubelet starts a container again at once after its first end, and holds it back only from the second.
-    outlook: Outlook = "failed" if is_looping else "progress"
+    category: Category = "failed" if is_looping else "progress"
     subject, words = f"its container {container['name']}", ended.get("message", "").strip()
     if ended.get("reason") == "OOMKilled" or "OOM-killed" in words:
-        return Trouble(outlook, "out-of-memory", f"{subject} ran out of memory (OOMKilled)", "raise `resources.memory`")
+        return Problem(
+            category, "out-of-memory", f"{subject} ran out of memory (OOMKilled)", "raise `resources.memory`"
+        )
     if ended.get("reason") == "StartError" and "/bin/sh" in words:
         message = f"the image {container['image']} has no /bin/sh: {words}"
-        return Trouble("failed", "image-unfit", message, "use an image with bash and Python 3.8 or later")
+        return Problem("failed", "image-unfit", message, "use an image with bash and Python 3.8 or later")
     message = f"{subject} exits with code {ended['exitCode']}" + (" (CrashLoopBackOff)" if is_looping else "")
-    return Trouble(outlook, "crash-loop", f"{message}: {words}" if words else message)
+    return Problem(category, "crash-loop", f"{message}: {words}" if words else message)
 
 
-def _scheduling_trouble(pod: Json, condition: Json, events: Sequence[Json]) -> Trouble:
+def _scheduling_problem(pod: Json, condition: Json, events: Sequence[Json]) -> Problem:
     if condition.get("reason") == "SchedulingGated":
         gates = ", ".join(gate["name"] for gate in pod["spec"].get("schedulingGates", ()))
         hint = "`kubectl get workloads` shows the queue; `kubernetes.kueue.admission_timeout` sets the wait"
-        return Trouble("admission", "not-admitted", f"it waits for admission ({gates})", hint)
+        return Problem("admission", "not-admitted", f"it waits for admission ({gates})", hint)
     # The scheduler goes on to say why it could not preempt, which doubles the text and seldom helps.
     message = f"{condition.get('reason')}: {condition.get('message', '').split(' preemption: ')[0]}"
     if "unbound immediate PersistentVolumeClaims" in message or condition.get("reason") != "Unschedulable":
-        return Trouble("stuck", "unschedulable", message)
-    is_coming = "nominatedNodeName" in pod["status"] or any(each["reason"] in _ROOM_IS_COMING for each in events)
+        return Problem("stuck", "unschedulable", message)
+    is_coming = "nominatedNodeName" in pod["status"] or any(each["reason"] in _SCALE_UP_EVENTS for each in events)
     hint = "ask for less, or wait longer with `kubernetes.provision_timeout`"
     hint = _DISK_HINT if "persistent volumes" in message else hint
-    return Trouble("scaling" if is_coming else "scheduling", "unschedulable", message, hint)
+    return Problem("scaling" if is_coming else "scheduling", "unschedulable", message, hint)

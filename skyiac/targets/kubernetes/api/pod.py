@@ -10,10 +10,10 @@ from skyiac.errors import SkyiacError
 from skyiac.remote.transport import UnreachableError
 from skyiac.targets.kubernetes.api import diagnosis
 from skyiac.targets.kubernetes.api.client import Api, Json, RefusedError, path_of
-from skyiac.targets.kubernetes.api.diagnosis import Outlook, Trouble
+from skyiac.targets.kubernetes.api.diagnosis import Category, Problem
 
 OWNER_LABEL = "skyiac-owner"
-_TIMEOUTS: dict[Outlook, float] = {
+_TIMEOUTS: dict[Category, float] = {
     "progress": 3600, "scheduling": 10, "scaling": 900, "admission": 86400, "stuck": 180, "refused": 5, "failed": 0,
     "unknown": 600,
 }  # fmt: skip
@@ -74,13 +74,13 @@ class Pod:
     def set_path(self) -> str:
         return path_of("statefulsets", self.namespace, self.stateful_set)
 
-    def look(self) -> Json | Trouble:
+    def status(self) -> Json | Problem:
         """The pod if it runs, and otherwise why it does not."""
         definition = self.api.get(self.set_path)
         if definition is None or "deletionTimestamp" in definition["metadata"] or owner_of(definition) != self.owner:
             return diagnosis.GONE
         if self.rank >= definition["spec"]["replicas"]:
-            return diagnosis.SCALED_AWAY
+            return diagnosis.SCALED_DOWN
         pod = self.api.get(self.path)
         if pod is None:
             return diagnosis.why_absent(events_of(self.api, definition))
@@ -88,35 +88,35 @@ class Pod:
             return pod
         return diagnosis.why_not_running(pod, events_of(self.api, pod), list(self._claim_events(pod)))
 
-    def wait(self, timeouts: Mapping[Outlook, float], report: Callable[[str], None]) -> Json:
-        """Gives the pod once it runs. Fails when a trouble has lasted for the seconds of its outlook."""
+    def wait(self, timeouts: Mapping[Category, float], report: Callable[[str], None]) -> Json:
+        """Gives the pod once it runs. Fails when a problem has lasted for the seconds of its category."""
         limits = _TIMEOUTS | dict(timeouts)
         limits["scaling"] = max(limits["scaling"], limits["scheduling"])
         started = since = time.monotonic()
-        last, found = None, self.look()
-        while isinstance(found, Trouble):
+        last, found = None, self.status()
+        while isinstance(found, Problem):
             now = time.monotonic()
-            if last is None or found.outlook != last.outlook:
+            if last is None or found.category != last.category:
                 since = now
                 if found.code in diagnosis.NOT_CREATED:
-                    self._nudge()
-            if now - since >= limits[found.outlook]:
-                verdict = "may not have started" if found.outlook == "unknown" else "cannot start"
+                    self._trigger_retry()
+            if now - since >= limits[found.category]:
+                verdict = "may not have started" if found.category == "unknown" else "cannot start"
                 raise SkyiacError(found.code, f"pod {self.name} {verdict}: {found.message}", found.hint)
             if found != last:
                 report(found.message)
             time.sleep(min(0.1 + (now - started) / 30, 10))
-            last, found = found, self._look_again()
+            last, found = found, self._poll()
         return found
 
-    def _look_again(self) -> Json | Trouble:
+    def _poll(self) -> Json | Problem:
         """A wait for GPUs can last hours, and a control plane is away for minutes when it is upgraded or resized."""
         try:
-            return self.look()
+            return self.status()
         except UnreachableError as error:
-            return Trouble("unknown", error.code, error.message, error.hint)
+            return Problem("unknown", error.code, error.message, error.hint)
 
-    def _nudge(self) -> None:
+    def _trigger_retry(self) -> None:
         """After a refusal the controller backs off for up to 16 minutes, unless the StatefulSet changes."""
         change = {"metadata": {"annotations": {"skyiac-retried-at": str(int(time.time()))}}}
         with suppress(RefusedError, UnreachableError):

@@ -3,7 +3,7 @@
 from skyiac.targets.kubernetes.api.client import Json
 
 
-def lacks_its_balancer(service: Json) -> bool:
+def is_balancer_pending(service: Json) -> bool:
     return service["spec"]["type"] == "LoadBalancer" and _balancer(service) is None
 
 
@@ -12,7 +12,7 @@ def addresses(service: Json, head: Json | None) -> dict[str, str]:
     ports = service["spec"]["ports"]
     host, field = _balancer(service) or service["spec"]["clusterIP"], "port"
     node = head["status"].get("hostIP") if head else None
-    if lacks_its_balancer(service) and node and all("nodePort" in port for port in ports):
+    if is_balancer_pending(service) and node and all("nodePort" in port for port in ports):
         host, field = node, "nodePort"
     host = f"[{host}]" if ":" in host else host
     return {str(port["port"]): f"{host}:{port[field]}" for port in ports}

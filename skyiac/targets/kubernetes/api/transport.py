@@ -15,7 +15,7 @@ from typing import Any
 from skyiac.remote.transport import Process, Transport, UnreachableError
 from skyiac.targets.kubernetes.api.channel import Channel, NotStartedError
 from skyiac.targets.kubernetes.api.client import RefusedError
-from skyiac.targets.kubernetes.api.diagnosis import Trouble
+from skyiac.targets.kubernetes.api.diagnosis import Problem
 from skyiac.targets.kubernetes.api.pod import Pod
 
 _RETURN_SECONDS = 60
@@ -32,7 +32,7 @@ class PodTransport(Transport):
         if terminal:
             argv = ["env", f"TERM={os.environ.get('TERM', 'xterm')}", *argv]
         channel = self._open(argv, terminal=terminal, on_stderr=partial(_write, 2))
-        with channel, _own_terminal_lent(channel) if terminal and os.isatty(0) else nullcontext():
+        with channel, _raw_terminal(channel) if terminal and os.isatty(0) else nullcontext():
             threading.Thread(target=_copy_stdin, args=(channel.stream,), daemon=True).start()
             with suppress(ConnectionResetError):
                 while data := channel.stream.recv(1 << 16):
@@ -49,18 +49,18 @@ class PodTransport(Transport):
             except (RefusedError, NotStartedError) as error:
                 if isinstance(error, RefusedError) and error.is_forbidden:
                     raise
-                found = self._pod.look()
-                if not isinstance(found, Trouble):
+                found = self._pod.status()
+                if not isinstance(found, Problem):
                     seen_running += 1  # A pod's status lags behind its container by a second or so.
                     if seen_running > 8:
                         raise UnreachableError(f"pod {self._pod.name} runs, but: {error.message}") from None
-                elif not found.passes or time.monotonic() > deadline:
+                elif not found.is_transient or time.monotonic() > deadline:
                     raise UnreachableError(f"pod {self._pod.name}: {found.message}", found.hint) from None
                 time.sleep(0.5)
 
 
 @contextmanager
-def _own_terminal_lent(channel: Channel) -> Iterator[None]:
+def _raw_terminal(channel: Channel) -> Iterator[None]:
     """Keys go to the pod as they are typed, and its terminal follows the size of this one."""
 
     def send_size(*_: object) -> None:

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from skyiac.provider.resource import Outputs, Resource
 from skyiac.targets.kubernetes.api.client import Api, Json, path_of
 from skyiac.targets.kubernetes.api.pod import events_of
-from skyiac.targets.kubernetes.api.service import addresses, lacks_its_balancer
+from skyiac.targets.kubernetes.api.service import addresses, is_balancer_pending
 
 _LOAD_BALANCER_SECONDS = 300
 
@@ -35,7 +35,7 @@ class Endpoints(Resource[EndpointsInputs, EndpointsOutputs]):
         while (service := _service(inputs)) and _is_awaited(service, inputs) and time.monotonic() < deadline:
             self.context.report("waiting for the load balancer's address")
             time.sleep(2)
-        if service and lacks_its_balancer(service):
+        if service and is_balancer_pending(service):
             self.context.notify("the Service has no load balancer, so the ports are given on the head pod's node")
         return _addresses(service, inputs) if service else EndpointsOutputs(addresses={})
 
@@ -59,7 +59,7 @@ def _is_awaited(service: Json, inputs: EndpointsInputs) -> bool:
 
     A cluster that has none never says so, but one that has adds a finalizer.
     """
-    if not lacks_its_balancer(service) or not service["metadata"].get("finalizers"):
+    if not is_balancer_pending(service) or not service["metadata"].get("finalizers"):
         return False
     return all(event["type"] != "Warning" for event in events_of(Api.of(inputs.context), service))
 

@@ -11,7 +11,7 @@ from skyiac.remote.node import Node
 from skyiac.remote.transport import UnreachableError
 from skyiac.targets.kubernetes.api import diagnosis
 from skyiac.targets.kubernetes.api.client import Json
-from skyiac.targets.kubernetes.api.diagnosis import Outlook, Trouble
+from skyiac.targets.kubernetes.api.diagnosis import Category, Problem
 from skyiac.targets.kubernetes.api.pod import Pod, owner_of
 from skyiac.targets.kubernetes.compile import startup
 
@@ -48,18 +48,18 @@ class PodNode(Resource[PodInputs, PodOutputs]):
     ignored = frozenset({"scheduling_seconds", "admission_seconds"})
 
     def create(self, inputs: PodInputs) -> PodOutputs:
-        limits: dict[Outlook, float | None] = {
+        limits: dict[Category, float | None] = {
             "scheduling": inputs.scheduling_seconds,
             "admission": inputs.admission_seconds,
         }
-        timeout = {outlook: seconds for outlook, seconds in limits.items() if seconds is not None}
+        timeout = {category: seconds for category, seconds in limits.items() if seconds is not None}
         return _describe(inputs.pod, inputs.pod.wait(timeout, self.context.report))
 
     def read(self, inputs: PodInputs, outputs: PodOutputs) -> PodOutputs | None:
-        found = inputs.pod.look()
-        if found in (diagnosis.GONE, diagnosis.SCALED_AWAY):
+        found = inputs.pod.status()
+        if found in (diagnosis.GONE, diagnosis.SCALED_DOWN):
             return None
-        if isinstance(found, Trouble):
+        if isinstance(found, Problem):
             return outputs.model_copy(update={"fault": f"pod {inputs.pod.name} is not running: {found.message}"})
         try:
             now = _describe(inputs.pod, found)

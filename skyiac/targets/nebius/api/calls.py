@@ -16,7 +16,7 @@ from skyiac.targets.common.api import backoff
 from skyiac.targets.common.api.backoff import Backoff, TransientError, retry
 from skyiac.targets.common.api.paging import pages
 from skyiac.targets.nebius.api.credentials import RENEW
-from skyiac.targets.nebius.api.failures import failure, is_passing
+from skyiac.targets.nebius.api.failures import failure, is_transient
 
 ItemT = TypeVar("ItemT")
 ResultT = TypeVar("ResultT")
@@ -39,7 +39,7 @@ def ask(method: Callable[..., Any], request: object, doing: str, *, is_read: boo
     return _retried(lambda: method(request, metadata=key, **_ONE_TRY).wait(), doing, is_read=is_read)
 
 
-def carry_out(method: Callable[..., Any], request: object, doing: str) -> str:
+def run_operation(method: Callable[..., Any], request: object, doing: str) -> str:
     """Gives the id of the resource that the operation was about."""
     operation = ask(method, request, doing, is_read=False)
     for _ in backoff.tries(OPERATION_TIMEOUT_S):
@@ -73,7 +73,7 @@ def _retried(send: Callable[[], ResultT], doing: str, *, is_read: bool = True) -
             return send()
         except RequestError as cause:
             error = failure(cause.status, doing, is_read=is_read)
-            raise (TransientError(error) if is_passing(error.code, cause.status) else error) from None
+            raise (TransientError(error) if is_transient(error.code, cause.status) else error) from None
         except TimeoutError:
             error = SkyiacError("service-unavailable", f"Nebius could not {doing}: it did not answer in time")
             raise TransientError(error) from None
@@ -112,16 +112,16 @@ class Collection(Generic[ItemT]):
 
     def create(self, metadata: Any, spec: object) -> str:
         request = self._message("Create", metadata=metadata, spec=spec)
-        return carry_out(self.service.create, request, f"create the {self.noun} {metadata.name}")
+        return run_operation(self.service.create, request, f"create the {self.noun} {metadata.name}")
 
     def update(self, item: Any) -> None:
         """The whole spec is replaced, so `item` must be one that was just read."""
         request = self._message("Update", metadata=item.metadata, spec=item.spec)
-        carry_out(self.service.update, request, f"change the {self.noun} {item.metadata.name}")
+        run_operation(self.service.update, request, f"change the {self.noun} {item.metadata.name}")
 
     def act(self, verb: str, item: Any) -> None:
         request = self._message(verb.title(), id=item.metadata.id)
-        carry_out(getattr(self.service, verb), request, f"{verb} the {self.noun} {item.metadata.name}")
+        run_operation(getattr(self.service, verb), request, f"{verb} the {self.noun} {item.metadata.name}")
 
     def delete(self, item: Any) -> None:
         try:
@@ -130,7 +130,7 @@ class Collection(Generic[ItemT]):
             if error.code != "not-found":
                 raise
 
-    def settled(self, item: Any) -> ItemT | None:
+    def wait_until_idle(self, item: Any) -> ItemT | None:
         """As it is once no operation is under way, such as one that a killed run began. None if that deleted it."""
         for count in backoff.tries(OPERATION_TIMEOUT_S):
             current: ItemT | None = self.get(item.metadata.id) if count else item
@@ -154,5 +154,5 @@ class Collection(Generic[ItemT]):
 
 def _is_busy(item: Any) -> bool:
     state = getattr(item.status, "state", None)
-    passing = ("CREATING", "UPDATING", "STARTING", "STOPPING", "DELETING")
-    return bool(getattr(item.status, "reconciling", False)) or getattr(state, "name", None) in passing
+    transitional = ("CREATING", "UPDATING", "STARTING", "STOPPING", "DELETING")
+    return bool(getattr(item.status, "reconciling", False)) or getattr(state, "name", None) in transitional

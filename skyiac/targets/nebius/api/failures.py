@@ -6,7 +6,7 @@ from nebius.aio.service_error import RequestStatusExtended
 from skyiac.errors import SkyiacError
 from skyiac.targets.nebius.api.credentials import RENEW
 
-_PASSING = (StatusCode.UNAVAILABLE, StatusCode.DEADLINE_EXCEEDED, StatusCode.INTERNAL, StatusCode.UNKNOWN)
+_TRANSIENT = (StatusCode.UNAVAILABLE, StatusCode.DEADLINE_EXCEEDED, StatusCode.INTERNAL, StatusCode.UNKNOWN)
 _BY_DETAIL = {
     "quota_failure": "no-quota",
     "not_enough_resources": "no-capacity",
@@ -19,7 +19,7 @@ _BY_STATUS = {
     StatusCode.RESOURCE_EXHAUSTED: "no-capacity",
     StatusCode.UNAUTHENTICATED: "no-credentials",
     StatusCode.PERMISSION_DENIED: "no-permission",
-    **dict.fromkeys(_PASSING, "service-unavailable"),
+    **dict.fromkeys(_TRANSIENT, "service-unavailable"),
 }
 _HINTS = {
     "no-quota": "ask for more under Administration, Limits in the Nebius console, or use another region",
@@ -45,7 +45,7 @@ def failure(status: RequestStatusExtended, doing: str, *, is_read: bool = False)
     return SkyiacError(code, f"Nebius could not {doing}: {said}{request}", _HINTS.get(code))
 
 
-def is_passing(code: str, status: RequestStatusExtended) -> bool:
+def is_transient(code: str, status: RequestStatusExtended) -> bool:
     """A lack of quota or capacity is not, whatever the service advises: another placement may serve at once."""
     advice = status.retry_hint()
     return code not in ("no-quota", "no-capacity") and (code == "service-unavailable" if advice is None else advice)

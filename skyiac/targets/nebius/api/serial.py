@@ -15,12 +15,12 @@ _KEPT_S = 14 * 86400
 _TIMEOUT_S = 10
 
 
-def last_line(cloud: Cloud, project_id: str, instance_id: str, holding: str = "") -> str | None:
+def last_line(cloud: Cloud, project_id: str, instance_id: str, containing: str = "") -> str | None:
     """Of the lines that hold the text. Raises if the log cannot be read."""
     url = f"https://read.logging.{cloud.credentials.domain or DOMAIN}/projects/{project_id}/loki/api/v1/query_range"
     query = f'{{__bucket__="sp_serial", sp_resource_id={json.dumps(instance_id)}}}'
     parameters = {
-        "query": f"{query} |= {json.dumps(holding)}" if holding else query,
+        "query": f"{query} |= {json.dumps(containing)}" if containing else query,
         "start": str(int(time.time() - _KEPT_S) * 10**9),
         "direction": "backward",
         "limit": "1",

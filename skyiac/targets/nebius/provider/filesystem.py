@@ -120,7 +120,7 @@ class Filesystem(Resource[FilesystemInputs, FilesystemOutputs]):
 def _existing(cloud: Cloud, owned: Owned) -> compute.Filesystem:
     by_id = owned.name.startswith(_ID_PREFIX)
     found = cloud.filesystems.get(owned.name) if by_id else cloud.filesystems.named(owned.project_id, owned.name)
-    if found and found.metadata.parent_id == owned.project_id and (found := cloud.filesystems.settled(found)):
+    if found and found.metadata.parent_id == owned.project_id and (found := cloud.filesystems.wait_until_idle(found)):
         return found
     hint = "check its name, and the region in `infra`"
     raise SkyiacError("volume-missing", f"there is no filesystem {owned.name} in {owned.project_id}", hint)

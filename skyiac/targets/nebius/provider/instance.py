@@ -99,7 +99,7 @@ class Instance(Resource[InstanceInputs, InstanceOutputs]):
         self, cloud: Cloud, instance_id: str, old_labels: Mapping[str, str], inputs: InstanceInputs
     ) -> compute.Instance:
         def current() -> compute.Instance:
-            if (found := cloud.instances.get(instance_id)) and (found := cloud.instances.settled(found)):
+            if (found := cloud.instances.get(instance_id)) and (found := cloud.instances.wait_until_idle(found)):
                 return found
             raise SkyiacError("not-found", f"the VM {inputs.name} was deleted meanwhile", "run the same command again")
 

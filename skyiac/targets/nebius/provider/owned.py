@@ -36,7 +36,7 @@ class Owned(BaseModel):
         if found and not self.owns(found):
             message = f"the {collection.noun} {self.name} exists in {self.project_id}, and this stack did not make it"
             raise SkyiacError("name-taken", message, "rename one of the two")
-        return found and collection.settled(found)
+        return found and collection.wait_until_idle(found)
 
     def find(self, cloud: Cloud, collection: Collection[ItemT], known_id: str | None) -> ItemT | None:
         """Find the resource by its stored id, or by name if its creation was interrupted. None means provably gone."""
@@ -46,7 +46,7 @@ class Owned(BaseModel):
         return found if found and (known_id or self.owns(found)) else None
 
     def remove(self, cloud: Cloud, collection: Collection[ItemT], known_id: str | None) -> None:
-        if (found := self.find(cloud, collection, known_id)) and (found := collection.settled(found)):
+        if (found := self.find(cloud, collection, known_id)) and (found := collection.wait_until_idle(found)):
             collection.delete(found)
 
 

@@ -23,7 +23,7 @@ BASE_URL_VARIABLE = "RUNPOD_API_BASE_URL"
 _CONNECT_S = 10
 _LOOK_AGAIN_S = 3
 _AGAIN = "run the same command again: it takes up where this one stopped"
-_MEANINGS = {
+_BY_STATUS = {
     401: ("no-credentials", SET_KEY),
     402: ("no-balance", "add credit in RunPod's console"),
     403: ("no-permission", "use an API key that may read and write pods and network volumes"),
@@ -131,9 +131,9 @@ class Collection:
                 last = error
                 continue
             if count:  # An earlier try may have been slow to show.
-                for twin in self.named(name):
-                    if twin["id"] != made["id"]:
-                        self.delete(twin["id"])
+                for duplicate in self.named(name):
+                    if duplicate["id"] != made["id"]:
+                        self.delete(duplicate["id"])
             return made
         if found := self._awaited(name, _LOOK_AGAIN_S):  # One request that times out uses up the whole timeout.
             return found
@@ -185,10 +185,8 @@ def _failure(response: requests.Response, doing: str) -> RunpodError:
         said = "; ".join(map(str, [problem["detail"], *(problem.get("errors") or ())]))
     except (ValueError, KeyError):
         # Not RunPod's own words, so a 404 here is a proxy's, and proves nothing gone.
-        said, meaning = f"HTTP {status} from {response.url.partition('?')[0]}", None
+        said, known = f"HTTP {status} from {response.url.partition('?')[0]}", None
     else:
-        meaning = _MEANINGS.get(status)
-    code, hint = meaning or (
-        ("service-unavailable", _AGAIN) if is_transient_status(status) else ("cloud-refused", None)
-    )
+        known = _BY_STATUS.get(status)
+    code, hint = known or (("service-unavailable", _AGAIN) if is_transient_status(status) else ("cloud-refused", None))
     return RunpodError(code, f"RunPod could not {doing}: {said}", hint, status, said)

@@ -9,7 +9,7 @@ from skyiac.cli.clusters import total_rate
 from skyiac.cli.output import say
 from skyiac.cli.previews import money
 from skyiac.deploy.clusters.connection import open_store
-from skyiac.deploy.costs.spend import came_to_nothing, spend_of
+from skyiac.deploy.costs.spend import failed_without_resources, spend_of
 from skyiac.errors import SkyiacError
 from skyiac.lifecycle.phase import Removed, Removing, Stopped, Up, phase_of
 from skyiac.state.backend import Backend, Kind, StackId
@@ -24,7 +24,7 @@ _MOST_LINES = 8
 _NOTHING = "This `up` leaves nothing that bills."
 
 
-class Bill:
+class BillingSummary:
     """Learns which stacks an `up` is about, and in the end tells how they really stand."""
 
     def __init__(self) -> None:
@@ -32,14 +32,14 @@ class Bill:
         self._stacks: set[StackId] = set()
 
     @contextmanager
-    def covering(self, proposing: AbstractContextManager["Proposal"]) -> Iterator["Proposal"]:
+    def tracking(self, proposing: AbstractContextManager["Proposal"]) -> Iterator["Proposal"]:
         with proposing as proposal:
             self._backend = proposal.store.backend
             for desired in (each.desired for each in proposal.stacks):
                 self._stacks |= {desired.stack, desired.stored_as, *desired.mounted}
             yield proposal
 
-    def tell(self) -> None:
+    def report(self) -> None:
         try:
             store = Store(self._backend, OperationContext()) if self._backend else open_store()
             for stack in self._stacks:
@@ -77,7 +77,7 @@ def _line(state: StackState, hourly: float | None) -> str:
     phase, rate = phase_of(state), "at an unknown rate" if hourly is None else money(hourly)
     if isinstance(phase, Removed):
         return f"{subject} is removed, and bills nothing. {ending} forgets it."
-    if came_to_nothing(state):
+    if failed_without_resources(state):
         return f"{subject} was not made, and bills nothing that skyiac knows of. {ending} removes any leftovers."
     if isinstance(phase, Stopped | Removing):
         return f"{subject} is stopped, and its disks bill {rate}. {ending} ends it."
