@@ -36,7 +36,7 @@ def preview(
     save_plan: Path | str | None = None,
     directory: Path | str | None = None,
 ) -> Preview:
-    """What `up` would change. Relative paths, here and in the task, start from `directory`, else the current one."""
+    """Returns what `up` would change. Relative paths, also the task's, start from `directory` or the current one."""
     request = Request(str(path), cluster, overrides, rerun, replace_job, replan, take_over, prune, no_setup)
     context = _context(directory, None)
     with propose(request, context, to_apply=False) as proposal:
@@ -82,7 +82,7 @@ def up_plan(
 
 
 def down(*clusters: str, on_event: Listener | None = None, directory: Path | str | None = None) -> Preview:
-    """Delete clusters, by name or glob, without asking. Gives what was deleted."""
+    """Delete clusters, by name or glob, without asking. Returns what was deleted."""
     with prepare_teardown(Kind.CLUSTER, clusters, _context(directory, on_event)) as teardown:
         teardown.destroy_all()
         return teardown.preview

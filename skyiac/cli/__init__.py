@@ -1,1 +1,1 @@
-"""Arguments in, rendering out."""
+"""The command line: parses arguments and renders results."""

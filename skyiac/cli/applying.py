@@ -1,4 +1,4 @@
-"""The dialogue of every command that applies a change: show, ask, do."""
+"""The steps of every command that applies a change: preview, confirm, apply."""
 
 import sys
 from collections.abc import Collection

@@ -43,7 +43,7 @@ def attach(store: Store, stack: StackId, asked: Record) -> int:
 
 
 def leave_running(store: Store, names: Sequence[str]) -> None:
-    """Leaves clusters to themselves, in place of `attach`."""
+    """Detaches from clusters: releases their autostop, and says which need `watch`."""
     release_autostop(store, names)
     for name in names:
         _say_why_watch_is_needed(store.last_seen(StackId(Kind.CLUSTER, name)))

@@ -1,4 +1,4 @@
-"""The last words of every `up`: what now bills, and how to end it."""
+"""The summary that ends every `up`: what bills now."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -25,7 +25,7 @@ _NOTHING = "This `up` leaves nothing that bills."
 
 
 class BillingSummary:
-    """Learns which stacks an `up` is about, and in the end tells how they really stand."""
+    """Tracks the stacks of an `up`, and reports what they bill once it has ended."""
 
     def __init__(self) -> None:
         self._backend: Backend | None = None
@@ -55,7 +55,7 @@ class BillingSummary:
 
 
 def _lines(states: Sequence[StackState], concerned: set[StackId]) -> list[str]:
-    """A line for each stack that is concerned, unless they are many, and one for all others that cost something."""
+    """Returns a line for each of the first few `concerned` stacks, and one for all others that cost something."""
     now = datetime.now(timezone.utc)
     rated = [(state, spend_of(state, now).hourly_cost) for state in states]
     own = [each for each in rated if each[0].id in concerned]

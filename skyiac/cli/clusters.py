@@ -22,7 +22,7 @@ _MOST_NAMES = 5
 
 
 def print_clusters(clusters: Sequence["ClusterStatus"]) -> None:
-    """Workspaces and owners get a column only where they tell clusters apart."""
+    """Prints the table. Workspaces and owners get a column only where they tell clusters apart."""
     if not clusters:
         print("No clusters.")
         return
@@ -57,7 +57,7 @@ def print_clusters(clusters: Sequence["ClusterStatus"]) -> None:
 
 
 def duration(seconds: float) -> str:
-    """In its two largest units, such as `3h 20m`."""
+    """Formats a duration in its two largest units, such as `3h 20m`."""
     minutes = max(0, int(seconds // 60))
     days, hours = divmod(minutes // 60, 24)
     if days:

@@ -11,7 +11,7 @@ _DEBUG = "--debug"
 
 
 def with_separator(arguments: Sequence[str], takes_value: Mapping[str, bool]) -> list[str]:
-    """`arguments` with `--` before the command, if they hold one. `takes_value` has each flag of `exec`."""
+    """Returns `arguments` with `--` before the command, if there is one. `takes_value` has each flag of `exec`."""
     start = _second_positional(arguments, takes_value)
     if start is None or _is_task_file(arguments[start]):
         end = arguments.index("--") if "--" in arguments else len(arguments)
@@ -33,7 +33,7 @@ def with_separator(arguments: Sequence[str], takes_value: Mapping[str, bool]) ->
 
 
 def _second_positional(arguments: Sequence[str], takes_value: Mapping[str, bool]) -> int | None:
-    """Where the word after the cluster's name is. None if `--`, an unknown flag or the end comes first."""
+    """Returns the index of the word after the cluster's name, or None if `--`, an unknown flag or the end is first."""
     index = -1
     for _ in range(2):
         index = _skip_flags(arguments, index + 1, {**takes_value, _DEBUG: False})
@@ -49,7 +49,7 @@ def _skip_flags(words: Sequence[str], index: int, takes_value: Mapping[str, bool
 
 
 def _width(word: str, takes_value: Mapping[str, bool]) -> int:
-    """How many words a flag of `exec` takes up, with its value. It is 0 for any other word."""
+    """Returns how many words a flag of `exec` takes up with its value, or 0 for any other word."""
     name, has_value, _ = word.partition("=")
     return 0 if name not in takes_value else 2 if takes_value[name] and not has_value else 1
 

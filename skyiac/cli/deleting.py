@@ -1,4 +1,4 @@
-"""The dialogue of every command that deletes stacks, or forgets them."""
+"""The steps of every command that deletes or forgets stacks: preview, confirm, delete."""
 
 import sys
 from collections.abc import Collection, Sequence

@@ -44,7 +44,7 @@ def render(diagnostic: Diagnostic, stream: TextIO) -> str:
 
 
 def _excerpt(line: str, span: Span) -> tuple[str, int, int]:
-    """The line, cut around the span if it is long; then the span's start and length, in cells of the terminal."""
+    """Returns the line, cut around the span if it is long, and the span's start and length in terminal cells."""
     start = (span.column or 1) - 1
     end = (span.end_column or 0) - 1 if span.end_line == span.line else len(line)
     first = 0 if min(end, start + 40) <= _WIDEST_LINE else start - 40
@@ -62,7 +62,7 @@ def _cells(text: str) -> int:
 
 
 def annotation(diagnostic: Diagnostic) -> str:
-    """A workflow command, which GitHub shows on the line in the pull request."""
+    """Returns a workflow command, which GitHub shows on the line in the pull request."""
     span = diagnostic.span
     one_line = span.line == span.end_line
     properties = {

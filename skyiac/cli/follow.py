@@ -60,7 +60,7 @@ def code_of(status: str) -> ExitCode:
 
 
 def name_jobs(ids: Sequence[int]) -> str:
-    """Such as `job 4`, or `jobs 1-3, 7`. `ids` are in order."""
+    """Formats sorted ids, such as `job 4` or `jobs 1-3, 7`."""
     runs = ([job_id for _, job_id in run] for _, run in groupby(enumerate(ids), lambda pair: pair[1] - pair[0]))
     return f"job{'s' if ids[1:] else ''} " + ", ".join(
         f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs

@@ -40,7 +40,7 @@ def main() -> NoReturn:
 
 
 def _open_closed_streams() -> None:
-    """Puts the null device in their place, or the next file or socket to be opened would be taken for one."""
+    """Opens the null device for each closed standard stream, or the next file or socket would get its descriptor."""
     for number, name in enumerate(("stdin", "stdout", "stderr")):
         if getattr(sys, name) is None:
             os.dup2(os.open(os.devnull, os.O_RDWR), number)
@@ -49,7 +49,7 @@ def _open_closed_streams() -> None:
 
 
 def _interrupt(*_: object) -> NoReturn:
-    """A CI time-out or a closed terminal acts as a first Ctrl-C, and never as a second, which would stop the engine."""
+    """Treats a CI timeout or a closed terminal as a first Ctrl-C, never as a second, which would stop the engine."""
     for number in _TERMINATION_SIGNALS:
         signal.signal(number, lambda *_: None)
     raise KeyboardInterrupt

@@ -12,14 +12,14 @@ from skyiac.cli.previews import cost_change, kind_of, of_resources, tally
 from skyiac.deploy.changes import Change, Preview, StackPreview
 
 MOST_BYTES = 60_000
-"""GitHub takes 65,536 characters. The rest is room for what a workflow adds."""
+"""The size limit of a comment. GitHub takes 65,536 characters, and a workflow may add some."""
 _LONGEST_SPAN = 300
 _MOST_REASONS = 10
 _CUT = "\n**The rest is cut to fit a comment: {} more lines.** `skyiac preview` shows everything.\n"
 
 
 def render_markdown(preview: Preview) -> str:
-    """Totals and losses come first, so that a cut takes what matters least."""
+    """Returns the comment. Totals and losses come first, so that truncation drops what matters least."""
     lines: list[str] = []
     bytes_left = MOST_BYTES - len(_CUT) - 20
     for line in _lines(preview, lambda text: _code_span(preview.redact(text))):

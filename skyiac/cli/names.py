@@ -20,7 +20,7 @@ def stack_names(incomplete: str) -> list[str]:
 
 
 def _names(kind: str, incomplete: str) -> list[str]:
-    """From files on this machine alone: a key press must start no engine, and print no error."""
+    """Returns completions from local files only: a key press must not start an engine or print an error."""
     from skyiac.deploy.clusters.connection import open_store
     from skyiac.state.backend import Kind
 

@@ -34,7 +34,7 @@ FormatOption = Annotated[Format, typer.Option("--format", help="How to print the
 YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 
 exit_callbacks: list[Callable[[], None]] = []
-"""Called once a command has ended, however it did, and after its failure is reported."""
+"""Functions to call once a command has ended, after any failure is reported."""
 
 Style = Literal["bold", "dim", "red", "green", "yellow", "blue", "cyan"]
 _ANSI: dict[Style, str] = {
@@ -53,7 +53,7 @@ def styled(text: str, style: Style, stream: TextIO) -> str:
 
 
 def printable(text: str) -> str:
-    """A user's text on one line, unable to steer the terminal."""
+    """Returns `text` on one line, with control characters escaped."""
     return _CONTROL_CHARACTER.sub(lambda match: repr(match[0])[1:-1], text)
 
 

@@ -1,4 +1,4 @@
-"""The flags that go over a task file, for every command that reads one."""
+"""The flags that override a task file, for every command that reads one."""
 
 import inspect
 import os
@@ -78,7 +78,7 @@ def _variables(flag: str, assignments: list[str]) -> dict[str, str]:
 
 
 def with_overrides(command: Callable[..., ResultT]) -> Callable[..., ResultT]:
-    """Give a typer command every override flag, and hand it their sum as its parameter `overrides`."""
+    """Adds every override flag to a typer command, and passes their values as its parameter `overrides`."""
     flags = inspect.signature(_from_flags).parameters
 
     @wraps(command)

@@ -28,7 +28,7 @@ def cost_change(before: float | None, after: float | None) -> str:
 
 
 def of_resources(changes: Sequence["Change"]) -> list["Change"]:
-    """Without the component itself, for which a stack's heading stands. A volume that a cluster overwrites stays."""
+    """Returns the changes without the component's own, which is the stack's heading, unless that loses data."""
     return [change for change in changes if change.type not in (CLUSTER, VOLUME) or change.loss]
 
 
@@ -59,7 +59,7 @@ def print_preview(preview: "Preview", stream: TextIO | None = None) -> None:
 
 
 def change_lines(changes: Sequence["Change"], stream: TextIO) -> Iterator[str]:
-    """As the branches of a tree. Reasons that all share are given once, on the trunk."""
+    """Yields the changes as a tree. Reasons that all share are printed once, at the top."""
     width = max((len(kind_of(change)) for change in changes), default=0)
     shared = changes[0].reasons if len(changes) > 1 and len({change.reasons for change in changes}) == 1 else ()
     yield from (f"│  {printable(reason)}" for reason in shared)

@@ -51,7 +51,7 @@ class Display:
                 self._live = None
 
     def ask(self, question: str) -> bool:
-        """In the middle of the work. With no terminal the answer is no, whatever -y says."""
+        """Pauses the display to ask a question. With no terminal the answer is no, even with -y."""
         if self._live:
             self._live.stop()
         try:

@@ -33,13 +33,13 @@ def failure(status: int, code: str, message: str, hint: str | None = None) -> we
 
 
 def signature(token: str, path: str) -> str:
-    """Stands in for the token in a link to `path`. It lets its holder read that path, and nothing else."""
+    """Returns a signature that replaces the token in a link. It allows reading `path`, and nothing else."""
     return hmac.new(token.encode(), path.encode(errors="replace"), "sha256").hexdigest()[:32]
 
 
 @web.middleware
 async def check_access(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """No cookie is used, since browsers send a cookie to every port of its host."""
+    """Checks the host, the origin and the token. A cookie would not do: browsers send it to every port of a host."""
     host, origin = request.headers.get("Host", "").lower(), request.headers.get("Origin")
     if not _is_loopback(host):
         return failure(403, "wrong-host", "this server answers only to a loopback address")
@@ -70,7 +70,7 @@ def _matches(given: str, secret: str) -> bool:
 
 
 def _is_loopback(host: str) -> bool:
-    """On any port, since a tunnel may change that. Another name is somebody's DNS, pointed here to read our answers."""
+    """Whether `host` is loopback, on any port, since a tunnel may change that. Other names may be DNS rebinding."""
     name, _, port = host.rpartition(":")
     return host in _LOOPBACK_NAMES or (name in _LOOPBACK_NAMES and port.isdecimal())
 

@@ -26,7 +26,7 @@ _DIRECTORY_TTL_SECONDS = 1
 _ANSWER_TTL_SECONDS = 8
 _WAIT_FOR_ANSWERS_SECONDS = 1
 _TIMEOUT_SECONDS = 8
-"""After this an agent's last answer no longer counts, and it makes room for the next."""
+"""How long a probe may hold its slot. After that, the agent's previous answer is discarded."""
 _AGENTS_AT_ONCE = 48
 _LOOK_UPS_AT_ONCE = 4  # Each may start an engine.
 _NO_ANSWER_YET = SkyiacError("unreachable", "waiting for its agent to answer")
@@ -37,22 +37,22 @@ class Stacks:
     clusters: list[StackState]
     volumes: list[VolumeStatus]
     spends: list[Spend]
-    """As the states have it, without the autostops that they do not record yet."""
+    """Spend according to the states, without the autostops that they do not record yet."""
 
 
 @dataclass(frozen=True)
 class _Probe:
-    """What asking a cluster gave."""
+    """The result of probing a cluster."""
 
     fingerprint: str
-    """Of the state that it had then."""
+    """The fingerprint of the cluster's state at the time."""
     at: float
     answer: Answer
     autostop: StatusReport | None = None
 
 
 class Fleet:
-    """For the event loop's thread alone."""
+    """A cache of a backend's stacks and their agents' answers. Only the event loop's thread may use it."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -88,7 +88,7 @@ class Fleet:
         return state
 
     async def statuses(self, states: Sequence[StackState]) -> list[ClusterStatus]:
-        """An agent that is slow to answer is shown by its last answer, and waited for only once."""
+        """Returns each cluster's status. A slow agent is waited for only once, and then shown by its last answer."""
         due = [state for state in states if should_answer(state) and self._is_due(state)]
         self._asking |= {state.id.name: asyncio.create_task(self._ask(state)) for state in due}
         if due:
@@ -99,11 +99,11 @@ class Fleet:
         ]
 
     def autostop_of(self, state: StackState) -> StatusReport | None:
-        """The mark of an autostop that `statuses` has found, and that the state does not record yet."""
+        """Returns the report of an autostop that `statuses` has found, and that the state does not record yet."""
         return self._last_probe(state).autostop
 
     async def observer(self, name: str) -> Observer:
-        """One that all requests share."""
+        """Returns the cluster's observer, which all requests share."""
         connection = await self.connection(name)
         if name not in self._observers or self._observers[name][0] != connection:
             self._close_observer(name)
@@ -137,7 +137,7 @@ class Fleet:
         name, autostop = state.id.name, self._last_probe(state).autostop
         try:
             answer = await self._ask_agent(state)
-            if not autostop or isinstance(answer, AgentInfo):  # Otherwise it is still off, and its target is spared.
+            if not autostop or isinstance(answer, AgentInfo):  # Otherwise it is still off, so its target is not asked.
                 autostop = (await in_thread(lambda: autostops_among([state], {name: answer}))).get(name)
         finally:
             del self._asking[name]

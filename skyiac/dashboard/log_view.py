@@ -10,10 +10,10 @@ from skyiac.client.log_merge import Prefixes
 from skyiac.client.logs import Batch, Stream, with_gap_notice
 
 _MOST_CHARACTERS = 1_000_000
-"""The ranks share these equally, so that one that prints much cannot push another out."""
+"""The size of a view. The ranks share it equally, so that a noisy one cannot push another out."""
 _LEAST_SHARE, _LARGEST_SHARE = 25_000, 500_000
 _COST_OF_A_LINE = 50
-"""Counted on top of its characters, since a page is slowed by many short lines too."""
+"""The overhead that each line adds to its length, since many short lines slow a page too."""
 _LINE_END = 10_000
 """How many characters are kept of each end of a long line."""
 _MOST_NAMED = 8
@@ -51,7 +51,7 @@ class _Line:
 @dataclass
 class _Rank:
     lines: deque[tuple[int, str]] = field(default_factory=deque)
-    """Each with its number among the lines of all ranks."""
+    """Each line's number among the lines of all ranks, and its text."""
     cost: int = 0
     is_cut: bool = False
 
@@ -87,7 +87,7 @@ class LogView:
                 self._append(stream.rank, self._prefixes.of(stream) + text)
 
     def changes(self) -> dict[str, Any]:
-        """For a page that has had all earlier changes.
+        """Returns what has changed since the last call.
 
         `lines` are new, each a rank and a text. `kept` says how many of its last lines each rank keeps, `omission` says
         which ranks had earlier ones, and `partial` has the lines that are still being written.

@@ -14,7 +14,7 @@ from skyiac.errors import SkyiacError
 
 _TAIL_LINES = 2000
 _PAUSE_SECONDS = 0.05
-"""Between messages, so that a job which prints without end cannot swamp the page."""
+"""The pause between messages, so that a job which prints continuously cannot flood the page."""
 
 routes = web.RouteTableDef()
 
@@ -74,7 +74,7 @@ async def _send(request: web.Request, socket: web.WebSocketResponse) -> None:
 
 @asynccontextmanager
 async def _observer(request: web.Request) -> AsyncIterator[Observer]:
-    """On a connection of its own, which ends with the reader."""
+    """Opens an observer on its own connection, which is closed when the request ends."""
     connection = await request.app[FLEET].connection(request.match_info["cluster"])
     with Observer(connection.nodes[0], connection.name) as observer:
         await in_thread(lambda: check_queue(request, observer))

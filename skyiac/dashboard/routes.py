@@ -139,13 +139,13 @@ def whole_number(request: web.Request, name: str, default: int, *, least: int) -
 
 
 def check_queue(request: web.Request, observer: Observer) -> None:
-    """Job ids start again in a new queue, so a request that names its `queue` is refused by any other."""
+    """Refuses a request whose `queue` is not the cluster's current one, since job ids restart in a new queue."""
     if "queue" in request.query and request.query["queue"] != observer.info().database_id:
         raise queue_replaced()
 
 
 async def _read_queue(request: web.Request, read: Callable[[Observer], dict[str, Any]]) -> web.Response:
-    """The answer's `origin` tells the page which of the clusters and queues that have had this name it is from."""
+    """Responds with the result of `read`, and an `origin` that tells apart clusters and queues of the same name."""
     state = await request.app[FLEET].state_of(request.match_info["cluster"])
 
     def read_with_origin(observer: Observer) -> dict[str, Any]:

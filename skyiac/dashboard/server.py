@@ -27,7 +27,7 @@ _STATUSES = {
 
 
 def serve(store: Store, port: int | None, on_ready: Callable[[str], None]) -> None:
-    """Until SIGINT or SIGTERM. With no `port` it takes the usual one, or any. `on_ready` gets the page's address."""
+    """Serves until SIGINT or SIGTERM, on `port`, the default port or any. `on_ready` gets the page's address."""
     token = secrets.token_hex(24)
     with _listen(port) as listener:
         address = f"http://127.0.0.1:{listener.getsockname()[1]}/?token={token}"
@@ -77,7 +77,7 @@ async def _page(request: web.Request) -> web.Response:
 
 
 def _static_prefix(token: str) -> str:
-    """A browser adds no header to its requests for scripts and styles, so their path is signed."""
+    """Returns the signed path of static files, since a browser adds no header to requests for scripts and styles."""
     return f"/static/{signature(token, '/static')}"
 
 

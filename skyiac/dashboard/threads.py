@@ -10,7 +10,7 @@ Result = TypeVar("Result")
 
 
 def in_thread(work: Callable[[], Result]) -> "asyncio.Future[Result]":
-    """A daemon each, not a pool: calls to a silent cluster then hold up neither other calls nor Ctrl-C."""
+    """Runs `work` on a new daemon thread. In a pool, calls to a hung cluster would block other calls and Ctrl-C."""
     outcome: Future[Result] = Future()
     outcome.set_running_or_notify_cancel()
 

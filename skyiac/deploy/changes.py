@@ -62,7 +62,7 @@ class StackPreview:
     name: str
     kind: Literal["cluster", "volume"]
     file: str | None
-    """None for a stack that is pruned."""
+    """The stack's file, or None if it is pruned."""
     summary: str
     """Where it is and how big, for people."""
     changes: tuple[Change, ...]
@@ -100,7 +100,7 @@ class Preview:
     _redactions: tuple[Redaction, ...] = field(default=(), repr=False, compare=False)
 
     def redact(self, text: str) -> str:
-        """Any text of this preview, fit to be published: without the values that flags and env files gave."""
+        """Returns a text of this preview without the values from flags and env files, so that it can be published."""
         for pattern, replacement in self._redactions:
             text = re.sub(pattern, replacement, text)
         return mask_credentials(text)
@@ -111,7 +111,7 @@ class Preview:
 
     @property
     def hourly_before(self) -> float | None:
-        """US dollars, or None if any part is unknown. Orphans count: they bill until they are pruned."""
+        """The cost in US dollars, or None if any part is unknown. Orphans count: they bill until they are pruned."""
         return total([*(stack.hourly_before for stack in self.stacks), *(each.hourly_cost for each in self.orphans)])
 
     @property

@@ -23,13 +23,13 @@ def loss_from(state: StackState, type_token: str, op: str, changed: Sequence[str
 
 
 def losses_by_deleting(state: StackState, but: Collection[str] = ()) -> set[Loss]:
-    """Returns what the stack's resources hold, but for those of these names."""
+    """Returns what deleting the stack's resources would lose, except those named in `but`."""
     kept = (each for each in state.resources if each.name not in but)
     return set(filter(None, (loss_from(state, each.type, "delete", (), each.inputs) for each in kept)))
 
 
 def guard(changes: Sequence[Change], allowed: Collection[str]) -> None:
-    """`allowed` names stacks or resources."""
+    """Raises if a change loses data, unless `allowed` names its stack or resource."""
     refused = [change for change in changes if change.loss and not {change.stack, change.name} & set(allowed)]
     if refused:
         losses = "; ".join(dict.fromkeys(map(_describe, refused)))

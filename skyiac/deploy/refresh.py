@@ -1,4 +1,4 @@
-"""Reads a stack's resources from the world through the engine, and changes neither."""
+"""Reads a stack's real resources through the engine, and changes neither them nor the state."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ from skyiac.state.store import Store
 
 
 def preview_refresh(store: Store, state: StackState, program: Callable[[], None] = lambda: None) -> StepCollector:
-    """`program` may ask a cloud's plugin questions, and must declare nothing."""
+    """Returns the steps of a refresh. `program` may query a cloud's plugin, and must declare nothing."""
     collected = StepCollector()
     if state.resources:
         with explained_by(state.cloud):

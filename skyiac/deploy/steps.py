@@ -14,7 +14,7 @@ class StepCollector:
     """Listens to a preview."""
 
     steps: dict[str, Step] = field(default_factory=dict)
-    """By URN, for the resources that would change."""
+    """The steps of the resources that would change, by URN."""
     refreshed: dict[str, Step] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
@@ -32,7 +32,7 @@ class StepCollector:
             self.steps[event.urn] = event
 
     def found(self, type_token: str) -> Properties:
-        """The outputs of the one resource of a type, as they are in the world."""
+        """Returns the refreshed outputs of the one resource of a type."""
         return next((step.new_outputs for step in self.refreshed.values() if step.type == type_token), None) or {}
 
     def is_gone(self, urn: str) -> bool:

@@ -1,4 +1,4 @@
-"""Ways into a cluster beside its queue: `cp` and `ssh`."""
+"""`cp` and `ssh`, which reach a cluster's nodes outside its queue."""
 
 import os
 import re
@@ -86,7 +86,7 @@ def ssh(
 
 
 def _exports(name: str) -> str:
-    """The task's `envs`, as the start of a script. Its secrets are for jobs alone."""
+    """Returns a script prefix that exports the task's `envs`. Only jobs get its secrets."""
     from skyiac.deploy.clusters.connection import open_store
     from skyiac.state.backend import Kind, StackId
 

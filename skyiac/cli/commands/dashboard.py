@@ -36,12 +36,12 @@ def dashboard(
 
 
 def _has_desktop() -> bool:
-    """Without one, Python would start a text browser in this very terminal."""
+    """Whether a graphical browser can open. Otherwise Python would start a text browser in this terminal."""
     return sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
 
 
 def _open_in_browser(address: str, redirect: Path) -> None:
-    """Through a file that only its owner can read, since all users can read a browser's command line."""
+    """Opens `address` through a private redirect file, since all users can read a browser's command line."""
     import threading
     import webbrowser
 

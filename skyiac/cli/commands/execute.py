@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class KeepsArguments(TyperCommand):
-    """The parser drops `--`, and only that tells a command of one word from a file."""
+    """A command that keeps its raw arguments: the parser drops `--`, which tells a one-word command from a file."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         takes_value = {

@@ -50,7 +50,7 @@ def _write_layout(root: Path) -> None:
 
 
 def _with_schema(subject: str, file: Path, root: Path) -> str:
-    """A starter under its schema line. The schema lies in the project, so that it works offline and for everyone."""
+    """Writes the schema into the project, so that it works offline, and returns a starter file that refers to it."""
     from skyiac.compiler.schemas import file_schema
 
     schema = root / _SCHEMAS / f"{subject}.json"

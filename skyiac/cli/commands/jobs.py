@@ -195,7 +195,7 @@ def _save_logs(client: "Client", job_id: int, directory: Path | None) -> int:
 def _recent_and_active(
     client: "Client", name: str | None, statuses: list[JobStatus], source: bool
 ) -> tuple[list[Job], bool]:
-    """The newest jobs and all that have begun without ending, and whether that leaves any out."""
+    """Returns the newest jobs and all that have started but not ended, and whether that leaves any out."""
     newest = client.jobs(name=name, statuses=statuses, last=_TABLE_ROWS + 1, source=source)
     if len(newest) <= _TABLE_ROWS:
         return newest, False

@@ -55,7 +55,7 @@ function clear() {
   main.replaceChildren();
 }
 
-/** The name in the address now stands for another cluster or queue, so all that came from the old one must go. */
+/** Discards the page's data, once the name in the address refers to another cluster or queue. */
 function startOver() {
   page.close?.();
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();

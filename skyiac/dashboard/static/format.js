@@ -1,4 +1,4 @@
-// Values, for people. An unknown one is never shown as zero.
+// Formats values for display. An unknown one is never shown as zero.
 
 export const NONE = "–";
 
@@ -19,7 +19,7 @@ export function spent(spend) {
   return (spend.spent !== null && !spend.is_complete ? "≥ " : "") + dollars(spend.spent);
 }
 
-/** In its two largest units. */
+/** Formats a duration in its two largest units. */
 export function duration(seconds) {
   const whole = Math.max(0, Math.floor(seconds));
   const [days, hours, minutes] = [whole / 86400, (whole / 3600) % 24, (whole / 60) % 60].map(Math.floor);
@@ -28,7 +28,7 @@ export function duration(seconds) {
   return minutes ? `${minutes}m ${whole % 60}s` : `${whole}s`;
 }
 
-/** From one RFC 3339 time to another, or to now. */
+/** Formats the time from one RFC 3339 time to another, or to now. */
 export const between = (from, to) => duration(((to ? Date.parse(to) : Date.now()) - Date.parse(from)) / 1000);
 export const moment = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
 
@@ -48,7 +48,7 @@ export function autostop(setting) {
   return `${setting.down ? "Ends" : "Stops"} after ${setting.idle_minutes} min${condition}`;
 }
 
-/** From a count of each status. */
+/** Summarises jobs, given a count of each status. */
 export function jobTally(counts) {
   const of = (...statuses) => sum(statuses.map((status) => counts[status] ?? 0));
   return {

@@ -1,1 +1,1 @@
-"""All that changes or deletes a stack."""
+"""The operations that change or delete a stack."""

@@ -27,7 +27,7 @@ from skyiac.state.store import Store
 def prepare_autostop(
     patterns: Sequence[str], autostop: AutostopPlan | None, context: OperationContext
 ) -> Iterator[Switch]:
-    """None cancels it. The stacks are locked for as long as this is open."""
+    """Locks the stacks, and yields a proposal that sets their autostop. None cancels it."""
     with own_clusters(patterns, context) as (store, states, locks, notes):
         answers, diagnostics, plans = ask_agents(store, states), Diagnostics(), []
         for state in states:
@@ -56,7 +56,7 @@ def _refuse_other_changes(proposed: StackProposal) -> None:
 
 
 def _desired(store: Store, state: StackState, plan: Plan) -> DesiredStack:
-    """The fallbacks get the autostop too, or `watch` would drop it when it moves the cluster."""
+    """Returns the stack with `plan`. The fallbacks get its autostop too, or `watch` would drop it in a failover."""
     desired = desired_from_state(store, state, plan)
     fallbacks = [
         with_autostop(each, plan.autostop, Span(), Diagnostics()).to_json() for each in desired.record.fallback_plans()
@@ -65,7 +65,7 @@ def _desired(store: Store, state: StackState, plan: Plan) -> DesiredStack:
 
 
 def release_autostop(store: Store, names: Sequence[str]) -> None:
-    """An apply holds autostop off for a while, in case more is to come. This says that nothing is."""
+    """Lets autostop fire again. An apply defers it for a while, in case more work follows."""
 
     def release(name: str) -> None:
         state = store.last_seen(StackId(Kind.CLUSTER, name))

@@ -40,7 +40,7 @@ class Teardown:
         return Preview(tuple(removal.preview for removal in self.removals))
 
     def destroy_all(self) -> None:
-        _refuse_volumes_in_use(self.store, [each.state for each in self.removals])  # Again: a question takes time.
+        _refuse_volumes_in_use(self.store, [each.state for each in self.removals])  # Again, after the confirmation.
         self.store.context.in_parallel(lambda each: self._destroy(each.state), self.removals)
 
     def _destroy(self, state: StackState) -> None:
@@ -62,7 +62,7 @@ class Teardown:
 def prepare_teardown(
     kind: Kind, patterns: Sequence[str], context: OperationContext, *, has_key: bool = True
 ) -> Iterator[Teardown]:
-    """The stacks are locked for as long as it is open. A glob matches only one's own, and a name anyone's.
+    """Locks the stacks, and yields their teardown. A glob matches only the user's own, and a name anyone's.
 
     Without `has_key`, nothing is decrypted.
     """
@@ -117,7 +117,7 @@ def destroy_if_exists(store: Store, stack: StackId) -> None:
 
 
 def _explain_no_match(store: Store, kind: Kind, pattern: str) -> str:
-    """A name that never existed is a mistake. One that did may be a `down` that is run again after an interruption."""
+    """Returns a note, or raises for a name that never existed. One that did may be a repeated `down`."""
     if is_glob(pattern):
         return f"no {kind.value} of yours matches `{pattern}`"
     stack = StackId(kind, pattern)

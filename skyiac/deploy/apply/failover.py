@@ -29,7 +29,7 @@ from skyiac.state.context import Event
 from skyiac.tokens import AGENT
 
 Agree = Callable[[str], bool]
-"""Puts a question to the user."""
+"""A function that asks the user a yes/no question."""
 
 _FIRST_PAUSE_SECONDS = 2
 _MOST_REPAIRS = 3
@@ -65,7 +65,7 @@ def apply_with_failover(
 
 
 def shortage_at(placement: Placement, error: SkyiacError) -> Shortage:
-    """A quota holds for a kind of node in a whole region, unless the cloud says more."""
+    """Returns the shortage that `error` reports. A quota covers a whole region, unless the cloud says otherwise."""
     if isinstance(error, PartlyAppliedError):
         error = next(iter(error.failures.values()))
     if isinstance(error, ShortageError):
@@ -79,7 +79,7 @@ class _Search:
 
     proposal: Proposal
     first: StackProposal
-    """As it was approved."""
+    """The cluster's proposal as it was approved."""
     until_up: bool
     agree: Agree
     shortages: list[Shortage] = field(default_factory=list)
@@ -88,7 +88,7 @@ class _Search:
     pauses: int = 0
 
     def after(self, shortage: SkyiacError, tried: Placement) -> Offer | SkyiacError | None:
-        """Where to try next, None for the same place with all that is there, or why the search ends."""
+        """Returns the next offer, None to retry in place and keep what exists, or the error that ends the search."""
         self._warn(f"{tried.infra}: {shortage.message}")
         if not self._can_move():
             if not self.until_up:
@@ -108,14 +108,14 @@ class _Search:
         return offer
 
     def _can_move(self) -> bool:
-        """What was to be made anew holds nothing to keep, and neither does a node that never had an agent."""
+        """Whether moving loses nothing. Resources that were to be recreated hold no data, nor does an unused node."""
         state = self.first.state
         held = losses_by_deleting(state, {each.name for each in self.first.preview.changes if each.op != "update"})
         holds_data = Loss.DATA in held or bool(held and state.outputs_of(AGENT))
         return may_move_for_up(self.first.desired.record.summary, holds_data=holds_data)
 
     def _clean_up(self) -> None:
-        """Also of the disks that this very command made for it, which are blank, and would hold it in their zone."""
+        """Deletes the cluster, and the blank disks that this command made for it, which would tie it to their zone."""
         locks, others = self.proposal.locks, [each for each in self.proposal.stacks if each is not self.first]
         shared = {stack for each in others for stack in each.desired.mounted}
         blank = [
@@ -184,7 +184,7 @@ def _costs(offer: Offer) -> str:
 
 
 def _shortage_of(each: StackProposal, failures: Mapping[StackId, SkyiacError]) -> SkyiacError | None:
-    """Of a cluster, or of a disk that it waits for."""
+    """Returns the shortage that failed a cluster or one of its disks, if any."""
     stacks = (each.desired.stack, *each.desired.mounted)
     return next((failures[stack] for stack in stacks if stack in failures and failures[stack].code in SHORTAGES), None)
 
@@ -200,7 +200,7 @@ def _is_new_disk(each: StackProposal, proposal: Proposal) -> bool:
 
 
 def _propose_again(proposal: Proposal, failed: Collection[StackId], moved: Mapping[StackId, Compiled[Any]]) -> Proposal:
-    """What is left to do. `moved` has the clusters that go elsewhere, and their disks."""
+    """Returns a proposal for the remaining work. `moved` has the clusters that go elsewhere, and their disks."""
     store, before = proposal.store, {each.desired.stack: each for each in proposal.stacks}
     states = {stack: proposal.locks.read(stack) for stack in before}
     desired_stacks = []
@@ -225,7 +225,7 @@ def _propose_again(proposal: Proposal, failed: Collection[StackId], moved: Mappi
 
 
 def _compile_for(proposal: Proposal, places: Mapping[StackId, Offer]) -> dict[StackId, Compiled[Any]]:
-    """The plans of clusters at other placements."""
+    """Returns the plans of clusters at other placements."""
     store = proposal.store
     sources = replace(proposal.sources, files=tuple(each for each in proposal.sources.files if each.stack in places))
     kept = {stack: offer.placement for stack, offer in places.items()}

@@ -46,7 +46,7 @@ def prepare_switch(patterns: Sequence[str], context: OperationContext, *, stop: 
         proposal = propose_stored(store, desired_stacks, states, locks)
         answers = ask_agents(store, states) if stop else {}
         for each in proposal.stacks:
-            # Nodes that halted themselves may count as gone, though all that they held is there.
+            # Autostopped nodes may count as deleted, though their data is still there.
             allowed = ("update", "create") if each.state.required_record.rest and not stop else ("update",)
             changes = (one for one in each.preview.changes if one.loss is not Loss.SCRATCH)  # That is for the guard.
             if extra := next((one for one in changes if one.op not in allowed or one.loss), None):
@@ -64,7 +64,7 @@ def prepare_switch(patterns: Sequence[str], context: OperationContext, *, stop: 
 def own_clusters(
     patterns: Sequence[str], context: OperationContext
 ) -> Iterator[tuple[Store, list[StackState], Locks, tuple[str, ...]]]:
-    """The stacks are locked for as long as it is open. A glob matches only one's own, and a name anyone's."""
+    """Locks and yields the matching clusters. A glob matches only the user's own, and a name anyone's."""
     project = load_project(context.directory)
     store = Store(Backend.of(project), context)
     selection = select(store, Kind.CLUSTER, patterns, globs_match=lambda state: is_own(state, project, store.backend))
@@ -98,7 +98,7 @@ def _with_autostop_time(autostop: StatusReport | None, desired: DesiredStack) ->
 
 
 def _nodes_and_record(state: StackState) -> Iterator[str]:
-    """Nothing else can be reached once the nodes are off."""
+    """Yields the URNs that a stop updates. Nothing else can be reached once the nodes are off."""
     target = resources_for(state.cloud or "")
     for each in state.resources:
         kind = each.type

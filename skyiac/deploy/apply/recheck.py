@@ -1,4 +1,4 @@
-"""The guard's second look: between a preview and its apply, a job may have started or written files."""
+"""Checks for losses again before an apply: since the preview, a job may have started or written files."""
 
 from collections.abc import Iterator
 

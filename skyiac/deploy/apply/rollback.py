@@ -1,4 +1,4 @@
-"""Takes back the nodes of an `up` that one of its hosts failed, since others are waiting for what they claim."""
+"""Deletes the new nodes of an `up` that failed on one host, so that other clusters can claim the hosts."""
 
 from skyiac.components.targets import resources_for
 from skyiac.deploy.apply.destroy import destroy
@@ -16,7 +16,7 @@ _HOST_FAULTS = {
 
 
 def roll_back(store: Store, before: StackState, error: SkyiacError, locks: Locks) -> None:
-    """Only what that `up` made goes, and only if no agent has had it, so that no job can have run there."""
+    """Deletes only what that `up` made, and only if no agent has used it, so that no job can have run there."""
     if error.code not in _HOST_FAULTS or not (before.is_cluster and (after := store.read(before.id)).record):
         return
     plan = after.cluster_plan
@@ -24,7 +24,7 @@ def roll_back(store: Store, before: StackState, error: SkyiacError, locks: Locks
     if not target.shared_hosts(plan):
         return
     if not before.exists and not after.outputs_of(AGENT):
-        destroy(store, after, locks)  # With the stack goes its choice of hosts, so the next `up` chooses anew.
+        destroy(store, after, locks)  # The next `up` then chooses its hosts again.
         return
     new = [each for each in after.resources if each.urn not in known]
     nodes = {each.urn for each in new if target.is_node(each.type, each.inputs)}

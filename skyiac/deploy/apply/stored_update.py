@@ -1,4 +1,4 @@
-"""Changes a cluster from what its stack stores, with no task file at hand."""
+"""Changes a cluster from what its stack stores, without a task file."""
 
 import secrets
 from collections.abc import Callable, Iterator, Sequence
@@ -33,7 +33,7 @@ class StateChangedError(SkyiacError):
 
 @contextmanager
 def locked_as_seen(store: Store, seen: StackState) -> Iterator[tuple[StackState, Locks]]:
-    """For acting on what was found out without the lock, which would have stood in the way of people's commands."""
+    """Locks a stack that was observed without the lock, so as not to block commands. Raises if it has changed."""
     with ExitStack() as held:
         locks = Locks(store, held)
         state = locks.read(seen.id)
@@ -43,7 +43,7 @@ def locked_as_seen(store: Store, seen: StackState) -> Iterator[tuple[StackState,
 
 
 def desired_from_state(store: Store, state: StackState, plan: Plan) -> DesiredStack:
-    """`plan`, with the secrets and the rest that the stack's last `up` had."""
+    """Returns the desired stack for `plan`, with the secrets and other inputs of the stack's last `up`."""
     record, submitted = state.required_record, store.reveal(state.id).submitted
     return DesiredStack(
         stack=state.id,
@@ -75,7 +75,7 @@ def propose_stored(
 
 
 def write_record(store: Store, state: StackState, locks: Locks, record: Record) -> StackState:
-    """Change nothing else, unless the record says that the cluster is removed: then all else is deleted."""
+    """Updates only the record. If that says the cluster is removed, all other resources are deleted."""
     plan = Plan.model_validate(record.plan)
     desired = replace(desired_from_state(store, state, plan), record=record)
     if record.rest == "down":

@@ -33,7 +33,7 @@ class UpResult:
     preview: Preview
     """What was applied."""
     jobs: Mapping[str, tuple[int, ...]]
-    """By cluster: its task's own jobs, whether this `up` submitted them or an earlier one did."""
+    """The ids of each cluster's own jobs, whether this `up` submitted them or an earlier one did."""
 
 
 class PartlyAppliedError(SkyiacError):
@@ -45,7 +45,7 @@ class PartlyAppliedError(SkyiacError):
 
 
 def apply(proposal: Proposal, allow_loss: Collection[str]) -> UpResult:
-    """A stack that fails stops only those that need it."""
+    """Applies a proposal. A stack that fails stops only those that depend on it."""
     guard([*proposal.preview.changes, *losses_since_preview(proposal)], allow_loss)
     _verify_files(proposal)
     store, failures = proposal.store, dict[StackId, SkyiacError]()
@@ -82,7 +82,7 @@ def apply(proposal: Proposal, allow_loss: Collection[str]) -> UpResult:
 
 
 def _verify_files(proposal: Proposal) -> None:
-    """Before anything bills. The upload checks each file again as it sends it."""
+    """Checks that the files are as previewed, before anything bills. The upload checks each one again."""
     due = {upload for each in proposal.stacks if each.engine_plan for upload in each.desired.previewed}
     for upload in due:
         tree = FileTree(proposal.store.context.directory / Path(upload.source).expanduser(), workdir=upload.is_workdir)

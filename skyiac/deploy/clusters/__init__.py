@@ -1,1 +1,1 @@
-"""Clusters that are up: the way to their agents, how they stand, and work for their queues."""
+"""Running clusters: connections to their agents, their status, and job submission."""

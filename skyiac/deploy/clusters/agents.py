@@ -1,4 +1,4 @@
-"""Asks many clusters' agents how they are, so that one which is slow to answer holds up none of the others."""
+"""Probes many clusters' agents in parallel, so that a slow one delays none of the others."""
 
 import threading
 import time
@@ -25,9 +25,9 @@ _MOST_QUICK_LOOK_UPS = 4
 def ask_agents(
     store: Store, states: Sequence[StackState], *, quick: bool = False, lenient: bool = False
 ) -> dict[str, Answer]:
-    """By name, for the clusters that should have an agent running.
+    """Returns the answer of each cluster that should have a running agent, by name.
 
-    The way to a cluster that is new to this machine takes the engine to look up. `quick` does that only if few are new.
+    Looking up a connection that is not cached starts the engine. `quick` does that only if few are missing.
     With `lenient`, a look-up that fails is that cluster's answer, and not an error.
     """
     running = {state.id.name: state for state in states if should_answer(state)}

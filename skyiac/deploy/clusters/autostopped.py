@@ -1,4 +1,4 @@
-"""Finds clusters that autostop has halted while their state still says that they run. It starts no engine to do so."""
+"""Finds clusters that have autostopped while their state still says that they run. It starts no engine."""
 
 import threading
 import time
@@ -51,7 +51,7 @@ def autostops_among(states: Sequence[StackState], answers: Mapping[str, Answer])
 
 
 def stopped_price(state: StackState) -> float | None:
-    """For an hour. The disks of an autodown bill too, until they are deleted."""
+    """Returns the hourly cost while stopped. The disks of an autodown bill too, until they are deleted."""
     return state.cluster_plan.switched(stopped=True).cost.hourly
 
 

@@ -1,4 +1,4 @@
-"""Finds the way to a cluster's agent, without the engine for as long as the cached way is good."""
+"""Finds the connection to a cluster's agent, without the engine while the cached connection is valid."""
 
 import json
 from collections.abc import Mapping
@@ -29,20 +29,20 @@ _FORMAT = 1
 class Connection:
     name: str
     nodes: tuple[Node, ...]
-    """By rank."""
+    """The nodes, ordered by rank."""
     mounts: tuple[Mapping[str, str], ...]
     """For each node: the real path behind each absolute path that only its jobs see."""
 
     @classmethod
     def from_json(cls, name: str, data: Mapping[str, Any]) -> "Connection":
-        """From the `connection` output of a `Cluster`."""
+        """Parses the `connection` output of a `Cluster`."""
         binds = (settings.get("binds") or {} for settings in data["settings"])
         mounts = tuple({path: bind["source"] for path, bind in each.items()} for each in binds)
         return cls(name, tuple(map(Node.from_json, data["nodes"])), mounts)
 
 
 def connect(cluster: str | Mapping[str, Any], *, directory: Path | str | None = None) -> Client:
-    """A client for a cluster's queue.
+    """Returns a client for a cluster's queue.
 
     `cluster` is a name, looked up in the backend that the config of `directory` selects, or the value of the
     `connection` output of a `Cluster` in your own Pulumi program.
@@ -53,7 +53,7 @@ def connect(cluster: str | Mapping[str, Any], *, directory: Path | str | None = 
 
 
 def open_store(directory: Path | str | None = None) -> Store:
-    """The backend that the config of `directory` selects."""
+    """Opens the backend that the config of `directory` selects."""
     context = OperationContext(Path(directory or ".").absolute())
     return Store(Backend.of(load_project(context.directory)), context)
 

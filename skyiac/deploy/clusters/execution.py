@@ -59,7 +59,7 @@ class Execution:
         return [_with_script_as_secret(spec) for spec in specs]
 
     def of_command(self, words: Sequence[str]) -> list[JobSpec]:
-        """One word is a script, and several are an argv."""
+        """Returns the job for a command. One word is a script, and several are an argv."""
         run = words[0] if len(words) == 1 else _as_script(words) if _ASSIGNMENT.match(words[0]) else tuple(words)
         if not has_policy(self.directory) and (spec := plain_job(run, self.overrides)):
             return [_with_script_as_secret(spec)]
@@ -87,7 +87,7 @@ class Execution:
         return [replace(spec, cpus=0) if reserves_no_cpu and spec.cpus is None else spec for spec in specs]
 
     def _accelerator(self) -> str:
-        """The kind of which the cluster has the most."""
+        """Returns the accelerator of which the cluster has the most."""
         with Client(self.cluster.nodes[0], self.cluster.name) as client:
             kinds = Counter(device.name for node in client.info().nodes for device in node.hardware.devices)
         if not kinds:
@@ -102,7 +102,7 @@ def has_policy(directory: Path) -> bool:
 
 
 def plain_job(run: str | Sequence[str], overrides: Overrides) -> JobSpec | None:
-    """The job, without importing the task's models, which takes longer than all the rest of `exec`.
+    """Returns the job without importing the task's models, which takes longer than all the rest of `exec`.
 
     None unless each flag has its plainest form. The loader then reads them, and says what is wrong with any.
     """
@@ -135,7 +135,7 @@ def plain_job(run: str | Sequence[str], overrides: Overrides) -> JobSpec | None:
 
 
 def _are_plain(overrides: Overrides) -> bool:
-    """Whether the loader would have nothing to say of the variables."""
+    """Whether the loader would have no diagnostics for the variables."""
     found = Diagnostics()
     for name, value in {**overrides.envs, **overrides.secrets}.items():
         node = Node(value, Span(origin="--env"))
@@ -145,14 +145,14 @@ def _are_plain(overrides: Overrides) -> bool:
 
 
 def _as_script(argv: Sequence[str]) -> str:
-    """A script that keeps each word exactly, and takes those like `NAME=value` at the start as a shell does."""
+    """Returns a script that keeps each word exactly, and treats leading `NAME=value` words as a shell does."""
     assignments = list(takewhile(_ASSIGNMENT.match, argv))
     quoted = (f"{name}={shlex.quote(value)}" for name, _, value in (each.partition("=") for each in assignments))
     return " ".join([*quoted, *map(shlex.quote, argv[len(assignments) :])])
 
 
 def _with_script_as_secret(spec: JobSpec) -> JobSpec:
-    """The queue keeps a job's script in clear, so one that holds a credential travels among its secrets."""
+    """Moves a script that holds a credential into the job's secrets, since the queue stores scripts in clear."""
     script = spec.run if isinstance(spec.run, str) else shlex.join(spec.run)
     if len(os.fsencode(script)) > _LONGEST_SECRET or without_credentials(script) == script:
         return spec

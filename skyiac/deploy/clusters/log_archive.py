@@ -9,7 +9,7 @@ from skyiac.state.state import StackState
 
 
 def save_logs(client: Client, state: StackState) -> Path:
-    """Those of the task's own jobs. The next cluster of this name has the same ids, so the time is in the path."""
+    """Saves the logs of the task's jobs, and returns where. The path has the time, since a later cluster reuses ids."""
     jobs = client.jobs(state.own_jobs)
     when = min((job.submitted_at for job in jobs), default=datetime.now(timezone.utc))
     stage = f"-stage-{state.summary.stage.index + 1}" if state.summary.stage else ""

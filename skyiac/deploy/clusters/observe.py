@@ -1,4 +1,4 @@
-"""Observes a cluster: it asks the agent, and the target where the agent's word is not enough."""
+"""Observes a cluster: it asks the agent, and the target if the agent's answer is not enough."""
 
 import time
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Readies a task for a cluster that is up already, as `exec` does."""
+"""Prepares a task's jobs for a running cluster, for `exec`."""
 
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -23,7 +23,7 @@ from skyiac.state.backend import Kind, StackId
 
 
 def prepare(loaded: Loaded, cluster: Connection, directory: Path, warn: Callable[[str], None]) -> list[JobSpec]:
-    """Sends the workdir, and gives a job for each task. What shapes a cluster, `setup` included, is left to `up`."""
+    """Sends the workdir, and returns a job for each task. Only `up` applies `setup` and mounts."""
     if loaded.volume:
         raise SkyiacError("not-a-task", "this is a volume file, which has nothing to run", "use `skyiac volumes apply`")
     whole, problems = pipeline.whole_cluster(loaded.tasks), Diagnostics()
@@ -59,7 +59,7 @@ def prepare(loaded: Loaded, cluster: Connection, directory: Path, warn: Callable
 
 
 def _check_policy(loaded: Loaded, plan: Plan, problems: Diagnostics) -> None:
-    """Against the cluster's plan, with these jobs in place of its own. They add nothing to its cost."""
+    """Checks policy against the cluster's plan, with these jobs in place of its own. They add no cost."""
     kinds = {name.lower() for name in plan.placement.accelerators or ()}
     jobs = [work.lower_job(task, _fitting(task, kinds), loaded.name).to_json() for task in loaded.tasks]
     for task, config in zip(loaded.tasks, loaded.configs, strict=True):
@@ -67,7 +67,7 @@ def _check_policy(loaded: Loaded, plan: Plan, problems: Diagnostics) -> None:
 
 
 def _unapplied_keys(whole: Task, loaded: Loaded, plan: Plan) -> Iterator[str]:
-    """The keys for which the task asks for something that the cluster's plan lacks."""
+    """Yields the keys for which the task asks for something that the cluster's plan lacks."""
     sources = plan.sources or Sources()
     if {task.setup for task in loaded.tasks if task.setup} - {job.setup for job in plan.jobs}:
         yield "`setup`"
@@ -85,7 +85,7 @@ def _unapplied_keys(whole: Task, loaded: Loaded, plan: Plan) -> Iterator[str]:
 
 
 def _fitting(task: Task, kinds: set[str]) -> Resources:
-    """The first candidate whose accelerator the cluster has. If there is none, the queue says so of the first."""
+    """Returns the first candidate whose accelerator the cluster has, or else the first, which the queue rejects."""
     fitting = (each for each in task.candidates if not each.accelerators or each.accelerators.name.lower() in kinds)
     return next(fitting, task.candidates[0])
 

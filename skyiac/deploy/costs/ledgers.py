@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 PROJECT = "skyiac-spend"
 
 Notes = dict[str, str]
-"""The text of each, by its file's name."""
+"""The text of each note, by file name."""
 
 
 def publish(store: Store, folder: Path) -> None:
@@ -70,14 +70,14 @@ def _locked(store: Store) -> AbstractContextManager[Any]:
 
 
 def _own_name(store: Store) -> str:
-    """It is kept beside the notes, so that a machine which has lost them starts another ledger."""
+    """Returns this machine's ledger name. It is kept beside the notes, so losing them starts a new ledger."""
     if not (path := _folder(store) / "name").exists():
         write_private(path, secrets.token_hex(6).encode(), overwrite=False)
     return path.read_text()
 
 
 def _copies(store: Store) -> dict[str, Json]:
-    """Without any that is damaged, which is then fetched or written again."""
+    """Returns the local copies of ledgers. A damaged one is skipped, and so is fetched or written again."""
     copies = {}
     for path in sorted(_folder(store).glob("*.json")):
         with suppress(ValueError):

@@ -25,7 +25,7 @@ from skyiac.state.store import Store
 from skyiac.tokens import RECORD
 
 Status = Literal["LIVE", "STOPPED", "GONE", "INIT", "ENDED"]
-"""One that is `GONE` has removed itself, and still has a stack. One that has `ENDED` has none."""
+"""A stack's status. `GONE` was removed by autodown, and still has a stack. `ENDED` has none."""
 
 _NOTE_FORMAT = 1
 _STATUSES: dict[type[Phase], Status] = {Up: "LIVE", Stopped: "STOPPED", Removing: "GONE", Removed: "GONE"}
@@ -33,7 +33,7 @@ _STATUSES: dict[type[Phase], Status] = {Up: "LIVE", Stopped: "STOPPED", Removing
 
 @dataclass(frozen=True)
 class Spend:
-    """Stored in notes: a field may be added, with a default, but never removed."""
+    """One stack's spend. It is stored in notes: a field may be added, with a default, but never removed."""
 
     name: str
     kind: str
@@ -58,7 +58,7 @@ class Total:
 
 
 def spend_of(state: StackState, now: datetime, autostop: StatusReport | None = None) -> Spend:
-    """The state must have a plan. `autostop` is the mark of one that the state does not record yet."""
+    """Returns the spend of a stack that has a plan. `autostop` reports one that the state does not record yet."""
     plan, meter = parse_plan(state.required_record.plan), _meter_of(state)
     if autostop:
         meter = meter.switched(
@@ -82,7 +82,7 @@ def spend_of(state: StackState, now: datetime, autostop: StatusReport | None = N
 def all_spend(
     store: Store, states: Sequence[StackState], autostops: Mapping[str, StatusReport] | None = None
 ) -> list[Spend]:
-    """`states` are all the backend's stacks. They come first, and then the ended ones, latest first."""
+    """Returns the spend of `states`, which are all the backend's stacks, and then of ended ones, latest first."""
     reports = {StackId(Kind.CLUSTER, name): report for name, report in (autostops or {}).items()}
     now, live = datetime.now(timezone.utc), [state for state in states if state.record]
     noted_early = {_note_of(store.backend, state).name for state in live}
@@ -96,7 +96,10 @@ def total_of(spends: Sequence[Spend]) -> Total:
 
 
 def save_final_spend(store: Store, state: StackState) -> None:
-    """Call before a stack is deleted, since its meter goes with it, and again after. A live stack's note is unread."""
+    """Saves a stack's total in a note, which is ignored while the stack exists.
+
+    Call it before the stack is deleted, since that deletes its meter, and again after.
+    """
     if state.record is None:
         return
     now, path = datetime.now(timezone.utc), _note_of(store.backend, state)
@@ -120,7 +123,7 @@ def save_final_spend(store: Store, state: StackState) -> None:
 
 
 def failed_without_resources(state: StackState) -> bool:
-    """Whether the last change failed with no node or storage to show for it, as when there was no capacity."""
+    """Whether the last change failed and left no node or storage, as when there was no capacity."""
     if state.record is None or state.pending or state.is_applied:
         return False
     from skyiac.deploy.losses import losses_by_deleting
@@ -146,7 +149,7 @@ def _meter_of(state: StackState) -> Meter:
 
 
 def _note_of(backend: Backend, state: StackState) -> Path:
-    """The label alone would not do: a cluster that fails over is deleted, and made again under the same one."""
+    """Returns the path of a stack's note. The label is not unique: a failover recreates a cluster with the same one."""
     assert state.record
     made = datetime.fromisoformat(state.outputs_of(RECORD)["made_at"])
     return _folder_of(backend) / f"{made:%Y%m%dT%H%M%S%f}-{state.record.label}.json"
@@ -157,7 +160,7 @@ def _folder_of(backend: Backend) -> Path:
 
 
 def _share_notes(store: Store) -> None:
-    """Those in a directory backend are shared as they lie."""
+    """Publishes this machine's notes. Those in a directory backend are shared already."""
     if not store.backend.directory:
         with _or_warn(store, "teammates do not count what was deleted here until `skyiac cost` is run here again"):
             ledgers.publish(store, _folder_of(store.backend))
@@ -195,7 +198,7 @@ def _read_notes(store: Store, but: set[str]) -> Iterator[Spend]:
 
 
 def _sum(amounts: Iterable[float | None]) -> float | None:
-    """Of those that are known. Where they come to nothing beside an unknown one, so is the sum."""
+    """Returns the sum of the known amounts, or None if that is zero and some are unknown."""
     given = list(amounts)
     known = round(sum(filter(None, given)), 6)
     return None if not known and None in given else known

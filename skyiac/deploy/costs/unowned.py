@@ -1,4 +1,4 @@
-"""Finds what carries skyiac's owner label, yet belongs to no stack. It only looks."""
+"""Finds resources that carry skyiac's owner label but belong to no stack. It changes nothing."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Search:
     unowned: list[Labelled]
     searched: list[str]
     failures: Mapping[str, SkyiacError]
-    """By target. Nothing can be said of these."""
+    """The error of each target that could not be searched."""
 
 
 def find_unowned(store: Store) -> Search:
@@ -51,7 +51,7 @@ def _stacks(store: Store) -> list[StackState]:
 
 
 def _labels(store: Store) -> set[str]:
-    """Those of this backend, and those last seen in each other one that this machine has used."""
+    """Returns the labels of this backend's stacks, and those last seen in other backends used on this machine."""
     others = [Store(backend, store.context) for backend in Backend.used_here() if backend.url != store.backend.url]
     states = [*_stacks(store), *(state for other in others for kind in Kind for state in other.all_last_seen(kind))]
     return {state.record.label for state in states if state.record}

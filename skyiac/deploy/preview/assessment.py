@@ -1,4 +1,4 @@
-"""Weighs the losses that a change may cause against what the cluster has run, and runs."""
+"""Decides which possible losses are real, given the jobs that the cluster has run and is running."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Assessment:
     collected: StepCollector
 
     def risks(self) -> Iterator[Risk]:
-        """Less those that the user has agreed to: with `--replace-job`, or with an `on_change` applied earlier."""
+        """Yields the risks that the user has not agreed to with `--replace-job` or an earlier `on_change`."""
         if not (isinstance(after := self.desired.plan, Plan) and self.state.record and self.state.outputs_of(AGENT)):
             return
         before = self.state.cluster_plan
@@ -50,7 +50,7 @@ class Assessment:
         return step is not None and bool({"jobs", "uploads", "sources", "reruns", "revision"} & set(step.changed))
 
     def outdated_jobs(self, status: Literal["running", "waiting"]) -> list[int]:
-        """The task's own jobs that are of an earlier version, or are about to be. Only a new job supersedes one."""
+        """Returns the task's jobs that are of an earlier version, or will be. Only a new job supersedes one."""
         if status == "waiting" and not self.submits:
             return []
         seen = self.collected.found(JOB)
@@ -68,7 +68,7 @@ class Assessment:
 
     @property
     def _has_instance_disks(self) -> bool:
-        """Which a stop would wipe."""
+        """Whether the cluster has disks that a stop would wipe."""
         return any(
             loss_from(self.state, each.type, "update", ["stopped"], each.inputs) is Loss.SCRATCH
             for each in self.state.resources

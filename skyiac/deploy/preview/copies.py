@@ -13,7 +13,7 @@ from skyiac.compiler.work import WORKDIR
 @dataclass(frozen=True)
 class Copy:
     key: str
-    """Of the task file, as in `work_choices`."""
+    """The task file's key, as in `work_choices`."""
     destination: str
     kind: Literal["upload", "download", "bucket", "git", "bucket source"]
     """A `bucket` is copied to the nodes, and a `bucket source` into a bucket."""
@@ -28,13 +28,13 @@ class Write:
     storage: str | None
     """A volume's physical name, a bucket's URL, or None for the node's disk."""
     path: str
-    """From the root of that."""
+    """The path from the root of `storage`."""
     part: str = ""
     """The directory of the copy that a volume is mounted over, if the volume does not get all of it."""
 
 
 def new_writes(before: Plan | None, after: Plan) -> list[Write]:
-    """Where `after` writes and `before` did not. What an earlier `up` put in a place is skyiac's own to replace."""
+    """Returns where `after` writes and `before` did not. skyiac may replace what an earlier `up` wrote."""
     earlier = {_place(write): write.copy.kind for write in _writes_of_all(before, 0)} if before else {}
 
     def is_new(write: Write) -> bool:
@@ -46,7 +46,7 @@ def new_writes(before: Plan | None, after: Plan) -> list[Write]:
 
 
 def mounts_of(plan: Plan) -> list[Mount]:
-    """Its volumes, and its mounted buckets with their URLs as `volume`."""
+    """Returns the plan's volumes, and its mounted buckets with their URLs as `volume`."""
     buckets = plan.sources.buckets if plan.sources else ()
     volumes = [mount for mount in plan.mounts if mount.path not in {bucket.path for bucket in buckets}]
     return volumes + [Mount(path=bucket.path, volume=bucket.url) for bucket in buckets if bucket.mode != "COPY"]
@@ -57,7 +57,7 @@ def is_bucket(storage: str) -> bool:
 
 
 def absolute(path: str) -> PurePosixPath:
-    """One spelling for each path of a task. `/~` stands for the home."""
+    """Returns the normalised form of a task's path. `/~` stands for the home directory."""
     rooted = f"/{path}" if path == "~" or path.startswith("~/") else posixpath.join(f"/{WORKDIR}", path)
     return PurePosixPath("/", posixpath.normpath(rooted).lstrip("/"))
 

@@ -1,4 +1,4 @@
-"""One stack as it is meant to be, and the inline Pulumi program that says so."""
+"""The desired state of one stack, and the inline Pulumi program that declares it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -17,7 +17,7 @@ from skyiac.state.record import Record
 from skyiac.tokens import RECORD
 
 Handles = Mapping[str, Mapping[str, Any] | None]
-"""Of volumes, by physical name. None is one that will not be known until its own stack is applied."""
+"""Volume handles by physical name. A handle is None if it is unknown until its own stack is applied."""
 
 
 @dataclass(frozen=True)
@@ -41,14 +41,14 @@ class DesiredStack:
     resumes: Inactive | None = None
     """The phase from which it brings the cluster back."""
     retries_setup: bool = True
-    """Only an `up` does."""
+    """Whether a failed setup is run again. Only `up` does that."""
     only: tuple[str, ...] = ()
     """The URNs of the resources to change, if not all."""
     directory: Path | None = None
     """Where the task's paths start, if not in the caller's directory."""
 
     def with_task_directory(self, context: OperationContext) -> OperationContext:
-        """`context`, in the directory where the task's paths start."""
+        """Returns `context` with the directory from which the task's paths start."""
         return replace(context, directory=self.directory or context.directory)
 
     def program(
@@ -69,7 +69,7 @@ class DesiredStack:
         return declare
 
     def declare_record_only(self) -> None:
-        """The program of a cluster that is removed."""
+        """Declares the record and nothing else: the program of a removed cluster."""
         self._declare_record()
         pulumi.export("applied", self.record.run)
 

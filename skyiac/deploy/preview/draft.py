@@ -35,7 +35,7 @@ class Request:
     prune: bool = False
     no_setup: bool = False
     adopt: bool = False
-    """As under `volumes import`."""
+    """Whether to take over existing storage, as `volumes import` does."""
     only_volumes: bool = False
 
 
@@ -90,7 +90,7 @@ def _reruns(request: Request, plan: Plan | VolumePlan, state: StackState) -> int
 
 
 def resolve_secrets(source: Source, plan: Plan | VolumePlan, state: StackState, store: Store) -> dict[str, str]:
-    """A secret that is given no value keeps the one in the state."""
+    """Returns the task's secrets. One that is given no value keeps its stored value."""
     given = {name: source.loaded.secrets[name] for name in (plan.all_secrets if isinstance(plan, Plan) else ())}
     require_secrets(source.loaded, state.submitted.get("secrets", {}))
     stored: Mapping[str, Any] = store.reveal(state.id).submitted["secrets"] if None in given.values() else {}
@@ -102,7 +102,10 @@ def uploads_of(plan: Plan | VolumePlan) -> tuple[Upload, ...]:
 
 
 def keep_workdir(source: Source, plan: Plan | VolumePlan, before: Plan | VolumePlan | None) -> Plan | VolumePlan:
-    """In a directory, many tasks share a workdir: a commit to it alone must not run them all again."""
+    """Returns `plan` with the previous workdir digest, if nothing else has changed.
+
+    In a directory many tasks share a workdir, and a commit to it must not run them all again.
+    """
     if (
         not isinstance(plan, Plan)
         or not isinstance(before, Plan)

@@ -1,4 +1,4 @@
-"""Compares stacks with the world, and changes neither."""
+"""Compares stacks with their real resources, and changes neither."""
 
 from collections.abc import Iterator, Sequence
 
@@ -14,7 +14,7 @@ from skyiac.state.store import Store
 
 
 def find_drift(store: Store, states: Sequence[StackState]) -> list[Change]:
-    """Each change is what `up` would do to repair it."""
+    """Returns the changes that `up` would make to repair any drift."""
     found = store.context.in_parallel(lambda state: list(_differences(state, preview_refresh(store, state))), states)
     for state, changes in zip(states, found, strict=True):
         if changes:
@@ -41,14 +41,14 @@ def _differences(state: StackState, collected: StepCollector) -> Iterator[Change
 
 
 def _edited(step: Step) -> list[str]:
-    """Another plugin's refresh rewrites the inputs that somebody changed, and those that its cloud spells otherwise."""
+    """Returns the inputs that were edited outside skyiac. A refresh also rewrites those that the cloud normalises."""
     stored, found, was, now = step.old_inputs, step.new_inputs, step.old_outputs, step.new_outputs or {}
     rewritten = (name for name in stored if not name.startswith("__") and found and found.get(name) != stored[name])
     return [name for name in rewritten if name not in now or _differ(was.get(name), now[name], stored[name])]
 
 
 def _differ(was: object, now: object, asked: object) -> bool:
-    """In the parts that were asked for: a cloud fills in the rest as it likes."""
+    """Whether the values differ in the parts that were asked for. A cloud fills in the rest as it likes."""
     if isinstance(was, dict) and isinstance(now, dict) and isinstance(asked, dict):
         return any(_differ(was.get(key), now.get(key), asked[key]) for key in asked)
     if isinstance(was, list) and isinstance(now, list) and isinstance(asked, list) and len(was) == len(now):

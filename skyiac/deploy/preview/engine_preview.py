@@ -28,12 +28,12 @@ class StackProposal:
     desired: DesiredStack
     compiled: Compiled[Any]
     state: StackState
-    """As it was previewed."""
+    """The stack's state when it was previewed."""
     preview: StackPreview
     at_risk: tuple[Change, ...]
     """The changes that lose data once a job has run, which may happen after the preview."""
     engine_plan: UpdatePlan | None = field(repr=False)
-    """None if there is nothing to apply."""
+    """The engine's plan, or None if there is nothing to apply."""
     encryption: Encryption = field(repr=False)
     has_missing_resources: bool = False
     """Whether something of the stack was deleted outside skyiac."""
@@ -48,7 +48,7 @@ def preview_all(
     *,
     skip_unchanged: bool = False,
 ) -> list[StackProposal]:
-    """Volumes first: where a cluster finds one is unknown if it is yet to be made."""
+    """Previews each stack. Volumes go first, since a new volume's handle is unknown in its cluster's preview."""
 
     def preview_kind(kind: Kind, handles: Handles) -> list[StackProposal]:
         def preview(desired: DesiredStack) -> StackProposal:
@@ -107,7 +107,7 @@ def _explained(
 
 
 def is_recorded(desired: DesiredStack, state: StackState) -> bool:
-    """The same file under another path, or the same plan from other flags, is no reason to write the state."""
+    """Whether the stored record needs no update. Another path or other flags for the same plan do not count."""
     stored = state.record
     ignored = ("run", "last_up", "file", "remotes", "flags", "reruns", *(() if desired.record.attempts else _BY_WATCH))
     if stored is None or not state.is_complete or desired.stored_as != desired.stack or desired.takes_over:

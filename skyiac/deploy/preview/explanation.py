@@ -52,7 +52,7 @@ class Explanation:
         )
 
     def at_risk(self) -> tuple[Change, ...]:
-        """The changes that lose nothing only for as long as no job has run, or none is unfinished."""
+        """Returns the changes that lose data once a job has run, or while one is unfinished."""
         if self._was_removed:
             return ()
         losses = ((step, self._possible_loss(step)) for step in self.collected.steps.values())
@@ -76,7 +76,7 @@ class Explanation:
             yield Change(new, "update", ROOT, new, (f"renamed from {old}: the stack moves, and nothing else changes",))
 
     def _changes(self) -> list[Change]:
-        """The loss of an edit goes on the step that makes it, if there is one that has no other."""
+        """Returns the changes. An edit's loss goes on the step that makes it, unless that has a loss already."""
         changes = [self._change(step) for step in self.collected.steps.values()]
         for risky in (each for each in self._risky_edits() if self._assessment.is_lost_now(each.loss)):
             step = next((each for each in changes if each.type == risky.type and not each.loss), None)
@@ -185,7 +185,7 @@ class Explanation:
 
 
 def place_of(origins: Mapping[str, Span], key: str, file: str) -> str:
-    """The line or flag that set a key."""
+    """Returns the line or flag that set a key."""
     span = origins.get(key, Span(file))
     if span.file is None:
         return span.origin or file

@@ -59,6 +59,6 @@ def _is_excluded(state: StackState, principal: Principal, listed: Set[Path]) -> 
 
 
 def _without_names(plan: Plan | VolumePlan | None) -> object:
-    """Returns a plan, less its names."""
+    """Returns the parts of a plan that a rename leaves the same."""
     scripts = [(job.setup, job.run) for job in plan.jobs] if isinstance(plan, Plan) else []
     return plan and (plan.placement, plan.choices, scripts)

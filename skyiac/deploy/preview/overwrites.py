@@ -31,7 +31,7 @@ _NAMED_AT_MOST = 3
 
 
 def with_overwrites(store: Store, stacks: Sequence[StackProposal]) -> list[StackProposal]:
-    """Adds a loss for each place where files would be overwritten. One that has none in the way yet is at risk."""
+    """Adds a loss for each place where files would be overwritten. A place with no such files yet is at risk."""
 
     def checked(each: StackProposal) -> StackProposal:
         found = find_overwrites(store, each, stacks)
@@ -45,7 +45,7 @@ def with_overwrites(store: Store, stacks: Sequence[StackProposal]) -> list[Stack
 def find_overwrites(
     store: Store, each: StackProposal, stacks: Sequence[StackProposal], only: Collection[str] | None = None
 ) -> list[Change]:
-    """A change for each volume, bucket or disk that gets new files, or for those named in `only`."""
+    """Returns a change for each volume, bucket or disk that gets new files, or for those named in `only`."""
     if not isinstance(plan := each.desired.plan, Plan) or not each.engine_plan:
         return []
     with ExitStack() as scratch:
@@ -67,7 +67,7 @@ def _plan_before(state: StackState, after: Plan) -> Plan | None:
     before = state.cluster_plan
     if not state.is_removed or before.mounts:
         return before
-    # An autodown has let go of its volumes, and only its choices still say what it mounted.
+    # An autodown has released its volumes, and only its choices still say what it mounted.
     keys = {mount: f"volumes.{mount.path}" for mount in after.mounts}
     same = tuple(mount for mount, key in keys.items() if before.choices.get(key) == after.choices.get(key))
     return before.model_copy(update={"mounts": same})
@@ -84,7 +84,7 @@ class _Search:
         self._trees: dict[Copy, FileTree | None] = {}
 
     def subject_of(self, write: Write) -> tuple[str, str] | None:
-        """The type and name by which a preview shows the place. None where nothing can be lost."""
+        """Returns the type and name by which a preview shows the place, or None if nothing can be lost there."""
         if write.storage is None:
             # On a node's own disk, a sync itself keeps what jobs wrote.
             is_exposed = write.copy.kind != "upload" and should_answer(self._cluster.state)
@@ -97,7 +97,7 @@ class _Search:
         if isinstance(write.copy.source, Upload) and not self._brings_files(write):
             return None
         for place in self._remote_paths(write):
-            with suppress(SkyiacError):  # Another way may work.
+            with suppress(SkyiacError):  # Another path may work.
                 return self._compare(write, place)
         if write.copy.kind == "bucket source":
             return None  # Most such buckets are yet to be made, and a preview must not need access to one.
@@ -122,7 +122,7 @@ class _Search:
         return tree is None or bool(files_in(tree, write.part))
 
     def _tree_of(self, copy: Copy) -> FileTree | None:
-        """None if this machine cannot tell which files the copy has."""
+        """Returns the copy's files, or None if this machine cannot list them."""
         if copy not in self._trees:
             self._trees[copy] = None
             if isinstance(source := copy.source, Upload):
@@ -136,7 +136,7 @@ class _Search:
         return not is_bucket(storage) and was_never_mounted(self._store, self._volumes[storage][1])
 
     def _remote_paths(self, write: Write) -> Iterator[RemotePath]:
-        """Directly, or through the head of a cluster that has the storage mounted."""
+        """Yields paths to the destination: a direct one, then through each cluster that mounts the storage."""
         if write.storage is None:
             yield from self._on_head(self._cluster.state, write.copy.destination)
             return
@@ -161,7 +161,7 @@ class _Search:
 
     @cached_property
     def _volumes(self) -> dict[str, tuple[VolumePlan, StackState]]:
-        """By physical name, less those that this `up` makes, which start empty."""
+        """The mounted volumes by physical name, except those that this `up` makes, which start empty."""
         found = {}
         for stack in self._cluster.desired.mounted:
             if (proposed := self._proposed.get(stack)) and _starts_empty(proposed):

@@ -58,7 +58,7 @@ class Proposal:
 
 @contextmanager
 def propose(request: Request, context: OperationContext, *, to_apply: bool) -> Iterator[Proposal]:
-    """With `to_apply`, the stacks are locked for as long as the proposal is open."""
+    """Yields what `up` would do. With `to_apply`, the stacks are locked for as long as the proposal is open."""
     sources = load_sources(request.path, request.cluster, request.overrides, context.directory, "up")
     if request.prune and not sources.is_directory:
         raise SkyiacError("usage", "--prune needs a directory", "`skyiac down NAME` deletes one cluster")
@@ -130,7 +130,7 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks) -> 
 
 
 def require_accounts(sources: Sources, compiled: Mapping[StackId, Compiled[Any]]) -> None:
-    """Without credentials a cloud's plugin would look for a metadata server, and take long to give up."""
+    """Raises if a cloud has no credentials. Its plugin would look for a metadata server, and be slow to give up."""
     for source in sources.files:
         require_account(compiled[source.stack].plan.placement.cloud, source.loaded.config)
 

@@ -16,7 +16,7 @@ from skyiac.state.up_flags import UpFlags
 
 _HIDDEN = "***"
 _SHORTEST_DISTINCT = 4
-"""A shorter value turns up by chance, so it is looked for only together with the text around it."""
+"""The shortest value that is redacted anywhere. Shorter ones match by chance, so they need their context too."""
 _PATH_KEYS = ("workdir", "file_mounts.", "volumes.")
 
 AnyPlan = Plan | VolumePlan
@@ -40,7 +40,7 @@ def redactions_for(proposal: Proposal) -> tuple[Redaction, ...]:
 def _of_edits(
     loaded: Loaded, plan: AnyPlan, origins: Mapping[str, Span], before: AnyPlan | None, flags_before: UpFlags
 ) -> Iterator[Redaction]:
-    """For the reasons and notes that give a key's old and new value."""
+    """Yields redactions for the reasons and notes that give a key's old and new value."""
     choices, old_choices = _choices(plan), _choices(before)
     for key in choices:
         set_by = origins.get(key, Span()).set_by
@@ -64,7 +64,7 @@ def _of_paths(loaded: Loaded) -> Iterator[Redaction]:
 
 
 def _of_old_paths(before: Plan, choices: Mapping[str, str], flags: UpFlags) -> Iterator[Redaction]:
-    """A stored plan does not say what was filled into its paths, so any given value that they contain counts."""
+    """Yields redactions for a stored plan's paths. It records no substitutions, so any given value in them counts."""
     changed = {key: value for key, value in _choices(before).items() if choices.get(key) != value}
     paths = [text for key, value in changed.items() if key.startswith(_PATH_KEYS) for text in (key, value)]
     paths += [
@@ -86,13 +86,13 @@ def _choices(plan: AnyPlan | None) -> dict[str, str]:
 
 
 def _env_name(key: str) -> str | None:
-    """Of `envs.A`, and of a pipeline's `task 2 envs.A` and `tasks[1].envs.A`."""
+    """Returns the variable's name in `envs.A`, or in a pipeline's `task 2 envs.A` or `tasks[1].envs.A`."""
     found = re.fullmatch(r"(?:task \d+ |tasks\[\d+\]\.)?envs\.(\w+)", key)
     return found[1] if found else None
 
 
 def _may_have_been_given(key: str, flags: UpFlags) -> bool:
-    """A stack records the names that its flags set, but not those that were in a file."""
+    """Whether a flag may have set `key`. A stack records the names that flags set, but not those in an env file."""
     if name := _env_name(key):
         return name in flags.envs or bool(flags.env_files)
     return any(f"{key}.".startswith(f"{setting}.") for setting in flags.settings)
@@ -107,7 +107,7 @@ def _holds_given(text: str, loaded: Loaded) -> bool:
 
 
 def _wherever(value: str, name: str) -> Iterator[Redaction]:
-    """Also as a path or a bucket's name that was made from it."""
+    """Yields redactions for `value` anywhere, and for a path or bucket name that was made from it."""
     bucket = value.partition("://")[2].partition("/")[0]
     for text in {value, value.strip("/"), bucket}:
         if len(text) >= _SHORTEST_DISTINCT:
@@ -115,5 +115,5 @@ def _wherever(value: str, name: str) -> Iterator[Redaction]:
 
 
 def _whole(text: str, replacement: str) -> Redaction:
-    """`text` where it is not part of a longer word, or a line's number."""
+    """Returns a redaction of `text` wherever it is not part of a longer word, or a line number."""
     return Redaction(rf"(?<![\w:]){re.escape(text)}(?!\w)" if text else "(?!)", replacement.replace("\\", "\\\\"))

@@ -43,7 +43,7 @@ def plan_removal_without_key(state: StackState) -> Removal:
 
 
 def has_run_jobs(state: StackState, answer: Answer) -> bool:
-    """An agent that cannot be asked may have."""
+    """Whether the cluster has run a job. If its agent cannot be asked, this assumes that it has."""
     return answer.ever_started if isinstance(answer, AgentInfo) else bool(state.outputs_of(AGENT))
 
 

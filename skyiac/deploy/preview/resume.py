@@ -1,4 +1,4 @@
-"""What `up` makes of clusters that are stopped or removed, and of pipelines that are under way."""
+"""How `up` treats stopped and removed clusters, and pipelines in progress."""
 
 import time
 from collections.abc import Mapping
@@ -30,14 +30,14 @@ class InactiveCluster:
     state: StackState
     phase: Inactive
     autostopped_at: float | None = None
-    """Set if its state does not say so yet."""
+    """When it autostopped, if its state does not record that yet."""
 
     @property
     def is_removed(self) -> bool:
         return isinstance(self.phase, Removing | Removed)
 
     def resumed(self, desired: DesiredStack) -> DesiredStack:
-        """What an autodown left is used again, and yet the job runs as it would on a new cluster."""
+        """Returns the stack that resumes it. An autodown's leftovers are reused, but the job runs again."""
         has_leftovers = self.is_removed and bool(self.state.inputs_of(JOB))
         record = replace(desired.record, autostopped_at=self.autostopped_at)
         return replace(desired, record=record, reruns=desired.reruns + has_leftovers, resumes=self.phase)

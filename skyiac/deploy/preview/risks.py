@@ -17,20 +17,20 @@ _FEWEST_CONDITIONS_FIRST = ("none", "jobs", "jobs_and_ssh")
 class Risk:
     loss: Loss
     key: str
-    """Of the task file."""
+    """The task file's key."""
 
 
 @dataclass(frozen=True)
 class _Mounted:
     key: str
     storage: str | None
-    """None for an inline volume."""
+    """The volume or bucket, or None for an inline volume."""
     sub_path: str | None = None
     is_writable: bool = True
 
 
 def risks_of(before: Plan, after: Plan, *, has_instance_disks: bool = False) -> Iterator[Risk]:
-    """Whether each is a loss depends on what the cluster has run, and runs."""
+    """Yields the risks of an edit. Whether each is a loss depends on the cluster's jobs."""
     if after.autostop:
         losses = _autostop_losses(before.autostop, after.autostop, has_instance_disks)
         yield from (Risk(loss, CHOICE) for loss in losses)
@@ -52,7 +52,7 @@ def _fetched(plan: Plan) -> dict[str, str]:
 
 
 def _autostop_losses(before: AutostopPlan | None, after: AutostopPlan, has_instance_disks: bool) -> Iterator[Loss]:
-    """To put off what was agreed to already loses nothing."""
+    """Yields what a new autostop could lose. Delaying one that was agreed to already loses nothing."""
     order = _FEWEST_CONDITIONS_FIRST.index
     is_sooner = not before or after.idle_minutes < before.idle_minutes or order(after.wait_for) < order(before.wait_for)
     if after.down and (is_sooner or not (before and before.down)):

@@ -35,7 +35,7 @@ def note_sent_files(store: Store, plan: Plan, volumes: Sequence[StackState]) -> 
 
 
 def sent_files(store: Store, volume: StackState, below: str = ".") -> dict[str, Content]:
-    """By their path from `below`, which is empty for that path itself."""
+    """Returns the files uploaded under `below`, by relative path. The path of `below` itself is empty."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         if (note := json.loads(_note(store, volume).read_bytes()))["format"] == _FORMAT:
             files = ((PurePosixPath(path), Content(*content)) for path, content in note["files"].items())

@@ -40,7 +40,7 @@ class Source:
 
     @property
     def is_implied(self) -> bool:
-        """Whether the stack is one of those, and the file the task's."""
+        """Whether the stack is a task's disk or bucket, which has no file of its own."""
         return self.stack.kind is Kind.VOLUME and not self.loaded.volume
 
     @property
@@ -76,14 +76,14 @@ class Source:
 
 @dataclass(frozen=True)
 class Sources:
-    """Volumes come first."""
+    """The files that a path names, with volumes first."""
 
     path: str
     is_directory: bool
     project: Project
     files: tuple[Source, ...]
     diagnostics: tuple[Diagnostic, ...] = ()
-    """Of the secret files, which are read once for a whole directory."""
+    """The diagnostics of the secret files, which are read once for a whole directory."""
 
     @property
     def backend(self) -> Backend:
@@ -107,7 +107,7 @@ class Compilation:
 
 
 def compile_path(path: str, cluster: str | None, overrides: Overrides, directory: Path) -> Compilation:
-    """As if none of its stacks existed. A volume that the files only mount is looked up, as last seen."""
+    """Compiles a path as if none of its stacks existed. A volume that it only mounts is taken as last seen."""
     sources = load_sources(path, cluster, overrides, directory, "compile")
     store = Store(sources.backend, OperationContext(directory))
     compiled = compile_sources(sources, directory, {}, store.last_seen)
@@ -117,7 +117,7 @@ def compile_path(path: str, cluster: str | None, overrides: Overrides, directory
 
 
 def load_sources(path: str, cluster: str | None, overrides: Overrides, directory: Path, command: str) -> Sources:
-    """Every problem of every file is reported at once."""
+    """Loads a file or a directory, and reports every problem of every file at once."""
     if not (directory / path).is_dir():
         source = load_source(path, cluster, overrides, directory, command)
         return Sources(path, False, project_of(source.loaded.config, directory), (source,))
@@ -164,7 +164,7 @@ def compile_sources(
     replan: bool = False,
     kept: Mapping[StackId, Placement] | None = None,
 ) -> dict[StackId, Compiled[Any]]:
-    """`read` finds the volumes that the files mount but do not describe. `kept` goes over `previous`.
+    """Compiles each file. `read` finds volumes that are mounted but not described. `kept` overrides `previous`.
 
     The result ends with the stacks of the tasks' disks and buckets.
     """
@@ -214,7 +214,7 @@ def stored_plans(states: Mapping[StackId, StackState]) -> dict[StackId, Plan | V
 
 
 def after_removal(plan: Plan | VolumePlan) -> Plan | VolumePlan:
-    """An autodown ends with the cluster that it removed: the next one has only what its own file and flags say."""
+    """Returns `plan` without its autostop, which does not carry over to the cluster after an autodown."""
     return plan.model_copy(update={"autostop": None}) if isinstance(plan, Plan) else plan
 
 
@@ -224,7 +224,7 @@ def diagnostics_of(sources: Sources, compiled: Mapping[StackId, Compiled[Any]]) 
 
 
 def _with_secrets_mentioned_in(text: str, overrides: Overrides, secrets: Mapping[str, str | None]) -> Overrides:
-    """A secret for one task of a directory must not reach the others, nor submit them again."""
+    """Keeps only the secrets that `text` names: one task's secret must not reach the others, or resubmit them."""
     words = set(re.findall(r"\w+", text))
     return replace(overrides, secret_files=(), secrets={name: secrets[name] for name in secrets if name in words})
 

@@ -17,7 +17,7 @@ Compilations = Mapping[StackId, Compiled[Any]]
 
 
 def look_up(store: Store, compiled: Compilations, described: Iterable[StackId]) -> dict[StackId, VolumePlan]:
-    """What the cloud has already of the storage that no stack holds. It is borrowed."""
+    """Returns plans that borrow the storage which exists in the cloud and belongs to no stack."""
     named = {_stack_of(each): each for cluster in compiled.values() for each in cluster.storage}
     unknown = [named[stack] for stack in sorted(named.keys() - set(described)) if not store.read(stack).plan]
     found = store.context.in_parallel(_find, unknown)
@@ -32,7 +32,7 @@ def look_up(store: Store, compiled: Compilations, described: Iterable[StackId]) 
 
 
 def with_storage(sources: Sources, compiled: Compilations) -> Sources:
-    """Each such stack gets the file of a task that names it."""
+    """Adds a source for each disk and bucket, with the file of a task that names it."""
     files = {source.stack: source for source in sources.files}
     for source in sources.files:
         stacks = tuple(_stack_of(each) for each in compiled[source.stack].storage if not each.only_if_it_exists)

@@ -1,7 +1,7 @@
-"""Spares the engine a stack in which it would find nothing to do, so that a large directory is quick to preview.
+"""Skips the engine for a stack that has not changed, so that a large directory is quick to preview.
 
 This machine notes the inputs and the state on which the engine last had nothing left to do. While both stay as they
-were, a cluster's agent vouches for its nodes, and a volume is read directly. Anything else is left to the engine.
+were, a cluster is checked through its agent, and a volume is read directly. Anything else is left to the engine.
 """
 
 import hmac
@@ -26,7 +26,7 @@ from skyiac.version import VERSION
 
 
 def note_outcome(store: Store, desired: DesiredStack, state: StackState, handles: Handles, *, has_work: bool) -> None:
-    """Work on the very inputs that were settled is drift, which no later preview may pass over."""
+    """Records that the engine had nothing to do. Work on the same inputs is drift, and deletes that record."""
     path = store.unchanged_digest_file(state.id)
     with suppress(OSError, SkyiacError):  # The note only saves time.
         digest = _digest(store, desired, state, handles)
@@ -49,7 +49,7 @@ def is_unchanged(store: Store, desired: DesiredStack, state: StackState, handles
 
 
 def _digest(store: Store, desired: DesiredStack, state: StackState, handles: Handles) -> bytes:
-    """Of all that the program is made from. It is keyed, since secrets are among that."""
+    """Returns a digest of all the program's inputs. It is keyed, since they include secrets."""
     mounts = desired.plan.mounts if isinstance(desired.plan, Plan) else ()
     content = [
         [VERSION, zipapp.digest(), state.fingerprint],

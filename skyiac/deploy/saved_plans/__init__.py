@@ -1,1 +1,1 @@
-"""A preview as a file, and back."""
+"""Saves a preview as a file, and loads it again."""

@@ -41,7 +41,7 @@ class _Progress(Enum):
 
 @contextmanager
 def reopen(name: str, given: Overrides, context: OperationContext) -> Iterator[Proposal]:
-    """`given` brings the secrets. The plan counts as applied once the block ends without an error."""
+    """Yields a saved plan's proposal, with the secrets in `given`. It counts as applied if the block succeeds."""
     file = read_plan(context.directory / name, name)
     project = _project_of(file.plan, context.directory)
     store = Store(Backend.of(project), context)
@@ -117,7 +117,7 @@ def _reopen(
 
 
 def _affected(plan: SavedPlan) -> dict[StackId, SavedStack]:
-    """Staleness is per stack: the files that a plan does nothing for may change, unless it does nothing at all."""
+    """Returns the stacks that can make the plan stale: those it changes, or all if it changes nothing."""
     files = {each.record.file for each in plan.stacks if each.engine_plan}
     kept = (each for each in plan.stacks if each.record.file in files or each.is_implied or not plan.has_work)
     return {StackId(Kind(each.plan.kind), each.plan.name): each for each in kept}
@@ -165,7 +165,7 @@ def _state_of(stack: StackId, saved: SavedStack, locks: Locks) -> StackState:
 def _check_states(
     file: PlanFile, saved: Mapping[StackId, SavedStack], states: Mapping[StackId, StackState], locks: Locks
 ) -> tuple[dict[StackId, _Progress], list[StackState]]:
-    """Gives how far each stack has come, and the stacks that are still to be deleted."""
+    """Returns each stack's progress, and the stacks that are still to be deleted."""
     plan, changed = file.plan, []
     progress = {}
     for stack, each in saved.items():
@@ -201,7 +201,7 @@ def _describe_change(state: StackState) -> str:
 
 
 def _reload(saved: SavedStack, overrides: Overrides, given: Mapping[str, str | None], directory: Path) -> Source:
-    """Through the config and policy that are in force here."""
+    """Loads a saved stack's file again, under the current config and policy."""
     values = {name: given.get(name) for name in (saved.plan.all_secrets if isinstance(saved.plan, Plan) else ())}
     cluster = saved.plan.name if saved.record.up_flags.cluster else None
     overrides = replace(overrides, secrets=values)
@@ -245,7 +245,7 @@ def _as_saved(
 
 
 def _check_remaining(file: PlanFile, rest: StackProposal, saved: SavedStack) -> StackProposal:
-    """What is left of a stack that was begun has a new engine plan, which may do nothing that the old one did not."""
+    """Returns the remaining work of a partly applied stack. Raises if that goes beyond the saved plan."""
     finishing = {"create": {"create", "update"}, "replace": {"create", "update", "replace", "delete"}}
     approved = {(change.type, change.name): finishing.get(change.op, {change.op}) for change in saved.preview.changes}
     if unapproved := [

@@ -43,7 +43,7 @@ def keys_for(backend: Backend, plan_id: str) -> Keys:
 
 
 def backend_name(backend: Backend, directory: Path) -> str | None:
-    """The same from any checkout, also for a backend that lies in it."""
+    """Returns a name for the backend that is the same from any checkout, even if it is inside the checkout."""
     if backend.is_private:
         return None
     if backend.directory and backend.directory.is_relative_to(directory):

@@ -28,12 +28,12 @@ class SavedStack(BaseModel, extra="forbid", frozen=True):
     plan: Plan | VolumePlan = Field(discriminator="kind")
     record: Record = Field(description="What skyiac will note in the stack, less the plan.")
     stored_as: str = Field(description="The stack's name before any `renamed_from`.")
-    fingerprint: str = Field(description="Of the stack's state when it was previewed.")
-    file_digest: str = Field(description="Keyed, since a file may hold a secret.")
+    fingerprint: str = Field(description="A digest of the stack's state when it was previewed.")
+    file_digest: str = Field(description="The file's digest. It is keyed, since a file may hold a secret.")
     uploads: tuple[Upload, ...] = Field(description="The task's local files when it was previewed.")
-    secret_digests: dict[str, str] = Field(description="Keyed, salted and slow to compute.")
+    secret_digests: dict[str, str] = Field(description="Each secret's digest: keyed, salted and slow to compute.")
     is_implied: bool = Field(False, description="It is a disk or bucket that a task names, and has no file.")
-    is_left_alone: bool = Field(False, description="The cluster is at rest, and stays so.")
+    is_left_alone: bool = Field(False, description="The cluster is stopped or removed, and stays so.")
     reruns: int
     replace_job: bool
     no_setup: bool = False
@@ -61,8 +61,8 @@ class SavedPlan(BaseModel, extra="forbid", frozen=True):
     stacks: tuple[SavedStack, ...]
     removals: tuple[SavedRemoval, ...]
     orphans: tuple[Orphan, ...]
-    seal: str = Field("", pattern="^[0-9a-f]*$", description="A digest of the rest, keyed with the passphrase.")
-    checksum: str = Field("", description="A digest of the rest and the seal.")
+    seal: str = Field("", pattern="^[0-9a-f]*$", description="The rest, signed with the passphrase.")
+    checksum: str = Field("", description="A digest of the rest and the signature.")
 
     @property
     def has_work(self) -> bool:
@@ -71,7 +71,7 @@ class SavedPlan(BaseModel, extra="forbid", frozen=True):
 
 @dataclass(frozen=True)
 class Keys:
-    """Digests that say nothing to whoever lacks the passphrase."""
+    """Makes keyed digests, which reveal nothing without the passphrase."""
 
     passphrase: str
     plan_id: str
@@ -97,7 +97,7 @@ def saved_plan_schema() -> dict[str, Any]:
 
 
 def plan_schema() -> dict[str, Any]:
-    """Of whatever goes by that name: what `compile` prints and a policy checks, or a saved plan."""
+    """Returns the schema of any plan: what `compile` prints and a policy checks, or a saved plan."""
     return {"$schema": _DIALECT, "type": "object", **TypeAdapter(Plan | VolumePlan | SavedPlan).json_schema()}
 
 
@@ -110,7 +110,7 @@ def signed_text(plan: SavedPlan, keys: Keys) -> str:
 
 @dataclass(frozen=True)
 class PlanFile:
-    """A saved plan that is whole, and this version's. Its signature can be checked only once its backend is known."""
+    """An intact saved plan of this version. Its signature can be checked only once its backend is known."""
 
     name: str
     plan: SavedPlan
@@ -157,7 +157,7 @@ def _read_document(path: Path, name: str) -> dict[str, Any]:
 
 
 def _canonical(document: dict[str, Any]) -> str:
-    """Of the values, not the bytes: a plan whose line endings were changed on its way is the same plan."""
+    """Returns canonical JSON, so that a change of line endings does not alter a plan's digest."""
     return json.dumps(document, sort_keys=True, separators=(",", ":"))
 
 

@@ -7,7 +7,7 @@ import { problem } from "./parts.js";
 const TOAST_MILLISECONDS = 5000;
 let toastTimer;
 
-/** `origin` is that of the job's data, so that no action reaches a job with the same id in a later queue. */
+/** Renders a job's actions. They send `origin`, so that none reaches a job with the same id in a later queue. */
 export function jobActions(cluster, job, origin) {
   if (job.ended_at || ["CANCELLING", "UNKNOWN"].includes(job.status)) return [];
   const pathOf = (action) => `${jobPath(cluster, job.id)}/${action}?queue=${origin.queue}`;

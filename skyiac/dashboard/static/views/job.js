@@ -1,4 +1,4 @@
-// One job: how it stands, its live log, and the task that it came from.
+// One job: its status, its live log, and the task that it came from.
 
 import { jobPath } from "../api.js";
 import { h } from "../dom.js";
@@ -116,7 +116,7 @@ function source({ yaml, entrypoint }) {
   );
 }
 
-/** Keys and comments, by the look of each line. A long file stays plain. */
+/** Highlights YAML keys and comments, line by line. A long file stays plain. */
 function coloured(yaml) {
   const lines = yaml.split("\n");
   if (lines.length > MOST_COLOURED_LINES) return yaml;

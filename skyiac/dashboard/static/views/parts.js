@@ -1,4 +1,4 @@
-// What the pages are made of.
+// The components that the pages share.
 
 import { h } from "../dom.js";
 import { NONE, between, count, moment, sentence } from "../format.js";
@@ -13,7 +13,7 @@ const TONES = {
 export const clusterLink = (cluster) => `#/clusters/${cluster}`;
 export const jobLink = (cluster, job) => `${clusterLink(cluster)}/jobs/${job}`;
 
-/** This page's address, with some of its query changed. A null removes. */
+/** Returns this page's address with a changed query. A null removes a parameter. */
 export function here(changes) {
   const [path, search] = location.hash.split("?");
   const entries = Object.entries({ ...Object.fromEntries(new URLSearchParams(search)), ...changes });
@@ -30,7 +30,7 @@ export function badge(status) {
   return h(`span.badge.${tone}`, label(status));
 }
 
-/** One of skyiac's own messages, whose backticks mark code. */
+/** Renders one of skyiac's messages, whose backticks mark code. */
 export const prose = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
 
 export const stacked = (first, second) => [h("div", first), second ? h("div.second", second) : null];
@@ -41,7 +41,7 @@ export const facts = (pairs) =>
     Object.entries(pairs).map(([name, value]) => h("div", h("dt", name), h("dd", value ?? NONE))),
   );
 
-/** A job from a source that cannot be refreshed may have ended since, so it is not shown as running or waiting. */
+/** Returns a job as it should be shown. If its source is stale it may have ended, so it is not shown as active. */
 export function jobAsKnown(job, { error, at }) {
   if (!error || job.ended_at) return job;
   return { ...job, status: "UNKNOWN", details: `last seen ${label(job.status).toLowerCase()}, ${moment(at)}` };
@@ -62,19 +62,19 @@ export const empty = (title, ...text) => h("div.empty", h("strong", title), h("p
 export const problem = ({ message, hint }) =>
   h("div.problem", { role: "alert" }, h("strong", prose(sentence(message))), hint && [" ", prose(sentence(hint))]);
 
-/** A source's data, under its error if it has one: what was last known is still worth seeing. */
+/** Renders a source's last known data, below its error if it has one. */
 export function loaded({ data, error }, show) {
   if (data) return [error && error.code !== "offline" && problem(error), show(data)];
   return error ? problem(error) : h("div.loading", { role: "status" }, "Loading…");
 }
 
-/** As `loaded`, for a page's main source. It alone tells of a server that is gone. */
+/** As `loaded`, for a page's main source. Only this reports that the server is unreachable. */
 export const loadedPage = (result, show) => [
   result.data && result.error?.code === "offline" && problem(result.error),
   loaded(result, show),
 ];
 
-/** `columns` maps each heading to a function of a row. A heading may end in classes, such as `Cost.number`. */
+/** Renders a table. `columns` maps each heading, which may end in classes (`Cost.number`), to a function of a row. */
 export function table(columns, rows, keyOf) {
   const cells = Object.entries(columns).map(([heading, show]) => [/^[^.]*/.exec(heading)[0], heading, show]);
   const tag = (name, text, heading) => name + heading.slice(text.length);
@@ -86,7 +86,7 @@ export function table(columns, rows, keyOf) {
   return h("div.scroll", h("table", h("thead", h("tr", head)), h("tbody", body)));
 }
 
-/** Links, of which one is current. `choices` maps each value of the query's `name` to its label. */
+/** Renders links, of which one is current. `choices` maps each value of the query's `name` to its label. */
 export function tabs(label, name, choices, current, alsoChanges = {}) {
   const link = ([value, text]) =>
     h("a", { href: here({ [name]: value, ...alsoChanges }), "aria-current": value === current && "true" }, text);

@@ -86,7 +86,7 @@ function stackShares(spans) {
   }
 }
 
-/** One for each run of neighbouring lanes. Tab stops at one bar, and the arrow keys reach the others. */
+/** Returns a bar for each run of adjacent lanes. Tab stops at one bar, and the arrow keys reach the others. */
 function barsOf(cluster, span, percent, isTabStop) {
   const [tone, outcome] = span.ended_at ? (OUTCOMES[span.verdict] ?? OTHER_OUTCOMES[span.verdict]) : OUTCOMES.running;
   const held = span.share < 1 ? `${span.share} of a GPU` : plural(span.lanes.length, "GPU");
@@ -122,7 +122,7 @@ function moveFocus(event) {
   event.preventDefault();
 }
 
-/** At round local times. */
+/** Returns the axis ticks, at round local times. */
 function ticksBetween(start, end) {
   const step = TICK_SECONDS.find((each) => (end - start) / each <= MOST_TICKS) ?? TICK_SECONDS.at(-1);
   const zone = new Date(end * 1000).getTimezoneOffset() * 60;

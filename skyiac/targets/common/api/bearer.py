@@ -8,7 +8,7 @@ from skyiac.version import VERSION
 
 
 def bearer_session(token: Callable[[], str]) -> requests.Session:
-    """`token` is asked for each request, since one may expire."""
+    """Returns a session that calls `token` for each request, since a token may expire."""
 
     def sign(request: requests.PreparedRequest) -> requests.PreparedRequest:
         request.headers["Authorization"] = f"Bearer {token()}"

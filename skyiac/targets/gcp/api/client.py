@@ -1,4 +1,4 @@
-"""Requests to Google that end: with bounded retries, listings read to the last page, and operations awaited."""
+"""A client for Google's REST APIs, with bounded retries, pagination and waits for operations."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -38,7 +38,7 @@ class Api:
         self._session, self._backoff = session, Backoff(timeout_s)
 
     def request(self, method: str, service: Service, path: str, body: Json | None = None, /, **query: str) -> Json:
-        """It may be sent more than once, so it must be harmless to repeat."""
+        """Returns the response's JSON. The request may be sent more than once, so it must be idempotent."""
         return retry(lambda: self._send(method, endpoint(service), path, body, query), self._backoff)
 
     def find(self, service: Service, path: str, **query: str) -> Json | None:
@@ -54,7 +54,7 @@ class Api:
             yield from page.get(key, ())
 
     def in_every_zone(self, project: str, collection: str, condition: str) -> Iterator[Json]:
-        """`condition` is one of Compute Engine's filters."""
+        """Yields a collection's items in all zones. `condition` is a Compute Engine filter."""
         for page in self._pages("compute", f"projects/{project}/aggregated/{collection}", {"filter": condition}):
             for scope, found in page.get("items", {}).items():
                 yield from found.get(collection, ()) if scope.startswith("zones/") else ()

@@ -20,7 +20,7 @@ LOG_IN = "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION
 @dataclass(frozen=True)
 class Credentials:
     origin: str
-    """A variable or a file, fit to show."""
+    """The variable or file that they came from, safe to show."""
     token: str | None = field(default=None, repr=False)
     key: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
@@ -42,7 +42,7 @@ def find_credentials() -> Credentials:
 
 
 def _read_key(path_or_json: str, origin: str) -> Credentials:
-    """No message quotes the value, which may be the key itself."""
+    """Reads a key from JSON or a file. No message quotes the value, which may be the key itself."""
     try:
         is_json = path_or_json.lstrip().startswith("{")
         key = json.loads(path_or_json if is_json else Path(path_or_json).expanduser().read_bytes())

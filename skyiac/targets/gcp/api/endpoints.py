@@ -14,5 +14,5 @@ _DEFAULTS: dict[Service, str] = {
 
 
 def endpoint(service: Service) -> str:
-    """The variables are those of Google's provider, so that both talk to the same place."""
+    """Returns a service's base URL. It reads the same variables as Google's provider, so that both agree."""
     return (os.environ.get(f"GOOGLE_{service.upper()}_CUSTOM_ENDPOINT") or _DEFAULTS[service]).rstrip("/") + "/"

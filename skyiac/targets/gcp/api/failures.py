@@ -13,7 +13,7 @@ class Failure(NamedTuple):
     message: str
     hint: str
     scope: Scope | None = None
-    """How far a lack of capacity or quota reaches. None is a failure that no other place would mend."""
+    """How far a lack of capacity or quota reaches, or None if no other placement would help."""
 
 
 _ASK_FOR_MORE = "ask for more at https://console.cloud.google.com/iam-admin/quotas"
@@ -30,7 +30,7 @@ def _no_capacity(message: str, scope: Scope = "zone") -> Failure:
 _BILLING = "https://console.cloud.google.com/billing"
 _QUOTA = r"Quota '?([-\w]+)'? (?:exceeded|exhausted)\.\s+Limit:? (\d+)\S*"
 
-# A pattern's groups fill in its meaning. The first that matches counts, so what is fatal comes before any shortage.
+# A pattern's groups fill in its message and hint. The first match counts, so fatal errors come before shortages.
 _KNOWN_FAILURES = {
     r"could not find default credentials|failed to load application credentials|invalid_grant|invalid_rapt"
     r"|invalid authentication credentials|insufficient authentication scopes":

@@ -20,7 +20,7 @@ class Tokens:
         self._source: Any = None
 
     def current(self) -> str:
-        """Raises `requests.ConnectionError` if asking again may help."""
+        """Returns a valid access token. Raises `requests.ConnectionError` if a retry may help."""
         if self._credentials.token and not self._impersonated:
             return self._credentials.token
         from google.auth import exceptions

@@ -41,7 +41,7 @@ class NotStartedError(UnreachableError):
 
 
 class Channel(Process):
-    """Returns from its constructor once the command has started. If that raises, it has been given no input."""
+    """A command in a container. The constructor returns once it has started; if that raises, it got no input."""
 
     def __init__(
         self,

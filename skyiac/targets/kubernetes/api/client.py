@@ -59,7 +59,7 @@ def path_of(plural: str, namespace: str | None = None, name: str | None = None) 
 
 
 def status_in(body: bytes | bytearray) -> Json | None:
-    """A Status object is the API server's own answer, as against that of a proxy before it."""
+    """Returns the Status object in `body`, if any. Only the API server sends one, and a proxy does not."""
     try:
         status = json.loads(body)
     except ValueError:
@@ -68,7 +68,7 @@ def status_in(body: bytes | bytearray) -> Json | None:
 
 
 class Api:
-    """Safe to share between threads. Raises `UnreachableError` whenever the cluster's own answer is not known."""
+    """A thread-safe client of one context. Raises `UnreachableError` whenever the cluster's answer is unknown."""
 
     def __init__(self, context: str) -> None:
         self.context = context
@@ -78,7 +78,7 @@ class Api:
 
     @staticmethod
     def of(context: str) -> "Api":
-        """One for each context, since a credential plugin can take seconds."""
+        """Returns the context's shared client, since a credential plugin can take seconds."""
         return _shared(context, tuple((path, path.stat().st_mtime_ns) for path in kubeconfig_paths()))
 
     @property
@@ -93,7 +93,7 @@ class Api:
         self._login = None
 
     def get(self, path: str) -> Json | None:
-        """None if the API server says that there is no such object."""
+        """Returns an object, or None if the API server says that it does not exist."""
         try:
             return self.request("GET", path)
         except RefusedError as error:
@@ -102,7 +102,7 @@ class Api:
             raise
 
     def each(self, path: str, **query: str) -> Iterator[Json]:
-        """The objects of a list, with one page in memory at a time."""
+        """Yields the objects of a list, with one page in memory at a time."""
 
         def fetch(token: str | None) -> tuple[Json, str | None]:
             try:

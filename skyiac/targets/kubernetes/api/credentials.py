@@ -29,7 +29,7 @@ class Credential:
 
 
 def credential_of(context: str, access: Access) -> Credential:
-    """Raises `OSError` or `ValueError`, in words that hold no secret."""
+    """Returns the user's credential. Raises `OSError` or `ValueError`, with no secret in the message."""
     user = access.user
     key_pair = _pair(embedded_or_in_file(user, "client-certificate"), embedded_or_in_file(user, "client-key"))
     if token := Path(user["tokenFile"]).read_text() if user.get("tokenFile") else user.get("token"):
@@ -109,7 +109,7 @@ def _cluster_info(cluster: Json) -> Json:
 
 
 def _seconds(timestamp: str) -> float:
-    """Python 3.10 reads neither a `Z` nor nanoseconds."""
+    """Parses an RFC 3339 time to epoch seconds. Python 3.10 reads neither a `Z` nor nanoseconds."""
     return datetime.fromisoformat(re.sub(r"\.\d+", "", timestamp).replace("Z", "+00:00")).timestamp()
 
 

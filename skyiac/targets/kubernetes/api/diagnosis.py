@@ -8,7 +8,7 @@ Json = dict[str, Any]
 
 Category = Literal["progress", "scheduling", "scaling", "admission", "stuck", "refused", "failed", "unknown"]
 """
-progress: on its way. scheduling: no node has room. scaling: room is being made. admission: in a queue.
+progress: starting. scheduling: no node has capacity. scaling: capacity is being added. admission: in a queue.
 stuck: a step fails and is tried again. refused: the same, but hardly ever with another result. failed: needs the user.
 unknown: the API server does not answer.
 """
@@ -54,7 +54,7 @@ def _has_started(status: Json) -> bool:
 
 
 def why_absent(set_events: Sequence[Json]) -> Problem:
-    """For a pod that its StatefulSet has not made. Events come oldest first."""
+    """Returns why a StatefulSet has not created its pod. Events come oldest first."""
     last = set_events[-1] if set_events else {}
     if last.get("reason") != "FailedCreate":
         return Problem("progress", "pod-starting", "it is being created")
@@ -65,7 +65,7 @@ def why_absent(set_events: Sequence[Json]) -> Problem:
 
 
 def why_not_running(pod: Json, events: Sequence[Json], claim_events: Sequence[Json]) -> Problem:
-    """`claim_events` holds the last warning, or else event, of each of the pod's claims that is not bound."""
+    """Returns why a pod is not running. `claim_events` has the last warning, or else event, of each unbound claim."""
     status = pod["status"]
     if "deletionTimestamp" in pod["metadata"]:
         return Problem("progress", "pod-starting", "it is being replaced")

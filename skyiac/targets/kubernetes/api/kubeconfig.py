@@ -40,7 +40,7 @@ def kubeconfig_paths() -> tuple[Path, ...]:
 
 
 def read_contexts() -> Contexts:
-    """Runs no credential plugin."""
+    """Returns the kubeconfig's contexts, without running a credential plugin."""
     current, entries = _merged()
     return Contexts(
         {name: str(each.get("namespace") or "default") for name, each in entries["context"].items()}, current
@@ -62,7 +62,7 @@ def access_to(context: str) -> Access:
 
 
 def _merged() -> tuple[str | None, dict[str, dict[str, Json]]]:
-    """The current context, and each section's entries by name."""
+    """Returns the current context, and each section's entries by name."""
     entries: dict[str, dict[str, Json]] = {section: {} for section in _SECTIONS}
     current = None
     for path in kubeconfig_paths():
@@ -80,7 +80,7 @@ def _merged() -> tuple[str | None, dict[str, dict[str, Json]]]:
 
 
 def _anchored(entry: Json, directory: Path) -> Json:
-    """A relative path starts at the file that holds it."""
+    """Returns `entry` with its relative paths resolved against `directory`."""
     anchored = {key: str(directory / value) if value and key in _FILE_KEYS else value for key, value in entry.items()}
     if os.sep in (plugin := entry.get("exec") or {}).get("command", ""):
         anchored["exec"] = plugin | {"command": str(directory / plugin["command"])}

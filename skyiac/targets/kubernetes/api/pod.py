@@ -1,4 +1,4 @@
-"""One pod of a StatefulSet: how it is, and waiting until it runs."""
+"""One pod of a StatefulSet: its status, and waiting until it runs."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -25,7 +25,7 @@ def owner_of(found: Json) -> str | None:
 
 
 def events_of(api: Api, subject: Json) -> list[Json]:
-    """Oldest first. They only add detail, so a user who may not read them gets none."""
+    """Returns an object's events, oldest first. They only add detail, so a user who may not read them gets none."""
     path, uid = path_of("events", subject["metadata"]["namespace"]), subject["metadata"]["uid"]
     try:
         events = list(api.each(path, fieldSelector=f"involvedObject.uid={uid}"))
@@ -36,7 +36,7 @@ def events_of(api: Api, subject: Json) -> list[Json]:
 
 @dataclass(frozen=True)
 class Pod:
-    """Stored in stack state. It holds no credentials: each user brings a kubeconfig that has this context."""
+    """A pod's address, as stored in stack state. It has no credentials: each user's kubeconfig has this context."""
 
     context: str
     namespace: str
@@ -75,7 +75,7 @@ class Pod:
         return path_of("statefulsets", self.namespace, self.stateful_set)
 
     def status(self) -> Json | Problem:
-        """The pod if it runs, and otherwise why it does not."""
+        """Returns the pod if it runs, and otherwise why it does not."""
         definition = self.api.get(self.set_path)
         if definition is None or "deletionTimestamp" in definition["metadata"] or owner_of(definition) != self.owner:
             return diagnosis.GONE
@@ -89,7 +89,7 @@ class Pod:
         return diagnosis.why_not_running(pod, events_of(self.api, pod), list(self._claim_events(pod)))
 
     def wait(self, timeouts: Mapping[Category, float], report: Callable[[str], None]) -> Json:
-        """Gives the pod once it runs. Fails when a problem has lasted for the seconds of its category."""
+        """Returns the pod once it runs. Raises when a problem has outlasted the timeout of its category."""
         limits = _TIMEOUTS | dict(timeouts)
         limits["scaling"] = max(limits["scaling"], limits["scheduling"])
         started = since = time.monotonic()
@@ -110,14 +110,14 @@ class Pod:
         return found
 
     def _poll(self) -> Json | Problem:
-        """A wait for GPUs can last hours, and a control plane is away for minutes when it is upgraded or resized."""
+        """As `status`, but tolerates an unreachable API server: a wait for GPUs can span an upgrade of it."""
         try:
             return self.status()
         except UnreachableError as error:
             return Problem("unknown", error.code, error.message, error.hint)
 
     def _trigger_retry(self) -> None:
-        """After a refusal the controller backs off for up to 16 minutes, unless the StatefulSet changes."""
+        """Changes the StatefulSet, or after a refusal its controller would back off for up to 16 minutes."""
         change = {"metadata": {"annotations": {"skyiac-retried-at": str(int(time.time()))}}}
         with suppress(RefusedError, UnreachableError):
             self.api.request("PATCH", self.set_path, body=change)

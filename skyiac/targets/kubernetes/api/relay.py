@@ -1,4 +1,4 @@
-"""The program that stands around a command in a pod, and the frames that it speaks.
+"""The program that wraps a command in a pod, and its frame protocol.
 
 `exec` alone does not tell reliably how a command ended. Input that arrives after the end resets the connection, which
 drops the status on its way back, and version 4 of the protocol cannot end a command's input. So the relay takes input
@@ -54,17 +54,17 @@ while select.select([0], [], [], 600)[0] and os.read(0, 65536):
 
 
 def command(python: str) -> list[str]:
-    """To be followed by the words of the command itself."""
+    """Returns the argv to put before the wrapped command."""
     return [python, "-ISc", _PROGRAM]
 
 
 def input_piece(data: bytes) -> bytes:
-    """An empty one ends the input."""
+    """Returns `data` as a frame of input. An empty one ends the input."""
     return len(data).to_bytes(4, "big") + data
 
 
 class Frames:
-    """Puts the relay's frames together again, wherever the way from the pod has cut them."""
+    """Reassembles the relay's frames from a stream that may be split anywhere."""
 
     def __init__(self) -> None:
         self._pending = bytearray()

@@ -8,7 +8,7 @@ def is_balancer_pending(service: Json) -> bool:
 
 
 def addresses(service: Json, head: Json | None) -> dict[str, str]:
-    """`host:port`, by port. For want of a load balancer, that is the node of the pod `head`."""
+    """Returns `host:port` by port. While a load balancer is pending, the host is the node of the pod `head`."""
     ports = service["spec"]["ports"]
     host, field = _balancer(service) or service["spec"]["clusterIP"], "port"
     node = head["status"].get("hostIP") if head else None

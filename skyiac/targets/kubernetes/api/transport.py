@@ -40,7 +40,7 @@ class PodTransport(Transport):
             return channel.wait().code
 
     def _open(self, argv: Sequence[str], **options: Any) -> Channel:
-        """Waits for a pod that is on its way back, and fails at once, with the reason, for one that is not."""
+        """Opens a channel. It waits for a pod that is restarting, and fails at once, with the reason, for any other."""
         deadline = time.monotonic() + _RETURN_SECONDS
         seen_running = 0
         while True:
@@ -61,7 +61,7 @@ class PodTransport(Transport):
 
 @contextmanager
 def _raw_terminal(channel: Channel) -> Iterator[None]:
-    """Keys go to the pod as they are typed, and its terminal follows the size of this one."""
+    """Sends keys to the pod as they are typed, and keeps its terminal the size of this one."""
 
     def send_size(*_: object) -> None:
         channel.resize(*os.get_terminal_size(0))

@@ -1,4 +1,4 @@
-"""Calls that end: with bounded retries, operations followed to their result, and listings read to the last page."""
+"""Calls to Nebius, with bounded retries, pagination and waits for operations."""
 
 import uuid
 from collections.abc import Callable, Iterator
@@ -34,13 +34,13 @@ _PAGE_SIZE = 200
 
 
 def ask(method: Callable[..., Any], request: object, doing: str, *, is_read: bool = True) -> Any:
-    """Each try carries the same idempotency key, so one whose reply was lost does not take effect twice."""
+    """Returns a call's response. All attempts share an idempotency key, so none takes effect twice."""
     key = [("x-idempotency-key", str(uuid.uuid4()))]
     return _retried(lambda: method(request, metadata=key, **_ONE_TRY).wait(), doing, is_read=is_read)
 
 
 def run_operation(method: Callable[..., Any], request: object, doing: str) -> str:
-    """Gives the id of the resource that the operation was about."""
+    """Starts an operation, waits for it, and returns the id of its resource."""
     operation = ask(method, request, doing, is_read=False)
     for _ in backoff.tries(OPERATION_TIMEOUT_S):
         _retried(lambda: operation.sync_update(**_ONE_TRY), doing)
@@ -104,7 +104,7 @@ class Collection(Generic[ItemT]):
         return list(listing(self.service.list, request, f"list the {self.noun}s of {parent_id}"))
 
     def last_operation(self, item: Any) -> Operation | None:
-        """Nebius promises no order for them."""
+        """Returns the item's newest operation. Nebius lists them in no particular order."""
         request = ListOperationsRequest(resource_id=item.metadata.id)
         doing = f"list the operations of the {self.noun} {item.metadata.name}"
         operations = listing(self.service.operation_service().list, request, doing, "operations")
@@ -115,7 +115,7 @@ class Collection(Generic[ItemT]):
         return run_operation(self.service.create, request, f"create the {self.noun} {metadata.name}")
 
     def update(self, item: Any) -> None:
-        """The whole spec is replaced, so `item` must be one that was just read."""
+        """Replaces the whole spec, so `item` must be one that was just read."""
         request = self._message("Update", metadata=item.metadata, spec=item.spec)
         run_operation(self.service.update, request, f"change the {self.noun} {item.metadata.name}")
 
@@ -131,7 +131,7 @@ class Collection(Generic[ItemT]):
                 raise
 
     def wait_until_idle(self, item: Any) -> ItemT | None:
-        """As it is once no operation is under way, such as one that a killed run began. None if that deleted it."""
+        """Returns the item once no operation is running, such as one of a killed run, or None if that deleted it."""
         for count in backoff.tries(OPERATION_TIMEOUT_S):
             current: ItemT | None = self.get(item.metadata.id) if count else item
             if current is None or not _is_busy(current):

@@ -43,7 +43,7 @@ class Cloud:
         self.identities: Collection[iam_v1.ServiceAccount] = collection(iam_v1, "ServiceAccount", "service account")
 
     def project_in(self, region: str, configured: str | None) -> str:
-        """A project lies in one region. Among several there, only the user can choose."""
+        """Returns the id of the project to use in `region`. If there are several, the user must choose."""
         setting = f"`nebius.region_configs.{region}.project_id`"
         if configured:
             if (actual := self.project(configured).spec.region) != region:
@@ -90,7 +90,7 @@ class Cloud:
         raise SkyiacError("wrong-project", message, "name the tenant to use in `nebius.tenant_id`")
 
     def token(self) -> str:
-        """For the services that the SDK does not cover."""
+        """Returns an access token, for the services that the SDK does not cover."""
         return self.credentials.token or access_token(self._sdk)
 
     def _default_project(self) -> iam.Project | None:
@@ -128,6 +128,6 @@ def trusted_bundle() -> str | None:
 
 
 def _trusted_authorities() -> grpc.ChannelCredentials:
-    """Python's, or else gRPC's own. The SDK's search ignores SSL_CERT_FILE, and fails on a Mac without Homebrew."""
+    """Returns Python's CAs, or else gRPC's. The SDK ignores SSL_CERT_FILE, and fails on a Mac without Homebrew."""
     bundle = trusted_bundle()
     return grpc.ssl_channel_credentials(Path(bundle).read_bytes() if bundle else None)

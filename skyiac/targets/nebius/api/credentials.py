@@ -29,17 +29,17 @@ class Account:
 
 @dataclass(frozen=True)
 class Credentials:
-    """With neither a token nor a key file, the SDK follows the CLI's profile."""
+    """A way to sign in. With neither a token nor a key file, the SDK follows the CLI's profile."""
 
     origin: str
-    """A variable, a file or a profile, fit to show."""
+    """The variable, file or profile that they came from, safe to show."""
     token: str | None = field(default=None, repr=False)
     key_file: Path | None = None
     profile: str | None = None
     domain: str | None = None
     tenant_id: str | None = None
     project_id: str | None = None
-    """The profile's default, which serves only its own region."""
+    """The profile's default project, which serves only its own region."""
 
 
 def require_sdk() -> None:
@@ -48,7 +48,7 @@ def require_sdk() -> None:
 
 
 def find_credentials(account: Account) -> Credentials:
-    """The config's key file, then the variables, then SkyPilot's files, then the CLI's default profile."""
+    """Returns the first of: the config's key file, the variables, SkyPilot's files, the CLI's default profile."""
     token_file, key_file = _directory() / f"{_TOKEN_VARIABLE}.txt", _directory() / "credentials.json"
     if account.credentials_file:
         found = _from_key_file(Path(os.path.expanduser(account.credentials_file)))
@@ -72,7 +72,7 @@ def find_credentials(account: Account) -> Credentials:
 
 
 def credentials_for_stack(account: Account) -> Credentials:
-    """Its key file is that of whoever last applied it. A teammate, who has their own, must be able to delete it."""
+    """As `find_credentials`, but the stack's key file may be missing: a teammate has their own."""
     path = Path(os.path.expanduser(account.credentials_file or ""))
     if not path.is_absolute() or os.path.exists(path):
         return find_credentials(account)
@@ -114,7 +114,7 @@ def _from_profile(name: str | None) -> dict[str, Any]:
 
 
 def _signed_in_token(name: str, profile: dict[str, Any]) -> str:
-    """The one that the CLI keeps. Left to itself, the SDK would wait for a browser in the middle of a deployment."""
+    """Returns the token that the CLI has cached. The SDK would wait for a browser in the middle of a deployment."""
     key = f"federation/{profile.get('federation-endpoint')}/{profile.get('federation-id')}/{name}"
     kept = _section(_section(_mapping(_directory() / "credentials.yaml"), "tokens"), key)
     expiry = kept.get("expires_at")

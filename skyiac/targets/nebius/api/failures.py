@@ -31,7 +31,7 @@ _HINTS = {
 
 
 def failure(status: RequestStatusExtended, doing: str, *, is_read: bool = False) -> SkyiacError:
-    """`doing` reads on from "Nebius could not"."""
+    """Returns the error for a status. `doing` completes the sentence "Nebius could not ..."."""
     details = [error.details for error in status.service_errors if error.details]
     code = next((_BY_DETAIL[detail.field] for detail in details if detail.field in _BY_DETAIL), None)
     if code is None and "quota limit exceeded" in (status.message or "").lower():
@@ -46,7 +46,7 @@ def failure(status: RequestStatusExtended, doing: str, *, is_read: bool = False)
 
 
 def is_transient(code: str, status: RequestStatusExtended) -> bool:
-    """A lack of quota or capacity is not, whatever the service advises: another placement may serve at once."""
+    """Whether to retry. Never for quota or capacity, whatever the service advises: another placement may work now."""
     advice = status.retry_hint()
     return code not in ("no-quota", "no-capacity") and (code == "service-unavailable" if advice is None else advice)
 

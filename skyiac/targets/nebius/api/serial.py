@@ -16,7 +16,7 @@ _TIMEOUT_S = 10
 
 
 def last_line(cloud: Cloud, project_id: str, instance_id: str, containing: str = "") -> str | None:
-    """Of the lines that hold the text. Raises if the log cannot be read."""
+    """Returns the last line of the serial log that contains the text. Raises if the log cannot be read."""
     url = f"https://read.logging.{cloud.credentials.domain or DOMAIN}/projects/{project_id}/loki/api/v1/query_range"
     query = f'{{__bucket__="sp_serial", sp_resource_id={json.dumps(instance_id)}}}'
     parameters = {

@@ -1,4 +1,4 @@
-"""Requests to RunPod that end: with bounded retries, listings read to the last page, and nothing made twice."""
+"""A client for RunPod's REST API, with bounded retries, pagination and idempotent creation."""
 
 import hashlib
 import os
@@ -35,9 +35,9 @@ class RunpodError(SkyiacError):
     def __init__(self, code: str, message: str, hint: str | None, status: int | None, detail: str = "") -> None:
         super().__init__(code, message, hint)
         self.status = status
-        """None if no answer came."""
+        """The HTTP status, or None if no response came."""
         self.detail = detail
-        """RunPod's own words."""
+        """RunPod's own message."""
 
     @property
     def is_uncertain(self) -> bool:
@@ -50,13 +50,13 @@ class Api:
         self._session = session
         self.timeout_s = timeout_s
         self.key_digest = key_digest
-        """To another account's key, everything looks deleted. This tells whether the key is still the same."""
+        """A digest that tells whether the key has changed. To another account's key, everything looks deleted."""
         self._base = os.environ.get(BASE_URL_VARIABLE, "https://api.runpod.io").rstrip("/") + "/v2/"
         self.pods = Collection(self, "pods", "pods", "pod", includeClusterPods="true")
         self.volumes = Collection(self, "network-volumes", "networkVolumes", "network volume")
 
     def catalog(self, kind: str, **filters: object) -> list[Json]:
-        """`gpus` or `cpus`, each with the data centres that have some for a pod."""
+        """Lists `gpus` or `cpus`, each with the data centres that have some for a pod."""
         query = {"include": "AVAILABILITY", "product": "POD", **filters}
         return self.listing(f"catalog/{kind}", kind, "list its prices", query)
 
@@ -74,11 +74,11 @@ class Api:
         return [item for page in pages(fetch, incomplete) for item in page]
 
     def request(self, method: str, path: str, doing: str, **arguments: Any) -> Json:
-        """`doing` reads on from "RunPod could not"."""
+        """Returns the response's JSON. `doing` completes the sentence "RunPod could not ..."."""
         return self._send(method, path, doing, _body, timeout=(_CONNECT_S, _CONNECT_S + self.timeout_s), **arguments)
 
     def stream(self, path: str, doing: str, query: Mapping[str, object], silence_s: float) -> requests.Response:
-        """Reading its body fails after so long a silence."""
+        """Returns a streaming response, whose body fails after `silence_s` without data."""
         arguments = {"params": query, "stream": True, "timeout": (_CONNECT_S, silence_s)}
         return self._send("GET", path, doing, lambda response: response, **arguments)
 
@@ -118,7 +118,10 @@ class Collection:
         return found if found and _exists(found) else None
 
     def create_once(self, body: Json) -> Json:
-        """What has the name already, or else a new one. There is no idempotency key, so a lost reply is looked for."""
+        """Returns the item of this name, created if it is missing.
+
+        RunPod has no idempotency key, so after a lost response this looks for the item before it retries.
+        """
         name, doing = body["name"], f"create the {self._noun} {body['name']}"
         for count in backoff.tries(self._api.timeout_s):
             if found := self._awaited(name, _LOOK_AGAIN_S if count else 0):

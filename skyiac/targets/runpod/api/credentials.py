@@ -19,7 +19,7 @@ _VARIABLE = "RUNPOD_API_KEY"
 @dataclass(frozen=True)
 class Credentials:
     origin: str
-    """A variable or a file, fit to show."""
+    """The variable or file that the key came from, safe to show."""
     key: str = field(repr=False)
 
 
@@ -35,7 +35,7 @@ def find_credentials() -> Credentials:
 
 
 def _key_in(path: Path) -> str:
-    """RunPod's Python client writes a table for each profile, and `runpodctl` one key at the top."""
+    """Returns the key in a config file. RunPod's Python client writes it under a profile, `runpodctl` at the top."""
     try:
         settings = tomllib.loads(path.read_text("utf-8-sig"))
     except (FileNotFoundError, NotADirectoryError):

@@ -13,7 +13,10 @@ _LONGEST_TAIL = 5000
 
 
 def lines_starting(api: Api, pod_id: str, word: str, timeout_s: float) -> Iterator[str]:
-    """The oldest first, for about `timeout_s`. Other lines may quote a stranger, as sshd's do a login name."""
+    """Yields the lines that start with `word`, oldest first, for about `timeout_s`.
+
+    Only the start counts, since other lines may quote untrusted text, as sshd's do a login name.
+    """
     query, deadline = {"source": "container", "tail": _LONGEST_TAIL}, time.monotonic() + timeout_s
     events = api.stream(f"{api.pods.path_of(pod_id)}/logs", f"read the log of the pod {pod_id}", query, timeout_s)
     with events, suppress(requests.RequestException):  # Silence is the only sign that all has been sent.

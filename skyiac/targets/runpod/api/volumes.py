@@ -9,7 +9,7 @@ LABELLED = re.compile("(?P<name>.+)(?<!-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4})-(?P
 
 
 def volumes_called(api: Api, name: str, data_centre: str) -> list[Json]:
-    """Those with that name or id, and those that some stack of that name made."""
+    """Returns the volumes with that name or id, and those that a stack of that name made."""
 
     def is_called(volume: Json) -> bool:
         labelled = LABELLED.fullmatch(volume["name"])
@@ -19,7 +19,7 @@ def volumes_called(api: Api, name: str, data_centre: str) -> list[Json]:
 
 
 def pods_mounting(api: Api, *volume_ids: str) -> list[str]:
-    """Their names. A stopped pod counts, since it cannot start without its volume."""
+    """Returns the names of the pods that mount the volumes. A stopped pod counts: it cannot start without them."""
     return sorted(pod["name"] for pod in api.pods.all() if _mounted_volumes(pod).intersection(volume_ids))
 
 
