@@ -58,35 +58,40 @@ def _lines(states: Sequence[StackState], concerned: set[StackId]) -> list[str]:
     """Returns a line for each of the first few `concerned` stacks, and one for all others that cost something."""
     now = datetime.now(timezone.utc)
     rated = [(state, spend_of(state, now).hourly_cost) for state in states]
-    own = [each for each in rated if each[0].id in concerned]
+    own = [(state, rate) for state, rate in rated if state.id in concerned and not _is_free_volume(state, rate)]
     others = [(state, rate) for state, rate in rated if state.id not in concerned and rate != 0]
     lines = [_line(state, rate) for state, rate in own[:_MOST_LINES]]
     if rates := [rate for _, rate in (*own[_MOST_LINES:], *others)]:
         count = f"{len(rates)} {'more ' * bool(lines)}stack{'s' * (len(rates) > 1)}"
-        lines.append(
-            f"{'Also billing' if lines else 'Billing now'}: {count}, {total_rate(rates)}. "
-            "`skyiac cost` lists each; `skyiac down NAME` or `skyiac volumes delete NAME` ends it."
-        )
+        heading = "Also billing" if lines else "Billing now"
+        lines.append(f"{heading}: {count}, {total_rate(rates)}. `skyiac cost` lists each.")
     return lines or [_NOTHING]
 
 
+def _is_free_volume(state: StackState, hourly: float | None) -> bool:
+    return state.id.kind is Kind.VOLUME and hourly == 0 and not failed_without_resources(state)
+
+
 def _line(state: StackState, hourly: float | None) -> str:
+    """Returns what a stack bills. It never advises deleting a volume that may hold data."""
     kind, name = state.id.kind, state.id.name
     subject, command = f"{kind.value.capitalize()} {name}", "down" if kind is Kind.CLUSTER else "volumes delete"
-    ending = f"`skyiac {command} {name}`"
+    delete = f"`skyiac {command} {name}`"
     phase, rate = phase_of(state), "at an unknown rate" if hourly is None else money(hourly)
     if isinstance(phase, Removed):
-        return f"{subject} is removed, and bills nothing. {ending} forgets it."
+        return f"{subject} is removed, and bills nothing. {delete} forgets it."
     if failed_without_resources(state):
-        return f"{subject} was not made, and bills nothing that skyiac knows of. {ending} removes any leftovers."
+        return f"{subject} was not made, and bills nothing that skyiac knows of. {delete} removes any leftovers."
+    if kind is Kind.VOLUME:
+        return f"{subject} bills {rate}."
     if isinstance(phase, Stopped | Removing):
-        return f"{subject} is stopped, and its disks bill {rate}. {ending} ends it."
+        return f"{subject} is stopped, and its disks bill {rate}. {delete} deletes it and them."
     if not isinstance(phase, Up):
-        return f"{subject} is unfinished, and bills {'up to ' * (hourly is not None)}{rate}. {ending} ends it."
+        return f"{subject} is unfinished, and bills {'up to ' * (hourly is not None)}{rate}. {delete} deletes it."
     if autostop := state.summary.autostop:
         verb, condition = (
             "removes" if autostop.down else "stops",
             ", busy or not" if autostop.is_time_limit else " idle",
         )
         rate += f", and {verb} itself after {autostop.idle_minutes:g} min{condition}"
-    return f"{subject} bills {rate}. {ending} ends it."
+    return f"{subject} bills {rate}. {delete} deletes it."

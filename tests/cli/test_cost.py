@@ -30,18 +30,18 @@ def test_spend_follows_a_stack_through_changes_to_its_end_and_is_shared(skyiac, 
     teammate.write(".skyiac.yaml", {"state": {"backend": f"file://{skyiac.home}/state"}})
     skyiac.write("infra/train.yaml", TASK)
     skyiac.write("infra/data.yaml", {"name": "data", "type": "local-dir", "infra": "local", "size": "1Gi"})
-    assert skyiac("up", "infra", "-y").err.splitlines()[-2:] == [
-        "Cluster train bills $0.00/h. `skyiac down train` ends it.",
-        "Volume data bills $0.00/h. `skyiac volumes delete data` ends it.",
-    ]
+    assert skyiac("up", "infra", "-y").err.endswith("Cluster train bills $0.00/h. `skyiac down train` deletes it.\n")
     edit_stack(skyiac, "train", priced(3, hours=100))
     edit_stack(skyiac, "data", priced(0.5, hours=100), kind=Kind.VOLUME)
     assert teammate.json("cost")["total"] == {"hourly_cost": 3.5, "spent": about(350), "unpriced": 0}
 
     failed = skyiac("up", "missing.yaml", code=1).err.splitlines()
-    assert failed[-1].startswith("Billing now: 2 stacks, $3.50/h.")
+    assert failed[-1] == "Billing now: 2 stacks, $3.50/h. `skyiac cost` lists each."
 
-    skyiac("up", skyiac.write("infra/train.yaml", TASK | {"run": "exit 1"}), "-y", code=100)
+    skyiac.write("infra/train.yaml", TASK | {"run": "exit 1"})
+    assert skyiac("up", "infra", code=1).err.splitlines()[-1] == "Volume data bills $0.50/h."
+
+    skyiac("up", "infra/train.yaml", "-y", code=100)
     train = by_name(teammate.json("cost"))["train"]
     assert (train["status"], train["hourly_cost"], train["spent"]) == ("LIVE", 0, about(300))
 

@@ -17,6 +17,9 @@ def test_setup_runs_for_every_up_unless_it_is_skipped_or_its_inputs_are_the_same
     skyiac.write("code/needs.txt", "1")
     assert skyiac("up", skyiac.write("t.yaml", task), "-y").out == "setup 1\nrun\n"
     assert skyiac("up", "t.yaml", "-y", "--rerun", "--no-setup").out == "run\n"
+    assert "`setup`" not in skyiac("exec", "c", "t.yaml").err
+    edited = skyiac.write("edited.yaml", task | {"setup": "echo edited"})
+    assert "`setup` has changed since the last `up`" in skyiac("exec", "c", edited).err
 
     skyiac.write("t.yaml", task | {"job": {"setup_inputs": ["needs.tx"]}})
     assert "`needs.tx` matches none of the files" in skyiac("preview", "t.yaml", code=1).err

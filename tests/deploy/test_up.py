@@ -143,7 +143,7 @@ def test_up_asks_and_ctrl_c_leaves_the_job_running(skyiac):
     up.send_signal(signal.SIGINT)
     said = up.communicate()[1]
     assert "goes on" in said
-    assert said.endswith("Cluster c bills $0.00/h. `skyiac down c` ends it.\n")
+    assert said.endswith("Cluster c bills $0.00/h. `skyiac down c` deletes it.\n")
     assert skyiac.jobs("c")[1]["status"] == "RUNNING"
     os.close(keyboard)
     os.close(terminal)

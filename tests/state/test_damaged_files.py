@@ -1,4 +1,4 @@
-"""What can befall the files that skyiac keeps. A disk that is really full, or read-only, is in tests/rig/local."""
+"""Damage to the files that skyiac keeps. A disk that is really full, or read-only, is in tests/rig/local."""
 
 import json
 import os

@@ -79,7 +79,7 @@ def watch(
     once: Annotated[bool, typer.Option("--once", help="Make one round, as from cron.")] = False,
     interval: Annotated[float, typer.Option(metavar="SECONDS", min=1, help="The time from round to round.")] = 30,
 ) -> int:
-    """Recover preempted and lost nodes. It also starts pipelines' next stages, and clears up after autostop."""
+    """Recover preempted and lost nodes. It also starts pipelines' next stages, and deletes what an autodown left."""
     from skyiac.controller.loop import watch_forever, watch_once
     from skyiac.controller.report import Report
     from skyiac.lifecycle.actions import Health

@@ -33,7 +33,9 @@ def prepare_autostop(
         for state in states:
             agent = answers.get(state.id.name)
             if not (state.is_complete and isinstance(agent, AgentInfo)) or agent.autostop:
-                hint = "autostop is set on a cluster that is up; `skyiac status --refresh` tells how this one stands"
+                hint = (
+                    "autostop can be set only on a running cluster; `skyiac status --refresh` shows this one's status"
+                )
                 raise SkyiacError("cluster-not-ready", f"{state.id} does not answer", hint)
             if state.summary.ends_with_job:
                 hint = "`up -i MINUTES` sets how soon"
@@ -51,7 +53,7 @@ def _refuse_other_changes(proposed: StackProposal) -> None:
     for change in proposed.preview.changes:
         has_other_loss = change.loss not in (None, Loss.AUTODOWN, Loss.AUTOSTOP_SCRATCH, Loss.TIME_LIMIT)
         if has_other_loss or change.op == "replace" or (change.op == "create" and proposed.has_missing_resources):
-            message = f"cluster {change.stack} needs more than that: to {change.op} {change.name}"
+            message = f"setting autostop on cluster {change.stack} would also {change.op} {change.name}"
             raise SkyiacError("needs-up", message, "run its `skyiac up` first")
 
 

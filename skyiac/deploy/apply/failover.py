@@ -58,7 +58,7 @@ def apply_with_failover(
             if ended := {stack: move for stack, move in moves.items() if isinstance(move, SkyiacError)}:
                 raise PartlyAppliedError(ended) from None
             for stack in (stack for stack, code in codes.items() if code == "reply-lost"):
-                message = "what could not be made is there already, and is taken into its state"
+                message = "a resource that failed to create exists after all, and was added to the state"
                 proposal.store.context.on_event(Event("note", stack.name, message=message))
             places = {stack: move for stack, move in moves.items() if isinstance(move, Offer)}
             proposal = _propose_again(proposal, error.failures.keys(), _compile_for(reviewed, places))

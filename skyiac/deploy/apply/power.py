@@ -51,7 +51,7 @@ def prepare_switch(patterns: Sequence[str], context: OperationContext, *, stop: 
             changes = (one for one in each.preview.changes if one.loss is not Loss.SCRATCH)  # That is for the guard.
             if extra := next((one for one in changes if one.op not in allowed or one.loss), None):
                 what = "stop" if stop else "start"
-                message = f"{each.state.id} needs more than a {what}: to {extra.op} {extra.name}"
+                message = f"{each.state.id} cannot simply {what}: that would also {extra.op} {extra.name}"
                 raise SkyiacError("needs-up", message, f"run `skyiac up {each.desired.record.file}`, or `skyiac down`")
         stacks = tuple(
             replace(each, preview=replace(each.preview, notes=tuple(_notes(answers.get(each.state.id.name)))))
@@ -87,8 +87,8 @@ def desired_after_switch(store: Store, state: StackState, *, stop: bool) -> Desi
     plan = state.cluster_plan
     # Whatever can stop itself can be started.
     if (why := target_named(plan.placement.cloud).why_not_stoppable(plan)) and (stop or not plan.autostop):
-        hint = f"`skyiac down {state.id.name}` ends it" if stop else "`skyiac up` repairs a cluster that is not well"
-        raise SkyiacError("cannot-stop", f"{state.id} is never stopped or started: {why}", hint)
+        hint = f"`skyiac down {state.id.name}` deletes it" if stop else "`skyiac up` repairs a broken cluster"
+        raise SkyiacError("cannot-stop", f"{state.id} cannot be stopped or started: {why}", hint)
     desired = desired_from_state(store, state, plan.switched(stopped=stop))
     return replace(desired, only=tuple(_nodes_and_record(state)) if stop else ())
 

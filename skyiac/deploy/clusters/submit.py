@@ -43,7 +43,7 @@ def prepare(loaded: Loaded, cluster: Connection, directory: Path, warn: Callable
     stored = store.reveal(state.id).submitted["secrets"] if None in loaded.secrets.values() else {}
     secrets = {name: stored.get(name, "") if value is None else value for name, value in loaded.secrets.items()}
     for key in _unapplied_keys(whole, loaded, state.cluster_plan) if state.record else ():
-        warn(f"{key} differs from what the last `up` applied, and `exec` does not apply it; use `skyiac up`")
+        warn(f"{key} has changed since the last `up`, and `exec` does not apply it; use `skyiac up`")
 
     version = None
     with Client(cluster.nodes[0], cluster.name) as client:

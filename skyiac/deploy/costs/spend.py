@@ -170,7 +170,7 @@ def _teammates_notes(store: Store) -> dict[str, str]:
     if store.backend.directory:
         return {}
     _share_notes(store)
-    with _or_warn(store, "what teammates have deleted of late is not counted"):
+    with _or_warn(store, "stacks that teammates deleted recently are not counted"):
         ledgers.fetch(store)
     return ledgers.fetched(store)
 

@@ -98,7 +98,7 @@ def _explained(
     encryption: Encryption,
 ) -> StackProposal:
     explanation = Explanation(desired, state, collected, compiled.origins)
-    held_back = "its workdir changed, which alone submits nothing here; `job.watch_workdir: true` would"
+    held_back = "only its workdir changed, so no job is submitted; `job.watch_workdir: true` would submit one"
     preview = explanation.preview([held_back] if desired.plan != compiled.plan else [])
     has_work = preview.changes or not is_recorded(desired, state)
     is_missing = any(map(collected.is_gone, collected.steps))

@@ -141,7 +141,7 @@ def _state_of(source: Source, locks: Locks) -> StackState:
         return state
     if state.exists:
         message = f"{earlier.id} cannot take the name {state.id.name}, which another has already"
-        hint = f"delete {state.id} first, or remove `renamed_from` to keep both"
+        hint = "choose another name, or remove `renamed_from` to keep both"
         raise InvalidInputError.at(source.model.span("renamed_from"), "duplicate-name", message, hint)
     return earlier
 

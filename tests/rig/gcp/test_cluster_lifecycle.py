@@ -1,4 +1,4 @@
-"""A cluster's life on GCP. Each test tells a long story, since every VM has to boot."""
+"""A cluster's lifecycle on GCP. Each test has many steps, since every VM has to boot."""
 
 import socket
 
@@ -57,7 +57,7 @@ def test_a_disk_outlives_its_cluster_a_stop_and_a_preemption(skyiac, project):
     assert [(each["name"], each["sizeGb"]) for each in project.resources.values()] == [("data", "20")]
     assert skyiac.volumes()["data"]["monthly_cost"] == pytest.approx(20 * 0.17, abs=0.01)
 
-    # To another backend it is a stranger's disk, which is found in its zone and borrowed.
+    # Another backend does not own the disk, so it is found in its zone and borrowed.
     other = skyiac.but(home=skyiac.home.with_name("other"))
     assert "runs: 3\n" in other("up", other.write("borrow.yaml", task(volumes=disk(disk_size=None))), "-y").out
     other("down", "train", "-y")

@@ -24,7 +24,7 @@ def _no_quota(message: str, scope: Scope) -> Failure:
 
 
 def _no_capacity(message: str, scope: Scope = "zone") -> Failure:
-    return Failure("no-capacity", message, "another zone, region or machine may have room", scope)
+    return Failure("no-capacity", message, "another zone, region or machine may have capacity", scope)
 
 
 _BILLING = "https://console.cloud.google.com/billing"
@@ -57,7 +57,7 @@ _KNOWN_FAILURES = {
     r"does not have (storage\.[\w.]+) access":
         Failure(
             "permission-denied", "your account lacks the permission {0}",
-            "ask for roles/storage.admin in the project; or the bucket is a stranger's, and needs another name",
+            "ask for roles/storage.admin in the project, or use another name if someone else owns the bucket",
         ),
     r"(?:Required|Permission) '((compute|tpu)\.[\w.]+)'":
         Failure("permission-denied", "your account lacks the permission {0}", "ask for roles/{1}.admin in the project"),
@@ -76,7 +76,7 @@ _KNOWN_FAILURES = {
     r"The resource 'projects/[^/']+/regions/([^/']+)/subnetworks/([^']+)' was not found":
         Failure("unknown-network", "there is no subnet `{1}` in {0}", "name one with `gcp.subnet_names`"),
     r"Subnetwork should be specified for custom subnetmode network":
-        Failure("unknown-network", "the network has subnets of its own making", "name one with `gcp.subnet_names`"),
+        Failure("unknown-network", "the network has custom subnets", "name one with `gcp.subnet_names`"),
     r"disks/([^'/]+)' is already being used by '\S+/([^'/]+)'":
         Failure(
             "disk-in-use", "the disk `{0}` is attached to {1}",

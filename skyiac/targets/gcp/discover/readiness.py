@@ -47,7 +47,7 @@ def limits_of(project: str, config: Config) -> Sequence[str]:
             limits += [limit for permission, limit in _OPTIONAL.items() if permission not in held]
         found = api.request("GET", "compute", f"projects/{host_project or project}/global/networks/{network}")
     if found.get("autoCreateSubnetworks") is False and not config.section(GcpConfig).subnet_names:
-        message = f"the network `{network}` has subnets of its own making"
+        message = f"the network `{network}` has custom subnets"
         raise SkyiacError("unknown-network", message, "name one with `gcp.subnet_names`")
     return limits
 
