@@ -11,7 +11,7 @@ from skyiac.cli.previews import money
 from skyiac.deploy.clusters.connection import open_store
 from skyiac.deploy.costs.spend import failed_without_resources, spend_of
 from skyiac.errors import SkyiacError
-from skyiac.lifecycle.phase import Removed, Removing, Stopped, Up, phase_of
+from skyiac.lifecycle.phase import Removed, Stopped, Up, phase_of
 from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.context import OperationContext
 from skyiac.state.state import StackState
@@ -84,7 +84,7 @@ def _line(state: StackState, hourly: float | None) -> str:
         return f"{subject} was not made, and bills nothing that skyiac knows of. {delete} removes any leftovers."
     if kind is Kind.VOLUME:
         return f"{subject} bills {rate}."
-    if isinstance(phase, Stopped | Removing):
+    if isinstance(phase, Stopped):
         return f"{subject} is stopped, and its disks bill {rate}. {delete} deletes it and them."
     if not isinstance(phase, Up):
         return f"{subject} is unfinished, and bills {'up to ' * (hourly is not None)}{rate}. {delete} deletes it."

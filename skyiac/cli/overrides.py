@@ -11,6 +11,7 @@ import typer
 from skyiac.cli.output import note
 from skyiac.compiler.overrides import Overrides
 from skyiac.errors import SkyiacError
+from skyiac.targets import TARGET_NAMES
 
 ResultT = TypeVar("ResultT")
 
@@ -27,7 +28,8 @@ def _option(*names: str, metavar: str, help: str) -> Any:
 def _from_flags(
     name: Annotated[str | None, _option("--name", "-n", metavar="NAME", help="The task's name.")] = None,
     infra: Annotated[
-        str | None, _option("--infra", metavar="INFRA", help="Where to run: local, k8s/CONTEXT, ...")
+        str | None,
+        _option("--infra", metavar="INFRA", help=f"Where to run, as TARGET[/REGION]: {', '.join(TARGET_NAMES)}."),
     ] = None,
     gpus: Annotated[str | None, _option("--gpus", metavar="NAME:COUNT", help="Accelerators a node, or none.")] = None,
     cpus: Annotated[str | None, _option("--cpus", metavar="N[+]", help="CPUs a node.")] = None,

@@ -13,6 +13,7 @@ from skyiac.compiler.targets import target_named
 from skyiac.compiler.wording import describe_autostop, describe_offer, describe_stages, summarise
 from skyiac.deploy.preview.sources import Compilation
 from skyiac.errors import SkyiacError
+from skyiac.targets import all_specs
 
 
 def print_plans(compilation: Compilation) -> None:
@@ -30,7 +31,8 @@ def print_manifests(compilation: Compilation) -> None:
     found = [(plan, target_named(plan.placement.cloud).manifests(plan)) for plan in compilation.plans]
     without = [f"{plan.name} is on {plan.placement.infra}" for plan, manifests in found if manifests is None]
     if len(without) == len(found):
-        raise SkyiacError("no-manifests", f"there are no manifests: {', '.join(without)}", "pass `--infra k8s`")
+        flags = " or ".join(f"`--infra {spec.short_name}`" for spec in all_specs() if spec.has_manifests)
+        raise SkyiacError("no-manifests", f"there are no manifests: {', '.join(without)}", f"pass {flags}")
     for text in without:
         note(f"{text}, and has no manifests")
     documents = [manifest for _, manifests in found for manifest in manifests or ()]

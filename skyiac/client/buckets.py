@@ -15,20 +15,9 @@ from skyiac.home import private_directory, skyiac_home
 from skyiac.runtime.sources import rclone, stores
 
 _OWNER_FILE = ".skyiac-owner"
-_KEYS = {
-    "s3": "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
-    "r2": "R2_ACCESS_KEY_ID and R2_SECRET_ACCESS_KEY",
-    "nebius": "NEBIUS_ACCESS_KEY_ID and NEBIUS_SECRET_ACCESS_KEY",
-    "gcs": "GOOGLE_CREDENTIALS",
-}
 # rclone spells a control character as its Unicode picture, and skips a listed name that it does not find.
 _PICTURES = {code: chr(0x2400 + code) for code in range(1, 0x20)} | {0x7F: "\u2421"}
 _AS_RCLONE_LISTS = _PICTURES | {ord(sign): f"\u201b{sign}" for sign in (*_PICTURES.values(), "\u201b")}
-
-
-def access_hint(store: str) -> str:
-    own = "send your own with `buckets: {send_credentials: true}` in SKYIAC_HOME/config.yaml"
-    return f"give the task {_KEYS[store]} under `secrets`, or {own}"
 
 
 def variables_for(store: str, task_variables: Mapping[str, str], *, with_own_keys: bool) -> dict[str, str]:

@@ -64,16 +64,9 @@ class Fetcher:
         def provide(node: Node, own: Mapping[str, str]) -> None:
             wanted = [self._on_node(bucket, node, own) for bucket in self._sources["buckets"]]
             program = _rclone_on(node) if wanted else None
-            try:
-                conflicts = _ask(
-                    node, "provide_buckets", buckets=wanted, program=program, has_role=self._sources["has_role"]
-                )
-            except SkyiacError as error:
-                refused = [
-                    bucket for bucket in wanted if error.code == "bucket-refused" and bucket["url"] in error.message
-                ]
-                hint = error.hint or (buckets.access_hint(refused[0]["store"]) if refused else None)
-                raise SkyiacError(error.code, error.message, hint) from None
+            conflicts = _ask(
+                node, "provide_buckets", buckets=wanted, program=program, has_role=self._sources["has_role"]
+            )
             locations = zip(wanted, self._sources["buckets"], strict=True)
             self._record_conflicts(conflicts, {there["path"]: bucket["path"] for there, bucket in locations})
 

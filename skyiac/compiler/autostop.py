@@ -87,5 +87,5 @@ def _warn_of_loss(plan: Plan, asked_at: Span, diagnostics: Diagnostics) -> None:
 def _mounts_something_durable(plan: Plan) -> bool:
     buckets = plan.sources.buckets if plan.sources else ()
     return bool(plan.mounts) or any(
-        each.persistent and each.mode != "COPY" and "--read-only=true" not in each.flags for each in buckets
+        each.persistent and each.mode != "COPY" and not each.is_read_only for each in buckets
     )

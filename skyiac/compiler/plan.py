@@ -99,6 +99,11 @@ class BucketPlan(Frozen):
     uploads: tuple[Upload, ...] = ()
     """The files to upload first. Their destinations start from the bucket's root."""
 
+    @property
+    def is_read_only(self) -> bool:
+        """Whether rclone is told so. Stored plans say it only in `flags`."""
+        return "--read-only=true" in self.flags
+
 
 class Sources(Frozen):
     """What each node fetches or mounts for itself. A URL may hold `${NAME}` for one of `secrets`."""

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import subprocess
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,21 +13,24 @@ from skyiac.home import skyiac_home, write_private
 
 OLDEST = (3, 125)
 """The oldest release that is tested. Every later one of its major version is accepted."""
+_CACHE_SECONDS = 3600
 
 
 def require_supported(program: Path, env: Mapping[str, str]) -> None:
-    """Asks each binary for its version only once, since starting it takes a tenth of an `up`."""
+    """Caches the version, since asking takes a tenth of an `up`. It expires, since a shim can switch engines."""
     status = program.stat()
     identity = f"{program.resolve()!r} {status.st_ino} {status.st_size} {status.st_mtime_ns}"
     cache = skyiac_home() / "engine-versions" / hashlib.sha256(identity.encode()).hexdigest()[:16]
     with suppress(OSError):
-        if _problem_with(cache.read_text(errors="replace")) is None:
+        is_fresh = abs(time.time() - cache.stat().st_mtime) < _CACHE_SECONDS
+        if is_fresh and _problem_with(cache.read_text(errors="replace")) is None:
             return
     result = subprocess.run([program, "version"], env=env, stdin=subprocess.DEVNULL, capture_output=True)
     version = result.stdout.decode(errors="replace").strip()
     if problem := _problem_with(version):
         hint = f"install Pulumi {OLDEST[0]}.{OLDEST[1]} or a later {OLDEST[0]}.x, on PATH or named in SKYIAC_PULUMI"
-        raise SkyiacError("unsupported-engine", f"{program} {problem}", hint)
+        said = result.stderr.decode(errors="replace").strip() if result.returncode else ""
+        raise SkyiacError("unsupported-engine", f"{program} {problem}" + (f": {said[:500]}" if said else ""), hint)
     with suppress(OSError):  # A preview works on a full or read-only disk.
         write_private(cache, version.encode())
 

@@ -49,6 +49,7 @@ class RecordProgress:
 
     outcome: JobStatus | None
     has_other_jobs: bool
+    queue_lost_at: float | None = None
 
 
 class Cause(Enum):

@@ -62,13 +62,15 @@ def decide_after_launch(plan: PlanSummary, before: Phase, after: Phase, agent: A
 def _while_launching(plan: PlanSummary, phase: Launching, observation: Observation, now: float) -> Action:
     if left := backoff_left(phase, now):
         return Wait(Health.WAITING, f"attempt {phase.attempts} failed", retry_in=left)
+    if report := observation.autostop:
+        return _shut_down(plan, phase, report, Cause.AUTOSTOP, report.at)
     if not isinstance(nodes := observation.nodes, Nodes):
         return _without_target(nodes)
     if nodes.have(NodeState.STOPPED):
         return _leave(plan, nodes, _stopped_outside(nodes))
-    outcome = _outcome_of(phase, observation.own_jobs)
-    if nodes.is_head_lost and outcome:  # A new head would run the task's job again.
-        return _leave(plan, nodes, f"{nodes} after its jobs had ended")
+    outcome = _outcome_of(phase, observation.report.jobs if observation.report else observation.own_jobs)
+    if observation.is_queue_lost and outcome:  # A new queue would run the task's job again.
+        return _leave(plan, nodes, _queue_is_gone(nodes))
     return Launch("the last attempt to launch it failed", phase.attempts, outcome)
 
 
@@ -99,22 +101,20 @@ def _by_agent(
     progress = RecordProgress(outcome, bool(outcome and plan.use_spot and agent.unfinished_jobs))
     # As the job ends, the `up --down` that follows it needs the lock, to delete the cluster.
     is_about_to_be_deleted = phase.has_down_flag and agent.is_autostop_deferred
-    if progress != RecordProgress(phase.outcome, phase.has_other_jobs) and not is_about_to_be_deleted:
+    if (
+        progress != RecordProgress(phase.outcome, phase.has_other_jobs, phase.queue_lost_at)
+        and not is_about_to_be_deleted
+    ):
         return progress
     return None if is_waiting_for_workers(agent) else Wait()
 
 
 def _with_nodes_down(plan: PlanSummary, phase: Up, observation: Observation, nodes: Nodes, now: float) -> Action:
-    what = str(nodes) or "its agent's files were lost"
-    has_finished = _has_finished(phase, observation, nodes)
-    report, is_stopped = observation.report, nodes.have(NodeState.STOPPED)
-    may_shut_down = has_finished and not (is_stopped and plan.ends_with_job)  # Its parent would go on.
-    if may_shut_down and report and (due := _autostop_time(plan, report, now)) <= now:
-        return _shut_down(plan, phase, report, Cause.NODES_OFF, due, f"{what} after its jobs had ended")
-    if is_stopped:
+    if _has_finished(phase, observation):
+        return _after_last_job(plan, phase, observation, nodes, now)
+    if nodes.have(NodeState.STOPPED):
         return _leave(plan, nodes, _stopped_outside(nodes))
-    if has_finished:
-        return _after_last_job(plan, phase, report, nodes, f"{what} after its jobs had ended", now)
+    what = _what_happened(nodes)
     if plan.recovery != "NONE":
         return Launch(what, outcome=_outcome_of(phase, observation.own_jobs))
     if nodes.are_all_off:
@@ -124,20 +124,40 @@ def _with_nodes_down(plan: PlanSummary, phase: Up, observation: Observation, nod
     return Wait(Health.STUCK, f"{what}, its `job_recovery` is none, and the rest of it bills on; {fix}")
 
 
-def _after_last_job(
-    plan: PlanSummary, phase: Up, report: StatusReport | None, nodes: Nodes, reason: str, now: float
-) -> Action:
+def _after_last_job(plan: PlanSummary, phase: Up, observation: Observation, nodes: Nodes, now: float) -> Action:
+    """Does what the head would have done, had it gone on."""
+    report, is_stopped = observation.report, nodes.have(NodeState.STOPPED)
+    idle = report if report and report.state != "busy" else None
+    if is_stopped and (plan.ends_with_job or not idle):
+        return _leave(plan, nodes, _stopped_outside(nodes))
+    may_have_lost_jobs = observation.is_queue_lost and not idle
+    reason = _queue_is_gone(nodes) if may_have_lost_jobs else f"{_what_happened(nodes)} after its jobs had ended"
+    if may_have_lost_jobs and plan.autostop and not plan.ends_with_job:
+        if phase.queue_lost_at is None:
+            return RecordProgress(phase.outcome, has_other_jobs=False, queue_lost_at=now)
+        idle = StatusReport("idle", phase.queue_lost_at, {})
+    due = idle.at + 60 * plan.autostop.idle_minutes if idle and plan.autostop else math.inf
+    at = min(due, now) if nodes.are_all_off else now
     if plan.ends_with_job:
-        return Remove(Cause.NODES_OFF, now, phase.outcome, reason)
-    if report and nodes.are_all_off and not (plan.autostop or nodes.have(NodeState.LOST)):
-        # Otherwise it would count as running for ever.
-        return Stop(Cause.NODES_OFF, now, _outcome_of(phase, report.jobs), reason)
-    return _leave(plan, nodes, reason)
+        return Remove(Cause.NODES_OFF, at, _outcome_of(phase, idle.jobs if idle else {}), reason)
+    if idle and due <= now:
+        return _shut_down(plan, phase, idle, Cause.NODES_OFF, at, reason)
+    if idle and nodes.are_all_off and not (plan.autostop or is_stopped or nodes.have(NodeState.LOST)):
+        return Stop(Cause.NODES_OFF, now, _outcome_of(phase, idle.jobs), reason)  # Or it counts as running for ever.
+    return _leave(plan, nodes, _stopped_outside(nodes) if is_stopped else reason)
 
 
 def _without_target(error: SkyiacError | None) -> Wait:
     """Nodes that cannot be asked about may well be running."""
     return Wait(Health.FAILED, error.message) if error else Wait(Health.WAITING)
+
+
+def _what_happened(nodes: Nodes) -> str:
+    return str(nodes) or "its agent's files were lost"
+
+
+def _queue_is_gone(nodes: Nodes) -> str:
+    return f"{_what_happened(nodes)} after the task's job had ended, and the rest of the queue is gone"
 
 
 def _stopped_outside(nodes: Nodes) -> str:
@@ -148,31 +168,25 @@ def _stopped_outside(nodes: Nodes) -> str:
 def _leave(plan: PlanSummary, nodes: Nodes, message: str) -> Wait:
     if nodes.are_all_off:
         return Wait(Health.INACTIVE, message)
-    return Wait(Health.INACTIVE, f"{message}; its other nodes bill until `skyiac down {plan.name}`")
+    return Wait(Health.INACTIVE, f"{message}; its remaining nodes still bill, and `skyiac down {plan.name}` ends that")
 
 
 def _shut_down(
-    plan: PlanSummary, phase: Up, report: StatusReport, cause: Cause, at: float, reason: str | None = None
+    plan: PlanSummary, phase: Up | Launching, report: StatusReport, cause: Cause, at: float, reason: str | None = None
 ) -> Stop | Remove:
     """Jobs can write a report, so only the plan can have anything deleted."""
     is_removed = plan.ends_with_job or (plan.autostop and plan.autostop.down and report.state != "stop")
     return (Remove if is_removed else Stop)(cause, at, _outcome_of(phase, report.jobs), reason)
 
 
-def _autostop_time(plan: PlanSummary, report: StatusReport, now: float) -> float:
-    """Returns when an idle cluster would have autostopped, had its head gone on counting."""
-    due = report.at + 60 * plan.autostop.idle_minutes if plan.autostop else math.inf
-    return min(due, now) if plan.ends_with_job else due
-
-
-def _has_finished(phase: Up, observation: Observation, nodes: Nodes) -> bool:
+def _has_finished(phase: Up, observation: Observation) -> bool:
     """Whether no work is left to recover. A cluster that never had a job, such as one to log in to, has some."""
     if observation.has_agent:
         return False
-    if phase.outcome and (nodes.is_head_lost or observation.agent is None):
-        return True  # The queue is lost, and a new head would only run the task's job again.
+    if phase.outcome and observation.is_queue_lost:
+        return True  # A new queue would only run the task's job again.
     if (report := observation.report) is None:
-        return phase.outcome is not None and not (phase.has_other_jobs and not nodes.have(NodeState.LOST))
+        return phase.outcome is not None and not phase.has_other_jobs
     return report.state != "busy" and max(report.jobs, default=0) >= max(phase.own_jobs, default=1)
 
 

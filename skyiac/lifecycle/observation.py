@@ -89,6 +89,10 @@ class Observation:
         """Whether the head said how its agent stands."""
         return isinstance(self.agent, AgentInfo)
 
+    @property
+    def is_queue_lost(self) -> bool:
+        return self.agent is None or (isinstance(self.nodes, Nodes) and self.nodes.is_head_lost)
+
     def with_target(
         self, plan: PlanSummary, phase: Phase, nodes: Nodes, report: StatusReport | None, now: float
     ) -> "Observation":
@@ -99,13 +103,14 @@ class Observation:
         if report is None and plan.autostop and not plan.ends_with_job and unforced == max(len(nodes.names), 1):
             report = StatusReport("stop", now, {})  # A guess, so never "down": that would have the disks deleted.
         has_fired = plan.autostop and report and report.state in ("stop", "down") and nodes.not_running
-        return replace(self, nodes=nodes, report=report, autostop=report if has_fired else None)
+        return replace(self, nodes=nodes, report=report, autostop=report if has_fired else self.autostop)
 
 
 def unless_stale(report: StatusReport | None, phase: Phase) -> StatusReport | None:
     """A report from before the cluster was last started is there only because no later one could be stored."""
-    since = phase.last_autostop_at if isinstance(phase, Up) else None
-    return report if report and report.at > (since or 0) else None
+    started = (phase.last_autostop_at or 0) if isinstance(phase, Up | Launching) else 0
+    since = max(started, phase.tried_at) if isinstance(phase, Launching) else started
+    return report if report and report.at > since else None
 
 
 def needs_own_jobs(plan: PlanSummary, phase: Phase, agent: Answer) -> bool:
@@ -127,6 +132,11 @@ def needs_target(phase: Phase, agent: Answer) -> bool:
     if isinstance(phase, Launching):
         return True
     return not isinstance(agent, AgentInfo) or (is_serving(agent) and is_waiting_for_workers(agent))
+
+
+def needs_report(phase: Phase, observation: Observation) -> bool:
+    """Whether to read the head's status report. A cluster can autostop after a launch that was killed at its end."""
+    return isinstance(phase, Up | Launching) and not observation.has_agent
 
 
 def is_serving(agent: Answer) -> bool:

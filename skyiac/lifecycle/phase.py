@@ -41,6 +41,8 @@ class Up:
     """The time of the autostop from which the cluster was last started."""
     has_down_flag: bool = False
     """Whether its last `up` had `--down`."""
+    queue_lost_at: float | None = None
+    """When its queue was found lost, with no report that it was idle."""
 
 
 @dataclass(frozen=True)
@@ -93,4 +95,6 @@ def phase_of(state: "StackState") -> Phase:
         return Incomplete()
     if record.summary.stopped:
         return Stopped("user", outcome)
-    return Up(state.own_jobs, outcome, record.has_other_jobs, last_autostop_at, record.up_flags.down)
+    return Up(
+        state.own_jobs, outcome, record.has_other_jobs, last_autostop_at, record.up_flags.down, record.queue_lost_at
+    )

@@ -4,18 +4,22 @@ from dataclasses import replace
 from datetime import datetime, timezone
 
 from skyiac.compiler.plan import Cost, Plan
-from skyiac.lifecycle.actions import Launch, RecordProgress, Remove, Shutdown
+from skyiac.lifecycle.actions import Cause, Launch, RecordProgress, Remove, Shutdown
 from skyiac.state.record import Record
 
 
 def after_progress(record: Record, action: RecordProgress) -> Record:
-    return replace(record, outcome=action.outcome and action.outcome.value, has_other_jobs=action.has_other_jobs)
+    outcome = action.outcome and action.outcome.value
+    return replace(record, outcome=outcome, has_other_jobs=action.has_other_jobs, queue_lost_at=action.queue_lost_at)
 
 
 def after_shutdown(record: Record, action: Shutdown) -> Record:
+    plan = Plan.model_validate(record.plan).switched(stopped=True)
+    if action.cause is Cause.JOB_ENDED:  # Its nodes run until they are deleted.
+        plan = plan.model_copy(update={"cost": plan.cost.model_copy(update={"hourly": record.summary.hourly})})
     return replace(
         record,
-        plan=Plan.model_validate(record.plan).switched(stopped=True).to_json(),
+        plan=plan.to_json(),
         since=datetime.fromtimestamp(action.at, timezone.utc).isoformat(),
         outcome=action.outcome and action.outcome.value,
         rest="down" if isinstance(action, Remove) else "stop",

@@ -34,7 +34,9 @@ def describe(plan: PlanSummary | None, phase: Phase, observation: Observation) -
             return "STOPPED", "only its disks bill"
         case Stopped():
             return "STOPPED", f"it was idle, and was stopped{_outcome(phase)}"
-        case Removing() | Removed():
+        case Removing():
+            return "UNKNOWN", "its deletion has not finished, so its nodes may still bill; --refresh finishes it"
+        case Removed():
             cause = f"{plan.stage} has given up its cluster" if plan and plan.stage else "it was idle, and was removed"
             return "GONE", f"{cause}{_outcome(phase)}"
 
@@ -69,5 +71,5 @@ def _by_agent(agent: Answer) -> tuple[Status, str | None]:
     return "UP", f"{absent} of its {len(agent.nodes)} nodes cannot be reached by the head" if absent else None
 
 
-def _outcome(phase: Stopped | Removing | Removed) -> str:
+def _outcome(phase: Stopped | Removed) -> str:
     return f"; its job {phase.outcome}" if phase.outcome else ""

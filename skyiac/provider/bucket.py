@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 from skyiac.client import buckets
 from skyiac.client.pool import PoolHost
 from skyiac.compiler.plan import Upload
+from skyiac.compiler.stores import with_access_hint
 from skyiac.errors import SkyiacError
 from skyiac.filetree import FileTree
 from skyiac.provider.environment import INHERITED
@@ -71,8 +72,7 @@ class Bucket(Resource[BucketInputs, BucketOutputs]):
         except SkyiacError as error:
             if is_new:
                 self.delete(inputs, None)  # No state will know of it.
-            hint = error.hint or (buckets.access_hint(inputs.store) if error.code == "bucket-refused" else None)
-            raise SkyiacError(error.code, error.message, hint) from None
+            raise with_access_hint(error, [inputs.store]) from None
         for upload in inputs.uploads:
             self.context.report(f"uploading {upload.source}")
             tree = FileTree(self.context.caller_directory / Path(upload.source).expanduser())

@@ -17,6 +17,8 @@ from skyiac.client.keepalive import keepalive
 from skyiac.client.sources import Fetcher
 from skyiac.client.versions import Sender, Source
 from skyiac.compiler.plan import JobPlan, Sources, Upload
+from skyiac.compiler.stores import with_access_hint
+from skyiac.errors import SkyiacError
 from skyiac.filetree import FileTree, Snapshot
 from skyiac.filetree.selection import digest_of_selection
 from skyiac.provider.agent import OnNodes
@@ -190,6 +192,8 @@ class Job(Resource[JobInputs, JobOutputs]):
             fetcher = Fetcher(inputs.sources.to_json(), inputs.secrets)
             try:
                 fetcher.provide(inputs.nodes, mounts)
+            except SkyiacError as error:
+                raise with_access_hint(error, [bucket.store for bucket in inputs.sources.buckets]) from None
             finally:
                 for note in dict.fromkeys(fetcher.notes):
                     self.context.notify(note)

@@ -59,6 +59,11 @@ class Record:
     """Goes up whenever an unchanged job is to count as a new one."""
     has_other_jobs: bool = False
     """Whether jobs were unfinished when last seen, after `outcome`. For a spot cluster, if its mark is unreadable."""
+    queue_lost_at: float | None = None
+    """When the queue was found lost, after `outcome`, with no report that it was idle.
+
+    Autostop counts idle time from then.
+    """
     last_up: str | None = None
     """The `run` of the last `up`, which `file` and `flags` describe. `start`, `autostop` and the like leave it."""
     remotes: list[str] = field(default_factory=list)

@@ -10,10 +10,10 @@ from skyiac.errors import SkyiacError
 from skyiac.home import write_private
 from skyiac.loader.targets import discovery_for
 from skyiac.state.backend import Kind
-from skyiac.state.local_paths import handle_of
 from skyiac.state.plan_summary import PlanSummary
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
+from skyiac.state.target_checks import handle_of
 from skyiac.tokens import VOLUME
 
 

@@ -49,7 +49,7 @@ class Sdk(NamedTuple):
 
 
 class BucketStore(NamedTuple):
-    """An object store that nodes can reach."""
+    """An object store that nodes can reach. Any but Google's speaks S3, with variables such as `NAME_ENDPOINT_URL`."""
 
     name: str
     """Its name under `store` in a task."""
@@ -108,6 +108,8 @@ class TargetSpec(NamedTuple):
     is_this_machine: bool = False
     """If so it has no regions, SkyPilot does not know it, and it is used only if named or if no other is enabled."""
     has_tpus: bool = False
+    has_manifests: bool = False
+    """Whether `compile --format manifests` prints anything for it."""
 
     volume_types: Mapping[str, Sequence[str]] = _EMPTY
     """Its values of a volume's `type`, each with the `config` keys that get a note on any type that does not list them.

@@ -56,6 +56,20 @@ def test_any_other_is_refused_even_in_the_place_of_one_that_was_accepted(install
     assert raised.value.code == "unsupported-engine"
 
 
+def test_the_cache_expires_since_a_shim_can_switch_engines(install):
+    calls = install("v3.200.0")
+    workspace()
+    os.utime(next(skyiac_home().glob("engine-versions/*")), (0, 0))
+    workspace()
+    assert calls.read_text() == "version\n" * 2
+
+
+def test_a_shim_that_fails_is_quoted(install):
+    install('$(echo No version is set >&2)"; exit "1')
+    with pytest.raises(SkyiacError, match="does not report a Pulumi version: No version is set"):
+        workspace()
+
+
 def test_a_damaged_cache_is_made_again(install):
     calls = install("v3.200.0")
     workspace()

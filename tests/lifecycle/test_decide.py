@@ -23,6 +23,7 @@ from skyiac.lifecycle.observation import NodeState, Observation
 from skyiac.lifecycle.parents import next_action
 from skyiac.lifecycle.phase import Incomplete, Launching, Removed, Removing, Stopped, Stopping, Up
 from skyiac.lifecycle.pipeline import has_finished
+from skyiac.lifecycle.records import after_deletion, after_shutdown
 from skyiac.lifecycle.status import describe
 from tests.support.lifecycle import agent, nodes, pipeline, plan, record
 
@@ -102,7 +103,42 @@ def test_a_lost_head_does_not_run_a_finished_job_again_and_its_workers_are_repor
     wait = when(LOST, None, phase=DONE, report=BUSY)
 
     assert wait.health is Health.INACTIVE
-    assert wait.message.endswith("after its jobs had ended; its other nodes bill until `skyiac down train`")
+    assert wait.message.endswith("queue is gone; its remaining nodes still bill, and `skyiac down train` ends that")
+
+
+@pytest.mark.parametrize("report", [BUSY, None])
+@pytest.mark.parametrize(("head", "answer"), [(LOST, SILENT), (None, None)])
+def test_a_queue_that_may_have_had_work_is_idle_only_from_when_it_was_lost(report, head, answer):
+    def lost_at(at):
+        return when(head, None, phase=replace(DONE, queue_lost_at=at), report=report, answer=answer, autostop=AUTODOWN)
+
+    assert lost_at(None) == RecordProgress(SUCCEEDED, False, queue_lost_at=NOW)
+    assert "the rest of the queue is gone" in lost_at(NOW - 3599).message
+    assert (type(lost_at(NOW - 4000)), lost_at(NOW - 4000).at) == (Remove, NOW)
+
+
+def test_a_queue_on_a_preempted_head_is_recovered_though_a_worker_is_lost():
+    assert isinstance(when(PREEMPTED, LOST, phase=replace(DONE, has_other_jobs=True)), Launch)
+
+
+def test_a_head_without_its_files_does_not_run_a_finished_job_again_between_two_attempts():
+    assert isinstance(when(None, LOST, phase=Launching(1, 0, (1,), SUCCEEDED), answer=None), Wait)
+
+
+def test_an_autodown_after_a_launch_that_was_killed_is_finished():
+    def reported(at):
+        report = replace(IDLE, state="down", at=at)
+        return when(PREEMPTED, phase=Launching(1, 500, (1,)), report=report, autostop=AUTODOWN)
+
+    assert reported(1000) == Remove(Cause.AUTOSTOP, 1000, SUCCEEDED)
+    assert isinstance(reported(400), Launch)  # That one may be an earlier stage's.
+
+
+def test_a_stage_bills_in_full_until_it_is_deleted():
+    removing = after_shutdown(record(pipeline()), Remove(Cause.JOB_ENDED, NOW, SUCCEEDED))
+
+    assert (removing.summary.hourly, after_deletion(removing).summary.hourly) == (10, 0)
+    assert describe(stage(), Removing(SUCCEEDED), Observation())[0] == "UNKNOWN"
 
 
 @pytest.mark.parametrize("phase", [UP, Launching(1, 0, (1,))])

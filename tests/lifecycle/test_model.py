@@ -19,7 +19,7 @@ from skyiac.client.jobs import JobStatus
 from skyiac.compiler.plan import AutostopPlan, IdleScripts
 from skyiac.errors import SkyiacError
 from skyiac.lifecycle.actions import Health, Launch, Shutdown, Wait
-from skyiac.lifecycle.observation import NodeState
+from skyiac.lifecycle.observation import NodeState, Observation
 from skyiac.lifecycle.parents import next_action
 from skyiac.lifecycle.phase import Incomplete, Removed, Stopped, Up, phase_of
 from skyiac.lifecycle.status import describe
@@ -62,7 +62,7 @@ class Lifecycle(RuleBasedStateMachine):
 
     # What happens to the cluster.
 
-    @precondition(lambda self: self.world.is_head_running and self.world.is_agent_running)
+    @precondition(lambda self: self.has_queue() and self.world.is_agent_running)
     @rule(number=st.sampled_from([OWN_JOB, OTHER_JOB]), status=st.sampled_from([JobStatus.SUCCEEDED, JobStatus.FAILED]))
     def job_ends_or_another_starts(self, number, status):
         if number not in self.world.queue:
@@ -70,7 +70,7 @@ class Lifecycle(RuleBasedStateMachine):
         elif not self.world.queue[number].is_final:
             self.world.set_job(number, status)
 
-    @precondition(lambda self: self.world.plan.autostop and self.world.is_head_running and not self.world.is_busy)
+    @precondition(lambda self: self.world.plan.autostop and self.has_queue() and not self.world.is_busy)
     @rule(reaches_worker=st.booleans())
     def autostop_fires(self, reaches_worker):
         self.world.autostop(reaches_worker=reaches_worker)
@@ -80,6 +80,13 @@ class Lifecycle(RuleBasedStateMachine):
         nodes = self.world.nodes
         if rank < len(nodes) and (nodes[rank] is RUNNING or is_lost) and nodes[rank] is not NodeState.STOPPED:
             nodes[rank] = NodeState.PREEMPTED if self.world.plan.use_spot and not is_lost else NodeState.LOST
+            if nodes[0] is NodeState.LOST:
+                self.world.lost_at = self.world.lost_at or self.world.now
+
+    @precondition(lambda self: self.world.is_head_running and not self.world.is_queue_lost)
+    @rule()
+    def head_loses_its_files(self):
+        self.world.lose_queue()
 
     @rule(
         switch=st.sampled_from(
@@ -157,12 +164,16 @@ class Lifecycle(RuleBasedStateMachine):
         assert self.stage not in self.known_to_have_ended, "a finished job was submitted again"
 
     def check_delete(self):
-        plan = self.world.plan
-        assert isinstance(self.action, Launch) or (plan.autostop and plan.autostop.down), "disks were deleted unasked"
+        world, plan = self.world, self.world.plan
+        if isinstance(self.action, Launch) or plan.ends_with_job:
+            return
+        assert getattr(plan.autostop, "down", False), "disks were deleted unasked"
+        if world.is_busy:
+            assert world.now >= world.lost_at + 60 * plan.autostop.idle_minutes, "a busy cluster's disks were deleted"
 
     @invariant()
     def a_cluster_that_is_recorded_as_off_has_no_node_running(self):
-        if isinstance(phase_of(self.world.state), Stopped | Removed):
+        if describe(self.world.plan, phase_of(self.world.state), Observation())[0] in ("STOPPED", "GONE"):
             assert not self.world.is_billing
 
     @invariant()
@@ -184,6 +195,8 @@ class Lifecycle(RuleBasedStateMachine):
         wait = self.converge()
         assert wait.health in (Health.OK, Health.INACTIVE, Health.STUCK), wait
         status, _ = describe(world.plan, phase := phase_of(world.state), world.observe())
+        if world.autostopped and world.readable_report and not (self.is_stopped_by_user or world.lost_at):
+            assert isinstance(phase, Stopped | Removed | Incomplete), "an autostop was never recorded"
         if world.is_billing:
             assert status not in ("STOPPED", "GONE")
             is_left_to_the_user = isinstance(phase, Incomplete) or world.is_being_deleted
@@ -198,7 +211,10 @@ class Lifecycle(RuleBasedStateMachine):
         return isinstance(phase_of(world.state), Up) and not world.is_being_deleted and self.can_ask_agent()
 
     def can_ask_agent(self):
-        return self.world.is_head_running and self.world.is_agent_reachable
+        return self.has_queue() and self.world.is_agent_reachable
+
+    def has_queue(self):
+        return self.world.is_head_running and not self.world.is_queue_lost
 
 
 def test_the_promises_hold():

@@ -15,8 +15,8 @@ from skyiac.lifecycle import records
 from skyiac.lifecycle.actions import FinishShutdown, Launch, RecordProgress, RepairState, Shutdown, StartAgents
 from skyiac.lifecycle.decide import decide_after_launch
 from skyiac.lifecycle.failover import may_move_to_recover
-from skyiac.lifecycle.observation import NodeState, Observation, needs_agent, needs_own_jobs, needs_target
-from skyiac.lifecycle.phase import Up, phase_of
+from skyiac.lifecycle.observation import NodeState, Observation, needs_agent, needs_own_jobs, needs_report, needs_target
+from skyiac.lifecycle.phase import phase_of
 from skyiac.tokens import RECORD
 from tests.support import lifecycle
 
@@ -78,6 +78,10 @@ class World:
         if self.is_busy != was_busy:
             self._store_report("busy" if self.is_busy else "idle")
 
+    def lose_queue(self):
+        """The head comes back without its files, as a pod does."""
+        self.is_queue_lost, self.is_agent_running, self.lost_at = True, False, self.now
+
     def autostop(self, *, reaches_worker):
         self._store_report("down" if self.plan.autostop.down else "stop")
         self.autostopped = self.report
@@ -103,7 +107,7 @@ class World:
             return observation
         if not self.is_target_reachable:
             return replace(observation, nodes=_CUT_OFF)
-        report = self.readable_report if isinstance(phase, Up) and not observation.has_agent else None
+        report = self.readable_report if needs_report(phase, observation) else None
         return observation.with_target(self.plan, phase, lifecycle.nodes(*self.nodes), report, self.now)
 
     def execute(self, action):
@@ -127,6 +131,8 @@ class World:
     def _ask_agent(self):
         if not self.is_head_running:
             return _CUT_OFF
+        if self.is_queue_lost:
+            return None
         joined = [state is RUNNING for state in self.nodes]
         pid = 1 if self.is_agent_running else None
         return lifecycle.agent(*self.queue.values(), joined=joined, pid=pid, last_autostop=self.woke_from)
@@ -177,10 +183,13 @@ class World:
             if rank == 0 and was_lost:
                 self.on_submit()
                 self._new_head()
-            elif rank == 0:
+            elif rank == 0 and not self.is_queue_lost:
                 self.woke_from, self.autostopped = self.autostopped or self.woke_from, None
                 self._store_report("busy" if self.is_busy else "idle")
             yield
+        if self.is_queue_lost:
+            self.on_submit()
+            self._new_head()
         self.has_resources, self.is_agent_running, self.applied = True, True, self.record.run
         self.last_autostop_at = self.woke_from and self.woke_from.at
         yield
@@ -189,7 +198,8 @@ class World:
 
     def _new_head(self):
         self.queue, self.is_agent_running = {OWN_JOB: JobStatus.RUNNING}, True
-        self.autostopped = self.woke_from = None
+        self.autostopped = self.woke_from = self.lost_at = None
+        self.is_queue_lost = False
         self._store_report("busy")
 
     def _store_report(self, state):

@@ -116,13 +116,6 @@ _MAY_NAME_CLOUDS = (
     "compiler/credentials.py",  # It knows vendors' names, by which it recognises secrets.
 )
 _NAME_THE_SSH_PROGRAM_OR_TRANSPORT = ("remote/openssh.py", "client/pool.py")
-_NOT_YET_GENERIC = (
-    "cli/commands/deploy.py",
-    "cli/overrides.py",
-    "cli/plans.py",
-    "client/buckets.py",
-    "state/local_paths.py",
-)
 
 
 def _words_of_code(path):
@@ -142,7 +135,7 @@ def test_no_generic_module_names_a_cloud():
     found = set()
     for path in PACKAGE.rglob("*.py"):
         name = path.relative_to(PACKAGE).as_posix()
-        if not name.startswith((*_MAY_NAME_CLOUDS, *_NOT_YET_GENERIC)):
+        if not name.startswith(_MAY_NAME_CLOUDS):
             for text, is_literal in _words_of_code(path):
                 is_target = is_literal and as_a_target.search(text) and name not in _NAME_THE_SSH_PROGRAM_OR_TRANSPORT
                 if is_target or anywhere.search(text):

@@ -69,7 +69,7 @@ def compile_(
     overrides: Overrides,
     cluster: ClusterOption = None,
     output: Annotated[
-        CompileFormat, typer.Option("--format", help="How to print the result. `manifests` is for Kubernetes.")
+        CompileFormat, typer.Option("--format", help="How to print the result. `manifests` is for `kubectl`.")
     ] = CompileFormat.TEXT,
 ) -> None:
     """Print the plan, its cost and the runners-up. Needs no engine."""

@@ -14,13 +14,13 @@ from skyiac.loader.project import load_project
 from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.cloud_errors import explained_by
 from skyiac.state.context import OperationContext
-from skyiac.state.local_paths import require_deletable
 from skyiac.state.locks import Locks
 from skyiac.state.lost_secrets import drop_secrets
 from skyiac.state.ownership import describe_owner, is_own
 from skyiac.state.selection import is_glob, select
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
+from skyiac.state.target_checks import require_deletable
 from skyiac.state.tombstones import note_deleted, note_deleting, was_ever_deleted
 from skyiac.state.volumes import cluster_summaries, refuse_if_in_use, refuse_if_mounted
 

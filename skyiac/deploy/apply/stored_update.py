@@ -55,6 +55,7 @@ def desired_from_state(store: Store, state: StackState, plan: Plan) -> DesiredSt
             voids=record.run if failed_without_resources(state) else None,
             rest=None,
             attempts=0,
+            queue_lost_at=None,
         ),
         plan=plan,
         mounted=tuple(volume.id for volume in volumes_of(store, plan)),

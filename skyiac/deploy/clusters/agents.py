@@ -11,9 +11,9 @@ from skyiac.deploy.clusters.connection import Connection, cached_connection, con
 from skyiac.errors import SkyiacError
 from skyiac.lifecycle.observation import NOT_ASKED, Answer
 from skyiac.lifecycle.phase import Up, phase_of
-from skyiac.state.local_paths import why_unusable
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
+from skyiac.state.target_checks import why_unusable
 from skyiac.tokens import AGENT
 
 _TIMEOUT_SECONDS = 30

@@ -17,9 +17,9 @@ from skyiac.remote.node import Node
 from skyiac.remote.transport import UnreachableError
 from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.context import OperationContext
-from skyiac.state.local_paths import why_unusable
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
+from skyiac.state.target_checks import why_unusable
 from skyiac.tokens import AGENT
 
 _FORMAT = 1

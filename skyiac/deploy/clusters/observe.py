@@ -18,9 +18,10 @@ from skyiac.lifecycle.observation import (
     Observation,
     needs_agent,
     needs_own_jobs,
+    needs_report,
     needs_target,
 )
-from skyiac.lifecycle.phase import Phase, Up, phase_of
+from skyiac.lifecycle.phase import Phase, phase_of
 from skyiac.state.locks import is_locked
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
@@ -60,7 +61,7 @@ def _ask_agent(store: Store, state: StackState, phase: Phase) -> Observation:
 def _ask_target(store: Store, state: StackState, observation: Observation) -> Observation:
     phase = phase_of(state)
     try:
-        nodes, report = _read_target(store, state, with_report=isinstance(phase, Up) and not observation.has_agent)
+        nodes, report = _read_target(store, state, with_report=needs_report(phase, observation))
     except SkyiacError as error:
         store.context.interrupt.check()
         return replace(observation, nodes=error)

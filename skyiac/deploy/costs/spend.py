@@ -16,7 +16,7 @@ from skyiac.deploy.clusters.autostopped import find_autostops, stopped_price
 from skyiac.deploy.costs import ledgers
 from skyiac.errors import SkyiacError
 from skyiac.home import write_private
-from skyiac.lifecycle.phase import Phase, Removed, Removing, Stopped, Up, phase_of
+from skyiac.lifecycle.phase import Phase, Removed, Stopped, Up, phase_of
 from skyiac.meter import Meter
 from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.context import Event
@@ -28,7 +28,7 @@ Status = Literal["LIVE", "STOPPED", "GONE", "INIT", "ENDED"]
 """A stack's status. `GONE` was removed by autodown, and still has a stack. `ENDED` has none."""
 
 _NOTE_FORMAT = 1
-_STATUSES: dict[type[Phase], Status] = {Up: "LIVE", Stopped: "STOPPED", Removing: "GONE", Removed: "GONE"}
+_STATUSES: dict[type[Phase], Status] = {Up: "LIVE", Stopped: "STOPPED", Removed: "GONE"}
 
 
 @dataclass(frozen=True)

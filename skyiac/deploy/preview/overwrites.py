@@ -21,9 +21,9 @@ from skyiac.deploy.preview.sent_files import sent_files, tree_of
 from skyiac.errors import SkyiacError
 from skyiac.filetree import FileTree
 from skyiac.state.backend import Kind
-from skyiac.state.local_paths import handle_of
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
+from skyiac.state.target_checks import handle_of
 from skyiac.state.volumes import was_never_mounted
 from skyiac.tokens import BUCKET, JOB, VOLUME
 

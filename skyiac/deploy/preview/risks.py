@@ -74,7 +74,7 @@ def _mounts(plan: Plan) -> dict[PurePosixPath, _Mounted]:
     for mount in mounts_of(plan):
         path, bucket = absolute(mount.path), buckets.get(mount.path)
         key = f"file_mounts.{mount.path}" if bucket else volumes.get(path, "resources.disks")
-        is_writable = "--read-only=true" not in bucket.flags if bucket else path not in found or found[path].is_writable
+        is_writable = not bucket.is_read_only if bucket else path not in found or found[path].is_writable
         found[path] = _Mounted(key, mount.volume, mount.sub_path, is_writable)
     named = {absolute(mount.path) for mount in plan.mounts}
     return found | {path: _Mounted(key, None) for path, key in volumes.items() if path not in named}

@@ -15,7 +15,6 @@ REMOTE = "store"
 """The store's name in rclone, as in `store:bucket/key`."""
 OPTION_PREFIX = f"RCLONE_CONFIG_{REMOTE.upper()}_"
 
-_PREFIXES = {"s3": "AWS", "r2": "R2", "nebius": "NEBIUS"}
 _FIELDS = {
     "ACCESS_KEY_ID": "access_key_id",
     "SECRET_ACCESS_KEY": "secret_access_key",
@@ -29,7 +28,7 @@ _GOOGLE_KEY = "GOOGLE_CREDENTIALS"
 
 def variables_of(store: str, variables: Mapping[str, str]) -> dict[str, str]:
     """The variables that configure `store`."""
-    names = [f"{_PREFIXES[store]}_{field}" for field in _FIELDS] if store in _PREFIXES else [_GOOGLE_KEY]
+    names = [_GOOGLE_KEY] if store == "gcs" else [f"{_prefix(store)}_{field}" for field in _FIELDS]
     spelt_out = {**{usual: variables.get(alias, "") for alias, usual in _ALIASES.items()}, **variables}
     return {name: spelt_out[name] for name in names if spelt_out.get(name)}
 
@@ -69,7 +68,7 @@ def own_variables(store: str, env: Mapping[str, str]) -> dict[str, str]:
         settings = {"ENDPOINT_URL": f"https://{account}.r2.cloudflarestorage.com"} if account else {}
         for file in files if store != "s3" else files[:2]:
             settings.update(_profile(file, profile))
-        found = {f"{_PREFIXES[store]}_{field}": value for field, value in settings.items()}
+        found = {f"{_prefix(store)}_{field}": value for field, value in settings.items()}
     return merge_variables(variables_of(store, found), variables_of(store, env))
 
 
@@ -104,8 +103,12 @@ def auth_environments(
     ]
 
 
+def _prefix(store: str) -> str:
+    return "AWS" if store == "s3" else store.upper()
+
+
 def _s3_options(store: str, variables: Mapping[str, str]) -> dict[str, str]:
-    prefix = _PREFIXES[store]
+    prefix = _prefix(store)
     options = {_FIELDS[name[len(prefix) + 1 :]]: value for name, value in variables.items()}
     if store == "nebius" and "region" in options:
         options.setdefault("endpoint", f"https://storage.{options['region']}.nebius.cloud")

@@ -18,6 +18,7 @@ SPEC = TargetSpec(
     aliases=("k8s",),
     region_placeholder="CONTEXT",
     has_tpus=True,
+    has_manifests=True,
     volume_types={
         "k8s-pvc": ["storage_class_name", "namespace"],
         "k8s-hostpath": ["namespace", "host_path", "cleanup_on_deletion"],
