@@ -100,7 +100,8 @@ class Observation:
         nodes = replace(nodes, off={name: _as_meant(name, state, plan) for name, state in nodes.off.items()})
         report = unless_stale(report, phase)
         unforced = sum(state is not NodeState.PREEMPTED for state in nodes.off.values())
-        if report is None and plan.autostop and not plan.ends_with_job and unforced == max(len(nodes.names), 1):
+        may_autostop = plan.autostop and not (isinstance(phase, Launching) and not phase.own_jobs)
+        if report is None and may_autostop and not plan.ends_with_job and unforced == max(len(nodes.names), 1):
             report = StatusReport("stop", now, {})  # A guess, so never "down": that would have the disks deleted.
         has_fired = plan.autostop and report and report.state in ("stop", "down") and nodes.not_running
         return replace(self, nodes=nodes, report=report, autostop=report if has_fired else self.autostop)

@@ -8,7 +8,7 @@ from skyiac.state.backend import Backend, Kind
 from skyiac.state.context import OperationContext
 from skyiac.state.store import Store
 from tests.support.cli import local_task
-from tests.support.lifetime import await_halt
+from tests.support.lifetime import await_autostop
 from tests.support.states import edit_stack, priced
 from tests.support.users import become
 
@@ -16,7 +16,7 @@ from tests.support.users import become
 @pytest.mark.full
 def test_an_autostop_that_the_state_lacks_ends_the_running_price(skyiac, monkeypatch):
     skyiac("up", "-y", "-d", skyiac.write("dev.yaml", local_task("dev", run="true", resources={"autostop": 0})))
-    await_halt(skyiac, "dev")
+    await_autostop(skyiac, "dev")
     edit_stack(skyiac, "dev", priced(3600, hours=1, cost={"hourly": 3600, "while_stopped": 0.0001}))
 
     become(skyiac, monkeypatch)
@@ -35,7 +35,7 @@ def test_an_autostop_that_the_state_lacks_ends_the_running_price(skyiac, monkeyp
 @pytest.mark.full
 def test_an_up_that_wakes_it_does_not_count_the_time_that_it_was_stopped(skyiac):
     skyiac("up", "-y", "-d", skyiac.write("dev.yaml", local_task("dev", run="true", resources={"autostop": 0})))
-    await_halt(skyiac, "dev")
+    await_autostop(skyiac, "dev")
     edit_stack(skyiac, "dev", priced(3600, hours=1, cost={"hourly": 3600, "while_stopped": 0}))
     spent = skyiac.json("cost")["total"]["spent"]
 

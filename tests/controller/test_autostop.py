@@ -4,7 +4,7 @@ import signal
 import pytest
 
 from tests.support.agents import Gate
-from tests.support.lifetime import await_halt, lines_of, nodes_of
+from tests.support.lifetime import await_autostop, lines_of, nodes_of
 from tests.support.processes import processes_under
 
 
@@ -20,7 +20,7 @@ def test_autodown_fires_unattended_after_a_restart_and_a_directory_does_not_run_
     assert "mounts no volume or bucket" in skyiac("up", "team", "-y").err
     os.kill(skyiac.clusters()["batch"]["agent_pid"], signal.SIGKILL)
     gate.open()
-    await_halt(skyiac, "batch")
+    await_autostop(skyiac, "batch")
 
     halted = skyiac.clusters()["batch"]
     assert (halted["status"], halted["jobs"]) == ("GONE", None)
@@ -46,7 +46,7 @@ def test_a_stopped_cluster_keeps_its_queue_and_files_and_watch_leaves_it(skyiac)
     skyiac.write("dev.yaml", task("echo kept >file"))
     skyiac("up", "dev.yaml", "-y")
     skyiac("autostop", "dev", "-i", "0")
-    await_halt(skyiac, "dev")
+    await_autostop(skyiac, "dev")
 
     assert "it is stopped" in skyiac("watch", "--once").out
     assert skyiac.clusters()["dev"]["status"] == "STOPPED"

@@ -2,7 +2,7 @@ import pytest
 import yaml
 
 from tests.support.agents import Gate
-from tests.support.lifetime import await_mark, lines_of, nodes_of
+from tests.support.lifetime import await_report, lines_of, nodes_of
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def test_watch_takes_a_detached_pipeline_to_its_next_stage_without_the_file(skyi
     pipeline("echo prepared", gate.wait)
     assert "only under `skyiac watch`" in skyiac("up", "flow.yaml", "-y", "-d").err
     (skyiac.cwd / "flow.yaml").unlink()
-    await_mark(skyiac, "flow", "SUCCEEDED")
+    await_report(skyiac, "flow", "SUCCEEDED")
 
     assert "stage 2 of 2 is due" in skyiac("watch", "--once").out
 

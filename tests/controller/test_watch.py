@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.agents import Gate
-from tests.support.lifetime import await_halt, await_mark, lines_of, lose, nodes_of
+from tests.support.lifetime import await_autostop, await_report, lines_of, lose, nodes_of
 from tests.support.waiting import eventually
 
 
@@ -11,7 +11,7 @@ def test_a_lost_head_is_replaced_once_from_the_stored_plan_and_a_finished_one_is
     file = {"resources": {"infra": "local"}, "workdir": "code", "secrets": {"TOKEN": None}, "run": "bash train.sh"}
     skyiac("up", skyiac.write("train.yaml", file), "-y", "-d", "--secret", "TOKEN=s3cret")
     (skyiac.cwd / "train.yaml").unlink()
-    await_mark(skyiac, "train", "busy")
+    await_report(skyiac, "train", "busy")
     (first,) = eventually(lambda: lines_of(runs))
     lose(*nodes_of(skyiac, "train"))
 
@@ -28,7 +28,7 @@ def test_a_lost_head_is_replaced_once_from_the_stored_plan_and_a_finished_one_is
     assert lines_of(runs) == [first, first]
     assert first.endswith("_train_1 s3cret")
 
-    await_mark(skyiac, "train", "SUCCEEDED")
+    await_report(skyiac, "train", "SUCCEEDED")
     lose(*nodes_of(skyiac, "train"))
     assert "after its jobs had ended" in skyiac("watch", "--once").out
     assert nodes_of(skyiac, "train") == []
@@ -55,7 +55,7 @@ def test_a_job_that_ended_beside_others_is_not_run_again_when_the_head_is_lost(s
     runs, gate = tmp_path / "runs", Gate(tmp_path / "gate")
     skyiac("up", skyiac.write("train.yaml", {"resources": {"infra": "local"}, "run": f"echo >>{runs}"}), "-y")
     skyiac("exec", "train", "-d", "--", gate.wait)
-    await_mark(skyiac, "train", "busy")
+    await_report(skyiac, "train", "busy")
     skyiac("watch", "--once")
 
     lose(*nodes_of(skyiac, "train"))
@@ -65,14 +65,28 @@ def test_a_job_that_ended_beside_others_is_not_run_again_when_the_head_is_lost(s
 
 
 @pytest.mark.full
-def test_an_autostop_stops_the_nodes_that_are_left_and_makes_no_lost_one_again(skyiac):
+def test_an_autostop_makes_no_lost_node_again(skyiac):
     task = {"resources": {"infra": "local", "autostop": 0}, "num_nodes": 2, "run": "true"}
     skyiac("up", skyiac.write("train.yaml", task), "-y")
-    await_halt(skyiac, "train")
+    await_autostop(skyiac, "train")
     head, worker = nodes_of(skyiac, "train")
     lose(worker)
 
     assert "it is stopped" in skyiac("watch", "--once").out
 
     assert (skyiac.clusters()["train"]["status"], nodes_of(skyiac, "train")) == ("STOPPED", [head])
-    assert ("update", "Node") in skyiac.changes("train.yaml")  # The head is recorded as stopped, too.
+    assert ("create", "Node") in skyiac.changes("train.yaml")
+
+
+@pytest.mark.full
+def test_a_queue_that_is_lost_while_busy_is_reported_and_its_nodes_are_kept(skyiac):
+    task = {"resources": {"infra": "local", "autostop": {"idle_minutes": 60, "down": True}}, "num_nodes": 2}
+    skyiac("up", skyiac.write("train.yaml", task | {"run": "true"}), "-y")
+    skyiac("exec", "train", "-d", "--", "sleep 600")
+    skyiac("watch", "--once")
+    head, worker = nodes_of(skyiac, "train")
+    lose(head)
+
+    assert "the rest of the queue is gone; its remaining nodes still bill" in skyiac("watch", "--once").out
+
+    assert nodes_of(skyiac, "train") == [worker]

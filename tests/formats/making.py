@@ -19,7 +19,7 @@ from skyiac.targets.ssh.compile.facts import HostFacts, PoolFacts
 from skyiac.targets.ssh.compile.layout import Address
 from tests.formats.stored import MADE_IN, resources_of
 from tests.support.cli import Skyiac, local_task, local_volume
-from tests.support.lifetime import await_halt
+from tests.support.lifetime import await_autostop
 from tests.targets.kubernetes.nodes import node
 
 _KEPT = (
@@ -48,7 +48,7 @@ def use(skyiac):
     skyiac("wait", "train")
 
     skyiac("up", skyiac.write("finished.yaml", local_task("finished", run="true")), "-y", "-d", "-i", "0", "--down")
-    await_halt(skyiac, "finished")
+    await_autostop(skyiac, "finished")
     skyiac("up", skyiac.write("ended.yaml", local_task("ended")), "-y")
     skyiac("down", "ended", "-y")
 

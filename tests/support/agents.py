@@ -195,4 +195,4 @@ def running_cluster(root, *arguments, **options):
         logged = cluster.take_complaints()
         cluster.client.close()
         uninstall(list({node.agent_dir: node for node in [*nodes, *cluster.nodes]}.values()))
-        assert logged == ""
+        assert logged == "", logged

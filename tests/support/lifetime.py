@@ -18,13 +18,13 @@ def lose(node):
     shutil.rmtree(wreck)
 
 
-def await_halt(skyiac, cluster):
+def await_autostop(skyiac, cluster):
     nodes = nodes_of(skyiac, cluster)
     assert nodes
     eventually(lambda: all((node / "agent/halted").exists() and not processes_under(node) for node in nodes), 120)
 
 
-def await_mark(skyiac, cluster, text):
+def await_report(skyiac, cluster, text):
     eventually(lambda: any(text in mark.read_text() for mark in skyiac.home.glob(f"marks/{cluster}-*")))
 
 

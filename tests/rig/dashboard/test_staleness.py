@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from skyiac import JobSpec
 from tests.support.cli import local_task
 from tests.support.dashboard import running_dashboard
-from tests.support.lifetime import await_halt
+from tests.support.lifetime import await_autostop
 from tests.support.states import edit_stack, priced
 
 SET_HIDDEN = """hidden => {
@@ -33,7 +33,7 @@ def test_an_autostop_ends_the_jobs_clock_and_the_running_price(page, skyiac):
         page.goto(f"{dashboard.address}#/clusters/dev/jobs/1")
         expect(page.locator(".title .badge")).to_have_text("Running")
         skyiac("autostop", "dev", "-i", "0", "--wait-for", "none")
-        await_halt(skyiac, "dev")
+        await_autostop(skyiac, "dev")
         expect(page.get_by_role("alert")).to_contain_text("has stopped")
         expect_unknown_job(page)
 

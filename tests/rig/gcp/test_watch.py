@@ -117,3 +117,17 @@ def test_a_worker_is_restarted_the_cluster_moves_and_in_the_end_it_removes_itsel
     assert "its job SUCCEEDED, and it is removed" in skyiac("watch", "--once").out
     gone = skyiac.clusters()["train"]
     assert (gone["status"], gone["hourly_cost"], project.resources, len(project.attempts)) == ("GONE", 0, {}, attempts)
+
+
+@pytest.mark.full
+def test_an_autostop_is_recorded_though_a_worker_is_lost(skyiac, project):
+    resources = {"infra": "gcp/us-central1", "instance_type": "e2-standard-2", "autostop": 0}
+    skyiac("up", skyiac.write("train.yaml", {"num_nodes": 2, "resources": resources, "run": "true"}), "-y")
+    eventually(lambda: [each["status"] for each in project.of_kind("instances")] == ["TERMINATED"] * 2, timeout=180)
+    with project.lock:
+        project.delete(project.path_of("train", "worker-1"))
+
+    assert "it is stopped" in skyiac("watch", "--once").out
+
+    assert [each["status"] for each in project.of_kind("instances")] == ["TERMINATED"]
+    assert skyiac.clusters()["train"]["status"] == "STOPPED"
