@@ -6,6 +6,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 from skyiac.client import zipapp
@@ -14,8 +15,8 @@ from skyiac.client.status_report import StatusReport
 from skyiac.errors import SkyiacError
 from skyiac.runtime.autostop_state import AutostopState
 from skyiac.runtime.directory import AgentDirectory
-from tests.support.agents import running_cluster
-from tests.support.processes import processes_under
+from tests.support.agents import Gate, running_cluster
+from tests.support.processes import is_alive, processes_under
 from tests.support.waiting import eventually
 
 
@@ -158,3 +159,16 @@ def test_a_clock_that_jumps_neither_ends_nor_extends_the_idle_time(tmp_path, tar
         eventually(lambda: abs(state.idle_since - (time.time() + days * 86400)) < 200)
 
         assert state.report is None
+
+
+def test_a_report_that_is_stored_as_the_agent_dies_logs_no_error(tmp_path, target):
+    gate, started = Gate(tmp_path / "gate"), tmp_path / "started"
+    script = f"[ -e {started} ] || echo $PPID >{started}; {gate.wait}"
+    with running_cluster(tmp_path, idle=target.idle(mark=script, idle_minutes=60)) as cluster:
+        shell = psutil.Process(int(eventually(lambda: started.exists() and started.read_text())))
+        cluster.kill("agent")
+        gate.open()
+
+        eventually(lambda: not is_alive(shell))
+
+        assert cluster.take_complaints() == ""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
 from contextlib import suppress
 
@@ -52,7 +53,8 @@ class StatusReporter:
         with suppress(OSError):  # It shows as a failure, once the pipe is closed.
             argv = ["/bin/sh", "-c", _RUN_AND_CONFIRM, "sh", self._script]
             env = script_environment(self._directory, self._settings, report)
-            os.posix_spawn(argv[0], argv, env, file_actions=[(os.POSIX_SPAWN_DUP2, writer, 1)])
+            stdout = [(os.POSIX_SPAWN_DUP2, writer, 1)]
+            os.posix_spawn(argv[0], argv, env, file_actions=stdout, setsigdef=[signal.SIGPIPE])  # Python ignores it.
         os.close(writer)
         os.set_blocking(outcome, False)
         self._loop.watch(outcome, lambda: self._on_script_exit(outcome, report))
