@@ -11,6 +11,7 @@ import socket
 import ssl
 import sys
 import threading
+import time
 from contextlib import suppress
 from typing import Sequence
 
@@ -21,13 +22,14 @@ _OPTIONS = "1246AaCfGgKkMNnqsTtVvXxYyB:b:c:D:E:e:F:I:i:J:L:l:m:O:o:P:p:Q:R:S:W:w
 _ONLY_OPENSSH = {f"-{letter}" for letter in "fGNsVDJLOQRWw"}
 _TOOLS = "/skyiac/run/bin"
 _FAILED = 255
-_CONNECT_TRIES = 20
+_CONNECT_S = 45  # CoreDNS keeps an answer, or the lack of one, for up to 30 s.
 
 
 def main(agent_dir: str, *arguments: str) -> int:
     flags, host, command = parse(arguments)
     peers = [member.ip for member in AgentDirectory(agent_dir).read_settings().members]
-    address = peer_address(host, peers) if host and _ONLY_OPENSSH.isdisjoint(flags) else None
+    known = " ".join(os.environ.get(name, "") for name in ("SKYPILOT_NODE_IPS", "SKYPILOT_SETUP_NODE_IPS")).split()
+    address = peer_address(host, peers, known) if host and _ONLY_OPENSSH.isdisjoint(flags) else None
     if address is None:
         others = os.pathsep.join(entry for entry in os.get_exec_path() if entry != _TOOLS)
         if real := shutil.which("ssh", path=others):
@@ -49,11 +51,14 @@ def parse(arguments: Sequence[str]) -> tuple[set[str], str | None, str]:
     return {flag for flag, _ in before + after}, rest[0].rpartition("@")[2] if rest else None, " ".join(command)
 
 
-def peer_address(host: str, peers: Sequence[str]) -> str | None:
+def peer_address(host: str, peers: Sequence[str], known: Sequence[str]) -> str | None:
     """The address of `host` if it is a peer, or else None.
 
-    `peers` are names of the form `POD.SERVICE.NAMESPACE.svc`.
+    `peers` are names of the form `POD.SERVICE.NAMESPACE.svc`. `known` are their addresses as the head sees them,
+    which DNS learns only some time after a pod has restarted.
     """
+    if host in known:
+        return host
     if host in ("localhost", "127.0.0.1"):
         return "127.0.0.1"
     for peer in peers:
@@ -88,15 +93,16 @@ async def _run(address: str, command: str, *, has_input: bool) -> int:
         await loop.run_in_executor(None, _write, 1 if kind == wire.STDOUT else 2, data)
 
 
-async def _connect(address: str, tries: int = _CONNECT_TRIES) -> wire.Link:
-    opening = asyncio.open_connection(address, wire.PORT, ssl=wire.tls(ssl.PROTOCOL_TLS_CLIENT))
-    try:
-        return wire.Link(*await asyncio.wait_for(opening, 30))
-    except ConnectionRefusedError:
-        if tries == 1:
-            raise
-    await asyncio.sleep(0.25)  # A pod's server starts at the same time as its agent, and may be the slower.
-    return await _connect(address, tries - 1)
+async def _connect(address: str) -> wire.Link:
+    """Connect, and wait for a pod that has just started: its server and its name may both come after its agent."""
+    context, deadline = wire.tls(ssl.PROTOCOL_TLS_CLIENT), time.monotonic() + _CONNECT_S
+    while True:
+        try:
+            return wire.Link(*await asyncio.wait_for(asyncio.open_connection(address, wire.PORT, ssl=context), 30))
+        except (OSError, asyncio.TimeoutError):
+            if time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(0.25)
 
 
 def _send_input(link: wire.Link, loop: asyncio.AbstractEventLoop) -> None:
