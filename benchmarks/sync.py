@@ -18,7 +18,7 @@ from skyiac.client.agent import Settings
 from skyiac.client.client import Client
 from skyiac.client.install import install, uninstall
 from skyiac.client.versions import Sender, Source
-from skyiac.filetree import FileTree
+from skyiac.filetree.tree import FileTree
 from skyiac.home import skyiac_home
 from skyiac.remote.node import Node
 from skyiac.remote.openssh import ssh_command, trusted_keys

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from skyiac.client.refusals import refusals_as_errors
-from skyiac.filetree import Snapshot
+from skyiac.filetree.snapshot import Snapshot
 from skyiac.home import private_directory, skyiac_home
 from skyiac.runtime.sources import rclone, stores
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from skyiac.client.install import call
 from skyiac.client.refusals import refusals_as_errors
-from skyiac.filetree import Entry, FileTree
-from skyiac.filetree.snapshot import content_of
+from skyiac.filetree.snapshot import Entry, content_of
+from skyiac.filetree.tree import FileTree
 from skyiac.remote.node import Node
 from skyiac.runtime.sources.git import check_out
 

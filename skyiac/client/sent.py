@@ -14,7 +14,7 @@ from skyiac.home import skyiac_home, write_private
 from skyiac.remote.node import Node
 
 if TYPE_CHECKING:
-    from skyiac.filetree import FileTree
+    from skyiac.filetree.tree import FileTree
 
 _FORMAT = 1
 
@@ -37,7 +37,7 @@ def warnings(client: Client, head: Node, *, with_workdir: bool) -> Iterator[str]
         sources = {path: source for path, source in _load(head).items() if with_workdir or not source[1]}
         for part in default["parts"]:
             if part["path"] in sources and "digest" in part:
-                from skyiac.filetree import FileTree
+                from skyiac.filetree.tree import FileTree
 
                 root, is_workdir = sources[part["path"]]
                 if Path(root).exists() and FileTree.with_cached_exclusions(root, is_workdir).digest() != part["digest"]:

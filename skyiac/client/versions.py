@@ -16,7 +16,8 @@ from skyiac.client.copies import open_transfer
 from skyiac.client.git_metadata import Checkout
 from skyiac.client.paths import portable_path
 from skyiac.errors import SkyiacError
-from skyiac.filetree import FileTree, Snapshot
+from skyiac.filetree.snapshot import Snapshot
+from skyiac.filetree.tree import FileTree
 from skyiac.remote.node import Node
 from skyiac.runtime.files import trees
 from skyiac.runtime.files.versions import WORKDIR, Part, is_within

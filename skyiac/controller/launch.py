@@ -14,7 +14,7 @@ from skyiac.deploy.apply.update import apply
 from skyiac.deploy.changes import Loss
 from skyiac.engine.failures import SHORTAGES
 from skyiac.errors import SkyiacError
-from skyiac.filetree import FileTree
+from skyiac.filetree.tree import FileTree
 from skyiac.lifecycle.actions import Launch
 from skyiac.lifecycle.failover import Exhausted, Shortage, approved_fallbacks, may_move_to_recover, next_placement
 from skyiac.lifecycle.records import for_launch

@@ -22,8 +22,8 @@ from skyiac.compiler.plan import Placement, Plan, VolumePlan
 from skyiac.compiler.sources import bucket_uploads
 from skyiac.compiler.work import WORKDIR, local_sources
 from skyiac.errors import SkyiacError
-from skyiac.filetree import FileTree
 from skyiac.filetree.selection import select
+from skyiac.filetree.tree import FileTree
 from skyiac.loader.targets import discovery_for
 from skyiac.targets import TARGET_NAMES
 

@@ -14,7 +14,7 @@ from skyiac.client.pool import PoolHost
 from skyiac.compiler.plan import Upload
 from skyiac.compiler.stores import with_access_hint
 from skyiac.errors import SkyiacError
-from skyiac.filetree import FileTree
+from skyiac.filetree.tree import FileTree
 from skyiac.provider.environment import INHERITED
 from skyiac.provider.resource import Outputs, Resource
 from skyiac.remote.openssh import SshAddress

@@ -19,8 +19,9 @@ from skyiac.client.versions import Sender, Source
 from skyiac.compiler.plan import JobPlan, Sources, Upload
 from skyiac.compiler.stores import with_access_hint
 from skyiac.errors import SkyiacError
-from skyiac.filetree import FileTree, Snapshot
 from skyiac.filetree.selection import digest_of_selection
+from skyiac.filetree.snapshot import Snapshot
+from skyiac.filetree.tree import FileTree
 from skyiac.provider.agent import OnNodes
 from skyiac.provider.resource import Outputs, Resource
 from skyiac.remote.transport import UnreachableError

@@ -1,5 +1,6 @@
 """The plugin's resources, by type token. Each is imported when the engine first asks for it."""
 
+import threading
 from typing import Any
 
 from skyiac.errors import SkyiacError
@@ -17,11 +18,13 @@ _GENERIC: dict[str, Lazy[type[Resource[Any, Any]]]] = {
 }
 _SPEC_OF_TOKEN = {token: spec for spec in all_specs() for token in spec.plugin_resources}
 TYPE_TOKENS = (*_GENERIC, *_SPEC_OF_TOKEN)
+_importing = threading.Lock()  # Each call has a thread, and threads that import at once can see half-run modules.
 
 
 def resource_type(token: str) -> type[Resource[Any, Any]]:
-    if token in _GENERIC:
-        return _GENERIC[token].load()
-    if spec := _SPEC_OF_TOKEN.get(token):
-        return spec.load(spec.plugin_resources[token])
+    with _importing:
+        if token in _GENERIC:
+            return _GENERIC[token].load()
+        if spec := _SPEC_OF_TOKEN.get(token):
+            return spec.load(spec.plugin_resources[token])
     raise SkyiacError("unknown-resource", f"skyiac {VERSION} has no resource {token}", "upgrade skyiac")

@@ -4,7 +4,7 @@ import pytest
 
 from skyiac.client.git_metadata import without_login
 from skyiac.client.versions import Source
-from skyiac.filetree import FileTree
+from skyiac.filetree.tree import FileTree
 from tests.support.agents import running_cluster
 from tests.support.cli import files_holding
 from tests.support.files import write_files

@@ -19,7 +19,7 @@ from skyiac.compiler.placement import World
 from skyiac.compiler.targets import ClusterRequest
 from skyiac.loader.tasks import load, load_data
 from skyiac.targets.kubernetes.api.client import Api, path_of
-from skyiac.targets.kubernetes.compile import TARGET
+from skyiac.targets.kubernetes.compile.target import TARGET
 from skyiac.targets.kubernetes.discover import DISCOVERY
 from tests.rig.kubernetes.cluster import CONTEXT, running_cluster
 

@@ -10,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skyiac.errors import SkyiacError
-from skyiac.filetree import FileTree, secret_files, snapshot
+from skyiac.filetree import secret_files, snapshot
 from skyiac.filetree.selection import select
+from skyiac.filetree.tree import FileTree
 from tests.support.files import write_files
 from tests.support.waiting import eventually
 

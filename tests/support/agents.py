@@ -16,7 +16,7 @@ from skyiac.client.client import Client
 from skyiac.client.install import install, uninstall
 from skyiac.client.jobs import JobSpec
 from skyiac.client.versions import Sender, Source
-from skyiac.filetree import FileTree
+from skyiac.filetree.tree import FileTree
 from skyiac.remote.node import Node
 from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.processes import Marks

@@ -19,7 +19,7 @@ from skyiac.deploy.preview.sent_files import note_sent_files
 from skyiac.deploy.preview.unchanged import note_outcome
 from skyiac.deploy.steps import EventRelay
 from skyiac.errors import SkyiacError
-from skyiac.filetree import FileTree
+from skyiac.filetree.tree import FileTree
 from skyiac.state.backend import Kind, StackId
 from skyiac.state.cloud_errors import explained_by
 from skyiac.state.recovery import adopt

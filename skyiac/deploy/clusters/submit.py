@@ -17,7 +17,7 @@ from skyiac.compiler.plan import GitPlan, Plan, Sources
 from skyiac.compiler.policy import check_plan
 from skyiac.deploy.clusters.connection import Connection, open_store
 from skyiac.errors import SkyiacError
-from skyiac.filetree import FileTree
+from skyiac.filetree.tree import FileTree
 from skyiac.loader.planning import check_source, require_secrets
 from skyiac.state.backend import Kind, StackId
 

@@ -19,7 +19,7 @@ from skyiac.deploy.preview.engine_preview import StackProposal
 from skyiac.deploy.preview.explanation import place_of
 from skyiac.deploy.preview.sent_files import sent_files, tree_of
 from skyiac.errors import SkyiacError
-from skyiac.filetree import FileTree
+from skyiac.filetree.tree import FileTree
 from skyiac.state.backend import Kind
 from skyiac.state.state import StackState
 from skyiac.state.store import Store

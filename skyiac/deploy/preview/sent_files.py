@@ -12,7 +12,7 @@ from skyiac.client.contents import Content, contents_of
 from skyiac.compiler.plan import Plan, Upload
 from skyiac.deploy.preview.copies import new_writes
 from skyiac.errors import SkyiacError
-from skyiac.filetree import FileTree
+from skyiac.filetree.tree import FileTree
 from skyiac.home import write_private
 from skyiac.state.state import StackState
 from skyiac.state.store import Store

@@ -6,9 +6,9 @@ from skyiac.targets.spec import BucketStore, Lazy, TargetSpec
 SPEC = TargetSpec(
     name="gcp",
     config=Lazy("skyiac.targets.gcp.config:GcpConfig"),
-    compiler=Lazy("skyiac.targets.gcp.compile:TARGET"),
-    discovery=Lazy("skyiac.targets.gcp.discover:DISCOVERY"),
-    resources=Lazy("skyiac.targets.gcp.resources:RESOURCES"),
+    compiler=Lazy("skyiac.targets.gcp.compile.target:TARGET"),
+    discovery=Lazy("skyiac.targets.gcp.discover.target:DISCOVERY"),
+    resources=Lazy("skyiac.targets.gcp.resources.target:RESOURCES"),
     plugin_resources={
         **VM_RESOURCES,
         "skyiac:gcp:Switch": Lazy("skyiac.targets.gcp.provider.switches:Switch"),
@@ -21,5 +21,5 @@ SPEC = TargetSpec(
     volume_config=[Lazy("skyiac.targets.gcp.config:DiskConfig")],
     stores=(BucketStore("gcs", "gs", ("GOOGLE_CREDENTIALS",), "GOOGLE_CREDENTIALS"),),
     path_variables=("CLOUDSDK_CONFIG",),
-    update_catalog=Lazy("skyiac.targets.gcp.discover:update_catalog"),
+    update_catalog=Lazy("skyiac.targets.gcp.discover.target:update_catalog"),
 )

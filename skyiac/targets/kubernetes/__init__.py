@@ -6,9 +6,9 @@ from skyiac.targets.spec import Lazy, TargetSpec
 SPEC = TargetSpec(
     name="kubernetes",
     config=Lazy("skyiac.targets.kubernetes.config:KubernetesConfig"),
-    compiler=Lazy("skyiac.targets.kubernetes.compile:TARGET"),
+    compiler=Lazy("skyiac.targets.kubernetes.compile.target:TARGET"),
     discovery=Lazy("skyiac.targets.kubernetes.discover:DISCOVERY"),
-    resources=Lazy("skyiac.targets.kubernetes.resources:RESOURCES"),
+    resources=Lazy("skyiac.targets.kubernetes.resources.target:RESOURCES"),
     plugin_resources={
         "skyiac:kubernetes:Reservation": Lazy("skyiac.targets.kubernetes.provider.reservation:Reservation"),
         "skyiac:kubernetes:Keys": Lazy("skyiac.targets.kubernetes.provider.keys:Keys"),

@@ -6,7 +6,7 @@ from skyiac.targets.spec import BucketStore, Lazy, Sdk, TargetSpec
 SPEC = TargetSpec(
     name="nebius",
     config=Lazy("skyiac.targets.nebius.config:NebiusConfig"),
-    compiler=Lazy("skyiac.targets.nebius.compile:TARGET"),
+    compiler=Lazy("skyiac.targets.nebius.compile.target:TARGET"),
     discovery=Lazy("skyiac.targets.nebius.discover:DISCOVERY"),
     resources=Lazy("skyiac.targets.nebius.resources:RESOURCES"),
     plugin_resources={

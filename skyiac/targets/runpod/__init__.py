@@ -6,7 +6,7 @@ from skyiac.targets.spec import Lazy, TargetSpec
 SPEC = TargetSpec(
     name="runpod",
     config=Lazy("skyiac.targets.runpod.config:RunpodConfig"),
-    compiler=Lazy("skyiac.targets.runpod.compile:TARGET"),
+    compiler=Lazy("skyiac.targets.runpod.compile.target:TARGET"),
     discovery=Lazy("skyiac.targets.runpod.discover:DISCOVERY"),
     resources=Lazy("skyiac.targets.runpod.resources:RESOURCES"),
     plugin_resources={

@@ -6,7 +6,7 @@ from skyiac.targets.spec import Lazy, TargetSpec
 SPEC = TargetSpec(
     name="ssh",
     config=Lazy("skyiac.targets.ssh.config:SshConfig"),
-    compiler=Lazy("skyiac.targets.ssh.compile:TARGET"),
+    compiler=Lazy("skyiac.targets.ssh.compile.target:TARGET"),
     discovery=Lazy("skyiac.targets.ssh.discover:DISCOVERY"),
     resources=Lazy("skyiac.targets.ssh.resources:RESOURCES"),
     plugin_resources={

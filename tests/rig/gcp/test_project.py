@@ -11,8 +11,8 @@ from skyiac.errors import SkyiacError
 from skyiac.loader.config import load_config
 from skyiac.loader.readiness import check_targets
 from skyiac.targets.gcp.api.client import connect
-from skyiac.targets.gcp.discover import DISCOVERY
-from skyiac.targets.gcp.resources import RESOURCES
+from skyiac.targets.gcp.discover.target import DISCOVERY
+from skyiac.targets.gcp.resources.target import RESOURCES
 from tests.rig.gcp.compute import PROJECT
 from tests.rig.gcp.rules import ApiError
 from tests.support.gcp import compiled

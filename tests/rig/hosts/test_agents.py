@@ -10,7 +10,7 @@ from skyiac.client.client import Client
 from skyiac.client.jobs import JobSpec
 from skyiac.client.versions import Sender, Source
 from skyiac.errors import SkyiacError
-from skyiac.filetree import FileTree
+from skyiac.filetree.tree import FileTree
 from skyiac.remote.node import Node
 from tests.support.files import write_files
 from tests.support.waiting import eventually

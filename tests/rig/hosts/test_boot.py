@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from skyiac.targets.common.compile.boot import (
+from skyiac.targets.common.compile.boot.script import (
     BOOT_CHECK,
     Boot,
     InstanceDisks,

@@ -15,7 +15,7 @@ from skyiac.client.agent import Settings
 from skyiac.client.client import Client
 from skyiac.client.jobs import JobSpec
 from skyiac.remote.node import Node
-from skyiac.targets.common.compile.boot import BOOT_CHECK, Boot, boot_script
+from skyiac.targets.common.compile.boot.script import BOOT_CHECK, Boot, boot_script
 from tests.rig.hosts.lab import CACHE, CLIENT_IP
 
 SITES = ("github.com", "pypi.org")

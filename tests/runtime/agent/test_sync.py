@@ -12,7 +12,7 @@ import pytest
 from skyiac.client.agent import Bind
 from skyiac.client.versions import Source
 from skyiac.errors import SkyiacError
-from skyiac.filetree import FileTree
+from skyiac.filetree.tree import FileTree
 from tests.support.files import read_files, write_files
 from tests.support.waiting import eventually
 

@@ -11,7 +11,7 @@ from skyiac.client import sent as sent_files
 from skyiac.client import versions
 from skyiac.client.copies import download
 from skyiac.client.jobs import JobSpec
-from skyiac.filetree import FileTree
+from skyiac.filetree.tree import FileTree
 from tests.support.files import read_files, write_files
 from tests.support.waiting import eventually
 

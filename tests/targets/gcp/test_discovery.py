@@ -11,8 +11,8 @@ import yaml
 
 from skyiac.compiler.model.config import Config
 from skyiac.errors import SkyiacError
-from skyiac.targets.gcp.discover import DISCOVERY
 from skyiac.targets.gcp.discover.catalog import load_card, update_card
+from skyiac.targets.gcp.discover.target import DISCOVERY
 from tests.support.files import write_files
 
 KEY = json.dumps({"type": "service_account", "project_id": "of-the-key", "private_key": "canary"})

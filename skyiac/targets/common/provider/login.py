@@ -16,7 +16,7 @@ from skyiac.remote.node import Node
 from skyiac.remote.openssh import SshAddress, forget_host, trusted_keys
 from skyiac.remote.ssh import SshTransport
 from skyiac.remote.transport import UnreachableError
-from skyiac.targets.common.compile.boot import BOOT_CHECK
+from skyiac.targets.common.compile.boot.script import BOOT_CHECK
 
 _BOOT_SECONDS = 900  # A machine with eight GPUs takes minutes to reach its sshd.
 _SCRIPT_SECONDS = 1800

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.compiler.plan import Placement
-from skyiac.targets.common.compile.boot import InstanceDisks, NetworkDisk
+from skyiac.targets.common.compile.boot.script import InstanceDisks, NetworkDisk
 from skyiac.targets.gcp.compile import disks, images
 from skyiac.targets.gcp.compile.layout import (
     Accelerators,

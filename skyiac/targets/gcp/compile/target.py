@@ -122,3 +122,6 @@ def _labels(request: Request, diagnostics: Diagnostics) -> dict[str, str]:
     needs = request.resources
     labels = names.checked_labels(needs.labels, lambda key: needs.span("labels", key), request.config, diagnostics)
     return dict(sorted((labels | {names.CLUSTER_LABEL: resource_name(request.name)}).items()))
+
+
+TARGET = Gcp()

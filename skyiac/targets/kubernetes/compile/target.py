@@ -137,3 +137,6 @@ def _warn(shape: Shape, diagnostics: Diagnostics) -> None:
         message = "you may not list the cluster's nodes, so whether one has this accelerator shows only at `up`"
         hint = "nodes that only GPU Feature Discovery has labelled cannot be found this way"
         diagnostics.warning(resources.span("accelerators"), "nodes-unknown", message, hint)
+
+
+TARGET = Kubernetes()

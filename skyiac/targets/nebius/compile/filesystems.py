@@ -9,7 +9,7 @@ from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError, Related,
 from skyiac.compiler.model.mounts import InlineVolume, NamedVolume
 from skyiac.compiler.plan import Cost, Location
 from skyiac.compiler.targets import LoweredVolume, VolumeRequest
-from skyiac.targets.common.compile.boot import SharedFilesystem
+from skyiac.targets.common.compile.boot.script import SharedFilesystem
 from skyiac.targets.common.compile.vm.names import resource_name
 from skyiac.targets.common.compile.volumes import check_growth, note_unused_settings
 from skyiac.targets.nebius.compile.layout import (

@@ -164,3 +164,6 @@ def _explain(request: Request, region: str, layout: ClusterLayout, diagnostics: 
         span = config.span("nebius", "use_personal_pricing")
         diagnostics.warning(span, "ignored-key", "`use_personal_pricing` has no effect: costs are list prices")
     note_if_stale(rates.DATE, request.facts.today, needs, "upgrade skyiac", diagnostics)
+
+
+TARGET = Nebius()

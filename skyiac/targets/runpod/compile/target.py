@@ -109,3 +109,6 @@ def _gpus(pod: Pod, placement: Placement, needs: Resources, min_cuda: str | None
 def _mount(request: Request, volume: NamedVolume) -> VolumeMount:
     path = posixpath.normpath(re.sub("^~(?=/|$)", HOME, volume.path))
     return VolumeMount(volume=request.volumes[volume.name].physical_name, path=path, sub_path=volume.sub_path)
+
+
+TARGET = Runpod()

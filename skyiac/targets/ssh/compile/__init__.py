@@ -1,5 +1,1 @@
 """The compiler for SSH pools. A node is a directory on one host, and claims a share of that host."""
-
-from skyiac.targets.ssh.compile.target import TARGET
-
-__all__ = ["TARGET"]

@@ -8,7 +8,7 @@ from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.compiler.plan import Frozen, Placement
 from skyiac.compiler.script_tools import TOOLS, tools_used, warn_of_missing
 from skyiac.compiler.targets import ClusterRequest
-from skyiac.targets.common.compile.boot import (
+from skyiac.targets.common.compile.boot.script import (
     BOOT_CHECK,
     Boot,
     InstanceDisks,
