@@ -9,7 +9,10 @@ _CLONE_NEWNET = 0x40000000
 
 @contextmanager
 def loopback_only():
-    """Move this thread, and all that it starts, to a network of its own. Needs root."""
+    """Move this thread, and all that it starts, to a network of its own. Needs root.
+
+    A process that uses gRPC can do this only once: gRPC's threads stay in the network where they started.
+    """
     libc = ctypes.CDLL(None, use_errno=True)
     with open("/proc/thread-self/ns/net") as before:
         assert libc.unshare(_CLONE_NEWNET) == 0, f"this rig needs root: {os.strerror(ctypes.get_errno())}"

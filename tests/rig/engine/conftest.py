@@ -20,7 +20,7 @@ def engines():
     return {"oldest": _CACHE / "engine-oldest/bin/pulumi", "newest": Path(built.strip()) / "pulumi"}
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture(scope="package", autouse=True)
 def _offline(engines):
     with loopback_only():
         yield
