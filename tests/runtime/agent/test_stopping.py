@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from skyiac.client.agent import Bind
+from skyiac.client.install import bubblewrap_problem
 from tests.support.stopping import SAVED, SCRIPTS, write_programs
 
 
@@ -104,11 +105,11 @@ def test_the_other_ranks_save_when_one_fails(start):
     assert cluster.log(job_id, rank=1) == f"ready\nskyiac: stopping the job: rank 0 exited with code 3\n{SAVED}"
 
 
+@pytest.mark.skipif(bubblewrap_problem() is not None, reason="bubblewrap does not work here")
 def test_a_job_saves_through_its_wrappers_when_its_node_shuts_down(start, tmp_path):
     cluster = start(node={"binds": {"/skyiac-test": Bind(str(tmp_path))}})
-    os.makedirs(
-        f"{cluster.nodes[0].agent_dir}/mounts"
-    )  # As a bucket leaves it, so that jobs pass through the job wrapper.
+    # As a bucket leaves it, so that jobs pass through the job wrapper.
+    os.makedirs(f"{cluster.nodes[0].agent_dir}/mounts")
     job_id = cluster.submit(f"((SKYIAC_ATTEMPT > 1)) && exit; {SCRIPTS['tee'][0]}", envs=prepare(cluster))
     cluster.until_printed(job_id, "ready\n")
     os.kill(cluster.pid("supervisor"), signal.SIGTERM)
