@@ -46,7 +46,7 @@ def rows_of(text):
 def test_the_table_tells_age_place_size_cost_autostop_and_jobs(user):
     placement = {"cloud": "gcp", "region": "us-east1", "instance_type": "a3", "accelerators": {"H100": 8}}
     placement |= {"zone": None, "num_nodes": 2, "use_spot": True}
-    autostop = {"idle_minutes": 30, "down": True}
+    autostop = {"idle_minutes": 30, "down": True, "wait_for": "jobs_and_ssh"}
     edit_stack(user, "train", priced(12.5, 26.5, placement=placement, autostop=autostop), save_as="copy-big")
     with connect("train", directory=user.cwd) as client:
         client.submit_many([JobSpec("sleep 600", accelerator_count=2)] * 3)

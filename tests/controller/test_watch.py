@@ -60,7 +60,7 @@ def test_a_job_that_ended_beside_others_is_not_run_again_when_the_head_is_lost(s
 
     lose(*nodes_of(skyiac, "train"))
 
-    assert "after its jobs had ended" in skyiac("watch", "--once").out
+    assert "the rest of the queue is gone" in skyiac("watch", "--once").out
     assert (nodes_of(skyiac, "train"), len(lines_of(runs))) == ([], 1)
 
 
