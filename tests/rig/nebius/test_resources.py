@@ -95,7 +95,9 @@ def test_a_serial_log_that_is_refused_or_stays_empty_holds_nothing_up(api, vm, m
     made = instances.create(vm)
 
     assert (made.state, made.host_keys) == ("RUNNING", [])
-    head = Resource("a-head", INSTANCE, inputs=vm.model_dump(), outputs=made.model_dump())
+    head = Resource(
+        f"urn:pulumi:a::skyiac::{INSTANCE}::a-head", INSTANCE, inputs=vm.model_dump(), outputs=made.model_dump()
+    )
     assert RESOURCES.read_status_report(None, [head]) is None
 
 
