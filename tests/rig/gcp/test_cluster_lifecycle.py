@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from tests.rig.gcp.compute import stock_out
-from tests.rig.gcp.machine import CLIENT_IP
+from tests.rig.gcp.machine import CLIENT_IP, Machine
 from tests.rig.gcp.rules import ApiError, last
 from tests.support.waiting import eventually
 
@@ -170,3 +170,16 @@ def test_buckets_are_kept_deleted_or_borrowed(skyiac, stand_in, project):
     assert sorted(project.resources) == ["b/kept", "b/theirs"]
     skyiac("volumes", "delete", "*", "-y")
     assert list(project.resources) == ["b/theirs"]
+
+
+@pytest.mark.full
+def test_host_keys_that_a_running_vm_publishes_late_are_waited_for(skyiac, project, monkeypatch):
+    published, not_yet = Machine.guest_attributes, [{}] * 6
+
+    def late(machine, namespace):
+        return not_yet.pop() if namespace == "hostkeys" and not_yet else published(machine, namespace)
+
+    monkeypatch.setattr(Machine, "guest_attributes", late)
+    result = skyiac("up", skyiac.write("train.yaml", task("true", instance_type="e2-standard-2")), "-y")
+    assert not_yet == []
+    assert "the one that is met first" not in result.err

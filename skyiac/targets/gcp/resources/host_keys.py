@@ -14,7 +14,9 @@ import pulumi
 import pulumi_gcp as gcp
 
 _GUEST_ATTRIBUTES = "gcp:compute/getInstanceGuestAttributes:getInstanceGuestAttributes"
+_INSTANCE = "gcp:compute/getInstance:getInstance"
 _FIRST_BOOT = timedelta(minutes=10)
+_LONGEST_PAUSE = 4
 
 
 def published_host_keys(instance: gcp.compute.Instance) -> pulumi.Output[Sequence[str]]:
@@ -27,26 +29,42 @@ def published_host_keys(instance: gcp.compute.Instance) -> pulumi.Output[Sequenc
         project, zone, name, created, status = known
         if pulumi.runtime.is_dry_run():
             return pulumi.output.UNKNOWN
-        arguments = {"project": project, "zone": zone, "name": name, "queryPath": "hostkeys/"}
+        vm = {"project": project, "zone": zone, "name": name}
         options = pulumi.InvokeOptions(parent=instance, version=version("pulumi-gcp"))
         age = max(datetime.now(timezone.utc) - datetime.fromisoformat(created), timedelta())  # Our clock may be behind.
         deadline, pause = time.monotonic() + (_FIRST_BOOT - age).total_seconds(), 0.25
-        while status == "RUNNING" and (keys := await _read(arguments, options)) is not None:
+        while status == "RUNNING" and (keys := await _read(vm, options)) is not None:
             if keys or time.monotonic() > deadline:
                 return keys
+            # A deleted VM gives the same answer as one that boots, and `status` may be from the stored state.
+            if pause == _LONGEST_PAUSE and await _is_off(vm, options):
+                break
             await asyncio.sleep(pause)
-            pause = min(2 * pause, 4)
+            pause = min(2 * pause, _LONGEST_PAUSE)
         return []
 
     known = (instance.project, instance.zone, instance.name, instance.creation_timestamp, instance.current_status)
     return pulumi.Output.all(*known).apply(ask)
 
 
-async def _read(arguments: dict[str, str], options: pulumi.InvokeOptions) -> list[str] | None:
+async def _read(vm: dict[str, str], options: pulumi.InvokeOptions) -> list[str] | None:
     """Return the keys that are published so far, or None if asking again would not help."""
     try:
         # The SDK's own function for this would block the other nodes' turn.
-        answer: Any = await pulumi.runtime.invoke_async(_GUEST_ATTRIBUTES, arguments, options)
+        answer: Any = await pulumi.runtime.invoke_async(_GUEST_ATTRIBUTES, vm | {"queryPath": "hostkeys/"}, options)
     except Exception as error:  # It raises nothing narrower.
-        return [] if "404" in str(error) or "not found" in str(error) else None
+        return [] if _is_not_found(error) else None
     return [f"{entry['key']} {entry['value']}" for entry in answer.get("queryValues") or ()]
+
+
+async def _is_off(vm: dict[str, str], options: pulumi.InvokeOptions) -> bool:
+    """Whether the VM is known to be deleted or stopped."""
+    try:
+        answer: Any = await pulumi.runtime.invoke_async(_INSTANCE, vm, options)
+    except Exception as error:
+        return _is_not_found(error)
+    return answer["currentStatus"] not in ("PROVISIONING", "STAGING", "RUNNING")
+
+
+def _is_not_found(error: Exception) -> bool:
+    return "Error 404" in str(error) or "not found" in str(error)
