@@ -1,36 +1,68 @@
 """The command tree."""
 
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from skyiac.cli.commands import (
-    access,
-    clusters,
-    config,
-    cost,
-    dashboard,
-    deploy,
-    execute,
-    gpus,
-    init,
-    jobs,
-    lifetime,
-    power,
-    schema,
-    status,
-    targets,
-    validate,
-    volumes,
-)
 from skyiac.version import VERSION
 
-app = typer.Typer(
-    name="skyiac",
-    rich_markup_mode=None,  # Plain help: importing rich would double its time.
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
-)
+# In the order of the help, with the module under `commands/` and the name in it.
+_COMMANDS = {
+    "init": ("init", "init"),
+    "validate": ("validate", "validate"),
+    "compile": ("deploy", "compile_"),
+    "preview": ("deploy", "preview"),
+    "up": ("deploy", "up"),
+    "exec": ("execute", "execute"),
+    "queue": ("jobs", "queue"),
+    "logs": ("jobs", "logs"),
+    "wait": ("jobs", "wait"),
+    "cancel": ("jobs", "cancel"),
+    "reprioritize": ("jobs", "reprioritize"),
+    "cp": ("access", "cp"),
+    "ssh": ("access", "ssh"),
+    "status": ("status", "status"),
+    "cost": ("cost", "cost"),
+    "stop": ("power", "stop"),
+    "start": ("power", "start"),
+    "dashboard": ("dashboard", "dashboard"),
+    "down": ("clusters", "down"),
+    "autostop": ("lifetime", "autostop"),
+    "watch": ("lifetime", "watch"),
+    "drift": ("clusters", "drift"),
+    "unlock": ("clusters", "unlock"),
+    "volumes": ("volumes", "volumes_app"),
+    "show-gpus": ("gpus", "show_gpus"),
+    "check": ("targets", "check"),
+    "catalog": ("targets", "catalog_app"),
+    "schema": ("schema", "schema"),
+    "config": ("config", "config_app"),
+}
+
+
+def build_app(first_argument: str | None = None) -> typer.Typer:
+    """Leaves out the other commands if the argument names one: loading them all takes a fifth of a quick command."""
+    app = typer.Typer(
+        name="skyiac",
+        rich_markup_mode=None,  # Plain help: importing rich would double its time.
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    )
+    app.callback()(_root)
+    if first_argument != "--version":
+        for name in [first_argument] if first_argument in _COMMANDS else _COMMANDS:
+            _add_command(app, name)
+    return app
+
+
+def _add_command(app: typer.Typer, name: str) -> None:
+    module_name, attribute = _COMMANDS[name]
+    module = import_module(f"skyiac.cli.commands.{module_name}")
+    if isinstance(command := getattr(module, attribute), typer.Typer):
+        app.add_typer(command, name=name)
+    else:
+        app.command(name, cls=module.KeepsArguments if name == "exec" else None)(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -39,7 +71,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
@@ -47,34 +78,3 @@ def _root(
     debug: Annotated[bool, typer.Option("--debug", help="Show a traceback with any failure.")] = False,
 ) -> None:
     """Compile task files into reviewed infrastructure, and run them in a priority queue."""
-
-
-app.command()(init.init)
-app.command()(validate.validate)
-app.command("compile")(deploy.compile_)
-app.command()(deploy.preview)
-app.command()(deploy.up)
-app.command("exec", cls=execute.KeepsArguments)(execute.execute)
-app.command()(jobs.queue)
-app.command()(jobs.logs)
-app.command()(jobs.wait)
-app.command()(jobs.cancel)
-app.command()(jobs.reprioritize)
-app.command()(access.cp)
-app.command()(access.ssh)
-app.command()(status.status)
-app.command()(cost.cost)
-app.command()(power.stop)
-app.command()(power.start)
-app.command()(dashboard.dashboard)
-app.command()(clusters.down)
-app.command()(lifetime.autostop)
-app.command()(lifetime.watch)
-app.command()(clusters.drift)
-app.command()(clusters.unlock)
-app.add_typer(volumes.volumes_app, name="volumes")
-app.command("show-gpus")(gpus.show_gpus)
-app.command()(targets.check)
-app.add_typer(targets.catalog_app, name="catalog")
-app.command()(schema.schema)
-app.add_typer(config.config_app, name="config")

@@ -13,7 +13,7 @@ from typing import NoReturn
 
 import typer
 
-from skyiac.cli.app import app
+from skyiac.cli.app import build_app
 from skyiac.cli.output import ExitCode, discard, exit_callbacks, print_json, say, styled
 from skyiac.errors import SkyiacError
 
@@ -70,7 +70,7 @@ def _run_command(arguments: Sequence[str]) -> int:
     wants_json = "--format=json" in ours or ("--format", "json") in pairwise(ours)
     is_exec = ours[:1] == ["exec"]  # It drops `--debug` itself, unless that belongs to the command which it runs.
     try:
-        status = app(
+        status = build_app(ours[0] if ours else None)(
             list(arguments) if is_exec else [*ours, *arguments[split:]], prog_name="skyiac", standalone_mode=False
         )
         sys.stdout.flush()

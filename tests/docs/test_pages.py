@@ -8,7 +8,7 @@ import pytest
 import typer
 import yaml
 
-from skyiac.cli.app import app
+from skyiac.cli.app import build_app
 from skyiac.compiler.model.config import Config
 from skyiac.compiler.overrides import Overrides
 from skyiac.loader.validation import validate
@@ -40,7 +40,7 @@ def test_its_json_parses(page):
 
 
 def unknown_words(words):
-    command = typer.main.get_command(app)
+    command = typer.main.get_command(build_app())
     while words and hasattr(command, "commands") and not words[0].startswith("-"):
         if words[0] not in command.commands:
             return words[:1] if words[0].islower() else []  # A placeholder is in capitals.

@@ -16,7 +16,7 @@ import typer
 
 import skyiac
 from skyiac import tokens
-from skyiac.cli.app import app
+from skyiac.cli.app import build_app
 from skyiac.cli.output import ExitCode
 from skyiac.dashboard.server import make_app
 from skyiac.deploy.clusters.connection import open_store
@@ -48,7 +48,7 @@ TAKE_FLAGS = ("preview", "up", "up_plan", "down", "Overrides", "Cluster", "Volum
 
 def commands():
     yield from (f"exit {code.value}" for code in ExitCode)
-    yield from _command("skyiac", typer.main.get_command(app))
+    yield from _command("skyiac", typer.main.get_command(build_app()))
 
 
 def _command(path, command):
