@@ -11,7 +11,7 @@ from skyiac.version import VERSION as __version__  # noqa: N811
 if TYPE_CHECKING:
     from skyiac.api import down, preview, up, up_plan
     from skyiac.client.client import Client
-    from skyiac.client.jobs import Job, JobSpec, JobStatus
+    from skyiac.client.jobs import Job, JobSpec, JobStatus, Sweep
     from skyiac.compiler.overrides import Overrides
     from skyiac.deploy.apply.update import UpResult
     from skyiac.deploy.changes import Change, Orphan, Preview, StackPreview
@@ -24,6 +24,7 @@ _HOMES = {
     "Job": "skyiac.client.jobs",
     "JobSpec": "skyiac.client.jobs",
     "JobStatus": "skyiac.client.jobs",
+    "Sweep": "skyiac.client.jobs",
     "SkyiacError": "skyiac.errors",
     "Overrides": "skyiac.compiler.overrides",
     **dict.fromkeys(("preview", "up", "up_plan", "down"), "skyiac.api"),
@@ -45,6 +46,7 @@ __all__ = [
     "Preview",
     "SkyiacError",
     "StackPreview",
+    "Sweep",
     "UpResult",
     "__version__",
     "connect",

@@ -15,10 +15,13 @@ _COMMANDS = {
     "preview": ("deploy", "preview"),
     "up": ("deploy", "up"),
     "exec": ("execute", "execute"),
-    "queue": ("jobs", "queue"),
-    "logs": ("jobs", "logs"),
+    "queue": ("queue", "queue"),
+    "jobs": ("records", "jobs"),
+    "logs": ("logs", "logs"),
+    "top": ("top", "top"),
     "wait": ("jobs", "wait"),
     "cancel": ("jobs", "cancel"),
+    "retry": ("jobs", "retry"),
     "reprioritize": ("jobs", "reprioritize"),
     "cp": ("access", "cp"),
     "ssh": ("access", "ssh"),
@@ -62,7 +65,7 @@ def _add_command(app: typer.Typer, name: str) -> None:
     if isinstance(command := getattr(module, attribute), typer.Typer):
         app.add_typer(command, name=name)
     else:
-        app.command(name, cls=module.KeepsArguments if name == "exec" else None)(command)
+        app.command(name, cls=getattr(module, "Command", None))(command)
 
 
 def _print_version(asked: bool) -> None:

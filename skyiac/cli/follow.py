@@ -3,10 +3,10 @@
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
-from itertools import groupby
 from typing import TYPE_CHECKING
 
-from skyiac.cli.output import ExitCode, printable, say, styled
+from skyiac.cli.job_text import summary, usage
+from skyiac.cli.output import ExitCode, say, styled
 from skyiac.errors import SkyiacError
 
 if TYPE_CHECKING:
@@ -59,18 +59,6 @@ def code_of(status: str) -> ExitCode:
     return _EXIT_CODES.get(status, ExitCode.JOB_UNFINISHED)
 
 
-def name_jobs(ids: Sequence[int]) -> str:
-    """Formats sorted ids, such as `job 4` or `jobs 1-3, 7`."""
-    runs = ([job_id for _, job_id in run] for _, run in groupby(enumerate(ids), lambda pair: pair[1] - pair[0]))
-    return f"job{'s' if ids[1:] else ''} " + ", ".join(
-        f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs
-    )
-
-
 def say_outcome(job: "Job") -> None:
-    say(styled(summary(job), "green" if exit_code([job]) == ExitCode.OK else "red", sys.stderr))
-
-
-def summary(job: "Job") -> str:
-    name, details = f" ({job.name})" if job.name else "", f": {job.details}" if job.details else ""
-    return printable(f"Job {job.id}{name} {job.status}{details}")
+    used = f" [{text}]" if (text := usage(job)) else ""
+    say(styled(summary(job), "green" if exit_code([job]) == ExitCode.OK else "red", sys.stderr) + used)

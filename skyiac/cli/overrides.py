@@ -1,13 +1,12 @@
 """The flags that override a task file, for every command that reads one."""
 
-import inspect
 import os
 from collections.abc import Callable
-from functools import wraps
 from typing import Annotated, Any, TypeVar
 
 import typer
 
+from skyiac.cli.flag_groups import with_flags
 from skyiac.cli.output import note
 from skyiac.compiler.overrides import Overrides
 from skyiac.errors import SkyiacError
@@ -58,15 +57,15 @@ def _from_flags(
         use_spot=use_spot,
         workdir=workdir,
         priority=priority,
-        envs=_variables("--env", env or []),
-        secrets=_variables("--secret", secret or []),
+        envs=variables_of("--env", env or []),
+        secrets=variables_of("--secret", secret or []),
         env_files=tuple(env_file or ()),
         secret_files=tuple(secret_file or ()),
         config=tuple(config or ()),
     )
 
 
-def _variables(flag: str, assignments: list[str]) -> dict[str, str]:
+def variables_of(flag: str, assignments: list[str]) -> dict[str, str]:
     variables = {}
     for assignment in assignments:
         name, has_value, value = assignment.partition("=")
@@ -81,16 +80,4 @@ def _variables(flag: str, assignments: list[str]) -> dict[str, str]:
 
 def with_overrides(command: Callable[..., ResultT]) -> Callable[..., ResultT]:
     """Adds every override flag to a typer command, and passes their values as its parameter `overrides`."""
-    flags = inspect.signature(_from_flags).parameters
-
-    @wraps(command)
-    def run(**arguments: Any) -> ResultT:
-        overrides = _from_flags(**{flag: arguments.pop(f"override_{flag}") for flag in flags})
-        return command(**arguments, overrides=overrides)
-
-    own = (each for each in inspect.signature(command, eval_str=True).parameters.values() if each.name != "overrides")
-    added = (flag.replace(name=f"override_{flag.name}") for flag in flags.values())
-    parameters = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in (*own, *added)]
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+    return with_flags(command, "overrides", _from_flags)

@@ -1,30 +1,30 @@
 """The Python client for a cluster's queue."""
 
-import functools
-import getpass
 import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import datetime, timezone
-from itertools import groupby
+from dataclasses import replace
+from itertools import groupby, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from skyiac.client import logs
 from skyiac.client.connection import Connections
-from skyiac.client.jobs import Job, JobSpec, JobStatus
+from skyiac.client.jobs import Job, JobSpec, JobStatus, Sweep
 from skyiac.client.log_merge import Prefixes, merge
 from skyiac.client.logs import Batch
+from skyiac.client.selection import Selection
+from skyiac.client.specs import to_messages, user_name
 from skyiac.errors import SkyiacError
 from skyiac.remote.node import Node
+from skyiac.runtime.ranges import to_ranges
 
 if TYPE_CHECKING:
     from skyiac.client.agent import AgentInfo
+    from skyiac.client.grids import Grid, GridLike
 
-_DEFAULTS = vars(JobSpec())
 _PAGE_SIZE = 1000
 _POLL = 20
-_MIN_REDACTED_LENGTH = 4
 
 
 class Client:
@@ -60,22 +60,49 @@ class Client:
         key: str | None = None,
         supersedes: Iterable[int] = (),
         cancel_running: bool = False,
+        grid: "GridLike | Grid | None" = None,
+        max_parallel: int | None = None,
     ) -> list[int]:
         """Queue all of `specs` or none, `num_jobs` times over, and return the ids.
 
         In a `chain` each job waits for the one before it, and a failure cancels the rest. The jobs in `supersedes` are
         cancelled in the same step if they have not started, and with `cancel_running` even if they have. The new
         jobs wait until the rest of them have ended.
+
+        A `grid` maps variables to their values, or lists rows of them. The specs are then queued for each combination
+        or row, as one sweep of which at most `max_parallel` jobs run at once.
         """
-        reply = self.call(
+        names = rows = None
+        if grid is not None:
+            from skyiac.client.grids import Grid
+
+            expanded = Grid.of(grid)
+            names, rows = expanded.names, expanded.rows
+        if max_parallel is not None and max_parallel < 1:
+            raise SkyiacError("invalid-job", "`max_parallel` must be 1 or more")
+        return self._new_jobs(
             "submit",
-            specs=[_to_json(spec) for spec in specs],
+            key,
+            specs=to_messages(list(specs), grid=names, max_parallel=max_parallel),
             num_jobs=num_jobs,
+            grid=rows,
             chain=chain,
-            key=f"{time.time_ns():x}-{os.urandom(8).hex()}" if key is None else key,
             supersedes=list(supersedes),
             cancel_running=cancel_running,
         )
+
+    def retry(
+        self, ids: Iterable[int], *, secrets: Mapping[str, str] | None = None, key: str | None = None
+    ) -> list[int]:
+        """Queue ended jobs again, with their files, variables, rank and dependencies, and return the new ids.
+
+        A job that was retried before stands for its latest retry. `secrets` go over the jobs' own.
+        """
+        ids = list(ids)
+        return self._new_jobs("retry", key, ids=ids, secrets=dict(secrets or {}), user=user_name()) if ids else []
+
+    def _new_jobs(self, op: str, key: str | None, **arguments: object) -> list[int]:
+        reply = self.call(op, key=f"{time.time_ns():x}-{os.urandom(8).hex()}" if key is None else key, **arguments)
         return list(range(reply["first"], reply["first"] + reply["count"]))
 
     def job(self, job_id: int) -> Job:
@@ -87,6 +114,8 @@ class Client:
         *,
         name: str | None = None,
         statuses: Iterable[JobStatus] | None = None,
+        user: str | None = None,
+        sweep: int | None = None,
         last: int | None = None,
         source: bool = False,
     ) -> list[Job]:
@@ -94,12 +123,33 @@ class Client:
 
         `name` is a glob. `last` keeps only that many from the end. `source` adds each job's entrypoint and YAML.
         """
-        filters = {"name": name, "statuses": None if statuses is None else list(statuses), "source": source}
-        wanted = self._all_ids() if ids is None else list(ids)
+        filters = Selection((), name, None if statuses is None else list(statuses), user, sweep)
+        return self._matching(None if ids is None else list(ids), filters, last, source)
+
+    def select(self, selection: Selection, *, last: int | None = None, source: bool = False) -> list[Job]:
+        """As `jobs`, for the command line's selectors."""
+        ids = selection.ids(self.last_id()) if selection.ranges else None
+        return self._matching(ids, replace(selection, ranges=()), last, source)
+
+    def _matching(self, ids: Sequence[int] | None, filters: Selection, last: int | None, source: bool) -> list[Job]:
+        if ids is None:
+            ids = self._all_ids() if filters.sweep is None else self.sweep(filters.sweep).jobs
         if last is None:
-            return list(self._list(wanted, filters))
-        newest = self._list(wanted[::-1], filters, page_size=_PAGE_SIZE if name or statuses else last)
-        return [job for _, job in zip(range(last), newest, strict=False)][::-1]
+            return list(self._list(ids, filters, source, _PAGE_SIZE))
+        return list(islice(self._list(ids[::-1], filters, source, _PAGE_SIZE if filters else last), last))[::-1]
+
+    def sweep(self, sweep_id: int) -> Sweep:
+        return Sweep.from_row(self.call("sweep", id=sweep_id))
+
+    def progress(self, ids: Iterable[int], *, interval: float = 1) -> Iterator[dict[JobStatus, int]]:
+        """Yield how many of these jobs have each status: at once, every `interval` seconds, and when all have ended."""
+        ranges, timeout = to_ranges(ids), 0.0
+        while True:
+            reply = self.call("count", ranges=ranges, timeout=timeout)
+            counts, timeout = {JobStatus(status): count for status, count in reply["counts"].items()}, interval
+            yield counts
+            if all(status.is_final for status in counts):
+                return
 
     def wait(self, ids: Iterable[int] | None = None, *, timeout: float | None = None) -> list[Job]:
         """Wait until these jobs have ended, or for `timeout` seconds, and return them.
@@ -161,8 +211,16 @@ class Client:
         unfinished = self.jobs(statuses=[status for status in JobStatus if not status.is_final])
         return self.cancel(job.id for job in unfinished if job.user == user_name())
 
-    def reprioritize(self, job_id: int, priority: float) -> None:
-        self.call("reprioritize", id=job_id, priority=priority)
+    def cancel_sweep(self, sweep_id: int, *, all_users: bool = False) -> list[int]:
+        """Cancel this user's unfinished jobs of a sweep, or everybody's, in one step."""
+        owner = None if all_users else user_name()
+        return list(self.call("cancel", ids=self.sweep(sweep_id).jobs, user=user_name(), owner=owner)["ids"])
+
+    def reprioritize(self, job_id: int | Iterable[int], priority: float) -> None:
+        """Change the priority of one unfinished job, or of those among several that have not ended."""
+        self.call(
+            "reprioritize", priority=priority, **{"id": job_id} if isinstance(job_id, int) else {"ids": [*job_id]}
+        )
 
     def set_secrets(self, ids: Iterable[int], secrets: Mapping[str, str]) -> None:
         """Replace the secrets of these jobs, for the attempts that have not started yet."""
@@ -185,58 +243,21 @@ class Client:
         """Start autostop's idle timer `seconds` from now. This replaces any earlier request."""
         self.call("keep-awake", seconds=seconds)
 
-    def _all_ids(self) -> range:
-        return range(1, self.call("list", ids=[])["last_id"] + 1)
+    def last_id(self) -> int:
+        """The id of the latest job, or 0."""
+        return int(self.call("list", ids=[])["last_id"])
 
-    def _list(self, ids: Sequence[int], filters: Mapping[str, object], page_size: int = _PAGE_SIZE) -> Iterator[Job]:
-        position = 0
+    def _all_ids(self) -> range:
+        return range(1, self.last_id() + 1)
+
+    def _list(self, ids: Sequence[int], filters: Selection, source: bool, page_size: int) -> Iterator[Job]:
+        position, statuses = 0, None if filters.statuses is None else list(filters.statuses)
         while position < len(ids):
-            page = self.call("list", ids=list(ids[position : position + min(page_size, _PAGE_SIZE)]), **filters)
+            asked = list(ids[position : position + min(page_size, _PAGE_SIZE)])
+            page = self.call("list", ids=asked, name=filters.name, statuses=statuses, source=source)
             position += page["looked_at"]
-            yield from map(_job_from_json, page["jobs"])
+            yield from filter(filters.matches, map(Job.from_row, page["jobs"]))
 
     def call(self, op: str, **arguments: object) -> Mapping[str, Any]:
         """Send one request to the agent. This is for skyiac's own modules, and may change in any release."""
         return self._connections.call({"op": op, **arguments})[0]
-
-
-def _to_json(spec: JobSpec) -> dict[str, Any]:
-    """The spec without its default values, so that an older agent rejects a new field only if it is used."""
-    data = {name: value for name, value in vars(spec).items() if value != _DEFAULTS[name]}
-    data.setdefault("user", user_name())
-    for name in data.keys() & {"envs", "secrets"}:
-        data[name] = dict(data[name])
-    for secret in sorted(map(str, spec.secrets.values()), key=len, reverse=True):
-        for name in data.keys() & {"entrypoint", "yaml"} if len(secret) >= _MIN_REDACTED_LENGTH else ():
-            data[name] = data[name].replace(secret, "<redacted>")
-    return data
-
-
-@functools.cache
-def user_name() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return str(os.getuid())
-
-
-def _job_from_json(row: Mapping[str, Any]) -> Job:
-    return Job(
-        id=row["id"],
-        name=row["name"],
-        user=row["user"],
-        priority=row["priority"],
-        resources=row["resources"],
-        num_nodes=row["num_nodes"],
-        status=JobStatus(row["status"]),
-        details=row["details"],
-        attempts=row["attempts"],
-        exit_code=row["exit_code"],
-        submitted_at=datetime.fromtimestamp(row["submitted_at"], timezone.utc),
-        started_at=row["started_at"] and datetime.fromtimestamp(row["started_at"], timezone.utc),
-        ended_at=row["ended_at"] and datetime.fromtimestamp(row["ended_at"], timezone.utc),
-        code=row.get("code"),
-        commit=row.get("commit"),
-        entrypoint=row.get("entrypoint"),
-        yaml=row.get("yaml"),
-    )

@@ -2,11 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timezone
+from typing import Any
 
+from skyiac.runtime.job_json import USAGE_FIELDS
+from skyiac.runtime.ranges import ids_in
 from skyiac.runtime.status import JobStatus
 
-__all__ = ["Job", "JobSpec", "JobStatus"]
+__all__ = ["Job", "JobSpec", "JobStatus", "Sweep", "SweepMember", "Usage"]
+
+FAILURES = (JobStatus.FAILED, JobStatus.FAILED_SETUP)
 
 
 @dataclass(frozen=True)
@@ -16,13 +21,14 @@ class JobSpec:
     run: str | Sequence[str] = ""
     """A bash script, or an argv that is kept exactly."""
     name: str | None = None
+    """None names it after its command."""
     setup: str | None = None
     """A bash script that runs first on each node of the cluster, unless it was the last setup to run there with these
     variables and files.
     """
     envs: Mapping[str, str] = field(default_factory=dict)
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """Variables like `envs`, but stored encrypted, and only until the job ends."""
+    """Variables like `envs`, but stored encrypted, and only for as long as the job or a retry may need them."""
     cpus: float | None = None
     """The CPUs to reserve. None reserves half a CPU, and 0 nothing."""
     memory_gib: float = 0
@@ -51,6 +57,41 @@ class JobSpec:
     """The version of its files. None means the one that this user, or an `up`, last sent."""
     setup_key: str | None = None
     """A key that replaces the files' version in deciding whether `setup` must run again."""
+    after: Sequence[int] = ()
+    """The ids of jobs that must succeed first. If one does not, this job is cancelled."""
+    after_any: Sequence[int] = ()
+    """The ids of jobs that must end first, in any way."""
+    depends_on: Sequence[str] | None = None
+    """The names of other specs of its submission that must succeed first. In a `chain`, None means the one before."""
+    min_gpu_utilization: Mapping[str, float] | None = None
+    """It is ended if all its GPUs stay below `percent` for `window` seconds."""
+    notify: Sequence[str] | None = None
+    """The events that are sent to the webhook in its secret `SKYIAC_NOTIFY_URL`."""
+    event_callback: str | None = None
+    """A bash script that the head runs when the job's status changes."""
+    terminal: bool = False
+    """Whether it runs on a terminal, for a client that attaches to it."""
+
+
+@dataclass(frozen=True)
+class SweepMember:
+    """A job's place in a sweep."""
+
+    id: int
+    """The sweep's id, which is that of its first job."""
+    rank: int
+    params: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What a job has used, over its ranks and attempts. What was not measured is None."""
+
+    cpu_seconds: float | None = None
+    peak_memory_bytes: int | None = None
+    gpu_utilization: float | None = None
+    """The mean, in percent."""
+    peak_gpu_memory_bytes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -81,3 +122,76 @@ class Job:
     """The digest of its workdir and local mounts, if it has any."""
     commit: str | None = None
     """The git commit that its workdir was at."""
+    nodes: Sequence[int] = ()
+    """The cluster's nodes that its latest attempt was given, in the order of its own ranks."""
+    after: Sequence[int] = ()
+    """The jobs that it depends on."""
+    ended_by: str | None = None
+    """The user who cancelled it."""
+    sweep: SweepMember | None = None
+    usage: Usage = Usage()
+    retry_of: int | None = None
+    retried_by: int | None = None
+    terminal: bool = False
+
+    @classmethod
+    def from_row(cls, row: Mapping[str, Any]) -> "Job":
+        """The job in a row of the agent's list. An earlier release's agent has fewer keys."""
+        usage = row.get("usage") or {}
+        return cls(
+            **{name: row[name] for name in _AS_THEY_ARE if name in row},
+            **_times(row),
+            status=JobStatus(row["status"]),
+            nodes=tuple(row.get("nodes") or ()),
+            after=tuple(ids_in(row.get("after", ()))),
+            sweep=SweepMember(**row["sweep"]) if row.get("sweep") else None,
+            usage=Usage(*map(usage.get, USAGE_FIELDS)),
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        """The job as `queue --format json` prints it."""
+        times = {name: moment.isoformat(timespec="microseconds") for name in _TIMES if (moment := getattr(self, name))}
+        return {
+            **vars(self),
+            **times,
+            "nodes": list(self.nodes),
+            "after": list(self.after),
+            "sweep": self.sweep and dict(vars(self.sweep)),
+            "usage": dict(vars(self.usage)),
+        }
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The jobs of one grid, with their retries."""
+
+    id: int
+    name: str | None
+    user: str
+    resources: str
+    variables: Sequence[str]
+    max_parallel: int | None
+    jobs: Sequence[int]
+    counts: Mapping[JobStatus, int]
+    """How many jobs have each status. A job that was retried counts as its latest retry."""
+    submitted_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+
+    @classmethod
+    def from_row(cls, row: Mapping[str, Any]) -> "Sweep":
+        return cls(
+            **{name: row[name] for name in ("id", "name", "user", "resources", "max_parallel")},
+            **_times(row),
+            variables=tuple(row["grid"]),
+            jobs=tuple(ids_in(row["ids"])),
+            counts={JobStatus(status): count for status, count in row["counts"].items()},
+        )
+
+
+_TIMES = ("submitted_at", "started_at", "ended_at")
+_AS_THEY_ARE = Job.__dataclass_fields__.keys() - {*_TIMES, "status", "nodes", "after", "sweep", "usage"}
+
+
+def _times(row: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: row[name] and datetime.fromtimestamp(row[name], timezone.utc) for name in _TIMES}

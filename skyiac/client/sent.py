@@ -8,7 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from skyiac.client.client import Client, user_name
+from skyiac.client.client import Client
+from skyiac.client.specs import user_name
 from skyiac.errors import SkyiacError
 from skyiac.home import skyiac_home, write_private
 from skyiac.remote.node import Node

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from skyiac.client import install, sent
-from skyiac.client.client import Client, user_name
+from skyiac.client.client import Client
 from skyiac.client.copies import open_transfer
 from skyiac.client.git_metadata import Checkout
 from skyiac.client.paths import portable_path
+from skyiac.client.specs import user_name
 from skyiac.errors import SkyiacError
 from skyiac.filetree.snapshot import Snapshot
 from skyiac.filetree.tree import FileTree

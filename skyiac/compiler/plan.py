@@ -139,6 +139,8 @@ class JobPlan(Frozen):
     max_restarts: int = 0
     recover_on_exit_codes: tuple[int, ...] = ()
     setup_inputs: tuple[str, ...] | None = None
+    depends_on: tuple[str, ...] | None = None
+    min_gpu_utilization: dict[str, float] | None = None
 
 
 class Mount(Frozen):

@@ -38,6 +38,7 @@ def lower_uploads(task: Task, digests: Mapping[str, str]) -> tuple[Upload, ...]:
 
 def lower_job(task: Task, resources: Resources, name: str | None) -> JobPlan:
     recovery, accelerator = resources.job_recovery, resources.accelerators and on_each_host(resources.accelerators)
+    idle = task.job.min_gpu_utilization
     return JobPlan(
         name=task.name or name,
         setup=task.setup or None,
@@ -56,6 +57,8 @@ def lower_job(task: Task, resources: Resources, name: str | None) -> JobPlan:
         max_restarts=recovery.max_restarts_on_errors if recovery else 0,
         recover_on_exit_codes=recovery.recover_on_exit_codes if recovery else (),
         setup_inputs=task.job.setup_inputs,
+        depends_on=task.depends_on,
+        min_gpu_utilization={"percent": idle.percent, "window": idle.window} if idle else None,
     )
 
 

@@ -123,7 +123,8 @@ async def reprioritize(request: web.Request) -> web.Response:
     if type(priority) is not int or not 0 <= priority <= 1000:
         raise SkyiacError("usage", "the priority must be a whole number from 0 to 1000", "lower runs first")
     store = request.app[FLEET].store
-    await _ask(request, lambda observer: priorities.reprioritize(store, observer, job_id(request), priority))
+    ids = [job_id(request)]
+    await _ask(request, lambda observer: priorities.reprioritize(store, observer, observer.jobs(ids), priority))
     return _json({"priority": priority})
 
 

@@ -15,18 +15,22 @@ def locate(name: str, cwd: Path) -> Path:
 
 def read_source(name: str, cwd: Path, origin: str | None = None) -> Source:
     """The text of the file `name`, which stays as it was given in every diagnostic."""
+    source = to_source(read_bytes(name, cwd, MAX_BYTES + 1, origin), name, origin)
+    source.may_be_quoted = not _leads_away(locate(name, cwd))
+    return source
+
+
+def read_bytes(name: str, cwd: Path, limit: int, origin: str | None = None) -> bytes:
+    """At most `limit` bytes of the file `name`."""
     path, span = locate(name, cwd), Span(name, origin=origin)
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+            return file.read(limit)
     except FileNotFoundError:
         raise InvalidInputError.at(span, "file-not-found", f"{name} does not exist", _similar_file(path)) from None
     except OSError as error:
         message = f"{name} cannot be read: {(error.strerror or 'unknown cause').lower()}"
         raise InvalidInputError.at(span, "unreadable-file", message, "name a file that you may read") from None
-    source = to_source(content, name, origin)
-    source.may_be_quoted = not _leads_away(path)
-    return source
 
 
 def read_json(name: str, cwd: Path, named_at: Span) -> Any:

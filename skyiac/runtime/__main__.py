@@ -14,16 +14,19 @@ _COMMANDS = {
     "files": "files.main:main",
     "halt": "halt:main",
     "install-tool": "tool_install:main",
+    "notify": "notify:main",
     "pod-fusermount": "pod.fusermount:main",
     "pod-restore": "pod.downloads:restore",
     "pod-ssh": "pod.ssh_client:main",
     "pod-sshd": "pod.ssh_server:main",
     "pool-release": "pool:release_node",
     "relay": "relay:main",
+    "sample": "usage.sampler:main",
     "serve": "foreground:serve",
     "shell": "shell:main",
     "supervisor": "supervisor:main",
     "surround": "job_wrapper:main",
+    "terminal": "terminal:main",
 }
 
 

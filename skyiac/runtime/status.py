@@ -2,6 +2,9 @@
 
 from enum import Enum
 
+NOTIFY_URL = "SKYIAC_NOTIFY_URL"
+"""The name of the secret that holds a job's webhook. The job itself does not get it."""
+
 
 class JobStatus(str, Enum):
     PENDING = "PENDING"

@@ -13,6 +13,8 @@ from typing import Any, Callable, Dict
 
 PROTOCOL = 1
 MAX_MESSAGE = 16 << 20
+MAX_JOBS = 100_000
+"""The most jobs in one submission."""
 HEADER = struct.Struct(">II")
 BRIDGE_READY = b"\0skyiac bridge\0"
 """Precedes a bridge's first message. Anything before it is the output of a login script."""

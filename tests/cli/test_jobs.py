@@ -38,10 +38,8 @@ def command(cluster, capfd):
 
 
 def test_exec_follows_a_script_or_an_argv_and_exits_with_its_status(command):
-    assert (
-        command("exec", "--", "echo $((1 + 1)); exit 7", code=100).text
-        == "2\nJob 1 (command) FAILED: exited with code 7\n"
-    )
+    failed = command("exec", "--", "echo $((1 + 1)); exit 7", code=100)
+    assert failed.text.startswith("2\nJob 1 (echo) FAILED: exited with code 7")
     assert command("exec", "--", "printf", "%s|", "$HOME", "a b", "--", "--help").out == "$HOME|a b|--|--help|"
     assert command("exec", "--num-jobs", 2, "--", "echo $SKYPILOT_JOB_RANK").out == "0\n1\n"
     assert command("exec", "--format", "json", "--", "echo noise; false", code=100).json == {"jobs": [5]}
@@ -83,7 +81,7 @@ def test_the_quick_reading_of_flags_agrees_with_the_loaders(cluster, monkeypatch
     quick = execution.plain_job("true", Overrides(**flags))
     monkeypatch.setattr(execution, "plain_job", lambda *_: None)
     (full,) = execution.Execution(clusters.find("test"), Overrides(**flags), tmp_path, list, print).of_command(["true"])
-    assert full == replace(quick, grace=30)
+    assert full == replace(quick, grace=30, name=flags.get("name", "true"))
 
 
 def test_no_secret_of_a_command_line_is_stored_or_shown(command, tmp_path):
@@ -118,7 +116,8 @@ def test_a_count_alone_takes_accelerators_of_any_kind(command):
     assert (overridden.out, "warning[reserved-env]" in overridden.err) == ("0\n", True)
 
 
-def test_queue_shows_why_a_job_waits_and_filters(command, cluster):
+def test_queue_shows_why_a_job_waits_and_filters(command, cluster, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
     assert command("queue").text == "No jobs yet.\n"
     cluster.run("exit 7", name="bad\x1b[2J", user="ada")
     assert command("exec", "-d", "-n", "big", "--gpus", "H100:4", "--format", "json", "--", "sleep 1000").json == {
@@ -131,9 +130,10 @@ def test_queue_shows_why_a_job_waits_and_filters(command, cluster):
     assert (jobs[0]["exit_code"], jobs[2]["details"], jobs[2]["started_at"]) == (7, "needs 2 H100, 0 free", None)
 
     def ids(*flags):
-        return [int(line.split()[0]) for line in command("queue", *flags).out.splitlines()[1:]]
+        return [int(re.match(r"\d+", line)[0]) for line in command("queue", *flags).out.splitlines()[1:]]
 
-    assert (ids(), ids("--all")) == ([2, *range(23, 123)], list(range(1, 123)))
+    assert (ids(), ids("--sweep", 3), ids("--all")) == ([1, 2, 3], list(range(23, 123)), list(range(1, 123)))
+    assert ids("--status", "running", "--status", "pending") == [2, *range(23, 123)]
     assert (ids("--name", "b*"), ids("-n", "b*", "-s"), ids("--status", "failed")) == ([1, 2], [2], [1])
     row = command("queue", "--status", "FAILED").out.splitlines()[1]
     assert re.fullmatch(
@@ -148,7 +148,7 @@ def test_logs_wait_cancel_and_reprioritize_exit_with_the_jobs_status(command, cl
     cluster.until_printed(cluster.submit("echo on; sleep 1000"), "on")
     assert command("logs", 1, "--tail", 2).out == "2\n3\n"
     assert command("logs", "--no-follow", code=101).out == "on\n"
-    assert command("logs", "--status", code=101).out == "Job 2 RUNNING\n"
+    assert command("logs", "--status", code=101).out == "Job 2 (echo on) RUNNING\n"
     assert Path(command("logs", 1, "--sync-down").out.strip(), "attempt-1/rank-0.log").read_text() == "1\n2\n3\n"
     command("logs", 1, "--rank", 1, code=1)
     command("wait", "--timeout", 0, code=101)

@@ -46,10 +46,11 @@ def each(prefix, names, *ways):
 KEYS = {
     **WITH_ALL_BELOW,
     **each("", "renamed_from event_callback api_server_access inputs outputs", NOTHING),
-    **each("", "name setup run envs secrets managed_secrets", JOB),
+    **each("", "name depends_on setup run envs secrets managed_secrets", JOB),
     **each("", "num_nodes", RESOURCES, JOB),
     **each("", "config experimental.config_overrides", RESOURCES),
     **each("job.", "priority preemptible max_runtime grace on_change setup_inputs watch_workdir", JOB),
+    **each("job.min_gpu_utilization.", "percent window", JOB),
     **each("workdir.", "url ref", FILES, JOB),
     **each("resources.", "ephemeral_storage autostop.hook autostop.hook_timeout", NOTHING),
     **each("resources.", "priority", JOB),

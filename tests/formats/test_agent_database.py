@@ -7,6 +7,7 @@ from pathlib import Path
 from skyiac import JobSpec
 from skyiac.client.install import probe
 from skyiac.runtime.directory import AgentDirectory
+from skyiac.runtime.head import schema
 from skyiac.runtime.head.database import Database
 from tests.support.agents import running_cluster
 
@@ -55,6 +56,10 @@ def test_a_queue_with_jobs_in_every_state_opens_whole_and_runs_to_its_end(tmp_pa
         assert (jobs[2].exit_code, jobs[9].details, jobs[10].priority) == (3, "superseded by job 10", 499.5)
         logs = ["grüß dich\ncanary\n", "first 0\n", "second 0\n", "first 1\n", "second 1\n"]
         assert list(map(cluster.log, range(10, 15))) == logs
+        assert [(jobs[n].sweep.id, jobs[n].sweep.rank, jobs[n].after) for n in range(11, 15)] == [
+            (11, 0, ()), (11, 0, (11,)), (11, 1, ()), (11, 1, (13,)),
+        ]  # fmt: skip
+        assert (jobs[3].after, jobs[3].sweep) == ((2,), None)
         assert cluster.client.task_ids([10]) == ["sky-2026-12-25-08-56-36-684768_test_10"]
         assert cluster.client.submit_many([JobSpec()], key="key-10") == [11, 12, 13, 14]
         assert cluster.run().id == 15
@@ -67,6 +72,7 @@ def test_a_ledger_alone_gives_the_same_queue_but_for_its_secrets(tmp_path):
     rebuilt = Database(AgentDirectory(str(tmp_path)))
     with closing(sqlite3.connect(":memory:")) as original:
         original.executescript((V1 / "agent-queue.sql").read_text())
+        schema.migrate(original)
         for table in ("facts", "submissions", "specs", "jobs", "holdings"):
             assert rebuilt.query(f"SELECT * FROM {table}") == original.execute(f"SELECT * FROM {table}").fetchall()
     assert rebuilt.query("SELECT * FROM secrets") == [(10, b"")]

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from skyiac.cli import submitted
 from skyiac.cli.command_words import with_separator
-from skyiac.cli.follow import exit_code, follow, name_jobs
 from skyiac.cli.names import ClusterName
-from skyiac.cli.output import Format, FormatOption, print_json, warn
+from skyiac.cli.output import Format, FormatOption, warn
 from skyiac.cli.overrides import with_overrides
+from skyiac.cli.sweep_flags import Batch, with_batch
 from skyiac.compiler.overrides import Overrides
 from skyiac.errors import SkyiacError
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from skyiac.compiler.diagnostics import Diagnostic
 
 
-class KeepsArguments(TyperCommand):
+class Command(TyperCommand):
     """A command that keeps its raw arguments: the parser drops `--`, which tells a one-word command from a file."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -31,25 +32,27 @@ class KeepsArguments(TyperCommand):
             for option in self.get_params(ctx)
             for name in (*option.opts, *option.secondary_opts)
             if name.startswith("-")
-        }
+        } | {"-it": False, "-ti": False}
         ctx.meta["arguments"] = with_separator(args, takes_value)
         return super().parse_args(ctx, list(ctx.meta["arguments"]))
 
 
 @with_overrides
+@with_batch
 def execute(
     context: typer.Context,
     cluster: ClusterName,
     overrides: Overrides,
+    batch: Batch,
     words: Annotated[list[str] | None, typer.Argument(metavar="FILE | [--] COMMAND...", show_default=False)] = None,
     detach: Annotated[bool, typer.Option("--detach", "--detach-run", "-d", help="Do not follow the job.")] = False,
     preemptible: Annotated[
         bool | None, typer.Option("--preemptible/--no-preemptible", help="Let a more urgent job evict it.")
     ] = None,
     max_runtime: Annotated[str | None, typer.Option(metavar="TIME", help="End it after so long: 90s, 2h.")] = None,
-    num_jobs: Annotated[
-        int, typer.Option(metavar="N", min=1, help="Submit N, each with its own SKYPILOT_JOB_RANK.", show_default=False)
-    ] = 1,
+    terminal: Annotated[
+        bool, typer.Option("--interactive", "--tty", "-i", "-t", help="Give it a terminal. With no command, a shell.")
+    ] = False,
     output: FormatOption = Format.TEXT,
 ) -> int:
     """Queue work on a running cluster, then follow it.
@@ -64,25 +67,32 @@ def execute(
     from skyiac.deploy.clusters.execution import Execution
 
     arguments, words = context.meta["arguments"], words or []
-    is_command = _is_command(arguments, words)
+    if terminal and (detach or batch.is_sweep or output is Format.JSON):
+        raise SkyiacError("usage", "-it opens one terminal, now", "leave out -d, --format json and a sweep's flags")
+    is_command = (terminal and not words) or _is_command(arguments, words)
     connection = find(cluster)
-    overrides = replace(overrides, preemptible=preemptible, max_runtime=max_runtime)
+    # The first row stands for the grid, so that a task's `envs` may leave its variables without a value.
+    first_row = dict(zip(batch.grid.names, batch.grid.rows[0], strict=True)) if batch.grid else {}
+    overrides = replace(
+        overrides, preemptible=preemptible, max_runtime=max_runtime, envs={**overrides.envs, **first_row}
+    )
     execution = Execution(connection, overrides, Path.cwd(), _report, warn)
-    specs = execution.of_command(words) if is_command else execution.of_file(words[0])
+    specs = execution.of_command(words or ["bash"]) if is_command else execution.of_file(words[0])
     entrypoint = _entrypoint(arguments, {name for spec in specs for name in spec.secrets})
+    specs = [replace(spec, entrypoint=entrypoint, after=batch.after, after_any=batch.after_any) for spec in specs]
+    if terminal and specs[1:]:
+        raise SkyiacError("usage", "-it opens one terminal, and this file is a pipeline", "give one task or a command")
     with Client(connection.nodes[0], cluster) as client:
         for warning in warnings(client, connection.nodes[0], with_workdir=not specs[0].version):
             warn(warning)
+        if terminal:
+            from skyiac.cli.terminal import run_attached
+
+            return run_attached(client, connection, replace(specs[0], terminal=True))
         ids = client.submit_many(
-            (replace(spec, entrypoint=entrypoint) for spec in specs), num_jobs=num_jobs, chain=True
+            specs, num_jobs=batch.num_jobs, chain=True, grid=batch.grid, max_parallel=batch.max_parallel
         )
-        if output is Format.JSON:
-            print_json({"jobs": ids})
-            return 0 if detach else exit_code(client.wait(ids))
-        if detach:
-            print(f"Submitted {name_jobs(ids)}")
-            return 0
-        return follow(client, ids)
+        return submitted.report(client, ids, detach=detach, output=output)
 
 
 def _is_command(arguments: Sequence[str], words: Sequence[str]) -> bool:

@@ -1,135 +1,100 @@
-"""`queue`, `logs`, `wait`, `cancel` and `reprioritize`."""
+"""`wait`, `cancel`, `retry` and `reprioritize`."""
 
-import textwrap
-from datetime import datetime, timezone
-from pathlib import Path
+import shlex
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from skyiac.cli.follow import exit_code, follow, name_jobs, print_log, say_outcome, summary
+from skyiac.cli import submitted
+from skyiac.cli.follow import exit_code, say_outcome
+from skyiac.cli.job_text import summary
 from skyiac.cli.names import ClusterName
-from skyiac.cli.output import Format, FormatOption, note, print_json, print_table, printable, say, warn
-from skyiac.client.jobs import Job, JobStatus
+from skyiac.cli.output import Format, FormatOption, note, print_json, say
+from skyiac.cli.selectors import (
+    AllUsersOption,
+    JobsArgument,
+    nothing_matches,
+    own_by_default,
+    selection_of,
+    with_filters,
+)
+from skyiac.client.jobs import FAILURES, Job, JobStatus
+from skyiac.client.selection import Selection
 from skyiac.errors import SkyiacError
+from skyiac.runtime.ranges import name_jobs
 
 if TYPE_CHECKING:
     from skyiac.client.client import Client
 
-JobsArgument = Annotated[list[int] | None, typer.Argument(metavar="[JOB]...", help="Job ids.", show_default=False)]
-
-_TABLE_ROWS = 100
+_JOBS_SHOWN = 100
 _CANCEL_TIMEOUT_SECONDS = 2
-_LIVE = [status for status in JobStatus if not status.is_final and status is not JobStatus.CANCELLING]
-_SHORT_DIGEST = 7
+_UNFINISHED = [status for status in JobStatus if not status.is_final]
+_ENDED = [status for status in JobStatus if status.is_final]
+_LIVE = [status for status in _UNFINISHED if status is not JobStatus.CANCELLING]
 
 
-def queue(
-    cluster: ClusterName,
-    name: Annotated[
-        str | None, typer.Option("--name", "-n", metavar="GLOB", help="Only jobs with such a name.")
-    ] = None,
-    status: Annotated[
-        list[JobStatus] | None,
-        typer.Option("--status", metavar="STATUS", case_sensitive=False, help="Only jobs with one of these statuses."),
-    ] = None,
-    skip_finished: Annotated[bool, typer.Option("--skip-finished", "-s", help="Only unfinished jobs.")] = False,
-    everything: Annotated[bool, typer.Option("--all", "-a", help=f"Show more than {_TABLE_ROWS} rows.")] = False,
-    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Add each job's entrypoint and YAML.")] = False,
-    output: FormatOption = Format.TEXT,
-) -> None:
-    """List a cluster's jobs, and why each that waits does."""
-    statuses = [each for each in status or JobStatus if not (skip_finished and each.is_final)]
-    with _connect(cluster) as client:
-        for warning in client.warnings():
-            warn(printable(warning))
-        if output is Format.JSON:
-            return print_json([_to_json(job) for job in client.jobs(name=name, statuses=statuses, source=verbose)])
-        if everything:
-            jobs, is_cut = client.jobs(name=name, statuses=statuses, source=verbose), False
-        else:
-            jobs, is_cut = _recent_and_active(client, name, statuses, verbose)
-    if not jobs:
-        return say("No job matches." if name or status or skip_finished else "No jobs yet.")
-    now = datetime.now(timezone.utc)
-    has_code = any(job.code for job in jobs)
-    header = f"ID NAME USER {'CODE' * has_code} PRIORITY RESOURCES SUBMITTED STARTED DURATION"
-    header += " ATTEMPTS STATUS EXIT DETAILS"
-    print_table(header.split(), [_row(job, now, with_code=has_code) for job in jobs])
-    for job in jobs if verbose else ():
-        print(f"\nJob {job.id}: {printable(job.entrypoint or 'submitted from Python')}")
-        if job.yaml:
-            print(textwrap.indent("\n".join(map(printable, job.yaml.splitlines())), "    "))
-    if is_cut:
-        note("some jobs are left out; --all shows every one")
-    return None
-
-
-def logs(
-    cluster: ClusterName,
-    job: Annotated[
-        int | None, typer.Argument(metavar="[JOB]", help="By default the latest.", show_default=False)
-    ] = None,
-    following: Annotated[bool, typer.Option("--follow/--no-follow", help="Go on until the job ends.")] = True,
-    tail: Annotated[int, typer.Option(metavar="N", min=0, help="Start at each rank's last N lines; 0 is all.")] = 0,
-    rank: Annotated[int | None, typer.Option(metavar="N", min=0, help="Only this rank, with no prefix.")] = None,
-    status: Annotated[bool, typer.Option("--status", help="Print only the job's status.")] = False,
-    sync_down: Annotated[bool, typer.Option("--sync-down", "-s", help="Save the log, and print where.")] = False,
-    directory: Annotated[
-        Path | None,
-        typer.Option("--dir", metavar="DIR", help="Where to save it.  [default: SKYIAC_HOME/logs/NAME/JOB]"),
-    ] = None,
-) -> int:
-    """Print a job's log, and exit with its status."""
-    with _connect(cluster) as client:
-        job_id = _latest(client) if job is None else job
-        if sync_down or directory:
-            return _save_logs(client, job_id, directory)
-        if following and not status:
-            return follow(client, [job_id], tail=tail or None, rank=rank)
-        found = client.job(job_id)  # First, so that a log is whole if its exit code says that the job has ended.
-        if status:
-            print(summary(found))
-        else:
-            print_log(client.logs(job_id, follow=False, tail=tail or None, rank=rank))
-        return exit_code([found])
-
-
+@with_filters
 def wait(
     cluster: ClusterName,
+    filters: Selection,
     jobs: JobsArgument = None,
     timeout: Annotated[float | None, typer.Option(metavar="SECONDS", min=0, help="Stop waiting after so long.")] = None,
     output: FormatOption = Format.TEXT,
 ) -> int:
     """Wait until these jobs, or all, have ended. It exits with the worst status."""
+    selection = selection_of(jobs, filters)
     with _connect(cluster) as client:
-        ended = client.wait(jobs or None, timeout=timeout)
+        ids = [job.id for job in client.select(selection)] if selection else None
+        if ids == [] and replace(selection, statuses=None, ranges=()):  # A mistyped name must not pass for success.
+            raise nothing_matches(cluster)
+        if ids and selection.sweep and timeout is None and sys.stderr.isatty():
+            submitted.show_progress(client, ids)
+        ended = client.wait(ids, timeout=timeout)
+    waited_for = {job.id for job in ended}
+    latest = [job for job in ended if job.retried_by not in waited_for]
     if output is Format.JSON:
-        print_json([_to_json(job) for job in ended])
+        print_json([job.to_json() for job in ended])
+    elif selection.sweep:
+        submitted.say_summary(client, selection.sweep, latest, list_failures=True)
     else:
-        others = [job for job in ended if job.status is not JobStatus.SUCCEEDED]
-        for job in others[:_TABLE_ROWS] if ended[1:] else ended:
+        others = [job for job in latest if job.status is not JobStatus.SUCCEEDED]
+        for job in others[:_JOBS_SHOWN] if latest[1:] else latest:
             say_outcome(job)
-        if len(ended) != 1:
-            say(f"{len(ended) - len(others)} of {len(ended)} jobs succeeded")
-    return exit_code(ended)
+        if len(latest) != 1:
+            say(f"{len(latest) - len(others)} of {len(latest)} jobs succeeded")
+    return exit_code(latest)
 
 
+@with_filters
 def cancel(
     cluster: ClusterName,
+    filters: Selection,
     jobs: JobsArgument = None,
     everything: Annotated[bool, typer.Option("--all", "-a", help="All your unfinished jobs.")] = False,
-    all_users: Annotated[bool, typer.Option("--all-users", "-u", help="Everybody's unfinished jobs.")] = False,
+    all_users: AllUsersOption = False,
     _yes: Annotated[bool, typer.Option("--yes", "-y", hidden=True)] = False,  # SkyPilot's scripts pass it.
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """End jobs: SIGTERM, and SIGKILL after their grace."""
-    if bool(jobs) == everything and (jobs or not all_users):
-        raise SkyiacError("usage", "give either job ids or --all", "see `skyiac cancel --help`")
+    """End jobs, all in one step: SIGTERM, and SIGKILL after their grace."""
+    asked = selection_of(jobs, filters)
+    if (jobs and everything) or not (asked or everything or all_users):
+        raise SkyiacError("usage", "give either job ids or --all, or a filter", "see `skyiac cancel --help`")
+    selection = own_by_default(asked, all_users=all_users)
     with _connect(cluster) as client:
-        cancelled = client.cancel(jobs) if jobs else client.cancel_all(all_users=all_users)
-        others = 0 if jobs or all_users else len(client.jobs(statuses=_LIVE))
-        client.wait(cancelled[:_TABLE_ROWS], timeout=_CANCEL_TIMEOUT_SECONDS)
+        named = asked.ids(client.last_id()) if not asked.has_filters else []
+        if named:
+            cancelled = client.cancel(named)
+        elif not selection:
+            cancelled = client.cancel_all(all_users=True)
+        elif asked.sweep and not replace(asked, sweep=None):
+            cancelled = client.cancel_sweep(asked.sweep, all_users=all_users)
+        else:
+            cancelled = client.cancel(job.id for job in client.select(_narrowed(selection, _UNFINISHED)))
+        others = len(client.select(_narrowed(asked, _LIVE))) if selection != asked else 0
+        client.wait(cancelled[:_JOBS_SHOWN], timeout=_CANCEL_TIMEOUT_SECONDS)
         ending = [job.id for job in client.jobs(cancelled, statuses=[JobStatus.CANCELLING])]
     if output is Format.JSON:
         print_json({"jobs": cancelled})
@@ -137,33 +102,84 @@ def cancel(
         print(f"Cancelled {name_jobs(cancelled)}")
     if ending:
         note(f"still in their grace period: {name_jobs(ending)}")
-    if ended := sorted(set(jobs or ()) - set(cancelled)):
+    if ended := sorted(set(named) - set(cancelled)):
         note(f"{name_jobs(ended)} had already ended")
     elif others:
         note(f"other users' jobs go on ({others}); --all-users cancels those too")
     elif not cancelled:
-        note("no job was unfinished")
+        note("no unfinished job matches" if asked else "no job was unfinished")
 
 
+@with_filters
+def retry(
+    cluster: ClusterName,
+    filters: Selection,
+    jobs: JobsArgument = None,
+    failed: Annotated[bool, typer.Option("--failed", help="The jobs that failed and have not been retried.")] = False,
+    all_users: AllUsersOption = False,
+    detach: Annotated[bool, typer.Option("--detach", "-d", help="Do not follow the jobs.")] = False,
+    secret: Annotated[
+        list[str] | None, typer.Option("--secret", metavar="K[=V]", help="A secret, over the job's own.")
+    ] = None,
+    output: FormatOption = Format.TEXT,
+) -> int:
+    """Run ended jobs again, as new jobs with the same files, variables, rank and dependencies."""
+    from skyiac.cli.overrides import variables_of
+
+    asked, secrets = selection_of(jobs, filters), variables_of("--secret", secret or [])
+    if not (asked or failed):
+        raise SkyiacError("usage", "give job ids, a filter or --failed", "see `skyiac retry --help`")
+    selection = own_by_default(asked, all_users=all_users)
+    with _connect(cluster) as client:
+        if failed or asked.has_filters:
+            found = client.select(_narrowed(selection, FAILURES if failed else _ENDED))
+            ids = [job.id for job in found if not (job.retried_by or job.terminal)]
+        else:
+            ids = selection.ids(client.last_id())
+        if not ids:
+            others = "" if selection == asked else "; --all-users looks at everybody's"
+            note(f"no job is left to retry{others}")
+            if output is Format.JSON:
+                print_json({"jobs": []})
+            return 0
+        new_ids = client.retry(ids, secrets=secrets)
+        _mention_dependents(client, ids)
+        return submitted.report(client, new_ids, detach=detach, output=output)
+
+
+@with_filters
 def reprioritize(
     cluster: ClusterName,
-    job: Annotated[int, typer.Argument(metavar="JOB", help="The job's id.", show_default=False)],
-    priority: Annotated[
-        int, typer.Argument(metavar="PRIORITY", help="0 to 1000; lower runs first.", show_default=False)
+    filters: Selection,
+    words: Annotated[
+        list[str],
+        typer.Argument(metavar="[JOBS]... PRIORITY", help="Ids and ranges; then 0 to 1000, and lower runs first."),
     ],
+    all_users: AllUsersOption = False,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Change an unfinished job's priority."""
+    """Change the priority of unfinished jobs."""
     from skyiac.deploy.clusters import priorities
     from skyiac.deploy.clusters.connection import open_store
 
+    selection = selection_of(words[:-1], filters)
+    if not (selection and words[-1].isdecimal()):
+        raise SkyiacError("usage", "give jobs, and then a whole number", "as in `skyiac reprioritize NAME 3-7 100`")
+    priority, is_one = int(words[-1]), selection.single_id is not None
     with _connect(cluster) as client:
-        priorities.reprioritize(open_store(), client, job, priority)
-        changed = client.job(job)
-    if output is Format.JSON:
-        print_json(_to_json(changed))
-    else:
-        print(f"{summary(changed)}; its priority is now {priority}")
+        selection = own_by_default(selection, all_users=all_users)
+        found = client.select(selection if is_one else _narrowed(selection, _UNFINISHED))
+        if not found:
+            raise SkyiacError("job-ended", "no unfinished job matches", f"`skyiac queue {cluster}` lists them")
+        priorities.reprioritize(open_store(), client, found, priority)
+        ids = [job.id for job in found]
+        if output is Format.JSON:
+            changed = [job.to_json() for job in client.jobs(ids)]
+            print_json(changed[0] if is_one else changed)
+        elif is_one:
+            print(f"{summary(client.job(ids[0]))}; its priority is now {priority}")
+        else:
+            print(f"The priority of {name_jobs(ids)} is now {priority}")
 
 
 def _connect(cluster: str) -> "Client":
@@ -172,72 +188,19 @@ def _connect(cluster: str) -> "Client":
     return connect(cluster)
 
 
-def _latest(client: "Client") -> int:
-    for job in client.jobs(last=1):
-        return job.id
-    raise SkyiacError("unknown-job", f"cluster {client.cluster} has no jobs", "`skyiac exec` submits one")
+def _narrowed(selection: Selection, statuses: Sequence[JobStatus]) -> Selection:
+    return replace(selection, statuses=[each for each in selection.statuses or statuses if each in statuses])
 
 
-def _save_logs(client: "Client", job_id: int, directory: Path | None) -> int:
-    from skyiac.home import private_directory, skyiac_home
-
-    job = client.job(job_id)
-    if directory is None:
-        directory = private_directory(skyiac_home() / "logs" / str(client.cluster) / str(job_id))
-        for stale in directory.glob("attempt-*/*.log"):  # Of an earlier cluster of this name.
-            stale.unlink()
-    directory.mkdir(parents=True, exist_ok=True)
-    client.save_logs(job_id, directory)
-    print(directory)
-    return exit_code([job])
-
-
-def _recent_and_active(
-    client: "Client", name: str | None, statuses: list[JobStatus], source: bool
-) -> tuple[list[Job], bool]:
-    """Returns the newest jobs and all that have started but not ended, and whether that leaves any out."""
-    newest = client.jobs(name=name, statuses=statuses, last=_TABLE_ROWS + 1, source=source)
-    if len(newest) <= _TABLE_ROWS:
-        return newest, False
-    active = [status for status in statuses if not status.is_final and status is not JobStatus.PENDING]
-    return client.jobs(range(1, newest[1].id), name=name, statuses=active, source=source) + newest[1:], True
-
-
-def _row(job: Job, now: datetime, *, with_code: bool) -> list[object]:
-    is_timed = job.ended_at or job.status not in (JobStatus.PENDING, JobStatus.RECOVERING)
-    return [
-        job.id,
-        job.name,
-        job.user,
-        *[_code(job)] * with_code,
-        job.priority,
-        job.resources,
-        f"{_span(job.submitted_at, now)} ago",
-        job.started_at and f"{_span(job.started_at, now)} ago",
-        _span(job.started_at, job.ended_at or now) if job.started_at and is_timed else None,
-        job.attempts,
-        job.status,
-        job.exit_code,
-        job.details,
-    ]
-
-
-def _code(job: Job) -> str | None:
-    digest = job.code and job.code.rpartition(":")[2][:_SHORT_DIGEST]
-    return f"{digest} (git {job.commit[:_SHORT_DIGEST]})" if job.commit else digest
-
-
-def _span(start: datetime, end: datetime) -> str:
-    minutes, seconds = divmod(max(round((end - start).total_seconds()), 0), 60)
-    hours, minutes = divmod(minutes, 60)
-    days, hours = divmod(hours, 24)
-    if days or hours:
-        return f"{days}d {hours}h" if days else f"{hours}h {minutes}m"
-    return f"{minutes}m {seconds}s" if minutes else f"{seconds}s"
-
-
-def _to_json(job: Job) -> dict[str, object]:
-    return {
-        name: value.isoformat(timespec="microseconds") if isinstance(value, datetime) else value
-        for name, value in vars(job).items()
-    }
+def _mention_dependents(client: "Client", retried: Sequence[int]) -> None:
+    """Says how to bring back the jobs that were cancelled because these had failed."""
+    lost: list[Job] = []
+    causes = set(retried)
+    for job in client.jobs(range(min(retried), client.last_id() + 1), statuses=[JobStatus.CANCELLED]):
+        if not (job.ended_by or job.retried_by or job.attempts or causes.isdisjoint(job.after)):
+            lost.append(job)
+            causes.add(job.id)
+    if ids := [job.id for job in lost]:
+        words = name_jobs(ids).partition(" ")[2].replace(",", "")
+        command = f"skyiac retry {shlex.quote(str(client.cluster))} {words}"
+        note(f"{name_jobs(ids)} depended on what failed; `{command}` queues {'them' if ids[1:] else 'it'} behind these")

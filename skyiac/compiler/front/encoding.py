@@ -11,10 +11,16 @@ MAX_BYTES = 1024 * 1024
 
 def to_source(content: bytes, name: str, origin: str | None = None) -> Source:
     """Returns the text of a file, with no byte order mark and with `\\n` at the end of each line."""
-    whole_file = Span(name, origin=origin)
     if len(content) > MAX_BYTES:
+        whole_file = Span(name, origin=origin)
         hint = "move long scripts and data into the workdir"
         raise InvalidInputError.at(whole_file, "file-too-large", "the file is larger than 1 MiB", hint)
+    return decode(content, name, origin)
+
+
+def decode(content: bytes, name: str, origin: str | None = None) -> Source:
+    """As `to_source`, for a file of any size."""
+    whole_file = Span(name, origin=origin)
     encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
     if "\0" in content.decode(encoding, errors="replace"):
         message = "the file has NUL characters: it is binary, UTF-32, or UTF-16 without a byte order mark"

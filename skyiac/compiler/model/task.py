@@ -8,7 +8,7 @@ from skyiac.compiler.model.base import BadValueError, Model, Parsed, key
 from skyiac.compiler.model.mounts import Bucket, Download, FileCopy, GitWorkdir, InlineVolume, NamedVolume
 from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.model.service import Service
-from skyiac.compiler.model.values import Name, Seconds, TimeLimit, choice
+from skyiac.compiler.model.values import Name, Seconds, Texts, TimeLimit, choice
 from skyiac.compiler.source import Span
 from skyiac.compiler.tree import Key
 
@@ -20,6 +20,13 @@ def _parse_priority(value: object) -> int:
     if isinstance(value, bool) or not isinstance(value, int) or not 0 <= value <= 1000:
         raise BadValueError("must be a whole number from 0 to 1000", "lower runs first, and the default is 500")
     return value
+
+
+class GpuUtilization(Model):
+    """When a job's GPUs count as idle."""
+
+    percent: float = key("The utilisation that at least one of its GPUs must reach.", 5, gt=0, le=100)
+    window: TimeLimit = key("How long all of them may stay below that.", 1800)
 
 
 class JobOptions(Model):
@@ -39,6 +46,7 @@ class JobOptions(Model):
         "Paths or globs, from the workdir. `up` then runs `setup` again only when these files, the script or the "
         "variables change. By default it runs before every job that `up` submits."
     )
+    min_gpu_utilization: GpuUtilization | None = key("End the job if it holds idle GPUs.")
     watch_workdir: bool = key("Under `up DIR`, submit again when only the workdir's contents changed.", False)
 
 
@@ -50,6 +58,9 @@ class TaskBasics(Model):
     setup: str | None = key("A bash script that runs once on each node, before the job.")
     run: str | None = key("The job: a bash script that runs on each of its nodes.")
     job: JobOptions = key("How the cluster's queue treats the job.", JobOptions.model_construct())
+    depends_on: Texts | None = key(
+        "In a pipeline, the tasks that must succeed first. By default the one before; `[]` for none."
+    )
     service: Service | None = key("SkyPilot's serving settings. skyiac brings the task up as one replica.")
     renamed_from: Name | None = key("An earlier name. The stack moves, and nothing changes in the cloud.")
 

@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from skyiac.client.client import Client
+from skyiac.client.job_names import name_of
 from skyiac.client.jobs import JobSpec
+from skyiac.client.specs import hidden_values
 from skyiac.compiler.credentials import is_credential
 from skyiac.compiler.diagnostics import Diagnostic, Diagnostics
 from skyiac.compiler.front.job_variables import check_reserved, check_unexpanded
@@ -25,6 +27,7 @@ from skyiac.loader.layers import file_layers
 if TYPE_CHECKING:
     from skyiac.compiler.model.document import Loaded
 
+PLAIN_NAME = r"[a-zA-Z0-9]+(?:[._-][a-zA-Z0-9]+)*"
 _COMMAND_NAME = "command"
 _SCRIPT_VARIABLE = "_SKYIAC_COMMAND"
 _LONGEST_SECRET = 120_000  # In bytes. Linux limits a variable to 128 KiB.
@@ -32,7 +35,7 @@ _ASSIGNMENT = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]*=")
 _ZERO = r"0+(\.0*)?\+?"
 _POSITIVE = r"(?=[0.]*[1-9])[0-9]{1,9}(?:\.[0-9]{1,9})?"
 _PLAIN_FORMS = {
-    "name": r"[a-zA-Z0-9]+(?:[._-][a-zA-Z0-9]+)*",
+    "name": PLAIN_NAME,
     "cpus": _POSITIVE,
     "memory": _POSITIVE,
     "gpus": rf"(?i:(?!none$)[a-z][a-z0-9-]*)(?::{_POSITIVE})?|(?={_POSITIVE}$)(?:{GPU_COUNT})",
@@ -62,13 +65,21 @@ class Execution:
         """Returns the job for a command. One word is a script, and several are an argv."""
         run = words[0] if len(words) == 1 else _as_script(words) if _ASSIGNMENT.match(words[0]) else tuple(words)
         if not has_policy(self.directory) and (spec := plain_job(run, self.overrides)):
-            return [_with_script_as_secret(spec)]
+            return [_with_script_as_secret(self._named(spec))]
         from skyiac.loader.tasks import load_data
 
         script = run if isinstance(run, str) else shlex.join(run)
         task = {"name": _COMMAND_NAME, "run": script}
         specs = self._prepare(lambda overrides: load_data(task, overrides, cwd=self.directory, command="exec"))
-        return [_with_script_as_secret(replace(spec, run=run) if spec.run == script else spec) for spec in specs]
+        specs = [replace(spec, run=run) if spec.run == script else spec for spec in specs]
+        return [_with_script_as_secret(self._named(spec)) for spec in specs]
+
+    def _named(self, spec: JobSpec) -> JobSpec:
+        """Names the job after its command, unless a flag or a policy has named it."""
+        if self.overrides.name or spec.name != _COMMAND_NAME:
+            return spec
+        shown = without_credentials(spec.run) if isinstance(spec.run, str) else [*map(without_credentials, spec.run)]
+        return replace(spec, name=name_of(shown, hidden_values(spec)) or _COMMAND_NAME)
 
     def _prepare(self, load: Callable[[Overrides], "Loaded"]) -> list[JobSpec]:
         from skyiac.deploy.clusters.submit import prepare

@@ -1,28 +1,33 @@
 """Changes a job's priority, within the policy that `exec` would hold it to."""
 
+import re
+from collections.abc import Sequence
 from contextlib import suppress
 
 from skyiac.client.client import Client
+from skyiac.client.jobs import Job
 from skyiac.compiler.overrides import Overrides
 from skyiac.deploy.clusters.connection import find
-from skyiac.deploy.clusters.execution import Execution, has_policy
+from skyiac.deploy.clusters.execution import PLAIN_NAME, Execution, has_policy
 from skyiac.errors import SkyiacError
 from skyiac.state.store import Store
 
 
-def reprioritize(store: Store, client: Client, job_id: int, priority: int) -> None:
+def reprioritize(store: Store, client: Client, jobs: Sequence[Job], priority: int) -> None:
     if has_policy(store.context.directory):
-        _check(store, client, job_id, priority)
-    client.reprioritize(job_id, priority)
+        # The jobs of a sweep that share a name are one task, which is how `exec` checked them.
+        for job in {(job.sweep.id if job.sweep else job.id, job.name, job.resources): job for job in jobs}.values():
+            _check(store, client, job, priority)
+    client.reprioritize([job.id for job in jobs] if jobs[1:] else jobs[0].id, priority)
 
 
-def _check(store: Store, client: Client, job_id: int, priority: int) -> None:
-    job, spec = client.job(job_id), {}
+def _check(store: Store, client: Client, job: Job, priority: int) -> None:
+    spec = {}
     with suppress(SkyiacError):  # An earlier release's agent does not tell.
-        spec = client.call("spec", id=job_id)["spec"]
+        spec = client.call("spec", id=job.id)["spec"]
     accelerator, limit = spec.get("accelerator"), spec.get("max_runtime")
     overrides = Overrides(
-        name=job.name,
+        name=job.name if re.fullmatch(PLAIN_NAME, job.name or "") else None,
         priority=priority,
         num_nodes=job.num_nodes,
         gpus=accelerator and f"{accelerator}:{spec.get('accelerator_count', 1):g}",

@@ -109,7 +109,7 @@ class Autostop:
         self._store.write()
         last = self._store.last_id
         ids = range(max(last - _JOBS_PER_REPORT, 0) + 1, last + 1) if state != "busy" else ()
-        jobs = {str(row["id"]): row["status"] for row in self._store.describe(ids, with_source=False)}
+        jobs = {str(job_id): self._store.read(job_id, "status")["status"] for job_id in ids}
         return make_status_report(state, at, jobs)
 
     def _halt(self, report: Message) -> None:

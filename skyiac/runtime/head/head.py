@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import socket
 from contextlib import suppress
-from typing import Sequence
+from typing import Any, Sequence
 
 from skyiac.runtime.directory import AgentDirectory, MemberSettings, Settings
 from skyiac.runtime.executor import Executor, add_notes
@@ -12,13 +12,16 @@ from skyiac.runtime.head.attempt import job_id_in
 from skyiac.runtime.head.autostop import Autostop
 from skyiac.runtime.head.cipher import SecretsCipher
 from skyiac.runtime.head.launch_commands import LaunchCommands
+from skyiac.runtime.head.listing import Listing
 from skyiac.runtime.head.members import Member, WorkerLink
+from skyiac.runtime.head.notifier import Notifier
 from skyiac.runtime.head.queue import Queue
 from skyiac.runtime.head.store import Store
+from skyiac.runtime.head.usage import UsageMonitor
 from skyiac.runtime.head.version_registry import VersionRegistry
 from skyiac.runtime.logs import LogWriter
 from skyiac.runtime.loop import Loop
-from skyiac.runtime.wire import Message
+from skyiac.runtime.wire import AgentError, Message
 
 _SYNC_DELAY = 0.05
 """The longest time for which a change that nobody has been told of stays unsynced."""
@@ -44,6 +47,9 @@ class Head:
         self._links = {worker.name: self._link_to(worker) for worker in self.members[1:]}
         for member in self.members:
             member.incarnation = self.store.facts.get(f"incarnation of {member.name}")
+        self.listing = Listing(self.queue, self.store, self.blocker)
+        self.usage = UsageMonitor(loop, directory, settings, self.queue, self.store, self.members)
+        self.notifier = Notifier(loop, directory, settings, self.queue, self.store, self.listing, self.cipher)
         self.queue.recover(self._member_named)
         self.autostop = Autostop(loop, directory, settings, self.queue, self.store, self.members[1:])
 
@@ -68,6 +74,15 @@ class Head:
                 return f"waits for {member.display_name} to answer"
         return None
 
+    def check_ids(self, ids: Sequence[Any]) -> Sequence[int]:
+        last = self.store.last_id
+        for job_id in ids:
+            if type(job_id) is not int or not 0 < job_id <= last:
+                there_are = {0: "it has no jobs", 1: "its one job is 1"}.get(last, f"its jobs are 1 to {last}")
+                cluster = self.settings.cluster_info["cluster_name"]
+                raise AgentError("unknown-job", f"cluster {cluster} has no job {job_id}", there_are)
+        return ids
+
     def on_event(self, member: Member, event: Message) -> None:
         op = event["op"]
         if op == "report":
@@ -76,6 +91,8 @@ class Head:
             self.queue.runner.on_start(event["task"])
         elif op == "output":
             self.queue.notify(job_id_in(event["task"]))
+        elif op == "usage":
+            self.usage.on_event(member, event)
         elif op == "checked-out":
             self.checkouts.on_reply(member, event)
         elif op == "fetch":
@@ -117,9 +134,12 @@ class Head:
 
         Only the head's own supervisor, which would die with this machine, hears of a change before it is synced.
         """
+        self.queue.release_held()
         if self.queue.snapshot.fronts and not self.blocker():
             self.queue.schedule()
         self.autostop.on_tick()
+        self.usage.on_tick()
+        self.notifier.on_tick()
         if self.store.write():
             self.queue.runner.send_launches()
         self.checkouts.send_requests()

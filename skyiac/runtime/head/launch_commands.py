@@ -11,7 +11,9 @@ from skyiac.runtime.directory import Settings
 from skyiac.runtime.head.attempt import Attempt
 from skyiac.runtime.head.cipher import SecretsCipher
 from skyiac.runtime.head.members import Member
+from skyiac.runtime.head.spec import Spec
 from skyiac.runtime.head.store import Store
+from skyiac.runtime.status import NOTIFY_URL
 from skyiac.runtime.wire import Message
 
 
@@ -48,16 +50,23 @@ class LaunchCommands:
             "SKYPILOT_TASK_ID": task_id(self._cluster, job.id, stored.submitted_at),
             "CUDA_VISIBLE_DEVICES": "",
             **spec.envs,
+            **({} if setup else self._params(job.id, spec)),
             **secrets,
             "SKYPILOT_CLUSTER_INFO": self._cluster_info,
             "SKYPILOT_USER": stored.user,
             "SKYPILOT_INTERNAL_JOB_ID": str(job.id),
-            "SKYPILOT_JOB_RANK": str((job.id - job.spec_id) // stored.stride),
+            "SKYPILOT_JOB_RANK": str(job.rank),
             "SKYPILOT_NUM_JOBS": str(stored.num_jobs),
             "SKYIAC_ATTEMPT": str(job.attempts),
             **(self._setup_variables(member) if setup else _run_variables(attempt, int(key.rpartition(".")[2]))),
         }
+        command["env"].pop(NOTIFY_URL, None)
+        if spec.terminal and not setup:
+            command["env"]["SKYIAC_TERMINAL"] = "1"
         return command
+
+    def _params(self, job_id: int, spec: Spec) -> dict[str, str]:
+        return dict(zip(spec.grid, self._store.read(job_id, "params")["params"])) if spec.grid else {}
 
     def _secrets(self, job_id: int) -> dict[str, str]:
         encrypted = self._store.encrypted_secrets(job_id)

@@ -8,14 +8,17 @@ from typing import Callable, Sequence
 from skyiac.runtime.head import attempt as outcomes
 from skyiac.runtime.head.attempt import Attempt
 from skyiac.runtime.head.clock import SteadyClock
-from skyiac.runtime.head.job import Job
+from skyiac.runtime.head.dependencies import Dependencies
+from skyiac.runtime.head.job import Job, NewJob
 from skyiac.runtime.head.launch_commands import LaunchCommands
 from skyiac.runtime.head.members import Member
 from skyiac.runtime.head.runner import Runner
 from skyiac.runtime.head.spec import Spec
-from skyiac.runtime.head.store import Entry, Store
+from skyiac.runtime.head.store import Store, Submission
+from skyiac.runtime.head.sweeps import Sweeps
 from skyiac.runtime.head.version_registry import VersionRegistry
 from skyiac.runtime.loop import Loop
+from skyiac.runtime.ranges import Ranges, ids_in
 from skyiac.runtime.scheduler.decide import decide
 from skyiac.runtime.scheduler.resources import Demand, Files
 from skyiac.runtime.scheduler.snapshot import Snapshot, job_id_of
@@ -49,8 +52,11 @@ class Queue:
         )
         self.watchers: dict[int, set[Callable[[], object]]] = {}
         """Callbacks by job id, for when that job has printed something or has ended."""
-        self.predecessors: dict[int, set[int]] = {}
-        """By job id, the jobs that it superseded and that still run. It is not scheduled until they have ended."""
+        self.on_change = self.runner.on_change
+        """Callbacks for each change of a job's status, before it is written."""
+        self.on_sweep_end: list[Callable[[int], object]] = []
+        self.sweeps = Sweeps(self.unfinished)
+        self._dependencies = Dependencies()
         self._last_with_setup = 0
         self._versions = versions
         self._loop = loop
@@ -59,20 +65,19 @@ class Queue:
         self._largest_cpus = max(member.capacity.cpus for member in members)
 
     def recover(self, member_named: Callable[[str], Member]) -> None:
-        superseded = []
-        for job, successor in self._store.unfinished(self.demand_of):
-            self.unfinished[job.id] = job
-            self._versions.count(job.demand.files, 1)
+        jobs, superseded = [], []
+        for new, successor in self._store.unfinished(self.demand_of):
+            job = new.job
+            jobs.append(new)
             if job.ready_at is not None:  # The machine may have booted with its clock set back.
                 job.ready_at = min(job.ready_at, self._end_of_backoff(job))
             if job.attempt:
                 self.runner.adopt(job, job.attempt, member_named)
-            elif not self.waits_for_chain(job):
-                self._admit(job, self._store.stored(job.spec_id).spec)
             if successor:
                 superseded.append((job.id, successor))
+        self._admit(jobs, lambda spec_id: self._store.stored(spec_id).spec)
         for job_id, successor in superseded:
-            self.cancel(job_id, f"superseded by job {successor}")
+            self.cancel([job_id], f"superseded by job {successor}")
 
     def demand_of(self, spec: Spec) -> Demand:
         digest, last = spec.setup_digest(), self._store.facts.get("setup")
@@ -88,24 +93,12 @@ class Queue:
         digest = self._store.stored(job.spec_id).spec.setup_digest()
         return None if digest in (self._store.facts.get("setup") or ()) else job.id
 
-    def submit(self, key: str, entries: Sequence[Entry], copies: int, *, chain: bool, superseded: list[int]) -> range:
+    def submit(self, submission: Submission) -> range:
         first = self._store.last_id + 1
-        spec_ids = list(range(first, first + len(entries)))
-        jobs = [
-            Job(spec_id + copy * len(entries), spec_id, entry.demand, entry.priority, chain and spec_id > first)
-            for copy in range(copies)
-            for spec_id, entry in zip(spec_ids, entries)
-        ]
-        self._store.add(key, entries, jobs, superseded, time.time())
-        for entry in entries:
-            self._versions.count(entry.demand.files, copies)
-        for job_id in superseded:
-            self.cancel(job_id, f"superseded by job {first}")
-        for job in jobs:
-            self.unfinished[job.id] = job
-            if not job.follows:
-                self._admit(job, entries[job.spec_id - first].spec)
-        return range(first, first + len(jobs))
+        self._store.add(submission, time.time())
+        self._admit(submission.jobs, lambda spec_id: submission.entries[spec_id].spec)
+        self.cancel(submission.superseded, f"superseded by job {first}")
+        return range(first, first + len(submission.jobs))
 
     def assign_legacy_version(self) -> None:
         for job in self.unfinished.values():
@@ -113,6 +106,10 @@ class Queue:
                 self._change_files(job, self.demand_of(spec).files)
                 if job.attempt and self.runner.attempts[job.id].is_launched:
                     self.runner.checkouts.adopt(self.runner.attempts[job.id])
+
+    def release_held(self) -> None:
+        for job in self.sweeps.release():
+            self._enqueue(job)
 
     def schedule(self) -> None:
         now = self.clock.now()
@@ -125,46 +122,79 @@ class Queue:
             self.snapshot.dequeue(running.position, running.demand)
             self.runner.start(self.unfinished[job_id_of(running.position)], running.placement, now)
 
-    def cancel(self, job_id: int, details: str | None = None) -> None:
-        job = self.unfinished.get(job_id)
-        if job is not None and job.attempt:
-            self.runner.stop(job_id, outcomes.CANCELLATION, details)
-        elif job is not None:
+    def cancel(self, job_ids: Sequence[int], details: str | None, user: str | None = None) -> None:
+        """Cancel jobs in one step. Each is recorded with `details`, even if it depends on another of them."""
+        waiting = []
+        for job in filter(None, map(self.unfinished.get, job_ids)):
+            job.ended_by = user or job.ended_by
+            if job.attempt:
+                continue
             self.snapshot.dequeue(job.position, job.demand)
-            self.predecessors.pop(job_id, None)
             job.details = details
-            self._finish(job, JobStatus.CANCELLED)
+            self._end(job, JobStatus.CANCELLED)
+            waiting.append(job)
+        for job_id in job_ids:
+            if job_id in self.runner.attempts:
+                self.runner.stop(job_id, outcomes.CANCELLATION, details)
+        for job in waiting:
+            self._inform_dependents(job)
 
-    def reprioritize(self, job: Job, priority: float) -> None:
-        was_queued = self.snapshot.dequeue(job.position, job.demand)
-        job.priority = priority
-        self._store.changed[job.id] = job
-        if was_queued:
-            self._enqueue(job)
-        elif job.attempt:
-            self.runner.advance(self.runner.attempts[job.id])
-
-    def waits_for_chain(self, job: Job) -> bool:
-        return job.follows and job.id - 1 in self.unfinished
+    def reprioritize(self, jobs: Sequence[Job], priority: float) -> None:
+        for job in jobs:
+            self.snapshot.dequeue(job.position, job.demand)
+            job.priority = priority
+            self._store.changed[job.id] = job
+            if job.attempt:
+                self.runner.advance(self.runner.attempts[job.id])
+            elif not job.unmet_conditions:
+                self._make_ready(job)
+        for sweep in {job.sweep for job in jobs if job.sweep and job.ended_at is None}:
+            self.sweeps.reconsider(sweep, lambda job: self.snapshot.dequeue(job.position, job.demand))
 
     def notify(self, job_id: int) -> None:
         for watcher in self.watchers.pop(job_id, ()):
             watcher()
 
-    def _admit(self, job: Job, spec: Spec) -> None:
-        if spec.setup:
-            self._last_with_setup = job.id
-        if spec.after and (running := self.unfinished.keys() & spec.after):
-            self.predecessors[job.id] = running
+    def _admit(self, jobs: Sequence[NewJob], spec_of: Callable[[int], Spec]) -> None:
+        """Take in jobs that were submitted, or found in the store. They may depend on each other in any order."""
+        by_spec: dict[int, list[Job]] = {}
+        for new in jobs:
+            self.unfinished[new.job.id] = new.job
+            by_spec.setdefault(new.job.spec_id, []).append(new.job)
+        doomed: list[tuple[Sequence[Job], int]] = []
+        for spec_id, group in by_spec.items():
+            spec = spec_of(spec_id)
+            self._versions.count(group[0].demand.files, len(group))
+            for job in group if group[0].sweep else ():
+                self.sweeps.add(job, spec.max_parallel)
+            if spec.setup:
+                self._last_with_setup = group[-1].id
+            if spec.after or spec.after_end:
+                awaited = self.unfinished.keys() & {*spec.after, *ids_in(spec.after_end)}
+                self._dependencies.add([job for job in group if not job.attempt], awaited, needs_success=False)
+            if spec.after_success and (failed := self._await_success(group, spec.after_success)):
+                doomed.append((group, failed))
+        for new in jobs:
+            if new.after_success and (failed := self._await_success([new.job], new.after_success)):
+                doomed.append(([new.job], failed))
+        for new in jobs:
+            if not (new.job.unmet_conditions or new.job.attempt):
+                self._make_ready(new.job)
+        for dependents, failed in doomed:
+            self.cancel([job.id for job in dependents], _dependency_failed(failed))
+
+    def _await_success(self, dependents: Sequence[Job], ranges: Ranges) -> int | None:
+        """Make jobs wait until others succeed. Returns one of those if it has already failed."""
+        ids = set(ids_in(ranges))
+        awaited = self.unfinished.keys() & ids
+        self._dependencies.add(dependents, awaited, needs_success=True)
+        return self._store.first_unsuccessful(ranges) if len(awaited) < len(ids) else None
+
+    def _make_ready(self, job: Job) -> None:
+        if self.sweeps.limit_holding(job):
+            self.sweeps.hold(job)
         else:
             self._enqueue(job)
-
-    def _admit_successors(self, ended: int) -> None:
-        for job_id, running in list(self.predecessors.items()):
-            running.discard(ended)
-            if not running:
-                del self.predecessors[job_id]
-                self._enqueue(self.unfinished[job_id])
 
     def _change_files(self, job: Job, files: Files | None) -> None:
         was_queued = self.snapshot.dequeue(job.position, job.demand)
@@ -213,28 +243,44 @@ class Queue:
         elif outcome == outcomes.DEFERRAL and job.demand.files:
             self._defer(attempt, job.demand.files)
         elif outcome != outcomes.EVICTION:
-            self._finish(job, _FINAL_STATUSES[str(outcome)])
+            self._end(job, _FINAL_STATUSES[str(outcome)])
+            self._inform_dependents(job)
             return
         job.status, job.exit_code = JobStatus.RECOVERING if is_recoverable else JobStatus.PENDING, None
         self._store.changed[job.id] = job
         self._enqueue(job)
+        for callback in self.on_change:
+            callback(job)
 
-    def _finish(self, job: Job, status: JobStatus) -> None:
-        """End a job. Unless it succeeded, the rest of its chain is cancelled."""
-        cause = job.id
-        while True:
-            job.status, job.ended_at = status, time.time()
-            del self.unfinished[job.id]
-            self._store.changed[job.id] = job
-            self._versions.count(job.demand.files, -1)
-            self.notify(job.id)
-            if self.predecessors:
-                self._admit_successors(job.id)
-            follower = self.unfinished.get(job.id + 1)
-            if follower is None or not follower.follows:
-                return
-            if status == JobStatus.SUCCEEDED:
-                self._enqueue(follower)
-                return
-            job, status = follower, JobStatus.CANCELLED
-            job.details = f"job {cause}, which comes before it, did not succeed"
+    def _end(self, job: Job, status: JobStatus) -> None:
+        job.status, job.ended_at = status, time.time()
+        if status != JobStatus.CANCELLED:  # It ended by itself first.
+            job.ended_by = None
+        del self.unfinished[job.id]
+        self._store.changed[job.id] = job
+        self._versions.on_job_end(job.demand.files, has_succeeded=status == JobStatus.SUCCEEDED)
+        self.notify(job.id)
+        for callback in self.on_change:
+            callback(job)
+        if job.sweep and self.sweeps.remove(job):
+            for on_sweep_end in self.on_sweep_end:
+                on_sweep_end(job.sweep)
+
+    def _inform_dependents(self, cause: Job) -> None:
+        """Free the jobs that waited for one that has ended, and cancel all that needed its success in vain."""
+        ended = [cause]
+        while ended:
+            job = ended.pop()
+            for dependent, may_run in self._dependencies.on_end(
+                job.id, has_succeeded=job.status == JobStatus.SUCCEEDED
+            ):
+                if may_run:
+                    self._make_ready(dependent)
+                else:
+                    dependent.details = _dependency_failed(cause.id)
+                    self._end(dependent, JobStatus.CANCELLED)
+                    ended.append(dependent)
+
+
+def _dependency_failed(job_id: int) -> str:
+    return f"job {job_id}, which comes before it, did not succeed"

@@ -42,6 +42,7 @@ class Runner:
         self.checkouts = Checkouts(versions, members, self._on_files)
         self.on_notes: Callable[[str, Sequence[str]], object] = lambda key, notes: None
         """A callback that adds lines to the log of a task that has ended."""
+        self.on_change: list[Callable[[Job], object]] = []
         self._loop = loop
         self._clock = clock
         self._store = store
@@ -56,6 +57,7 @@ class Runner:
         job.attempts += 1
         job.started_at = time.time()
         job.exit_code = job.details = job.ready_at = None
+        job.nodes = [node for node, _ in placement]
         ranks = []
         for node, devices in placement:
             member = self._members[node]
@@ -241,9 +243,11 @@ class Runner:
             self._snapshot.set_running(self._snapshot.running[job_id]._replace(ends_by=deadline + attempt.spec.grace))
 
     def _record(self, attempt: Attempt) -> None:
-        job = attempt.job
+        job, before = attempt.job, attempt.job.status
         job.status, job.attempt = attempt.status(), attempt.to_json()
         self._store.changed[job.id] = job
+        for callback in self.on_change if job.status != before else ():
+            callback(job)
 
     def _open_tasks(self, member: Member) -> list[tuple[Attempt, str]]:
         attempts = self.attempts.values()

@@ -9,6 +9,17 @@ from typing import Iterator
 from skyiac.runtime.head.ledger import Position, Record
 from skyiac.runtime.wire import to_json
 
+# Version 1 stored no sweeps or dependencies. These work them out from a job's id, its spec and its `follows`.
+_V1_SWEEP = """(
+    SELECT (
+        SELECT min(id) FROM specs WHERE id > own.id - own.stride AND id <= own.id AND submitted_at = own.submitted_at
+    )
+    FROM specs AS own WHERE own.id = {spec_id} AND own.num_jobs > 1
+)"""
+_V1_RANK = "coalesce((SELECT ({id} - own.id) / own.stride FROM specs AS own WHERE own.id = {spec_id}), 0)"
+_V1_AFTER = "CASE WHEN {follows} THEN '[[' || ({id} - 1) || ',' || ({id} - 1) || ']]' END"
+_V1_DERIVED = {"sweep": _V1_SWEEP, "rank": _V1_RANK, "after_success": _V1_AFTER}
+
 # Each runs once, in order. Never edit one that was released.
 _MIGRATIONS = [
     """
@@ -28,14 +39,30 @@ _MIGRATIONS = [
     """,
     "CREATE TABLE holdings (ended_at REAL NOT NULL, holding TEXT NOT NULL)",
     "CREATE TABLE ledger_end (id INTEGER PRIMARY KEY, position INTEGER NOT NULL, checksum INTEGER NOT NULL)",
+    """
+    ALTER TABLE jobs ADD COLUMN sweep INTEGER;
+    ALTER TABLE jobs ADD COLUMN rank INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE jobs ADD COLUMN params TEXT;
+    ALTER TABLE jobs ADD COLUMN after_success TEXT;
+    ALTER TABLE jobs ADD COLUMN retry_of INTEGER;
+    ALTER TABLE jobs ADD COLUMN retried_by INTEGER;
+    ALTER TABLE jobs ADD COLUMN nodes TEXT;
+    ALTER TABLE jobs ADD COLUMN ended_by TEXT;
+    ALTER TABLE jobs ADD COLUMN usage TEXT;
+    CREATE INDEX jobs_by_sweep ON jobs (sweep) WHERE sweep IS NOT NULL;
+    UPDATE jobs SET """
+    + ", ".join(f"{name} = {value}" for name, value in _V1_DERIVED.items()).format(
+        id="jobs.id", spec_id="jobs.spec_id", follows="follows"
+    ),
 ]
 
-STATE = (
+_V1_STATE = (
     "priority", "status", "details", "attempts", "failures", "exit_code", "started_at", "ended_at", "ready_at",
     "attempt",
 )  # fmt: skip
+STATE = (*_V1_STATE, "nodes", "ended_by", "usage")
 _SPEC = "id, user, label, submitted_at, num_jobs, stride, body, source"
-_JOB = "id, spec_id, follows, priority, status"
+_JOB = "id, spec_id, priority, status, sweep, rank, after_success, params, retry_of"
 
 # By the name that ledgers hold: the statement that takes such a row, and the query that gives all of them back.
 # A name keeps its columns for good, and a new column gets a new name.
@@ -43,11 +70,21 @@ _ROWS = {
     "facts": ("REPLACE INTO facts VALUES (?, ?)", "SELECT name, value FROM facts"),
     "submissions": ("REPLACE INTO submissions VALUES (?, ?, ?)", "SELECT key, first_job, jobs FROM submissions"),
     "specs": (f"REPLACE INTO specs ({_SPEC}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)", f"SELECT {_SPEC} FROM specs"),
-    "jobs": (f"REPLACE INTO jobs ({_JOB}) VALUES (?, ?, ?, ?, ?)", f"SELECT {_JOB} FROM jobs"),
-    "states": (
+    "jobs": (
+        f"REPLACE INTO jobs (id, spec_id, follows, priority, status, {', '.join(_V1_DERIVED)}) "
+        f"VALUES (?1, ?2, ?3, ?4, ?5, {', '.join(_V1_DERIVED.values()).format(id='?1', spec_id='?2', follows='?3')})",
+        None,
+    ),
+    "states": (f"UPDATE jobs SET {', '.join(f'{name} = ?' for name in _V1_STATE)} WHERE id = ?", None),
+    "jobs_v2": (
+        f"REPLACE INTO jobs (follows, {_JOB}) VALUES (0, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        f"SELECT {_JOB} FROM jobs",
+    ),
+    "states_v2": (
         f"UPDATE jobs SET {', '.join(f'{name} = ?' for name in STATE)} WHERE id = ?",
         f"SELECT {', '.join(STATE)}, id FROM jobs",
     ),
+    "retried": ("UPDATE jobs SET retried_by = ? WHERE id = ?", "SELECT retried_by, id FROM jobs WHERE retried_by"),
     "superseded": (
         "UPDATE jobs SET superseded_by = ? WHERE id = ?",
         "SELECT superseded_by, id FROM jobs WHERE superseded_by",
@@ -69,7 +106,8 @@ _PRAGMAS = (
     "cache_spill = OFF",  # Only a commit needs disk space.
 )
 
-sqlite3.register_adapter(dict, to_json)
+for _kind in (dict, list, tuple):
+    sqlite3.register_adapter(_kind, to_json)
 
 
 def connect(path: str | None) -> sqlite3.Connection:

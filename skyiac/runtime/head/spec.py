@@ -8,8 +8,9 @@ from _blake2 import blake2b  # The same as hashlib's, without the 4 MB of OpenSS
 from functools import lru_cache
 from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
+from skyiac.runtime.ranges import Ranges
 from skyiac.runtime.scheduler.resources import WHOLE, Demand, Files
-from skyiac.runtime.wire import AgentError
+from skyiac.runtime.wire import MAX_JOBS, AgentError
 
 _MAX_WORD = 128 * 1024 - 1  # Linux's limit for one argument, or one `NAME=value`.
 _MAX_SCRIPT = 4 << 20
@@ -38,6 +39,16 @@ class Spec(NamedTuple):
     setup_key: str | None = None
     after: Sequence[int] = ()
     """The jobs that it superseded, and that must have ended before it starts."""
+    after_success: Ranges = ()
+    after_end: Ranges = ()
+    grid: Sequence[str] = ()
+    """The variables for which each job of its sweep has its own value."""
+    max_parallel: int | None = None
+    secret_names: Sequence[str] = ()
+    min_gpu_utilization: Mapping[str, float] | None = None
+    notify: Sequence[str] | None = None
+    event_callback: str | None = None
+    terminal: bool = False
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Spec:
@@ -110,6 +121,26 @@ def _amount(value: Any) -> bool:
     return type(value) in (int, float) and 0 <= value < 1e12
 
 
+def _list_of(is_valid: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    return lambda value: isinstance(value, list) and all(map(is_valid, value))
+
+
+def _are_names(value: Any) -> bool:
+    return isinstance(value, list) and _are_variables(dict.fromkeys(value, "")) and len(set(value)) == len(value)
+
+
+def _are_ranges(value: Any) -> bool:
+    is_pair = _list_of(lambda each: _list_of(lambda end: type(end) is int)(each) and len(each) == 2)
+    return is_pair(value) and all(a <= b for a, b in value) and sum(b - a + 1 for a, b in value) <= MAX_JOBS
+
+
+def _is_threshold(value: Any) -> bool:
+    is_map = isinstance(value, dict) and value.keys() == {"percent", "window"} and all(map(_amount, value.values()))
+    return is_map and 0 < value["percent"] <= 100 and value["window"] > 0
+
+
+_FLAG = lambda value: isinstance(value, bool), "true or false"
+_RANGES = _are_ranges, f"at most {MAX_JOBS:,} job ids"
 _LABEL = lambda value: _is_text(value, _MAX_LABEL), f"text of at most {_MAX_LABEL} bytes"
 _SCRIPT = lambda value: _is_text(value, _MAX_SCRIPT), "text of at most 4 MiB, with no NUL"
 _AMOUNT = _amount, "a number, 0 or more"
@@ -119,22 +150,29 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "setup": _SCRIPT,
     "envs": _VARIABLES,
     "secrets": _VARIABLES,
+    "params": _VARIABLES,
     "cpus": _AMOUNT,
     "memory_gib": _AMOUNT,
     "accelerator": _LABEL,
     "accelerator_count": _AMOUNT,
     "num_nodes": _integer(1, 100_000),
-    "num_jobs": _integer(1, 100_000),
+    "num_jobs": _integer(1, MAX_JOBS),
+    "max_parallel": _integer(1, MAX_JOBS),
+    "grid": (_are_names, "a list of different shell variables' names"),
+    "after_success": _RANGES,
+    "after_end": _RANGES,
+    "depends_on": (_list_of(_integer(0, MAX_JOBS)[0]), "a list of places in the submission"),
+    "min_gpu_utilization": (_is_threshold, "a `percent` above 0 and up to 100, and a `window` of seconds above 0"),
+    "notify": (_list_of(_LABEL[0]), "a list of events"),
+    "event_callback": _SCRIPT,
+    "terminal": _FLAG,
     # Halves keep the order of SkyPilot's 2,001 priorities.
     "priority": (lambda value: _amount(value) and value <= 1000 and value % 0.5 == 0, "from 0 to 1000"),
-    "preemptible": (lambda value: isinstance(value, bool), "true or false"),
+    "preemptible": _FLAG,
     "max_runtime": (lambda value: _amount(value) and value > 0, "a number of seconds above 0"),
     "grace": _AMOUNT,
     "max_restarts": _integer(0, 1 << 31),
-    "recover_on_exit_codes": (
-        lambda value: isinstance(value, list) and all(map(_integer(0, 255)[0], value)),
-        "a list of exit codes from 0 to 255",
-    ),
+    "recover_on_exit_codes": (_list_of(_integer(0, 255)[0]), "a list of exit codes from 0 to 255"),
     "name": _LABEL,
     "user": _LABEL,
     "key": _LABEL,

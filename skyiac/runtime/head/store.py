@@ -7,26 +7,30 @@ every launch. A sync also survives a crash of the machine, and one covers all th
 from __future__ import annotations
 
 import json
+from collections import Counter
 from contextlib import closing, suppress
 from functools import lru_cache
+from itertools import islice
 from operator import attrgetter
-from typing import Any, Callable, Iterable, Iterator, NamedTuple, Sequence
+from typing import Any, Callable, Iterable, Iterator, Mapping, NamedTuple, Sequence
 
 from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.head import repair
 from skyiac.runtime.head.database import WRITE_ERRORS, Database
-from skyiac.runtime.head.job import CHANGING_FIELDS, Job
+from skyiac.runtime.head.job import CHANGING_FIELDS, Job, NewJob
 from skyiac.runtime.head.ledger import Record
 from skyiac.runtime.head.schema import STATE
 from skyiac.runtime.head.spec import Spec
+from skyiac.runtime.ranges import Ranges
 from skyiac.runtime.scheduler.resources import Demand
 from skyiac.runtime.status import JobStatus
 from skyiac.runtime.wire import AgentError, Message, to_json
 
 _state_row = attrgetter(*STATE, "id")
-_job_row = attrgetter("id", "spec_id", "follows", "priority", "status")
+_job_row = attrgetter("id", "spec_id", "priority", "status", "sweep", "rank")
 _MAX_CACHED_SPECS, _MAX_CACHED_SPEC_SIZE = 2000, 2000
 _ROWS_AT_ONCE = 1000
+_JSON_COLUMNS = {"attempt", "nodes", "usage", "params", "after_success", "label", "source"}
 
 
 class Entry(NamedTuple):
@@ -39,19 +43,30 @@ class Entry(NamedTuple):
     label: str
     """The fields that `queue` shows."""
     source: str
-    encrypted_secrets: bytes | None
-    demand: Demand
-    priority: float
+    num_jobs: int
+    """The number of ranks in its sweep."""
+
+
+class Submission(NamedTuple):
+    """Jobs that are stored together or not at all."""
+
+    key: str
+    entries: Mapping[int, Entry]
+    """By spec id."""
+    jobs: Sequence[NewJob]
+    """With consecutive ids."""
+    encrypted_secrets: Mapping[int, bytes]
+    """By job id."""
+    superseded: Sequence[int] = ()
 
 
 class StoredSpec(NamedTuple):
-    """A spec as it is stored. Its id is that of its first job, and its other jobs follow at intervals of `stride`."""
+    """A spec as it is stored. Its id is that of its first job."""
 
     spec: Spec
     user: str
     submitted_at: float
     num_jobs: int
-    stride: int
 
 
 class Store:
@@ -112,31 +127,32 @@ class Store:
         row = self._database.find_submission(key)
         return range(row[1], row[1] + row[2]) if row else None
 
-    def add(self, key: str, entries: Sequence[Entry], jobs: Sequence[Job], superseded: list[int], now: float) -> None:
-        """Store a submission atomically. `jobs` holds one job for each entry, and then the same again for each copy."""
-        first, stride, copies = jobs[0].id, len(entries), len(jobs) // len(entries)
+    def add(self, submission: Submission, now: float) -> None:
+        jobs, entries, secrets = submission.jobs, submission.entries, submission.encrypted_secrets
+        ids = range(jobs[0].job.id, jobs[-1].job.id + 1)
         record: Record = {
-            "submissions": [(key, first, len(jobs))],
+            "submissions": [(submission.key, ids.start, len(ids))],
             "specs": [
-                (job.id, entry.user, entry.label, now, copies, stride, entry.body, entry.source)
-                for job, entry in zip(jobs, entries)
+                (spec_id, entry.user, entry.label, now, entry.num_jobs, 1, entry.body, entry.source)
+                for spec_id, entry in entries.items()
             ],
-            "jobs": list(map(_job_row, jobs)),
+            "jobs_v2": [(*_job_row(new.job), new.after_success, new.params, new.retry_of) for new in jobs],
         }
-        if superseded:
-            record["superseded"] = [(first, job_id) for job_id in superseded]
-        secrets = {job.id: encrypted for job in jobs if (encrypted := entries[job.spec_id - first].encrypted_secrets)}
-        stale = [job.id for job in jobs if job.id in self._with_secrets and job.id not in secrets]
-        if stale:
-            record["without_secrets"] = [(job_id,) for job_id in stale]
+        if submission.superseded:
+            record["superseded"] = [(ids.start, job_id) for job_id in submission.superseded]
+        if retried := [(new.job.id, new.retry_of) for new in jobs if new.retry_of]:
+            record["retried"] = retried
+        unneeded = [job_id for job_id in ids if job_id not in secrets] + [old for _, old in retried]
+        if unneeded := [job_id for job_id in unneeded if job_id in self._with_secrets]:
+            record["without_secrets"] = [(job_id,) for job_id in unneeded]
         self._accept(record, secrets)
-        self._with_secrets.difference_update(stale)
-        self.last_id = jobs[-1].id
+        self._with_secrets.difference_update(unneeded)
+        self.last_id = ids[-1]
         if len(self._new_specs) > _MAX_CACHED_SPECS:
             self._new_specs.clear()
-        for job, entry in zip(jobs[:_MAX_CACHED_SPECS], entries):
+        for spec_id, entry in islice(entries.items(), _MAX_CACHED_SPECS):
             if len(entry.body) <= _MAX_CACHED_SPEC_SIZE:
-                self._new_specs[job.id] = StoredSpec(entry.spec, entry.user, now, copies, stride)
+                self._new_specs[spec_id] = StoredSpec(entry.spec, entry.user, now, entry.num_jobs)
 
     def encrypted_secrets(self, job_id: int) -> bytes | None:
         """A job's encrypted secrets. None if it has none, and empty if they were lost with a damaged database."""
@@ -147,32 +163,64 @@ class Store:
     def replace_secrets(self, job_ids: Sequence[int], encrypted: bytes) -> None:
         self._accept({}, dict.fromkeys(job_ids, encrypted))
 
-    def unfinished(self, demand_of: Callable[[Spec], Demand]) -> Iterator[tuple[Job, int | None]]:
+    def delete_secrets(self, ended_before: float) -> None:
+        """Delete the secrets that were kept for a retry of jobs which ended before that time."""
+        query = "SELECT id FROM secrets CROSS JOIN jobs ON id = job_id WHERE ended_at < ?"
+        if self._with_secrets and (rows := self._query(query, ended_before)):
+            self._accept({"without_secrets": rows}, {})
+            self._with_secrets.difference_update(job_id for (job_id,) in rows)
+
+    def unfinished(self, demand_of: Callable[[Spec], Demand]) -> Iterator[tuple[NewJob, int | None]]:
         """Yield each unfinished job, with the id of the job that superseded it, if any."""
+        names = ("attempt", *CHANGING_FIELDS)
         query = (
-            f"SELECT id, spec_id, follows, superseded_by, attempt, {', '.join(CHANGING_FIELDS)} "
+            f"SELECT id, spec_id, sweep, rank, after_success, superseded_by, {', '.join(names)} "
             "FROM jobs WHERE id > ? AND ended_at IS NULL ORDER BY id LIMIT ?"
         )
         demand = lru_cache(maxsize=1024)(lambda spec_id: demand_of(self.stored(spec_id).spec))
         last = 0
         while rows := self._query(query, last, _ROWS_AT_ONCE):
-            for last, spec_id, follows, superseded_by, attempt, *values in rows:
-                job = Job(last, spec_id, demand(spec_id), 0, bool(follows))
-                for name, value in zip(CHANGING_FIELDS, values):
+            for last, spec_id, sweep, rank, after, superseded_by, *values in rows:
+                job = Job(last, spec_id, demand(spec_id), 0, sweep, rank)
+                for name, value in _decoded(names, values).items():
                     setattr(job, name, value)
-                job.status, job.attempt = JobStatus(job.status), json.loads(attempt) if attempt else None
-                yield job, superseded_by
+                job.status = JobStatus(job.status)
+                yield NewJob(job, after and json.loads(after)), superseded_by
 
-    def describe(self, job_ids: Iterable[int], *, with_source: bool) -> Iterator[Message]:
-        """The jobs as they were last written."""
-        names, parse = ("user", "submitted_at", *CHANGING_FIELDS), lru_cache(maxsize=1)(json.loads)
-        query = (
-            f"SELECT label, {'source' if with_source else 'NULL'}, {', '.join(names)} "
-            "FROM jobs JOIN specs ON specs.id = spec_id WHERE jobs.id = ?"
-        )
-        for job_id in job_ids:
-            ((label, source, *values),) = self._query(query, job_id)
-            yield dict(zip(names, values), id=job_id, **parse(label), **(json.loads(source) if source else {}))
+    def read(self, job_id: int, *names: str) -> Message:
+        """These columns of a job and of its spec, as they were last written."""
+        query = f"SELECT {', '.join(names)} FROM jobs JOIN specs ON specs.id = spec_id WHERE jobs.id = ?"
+        return _decoded(names, self._query(query, job_id)[0])
+
+    def first_unsuccessful(self, ranges: Ranges) -> int | None:
+        """The first of these jobs that has ended without success."""
+        unwritten = (job.id for job in self.changed.values() if job.ended_at and job.status != JobStatus.SUCCEEDED)
+        found = [job_id for job_id in unwritten if any(first <= job_id <= last for first, last in ranges)]
+        query = "SELECT id FROM jobs WHERE id BETWEEN ? AND ? AND ended_at AND status != 'SUCCEEDED' LIMIT 1"
+        return min(found + [row[0] for span in ranges for row in self._query(query, *span)], default=None)
+
+    def retried_failures(self, ranges: Ranges) -> dict[int, int]:
+        """Of these jobs, those that did not succeed and were retried, each with its retry."""
+        query = "SELECT id, retried_by FROM jobs WHERE id BETWEEN ? AND ? AND retried_by AND status != 'SUCCEEDED'"
+        return dict(row for span in ranges for row in self._query(query, *span))
+
+    def count_statuses(self, ranges: Ranges) -> Counter[str]:
+        self.write()
+        counts: Counter[str] = Counter()
+        for span in ranges:
+            counts.update(
+                dict(self._query("SELECT status, count(*) FROM jobs WHERE id BETWEEN ? AND ? GROUP BY 1", *span))
+            )
+        return counts
+
+    def sweep_ids(self, sweep: int) -> list[int]:
+        return [job_id for (job_id,) in self._query("SELECT id FROM jobs WHERE sweep = ?", sweep)]
+
+    def sweep_statuses(self, sweep: int) -> list[Any]:
+        """For each status in a sweep: its count, first start and last end. A retry stands in for its job."""
+        self.write()
+        totals = "status, count(*), min(started_at), max(ended_at)"
+        return self._query(f"SELECT {totals} FROM jobs WHERE sweep = ? AND retried_by IS NULL GROUP BY 1", sweep)
 
     def ended_ids(self, offset: int, limit: int) -> list[int]:
         """One page of the ids of ended jobs, highest first."""
@@ -190,11 +238,11 @@ class Store:
     def _read_stored(self, spec_id: int) -> StoredSpec:
         if spec_id in self._new_specs:
             return self._new_specs.pop(spec_id)
-        query = "SELECT body, user, submitted_at, num_jobs, stride FROM specs WHERE id = ?"
+        query = "SELECT body, user, submitted_at, num_jobs FROM specs WHERE id = ?"
         ((body, *rest),) = self._query(query, spec_id)
         return StoredSpec(Spec.from_json(json.loads(body)), *rest)
 
-    def _accept(self, record: Record, secrets: dict[int, bytes]) -> None:
+    def _accept(self, record: Record, secrets: Mapping[int, bytes]) -> None:
         """Write a client's request, or reject it. Secrets are written first, so that no job exists without its own."""
         if self.problem and not self.commit():
             raise self._disk_full_error()
@@ -211,14 +259,14 @@ class Store:
     def _append(self, asked: Record) -> None:
         """Append a record together with all pending changes, so that the disk never holds it without them."""
         jobs = self.changed.values()
-        record: Record = {"states": list(map(_state_row, jobs)), **asked}
+        record: Record = {"states_v2": list(map(_state_row, jobs)), **asked}
         if self._changed_facts:
             record["facts"] = [(name, to_json(value)) for name, value in self._changed_facts.items()]
         if self.new_device_usage:
             record["holdings"] = [(usage["ended_at"], usage) for usage in self.new_device_usage]
-        finished = (
-            [job.id for job in jobs if job.ended_at and job.id in self._with_secrets] if self._with_secrets else ()
-        )
+        # A job that did not succeed keeps its secrets, for a retry.
+        succeeded = (job.id for job in jobs if job.status == JobStatus.SUCCEEDED)
+        finished = self._with_secrets.intersection(succeeded) if self._with_secrets else ()
         if finished:
             record["without_secrets"] = [*asked.get("without_secrets", ()), *((job_id,) for job_id in finished)]
         self._database.append(record, may_use_reserve=not asked)
@@ -241,6 +289,10 @@ def read_summary(directory: AgentDirectory) -> Message:
     """The queue's summary, read from disk while no agent runs."""
     with closing(repair.open_to_read(directory)) as connection:
         return _summary(connection.execute)
+
+
+def _decoded(names: Sequence[str], values: Sequence[Any]) -> Message:
+    return {name: json.loads(value) if value and name in _JSON_COLUMNS else value for name, value in zip(names, values)}
 
 
 def _facts(query: Callable[[str], Iterable[Any]]) -> dict[str, Any]:

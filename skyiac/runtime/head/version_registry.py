@@ -22,6 +22,10 @@ _LEASE = 600
 """Seconds for which a version is kept for the job that its sender is about to submit."""
 _GC_DELAY = 2
 _EVERYONE = ""
+_KEPT_FOR_RETRY = {True: ("versions of successes", 3), False: ("versions of failures", 20)}
+"""By whether a job succeeded: the fact that lists the versions of the last such jobs, and how many it lists."""
+_MIN_FREE_SHARE, _AMPLE_BYTES = 0.1, 5 << 30
+"""With less free space than both, no version is kept only for a retry."""
 
 
 class VersionRegistry:
@@ -87,10 +91,25 @@ class VersionRegistry:
                     self.on_change()
                     self._schedule_gc()
 
+    def on_job_end(self, files: Files | None, *, has_succeeded: bool) -> None:
+        if files is not None:
+            fact, count = _KEPT_FOR_RETRY[has_succeeded]
+            kept = self._store.facts.get(fact, [])
+            if kept[:1] != [files.version]:
+                self._store.set_fact(fact, list(dict.fromkeys([files.version, *kept]))[:count])
+                if len(kept) == count:
+                    self._schedule_gc()
+            self.count(files, -1)
+
     def needed(self) -> set[str]:
         self._leases = {version_id: end for version_id, end in self._leases.items() if end > clock()}
         by_user = self._store.facts.get("versions by user") or {}
-        return {*self._jobs, *self._leases, *by_user.values(), *filter(None, [self.latest])}
+        disk = os.statvfs(self._directory.path)
+        if disk.f_bavail < disk.f_blocks * _MIN_FREE_SHARE and disk.f_bavail * disk.f_frsize < _AMPLE_BYTES:
+            for fact, _ in _KEPT_FOR_RETRY.values():
+                self._store.set_fact(fact, [])
+        for_retry = (each for fact, _ in _KEPT_FOR_RETRY.values() for each in self._store.facts.get(fact, ()))
+        return {*self._jobs, *self._leases, *by_user.values(), *for_retry, *filter(None, [self.latest])}
 
     def read_batch(self, request: Message) -> tuple[Message, bytes]:
         """A batch of objects for a worker. It is empty while an upload writes to the store: the loop must not block."""

@@ -1,0 +1,91 @@
+"""`logs`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from skyiac.cli.follow import exit_code, follow, print_log, say_outcome
+from skyiac.cli.job_text import summary
+from skyiac.cli.names import ClusterName
+from skyiac.cli.selectors import JobsArgument, nothing_matches, selection_of, with_filters
+from skyiac.client.jobs import Job, JobStatus
+from skyiac.client.selection import Selection
+from skyiac.errors import SkyiacError
+
+if TYPE_CHECKING:
+    from skyiac.client.client import Client
+
+
+class Command(TyperCommand):
+    """Tells `--status STATUS`, which picks jobs, from SkyPilot's bare `--status`, which is `--status-only` here."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        words = [word for word in args if not word.startswith("-") and not word.isdigit()]
+        # A lone word is the cluster's name, even if that is `running`.
+        is_value = [word.upper() in JobStatus.__members__ and len(words) > 1 for word in args[1:]]
+        pairs = zip(args, [*is_value, False], strict=False)
+        return super().parse_args(
+            ctx, ["--status-only" if word == "--status" and not has_value else word for word, has_value in pairs]
+        )
+
+
+@with_filters
+def logs(
+    cluster: ClusterName,
+    filters: Selection,
+    jobs: JobsArgument = None,
+    following: Annotated[bool, typer.Option("--follow/--no-follow", help="Go on until the job ends.")] = True,
+    tail: Annotated[int, typer.Option(metavar="N", min=0, help="Start at each rank's last N lines; 0 is all.")] = 0,
+    rank: Annotated[int | None, typer.Option(metavar="N", min=0, help="Only this rank, with no prefix.")] = None,
+    status_only: Annotated[
+        bool, typer.Option("--status-only", help="Print only the status. A bare --status means this too.")
+    ] = False,
+    sync_down: Annotated[bool, typer.Option("--sync-down", "-s", help="Save the log, and print where.")] = False,
+    directory: Annotated[
+        Path | None,
+        typer.Option("--dir", metavar="DIR", help="Where to save it.  [default: SKYIAC_HOME/logs/NAME/JOB]"),
+    ] = None,
+) -> int:
+    """Print the logs of jobs, by default of the latest, and exit with the worst status."""
+    from skyiac.deploy.clusters.connection import connect
+
+    selection = selection_of(jobs, filters)
+    with connect(cluster) as client:
+        found = _find(client, selection)  # First, so that a log is whole if its exit code says that the job has ended.
+        if sync_down or directory:
+            is_one = not selection or selection.single_id is not None
+            for job in found:
+                _save_logs(client, job, directory if is_one else directory and directory / str(job.id))
+        elif status_only:
+            print("\n".join(map(summary, found)))
+        elif following:
+            return follow(client, [job.id for job in found], tail=tail or None, rank=rank)
+        else:
+            for job in found:
+                print_log(client.logs(job.id, follow=False, tail=tail or None, rank=rank))
+                if found[1:]:
+                    say_outcome(job)
+        return exit_code(found)
+
+
+def _find(client: "Client", selection: Selection) -> Sequence[Job]:
+    if found := client.select(selection, last=None if selection else 1):
+        return found
+    if selection:
+        raise nothing_matches(client.cluster)
+    raise SkyiacError("unknown-job", f"cluster {client.cluster} has no jobs", "`skyiac exec` submits one")
+
+
+def _save_logs(client: "Client", job: Job, directory: Path | None) -> None:
+    from skyiac.home import private_directory, skyiac_home
+
+    if directory is None:
+        directory = private_directory(skyiac_home() / "logs" / str(client.cluster) / str(job.id))
+        for stale in directory.glob("attempt-*/*.log"):  # Of an earlier cluster of this name.
+            stale.unlink()
+    directory.mkdir(parents=True, exist_ok=True)
+    client.save_logs(job.id, directory)
+    print(directory)

@@ -1,0 +1,89 @@
+"""What `exec` and `retry` do once their jobs are queued: name them, follow them, or show a sweep's progress."""
+
+import shlex
+import shutil
+import sys
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from skyiac.cli import job_text
+from skyiac.cli.follow import exit_code, follow, say_outcome
+from skyiac.cli.output import Format, is_fancy, note, print_json, say
+from skyiac.client.jobs import FAILURES, Job, JobStatus
+from skyiac.errors import SkyiacError
+from skyiac.runtime.ranges import name_jobs
+
+if TYPE_CHECKING:
+    from skyiac.client.client import Client
+
+_BAR_WIDTH = 24
+_REDRAW_SECONDS = 0.5
+_FAILURES_SHOWN = 10
+
+
+def report(client: "Client", ids: Sequence[int], *, detach: bool, output: Format) -> int:
+    """Returns the command's exit code."""
+    if output is Format.JSON:
+        print_json({"jobs": ids})
+        sys.stdout.flush()
+        return 0 if detach else exit_code(client.wait(ids))
+    sweeps = {job.sweep.id if job.sweep else None for job in client.jobs([ids[0], ids[-1]])} if ids[1:] else set()
+    sweep = sweeps.pop() if len(sweeps) == 1 else None
+    if detach:
+        print(f"Submitted {name_jobs(ids)}", flush=True)
+        if sweep:
+            note(f"`--sweep {sweep}` picks them in `queue`, `wait`, `cancel` and `retry`")
+        return 0
+    return _follow_sweep(client, sweep, ids) if sweep else follow(client, ids)
+
+
+def progress_line(counts: Mapping[JobStatus, int], width: int) -> str:
+    total, ended = sum(counts.values()), sum(count for status, count in counts.items() if status.is_final)
+    bar = ("#" * (_BAR_WIDTH * ended // total)).ljust(_BAR_WIDTH, "-")
+    return f"[{bar}] {ended}/{total}  {job_text.counts(counts)}"[: width - 1]
+
+
+def _follow_sweep(client: "Client", sweep: int, ids: Sequence[int]) -> int:
+    """A terminal gets a progress bar. A file or a pipe gets each job's log in turn."""
+    cluster, has_bar = shlex.quote(client.cluster or "CLUSTER"), sys.stdout.isatty()
+    say(f"Sweep {sweep}: {name_jobs(ids)}")
+    try:
+        if has_bar:
+            show_progress(client, ids)
+        else:
+            follow(client, ids)
+    except (KeyboardInterrupt, SkyiacError) as error:
+        if isinstance(error, SkyiacError) and error.code != "interrupted":
+            raise
+        target = f"{cluster} --sweep {sweep}"
+        hint = f"`skyiac wait {target}` follows it again, and `skyiac cancel {target}` ends it"
+        raise SkyiacError("interrupted", f"stopped following sweep {sweep}, which goes on", hint) from None
+    jobs = client.jobs(ids)
+    say_summary(client, sweep, jobs, list_failures=has_bar)
+    return exit_code(jobs)
+
+
+def say_summary(client: "Client", sweep: int, jobs: Sequence[Job], *, list_failures: bool) -> None:
+    failed = [job for job in jobs if job.status in FAILURES]
+    for job in failed[:_FAILURES_SHOWN] if list_failures else ():
+        say_outcome(job)
+    say(f"Sweep {sweep}: {job_text.counts(Counter(job.status for job in jobs))}")
+    if failed:
+        cluster = shlex.quote(client.cluster or "CLUSTER")
+        say(f"Read the first failure:  skyiac logs {cluster} {failed[0].id}")
+        say(f"Retry the failures:      skyiac retry {cluster} --failed --sweep {sweep}")
+
+
+def show_progress(client: "Client", ids: Sequence[int]) -> None:
+    """Draws a progress bar until the jobs have ended. Without animation, each change is a line."""
+    is_animated, last = is_fancy(sys.stderr), ""
+    try:
+        for counts in client.progress(ids, interval=_REDRAW_SECONDS):
+            line = progress_line(counts, shutil.get_terminal_size().columns)
+            if line != last:
+                print(f"\r\x1b[K{line}" if is_animated else f"{line}\n", end="", file=sys.stderr, flush=True)
+            last = line
+    finally:
+        if is_animated:
+            say("")
