@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from datetime import datetime, timezone
+from typing import Any, Mapping
 
 from skyiac.runtime.ranges import ids_in
-from skyiac.runtime.wire import Message
 
 USAGE_FIELDS = ("cpu_seconds", "peak_memory_bytes", "gpu_utilization", "peak_gpu_memory_bytes")
 _AS_THEY_ARE = (
@@ -14,7 +14,7 @@ _AS_THEY_ARE = (
 )  # fmt: skip
 
 
-def public_json(row: Message) -> Message:
+def public_json(row: Mapping[str, Any]) -> dict[str, Any]:
     """The JSON of one row of the agent's list."""
     usage = row.get("usage") or {}
     return {
