@@ -34,8 +34,17 @@ class Client:
     one. Every failure is a `SkyiacError`.
     """
 
-    def __init__(self, head: Node, cluster: str | None = None) -> None:
+    def __init__(
+        self,
+        head: Node,
+        cluster: str | None = None,
+        *,
+        nodes: Sequence[Node] = (),
+        mounts: Sequence[Mapping[str, str]] = (),
+    ) -> None:
         self.cluster = cluster
+        self._nodes = tuple(nodes) or (head,)
+        self._mounts = tuple(mounts) or ({},) * len(self._nodes)
         self._connections = Connections(head)
 
     def __enter__(self) -> "Client":

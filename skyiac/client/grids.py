@@ -8,6 +8,8 @@ from itertools import islice, product
 from skyiac.errors import SkyiacError
 from skyiac.runtime.wire import MAX_JOBS, MAX_MESSAGE
 
+__all__ = ["MAX_JOBS", "MAX_MESSAGE", "Grid", "GridLike", "combine"]
+
 GridLike = Mapping[str, Sequence[object]] | Iterable[Mapping[str, object]]
 
 

@@ -54,6 +54,13 @@ class Cost(Frozen):
     """The hourly cost of a cluster's disks alone."""
     while_running: float | None = None
     """The hourly cost when running. It is set only while the cluster is stopped, since `hourly` is what bills now."""
+    of_nodes: float | None = None
+    """The nodes' hourly cost, where `hourly` is unknown only because of something else, such as a load balancer."""
+
+    @property
+    def comparable(self) -> float | None:
+        """The hourly cost by which placements are ranked and approved."""
+        return self.of_nodes if self.hourly is None else self.hourly
 
     @property
     def monthly(self) -> float | None:
@@ -245,7 +252,8 @@ class Plan(StackPlan):
     def switched(self, *, stopped: bool) -> "Plan":
         running, idle = self.cost.while_running if self.stopped else self.cost.hourly, self.cost.while_stopped
         idle = 0 if running == 0 else idle
-        cost = Cost(hourly=idle if stopped else running, while_stopped=idle, while_running=running if stopped else None)
+        rates = {"hourly": idle if stopped else running, "while_stopped": idle}
+        cost = self.cost.model_copy(update=rates | {"while_running": running if stopped else None})
         return self.model_copy(update={"stopped": stopped, "cost": cost})
 
 

@@ -6,12 +6,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from skyiac.client.grids import Grid
+from skyiac.client.grids import MAX_JOBS, MAX_MESSAGE, Grid
 from skyiac.compiler.diagnostics import InvalidInputError
 from skyiac.compiler.front.encoding import decode
 from skyiac.compiler.source import Span
 from skyiac.loader.files import read_bytes
-from skyiac.runtime.wire import MAX_JOBS, MAX_MESSAGE
 
 _EXCEL_HINT = re.compile(r'\A"?sep=.*')
 _ONE_COLUMN = "\x1f"

@@ -26,7 +26,8 @@ _COMMANDS = {
     "shell": "shell:main",
     "supervisor": "supervisor:main",
     "surround": "job_wrapper:main",
-    "terminal": "terminal:main",
+    "teardown": "teardown:main",
+    "terminal": "terminal.main:main",
 }
 
 

@@ -61,7 +61,6 @@ def execute(
     like skyiac's. A FILE syncs its workdir, and skips its setup. A job reserves half a CPU unless it says otherwise,
     and `--cpus 0` reserves none. `--gpus 2` takes two accelerators of any kind.
     """
-    from skyiac.client.client import Client
     from skyiac.client.sent import warnings
     from skyiac.deploy.clusters.connection import find
     from skyiac.deploy.clusters.execution import Execution
@@ -82,7 +81,7 @@ def execute(
     specs = [replace(spec, entrypoint=entrypoint, after=batch.after, after_any=batch.after_any) for spec in specs]
     if terminal and specs[1:]:
         raise SkyiacError("usage", "-it opens one terminal, and this file is a pipeline", "give one task or a command")
-    with Client(connection.nodes[0], cluster) as client:
+    with connection.client() as client:
         for warning in warnings(client, connection.nodes[0], with_workdir=not specs[0].version):
             warn(warning)
         if terminal:

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from skyiac.compiler.model.base import REQUIRED, Model, key, only_skypilot, with_fields
 from skyiac.compiler.model.infra import OTHER_CLOUDS, Cloud
+from skyiac.compiler.model.records import RecordsConfig
 from skyiac.compiler.model.scopes import project_key, task_key
 from skyiac.compiler.model.target_config import CloudConfig, TargetConfig
 from skyiac.compiler.model.values import Name, Texts, choice
@@ -32,6 +33,9 @@ class StateConfig(Model):
         "A Pulumi backend URL, such as `s3://bucket/prefix`. By default under `SKYIAC_HOME`."
     )
     secrets_provider: str | None = project_key("A KMS URL that encrypts secrets in the state, instead of a passphrase.")
+    store: str | None = project_key(
+        "A directory or bucket URL for the records of jobs. By default it is beside the backend."
+    )
 
 
 class PolicyConfig(Model):
@@ -89,6 +93,7 @@ class ConfigFile(Settings):
     unused = only_skypilot(*_SKYPILOT_SECTIONS, *OTHER_CLOUDS) | {"hooks": "skyiac runs no hooks"}
 
     state: StateConfig = project_key("Where the stacks are kept.", StateConfig.model_construct())
+    records: RecordsConfig = project_key("How much is kept of ended jobs.", RecordsConfig.model_construct())
     policy: PolicyConfig = task_key("Rules that every plan must meet.", PolicyConfig.model_construct())
     admin_policy: str | None = key("A Python class, as `module.Class`, that may change or reject each request.")
     include: Texts = project_key(

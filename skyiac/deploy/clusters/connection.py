@@ -40,6 +40,9 @@ class Connection:
         mounts = tuple({path: bind["source"] for path, bind in each.items()} for each in binds)
         return cls(name, tuple(map(Node.from_json, data["nodes"])), mounts)
 
+    def client(self) -> Client:
+        return Client(self.nodes[0], self.name or None, nodes=self.nodes, mounts=self.mounts)
+
 
 def connect(cluster: str | Mapping[str, Any], *, directory: Path | str | None = None) -> Client:
     """Returns a client for a cluster's queue.
@@ -49,7 +52,7 @@ def connect(cluster: str | Mapping[str, Any], *, directory: Path | str | None = 
     """
     if isinstance(cluster, str):
         return client_for(open_store(directory), cluster)
-    return Client(Connection.from_json("", cluster).nodes[0])
+    return Connection.from_json("", cluster).client()
 
 
 def open_store(directory: Path | str | None = None) -> Store:
@@ -59,7 +62,7 @@ def open_store(directory: Path | str | None = None) -> Store:
 
 
 def client_for(store: Store, name: str) -> Client:
-    return Client(find(name, store).nodes[0], name)
+    return find(name, store).client()
 
 
 def find(name: str, store: Store | None = None) -> Connection:

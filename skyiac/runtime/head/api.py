@@ -53,6 +53,7 @@ class Api:
             **FilesApi(loop, head).handlers,
             **head.usage.handlers,
             **head.notifier.handlers,
+            "hold-terminal": head.queue.terminals.hold,
             "spec": self._spec,
             "task-ids": self._task_ids,
             "keep-awake": self._keep_alive,
@@ -82,7 +83,8 @@ class Api:
 
     def _warnings(self) -> list[str]:
         full = [f"{self._store.problem}, so no job starts until there is room"] if self._store.problem else []
-        return full + repair.warnings(self._directory) + self._head.checkouts.all_notes(take=False)
+        notes = self._head.checkouts.all_notes(take=False) + self._head.notifier.warnings()
+        return full + repair.warnings(self._directory) + notes
 
     def _sweep(self, call: Call) -> Message:
         return self._listing.sweep(call.request["id"], with_ids=True)

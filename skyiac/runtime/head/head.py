@@ -36,7 +36,7 @@ class Head:
         self.members = [Member(rank, member) for rank, member in enumerate(settings.members)]
         self.versions = VersionRegistry(loop, directory, self.store)
         launch_commands = LaunchCommands(settings, self.members, self.store, self.cipher)
-        self.queue = Queue(loop, self.store, self.members, launch_commands, self.versions, settings.backoff)
+        self.queue = Queue(loop, self.store, self.members, launch_commands, self.versions, settings)
         self.queue.runner.on_notes = self._add_to_log
         self.checkouts = self.queue.runner.checkouts
         self.port: int | None = None
@@ -138,8 +138,6 @@ class Head:
         if self.queue.snapshot.fronts and not self.blocker():
             self.queue.schedule()
         self.autostop.on_tick()
-        self.usage.on_tick()
-        self.notifier.on_tick()
         if self.store.write():
             self.queue.runner.send_launches()
         self.checkouts.send_requests()

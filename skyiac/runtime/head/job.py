@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Sequence
+from typing import Any, NamedTuple, Sequence
 
 from skyiac.runtime.ranges import Ranges
 from skyiac.runtime.scheduler.resources import Demand
@@ -12,7 +12,7 @@ from skyiac.runtime.wire import Message
 
 CHANGING_FIELDS = (
     "priority", "status", "details", "attempts", "failures", "exit_code", "started_at", "ended_at", "ready_at",
-    "nodes", "ended_by", "usage",
+    "nodes", "ended_by", "usage", "earlier",
 )  # fmt: skip
 
 
@@ -46,6 +46,8 @@ class Job:
         """The nodes of its latest attempt, in the order of its own ranks."""
         self.ended_by: str | None = None
         self.usage: Message | None = None
+        self.earlier: Sequence[Any] | None = None
+        """How many attempts have ended without ending the job, and the seconds that they took together, if known."""
         self.attempt: Message | None = None
         """The state that a restarted agent needs to adopt the running attempt."""
 

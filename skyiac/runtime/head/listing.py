@@ -19,6 +19,17 @@ _COLUMNS = (
 )  # fmt: skip
 
 
+def stored_row(read: Callable[..., Message], job_id: int, *, with_source: bool = False) -> Message:
+    """A job as it was last written. `read` gives its columns, as `Store.read` does."""
+    row = read(job_id, *_COLUMNS, *["source"] * with_source)
+    row.update(row.pop("label"), id=job_id, **row.pop("source", {}))
+    params, rank = dict(zip(row.pop("grid", ()), row.pop("params") or ())), row.pop("rank")
+    row["sweep"] = row["sweep"] and {"id": row["sweep"], "rank": rank, "params": params}
+    if own := row.pop("after_success"):
+        row["after"] = sorted([*row.get("after", ()), *own])
+    return row
+
+
 class Listing:
     def __init__(self, queue: Queue, store: Store, blocker: Callable[[], str | None]) -> None:
         self._queue = queue
@@ -29,16 +40,14 @@ class Listing:
         reasons = Reasons(self._queue.snapshot, self._queue.clock.now())
         spec_waits_for = lru_cache(maxsize=None)(self._spec_waits_for)
         for job_id in job_ids:
-            row = self._store.read(job_id, *_COLUMNS, *["source"] * with_source)
-            row.update(row.pop("label"), id=job_id, **row.pop("source", {}))
-            params, rank = dict(zip(row.pop("grid", ()), row.pop("params") or ())), row.pop("rank")
-            row["sweep"] = row["sweep"] and {"id": row["sweep"], "rank": rank, "params": params}
-            if own := row.pop("after_success"):
-                row["after"] = sorted([*row.get("after", ()), *own])
+            row = stored_row(self._store.read, job_id, with_source=with_source)
             if job := self._queue.unfinished.get(job_id) or self._store.changed.get(job_id):
                 row.update({name: getattr(job, name) for name in CHANGING_FIELDS}, status=self.status(job))
                 if job.ended_at is None:
-                    waits = job.unmet_conditions and (self._waits_for(own, "succeed") or spec_waits_for(job.spec_id))
+                    waits = None
+                    if job.unmet_conditions:
+                        own = self._store.read(job_id, "after_success")["after_success"]
+                        waits = self._waits_for(own, "succeed") or spec_waits_for(job.spec_id)
                     row["details"] = "; ".join(filter(None, (job.details, waits or self._now(job, reasons)))) or None
             yield row
 

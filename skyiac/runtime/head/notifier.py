@@ -9,6 +9,7 @@ from skyiac.runtime.head.queue import Queue
 from skyiac.runtime.head.store import Store
 from skyiac.runtime.loop import Loop
 from skyiac.runtime.server import Handler
+from skyiac.runtime.wire import Message
 
 
 class Notifier:
@@ -24,5 +25,8 @@ class Notifier:
     ) -> None:
         self.handlers: dict[str, Handler] = {}
 
-    def on_tick(self) -> None:
-        """Called at the end of each turn, before its changes are written."""
+    def warnings(self) -> list[str]:
+        return []
+
+    def accept(self, submitted: Message) -> Message:
+        return submitted

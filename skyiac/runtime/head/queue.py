@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from typing import Callable, Sequence
 
+from skyiac.runtime.directory import Settings
 from skyiac.runtime.head import attempt as outcomes
 from skyiac.runtime.head.attempt import Attempt
 from skyiac.runtime.head.clock import SteadyClock
@@ -16,6 +17,7 @@ from skyiac.runtime.head.runner import Runner
 from skyiac.runtime.head.spec import Spec
 from skyiac.runtime.head.store import Store, Submission
 from skyiac.runtime.head.sweeps import Sweeps
+from skyiac.runtime.head.terminal_leases import TerminalLeases
 from skyiac.runtime.head.version_registry import VersionRegistry
 from skyiac.runtime.loop import Loop
 from skyiac.runtime.ranges import Ranges, ids_in
@@ -31,6 +33,12 @@ _FINAL_STATUSES = {
     outcomes.SETUP_FAILURE: JobStatus.FAILED_SETUP,
     outcomes.CANCELLATION: JobStatus.CANCELLED,
 }
+_FINAL_FOR_TERMINALS = {
+    outcomes.FAILURE: JobStatus.FAILED,
+    outcomes.LOSS: JobStatus.FAILED,
+    outcomes.EVICTION: JobStatus.CANCELLED,
+}
+"""A terminal never starts again, since nobody would be at the new one."""
 _MAX_DOUBLINGS = 5
 
 
@@ -42,7 +50,7 @@ class Queue:
         members: Sequence[Member],
         launch_commands: LaunchCommands,
         versions: VersionRegistry,
-        backoff: float,
+        settings: Settings,
     ) -> None:
         self.unfinished: dict[int, Job] = {}
         self.snapshot = Snapshot([member.available_capacity() for member in members])
@@ -56,12 +64,14 @@ class Queue:
         """Callbacks for each change of a job's status, before it is written."""
         self.on_sweep_end: list[Callable[[int], object]] = []
         self.sweeps = Sweeps(self.unfinished)
+        self.terminals = TerminalLeases(loop, settings.lease, self.cancel)
         self._dependencies = Dependencies()
         self._last_with_setup = 0
         self._versions = versions
         self._loop = loop
         self._store = store
-        self._backoff = backoff
+        self._backoff = settings.backoff
+        self._started_at = time.time()
         self._largest_cpus = max(member.capacity.cpus for member in members)
 
     def recover(self, member_named: Callable[[str], Member]) -> None:
@@ -164,14 +174,7 @@ class Queue:
         doomed: list[tuple[Sequence[Job], int]] = []
         for spec_id, group in by_spec.items():
             spec = spec_of(spec_id)
-            self._versions.count(group[0].demand.files, len(group))
-            for job in group if group[0].sweep else ():
-                self.sweeps.add(job, spec.max_parallel)
-            if spec.setup:
-                self._last_with_setup = group[-1].id
-            if spec.after or spec.after_end:
-                awaited = self.unfinished.keys() & {*spec.after, *ids_in(spec.after_end)}
-                self._dependencies.add([job for job in group if not job.attempt], awaited, needs_success=False)
+            self._register(group, spec)
             if spec.after_success and (failed := self._await_success(group, spec.after_success)):
                 doomed.append((group, failed))
         for new in jobs:
@@ -182,6 +185,19 @@ class Queue:
                 self._make_ready(new.job)
         for dependents, failed in doomed:
             self.cancel([job.id for job in dependents], _dependency_failed(failed))
+
+    def _register(self, group: Sequence[Job], spec: Spec) -> None:
+        """Record what the jobs of one spec have in common."""
+        self._versions.count(group[0].demand.files, len(group))
+        for job in group if group[0].sweep else ():
+            self.sweeps.add(job, spec.max_parallel)
+        if spec.setup:
+            self._last_with_setup = group[-1].id
+        if spec.after or spec.after_end:
+            awaited = self.unfinished.keys() & {*spec.after, *ids_in(spec.after_end)}
+            self._dependencies.add([job for job in group if not job.attempt], awaited, needs_success=False)
+        for job in group if spec.terminal else ():
+            self.terminals.begin(job.id)
 
     def _await_success(self, dependents: Sequence[Job], ranges: Ranges) -> int | None:
         """Make jobs wait until others succeed. Returns one of those if it has already failed."""
@@ -234,6 +250,10 @@ class Queue:
         job, spec, outcome = attempt.job, attempt.spec, attempt.outcome
         if job.demand.devices and attempt.has_run:
             self._store.new_device_usage.append(attempt.device_usage(ended_at=time.time()))
+        if spec.terminal and outcome in _FINAL_FOR_TERMINALS:
+            self._end(job, _FINAL_FOR_TERMINALS[outcome])
+            self._inform_dependents(job)
+            return
         is_recoverable = outcome == outcomes.LOSS
         if outcome == outcomes.FAILURE:
             job.failures += job.exit_code not in spec.recover_on_exit_codes
@@ -246,11 +266,22 @@ class Queue:
             self._end(job, _FINAL_STATUSES[str(outcome)])
             self._inform_dependents(job)
             return
+        self._count_time(attempt)
         job.status, job.exit_code = JobStatus.RECOVERING if is_recoverable else JobStatus.PENDING, None
         self._store.changed[job.id] = job
         self._enqueue(job)
         for callback in self.on_change:
             callback(job)
+
+    def _count_time(self, attempt: Attempt) -> None:
+        job = attempt.job
+        if attempt.has_run and job.started_at:
+            before = job.earlier[1] if job.earlier else 0
+            # An attempt that was lost before this agent started ended at an unknown time: its node may have been off.
+            is_known = before is not None and not (
+                attempt.outcome == outcomes.LOSS and job.started_at < self._started_at
+            )
+            job.earlier = job.attempts, before + max(time.time() - job.started_at, 0) if is_known else None
 
     def _end(self, job: Job, status: JobStatus) -> None:
         job.status, job.ended_at = status, time.time()
@@ -259,12 +290,13 @@ class Queue:
         del self.unfinished[job.id]
         self._store.changed[job.id] = job
         self._versions.on_job_end(job.demand.files, has_succeeded=status == JobStatus.SUCCEEDED)
-        self.notify(job.id)
+        self.terminals.end(job.id)
         for callback in self.on_change:
             callback(job)
         if job.sweep and self.sweeps.remove(job):
             for on_sweep_end in self.on_sweep_end:
                 on_sweep_end(job.sweep)
+        self.notify(job.id)  # Last, since a watcher may write the store, and so delete the job's secrets.
 
     def _inform_dependents(self, cause: Job) -> None:
         """Free the jobs that waited for one that has ended, and cancel all that needed its success in vain."""

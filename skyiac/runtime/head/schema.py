@@ -49,6 +49,7 @@ _MIGRATIONS = [
     ALTER TABLE jobs ADD COLUMN nodes TEXT;
     ALTER TABLE jobs ADD COLUMN ended_by TEXT;
     ALTER TABLE jobs ADD COLUMN usage TEXT;
+    ALTER TABLE jobs ADD COLUMN earlier TEXT;
     CREATE INDEX jobs_by_sweep ON jobs (sweep) WHERE sweep IS NOT NULL;
     UPDATE jobs SET """
     + ", ".join(f"{name} = {value}" for name, value in _V1_DERIVED.items()).format(
@@ -60,7 +61,7 @@ _V1_STATE = (
     "priority", "status", "details", "attempts", "failures", "exit_code", "started_at", "ended_at", "ready_at",
     "attempt",
 )  # fmt: skip
-STATE = (*_V1_STATE, "nodes", "ended_by", "usage")
+STATE = (*_V1_STATE, "nodes", "ended_by", "usage", "earlier")
 _SPEC = "id, user, label, submitted_at, num_jobs, stride, body, source"
 _JOB = "id, spec_id, priority, status, sweep, rank, after_success, params, retry_of"
 

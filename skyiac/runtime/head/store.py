@@ -30,7 +30,7 @@ _state_row = attrgetter(*STATE, "id")
 _job_row = attrgetter("id", "spec_id", "priority", "status", "sweep", "rank")
 _MAX_CACHED_SPECS, _MAX_CACHED_SPEC_SIZE = 2000, 2000
 _ROWS_AT_ONCE = 1000
-_JSON_COLUMNS = {"attempt", "nodes", "usage", "params", "after_success", "label", "source"}
+_JSON_COLUMNS = {"attempt", "nodes", "usage", "earlier", "params", "after_success", "label", "source"}
 
 
 class Entry(NamedTuple):
@@ -188,9 +188,7 @@ class Store:
                 yield NewJob(job, after and json.loads(after)), superseded_by
 
     def read(self, job_id: int, *names: str) -> Message:
-        """These columns of a job and of its spec, as they were last written."""
-        query = f"SELECT {', '.join(names)} FROM jobs JOIN specs ON specs.id = spec_id WHERE jobs.id = ?"
-        return _decoded(names, self._query(query, job_id)[0])
+        return read_job(self._query, job_id, *names)
 
     def first_unsuccessful(self, ranges: Ranges) -> int | None:
         """The first of these jobs that has ended without success."""
@@ -283,6 +281,12 @@ class Store:
 
     def _disk_full_error(self) -> AgentError:
         return AgentError("disk-full", str(self.problem), "free some space on the head node")
+
+
+def read_job(query: Callable[..., Any], job_id: int, *names: str) -> Message:
+    """These columns of a job and of its spec, as they were last written."""
+    sql = f"SELECT {', '.join(names)} FROM jobs JOIN specs ON specs.id = spec_id WHERE jobs.id = ?"
+    return _decoded(names, query(sql, job_id)[0])
 
 
 def read_summary(directory: AgentDirectory) -> Message:

@@ -119,6 +119,7 @@ class Submissions:
     def _prepare(self, submitted: Message, after: list[int], ranks: int) -> tuple[Entry, Demand, bytes | None]:
         for field, value in submitted.items():
             check(field, value)
+        submitted = self._head.notifier.accept(submitted)
         body = {name: value for name, value in submitted.items() if name in Spec._fields}
         if after:
             body["after"] = after
