@@ -4,6 +4,6 @@ from benchmarks.job_queue import scale, speed
 
 
 def measure(scratch):
-    for part in (speed.throughput, speed.latency, scale.long_queue):
+    for part in (speed.throughput, speed.latency, scale.long_queue, scale.large_graph):
         (directory := scratch / part.__name__).mkdir()
         yield from part(directory)

@@ -11,6 +11,7 @@ from skyiac import JobSpec
 from tests.support.agents import running_cluster
 
 FEW, MANY, ROUNDS, SAMPLES = 100, 100_000, 7, 100
+GRAPH_ROUNDS = 3
 WAITING = JobSpec("true", cpus=1, priority=900)
 BLOCKER = JobSpec("exec sleep 1000", cpus=1, priority=200)
 
@@ -40,6 +41,33 @@ def long_queue(scratch):
         short, long = median(costs[operation, FEW]), median(costs[operation, MANY])
         basis = f"{long * 1000:.2f} ms / {short * 1000:.2f} ms"
         yield Figure(f"queue: {operation} with {MANY:,} waiting / {FEW}", long / short, basis, at_most=2)
+
+
+def large_graph(scratch):
+    """Dispatch the first jobs of a graph. Each job depends on two before it, and a sweep waits for them all."""
+    costs = defaultdict(list)
+    with running_cluster(scratch / "few", cpus=1) as few, running_cluster(scratch / "many", cpus=1) as many:
+        for _ in range(GRAPH_ROUNDS):
+            for cluster, size in ((few, FEW), (many, MANY)):
+                client, blocker = cluster.client, cluster.client.submit(BLOCKER)
+                ids = client.submit_many(_graph_node(number) for number in range(size))
+                client.submit_many([replace(WAITING, after=ids)], num_jobs=FEW)
+                client.info()  # It returns once the submission has reached SQLite.
+                start = time.perf_counter()
+                client.cancel([blocker])
+                assert client.wait([ids[SAMPLES - 1]])[0].status == "SUCCEEDED"
+                costs[size].append((time.perf_counter() - start) / SAMPLES)
+                for _ in client.progress(client.cancel_all(all_users=True) or ids):
+                    pass
+    short, long = median(costs[FEW]), median(costs[MANY])
+    basis = f"{long * 1000:.2f} ms / {short * 1000:.2f} ms"
+    yield Figure(f"queue: dispatch in a graph of {MANY:,} / {FEW}", long / short, basis, at_most=2)
+
+
+def _graph_node(number):
+    return replace(
+        WAITING, name=str(number), depends_on=[str(number - 1), str(number // 2)] if number > 1 else ["0"] * number
+    )
 
 
 def _measure(client, blocker, costs, waiting):

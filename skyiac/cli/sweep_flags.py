@@ -28,6 +28,18 @@ class Batch:
     def is_sweep(self) -> bool:
         return self.num_jobs > 1 or self.grid is not None
 
+    @property
+    def first_row(self) -> dict[str, str]:
+        """It stands for the grid while a task is checked, so that `envs` may leave these variables without a value."""
+        return dict(zip(self.grid.names, self.grid.rows[0], strict=True)) if self.grid else {}
+
+    def check_task(self, text: str) -> None:
+        from skyiac.compiler.front.substitution import workdir_variables
+
+        if used := self.first_row.keys() & workdir_variables(text):
+            message = f"the task's `workdir` uses {min(used)}, and the jobs of a sweep share their files"
+            raise SkyiacError("invalid-grid", message, "send a directory that holds them all, and `cd` in `run`")
+
 
 def _from_flags(
     num_jobs: Annotated[

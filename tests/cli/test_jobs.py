@@ -10,31 +10,9 @@ from pathlib import Path
 import pytest
 
 from skyiac import JobSpec
-from skyiac.cli.main import run
 from skyiac.compiler.overrides import Overrides
 from skyiac.deploy.clusters import connection as clusters
 from skyiac.deploy.clusters import execution
-from tests.support.agents import running_cluster
-from tests.support.cli import Result
-
-
-@pytest.fixture
-def cluster(tmp_path, monkeypatch):
-    """A real agent, found by any name without the engine."""
-    monkeypatch.chdir(tmp_path)
-    with running_cluster(tmp_path, gpus=4) as cluster:
-        monkeypatch.setattr(clusters, "find", lambda name, *_: clusters.Connection(name, tuple(cluster.nodes), ({},)))
-        yield cluster
-
-
-@pytest.fixture
-def command(cluster, capfd):
-    def command(name, *arguments, code=0):
-        result = Result(run([name, "test", *map(str, arguments)]), *capfd.readouterr())
-        assert result.code == code, result
-        return result
-
-    return command
 
 
 def test_exec_follows_a_script_or_an_argv_and_exits_with_its_status(command):

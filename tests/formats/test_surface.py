@@ -34,12 +34,12 @@ def code_in(*pages):
 
 
 def _python_section(page):
-    return (ROOT / page).read_text().partition("## From Python")[2].partition("\n## ")[0]
+    return page.read_text().partition("## From Python")[2].partition("\n## ")[0]
 
 
 _pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("docs/targets/*.md")]
 ALL_CODE = code_in(*(page.read_text() for page in _pages if page.name not in FOR_CONTRIBUTORS))
-PYTHON_CODE = code_in((ROOT / "docs/pulumi-and-python.md").read_text(), _python_section("docs/queue.md"))
+PYTHON_CODE = code_in((ROOT / "docs/pulumi-and-python.md").read_text(), *map(_python_section, _pages))
 DOCUMENTED = set(re.findall(r"\w[\w-]*", ALL_CODE))
 PYTHON_NAMES = set(re.findall(r"\w+", PYTHON_CODE))
 # The docs say of these that their keywords are the command line's flags, or a file's keys.

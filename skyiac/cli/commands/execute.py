@@ -70,13 +70,12 @@ def execute(
         raise SkyiacError("usage", "-it opens one terminal, now", "leave out -d, --format json and a sweep's flags")
     is_command = (terminal and not words) or _is_command(arguments, words)
     connection = find(cluster)
-    # The first row stands for the grid, so that a task's `envs` may leave its variables without a value.
-    first_row = dict(zip(batch.grid.names, batch.grid.rows[0], strict=True)) if batch.grid else {}
-    overrides = replace(
-        overrides, preemptible=preemptible, max_runtime=max_runtime, envs={**overrides.envs, **first_row}
-    )
+    envs = {**overrides.envs, **batch.first_row}
+    overrides = replace(overrides, preemptible=preemptible, max_runtime=max_runtime, envs=envs)
     execution = Execution(connection, overrides, Path.cwd(), _report, warn)
     specs = execution.of_command(words or ["bash"]) if is_command else execution.of_file(words[0])
+    if batch.grid and not is_command:
+        batch.check_task(specs[0].yaml or "")
     entrypoint = _entrypoint(arguments, {name for spec in specs for name in spec.secrets})
     specs = [replace(spec, entrypoint=entrypoint, after=batch.after, after_any=batch.after_any) for spec in specs]
     if terminal and specs[1:]:

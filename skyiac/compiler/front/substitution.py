@@ -4,8 +4,9 @@ import re
 
 from skyiac.compiler.diagnostics import Diagnostics, Related, did_you_mean
 from skyiac.compiler.front.encoding import MAX_BYTES
+from skyiac.compiler.front.reader import read_documents
 from skyiac.compiler.front.variables import VARIABLE_NAME
-from skyiac.compiler.source import Span, quoted
+from skyiac.compiler.source import Source, Span, quoted
 from skyiac.compiler.tree import KeyPath, Node
 
 _SECTIONS = ("file_mounts", "workdir", "service", "volumes")
@@ -30,6 +31,12 @@ def substitutions(task: Node) -> list[tuple[str, str, str]]:
     for section in _SECTIONS:
         substitution.fill(task.at(section), (section,))
     return substitution.made
+
+
+def workdir_variables(text: str) -> set[str]:
+    """Return the names of the variables in the `workdir` of a valid file's tasks."""
+    workdirs = (task.at("workdir").text or "" for task in read_documents(Source("task", text), Diagnostics()))
+    return {reference[1] or reference[2] for workdir in workdirs for reference in _REFERENCE.finditer(workdir)}
 
 
 class _Substitution:

@@ -169,6 +169,7 @@ class Store:
         if self._with_secrets and (rows := self._query(query, ended_before)):
             self._accept({"without_secrets": rows}, {})
             self._with_secrets.difference_update(job_id for (job_id,) in rows)
+            self.commit()
 
     def unfinished(self, demand_of: Callable[[Spec], Demand]) -> Iterator[tuple[NewJob, int | None]]:
         """Yield each unfinished job, with the id of the job that superseded it, if any."""

@@ -162,13 +162,14 @@ def test_a_damaged_store_runs_nothing_wrong_and_is_repaired_by_sending_again(clu
 
 
 @pytest.mark.full
-def test_versions_that_no_job_needs_are_collected(cluster):
+def test_versions_that_no_job_or_retry_needs_are_collected(start):
+    cluster = start()
     store, gate = Path(cluster.nodes[0].agent_dir, "files"), cluster.gate()
     cluster.submit(gate.wait, cpus=2)
-    jobs = [cluster.submit("head -c 1 a", version=cluster.send({"a": name * 300_000}).version) for name in "123"]
-    assert len(os.listdir(store / "large")) == 3
+    jobs = [cluster.submit("head -c 1 a", version=cluster.send({"a": name * 300_000}).version) for name in "123456"]
+    assert len(os.listdir(store / "large")) == 6
     cluster.client.cancel(jobs[:1])
-    eventually(lambda: len(os.listdir(store / "large")) == 2)
     gate.open()
-    assert [cluster.ended(job) and cluster.log(job) for job in jobs[1:]] == ["2", "3"]
-    eventually(lambda: len(os.listdir(store / "large")) == len(os.listdir(store / "versions")) == 1)
+    assert [cluster.ended(job) and cluster.log(job) for job in jobs[1:]] == list("23456")
+    eventually(lambda: len(os.listdir(store / "large")) == len(os.listdir(store / "versions")) == 1 + 3)
+    assert cluster.log(cluster.ended(*cluster.client.retry(jobs[:1])).id) == "1"
