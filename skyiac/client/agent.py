@@ -69,6 +69,8 @@ class Settings:
     """Bytes kept of each rank's output in each attempt."""
     idle: Mapping[str, Any] | None = None
     """A plan's `autostop`, and the fields of its `idle_scripts`."""
+    hooks: Sequence[Mapping[str, Any]] = ()
+    """A plan's `hooks`."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any, TypeVar
 
@@ -64,9 +65,34 @@ def upgrade(nodes: Sequence[Node]) -> None:
     _await_members(nodes)
 
 
-def uninstall(nodes: Sequence[Node]) -> None:
-    """End every job and process of the agent, even if it or its directory is gone, and remove the directory."""
-    _in_parallel(range(len(nodes)), lambda rank: _run(nodes[rank], "uninstall", timeout=None, home=nodes[rank].home))
+def uninstall(nodes: Sequence[Node]) -> list[str]:
+    """End every job and process of the agent, even if it or its directory is gone, and remove the directory.
+
+    Waiting notifications get a last chance first. Returns what went wrong with them.
+    """
+    ranks = range(len(nodes))
+    problems = _in_parallel(ranks, lambda rank: _run(nodes[rank], "uninstall", timeout=None, home=nodes[rank].home))
+    return [problem for each in problems for problem in each]
+
+
+def before_stop(nodes: Sequence[Node]) -> list[str]:
+    """Run the `stop` hooks, give waiting notifications a last chance, and return what went wrong."""
+    return _tear_down(nodes, "teardown:prepare", "stop")
+
+
+def before_down(nodes: Sequence[Node]) -> list[str]:
+    """Run the `down` hooks, and return what went wrong."""
+    return _tear_down(nodes, "teardown:run_hooks", "down")
+
+
+def _tear_down(nodes: Sequence[Node], function: str, event: str) -> list[str]:
+    def tell_worker(rank: int) -> None:
+        with suppress(SkyiacError):  # At worst it takes its shutdown for a preemption.
+            call(nodes[rank], function, agent_dir=nodes[rank].agent_dir, event=event)
+
+    problems: list[str] = call(nodes[0], function, agent_dir=nodes[0].agent_dir, event=event)
+    _in_parallel(range(1, len(nodes)), tell_worker)
+    return problems
 
 
 def probe(head: Node, *, quick: bool = False) -> AgentInfo | None:
@@ -173,6 +199,7 @@ def _settings_json(settings: Settings, node: Node, own: NodeSettings, **cluster:
         "backoff": settings.backoff,
         "log_limit": settings.log_limit,
         "idle": settings.idle,
+        "hooks": list(settings.hooks),
         **cluster,
     }
     return {**document, "stamp": hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()}

@@ -171,7 +171,7 @@ def _parts(word: str) -> tuple[str, ...]:
 def _names_credential(words: list[str]) -> bool:
     if not words or words == ["PWD"] or words[-2:] == ["APPLICATION", "CREDENTIALS"]:  # Google's is a path.
         return False
-    if words[-2:] == ["WEBHOOK", "URL"] or words[-3:] == ["ACCESS", "KEY", "ID"]:
+    if words[-2:] == ["WEBHOOK", "URL"] or words[-3:] in (["ACCESS", "KEY", "ID"], ["SKYIAC", "NOTIFY", "URL"]):
         return True
     *others, last = words
     if last in _DESCRIPTIONS:

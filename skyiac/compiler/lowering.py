@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Generic, TypeVar
 
-from skyiac.compiler import autostop, choices, pipeline, work
+from skyiac.compiler import autostop, choices, hooks, pipeline, work
 from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, Span, did_you_mean
 from skyiac.compiler.model.document import Loaded
 from skyiac.compiler.model.mounts import NamedVolume
@@ -105,6 +105,7 @@ def _lower(
         on_change="replace" if any(stage.job.on_change == "replace" for stage in loaded.tasks) else "queue",
         recovery=resources.job_recovery.strategy if resources.job_recovery else "EAGER_NEXT_REGION",
     )
+    plan = hooks.with_hooks(plan, loaded, choice.candidate.node, diagnostics)
     plan = autostop.lower_autostop(plan, task, choice.candidate, world.previous, diagnostics)
     origins = {key: span for key, _, span in chosen} | choices.work_origins(plan, task, [stage for stage, _ in stages])
     return Compiled(plan, origins | {"": task.span()}, tuple(diagnostics), storage)

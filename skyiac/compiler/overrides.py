@@ -9,6 +9,8 @@ DOWN_FLAG = Span(origin="--down")
 IDLE_FLAG = Span(origin="-i")
 """The spans of an autostop that a flag asks for."""
 
+NOT_KNOWN_YET = "<output>"
+"""The value that the compiler and policy code see for an env that is another resource's output."""
 GPU_COUNT = r"[0-9]{1,2}(?:\.[0-9]{1,9})?|\.[0-9]{1,9}"
 """A `--gpus` that names no accelerator. A larger number may be a name, such as 4090."""
 

@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from skyiac.compiler.webhooks import NOTIFY_URL
+
 HOURS_PER_MONTH = 730
 
 
@@ -150,6 +152,20 @@ class JobPlan(Frozen):
     min_gpu_utilization: dict[str, float] | None = None
 
 
+class Notifications(Frozen):
+    """Who hears of a job's changes. It is kept apart from the job, which an edit of this does not submit again."""
+
+    notify: tuple[str, ...] | None = None
+    """The events to send to the webhook, whose URL is a secret."""
+    event_callback: str | None = None
+
+
+class HookPlan(Frozen):
+    run: str
+    events: tuple[str, ...]
+    timeout: int
+
+
 class Mount(Frozen):
     """A named volume on the cluster's nodes."""
 
@@ -220,6 +236,9 @@ class Plan(StackPlan):
     sources: Sources | None = None
     jobs: tuple[JobPlan, ...] = ()
     """The jobs. Several run as a chain."""
+    notifications: tuple[Notifications, ...] = ()
+    """One for each job, or none at all."""
+    hooks: tuple[HookPlan, ...] = ()
     on_change: Literal["queue", "replace"] = "queue"
     stopped: bool = False
     """Set by `skyiac stop`, and by no file."""
@@ -239,7 +258,8 @@ class Plan(StackPlan):
 
     @property
     def secrets(self) -> tuple[str, ...]:
-        return tuple(sorted({name for user in (*self.jobs, self.sources) if user for name in user.secrets}))
+        names = {name for user in (*self.jobs, self.sources) if user for name in user.secrets}
+        return tuple(sorted(names | {NOTIFY_URL for each in self.notifications if each.notify}))
 
     @property
     def all_secrets(self) -> tuple[str, ...]:

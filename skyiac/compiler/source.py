@@ -1,11 +1,13 @@
 """Positions in a user's input, and the text there with every secret masked."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 from skyiac.compiler.credentials import is_credential_name, mask_credentials
+from skyiac.compiler.webhooks import NOTIFY_KEY, mask_after_key, mask_urls
 
 _MASK = "***"
 _LONGEST_QUOTE = 80
@@ -37,6 +39,8 @@ def masked(key: str, data: Any) -> Any:
     """Return the JSON data under `key`, without anything that looks like a credential."""
     if data and (key in ("secrets", "managed_secrets") or is_credential_name(key)):
         return _MASK
+    if key == "notify" and isinstance(data, dict) and data.get("url"):
+        return data | {"url": _MASK}
     if isinstance(data, dict):  # A Pod's `env` is a list of `name` and `value`.
         return {k: masked(str(data.get("name", k)) if k == "value" else k, v) for k, v in data.items()}
     if isinstance(data, list):
@@ -44,9 +48,15 @@ def masked(key: str, data: Any) -> Any:
     return mask_credentials(_URL_LOGIN.sub(_MASK, data)) if isinstance(data, str) else data
 
 
+def masked_at(path: Sequence[str | int], data: Any) -> Any:
+    """Return the JSON data at `path` of a task or a config, without anything that is or looks like a credential."""
+    is_secret = "secrets" in path or tuple(path[-2:]) == ("notify", "url")
+    return masked("secrets" if is_secret else str(path[-1]), data)
+
+
 def _mask_assignments(line: str, is_secret: Callable[[str], bool]) -> str:
     """Mask logins in URLs, and what is assigned to a secret name: the rest of the line, unless it is in braces."""
-    line = _URL_LOGIN.sub(lambda login: "*" * len(login[0]), line)
+    line = _URL_LOGIN.sub(lambda login: "*" * len(login[0]), mask_after_key(line))
     brace = line.find("{")
     parts, done = [], 0
     for assignment in _ASSIGNMENT.finditer(line):
@@ -131,6 +141,9 @@ class Source:
             if _SECRETS_KEY.search(parent):
                 name = _LEADING_KEY.match(line) if depth == 0 else None
                 return name[0] + _mask_value(line[name.end() :]) if name else _stars(line)
+            if "otif" in parent and re.search(NOTIFY_KEY, parent):
+                is_continued = any(re.match(r"\s*url\s*:", each) for each in islice(self._parents(index), depth))
+                line = _stars(line) if is_continued else mask_urls(line)
         if section := _SECRETS_KEY.search(line):
             line = line[: section.end()] + _mask_value(line[section.end() :])
         return _mask_assignments(line, self._is_secret)

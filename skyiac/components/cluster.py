@@ -8,7 +8,7 @@ import pulumi
 from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.compiler.lowering import Compiled
 from skyiac.compiler.model.document import Loaded
-from skyiac.compiler.overrides import Overrides
+from skyiac.compiler.overrides import NOT_KNOWN_YET, Overrides
 from skyiac.compiler.plan import Plan
 from skyiac.compiler.stages import needs_stages
 from skyiac.components.planned import PlannedCluster, Wiring
@@ -19,9 +19,6 @@ from skyiac.loader.planning import plan_cluster, require_secrets
 from skyiac.loader.tasks import load, load_data
 
 Values = Mapping[str, pulumi.Input[str]]
-
-_NOT_KNOWN_YET = "<output>"
-"""The value that the compiler and policy code see for an env that is another resource's output."""
 
 
 class Cluster(PlannedCluster):
@@ -64,8 +61,8 @@ class Cluster(PlannedCluster):
             use_spot=use_spot,
             workdir=_text(workdir),
             priority=priority,
-            envs={name: value if isinstance(value, str) else _NOT_KNOWN_YET for name, value in envs.items()},
-            secrets={name: value if isinstance(value, str) else _NOT_KNOWN_YET for name, value in secrets.items()},
+            envs={name: value if isinstance(value, str) else NOT_KNOWN_YET for name, value in envs.items()},
+            secrets={name: value if isinstance(value, str) else NOT_KNOWN_YET for name, value in secrets.items()},
         )
         paths = {path: volume.volume_name for path, volume in volumes.items()} if isinstance(volumes, Mapping) else {}
         resources = _given(ports=list(ports or ()), image_id=image_id)

@@ -113,6 +113,7 @@ def _agent(plan: Plan, owner: ResourceOwner, machines: Machines) -> PluginResour
         "code": zipapp.digest(),
         "port": machines.agent_port,
         **plan.model_dump(mode="json", include={"autostop", "idle_scripts"}),
+        "hooks": [hook.to_json() for hook in plan.hooks] or None,
         **_node_inputs(machines),
     }
     return PluginResource(
@@ -130,6 +131,7 @@ def _job(plan: Plan, owner: ResourceOwner, machines: Machines, agent: PluginReso
             for job in plan.jobs
         ],
         "names": [job.name for job in plan.jobs],
+        "notifications": [each.to_json() for each in plan.notifications] or None,
         "uploads": [upload.to_json() for upload in plan.uploads],
         "sources": plan.sources and plan.sources.to_json() | {"envs": _envs_of(plan.sources, wiring)},
         "secrets": {name: pulumi.Output.secret(wiring.secrets[name]) for name in plan.secrets},

@@ -15,7 +15,7 @@ from skyiac.compiler.front.layers import Layer, keep_limits
 from skyiac.compiler.front.summary import candidate_summary
 from skyiac.compiler.front.variables import TaskWithSecrets, Variables, separate_secrets
 from skyiac.compiler.model.document import PolicyChange
-from skyiac.compiler.source import Span, masked
+from skyiac.compiler.source import Span, masked_at
 from skyiac.compiler.tree import KeyPath, Node, dotted
 
 # These have had their effect before any policy runs, or are read by commands that run none.
@@ -172,8 +172,9 @@ class _ResultReader:
         before = node.data()
         if json.dumps(before) == json.dumps(data):  # Unlike `==`, this tells `true` from `1`.
             return node
-        key = "secrets" if "secrets" in path else str(path[-1])
-        self.changes.append(PolicyChange(self.policy.name, dotted(path), masked(key, before), masked(key, data)))
+        self.changes.append(
+            PolicyChange(self.policy.name, dotted(path), masked_at(path, before), masked_at(path, data))
+        )
         return Node.of(data, self.span)
 
 

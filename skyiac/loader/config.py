@@ -9,7 +9,7 @@ from skyiac.compiler.front.config import check_layer, task_layer, to_config
 from skyiac.compiler.front.layers import Layer, stack
 from skyiac.compiler.front.reader import read_documents
 from skyiac.compiler.model.config import Config, PlanSchema
-from skyiac.compiler.source import Span, masked
+from skyiac.compiler.source import Span, masked_at
 from skyiac.compiler.tree import Node, dotted
 from skyiac.loader.files import locate, read_json, read_source
 from skyiac.loader.layers import file_layers, flag_layers
@@ -57,7 +57,7 @@ def explain_config(path: Path, settings: Sequence[str], diagnostics: Diagnostics
     added = [(key, node) for key in _ADDED_UP for layer in layers if (node := layer.node.get(*key))]
     values = [*((key, node) for key, node in tree.leaves() if key not in _ADDED_UP and node.value is not None), *added]
     return [
-        Setting(dotted(key), masked(key[-1], node.data()), names[node.span.origin], node.place)
+        Setting(dotted(key), masked_at(key, node.data()), names[node.span.origin], node.place)
         for key, node in sorted(values, key=lambda value: value[0])
     ]
 

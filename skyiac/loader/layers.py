@@ -1,5 +1,6 @@
 """Finds and reads the config layers."""
 
+import json
 import os
 import stat
 from collections.abc import Iterator, Sequence
@@ -54,6 +55,15 @@ def flag_layers(settings: Sequence[str], cwd: Path, diagnostics: Diagnostics) ->
         for setting in settings
     )
     return [Layer("flag", node) for node in nodes if node]
+
+
+def without_webhook(setting: str) -> str:
+    """Return a `--config` setting that may be stored: the same, but for `job.notify.url`."""
+    node = _read_setting(setting, Diagnostics()) if "=" in setting else None
+    if node is None or not node.get("job", "notify", "url"):
+        return setting
+    job = node.at("job")
+    return f"job={json.dumps(job.put(('notify',), job.at('notify').drop('url')).data())}"
 
 
 def config_paths(cwd: Path) -> list[Path]:

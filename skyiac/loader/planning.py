@@ -20,6 +20,7 @@ from skyiac.compiler.model.volume import VolumeSpec
 from skyiac.compiler.placement import World, clouds_to_try
 from skyiac.compiler.plan import Placement, Plan, VolumePlan
 from skyiac.compiler.sources import bucket_uploads
+from skyiac.compiler.webhooks import NOTIFY_URL
 from skyiac.compiler.work import WORKDIR, local_sources
 from skyiac.errors import SkyiacError
 from skyiac.filetree.selection import select
@@ -109,6 +110,9 @@ def require_secrets(loaded: Loaded, stored: Container[str] = (), hint: str = "pa
         for name in (name for name in task.secrets if loaded.secrets[name] is None and name not in stored):
             message = f"the secret `{name}` has no value"
             problems.error(task.span("secrets", name), "unset-secret", message, hint.format(name=name))
+        if task.job.notify and loaded.secrets[NOTIFY_URL] is None and NOTIFY_URL not in stored:
+            ways = f"set {NOTIFY_URL} in your environment, {hint.format(name=NOTIFY_URL)}, or add `url`"
+            problems.error(task.job.notify.span(), "unset-secret", "`job.notify` has no URL", ways)
     problems.raise_errors()
 
 

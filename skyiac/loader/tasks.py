@@ -1,5 +1,6 @@
 """Loads a task or volume for a command that deploys or submits it: file, flags, config, then policy."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from skyiac.compiler.front.deployable import for_deploying, note_clouds
 from skyiac.compiler.front.document import check, parse_file
 from skyiac.compiler.front.encoding import is_utf8
 from skyiac.compiler.front.layers import stack
+from skyiac.compiler.front.notify import resolve_notify
 from skyiac.compiler.front.reader import read_documents
 from skyiac.compiler.front.substitution import substitutions
 from skyiac.compiler.model.document import Loaded, PolicyChange
@@ -17,6 +19,7 @@ from skyiac.compiler.model.values import to_name
 from skyiac.compiler.overrides import Overrides
 from skyiac.compiler.source import Span
 from skyiac.compiler.tree import Node, dotted
+from skyiac.compiler.webhooks import NOTIFY_URL
 from skyiac.home import skyiac_home
 from skyiac.loader.admin_policy import admin_policies, current_user
 from skyiac.loader.config import build_config, checked_layers
@@ -88,6 +91,7 @@ def _load(
     checked = check(file, diagnostics)
     remember_secret_files(overrides, given, checked.secrets, cwd)
     configs = tuple(build_config(tree, each, cwd, diagnostics) for tree, each in zip(trees, layers, strict=True))
+    checked = resolve_notify(checked, configs, os.environ.get(NOTIFY_URL), diagnostics)
     if command != "exec":  # That runs on a cluster which exists, wherever the file would have put it.
         note_clouds(checked, TARGET_NAMES, diagnostics)
     diagnostics = for_deploying(diagnostics)

@@ -10,7 +10,8 @@ from pydantic import BaseModel, Field
 from skyiac.client import install
 from skyiac.client.agent import AgentInfo, Bind, Device, NodeSettings, Settings
 from skyiac.compiler.container import Container
-from skyiac.compiler.plan import AutostopPlan, IdleScripts, Location
+from skyiac.compiler.plan import AutostopPlan, HookPlan, IdleScripts, Location
+from skyiac.errors import SkyiacError
 from skyiac.provider.resource import Outputs, Resource
 from skyiac.remote.node import Node
 from skyiac.remote.transport import UnreachableError
@@ -59,6 +60,7 @@ class AgentInputs(OnNodes):
     port: int | None = None
     autostop: AutostopPlan | None = None
     idle_scripts: IdleScripts | None = None
+    hooks: list[HookPlan] | None = None
 
 
 class AgentOutputs(Outputs):
@@ -80,7 +82,8 @@ class Agent(Resource[AgentInputs, AgentOutputs]):
             list(pool.map(self._prepare_machine, inputs.nodes, (setup.machine for setup in inputs.settings)))
         nodes = [NodeSettings(**{key: value for key, value in setup if key != "machine"}) for setup in inputs.settings]
         idle = inputs.idle_scripts.to_json() | inputs.model_dump(include={"autostop"}) if inputs.idle_scripts else None
-        settings = Settings(inputs.cluster, **inputs.location.model_dump(), nodes=nodes, port=inputs.port, idle=idle)
+        place, hooks = inputs.location.model_dump(), [hook.to_json() for hook in inputs.hooks or ()]
+        settings = Settings(inputs.cluster, **place, nodes=nodes, port=inputs.port, idle=idle, hooks=hooks)
         return _describe(install.install(inputs.nodes, settings))
 
     def read(self, inputs: AgentInputs, outputs: AgentOutputs) -> AgentOutputs | None:
@@ -95,9 +98,12 @@ class Agent(Resource[AgentInputs, AgentOutputs]):
         return _describe(found).model_copy(update={"fault": fault_of(found)})
 
     def delete(self, inputs: AgentInputs, outputs: AgentOutputs | None) -> None:
+        if inputs.hooks:
+            self._run_down_hooks(inputs)
         # The nodes go next, and the target must end whatever runs on a node that it deletes.
         with suppress(UnreachableError):
-            install.uninstall(inputs.nodes)
+            for problem in install.uninstall(inputs.nodes):
+                self.context.notify(problem)
 
     def outputs_changed_by(self, changed_inputs: Set[str]) -> Set[str]:
         return {"database"} if "head" in changed_inputs else frozenset()
@@ -108,6 +114,17 @@ class Agent(Resource[AgentInputs, AgentOutputs]):
         """Keep the database in a preview if only the head's address changes."""
         is_same = isinstance(new["head"], dict) and new["head"]["incarnation"] == old["head"]["incarnation"]
         return {"database": outputs.database} if is_same else {}
+
+    def _run_down_hooks(self, inputs: AgentInputs) -> None:
+        if has_hooks := any("down" in hook.events for hook in inputs.hooks or ()):
+            self.context.report("running hooks")
+        try:
+            problems = install.before_down(inputs.nodes)
+        except SkyiacError as error:
+            unless = ", unless autodown ran them" if inputs.autostop and inputs.autostop.down else ""
+            problems = [f"the `down` hooks did not run{unless}: {error.message}"] if has_hooks else []
+        for problem in problems:
+            self.context.notify(problem)
 
     def _prepare_machine(self, node: Node, machine: MachineSetup | None) -> None:
         if machine is None:

@@ -16,13 +16,14 @@ from skyiac.client.jobs import JobSpec, JobStatus
 from skyiac.client.keepalive import keepalive
 from skyiac.client.sources import Fetcher
 from skyiac.client.versions import Sender, Source
-from skyiac.compiler.plan import JobPlan, Sources, Upload
+from skyiac.compiler.plan import JobPlan, Notifications, Sources, Upload
 from skyiac.compiler.stores import with_access_hint
 from skyiac.errors import SkyiacError
 from skyiac.filetree.selection import digest_of_selection
 from skyiac.filetree.snapshot import Snapshot
 from skyiac.filetree.tree import FileTree
 from skyiac.provider.agent import OnNodes
+from skyiac.provider.notifications import update_in_place, with_notifications
 from skyiac.provider.resource import Outputs, Resource
 from skyiac.remote.transport import UnreachableError
 
@@ -34,6 +35,7 @@ class JobInputs(OnNodes):
     database: str
     jobs: list[JobPlan] = Field(default_factory=list)
     names: list[str] = Field(default_factory=list)
+    notifications: list[Notifications] | None = None
     uploads: list[Upload] = Field(default_factory=list)
     sources: Sources | None = None
     secrets: dict[str, str] = Field(default_factory=dict, repr=False)
@@ -54,6 +56,9 @@ class JobInputs(OnNodes):
             if self.sources and self.sources.buckets
             else None
         )
+
+    def notifications_of(self, index: int) -> Notifications:
+        return self.notifications[index] if self.notifications else Notifications()
 
     @property
     def submission(self) -> str:
@@ -118,9 +123,9 @@ class Job(Resource[JobInputs, JobOutputs]):
                 return self._submit(client, new, outputs)
             if _incarnations(new) != _incarnations(old) or new.bucket_secrets != old.bucket_secrets:
                 self._fetch(new, _prepare_mount_points(new))  # A new worker gets the uploads from the head.
-            if new.secrets != old.secrets:
-                for job, number in zip(new.jobs, outputs.ids, strict=True):
-                    client.set_secrets([number], {name: new.secrets[name] for name in job.secrets})
+            if (new.secrets, new.notifications) != (old.secrets, old.notifications):
+                for index, (job, number) in enumerate(zip(new.jobs, outputs.ids, strict=True)):
+                    update_in_place(client, number, job, new.notifications_of(index), new.secrets)
             if new.replace_running and outputs.earlier:
                 client.cancel(outputs.earlier)
             return _observe(client, outputs)
@@ -146,6 +151,7 @@ class Job(Resource[JobInputs, JobOutputs]):
         if inputs.jobs:
             self.context.report("submitting")
             specs = [_spec(*each, inputs) for each in zip_longest(inputs.jobs, inputs.names, task_ids)]
+            specs = [with_notifications(s, inputs.notifications_of(n), inputs.secrets) for n, s in enumerate(specs)]
             ids = client.submit_many(
                 [
                     replace(

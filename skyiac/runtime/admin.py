@@ -126,14 +126,17 @@ def _probe(directory: AgentDirectory) -> Message | None:
         time.sleep(0.02)
 
 
-def uninstall(directory: AgentDirectory, home: str) -> None:
-    from skyiac.runtime import job_wrapper
+def uninstall(directory: AgentDirectory, home: str) -> list[str]:
+    """Returns what went wrong with the last notifications."""
+    from skyiac.runtime import job_wrapper, teardown
 
+    problems = teardown.deliver_outbox(directory)
     job_wrapper.release(directory)  # While a mount can still be flushed.
     _shut_down(directory)
     job_wrapper.release(directory)  # A job may have started in between.
     shutil.rmtree(state_directory(home), ignore_errors=True)
     shutil.rmtree(directory.path, ignore_errors=True)
+    return problems
 
 
 def _shut_down(directory: AgentDirectory) -> None:

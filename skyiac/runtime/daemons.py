@@ -25,9 +25,9 @@ def command(directory: AgentDirectory, daemon: str) -> list[str]:
     return [directory.read_settings().python, "-I", "-S", directory.zipapp, daemon, directory.path]
 
 
-def spawn(directory: AgentDirectory, daemon: str) -> int:
+def spawn(directory: AgentDirectory, daemon: str, *arguments: str, env: dict[str, str] | None = None) -> int:
     kept = os.environ if directory.read_settings().inherit_env else ["LD_LIBRARY_PATH"]
-    env = {name: os.environ[name] for name in kept if name in os.environ}
+    env = {**{name: os.environ[name] for name in kept if name in os.environ}, **(env or {})}
     too_long = os.path.exists(directory.daemon_log) and os.path.getsize(directory.daemon_log) > _DAEMON_LOG_LIMIT
     flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (os.O_TRUNC if too_long else 0)
     streams: list[tuple[object, ...]] = [
@@ -35,7 +35,7 @@ def spawn(directory: AgentDirectory, daemon: str) -> int:
         (os.POSIX_SPAWN_OPEN, 1, directory.daemon_log, flags, 0o600),
         (os.POSIX_SPAWN_DUP2, 1, 2),
     ]
-    argv = command(directory, daemon)
+    argv = [*command(directory, daemon), *arguments]
     return os.posix_spawnp(argv[0], argv, env, file_actions=streams)
 
 

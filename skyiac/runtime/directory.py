@@ -50,6 +50,7 @@ class Settings(NamedTuple):
     idle: dict[str, Any] | None
     """The plan's `autostop`, and the fields of its `idle_scripts`."""
     installs_tools: bool | None
+    hooks: list[dict[str, Any]] | None = None
 
     def describe(self, joined: list[bool]) -> dict[str, Any]:
         nodes = [{**member._asdict(), "joined": is_joined} for member, is_joined in zip(self.members, joined)]

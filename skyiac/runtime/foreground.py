@@ -44,6 +44,8 @@ def bridge(path: str) -> None:
 
 def serve(path: str) -> None:
     """Keep the agent running, as a systemd service or a container's first process. SIGTERM shuts the node down."""
+    from skyiac.runtime import teardown
+
     directory = AgentDirectory(path)
     loop = Loop()
 
@@ -60,19 +62,29 @@ def serve(path: str) -> None:
         loop.on_signal(number, loop.stop)
     loop.on_signal(signal.SIGCHLD, lambda: list(processes.reap()))
     directory.claim("serve")
+    teardown.on_boot(directory)
     if directory.is_installed() and (directory.read_settings().idle or {}).get("wakes_at_boot"):
         AutostopState(directory).resume()
     keep_running()
     loop.run()
-    shut_down(directory, timeout=28)
+    deadline = time.monotonic() + 28
+    _ask_daemons_to_end(directory)  # The jobs' grace and the hooks share the time that is left.
+    try:
+        teardown.on_shutdown(directory)
+    finally:
+        shut_down(directory, timeout=deadline - time.monotonic())
 
 
 def shut_down(directory: AgentDirectory, timeout: float) -> list[int]:
     """End every process of the node, after giving its jobs `timeout` seconds. Returns the pids that survived."""
     deadline = time.monotonic() + timeout
-    processes.send(filter(None, map(directory.holder, ("supervisor", "agent"))), signal.SIGTERM)
+    _ask_daemons_to_end(directory)
     while directory.holder("supervisor") and time.monotonic() < deadline:
         time.sleep(0.01)
     if not processes.HAS_PROC:
         processes.send(filter(None, map(directory.holder, ("supervisor", "agent"))), signal.SIGKILL)
     return processes.Marks(directory.path).kill_all(daemons=True, timeout=30)
+
+
+def _ask_daemons_to_end(directory: AgentDirectory) -> None:
+    processes.send(filter(None, map(directory.holder, ("supervisor", "agent"))), signal.SIGTERM)

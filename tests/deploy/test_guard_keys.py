@@ -19,6 +19,7 @@ from skyiac.loader.tasks import load_data
 from skyiac.targets.gcp.compile.layout import GcpFacts
 from tests.support.gcp import card, compile_loaded
 
+ON_EVENT = "It says what happens on an event. An edit reaches the agent in place, and submits no job."
 NOTHING = "It changes no resource and submits no job."
 JOB = "It submits a job, and so ends the running one under `on_change: replace`."
 RESOURCES = "It changes what the target makes, and `TargetResources.loss` judges each step of the engine."
@@ -45,14 +46,16 @@ def each(prefix, names, *ways):
 
 KEYS = {
     **WITH_ALL_BELOW,
-    **each("", "renamed_from event_callback api_server_access inputs outputs", NOTHING),
+    **each("", "renamed_from api_server_access inputs outputs", NOTHING),
+    **each("", "event_callback job.notify.url job.notify.events", ON_EVENT),
     **each("", "name depends_on setup run envs secrets managed_secrets", JOB),
     **each("", "num_nodes", RESOURCES, JOB),
     **each("", "config experimental.config_overrides", RESOURCES),
     **each("job.", "priority preemptible max_runtime grace on_change setup_inputs watch_workdir", JOB),
     **each("job.min_gpu_utilization.", "percent window", JOB),
     **each("workdir.", "url ref", FILES, JOB),
-    **each("resources.", "ephemeral_storage autostop.hook autostop.hook_timeout", NOTHING),
+    **each("resources.", "ephemeral_storage", NOTHING),
+    **each("resources.autostop.", "hook hook_timeout", ON_EVENT),
     **each("resources.", "priority", JOB),
     **each("resources.", "cpus memory accelerators gpus", RESOURCES, JOB),
     **each("resources.", "infra cloud region zone instance_type use_spot image_id max_hourly_cost", RESOURCES),
@@ -128,7 +131,6 @@ def test_every_key_is_classified():
     ("key", "value"),
     {
         "renamed_from": "old",
-        "event_callback": "echo",
         "service": {"readiness_probe": "/", "replicas": 2},
         "setup": "install",
         "run": "other",

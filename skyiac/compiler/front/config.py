@@ -6,6 +6,7 @@ from skyiac.compiler.diagnostics import Diagnostics, did_you_mean
 from skyiac.compiler.front.decode import decode
 from skyiac.compiler.front.layers import Layer
 from skyiac.compiler.front.rules import nearest_key
+from skyiac.compiler.front.variables import conceal_webhook
 from skyiac.compiler.merge import merge
 from skyiac.compiler.model.base import Model
 from skyiac.compiler.model.config import SECTIONS, Config, ConfigFile
@@ -27,6 +28,7 @@ TASK_SETTINGS = (*_task_keys(ConfigFile), *(name for name, keys in _SECTION_TASK
 
 def check_layer(layer: Layer, diagnostics: Diagnostics) -> Layer:
     """Return the layer without what it may not set. An error in a file of SkyPilot's is left out, with a warning."""
+    conceal_webhook(layer.node)
     layer = permitted(layer, diagnostics)
     found = Diagnostics()
     decode(ConfigFile, layer.node, found, ("config",) if layer.level == "task" else ())

@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 from skyiac.compiler.credentials import is_credential_name
 from skyiac.compiler.diagnostics import Diagnostics, listed
 from skyiac.compiler.front.rules import is_misspelt, nearest_key
-from skyiac.compiler.model.base import BadValueError, LocatedDict, Model, ModelT
+from skyiac.compiler.model.base import BadSecretError, BadValueError, LocatedDict, Model, ModelT
 from skyiac.compiler.source import quoted
 from skyiac.compiler.tree import KeyPath, Node, dotted
 
@@ -122,7 +122,7 @@ def _report(error: ErrorDetails, data: Any, root: Node, prefix: KeyPath, diagnos
         cause = context.get("error")
         if not isinstance(cause, BadValueError):
             cause = BadValueError(_BOUNDS.get(error["type"], "is not valid").format(**context), _BOUND_HINT)
-        found = f", not {_describe(node)}" if node.text else ""
+        found = f", not {_describe(node)}" if node.text and not isinstance(cause, BadSecretError) else ""
         diagnostics.error(node.place, "invalid-value", f"{name} {cause.problem}{found}", cause.hint)
 
 

@@ -48,7 +48,7 @@ def _with_autostop(task: Node, overrides: Overrides) -> Node:
     keeps_limit = overrides.idle_minutes is None and wait_for is not None and str(wait_for.value).lower() == "none"
     minutes = {} if keeps_limit else {"idle_minutes": overrides.idle_minutes or 0}
     node = Node.of(minutes | ({"down": True} if overrides.down else {}), at)
-    for key in ("idle_minutes", "down", "wait_for"):
+    for key in ("idle_minutes", "down", "wait_for", "hook", "hook_timeout"):
         if (written := task.get("resources", "autostop", key)) and not node.get(key):
             node = node.put((key,), written)
     return _put(_drop_resources(task, ("autostop",)), ("resources", "autostop"), node)

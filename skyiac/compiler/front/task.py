@@ -44,6 +44,7 @@ def check_task(node: Node, diagnostics: Diagnostics) -> Task:
     ).located(node)
     _check_variables(task, in_paths, diagnostics)
     _check_scripts(task, diagnostics)
+    _check_notifications(task, diagnostics)
     check_serving(spec, diagnostics)
     check_destinations(task, diagnostics)
     return task
@@ -59,11 +60,19 @@ def _check_variables(task: Task, in_paths: set[str], diagnostics: Diagnostics) -
 
 
 def _check_scripts(task: Task, diagnostics: Diagnostics) -> None:
-    for key, script in (("setup", task.setup), ("run", task.run)):
+    for key, script in (("setup", task.setup), ("run", task.run), ("event_callback", task.event_callback)):
         if script and holds_credential(script):
             message = f"`{key}` seems to hold a credential, and a script is shown in the plan"
             hint = "put it under `secrets`, and write `$NAME` in its place"
             diagnostics.warning(task.node.at(key).name_span, "secret-in-script", message, hint)
+
+
+def _check_notifications(task: Task, diagnostics: Diagnostics) -> None:
+    for path in (("job", "notify"), ("event_callback",)) if not (task.run or task.setup) else ():
+        if node := task.node.get(*path):
+            message = f"`{'.'.join(path)}` has no effect: a task with no `setup` and no `run` makes no job"
+            hint = "`job.notify` in the config covers the jobs of `exec`" if path[0] == "job" else None
+            diagnostics.note(node.name_span, "ignored-key", message, hint)
 
 
 def _workdir(spec: TaskFile, diagnostics: Diagnostics) -> str | GitWorkdir | None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from skyiac.compiler.credentials import is_credential
 from skyiac.compiler.diagnostics import Diagnostics, listed
 from skyiac.compiler.tree import Node
+from skyiac.compiler.webhooks import NOTIFY_URL
 
 VARIABLE_NAME = "[a-zA-Z_][a-zA-Z0-9_]*"
 
@@ -35,6 +36,7 @@ class TaskWithSecrets:
 
 
 def separate_secrets(task: Node, given: Variables, diagnostics: Diagnostics) -> TaskWithSecrets:
+    conceal_webhook(task)
     written_envs = check_names(_section(task, "envs", diagnostics), diagnostics)
     written_secrets = check_names(_written_secrets(task, diagnostics), diagnostics)
     given_envs, given_secrets = check_names(given.envs, diagnostics), check_names(given.secrets, diagnostics)
@@ -65,6 +67,12 @@ def separate_secrets(task: Node, given: Variables, diagnostics: Diagnostics) -> 
         task = task.put((section,), Node(entries, old.span, old.key_span)) if entries else task.drop(section)
     listed_as_envs = written_envs.keys() | (given_envs.keys() - declared)
     return TaskWithSecrets(task, secrets, frozenset(secret_names & listed_as_envs))
+
+
+def conceal_webhook(document: Node) -> None:
+    """Mask a task's or a config's webhook wherever its file repeats it, as under an anchor."""
+    if (url := document.get("job", "notify", "url")) and url.span.source:
+        url.span.source.conceal(NOTIFY_URL, url.text or "")
 
 
 def _credentials(written: dict[str, Node], given: dict[str, Node]) -> set[str]:

@@ -128,6 +128,10 @@ class BadValueError(ValueError):
         self.hint = hint
 
 
+class BadSecretError(BadValueError):
+    """Raised for a value that the message must not quote."""
+
+
 class Value:
     """The base of a parser's results. One that is passed in again is accepted as it is."""
 

@@ -1,12 +1,13 @@
 """The config: settings that hold for many tasks."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import Field
 
 from skyiac.compiler.model.base import REQUIRED, Model, key, only_skypilot, with_fields
 from skyiac.compiler.model.infra import OTHER_CLOUDS, Cloud
+from skyiac.compiler.model.notify import NotifyMap
 from skyiac.compiler.model.records import RecordsConfig
 from skyiac.compiler.model.scopes import project_key, task_key
 from skyiac.compiler.model.target_config import CloudConfig, TargetConfig
@@ -59,6 +60,12 @@ class DockerConfig(Model):
     run_options: Texts = task_key("More options for `docker run`.", ())
 
 
+class JobConfig(Model):
+    """Defaults for every job, those of `exec` too."""
+
+    notify: NotifyMap | None = project_key("A webhook to tell of each job. A task's own keys go over these.")
+
+
 class Hook(Model):
     """A script for an event in the cluster's life."""
 
@@ -90,7 +97,8 @@ class Workspace(Settings):
 class ConfigFile(Settings):
     """Settings that hold for many tasks."""
 
-    unused = only_skypilot(*_SKYPILOT_SECTIONS, *OTHER_CLOUDS) | {"hooks": "skyiac runs no hooks"}
+    unused = only_skypilot(*_SKYPILOT_SECTIONS, *OTHER_CLOUDS)
+    misplaced: ClassVar = {"notify": "under `job`"}
 
     state: StateConfig = project_key("Where the stacks are kept.", StateConfig.model_construct())
     records: RecordsConfig = project_key("How much is kept of ended jobs.", RecordsConfig.model_construct())
@@ -102,10 +110,11 @@ class ConfigFile(Settings):
     exclude: Texts = project_key("The files that are not.", ())
     buckets: BucketConfig = project_key("How nodes reach buckets.", BucketConfig.model_construct())
     docker: DockerConfig = task_key("Containers on machines.", DockerConfig.model_construct())
+    job: JobConfig = project_key("Defaults for every job, those of `exec` too.", JobConfig.model_construct())
     workspaces: dict[str, Workspace] = project_key("Named sets of settings.", {})
     active_workspace: str | None = task_key("The workspace in force. By default the one named `default`, if any.")
     hooks: Annotated[tuple[Hook, ...], Field(max_length=32)] = task_key(
-        "SkyPilot's hooks; skyiac does not run them.", ()
+        "Scripts that run before the cluster is stopped or deleted, or when a node is preempted.", ()
     )
 
 

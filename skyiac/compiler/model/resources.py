@@ -149,13 +149,13 @@ class AcceleratorArgs(Model):
 class Autostop(Model):
     """What to do with an idle cluster."""
 
-    unused = dict.fromkeys(("hook", "hook_timeout"), "skyiac runs no hooks")
-
     idle_minutes: int = key("How long the cluster may be idle.", 5, ge=0)
     down: bool = key("Delete the cluster instead of stopping it.", False)
     wait_for: Annotated[WaitFor, choice(WaitFor, any_case=True)] = key("What counts as work.", "jobs_and_ssh")
-    hook: str | None = key("A script to run first.")
-    hook_timeout: int | None = key("Seconds that `hook` may take.", ge=1)
+    hook: str | None = key(
+        "The older spelling of one of `config.hooks`, for `down` if that is set, and else for `stop`."
+    )
+    hook_timeout: int | None = key("Seconds that `hook` may take. By default 3600.", ge=1)
 
 
 def _expand_autostop(value: object) -> object:

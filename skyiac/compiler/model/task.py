@@ -6,6 +6,7 @@ from pydantic import Field
 
 from skyiac.compiler.model.base import BadValueError, Model, Parsed, key
 from skyiac.compiler.model.mounts import Bucket, Download, FileCopy, GitWorkdir, InlineVolume, NamedVolume
+from skyiac.compiler.model.notify import NotifyMap
 from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.model.service import Service
 from skyiac.compiler.model.values import Name, Seconds, Texts, TimeLimit, choice
@@ -47,6 +48,7 @@ class JobOptions(Model):
         "variables change. By default it runs before every job that `up` submits."
     )
     min_gpu_utilization: GpuUtilization | None = key("End the job if it holds idle GPUs.")
+    notify: NotifyMap | None = key("A webhook that the cluster's agent tells of the job.")
     watch_workdir: bool = key("Under `up DIR`, submit again when only the workdir's contents changed.", False)
 
 
@@ -61,6 +63,7 @@ class TaskBasics(Model):
     depends_on: Texts | None = key(
         "In a pipeline, the tasks that must succeed first. By default the one before; `[]` for none."
     )
+    event_callback: str | None = key("A bash script that runs on the head at each change of the job's status.")
     service: Service | None = key("SkyPilot's serving settings. skyiac brings the task up as one replica.")
     renamed_from: Name | None = key("An earlier name. The stack moves, and nothing changes in the cloud.")
 

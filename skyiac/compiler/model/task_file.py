@@ -165,13 +165,12 @@ class TaskFile(TaskBasics):
         **only_skypilot("_metadata", "_user_specified_yaml", "file_mounts_mapping"),
         **dict.fromkeys(("inputs", "outputs"), "placement does not price data transfer"),
         "volume_mounts": "write the mounts under `volumes`",
-        "event_callback": "skyiac runs no callbacks",
         "api_server_access": "skyiac has no API server",
         "pool": "the task comes up as one cluster, whose own queue takes jobs from `skyiac exec`",
     }
     misplaced: ClassVar = {
         **dict.fromkeys((*_UNDER_RESOURCES, "ports", "labels", "autostop", "any_of", "ordered"), "under `resources`"),
-        **dict.fromkeys(("priority", "preemptible", "max_runtime"), "under `job`"),
+        **dict.fromkeys(("priority", "preemptible", "max_runtime", "notify"), "under `job`"),
         "storage_mounts": "under `file_mounts`",
     }
 
@@ -194,7 +193,6 @@ class TaskFile(TaskBasics):
     config: FreeMap = key("Config for this task alone.", {})
     managed_secrets: Annotated[Any, _any_value({"type": "array"})] = key("Names of secrets, as under `secrets`.")
     pool: Pool | None = key("SkyPilot's pool of workers.")
-    event_callback: str | None = key("SkyPilot's script for a managed job's changes of state.")
     api_server_access: bool | None = key("Whether a managed job may call SkyPilot's API server.")
     inputs: dict[str, float] | None = key("A URL and its size in GB, for SkyPilot's optimiser.")
     outputs: dict[str, float] | None = key("A URL and its size in GB, for SkyPilot's optimiser.")

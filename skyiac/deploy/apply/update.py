@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from skyiac.compiler.plan import Plan
+from skyiac.deploy.apply.before_stop import before_stop
 from skyiac.deploy.apply.destroy import destroy
 from skyiac.deploy.apply.recheck import losses_since_preview
 from skyiac.deploy.apply.rollback import roll_back
@@ -99,6 +100,7 @@ def _apply_stack(proposal: Proposal, each: StackProposal, volumes: Sequence[Stac
     note_mounted(store, volumes)
     if not _as_previewed(store, each.state).exists:
         stack.create()
+    before_stop(store, desired, each.state)
     connections: list[Mapping[str, Any]] = []
     program, relay = (
         desired.program(handles_of(volumes), connections.append),

@@ -17,10 +17,12 @@ from skyiac.client.specs import hidden_values
 from skyiac.compiler.credentials import is_credential
 from skyiac.compiler.diagnostics import Diagnostic, Diagnostics
 from skyiac.compiler.front.job_variables import check_reserved, check_unexpanded
+from skyiac.compiler.front.layers import Layer
 from skyiac.compiler.overrides import GPU_COUNT, Overrides
 from skyiac.compiler.source import Span, without_credentials
 from skyiac.compiler.tree import Node
 from skyiac.deploy.clusters.connection import Connection
+from skyiac.deploy.clusters.plain_notify import with_plain_notify
 from skyiac.errors import SkyiacError
 from skyiac.loader.layers import file_layers
 
@@ -64,7 +66,9 @@ class Execution:
     def of_command(self, words: Sequence[str]) -> list[JobSpec]:
         """Returns the job for a command. One word is a script, and several are an argv."""
         run = words[0] if len(words) == 1 else _as_script(words) if _ASSIGNMENT.match(words[0]) else tuple(words)
-        if not has_policy(self.directory) and (spec := plain_job(run, self.overrides)):
+        layers = _layers_without_policy(self.directory)
+        spec = None if layers is None else plain_job(run, self.overrides)
+        if spec := spec and with_plain_notify(spec, layers or ()):
             return [_with_script_as_secret(self._named(spec))]
         from skyiac.loader.tasks import load_data
 
@@ -107,9 +111,15 @@ class Execution:
 
 
 def has_policy(directory: Path) -> bool:
+    return _layers_without_policy(directory) is None
+
+
+def _layers_without_policy(directory: Path) -> list[Layer] | None:
+    """Returns the config's layers, unless one has a policy or cannot be read."""
     diagnostics = Diagnostics()
     layers = file_layers(directory, directory, diagnostics)
-    return any(diagnostics) or any(layer.node.get(key) for layer in layers for key in ("admin_policy", "policy"))
+    has_rules = any(layer.node.get(key) for layer in layers for key in ("admin_policy", "policy"))
+    return None if has_rules or any(diagnostics) else layers
 
 
 def plain_job(run: str | Sequence[str], overrides: Overrides) -> JobSpec | None:

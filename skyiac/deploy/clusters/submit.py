@@ -9,12 +9,14 @@ from skyiac.client.keepalive import keepalive
 from skyiac.client.versions import Sender
 from skyiac.compiler import pipeline, work
 from skyiac.compiler.diagnostics import Diagnostics
+from skyiac.compiler.hooks import lower_notifications
 from skyiac.compiler.model.document import Loaded
 from skyiac.compiler.model.mounts import GitWorkdir
 from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.model.task import Task
 from skyiac.compiler.plan import GitPlan, Plan, Sources
 from skyiac.compiler.policy import check_plan
+from skyiac.compiler.webhooks import NOTIFY_URL
 from skyiac.deploy.clusters.connection import Connection, open_store
 from skyiac.errors import SkyiacError
 from skyiac.filetree.tree import FileTree
@@ -71,6 +73,9 @@ def _unapplied_keys(whole: Task, loaded: Loaded, plan: Plan) -> Iterator[str]:
     sources = plan.sources or Sources()
     if {task.setup for task in loaded.tasks if task.setup} - {job.setup for job in plan.jobs}:
         yield "`setup`"
+    own_hooks = (hook for task in loaded.tasks for hook in task.node.at("config", "hooks").items)
+    if {hook.at("run").text for hook in own_hooks} - {hook.run for hook in plan.hooks}:
+        yield "`config.hooks`"
     mounted = {(upload.destination, upload.source) for upload in plan.uploads}
     mounted |= {(item.path, item.url) for item in sources.downloads}
     mounted |= {(bucket.path, "") for bucket in sources.buckets}
@@ -92,5 +97,7 @@ def _fitting(task: Task, kinds: set[str]) -> Resources:
 
 def _spec(task: Task, resources: Resources, loaded: Loaded, secrets: Mapping[str, str], version: str | None) -> JobSpec:
     job = work.lower_job(task, resources, loaded.name).model_dump(exclude={"setup", "setup_inputs", "secrets"})
-    own = {name: secrets[name] for name in task.secrets}
-    return JobSpec(**job, secrets=own, yaml=loaded.shown_text or None, version=version)
+    own = {name: secrets[name] for name in (*task.secrets, *([NOTIFY_URL] if task.job.notify else ()))}
+    return JobSpec(
+        **job, **lower_notifications(task).model_dump(), secrets=own, yaml=loaded.shown_text or None, version=version
+    )

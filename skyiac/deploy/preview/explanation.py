@@ -23,6 +23,8 @@ GONE = "it was deleted outside skyiac"
 
 _INPUT_REASONS = {
     "secrets": "secret changed",
+    "notifications": "its notifications or its event_callback changed; for that the job is not submitted again",
+    "hooks": "the hooks changed",
     "reruns": "--rerun submits it again",
     "database": "the head is new, so the job is submitted again; the rest of the old queue is gone",
     "revision": "its nodes are replaced, so the job is submitted again",

@@ -5,12 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from skyiac.compiler.overrides import Overrides
+from skyiac.compiler.webhooks import NOTIFY_URL
 from skyiac.deploy.preview.draft import uploads_of
 from skyiac.deploy.preview.engine_preview import StackProposal
 from skyiac.deploy.preview.proposal import Proposal
 from skyiac.deploy.preview.sources import Source
 from skyiac.deploy.saved_plans.saved_plan import Keys, SavedPlan, SavedRemoval, SavedStack, signed_text
 from skyiac.home import write_private
+from skyiac.loader.layers import without_webhook
 from skyiac.state.backend import Backend
 from skyiac.version import VERSION
 
@@ -19,14 +21,15 @@ def save_plan(proposal: Proposal, overrides: Overrides, path: Path) -> None:
     backend, sources = proposal.store.backend, {source.stack: source for source in proposal.sources.files}
     keys = keys_for(backend, secrets.token_hex(16))
     are_secret = {name for source in sources.values() for name in source.loaded.secrets}
-    envs = {name: value for name, value in overrides.envs.items() if name not in are_secret}
+    envs = {name: value for name, value in overrides.envs.items() if name not in {*are_secret, NOTIFY_URL}}
+    config = tuple(map(without_webhook, overrides.config))
     plan = SavedPlan(
         skyiac_plan=1,
         skyiac_version=VERSION,
         id=keys.plan_id,
         path=proposal.sources.path,
         backend=backend_name(backend, proposal.store.context.directory),
-        overrides=replace(overrides, envs=envs, secrets={}, secret_files=()),
+        overrides=replace(overrides, envs=envs, config=config, secrets={}, secret_files=()),
         stacks=tuple(_saved(each, sources[each.desired.stack], keys, proposal) for each in proposal.stacks),
         removals=tuple(
             SavedRemoval(preview=each.preview, run=each.state.record.run)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import time
+from contextlib import suppress
 from typing import Sequence
 
-from skyiac.runtime import halt, sessions
+from skyiac.runtime import daemons, halt, sessions
 from skyiac.runtime.autostop_state import AutostopState, make_status_report
 from skyiac.runtime.directory import AgentDirectory, Settings
 from skyiac.runtime.head.members import Member
@@ -49,6 +51,8 @@ class Autostop:
         self._timer: Timer | None = None
         self._halting: set[Member] = set()
         self._halt_deadline: float | None = None
+        self._teardown: tuple[int, float] | None = None
+        """The process that prepares the head for autostop, and the idle period that it was started for."""
         self._check_after(0)
 
     def on_tick(self) -> None:
@@ -83,7 +87,9 @@ class Autostop:
         self._clock_offset += jump
         left = self._seconds_left()
         if self._policy and left is not None and left <= 0 and self.state.report is None:
-            self.state.trigger(self._status_report("down" if self._policy["down"] else "stop", time.time()))
+            event = "down" if self._policy["down"] else "stop"
+            if self._is_prepared(event):
+                self.state.trigger(self._status_report(event, time.time()))
         if report := self.state.report:
             self._halt(report)
             return
@@ -92,6 +98,25 @@ class Autostop:
         self._reporter.publish(self._status_report("busy" if self._queue.unfinished else "idle", self._changed_at))
         if left is not None:
             self._check_after(min(max(left / 2, _MIN_DELAY), _MAX_DELAY))
+
+    def _is_prepared(self, event: str) -> bool:
+        """Whether the hooks and the last notifications are done with. If not, they are started.
+
+        They come before the report, since whoever reads that may stop or delete the nodes at once.
+        """
+        from skyiac.runtime import teardown
+
+        if self._teardown is not None:
+            with suppress(ChildProcessError):  # The agent has reaped it.
+                if not os.waitpid(self._teardown[0], os.WNOHANG)[0]:
+                    return False
+            (_, idle_since), self._teardown = self._teardown, None
+            if idle_since == self.state.idle_since:
+                return True
+        with suppress(OSError):
+            if teardown.is_needed(self._directory, self._settings):
+                self._teardown = daemons.spawn(self._directory, "teardown", event), self.state.idle_since
+        return self._teardown is None
 
     def _seconds_left(self) -> float | None:
         """The time until autostop fires, or None while idle time does not count."""

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import pulumi
 
 from skyiac.compiler.plan import Plan
+from skyiac.compiler.webhooks import NOTIFY_URL
 from skyiac.components.targets import Json, ResourceOwner
 from skyiac.targets.kubernetes.compile import startup
 from skyiac.targets.kubernetes.compile.workload import REGISTRY_LOGIN
@@ -18,7 +19,7 @@ def secret_data(plan: Plan, owner: ResourceOwner, objects: Objects) -> Json:
     keys = objects.plugin("Keys", "keygen", {}, "peers", "vault")
     own: dict[str, pulumi.Input[str]] = {"peers.pem": keys.output("peers"), "vault.key": keys.output("vault")}
     own[startup.owner_file(owner.label)] = owner.label
-    secrets = {name: owner.secrets[name] for name in plan.secrets}
+    secrets = {name: owner.secrets[name] for name in plan.secrets if name != NOTIFY_URL}  # Jobs can read these.
     data = {"-keys": _encoded(own), "-secrets": _encoded(secrets)}
     values = {name: value for job in plan.jobs for name, value in job.envs.items()} | secrets
     if values.keys() >= set(REGISTRY_LOGIN):
