@@ -2,6 +2,7 @@
 
 A target subclasses `Contract` in `test_contract_<cloud>.py`, and gives it a fixture `target`. Making a cluster costs
 more than most checks do, so the checks are steps in the life of one. A failure's traceback names its step.
+The steps in which no code of a target has a part run on `local`, and on the others only with `--full`.
 """
 
 import os
@@ -18,6 +19,7 @@ from tests.support.waiting import eventually
 CLUSTER, VOLUME = "train", "kept"
 TASK_FILE, VOLUME_FILE = "infra/task.yaml", "infra/volume.yaml"
 SECRET = ("--secret", "API_KEY=canary-1")
+NEVER_ENDS = "setsid tail -f /dev/null & tail -f /dev/null"
 COUNT_ON_VOLUME = "echo run >> /data/runs; echo runs on the volume: $(wc -l < /data/runs)"
 
 
@@ -52,25 +54,31 @@ class Contract:
         eventually(lambda: not target.leftovers())
 
     @pytest.mark.timeout(1200)
-    def test_the_life_of_a_cluster(self, skyiac, target):
+    def test_the_life_of_a_cluster(self, skyiac, target, pytestconfig):
+        takes_every_step = target.infra == "local" or pytestconfig.getoption("--full")
         a_preview_makes_nothing(skyiac, target)
         skyiac("volumes", "apply", VOLUME_FILE, "-y")
         of_the_volume = set(target.leftovers())
 
         up_runs_the_task_with_its_files_and_secret(skyiac)
-        for check in job_checks.all_checks():
+        for check in job_checks.all_checks(with_generic=takes_every_step):
             check(skyiac, CLUSTER)
-        a_file_that_is_edited_after_the_preview_never_runs(skyiac)
-        an_edit_updates_only_the_job_which_waits_for_the_last(skyiac, target)
+        if takes_every_step:
+            a_file_that_is_edited_after_the_preview_never_runs(skyiac)
+            an_edit_updates_only_the_job_which_waits_for_the_last(skyiac, target)
         a_volume_in_use_is_not_deleted(skyiac, target)
         an_unchanged_up_submits_nothing(skyiac)
         a_lost_head_is_drift_and_up_repairs_it(skyiac, target)
-        replace_job_runs_the_current_task_though_its_job_has_ended(skyiac, target)
+        if takes_every_step:
+            replace_job_runs_the_current_task_though_its_job_has_ended(skyiac, target)
+        else:
+            skyiac("exec", CLUSTER, "-d", "--", NEVER_ENDS)
         down_ends_jobs_and_half_made_clusters_and_leaves_only_the_volume(skyiac, target, of_the_volume)
 
         an_interrupted_up_is_finished_by_the_next_and_finds_the_volumes_data(skyiac, target)
-        pruning_needs_consent_for_each_loss(skyiac)
-        eventually(lambda: not target.leftovers())
+        if takes_every_step:
+            pruning_needs_consent_for_each_loss(skyiac)
+            eventually(lambda: not target.leftovers())
 
     @pytest.mark.full
     def test_a_directory_makes_a_volume_and_an_idle_cluster(self, skyiac, target):
@@ -175,7 +183,7 @@ def a_lost_head_is_drift_and_up_repairs_it(skyiac, target):
 
 def replace_job_runs_the_current_task_though_its_job_has_ended(skyiac, target):
     """Leaves that job running, with a process that has left its session."""
-    _write_task(skyiac, target, run="echo $VERSION; setsid tail -f /dev/null & tail -f /dev/null")
+    _write_task(skyiac, target, run=f"echo $VERSION; {NEVER_ENDS}")
     old = _up_detached(skyiac, "--env=VERSION=old")
     skyiac.await_status(CLUSTER, old, "RUNNING")
     skyiac("cancel", CLUSTER, _up_detached(skyiac, "--env=VERSION=new"))

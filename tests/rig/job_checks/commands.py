@@ -1,5 +1,7 @@
 """The ways of writing a command, and the variables that it gets."""
 
+IS_GENERIC = True
+
 
 def check_a_command_as_a_shell_user_writes_it(skyiac, cluster):
     assert skyiac("exec", cluster, "--", "FOO=a b", "printenv", "FOO").out == "a b\n"
