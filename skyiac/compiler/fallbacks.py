@@ -13,7 +13,7 @@ from skyiac.compiler.plan import Offer, Plan
 
 def fallbacks_of(plan: Plan, loaded: Loaded, world: World) -> Iterator[Plan]:
     """Yield plans for the runners-up that cost no more than was approved, and then `plan`, to return to."""
-    approved = [offer for offer in plan.runners_up if is_covered(offer, plan.cost.hourly or 0, loaded)]
+    approved = [offer for offer in plan.runners_up if is_covered(offer, plan.cost.comparable or 0, loaded)]
     for offer in approved:
         with suppress(InvalidInputError):
             yield compile_cluster(loaded, plan.name, replace(world, kept=offer.placement)).plan
@@ -27,4 +27,4 @@ def is_covered(offer: Offer, approved_hourly: float, loaded: Loaded) -> bool:
     Under a `max_hourly_cost`, no known price above it was offered.
     """
     has_ceiling = all(each.max_hourly_cost for task in loaded.tasks for each in task.candidates)
-    return offer.cost.hourly is not None and (has_ceiling or offer.cost.hourly <= approved_hourly)
+    return offer.cost.comparable is not None and (has_ceiling or offer.cost.comparable <= approved_hourly)

@@ -41,7 +41,7 @@ class Choice:
 
     @property
     def is_above_ceiling(self) -> bool:
-        ceiling, hourly = self.request.resources.max_hourly_cost, self.offer.cost.hourly
+        ceiling, hourly = self.request.resources.max_hourly_cost, self.offer.cost.comparable
         return ceiling is not None and hourly is not None and hourly > ceiling * self.request.task.num_nodes
 
 
@@ -80,7 +80,7 @@ def rank(
             try:
                 request = _request(name, task, candidate.node, cloud, config, world)
                 for offer in target_named(cloud).offers(request):
-                    price = math.inf if offer.cost.hourly is None else offer.cost.hourly
+                    price = math.inf if offer.cost.comparable is None else offer.cost.comparable
                     ranked.append((preference if ordered else 0, price, Choice(offer, candidate, request)))
             except InvalidInputError as refusal:
                 refusals.add(*refusal.diagnostics)
@@ -93,7 +93,7 @@ def rank(
     staying = [choice for choice in choices if _is_same_place(choice.offer.placement, world.kept)]
     stays = next((choice for choice in staying if choice.offer.placement == world.kept), next(iter(staying), None))
     # A ceiling must not be the reason for going where the price is unknown, and may be higher still.
-    if not (stays or any(choice.offer.cost.hourly is not None or choice is everywhere[0] for choice in choices)):
+    if not (stays or any(choice.offer.cost.comparable is not None or choice is everywhere[0] for choice in choices)):
         raise InvalidInputError([*refusals, _too_expensive(everywhere)])
     return Ranking(choices, stays, everywhere[0])
 
@@ -132,7 +132,7 @@ def _request(
 
 def _too_expensive(choices: Sequence[Choice]) -> Diagnostic:
     hourly, _, request = min(
-        (choice.offer.cost.hourly or 0, index, choice.request)
+        (choice.offer.cost.comparable or 0, index, choice.request)
         for index, choice in enumerate(choices)
         if choice.is_above_ceiling
     )

@@ -33,7 +33,7 @@ class Selection:
         if not ranking.staying and chosen is not wanted[0]:
             message = f"the policy rules out the first choice: {describe_offer(wanted[0].offer)}"
             diagnostics.note(wanted[0].request.resources.span(), "skipped-candidate", message)
-        if chosen.offer.cost.hourly is None and (ceiling := chosen.request.resources.max_hourly_cost):
+        if chosen.offer.cost.comparable is None and (ceiling := chosen.request.resources.max_hourly_cost):
             message = f"the cost is unknown, so it cannot be held to the limit of ${ceiling:,.2f} an hour for a node"
             diagnostics.warning(chosen.request.resources.span("max_hourly_cost"), "policy-cost-unknown", message)
         return chosen
@@ -48,7 +48,7 @@ class Selection:
 
     def needs_no_approval(self, offer: Offer) -> bool:
         """Return whether an offer may be taken without asking. An unknown price may be above any limit."""
-        return offer.cost.hourly is not None or not has_cost_limit(self.loaded)
+        return offer.cost.comparable is not None or not has_cost_limit(self.loaded)
 
     def _is_allowed(self, choice: Choice) -> bool:
         hourly, configs = choice.offer.cost.hourly, self.loaded.configs

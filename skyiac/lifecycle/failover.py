@@ -58,7 +58,7 @@ def approved_fallbacks(stored: Sequence[Plan], plan: Plan) -> list[Plan]:
     The last is the placement that was first approved. Format 1 also has others of unknown price, which never were.
     """
     own = [each.among(plan.stages) for each in stored if each.stage == plan.stage]
-    return [each for each in own[:-1] if each.cost.hourly is not None] + own[-1:]
+    return [each for each in own[:-1] if each.cost.comparable is not None] + own[-1:]
 
 
 def may_move_for_up(plan: PlanSummary, *, holds_data: bool) -> bool:

@@ -142,13 +142,13 @@ class _Search:
             return True
         source = next(each for each in self.proposal.sources.files if each.stack == self.first.desired.stack)
         if self.proposal.is_saved:
-            return offer.cost.hourly is not None or not has_cost_limit(source.loaded)
-        if is_covered(offer, max(plan.cost.hourly or 0, self.agreed_hourly), source.loaded):
+            return offer.cost.comparable is not None or not has_cost_limit(source.loaded)
+        if is_covered(offer, max(plan.cost.comparable or 0, self.agreed_hourly), source.loaded):
             return True
         if not self.has_declined and self.agree(
             f"The next placement {_costs(offer)}: {describe_offer(offer)}. Try it?"
         ):
-            self.agreed_hourly = max(self.agreed_hourly, offer.cost.hourly or 0)
+            self.agreed_hourly = max(self.agreed_hourly, offer.cost.comparable or 0)
             return True
         self.has_declined = True
         return False
@@ -159,7 +159,7 @@ class _Search:
         if unapproved:
             remedy = (
                 f"`--infra {unapproved.placement.infra}` takes"
-                if unapproved.cost.hourly is None
+                if unapproved.cost.comparable is None
                 else "`max_hourly_cost` allows"
             )
             hints.append(f"the next placement {_costs(unapproved)} ({describe_offer(unapproved)}), which {remedy}")
@@ -180,7 +180,7 @@ class _Search:
 
 
 def _costs(offer: Offer) -> str:
-    return "may cost more" if offer.cost.hourly is None else "costs more"
+    return "may cost more" if offer.cost.comparable is None else "costs more"
 
 
 def _shortage_of(each: StackProposal, failures: Mapping[StackId, SkyiacError]) -> SkyiacError | None:

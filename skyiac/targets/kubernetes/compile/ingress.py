@@ -62,6 +62,15 @@ def ingress_objects(
     return [common.object("Service", own, for_service, spec=spec), *middlewares, ingress]
 
 
+def gets_load_balancer(shape: Shape) -> bool:
+    """Return whether the Ingress's controller makes a cloud's load balancer. Any other is there already."""
+    try:
+        chosen = choose_class(shape.config, shape.facts.ingress(shape.namespace), _previous_class(shape))
+    except InvalidInputError:  # It is reported if this context is chosen.
+        return False
+    return chosen.controller in ("gke", "alb")
+
+
 def _previous_class(shape: Shape) -> str | None:
     for manifest in shape.before.manifests if shape.before else ():
         if manifest["kind"] == "Ingress":

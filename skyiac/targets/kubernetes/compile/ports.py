@@ -1,12 +1,18 @@
 """The Services by which pods find each other, and by which a cluster's `ports` are reached."""
 
 from skyiac.compiler.diagnostics import Diagnostics
-from skyiac.targets.kubernetes.compile.ingress import ingress_objects
+from skyiac.targets.kubernetes.compile.ingress import gets_load_balancer, ingress_objects
 from skyiac.targets.kubernetes.compile.metadata import CLUSTER_LABEL, CommonMetadata
 from skyiac.targets.kubernetes.compile.sections import Manifest
 from skyiac.targets.kubernetes.compile.shape import Shape
 
 MAX_PORTS = 100
+
+
+def has_load_balancer(shape: Shape) -> bool:
+    """Return whether the ports ask for a load balancer of their own. No cluster tells whether that is free."""
+    mode = shape.config.ports if shape.resources.ports else None
+    return mode == "loadbalancer" or (mode == "ingress" and gets_load_balancer(shape))
 
 
 def services(name: str, shape: Shape, common: CommonMetadata, diagnostics: Diagnostics) -> list[Manifest]:

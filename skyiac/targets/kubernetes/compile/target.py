@@ -12,6 +12,7 @@ from skyiac.targets.common.compile.volumes import check_host_path, require_size
 from skyiac.targets.kubernetes.compile import idle
 from skyiac.targets.kubernetes.compile.facts import KubernetesFacts
 from skyiac.targets.kubernetes.compile.image import check_tools
+from skyiac.targets.kubernetes.compile.ports import has_load_balancer
 from skyiac.targets.kubernetes.compile.sections import Manifest, Workload, storage_in, workload_in
 from skyiac.targets.kubernetes.compile.shape import Request, Shape, shape_in, with_a_pod_per_host
 from skyiac.targets.kubernetes.compile.slices import note_separate_slices
@@ -106,13 +107,18 @@ def _offer(context: str, shape: Shape, request: Request) -> Offer:
         use_spot=shape.resources.use_spot,
     )
     # Nodes that are there already add nothing to the bill. What an autoscaler's would cost is not known.
-    return Offer(placement=placement, cost=Cost(hourly=None if shape.config.autoscaler else 0))
+    nodes = None if shape.config.autoscaler else 0
+    return Offer(placement=placement, cost=Cost(of_nodes=nodes) if has_load_balancer(shape) else Cost(hourly=nodes))
 
 
 def _warn(shape: Shape, diagnostics: Diagnostics) -> None:
     config, resources = shape.config, shape.resources
     for key in _IGNORED_KEYS.keys() & config.given:
         diagnostics.warning(config.span(key), "ignored-key", f"`kubernetes.{key}` has no effect: {_IGNORED_KEYS[key]}")
+    if has_load_balancer(shape):
+        message = "the cost is unknown: the ports get a load balancer, for which a cloud bills until `down`"
+        hint = "`kubernetes.ports: podip` makes none, and serves the ports only inside the cluster"
+        diagnostics.note(resources.span("ports"), "load-balancer", message, hint)
     if shape.exceeds_every_node:
         message = f"no suitable node has {shape.cpus:g} CPUs and {shape.memory_gib:g} GB, so the pods may never start"
         hint = "ask for less with `cpus` and `memory`, or set `kubernetes.autoscaler`"
