@@ -65,6 +65,7 @@ def _describe_job(job: JobPlan) -> str:
         job.accelerator and f"{job.accelerator}:{job.accelerator_count:g}",
         job.cpus and f"{job.cpus:g} CPUs",
         job.memory_gib and f"{job.memory_gib:g} GB",
+        job.depends_on is not None and f"after {' and '.join(job.depends_on) or 'no other'}",
         job.setup and "with setup",
         job.preemptible and "preemptible",
     ]

@@ -85,6 +85,10 @@ def _job_choices(job: JobPlan) -> Iterator[tuple[str, str, Sequence[str]]]:
     for field, key in _JOB_KEYS.items():
         if (value := getattr(job, field)) not in (None, "", ()):
             yield key, _opaque(value) if field in ("setup", "run") else _text(value), key.split(".")
+    if job.depends_on is not None:
+        yield "depends_on", _text(f"[{', '.join(job.depends_on)}]"), ("depends_on",)
+    for key, limit in (job.min_gpu_utilization or {}).items():
+        yield f"job.min_gpu_utilization.{key}", _text(limit), ("job", "min_gpu_utilization", key)
     if job.accelerator:
         yield "resources.accelerators", f"{job.accelerator}:{job.accelerator_count:g}", ("resources", "accelerators")
     for name, value in job.envs.items():  # An earlier release's plan may hold what is a secret now.

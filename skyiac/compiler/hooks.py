@@ -12,9 +12,11 @@ from skyiac.compiler.plan import HookPlan, Notifications, Plan
 _PREEMPTION_SECONDS = 25
 
 
-def with_hooks(plan: Plan, loaded: Loaded, resources: Resources, diagnostics: Diagnostics) -> Plan:
-    """Return the plan with its hooks, and with the notifications of its jobs."""
-    each = tuple(lower_notifications(task) for task in loaded.tasks if task.run or task.setup)
+def with_hooks(
+    plan: Plan, loaded: Loaded, tasks: Sequence[Task], resources: Resources, diagnostics: Diagnostics
+) -> Plan:
+    """Return the plan with its hooks, and with the notifications of its jobs. `tasks` has one for each job."""
+    each = tuple(map(lower_notifications, tasks))
     notifications = each if any(one != Notifications() for one in each) else ()
     hooks = (*_from_config(loaded.configs, diagnostics), *_from_autostop(resources, diagnostics))
     return plan.model_copy(update={"notifications": notifications, "hooks": hooks})

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Generic, TypeVar
 
-from skyiac.compiler import autostop, choices, hooks, pipeline, work
+from skyiac.compiler import autostop, choices, dependencies, hooks, pipeline, work
 from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, Span, did_you_mean
 from skyiac.compiler.model.document import Loaded
 from skyiac.compiler.model.mounts import NamedVolume
@@ -46,6 +46,7 @@ def compile_cluster(loaded: Loaded, name: str, world: World) -> Compiled[Plan]:
     diagnostics = Diagnostics(loaded.diagnostics)
     task = pipeline.whole_cluster(loaded.tasks)
     _check_mounts(task, world, diagnostics)
+    dependencies.warn_of_parallel_setups(loaded.tasks, diagnostics)
     diagnostics.raise_errors()
 
     physical_name = world.previous.physical_name if world.previous else name
@@ -77,9 +78,8 @@ def _lower(
     storage = tuple(target_named(placement.cloud).storage(choice.request, placement))
     _explain_placement(choice, world, diagnostics)
 
-    stages = [
-        pair for pair in zip(loaded.tasks, choice.candidate.per_task, strict=True) if pair[0].run or pair[0].setup
-    ]
+    jobs = dependencies.linked_jobs(loaded.tasks, lambda each: each.run or each.setup)
+    stages = [(stage, choice.candidate.per_task[index]) for index, stage in jobs.items()]
     chosen = list(choices.machine_choices(task, resources, placement, loaded.config))
     plan = Plan(
         name=name,
@@ -105,7 +105,7 @@ def _lower(
         on_change="replace" if any(stage.job.on_change == "replace" for stage in loaded.tasks) else "queue",
         recovery=resources.job_recovery.strategy if resources.job_recovery else "EAGER_NEXT_REGION",
     )
-    plan = hooks.with_hooks(plan, loaded, choice.candidate.node, diagnostics)
+    plan = hooks.with_hooks(plan, loaded, list(jobs.values()), choice.candidate.node, diagnostics)
     plan = autostop.lower_autostop(plan, task, choice.candidate, world.previous, diagnostics)
     origins = {key: span for key, _, span in chosen} | choices.work_origins(plan, task, [stage for stage, _ in stages])
     return Compiled(plan, origins | {"": task.span()}, tuple(diagnostics), storage)

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from skyiac.compiler import autostop
 from skyiac.compiler.choices import work_choices
+from skyiac.compiler.dependencies import first_dependency, run_order
 from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError
 from skyiac.compiler.lowering import Compiled
 from skyiac.compiler.model.document import Loaded
@@ -29,17 +30,25 @@ def needs_stages(loaded: Loaded) -> bool:
 
 
 def split(loaded: Loaded) -> Iterator[Loaded]:
-    """Yield a file for each task, with autodown, since nobody may be watching when the task ends."""
-    problems = Diagnostics()
-    for task in loaded.tasks:
-        if not (task.run or task.setup):
+    """Yield a file for each task, in the order in which they run.
+
+    Each has autodown, since nobody may be watching when the task ends.
+    """
+    found, graph_at = Diagnostics(loaded.diagnostics), first_dependency(loaded.tasks)
+    order = run_order(loaded.tasks)
+    idle = {index for index, task in enumerate(loaded.tasks) if not (task.run or task.setup)}
+    if graph_at is None or len(idle) == len(order):  # In a graph such a task joins others.
+        for index in idle:
             message = "this task of the pipeline would get a cluster of its own, and has nothing to run on it"
-            problems.error(task.span(), "nothing-to-run", message, "give it a `run`, or remove it")
-    problems.raise_errors()
-    for task, config in zip(loaded.tasks, loaded.configs, strict=True):
-        yield replace(
-            loaded, tasks=(task.but(candidates=tuple(map(_with_autodown, task.candidates))),), configs=(config,)
-        )
+            found.error(loaded.tasks[index].span(), "nothing-to-run", message, "give it a `run`, or remove it")
+    else:
+        message = "the tasks cannot share a cluster, so they run one at a time, each after those that it depends on"
+        found.note(graph_at, "stages-in-turn", message)
+    found.raise_errors()
+    for index in (index for index in order if index not in idle):
+        task = loaded.tasks[index]
+        stage = task.but(candidates=tuple(map(_with_autodown, task.candidates)), depends_on=None)
+        yield replace(loaded, tasks=(stage,), configs=(loaded.configs[index],), diagnostics=tuple(found))
 
 
 def first_to_run(stages: Sequence[Plan], previous: Plan | None) -> int:

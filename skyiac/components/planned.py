@@ -7,11 +7,17 @@ from typing import Any
 import pulumi
 
 from skyiac.client import zipapp
-from skyiac.compiler.plan import Plan, Sources, VolumePlan
+from skyiac.compiler.plan import JobPlan, Plan, Sources, VolumePlan
 from skyiac.components.buckets import Buckets
 from skyiac.components.resources import PluginResource
 from skyiac.components.targets import Json, Machines, ResourceOwner, resources_for
 from skyiac.tokens import AGENT, CLUSTER, JOB, VOLUME
+
+_FIRST_JOB_KEYS = {
+    "setup", "run", "envs", "secrets", "cpus", "memory_gib", "accelerator", "accelerator_count", "num_nodes",
+    "priority", "preemptible", "max_runtime", "grace", "max_restarts", "recover_on_exit_codes",
+}  # fmt: skip
+"""The keys that every stored job has, even with their defaults."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,7 @@ class Wiring:
     """The number of reruns. A higher number submits the same job again."""
     replace_job: bool = False
     retries_setup: bool = True
+    resumes_pipeline: bool = False
     skips_setup: bool = False
     digests: Mapping[str, str] = field(default_factory=dict)
     """The digests of the sources whose previewed files are newer than the plan says."""
@@ -124,12 +131,7 @@ def _agent(plan: Plan, owner: ResourceOwner, machines: Machines) -> PluginResour
 def _job(plan: Plan, owner: ResourceOwner, machines: Machines, agent: PluginResource, wiring: Wiring) -> PluginResource:
     inputs = {
         "database": agent.output("database"),
-        "jobs": [
-            # A key that no task uses stays out, or a stack of an earlier release would seem to have another job.
-            job.model_dump(mode="json", exclude={"name", *["setup_inputs"] * (job.setup_inputs is None)})
-            | {"envs": job.envs | dict(wiring.envs)}
-            for job in plan.jobs
-        ],
+        "jobs": [_job_input(job) | {"envs": job.envs | dict(wiring.envs)} for job in plan.jobs],
         "names": [job.name for job in plan.jobs],
         "notifications": [each.to_json() for each in plan.notifications] or None,
         "uploads": [upload.to_json() for upload in plan.uploads],
@@ -139,9 +141,16 @@ def _job(plan: Plan, owner: ResourceOwner, machines: Machines, agent: PluginReso
         "revision": machines.revision,
         "replace_running": wiring.replace_job or plan.on_change == "replace",
         "retries_setup": wiring.retries_setup,
+        "resumes": wiring.resumes_pipeline or None,
         "skips_setup": wiring.skips_setup or None,
         "digests": dict(wiring.digests) or None,
         "yaml": pulumi.Output.secret(wiring.yaml),
         **_node_inputs(machines),
     }
     return PluginResource(JOB, f"{owner.name}-job", inputs, ("ids",), pulumi.ResourceOptions(parent=owner.parent))
+
+
+def _job_input(job: JobPlan) -> dict[str, Any]:
+    """A key that the task does not use stays out, or a stack of an earlier release would seem to have another job."""
+    used = job.model_dump(exclude_defaults=True).keys()
+    return job.model_dump(mode="json", include=(_FIRST_JOB_KEYS | used) - {"name"})

@@ -16,6 +16,8 @@ class StepCollector:
     steps: dict[str, Step] = field(default_factory=dict)
     """The steps of the resources that would change, by URN."""
     refreshed: dict[str, Step] = field(default_factory=dict)
+    previewed: dict[str, Properties] = field(default_factory=dict)
+    """The outputs of the resources that would be updated, as far as they are known, by type."""
     warnings: list[str] = field(default_factory=list)
 
     def __call__(self, event: EngineEvent) -> None:
@@ -30,6 +32,8 @@ class StepCollector:
             self.refreshed[event.urn] = event  # Engines differ in what they call the outcome of a refresh.
         elif event.phase == "started" and event.change and (event.is_summary or event.urn not in self.steps):
             self.steps[event.urn] = event
+        elif event.phase == "done" and event.change == "update":
+            self.previewed[event.type] = event.new_outputs or {}
 
     def found(self, type_token: str) -> Properties:
         """Returns the refreshed outputs of the one resource of a type."""

@@ -27,6 +27,7 @@ from skyiac.state.plan_summary import PlanSummary
 
 LOCKED = Wait(Health.WAITING, "another command is at work on it")
 UNFINISHED = Wait(Health.INACTIVE, "its last `up` or `down` has not finished, so it is left alone")
+_BEST_TO_WORST = (JobStatus.SUCCEEDED, JobStatus.CANCELLED, JobStatus.FAILED_SETUP, JobStatus.FAILED)
 
 
 def decide(plan: PlanSummary, phase: Phase, observation: Observation, now: float) -> Action:
@@ -195,4 +196,4 @@ def _outcome_of(phase: Up | Launching, statuses: Mapping[int, JobStatus]) -> Job
     own = [statuses.get(number) for number in phase.own_jobs]
     if not own or not all(status and status.is_final for status in own):
         return phase.outcome
-    return next((status for status in own if status is not JobStatus.SUCCEEDED), JobStatus.SUCCEEDED)
+    return max(filter(None, own), key=_BEST_TO_WORST.index)

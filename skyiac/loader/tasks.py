@@ -123,4 +123,12 @@ def _require_storable(file: str, cwd: Path) -> None:
 
 
 def _named(tasks: Sequence[Task], pipeline: str | None) -> tuple[Task, ...]:
-    return tuple(task.but(name=task.name or f"{pipeline or 'task'}-{index}") for index, task in enumerate(tasks))
+    taken = {task.name for task in tasks}
+
+    def default_name(index: int) -> str:
+        name = f"{pipeline or 'task'}-{index}"
+        while name in taken:
+            name += f"-{index}"
+        return name
+
+    return tuple(task.but(name=task.name or default_name(index)) for index, task in enumerate(tasks))

@@ -4,86 +4,35 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
-from itertools import zip_longest
 from pathlib import Path
-from typing import NamedTuple
-
-from pydantic import Field
+from typing import Any, NamedTuple
 
 from skyiac.client import install
 from skyiac.client.client import Client
+from skyiac.client.jobs import Job as QueuedJob
 from skyiac.client.jobs import JobSpec, JobStatus
 from skyiac.client.keepalive import keepalive
 from skyiac.client.sources import Fetcher
 from skyiac.client.versions import Sender, Source
-from skyiac.compiler.plan import JobPlan, Notifications, Sources, Upload
+from skyiac.compiler.plan import JobPlan, Sources
 from skyiac.compiler.stores import with_access_hint
 from skyiac.errors import SkyiacError
 from skyiac.filetree.selection import digest_of_selection
 from skyiac.filetree.snapshot import Snapshot
 from skyiac.filetree.tree import FileTree
-from skyiac.provider.agent import OnNodes
+from skyiac.provider.job_properties import SUBMITTED, JobInputs, JobOutputs
 from skyiac.provider.notifications import update_in_place, with_notifications
-from skyiac.provider.resource import Outputs, Resource
+from skyiac.provider.resource import Resource
+from skyiac.provider.resumption import Decision, decide, dependencies, may_resume, with_lost_workers
 from skyiac.remote.transport import UnreachableError
-
-_SUBMITTED = {"database", "jobs", "uploads", "sources", "reruns", "revision"}
-"""The inputs whose change submits a new job."""
-
-
-class JobInputs(OnNodes):
-    database: str
-    jobs: list[JobPlan] = Field(default_factory=list)
-    names: list[str] = Field(default_factory=list)
-    notifications: list[Notifications] | None = None
-    uploads: list[Upload] = Field(default_factory=list)
-    sources: Sources | None = None
-    secrets: dict[str, str] = Field(default_factory=dict, repr=False)
-    reruns: int = 0
-    revision: str | None = None
-    replace_running: bool = False
-    retries_setup: bool = True
-    skips_setup: bool = False
-    digests: dict[str, str] = Field(default_factory=dict)
-    """The digests of the sources whose previewed files are newer than `uploads` says."""
-    yaml: str | None = None
-
-    @property
-    def bucket_secrets(self) -> dict[str, str] | None:
-        """The secrets for the task's buckets, or None if it has no buckets."""
-        return (
-            {name: self.secrets[name] for name in self.sources.secrets}
-            if self.sources and self.sources.buckets
-            else None
-        )
-
-    def notifications_of(self, index: int) -> Notifications:
-        return self.notifications[index] if self.notifications else Notifications()
-
-    @property
-    def submission(self) -> str:
-        # Without defaults, so that a field that a later release adds makes no old job look new.
-        content = self.model_dump(mode="json", include=_SUBMITTED, exclude_defaults=True)
-        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
-
-
-class JobOutputs(Outputs):
-    ids: list[int] = Field(default_factory=list)
-    earlier: list[int] = Field(default_factory=list)
-    """Jobs of earlier versions of the task that had not ended, when last seen."""
-    waiting: list[int] = Field(default_factory=list)
-    running: list[int] = Field(default_factory=list)
-    setup_failed: bool = False
-    has_failed: bool = False
-    """Whether the task's own jobs have all ended, and not all succeeded."""
-    task_ids: list[str] = Field(default_factory=list)
-    """The jobs' task ids. They are kept for a new head, since jobs find their checkpoints by them."""
 
 
 class Job(Resource[JobInputs, JobOutputs]):
     inputs = JobInputs
     outputs = JobOutputs
-    ignored = frozenset({"names", "yaml", "replace_running", "retries_setup", "skips_setup", "digests", "settings"})
+    ignored = frozenset(
+        {"names", "yaml", "replace_running", "retries_setup", "resumes", "skips_setup", "digests", "settings"}
+    )
 
     def create(self, inputs: JobInputs) -> JobOutputs:
         with Client(inputs.nodes[0]) as client:
@@ -94,9 +43,9 @@ class Job(Resource[JobInputs, JobOutputs]):
         try:
             agent = install.probe(inputs.nodes[0])
         except UnreachableError:
-            return outputs
+            agent = None
         if agent is None or agent.pid is None or agent.database_id != inputs.database:
-            return outputs
+            return outputs.model_copy(update={"is_stale": True})
         with Client(inputs.nodes[0]) as client:
             return _observe(client, outputs)
 
@@ -109,64 +58,83 @@ class Job(Resource[JobInputs, JobOutputs]):
                 new.model_copy(update={"database": old.database, "revision": old.revision}).submission == old.submission
             )
             with Client(new.nodes[0]) as client:
-                return self._submit(client, new, JobOutputs(), outputs.task_ids if is_same_work else ())
+                return self._submit(client, new, JobOutputs(), task_ids=outputs.task_ids if is_same_work else ())
         if new.revision != old.revision:  # The earlier job ended with its nodes, and must not start again.
             new = new.model_copy(update={"replace_running": True})
         with Client(new.nodes[0]) as client:
-            outputs = _observe(client, outputs)
+            outputs = with_lost_workers(_observe(client, outputs), old, new)
             if old.bucket_secrets is not None and new.bucket_secrets is None:
                 Fetcher(Sources().to_json(), {}).provide_buckets(new.nodes, ())
-            is_retry = outputs.setup_failed and new.retries_setup
-            # It may have failed because of the very job that is now to make way for it.
-            is_retry |= bool(outputs.has_failed and new.replace_running and outputs.earlier)
-            if new.submission != old.submission or is_retry:
-                return self._submit(client, new, outputs)
-            if _incarnations(new) != _incarnations(old) or new.bucket_secrets != old.bucket_secrets:
-                self._fetch(new, _prepare_mount_points(new))  # A new worker gets the uploads from the head.
+            decisions = decide(old, outputs, new)
+            if new.submission != old.submission or any(each.runs for each in decisions):
+                outputs = self._submit(client, new, outputs, decisions)
+            else:
+                if new.incarnations != old.incarnations or new.bucket_secrets != old.bucket_secrets:
+                    self._fetch(new, _prepare_mount_points(new))  # A new worker gets the uploads from the head.
+                if new.replace_running and outputs.earlier:
+                    client.cancel(outputs.earlier)
+                outputs = _with_jobs(client, outputs, outputs.current if new.resumes else outputs.ids)
             if (new.secrets, new.notifications) != (old.secrets, old.notifications):
-                for index, (job, number) in enumerate(zip(new.jobs, outputs.ids, strict=True)):
+                for index, (job, number) in enumerate(zip(new.jobs, outputs.current, strict=True)):
                     update_in_place(client, number, job, new.notifications_of(index), new.secrets)
-            if new.replace_running and outputs.earlier:
-                client.cancel(outputs.earlier)
-            return _observe(client, outputs)
+            return outputs
 
     def delete(self, inputs: JobInputs, outputs: JobOutputs | None) -> None:
         pass
 
     def needs_update(self, outputs: JobOutputs, new: dict[str, object]) -> bool:
         retries_setup = outputs.setup_failed and new.get("retries_setup") is not False
-        return retries_setup or bool(new.get("replace_running") and outputs.earlier)
+        resumes = new.get("resumes") and may_resume(outputs)
+        return bool(retries_setup or resumes or (new.get("replace_running") and outputs.earlier))
 
     def outputs_changed_by(self, changed_inputs: Set[str]) -> Set[str]:
         return {"ids"}
 
+    def preview_outputs(
+        self, outputs: JobOutputs, old: Mapping[str, Any], new: Mapping[str, Any]
+    ) -> Mapping[str, object]:
+        """Return `decisions`, for the preview to show. No stack stores them."""
+        decisive = {*SUBMITTED, "names", "resumes", "retries_setup", "replace_running"}
+        known = {name: value for name, value in new.items() if name in decisive}
+        # A worker that is not known yet may be a new one.
+        workers = [each if isinstance(each, dict) else {"incarnation": None} for each in new.get("workers", ())]
+        before = JobInputs.model_validate(old)
+        after = JobInputs.model_validate({**known, "head": before.head, "workers": workers, "settings": []})
+        decisions = decide(before, with_lost_workers(outputs, before, after), after)
+        return {"decisions": [each._asdict() for each in decisions]}
+
     def _submit(
-        self, client: Client, inputs: JobInputs, before: JobOutputs, task_ids: Sequence[str] = ()
+        self,
+        client: Client,
+        inputs: JobInputs,
+        before: JobOutputs,
+        decisions: Sequence[Decision] = (),
+        task_ids: Sequence[str] = (),
     ) -> JobOutputs:
-        earlier = [*before.earlier, *before.ids]
-        key = f"{inputs.submission}-after-{max(before.ids, default=0)}"  # A retry makes no second job.
+        """Submit the tasks that `decisions` does not keep."""
+        kept = {index: each.job for index, each in enumerate(decisions) if each.job and not each.runs}
+        previous = {*before.earlier, *before.current}
+        outdated = previous - set(kept.values())
+        key = _submission_key(inputs, before)
         with keepalive(client):
             files = self._send_files(client, inputs)
-        ids = []
-        if inputs.jobs:
+        ids = {index: each.job for index, each in enumerate(decisions) if each.job}
+        submitted: list[int] = []
+        if specs := _specs(inputs, kept, files, key, task_ids):
             self.context.report("submitting")
-            specs = [_spec(*each, inputs) for each in zip_longest(inputs.jobs, inputs.names, task_ids)]
-            specs = [with_notifications(s, inputs.notifications_of(n), inputs.secrets) for n, s in enumerate(specs)]
-            ids = client.submit_many(
-                [
-                    replace(
-                        spec, version=files.version, setup_key=files.setup_key(job.setup_inputs) or f"{key}-{index}"
-                    )
-                    for index, (spec, job) in enumerate(zip(specs, inputs.jobs, strict=True))
-                ],
-                chain=True,
-                key=key,
-                supersedes=earlier,
-                cancel_running=inputs.replace_running,
+            submitted = client.submit_many(
+                specs.values(), chain=True, key=key, supersedes=sorted(outdated), cancel_running=inputs.replace_running
             )
-        elif overtaken := before.waiting + (before.running if inputs.replace_running else []):
-            client.cancel(overtaken)
-        return _observe(client, JobOutputs(ids=ids, earlier=earlier, task_ids=list(task_ids) or client.task_ids(ids)))
+            ids |= _by_task(client, inputs, list(specs), submitted)
+        elif overtaken := outdated.intersection(before.waiting + (before.running if inputs.replace_running else [])):
+            client.cancel(sorted(overtaken))
+        own = [ids[index] for index in range(len(inputs.jobs))]
+        changes = {
+            "earlier": sorted(previous.difference(own)),
+            "last_submitted": max([before.last_submitted, *submitted]),
+            "done_before": sorted(set(before.succeeded).intersection(own)),
+        }
+        return _with_jobs(client, before.model_copy(update=changes), own, task_ids)
 
     def _send_files(self, client: Client, inputs: JobInputs) -> "_Files":
         mounts, sources, head = _prepare_mount_points(inputs), inputs.sources, inputs.settings[0]
@@ -237,9 +205,42 @@ def _prepare_mount_points(inputs: JobInputs) -> list[dict[str, str]]:
     ]
 
 
-def _incarnations(inputs: JobInputs) -> list[object]:
-    """Return the workers' incarnations. A worker that only has another address still has its files."""
-    return [worker["incarnation"] for worker in inputs.workers]
+def _submission_key(inputs: JobInputs, before: JobOutputs) -> str:
+    """Return a key that is the same when an update is repeated, so that this makes no second job."""
+    names = hashlib.sha256(json.dumps(inputs.names).encode()).hexdigest()[:16]
+    return f"{inputs.submission}-after-{before.last_submitted}" + f"-{names}" * (len(inputs.jobs) > 1)
+
+
+def _specs(
+    inputs: JobInputs, kept: Mapping[int, int], files: _Files, key: str, task_ids: Sequence[str]
+) -> dict[int, JobSpec]:
+    """Return the spec of each task that has no job in `kept`. Both are by the task's index."""
+    specs: dict[int, JobSpec] = {}
+    for index, (job, needed) in enumerate(zip(inputs.jobs, dependencies(inputs), strict=True)):
+        if index not in kept:
+            new = [other for other in needed if other not in kept]
+            is_chained = new == ([next(reversed(specs))] if specs else [])
+            spec = _spec(job, inputs.names[index], task_ids[index] if task_ids else None, inputs)
+            specs[index] = replace(
+                with_notifications(spec, inputs.notifications_of(index), inputs.secrets),
+                version=files.version,
+                setup_key=files.setup_key(job.setup_inputs) or f"{key}-{index}",
+                depends_on=None if is_chained else [inputs.names[other] for other in new],
+                after=tuple(kept[other] for other in needed if other in kept),
+            )
+    return specs
+
+
+def _by_task(client: Client, inputs: JobInputs, asked: Sequence[int], submitted: Sequence[int]) -> dict[int, int]:
+    """Return the submitted ids by task index.
+
+    If a killed update has used the key, they are its jobs. Kept jobs may have ended since, so it may have had others.
+    """
+    if len(inputs.jobs) > 1:
+        names = [job.name or "" for job in client.jobs(submitted)]
+        if names != [inputs.names[index] for index in asked]:
+            asked = [inputs.names.index(name) for name in names]
+    return dict(zip(asked, submitted, strict=True))
 
 
 def _spec(job: JobPlan, name: str, task_id: str | None, inputs: JobInputs) -> JobSpec:
@@ -250,17 +251,38 @@ def _spec(job: JobPlan, name: str, task_id: str | None, inputs: JobInputs) -> Jo
     return JobSpec(**fields, name=name, secrets=secrets, entrypoint="skyiac up", yaml=inputs.yaml or None)
 
 
+def _with_jobs(client: Client, known: JobOutputs, ids: list[int], task_ids: Sequence[str] = ()) -> JobOutputs:
+    """Return the outputs with `ids` as the task's own jobs. One that it had already keeps its task id."""
+    if not task_ids:
+        had = dict(zip(known.ids, known.task_ids, strict=False))
+        task_ids = [had.get(number, new) for number, new in zip(ids, client.task_ids(ids), strict=True)]
+    return _observe(client, known.model_copy(update={"ids": ids, "task_ids": list(task_ids)}))
+
+
 def _observe(client: Client, known: JobOutputs) -> JobOutputs:
-    numbers = [*known.earlier, *known.ids]
-    jobs = client.jobs(numbers) if numbers else []
-    own = [job for job in jobs if job.id in known.ids]
-    live = [job for job in jobs if not job.status.is_final and job.status is not JobStatus.CANCELLING]
+    own, earlier = _latest_retries(client, known.ids), client.jobs(known.earlier) if known.earlier else []
+    live = [job for job in (*earlier, *own) if not job.status.is_final and job.status is not JobStatus.CANCELLING]
+    succeeded = {job.id: job.nodes or range(job.num_nodes) for job in own if job.status is JobStatus.SUCCEEDED}
     return JobOutputs(
         ids=known.ids,
         task_ids=known.task_ids,
-        earlier=[job.id for job in live if job.id in known.earlier],
+        last_submitted=known.last_submitted or max(known.ids, default=0),
+        done_before=known.done_before,
+        latest=[job.id for job in own],
+        earlier=sorted({job.id for job in live}.intersection(known.earlier)),
         waiting=[job.id for job in live if job.attempts == 0],
         running=[job.id for job in live if job.attempts > 0],
-        has_failed=all(job.status.is_final for job in own) and any(job.status != JobStatus.SUCCEEDED for job in own),
+        succeeded=list(succeeded),
+        ranks=[[rank for rank in ranks if rank] for ranks in succeeded.values()],
+        lost=[number for number in known.lost if number in succeeded],
+        has_failed=all(job.status.is_final for job in own) and len(succeeded) < len(own),
         setup_failed=any(job.status is JobStatus.FAILED_SETUP for job in own),
     )
+
+
+def _latest_retries(client: Client, ids: Sequence[int]) -> list[QueuedJob]:
+    jobs = client.jobs(ids) if ids else []
+    while retries := [job.retried_by for job in jobs if job.retried_by]:
+        found = {job.id: job for job in client.jobs(retries)}
+        jobs = [found[job.retried_by] if job.retried_by else job for job in jobs]
+    return jobs

@@ -128,6 +128,12 @@ class StackState:
         return tuple(map(int, self.outputs_of(JOB).get("ids", ())))
 
     @property
+    def jobs_to_follow(self) -> tuple[int, ...]:
+        """The task's own jobs, less those that had succeeded before its pipeline was resumed."""
+        done = set(self.outputs_of(JOB).get("done_before", ()))
+        return tuple(number for number in self.own_jobs if number not in done) or self.own_jobs
+
+    @property
     def pending_types(self) -> set[str]:
         return {each.resource.type for each in self.pending}
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError, Related, did_you_mean
 from skyiac.compiler.front.decode import decode
+from skyiac.compiler.front.dependencies import check_dependencies, refuse_dependencies
 from skyiac.compiler.front.flags import apply_flags, flag_node
 from skyiac.compiler.front.priority import share_priority
 from skyiac.compiler.front.task import check_task
@@ -104,6 +105,8 @@ def check(file: UncheckedFile, diagnostics: Diagnostics) -> CheckedFile:
         header = decode(Header, file.header, diagnostics) or Header.model_construct()
         _check_pipeline(header, tasks, diagnostics)
         name = header.name or name
+    else:
+        refuse_dependencies(tasks, diagnostics)
     return CheckedFile(file.kind, name, tasks, secrets=_secret_values(file.tasks, diagnostics))
 
 
@@ -130,7 +133,9 @@ def _check_pipeline(header: Header, tasks: Sequence[Task], diagnostics: Diagnost
             names[task.name] = task.span("name")
     if header.execution == "parallel":
         _check_job_group(header, tasks, list(names), diagnostics)
+        refuse_dependencies(tasks, diagnostics)
         return
+    check_dependencies(tasks, diagnostics)
     for key in ("primary_tasks", "termination_delay", "inter_connection"):
         if node := header.node.get(key):
             diagnostics.note(node.name_span, "ignored-key", f"`{key}` has no effect: it is for a job group")

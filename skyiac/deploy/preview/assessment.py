@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from skyiac.compiler.plan import AutostopPlan, Plan
@@ -10,6 +11,7 @@ from skyiac.deploy.losses import ONCE_A_JOB_HAS_RUN, WHILE_A_JOB_IS_UNFINISHED, 
 from skyiac.deploy.preview.desired_stack import DesiredStack
 from skyiac.deploy.preview.risks import Risk, risks_of
 from skyiac.deploy.steps import StepCollector
+from skyiac.provider.resumption import Decision
 from skyiac.state.state import StackState
 from skyiac.tokens import AGENT, JOB
 
@@ -47,14 +49,21 @@ class Assessment:
     @property
     def submits(self) -> bool:
         step = next((step for step in self.collected.steps.values() if step.type == JOB), None)
-        return step is not None and bool({"jobs", "uploads", "sources", "reruns", "revision"} & set(step.changed))
+        is_edited = step and {"jobs", "uploads", "sources", "reruns", "revision"} & set(step.changed)
+        return bool(is_edited) or any(each.runs for each in self.decisions)
+
+    @cached_property
+    def decisions(self) -> list[Decision]:
+        """What an update of the job would do with each task."""
+        return [Decision(**each) for each in self.collected.previewed.get(JOB, {}).get("decisions", ())]
 
     def outdated_jobs(self, status: Literal["running", "waiting"]) -> list[int]:
         """Returns the task's jobs that are of an earlier version, or will be. Only a new job supersedes one."""
         if status == "waiting" and not self.submits:
             return []
         seen = self.collected.found(JOB)
-        earlier = {*seen.get("earlier", ()), *(seen.get("ids", ()) if self.submits else ())}
+        own = (seen.get("latest") or seen.get("ids", ())) if self.submits else ()
+        earlier = {*seen.get("earlier", ()), *own} - {each.job for each in self.decisions if not each.runs}
         return [int(number) for number in seen.get(status, ()) if number in earlier]
 
     @property

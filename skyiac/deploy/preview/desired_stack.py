@@ -42,6 +42,8 @@ class DesiredStack:
     """The phase from which it brings the cluster back."""
     retries_setup: bool = True
     """Whether a failed setup is run again. Only `up` does that."""
+    resumes_pipeline: bool = False
+    """Whether a pipeline's tasks that did not succeed are run again. Only `up` of its own file does that."""
     only: tuple[str, ...] = ()
     """The URNs of the resources to change, if not all."""
     directory: Path | None = None
@@ -91,5 +93,6 @@ class DesiredStack:
             skips_setup=self.no_setup,
             digests={each.source: each.digest for each in self.previewed if each not in plan.uploads},
             retries_setup=self.retries_setup,
+            resumes_pipeline=self.resumes_pipeline,
             yaml=self.yaml,
         )

@@ -21,6 +21,7 @@ from skyiac.tokens import AGENT, BUCKET, JOB
 
 GONE = "it was deleted outside skyiac"
 
+_MOST_TASKS = 30
 _INPUT_REASONS = {
     "secrets": "secret changed",
     "notifications": "its notifications or its event_callback changed; for that the job is not submitted again",
@@ -114,7 +115,7 @@ class Explanation:
             return ["it is brought back" if self.desired.resumes else GONE]
         was_stopped, stops = self.state.is_stopped, self.desired.record.summary.stopped
         if step.change == "update" and (stops or was_stopped):
-            return ["the cluster is stopped" if stops else "the cluster is started"]
+            return ["the cluster is stopped"] if stops else ["the cluster is started", *self._tasks(step)]
         reasons = [fault] if (fault := self.collected.fault(step.urn)) else []
         if step.type in (JOB, BUCKET):
             reasons += self._job_reasons(step)
@@ -125,7 +126,7 @@ class Explanation:
                 set() if isinstance(plan := self.desired.plan, Plan) and plan.jobs else {"reruns"}
             )
             reasons += [reason for name, reason in _INPUT_REASONS.items() if name in changed]
-        if reasons:
+        if reasons := reasons + self._tasks(step):
             return reasons
         if not self.state.is_complete:
             return ["the last `up` did not finish"]
@@ -139,6 +140,21 @@ class Explanation:
         if not edits and step.old_outputs.get("earlier") and step.new_inputs.get("replace_running"):
             edits.append("an earlier job is cancelled")
         return edits
+
+    def _tasks(self, step: Step) -> list[str]:
+        """Returns which tasks of a pipeline run, and which are kept."""
+        decisions = self._assessment.decisions if step.type == JOB else []
+        if len(decisions) < 2:
+            was_retried = step.old_outputs.get("latest") not in (None, step.old_outputs.get("ids"))
+            return [f"it was retried: {each.reason}" for each in decisions if was_retried and not each.runs]
+        if step.old_outputs.get("is_stale") and not {"database", "reruns"}.intersection(step.changed):
+            resumes = self.desired.resumes_pipeline or self._assessment.submits
+            return ["its queue cannot be asked yet: a task is kept if it succeeded and is unchanged"] * resumes
+        lines = [f"task {each.name} {'runs' if each.runs else 'is kept'}: {each.reason}" for each in decisions]
+        if rest := decisions[_MOST_TASKS:]:
+            running = sum(each.runs for each in rest)
+            lines[_MOST_TASKS:] = [f"of the other tasks, {running} run and {len(rest) - running} are kept"]
+        return lines
 
     def _edits(self, before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
         keys = [key for key in {**after, **before} if before.get(key) != after.get(key)]

@@ -110,6 +110,7 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks) -> 
         fallbacks = [each.to_json() for each in compiled[source.stack].fallbacks()]
         uploads = uploads_of(compiled[source.stack].plan)
         desired = replace(desired, record=replace(desired.record, fallbacks=fallbacks), previewed=uploads)
+        desired = replace(desired, resumes_pipeline=not sources.is_directory)
         desired_stacks.append(cluster.resumed(desired) if cluster else desired)
     previewed = preview_all(store, desired_stacks, states, compiled, locks, skip_unchanged=sources.is_directory)
     stacks = with_overwrites(store, previewed)

@@ -78,7 +78,10 @@ def _reopen(
     require_accounts(sources, compiled)
     sources = with_storage(sources, compiled)
     desired_stacks = {
-        each.stack: _desired(each, saved[each.stack], states[each.stack], store) for each in sources.files
+        each.stack: replace(
+            _desired(each, saved[each.stack], states[each.stack], store), resumes_pipeline=not sources.is_directory
+        )
+        for each in sources.files
     }
     if differences := [
         text
