@@ -59,7 +59,7 @@ def _follow_one_queue(store: Store, state: StackState, *, deletes: bool) -> int:
         release_autostop(store, [state.id.name])
     with monitor.running() as client:
         with keepalive(client) if attached.holds_autostop(plan) else nullcontext():
-            code = follow(client, state.own_jobs)
+            code = follow(client, state.jobs_to_follow)
             if attached.saves_logs(plan, deletes=deletes):
                 say(f"The log is in {save_logs(client, state)}")
             after = attached.after_job(plan, deletes=deletes, other_jobs=client.info().unfinished_jobs)

@@ -8,6 +8,7 @@ from skyiac.client.jobs import JobSpec
 from skyiac.client.keepalive import keepalive
 from skyiac.client.versions import Sender
 from skyiac.compiler import pipeline, work
+from skyiac.compiler.dependencies import first_dependency, linked_jobs
 from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.compiler.hooks import lower_notifications
 from skyiac.compiler.model.document import Loaded
@@ -29,8 +30,10 @@ def prepare(loaded: Loaded, cluster: Connection, directory: Path, warn: Callable
     if loaded.volume:
         raise SkyiacError("not-a-task", "this is a volume file, which has nothing to run", "use `skyiac volumes apply`")
     whole, problems = pipeline.whole_cluster(loaded.tasks), Diagnostics()
+    tasks = linked_jobs(loaded.tasks, lambda task: task.run).values()
+    may_join = bool(tasks and first_dependency(loaded.tasks))  # In a graph, a task with no `run` joins others.
     for task in loaded.tasks:
-        if not task.run:
+        if not (task.run or may_join):
             problems.error(
                 task.span(), "nothing-to-run", "the task has no `run`", "add one, or give a command after `--`"
             )
@@ -57,7 +60,7 @@ def prepare(loaded: Loaded, cluster: Connection, directory: Path, warn: Callable
             version = sent.version
             for note in sent.notes:
                 warn(note)
-    return [_spec(task, _fitting(task, kinds), loaded, secrets, version) for task in loaded.tasks]
+    return [_spec(task, _fitting(task, kinds), loaded, secrets, version) for task in tasks]
 
 
 def _check_policy(loaded: Loaded, plan: Plan, problems: Diagnostics) -> None:
