@@ -16,6 +16,8 @@ from skyiac.runtime.loop import Loop
 from skyiac.runtime.server import Call
 from skyiac.runtime.wire import Message
 
+_CANNOT_SAMPLE = "it measures nothing until all that ran on it before skyiac was upgraded has ended"
+
 
 class Executor:
     """The agent's link to its supervisor.
@@ -32,7 +34,11 @@ class Executor:
         self._on_event = on_event
         self._launcher = Launcher(directory, settings)
         self._setup_marker = f"{state_directory(settings.home)}/setup"
+        self._for_every_task: Message = {"node_memory": int(settings.members[settings.rank].memory_gib * (1 << 30))}
+        if directory.read_wrapper_config().get("container"):
+            self._for_every_task["in_container"] = True
         self._incarnation: str | None = None
+        self._can_sample = True
         self._lease: Message | None = None
         self._checkouts = CheckoutProcesses(loop, directory, on_event)
         self._connect()
@@ -42,7 +48,10 @@ class Executor:
         if op in CheckoutProcesses.OPS:
             self._checkouts.send(command, payload)
             return
-        if op == "launch":
+        if op == "sample" and self._incarnation and not self._can_sample:
+            node = {"problem": _CANNOT_SAMPLE}
+            self._on_event({"op": "usage", "request": command["request"], "tasks": {}, "node": node})
+        elif op == "launch":
             # A launch for a supervisor that has died already counts as lost, so it must not start.
             if command["incarnation"] != self._incarnation:
                 return
@@ -82,7 +91,7 @@ class Executor:
         if event["op"] == "report":
             self._record_setup(event)
         elif event["op"] == "hello":
-            self._incarnation = event["incarnation"]
+            self._incarnation, self._can_sample = event["incarnation"], event.get("can_sample", False)
             for report in event["tasks"]:
                 self._record_setup(report)
             event["setup"] = read_text(self._setup_marker)
@@ -97,9 +106,14 @@ class Executor:
             "cwd": cwd,
             "log": f"{self._directory.logs}/{key}",
             "log_limit": self._settings.log_limit,
+            **self._for_every_task,
+            **command.get("limits", {}),
         }
-        if "notes" in command:
-            add_notes(f"{self._directory.logs}/{key}", self._settings.log_limit, command["notes"])
+        notes = command.get("notes", ())
+        if not self._can_sample and launch.get("gpus", {}).get("idle_below"):
+            notes = [*notes, f"min_gpu_utilization is not applied on this node: {_CANNOT_SAMPLE}"]
+        if notes:
+            add_notes(f"{self._directory.logs}/{key}", self._settings.log_limit, notes)
         if "problem" in command:
             return {**launch, "problem": command["problem"]}
         if command["setup"]:

@@ -15,12 +15,14 @@ import time
 import zlib
 from contextlib import suppress
 from functools import lru_cache
-from typing import Iterable, Iterator
+from typing import Callable, Iterable, Iterator
 
 HAS_PROC = sys.platform == "linux"
 DAEMON = 0
 """The serial number of the agent and the supervisor. Tasks count from 1."""
 SERIALS = 1 << 24
+CONTAINER_MARK = 10**9
+"""A job's processes in a container have this mark, plus the pid of the job's first process outside."""
 
 _RLIMIT_LOCKS = 10
 _PR_SET_CHILD_SUBREAPER = 36
@@ -39,9 +41,10 @@ class Marks:
             resource.setrlimit(_RLIMIT_LOCKS, (self._base + serial, resource.RLIM_INFINITY))
 
     def serial_of(self, pid: int) -> int | None:
-        value = _read(f"/proc/{pid}/limits").partition(b"Max file locks")[2].split(None, 1)[:1]
-        serial = int(value[0]) - self._base if value and value[0].isdigit() else -1
-        return serial if 0 <= serial < SERIALS else None
+        return self.serial_in(mark_of(pid))
+
+    def serial_in(self, mark: int | None) -> int | None:
+        return mark - self._base if mark is not None and 0 <= mark - self._base < SERIALS else None
 
     def find(self, *, daemons: bool) -> list[int]:
         """The node's living processes: its tasks', and with `daemons` all others too, but never the caller."""
@@ -61,6 +64,11 @@ class Marks:
             time.sleep(pause)
             pause = min(pause * 2, 1)
         return living
+
+
+def mark_of(pid: int) -> int | None:
+    value = read_file(f"/proc/{pid}/limits").partition(b"Max file locks")[2].split(None, 1)[:1]
+    return int(value[0]) if value and value[0].isdigit() else None
 
 
 def send(pids: Iterable[int], number: int) -> bool:
@@ -83,12 +91,22 @@ def adopt_orphans() -> None:
             ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
 
-def reap() -> Iterator[tuple[int, int]]:
-    """Each child that has ended, with its exit code as a shell gives it."""
+def reap(inspect: Callable[[int], object] | None = None) -> Iterator[tuple[int, int, resource.struct_rusage]]:
+    """Each child that has ended, with its exit code as a shell gives it, and what it used.
+
+    `inspect` gets its pid while it is still in `/proc`.
+    """
     with suppress(ChildProcessError):
-        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            pid, status = ended
-            yield pid, os.WEXITSTATUS(status) if os.WIFEXITED(status) else 128 + os.WTERMSIG(status)
+        while True:
+            pid = -1
+            if inspect and HAS_PROC:
+                if not (ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)):
+                    return
+                inspect(pid := ended.si_pid)
+            pid, status, usage = os.wait4(pid, os.WNOHANG)
+            if not pid:
+                return
+            yield pid, os.WEXITSTATUS(status) if os.WIFEXITED(status) else 128 + os.WTERMSIG(status), usage
 
 
 def own_children() -> list[int]:
@@ -113,7 +131,7 @@ def with_descendants(roots: list[int]) -> list[int]:
     for pid in found:
         with suppress(OSError):
             for thread in os.listdir(f"/proc/{pid}/task"):
-                found += map(int, _read(f"/proc/{pid}/task/{thread}/children").split())
+                found += map(int, read_file(f"/proc/{pid}/task/{thread}/children").split())
     return found
 
 
@@ -162,10 +180,10 @@ def _is_alive(pid: int) -> bool:
 
 def _status(pid: int) -> list[bytes]:
     """The fields of `stat` after the command's name, which may hold anything."""
-    return _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    return read_file(f"/proc/{pid}/stat").rpartition(b")")[2].split()
 
 
-def _read(path: str) -> bytes:
+def read_file(path: str) -> bytes:
     content = b""
     try:
         descriptor = os.open(path, os.O_RDONLY)

@@ -19,6 +19,7 @@ from skyiac.runtime.directory import AgentDirectory, remove
 from skyiac.runtime.loop import Loop, Timer, cancel, clock
 from skyiac.runtime.task import NEVER_STARTED, Task
 from skyiac.runtime.termination import POLL_INTERVAL, Termination
+from skyiac.runtime.usage.meter import Meter
 from skyiac.runtime.watchdog import Watchdog
 from skyiac.runtime.wire import Message
 
@@ -65,6 +66,7 @@ class Supervisor:
         self._lease_end = math.inf
         self._lease_timer: Timer | None = None
         self._watchdog = Watchdog(directory, marks)
+        self._meter = Meter(loop, directory, marks, self._tasks, self._send, self._kill_for_memory)
         loop.on_signal(signal.SIGTERM, self._shut_down)
         loop.on_signal(signal.SIGCHLD, self._reap)
         self._restart_agent_after(5)
@@ -90,11 +92,13 @@ class Supervisor:
             self._upgrade_if_idle()
         elif op == "lease":
             self._renew_lease(command["until"])
+        elif op == "sample":
+            self._meter.request_sample(command)
         elif op == "hello":
             self._outdated = command["digest"] != self._digest
             self._upgrade_if_idle()
             reports = [task.report() for task in self._tasks.values()]
-            self._send({"op": "hello", "incarnation": self._incarnation, "tasks": reports})
+            self._send({"op": "hello", "incarnation": self._incarnation, "tasks": reports, "can_sample": True})
 
     def _renew_lease(self, until: float) -> None:
         def expire() -> None:
@@ -124,6 +128,7 @@ class Supervisor:
         try:
             if command.get("problem"):
                 raise ValueError(command["problem"])
+            self._meter.prepare(task, command)
             task.spawn(command["argv"], command["env"], command["cwd"])
             self._by_pid[task.pid] = task
         except (OSError, ValueError) as error:
@@ -183,6 +188,10 @@ class Supervisor:
         elif task in self._lingering:
             self._reap()
 
+    def _kill_for_memory(self, task: Task) -> None:
+        self._signal(task, signal.SIGKILL)  # First: under pressure, even writing the log can take long.
+        self._stop(task, 0, "its node is out of memory")
+
     def _processes(self, task: Task) -> list[int]:
         roots = self._roots(task) if task.code is not None else [task.pid, *self._roots(task)]
         return processes.with_descendants(roots)
@@ -199,12 +208,18 @@ class Supervisor:
 
     def _reap(self) -> None:
         exited = []
-        for pid, code in processes.reap():
-            self._orphans.pop(pid, None)
+        for pid, code, usage in processes.reap(self._identify):
+            serial = self._orphans.pop(pid, None)
             task = self._by_pid.pop(pid, None)
             if task is not None and not task.ended:
                 task.code = code
                 exited.append(task)
+                if code:
+                    self._meter.on_exit(task)
+            if owner := task or (
+                serial and next((each for each in self._tasks.values() if each.serial == serial), None)
+            ):
+                self._meter.on_reaped(owner, usage)
         for task in [*self._lingering, *exited]:
             if task.setup and task.code == 0 and not task.interrupted:
                 self._end(task, keep_output=True)
@@ -213,6 +228,12 @@ class Supervisor:
             elif task not in self._lingering:
                 self._lingering.add(task)
                 self._send(task.report())
+
+    def _identify(self, pid: int) -> int | None:
+        """The serial number of a child that is no task's first process."""
+        if pid not in self._by_pid and pid not in self._orphans:
+            self._orphans[pid] = self._marks.serial_of(pid)
+        return self._orphans.get(pid)
 
     def _roots(self, task: Task) -> list[int]:
         """The task's orphans, which we have adopted.
@@ -227,15 +248,14 @@ class Supervisor:
         roots = []
         for pid in processes.own_children():
             if pid not in self._by_pid:
-                if pid not in self._orphans:
-                    self._orphans[pid] = self._marks.serial_of(pid)
-                serial = self._orphans[pid]
+                serial = self._identify(pid)
                 if serial == task.serial or (serial is None and processes.group_of(pid) == task.pid):
                     roots.append(pid)
         return roots
 
     def _end(self, task: Task, *, keep_output: bool = False) -> None:
         task.end(keep_output=keep_output)
+        self._meter.on_end(task)
         if task.timer is not None:
             remove(self._directory.deadline(task.pid))
         self._lingering.discard(task)

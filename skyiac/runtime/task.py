@@ -17,6 +17,7 @@ _LIFELINE_DESCRIPTOR = 199  # Out of the way of the numbers that scripts and bas
 _F_SETSIG = 10
 _SETSID = "/usr/bin/setsid"
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+_NO_GPUS = {"devices": (), "shares_device": False, "idle_below": 0}
 
 NEVER_STARTED = {"op": "report", "setup": None, "code": None, "interrupted": True, "lost": False, "ended": True}
 
@@ -35,6 +36,17 @@ class Task:
         """Whether it was ended through no fault of its own, so that its exit code means nothing."""
         self.ended = False
         self.timer: Timer | None = None
+        self.started = 0.0
+        self.requested: int = command.get("memory", 0)
+        self.in_container: bool = command.get("in_container", False)
+        self.cgroup: str | None = None
+        self.cpu_seconds = 0.0
+        self.max_rss = 0
+        """Like `cpu_seconds`, it covers the processes that the supervisor has waited for, and all that they have."""
+        self.totals: Message = {}
+        """Its usage at the last sample."""
+        self.out_of_memory: Message | None = None
+        self._gpus: Message = command.get("gpus", _NO_GPUS)
         self._loop = loop
         self._log_path: str = command["log"]
         self._log_limit: int = command["log_limit"]
@@ -46,7 +58,7 @@ class Task:
         self._write_ends: list[int] = []
 
     def report(self) -> Message:
-        return {
+        report = {
             "op": "report",
             "task": self.key,
             "setup": self.setup,
@@ -54,7 +66,32 @@ class Task:
             "interrupted": self.interrupted,
             "lost": self.lost,
             "ended": self.ended,
+            "usage": self._usage(),
         }
+        return {**report, "out_of_memory": self.out_of_memory} if self.out_of_memory else report
+
+    def describe(self, *, with_totals: bool) -> Message:
+        """What the sampler needs to know."""
+        return {
+            "key": self.key,
+            "pid": self.pid,
+            "serial": self.serial,
+            "started": self.started,
+            "requested": self.requested,
+            "in_container": self.in_container,
+            "cgroup": self.cgroup,
+            "cpu_seconds": self.cpu_seconds,
+            "is_killed": bool(self.out_of_memory and self.timer),
+            "totals": self.totals if with_totals else {},
+            **self._gpus,
+        }
+
+    def _usage(self) -> Message:
+        """The sampled totals, with what the kernel has counted in between. Its peak includes mapped files."""
+        totals = self.totals
+        peak = max(totals.get("peak_memory_bytes", 0), self.max_rss - totals.get("peak_file_bytes", 0))
+        cpu_seconds = max(totals.get("cpu_seconds", 0), round(self.cpu_seconds, 3))
+        return {**totals, "cpu_seconds": cpu_seconds, "peak_memory_bytes": peak or None}
 
     def spawn(self, argv: list[str], env: dict[str, str], cwd: str) -> None:
         _enter(cwd)

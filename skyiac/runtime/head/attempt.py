@@ -10,6 +10,7 @@ from skyiac.runtime.head.spec import Spec
 from skyiac.runtime.loop import Timer
 from skyiac.runtime.scheduler.resources import WHOLE
 from skyiac.runtime.status import JobStatus
+from skyiac.runtime.usage.totals import job_usage
 from skyiac.runtime.wire import Message
 
 # Outcomes: why an attempt ends. They are stored, so their values stay.
@@ -17,6 +18,7 @@ SUCCESS = "success"
 FAILURE = "failure"
 SETUP_FAILURE = "setup-failure"
 TIME_OUT = "time-out"
+"""It ran, or left its GPUs idle, for longer than it may."""
 EVICTION = "eviction"
 LOSS = "loss"
 CANCELLATION = "cancellation"
@@ -74,6 +76,9 @@ class Attempt:
         self.timer: Timer | None = None
         self._exited: set[str] = set()
         self._succeeded: set[str] = set()
+        self._earlier_usage = job.usage
+        """The job's usage before this phase. With `_usage`, by task, a repeated report is not counted twice."""
+        self._usage: dict[str, Message] = {}
 
     def begin_setup(self, setup: Setup, members: Sequence[Member], now: float) -> None:
         self.setup = setup
@@ -87,10 +92,15 @@ class Attempt:
     def _begin(self, tasks: dict[str, Member], now: float) -> None:
         self.tasks, self.open_tasks, self.since = tasks, set(tasks), now
         self._exited, self._succeeded, self.is_launched = set(), set(), False
+        self._earlier_usage, self._usage = self.job.usage, {}
 
     def on_report(self, key: str, report: Message) -> None:
         member, code = self.tasks[key], report["code"]
         self.unstarted.discard(key)
+        if "usage" in report:
+            self.record_usage(key, report["usage"])
+        if "out_of_memory" in report and not report["lost"]:
+            self._on_out_of_memory(key, report)
         if report["lost"]:
             self._on_loss(key, f"{member.display_name} lost touch with the head, or was shut down")
         elif code is not None and key not in self._exited:
@@ -100,6 +110,10 @@ class Attempt:
             self._on_exit(key, code)
         if report["ended"]:
             self.open_tasks.discard(key)
+
+    def record_usage(self, key: str, totals: Message) -> None:
+        self._usage[key] = totals
+        self.job.usage = job_usage(self._earlier_usage, self._usage.values())
 
     def lose(self, key: str, details: str) -> None:
         """Record that a task has certainly ended, with an unknown result."""
@@ -123,6 +137,15 @@ class Attempt:
             else:
                 who = f"rank {key.rpartition('.')[2]} " if len(self.tasks) > 1 else ""
                 self.set_outcome(FAILURE, f"{who}exited with code {code}")
+
+    def _on_out_of_memory(self, key: str, report: Message) -> None:
+        """Fail the attempt, or explain its failure: another rank may have noticed first."""
+        from skyiac.runtime.usage.explain import out_of_memory
+
+        is_certain = report["out_of_memory"]["by"] != "unknown"
+        if self.outcome is None or (is_certain and self.outcome in (FAILURE, SETUP_FAILURE)):
+            self.outcome = SETUP_FAILURE if self.setup else FAILURE
+            self.job.details = out_of_memory(report, self.spec.memory_gib, self.tasks[key].display_name)
 
     def _on_loss(self, key: str, details: str) -> None:
         if key not in self._exited:
@@ -172,6 +195,7 @@ class Attempt:
             "is_launched": self.is_launched,
             "has_run": self.has_run,
             "directories": {member.name: path for member, path in self.directories.items()},
+            "usage": (self._earlier_usage, dict(self._usage)),
         }
 
     def restore(self, state: Message, tasks: dict[str, Member], now: float) -> None:
@@ -179,6 +203,7 @@ class Attempt:
         self._begin(tasks, min(state["since"], now))
         self.setup = Setup(*state["setup"]) if state["setup"] else None
         self.outcome = state["verdict"]
+        self._earlier_usage, self._usage = state.get("usage", (None, {}))
         self.is_launched, self.has_run = state.get("is_launched", True), state.get("has_run", True)
         if self.is_launched:
             paths = state.get("directories", {})

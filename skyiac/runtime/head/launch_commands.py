@@ -13,6 +13,7 @@ from skyiac.runtime.head.cipher import SecretsCipher
 from skyiac.runtime.head.members import Member
 from skyiac.runtime.head.spec import Spec
 from skyiac.runtime.head.store import Store
+from skyiac.runtime.scheduler.resources import WHOLE
 from skyiac.runtime.status import NOTIFY_URL
 from skyiac.runtime.wire import Message
 
@@ -63,6 +64,8 @@ class LaunchCommands:
         command["env"].pop(NOTIFY_URL, None)
         if spec.terminal and not setup:
             command["env"]["SKYIAC_TERMINAL"] = "1"
+        if job.demand.memory or job.demand.devices:
+            command["limits"] = _limits(attempt, key)
         return command
 
     def _params(self, job_id: int, spec: Spec) -> dict[str, str]:
@@ -87,6 +90,19 @@ class LaunchCommands:
 @lru_cache(maxsize=1)
 def _second(since_epoch: int) -> str:
     return time.strftime("%Y-%m-%d-%H-%M-%S", time.gmtime(since_epoch))
+
+
+def _limits(attempt: Attempt, key: str) -> Message:
+    """What the node measures a task against."""
+    demand = attempt.job.demand
+    limits: Message = {"memory": demand.memory << 20}
+    if demand.devices and not attempt.setup:
+        limits["gpus"] = {
+            "devices": attempt.ranks[int(key.rpartition(".")[2])].device_ids,
+            "shares_device": demand.share < WHOLE,
+            "idle_below": (attempt.spec.min_gpu_utilization or {}).get("percent", 0),
+        }
+    return limits
 
 
 def _run_variables(attempt: Attempt, rank: int) -> dict[str, str]:

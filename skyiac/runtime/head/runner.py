@@ -137,7 +137,7 @@ class Runner:
 
     def refresh(self, member: Member) -> None:
         for attempt, _ in self._open_tasks(member):
-            self._record(attempt)
+            self.record(attempt)
 
     def lose(self, member: Member, details: str) -> None:
         for attempt, key in self._open_tasks(member):
@@ -154,11 +154,11 @@ class Runner:
                 for key in attempt.open_tasks:
                     self._unsent.pop(key, None)
                     attempt.tasks[key].send(attempt.stop_command(key))
-            self._record(attempt)
+            self.record(attempt)
             return
         cancel(attempt.timer)
         if not self.checkouts.release(attempt):
-            self._record(attempt)
+            self.record(attempt)
             return
         for key, member in attempt.tasks.items() if attempt.is_launched else ():
             self._finished_tasks.setdefault(member, []).append(key)
@@ -204,7 +204,7 @@ class Runner:
         self.checkouts.acquire(attempt)
         if not attempt.unready:
             self._launch(attempt)
-        self._record(attempt)
+        self.record(attempt)
 
     def _on_files(self, attempt: Attempt, answer: Message) -> None:
         if self.attempts.get(attempt.job.id) is not attempt:
@@ -242,7 +242,7 @@ class Runner:
             attempt.timer = self._loop.later(deadline - self._clock.now(), lambda: self.stop(job_id, TIME_OUT, details))
             self._snapshot.set_running(self._snapshot.running[job_id]._replace(ends_by=deadline + attempt.spec.grace))
 
-    def _record(self, attempt: Attempt) -> None:
+    def record(self, attempt: Attempt) -> None:
         job, before = attempt.job, attempt.job.status
         job.status, job.attempt = attempt.status(), attempt.to_json()
         self._store.changed[job.id] = job

@@ -1,8 +1,9 @@
-"""What running jobs use."""
+"""The head's entry point for usage. It loads the code on first use, which spares an agent that has only short jobs."""
 
 from __future__ import annotations
 
-from typing import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Sequence
 
 from skyiac.runtime.directory import AgentDirectory, Settings
 from skyiac.runtime.head.members import Member
@@ -11,6 +12,9 @@ from skyiac.runtime.head.store import Store
 from skyiac.runtime.loop import Loop
 from skyiac.runtime.server import Handler
 from skyiac.runtime.wire import Message
+
+if TYPE_CHECKING:
+    from skyiac.runtime.head.usage_tracker import UsageTracker
 
 
 class UsageMonitor:
@@ -23,10 +27,20 @@ class UsageMonitor:
         store: Store,
         members: Sequence[Member],
     ) -> None:
-        self.handlers: dict[str, Handler] = {}
+        self._arguments = loop, directory, settings, queue, store, members
+        self.handlers: dict[str, Handler] = {
+            "usage": lambda call: self._tracker.top(call),
+            "usage-series": lambda call: self._tracker.series(call),
+        }
 
     def on_event(self, member: Member, event: Message) -> None:
-        """Take a node's sample."""
+        self._tracker.on_event(member, event)
 
     def on_tick(self) -> None:
         """Called at the end of each turn, before its changes are written."""
+
+    @cached_property
+    def _tracker(self) -> UsageTracker:
+        from skyiac.runtime.head.usage_tracker import UsageTracker
+
+        return UsageTracker(*self._arguments)

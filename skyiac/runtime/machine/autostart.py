@@ -115,7 +115,7 @@ def _unit(argv: Sequence[str], wanted_by: str, extra: str) -> str:
         f"[Unit]\nDescription=skyiac agent\nAfter=network.target remote-fs.target docker.service\n{_this_host()}\n"
         f"[Service]\nExecStart={' '.join(map(_for_systemd, argv))}\nRestart=always\n{extra}\n"
         # The agent ends its jobs itself, so that they count as interrupted. One job's lack of memory ends no other.
-        "KillMode=mixed\nOOMPolicy=continue\nTasksMax=infinity\nLimitMEMLOCK=infinity\n"
+        "KillMode=mixed\nOOMPolicy=continue\nDelegate=memory\nTasksMax=infinity\nLimitMEMLOCK=infinity\n"
         f"[Install]\nWantedBy={wanted_by}\n"
     )
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,11 @@ def damage(cluster, name, how):
     how(directory / name)
 
 
+def stored_jobs(cluster):
+    """Without the usage of those that run, which keeps changing."""
+    return [job if job.ended_at else replace(job, usage=None) for job in cluster.client.jobs(source=True)]
+
+
 def test_either_file_is_restored_from_the_other_and_nothing_is_lost_or_run_twice(start):
     cluster = start()
     gate, starts = cluster.gate(), cluster.file()
@@ -39,7 +45,7 @@ def test_either_file_is_restored_from_the_other_and_nothing_is_lost_or_run_twice
     ids = cluster.client.submit_many([JobSpec(run, cpus=2, name="naïve")], num_jobs=5, key="sweep")
     cluster.client.reprioritize(ids[-1], 10)
     cluster.client.cancel(ids[1:2])
-    before, identity = cluster.client.jobs(source=True), cluster.client.info().database_id
+    before, identity = stored_jobs(cluster), cluster.client.info().database_id
     supervisor = cluster.pid("supervisor")
 
     for name in ("queue.db", "queue.ledger"):
@@ -47,7 +53,7 @@ def test_either_file_is_restored_from_the_other_and_nothing_is_lost_or_run_twice
             with cluster.agent_held_down():
                 damage(cluster, name, how)
                 assert probe(cluster.nodes[0]).database_id == identity
-            assert cluster.client.jobs(source=True) == before
+            assert stored_jobs(cluster) == before
             assert f"{name} is damaged" in cluster.take_complaints()
         (warning,) = cluster.client.warnings()
         Path(warning.rpartition("delete ")[2].removesuffix(" there")).unlink()

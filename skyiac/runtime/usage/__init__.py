@@ -1,0 +1,1 @@
+"""What jobs use, and which one ends when memory runs out."""

@@ -1,0 +1,67 @@
+"""Decides which job ends when memory runs out, and how the kernel is to rank jobs if it has to decide first. Pure."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Sequence
+
+_MIB = 1 << 20
+
+
+class Memory(NamedTuple):
+    """The memory of the machine, or of a cgroup with a limit, in bytes."""
+
+    total: int
+    available: int
+    """What is free or can be reclaimed, with free swap."""
+
+    @property
+    def margin(self) -> int:
+        return min(max(self.total // 50, 16 * _MIB), 512 * _MIB)
+
+    @property
+    def headroom(self) -> int:
+        """What can still be taken before there is pressure."""
+        return self.available - self.margin
+
+
+class JobMemory(NamedTuple):
+    """One job's memory on one node, in bytes."""
+
+    key: str
+    requested: int
+    """0 if it named none."""
+    used: int
+    largest_process: int = 0
+    is_exiting: bool = False
+    """Whether it is about to free memory, having been killed or having a process that is on its way out."""
+
+
+def default_share(total: int, jobs: Sequence[JobMemory]) -> int:
+    """What a job that named no memory may use under pressure: an equal part of what no job has reserved.
+
+    It is never more than half, so that a job which starts next to it finds some.
+    """
+    return max(total - sum(job.requested for job in jobs), 0) // max(len(jobs), 2)
+
+
+def choose_victim(memory: Memory, jobs: Sequence[JobMemory]) -> JobMemory | None:
+    """The job to end: under pressure, the one that is furthest over its request. One within its request never is."""
+    if memory.headroom > 0 or not jobs or any(job.is_exiting for job in jobs):
+        return None
+    share = default_share(memory.total, jobs)
+    worst = max(jobs, key=lambda job: job.used - (job.requested or share))
+    return worst if worst.used > (worst.requested or share) else None
+
+
+def kernel_ranking(memory: Memory, jobs: Sequence[JobMemory]) -> tuple[int, list[int]]:
+    """The score of a job that uses just what it may, and the bytes to add to the score of each job's processes.
+
+    The kernel kills the process with the highest score, which is its size plus this offset. So each job's largest
+    process is put at one level plus the job's excess. The level is the lowest that needs no negative offset: a higher
+    one would have the kernel prefer a job within its request to somebody's runaway program.
+    """
+    share = default_share(memory.total, jobs)
+    # The size that the largest process has when its job reaches its request.
+    sizes = [job.largest_process + (job.requested or share) - job.used for job in jobs]
+    level = max((min(size, job.largest_process + memory.available) for job, size in zip(jobs, sizes)), default=0)
+    return level, [max(level - size, 0) for size in sizes]
