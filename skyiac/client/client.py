@@ -22,6 +22,7 @@ from skyiac.runtime.ranges import to_ranges
 if TYPE_CHECKING:
     from skyiac.client.agent import AgentInfo
     from skyiac.client.grids import Grid, GridLike
+    from skyiac.client.usage import ClusterUsage, UsagePoint
 
 _PAGE_SIZE = 1000
 _POLL = 20
@@ -239,6 +240,18 @@ class Client:
         from skyiac.client.agent import AgentInfo  # Its module would add 5% to the time of `queue`.
 
         return AgentInfo.from_json(self.call("info"))
+
+    def usage(self) -> "ClusterUsage":
+        """What each node, GPU and running job uses now."""
+        from skyiac.client.usage import ClusterUsage
+
+        return ClusterUsage.from_json(self.cluster, self.call("usage"))
+
+    def usage_series(self, job_id: int) -> list["UsagePoint"]:
+        """A job's usage over time, in at most 240 points, over all its ranks and attempts."""
+        from skyiac.client.usage import UsagePoint
+
+        return [UsagePoint.from_json(point) for point in self.call("usage-series", id=job_id)["points"]]
 
     def warnings(self) -> list[str]:
         """The head's warnings: that its disk is full, or that a file of the queue had to be restored."""
