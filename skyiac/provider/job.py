@@ -1,4 +1,4 @@
-"""The resource for the task's own job. An edit submits a new job, and a delete cancels nothing."""
+"""The resource for the task's own job. An edit submits what `resumption` decides, and a delete cancels nothing."""
 
 import hashlib
 import json
@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 
 from skyiac.client import install
 from skyiac.client.client import Client
-from skyiac.client.jobs import Job as QueuedJob
-from skyiac.client.jobs import JobSpec, JobStatus
+from skyiac.client.jobs import JobSpec
 from skyiac.client.keepalive import keepalive
 from skyiac.client.sources import Fetcher
 from skyiac.client.versions import Sender, Source
-from skyiac.compiler.plan import JobPlan, Sources
+from skyiac.compiler.plan import JobPlan, Sources, Upload
 from skyiac.compiler.stores import with_access_hint
 from skyiac.errors import SkyiacError
 from skyiac.filetree.selection import digest_of_selection
 from skyiac.filetree.snapshot import Snapshot
 from skyiac.filetree.tree import FileTree
+from skyiac.provider.job_observation import observe, with_jobs
 from skyiac.provider.job_properties import SUBMITTED, JobInputs, JobOutputs
 from skyiac.provider.notifications import update_in_place, with_notifications
 from skyiac.provider.resource import Resource
@@ -47,7 +47,7 @@ class Job(Resource[JobInputs, JobOutputs]):
         if agent is None or agent.pid is None or agent.database_id != inputs.database:
             return outputs.model_copy(update={"is_stale": True})
         with Client(inputs.nodes[0]) as client:
-            return _observe(client, outputs)
+            return observe(client, outputs)
 
     def update(self, old: JobInputs, outputs: JobOutputs, new: JobInputs) -> JobOutputs:
         if new.database != old.database:
@@ -62,10 +62,10 @@ class Job(Resource[JobInputs, JobOutputs]):
         if new.revision != old.revision:  # The earlier job ended with its nodes, and must not start again.
             new = new.model_copy(update={"replace_running": True})
         with Client(new.nodes[0]) as client:
-            outputs = with_lost_workers(_observe(client, outputs), old, new)
+            outputs = with_lost_workers(observe(client, outputs), old, new)
             if old.bucket_secrets is not None and new.bucket_secrets is None:
                 Fetcher(Sources().to_json(), {}).provide_buckets(new.nodes, ())
-            decisions = decide(old, outputs, new)
+            decisions = self._decide(old, outputs, new)
             if new.submission != old.submission or any(each.runs for each in decisions):
                 outputs = self._submit(client, new, outputs, decisions)
             else:
@@ -73,7 +73,7 @@ class Job(Resource[JobInputs, JobOutputs]):
                     self._fetch(new, _prepare_mount_points(new))  # A new worker gets the uploads from the head.
                 if new.replace_running and outputs.earlier:
                     client.cancel(outputs.earlier)
-                outputs = _with_jobs(client, outputs, outputs.current if new.resumes else outputs.ids)
+                outputs = with_jobs(client, outputs, outputs.current if new.resumes else outputs.ids)
             if (new.secrets, new.notifications) != (old.secrets, old.notifications):
                 for index, (job, number) in enumerate(zip(new.jobs, outputs.current, strict=True)):
                     update_in_place(client, number, job, new.notifications_of(index), new.secrets)
@@ -100,8 +100,17 @@ class Job(Resource[JobInputs, JobOutputs]):
         workers = [each if isinstance(each, dict) else {"incarnation": None} for each in new.get("workers", ())]
         before = JobInputs.model_validate(old)
         after = JobInputs.model_validate({**known, "head": before.head, "workers": workers, "settings": []})
-        decisions = decide(before, with_lost_workers(outputs, before, after), after)
+        decisions = self._decide(before, with_lost_workers(outputs, before, after), after)
         return {"decisions": [each._asdict() for each in decisions]}
+
+    def _decide(self, old: JobInputs, outputs: JobOutputs, new: JobInputs) -> list[Decision]:
+        # Under `watch` and `start` nothing was edited, and the files need not be here.
+        reads_files = (new.uploads, new.sources) != (old.uploads, old.sources) and any(j.setup_inputs for j in new.jobs)
+        snapshots = {each.destination: self._tree(each).snapshot() for each in new.uploads if reads_files}
+        return decide(old, outputs, new, _setup_digests(new, snapshots) if reads_files else ())
+
+    def _tree(self, upload: Upload) -> FileTree:
+        return FileTree(self.context.caller_directory / Path(upload.source).expanduser(), workdir=upload.is_workdir)
 
     def _submit(
         self,
@@ -132,9 +141,10 @@ class Job(Resource[JobInputs, JobOutputs]):
         changes = {
             "earlier": sorted(previous.difference(own)),
             "last_submitted": max([before.last_submitted, *submitted]),
+            "setup_digests": _setup_digests(inputs, files.snapshots),
             "done_before": sorted(set(before.succeeded).intersection(own)),
         }
-        return _with_jobs(client, before.model_copy(update=changes), own, task_ids)
+        return with_jobs(client, before.model_copy(update=changes), own, task_ids)
 
     def _send_files(self, client: Client, inputs: JobInputs) -> "_Files":
         mounts, sources, head = _prepare_mount_points(inputs), inputs.sources, inputs.settings[0]
@@ -148,7 +158,7 @@ class Job(Resource[JobInputs, JobOutputs]):
         sent = sender.send_task(
             [
                 Source(
-                    FileTree(self.context.caller_directory / Path(each.source).expanduser(), workdir=each.is_workdir),
+                    self._tree(each),
                     each.destination,
                     inputs.digests.get(each.source, each.digest) if each.is_workdir else each.digest,
                 )
@@ -205,6 +215,13 @@ def _prepare_mount_points(inputs: JobInputs) -> list[dict[str, str]]:
     ]
 
 
+def _setup_digests(inputs: JobInputs, snapshots: Mapping[str, Snapshot]) -> list[str]:
+    ref = inputs.sources.git.ref if inputs.sources and inputs.sources.git else None
+    return [
+        f"{digest_of_selection(job.setup_inputs, snapshots)}-{ref}" if job.setup_inputs else "" for job in inputs.jobs
+    ]
+
+
 def _submission_key(inputs: JobInputs, before: JobOutputs) -> str:
     """Return a key that is the same when an update is repeated, so that this makes no second job."""
     names = hashlib.sha256(json.dumps(inputs.names).encode()).hexdigest()[:16]
@@ -249,40 +266,3 @@ def _spec(job: JobPlan, name: str, task_id: str | None, inputs: JobInputs) -> Jo
     if task_id:
         fields["envs"] = {"SKYPILOT_TASK_ID": task_id} | job.envs
     return JobSpec(**fields, name=name, secrets=secrets, entrypoint="skyiac up", yaml=inputs.yaml or None)
-
-
-def _with_jobs(client: Client, known: JobOutputs, ids: list[int], task_ids: Sequence[str] = ()) -> JobOutputs:
-    """Return the outputs with `ids` as the task's own jobs. One that it had already keeps its task id."""
-    if not task_ids:
-        had = dict(zip(known.ids, known.task_ids, strict=False))
-        task_ids = [had.get(number, new) for number, new in zip(ids, client.task_ids(ids), strict=True)]
-    return _observe(client, known.model_copy(update={"ids": ids, "task_ids": list(task_ids)}))
-
-
-def _observe(client: Client, known: JobOutputs) -> JobOutputs:
-    own, earlier = _latest_retries(client, known.ids), client.jobs(known.earlier) if known.earlier else []
-    live = [job for job in (*earlier, *own) if not job.status.is_final and job.status is not JobStatus.CANCELLING]
-    succeeded = {job.id: job.nodes or range(job.num_nodes) for job in own if job.status is JobStatus.SUCCEEDED}
-    return JobOutputs(
-        ids=known.ids,
-        task_ids=known.task_ids,
-        last_submitted=known.last_submitted or max(known.ids, default=0),
-        done_before=known.done_before,
-        latest=[job.id for job in own],
-        earlier=sorted({job.id for job in live}.intersection(known.earlier)),
-        waiting=[job.id for job in live if job.attempts == 0],
-        running=[job.id for job in live if job.attempts > 0],
-        succeeded=list(succeeded),
-        ranks=[[rank for rank in ranks if rank] for ranks in succeeded.values()],
-        lost=[number for number in known.lost if number in succeeded],
-        has_failed=all(job.status.is_final for job in own) and len(succeeded) < len(own),
-        setup_failed=any(job.status is JobStatus.FAILED_SETUP for job in own),
-    )
-
-
-def _latest_retries(client: Client, ids: Sequence[int]) -> list[QueuedJob]:
-    jobs = client.jobs(ids) if ids else []
-    while retries := [job.retried_by for job in jobs if job.retried_by]:
-        found = {job.id: job for job in client.jobs(retries)}
-        jobs = [found[job.retried_by] if job.retried_by else job for job in jobs]
-    return jobs

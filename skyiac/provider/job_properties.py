@@ -78,6 +78,8 @@ class JobOutputs(Outputs):
     """Those of `succeeded` that ran on a worker which has lost its files since."""
     done_before: list[int] = Field(default_factory=list)
     """Those of `ids` that had succeeded before the pipeline was last resumed."""
+    setup_digests: list[str] = Field(default_factory=list)
+    """For each task of a pipeline, a digest of its `setup_inputs` at the last submission."""
     is_stale: bool = False
     """Whether the queue could not be asked at the last refresh."""
 

@@ -41,8 +41,11 @@ def dependencies(inputs: JobInputs) -> list[list[int]]:
     ]
 
 
-def decide(old: JobInputs, seen: JobOutputs, new: JobInputs) -> list[Decision]:
-    """Return a decision for each task of `new`. `seen` has the jobs of `old`."""
+def decide(old: JobInputs, seen: JobOutputs, new: JobInputs, setup_digests: Sequence[str] = ()) -> list[Decision]:
+    """Return a decision for each task of `new`.
+
+    `seen` has the jobs of `old`. `setup_digests` are those of `new`, unless its files are the same.
+    """
     if new.database != old.database:
         return [Decision(name, True, "the head is new") for name in new.names]
     progress, matches = _progress(seen), _match(old, new)
@@ -53,7 +56,11 @@ def decide(old: JobInputs, seen: JobOutputs, new: JobInputs) -> list[Decision]:
         reasons = dict.fromkeys(range(len(jobs)), reason)
     else:
         lost = set(seen.lost)
-        reasons = _unusable(old, new, jobs, progress) | _edited(old, new, matches)
+        reasons = _unusable(old, new, jobs, progress)
+        for index, (before, digest) in enumerate(zip(matches, setup_digests, strict=False)):
+            if before is not None and seen.setup_digests and digest != seen.setup_digests[before]:
+                reasons[index] = "its `setup_inputs` changed"
+        reasons |= _edited(old, new, matches)
         _spread(reasons, new, {index for index, job in enumerate(jobs) if job in lost})
     return [
         Decision(name, index in reasons, reasons.get(index) or f"job {job} {progress[job or 0]}", job)

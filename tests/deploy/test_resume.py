@@ -7,6 +7,7 @@ import yaml
 
 from skyiac.tokens import JOB
 from tests.support.agents import Gate
+from tests.support.cli import local_task
 from tests.support.lifetime import lines_of, lose
 from tests.support.processes import freeze_under, kill
 
@@ -41,6 +42,7 @@ def flow(skyiac, tmp_path):
     return Flow()
 
 
+@pytest.mark.full
 def test_up_keeps_what_succeeded_or_still_runs_and_exits_with_the_worst_status(skyiac, flow):
     skyiac("up", "flow.yaml", "-y", "-d")
     skyiac("wait", "flow", "2", code=100)
@@ -138,3 +140,18 @@ def test_exec_fans_out_through_a_task_with_no_script(skyiac, flow):
     flow.gate.open()
     assert skyiac("exec", "lab", "flow.yaml").out == "prepare\nright\njoin\n"
     assert [job["after"] for job in skyiac.jobs("lab").values()] == [[], [1], [1, 2]]
+
+
+@pytest.mark.full
+def test_an_edit_of_the_workdir_fixes_the_failed_task_and_one_of_setup_inputs_goes_back(skyiac):
+    first = {"workdir": "code", "setup": "cat packages", "job": {"setup_inputs": ["packages"]}, "run": "echo first"}
+    skyiac.write("t.yaml", yaml.safe_dump_all([local_task("first", **first), {"run": "cat script; false"}]))
+
+    def up_with(name, text):
+        skyiac.write(f"code/{name}", f"{text}\n")
+        return skyiac("up", "t.yaml", "-y", code=100).out.split()
+
+    skyiac.write("code/packages", "numpy\n")
+    assert up_with("script", "one") == ["numpy", "first", "one"]
+    assert up_with("script", "two") == ["two"]
+    assert up_with("packages", "torch") == ["torch", "first", "two"]

@@ -121,10 +121,11 @@ def test_dropping_a_node_that_has_run_a_job_needs_its_name(skyiac):
     assert len(skyiac.node_directories()) == 1
 
 
-def test_a_pipeline_runs_as_a_chain(skyiac):
+def test_a_pipeline_runs_as_a_chain_and_resumes_at_its_failure(skyiac):
     stages = ["name: chain", "resources: {infra: local}\nrun: echo a", "num_nodes: 2\nrun: exit 1", "run: echo c"]
     skyiac("up", skyiac.write("t.yaml", "\n---\n".join(stages)), "-y", code=100)
     assert [job["status"] for job in skyiac.jobs("chain").values()] == ["SUCCEEDED", "FAILED", "CANCELLED"]
+    assert skyiac.json("up", "t.yaml", "-y")["jobs"] == {"chain": [1, 4, 5]}
 
 
 def test_up_asks_and_ctrl_c_leaves_the_job_running(skyiac):
