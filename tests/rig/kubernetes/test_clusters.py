@@ -175,6 +175,8 @@ def test_ports_secrets_and_pod_config_of_a_running_service(user, kube):
     assert eventually(lambda: fetch("")) == canary[::-1]
     assert int(fetch("shm")) * 4096 >= 1 << 30
     assert user.changes("web.yaml") == []
+    assert "bills at an unknown rate" in seen
+    assert (user.clusters()["web"]["hourly_cost"], "Cost now: unknown" in user("cost").out) == (None, True)
 
     seen += user("up", "web.yaml", "-y", "-d", "--secret", "TOKEN", env={"TOKEN": second}).text
     secrets = {each["metadata"]["name"]: each.pop("data") for each in kube.objects("secrets")}
