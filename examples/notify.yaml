@@ -2,7 +2,7 @@
 #
 #   export SKYIAC_NOTIFY_URL=https://hooks.slack.com/services/...    # or Discord's, or your own server's
 #   skyiac up examples/notify.yaml
-#   skyiac ssh notify -- cat '~/events.txt'
+#   skyiac ssh notify -- 'cat ~/events.txt'
 #   skyiac down notify
 name: notify
 

@@ -1,6 +1,7 @@
 """A webhook on loopback that stands in for both Slack and Discord, with the limits that they document."""
 
 import json
+import ssl
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -60,8 +61,13 @@ def _verdict(headers, body):
 
 
 @contextmanager
-def running_webhook():
+def running_webhook(certificate=None, key=None):
     with Webhook() as server:
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate, key)
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+            server.url = server.url.replace("http:", "https:")
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:
             yield server

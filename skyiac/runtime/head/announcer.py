@@ -24,12 +24,14 @@ from skyiac.runtime.head.store import Store
 from skyiac.runtime.loop import Loop, Timer
 from skyiac.runtime.notifications.events import callback_statuses, sweep_event
 from skyiac.runtime.notifications.outbox import CALLBACK_LANE, FORMAT, READY, SENDER, STAGED, UNSTORED, Outbox
+from skyiac.runtime.ranges import ids_in, to_ranges
 from skyiac.runtime.status import NOTIFY_URL, JobStatus
 from skyiac.runtime.wire import Message, to_json
 
 _LAST_NUMBER = "last message"
 _EDITS = "notifications by job"
-"""The fact with what has replaced the `notify` and `event_callback` of unfinished jobs."""
+"""The fact with what has replaced the `notify` and `event_callback` of jobs, and so of their retries."""
+_MAX_EDITS = 100
 _MAX_WAITING = 10_000
 _MAX_UNSTORED = 8
 _CHECK_DELAY = 0.5
@@ -73,8 +75,12 @@ class Announcer:
         queue.on_sweep_end.append(self._on_sweep_end)
         loop.later(0, self._release)
 
-    def edit(self, job_id: int, asked: Message) -> None:
-        self._store.set_fact(_EDITS, {**self._store.facts.get(_EDITS, {}), str(job_id): asked})
+    def edit(self, job: Job, asked: Message) -> None:
+        job_id, spec = job.id, self._spec_of(job)
+        if spec == spec._replace(**asked):
+            return
+        edits = {**self._store.facts.get(_EDITS, {}), str(job_id): asked}
+        self._store.set_fact(_EDITS, {key: edits[key] for key in sorted(edits, key=int)[-_MAX_EDITS:]})
         self._quiet.discard(job_id)
 
     def _on_change(self, job: Job) -> None:
@@ -87,11 +93,15 @@ class Announcer:
         if job.ended_at:
             del self._statuses[job.id]
             self._quiet.discard(job.id)
-            if str(job.id) in (edits := self._store.facts.get(_EDITS, {})):
-                self._store.set_fact(_EDITS, {key: asked for key, asked in edits.items() if key != str(job.id)})
+
+    def _spec_of(self, job: Job) -> Spec:
+        edits, job_id = self._store.facts.get(_EDITS, {}), job.id
+        while edits and job_id and str(job_id) not in edits:
+            job_id = self._store.read(job_id, "retry_of")["retry_of"]
+        return self._store.stored(job.spec_id).spec._replace(**edits.get(str(job_id), {}))
 
     def _announce(self, job: Job, before: JobStatus | None) -> None:
-        spec = self._store.stored(job.spec_id).spec._replace(**self._store.facts.get(_EDITS, {}).get(str(job.id), {}))
+        spec = self._spec_of(job)
         events = () if spec.terminal else spec.notify or ()
         if not (events or spec.event_callback):
             self._quiet.add(job.id)
@@ -192,10 +202,13 @@ class Announcer:
 
     def _complete(self, message: Message) -> bool:
         """Add the job's row, and its sweep's counts. False if that sweep's outcome is of no interest."""
-        (message["row"],) = self._listing.rows([message["job"]])
+        job_id = message["job"]
         if "sweep" in message:
-            message["summary"] = self._listing.sweep(message["sweep"])
-            message["event"] = sweep_event(message["summary"]["counts"], message["events"])
+            summary = message["summary"] = self._listing.sweep(message["sweep"], with_ids=True)
+            message["event"], ranges = sweep_event(summary["counts"], message["events"]), summary.pop("ids")
+            standing = set(ids_in(ranges)) - self._store.retried_failures(ranges).keys()
+            job_id = self._store.first_unsuccessful(to_ranges(standing)) or job_id
+        (message["row"],) = self._listing.rows([job_id])
         return message["event"] is not None
 
     def _send_unstored(self, name: str, message: Message) -> None:

@@ -60,14 +60,15 @@ class Notifier:
         return self._announcer.outbox.problems() if self._announcer else []
 
     def _set_notifications(self, call: Call) -> Message:
-        """Replace the `notify` and `event_callback` of a job, unless it has ended."""
+        """Replace the `notify` and `event_callback` of a job, and of its retries."""
         asked = {name: call.request[name] for name in ("notify", "event_callback")}
         for name, value in asked.items():
             if value is not None:
                 check(name, value)
         _check_events(asked)
-        if call.request["id"] in self._queue.unfinished and (self._announcer or any(asked.values())):
-            self._start().edit(call.request["id"], asked)
+        job = self._queue.unfinished.get(call.request["id"])
+        if job and (self._announcer or any(asked.values())):
+            self._start().edit(job, asked)
         return {}
 
     def _start(self) -> Announcer:

@@ -22,7 +22,7 @@ _AS_PLAIN_TEXT = {
 
 
 def encode(cluster: str, event: str, row: Message, sweep: Message | None) -> bytes:
-    """The body for the job in `row`, or for the sweep that this job was the last of."""
+    """The body for the job in `row`, or for the sweep that this job stands for."""
     body = {**public_json(row), "cluster": cluster, "event": event}
     if sweep:
         body["counts"] = sweep["counts"]

@@ -8,6 +8,7 @@ import pytest
 from skyiac import SkyiacError
 from skyiac.client.install import probe
 from tests.support.agents import running_cluster
+from tests.support.webhooks import running_webhook
 
 
 @pytest.fixture
@@ -56,3 +57,12 @@ def test_on_a_full_disk_jobs_end_and_are_cancelled_for_good_and_with_room_the_qu
         assert (cluster.log(waiting), cluster.run().id) == ("ran\n", len(ids) + 3)
         assert not any("room" in warning for warning in cluster.client.warnings())
         assert "queue.db is damaged" in cluster.take_complaints()
+
+
+@pytest.mark.full
+def test_a_job_that_fills_the_disk_is_still_told_of(small_disk):
+    with running_webhook() as webhook, running_cluster(small_disk) as cluster:
+        filler = cluster.file()
+        cluster.submit(f"cat /dev/zero >{filler}", secrets={"SKYIAC_NOTIFY_URL": webhook.url})
+        assert webhook.await_messages(1)[0]["event"] == "failed"
+        filler.unlink()

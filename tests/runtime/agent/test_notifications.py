@@ -3,6 +3,7 @@ import os
 import random
 import signal
 import socket
+import subprocess
 from pathlib import Path
 
 import psutil
@@ -71,12 +72,26 @@ def test_a_sweep_sends_one_message_and_another_after_its_retry(cluster, webhook)
     await_empty_outbox(cluster)
     (message,) = webhook.messages
     assert (message["event"], message["counts"]) == ("failed", {"SUCCEEDED": 3, "FAILED": 1})
-    assert message["sweep"]["id"] == ids[0]
+    assert (message["sweep"]["id"], message["id"], message["status"]) == (ids[0], ids[1], "FAILED")
     assert message["text"].endswith(": 3 succeeded, 1 failed")
     fixed.touch()
     cluster.client.retry([ids[1]])
     message = webhook.await_messages(2)[1]
     assert (message["event"], message["counts"]) == ("succeeded", {"SUCCEEDED": 4})
+    assert message["status"] == "SUCCEEDED"
+
+
+def test_an_edit_of_a_running_job_holds_for_its_retry(cluster, webhook):
+    gate = cluster.gate()
+    job = cluster.submit(f"{gate.wait}; false")
+    cluster.until(job, "RUNNING")
+    cluster.client.set_secrets([job], {URL: webhook.url})
+    cluster.client.call("set-notifications", id=job, notify=["failed"], event_callback=None)
+    gate.open()
+    cluster.ended(job)
+    cluster.client.retry([job])
+    webhook.await_messages(2)
+    assert webhook.events == [(job, "failed"), (job + 1, "failed")]
 
 
 def test_a_busy_webhook_is_tried_again_when_it_says(cluster, webhook):
@@ -214,3 +229,17 @@ def test_a_slow_callback_delays_no_job_and_its_failure_is_shown(start):
     log = "sky_logs/managed_job_event/jobs-callback-1.log"
     assert warning == f"the event_callback of job 1 for SUCCEEDED exited with code 1; see ~/{log} on the head"
     assert Path(cluster.nodes[0].home, log).read_text().endswith("said STARTED\nsaid SUCCEEDED\n")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("is_trusted", [True, False])
+def test_https_needs_a_certificate_that_the_node_trusts(start, tmp_path, is_trusted):
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    subject = ["-subj", "/CN=webhook", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject], check=True)
+    cluster = start(node={"env": {"SSL_CERT_FILE": str(certificate)} if is_trusted else {}})
+    with running_webhook(certificate, key) as webhook:
+        cluster.run(secrets={URL: webhook.url})
+        await_empty_outbox(cluster)
+    assert len(webhook.messages) == is_trusted
+    assert ["does not trust its certificate" in each for each in cluster.client.warnings()] == [True] * (not is_trusted)
