@@ -51,3 +51,23 @@ def test_its_running_and_waiting_jobs_keep_their_files(skyiac, earlier, command)
         skyiac("exec", "c", "--num-nodes", "2", "--", "echo $(ls) $(cat model)").out.count("conf made model new") == 2
     )
     skyiac("down", "c", "-y")
+
+
+@pytest.mark.full
+def test_its_supervisor_keeps_its_jobs_and_measures_once_they_have_ended(skyiac, earlier):
+    skyiac.write(".skyiac.yaml", {"local": {"accelerators": {"H100": 1}}})
+    earlier("up", skyiac.write("t.yaml", local_task("c", run=HOLD)), "-y", "-d")
+    eventually(lambda: "started" in skyiac("logs", "c", 1, "--no-follow", code=None).out)
+    assert "`skyiac up`" in skyiac("top", "c", code=1).err
+
+    skyiac("up", "t.yaml", "-y", "-d")
+    assert "Node 0: it measures nothing until" in skyiac("top", "c").out
+    job = {"resources": {"accelerators": "H100"}, "job": {"min_gpu_utilization": {"percent": 5, "window": "1m"}}}
+    assert "min_gpu_utilization is not applied" in skyiac("exec", "c", skyiac.write("j.yaml", job | {"run": ":"})).out
+
+    (skyiac.node_directories()[0] / "home/released").touch()
+    skyiac("wait", "c")
+    eventually(lambda: skyiac.json("top", "c")["nodes"][0]["problem"] is None)
+    skyiac("exec", "c", "--", "true")
+    assert [job["usage"]["cpu_seconds"] is None for job in skyiac.jobs("c").values()] == [True, True, False]
+    skyiac("down", "c", "-y")

@@ -66,6 +66,8 @@ class LaunchCommands:
             command["env"]["SKYIAC_TERMINAL"] = "1"
         if job.demand.memory or job.demand.devices:
             command["limits"] = _limits(attempt, key)
+        if stored.spec.min_gpu_utilization and not job.demand.devices and key.endswith(".run.0"):
+            command["notes"] = ["min_gpu_utilization has no effect, since the job has no GPU"]
         return command
 
     def _params(self, job_id: int, spec: Spec) -> dict[str, str]:

@@ -179,7 +179,7 @@ class Runner:
         for key, attempt in self._unsent.items():
             member, command = attempt.tasks[key], self._launch_commands.launch(attempt, key)
             if notes := self.checkouts.take_notes(member):
-                command["notes"] = notes
+                command["notes"] = [*notes, *command.get("notes", ())]
             member.send(command)
         self._unsent.clear()
 

@@ -1,4 +1,7 @@
-"""The supervisor's part: it runs the sampler while there are tasks, and adds what only a task's parent can know."""
+"""The supervisor's part: it runs the sampler while there are tasks, and adds what only a task's parent can know.
+
+Nothing here may be imported late: the supervisor outlives the zipapp that it was started from.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ from skyiac.runtime.channel import Channel
 from skyiac.runtime.directory import AgentDirectory, read_text, remove
 from skyiac.runtime.loop import Loop, Timer, cancel, clock
 from skyiac.runtime.task import Task
-from skyiac.runtime.usage import oom
+from skyiac.runtime.usage import cgroups, oom
 from skyiac.runtime.wire import Message
 
 _MIN_AGE = 0.1
@@ -94,8 +97,6 @@ class Meter:
 
     def on_end(self, task: Task) -> None:
         if task.cgroup:
-            from skyiac.runtime.usage import cgroups
-
             used = cgroups.counters(f"{task.cgroup}/cpu.stat").get("usage_usec", 0) / 1e6
             task.cpu_seconds = max(task.cpu_seconds, used)
             cgroups.remove(task.cgroup)
@@ -108,6 +109,9 @@ class Meter:
             self._check_after(_LINGER)
 
     def request_sample(self, request: Message) -> None:
+        if not processes.HAS_PROC:
+            self._send({**request, "op": "usage", "tasks": {}, "node": {"problem": "only Linux can be sampled"}})
+            return
         self._wanted_until = clock() + _LINGER_FOR_CLIENT
         self._start_sampler().send(request)
         self._check_after(_LINGER_FOR_CLIENT)
@@ -153,8 +157,9 @@ class Meter:
             self._sampler.send({"op": "tasks", "tasks": tasks})
             self._is_sampler_new = False
         elif message["op"] == "kill" and message["task"] in running:
-            running[message["task"]].out_of_memory = message["cause"]
-            self._kill(running[message["task"]])
+            task = running[message["task"]]
+            task.out_of_memory, task.totals = message["cause"], message["totals"]
+            self._kill(task)
         elif message["op"] == "usage":
             self._level, self._total = message["oom_level"], message["oom_total"]
             message["tasks"] = {key: sample for key, sample in message["tasks"].items() if key in running}
@@ -174,8 +179,6 @@ class Meter:
         self._oom_kills, self._oom_read_at = kills, now
 
     def _enter_cgroup(self, task: Task, env: dict[str, str]) -> str:
-        from skyiac.runtime.usage import cgroups
-
         if self._cgroup_parent is None:
             own = next(oom.memory_cgroups(), None)
             self._cgroup_parent = (own and cgroups.take_over(own, self._directory, self._marks)) or False

@@ -44,23 +44,21 @@ def default_share(total: int, jobs: Sequence[JobMemory]) -> int:
     return max(total - sum(job.requested for job in jobs), 0) // max(len(jobs), 2)
 
 
-def choose_victim(memory: Memory, jobs: Sequence[JobMemory]) -> JobMemory | None:
+def choose_victim(memory: Memory, jobs: Sequence[JobMemory], share: int) -> JobMemory | None:
     """The job to end: under pressure, the one that is furthest over its request. One within its request never is."""
     if memory.headroom > 0 or not jobs or any(job.is_exiting for job in jobs):
         return None
-    share = default_share(memory.total, jobs)
     worst = max(jobs, key=lambda job: job.used - (job.requested or share))
     return worst if worst.used > (worst.requested or share) else None
 
 
-def kernel_ranking(memory: Memory, jobs: Sequence[JobMemory]) -> tuple[int, list[int]]:
+def kernel_ranking(memory: Memory, jobs: Sequence[JobMemory], share: int) -> tuple[int, list[int]]:
     """The score of a job that uses just what it may, and the bytes to add to the score of each job's processes.
 
     The kernel kills the process with the highest score, which is its size plus this offset. So each job's largest
     process is put at one level plus the job's excess. The level is the lowest that needs no negative offset: a higher
     one would have the kernel prefer a job within its request to somebody's runaway program.
     """
-    share = default_share(memory.total, jobs)
     # The size that the largest process has when its job reaches its request.
     sizes = [job.largest_process + (job.requested or share) - job.used for job in jobs]
     level = max((min(size, job.largest_process + memory.available) for job, size in zip(jobs, sizes)), default=0)

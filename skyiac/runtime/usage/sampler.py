@@ -27,8 +27,8 @@ from skyiac.runtime.wire import Message
 if TYPE_CHECKING:
     from skyiac.runtime.usage.gpus import GpuReader, Reading
 
-PERIOD = 2
-_MIN_PERIOD = 0.25
+_MIN_PERIOD, _PERIOD, _MAX_PERIOD = 0.25, 2, 10
+"""The shortest is for a task that has just started, and the longest for a thousand tasks."""
 _CPU_SHARE, _CPU_SHARE_UNDER_PRESSURE, _CPU_SHARE_OF_PSS = 1 / 100, 1 / 10, 1 / 200
 """The parts of a core that sampling may take. It becomes less frequent before it takes more."""
 _FASTEST_ALLOCATION = 16 << 30
@@ -61,7 +61,9 @@ class Sampler:
         self._is_asking = self._awaits_gpus = False
         self._request: Message = {}
         """A client's request that is not answered yet."""
-        self._sampled_at = self._cost = self._next_pss = self._gpus_wanted_until = 0.0
+        self._cost = self._last_cost = 0.0
+        """The CPU time of a sample, as the lesser of the last two, since one may have had to import code."""
+        self._sampled_at = self._next_pss = self._gpus_wanted_until = 0.0
         self._exiting_since = math.inf
         self._headroom = math.inf
         """The headroom at the last sample."""
@@ -75,7 +77,10 @@ class Sampler:
             self._gpus_wanted_until = clock() + 2 * _GPU_WAIT
             self._ask_for_tasks()
         else:
-            self._sample_at(self._sampled_at + max(_MIN_PERIOD, self._cost / _CPU_SHARE))
+            self._sample_after(_MIN_PERIOD, _CPU_SHARE)
+
+    def _sample_after(self, pause: float, cpu_share: float) -> None:
+        self._sample_at(self._sampled_at + min(max(pause, self._cost / cpu_share), _MAX_PERIOD))
 
     def _sample_at(self, moment: float) -> None:
         if self._sample_timer is None or moment < self._sample_timer.due:
@@ -109,11 +114,12 @@ class Sampler:
             event.update(request=self._request["request"], node=self._describe_node(memory, reading))
             self._request = {}
         self._supervisor.send(event)
-        self._sampled_at, self._cost = clock(), time.thread_time() - spent
+        cost = time.thread_time() - spent
+        self._sampled_at, self._cost, self._last_cost = clock(), min(cost, self._last_cost), cost
         self._headroom = memory.headroom if memory else math.inf
         if tasks:
             youngest = self._sampled_at - max(task["started"] for task in tasks)
-            self._sample_at(self._sampled_at + max(min(youngest, PERIOD), _MIN_PERIOD, self._cost / _CPU_SHARE))
+            self._sample_after(min(max(youngest, _MIN_PERIOD), _PERIOD), _CPU_SHARE)
         self._watch_memory()
 
     def _read_tasks(self, tasks: Sequence[Message], *, is_urgent: bool) -> list[JobMemory]:
@@ -151,12 +157,14 @@ class Sampler:
         self._exiting_since = min(self._exiting_since, clock()) if any(job.is_exiting for job in jobs) else math.inf
         if clock() - self._exiting_since > _EXIT_WAIT:  # It is stuck, as in a driver.
             jobs = [job._replace(used=0, is_exiting=False) if job.is_exiting else job for job in jobs]
-        if victim := pressure.choose_victim(memory, jobs):
-            share = pressure.default_share(memory.total, jobs)
+        offered = int(self._settings.members[self._settings.rank].memory_gib * (1 << 30))
+        share = pressure.default_share(min(memory.total, offered), jobs)
+        if victim := pressure.choose_victim(memory, jobs, share):
             cause = {"by": "sampler", "used": victim.used, "share": share, **memory._asdict()}
-            self._supervisor.send({"op": "kill", "task": victim.key, "cause": cause})
+            totals = self._tasks[victim.key].totals
+            self._supervisor.send({"op": "kill", "task": victim.key, "cause": cause, "totals": totals})
             self._supervisor.flush()
-        level, offsets = pressure.kernel_ranking(memory, jobs)
+        level, offsets = pressure.kernel_ranking(memory, jobs, share)
         for usage, offset in zip(self._tasks.values(), offsets):
             value = oom.adjustment(self._own_adjustment, offset, memory.total)
             for process in usage.processes:
@@ -173,7 +181,7 @@ class Sampler:
         if memory.headroom < self._headroom * 2 / 3 and self._headroom > 0:
             self._ask_for_tasks()
         elif memory.headroom <= 0:
-            self._sample_at(self._sampled_at + max(_MIN_WATCH_PERIOD, self._cost / _CPU_SHARE_UNDER_PRESSURE))
+            self._sample_after(_MIN_WATCH_PERIOD, _CPU_SHARE_UNDER_PRESSURE)
         self._headroom = max(self._headroom, memory.headroom)
         pause = max(memory.headroom / _FASTEST_ALLOCATION, _MIN_WATCH_PERIOD)
         self._watch_timer = self._loop.later(pause, self._watch_memory)

@@ -13,6 +13,10 @@ GIB = 1 << 30
 FULL = Memory(100 * GIB, 0)
 
 
+def victim_of(memory, jobs):
+    return choose_victim(memory, jobs, default_share(memory.total, jobs))
+
+
 def jobs_of(**sizes):
     """Each is a pair of GiB: requested, and used by one process."""
     return [JobMemory(key, int(a * GIB), int(b * GIB), int(b * GIB)) for key, (a, b) in sizes.items()]
@@ -33,16 +37,16 @@ def jobs_of(**sizes):
     ],
 )
 def test_under_pressure_the_job_furthest_over_its_request_ends(jobs, victim):
-    chosen = choose_victim(FULL, jobs)
+    chosen = victim_of(FULL, jobs)
     assert (chosen and chosen.key) == victim
 
 
 def test_with_room_a_job_over_its_request_runs_on():
-    assert choose_victim(Memory(100 * GIB, GIB), jobs_of(over=(1, 99))) is None
+    assert victim_of(Memory(100 * GIB, GIB), jobs_of(over=(1, 99))) is None
 
 
 def test_no_second_job_ends_while_the_first_is_freeing_its_memory():
-    assert choose_victim(FULL, [*jobs_of(over=(1, 2)), JobMemory("dying", GIB, 0, is_exiting=True)]) is None
+    assert victim_of(FULL, [*jobs_of(over=(1, 2)), JobMemory("dying", GIB, 0, is_exiting=True)]) is None
 
 
 sizes = st.integers(0, 30 * GIB)
@@ -53,15 +57,15 @@ job_lists = st.lists(st.tuples(sizes, sizes, st.floats(0, 1)), min_size=1, max_s
 
 @given(job_lists)
 def test_a_job_within_its_request_is_never_chosen(jobs):
-    victim = choose_victim(FULL, jobs)
+    victim = victim_of(FULL, jobs)
     assert victim is None or victim.used > victim.requested
     assert victim or all(job.used <= job.requested for job in jobs if job.requested)
 
 
 @given(job_lists, sizes)
 def test_the_kernel_ranks_every_job_over_its_request_above_every_job_within(jobs, available):
-    level, offsets = kernel_ranking(Memory(100 * GIB, available), jobs)
     share = default_share(100 * GIB, jobs)
+    level, offsets = kernel_ranking(Memory(100 * GIB, available), jobs, share)
     for job, offset in zip(jobs, offsets, strict=True):
         assert (job.largest_process + offset > level) == (job.used > (job.requested or share))
     assert level <= max(job.largest_process for job in jobs) + available
