@@ -236,6 +236,33 @@ class Client:
         """Replace the secrets of these jobs, for the attempts that have not started yet."""
         self.call("set-secrets", ids=list(ids), secrets=dict(secrets))
 
+    def run_in_terminal(self, spec: JobSpec) -> Job:
+        """Queue a job, give it this process's terminal, and return it once it has ended. With no `run`, it is bash."""
+        from skyiac.client.terminal import run_in_terminal
+
+        return run_in_terminal(self, self._nodes, spec)
+
+    def download(
+        self, source: str, dest: str | os.PathLike[str], *, jobs: Iterable[int] | None = None, rank: int = 0
+    ) -> list[str]:
+        """Copy a path or glob from node `rank`, or from where that rank of each of `jobs` ran, as `skyiac cp` does.
+
+        Returns the files that got a suffix, because another node had sent a different one of their name.
+        """
+        from skyiac.client import cp
+
+        ends = cp.endpoints(self._nodes, self._mounts, None if jobs is None else self.jobs(jobs), rank)
+        return cp.download(ends, source, os.fspath(dest))
+
+    def upload(
+        self, source: str | os.PathLike[str], dest: str, *, jobs: Iterable[int] | None = None, rank: int = 0
+    ) -> None:
+        """The reverse of `download`."""
+        from skyiac.client import cp
+
+        ends = cp.endpoints(self._nodes, self._mounts, None if jobs is None else self.jobs(jobs), rank)
+        cp.upload(ends, [os.fspath(source)], dest)
+
     def info(self) -> "AgentInfo":
         from skyiac.client.agent import AgentInfo  # Its module would add 5% to the time of `queue`.
 

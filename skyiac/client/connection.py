@@ -111,7 +111,7 @@ class _Connection:
 
 
 def _await_bridge(bridge: Process, head: Node) -> None:
-    if not _skip_to(bridge.stream, wire.BRIDGE_READY):
+    if not skip_to(bridge.stream, wire.BRIDGE_READY):
         cause = bridge.wait().stderr.strip().rpartition("\n")[2]
         if not cause:  # Without an agent, Python or the shell would have said so. A pod that shuts down kills it.
             raise ConnectionResetError("its connection was ended from the node")
@@ -121,7 +121,7 @@ def _await_bridge(bridge: Process, head: Node) -> None:
         raise SkyiacError(failure["code"], f"node {head.ip}: {failure['message']}", failure["hint"])
 
 
-def _skip_to(stream: socket.socket, marker: bytes) -> bool:
+def skip_to(stream: socket.socket, marker: bytes) -> bool:
     seen = b""
     with suppress(ConnectionResetError):
         while seen != marker and (byte := stream.recv(1)):

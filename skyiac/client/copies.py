@@ -15,16 +15,19 @@ from skyiac.remote.node import Node
 from skyiac.runtime.files.wire import CHUNK, TransferError, Wire
 
 _NO_MOUNTS: Mapping[str, str] = MappingProxyType({})
+_ADDED_ACTIONS = ("send-matches", "locate")
+# The first release took any other action for `send`, and fails only because these have two arguments.
+_SIGNS_OF_UNKNOWN_ACTION = ("needs a newer skyiac", "send_tree() takes")
 
 
 def upload(node: Node, source: str, target: str, mounts: Mapping[str, str] = _NO_MOUNTS) -> None:
     """Copy a file or a whole directory to a node, as `cp -r` would. No ignore file applies."""
     os.stat(source)
-    location = path_on_node(node, target, mounts) + ("/" if _names_a_directory(target) else "")
-    with open_transfer(node, "receive", location, _name_of(source)) as wire:
+    location = path_on_node(node, target, mounts) + ("/" if names_a_directory(target) else "")
+    with open_transfer(node, "receive", location, name_of(source)) as wire:
         wire.send_tree(source)
         (blocked,) = wire.receive()
-    _refuse_if_blocked(blocked, target)
+    refuse_if_blocked(blocked, target)
 
 
 def download(node: Node, source: str, target: str, mounts: Mapping[str, str] = _NO_MOUNTS) -> None:
@@ -33,8 +36,8 @@ def download(node: Node, source: str, target: str, mounts: Mapping[str, str] = _
 
     location = path_on_node(node, source, mounts)
     with open_transfer(node, "send", location) as wire:
-        copy = receive_copy(wire, target, _name_of(source if source.strip("~/") else location))
-    _refuse_if_blocked(copy.blocked, target)
+        copy = receive_copy(wire, target, name_on_node(node, source))
+    refuse_if_blocked(copy.blocked, target)
 
 
 @contextmanager
@@ -48,6 +51,11 @@ def open_transfer(node: Node, action: str, path: str, *arguments: str) -> Iterat
             process.wait()
         except (EOFError, ConnectionError):
             reason = process.wait().stderr.strip().rpartition("\n")[2] or "the transfer was cut off"
+            if action in _ADDED_ACTIONS and any(sign in reason for sign in _SIGNS_OF_UNKNOWN_ACTION):
+                fix = "`skyiac up` installs the agent that goes with this version of skyiac"
+                raise SkyiacError(
+                    "agent-mismatch", "the cluster's agent knows neither globs nor `--job`", fix
+                ) from None
             full = any(sign in reason for sign in ("No space left", "quota exceeded", "disk is full"))
             hint = "free some space there, or leave files out with .skyignore" if full else None
             raise SkyiacError("transfer-failed", f"on node {node.ip}: {reason}", hint) from None
@@ -60,17 +68,22 @@ def open_transfer(node: Node, action: str, path: str, *arguments: str) -> Iterat
                 pass
 
 
-def _name_of(source: str) -> str:
+def name_of(source: str) -> str:
     """The name that a copy of `source` gets. It is `.` for `dir/.`, which copies the directory's contents."""
     name = posixpath.basename(source.rstrip("/"))
     return "." if name in ("", "..") else name
 
 
-def _names_a_directory(target: str) -> bool:
+def name_on_node(node: Node, source: str) -> str:
+    """As `name_of`, for a path on a node, where an empty one is the workdir."""
+    return name_of(source if source.strip("~/") else {"": "sky_workdir", "~": node.home}.get(source[:1], source))
+
+
+def names_a_directory(target: str) -> bool:
     return posixpath.basename(target) in ("", ".", "..", "~")
 
 
-def _refuse_if_blocked(blocked: Sequence[str], target: str) -> None:
+def refuse_if_blocked(blocked: Sequence[str], target: str) -> None:
     if blocked:
         listed = ", ".join(repr(path or target) for path in blocked[:5])
         raise SkyiacError(

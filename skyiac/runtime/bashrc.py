@@ -64,3 +64,9 @@ def prelude(script: str, own_names: Sequence[str], workdir: str, *, has_bashrc: 
     if unset_devices:
         lines.append(_UNSET_DEVICES)
     return "\n".join(lines)
+
+
+def interactive_shell(own_names: Sequence[str]) -> str:
+    """A script that becomes an interactive bash. That reads .bashrc again, and the job's variables still win."""
+    read_bashrc = "[[ ! -r ~/.bashrc ]] || source ~/.bashrc"
+    return f"exec bash --rcfile <(echo '{read_bashrc}'; declare -p {' '.join(own_names)}; printf 'cd %q' \"$PWD\")"

@@ -15,7 +15,7 @@ from typing import Any, Sequence
 
 from skyiac.runtime import processes, programs, wire
 from skyiac.runtime.directory import AgentDirectory
-from skyiac.runtime.launch import SYSTEM_PATH, TASK_VARIABLE
+from skyiac.runtime.launch import SYSTEM_PATH, TASK_VARIABLE, TERMINAL_VARIABLE
 from skyiac.runtime.machine import container
 from skyiac.runtime.sources import bucket_replay, mounts
 from skyiac.runtime.termination import POLL_INTERVAL
@@ -54,6 +54,7 @@ def _run(
     directory: AgentDirectory, mounted: Sequence[mounts.Mount], spec: dict[str, Any] | None, argv: Sequence[str]
 ) -> int:
     task = os.environ.pop(TASK_VARIABLE, None)
+    terminal = os.environ.pop(TERMINAL_VARIABLE, None)
     variables = dict(os.environ)
     is_attached = variables.pop("_SKYIAC_ATTACHED", None)
     # Not the agent's own lock, which a long copy may hold.
@@ -73,6 +74,8 @@ def _run(
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         os.execvpe(argv[0], list(argv), env)
     _report_start(directory, task)
+    if spec and terminal:
+        return node_container.run_on_terminal(argv, variables, terminal)
     if spec:
         return node_container.run(argv, variables, is_setup="SKYPILOT_SETUP_NODE_RANK" in variables)
     with subprocess.Popen(argv) as job:

@@ -14,6 +14,8 @@ from skyiac.runtime.tool_stubs import Toolbox
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 TASK_VARIABLE = "_SKYIAC_TASK"
 """The variable that tells `skyiac.runtime.job_wrapper` which task it runs."""
+TERMINAL_VARIABLE = "SKYIAC_TERMINAL"
+"""The variable with which the head asks for a terminal. `skyiac.runtime.job_wrapper` gets the job's id in it."""
 # A script travels in the environment: in the argv, its own `pkill -f PATTERN` would find it. A long one goes by file.
 _MAX_INLINE_SCRIPT = 30_000
 _RUN_SCRIPT = 'eval "unset _SKYIAC_SCRIPT; $_SKYIAC_SCRIPT"'
@@ -60,6 +62,12 @@ class Launcher:
     def prepare(
         self, key: str, run: str | Sequence[str], own_env: dict[str, str], cwd: str
     ) -> tuple[list[str], dict[str, str]]:
+        terminal = None
+        if TERMINAL_VARIABLE in own_env:
+            own_env = {name: value for name, value in own_env.items() if name != TERMINAL_VARIABLE}
+            if key.endswith(".run.0"):
+                terminal = key.partition("/")[0]
+                run = bashrc.interactive_shell(list(own_env)) if run in ("bash", ["bash"]) else run
         env = {**self._env, **own_env, "_SKYIAC_PRELUDE": self._prelude(key, run, own_env, cwd)}
         if self._toolbox:
             script = run if isinstance(run, str) else ""
@@ -67,7 +75,7 @@ class Launcher:
             env.update(PATH=self._toolbox.extend(env["PATH"], script), _SKYIAC_PRELUDE=code)
         prelude = _RUN_PRELUDE
         if not isinstance(run, str):
-            return self._wrap(key, [self._bash, "-c", f'{prelude}"$@"', "bash", *run], env), env
+            return self._wrap(key, [self._bash, "-c", f'{prelude}"$@"', "bash", *run], env, terminal), env
         if len(run) <= _MAX_INLINE_SCRIPT:
             env["_SKYIAC_SCRIPT"] = run
         else:
@@ -76,20 +84,27 @@ class Launcher:
             with open(path, "wb") as file:
                 file.write(run.encode(errors="surrogateescape"))
             prelude += f"_SKYIAC_SCRIPT=$(<{_quote(path)}); command -p rm -f {_quote(path)}; "
-        return self._wrap(key, [self._bash, "-c", prelude + _RUN_SCRIPT], env), env
+        return self._wrap(key, [self._bash, "-c", prelude + _RUN_SCRIPT], env, terminal), env
 
-    def _wrap(self, key: str, argv: list[str], env: dict[str, str]) -> list[str]:
-        """Wrap `argv` in bubblewrap and the job wrapper, as far as the node needs them.
+    def _wrap(self, key: str, argv: list[str], env: dict[str, str], terminal: str | None) -> list[str]:
+        """Wrap `argv` in a terminal, bubblewrap and the job wrapper, as far as they are needed.
 
-        Every setup and rank passes here.
+        Every setup and rank passes here. `terminal` is the job's id, if this task is to have one.
         """
+        if terminal and self._wrapper_config.get("container"):
+            env[TERMINAL_VARIABLE] = terminal
+        elif terminal:  # Inside bubblewrap, which Ctrl-C would end.
+            argv = self._command("terminal", "run", self._directory.path, terminal, *argv)
         if self._settings.binds and not self._wrapper_config.get("container"):
             options = binds.bubblewrap_options(self._settings.binds, self._directory.bind_root)
             argv = [self._find("bwrap"), *options, "--chdir", self.workdir, "--", *argv]
         if self.needs_wrapper:
             env[TASK_VARIABLE] = key
-            argv = [self._settings.python, "-I", "-S", self._directory.zipapp, "surround", self._directory.path, *argv]
+            argv = self._command("surround", self._directory.path, *argv)
         return argv
+
+    def _command(self, *words: str) -> list[str]:
+        return [self._settings.python, "-I", "-S", self._directory.zipapp, *words]
 
     def _prelude(self, key: str, run: str | Sequence[str], own_env: dict[str, str], cwd: str) -> str:
         devices = ",".join(name for _, name in self._settings.members[self._settings.rank].devices)

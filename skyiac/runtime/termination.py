@@ -6,7 +6,7 @@ that handles SIGTERM gets it alone, and the processes around it wait until it ha
 - Its children and the readers of its output keep running.
 - The scripts and launchers above it are paused with SIGSTOP, so that none goes on to its next command.
 
-Any other process gets SIGTERM at once.
+Any other process gets SIGTERM at once. An interactive shell ignores that, so it gets SIGHUP once it is at its prompt.
 """
 
 from __future__ import annotations
@@ -46,6 +46,7 @@ class Termination:
         self._probed_until: dict[int, float] = {}
         self._reading_until: dict[int, float] = {}
         self._relaying_until: dict[int, float] = {}
+        self._idle_since: dict[int, float] = {}
 
     def signals(self, table: Sequence[Process], now: float) -> list[tuple[int, int]]:
         """The pids and signals to send now, in this order."""
@@ -82,10 +83,17 @@ class Termination:
 
         signals: list[tuple[int, int]] = [(pid, signal.SIGSTOP) for pid in paused.pids if pid not in self._paused]
         signals += [(process.pid, signal.SIGTERM) for process in terminated]
+        signals += [(pid, signal.SIGHUP) for pid in self._idle_shells(tree, now)]
         stopped = self._paused | {process.pid for process in terminated if process.is_stopped}
         self._paused = set(paused.pids)
         resumed = stopped - self._paused
         return signals + [(process.pid, signal.SIGCONT) for process in reversed(tree.order) if process.pid in resumed]
+
+    def _idle_shells(self, tree: _Tree, now: float) -> list[int]:
+        """The shells on a terminal that have had no command running for a while, yet are still there."""
+        idle = [each for each in tree.order if each.is_shell and not tree.children[each.pid] and _has_terminal(each)]
+        self._idle_since = {shell.pid: self._idle_since.get(shell.pid, now) for shell in idle}
+        return [pid for pid, since in self._idle_since.items() if now >= since + _FORWARD_TIME]
 
     def _begin(
         self, handler: Process, programs: list[Process], children: list[Process], now: float, paused: _Paused
@@ -232,6 +240,10 @@ class _Paused:
 
 def _handles(process: Process) -> bool:
     return process.catches_term and process.name not in _WRAPPERS
+
+
+def _has_terminal(process: Process) -> bool:
+    return any(file.descriptor == 0 and file.target.startswith("/dev/pts/") for file in process.files)
 
 
 def _is_worker(child: Process, parent: Process) -> bool:

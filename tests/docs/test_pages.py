@@ -48,7 +48,8 @@ def unknown_words(words):
     known = {"--help", "--debug", *(name for each in command.params for name in (*each.opts, *each.secondary_opts))}
     ours = words[: words.index("--")] if "--" in words else words
     flags = (re.match(r"\[?(--?[a-z][a-z-]*)", word) for word in ours)
-    return [flag[1] for flag in flags if flag and flag[1] not in known]
+    unknown = [flag[1] for flag in flags if flag and flag[1] not in known]
+    return [flag for flag in unknown if not {f"-{letter}" for letter in flag[1:]} <= known]  # As in `-it`.
 
 
 @pytest.mark.parametrize(

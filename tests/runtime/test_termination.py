@@ -1,6 +1,6 @@
 """The choice of signals, from a table of processes. `tests/runtime/agent/test_stopping.py` has the real ones."""
 
-from signal import SIGCONT, SIGSTOP, SIGTERM
+from signal import SIGCONT, SIGHUP, SIGSTOP, SIGTERM
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -83,6 +83,14 @@ def test_nothing_is_paused_in_a_group_that_its_parents_exit_would_orphan():
 
 def test_a_stopped_process_is_continued_to_get_sigterm():
     assert Termination(0, GRACE).signals([SCRIPT._replace(is_stopped=True)], 0) == [(1, SIGTERM), (1, SIGCONT)]
+
+
+def test_an_interactive_shell_is_hung_up_only_once_its_command_has_saved():
+    shell = SCRIPT._replace(ignores_term=True, files=(OpenFile(0, "/dev/pts/3", is_writable=True),))
+    termination = Termination(0, GRACE)
+    before = [termination.signals([shell, TRAINER], now) for now in (0, 5)] + [termination.signals([shell], 6)]
+    assert all((1, SIGHUP) not in signals for signals in before)
+    assert (1, SIGHUP) in termination.signals([shell], 7)
 
 
 @st.composite

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from skyiac.cli.names import ClusterName
-from skyiac.cli.output import say, warn
+from skyiac.cli.output import note, printable, say, warn
+from skyiac.cli.selectors import nothing_matches, selection_of, with_filters
+from skyiac.client.selection import Selection
 from skyiac.errors import SkyiacError
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-
+    from skyiac.client.cp import Endpoint
     from skyiac.remote.node import Node
 
 _ON_CLUSTER = re.compile(r"([A-Za-z0-9][\w.-]*):(.*)", re.DOTALL)
@@ -24,24 +25,41 @@ _ON_CLUSTER = re.compile(r"([A-Za-z0-9][\w.-]*):(.*)", re.DOTALL)
 RankOption = Annotated[int, typer.Option("--rank", min=0, help="The node, counted from the head, which is 0.")]
 
 
+@with_filters
 def cp(
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A local path, or NAME:PATH on a cluster.")],
+    sources: Annotated[
+        list[str], typer.Argument(metavar="SOURCE...", help="Local paths, or one NAME:PATH. Each may be a quoted glob.")
+    ],
     dest: Annotated[str, typer.Argument(metavar="DEST", help="The other of the two.")],
-    rank: RankOption = 0,
+    filters: Selection,
+    jobs: Annotated[
+        list[str] | None, typer.Option("--job", metavar="JOBS", help="The nodes that these jobs ran on: 3,7,12-20.")
+    ] = None,
+    rank: Annotated[
+        int, typer.Option("--rank", min=0, help="The node, counted from the head, which is 0. With jobs, their rank.")
+    ] = 0,
 ) -> None:
-    """Copy files to or from a cluster. It acts as `cp -r` does, and a PATH there starts from ~/sky_workdir."""
-    from skyiac.client.copies import download, upload
+    """Copy files to or from a cluster. It acts as `cp -r` does, and a PATH there starts from ~/sky_workdir.
 
-    remote_source, remote_dest = _ON_CLUSTER.fullmatch(source), _ON_CLUSTER.fullmatch(dest)
-    if remote_source and not remote_dest:
-        node, mounts = _node_of(remote_source[1], rank)
-        download(node, remote_source[2], dest, mounts)
-    elif remote_dest and not remote_source:
-        node, mounts = _node_of(remote_dest[1], rank)
-        upload(node, source, remote_dest[2], mounts)
-    else:
+    With --job or a filter, it copies from or to each node that one of those jobs ran on.
+    """
+    from skyiac.client.cp import download, upload
+
+    selection = selection_of(jobs, filters)
+    remote_sources, remote_dest = list(filter(None, map(_ON_CLUSTER.fullmatch, sources))), _ON_CLUSTER.fullmatch(dest)
+    if bool(remote_sources) == bool(remote_dest):
         hint = "as in `skyiac cp train:model.pt .`; start a local path that has a colon with `./`"
         raise SkyiacError("usage", "exactly one of SOURCE and DEST must be NAME:PATH", hint)
+    if remote_dest:
+        upload(_endpoints(remote_dest[1], selection, rank), sources, remote_dest[2])
+        return
+    if sources[1:]:
+        raise SkyiacError("usage", "a copy from a cluster takes one SOURCE", "use a glob, as in `'train:*.json'`")
+    name, path = remote_sources[0].groups()
+    if renamed := download(_endpoints(name, selection, rank), path, dest):
+        listed = ", ".join(printable(os.path.relpath(each)) for each in renamed[:5])
+        more = f" and {len(renamed) - 5} more" * bool(renamed[5:])
+        warn(f"different files had the same name, so the later ones were saved as {listed}{more}")
 
 
 def ssh(
@@ -69,7 +87,7 @@ def ssh(
     routes = [Route.parse(text) for text in forward or ()]
     if no_shell and (command or not routes):
         raise SkyiacError("usage", "-N needs a port to forward, and takes no command", "as in `-N -L 8888`")
-    node, _ = _node_of(name, rank)
+    node = _endpoints(name, Selection(), rank)[0].node
     if print_config:
         print(_config_entry(node, f"{name}-{rank}" if rank else name), end="")
         return 0
@@ -95,13 +113,20 @@ def _exports(name: str) -> str:
     return f"export {shlex.join(f'{key}={value}' for key, value in envs.items())}; " if envs else ""
 
 
-def _node_of(name: str, rank: int) -> "tuple[Node, Mapping[str, str]]":
+def _endpoints(name: str, selection: Selection, rank: int) -> "list[Endpoint]":
+    from skyiac.client.client import Client
+    from skyiac.client.cp import endpoints
     from skyiac.deploy.clusters.connection import find
 
-    cluster = find(name)
-    if rank >= len(cluster.nodes):
-        raise SkyiacError("unknown-node", f"{name} has no node {rank}", f"its last is {len(cluster.nodes) - 1}")
-    return cluster.nodes[rank], cluster.mounts[rank]
+    cluster, jobs = find(name), None
+    if selection:
+        with Client(cluster.nodes[0], name) as client:
+            if not (jobs := client.select(selection)):
+                raise nothing_matches(name)
+    found = endpoints(cluster.nodes, cluster.mounts, jobs, rank)
+    if unstarted := sum(not job.attempts for job in jobs or ()):
+        note(f"{unstarted} of these jobs {'has' if unstarted == 1 else 'have'} not started")
+    return found
 
 
 def _config_entry(node: "Node", alias: str) -> str:

@@ -48,6 +48,12 @@ class Destination:
             return self._staged.place + path[len(self._staged.prefix) - 1 :]
         return f"{self.root}/{path}" if path else self.root
 
+    def receive_tree(self, wire: Wire) -> None:
+        """Act on all of `Wire.send_tree`."""
+        with self.receiving():
+            for message in wire.receive_until_end():
+                self.receive(wire, *message)
+
     def receive(self, wire: Wire, kind: str, path: str, mode: int, _reserved: str, detail: Any = None) -> None:
         """Act on one message of `Wire.send_entry`."""
         self.put(kind, path, mode, detail, wire.receive_content() if kind == "file" else ())
@@ -113,6 +119,10 @@ class Destination:
     def before_rename(self) -> None:
         """A hook that is called before the ready entries are renamed into place."""
 
+    def move_into_place(self, scratch: str, location: str) -> None:
+        """Rename the file or link that has just become ready, over whatever is at `location`."""
+        os.rename(scratch, location)
+
     def _publish(self) -> None:
         if staged := self._staged:
             self.before_rename()
@@ -158,7 +168,7 @@ class Destination:
                 scratch = f"{directory}/{self._scratch}"
                 self.on_entry_ready(path, mode, *_make_entry(scratch, mode, detail, content))
                 self.before_rename()
-                os.rename(scratch, location)
+                self.move_into_place(scratch, location)
         except BaseException as error:
             self.discard_scratch(directory)
             if isinstance(error, OSError) and not isinstance(error, (ConnectionError, TimeoutError)):
@@ -222,14 +232,18 @@ def lstat_or_none(path: str) -> os.stat_result | None:
         return None
 
 
-def receive_copy(wire: Wire, target: str, name: str) -> Destination:
-    """Receive `Wire.send_tree` as `cp -r` would: under `name` if `target` is a directory, or ends in a slash."""
+def scratch_name() -> str:
+    return f".skyiac-partial-{os.urandom(6).hex()}"
+
+
+def root_of_copy(target: str, name: str) -> str:
+    """Where `cp -r` would put a copy: under `name` if `target` is a directory, or ends in a slash."""
     if target.endswith("/") or os.path.isdir(target):
-        root = os.path.normpath(os.path.join(os.path.realpath(target), name))
-    else:
-        root = os.path.realpath(target)
-    destination = Destination(root, f".skyiac-partial-{os.urandom(6).hex()}")
-    with destination.receiving():
-        for message in wire.receive_until_end():
-            destination.receive(wire, *message)
+        return os.path.normpath(os.path.join(os.path.realpath(target), name))
+    return os.path.realpath(target)
+
+
+def receive_copy(wire: Wire, target: str, name: str) -> Destination:
+    destination = Destination(root_of_copy(target, name), scratch_name())
+    destination.receive_tree(wire)
     return destination

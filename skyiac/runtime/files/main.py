@@ -1,4 +1,8 @@
-"""`files store AGENT_DIR`, `files receive TARGET NAME` and `files send SOURCE`, on stdin and stdout."""
+"""`files ACTION ARGUMENT...`, on stdin and stdout.
+
+The actions are `store AGENT_DIR`, `receive TARGET NAME`, `send SOURCE`, `send-matches PATTERN SCOPE` and
+`locate PATH JOB...`.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +11,7 @@ import os
 import select
 import sys
 
+from skyiac.runtime.files import running_jobs
 from skyiac.runtime.files.wire import CHUNK, TYPE_CHECKING, TransferError, Wire
 
 if TYPE_CHECKING:
@@ -27,7 +32,12 @@ def main(action: str, *arguments: str) -> int:
 
             wire.send(receive_copy(wire, *arguments).blocked)
         elif action == "send":
-            wire.send_tree(_with_running_jobs(*arguments))
+            wire.send_tree(running_jobs.newest(*arguments))
+        elif action == "send-matches":
+            _send_matches(wire, *arguments)
+        elif action == "locate":
+            found = running_jobs.in_own_directories(arguments[0])
+            wire.send(*(item for item in found.items() if str(item[0]) in arguments[1:]))
         else:
             raise TransferError("the cluster's agent needs a newer skyiac to send it files; upgrade yours")
         wire.flush()
@@ -40,19 +50,19 @@ def main(action: str, *arguments: str) -> int:
     return 0
 
 
-def _with_running_jobs(path: str) -> str:
-    """`path`, or if that is missing, the newest such file in a running job's own directory.
+def _send_matches(wire: Wire, pattern: str, scope: str) -> None:
+    """Say what was found, and send it. The `scope` of `everywhere` includes the own directories of running jobs."""
+    from skyiac.runtime.files.patterns import expand, send_matches
 
-    A job's outputs reach the workdir only when it ends.
-    """
-    home, workdir, below = path.partition("/sky_workdir/")
-    if not workdir or os.path.lexists(path):
-        return path
-    from glob import escape, glob
-
-    parents = (home, f"{home}/sky_workdir")
-    found = [each for parent in parents for each in glob(f"{escape(parent)}/.sky_workdir-*/{escape(below)}")]
-    return max(found, key=os.path.getmtime, default=path)
+    is_everywhere = scope == "everywhere"
+    if os.path.exists(path := running_jobs.newest(pattern) if is_everywhere else pattern):
+        wire.send("path")
+        wire.send_tree(path)
+    elif matches := (running_jobs.expand_everywhere if is_everywhere else expand)(pattern):
+        wire.send("matches")
+        send_matches(wire, matches)
+    else:
+        wire.send("nothing")
 
 
 class _Input(io.RawIOBase):

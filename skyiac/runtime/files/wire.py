@@ -64,7 +64,13 @@ class Wire:
 
     def send_tree(self, source: str) -> None:
         """Send all of a file or directory. Of symlinks, only `source` itself is followed."""
-        waiting = [("", os.path.realpath(source))]
+        self.send_entries("", os.path.realpath(source))
+        self.send("end")
+        self.flush()
+
+    def send_entries(self, name: str, source: str) -> None:
+        """Send `source` as `name`, and all that is below it."""
+        waiting = [(name, source)]
         while waiting:
             path, location = waiting.pop()
             mode = os.lstat(location).st_mode
@@ -73,9 +79,7 @@ class Wire:
             elif not path:
                 raise TransferError(f"{source} is neither a file nor a directory")
             if stat.S_ISDIR(mode):
-                waiting += [(os.path.join(path, name), os.path.join(location, name)) for name in os.listdir(location)]
-        self.send("end")
-        self.flush()
+                waiting += [(os.path.join(path, each), os.path.join(location, each)) for each in os.listdir(location)]
 
     def receive_content(self) -> Iterator[bytes]:
         return iter(self._read, b"")

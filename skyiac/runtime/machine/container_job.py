@@ -28,17 +28,21 @@ for path; do
   [[ -O $HOME ]] || find "$path" -xdev -user 0 -cnewer /.dockerenv -exec chown -h --reference="$HOME" {} +
 done 2>/dev/null
 """
+PROVIDE_SUDO = """
+if ! command -v sudo >/dev/null; then
+  sudo() { while [[ $1 == -* ]]; do shift; done; env "$@"; }
+  export -f sudo
+fi
+"""
 # Its input is the job's variables and then requests: `L` for a table of the job's processes, on stderr, and
 # `K SIGNAL PID`. The end of its input means SIGKILL. It finds the job's processes as `runtime.processes` does.
 # The job gets a session of its own, as on a host. At the end of a pipeline, `setsid` leads no group and need not fork.
+# Without a command it only oversees a job that another started, until the request `E` says that this has ended.
 _JOB_CONTROL = rf"""
-mark=$1 is_setup=$2 told='' variables=()
+mark=$1 is_setup=$2 told='' has_ended='' variables=()
 shift 2
 while IFS= read -r -d '' pair && [[ $pair ]]; do variables+=("$pair"); done
-if ! command -v sudo >/dev/null; then
-  sudo() {{ while [[ $1 == -* ]]; do shift; done; env "$@"; }}
-  export -f sudo
-fi
+{PROVIDE_SUDO}
 each() {{
   local process limits status=1
   for process in /proc/[0-9]*; do
@@ -57,17 +61,23 @@ obey() {{
   case $?$request in
     *L) told=yes; {{ printf '\034'; each describe; printf '\035'; }} >&3 ;;
     *K) read -r number pid; kill "-$number" "$pid" ;;
-    1) told=yes; each kill -KILL ;;
+    *E) has_ended=yes ;;
+    1) told=yes has_ended=yes; each kill -KILL ;;
   esac
 }}
-setsid=$(type -P setsid)
-set -m
-: | (ulimit -Sx "$mark" && export "${{variables[@]}}" && exec $setsid "$@") </dev/null 2>&1 &
-job=$!
-set +m
-exec 3>&2 2>/dev/null
-while kill -0 $job; do obey; done
-wait $job
+if (($#)); then
+  setsid=$(type -P setsid)
+  set -m
+  : | (ulimit -Sx "$mark" && export "${{variables[@]}}" && exec $setsid "$@") </dev/null 2>&1 &
+  job=$!
+  set +m
+  exec 3>&2 2>/dev/null
+  while kill -0 $job; do obey; done
+  wait $job
+else
+  exec 3>&2 2>/dev/null
+  until [[ $has_ended ]]; do obey; done
+fi
 status=$? SECONDS=0
 if [[ $told || ! $is_setup ]]; then
   for _ in 1 2 3 4 5; do each kill -0 || break; obey; done  # For the likes of `> >(tee log)`.
@@ -101,7 +111,7 @@ class ContainerJob:
 
         The variables travel on stdin: Docker would show them to anyone who may inspect the container.
         """
-        control = ["bash", "-c", _JOB_CONTROL, "skyiac", str(10**9 + os.getpid()), "yes" if is_setup else "", *argv]
+        control = ["bash", "-c", _JOB_CONTROL, "skyiac", own_mark(), "yes" if is_setup else "", *argv]
         stdin, self._requests = os.pipe()
         self._replies, stderr = os.pipe()
         ended = programs.start_detached(
@@ -111,12 +121,22 @@ class ContainerJob:
         os.close(stderr)
         self._loop.on_signal(signal.SIGTERM, self._stop)
         self._loop.watch(self._replies, self._receive)
-        self._send(b"".join(os.fsencode(f"{name}={value}\0") for name, value in variables.items()) + b"\0")
+        self._send(encode_variables(variables))
         self._loop.run()
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         os.close(self._requests)
-        with open(ended) as status:
-            return int(status.read() or 128 + signal.SIGKILL)
+        return _exit_code(ended)
+
+    def oversee(self, docker: Sequence[str], docker_env: Mapping[str, str], ended: int) -> int:
+        """As `run`, for a job that has been started with `own_mark`, and whose exit code `ended` will hold."""
+
+        def on_end() -> None:
+            self._loop.ignore(ended)
+            self._send(b"E")
+
+        self._loop.watch(ended, on_end)
+        self.run(docker, docker_env, (), {}, is_setup=False)
+        return _exit_code(ended)
 
     def _stop(self) -> None:
         if self._termination is None:
@@ -154,6 +174,20 @@ class ContainerJob:
         with suppress(BrokenPipeError):
             while data:
                 data = data[os.write(self._requests, data) :]
+
+
+def own_mark() -> str:
+    """The value of `ulimit -x` by which the processes of this wrapper's job are found in the container."""
+    return str(10**9 + os.getpid())
+
+
+def encode_variables(variables: Mapping[str, str]) -> bytes:
+    return b"".join(os.fsencode(f"{name}={value}\0") for name, value in variables.items()) + b"\0"
+
+
+def _exit_code(ended: int) -> int:
+    with open(ended) as status:
+        return int(status.read() or 128 + signal.SIGKILL)
 
 
 def parse_table(text: str) -> Iterator[Process]:

@@ -4,7 +4,9 @@ import pytest
 
 from tests.rig.hosts.lab import IMAGE
 from tests.rig.hosts.registry import LOGIN, image, running_registry
+from tests.rig.job_checks.terminal import check_a_shell_has_a_terminal_with_job_control
 from tests.support.files import write_files
+from tests.support.terminals import Window
 from tests.support.waiting import eventually
 
 PRIVATE = "team/model:1"
@@ -77,6 +79,42 @@ def test_a_private_image_runs_setup_and_jobs_with_the_mounts_and_each_jobs_own_g
     assert "installed\nNVIDIA_VISIBLE_DEVICES=void CUDA=\n" in skyiac("exec", "boxed", "--", f"tool; {GPUS}").out
     skyiac("down", "boxed", "-y")
     assert host.run("docker ps -aq; docker images -aq") == images_before
+
+
+@pytest.mark.full
+def test_a_terminal_is_in_the_container_with_its_own_gpus(pool, only_host, skyiac):
+    pool.write_pool(user="tester", hosts=[only_host])
+    only_host.load_image()
+    resources = {"infra": "ssh/lab", "image_id": f"docker:{IMAGE}", "accelerators": "L4:2"}
+    skyiac("up", skyiac.write("task.yaml", task(resources=resources)), "-y")
+    for gpus, seen in ((2, "0,1 CUDA=0,1"), (1, "0 CUDA=0")):
+        use_a_terminal(skyiac, only_host, gpus, seen)
+    check_a_shell_has_a_terminal_with_job_control(skyiac, "boxed")
+    skyiac("down", "boxed", "-y")
+
+
+def use_a_terminal(skyiac, host, gpus, seen):
+    """With fewer GPUs than the node has, it is in a container of its own."""
+    with Window.of(skyiac, "exec", "boxed", "-it", "--gpus", gpus, "--secret", "TOKEN=canary") as window:
+        window.expect("# $")
+        window.type(f"echo $(ls /.dockerenv) $TOKEN $(stty size)\r{GPUS}")
+        window.expect("/.dockerenv canary 30 100$")
+        window.expect(f"NVIDIA_VISIBLE_DEVICES={seen}$")
+        assert "canary" not in host.run("docker inspect $(docker ps -q); ps -eo args")
+        window.resize(40, 120)
+        window.type("until [[ $(stty size) == '40 120' ]]; do sleep 0.1; done; sleep 992\r")
+        eventually(lambda: host.succeeds("pgrep -f '^sleep 992'"))
+        window.type("\x1a")
+        window.expect("Stopped")
+        if gpus == 2:
+            window.type("touch by-root; bg; exit 7\r")
+            assert (window.exit_code(), "exited with code 7" in window.text) == (100, True)
+        else:
+            window.process.kill()
+            job = skyiac.json("wait", "boxed", max(skyiac.jobs("boxed")), "--timeout", 25, code=103)[0]
+            assert job["details"] == "its terminal's client is gone"
+    eventually(lambda: not host.succeeds("pgrep -f '^sleep 992'"))
+    assert host.run("find .skyiac-pool/nodes/*/home -user root -o -type p") == ""
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ import pytest
 
 from tests.rig.hosts.lab import CLIENT_IP
 from tests.support.files import read_files, write_files
+from tests.support.terminals import Window
 from tests.support.waiting import eventually
 
 
@@ -53,6 +54,16 @@ def test_a_three_node_job_with_files_and_ways_in(pool, skyiac, tmp_path):
     assert "/dev/pts/" in skyiac("ssh", "wide", "-t", "--", "tty").out
     (tmp_path / "config").write_text(skyiac("ssh", "wide", "--print-config").out)
     assert subprocess.check_output(["ssh", "-F", tmp_path / "config", "wide", "id -un"]) == b"alice\n"
+
+    busy = skyiac.json(
+        "exec", "wide", "-d", "--gpus", 2, "--num-nodes", 2, skyiac.write("busy.yaml", "run: sleep 1000")
+    )["jobs"]
+    with Window.of(skyiac, "exec", "wide", "-it", "--gpus", 2, "--", "read; echo $REPLY $(hostname) >typed") as window:
+        window.type("keys\r")
+        assert window.exit_code() == 0
+    skyiac("cp", "wide:typ*", "globbed", "--job", busy[0] + 1)
+    assert read_files(skyiac.cwd / "globbed") == {"typed": "keys h3\n"}
+    skyiac("cancel", "wide", *busy)
 
     skyiac("exec", "wide", "-d", "--", "python -m http.server --bind 127.0.0.1 8123")
     eventually(lambda: pool.hosts[0].succeeds("curl -s 127.0.0.1:8123"))

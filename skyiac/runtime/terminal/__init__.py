@@ -1,0 +1,1 @@
+"""A job's terminal, for `exec -it`."""
