@@ -16,6 +16,7 @@ PARTS = (
     "sync",
     "versions",
     "job_queue",
+    "records",
     "kubernetes",
 )
 ON_REQUEST = ("soak",)

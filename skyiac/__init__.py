@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING
 from skyiac.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
-    from skyiac.api import down, preview, up, up_plan
+    from skyiac.api import down, jobs, logs, preview, up, up_plan
     from skyiac.client.client import Client
     from skyiac.client.jobs import Job, JobSpec, JobStatus, Sweep
     from skyiac.compiler.overrides import Overrides
     from skyiac.deploy.apply.update import UpResult
     from skyiac.deploy.changes import Change, Orphan, Preview, StackPreview
     from skyiac.deploy.clusters.connection import connect
+    from skyiac.deploy.job_records.rows import JobRecord
     from skyiac.errors import SkyiacError
     from skyiac.state.context import Event
 
@@ -27,8 +28,9 @@ _HOMES = {
     "Sweep": "skyiac.client.jobs",
     "SkyiacError": "skyiac.errors",
     "Overrides": "skyiac.compiler.overrides",
-    **dict.fromkeys(("preview", "up", "up_plan", "down"), "skyiac.api"),
+    **dict.fromkeys(("preview", "up", "up_plan", "down", "jobs", "logs"), "skyiac.api"),
     **dict.fromkeys(("Preview", "StackPreview", "Change", "Orphan"), "skyiac.deploy.changes"),
+    "JobRecord": "skyiac.deploy.job_records.rows",
     "UpResult": "skyiac.deploy.apply.update",
     "Event": "skyiac.state.context",
     "connect": "skyiac.deploy.clusters.connection",
@@ -39,6 +41,7 @@ __all__ = [
     "Client",
     "Event",
     "Job",
+    "JobRecord",
     "JobSpec",
     "JobStatus",
     "Orphan",
@@ -51,6 +54,8 @@ __all__ = [
     "__version__",
     "connect",
     "down",
+    "jobs",
+    "logs",
     "preview",
     "up",
     "up_plan",

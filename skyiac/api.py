@@ -1,14 +1,21 @@
-"""`preview`, `up` and `down` for Python programs. Calls share nothing, so threads may drive several stacks at once."""
+"""The commands, for Python programs. Calls share nothing, so threads may drive several stacks at once."""
 
-from collections.abc import Callable, Collection
+import warnings
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from skyiac.client.jobs import JobStatus
+from skyiac.client.selection import Selection
 from skyiac.compiler.overrides import Overrides
 from skyiac.deploy.apply.destroy import prepare_teardown
 from skyiac.deploy.apply.failover import apply_with_failover
 from skyiac.deploy.apply.update import UpResult
 from skyiac.deploy.changes import Preview
+from skyiac.deploy.clusters.connection import open_store
+from skyiac.deploy.job_records.listing import list_jobs
+from skyiac.deploy.job_records.log_source import find_jobs
+from skyiac.deploy.job_records.rows import JobRecord
 from skyiac.deploy.preview.draft import Request
 from skyiac.deploy.preview.proposal import propose
 from skyiac.deploy.preview.redaction import redactions_for
@@ -86,6 +93,35 @@ def down(*clusters: str, on_event: Listener | None = None, directory: Path | str
     with prepare_teardown(Kind.CLUSTER, clusters, _context(directory, on_event)) as teardown:
         teardown.destroy_all()
         return teardown.preview
+
+
+def jobs(
+    *clusters: str,
+    name: str | None = None,
+    statuses: Iterable[JobStatus] | None = None,
+    user: str | None = None,
+    sweep: int | None = None,
+    source: bool = False,
+    directory: Path | str | None = None,
+) -> list[JobRecord]:
+    """Returns the jobs of these clusters or of all, ended ones too, oldest first. `clusters` and `name` are globs.
+
+    A cluster that cannot be asked gives a warning, and what is on record of it.
+    """
+    filters = Selection((), name, None if statuses is None else list(statuses), user, sweep)
+    listing = list_jobs(open_store(directory), clusters, filters, source=source)
+    found = list(map(JobRecord.from_json, listing.oldest_first()))
+    for warning in listing.warnings:
+        warnings.warn(warning, stacklevel=2)
+    return found
+
+
+def logs(
+    cluster: str, job_id: int, *, tail: int | None = None, rank: int | None = None, directory: Path | str | None = None
+) -> Iterator[bytes]:
+    """Yields a job's log so far, from its cluster or else from the record. `cluster` is `NAME` or `NAME@ID`."""
+    with find_jobs(open_store(directory), cluster, Selection([range(job_id, job_id + 1)])) as (client, _):
+        yield from client.logs(job_id, follow=False, tail=tail, rank=rank)
 
 
 def _context(directory: Path | str | None, on_event: Listener | None) -> OperationContext:

@@ -9,7 +9,7 @@ from skyiac.client.keepalive import keepalive
 from skyiac.controller.monitor import ClusterMonitor, InactiveError, QueueReplacedError
 from skyiac.deploy.apply.autostop import release_autostop
 from skyiac.deploy.apply.destroy import destroy_if_exists
-from skyiac.deploy.clusters.log_archive import save_logs
+from skyiac.deploy.apply.preserve import save_early
 from skyiac.errors import SkyiacError
 from skyiac.lifecycle import attached
 from skyiac.lifecycle.phase import phase_of
@@ -60,9 +60,9 @@ def _follow_one_queue(store: Store, state: StackState, *, deletes: bool) -> int:
     with monitor.running() as client:
         with keepalive(client) if attached.holds_autostop(plan) else nullcontext():
             code = follow(client, state.jobs_to_follow)
-            if attached.saves_logs(plan, deletes=deletes):
-                say(f"The log is in {save_logs(client, state)}")
             after = attached.after_job(plan, deletes=deletes, other_jobs=client.info().unfinished_jobs)
+            if attached.saves_jobs(plan, after):
+                save_early(store, store.last_seen(state.id))
         if after.releases_autostop:
             client.defer_autostop(0)
         if plan.ends_with_job:

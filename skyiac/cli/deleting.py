@@ -1,6 +1,7 @@
 """The steps of every command that deletes or forgets stacks: preview, confirm, delete."""
 
 import sys
+import threading
 from collections.abc import Collection, Sequence
 
 from skyiac.cli.output import confirm, note, printable, say
@@ -21,16 +22,30 @@ def ask_and_forget(kind: Kind, patterns: Sequence[str], *, yes: bool, hint: str)
 
 
 def show_and_delete(
-    kind: Kind, patterns: Sequence[str], *, yes: bool, allow_loss: Collection[str] = (), has_key: bool = True
+    kind: Kind,
+    patterns: Sequence[str],
+    *,
+    yes: bool,
+    allow_loss: Collection[str] = (),
+    has_key: bool = True,
+    saves_jobs: bool = True,
 ) -> None:
     display = Display()
-    with prepare_teardown(kind, patterns, display.context, has_key=has_key) as teardown:
+    with prepare_teardown(kind, patterns, display.context, has_key=has_key, saves_jobs=saves_jobs) as teardown:
         for text in teardown.notes:
             note(printable(text))
         if not (names := [stack.name for stack in teardown.preview.stacks]):
             return
         print_preview(teardown.preview, sys.stderr)
-        confirm(f"Delete {', '.join(names)}?", yes=yes or set(names) <= set(allow_loss))
+        is_agreed, asking = yes or set(names) <= set(allow_loss), threading.Lock()
+        confirm(f"Delete {', '.join(names)}?", yes=is_agreed)
+
+        def may_lose(problem: str) -> bool:
+            with asking:
+                return is_agreed or display.ask(
+                    printable(f"{problem[0].upper()}{problem[1:]}. Delete it all the same?")
+                )
+
         with display.working("Deleting"):
-            teardown.destroy_all()
+            teardown.destroy_all(may_lose)
     say(f"Deleted {', '.join(names)}.")

@@ -1,8 +1,11 @@
 """A job's log, fetched by offset, so that a dropped link loses and repeats nothing."""
 
+import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
+from pathlib import Path
 
 from skyiac.client.connection import Connections
 from skyiac.errors import SkyiacError
@@ -87,6 +90,20 @@ def queue_replaced() -> SkyiacError:
 def with_gap_notice(chunk: Chunk) -> bytes:
     notice = f"\nskyiac: {chunk.dropped:,} bytes were dropped here, for the log's size limit or a full disk\n"
     return notice.encode() + chunk.data if chunk.dropped else chunk.data
+
+
+def write_logs(batches: Iterable[Batch], directory: str | os.PathLike[str]) -> list[Path]:
+    """Write one file for each attempt, phase and rank, and return their paths."""
+    written: dict[Path, None] = {}
+    for batch in batches:
+        for stream, chunks in groupby(sorted(batch.chunks, key=lambda each: each.stream), lambda each: each.stream):
+            kind = "rank" if stream.phase == "run" else "setup-node"
+            path = Path(directory, f"attempt-{stream.attempt}", f"{kind}-{stream.rank}.log")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("ab" if path in written else "wb") as file:
+                file.writelines(map(with_gap_notice, chunks))
+            written[path] = None
+    return list(written)
 
 
 def _stream(name: str, reply: Message) -> Stream:

@@ -36,8 +36,12 @@ def run_uninstalled(
     node: Node, name: str, *arguments: str, stdin: bytes = b"", timeout: float | None = 180
 ) -> Completed:
     """Run a command of `skyiac.runtime.__main__` from memory, which needs no agent on the node and no free disk."""
-    argv = [node.python, "-I", "-S", "-c", _BOOTSTRAP, str(len(build())), name, *arguments]
-    return node.connect().run(argv, build() + stdin, timeout=timeout)
+    return node.connect().run(uninstalled_command(node, name, *arguments), build() + stdin, timeout=timeout)
+
+
+def uninstalled_command(node: Node, name: str, *arguments: str) -> list[str]:
+    """The argv of `run_uninstalled`. Its input must begin with `build()`."""
+    return [node.python, "-I", "-S", "-c", _BOOTSTRAP, str(len(build())), name, *arguments]
 
 
 @functools.cache

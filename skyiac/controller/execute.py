@@ -2,22 +2,19 @@
 
 from contextlib import ExitStack
 
-from skyiac.client.client import Client
 from skyiac.client.install import restart_agent
 from skyiac.controller.launch import launch
 from skyiac.controller.shutdown import finish_shutdown, shut_down
+from skyiac.deploy.apply.preserve import save_early
 from skyiac.deploy.apply.stored_update import locked_as_seen, write_record
 from skyiac.deploy.clusters.connection import connection_of
-from skyiac.deploy.clusters.log_archive import save_logs
 from skyiac.lifecycle.actions import (
     Action,
-    Cause,
     FinishShutdown,
     Launch,
     RecordProgress,
     Remove,
     RepairState,
-    Shutdown,
     StartAgents,
     Stop,
     Wait,
@@ -42,21 +39,15 @@ def execute(store: Store, state: StackState, action: Action) -> StackState:
                 restart_agent(connection_of(store, state).nodes[rank])
             return state
         case RecordProgress():
+            if action.outcome and not action.queue_lost_at and state.summary.may_go_off:
+                save_early(store, state)
             with locked_as_seen(store, state) as (latest, locks):
                 return write_record(store, latest, locks, after_progress(latest.required_record, action))
         case Stop() | Remove():
-            if note := _before_shutdown(store, state, action):
-                store.context.on_event(Event("note", state.id.name, message=note))
+            if action.reason:
+                store.context.on_event(Event("note", state.id.name, message=action.reason))
             return shut_down(store, state, action)
         case FinishShutdown():
             return finish_shutdown(store, state)
         case Launch():
             return launch(store, state, action)
-
-
-def _before_shutdown(store: Store, state: StackState, action: Shutdown) -> str | None:
-    """Saves the logs if the head can still give them. Returns what to tell the user."""
-    if action.cause is not Cause.JOB_ENDED:
-        return action.reason
-    with Client(connection_of(store, state).nodes[0], state.id.name) as client:
-        return f"the log of {state.summary.stage or 'its job'} is in {save_logs(client, state)}"

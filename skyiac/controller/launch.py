@@ -100,7 +100,8 @@ class _Launcher:
             hint = f"run `skyiac watch` where they are, or `skyiac up {record.file}`"
             raise RefusedError("files-changed", message, hint)
         self._tell(f"{reason}; launching {describe_placement(plan.placement)}")
-        apply(proposal, [change.name for each in proposal.stacks for change in each.at_risk] if is_moving else ())
+        given_up = [change.name for each in proposal.stacks for change in each.at_risk] if is_moving else ()
+        apply(proposal, given_up, may_start_head=False)  # To start it is what has just failed.
 
     def _tell(self, message: str) -> None:
         self.store.context.on_event(Event("note", self.state.id.name, message=message))

@@ -5,15 +5,22 @@ from dataclasses import replace
 
 from skyiac.compiler.targets import target_named
 from skyiac.deploy.apply.power import desired_after_switch
+from skyiac.deploy.apply.preserve import preserve, report_loss
 from skyiac.deploy.apply.stored_update import locked_as_seen, propose_stored, write_record
 from skyiac.deploy.apply.update import apply
+from skyiac.deploy.job_records.outlook import Halted, outlook_for
+from skyiac.deploy.job_records.save import close
+from skyiac.deploy.job_records.saved_queue import DELETED
 from skyiac.engine.urns import name_of
+from skyiac.errors import SkyiacError
 from skyiac.lifecycle.actions import Shutdown
 from skyiac.lifecycle.records import after_deletion, after_shutdown
 from skyiac.state.locks import Locks
 from skyiac.state.record import Record
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
+
+_MOST_WAKES = 3
 
 
 def shut_down(store: Store, seen: StackState, action: Shutdown) -> StackState:
@@ -28,13 +35,26 @@ def finish_shutdown(store: Store, seen: StackState) -> StackState:
 
 def _apply(store: Store, state: StackState, locks: Locks, record: Record) -> StackState:
     if record.rest == "down":
-        # A record is written before anything is deleted, so only a second one can let go of the cost and the volumes.
-        state = write_record(store, state, locks, record)
-        return write_record(store, state, locks, after_deletion(record)) if state.has_leftovers else state
+        return _remove(store, state, locks, record)
     plan = state.cluster_plan
     if target_named(plan.placement.cloud).why_not_stoppable(plan) is None and _stop_nodes(store, state, locks, record):
         return store.read(state.id)
     return write_record(store, state, locks, record)
+
+
+def _remove(store: Store, state: StackState, locks: Locks, record: Record) -> StackState:
+    """Deletes nothing that another try might still save. A head that is off bills only for its disk meanwhile."""
+    outlook = outlook_for(store, state)
+    if isinstance(outlook, Halted) and record.wakes >= _MOST_WAKES:
+        message = f"its disks are kept, since {record.wakes} tries to save its jobs and logs have failed"
+        raise SkyiacError("would-lose-data", f"{message}; `skyiac down {state.id.name}` tries again, and deletes it")
+    report_loss(store, state, outlook)
+    saved = preserve(store, state, locks, outlook, lambda problem: False, record)
+    # A record is written before anything is deleted, so only a second one can let go of the cost and the volumes.
+    state = write_record(store, locks.read(state.id), locks, record)
+    if saved:
+        close(store, saved, DELETED)
+    return write_record(store, state, locks, after_deletion(record)) if state.has_leftovers else state
 
 
 def _stop_nodes(store: Store, state: StackState, locks: Locks, record: Record) -> bool:

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -27,10 +28,42 @@ class Interrupt:
         self._fired = False
         self._engines: set[subprocess.Popen[bytes]] = set()
         self._lock = threading.Lock()
+        self._children: set[Interrupt] = set()
+
+    @contextmanager
+    def with_timeout(self, seconds: float, what: str) -> Iterator["Interrupt"]:
+        """Yields an interrupt that fires with this one, and stops its engines at once after `seconds`."""
+        child, has_expired = Interrupt(), threading.Event()
+
+        def expire() -> None:
+            has_expired.set()
+            child.fire()
+            time.sleep(1)  # Two signals at once would arrive as one.
+            child.fire()
+
+        timer = threading.Timer(seconds, expire)
+        timer.daemon = True
+        with self._lock:
+            self._children.add(child)
+        self.check()
+        timer.start()
+        try:
+            yield child
+        except SkyiacError:
+            if has_expired.is_set():
+                raise SkyiacError("timed-out", f"{what} within {seconds:g} s") from None
+            self._fired |= child._fired
+            raise
+        finally:
+            timer.cancel()
+            with self._lock:
+                self._children.discard(child)
 
     def fire(self) -> None:
         with self._lock:
             self._fired = True
+            for child in self._children:
+                child.fire()
             for engine in self._engines:
                 engine.send_signal(signal.SIGINT)
 

@@ -25,9 +25,9 @@ def holds_autostop(plan: PlanSummary) -> bool:
     return not (plan.autostop and plan.autostop.is_time_limit)
 
 
-def saves_logs(plan: PlanSummary, *, deletes: bool) -> bool:
-    """Whether the job's logs would be lost with the cluster. A parent saves them itself."""
-    return not plan.ends_with_job and (deletes or bool(plan.autostop and plan.autostop.down))
+def saves_jobs(plan: PlanSummary, after: AfterJob) -> bool:
+    """Whether to save the queue now, which spares starting the head for that later. A deletion saves it itself."""
+    return plan.may_go_off and not (plan.ends_with_job or after.deletes)
 
 
 def after_job(plan: PlanSummary, *, deletes: bool, other_jobs: int) -> AfterJob:

@@ -13,12 +13,12 @@ from skyiac.loader.layers import file_layers
 if TYPE_CHECKING:
     from skyiac.compiler.model.config import Config
 
-_KEYS = (("project",), ("state", "backend"), ("state", "secrets_provider"))
+_KEYS = (("project",), ("state", "backend"), ("state", "secrets_provider"), ("state", "store"))
 
 
 @dataclass(frozen=True)
 class Project:
-    """The config's `project`, `state.backend` and `state.secrets_provider`."""
+    """The config's `project` and `state`."""
 
     name: str | None = None
     backend: str | None = None
@@ -26,6 +26,7 @@ class Project:
     secrets_provider: str | None = None
     root: Path | None = None
     """The folder of the file that sets `project`."""
+    store: str | None = None
 
 
 def load_project(directory: Path | str = ".") -> Project:
@@ -46,13 +47,22 @@ def project_of(config: "Config", cwd: Path) -> Project:
 
 
 def _project(tree: Node, cwd: Path) -> Project:
-    name, backend, provider = (tree.get(*path) for path in _KEYS)
+    name, backend, provider, store = (tree.get(*path) for path in _KEYS)
 
     def folder_of(node: Node) -> Path:
         return (cwd / node.span.file).parent if node.span.file else cwd
 
-    url = backend.text if backend else None
-    if backend and url and (url.startswith("file://") or "://" not in url):
-        path = os.path.expanduser(url.removeprefix("file://").partition("?")[0])
-        url = f"file://{os.path.abspath(folder_of(backend) / path)}"
-    return Project(name.text if name else None, url, provider.text if provider else None, name and folder_of(name))
+    def url_of(node: Node | None) -> str | None:
+        url = node.text if node else None
+        if node and url and (url.startswith("file://") or "://" not in url):
+            path = os.path.expanduser(url.removeprefix("file://").partition("?")[0])
+            return f"file://{os.path.abspath(folder_of(node) / path)}"
+        return url
+
+    return Project(
+        name.text if name else None,
+        url_of(backend),
+        provider.text if provider else None,
+        name and folder_of(name),
+        url_of(store),
+    )

@@ -56,6 +56,8 @@ class Backend:
     secrets_provider: str | None = None
     passphrase_override: str | None = field(default=None, repr=False, compare=False)
     """A passphrase to use in place of the user's."""
+    store_url: str | None = field(default=None, compare=False)
+    """Where what is no Pulumi state is kept, if not beside the stacks."""
 
     @classmethod
     def private(cls) -> "Backend":
@@ -63,7 +65,7 @@ class Backend:
 
     @classmethod
     def of(cls, project: Project) -> "Backend":
-        return cls(project.backend or cls.private().url, project.secrets_provider)
+        return cls(project.backend or cls.private().url, project.secrets_provider, store_url=project.store)
 
     @classmethod
     def used_here(cls) -> list["Backend"]:
@@ -99,7 +101,7 @@ class Backend:
 
     def without_key(self) -> "Backend":
         """Returns the backend with a random passphrase, since the engine wants one even when it decrypts nothing."""
-        return Backend(self.url, passphrase_override=secrets.token_urlsafe(32))
+        return Backend(self.url, passphrase_override=secrets.token_urlsafe(32), store_url=self.store_url)
 
     def passphrase(self) -> str:
         if self.passphrase_override is not None:

@@ -79,6 +79,11 @@ class PlanSummary:
         return self.stage is not None
 
     @property
+    def may_go_off(self) -> bool:
+        """Whether its head can go off with no command at work."""
+        return self.autostop is not None or self.use_spot
+
+    @property
     def volumes_in_use(self) -> frozenset[str]:
         """The volumes that it mounts now, or that a later stage will."""
         return self.volumes | self.stage.later_volumes if self.stage else self.volumes

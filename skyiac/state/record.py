@@ -68,6 +68,8 @@ class Record:
     """The `run` of the last `up`, which `file` and `flags` describe. `start`, `autostop` and the like leave it."""
     remotes: list[str] = field(default_factory=list)
     """Digests of the remotes of the file's git repository, by which another machine recognises a clone of it."""
+    wakes: int = 0
+    """How often its head has been started only to save its jobs."""
 
     @cached_property
     def summary(self) -> PlanSummary:

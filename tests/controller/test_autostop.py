@@ -15,7 +15,7 @@ def task(run, **resources):
 @pytest.mark.full
 def test_autodown_fires_unattended_after_a_restart_and_a_directory_does_not_run_it_again(skyiac, tmp_path):
     runs, gate = tmp_path / "runs", Gate(tmp_path / "gate")
-    file = task(f"echo ran >>{runs}; {gate.wait}", autostop={"idle_minutes": 0, "down": True})
+    file = task(f"echo ran | tee -a {runs}; {gate.wait}", autostop={"idle_minutes": 0, "down": True})
     skyiac.write("team/batch.yaml", file)
     assert "mounts no volume or bucket" in skyiac("up", "team", "-y").err
     os.kill(skyiac.clusters()["batch"]["agent_pid"], signal.SIGKILL)
@@ -31,6 +31,7 @@ def test_autodown_fires_unattended_after_a_restart_and_a_directory_does_not_run_
     assert skyiac.changes("team") == []
     assert "has finished, and was removed" in skyiac("queue", "batch", code=1).err
     assert lines_of(runs) == ["ran"]
+    assert skyiac("logs", "batch", 1).out == "ran\n"
 
     skyiac.write("team/batch.yaml", file | {"envs": {"EDITED": "1"}})
     assert ("create", "Node") in skyiac.changes("team")
@@ -47,9 +48,11 @@ def test_a_stopped_cluster_keeps_its_queue_and_files_and_watch_leaves_it(skyiac)
     skyiac("up", "dev.yaml", "-y")
     skyiac("autostop", "dev", "-i", "0")
     await_autostop(skyiac, "dev")
+    assert "cluster dev is stopped" in skyiac("logs", "dev", 1).err
 
     assert "it is stopped" in skyiac("watch", "--once").out
     assert skyiac.clusters()["dev"]["status"] == "STOPPED"
+    assert [(job["id"], job["status"]) for job in skyiac.json("jobs")] == [(1, "SUCCEEDED")]
     assert processes_under(skyiac.home) == []
 
     assert "its autostop was set by hand, and stays" in skyiac("preview", "dev.yaml").out
@@ -64,9 +67,8 @@ def test_up_down_saves_the_log_of_a_failed_job_and_removes_the_cluster(skyiac):
 
     ended = skyiac("up", "once.yaml", "-y", "--down", code=100)
 
-    (log,) = skyiac.home.glob("logs/once/*/1/attempt-1/rank-0.log")
-    assert log.read_text() == "last words\n"
-    assert str(log.parents[2]) in ended.err
+    assert "its job is on record: `skyiac jobs once@" in ended.err
+    assert skyiac("logs", "once", 1, code=100).out == "last words\n"
     assert (skyiac.clusters(), skyiac.node_directories(), list(skyiac.home.glob("marks/*"))) == ({}, [], [])
 
 

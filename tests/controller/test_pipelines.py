@@ -50,5 +50,6 @@ def test_watch_takes_a_detached_pipeline_to_its_next_stage_without_the_file(skyi
 
     assert [job["name"] for job in skyiac.jobs("flow").values()] == ["train"]
     assert skyiac.clusters()["flow"]["accelerators"] == {"H100": 2}
-    (log,) = skyiac.home.glob("logs/flow/*-stage-1/1/attempt-1/rank-0.log")
-    assert log.read_text() == "prepared\n"
+    prepare, train = skyiac.json("jobs", "flow")
+    assert (prepare["name"], prepare["status"], train["name"]) == ("prepare", "SUCCEEDED", "train")
+    assert skyiac("logs", f"flow@{prepare['cluster_id']}", 1).out == "prepared\n"

@@ -30,10 +30,11 @@ def test_a_cluster_is_deleted_after_its_job_only_if_no_other_is_unfinished():
     assert not attached.after_job(with_autodown(30, "none"), deletes=False, other_jobs=0).releases_autostop
 
 
-def test_logs_are_saved_before_a_cluster_goes():
-    assert attached.saves_logs(PLAIN, deletes=True)
-    assert attached.saves_logs(with_autodown(30), deletes=False)
-    assert not attached.saves_logs(PLAIN, deletes=False)
+def test_jobs_are_saved_at_once_if_the_head_may_be_off_by_the_time_it_is_deleted():
+    stays, goes = AfterJob(False, releases_autostop=True), AfterJob(True, releases_autostop=False)
+    assert attached.saves_jobs(with_autodown(30), stays)
+    assert not attached.saves_jobs(with_autodown(0), goes)
+    assert not attached.saves_jobs(PLAIN, stays)
 
 
 def test_down_forgets_a_removed_cluster_but_not_how_far_a_failed_pipeline_came():

@@ -32,6 +32,10 @@ def check_sharing(first, second):
     first("down", "shared", "-y")
     assert (second.clusters("--refresh"), first.node_directories()) == ({}, [])
     assert [(each["name"], each["status"]) for each in second.json("cost")["clusters"]] == [("shared", "ENDED")]
+    assert [(job["cluster"], job["user"], job["status"]) for job in second.json("jobs")] == [
+        ("shared", "first", "SUCCEEDED")
+    ]
+    assert second("logs", "shared", 1).out == "hello\n"
 
 
 def check_locks(user, write_lock, *, is_shared=True):

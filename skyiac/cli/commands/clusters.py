@@ -27,15 +27,23 @@ def down(
         bool, typer.Option("--forget", help="Remove only the stack, such as one whose host is dead for good.")
     ] = False,
     without_passphrase: WithoutPassphraseOption = False,
+    no_save: Annotated[bool, typer.Option("--no-save", help="Do not save their jobs and logs first.")] = False,
 ) -> None:
-    """End clusters: their jobs, and whatever is on their nodes. Volumes stay."""
+    """End clusters: their jobs, and whatever is on their nodes. Volumes stay, and so do jobs' records and logs."""
     from skyiac.cli.deleting import ask_and_forget, show_and_delete
     from skyiac.state.backend import Kind
 
     if forget:
         ask_and_forget(Kind.CLUSTER, patterns, yes=yes, hint="`skyiac status --orphans` lists what is left.")
     else:
-        show_and_delete(Kind.CLUSTER, patterns, yes=yes, allow_loss=allow_loss or (), has_key=not without_passphrase)
+        show_and_delete(
+            Kind.CLUSTER,
+            patterns,
+            yes=yes,
+            allow_loss=allow_loss or (),
+            has_key=not without_passphrase,
+            saves_jobs=not no_save,
+        )
 
 
 def drift(patterns: StackGlobs = None, output: FormatOption = Format.TEXT) -> int:

@@ -1,6 +1,5 @@
 """`logs`."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,13 +9,14 @@ from typer.core import TyperCommand
 from skyiac.cli.follow import exit_code, follow, print_log, say_outcome
 from skyiac.cli.job_text import summary
 from skyiac.cli.names import ClusterName
+from skyiac.cli.output import note, printable
 from skyiac.cli.selectors import JobsArgument, nothing_matches, selection_of, with_filters
+from skyiac.client.client import Client
 from skyiac.client.jobs import Job, JobStatus
 from skyiac.client.selection import Selection
-from skyiac.errors import SkyiacError
 
 if TYPE_CHECKING:
-    from skyiac.client.client import Client
+    from skyiac.deploy.job_records.saved_client import SavedClient
 
 
 class Command(TyperCommand):
@@ -49,37 +49,37 @@ def logs(
         typer.Option("--dir", metavar="DIR", help="Where to save it.  [default: SKYIAC_HOME/logs/NAME/JOB]"),
     ] = None,
 ) -> int:
-    """Print the logs of jobs, by default of the latest, and exit with the worst status."""
-    from skyiac.deploy.clusters.connection import connect
+    """Print the logs of jobs, by default of the latest, and exit with the worst status.
+
+    A cluster that is gone or stopped is read from its record. NAME@ID, as `jobs` shows it, is an earlier one.
+    """
+    from skyiac.deploy.clusters.connection import open_store
+    from skyiac.deploy.job_records.log_source import find_jobs
 
     selection = selection_of(jobs, filters)
-    with connect(cluster) as client:
-        found = _find(client, selection)  # First, so that a log is whole if its exit code says that the job has ended.
+    # The jobs come first, so that a log is whole if its exit code says that the job has ended.
+    with find_jobs(open_store(), cluster, selection) as (client, found):
+        if not found:
+            raise nothing_matches(cluster)
+        if not isinstance(client, Client):
+            note(printable(client.note))
         if sync_down or directory:
             is_one = not selection or selection.single_id is not None
             for job in found:
                 _save_logs(client, job, directory if is_one else directory and directory / str(job.id))
         elif status_only:
             print("\n".join(map(summary, found)))
-        elif following:
+        elif following and isinstance(client, Client):
             return follow(client, [job.id for job in found], tail=tail or None, rank=rank)
         else:
             for job in found:
                 print_log(client.logs(job.id, follow=False, tail=tail or None, rank=rank))
-                if found[1:]:
+                if following or found[1:]:
                     say_outcome(job)
         return exit_code(found)
 
 
-def _find(client: "Client", selection: Selection) -> Sequence[Job]:
-    if found := client.select(selection, last=None if selection else 1):
-        return found
-    if selection:
-        raise nothing_matches(client.cluster)
-    raise SkyiacError("unknown-job", f"cluster {client.cluster} has no jobs", "`skyiac exec` submits one")
-
-
-def _save_logs(client: "Client", job: Job, directory: Path | None) -> None:
+def _save_logs(client: "Client | SavedClient", job: Job, directory: Path | None) -> None:
     from skyiac.home import private_directory, skyiac_home
 
     if directory is None:

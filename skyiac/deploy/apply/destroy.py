@@ -4,9 +4,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
+from skyiac.deploy.apply.preserve import MayLose, preserve, report_loss
 from skyiac.deploy.changes import Preview
 from skyiac.deploy.clusters.connection import unknown_stack
 from skyiac.deploy.costs.spend import save_final_spend
+from skyiac.deploy.job_records.outlook import Halted, Outlook, outlook_for
+from skyiac.deploy.job_records.save import close
+from skyiac.deploy.job_records.saved_queue import DELETED
 from skyiac.deploy.preview.removal import Removal, plan_removal_without_key, plan_removals
 from skyiac.deploy.steps import EventRelay
 from skyiac.errors import SkyiacError
@@ -39,15 +43,16 @@ class Teardown:
     def preview(self) -> Preview:
         return Preview(tuple(removal.preview for removal in self.removals))
 
-    def destroy_all(self) -> None:
+    def destroy_all(self, may_lose: MayLose = lambda problem: True) -> None:
         _refuse_volumes_in_use(self.store, [each.state for each in self.removals])  # Again, after the confirmation.
-        self.store.context.in_parallel(lambda each: self._destroy(each.state), self.removals)
+        self.store.context.in_parallel(lambda each: self._destroy(each, may_lose), self.removals)
 
-    def _destroy(self, state: StackState) -> None:
+    def _destroy(self, removal: Removal, may_lose: MayLose) -> None:
+        state = removal.state
         if not self.has_key:
             require_deletable(state)
             state = drop_secrets(self.store, state, self.locks[state.id])
-        destroy(self.store, state, self.locks)
+        save_and_destroy(self.store, state, self.locks, removal.outlook, may_lose)
 
     def forget(self) -> None:
         """Remove the stacks, and leave what they made."""
@@ -60,7 +65,7 @@ class Teardown:
 
 @contextmanager
 def prepare_teardown(
-    kind: Kind, patterns: Sequence[str], context: OperationContext, *, has_key: bool = True
+    kind: Kind, patterns: Sequence[str], context: OperationContext, *, has_key: bool = True, saves_jobs: bool = True
 ) -> Iterator[Teardown]:
     """Locks the stacks, and yields their teardown. A glob matches only the user's own, and a name anyone's.
 
@@ -85,7 +90,10 @@ def prepare_teardown(
             if not is_own(state, project, store.backend)
         ]
         _refuse_volumes_in_use(store, states)
-        removals = plan_removals(store, states) if has_key else map(plan_removal_without_key, states)
+        if has_key:
+            removals = plan_removals(store, states, saves_jobs=saves_jobs)
+        else:
+            removals = [plan_removal_without_key(store, state) for state in states]
         yield Teardown(store, tuple(removals), tuple(notes), locks, has_key)
 
 
@@ -97,7 +105,20 @@ def _refuse_volumes_in_use(store: Store, states: Sequence[StackState]) -> None:
             refuse_if_mounted(volume)
 
 
+def save_and_destroy(
+    store: Store, state: StackState, locks: Locks, outlook: Outlook, may_lose: MayLose = lambda problem: True
+) -> None:
+    require_deletable(state)
+    if is_halted := isinstance(outlook, Halted):
+        note_deleting(store.backend, state)  # Or `watch` would recover it after a kill.
+    saved = preserve(store, state, locks, outlook, may_lose)
+    destroy(store, locks.read(state.id) if is_halted else state, locks)
+    if saved:
+        close(store, saved, DELETED)
+
+
 def destroy(store: Store, state: StackState, locks: Locks) -> None:
+    """Deletes a stack whose jobs are saved, or that never had any."""
     require_deletable(state)
     stack = store.stack_of(state, locks[state.id])  # First, since it refuses an unsupported engine.
     note_deleting(store.backend, state)
@@ -113,7 +134,8 @@ def destroy_if_exists(store: Store, stack: StackId) -> None:
     with ExitStack() as held:
         locks = Locks(store, held)
         if (state := locks.read(stack)).exists:
-            destroy(store, state, locks)
+            report_loss(store, state, outlook := outlook_for(store, state))
+            save_and_destroy(store, state, locks, outlook)
 
 
 def _explain_no_match(store: Store, kind: Kind, pattern: str) -> str:

@@ -90,14 +90,14 @@ def desired_after_switch(store: Store, state: StackState, *, stop: bool) -> Desi
         hint = f"`skyiac down {state.id.name}` deletes it" if stop else "`skyiac up` repairs a broken cluster"
         raise SkyiacError("cannot-stop", f"{state.id} cannot be stopped or started: {why}", hint)
     desired = desired_from_state(store, state, plan.switched(stopped=stop))
-    return replace(desired, only=tuple(_nodes_and_record(state)) if stop else ())
+    return replace(desired, only=tuple(nodes_and_record(state)) if stop else ())
 
 
 def _with_autostop_time(autostop: StatusReport | None, desired: DesiredStack) -> DesiredStack:
     return replace(desired, record=replace(desired.record, autostopped_at=autostop.at)) if autostop else desired
 
 
-def _nodes_and_record(state: StackState) -> Iterator[str]:
+def nodes_and_record(state: StackState) -> Iterator[str]:
     """Yields the URNs that a stop updates. Nothing else can be reached once the nodes are off."""
     target = resources_for(state.cloud or "")
     for each in state.resources:

@@ -56,6 +56,7 @@ def desired_from_state(store: Store, state: StackState, plan: Plan) -> DesiredSt
             rest=None,
             attempts=0,
             queue_lost_at=None,
+            wakes=0,
         ),
         plan=plan,
         mounted=tuple(volume.id for volume in volumes_of(store, plan)),

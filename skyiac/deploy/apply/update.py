@@ -8,11 +8,15 @@ from typing import Any
 
 from skyiac.compiler.plan import Plan
 from skyiac.deploy.apply.before_stop import before_stop
-from skyiac.deploy.apply.destroy import destroy
+from skyiac.deploy.apply.destroy import save_and_destroy
+from skyiac.deploy.apply.preserve import save_before_stop
 from skyiac.deploy.apply.recheck import losses_since_preview
+from skyiac.deploy.apply.replacement import save_before_update
 from skyiac.deploy.apply.rollback import roll_back
 from skyiac.deploy.changes import Preview
 from skyiac.deploy.clusters.connection import remember_connection
+from skyiac.deploy.job_records.save import close
+from skyiac.deploy.job_records.saved_queue import REPLACED
 from skyiac.deploy.losses import guard
 from skyiac.deploy.preview.engine_preview import StackProposal
 from skyiac.deploy.preview.proposal import Proposal
@@ -23,6 +27,7 @@ from skyiac.errors import SkyiacError
 from skyiac.filetree.tree import FileTree
 from skyiac.state.backend import Kind, StackId
 from skyiac.state.cloud_errors import explained_by
+from skyiac.state.job_catalog import queue_of
 from skyiac.state.recovery import adopt
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
@@ -45,8 +50,11 @@ class PartlyAppliedError(SkyiacError):
         self.failures = failures
 
 
-def apply(proposal: Proposal, allow_loss: Collection[str]) -> UpResult:
-    """Applies a proposal. A stack that fails stops only those that depend on it."""
+def apply(proposal: Proposal, allow_loss: Collection[str], *, may_start_head: bool = True) -> UpResult:
+    """Applies a proposal. A stack that fails stops only those that depend on it.
+
+    With `may_start_head`, a head that is off and is to be replaced is started first, to save its jobs.
+    """
     guard([*proposal.preview.changes, *losses_since_preview(proposal)], allow_loss)
     _verify_files(proposal)
     store, failures = proposal.store, dict[StackId, SkyiacError]()
@@ -58,7 +66,10 @@ def apply(proposal: Proposal, allow_loss: Collection[str]) -> UpResult:
             if lacking := [volume for volume in mounted if volume in failures]:
                 raise SkyiacError("volume-not-ready", f"not applied, since {lacking[0]} failed")
             volumes = [states.get(volume) or require_ready(store.read(volume)) for volume in mounted]
+            each, saved = save_before_update(proposal, each, allow_loss, may_start_head=may_start_head)
             states[stack] = _apply_stack(proposal, each, volumes)
+            if saved and saved.entry.queue != queue_of(states[stack]):
+                close(store, saved, REPLACED)
         except SkyiacError as error:
             failures[stack] = error
             with suppress(SkyiacError):
@@ -71,8 +82,10 @@ def apply(proposal: Proposal, allow_loss: Collection[str]) -> UpResult:
     if failures:
         raise PartlyAppliedError(dict(sorted(failures.items(), key=lambda item: item[0].kind is Kind.CLUSTER)))
     for kind in (Kind.CLUSTER, Kind.VOLUME):
-        to_delete = [each.state for each in proposal.removals if each.state.id.kind is kind]
-        store.context.in_parallel(lambda state: destroy(store, state, proposal.locks), to_delete)
+        to_delete = [each for each in proposal.removals if each.state.id.kind is kind]
+        store.context.in_parallel(
+            lambda each: save_and_destroy(store, each.state, proposal.locks, each.outlook), to_delete
+        )
 
     clusters = {
         stack.name: state
@@ -101,6 +114,7 @@ def _apply_stack(proposal: Proposal, each: StackProposal, volumes: Sequence[Stac
     if not _as_previewed(store, each.state).exists:
         stack.create()
     before_stop(store, desired, each.state)
+    save_before_stop(store, each.state, desired.record)
     connections: list[Mapping[str, Any]] = []
     program, relay = (
         desired.program(handles_of(volumes), connections.append),

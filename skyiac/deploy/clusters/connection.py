@@ -10,7 +10,7 @@ from typing import Any
 
 from skyiac.client.client import Client
 from skyiac.errors import SkyiacError
-from skyiac.home import skyiac_home, write_private
+from skyiac.home import write_private
 from skyiac.lifecycle.phase import Removed, Removing, phase_of
 from skyiac.loader.project import load_project
 from skyiac.remote.node import Node
@@ -84,7 +84,7 @@ def require_active(state: StackState) -> None:
     name = state.id.name
     match phase_of(state):
         case Removing() | Removed():
-            hint = f"its saved logs are under {skyiac_home() / 'logs' / name}; `skyiac up` brings it back"
+            hint = f"`skyiac jobs {name}` lists its jobs, and `skyiac up` brings it back"
             raise SkyiacError("cluster-gone", f"{state.id} has finished, and was removed", hint)
         case _ if state.is_stopped:
             raise SkyiacError("cluster-stopped", f"{state.id} is stopped", f"`skyiac start {name}` brings it back")
@@ -117,6 +117,10 @@ def unknown_stack(store: Store, stack: StackId) -> SkyiacError:
     )
     if elsewhere:
         hint = f"there is one in {elsewhere}: run this from a directory whose config selects that backend"
+    elif stack.kind is Kind.CLUSTER and _is_on_record(store, stack.name):
+        hint = (
+            f"it was deleted; `skyiac jobs {stack.name}` lists its jobs, and `skyiac logs {stack.name} JOB` reads one"
+        )
     elif nearest := get_close_matches(stack.name, store.names_last_seen(stack.kind), 1):
         hint = f"did you mean `{nearest[0]}`?"
     else:
@@ -130,6 +134,12 @@ def cached_connection(store: Store, state: StackState) -> Connection | None:
         if data["format"] == _FORMAT and data["state"] == state.fingerprint:
             return Connection.from_json(state.id.name, data)
     return None
+
+
+def _is_on_record(store: Store, name: str) -> bool:
+    from skyiac.state.job_catalog import Catalog
+
+    return bool(Catalog.read(store.backend).named(name))
 
 
 def _answers(connection: Connection) -> bool:

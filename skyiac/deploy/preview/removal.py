@@ -1,4 +1,4 @@
-"""Previews the deletion of stacks, from their states and their agents. No engine runs here."""
+"""Previews the deletion of stacks, from their states and their agents. The engine runs only for a silent head."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,9 +7,11 @@ from skyiac.client.agent import AgentInfo
 from skyiac.compiler.wording import summarise
 from skyiac.deploy.changes import Change, Loss, StackPreview
 from skyiac.deploy.clusters.agents import ask_agents, should_answer
+from skyiac.deploy.job_records.outlook import Halted, Lost, Outlook, Saved, describe_loss, outlook_for
 from skyiac.deploy.losses import loss_from
 from skyiac.errors import SkyiacError
-from skyiac.lifecycle.observation import Answer
+from skyiac.lifecycle.observation import NOT_ASKED, Answer
+from skyiac.state.job_catalog import queue_of
 from skyiac.state.lost_secrets import needs_secrets
 from skyiac.state.state import StackState, is_bookkeeping
 from skyiac.state.store import Store
@@ -20,15 +22,25 @@ from skyiac.tokens import AGENT, BUCKET, RECORD
 class Removal:
     state: StackState
     preview: StackPreview
+    outlook: Outlook
+    """How its jobs and logs are saved first."""
 
 
-def plan_removals(store: Store, states: Sequence[StackState], pruned_from: str | None = None) -> list[Removal]:
+def plan_removals(
+    store: Store, states: Sequence[StackState], pruned_from: str | None = None, *, saves_jobs: bool = True
+) -> list[Removal]:
     answers = ask_agents(store, states)
     reasons = (f"no file in {pruned_from} names it, and --prune is given",) if pruned_from else ()
-    return [Removal(state, _preview(state, answers.get(state.id.name), reasons)) for state in states]
+
+    def plan(state: StackState) -> Removal:
+        answer = answers.get(state.id.name, NOT_ASKED)
+        outlook = outlook_for(store, state, answer) if saves_jobs else _given_up(state, "--no-save is given")
+        return _removal(store, state, _preview(state, answers.get(state.id.name), reasons), outlook)
+
+    return store.context.in_parallel(plan, states)
 
 
-def plan_removal_without_key(state: StackState) -> Removal:
+def plan_removal_without_key(store: Store, state: StackState) -> Removal:
     answer = SkyiacError("no-passphrase", "that takes the passphrase") if should_answer(state) else None
     preview = _preview(state, answer, ())
     left = [each for each in state.resources if each.type == BUCKET and needs_secrets(each, state)]
@@ -39,12 +51,27 @@ def plan_removal_without_key(state: StackState) -> Removal:
         if not each.inputs.get("persistent", True)
     ]
     changes = tuple(change for change in preview.changes if change.name not in names)
-    return Removal(state, replace(preview, changes=changes, notes=(*preview.notes, *notes)))
+    preview = replace(preview, changes=changes, notes=(*preview.notes, *notes))
+    return _removal(store, state, preview, _given_up(state, "to save them takes the passphrase"))
 
 
 def has_run_jobs(state: StackState, answer: Answer) -> bool:
     """Whether the cluster has run a job. If its agent cannot be asked, this assumes that it has."""
     return answer.ever_started if isinstance(answer, AgentInfo) else bool(state.outputs_of(AGENT))
+
+
+def _given_up(state: StackState, reason: str) -> Outlook:
+    return Lost(reason) if queue_of(state) else Saved()
+
+
+def _removal(store: Store, state: StackState, preview: StackPreview, outlook: Outlook) -> Removal:
+    notes = []
+    if isinstance(outlook, Lost):
+        notes.append(f"it loses {describe_loss(store, state)}: {outlook.reason}")
+    elif isinstance(outlook, Halted):
+        lost = describe_loss(store, state)
+        notes.append(f"its head is started first, and bills for some minutes; if that fails, it loses {lost}")
+    return Removal(state, replace(preview, notes=(*preview.notes, *notes)), outlook)
 
 
 def _preview(state: StackState, answer: Answer, reasons: tuple[str, ...]) -> StackPreview:

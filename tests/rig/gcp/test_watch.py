@@ -116,7 +116,10 @@ def test_a_worker_is_restarted_the_cluster_moves_and_in_the_end_it_removes_itsel
     attempts = len(project.attempts)
     assert "its job SUCCEEDED, and it is removed" in skyiac("watch", "--once").out
     gone = skyiac.clusters()["train"]
-    assert (gone["status"], gone["hourly_cost"], project.resources, len(project.attempts)) == ("GONE", 0, {}, attempts)
+    assert (gone["status"], gone["hourly_cost"], project.resources) == ("GONE", 0, {})
+    assert len(project.attempts) == attempts + 1  # The head alone was started, for its jobs to be saved.
+    assert "(rank 1) attempt 1 in " in skyiac("logs", "train", 1).out
+    assert skyiac.json("jobs")[-1]["cost"] > 0
 
 
 @pytest.mark.full
@@ -131,3 +134,56 @@ def test_an_autostop_is_recorded_though_a_worker_is_lost(skyiac, project):
 
     assert [each["status"] for each in project.of_kind("instances")] == ["TERMINATED"]
     assert skyiac.clusters()["train"]["status"] == "STOPPED"
+
+
+@pytest.mark.full
+def test_an_autodown_keeps_its_disk_until_the_head_can_be_started_to_save_its_jobs(skyiac, project):
+    resources = {"infra": "gcp/us-central1", "instance_type": "e2-standard-2"}
+    skyiac("up", skyiac.write("train.yaml", {"resources": resources, "run": "echo kept"}), "-y", "-d", "--down")
+    eventually(lambda: [each["status"] for each in project.of_kind("instances")] == ["TERMINATED"], timeout=180)
+
+    project.refusal = stock_out
+    assert "no such machine free" in skyiac.clusters("--refresh")["train"]["details"]
+    assert [each["status"] for each in project.of_kind("instances")] == ["TERMINATED"]
+    assert "its head is started first" in skyiac("down", "train", code=1).err
+
+    project.refusal = lambda zone: None
+    assert skyiac.clusters("--refresh")["train"]["status"] == "GONE"
+    assert (skyiac("logs", "train").out, project.resources) == ("kept\n", {})
+
+
+@pytest.mark.full
+def test_a_stopped_cluster_is_read_and_deleted_without_being_started(skyiac, project):
+    resources = {"infra": "gcp/us-central1", "instance_type": "e2-standard-2"}
+    skyiac("up", skyiac.write("train.yaml", {"resources": resources, "run": "echo begun; sleep infinity"}), "-y", "-d")
+    printed(skyiac, "beg")
+    skyiac("stop", "train", "-y")
+    attempts = len(project.attempts)
+
+    assert skyiac("logs", "train", code=101).out == "begun\n"
+    assert [(job["status"], job["details"]) for job in skyiac.json("jobs")] == [
+        ("RECOVERING", "its cluster is stopped")
+    ]
+    skyiac("down", "train", "-y")
+
+    assert (skyiac("logs", "train", code=103).out, len(project.attempts)) == ("begun\n", attempts)
+
+
+@pytest.mark.full
+def test_a_head_that_is_off_is_started_for_its_jobs_before_an_edit_or_down_deletes_it(skyiac, project):
+    def switch_off():
+        with project.lock:
+            project.act(project.path_of("train"), "stop", {}, {})  # As in the console.
+
+    task = {"resources": {"infra": "gcp/us-central1", "instance_type": "e2-standard-2"}, "run": "echo first"}
+    skyiac("up", skyiac.write("train.yaml", task), "-y")
+    switch_off()
+    skyiac.write(
+        "train.yaml", {"resources": task["resources"] | {"instance_type": "e2-standard-4"}, "run": "echo second"}
+    )
+    skyiac("up", "train.yaml", "-y", "--allow-loss", "train")
+    switch_off()
+    skyiac("down", "train", "-y")
+
+    logs = [skyiac("logs", f"train@{job['cluster_id']}", job["id"]).out for job in skyiac.json("jobs")]
+    assert (logs, project.resources) == (["first\n", "second\n"], {})

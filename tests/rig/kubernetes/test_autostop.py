@@ -18,7 +18,7 @@ def test_pods_stop_and_remove_themselves_with_no_client_and_no_other_right(user,
     assert user.clusters("--refresh")["idle"]["status"] == "STOPPED"
 
     user("up", "idle.yaml", "-y", "-d", "-i", "60")
-    user("exec", "idle", "-d", "--", "until [ -e second ]; do sleep 0.1; done")
+    user("exec", "idle", "-d", "--", "until [ -e second ]; do sleep 0.1; done; echo last words")
     user("autostop", "idle", "-i", "0", "--down", "-y")
     restart = "cat runs; kill -9 $(cat /skyiac/state/agent/agent.lock); touch second"
     assert user("ssh", "idle", "--", restart).out == "ran\n"
@@ -26,3 +26,5 @@ def test_pods_stop_and_remove_themselves_with_no_client_and_no_other_right(user,
 
     assert user.clusters("--refresh")["idle"]["status"] == "GONE"
     assert "idle" not in kube.kubectl("get", "statefulsets,services,pvc,secrets,roles,configmaps", "-o", "name")
+    assert [job["status"] for job in user.json("jobs", "idle")] == ["SUCCEEDED"] * 2
+    assert user("logs", "idle", 2).out == "last words\n"

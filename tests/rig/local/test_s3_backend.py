@@ -5,9 +5,12 @@ import pytest
 from skyiac.deploy.costs import ledgers
 from skyiac.state.backend import Backend
 from skyiac.state.context import OperationContext
+from skyiac.state.object_location import shared_store
+from skyiac.state.objects import StoreError
 from skyiac.state.store import Store
 from tests.rig.local.seaweed import running_s3
 from tests.support.cli import local_volume
+from tests.support.objects import check_store
 from tests.support.team import check_locks, check_sharing, two_users
 from tests.support.users import become
 
@@ -20,6 +23,18 @@ def s3(tmp_path_factory):
 
 def test_teammates_share_a_bucket(skyiac, s3):
     check_sharing(*two_users(skyiac, s3.backend("sharing"), **s3.env))
+
+
+def test_the_store_beside_a_bucket_finds_credentials_in_a_profile(s3, monkeypatch, tmp_path):
+    keys = "[team]\naws_access_key_id = test\naws_secret_access_key = {}\n[wrong]\naws_access_key_id = test\n"
+    (tmp_path / "keys").write_text(keys.format("test") + "aws_secret_access_key = guess\n")
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "keys"))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+
+    check_store(shared_store(Backend(s3.backend("objects") + "&profile=team")))
+    for profile, cause in (("wrong", "403"), ("absent", "could not be found")):
+        with pytest.raises(StoreError, match=f"cannot list s3://state/objects/.skyiac: .*{cause}"):
+            shared_store(Backend(f"{s3.backend('objects')}&profile={profile}")).names("things")
 
 
 def test_a_teammates_ledger_is_read_again_once_it_has_changed(skyiac, s3, monkeypatch, tmp_path):

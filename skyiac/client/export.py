@@ -1,0 +1,94 @@
+"""Fetches a head's whole queue and its logs over one connection. The client's own code is sent and run there."""
+
+import json
+import socket
+import threading
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from skyiac.client import zipapp
+from skyiac.client.agent import Hardware
+from skyiac.errors import SkyiacError
+from skyiac.remote.node import Node
+from skyiac.remote.transport import Process, UnreachableError
+from skyiac.runtime import wire
+from skyiac.runtime.export import MARKER
+from skyiac.runtime.wire import Message
+
+_SILENCE_SECONDS = 180
+
+
+@dataclass(frozen=True)
+class QueueFacts:
+    queue: str
+    """The id of the queue's database."""
+    at: float
+    """The time until which it ran, by the head's clock: now, or when it autostopped."""
+    has_autostopped: bool
+    nodes: tuple[Hardware, ...]
+
+
+@dataclass(frozen=True)
+class JobPage:
+    rows: Sequence[Message]
+    """Consecutive jobs as the agent lists them, each with its key in `sources` as `source`."""
+    sources: Mapping[str, str]
+    """Entrypoints and YAML, as JSON."""
+
+
+@dataclass(frozen=True)
+class LogBlock:
+    first_job: int
+    last_job: int
+    data: bytes
+
+
+def export(head: Node, log_limit: int, secrets: Sequence[str]) -> Iterator[QueueFacts | JobPage | LogBlock]:
+    """Yield the facts, the jobs and then the logs, which are cut to `log_limit` bytes in all and lack `secrets`."""
+    arguments = {"agent_dir": head.agent_dir, "log_limit": log_limit, "secrets": list(secrets)}
+    request = {"op": "call", "agent_dir": head.agent_dir, "function": "export:write", "arguments": arguments}
+    with head.connect().spawn(zipapp.uninstalled_command(head, "admin")) as process:
+        process.stream.settimeout(_SILENCE_SECONDS)
+        stdin = zipapp.build() + json.dumps(request).encode()
+        threading.Thread(target=_send, args=(process.stream, stdin), daemon=True).start()
+        for message, payload in _messages(process, head):
+            if failure := message.get("error"):
+                raise SkyiacError(failure["code"], failure["message"], failure["hint"])
+            if message["kind"] == "end":
+                return
+            yield _parse(message, payload)
+
+
+def _parse(message: Mapping[str, Any], payload: bytes) -> QueueFacts | JobPage | LogBlock:
+    if message["kind"] == "jobs":
+        return JobPage(**json.loads(zlib.decompress(payload)))
+    if message["kind"] == "logs":
+        return LogBlock(message["first"], message["last"], payload)
+    report, nodes = message["autostop"], tuple(map(Hardware.from_json, message["nodes"]))
+    return QueueFacts(message["queue"], (report or message)["at"], report is not None, nodes)
+
+
+def _send(stream: socket.socket, data: bytes) -> None:
+    with suppress(OSError):
+        stream.sendall(data)
+        stream.shutdown(socket.SHUT_WR)
+
+
+def _messages(process: Process, head: Node) -> Iterator[tuple[Message, bytes]]:
+    buffer, has_begun = bytearray(), False
+    try:
+        with suppress(ConnectionResetError):
+            while data := process.stream.recv(1 << 20):
+                buffer += data
+                if not has_begun and (has_begun := MARKER in buffer):
+                    del buffer[: buffer.index(MARKER) + len(MARKER)]
+                while has_begun and (message := wire.take(buffer)):
+                    yield message
+    except (OSError, ValueError) as error:
+        raise UnreachableError(f"the link to {head.ip} failed: {error}") from None
+    ended = process.wait()
+    cause = ended.stderr.strip().rpartition("\n")[2] or f"exit code {ended.code}"
+    raise SkyiacError("node-error", f"node {head.ip}: {head.python} failed: {cause}")

@@ -1,0 +1,1 @@
+"""The records and logs of jobs, which outlive their clusters."""

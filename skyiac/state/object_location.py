@@ -1,0 +1,36 @@
+"""Finds the store beside a backend."""
+
+from functools import cache
+from pathlib import Path
+
+from skyiac.errors import SkyiacError
+from skyiac.state.backend import Backend
+from skyiac.state.objects import DirectoryStore, ObjectStore
+
+_BUCKET_SCHEMES = ("s3", "gs", "azblob")
+
+
+def shared_store(backend: Backend) -> ObjectStore | None:
+    """Returns the store that the backend's users share. Pulumi Cloud and a database have none, but `state.store`."""
+    url, below = (backend.store_url, "") if backend.store_url else (backend.url, ".skyiac")
+    scheme, _, path = url.partition("://")
+    if scheme == "file":
+        return DirectoryStore(Path(path, below), shared_like=None if url == Backend.private().url else Path(path))
+    if scheme in _BUCKET_SCHEMES:
+        return _bucket_store(url, below)
+    if backend.store_url:
+        hint = "give a directory, or a URL that starts with s3://, gs:// or azblob://"
+        raise SkyiacError("invalid-value", f"`state.store` cannot be a {scheme}:// URL", hint)
+    return None
+
+
+def own_store(backend: Backend) -> DirectoryStore:
+    """Returns this machine's store for a backend: for what the shared one could not take, or if there is none."""
+    return DirectoryStore(backend.cache.parent.parent / "store" / backend.cache.name)
+
+
+@cache
+def _bucket_store(url: str, below: str) -> ObjectStore:
+    from skyiac.state.bucket_objects import BucketStore  # A directory needs none of its libraries.
+
+    return BucketStore(url, below)

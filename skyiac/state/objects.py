@@ -1,0 +1,130 @@
+"""The store beside the backend: named objects that are no Pulumi state. Using it starts no engine."""
+
+import os
+import shutil
+import stat
+import tempfile
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from skyiac.errors import SkyiacError
+from skyiac.home import private_directory
+
+_PARTIAL = ".partial"
+_ABANDONED_AFTER_SECONDS = 86400
+
+
+class StoreError(SkyiacError):
+    def __init__(self, store: "ObjectStore", action: str, cause: object) -> None:
+        hint = "check your access to it, or set `state.store` to another directory or bucket"
+        super().__init__("store-failed", f"cannot {action} {store}: {cause}", hint)
+
+
+class ObjectStore(ABC):
+    """Objects are written whole or not at all. A key is `FOLDER/NAME`, and every failure is a `StoreError`."""
+
+    @abstractmethod
+    def put(self, key: str, content: IO[bytes]) -> None:
+        """Writes the object, from the start of `content`."""
+
+    @abstractmethod
+    def get(self, key: str, start: int = 0, size: int | None = None) -> bytes | None:
+        """Returns an object or a part of it, or None if there is no such object."""
+
+    @abstractmethod
+    def names(self, folder: str) -> list[str]: ...
+
+    @abstractmethod
+    def sizes(self, folder: str) -> dict[str, int]:
+        """Returns the size of each object in `folder`, by name."""
+
+    @abstractmethod
+    def delete(self, key: str) -> None:
+        """Deletes an object, if it exists."""
+
+
+class DirectoryStore(ObjectStore):
+    """Its files are private to their owner, and to the group if that may write to `shared_like`."""
+
+    def __init__(self, root: Path, shared_like: Path | None = None) -> None:
+        self.root = root
+        self._shared_like = shared_like
+
+    def __str__(self) -> str:
+        return str(self.root)
+
+    def put(self, key: str, content: IO[bytes]) -> None:
+        path, is_shared = self.root / key, self._is_shared()
+        with self._explained("write to"):
+            self._make_folder(path.parent, is_shared=is_shared)
+            self._remove_abandoned(path.parent)
+            descriptor, scratch = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=_PARTIAL)
+            try:
+                with open(descriptor, "wb") as file:
+                    if is_shared:
+                        self._share(scratch, 0o660)
+                    content.seek(0)
+                    shutil.copyfileobj(content, file, 1 << 20)
+                    file.flush()
+                    os.fsync(descriptor)
+                os.replace(scratch, path)
+            finally:
+                Path(scratch).unlink(missing_ok=True)
+
+    def get(self, key: str, start: int = 0, size: int | None = None) -> bytes | None:
+        with self._explained("read"), suppress(FileNotFoundError), open(f"{self.root}/{key}", "rb") as file:
+            file.seek(start)
+            return file.read(size)
+        return None
+
+    def names(self, folder: str) -> list[str]:
+        with self._explained("list"), suppress(FileNotFoundError):
+            return [name for name in os.listdir(self.root / folder) if not name.startswith(".")]
+        return []
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        found = {}
+        for name in self.names(folder):
+            with self._explained("list"), suppress(FileNotFoundError):
+                found[name] = os.path.getsize(f"{self.root}/{folder}/{name}")
+        return found
+
+    def delete(self, key: str) -> None:
+        with self._explained("delete from"):
+            (self.root / key).unlink(missing_ok=True)
+
+    def _is_shared(self) -> bool:
+        with suppress(OSError):
+            return self._shared_like is not None and bool(self._shared_like.stat().st_mode & stat.S_IWGRP)
+        return False
+
+    def _make_folder(self, path: Path, *, is_shared: bool) -> None:
+        if not path.is_dir():
+            self._make_folder(path.parent, is_shared=is_shared)
+            private_directory(path)
+            if is_shared:
+                self._share(path, 0o2770)
+
+    def _share(self, path: Path | str, mode: int) -> None:
+        assert self._shared_like
+        with suppress(PermissionError):  # One who is not in that group must not open it to their own.
+            os.chown(path, -1, self._shared_like.stat().st_gid)
+            os.chmod(path, mode)
+
+    def _remove_abandoned(self, folder: Path) -> None:
+        """Removes what killed writers have left."""
+        for path in folder.glob(f".*{_PARTIAL}"):
+            with suppress(OSError):
+                if time.time() - path.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+                    path.unlink()
+
+    @contextmanager
+    def _explained(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StoreError(self, action, error.strerror or error) from None
