@@ -89,13 +89,13 @@ class Container:
         return job.run(["docker", *entry], self._docker.env, argv, variables, is_setup=is_setup)
 
     def run_on_terminal(self, argv: Sequence[str], variables: Mapping[str, str], job_id: str) -> int:
-        from skyiac.runtime.terminal import in_container
+        from skyiac.runtime.machine import container_terminal
 
         (command, *entry), gpus = self._entry_arguments(variables)
         variables = {**variables, **_renumbered(variables, gpus)}
         job = ContainerJob(self._directory)
-        docker = ["docker", command, *in_container.OPTIONS, *entry]
-        with in_container.started(self._directory, job_id, docker, self._docker.env, argv, variables) as ended:
+        docker = ["docker", command, *container_terminal.OPTIONS, *entry]
+        with container_terminal.started(self._directory, job_id, docker, self._docker.env, argv, variables) as ended:
             return job.oversee(["docker", "exec", "--interactive", self._name], self._docker.env, ended)
 
     def attach(self, argv: Sequence[str], variables: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
