@@ -74,6 +74,7 @@ class Contract:
         else:
             skyiac("exec", CLUSTER, "-d", "--", NEVER_ENDS)
         down_ends_jobs_and_half_made_clusters_and_leaves_only_the_volume(skyiac, target, of_the_volume)
+        jobs_and_logs_outlive_the_cluster(skyiac)
 
         an_interrupted_up_is_finished_by_the_next_and_finds_the_volumes_data(skyiac, target)
         if takes_every_step:
@@ -197,12 +198,20 @@ def replace_job_runs_the_current_task_though_its_job_has_ended(skyiac, target):
 def down_ends_jobs_and_half_made_clusters_and_leaves_only_the_volume(skyiac, target, of_the_volume):
     assert target.leftovers()
     _kill_while_creating(skyiac.start("up", skyiac.write("other.yaml", target.task("half-made", run="true")), "-y"))
+    skyiac("ssh", CLUSTER, "--", f"kill -9 {skyiac.clusters()[CLUSTER]['agent_pid']}")
 
     assert "1 unfinished job is ended" in skyiac("down", CLUSTER, "half-made", "-y").err
 
     assert skyiac.clusters() == {}
     assert skyiac.volumes()[VOLUME]["status"] == "READY"
     eventually(lambda: set(target.leftovers()) == of_the_volume)
+
+
+def jobs_and_logs_outlive_the_cluster(skyiac):
+    last = skyiac.json("jobs", CLUSTER)[-1]
+
+    assert (last["cluster"], last["status"]) == (CLUSTER, "CANCELLED")
+    assert skyiac("logs", CLUSTER, 1).out == "runs on the volume: 2\n"
 
 
 def an_interrupted_up_is_finished_by_the_next_and_finds_the_volumes_data(skyiac, target):

@@ -14,6 +14,7 @@ from tests.support.files import read_files
 from tests.support.network import loopback_only
 from tests.support.pages import ROOT, blocks, transcript
 from tests.support.processes import kill, processes_under
+from tests.support.webhooks import running_webhook
 
 RELEASE = Path("/var/cache/skyiac-dev/release")
 
@@ -46,6 +47,10 @@ def type_in(home, *words):
     return ended.stdout.decode().replace("[y/N] ", "[y/N] y\n")
 
 
+def commands_of(example):
+    return re.findall(r"(?m)^#   (?!export )(.*)", (ROOT / "examples" / example).read_text())
+
+
 def test_the_readme_holds_word_for_word(home):
     steps = transcript(*blocks("README.md", "console"))
     assert len(steps) > 1
@@ -71,10 +76,44 @@ def test_the_example_of_versions_does_what_its_comments_say(home):
     shutil.copytree(ROOT / "examples", home / "examples")
     shutil.chown(home / "examples/versions/rate.txt", "nobody")
 
-    for line in re.findall(r"(?m)^#   (.*)", (home / "examples/versions.yaml").read_text()):
+    for line in commands_of("versions.yaml"):
         type_in(home, "bash", "-c", line)
 
     assert read_files(home / "results") == {"1.txt": "0.1\n", "2.txt": "0.5\n"}
+
+
+def follow_with_a_webhook(home, example):
+    """Returns what each of the example's commands printed, and the events that were posted."""
+    shutil.copytree(ROOT / "examples", home / "examples")
+    with running_webhook() as webhook:
+        shell = ("env", f"SKYIAC_NOTIFY_URL={webhook.url}", "bash", "-c")
+        printed = [type_in(home, *shell, line) for line in commands_of(example)]
+    return printed, [message["event"] for message in webhook.messages]
+
+
+def test_the_example_of_a_sweep_does_what_its_comments_say(home):
+    printed, events = follow_with_a_webhook(home, "sweep.yaml")
+
+    assert "the best of 6 runs is lr=0.1,seed=0" in printed[-1]
+    assert events == ["failed", "succeeded"]
+    assert len(read_files(home / "results")) == 6
+
+
+@pytest.mark.full
+def test_the_example_of_notifications_does_what_its_comments_say(home):
+    printed, events = follow_with_a_webhook(home, "notify.yaml")
+
+    assert "job 1 STARTED" in printed[1]
+    assert events == ["succeeded"]
+
+
+@pytest.mark.full
+def test_the_example_of_a_graph_compares_both_models(home):
+    shutil.copytree(ROOT / "examples", home / "examples")
+
+    printed = type_in(home, "skyiac", "up", "examples/fan-out.yaml")
+
+    assert re.findall(r"(\w+).model is off by", printed) == ["mean", "median"]
 
 
 def test_the_wheel_and_the_git_url_give_the_whole_package():
