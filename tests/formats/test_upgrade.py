@@ -27,14 +27,16 @@ def test_its_stacks_are_listed_repaired_used_and_deleted_and_each_command_keeps_
     assert {each["stack"] for each in changes} == {"train"}
 
     assert ask("up", "infra", "-y")["jobs"] == {"train": [1]}
-    ask("wait", "train")
+    ask("wait", "train", without=[".usage."])
     assert upgraded("logs", "train").out.split() == [str(len("made-up\n"))]
     assert (upgraded.home / "volumes/scratch/data/result").read_text() == "trained\ntrained\n"
 
     ask("exec", "train", "-d", "--cpus", "1", upgraded.write("idle.yaml", "run: sleep 600"))
-    ask("reprioritize", "train", "2", "100", without=["started_at"])
+    ask("reprioritize", "train", "2", "100", without=["started_at", ".nodes[]", ".usage."])
     ask("cancel", "train", "2")
-    ask("queue", "train")
+    ask("queue", "train", without=[".usage."])  # A figure is null if the job ended before its first sample.
+    ask("jobs", "train", without=[".usage."])
+    ask("top", "train")
     ask("status", "train", without=[".jobs."])
     ask("compile", "infra/train.yaml", without=[".infrastructure.", ".choices.", ".idle_scripts."])
     ask("validate", "infra", upgraded.write("noted.yaml", "resources: {infra: aws, accelerators: L4}"))
