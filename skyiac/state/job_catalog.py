@@ -1,24 +1,33 @@
 """Which queues have a record. An object's name says all that a listing needs, and no object is ever changed.
 
-A queue's record is `CLUSTER@QUEUE@LOGS@SAVED.jobs`, and its logs are `CLUSTER@QUEUE@LOGS.logs`; the last two parts are
-times in milliseconds. The logs are written first. A later record of the same queue replaces the earlier.
+A queue's record is `CLUSTER@QUEUE@LOGS@SAVED@DAYS@BYTES.jobs`, and its logs are `CLUSTER@QUEUE@LOGS.logs`. `LOGS` and
+`SAVED` are times in milliseconds, and the last two parts are its `Limits`. The logs are written first. A later record
+of the same queue replaces the earlier.
 """
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from skyiac.errors import SkyiacError
 from skyiac.state.backend import Backend
 from skyiac.state.object_location import own_store, shared_store
-from skyiac.state.objects import ObjectStore, StoreError
+from skyiac.state.objects import ObjectStore
 from skyiac.state.state import StackState
 from skyiac.tokens import AGENT
 
 FOLDER = "records"
 SHORT_ID = 6
-_JOBS_NAME = re.compile(r"([^@]+)@(\w+)@(\d+)@(\d+)\.jobs")
+_JOBS_NAME = re.compile(r"([^@]+)@(\w+)@(\d+)@(\d+)@(\d+)@(\d+)\.jobs")
+
+
+class Limits(NamedTuple):
+    """How long a record is kept, and how large all records may be."""
+
+    days: int
+    max_bytes: int
 
 
 @dataclass(frozen=True)
@@ -28,11 +37,13 @@ class Entry:
     """The id of the queue's database. It tells apart the clusters that have had one name."""
     logs_stamp: int
     stamp: int
+    limits: Limits
+    """Those under which it was saved. Whoever enforces them later may have another config."""
     objects: ObjectStore = field(compare=False, repr=False)
 
     @property
     def jobs_name(self) -> str:
-        return f"{self.cluster}@{self.queue}@{self.logs_stamp}@{self.stamp}.jobs"
+        return "@".join(map(str, (self.cluster, self.queue, self.logs_stamp, self.stamp, *self.limits))) + ".jobs"
 
     @property
     def logs_name(self) -> str:
@@ -46,7 +57,10 @@ class Entry:
 def entries_in(objects: ObjectStore, names: Iterable[str]) -> list[Entry]:
     """Returns the newest record of each queue, oldest first."""
     found = (match.groups() for match in map(_JOBS_NAME.fullmatch, names) if match)
-    return _newest(Entry(cluster, queue, int(logs), int(stamp), objects) for cluster, queue, logs, stamp in found)
+    return _newest(
+        Entry(cluster, queue, int(logs), int(stamp), Limits(int(days), int(size)), objects)
+        for cluster, queue, logs, stamp, days, size in found
+    )
 
 
 def _newest(entries: Iterable[Entry]) -> list[Entry]:
@@ -67,16 +81,17 @@ def reference(cluster: str, queue: str) -> str:
 class Catalog:
     entries: list[Entry]
     """Oldest first."""
-    failure: StoreError | None = None
+    failure: SkyiacError | None = None
     """Why the shared store could not be listed. Then `entries` has only this machine's."""
 
     @classmethod
     def read(cls, backend: Backend) -> "Catalog":
         entries, failure = [], None
-        for objects in filter(None, (own_store(backend), shared_store(backend))):
+        for locate in (own_store, shared_store):
             try:
-                entries += entries_in(objects, objects.names(FOLDER))
-            except StoreError as error:
+                if objects := locate(backend):
+                    entries += entries_in(objects, objects.names(FOLDER))
+            except SkyiacError as error:
                 failure = error
         return cls(_newest(entries), failure)
 

@@ -66,10 +66,11 @@ def test_jobs_and_logs_answer_after_down_as_they_did_before(skyiac):
 
 
 @pytest.mark.full
-def test_an_earlier_cluster_of_a_name_stays_within_reach_until_it_is_too_old(skyiac):
+def test_an_earlier_cluster_of_a_name_stays_within_reach_until_it_is_too_old(skyiac, tmp_path_factory):
+    skyiac.write(".skyiac.yaml", {"records": {"retention_days": 100}})
     up(skyiac, "echo first")
     skyiac("exec", "lab", "--", "true")
-    skyiac("down", "lab", "-y")
+    api.down("lab", directory=tmp_path_factory.mktemp("elsewhere"))
     up(skyiac, "echo second")
 
     earlier, _, latest = (line.split()[0] for line in skyiac("jobs").out.splitlines()[1:])
@@ -79,9 +80,9 @@ def test_an_earlier_cluster_of_a_name_stays_within_reach_until_it_is_too_old(sky
     assert "there is no record of lab@zzz" in skyiac("logs", "lab@zzz", code=1).err
 
     (old,) = records(skyiac).glob("*.jobs")
-    head, _, stamp = old.stem.rpartition("@")
-    old.rename(old.with_name(f"{head}@{int(stamp) - 8 * 86_400_000}.jobs"))
-    skyiac.write(".skyiac.yaml", {"records": {"retention_days": 7}})
+    head, stamp, days, size = old.name.rsplit("@", 3)
+    assert days == "100"  # By the config of the directory in which it was made.
+    old.rename(old.with_name(f"{head}@{int(stamp) - 101 * 86_400_000}@{days}@{size}"))
     skyiac("down", "lab", "-y")
     assert (summary(skyiac.json("jobs")), len(list(records(skyiac).iterdir()))) == ([("lab", 1, "SUCCEEDED")], 2)
 

@@ -6,7 +6,8 @@ import pytest
 from skyiac.errors import SkyiacError
 from skyiac.state.backend import Backend
 from skyiac.state.bucket_objects import azure_options, s3_address
-from skyiac.state.object_location import shared_store
+from skyiac.state.job_catalog import Catalog
+from skyiac.state.object_location import own_store, shared_store
 from tests.support.objects import check_store
 
 
@@ -28,6 +29,14 @@ def test_where_the_store_is():
     assert str(shared_store(Backend("https://api.pulumi.com", store_url="s3://b/p?region=x"))) == "s3://b/p"
     with pytest.raises(SkyiacError, match="cannot be a ftp:// URL"):
         shared_store(Backend("s3://bucket", store_url="ftp://host"))
+
+
+def test_a_store_that_is_set_wrongly_leaves_this_machines_within_reach(tmp_path, monkeypatch):
+    monkeypatch.setenv("SKYIAC_HOME", str(tmp_path))
+    backend = Backend("s3://bucket", store_url="ftp://host")
+    own_store(backend).put("records/lab@abc@1@1@90@1.jobs", io.BytesIO())
+    catalog = Catalog.read(backend)
+    assert ([entry.cluster for entry in catalog.entries], catalog.failure.code) == (["lab"], "invalid-value")
 
 
 def test_a_backends_url_is_read_as_the_engine_reads_it():

@@ -5,6 +5,7 @@ import tempfile
 import time
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import IO
 
 from skyiac.client.export import JobPage, QueueFacts, export
@@ -14,17 +15,18 @@ from skyiac.deploy.job_records import retention
 from skyiac.deploy.job_records.cost import Prices
 from skyiac.deploy.job_records.pages import Page
 from skyiac.deploy.job_records.rows import listed
-from skyiac.deploy.job_records.saved_queue import SavedQueue
+from skyiac.deploy.job_records.saved_queue import SavedQueue, forget_deleted
 from skyiac.errors import SkyiacError
 from skyiac.loader.config import load_config
 from skyiac.remote.node import Node
 from skyiac.state.backend import Kind
 from skyiac.state.context import Event
-from skyiac.state.job_catalog import FOLDER, Catalog, Entry, entries_in, queue_of, reference
+from skyiac.state.job_catalog import FOLDER, Catalog, Entry, Limits, entries_in, queue_of, reference
 from skyiac.state.object_location import own_store, shared_store
 from skyiac.state.objects import DirectoryStore, ObjectStore, StoreError
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
+from skyiac.tokens import RECORD
 
 _GIB = 1 << 30
 _MOST_RANGE_IDS = 100
@@ -33,7 +35,7 @@ _FRESH_SECONDS = 3600
 
 def save(store: Store, state: StackState, head: Node | None = None, *, stopped_by: str | None = None) -> SavedQueue:
     """Saves the jobs and logs on the cluster's head. Its agent need not run."""
-    name, settings = state.id.name, _settings(store) or RecordsConfig.model_construct()
+    name, settings = state.id.name, _settings_for(store, state)
     limit = int(min(settings.max_log_size, settings.max_size) * _GIB)
     parts = export(head or connection_of(store, state).nodes[0], limit, _secrets(store, state))
     facts, pages, blocks = next(parts), [], []
@@ -49,7 +51,7 @@ def save(store: Store, state: StackState, head: Node | None = None, *, stopped_b
                     blocks.append((part.first_job, part.last_job, len(part.data)))
             logs.flush()
             stamp = _next_stamp(Catalog.read(store.backend), name, facts.queue)
-            entry = Entry(name, facts.queue, stamp, stamp, own_store(store.backend))
+            entry = Entry(name, facts.queue, stamp, stamp, _limits(settings), own_store(store.backend))
             saved = SavedQueue(entry, facts.at, facts.has_autostopped, stopped_by, len(facts.nodes), blocks, pages)
             saved = _write(store, saved, logs)
     except OSError as error:
@@ -123,15 +125,16 @@ def _tidy(store: Store, cluster: str) -> None:
     def find_in_use() -> set[str | None]:
         return set(map(queue_of, store.read_all(Kind.CLUSTER)))
 
-    own, settings = own_store(store.backend), _settings(store)
+    own, settings = own_store(store.backend), _settings_in(store.context.directory)
     try:
         if shared := shared_store(store.backend):
             with suppress(StoreError):  # `_write` has said so.
                 _move(own, shared)
         # With a config that cannot be read, the defaults might delete what it means to keep.
-        for objects in filter(None, (own, shared)) if settings else ():
-            assert settings
-            retention.enforce(objects, find_in_use, time.time(), settings.retention_days, settings.max_size * _GIB)
+        if settings:
+            for objects in filter(None, (own, shared)):
+                retention.enforce(objects, find_in_use, time.time(), _limits(settings))
+        forget_deleted(store.backend)
     except SkyiacError as error:
         _warn(store, cluster, f"old records were not deleted: {error.message}")
 
@@ -158,10 +161,22 @@ def _secrets(store: Store, state: StackState) -> list[str]:
     return [value for value in store.reveal(state.id).submitted["secrets"].values() if isinstance(value, str)]
 
 
-def _settings(store: Store) -> RecordsConfig | None:
-    with suppress(SkyiacError):
-        return load_config(store.context.directory).records
+def _settings_for(store: Store, state: StackState) -> RecordsConfig:
+    """Returns the wider of the limits here and where the cluster was made: `down` is run from any directory."""
+    directories = {store.context.directory, Path(state.outputs_of(RECORD).get("made_in", store.context.directory))}
+    found = list(filter(None, map(_settings_in, directories))) or [RecordsConfig.model_construct()]
+    widest = {name: max(getattr(each, name) for each in found) for name in RecordsConfig.model_fields}
+    return RecordsConfig.model_construct(**widest)
+
+
+def _settings_in(directory: Path) -> RecordsConfig | None:
+    with suppress(SkyiacError, OSError):
+        return load_config(directory).records if directory.is_dir() else None
     return None
+
+
+def _limits(settings: RecordsConfig) -> Limits:
+    return Limits(settings.retention_days, int(settings.max_size * _GIB))
 
 
 def _warn(store: Store, cluster: str, message: str) -> None:

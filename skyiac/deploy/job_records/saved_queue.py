@@ -15,7 +15,7 @@ from skyiac.deploy.job_records.pages import Json, Page
 from skyiac.errors import SkyiacError, refuse_if_newer
 from skyiac.home import write_private
 from skyiac.state.backend import Backend
-from skyiac.state.job_catalog import FOLDER, Entry
+from skyiac.state.job_catalog import FOLDER, Catalog, Entry
 from skyiac.state.objects import DirectoryStore
 from skyiac.state.state import StackState
 
@@ -130,3 +130,12 @@ class SavedQueue:
                 return cls(entry, **facts, pages=list(pages.from_bytes(header["pages"], body)))
         hint = f"restore or delete {entry.objects}/{FOLDER}/{entry.jobs_name}"
         raise SkyiacError("damaged-record", f"the record of cluster {entry.cluster} is damaged", hint)
+
+
+def forget_deleted(backend: Backend) -> None:
+    """Removes this machine's copies of the records that a bucket no longer has."""
+    if (copies := list((backend.cache / FOLDER).glob("*.jobs"))) and not (catalog := Catalog.read(backend)).failure:
+        names = {entry.jobs_name for entry in catalog.entries}
+        for copy in (each for each in copies if each.name not in names):
+            with suppress(OSError):
+                copy.unlink()
