@@ -4,15 +4,15 @@ import secrets
 from dataclasses import replace
 
 from skyiac.compiler.targets import target_named
+from skyiac.controller.launch import RefusedError
 from skyiac.deploy.apply.power import desired_after_switch
 from skyiac.deploy.apply.preserve import preserve, report_loss
 from skyiac.deploy.apply.stored_update import locked_as_seen, propose_stored, write_record
 from skyiac.deploy.apply.update import apply
-from skyiac.deploy.job_records.outlook import Halted, outlook_for
+from skyiac.deploy.job_records.outlook import Halted, Readable, Silent, outlook_for, powers_off
 from skyiac.deploy.job_records.save import close
 from skyiac.deploy.job_records.saved_queue import DELETED
 from skyiac.engine.urns import name_of
-from skyiac.errors import SkyiacError
 from skyiac.lifecycle.actions import Shutdown
 from skyiac.lifecycle.records import after_deletion, after_shutdown
 from skyiac.state.locks import Locks
@@ -45,11 +45,14 @@ def _apply(store: Store, state: StackState, locks: Locks, record: Record) -> Sta
 def _remove(store: Store, state: StackState, locks: Locks, record: Record) -> StackState:
     """Deletes nothing that another try might still save. A head that is off bills only for its disk meanwhile."""
     outlook = outlook_for(store, state)
+    if isinstance(outlook, Silent) and powers_off(state):
+        outlook = Halted()  # It is switched off if it stays silent, and started for the next try.
     if isinstance(outlook, Halted) and record.wakes >= _MOST_WAKES:
         message = f"its disks are kept, since {record.wakes} tries to save its jobs and logs have failed"
-        raise SkyiacError("would-lose-data", f"{message}; `skyiac down {state.id.name}` tries again, and deletes it")
+        raise RefusedError("would-lose-data", message, f"`skyiac down {state.id.name}` tries again, and deletes it")
     report_loss(store, state, outlook)
-    saved = preserve(store, state, locks, outlook, lambda problem: False, record)
+    would_bill_on = isinstance(outlook, Readable) and state.summary.autostop is None
+    saved = preserve(store, state, locks, outlook, lambda problem: would_bill_on, record)
     # A record is written before anything is deleted, so only a second one can let go of the cost and the volumes.
     state = write_record(store, locks.read(state.id), locks, record)
     if saved:

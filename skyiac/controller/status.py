@@ -137,7 +137,8 @@ def _refresh(store: Store, state: StackState, answer: Answer) -> tuple[StackStat
             try:
                 return execute(store, state, action), Observation()
             except SkyiacError as error:
-                return state, Observation(answer, nodes=error)
+                explained = SkyiacError(error.code, "; ".join(filter(None, (error.message, error.hint))))
+                return state, Observation(answer, nodes=explained if error.code == "would-lose-data" else error)
     return state, observation
 
 

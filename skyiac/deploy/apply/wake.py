@@ -1,5 +1,6 @@
 """Starts a head that is off for as long as it takes to save its queue. It makes no node, and starts no worker's VM."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from skyiac.deploy.apply.power import nodes_and_record
@@ -43,7 +44,8 @@ def save_from_halted(store: Store, state: StackState, locks: Locks, removal: Rec
     store.context.on_event(Event("note", state.id.name, message="starting its head, to save its jobs and logs"))
     try:
         with store.context.interrupt.with_timeout(_TIMEOUT_SECONDS, "its head did not start") as interrupt:
-            _switch(store, state, locks, record_for(stopped=False, wakes=stored.wakes + 1), interrupt, stop=False)
+            record, urns = record_for(stopped=False, wakes=stored.wakes + 1), _needed_to_log_in(state)
+            _switch(store, state, locks, record, _without_workers(state, urns), interrupt, stop=False)
         return save(store, state, _head_of(store.reveal(state.id)))
     except (SkyiacError, KeyboardInterrupt) as error:
         code = error.code if isinstance(error, SkyiacError) else "interrupted"
@@ -57,17 +59,29 @@ def _switch_off(store: Store, state: StackState, locks: Locks, record: Record) -
     calm = Store(store.backend, replace(store.context, interrupt=Interrupt()))  # Ctrl-C must not leave it billing.
     try:
         latest = read_recovered(calm, calm.read(state.id), locks[state.id])
-        _switch(calm, latest, locks, record, calm.context.interrupt, stop=True)
+        urns, interrupt = tuple(nodes_and_record(latest)), calm.context.interrupt
+        try:  # A worker that was cut off has not heard of the autostop, and would bill for as long as the disks stay.
+            _switch(calm, latest, locks, record, urns, interrupt, stop=True)
+        except SkyiacError:
+            latest = read_recovered(calm, calm.read(state.id), locks[state.id])
+            _switch(calm, latest, locks, record, _without_workers(latest, urns), interrupt, stop=True)
     except SkyiacError as error:
         message = f"its head may be running, and could not be switched off: {error.message}"
         store.context.on_event(Event("warning", state.id.name, message=message))
 
 
-def _switch(store: Store, state: StackState, locks: Locks, record: Record, interrupt: Interrupt, *, stop: bool) -> None:
+def _switch(
+    store: Store,
+    state: StackState,
+    locks: Locks,
+    record: Record,
+    only: tuple[str, ...],
+    interrupt: Interrupt,
+    *,
+    stop: bool,
+) -> None:
     store = Store(store.backend, replace(store.context, interrupt=interrupt))
     plan = state.cluster_plan.switched(stopped=stop)
-    chosen = nodes_and_record(state) if stop else _needed_to_log_in(state)
-    only = tuple(urn for urn in chosen if not (powers_off(state) and is_of_worker(state, name_of(urn))))
     desired = replace(desired_from_state(store, state, plan), record=record, only=only)
     (proposed,) = propose_stored(store, [desired], [state], locks).stacks
     if extra := next(filter(lambda change: not _is_switch(state, change), proposed.preview.changes), None):
@@ -80,6 +94,11 @@ def _switch(store: Store, state: StackState, locks: Locks, record: Record, inter
 
 def is_of_worker(state: StackState, resource: str) -> bool:
     return resource.startswith(f"{state.summary.physical_name}-worker-")
+
+
+def _without_workers(state: StackState, urns: Iterable[str]) -> tuple[str, ...]:
+    """Pods start and stop together, so only VMs are left out."""
+    return tuple(urn for urn in urns if not (powers_off(state) and is_of_worker(state, name_of(urn))))
 
 
 def _needed_to_log_in(state: StackState) -> set[str]:

@@ -41,6 +41,11 @@ class Lost:
     reason: str
 
 
+@dataclass(frozen=True)
+class Silent(Lost):
+    """The head may exist, but does not answer. One that is still powering off looks like this too."""
+
+
 Outlook = Readable | Saved | Halted | Lost
 
 
@@ -62,11 +67,16 @@ def outlook_for(store: Store, state: StackState, answer: Answer = NOT_ASKED) -> 
     if state.is_stopped or state.record.wakes:
         return _while_off(state)
     nodes = observe_after(store, state, answer).nodes
+    if isinstance(nodes, Nodes) and is_head_off(nodes):
+        return _while_off(state)
     if isinstance(nodes, Nodes) and nodes.is_head_lost:
         return Lost("its head no longer exists")
-    if isinstance(nodes, Nodes) and (nodes.are_all_off or any(name.endswith("-head") for name in nodes.off)):
-        return _while_off(state)
-    return Lost(f"its head does not answer ({answer.message})")
+    return Silent(f"its head does not answer ({answer.message})")
+
+
+def is_head_off(nodes: Nodes) -> bool:
+    """Whether the head is switched off, or what runs the nodes is: a StatefulSet's pods then end one by one."""
+    return any(name.endswith("-head") or name not in nodes.names for name in nodes.off)
 
 
 def describe_loss(store: Store, state: StackState) -> str:
