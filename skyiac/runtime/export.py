@@ -23,6 +23,7 @@ from skyiac.runtime.head.listing import stored_row
 from skyiac.runtime.head.store import read_job
 from skyiac.runtime.log_blocks import Piece
 from skyiac.runtime.log_excerpts import Redactor, excerpt, largest_share
+from skyiac.runtime.secret_digests import SecretDigest, SecretDigests
 from skyiac.runtime.wire import AgentError, Message
 
 MARKER = b"\0skyiac export\0"
@@ -58,7 +59,8 @@ def _messages(directory: AgentDirectory, log_limit: int, secrets: Sequence[str])
         facts = {"queue": queue.strip('"'), "at": time.time(), "autostop": AutostopState(directory).report}
         yield {"kind": "queue", **facts, **settings.describe([False] * len(settings.members))}, b""
         yield from _pages(connection, last_id)
-    pieces = _pieces(directory.logs, last_id, settings.log_limit, log_limit, secrets)
+    redactor = Redactor([*SecretDigests(directory).read(), *SecretDigest.of(secrets)])
+    pieces = _pieces(directory.logs, last_id, settings.log_limit, log_limit, redactor)
     for block in _blocks(pieces):
         yield {"kind": "logs", "first": block[0].job, "last": block[-1].job}, log_blocks.pack(block)
     yield {"kind": "end"}, b""
@@ -102,14 +104,13 @@ def _pages(connection: sqlite3.Connection, last_id: int) -> Iterator[tuple[Messa
             rows, sources, size = [], {}, 0
 
 
-def _pieces(logs: str, last_id: int, stream_limit: int, limit: int, secrets: Sequence[str]) -> Iterator[Piece]:
+def _pieces(logs: str, last_id: int, stream_limit: int, limit: int, redactor: Redactor) -> Iterator[Piece]:
     names = os.listdir(logs) if os.path.isdir(logs) else []
     ids = sorted(int(name) for name in names if name.isdigit() and int(name) <= last_id)
     job_logs = [JobLog(f"{logs}/{job_id}", None) for job_id in ids]
     sizes = [log.sizes() for log in job_logs]  # Fixed now, since a job that runs goes on writing.
     share = largest_share([min(size, stream_limit) for ends in sizes for size in ends.values()], limit)
     for job_id, log, ends in zip(ids, job_logs, sizes):
-        redactor = Redactor(secrets)
         for stream, dropped, data, is_last in excerpt(log, ends, share):
             yield from _redacted(redactor, Piece(job_id, stream, dropped, data), is_last=is_last)
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Iterator, Mapping, Sequence
+from typing import Iterable, Iterator, Mapping, Sequence
 
 from skyiac.runtime.head.job_log import JobLog
+from skyiac.runtime.secret_digests import START_SIZE, SecretDigest, digest_of
 
 _START_FRACTION = 8
 _PAST_THE_END = 1 << 60
 _REDACTED = b"<redacted>"
-_MIN_SECRET_LENGTH = 4
 
 
 def largest_share(sizes: Sequence[int], limit: int) -> int | None:
@@ -54,25 +54,45 @@ def _cut(size: int, share: int | None) -> tuple[int, int]:
 class Redactor:
     """Replaces secrets in streams that come in pieces. It holds back an end that may be the start of one."""
 
-    def __init__(self, secrets: Sequence[str]) -> None:
-        encoded = {secret.encode(errors="surrogateescape") for secret in secrets if len(secret) >= _MIN_SECRET_LENGTH}
-        self._secrets = sorted(encoded, key=len, reverse=True)
+    def __init__(self, secrets: Iterable[SecretDigest]) -> None:
+        self._digests: set[bytes] = set()
+        self._shapes: dict[bytes, set[tuple[int, int]]] = {}
+        """By a secret's start: its length and its last byte."""
+        for secret in secrets:
+            self._digests.add(secret.digest)
+            self._shapes.setdefault(secret.start, set()).add((secret.length, secret.last))
         self._held: dict[str, bytes] = {}
 
     def feed(self, stream: str, data: bytes) -> bytes:
-        data = self._held.pop(stream, b"") + data
-        for secret in self._secrets:
-            data = data.replace(secret, _REDACTED)
-        start = min((_start_of_partial(data, secret) for secret in self._secrets), default=len(data))
-        self._held[stream] = data[start:]
-        return data[:start]
+        ready, self._held[stream] = self._replace(self._held.pop(stream, b"") + data, may_go_on=True)
+        return ready
 
     def flush(self, stream: str) -> bytes:
-        return self._held.pop(stream, b"")
+        return self._replace(self._held.pop(stream, b""), may_go_on=False)[0]
 
+    def _replace(self, data: bytes, *, may_go_on: bool) -> tuple[bytes, bytes]:
+        """What is safe to pass on, and what is held back."""
+        parts, position, held = [], 0, len(data)
+        for start, end in sorted(self._spans(data), key=lambda span: (span[0], -span[1])):
+            if start < position:
+                continue
+            if end <= len(data):
+                parts += [data[position:start], _REDACTED]
+                position = end
+            elif may_go_on:
+                held = start
+                break
+        return b"".join([*parts, data[position:held]]), data[held:]
 
-def _start_of_partial(data: bytes, secret: bytes) -> int:
-    start = data.find(secret[:1], max(len(data) - len(secret) + 1, 0))
-    while start >= 0 and not secret.startswith(data[start:]):
-        start = data.find(secret[:1], start + 1)
-    return len(data) if start < 0 else start
+    def _spans(self, data: bytes) -> Iterator[tuple[int, int]]:
+        """Where a secret is, and where one may be that runs past the end."""
+        for begin, shapes in self._shapes.items():
+            if data.endswith(begin[:1]):
+                yield len(data) - 1, len(data) - 1 + START_SIZE
+            start = data.find(begin)
+            while start >= 0:
+                for length, last in shapes:
+                    end = start + length
+                    if end > len(data) or (data[end - 1] == last and digest_of(data[start:end]) in self._digests):
+                        yield start, end
+                start = data.find(begin, start + 1)

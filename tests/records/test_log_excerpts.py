@@ -4,10 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skyiac.client import saved_logs
+from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.head.job_log import JobLog
 from skyiac.runtime.log_blocks import Piece, pack
 from skyiac.runtime.log_excerpts import Redactor, excerpt, largest_share
 from skyiac.runtime.logs import LogWriter
+from skyiac.runtime.secret_digests import SecretDigest, SecretDigests
+from tests.support.cli import files_holding
 
 STREAMS = ["1.setup.0", "1.run.0", "1.run.1", "2.run.0"]
 TEXT = st.text("ab\n", min_size=1, max_size=12).map(str.encode)
@@ -71,8 +74,22 @@ def test_a_saved_tail_is_the_heads(tmp_path_factory, writes, lines):
     assert saved == by_stream((name, by_stream(writes)[name][start:]) for name, start in log.tail(lines).items())
 
 
-@given(st.lists(st.sampled_from([b"hun", b"ter2", b"h", b"hunter2", b" "]), max_size=8))
+@given(st.lists(st.sampled_from([b"hun", b"ter2", b"h", b"hunter2", b"hunted2", b"!", b" "]), max_size=8))
 def test_a_secret_is_redacted_wherever_its_stream_is_split(pieces):
-    redactor = Redactor(["hunter2", "h"])
+    redactor = Redactor(SecretDigest.of(["hunter2", "hunter2!", "h"]))
     text = b"".join(redactor.feed("a", piece) + redactor.feed("b", b"") for piece in pieces) + redactor.flush("a")
-    assert text == b"".join(pieces).replace(b"hunter2", b"<redacted>")
+    assert text == b"".join(pieces).replace(b"hunter2!", b"<redacted>").replace(b"hunter2", b"<redacted>")
+
+
+def test_a_secret_that_the_head_has_forgotten_is_still_recognised(tmp_path):
+    directory = AgentDirectory(str(tmp_path))
+    SecretDigests(directory).add(["hunter2", "hunter2"])
+    with open(tmp_path / "secrets.digests", "ab") as file:
+        file.write(b"\n01a")  # The agent was killed here.
+    SecretDigests(directory).add(["correct horse"])
+
+    known = SecretDigests(directory).read()
+
+    redactor = Redactor(known)
+    assert redactor.feed("a", b"hunter2, correct horse.") == b"<redacted>, <redacted>."
+    assert (len(known), files_holding("hunter2", tmp_path)) == (2, [])
