@@ -4,7 +4,9 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from skyiac import JobSpec
+import pytest
+
+from skyiac import JobSpec, SkyiacError
 from skyiac.client.install import probe
 from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.head import schema
@@ -62,6 +64,8 @@ def test_a_queue_with_jobs_in_every_state_opens_whole_and_runs_to_its_end(tmp_pa
         assert (jobs[3].after, jobs[3].sweep) == ((2,), None)
         assert cluster.client.task_ids([10]) == ["sky-2026-12-25-08-56-36-684768_test_10"]
         assert cluster.client.submit_many([JobSpec()], key="key-10") == [11, 12, 13, 14]
+        with pytest.raises(SkyiacError, match="no record of its files or secrets"):
+            cluster.client.retry([10])
         assert cluster.run().id == 15
         cluster.kill("agent", "supervisor")
         assert cluster.query("SELECT holding FROM holdings")[0][0].startswith('{"job":1,"attempt":1,')

@@ -44,7 +44,7 @@ class Retries:
             row = self._store.read(old, "spec_id", "priority", "sweep", "rank", "params", "after_success")
             spec_id = spec_ids.setdefault(row["spec_id"], new)
             if spec_id == new:
-                entries[new] = self._entry(old, user, new_ids)
+                entries[new] = self._entry(old, user, new_ids, given)
             spec = entries[spec_id].spec
             job = Job(new, spec_id, self._head.queue.demand_of(spec), row["priority"], row["sweep"], row["rank"])
             awaited = self._dependencies(row["after_success"], new_ids) if row["after_success"] else None
@@ -67,14 +67,19 @@ class Retries:
             raise AgentError("job-unfinished", f"{which} has not ended", "wait for it, or cancel it")
         return latest
 
-    def _entry(self, job_id: int, user: str, new_ids: Mapping[int, int]) -> Entry:
+    def _entry(self, job_id: int, user: str, new_ids: Mapping[int, int], given: Mapping[str, str]) -> Entry:
         row = self._store.read(job_id, "body", "label", "source", "num_jobs")
-        body, versions = json.loads(row["body"]), self._head.versions
+        body = json.loads(row["body"])
         if body.get("terminal"):
             raise AgentError("invalid-job", f"job {job_id} was a terminal", "`skyiac exec -it` opens another")
-        if body.setdefault("version", versions.legacy or "") and body["version"] not in versions.needed():
+        if "version" not in body:
+            message = f"job {job_id} is from an earlier skyiac, which kept no record of its files or secrets"
+            raise AgentError("files-gone", message, _SUBMIT_AGAIN)
+        if body["version"] and body["version"] not in self._head.versions.needed():
             raise AgentError("files-gone", f"the files of job {job_id} are no longer kept", _SUBMIT_AGAIN)
         body.pop("after", None)
+        if given:
+            body["secret_names"] = sorted({*body.get("secret_names", ()), *given})
         for field in body.keys() & {"after_success", "after_end"}:
             body[field] = self._dependencies(body[field], new_ids)
         return self._submissions.entry(body, row["label"]["name"], user, row["source"], row["num_jobs"])

@@ -38,6 +38,8 @@ def test_a_secret_is_kept_only_for_a_job_that_did_not_succeed_and_only_for_a_wee
 
     assert refusal(client.retry, [good]) == "unset-secret"
     assert cluster.log(client.wait(client.retry([good], secrets={"S": "second"}))[0].id) == "second\n"
+    (added,) = client.wait(client.retry([cluster.run().id], secrets={"S": "added"}))
+    assert refusal(client.retry, [added.id]) == "unset-secret"
     cluster.jump_clock(8 * 86400)
     assert refusal(client.retry, [bad]) == "unset-secret"
     cluster.kill("agent", "supervisor")
