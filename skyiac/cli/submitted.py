@@ -5,11 +5,12 @@ import shutil
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from skyiac.cli import job_text
 from skyiac.cli.follow import exit_code, follow, say_outcome
-from skyiac.cli.output import Format, is_fancy, note, print_json, say
+from skyiac.cli.output import Format, is_fancy, note, print_json, printable, say, warn
 from skyiac.client.jobs import FAILURES, Job, JobStatus
 from skyiac.errors import SkyiacError
 from skyiac.runtime.ranges import name_jobs
@@ -28,20 +29,45 @@ def report(client: "Client", ids: Sequence[int], *, detach: bool, output: Format
         print_json({"jobs": ids})
         sys.stdout.flush()
         return 0 if detach else exit_code(client.wait(ids))
-    sweeps = {job.sweep.id if job.sweep else None for job in client.jobs([ids[0], ids[-1]])} if ids[1:] else set()
-    sweep = sweeps.pop() if len(sweeps) == 1 else None
     if detach:
         print(f"Submitted {name_jobs(ids)}", flush=True)
-        if sweep:
+        if sweep := _common_sweep(client, ids):
             note(f"`--sweep {sweep}` picks them in `queue`, `wait`, `cancel` and `retry`")
         return 0
-    return _follow_sweep(client, sweep, ids) if sweep else follow(client, ids)
+    if not ids[1:]:
+        return follow(client, ids)
+    if sweep := _common_sweep(client, ids):  # A large one starts to be followed before all its jobs are fetched.
+        return _follow_sweep(client, sweep, ids)
+    for sweep, jobs in groupby(client.jobs(ids), _sweep_id):  # A retry may have jobs before and after a sweep.
+        group = [job.id for job in jobs]
+        if sweep and group[1:]:
+            _follow_sweep(client, sweep, group)
+        else:
+            follow(client, group)
+    return exit_code(client.jobs(ids))
+
+
+def warn_of_cancelled(client: "Client", ids: Sequence[int]) -> None:
+    """Warns of new jobs that were cancelled at once, since a job that they need had already failed."""
+    if jobs := client.jobs(ids, statuses=[JobStatus.CANCELLED]):
+        warn(printable(f"{name_jobs([job.id for job in jobs])} will not run: {jobs[0].details}"))
 
 
 def progress_line(counts: Mapping[JobStatus, int], width: int) -> str:
     total, ended = sum(counts.values()), sum(count for status, count in counts.items() if status.is_final)
     bar = ("#" * (_BAR_WIDTH * ended // total)).ljust(_BAR_WIDTH, "-")
     return f"[{bar}] {ended}/{total}  {job_text.counts(counts)}"[: width - 1]
+
+
+def _common_sweep(client: "Client", ids: Sequence[int]) -> int | None:
+    if not ids[1:]:
+        return None
+    first, last = map(_sweep_id, client.jobs([ids[0], ids[-1]]))
+    return first if first == last else None
+
+
+def _sweep_id(job: Job) -> int | None:
+    return job.sweep.id if job.sweep else None
 
 
 def _follow_sweep(client: "Client", sweep: int, ids: Sequence[int]) -> int:

@@ -111,6 +111,10 @@ class Client:
         ids = list(ids)
         return self._new_jobs("retry", key, ids=ids, secrets=dict(secrets or {}), user=user_name()) if ids else []
 
+    def cancelled_dependents(self, ids: Iterable[int], *, all_users: bool = False) -> list[int]:
+        """This user's jobs, or everybody's, that were cancelled because of these, and could run after their retry."""
+        return list(self.call("cancelled-dependents", ids=list(ids), owner=None if all_users else user_name())["ids"])
+
     def _new_jobs(self, op: str, key: str | None, **arguments: object) -> list[int]:
         reply = self.call(op, key=f"{time.time_ns():x}-{os.urandom(8).hex()}" if key is None else key, **arguments)
         return list(range(reply["first"], reply["first"] + reply["count"]))

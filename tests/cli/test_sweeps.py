@@ -20,20 +20,28 @@ def test_a_followed_sweep_ends_with_the_command_that_retries_its_failures(comman
     assert swept.out == "0.10 08\n0.10 16\n1e-2 08\n1e-2 16\n"
     assert "Sweep 1: 2 succeeded, 2 failed\n" in swept.err
     assert "Job 3 (echo, LR=1e-2 BS=08) FAILED" in swept.err
-    command("exec", "--after", "1-4", "--", "true", code=103)
+    doomed = command("exec", "-d", "--after", "1-4", "--", "echo collected")
+    assert "job 5 will not run: job 3, which comes before it, did not succeed" in doomed.err
     command("exec", "--", "touch ~/fixed")
 
     retried = command("retry", *re.search(r"skyiac retry test (.*)", swept.err)[1].split())
 
-    assert retried.out == "1e-2 08\n1e-2 16\n"
-    assert "job 5 depended on what failed; `skyiac retry test 5`" in retried.err
-    assert command("retry", 5, "--format", "json").json == {"jobs": [9]}
+    assert retried.out == "1e-2 08\n1e-2 16\ncollected\n"
+    assert "the failure had cancelled job 5; this retries it too" in retried.err
+    assert "Sweep 1: 2 succeeded\n" in retried.err
     assert command("retry", "--failed", "--format", "json").json == {"jobs": []}
     assert "Sweep 1: 4 succeeded" in command("wait", "--sweep", 1).err
     command("wait")
     rows = cluster.client.call("list", ids=[3, 7, 9])["jobs"]
     assert command("queue", 3, 7, 9, "--format", "json").json == list(map(public_json, rows))
     assert (rows[1]["sweep"], rows[1]["nodes"]) == ({"id": 1, "rank": 2, "params": {"LR": "1e-2", "BS": "08"}}, [0])
+
+
+def test_a_retry_by_id_takes_no_other_job_and_names_those_that_it_could(command, cluster):
+    cluster.ended(cluster.submit(after=[cluster.submit("false")]))
+    retried = command("retry", 1, code=100)
+    assert "job 2 depended on what failed; `skyiac retry test 2`" in retried.err
+    assert "job 4 will not run: job 3," in command("retry", 2, "-d").err
 
 
 def test_a_terminal_gets_a_progress_bar_in_place_of_the_logs(command, monkeypatch):

@@ -90,6 +90,8 @@ def execute(
         ids = client.submit_many(
             specs, num_jobs=batch.num_jobs, chain=True, grid=batch.grid, max_parallel=batch.max_parallel
         )
+        if detach and batch.after:
+            submitted.warn_of_cancelled(client, ids)
         return submitted.report(client, ids, detach=detach, output=output)
 
 

@@ -21,7 +21,7 @@ from skyiac.cli.selectors import (
     selection_of,
     with_filters,
 )
-from skyiac.client.jobs import FAILURES, Job, JobStatus
+from skyiac.client.jobs import FAILURES, JobStatus
 from skyiac.client.selection import Selection
 from skyiac.errors import SkyiacError
 from skyiac.runtime.ranges import name_jobs
@@ -115,7 +115,9 @@ def retry(
     cluster: ClusterName,
     filters: Selection,
     jobs: JobsArgument = None,
-    failed: Annotated[bool, typer.Option("--failed", help="The jobs that failed and have not been retried.")] = False,
+    failed: Annotated[
+        bool, typer.Option("--failed", help="The failures with no retry yet, and the jobs that they cancelled.")
+    ] = False,
     all_users: AllUsersOption = False,
     detach: Annotated[bool, typer.Option("--detach", "-d", help="Do not follow the jobs.")] = False,
     secret: Annotated[
@@ -142,8 +144,12 @@ def retry(
             if output is Format.JSON:
                 print_json({"jobs": []})
             return 0
-        new_ids = client.retry(ids, secrets=secrets)
-        _mention_dependents(client, ids)
+        dependents = client.cancelled_dependents(ids, all_users=all_users)
+        new_ids = client.retry([*ids, *dependents] if failed else ids, secrets=secrets)
+        if dependents:
+            _mention_dependents(cluster, dependents, are_retried=failed)
+        if detach:
+            submitted.warn_of_cancelled(client, new_ids)
         return submitted.report(client, new_ids, detach=detach, output=output)
 
 
@@ -192,15 +198,10 @@ def _narrowed(selection: Selection, statuses: Sequence[JobStatus]) -> Selection:
     return replace(selection, statuses=[each for each in selection.statuses or statuses if each in statuses])
 
 
-def _mention_dependents(client: "Client", retried: Sequence[int]) -> None:
-    """Says how to bring back the jobs that were cancelled because these had failed."""
-    lost: list[Job] = []
-    causes = set(retried)
-    for job in client.jobs(range(min(retried), client.last_id() + 1), statuses=[JobStatus.CANCELLED]):
-        if not (job.ended_by or job.retried_by or job.attempts or causes.isdisjoint(job.after)):
-            lost.append(job)
-            causes.add(job.id)
-    if ids := [job.id for job in lost]:
-        words = name_jobs(ids).partition(" ")[2].replace(",", "")
-        command = f"skyiac retry {shlex.quote(str(client.cluster))} {words}"
-        note(f"{name_jobs(ids)} depended on what failed; `{command}` queues {'them' if ids[1:] else 'it'} behind these")
+def _mention_dependents(cluster: str, ids: Sequence[int], *, are_retried: bool) -> None:
+    them = "them" if ids[1:] else "it"
+    if are_retried:
+        note(f"the failure had cancelled {name_jobs(ids)}; this retries {them} too")
+    else:
+        command = f"skyiac retry {shlex.quote(cluster)} {name_jobs(ids).partition(' ')[2].replace(',', '')}"
+        note(f"{name_jobs(ids)} depended on what failed; `{command}` queues {them} behind these")

@@ -39,7 +39,7 @@ class Api:
         self._submissions = Submissions(head)
         self.handlers: dict[str, Handler] = {
             "submit": self._submissions.submit,
-            "retry": Retries(head, self._submissions).retry,
+            **Retries(head, self._submissions).handlers,
             "list": self._list,
             "sweep": self._sweep,
             "count": self._count,

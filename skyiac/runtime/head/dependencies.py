@@ -6,6 +6,9 @@ from typing import Collection, Iterator, Sequence
 
 from skyiac.runtime.head.job import Job
 
+DEPENDENCY_FAILED = "job {}, which comes before it, did not succeed"
+"""The details of a job that is cancelled for that reason. A stored job is known by them, so they must not change."""
+
 
 class _Condition:
     """A set of jobs that must end. The jobs of a sweep share one, so N jobs after M others cost N + M."""

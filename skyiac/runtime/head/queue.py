@@ -9,7 +9,7 @@ from skyiac.runtime.directory import Settings
 from skyiac.runtime.head import attempt as outcomes
 from skyiac.runtime.head.attempt import Attempt
 from skyiac.runtime.head.clock import SteadyClock
-from skyiac.runtime.head.dependencies import Dependencies
+from skyiac.runtime.head.dependencies import DEPENDENCY_FAILED, Dependencies
 from skyiac.runtime.head.job import Job, NewJob
 from skyiac.runtime.head.launch_commands import LaunchCommands
 from skyiac.runtime.head.members import Member
@@ -184,7 +184,7 @@ class Queue:
             if not (new.job.unmet_conditions or new.job.attempt):
                 self._make_ready(new.job)
         for dependents, failed in doomed:
-            self.cancel([job.id for job in dependents], _dependency_failed(failed))
+            self.cancel([job.id for job in dependents], DEPENDENCY_FAILED.format(failed))
 
     def _register(self, group: Sequence[Job], spec: Spec) -> None:
         """Record what the jobs of one spec have in common."""
@@ -309,10 +309,6 @@ class Queue:
                 if may_run:
                     self._make_ready(dependent)
                 else:
-                    dependent.details = _dependency_failed(cause.id)
+                    dependent.details = DEPENDENCY_FAILED.format(cause.id)
                     self._end(dependent, JobStatus.CANCELLED)
                     ended.append(dependent)
-
-
-def _dependency_failed(job_id: int) -> str:
-    return f"job {job_id}, which comes before it, did not succeed"

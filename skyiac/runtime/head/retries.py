@@ -6,17 +6,20 @@ import json
 from functools import lru_cache
 from typing import Mapping, Sequence
 
+from skyiac.runtime.head.dependencies import Dependencies
 from skyiac.runtime.head.head import Head
 from skyiac.runtime.head.job import Job, NewJob
 from skyiac.runtime.head.spec import check
 from skyiac.runtime.head.store import Entry, Submission
 from skyiac.runtime.head.submissions import Submissions
-from skyiac.runtime.ranges import Ranges, to_ranges
-from skyiac.runtime.server import Call
+from skyiac.runtime.ranges import Ranges, ids_in, to_ranges
+from skyiac.runtime.scheduler.resources import Demand
+from skyiac.runtime.server import Call, Handler
 from skyiac.runtime.status import NOTIFY_URL
 from skyiac.runtime.wire import MAX_JOBS, AgentError, Message
 
 _SUBMIT_AGAIN = "submit it again with `skyiac exec`"
+_NO_DEMAND = Demand()
 
 
 class Retries:
@@ -24,9 +27,41 @@ class Retries:
         self._head = head
         self._store = head.store
         self._submissions = submissions
+        self.handlers: dict[str, Handler] = {
+            "retry": lambda call: submissions.once(call.request, self._retry),
+            "cancelled-dependents": self._cancelled_dependents,
+        }
 
-    def retry(self, call: Call) -> Message:
-        return self._submissions.once(call.request, self._retry)
+    def _cancelled_dependents(self, call: Call) -> Message:
+        """The jobs that were cancelled because these did not succeed, and that need no other job which did not."""
+        retried = set(map(self._latest, self._head.check_ids(call.request["ids"])))
+        graph, ids = self._graph_of_cancelled(call.request["owner"]), list(retried)
+        for job_id in ids:  # It grows meanwhile.
+            ids += [job.id for job, _ in graph.on_end(job_id, has_succeeded=True)]
+        return {"ids": sorted(set(ids) - retried)}
+
+    def _graph_of_cancelled(self, owner: str | None) -> Dependencies:
+        """The jobs that failures cancelled, each waiting for the latest retries of those that it still lacks."""
+        by_spec: dict[int, list[tuple[Job, Ranges]]] = {}
+        for job_id, spec_id, own in self._store.cancelled_by_failures():
+            by_spec.setdefault(spec_id, []).append((Job(job_id, spec_id, _NO_DEMAND, 0), own))
+        graph, unsuccessful = Dependencies(), self._store.unsuccessful() if by_spec else {}
+
+        def lacking(ranges: Ranges) -> set[int]:
+            found = set()
+            for job_id in ids_in(ranges):
+                while retry := unsuccessful.get(job_id):
+                    job_id = retry
+                found.add(job_id)
+            return found & unsuccessful.keys()
+
+        for spec_id, group in by_spec.items():
+            stored = self._store.stored(spec_id)
+            if owner in (None, stored.user) and not stored.spec.terminal:
+                graph.add([job for job, _ in group], lacking(stored.spec.after_success), needs_success=True)
+                for job, own in group:
+                    graph.add([job], lacking(own), needs_success=True)
+        return graph
 
     def _retry(self, request: Message) -> range:
         user, given = request["user"], request.get("secrets", {})

@@ -17,6 +17,7 @@ from typing import Any, Callable, Iterable, Iterator, Mapping, NamedTuple, Seque
 from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.head import repair
 from skyiac.runtime.head.database import WRITE_ERRORS, Database
+from skyiac.runtime.head.dependencies import DEPENDENCY_FAILED
 from skyiac.runtime.head.job import CHANGING_FIELDS, Job, NewJob
 from skyiac.runtime.head.ledger import Record
 from skyiac.runtime.head.schema import STATE
@@ -202,6 +203,21 @@ class Store:
         """Of these jobs, those that did not succeed and were retried, each with its retry."""
         query = "SELECT id, retried_by FROM jobs WHERE id BETWEEN ? AND ? AND retried_by AND status != 'SUCCEEDED'"
         return dict(row for span in ranges for row in self._query(query, *span))
+
+    def unsuccessful(self) -> dict[int, int | None]:
+        """Every job that has ended without success, with its retry if it has one."""
+        self.write()
+        return dict(self._query("SELECT id, retried_by FROM jobs WHERE ended_at AND status != 'SUCCEEDED'"))
+
+    def cancelled_by_failures(self) -> Iterator[tuple[int, int, Ranges]]:
+        """Yield each job that another's failure cancelled and that has no retry: its id, spec and own dependencies."""
+        self.write()
+        query = (
+            "SELECT id, spec_id, after_success FROM jobs "
+            "WHERE status = 'CANCELLED' AND retried_by IS NULL AND details LIKE ?"
+        )
+        for job_id, spec_id, after in self._query(query, DEPENDENCY_FAILED.format("%")):
+            yield job_id, spec_id, json.loads(after or "[]")
 
     def count_statuses(self, ranges: Ranges) -> Counter[str]:
         self.write()

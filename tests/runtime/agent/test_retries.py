@@ -83,3 +83,22 @@ def test_what_depended_on_a_failure_depends_on_its_retry(cluster):
     ]
     gate.open()
     assert {job.status for job in client.wait(later)} == {"SUCCEEDED"}
+
+
+def test_the_dependents_of_a_failure_are_those_that_only_it_keeps_from_running(cluster):
+    client, gate = cluster.client, cluster.gate()
+    failed, other = cluster.submit(f"{gate.wait}; false"), cluster.run("false").id
+    direct, indirect = client.submit_many([JobSpec(after=[failed]), JobSpec()], chain=True)
+    needs_both, colleagues = cluster.submit(after=[failed, other]), cluster.submit(after=[failed], user="ada")
+    cluster.submit(after=[other], after_any=[failed])
+    client.cancel([cluster.submit(after=[failed])])
+    client.wait(client.submit_many([JobSpec()], supersedes=[cluster.submit(after=[failed])], cancel_running=True))
+    gate.open()
+    client.wait()
+    (again,) = client.wait(client.retry([failed]))
+
+    assert client.cancelled_dependents([again.id]) == [direct, indirect]
+    assert client.cancelled_dependents([failed], all_users=True) == [direct, indirect, colleagues]
+    assert needs_both in client.cancelled_dependents([failed, other])
+    client.retry([direct, indirect])
+    assert not {direct, indirect}.intersection(client.cancelled_dependents([failed]))
