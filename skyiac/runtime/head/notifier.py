@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Sequence
 
 from skyiac.runtime.directory import AgentDirectory, Settings
 from skyiac.runtime.head.cipher import SecretsCipher
@@ -78,6 +78,23 @@ class Notifier:
             self._store.set_fact(_IS_USED, True)
             self._announcer = Announcer(*self._parts)
         return self._announcer
+
+
+def share_webhook(specs: Sequence[Message]) -> Sequence[Message]:
+    """Give the first webhook among a sweep's specs to those without one: whichever job ends last sends the message."""
+
+    def notifies(spec: Message) -> bool:
+        return NOTIFY_URL in spec.get("secrets", ()) and spec.get("notify") != []
+
+    if (source := next(filter(notifies, specs), None)) is None:
+        return specs
+    from skyiac.runtime.notifications.events import DEFAULT_EVENTS
+
+    events, url = source.get("notify", list(DEFAULT_EVENTS)), source["secrets"][NOTIFY_URL]
+    return [
+        spec if notifies(spec) else {**spec, "notify": events, "secrets": {**spec.get("secrets", {}), NOTIFY_URL: url}}
+        for spec in specs
+    ]
 
 
 def _check_events(asked: Message) -> None:

@@ -9,6 +9,7 @@ from typing import Any, Callable, Sequence
 from skyiac.runtime.head.dependencies import has_cycle
 from skyiac.runtime.head.head import Head
 from skyiac.runtime.head.job import Job, NewJob
+from skyiac.runtime.head.notifier import share_webhook
 from skyiac.runtime.head.spec import Spec, check
 from skyiac.runtime.head.store import Entry, Submission
 from skyiac.runtime.ranges import Ranges, ids_in, to_ranges
@@ -78,6 +79,9 @@ class Submissions:
         ranks = copies * (1 if rows is None else len(rows))
         if not 0 < len(specs) * ranks <= MAX_JOBS:
             raise AgentError("invalid-job", f"one submission holds from 1 to {MAX_JOBS:,} jobs")
+        is_sweep = ranks > 1 or rows or "max_parallel" in specs[0]
+        if is_sweep and specs[1:]:
+            specs = share_webhook(specs)
         superseded, after = self._supersede(request.get("supersedes", ()), request.get("cancel_running", False))
         parts: list[tuple[Entry, Demand, bytes | None]] = []
         for index, spec in enumerate(specs):
@@ -86,7 +90,7 @@ class Submissions:
         graph = _graph(specs, chain=bool(request.get("chain")))
 
         first = self._store.last_id + 1
-        sweep = first if ranks > 1 or rows or parts[0][0].spec.max_parallel else None
+        sweep = first if is_sweep else None
         jobs, secrets = [], {}
         for rank in range(ranks):
             start = first + rank * len(specs)

@@ -81,6 +81,13 @@ def test_a_sweep_sends_one_message_and_another_after_its_retry(cluster, webhook)
     assert message["status"] == "SUCCEEDED"
 
 
+def test_a_sweep_of_pipelines_sends_its_message_though_only_the_first_task_asks(cluster, webhook):
+    specs = [JobSpec("false", notify=["failed"], secrets={URL: webhook.url}), JobSpec("true")]
+    cluster.client.submit_many(specs, chain=True, num_jobs=2)
+    (message,) = webhook.await_messages(1)
+    assert (message["event"], message["counts"]) == ("failed", {"FAILED": 2, "CANCELLED": 2})
+
+
 def test_an_edit_of_a_running_job_holds_for_its_retry(cluster, webhook):
     gate = cluster.gate()
     job = cluster.submit(f"{gate.wait}; false")
