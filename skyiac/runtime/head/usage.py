@@ -36,9 +36,6 @@ class UsageMonitor:
     def on_event(self, member: Member, event: Message) -> None:
         self._tracker.on_event(member, event)
 
-    def on_tick(self) -> None:
-        """Called at the end of each turn, before its changes are written."""
-
     @cached_property
     def _tracker(self) -> UsageTracker:
         from skyiac.runtime.head.usage_tracker import UsageTracker

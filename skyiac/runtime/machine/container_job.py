@@ -17,6 +17,7 @@ from skyiac.runtime import process_table, programs
 from skyiac.runtime.directory import AgentDirectory, read_text
 from skyiac.runtime.loop import Loop, clock
 from skyiac.runtime.process_table import OpenFile, Process
+from skyiac.runtime.processes import CONTAINER_MARK
 from skyiac.runtime.termination import POLL_INTERVAL, Termination
 
 _ASSUMED_GRACE = 30
@@ -178,7 +179,7 @@ class ContainerJob:
 
 def own_mark() -> str:
     """The value of `ulimit -x` by which the processes of this wrapper's job are found in the container."""
-    return str(10**9 + os.getpid())
+    return str(CONTAINER_MARK + os.getpid())
 
 
 def encode_variables(variables: Mapping[str, str]) -> bytes:

@@ -13,7 +13,7 @@ from typing import Callable, Mapping
 
 from skyiac.runtime import daemons, processes
 from skyiac.runtime.channel import Channel
-from skyiac.runtime.directory import AgentDirectory, read_text, remove
+from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.loop import Loop, Timer, cancel, clock
 from skyiac.runtime.task import Task
 from skyiac.runtime.usage import cgroups, oom
@@ -26,11 +26,6 @@ _OOM_WINDOW = 10
 """Seconds within which a task that fails is taken to have failed from an OOM kill."""
 _KILLED = 137
 _PRELUDE = "_SKYIAC_PRELUDE"
-
-
-def cpu_time_file(directory: AgentDirectory, pid: int) -> str:
-    """The file in which a container task's first process leaves the CPU seconds that were used inside."""
-    return f"{directory.path}/cpu-time.{pid}"
 
 
 class Meter:
@@ -100,11 +95,6 @@ class Meter:
             used = cgroups.counters(f"{task.cgroup}/cpu.stat").get("usage_usec", 0) / 1e6
             task.cpu_seconds = max(task.cpu_seconds, used)
             cgroups.remove(task.cgroup)
-        elif task.in_container:
-            path = cpu_time_file(self._directory, task.pid)
-            with suppress(ValueError):
-                task.cpu_seconds = float(read_text(path) or 0)
-            remove(path)
         if self._sampler is not None:
             self._check_after(_LINGER)
 
