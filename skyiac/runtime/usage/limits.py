@@ -12,6 +12,8 @@ from skyiac.runtime.usage.pressure import Memory
 _MEMINFO = re.compile(r"^(MemTotal|MemAvailable|SwapFree): +(\d+)", re.MULTILINE)
 _RECLAIMABLE_V2 = re.compile(r"^(?:active_file|inactive_file|slab_reclaimable) (\d+)", re.MULTILINE)
 _RECLAIMABLE_V1 = re.compile(r"^total_(?:active_file|inactive_file) (\d+)", re.MULTILINE)
+_ANONYMOUS_ON_MACHINE = re.compile(r"^AnonPages: +(\d+)", re.MULTILINE)
+_ANONYMOUS_IN_CGROUP = re.compile(r"^(?:anon|total_rss) (\d+)", re.MULTILINE)
 _UNLIMITED = 1 << 62
 
 
@@ -34,20 +36,23 @@ class Limits:
         return min(self._read(), key=lambda memory: memory.headroom, default=None)
 
     def _read(self) -> Iterator[Memory]:
-        found = _MEMINFO.findall(read_text(f"{self._root}/proc/meminfo") or "")
-        machine = {name: int(kib) << 10 for name, kib in found}
-        if len(machine) == 3:
-            yield Memory(machine["MemTotal"], machine["MemAvailable"] + machine["SwapFree"])
-            for group, limit in self._limits.items():
-                if limit < machine["MemTotal"] and (left := _available(group, limit, machine["SwapFree"])) is not None:
-                    yield Memory(limit, max(left, 0))
+        meminfo = read_text(f"{self._root}/proc/meminfo") or ""
+        machine = {name: int(kib) << 10 for name, kib in _MEMINFO.findall(meminfo)}
+        if len(machine) < 3:
+            return
+        total, swap = machine["MemTotal"], machine["SwapFree"]
+        yield Memory(total, machine["MemAvailable"] + swap, _sum_of(_ANONYMOUS_ON_MACHINE, meminfo) << 10)
+        for group, limit in self._limits.items():
+            if limit < total:
+                stat = read_text(f"{group}/memory.stat") or ""
+                if (left := _available(group, stat, limit, swap)) is not None:
+                    yield Memory(limit, max(left, 0), _sum_of(_ANONYMOUS_IN_CGROUP, stat))
 
 
-def _available(group: str, limit: int, free_swap: int) -> int | None:
-    stat = read_text(f"{group}/memory.stat") or ""
+def _available(group: str, stat: str, limit: int, free_swap: int) -> int | None:
     if (used := _number(f"{group}/memory.current")) is not None:
         swap = free_swap and _limit(f"{group}/memory.swap.max") - (_number(f"{group}/memory.swap.current") or 0)
-        return limit - used + sum(map(int, _RECLAIMABLE_V2.findall(stat))) + max(min(swap, free_swap), 0)
+        return limit - used + _sum_of(_RECLAIMABLE_V2, stat) + max(min(swap, free_swap), 0)
     # A sandbox such as gVisor gives a usage that includes the page cache, and no way to take that off.
     if (used := _number(f"{group}/memory.usage_in_bytes")) is None or not (cache := _RECLAIMABLE_V1.findall(stat)):
         return None
@@ -57,6 +62,10 @@ def _available(group: str, limit: int, free_swap: int) -> int | None:
         return limit - used + reclaimable
     with_swap = _limit(f"{group}/memory.memsw.limit_in_bytes") - (_number(f"{group}/memory.memsw.usage_in_bytes") or 0)
     return min(limit - used + free_swap, with_swap) + reclaimable
+
+
+def _sum_of(pattern: re.Pattern[str], text: str) -> int:
+    return sum(map(int, pattern.findall(text)))
 
 
 def _limit(path: str) -> int:

@@ -13,6 +13,8 @@ class Memory(NamedTuple):
     total: int
     available: int
     """What is free or can be reclaimed, with free swap."""
+    anonymous: int = 0
+    """What all processes hold, without files or shared memory."""
 
     @property
     def margin(self) -> int:
@@ -34,22 +36,38 @@ class JobMemory(NamedTuple):
     largest_process: int = 0
     is_exiting: bool = False
     """Whether it is about to free memory, having been killed or having a process that is on its way out."""
+    others_at_start: int = 0
+    """What `held_by_others` was when it started."""
 
 
-def default_share(total: int, jobs: Sequence[JobMemory]) -> int:
+def held_by_others(memory: Memory, jobs: Sequence[JobMemory]) -> int:
+    """The memory of programs that are no job of this node, such as a browser or another cluster's jobs."""
+    return max(memory.anonymous - sum(job.used for job in jobs), 0)
+
+
+def default_share(memory: Memory, offered: int, jobs: Sequence[JobMemory]) -> int:
     """What a job that named no memory may use under pressure: an equal part of what no job has reserved.
 
-    It is never more than half, so that a job which starts next to it finds some.
+    It is never more than half, so that a job which starts next to it finds some. What other programs held before the
+    jobs started is not there to share, but they cannot bring it down to where any small job would be over it.
     """
-    return max(total - sum(job.requested for job in jobs), 0) // max(len(jobs), 2)
+    reserved = sum(job.requested for job in jobs)
+    unreserved = max(min(memory.total, offered) - reserved, 0)
+    others = min([held_by_others(memory, jobs), *(job.others_at_start for job in jobs)])
+    return min(unreserved, max(memory.total - others - reserved, unreserved // 4)) // max(len(jobs), 2)
 
 
 def choose_victim(memory: Memory, jobs: Sequence[JobMemory], share: int) -> JobMemory | None:
-    """The job to end: under pressure, the one that is furthest over its request. One within its request never is."""
+    """The job to end: under pressure, the one that is furthest over its request.
+
+    One within its request never is. Nor is one that has taken less beyond it than other programs have since it started:
+    they are the cause, and would go on to take what it frees.
+    """
     if memory.headroom > 0 or not jobs or any(job.is_exiting for job in jobs):
         return None
     worst = max(jobs, key=lambda job: job.used - (job.requested or share))
-    return worst if worst.used > (worst.requested or share) else None
+    taken_by_others = max(held_by_others(memory, jobs) - worst.others_at_start, 0)
+    return worst if worst.used - (worst.requested or share) > taken_by_others else None
 
 
 def kernel_ranking(memory: Memory, jobs: Sequence[JobMemory], share: int) -> tuple[int, list[int]]:

@@ -154,11 +154,16 @@ class Sampler:
 
     def _protect(self, memory: Memory, jobs: Sequence[JobMemory]) -> int:
         """End a job if one must end, and rank all for the kernel. Returns the level of that ranking."""
+        others = pressure.held_by_others(memory, jobs)
+        jobs = [
+            job._replace(others_at_start=self._tasks[job.key].others_at_start.setdefault(memory.total, others))
+            for job in jobs
+        ]
         self._exiting_since = min(self._exiting_since, clock()) if any(job.is_exiting for job in jobs) else math.inf
         if clock() - self._exiting_since > _EXIT_WAIT:  # It is stuck, as in a driver.
             jobs = [job._replace(used=0, is_exiting=False) if job.is_exiting else job for job in jobs]
         offered = int(self._settings.members[self._settings.rank].memory_gib * (1 << 30))
-        share = pressure.default_share(min(memory.total, offered), jobs)
+        share = pressure.default_share(memory, offered, jobs)
         if victim := pressure.choose_victim(memory, jobs, share):
             cause = {"by": "sampler", "used": victim.used, "share": share, **memory._asdict()}
             totals = self._tasks[victim.key].totals

@@ -29,6 +29,8 @@ class TaskUsage:
         """The proportional size minus the estimated one, when that was last read."""
         self.adjusted: dict[int, int] = {}
         """The `oom_score_adj` that each process was given."""
+        self.others_at_start: dict[int, int] = {}
+        """The first `pressure.held_by_others`, by the total that it is part of: the machine's, or a cgroup's limit."""
         self._cpu_before = (0, task["started"]) if "cpu_seconds" not in task.get("totals", ()) else None
         self._lost_cpu = 0.0
         self._was_cpu_missing = False

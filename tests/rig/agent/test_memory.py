@@ -116,6 +116,12 @@ def test_pressure_from_another_program_ends_no_job_within_its_request(cluster, c
     assert [job.status for job in cluster.client.jobs(innocents)] == ["RUNNING"] * 3
 
 
+def test_pressure_from_another_program_ends_no_job_that_is_a_little_over_its_request(cluster, cgroup):
+    over = holding(cluster, 30, 10)
+    other = subprocess.run(["sh", "-c", f"{entering(cgroup)}; exec {grow(TOO_MUCH, pause=0.02)}"], check=False)
+    assert (other.returncode, cluster.client.job(over).status) == (-signal.SIGKILL, "RUNNING")
+
+
 @pytest.mark.full
 def test_a_full_page_cache_is_no_pressure(cluster):
     over = holding(cluster, 100, 10)

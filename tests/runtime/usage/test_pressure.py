@@ -14,7 +14,7 @@ FULL = Memory(100 * GIB, 0)
 
 
 def victim_of(memory, jobs):
-    return choose_victim(memory, jobs, default_share(memory.total, jobs))
+    return choose_victim(memory, jobs, default_share(memory, memory.total, jobs))
 
 
 def jobs_of(**sizes):
@@ -41,6 +41,22 @@ def test_under_pressure_the_job_furthest_over_its_request_ends(jobs, victim):
     assert (chosen and chosen.key) == victim
 
 
+@pytest.mark.parametrize(
+    ("jobs", "others_at_start", "victim"),
+    [
+        (jobs_of(over=(8, 12)), 10, None),
+        (jobs_of(over=(8, 12)), 86, "over"),
+        (jobs_of(unnamed=(0, 60)), 10, None),
+        (jobs_of(unnamed=(0, 28), slightly=(1, 2)), 70, "unnamed"),
+        (jobs_of(shell=(0, 0.1), within=(60, 29.9)), 70, None),
+    ],
+)
+def test_what_other_programs_take_ends_no_job_and_what_they_held_is_not_shared_out(jobs, others_at_start, victim):
+    jobs = [job._replace(others_at_start=others_at_start * GIB) for job in jobs]
+    chosen = victim_of(FULL._replace(anonymous=100 * GIB), jobs)
+    assert (chosen and chosen.key) == victim
+
+
 def test_with_room_a_job_over_its_request_runs_on():
     assert victim_of(Memory(100 * GIB, GIB), jobs_of(over=(1, 99))) is None
 
@@ -64,7 +80,7 @@ def test_a_job_within_its_request_is_never_chosen(jobs):
 
 @given(job_lists, sizes)
 def test_the_kernel_ranks_every_job_over_its_request_above_every_job_within(jobs, available):
-    share = default_share(100 * GIB, jobs)
+    share = default_share(FULL, 100 * GIB, jobs)
     level, offsets = kernel_ranking(Memory(100 * GIB, available), jobs, share)
     for job, offset in zip(jobs, offsets, strict=True):
         assert (job.largest_process + offset > level) == (job.used > (job.requested or share))
@@ -78,9 +94,8 @@ def test_a_job_always_ranks_above_the_daemons_as_far_as_the_scale_allows():
 
 
 def meminfo(available, swap=0):
-    return {
-        "proc/meminfo": f"MemTotal:  {64 << 20} kB\nMemAvailable:  {available << 20} kB\nSwapFree:  {swap << 20} kB\n"
-    }
+    sizes = {"MemTotal": 64, "MemAvailable": available, "SwapFree": swap, "AnonPages": 40}
+    return {"proc/meminfo": "".join(f"{name}:  {gib << 20} kB\n" for name, gib in sizes.items())}
 
 
 POD = {
@@ -88,13 +103,19 @@ POD = {
     "sys/fs/cgroup/pod/main/memory.max": "max\n",
     "sys/fs/cgroup/pod/memory.max": f"{8 * GIB}\n",
     "sys/fs/cgroup/pod/memory.current": f"{8 * GIB}\n",
-    "sys/fs/cgroup/pod/memory.stat": f"file {5 * GIB}\nshmem {2 * GIB}\ninactive_file {GIB}\nactive_file {2 * GIB}\n",
+    "sys/fs/cgroup/pod/memory.stat": (
+        f"anon {3 * GIB}\nfile {5 * GIB}\nshmem {2 * GIB}\nanon_thp {GIB}\n"
+        f"active_anon {GIB}\ninactive_file {GIB}\nactive_file {2 * GIB}\n"
+    ),
 }
 DOCKER_V1 = {
     "proc/self/cgroup": "4:memory:/docker/abc\n0::/\n",
     "sys/fs/cgroup/memory/memory.limit_in_bytes": f"{8 * GIB}\n",
     "sys/fs/cgroup/memory/memory.usage_in_bytes": f"{7 * GIB}\n",
-    "sys/fs/cgroup/memory/memory.stat": f"inactive_file 5\ntotal_inactive_file {GIB}\ntotal_active_file 0\n",
+    "sys/fs/cgroup/memory/memory.stat": (
+        f"rss 5\ninactive_file 5\ntotal_rss {6 * GIB}\ntotal_rss_huge {GIB}\n"
+        f"total_inactive_file {GIB}\ntotal_active_file 0\n"
+    ),
 }
 V1_SWAP = {
     "sys/fs/cgroup/memory/memory.memsw.limit_in_bytes": f"{9 * GIB}\n",
@@ -116,4 +137,9 @@ V1_SWAP = {
     ],
 )
 def test_the_tightest_limit_counts_and_page_cache_and_swap_are_room(tmp_path, files, total, available):
-    assert Limits(str(write_files(tmp_path, files))).tightest() == (total * GIB, available * GIB)
+    assert Limits(str(write_files(tmp_path, files))).tightest()[:2] == (total * GIB, available * GIB)
+
+
+@pytest.mark.parametrize(("cgroup", "anonymous"), [({}, 40), (POD, 3), (DOCKER_V1, 6)])
+def test_what_processes_hold_is_read_for_the_tightest_limit(tmp_path, cgroup, anonymous):
+    assert Limits(str(write_files(tmp_path, meminfo(10) | cgroup))).tightest().anonymous == anonymous * GIB
