@@ -83,7 +83,10 @@ def test_the_job_over_its_request_ends_though_it_is_the_smaller_and_only_once_th
     assert kernel_kills(cgroup) == 0
 
 
-@pytest.mark.parametrize(("innocents_request", "request_"), [(300, 20), (300, 0), (0, 20)])
+@pytest.mark.parametrize(
+    ("innocents_request", "request_"),
+    [(300, 20), pytest.param(300, 0, marks=pytest.mark.full), pytest.param(0, 20, marks=pytest.mark.full)],
+)
 def test_a_job_that_outruns_the_sampler_is_the_one_that_the_kernel_kills(cluster, cgroup, innocents_request, request_):
     innocent = holding(cluster, 250, innocents_request)
     with sampler_stopped(cluster):
@@ -93,6 +96,7 @@ def test_a_job_that_outruns_the_sampler_is_the_one_that_the_kernel_kills(cluster
     assert cluster.run("kill -9 $$").details == "exited with code 137"
 
 
+@pytest.mark.full
 def test_a_job_that_fails_because_the_kernel_killed_its_worker_says_so(cluster):
     holding(cluster, 250, 300)
     with sampler_stopped(cluster):
@@ -100,7 +104,8 @@ def test_a_job_that_fails_because_the_kernel_killed_its_worker_says_so(cluster):
     assert job.details == "exited with code 1, just after the kernel killed a process on the head for lack of memory"
 
 
-@pytest.mark.parametrize("pause", [0.1, pytest.param(0, marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("pause", [0.1, 0])
 def test_many_small_processes_count_as_one_job(cluster, pause):
     innocent = holding(cluster, 250, 300)
     job = cluster.run(f"for _ in 1 2 3 4 5 6; do {grow(TOO_MUCH // 4, pause=pause)} & done; wait; sleep 1000")
@@ -108,6 +113,7 @@ def test_many_small_processes_count_as_one_job(cluster, pause):
     assert cluster.client.job(innocent).status == "RUNNING"
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("pause", [0.02, 0])
 def test_pressure_from_another_program_ends_no_job_within_its_request(cluster, cgroup, pause):
     innocents = [holding(cluster, 60, 100), holding(cluster, 10, 30), holding(cluster, 10, 0)]

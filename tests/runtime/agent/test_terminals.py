@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from skyiac.client.agent import Bind
+from skyiac.client.install import bubblewrap_problem
 from tests.support.terminals import Window
 from tests.support.waiting import eventually
 
@@ -73,6 +74,7 @@ def test_a_shell_has_its_gpus_and_secrets_job_control_and_the_windows_size(start
     assert not list(Path(cluster.nodes[0].agent_dir).glob("terminal*"))
 
 
+@pytest.mark.skipif(bubblewrap_problem() is not None, reason="bubblewrap does not work here")
 def test_a_debugger_on_a_worker_with_mounts_survives_kills_of_both_agents(start, open_window, tmp_path):
     (tmp_path / "data").mkdir()
     cluster = start(2, node={"binds": {"/skyiac-data": Bind(str(tmp_path / "data"))}})
