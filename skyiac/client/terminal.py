@@ -17,6 +17,7 @@ from typing import Protocol
 from skyiac.client import zipapp
 from skyiac.client.connection import Connections, skip_to
 from skyiac.client.jobs import Job, JobSpec, JobStatus
+from skyiac.client.screen_modes import ScreenModes
 from skyiac.client.specs import user_name
 from skyiac.errors import SkyiacError
 from skyiac.remote.node import Node
@@ -193,6 +194,7 @@ class _Session:
         self._stream = stream
         self._lease = lease
         self._size = _terminal_size()
+        self._screen = ScreenModes()
         self._incoming, self._outgoing = bytearray(), bytearray()
         self._untyped: int | None = None
         """Bytes of input that the job's terminal has yet to take. None until that exists."""
@@ -203,7 +205,7 @@ class _Session:
         self._outgoing += wire.encode({"op": "start", **self._size, "erase": erase, "variables": variables})
         self._stream.setblocking(False)
         stream, heard_at = self._stream.fileno(), time.monotonic()
-        with _raw_mode():
+        with _raw_mode(self._screen):
             while time.monotonic() < heard_at + _SILENCE_AFTER_END or not self._lease.is_over:
                 if self._lease.failure:
                     raise self._lease.failure
@@ -256,19 +258,21 @@ class _Session:
             if message["op"] == "typed":
                 self._untyped = (self._untyped or 0) - message["size"]
             self.last_output = (self.last_output + output)[-4096:]
+            self._screen.watch(output)
             _show(output)
         return None if data else False
 
 
 @contextmanager
-def _raw_mode() -> Iterator[None]:
+def _raw_mode(screen: ScreenModes) -> Iterator[None]:
     modes = termios.tcgetattr(0)
     tty.setraw(0, termios.TCSADRAIN)
     try:
         yield
     finally:
-        with suppress(termios.error):  # The terminal has been closed.
+        with suppress(termios.error, OSError):  # The terminal has been closed.
             termios.tcsetattr(0, termios.TCSADRAIN, modes)
+            _show(screen.reset())
 
 
 def _terminal_size() -> dict[str, int]:

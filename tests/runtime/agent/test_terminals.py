@@ -115,6 +115,12 @@ def test_no_output_is_lost_at_the_start_or_the_end_though_the_client_is_slow(sta
     assert numbers in cluster.log(job_id)
 
 
+def test_the_screen_is_put_back_after_a_job_that_could_not_do_so(cluster, open_window):
+    window, _ = open_window(cluster, r"printf '\e[?1049hediting\n'; kill -KILL $$")
+    window.exit_code()
+    assert window.text.endswith("editing\n\x1b[?1049l\x1b[mFAILED: exited with code 137\n")
+
+
 def test_a_long_paste_arrives_whole(cluster, open_window):
     window, _ = open_window(cluster, "stty -echo; echo ready; wc -c")
     window.expect("ready")
