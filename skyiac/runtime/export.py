@@ -20,10 +20,10 @@ from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.head import repair, schema
 from skyiac.runtime.head.job_log import JobLog
 from skyiac.runtime.head.listing import stored_row
+from skyiac.runtime.head.secret_digests import SecretDigest, SecretDigests
 from skyiac.runtime.head.store import read_job
 from skyiac.runtime.log_blocks import Piece
 from skyiac.runtime.log_excerpts import Redactor, excerpt, largest_share
-from skyiac.runtime.secret_digests import SecretDigest, SecretDigests
 from skyiac.runtime.wire import AgentError, Message
 
 MARKER = b"\0skyiac export\0"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Iterable, Iterator, Mapping, Sequence
 
 from skyiac.runtime.head.job_log import JobLog
-from skyiac.runtime.secret_digests import START_SIZE, SecretDigest, digest_of
+from skyiac.runtime.head.secret_digests import START_SIZE, SecretDigest, digest_of
 
 _START_FRACTION = 8
 _PAST_THE_END = 1 << 60

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from skyiac.client import saved_logs
 from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.head.job_log import JobLog
+from skyiac.runtime.head.secret_digests import SecretDigest, SecretDigests
 from skyiac.runtime.log_blocks import Piece, pack
 from skyiac.runtime.log_excerpts import Redactor, excerpt, largest_share
 from skyiac.runtime.logs import LogWriter
-from skyiac.runtime.secret_digests import SecretDigest, SecretDigests
 from tests.support.cli import files_holding
 
 STREAMS = ["1.setup.0", "1.run.0", "1.run.1", "2.run.0"]
