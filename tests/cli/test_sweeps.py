@@ -44,6 +44,22 @@ def test_a_retry_by_id_takes_no_other_job_and_names_those_that_it_could(command,
     assert "job 4 will not run: job 3," in command("retry", 2, "-d").err
 
 
+def test_a_filter_passes_over_jobs_that_up_has_replaced_and_those_whose_files_are_gone(command, cluster):
+    client = cluster.client
+    for number in range(5):
+        cluster.run(version=cluster.send({"model": str(number)}).version)
+    first = client.submit_many([JobSpec("false"), JobSpec("true")], chain=True)
+    client.wait(first)
+    client.wait(client.submit_many([JobSpec("true"), JobSpec("true")], chain=True, supersedes=first))
+    cluster.kill("agent")
+
+    assert "`up` has submitted the task again: job 6\nnote: no job is left" in command("retry", "--failed").err
+    assert "no longer kept" in command("retry", 1, "--status", "succeeded", code=1).err
+    retried = command("retry", 1, 5, "--status", "succeeded", "-d")
+    assert (retried.out, "no longer has the files: job 1\n" in retried.err) == ("Submitted job 10\n", True)
+    assert "depended on" not in command("retry", 6, code=100).err
+
+
 def test_a_terminal_gets_a_progress_bar_in_place_of_the_logs(command, monkeypatch):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     swept = command("exec", *GRID, "--", FLAKY, code=100)

@@ -12,7 +12,7 @@ from skyiac.cli import submitted
 from skyiac.cli.follow import exit_code, say_outcome
 from skyiac.cli.job_text import summary
 from skyiac.cli.names import ClusterName
-from skyiac.cli.output import Format, FormatOption, note, print_json, say
+from skyiac.cli.output import Format, FormatOption, note, print_json, say, warn
 from skyiac.cli.selectors import (
     AllUsersOption,
     JobsArgument,
@@ -135,7 +135,7 @@ def retry(
     with _connect(cluster) as client:
         if failed or asked.has_filters:
             found = client.select(_narrowed(selection, FAILURES if failed else _ENDED))
-            ids = [job.id for job in found if not (job.retried_by or job.terminal)]
+            ids = _without_outdated(client, [job.id for job in found if not (job.retried_by or job.terminal)])
         else:
             ids = selection.ids(client.last_id())
         if not ids:
@@ -196,6 +196,18 @@ def _connect(cluster: str) -> "Client":
 
 def _narrowed(selection: Selection, statuses: Sequence[JobStatus]) -> Selection:
     return replace(selection, statuses=[each for each in selection.statuses or statuses if each in statuses])
+
+
+def _without_outdated(client: "Client", ids: Sequence[int]) -> list[int]:
+    """Leaves out the jobs that `up` has replaced, and those whose files are gone, which would block all the others."""
+    outdated = client.call("outdated", ids=ids)
+    if replaced := outdated["replaced"]:
+        note(f"left out, since `up` has submitted the task again: {name_jobs(replaced)}")
+    left = set(ids).difference(replaced)
+    if (gone := outdated["without_files"]) and len(gone) < len(left):  # Otherwise the retry is refused, and says why.
+        warn(f"left out, since the head no longer has the files: {name_jobs(gone)}")
+        left.difference_update(gone)
+    return sorted(left)
 
 
 def _mention_dependents(cluster: str, ids: Sequence[int], *, are_retried: bool) -> None:

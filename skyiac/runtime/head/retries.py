@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from functools import lru_cache
-from typing import Mapping, Sequence
+from typing import Collection, Mapping, Sequence
 
 from skyiac.runtime.head.dependencies import Dependencies
 from skyiac.runtime.head.head import Head
@@ -29,8 +29,21 @@ class Retries:
         self._submissions = submissions
         self.handlers: dict[str, Handler] = {
             "retry": lambda call: submissions.once(call.request, self._retry),
+            "outdated": self._outdated,
             "cancelled-dependents": self._cancelled_dependents,
         }
+
+    def _outdated(self, call: Call) -> Message:
+        """Of these jobs, those whose task `up` has submitted again, and the others whose files are gone."""
+        kept = self._head.versions.needed()
+        reply: Message = {"replaced": [], "without_files": []}
+        for job_id in self._head.check_ids(call.request["ids"]):
+            row = self._store.read(job_id, "spec_id", "replaced_by")
+            if row["replaced_by"]:
+                reply["replaced"].append(job_id)
+            elif not _has_files(self._store.stored(row["spec_id"]).spec.version, kept):
+                reply["without_files"].append(job_id)
+        return reply
 
     def _cancelled_dependents(self, call: Call) -> Message:
         """The jobs that were cancelled because these did not succeed, and that need no other job which did not."""
@@ -55,9 +68,10 @@ class Retries:
                 found.add(job_id)
             return found & unsuccessful.keys()
 
+        kept = self._head.versions.needed()
         for spec_id, group in by_spec.items():
             stored = self._store.stored(spec_id)
-            if owner in (None, stored.user) and not stored.spec.terminal:
+            if owner in (None, stored.user) and not stored.spec.terminal and _has_files(stored.spec.version, kept):
                 graph.add([job for job, _ in group], lacking(stored.spec.after_success), needs_success=True)
                 for job, own in group:
                     graph.add([job], lacking(own), needs_success=True)
@@ -110,7 +124,7 @@ class Retries:
         if "version" not in body:
             message = f"job {job_id} is from an earlier skyiac, which kept no record of its files or secrets"
             raise AgentError("files-gone", message, _SUBMIT_AGAIN)
-        if body["version"] and body["version"] not in self._head.versions.needed():
+        if not _has_files(body["version"], self._head.versions.needed()):
             raise AgentError("files-gone", f"the files of job {job_id} are no longer kept", _SUBMIT_AGAIN)
         body.pop("after", None)
         if given:
@@ -132,3 +146,7 @@ class Retries:
             secrets = dict(given)
         missing = next((name for name in names if name not in secrets and name != NOTIFY_URL), None)
         return self._submissions.encrypt(secrets) if secrets else None, missing
+
+
+def _has_files(version: str | None, kept: Collection[str]) -> bool:
+    return version == "" or version in kept

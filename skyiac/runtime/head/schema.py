@@ -55,6 +55,7 @@ _MIGRATIONS = [
     + ", ".join(f"{name} = {value}" for name, value in _V1_DERIVED.items()).format(
         id="jobs.id", spec_id="jobs.spec_id", follows="follows"
     ),
+    "ALTER TABLE jobs ADD COLUMN replaced_by INTEGER",
 ]
 
 _V1_STATE = (
@@ -89,6 +90,10 @@ _ROWS = {
     "superseded": (
         "UPDATE jobs SET superseded_by = ? WHERE id = ?",
         "SELECT superseded_by, id FROM jobs WHERE superseded_by",
+    ),
+    "replaced": (
+        "UPDATE jobs SET replaced_by = ? WHERE id = ?",
+        "SELECT replaced_by, id FROM jobs WHERE replaced_by",
     ),
     "holdings": ("INSERT INTO holdings VALUES (?, ?)", "SELECT ended_at, holding FROM holdings ORDER BY rowid"),
     # Nothing is ever deleted from the ledger, so it records only which jobs have secrets.

@@ -59,6 +59,9 @@ class Submission(NamedTuple):
     encrypted_secrets: Mapping[int, bytes]
     """By job id."""
     superseded: Sequence[int] = ()
+    """The jobs that it cancels."""
+    replaced: Sequence[int] = ()
+    """All the earlier jobs of its task, whether it cancels them, or they run on, or they have ended."""
 
 
 class StoredSpec(NamedTuple):
@@ -141,6 +144,8 @@ class Store:
         }
         if submission.superseded:
             record["superseded"] = [(ids.start, job_id) for job_id in submission.superseded]
+        if submission.replaced:
+            record["replaced"] = [(ids.start, job_id) for job_id in submission.replaced]
         if retried := [(new.job.id, new.retry_of) for new in jobs if new.retry_of]:
             record["retried"] = retried
         unneeded = [job_id for job_id in ids if job_id not in secrets] + [old for _, old in retried]
@@ -210,11 +215,11 @@ class Store:
         return dict(self._query("SELECT id, retried_by FROM jobs WHERE ended_at AND status != 'SUCCEEDED'"))
 
     def cancelled_by_failures(self) -> Iterator[tuple[int, int, Ranges]]:
-        """Yield each job that another's failure cancelled and that has no retry: its id, spec and own dependencies."""
+        """Yield each job that a failure cancelled and nothing has run again: its id, spec id and own dependencies."""
         self.write()
         query = (
             "SELECT id, spec_id, after_success FROM jobs "
-            "WHERE status = 'CANCELLED' AND retried_by IS NULL AND details LIKE ?"
+            "WHERE status = 'CANCELLED' AND retried_by IS NULL AND replaced_by IS NULL AND details LIKE ?"
         )
         for job_id, spec_id, after in self._query(query, DEPENDENCY_FAILED.format("%")):
             yield job_id, spec_id, json.loads(after or "[]")

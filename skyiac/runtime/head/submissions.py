@@ -82,7 +82,8 @@ class Submissions:
         is_sweep = ranks > 1 or rows or "max_parallel" in specs[0]
         if is_sweep and specs[1:]:
             specs = share_webhook(specs)
-        superseded, after = self._supersede(request.get("supersedes", ()), request.get("cancel_running", False))
+        earlier = [job_id for job_id in request.get("supersedes", ()) if 0 < job_id <= self._store.last_id]
+        superseded, after = self._supersede(earlier, request.get("cancel_running", False))
         parts: list[tuple[Entry, Demand, bytes | None]] = []
         for index, spec in enumerate(specs):
             parts.append(parts[-1] if index and spec == specs[index - 1] else self._prepare(spec, after, ranks))
@@ -101,7 +102,7 @@ class Submissions:
                 if encrypted:
                     secrets[job.id] = encrypted
         entries = {first + index: entry for index, (entry, _, _) in enumerate(parts)}
-        ids = self._queue.submit(Submission(request["key"], entries, jobs, secrets, superseded))
+        ids = self._queue.submit(Submission(request["key"], entries, jobs, secrets, superseded, earlier))
         if version := parts[-1][0].spec.version:
             self._head.versions.make_latest(version)
             if "version" in specs[-1]:
