@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -80,7 +81,7 @@ class BucketStore(ObjectStore):
         }
         kind, options_for = kinds[self._url.scheme]
         options = options_for(query, os.environ)
-        client = _CLIENT | {"allow_http": options.get("endpoint", "").startswith("http://")}
+        client = _CLIENT | {"allow_http": options.get("endpoint", options.get("base_url", "")).startswith("http://")}
         if bundle := self._url.scheme == "s3" and os.environ.get("AWS_CA_BUNDLE"):
             with open(bundle, "rb") as file:
                 client["root_certificate"] = file.read()
@@ -135,8 +136,11 @@ def _google_options(query: Mapping[str, str], env: Mapping[str, str]) -> Options
     from google.auth.exceptions import GoogleAuthError
     from google.auth.transport.requests import Request
 
+    if host := env.get("STORAGE_EMULATOR_HOST"):
+        # Any token will do. With none, the library would ask a VM's metadata server for one before each write.
+        return {"base_url": host if "://" in host else f"http://{host}"} | _with_token("none")
     if (token := env.get("GOOGLE_OAUTH_ACCESS_TOKEN")) and not env.get("GOOGLE_CREDENTIALS"):
-        return {"credential_provider": lambda: {"token": token.strip(), "expires_at": None}}
+        return _with_token(token.strip())
 
     def current() -> Options:
         if not credentials.valid:
@@ -157,21 +161,40 @@ def _google_options(query: Mapping[str, str], env: Mapping[str, str]) -> Options
     return {"credential_provider": current}
 
 
+def _with_token(token: str) -> Options:
+    return {"credential_provider": lambda: {"token": token, "expires_at": None}}
+
+
 def azure_options(query: Mapping[str, str], env: Mapping[str, str]) -> Options:
-    account = query.get("storage_account") or env.get("AZURE_STORAGE_ACCOUNT")
+    text = env.get("AZURE_STORAGE_CONNECTION_STRING") or env.get("AZURE_STORAGEBLOB_CONNECTIONSTRING") or ""
+    connection = dict(part.split("=", 1) for part in text.split(";") if "=" in part)
+    account = query.get("storage_account") or env.get("AZURE_STORAGE_ACCOUNT") or connection.get("AccountName")
     if not account:
         raise ValueError("neither `storage_account` in its URL nor AZURE_STORAGE_ACCOUNT is set")
     options: Options = {"account_name": account}
     if domain := query.get("domain") or env.get("AZURE_STORAGE_DOMAIN"):
         protocol = query.get("protocol") or env.get("AZURE_STORAGE_PROTOCOL") or "https"
-        is_emulator = _is_set(query, "localemu") or domain.startswith(("127.0.0.1", "localhost"))
+        is_named = _is_set(query, "localemu") or _is_set(env, "AZURE_STORAGE_IS_LOCAL_EMULATOR")
+        is_emulator = is_named or domain.startswith(("127.0.0.1", "localhost"))
         options["endpoint"] = f"{protocol}://{domain}/{account}" if is_emulator else f"{protocol}://{account}.{domain}"
     if key := env.get("AZURE_STORAGE_KEY"):
         return options | {"account_key": key}
     if token := env.get("AZURE_STORAGE_SAS_TOKEN"):
         return options | {"sas_key": token}
-    # The library reads a service principal's or a workload's variables itself.
-    return options | {"use_azure_cli": "AZURE_CLIENT_ID" not in env}
+    if connection:
+        return {"account_name": account} | _from_connection_string(connection, account)
+    # The library reads a service principal's or a workload's variables itself, and else uses the VM's identity.
+    has_cli = shutil.which("az", path=env.get("PATH", "")) is not None
+    return options | {"use_azure_cli": has_cli and "AZURE_CLIENT_ID" not in env}
+
+
+def _from_connection_string(parts: Mapping[str, str], account: str) -> Options:
+    protocol, suffix = parts.get("DefaultEndpointsProtocol", "https"), parts.get("EndpointSuffix", "core.windows.net")
+    endpoint = parts.get("BlobEndpoint") or f"{protocol}://{parts.get('AccountName', account)}.blob.{suffix}"
+    names = {"AccountName": "account_name", "AccountKey": "account_key", "SharedAccessSignature": "sas_key"}
+    return {"endpoint": endpoint.rstrip("/")} | {
+        ours: parts[theirs] for theirs, ours in names.items() if theirs in parts
+    }
 
 
 def _is_set(query: Mapping[str, str], name: str) -> bool:

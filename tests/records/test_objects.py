@@ -45,6 +45,12 @@ def test_a_backends_url_is_read_as_the_engine_reads_it():
         "endpoint": "https://r2.example",
         "region": "auto",
     }
-    assert azure_options({"storage_account": "a"}, {}) == {"account_name": "a", "use_azure_cli": True}
+    assert azure_options({"storage_account": "a"}, {}) == {"account_name": "a", "use_azure_cli": False}
+    text = "DefaultEndpointsProtocol=https;AccountName=c;AccountKey=a2V5==;EndpointSuffix=core.chinacloudapi.cn"
+    assert azure_options({}, {"AZURE_STORAGE_CONNECTION_STRING": text}) == {
+        "account_name": "c",
+        "account_key": "a2V5==",
+        "endpoint": "https://c.blob.core.chinacloudapi.cn",
+    }
     env = {"AZURE_STORAGE_ACCOUNT": "b", "AZURE_STORAGE_KEY": "k"}
     assert azure_options({}, env) == {"account_name": "b", "account_key": "k"}
