@@ -22,6 +22,7 @@ _MIN_IDLE_SECONDS = 3
 """Time for a client to fetch the end of a log, and for the workers to report their sessions."""
 _MIN_DELAY, _MAX_DELAY = 0.25, 10
 _MIN_CLOCK_JUMP = 5
+_SESSION_REPORT_SECONDS = 1
 
 
 class Autostop:
@@ -51,8 +52,11 @@ class Autostop:
         self._timer: Timer | None = None
         self._halting: set[Member] = set()
         self._halt_deadline: float | None = None
-        self._teardown: tuple[int, float] | None = None
-        """The process that prepares the head for autostop, and the idle period that it was started for."""
+        self._teardown: int | None = None
+        """The process that prepares the head for autostop, while it runs."""
+        self._prepared_for: float | None = None
+        """The start of the idle period that the last such process was for."""
+        self._prepared_at = 0.0
         self._check_after(0)
 
     def on_tick(self) -> None:
@@ -85,6 +89,7 @@ class Autostop:
         if abs(jump := time.time() - clock() - self._clock_offset) > _MIN_CLOCK_JUMP:
             self.state.on_clock_jump(jump)
         self._clock_offset += jump
+        self._reap_teardown()
         left = self._seconds_left()
         if self._policy and left is not None and left <= 0 and self.state.report is None:
             event = "down" if self._policy["down"] else "stop"
@@ -107,22 +112,29 @@ class Autostop:
         from skyiac.runtime import teardown
 
         if self._teardown is not None:
-            with suppress(ChildProcessError):  # The agent has reaped it.
-                if not os.waitpid(self._teardown[0], os.WNOHANG)[0]:
-                    return False
-            (_, idle_since), self._teardown = self._teardown, None
-            if idle_since == self.state.idle_since:
-                return True
+            return False
+        if self._prepared_for == self.state.idle_since:
+            return clock() >= self._prepared_at
         with suppress(OSError):
             if teardown.is_needed(self._directory, self._settings):
-                self._teardown = daemons.spawn(self._directory, "teardown", event), self.state.idle_since
+                self._teardown = daemons.spawn(self._directory, "teardown", event)
+                self._prepared_for = self.state.idle_since
         return self._teardown is None
+
+    def _reap_teardown(self) -> None:
+        if self._teardown is not None:
+            with suppress(ChildProcessError):  # The agent has reaped it.
+                if not os.waitpid(self._teardown, os.WNOHANG)[0]:
+                    return
+            self._teardown = None
+            self._prepared_at = clock() + (_SESSION_REPORT_SECONDS if self._workers else 0)
 
     def _seconds_left(self) -> float | None:
         """The time until autostop fires, or None while idle time does not count."""
         if self._policy is None or (self._queue.unfinished and self._policy["wait_for"] != "none"):
             return None
-        if self._policy["wait_for"] == "jobs_and_ssh":
+        # A hook may log in to the nodes itself. If that counted, the hooks would run again and again.
+        if self._policy["wait_for"] == "jobs_and_ssh" and self._teardown is None:
             if sessions.is_open(self._directory, self._settings.home):
                 self.state.record_activity()
             for worker in self._workers:

@@ -1,4 +1,6 @@
+import shlex
 import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -86,3 +88,16 @@ def test_a_job_that_comes_during_the_hooks_keeps_the_cluster(start, tmp_path):
     assert cluster.run(f"touch '{tmp_path}/go'; sleep 1").status == "SUCCEEDED"
     eventually(lambda: AutostopState(AgentDirectory(cluster.nodes[0].agent_dir)).is_halted)
     assert seen(cluster) == ["stop", "stop"]
+
+
+@pytest.mark.full
+def test_a_hook_that_logs_in_to_a_worker_does_not_keep_the_cluster(start):
+    idle = {"autostop": {"idle_minutes": 0, "down": False, "wait_for": "jobs_and_ssh"}, "halt": "true"}
+    cluster = start(2, idle=idle)
+    cluster.client.defer_autostop(60)
+    login = "import fcntl, sys, time; fcntl.lockf(file := open(sys.argv[1], 'w+'), fcntl.LOCK_SH); time.sleep(1)"
+    command = shlex.join([sys.executable, "-c", login, f"{cluster.nodes[1].agent_dir}/sessions.lock"])
+    cluster.install(hooks=[hook(f"{NOTE}; {command}")])
+    cluster.client.defer_autostop(0)
+    eventually(lambda: seen(cluster)[1:] or AutostopState(AgentDirectory(cluster.nodes[0].agent_dir)).is_halted)
+    assert seen(cluster) == ["stop"]
