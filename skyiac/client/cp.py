@@ -11,7 +11,7 @@ from skyiac.client.paths import path_on_node
 from skyiac.errors import SkyiacError
 from skyiac.remote.node import Node
 from skyiac.remote.transport import UnreachableError
-from skyiac.runtime.files.patterns import expand, has_wildcard, send_matches
+from skyiac.runtime.files.patterns import expand, has_wildcard, parents, send_matches
 
 
 @dataclass(frozen=True)
@@ -137,10 +137,18 @@ def _local_matches(sources: Sequence[str]) -> dict[str, str]:
         elif not (found := expand(source)):
             raise SkyiacError("no-match", f"nothing matches {source} on this machine")
         for name, path in found.items():
-            if os.path.realpath(matches.setdefault(name, path)) != os.path.realpath(path):
-                hint = "quote the glob, which keeps the directories that it matches"
-                raise SkyiacError("usage", f"{matches[name]} and {path} would both be copied to {name}", hint)
+            _refuse_if_different(matches.setdefault(name, path), path, name)
+    for name, path in matches.items():
+        for parent in matches.keys() & parents(name):
+            if os.path.lexists(inside := matches[parent] + name[len(parent) :]):
+                _refuse_if_different(inside, path, name)
     return matches
+
+
+def _refuse_if_different(first: str, second: str, name: str) -> None:
+    if os.path.realpath(first) != os.path.realpath(second):
+        hint = "copy them to different directories, or quote one glob, which keeps the directories that it matches"
+        raise SkyiacError("usage", f"{first} and {second} would both be copied to {name}", hint)
 
 
 def _name_nodes(ranks: Sequence[int]) -> str:

@@ -1,4 +1,5 @@
 import io
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -51,6 +52,7 @@ def end(tmp_path):
 )
 def test_matches_are_named_from_their_first_wildcard_on(tmp_path, pattern, expected):
     write_files(tmp_path, FILES)
+    os.mkfifo(tmp_path / "pipe.txt")
     (tmp_path / "runs/1/loop").symlink_to("..")
     assert list(expand(f"{tmp_path}/{pattern}")) == expected
     assert all(may_match(pattern, name, is_directory=False) for name in expected)
@@ -73,6 +75,7 @@ def test_globs_go_both_ways_and_a_name_that_exists_is_no_glob(end, tmp_path, mon
         (lambda: download([end], "/et?", "none"), "not part of the local node"),
         (lambda: upload([end], ["*.pt"], "none"), "nothing matches"),
         (lambda: upload([end], ["runs/1/m.json", "runs/2/m.json"], "none"), "would both be copied to m.json"),
+        (lambda: upload([end], ["runs/*/m.json", "back/2"], "none"), "would both be copied to 2/m.json"),
     ]:
         with pytest.raises(SkyiacError, match=error):
             copy()

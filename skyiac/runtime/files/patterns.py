@@ -26,8 +26,8 @@ def expand(pattern: str) -> dict[str, str]:
     while parts and (not has_wildcard(parts[0]) or os.path.lexists(os.path.join(base, parts[0]))):
         base = os.path.join(base, parts.pop(0))
     found = {"/".join(names) for names in _walk(base, parts)} if parts else set()
-    found = {name for name in found if not pattern.endswith("/") or os.path.isdir(f"{base}/{name}")}
-    return {name: os.path.join(base, name) for name in sorted(found) if found.isdisjoint(_parents(name))}
+    found = {name for name in found if (os.path.isdir if pattern.endswith("/") else _can_copy)(f"{base}/{name}")}
+    return {name: os.path.join(base, name) for name in sorted(found) if found.isdisjoint(parents(name))}
 
 
 def may_match(pattern: str, name: str, *, is_directory: bool) -> bool:
@@ -51,7 +51,7 @@ def send_matches(wire: Wire, matches: Mapping[str, str]) -> None:
     wire.send_entry("", "", stat.S_IFDIR)
     sent: set[str] = set()
     for name, path in matches.items():
-        for parent in _parents(name):
+        for parent in parents(name):
             if parent not in sent:
                 sent.add(parent)
                 wire.send_entry(parent, "", os.stat(path[: -len(name)] + parent).st_mode)
@@ -90,5 +90,10 @@ def _fits(name: str, part: str) -> bool:
     return fnmatchcase(name, part) and (part.startswith(".") or not name.startswith("."))
 
 
-def _parents(name: str) -> list[str]:
+def _can_copy(path: str) -> bool:
+    """Whether it is no socket, pipe or device, nor a link to one."""
+    return os.path.isfile(path) or os.path.isdir(path) or not os.path.exists(path)
+
+
+def parents(name: str) -> list[str]:
     return [name[:index] for index, character in enumerate(name) if character == "/"]
