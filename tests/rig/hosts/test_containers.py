@@ -101,6 +101,9 @@ def use_a_terminal(skyiac, host, gpus, seen):
         window.expect("/.dockerenv canary 30 100$")
         window.expect(f"NVIDIA_VISIBLE_DEVICES={seen}$")
         assert "canary" not in host.run("docker inspect $(docker ps -q); ps -eo args")
+        window.type("printf -v held '%*s' $((40 << 20)) ''; echo held ${#held}\r")
+        window.expect("held 41943040")
+        assert 40 << 20 < skyiac.json("top", "boxed")["jobs"][0]["memory_bytes"] < 200 << 20
         window.resize(40, 120)
         window.type("until [[ $(stty size) == '40 120' ]]; do sleep 0.1; done; sleep 992\r")
         eventually(lambda: host.succeeds("pgrep -f '^sleep 992'"))
