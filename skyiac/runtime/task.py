@@ -47,6 +47,7 @@ class Task:
         """Its usage at the last sample."""
         self.out_of_memory: Message | None = None
         self._gpus: Message = command.get("gpus", _NO_GPUS)
+        self._has_noted_gpu = False
         self._loop = loop
         self._log_path: str = command["log"]
         self._log_limit: int = command["log_limit"]
@@ -121,6 +122,11 @@ class Task:
         """Add a message to the task's log, on a line of its own, after its output so far."""
         self._copy_output()
         self._write(b"\n" * self._is_mid_line + f"skyiac: {message}\n".encode(errors="replace"))
+
+    def note_unreadable_gpu(self) -> None:
+        if self._gpus["idle_below"] and not self._has_noted_gpu:
+            self._has_noted_gpu = True
+            self.log_message("min_gpu_utilization has no effect while the driver gives no figure for one of its GPUs")
 
     def end(self, *, keep_output: bool = False) -> None:
         self.ended = True

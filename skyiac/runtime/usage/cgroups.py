@@ -1,7 +1,7 @@
 """A cgroup v2 for each job that names its memory, on a node whose cgroup is delegated to it.
 
-The kernel then counts the job's memory itself, files in `/dev/shm` included, spares its page cache up to its request,
-and kills it as a whole. It gets no limit: on a node with room, a job may exceed its request.
+The kernel then counts the job's memory itself, files in `/dev/shm` included, and kills it as a whole.
+It gets no limit: on a node with room, a job may exceed its request.
 """
 
 from __future__ import annotations
@@ -42,12 +42,11 @@ def take_over(own: str, directory: AgentDirectory, marks: Marks) -> str | None:
     return path
 
 
-def create(parent: str, key: str, requested: int) -> str | None:
+def create(parent: str, key: str) -> str | None:
     """Make a task's cgroup, and return its directory. None if the kernel refuses."""
     path = f"{parent}/{_JOB_PREFIX}{key.replace('/', '.')}"
     try:
         os.makedirs(path, exist_ok=True)
-        _write(f"{path}/memory.low", requested)
         _write(f"{path}/memory.oom.group", 1)
     except OSError:
         remove(path)

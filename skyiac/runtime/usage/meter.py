@@ -155,6 +155,8 @@ class Meter:
             message["tasks"] = {key: sample for key, sample in message["tasks"].items() if key in running}
             for key, sample in message["tasks"].items():
                 running[key].totals = sample["totals"]
+                if sample.get("has_unreadable_gpu"):
+                    running[key].note_unreadable_gpu()
             if running:
                 self._count_oom_kills(next(iter(running.values())))
             self._send(message)
@@ -173,7 +175,7 @@ class Meter:
             own = next(oom.memory_cgroups(), None)
             self._cgroup_parent = (own and cgroups.take_over(own, self._directory, self._marks)) or False
         if isinstance(self._cgroup_parent, str):
-            task.cgroup = cgroups.create(self._cgroup_parent, task.key, task.requested)
+            task.cgroup = cgroups.create(self._cgroup_parent, task.key)
         if not task.cgroup:
             return ""
         env["_SKYIAC_CGROUP"] = task.cgroup

@@ -88,7 +88,8 @@ class TaskUsage:
             seconds = min(gap, max_gap)
             for name, amount in (("gpu_seconds", len(rates)), ("gpu_busy_seconds", sum(rates) / 100)):
                 self.totals[name] = round(self.totals.get(name, 0) + amount * seconds, 4)
-        if len(rates) < len(self.task["devices"]) or max(rates) >= self.task["idle_below"]:
+        self.now["has_unreadable_gpu"] = len(rates) < len(self.task["devices"])
+        if self.now["has_unreadable_gpu"] or max(rates) >= self.task["idle_below"]:
             self._idle_since = None
             return
         if self._idle_since is None or gap > max_gap:

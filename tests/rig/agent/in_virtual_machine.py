@@ -19,7 +19,7 @@ def check(cluster, group):
     innocent = cluster.submit(f"head -c 40M /dev/zero >/dev/shm/{group.name}; {hold(200)}", memory_gib=300 / 1024)
     cluster.until_printed(innocent, "held")
     own = group / f"skyiac-job-{innocent}.1.run.0"
-    assert (own / "memory.low").read_text() == f"{300 * MIB}\n"
+    assert (own / "memory.oom.group").read_text() == "1\n"
     assert (own / "memory.max").read_text() == "max\n"
     used = eventually(lambda: cluster.client.usage().jobs[0].memory_bytes)
     assert 240 * MIB < used < 260 * MIB, used

@@ -146,6 +146,8 @@ def test_only_a_job_whose_gpus_are_all_known_to_be_idle_is_ended_and_it_is_not_r
     assert (job.status, job.attempts) == ("FAILED", 1)
     assert job.details == "its GPUs stayed below its min_gpu_utilization of 10% for 0.5 s"
     assert [each.status for each in cluster.client.jobs([partly, unknown])] == ["RUNNING"] * 2
+    assert cluster.until_printed(unknown, "\n").count("no effect while the driver gives no figure") == 1
+    assert cluster.log(partly) == ""
     assert "has no effect, since the job has no GPU" in cluster.output(":", min_gpu_utilization=IDLE)
 
 
