@@ -8,6 +8,7 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+import psutil
 import pytest
 
 from skyiac.client.agent import Bind
@@ -138,6 +139,18 @@ def test_a_job_whose_client_is_killed_gets_its_grace_and_its_shell_ends_at_once(
     assert (job.status, job.details) == ("CANCELLED", "its terminal's client is gone")
     assert "x saved\n" in cluster.log(job_id)
     eventually(lambda: not cluster.processes_of_jobs())
+
+
+@pytest.mark.full
+def test_a_job_whose_stream_is_cut_is_cancelled_and_the_window_is_restored(cluster, open_window):
+    window, _ = open_window(cluster, grace=1000)
+    window.expect(PROMPT)
+    for process in psutil.Process(window.process.pid).children():
+        if "attach" in process.cmdline():
+            process.kill()
+    window.exit_code()
+    assert window.text.endswith("CANCELLED: the link to its terminal was lost\n")
+    assert window.modes == window.first_modes
 
 
 @pytest.mark.parametrize("is_waiting", [True, False])
