@@ -11,7 +11,7 @@ from skyiac.runtime.head.head import Head
 from skyiac.runtime.head.job import Job, NewJob
 from skyiac.runtime.head.spec import check
 from skyiac.runtime.head.store import Entry, Submission
-from skyiac.runtime.head.submissions import Submissions
+from skyiac.runtime.head.submissions import Submissions, refuse_secrets_in_grid
 from skyiac.runtime.ranges import Ranges, ids_in, to_ranges
 from skyiac.runtime.scheduler.resources import Demand
 from skyiac.runtime.server import Call, Handler
@@ -129,6 +129,9 @@ class Retries:
         body.pop("after", None)
         if given:
             body["secret_names"] = sorted({*body.get("secret_names", ()), *given})
+            refuse_secrets_in_grid(given, body.get("grid", ()))
+        if NOTIFY_URL in given:
+            body["notify"] = self._head.notifier.accept({**body, "secrets": given})["notify"]
         for field in body.keys() & {"after_success", "after_end"}:
             body[field] = self._dependencies(body[field], new_ids)
         return self._submissions.entry(body, row["label"]["name"], user, row["source"], row["num_jobs"])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from functools import lru_cache
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, Iterable, Sequence
 
 from skyiac.runtime.head.dependencies import has_cycle
 from skyiac.runtime.head.head import Head
@@ -166,6 +166,10 @@ def _check_grid(specs: Sequence[Spec], rows: Sequence[Any] | None) -> None:
         if not isinstance(row, list) or len(row) != len(names):
             raise AgentError("invalid-job", "each row of a grid must have a value for each of its variables")
         check("params", dict(zip(names, row)))
-    if hidden := next((name for spec in specs for name in spec.secret_names if name in names), None):
+    refuse_secrets_in_grid((name for spec in specs for name in spec.secret_names), names)
+
+
+def refuse_secrets_in_grid(secret_names: Iterable[str], grid: Sequence[str]) -> None:
+    if hidden := next((name for name in secret_names if name in grid), None):
         hint = "a grid's values are stored and shown in clear"
         raise AgentError("invalid-job", f"{hidden} is both a secret and a variable of the grid", hint)

@@ -88,6 +88,16 @@ def test_a_sweep_of_pipelines_sends_its_message_though_only_the_first_task_asks(
     assert (message["event"], message["counts"]) == ("failed", {"FAILED": 2, "CANCELLED": 2})
 
 
+def test_the_secrets_of_a_retry_are_checked_as_those_of_a_new_job_and_may_add_a_webhook(cluster, webhook):
+    client = cluster.client
+    (job,) = client.wait(client.submit_many([JobSpec("false")], grid={"LR": [1]}))
+    for secrets, problem in [({URL: "junk"}, "http or https URL"), ({"LR": "2"}, "both a secret and a variable")]:
+        with pytest.raises(SkyiacError, match=problem):
+            client.retry([job.id], secrets=secrets)
+    client.retry([job.id], secrets={URL: webhook.url})
+    assert webhook.await_messages(1)[0]["event"] == "failed"
+
+
 def test_an_edit_of_a_running_job_holds_for_its_retry(cluster, webhook):
     gate = cluster.gate()
     job = cluster.submit(f"{gate.wait}; false")
