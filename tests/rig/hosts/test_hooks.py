@@ -5,6 +5,7 @@ from tests.rig.hosts.lab import IMAGE
 
 @pytest.mark.full
 def test_callbacks_and_hooks_run_in_the_container(pool, only_host, skyiac):
+    only_host.load_image()
     pool.write_pool(user="tester", hosts=[only_host])
     task = {
         "resources": {"infra": "ssh/lab", "image_id": f"docker:{IMAGE}"},
