@@ -139,6 +139,16 @@ def test_what_the_store_cannot_take_stays_on_this_machine_until_it_can(skyiac):
 
 
 @pytest.mark.full
+def test_a_secret_that_only_exec_or_an_earlier_up_had_is_not_saved(skyiac):
+    up(skyiac, "echo $TOKEN", secrets={"TOKEN": "first-token"})
+    up(skyiac, "echo $TOKEN.", secrets={"TOKEN": "second-token"})
+    assert skyiac("exec", "lab", "--secret", "KEY=open-sesame", "--", "echo $KEY").out == "open-sesame\n"
+    skyiac("down", "lab", "-y")
+    assert skyiac("logs", "lab", "1-3").out == "<redacted>\n<redacted>.\n<redacted>\n"
+    assert "open-sesame" not in skyiac("jobs", "-v").out
+
+
+@pytest.mark.full
 def test_prune_saves_the_jobs_of_what_it_deletes(skyiac):
     skyiac.write("team/old.yaml", local_task("old", run="echo pruned"))
     skyiac.write("team/kept.yaml", local_task("kept"))

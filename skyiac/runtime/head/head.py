@@ -16,6 +16,7 @@ from skyiac.runtime.head.listing import Listing
 from skyiac.runtime.head.members import Member, WorkerLink
 from skyiac.runtime.head.notifier import Notifier
 from skyiac.runtime.head.queue import Queue
+from skyiac.runtime.head.secret_digests import SecretDigests
 from skyiac.runtime.head.store import Store
 from skyiac.runtime.head.usage import UsageMonitor
 from skyiac.runtime.head.version_registry import VersionRegistry
@@ -33,6 +34,7 @@ class Head:
         self.settings = settings
         self.store = Store(directory)
         self.cipher = SecretsCipher(directory.secrets_key)
+        self.secret_digests = SecretDigests(directory)
         self.members = [Member(rank, member) for rank, member in enumerate(settings.members)]
         self.versions = VersionRegistry(loop, directory, self.store)
         launch_commands = LaunchCommands(settings, self.members, self.store, self.cipher)

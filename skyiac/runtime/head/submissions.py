@@ -69,6 +69,7 @@ class Submissions:
 
     def encrypt(self, secrets: Message) -> bytes:
         try:
+            self._head.secret_digests.add(secrets.values())
             return self._head.cipher.encrypt(secrets)
         except OSError as error:
             raise AgentError("disk-full", f"the head cannot store secrets: {error}") from error
