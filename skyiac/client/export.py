@@ -1,12 +1,14 @@
 """Fetches a head's whole queue and its logs over one connection. The client's own code is sent and run there."""
 
+import base64
 import json
 import socket
 import threading
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from skyiac.client import zipapp
@@ -46,7 +48,10 @@ class LogBlock:
     data: bytes
 
 
-def export(head: Node, log_limit: int, secrets: Sequence[str]) -> Iterator[QueueFacts | JobPage | LogBlock]:
+Part = QueueFacts | JobPage | LogBlock
+
+
+def export(head: Node, log_limit: int, secrets: Sequence[str]) -> Iterator[Part]:
     """Yield the facts, the jobs and then the logs, which are cut to `log_limit` bytes in all and lack `secrets`."""
     arguments = {"agent_dir": head.agent_dir, "log_limit": log_limit, "secrets": list(secrets)}
     request = {"op": "call", "agent_dir": head.agent_dir, "function": "export:write", "arguments": arguments}
@@ -62,7 +67,25 @@ def export(head: Node, log_limit: int, secrets: Sequence[str]) -> Iterator[Queue
             yield _parse(message, payload)
 
 
-def _parse(message: Mapping[str, Any], payload: bytes) -> QueueFacts | JobPage | LogBlock:
+def from_printed(lines: Iterable[str]) -> list[Part]:
+    """Returns the last whole queue that a head has printed, in the form of `export`, or nothing."""
+    parts: list[Part] = []
+    pieces: list[bytes] = []
+    for line in lines:
+        with suppress(ValueError, LookupError, TypeError, zlib.error):
+            _, number, count, text = line.split()
+            if number == "0":
+                pieces = []
+            if int(number) == len(pieces):
+                pieces.append(base64.b64decode(text, validate=True))
+            if len(pieces) == int(count):
+                *messages, (last, _) = iter(partial(wire.take, bytearray(b"".join(pieces))), None)
+                if last["kind"] == "end":
+                    parts = [_parse(*message) for message in messages]
+    return parts
+
+
+def _parse(message: Mapping[str, Any], payload: bytes) -> Part:
     if message["kind"] == "jobs":
         return JobPage(**json.loads(zlib.decompress(payload)))
     if message["kind"] == "logs":

@@ -135,6 +135,10 @@ class TargetResources(ABC):
         """Return the status report that the head stored last. It may be called in a Pulumi program."""
         return None
 
+    def read_printed_queue(self, resources: Sequence[StoredResource]) -> Sequence[str]:
+        """Return the lines of `print-queue`, if a head that keeps no disk ran that before it stopped."""
+        return ()
+
     def physical_id(self, type_token: str, inputs: Json) -> str | None:
         """Return the id of another plugin's resource whose creation was interrupted, to find or delete it."""
         return None

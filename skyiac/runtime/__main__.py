@@ -20,6 +20,7 @@ _COMMANDS = {
     "pod-ssh": "pod.ssh_client:main",
     "pod-sshd": "pod.ssh_server:main",
     "pool-release": "pool:release_node",
+    "print-queue": "export:print_lines",
     "relay": "relay:main",
     "sample": "usage.sampler:main",
     "serve": "foreground:serve",

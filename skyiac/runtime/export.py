@@ -5,7 +5,9 @@ It reads the agent's files, so it works whether the agent runs or not, and which
 
 from __future__ import annotations
 
+import binascii
 import os
+import signal
 import sqlite3
 import sys
 import time
@@ -32,6 +34,10 @@ _JOBS_PER_PAGE = 1000
 _BLOCK_SIZE = 1 << 20
 _PIECE_OVERHEAD = 32
 _READ_TRIES = 3
+_MOST_PRINTED = 1 << 20
+_BYTES_PER_LINE = 1500
+_PRINTED_LOG_LIMITS = (1 << 24, 1 << 22, 1 << 20, 1 << 18, 0)
+_PRINT_SECONDS = 60
 
 
 def write(agent_dir: str, log_limit: int, secrets: Sequence[str]) -> None:
@@ -45,6 +51,23 @@ def write(agent_dir: str, log_limit: int, secrets: Sequence[str]) -> None:
     except (OSError, sqlite3.Error, SystemExit) as error:
         output.write(wire.encode(AgentError("node-error", f"its queue cannot be read: {error}").reply))
     output.flush()
+
+
+def print_lines(agent_dir: str, prefix: str) -> None:
+    """Print the same messages for a cloud's log to keep, on a node that is about to lose its disk.
+
+    Each line is `PREFIX NUMBER COUNT BASE64`. The logs are cut until all fits.
+    """
+    signal.alarm(_PRINT_SECONDS)  # The node bills until this has ended.
+    for log_limit in _PRINTED_LOG_LIMITS:
+        data = b"".join(wire.encode(*each) for each in _messages(AgentDirectory(agent_dir), log_limit, ()))
+        if len(data) <= _MOST_PRINTED:
+            starts = range(0, len(data), _BYTES_PER_LINE)
+            for number, start in enumerate(starts):
+                text = binascii.b2a_base64(data[start : start + _BYTES_PER_LINE]).decode()
+                os.write(1, f"{prefix} {number} {len(starts)} {text}".encode())  # In one piece, as others print too.
+            return
+    sys.exit("the queue is too large to print")
 
 
 def _messages(directory: AgentDirectory, log_limit: int, secrets: Sequence[str]) -> Iterator[tuple[Message, bytes]]:

@@ -3,10 +3,14 @@
 import os
 import shutil
 import signal
+import subprocess
+import sys
 
 import pytest
 
 import skyiac as api
+from skyiac.client.export import from_printed
+from skyiac.client.saved_logs import by_job
 from tests.support.cli import files_holding, local_task
 from tests.support.releases import unpack_release
 from tests.support.waiting import eventually
@@ -146,6 +150,23 @@ def test_a_secret_that_only_exec_or_an_earlier_up_had_is_not_saved(skyiac):
     skyiac("down", "lab", "-y")
     assert skyiac("logs", "lab", "1-3").out == "<redacted>\n<redacted>.\n<redacted>\n"
     assert "open-sesame" not in skyiac("jobs", "-v").out
+
+
+@pytest.mark.full
+def test_a_queue_that_was_printed_reads_back_with_its_logs_cut_to_fit(skyiac):
+    up(skyiac, "true")
+    skyiac("exec", "lab", "-d", "--", "head -c 3000000 /dev/urandom | base64; echo last words")
+    skyiac("wait", "lab")
+    agent = skyiac.node_directories()[0] / "agent"
+    command = [sys.executable, "-I", "-S", agent / "agent.pyz", "print-queue", agent, "queue"]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+
+    _, page, *blocks = from_printed([*lines[:5], "queue of noise", *lines, *lines[:-1]])
+
+    assert [row["status"] for row in page.rows] == ["SUCCEEDED"] * 2
+    assert by_job(blocks[-1].data)[2][-1].data.endswith(b"last words\n")
+    assert 100 < len(lines) <= 700
+    assert from_printed(lines[:9] + lines[10:]) == []
 
 
 @pytest.mark.full

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from skyiac.deploy.apply.wake import HEAD_GONE, save_from_halted
-from skyiac.deploy.job_records.outlook import Halted, Lost, Outlook, Readable, describe_loss
-from skyiac.deploy.job_records.save import find_saved, save
+from skyiac.deploy.job_records.outlook import Halted, Lost, Outlook, Printed, Readable, describe_loss
+from skyiac.deploy.job_records.save import find_saved, save, save_parts
 from skyiac.deploy.job_records.saved_queue import SavedQueue
 from skyiac.errors import SkyiacError
 from skyiac.state.context import Event
@@ -28,6 +28,8 @@ def preserve(
     try:
         if isinstance(outlook, Readable):
             return _save_twice(store, state)
+        if isinstance(outlook, Printed):
+            return save_parts(store, state, iter(outlook.parts))
         if isinstance(outlook, Halted):
             return save_from_halted(store, state, locks, removal)
     except SkyiacError as error:

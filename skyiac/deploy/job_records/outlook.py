@@ -1,9 +1,11 @@
 """Works out whether a cluster's jobs and logs can be saved before its head is deleted, and how."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from skyiac.client.agent import AgentInfo
+from skyiac.client.export import Part, QueueFacts, from_printed
 from skyiac.client.status_report import StatusReport
 from skyiac.compiler.plan import AutostopPlan
 from skyiac.compiler.targets import target_named
@@ -37,6 +39,13 @@ class Halted:
 
 
 @dataclass(frozen=True)
+class Printed:
+    """The head kept no disk, and printed its queue to its cloud's log before it stopped."""
+
+    parts: Sequence[Part]
+
+
+@dataclass(frozen=True)
 class Lost:
     reason: str
 
@@ -46,7 +55,7 @@ class Silent(Lost):
     """The head may exist, but does not answer. One that is still powering off looks like this too."""
 
 
-Outlook = Readable | Saved | Halted | Lost
+Outlook = Readable | Saved | Halted | Printed | Lost
 
 
 def outlook_for(store: Store, state: StackState, answer: Answer = NOT_ASKED) -> Outlook:
@@ -102,11 +111,14 @@ def stored_report(state: StackState) -> StatusReport | None:
     return None
 
 
-def _while_off(state: StackState) -> Halted | Lost:
+def _while_off(state: StackState) -> Halted | Printed | Lost:
     if resources_for(state.summary.cloud).shared_hosts(state.cluster_plan):
         return Lost("its host does not answer")
     # Whatever may autostop without being removed keeps its disk.
     stopping = state.cluster_plan.model_copy(update={"autostop": AutostopPlan(idle_minutes=0)})
     if target_named(state.summary.cloud).why_no_autostop(stopping):
+        parts = from_printed(resources_for(state.summary.cloud).read_printed_queue(state.resources))
+        if parts and isinstance(parts[0], QueueFacts) and parts[0].queue == queue_of(state):
+            return Printed(parts)
         return Lost("its head kept no disk when it stopped")
     return Halted()

@@ -3,12 +3,13 @@
 import json
 import tempfile
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
-from skyiac.client.export import JobPage, QueueFacts, export
+from skyiac.client.export import JobPage, Part, QueueFacts, export
 from skyiac.compiler.model.records import RecordsConfig
 from skyiac.deploy.clusters.connection import connection_of
 from skyiac.deploy.job_records import retention
@@ -35,9 +36,14 @@ _FRESH_SECONDS = 3600
 
 def save(store: Store, state: StackState, head: Node | None = None, *, stopped_by: str | None = None) -> SavedQueue:
     """Saves the jobs and logs on the cluster's head. Its agent need not run."""
-    name, settings = state.id.name, _settings_for(store, state)
+    settings = _settings_for(store, state)
     limit = int(min(settings.max_log_size, settings.max_size) * _GIB)
     parts = export(head or connection_of(store, state).nodes[0], limit, _secrets(store, state))
+    return save_parts(store, state, parts, stopped_by=stopped_by)
+
+
+def save_parts(store: Store, state: StackState, parts: Iterator[Part], *, stopped_by: str | None = None) -> SavedQueue:
+    name, limits = state.id.name, _limits(_settings_for(store, state))
     facts, pages, blocks = next(parts), [], []
     assert isinstance(facts, QueueFacts)
     prices = Prices(state.record, facts.nodes)
@@ -51,7 +57,7 @@ def save(store: Store, state: StackState, head: Node | None = None, *, stopped_b
                     blocks.append((part.first_job, part.last_job, len(part.data)))
             logs.flush()
             stamp = _next_stamp(Catalog.read(store.backend), name, facts.queue)
-            entry = Entry(name, facts.queue, stamp, stamp, _limits(settings), own_store(store.backend))
+            entry = Entry(name, facts.queue, stamp, stamp, limits, own_store(store.backend))
             saved = SavedQueue(entry, facts.at, facts.has_autostopped, stopped_by, len(facts.nodes), blocks, pages)
             saved = _write(store, saved, logs)
     except OSError as error:

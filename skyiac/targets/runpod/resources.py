@@ -10,11 +10,13 @@ from skyiac.components.targets import Json, Loss, Machines, OffReason, ResourceO
 from skyiac.errors import SkyiacError
 from skyiac.targets.common.compile.console import STATUS_PREFIX, status_in
 from skyiac.targets.common.resources.vm import ssh_key
+from skyiac.targets.runpod.compile.idle import QUEUE_PREFIX
 from skyiac.targets.runpod.compile.layout import PodLayout
 
 _POD = "skyiac:runpod:Pod"
 _VOLUME = "skyiac:runpod:NetworkVolume"
 _LOG_SECONDS = 5
+_QUEUE_SECONDS = 15
 
 
 class RunpodResources(TargetResources):
@@ -61,16 +63,24 @@ class RunpodResources(TargetResources):
 
         If nothing can be read, the refresh that runs beside this fails.
         """
-        from skyiac.targets.runpod.api.client import connect
-        from skyiac.targets.runpod.api.logs import lines_starting
-
-        pod_id = next((each.outputs.get("pod_id") for each in resources if each.type == _POD), None)
-        try:
-            with connect(_LOG_SECONDS) as api:
-                lines = list(lines_starting(api, pod_id, STATUS_PREFIX, _LOG_SECONDS)) if pod_id else []
-        except SkyiacError:
-            return None
+        lines = _logged(resources, STATUS_PREFIX, _LOG_SECONDS)
         return status_in(lines[-1]) if lines else None
+
+    def read_printed_queue(self, resources: Sequence[StoredResource]) -> Sequence[str]:
+        return _logged(resources, QUEUE_PREFIX, _QUEUE_SECONDS)
+
+
+def _logged(resources: Sequence[StoredResource], prefix: str, seconds: float) -> list[str]:
+    """Return the lines of the pod's log that have this prefix, or none if it cannot be read."""
+    from skyiac.targets.runpod.api.client import connect
+    from skyiac.targets.runpod.api.logs import lines_starting
+
+    pod_id = next((each.outputs.get("pod_id") for each in resources if each.type == _POD), None)
+    try:
+        with connect(seconds) as api:
+            return list(lines_starting(api, pod_id, prefix, seconds)) if pod_id else []
+    except SkyiacError:
+        return []
 
 
 def _for_jobs(settings: Json) -> Json:

@@ -47,6 +47,7 @@ def test_a_pod_has_its_volume_ports_and_environment_and_is_repaired_and_removes_
     gone = skyiac.clusters("--refresh")["pod"]
     assert (gone["status"], gone["hourly_cost"], runpod.pods) == ("GONE", 0, {})
     assert "its job SUCCEEDED" in gone["details"]
+    assert "GET /runs" in skyiac("logs", "pod", 2, code=103).out  # From the pod's log, since its disk is wiped.
 
     skyiac("volumes", "delete", "data", "-y")
     own = volume | {"use_existing": False, "size": "50GB"}

@@ -164,6 +164,7 @@ def test_a_pod_whose_key_the_api_refuses_stops_itself_with_runpodctl(api, tmp_pa
     write_files(tmp_path, {"env": "".join(f"{k}={v}\0" for k, v in variables.items()), "runpodctl": older_syntax})
     (tmp_path / "runpodctl").chmod(0o755)
     script = idle_scripts(Plan.model_construct(autostop=True)).halt.replace(ENVIRONMENT, f"{tmp_path}/env")
+    script = script.replace("/proc/1/fd/1", f"{tmp_path}/log")  # With no agent here, printing the queue fails.
 
     said = subprocess.check_output(["sh", "-ec", script], env={"SKYIAC_PYTHON": sys.executable}, text=True)
 
