@@ -28,7 +28,7 @@ def home():
             kill(left)
 
 
-def type_in(home, *words):
+def type_in(home, *words, code=0):
     """Runs a command at a terminal at which the answer to a question is `y`. Gives all that it printed."""
     env = {
         "HOME": str(home),
@@ -43,7 +43,7 @@ def type_in(home, *words):
     ended = subprocess.run(words, cwd=home, env=env, user="nobody", group="nogroup", extra_groups=[], **streams)
     os.close(keyboard)
     os.close(terminal)
-    assert ended.returncode == 0, ended.stdout.decode()
+    assert ended.returncode == code, ended.stdout.decode()
     return ended.stdout.decode().replace("[y/N] ", "[y/N] y\n")
 
 
@@ -87,7 +87,7 @@ def follow_with_a_webhook(home, example):
     shutil.copytree(ROOT / "examples", home / "examples")
     with running_webhook() as webhook:
         shell = ("env", f"SKYIAC_NOTIFY_URL={webhook.url}", "bash", "-c")
-        printed = [type_in(home, *shell, line) for line in commands_of(example)]
+        printed = [type_in(home, *shell, line, code=100 * ("exits with 100" in line)) for line in commands_of(example)]
     return printed, [message["event"] for message in webhook.messages]
 
 
