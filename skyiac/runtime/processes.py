@@ -91,6 +91,14 @@ def adopt_orphans() -> None:
             ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
 
+def release_free_memory() -> None:
+    """Return to the system what compiling the zipapp's modules has left free in the heap. Only glibc can."""
+    with suppress(ImportError, AttributeError):
+        import ctypes
+
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def reap(inspect: Callable[[int], object] | None = None) -> Iterator[tuple[int, int, resource.struct_rusage]]:
     """Each child that has ended, with its exit code as a shell gives it, and what it used.
 

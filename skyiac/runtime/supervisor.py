@@ -42,6 +42,7 @@ def main(path: str, incarnation: str | None = None) -> None:
         marks.kill_all(daemons=False)
     loop = Loop()
     accept_from(loop, listener, Supervisor(loop, directory, marks, incarnation or os.urandom(8).hex()).attach)
+    processes.release_free_memory()
     loop.run()
 
 

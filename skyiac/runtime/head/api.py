@@ -22,7 +22,8 @@ from skyiac.runtime.server import Call, Handler
 from skyiac.runtime.status import FINAL
 from skyiac.runtime.wire import AgentError, Message
 
-_PAGE_SIZE = 1000
+_PAGE_SIZE = 500
+"""An idle agent keeps the memory that its largest page took."""
 _PAGE_BYTES = 1 << 20
 _MAX_POLL_SECONDS = 20
 
