@@ -81,3 +81,5 @@ def test_down(user, seed):
     user(*DOWN)
 
     _assert_nothing_is_left(user)
+    assert [(job["id"], job["status"]) for job in user.json("jobs")] == [(1, "SUCCEEDED")]
+    assert user("logs", "c", 1).out == "set up\nrun\n"
