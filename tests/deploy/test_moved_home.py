@@ -48,6 +48,15 @@ def node():
     return {"directory": f"{skyiac_home()}/nodes/a-0", "machine": this_machine(), "home_id": identify(skyiac_home())}
 
 
+def test_a_moved_node_is_found_though_its_job_has_made_the_old_path_again(node, tmp_path, monkeypatch):
+    old = skyiac_home()
+    (old / "nodes/a-0").mkdir(parents=True)
+    monkeypatch.setenv("SKYIAC_HOME", str(old.rename(tmp_path / "moved")))
+    (old / "nodes/a-0").mkdir(parents=True)
+
+    assert find_node(node) == tmp_path / "moved/nodes/a-0"
+
+
 def test_only_the_home_that_made_a_node_can_call_it_gone(node, tmp_path, monkeypatch):
     made_in = skyiac_home()
     assert not find_node(node | {"machine": "its name on another network"}).exists()

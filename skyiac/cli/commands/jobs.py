@@ -78,7 +78,7 @@ def cancel(
     _yes: Annotated[bool, typer.Option("--yes", "-y", hidden=True)] = False,  # SkyPilot's scripts pass it.
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """End jobs, all in one step: SIGTERM, and SIGKILL after their grace."""
+    """End jobs, all in one step. Each gets SIGTERM, and SIGKILL after its grace."""
     asked = selection_of(jobs, filters)
     if (jobs and everything) or not (asked or everything or all_users):
         raise SkyiacError("usage", "give either job ids or --all, or a filter", "see `skyiac cancel --help`")
@@ -125,7 +125,7 @@ def retry(
     ] = None,
     output: FormatOption = Format.TEXT,
 ) -> int:
-    """Run ended jobs again, as new jobs with the same files, variables, rank and dependencies."""
+    """Run ended jobs again. They get new ids, and keep their files, variables, rank and dependencies."""
     from skyiac.cli.overrides import variables_of
 
     asked, secrets = selection_of(jobs, filters), variables_of("--secret", secret or [])

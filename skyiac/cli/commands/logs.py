@@ -49,7 +49,7 @@ def logs(
         typer.Option("--dir", metavar="DIR", help="Where to save it.  [default: SKYIAC_HOME/logs/NAME/JOB]"),
     ] = None,
 ) -> int:
-    """Print the logs of jobs, by default of the latest, and exit with the worst status.
+    """Print jobs' logs, by default the latest's. It exits with the worst status.
 
     A cluster that is gone or stopped is read from its record. NAME@ID, as `jobs` shows it, is an earlier one.
     """

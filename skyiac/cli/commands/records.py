@@ -27,7 +27,7 @@ def jobs(
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Add each job's entrypoint and YAML.")] = False,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """List the jobs of every cluster, ended clusters too, with their cost."""
+    """List the jobs of all clusters, ended ones too, with cost."""
     from skyiac.deploy.clusters.connection import open_store
     from skyiac.deploy.job_records.listing import list_jobs
 

@@ -54,7 +54,8 @@ class Series:
         self._count, self._is_intact = len(points), False
         self._step = max(_FIRST_STEP, sum(point.seconds for point in points) / (MAX_POINTS / 2) * 0.9)
         with suppress(OSError):
-            os.makedirs(os.path.dirname(self._path), exist_ok=True)
+            with suppress(FileExistsError):
+                os.mkdir(os.path.dirname(self._path))  # Not its parents: the node may have been moved or deleted.
             with open(f"{self._path}.partial", "wb") as file:
                 file.write(_HEADER + b"".join(map(_pack, points)))
             os.replace(f"{self._path}.partial", self._path)

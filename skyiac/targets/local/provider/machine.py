@@ -68,7 +68,8 @@ def find_volume(stored: Stored, inputs: Mapping[str, Any]) -> Path:
 
 
 def _find(stored: Stored, stored_home: Path, path: str, matches: Callable[[Path], bool]) -> Path:
-    homes = (stored_home, skyiac_home())
+    # The home with the id comes first: after a move, a job that still runs may make part of the old path again.
+    homes = sorted((stored_home, skyiac_home()), key=lambda home: _id_of(home) != stored.get("home_id", ""))
     if found := next((home / path for home in homes if matches(home / path)), None):
         return found
     is_same_name = stored["machine"] == this_machine()
