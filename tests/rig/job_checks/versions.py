@@ -48,7 +48,7 @@ def check_a_job_knows_its_commit(skyiac, cluster):
     commit = subprocess.check_output(["bash", "-ec", script], cwd=skyiac.cwd / "repository", text=True)
     ask = "if [ -x /usr/bin/git ]; then git rev-parse HEAD; else cat .git/refs/heads/main; fi"
     assert skyiac("exec", cluster, "--workdir", "repository", "--", ask).out == commit
-    assert f"(git {commit[:7]})" in skyiac("queue", cluster).out
+    assert f"(git {commit[:7]})" in skyiac("queue", cluster, "--verbose").out
 
 
 def check_cancelling_all_spares_other_users(skyiac, cluster):
