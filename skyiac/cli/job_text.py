@@ -1,6 +1,7 @@
 """Jobs and sweeps in words."""
 
 import shlex
+import textwrap
 from collections.abc import Mapping
 
 from skyiac.cli.output import printable
@@ -44,6 +45,16 @@ def usage(job: Job) -> str:
         used.peak_gpu_memory_bytes and f"peak GPU memory {size(used.peak_gpu_memory_bytes)}",
     ]
     return ", ".join(part for part in parts if isinstance(part, str))
+
+
+def source(job: Job) -> str:
+    """The command that submitted a job, with its YAML indented below."""
+    yaml = textwrap.indent("\n".join(map(printable, (job.yaml or "").splitlines())), "    ")
+    return printable(job.entrypoint or "submitted from Python") + (f"\n{yaml}" if job.yaml else "")
+
+
+def shortened(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 3]}..."
 
 
 def counts(by_status: Mapping[JobStatus, int]) -> str:

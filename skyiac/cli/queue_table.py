@@ -28,7 +28,7 @@ _SHORT_DIGEST = 7
 def render(items: Sequence[Job | Sweep], now: datetime, width: int) -> str:
     rows = [_job_row(item, now) if isinstance(item, Job) else _sweep_row(item, now) for item in items]
     cells = {name: [name, *(_cell(row.get(name)) for row in rows)] for name in _COLUMNS}
-    cells["NAME"] = [_shortened(name, max(_MIN_NAME_WIDTH, width // 4)) for name in cells["NAME"]]
+    cells["NAME"] = [job_text.shortened(name, max(_MIN_NAME_WIDTH, width // 4)) for name in cells["NAME"]]
     widths = {name: max(map(len, column)) + _GAP for name, column in cells.items()}
     details = [printable(str(row["DETAILS"])) for row in rows]
 
@@ -115,7 +115,3 @@ def _status(sweep: Sweep) -> JobStatus:
 
 def _cell(value: object) -> str:
     return "-" if value is None else printable(str(value))
-
-
-def _shortened(text: str, width: int) -> str:
-    return text if len(text) <= width else f"{text[: width - 3]}..."

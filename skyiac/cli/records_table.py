@@ -72,4 +72,4 @@ def _dollars(cost: float | None) -> str:
 
 
 def _fitted(text: str, width: int) -> str:
-    return text.ljust(width) if len(text) <= width else f"{text[: width - 3]}..."
+    return job_text.shortened(text, width).ljust(width)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from skyiac.cli.job_text import shortened
 from skyiac.cli.output import printable
 from skyiac.client.usage import ClusterUsage, GpuUsage, NodeUsage, RunningJobUsage
 
@@ -44,8 +45,7 @@ def _job_table(jobs: Sequence[RunningJobUsage], width: int, *, has_gpus: bool) -
     ]
     room = max(width - max(map(len, _align(header, rows))) + len("NAME"), _MIN_NAME_WIDTH)
     for row, job in zip(rows, jobs, strict=True):
-        name = printable(job.name or "-")
-        row[1] = name if len(name) <= room else f"{name[: room - 3]}..."
+        row[1] = shortened(printable(job.name or "-"), room)
     return _align(header, rows)
 
 

@@ -2,7 +2,6 @@
 
 import shutil
 import sys
-import textwrap
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, timezone
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from skyiac.cli import job_text
 from skyiac.cli.names import ClusterName
 from skyiac.cli.output import Format, FormatOption, note, print_json, printable, say, warn
 from skyiac.cli.queue_table import render
@@ -57,9 +57,7 @@ def queue(
     print(render(items, datetime.now(timezone.utc), sys.maxsize if verbose else shutil.get_terminal_size().columns))
     for job in items:
         if verbose and isinstance(job, Job):
-            print(f"\nJob {job.id}: {printable(job.entrypoint or 'submitted from Python')}")
-            if job.yaml:
-                print(textwrap.indent("\n".join(map(printable, job.yaml.splitlines())), "    "))
+            print(f"\nJob {job.id}: {job_text.source(job)}")
     if is_cut:
         note("some jobs are left out; --all shows every one")
     elif sweep := next((item for item in reversed(items) if isinstance(item, Sweep)), None):

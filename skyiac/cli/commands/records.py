@@ -2,12 +2,12 @@
 
 import shutil
 import sys
-import textwrap
 from datetime import datetime, timezone
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from skyiac.cli import job_text
 from skyiac.cli.names import ClusterGlobs
 from skyiac.cli.output import Format, FormatOption, note, printable, say, warn
 from skyiac.cli.selectors import with_filters
@@ -68,7 +68,5 @@ def _print_table(listing: "Listing", *, everything: bool, verbose: bool, is_filt
     width = sys.maxsize if verbose else shutil.get_terminal_size().columns
     print(render(records, names, datetime.now(timezone.utc), width))
     for name, job in zip(names, records, strict=True) if verbose else ():
-        print(f"\nJob {job.id} of {name}: {printable(job.entrypoint or 'submitted from Python')}")
-        if job.yaml:
-            print(textwrap.indent("\n".join(map(printable, job.yaml.splitlines())), "    "))
+        print(f"\nJob {job.id} of {name}: {job_text.source(job)}")
     return is_cut
