@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby, islice
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -200,16 +200,7 @@ class Client:
 
     def save_logs(self, job_id: int, directory: str | os.PathLike[str]) -> list[Path]:
         """Write the job's output so far, one file for each attempt, phase and rank, and return their paths."""
-        written: dict[Path, None] = {}
-        for batch in logs.fetch(self._connections, job_id, follow=False, tail=None, rank=None):
-            for stream, chunks in groupby(sorted(batch.chunks, key=lambda each: each.stream), lambda each: each.stream):
-                kind = "rank" if stream.phase == "run" else "setup-node"
-                path = Path(directory, f"attempt-{stream.attempt}", f"{kind}-{stream.rank}.log")
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with path.open("ab" if path in written else "wb") as file:
-                    file.writelines(map(logs.with_gap_notice, chunks))
-                written[path] = None
-        return list(written)
+        return logs.write_logs(logs.fetch(self._connections, job_id, follow=False, tail=None, rank=None), directory)
 
     def cancel(self, ids: Iterable[int]) -> list[int]:
         """Cancel jobs, and return the ids of those that had not ended.

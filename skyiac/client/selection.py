@@ -37,10 +37,13 @@ class Selection:
         return list(dict.fromkeys(job_id for each in clipped for job_id in each))
 
     def matches(self, job: Job) -> bool:
+        is_named = not self.ranges or any(job.id in each for each in self.ranges)
+        return is_named and self.passes_filters(job.name, job.status, job.user, job.sweep.id if job.sweep else None)
+
+    def passes_filters(self, name: str | None, status: str, user: str, sweep: int | None) -> bool:
         return (
-            (not self.ranges or any(job.id in each for each in self.ranges))
-            and (self.name is None or fnmatchcase(job.name or "", self.name))
-            and (self.statuses is None or job.status in self.statuses)
-            and self.user in (None, job.user)
-            and self.sweep in (None, job.sweep and job.sweep.id)
+            (self.name is None or fnmatchcase(name or "", self.name))
+            and (self.statuses is None or status in self.statuses)
+            and self.user in (None, user)
+            and self.sweep in (None, sweep)
         )

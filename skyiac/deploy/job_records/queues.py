@@ -4,7 +4,6 @@ import json
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import islice
 
@@ -58,7 +57,7 @@ class LiveJobs(QueueJobs):
                 page = client.call("list", ids=asked, name=filters.name, statuses=statuses, source=source)
                 ids = ids[page["looked_at"] :]
                 jobs = (listed(row, self.cluster, self.queue, prices.cost_of(row, now)) for row in page["jobs"])
-                yield from (job for job in jobs if matches(filters, Key.of(job)))
+                yield from (job for job in jobs if filters.passes_filters(*Key.of(job)))
 
         all_ids, wanted = range(client.last_id(), 0, -1), None if filters.statuses is None else list(filters.statuses)
         self._jobs = list(islice(fetch(all_ids, wanted), last))[::-1]
@@ -123,7 +122,7 @@ class SavedJobs(QueueJobs):
         ranges = [each for each in filters.ranges if each.start <= page.last and each.stop > page.first]
         if filters.ranges and not ranges:
             return ()
-        found = page.positions(lambda key: matches(filters, key)) if filters.has_filters else range(len(ids))
+        found = page.positions(lambda key: filters.passes_filters(*key)) if filters.has_filters else range(len(ids))
         return [at for at in found if any(ids[at] in each for each in ranges)] if ranges else found
 
     def _parsed(self, page: Page, positions: Sequence[int]) -> list[Json]:
@@ -139,12 +138,3 @@ class SavedJobs(QueueJobs):
                     job["after"] = [each for first, last in ranges for each in range(first, last + 1)]
                 job.update(extra if self._source else {})
         return jobs
-
-
-def matches(filters: Selection, key: Key) -> bool:
-    return (
-        (filters.name is None or fnmatchcase(key.name or "", filters.name))
-        and (filters.statuses is None or key.status in filters.statuses)
-        and filters.user in (None, key.user)
-        and filters.sweep in (None, key.sweep)
-    )
