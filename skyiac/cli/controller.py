@@ -55,15 +55,15 @@ def print_controller(store: Store, states: Sequence["StackState"], *, is_text: b
     heard = f"heard from {duration(now - lease.renewed_at)} ago"
     here, own = presence.running_here(backend), background.running(backend)
     trouble = own and presence.trouble_of(backend, own)
-    if lease.holder and lease.looks_live(now):
+    if holder := lease.live_holder(now):
         if is_text:
-            print(printable(f"Controller: {describe_controller(lease.holder)}, {heard}"))
+            print(printable(f"Controller: {describe_controller(holder)}, {heard}"))
         for name, problem in lease.problems.items():
             warn(printable(f"the controller cannot go on with {name}: {problem}"))
-        if lease.problems and lease.holder not in here:
+        if lease.problems and holder not in here:
             note("if it lacks credentials, `skyiac watch NAME` looks after that cluster with those of this shell")
         if not (here or background.is_running(backend)):
-            _warn_beyond(store, lease.holder, states)
+            _warn_beyond(store, holder, states)
     elif trouble:
         warn(printable(f"the controller on this machine cannot go on with {trouble}"))
     elif background.is_running(backend):

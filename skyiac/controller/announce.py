@@ -28,5 +28,4 @@ def _announce(connection: Connection) -> None:
 def _has_controller(store: Store) -> bool:
     if background.is_running(store.backend):
         return True
-    lease = presence.read_lease(store.backend, recent_will_do=True)
-    return lease.holder is not None and lease.looks_live(time.time())
+    return presence.read_lease(store.backend, recent_will_do=True).live_holder(time.time()) is not None

@@ -90,13 +90,13 @@ def _is_outdated(backend: Backend, own: Controller) -> bool:
 def _unmet_needs(backend: Backend, states: Sequence[StackState], *, is_quick: bool) -> str | None:
     """Describes the needs that the holder of the lease does not meet."""
     lease = presence.read_lease(backend, recent_will_do=is_quick)
-    if not (lease.holder and lease.looks_live(time.time())) or _WOULD_START.outranks(lease.holder):
+    if not (holder := lease.live_holder(time.time())) or _WOULD_START.outranks(holder):
         return describe_needs(states)
-    store, is_hosted = Store(backend, OperationContext()), lease.holder.mode == "hosted"
+    store, is_hosted = Store(backend, OperationContext()), holder.mode == "hosted"
     if is_hosted and not is_quick:
         store.read(STACK)
-    needs = describe_needs(beyond_holder(store, lease.holder, states))
-    why = "the hosted one has no credentials for" if is_hosted else f"the one of {lease.holder.account} cannot reach"
+    needs = describe_needs(beyond_holder(store, holder, states))
+    why = "the hosted one has no credentials for" if is_hosted else f"the one of {holder.account} cannot reach"
     return needs and f"{needs}, which {why}"
 
 

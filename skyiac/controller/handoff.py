@@ -29,5 +29,5 @@ def hand_off(
 def _may_be_stopped_elsewhere(store: Store) -> bool:
     if store.backend.directory or os.environ.get(background.DISABLING_VARIABLE):
         return False
-    lease = presence.read_lease(store.backend)
-    return not (lease.holder and lease.holder.mode == "hosted" and lease.looks_live(time.time()))
+    holder = presence.read_lease(store.backend).live_holder(time.time())
+    return not (holder and holder.mode == "hosted")

@@ -63,9 +63,12 @@ class Lease:
     def is_held_by(self, controller: Controller) -> bool:
         return self.holder is not None and self.holder.id == controller.id
 
-    def looks_live(self, now: float) -> bool:
-        """It compares two machines' clocks, so nothing but a message or a needless standby may depend on it."""
-        return self.holder is not None and -_MOST_CLOCK_SKEW_SECONDS < now - self.renewed_at < self.seconds
+    def live_holder(self, now: float) -> Controller | None:
+        """Returns the holder if it has renewed the lease in time.
+
+        This compares two machines' clocks, so nothing but a message or a needless standby may depend on it.
+        """
+        return self.holder if -_MOST_CLOCK_SKEW_SECONDS < now - self.renewed_at < self.seconds else None
 
     def has_expired(self, unchanged_for: float, now: float) -> bool:
         """`unchanged_for` is how long the caller has seen no renewal, by its own clock."""

@@ -64,7 +64,7 @@ def test_after_a_long_sleep_it_goes_on_only_if_nobody_took_the_lease(backend, mo
     with sleeper.holding() as interrupt:
         sleep_the_machine(monkeypatch, 3600)
         interrupt.check()
-        assert presence.read_lease(backend).looks_live(time.time())
+        assert presence.read_lease(backend).live_holder(time.time())
 
         sleep_the_machine(monkeypatch, 3600)
         assert candidate(backend, "b").try_to_take()
@@ -143,4 +143,4 @@ def test_a_damaged_copy_of_it_is_read_again(tmp_path, monkeypatch):
 def test_one_that_was_renewed_by_a_clock_a_day_ahead_keeps_no_controller_from_starting():
     lease = Lease(controller("a"), 86400, 90)
 
-    assert [lease.looks_live(now) for now in (0, 86300, 86489, 86491)] == [False, True, True, False]
+    assert [bool(lease.live_holder(now)) for now in (0, 86300, 86489, 86491)] == [False, True, True, False]

@@ -69,7 +69,7 @@ def status(output: FormatOption = Format.TEXT) -> None:
     store = open_store()
     states, lease = store.read_all(Kind.CLUSTER, on_damage=lambda _: None), presence.read_lease(store.backend)
     needs = {state.id.name: need for state in states if (need := need_of(state))}
-    holder = lease.holder if lease.looks_live(time.time()) else None
+    holder = lease.live_holder(time.time())
     is_running_here = background.is_running(store.backend)
     if output is Format.JSON:
         heard_at = datetime.fromtimestamp(lease.renewed_at, timezone.utc).isoformat(timespec="microseconds")
@@ -137,8 +137,8 @@ def logs(
         return
     backend = store.backend
     path, lease = background.log_file(presence.directory_for(backend)), presence.read_lease(backend)
-    if lease.holder and lease.looks_live(time.time()) and lease.holder != background.running(backend):
-        note(printable(f"the lease is held by another controller, {describe_controller(lease.holder)}"))
+    if (holder := lease.live_holder(time.time())) and holder != background.running(backend):
+        note(printable(f"the lease is held by another controller, {describe_controller(holder)}"))
     if not path.exists():
         raise SkyiacError("no-log", f"no controller has run in the background here for {backend}")
     lines, position = lines_so_far(path)

@@ -37,7 +37,7 @@ def await_start(store: Store) -> None:
 def _has_come(lease: Lease) -> bool:
     """A newer release than this one keeps the lease, and the hosted controller then stands by."""
     hosted = Controller("", "hosted", VERSION, "", "", 0)
-    present = filter(None, (lease.holder, lease.successor)) if lease.looks_live(time.time()) else ()
+    present = filter(None, (lease.holder, lease.successor)) if lease.live_holder(time.time()) else ()
     return any(not hosted.outranks(each) for each in present)
 
 
