@@ -1,11 +1,11 @@
 """Holds autostop off while a client is working."""
 
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from skyiac.client.client import Client
 from skyiac.errors import SkyiacError
+from skyiac.periodic import every
 
 _LEASE_SECONDS = 60
 
@@ -16,16 +16,6 @@ def keepalive(client: Client) -> Iterator[None]:
 
     What is left of the lease at the end gives time to submit a job.
     """
-    done = threading.Event()
-
-    def renew() -> None:
-        while not done.wait(_LEASE_SECONDS / 4):
-            with suppress(SkyiacError):
-                client.defer_autostop(_LEASE_SECONDS)
-
     client.defer_autostop(_LEASE_SECONDS)
-    threading.Thread(target=renew, daemon=True).start()
-    try:
+    with every(_LEASE_SECONDS / 4, lambda: client.defer_autostop(_LEASE_SECONDS), ignoring=SkyiacError):
         yield
-    finally:
-        done.set()

@@ -8,7 +8,6 @@ import getpass
 import json
 import os
 import socket
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -20,6 +19,7 @@ from skyiac.engine.failures import LockedError
 from skyiac.engine.locks import LockInfo
 from skyiac.errors import SkyiacError
 from skyiac.home import is_flocked, private_directory, skyiac_home, try_flock
+from skyiac.periodic import every
 from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.context import Event, OperationContext
 from skyiac.state.recovery import read_recovered
@@ -88,18 +88,8 @@ def following(backend: Backend, stack: StackId) -> Iterator[None]:
     with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "rb") as file:
         fcntl.flock(file, fcntl.LOCK_SH)
         os.utime(file.fileno())
-        done = threading.Event()
-
-        def keep_fresh() -> None:
-            while not done.wait(_FOLLOWER_SILENT_SECONDS / 4):
-                with suppress(OSError):
-                    os.utime(path)
-
-        threading.Thread(target=keep_fresh, daemon=True).start()
-        try:
+        with every(_FOLLOWER_SILENT_SECONDS / 4, lambda: os.utime(path), ignoring=OSError):
             yield
-        finally:
-            done.set()
 
 
 def is_followed(backend: Backend, stack: StackId) -> bool:

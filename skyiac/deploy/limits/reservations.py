@@ -5,7 +5,6 @@ All reservations are in one document, so taking one is atomic. One ends when its
 
 import secrets
 import socket
-import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +12,7 @@ from dataclasses import asdict, dataclass
 
 from skyiac.errors import SkyiacError, refuse_if_newer
 from skyiac.lifecycle.limits import Usage, Usages
+from skyiac.periodic import every
 from skyiac.state import documents
 from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.documents import Document
@@ -82,18 +82,10 @@ class Reservation:
     @contextmanager
     def held(self) -> Iterator[None]:
         """Renews it while the block runs, and then ends it."""
-        has_ended = threading.Event()
-
-        def keep_renewing() -> None:
-            while not has_ended.wait(_RENEW_SECONDS):
-                with suppress(SkyiacError):
-                    self._renew()
-
-        threading.Thread(target=keep_renewing, daemon=True).start()
         try:
-            yield
+            with every(_RENEW_SECONDS, self._renew, ignoring=SkyiacError):
+                yield
         finally:
-            has_ended.set()
             with suppress(SkyiacError):  # It then expires.
                 documents.update(objects_of(self.backend), KEY, lambda document: _without(document, [self.key]))
 
