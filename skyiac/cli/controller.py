@@ -54,15 +54,16 @@ def print_controller(store: Store, states: Sequence["StackState"], *, is_text: b
         return warn(printable(f"whether a controller runs is unknown: {error.message}"))
     heard = f"heard from {duration(now - lease.renewed_at)} ago"
     here, own = presence.running_here(backend), background.running(backend)
-    trouble = own and presence.trouble_of(backend, own)
+    trouble = presence.trouble_of(backend, own) if own else None
     if holder := lease.live_holder(now):
         if is_text:
             print(printable(f"Controller: {describe_controller(holder)}, {heard}"))
         for name, problem in lease.problems.items():
             warn(printable(f"the controller cannot go on with {name}: {problem}"))
-        if lease.problems and holder not in here:
-            note("if it lacks credentials, `skyiac watch NAME` looks after that cluster with those of this shell")
-        if not (here or background.is_running(backend)):
+        is_any_here = bool(here) or background.is_running(backend)
+        if holder not in here and lease.problems.keys() & set(lease.failing):
+            _tell_of_standby(is_any_here, trouble)
+        if not is_any_here:
             _warn_beyond(store, holder, states)
     elif trouble:
         warn(printable(f"the controller on this machine cannot go on with {trouble}"))
@@ -75,6 +76,16 @@ def print_controller(store: Store, states: Sequence["StackState"], *, is_text: b
     if trouble:
         note("`skyiac controller start` restarts it with the credentials of this shell")
     return None
+
+
+def _tell_of_standby(is_running: bool, trouble: str | None) -> None:
+    """Says whether this machine does what the holder of the lease fails at."""
+    if trouble:
+        warn(printable(f"nor can the controller on this machine go on with {trouble}"))
+    elif is_running:
+        note("the controller on this machine tries too, with its own credentials")
+    else:
+        note("`skyiac controller start` starts one here, which tries too, with the credentials of this shell")
 
 
 def _warn_beyond(store: Store, holder: Controller, states: Sequence["StackState"]) -> None:

@@ -88,16 +88,22 @@ def _is_outdated(backend: Backend, own: Controller) -> bool:
 
 
 def _unmet_needs(backend: Backend, states: Sequence[StackState], *, is_quick: bool) -> str | None:
-    """Describes the needs that the holder of the lease does not meet."""
+    """Describes the needs that the holder of the lease does not meet, or may turn out not to."""
     lease = presence.read_lease(backend, recent_will_do=is_quick)
     if not (holder := lease.live_holder(time.time())) or _WOULD_START.outranks(holder):
         return describe_needs(states)
     store, is_hosted = Store(backend, OperationContext()), holder.mode == "hosted"
     if is_hosted and not is_quick:
         store.read(STACK)
-    needs = describe_needs(beyond_holder(store, holder, states))
-    why = "the hosted one has no credentials for" if is_hosted else f"the one of {holder.account} cannot reach"
-    return needs and f"{needs}, which {why}"
+    who = "the hosted one" if is_hosted else f"the one of {holder.account}"
+    if needs := describe_needs(beyond_holder(store, holder, states)):
+        return f"{needs}, which {who} {'has no credentials for' if is_hosted else 'cannot reach'}"
+    if needs := describe_needs(state for state in states if state.id.name in lease.failing):
+        return f"{needs}, at which {who} fails"
+    # Whether a teammate's credentials work shows only at a recovery, when no command may be running here.
+    if is_hosted or holder in presence.running_here(backend) or os.environ.get(DISABLING_VARIABLE):
+        return None
+    return f"{describe_needs(states)}, in case {who} cannot"
 
 
 def start(backend: Backend, replacing: Controller | None = None) -> bool:

@@ -26,7 +26,8 @@ class Candidate:
         self.lease = Lease()
         """As last seen."""
         self.problems: Mapping[str, str] = {}
-        """To be published with the next renewal."""
+        self.failing: tuple[str, ...] = ()
+        """To be published with the next renewal, as `problems` are."""
         self._backend, self._me, self._seconds = backend, controller, seconds
         self._seen_since = self._renewed = _Instant()
         self._one_at_a_time = threading.Lock()
@@ -61,7 +62,7 @@ class Candidate:
 
     def try_to_renew(self) -> bool:
         with suppress(SkyiacError):
-            return self._update(lambda lease: renew(lease, self._me, self.problems, time.time()))
+            return self._update(lambda lease: renew(lease, self._me, self.problems, self.failing, time.time()))
         return False
 
     def give_up(self) -> None:

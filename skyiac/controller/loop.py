@@ -29,6 +29,8 @@ BACKEND = "the backend"
 _ROUNDS_AT_ONCE = 10_000
 """No round may have to queue. Each has at least one cluster, and a thread is made only when all are busy."""
 _MOST_ROUNDS_SKIPPED = 9
+_ROUNDS_YIELDED = 2
+"""After the backoff of a launch at which it has failed. Otherwise it might always come before one that can launch."""
 _REQUEST_POLL_SECONDS = 1
 
 _Revision = tuple[str, bool]
@@ -46,6 +48,9 @@ class _LastRound:
     rounds_to_skip: int = 0
     has_jobs: bool = False
     """Whether jobs were unfinished when its agent last said. A backup that missed their end would run them again."""
+    is_failing: bool = False
+    """Whether another controller might do better. A wait, as for a lock or a backoff, does not disprove that."""
+    skipped_until: float = 0
 
 
 class Loop:
@@ -70,6 +75,11 @@ class Loop:
     def problems(self) -> Mapping[str, Report]:
         last_rounds = self._last_rounds.copy()
         return {name: each.report for name, each in last_rounds.items() if each.report.is_problem}
+
+    @property
+    def failing(self) -> tuple[str, ...]:
+        """The names of the clusters that another controller should try too."""
+        return tuple(sorted(name for name, each in self._last_rounds.copy().items() if each.is_failing))
 
     def run(self, store: Store, interval: float, after_round: Callable[[bool], bool] = lambda is_quiet: False) -> None:
         """Runs until `after_round` returns True. That is told whether every round has ended.
@@ -208,7 +218,9 @@ class Loop:
         return bool(need_of(state)) and not (last and last.report.health is Health.INACTIVE)
 
     def _is_skipped(self, state: StackState) -> bool:
-        if (last := self._last_round_of(state)) and last.rounds_to_skip:
+        if (last := self._last_round_of(state)) and time.monotonic() < last.skipped_until:
+            return True
+        if last and last.rounds_to_skip:
             last.rounds_to_skip -= 1
             return True
         return False
@@ -220,6 +232,10 @@ class Loop:
         if before and is_repeat and report.health not in (Health.OK, Health.WAITING):
             last.repeats = before.repeats + 1
             last.rounds_to_skip = min(last.repeats, _MOST_ROUNDS_SKIPPED)
+        is_still_failing = bool(before and before.is_failing and report.health is Health.WAITING)
+        last.is_failing = is_still_failing or (report.may_work_elsewhere and report.name != BACKEND)
+        if last.is_failing and report.retry_in:
+            last.skipped_until, last.rounds_to_skip = time.monotonic() + report.retry_in, _ROUNDS_YIELDED
         if report.unfinished_jobs is not None:
             last.has_jobs = report.unfinished_jobs > 0
         elif before and report.health is not Health.INACTIVE:

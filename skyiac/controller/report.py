@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 
+from skyiac.engine.failures import SHORTAGES
 from skyiac.errors import SkyiacError
 from skyiac.lifecycle.actions import Health, Wait
 
@@ -22,6 +23,8 @@ class Report:
     lacks_credentials: bool = False
     unfinished_jobs: int | None = None
     """None if its agent did not say."""
+    may_work_elsewhere: bool = False
+    """Whether it is a failure that a controller with other credentials, tools or routes may not meet."""
 
     @classmethod
     def of(cls, name: str, wait: Wait, unfinished_jobs: int | None = None) -> "Report":
@@ -31,11 +34,12 @@ class Report:
     def of_failure(cls, name: str, error: SkyiacError | OSError, *, with_hint: bool = False) -> "Report":
         """Most hints are for the command that failed. One about credentials holds for a controller too."""
         if not isinstance(error, SkyiacError):
-            return cls(name, Health.FAILED, str(error))
+            return cls(name, Health.FAILED, str(error), may_work_elsewhere=True)
         lacks_credentials = bool(_ABOUT_CREDENTIALS.search(error.code))
         hint = error.hint if with_hint or lacks_credentials else None
         message = "; ".join(filter(None, (error.message, hint)))
-        return cls(name, Health.FAILED, message, lacks_credentials=lacks_credentials)
+        elsewhere = error.code not in SHORTAGES
+        return cls(name, Health.FAILED, message, lacks_credentials=lacks_credentials, may_work_elsewhere=elsewhere)
 
     @property
     def is_problem(self) -> bool:

@@ -53,7 +53,8 @@ class Runner:
         self._candidate = Candidate(store.backend, self._me, min(max(3 * interval, least), most))
         self._loop = Loop(log_report, manages=lambda state: manages(state) and not why_unusable(state))
         self._needed_at = self._reached_at = self._round_at = time.monotonic()
-        self._request: int | None = None
+        self._occasion: tuple[int | None, tuple[str, ...]] | None = None
+        """The last request for a round, and the holder's failing clusters. A change of either starts a round."""
         self._waits_for: Controller | None = None
 
     def run(self, idle_seconds: float = math.inf, should_end: Callable[[], bool] = lambda: False) -> None:
@@ -108,11 +109,16 @@ class Runner:
     def _stand_by(self, is_done: Callable[[bool], bool]) -> bool:
         if (holder := self._waits_for) is None:  # The lease cannot be read.
             return is_done(True)
-        store, request = self._store, presence.round_requested_at(self._store.backend)
-        if time.monotonic() >= self._round_at or request != self._request:
-            self._round_at, self._request = time.monotonic() + self._interval, request
-            is_first = presence.running_here(store.backend)[:1] == [self._me]  # Of those that stand by here.
-            self._loop.run_round(store, only=lambda state: is_first and bool(beyond_holder(store, holder, [state])))
+        store, failing = self._store, self._candidate.lease.failing
+        occasion = presence.round_requested_at(store.backend), failing
+        if time.monotonic() >= self._round_at or occasion != self._occasion:
+            self._round_at, self._occasion = time.monotonic() + self._interval, occasion
+            is_first = [each for each in presence.running_here(store.backend) if each != holder][:1] == [self._me]
+
+            def is_mine(state: StackState) -> bool:
+                return is_first and (state.id.name in failing or bool(beyond_holder(store, holder, [state])))
+
+            self._loop.run_round(store, only=is_mine)
             self._publish_problems()
         return is_done(self._loop.was_needed)
 
@@ -144,6 +150,6 @@ class Runner:
         worst = problems.get(BACKEND) or next((each for each in problems.values() if each.lacks_credentials), None)
         presence.note_trouble(self._store.backend, self._me, f"{worst.name}: {worst.message}" if worst else None)
         texts = {name: str(problems[name].message)[:_LONGEST_PROBLEM] for name in sorted(problems)[:_MOST_PROBLEMS]}
-        if texts != self._candidate.problems:
-            self._candidate.problems = texts
+        if (latest := (texts, self._loop.failing)) != (self._candidate.problems, self._candidate.failing):
+            self._candidate.problems, self._candidate.failing = latest
             self._candidate.try_to_renew()

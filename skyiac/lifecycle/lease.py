@@ -58,6 +58,8 @@ class Lease:
     """One that outranks the holder, and waits to be handed the lease."""
     problems: Mapping[str, str] = field(default_factory=dict)
     """What the holder cannot do for a cluster, and why, by the cluster's name."""
+    failing: tuple[str, ...] = ()
+    """The clusters at which the holder has failed, as for lack of credentials. Those that stand by try them too."""
     format: int = _FORMAT
 
     def is_held_by(self, controller: Controller) -> bool:
@@ -75,7 +77,7 @@ class Lease:
         return unchanged_for > self.seconds or now > self.renewed_at + self.seconds + _MOST_CLOCK_SKEW_SECONDS
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return asdict(self) | {"failing": list(self.failing)}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Lease":
@@ -85,8 +87,9 @@ class Lease:
             holder, successor = (each and Controller.from_json(each) for each in map(data.get, ("holder", "successor")))
             renewed_at, seconds = data["renewed_at"], data["seconds"]
             problems = {name: str(text) for name, text in data["problems"].items()}
+            failing = tuple(map(str, data.get("failing", ())))
             if 0 <= renewed_at < _LATEST_TIME and 0 <= seconds <= _LONGEST_SECONDS:
-                return cls(holder or None, renewed_at, seconds, successor or None, problems)
+                return cls(holder or None, renewed_at, seconds, successor or None, problems, failing)
         return cls()
 
 
@@ -101,9 +104,9 @@ def claim(lease: Lease, me: Controller, seconds: float, now: float, *, is_abando
     return lease
 
 
-def renew(lease: Lease, me: Controller, problems: Mapping[str, str], now: float) -> Lease:
+def renew(lease: Lease, me: Controller, problems: Mapping[str, str], failing: tuple[str, ...], now: float) -> Lease:
     """Never takes a free lease: another controller may have held it meanwhile."""
-    return replace(lease, renewed_at=now, problems=problems) if lease.is_held_by(me) else lease
+    return replace(lease, renewed_at=now, problems=problems, failing=failing) if lease.is_held_by(me) else lease
 
 
 def release(lease: Lease, me: Controller, now: float) -> Lease:

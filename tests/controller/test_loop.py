@@ -122,6 +122,20 @@ def test_the_same_trouble_is_said_once_and_looked_into_ever_less_often(store, mo
     assert (loop.problems, loop.was_needed) == ({}, False)
 
 
+def test_a_cluster_is_failing_until_it_is_seen_well_and_others_go_first_after_its_backoff(store, monkeypatch):
+    reports = iter([
+        Report.of_failure("train", SkyiacError("no-credentials", "there are none")),
+        Report("train", Health.WAITING, "attempt 1 failed", retry_in=1e-9),
+        Report("train", Health.OK),
+    ])  # fmt: skip
+    seen, loop = pretend(monkeypatch, lambda _: next(reports)), Loop(lambda report: None)
+    add(store, "train")
+
+    after_each = [loop.run_round(store) or (len(seen), loop.failing) for _ in range(5)]
+
+    assert after_each == [(1, ("train",)), *[(2, ("train",))] * 3, (3, ())]
+
+
 def test_a_cluster_that_is_left_alone_needs_no_controller_until_its_stack_changes(store, monkeypatch):
     pretend(monkeypatch, lambda name: Report(name, Health.INACTIVE, "it is left alone"))
     loop = Loop(lambda report: None)

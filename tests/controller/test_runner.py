@@ -107,13 +107,43 @@ def test_of_two_on_one_machine_only_one_does(store, clusters, seen, is_holder):
 
 def test_a_local_cluster_gets_a_controller_though_another_machine_holds_the_lease(store, clusters, started, capsys):
     hold(store, TEAMMATE)
-    assert background.start_if_needed(store.backend, [clusters["cloud"], clusters["theirs"]]) is None
+    assert background.start_if_needed(store.backend, [clusters["theirs"]]) is None
 
     print_controller(store, list(clusters.values()), is_text=False, refresh=True)
     assert "a controller on this machine is needed to recover mine from a preemption;" in capsys.readouterr().err
     said = background.start_if_needed(store.backend, clusters.values())
     assert "recover mine from a preemption, which the one of bo@elsewhere cannot reach" in said
     assert started == [None]
+
+
+def test_a_cloud_cluster_gets_one_that_stands_by_unless_the_holder_is_hosted_or_here(store, clusters, started):
+    def said_under(holder, failing=()):
+        candidate = Candidate(store.backend, holder, 90)
+        candidate.failing = failing
+        assert (candidate.try_to_take(), candidate.try_to_renew()) == (True, True)
+        said = background.start_if_needed(store.backend, [clusters["cloud"]])
+        candidate.give_up()
+        return said
+
+    hosted = replace(TEAMMATE, mode="hosted")
+    assert "recover cloud from a preemption, in case the one of bo@elsewhere cannot;" in said_under(TEAMMATE)
+    assert said_under(hosted) is None
+    assert "recover cloud from a preemption, at which the hosted one fails;" in said_under(hosted, ("cloud",))
+    with presence.registered(store.backend, own := replace(TEAMMATE, mode="foreground", host=socket.gethostname())):
+        assert said_under(own) is None
+
+
+@pytest.mark.parametrize(("code", "tried"), [("no-credentials", ["cloud", "mine"]), ("no-capacity", ["mine"])])
+def test_one_that_stands_by_tries_what_the_holder_fails_at(store, clusters, seen, code, tried):
+    holder = Runner(store, "background", 30)
+    holder._candidate = Candidate(store.backend, TEAMMATE, 90)
+    assert holder._candidate.try_to_take()
+    holder._loop._note(Report.of_failure("cloud", SkyiacError(code, "it failed")))
+    holder._publish_problems()
+
+    one_round(store)
+
+    assert (sorted(seen), presence.read_lease(store.backend).holder) == (tried, TEAMMATE)
 
 
 def test_one_with_fewer_credentials_than_the_command_is_replaced(store, clusters, started, monkeypatch):

@@ -32,7 +32,7 @@ def test_the_best_of_those_who_outrank_the_holder_is_handed_the_lease():
 
 @pytest.mark.parametrize("lease", [Lease(), Lease(B, 100, 90)])
 def test_one_that_has_lost_the_lease_neither_renews_nor_releases_it(lease):
-    assert renew(lease, A, {"train": "stuck"}, 200) == release(lease, A, 200) == lease
+    assert renew(lease, A, {"train": "stuck"}, ("train",), 200) == release(lease, A, 200) == lease
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,8 @@ def test_its_format():
     holder = {"id": "a", "mode": "background", "version": "1.9.0", "user": "ada", "host": "laptop", "pid": 1}
     stored = {"format": 1, "holder": holder, "renewed_at": 100, "seconds": 90, "successor": None, "problems": {}}
 
-    assert (HELD.to_json(), Lease.from_json({})) == (stored, Lease())
+    assert (HELD.to_json(), Lease.from_json({})) == (stored | {"failing": []}, Lease())
+    assert Lease.from_json(stored | {"failing": ["train"]}).failing == ("train",)
     assert Lease.from_json(stored | {"added": 1, "holder": holder | {"added": 1}}) == HELD
     with pytest.raises(SkyiacError, match="newer skyiac"):
         Lease.from_json(stored | {"format": 2})

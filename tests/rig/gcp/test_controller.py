@@ -65,6 +65,26 @@ def test_a_controller_that_was_suspended_or_killed_is_replaced_and_nothing_is_la
     assert first.jobs("train")[1]["attempts"] == 3
 
 
+def test_what_a_teammates_controller_has_no_credentials_for_is_recovered_once_and_deleted(skyiac, project, tmp_path):
+    owner, teammate = map(with_controller, two_users(skyiac, f"file://{tmp_path / 'shared'}"))
+    watch = teammate.start("watch", env={"GOOGLE_OAUTH_ACCESS_TOKEN": "expired", "SKYIAC_NO_CONTROLLER": "1"})
+    holder = eventually(lambda: holder_of(owner))
+    bring_up(owner, "--down")
+    await_log(owner, "Standing by")
+    launched = len(project.attempts)
+
+    project.preempt(project.path_of("train"))
+    await_log(owner, "train: it is up")
+    await_attempt(owner, 2)
+    project.preempt(project.path_of("train"))
+    await_idle_exit(owner)
+
+    assert (project.resources, len(project.attempts), holder_of(owner)) == ({}, launched + 2, holder)
+    assert [(job["status"], job["attempts"]) for job in owner.json("jobs")] == [("SUCCEEDED", 3)]
+    watch.terminate()
+    assert "does not accept this machine's credentials" in watch.communicate()[0]
+
+
 def test_expired_credentials_are_reported_with_the_fix_and_nothing_is_taken_for_gone(skyiac, project):
     bring_up(user := with_controller(skyiac))
     user("controller", "start", env={"GOOGLE_OAUTH_ACCESS_TOKEN": "expired"})
