@@ -21,6 +21,7 @@ from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.locks import is_followed
 from skyiac.state.mirror import Mirror
 from skyiac.state.state import StackState
+from skyiac.state.state_cache import StateCache
 from skyiac.state.store import Store
 
 BACKEND = "the backend"
@@ -64,6 +65,7 @@ class Loop:
     ) -> None:
         self._on_news, self._patterns, self._manages = on_news, patterns, manages
         self._mirror = Mirror(Kind.CLUSTER)
+        self._states = StateCache()
         self._monthly_limits = MonthlyLimits()
         self._last_rounds: dict[str, _LastRound] = {}
         self._busy: set[str] = set()
@@ -186,13 +188,14 @@ class Loop:
             self.note_backend(error)
             return []
         self.note_backend(None)
+        self._states.keep_only(set(names))
         for gone in self._last_rounds.keys() - {*names, BACKEND}:
             self._last_rounds.pop(gone, None)
         return [name for name in names if any(fnmatchcase(name, each) for each in self._patterns or ["*"])]
 
     def _read(self, store: Store, name: str) -> StackState | None:
         try:
-            state = store.last_seen(StackId(Kind.CLUSTER, name))
+            state = self._states.last_seen(store, StackId(Kind.CLUSTER, name))
             need_of(state)  # A record that is damaged, or a newer skyiac's, fails here.
             return state if state.exists and self._manages(state) else None
         except (SkyiacError, OSError) as error:

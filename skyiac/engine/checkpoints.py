@@ -5,6 +5,7 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from skyiac.engine.deployment import Deployment, require_known_format
@@ -49,6 +50,7 @@ def stacks_folder(project: str) -> str:
     return f".pulumi/stacks/{project}"
 
 
+@cache
 def directory_of(backend_url: str) -> Path | None:
     return Path(backend_url.removeprefix("file://")) if backend_url.startswith("file://") else None
 

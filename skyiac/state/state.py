@@ -189,7 +189,7 @@ class StackState:
         """The job's inputs. The record holds `secrets` and `yaml` for a pipeline and a queued launch."""
         return self.inputs_of(JOB) | self.inputs_of(RECORD)
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         """Differs after any change to the stack, but not after the same state is encrypted or written again."""
         content = [

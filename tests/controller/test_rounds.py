@@ -19,6 +19,7 @@ from skyiac.state.backend import Backend
 from skyiac.state.context import OperationContext
 from skyiac.state.locks import lock_stack
 from skyiac.state.store import Store
+from skyiac.tokens import JOB
 from tests.support.lifecycle import agent, plan, record, state
 from tests.support.waiting import eventually
 
@@ -82,6 +83,25 @@ def test_an_action_that_changes_nothing_does_not_keep_a_round_for_ever(store, mo
     rounds.reconcile(store, [cluster("train")], reports.append)
 
     assert [report.health for report in reports] == [Health.FAILED]
+
+
+def test_the_tasks_job_is_looked_up_only_if_it_may_have_ended_since_the_last_round(store, monkeypatch):
+    running, ended = JobStatus.RUNNING, JobStatus.SUCCEEDED
+    stack, client = cluster("train", use_spot=True), MagicMock()
+    stack.deployment.find(JOB).inputs["database"] = ""
+    jobs = client.return_value.__enter__.return_value.jobs
+    monkeypatch.setattr(observe, "Client", client)
+    monkeypatch.setattr(observe, "connection_of", MagicMock())
+    monkeypatch.setattr(observe, "_unfinished_at", {})
+
+    def after_round(position, own, *others):
+        monkeypatch.setattr(observe, "ask_agent", lambda *_, **__: agent(own, *others, position=position))
+        jobs.return_value = [MagicMock(id=1, status=own)]
+        return observe.observe(store, stack).own_jobs.get(1), jobs.call_count
+
+    assert after_round([1], running, running) == (None, 0)
+    assert [after_round([2], running, ended) for _ in range(2)] == [(running, 1), (None, 1)]
+    assert [after_round([3], ended, running) for _ in range(2)] == [(ended, 2), (ended, 3)]
 
 
 def test_a_countdown_is_no_news():

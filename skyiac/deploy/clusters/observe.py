@@ -24,12 +24,16 @@ from skyiac.lifecycle.observation import (
 )
 from skyiac.lifecycle.phase import Launching, Phase, phase_of
 from skyiac.state import queue_backups
+from skyiac.state.backend import StackId
 from skyiac.state.locks import is_locked
 from skyiac.state.object_location import objects_of
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 from skyiac.state.tombstones import is_being_deleted
 from skyiac.tokens import JOB
+
+_unfinished_at: dict[StackId, object] = {}
+"""How each cluster's queue stood when the task's jobs were last found unfinished. To ask again costs an `ssh`."""
 
 
 def observe(store: Store, state: StackState) -> Observation:
@@ -57,11 +61,18 @@ def _ask_agent(store: Store, state: StackState, phase: Phase) -> Observation:
     heartbeats = [WATCHING] * store.context.has_next_round + [LAUNCHING] * is_being_tried
     observation = Observation.of_agent(agent := ask_agent(connection, quick=False, heartbeats=heartbeats))
     # In a queue that a launch has made anew, the same ids would name other jobs.
-    is_same_queue = isinstance(agent, AgentInfo) and agent.database_id == state.inputs_of(JOB).get("database")
-    if not (is_same_queue and needs_own_jobs(state.summary, phase, agent)):
+    if not isinstance(agent, AgentInfo) or agent.database_id != state.inputs_of(JOB).get("database"):
+        return observation
+    if not needs_own_jobs(state.summary, phase, agent):
+        return observation
+    queue = agent.database_id, agent.position, agent.jobs, hash(state.own_jobs)
+    if agent.position and _unfinished_at.get(state.id) == queue:
         return observation
     with Client(connection.nodes[0], state.id.name) as client:
-        return replace(observation, own_jobs={job.id: job.status for job in client.jobs(state.own_jobs)})
+        own_jobs = {job.id: job.status for job in client.jobs(state.own_jobs)}
+    if not all(status.is_final for status in own_jobs.values()):
+        _unfinished_at[state.id] = queue
+    return replace(observation, own_jobs=own_jobs)
 
 
 def _ask_target(store: Store, state: StackState, observation: Observation) -> Observation:
