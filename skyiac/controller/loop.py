@@ -83,7 +83,13 @@ class Loop:
         """The names of the clusters that another controller should try too."""
         return tuple(sorted(name for name, each in self._last_rounds.copy().items() if each.is_failing))
 
-    def run(self, store: Store, interval: float, after_round: Callable[[bool], bool] = lambda is_quiet: False) -> None:
+    def run(
+        self,
+        store: Store,
+        interval: float,
+        after_round: Callable[[bool], bool] = lambda is_quiet: False,
+        only: Callable[[StackState], bool] | None = None,
+    ) -> None:
         """Runs until `after_round` returns True. That is told whether every round has ended.
 
         A launch can take an hour, so rounds overlap, each with clusters of its own.
@@ -95,7 +101,7 @@ class Loop:
             try:
                 while True:
                     pauses = _pauses_until_due(store.backend, interval)
-                    rounds.add(threads.submit(self.run_round, store))
+                    rounds.add(threads.submit(self.run_round, store, only))
                     while rounds and (pause := next(pauses, None)):
                         ended, rounds = wait(rounds, pause)
                         for each in ended:

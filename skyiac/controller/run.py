@@ -7,6 +7,7 @@ import secrets
 import socket
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from skyiac.controller import presence
@@ -113,14 +114,26 @@ class Runner:
         occasion = presence.round_requested_at(store.backend), failing
         if time.monotonic() >= self._round_at or occasion != self._occasion:
             self._round_at, self._occasion = time.monotonic() + self._interval, occasion
-            is_first = [each for each in presence.running_here(store.backend) if each != holder][:1] == [self._me]
-
-            def is_mine(state: StackState) -> bool:
-                return is_first and (state.id.name in failing or bool(beyond_holder(store, holder, [state])))
-
-            self._loop.run_round(store, only=is_mine)
-            self._publish_problems()
+            self._look_after_the_rest(holder, failing)
         return is_done(self._loop.was_needed)
+
+    def _look_after_the_rest(self, holder: Controller, failing: tuple[str, ...]) -> None:
+        """Makes a round over what the holder cannot do, and more while a launch keeps that one from ending."""
+        store = self._store
+        is_first = [each for each in presence.running_here(store.backend) if each != holder][:1] == [self._me]
+
+        def is_mine(state: StackState) -> bool:
+            return is_first and (state.id.name in failing or bool(beyond_holder(store, holder, [state])))
+
+        def after_round(is_quiet: bool) -> bool:
+            nonlocal failing
+            self._publish_problems()
+            if not is_quiet:
+                with suppress(SkyiacError, OSError):  # The next round reports a backend that is out of reach.
+                    failing = presence.read_lease(store.backend).failing
+            return is_quiet
+
+        self._loop.run(store, self._interval, after_round, is_mine)
 
     def _lead(self, is_done: Callable[[bool], bool]) -> bool:
         """Returns whether the controller is to end, and not to stand by."""

@@ -99,7 +99,7 @@ def test_an_interrupt_that_has_fired_is_not_fired_again(store, monkeypatch):
             over.set()
         return wait(rounds, timeout)
 
-    monkeypatch.setattr(loop, "run_round", lambda _: over.wait())
+    monkeypatch.setattr(loop, "run_round", lambda *_: over.wait())
     monkeypatch.setattr("skyiac.controller.loop.wait", await_rounds)
     monkeypatch.setattr(interrupt, "fire", lambda: again.append(True))
 

@@ -24,6 +24,7 @@ from skyiac.state.store import Store
 from skyiac.version import VERSION
 from tests.support import lifecycle
 from tests.support.lifecycle import plan, record, state
+from tests.support.waiting import eventually
 
 TEAMMATE = Controller("t", "background", VERSION, "bo", "elsewhere", 1)
 
@@ -144,6 +145,24 @@ def test_one_that_stands_by_tries_what_the_holder_fails_at(store, clusters, seen
     one_round(store)
 
     assert (sorted(seen), presence.read_lease(store.backend).holder) == (tried, TEAMMATE)
+
+
+def test_a_long_launch_keeps_one_that_stands_by_from_no_other_cluster(store, clusters, monkeypatch):
+    holder, seen = Candidate(store.backend, TEAMMATE, 90), []
+    assert holder.try_to_take()
+
+    def converge(_, each):
+        seen.append(each.id.name)
+        if seen == ["mine"]:
+            holder.failing = ("cloud",)
+            assert holder.try_to_renew()
+            eventually(lambda: "cloud" in seen)
+        return Report(each.id.name, Health.OK)
+
+    monkeypatch.setattr(rounds, "_converge", converge)
+    Runner(store, "background", 0.05).run(should_end=lambda: True)
+
+    assert seen[:2] == ["mine", "cloud"]
 
 
 def test_one_with_fewer_credentials_than_the_command_is_replaced(store, clusters, started, monkeypatch):
