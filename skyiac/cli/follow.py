@@ -52,7 +52,11 @@ def print_log(pieces: Iterable[bytes]) -> None:
 
 
 def exit_code(jobs: Iterable["Job"]) -> ExitCode:
-    return max((code_of(job.status.value) for job in jobs), key=_BEST_TO_WORST.index, default=ExitCode.OK)
+    return worst_code(job.status.value for job in jobs)
+
+
+def worst_code(statuses: Iterable[str]) -> ExitCode:
+    return max(map(code_of, statuses), key=_BEST_TO_WORST.index, default=ExitCode.OK)
 
 
 def code_of(status: str) -> ExitCode:

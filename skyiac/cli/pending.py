@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
-from skyiac.cli.output import printable, say
+from skyiac.cli.follow import worst_code
+from skyiac.cli.output import ExitCode, printable, say
+from skyiac.client.selection import Selection
 from skyiac.errors import SkyiacError
 from skyiac.state.backend import Kind, StackId
 from skyiac.state.queued_launch import QueuedLaunch
@@ -47,3 +49,24 @@ def wait_for_launch(store: Store, name: str, *, launches: bool = False, timeout:
             raise
         hint = f"`skyiac logs {name}` waits again, and `skyiac down {name}` withdraws it"
         raise SkyiacError("interrupted", f"stopped waiting for {name}, which stays in the launch queue", hint) from None
+
+
+def own_jobs(store: Store, name: str) -> Selection:
+    """Selects the jobs of a cluster's launch. Its record may as yet have only those from before a restart."""
+    numbers = store.last_seen(StackId(Kind.CLUSTER, name)).own_jobs
+    return Selection([range(number, number + 1) for number in numbers])
+
+
+def say_missed_outcome(store: Store, name: str, selection: Selection, error: SkyiacError) -> ExitCode:
+    """Says how the task's job ended, on a cluster that went off with it unsaved. Raises `error` if that is unknown."""
+    from skyiac.controller.pending import own_job_statuses
+    from skyiac.deploy.job_records.log_source import may_be_off
+
+    is_about_own_jobs = not selection or selection == own_jobs(store, name)
+    if not (is_about_own_jobs and (may_be_off(error) or error.code == "unknown-job")):
+        raise error
+    if not (statuses := [each.value for each in own_job_statuses(store, StackId(Kind.CLUSTER, name))]):
+        raise error
+    outcome = " and ".join(dict.fromkeys(statuses))
+    say(printable(f"Cluster {name} was launched, its job {outcome}, and it went off before the log was saved."))
+    return worst_code(statuses)

@@ -86,19 +86,19 @@ def _follow_sweep(client: "Client", sweep: int, ids: Sequence[int]) -> int:
         hint = f"`skyiac wait {target}` follows it again, and `skyiac cancel {target}` ends it"
         raise SkyiacError("interrupted", f"stopped following sweep {sweep}, which goes on", hint) from None
     jobs = client.jobs(ids)
-    say_summary(client, sweep, jobs, list_failures=has_bar)
+    say_summary(client.cluster, sweep, jobs, list_failures=has_bar)
     return exit_code(jobs)
 
 
-def say_summary(client: "Client", sweep: int, jobs: Sequence[Job], *, list_failures: bool) -> None:
+def say_summary(cluster: str | None, sweep: int, jobs: Sequence[Job], *, list_failures: bool) -> None:
     failed = [job for job in jobs if job.status in FAILURES]
     for job in failed[:_FAILURES_SHOWN] if list_failures else ():
         say_outcome(job)
     say(f"Sweep {sweep}: {job_text.counts(Counter(job.status for job in jobs))}")
     if failed:
-        cluster = shlex.quote(client.cluster or "CLUSTER")
-        say(f"Read the first failure:  skyiac logs {cluster} {failed[0].id}")
-        say(f"Retry the failures:      skyiac retry {cluster} --failed --sweep {sweep}")
+        name = shlex.quote(cluster or "CLUSTER")
+        say(f"Read the first failure:  skyiac logs {name} {failed[0].id}")
+        say(f"Retry the failures:      skyiac retry {name} --failed --sweep {sweep}")
 
 
 def show_progress(client: "Client", ids: Sequence[int]) -> None:

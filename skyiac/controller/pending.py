@@ -1,10 +1,12 @@
-"""Waits for a cluster to come out of the launch queue."""
+"""Waits for a cluster to come out of the launch queue, and finds how its job ended if that was missed."""
 
 import math
 import time
 
+from skyiac.client.jobs import JobStatus
 from skyiac.controller.report import Report
 from skyiac.controller.rounds import reconcile
+from skyiac.deploy.clusters.observe import observe
 from skyiac.deploy.launch_queue.reasons import current_reasons
 from skyiac.errors import SkyiacError
 from skyiac.lifecycle.actions import Health, Wait
@@ -45,6 +47,19 @@ def await_launch(
         if (left := deadline - time.monotonic()) <= 0:
             return False
         time.sleep(min(interval, left))
+
+
+def own_job_statuses(store: Store, stack: StackId) -> list[JobStatus]:
+    """Returns how the task's jobs ended, by the stack or by the last report of a head that is off. Empty if unknown."""
+    while (state := store.read(stack)).record:
+        if state.record.outcome:
+            return [JobStatus(state.record.outcome)]
+        if not (observation := observe(store, state)).is_locked:
+            report = observation.report or observation.autostop
+            statuses = [report.jobs[number] for number in state.own_jobs if report and number in report.jobs]
+            return statuses if len(statuses) == len(state.own_jobs) and all(each.is_final for each in statuses) else []
+        time.sleep(_INTERVAL_SECONDS)  # The controller is recording the autostop.
+    return []
 
 
 def _is_launched(state: StackState) -> bool:

@@ -1,6 +1,7 @@
 """The launch queue on local nodes, where a limit is what makes launches wait."""
 
 import os
+import re
 import signal
 import time
 
@@ -19,7 +20,7 @@ from skyiac.state.context import OperationContext
 from skyiac.state.queued_launch import QueuedLaunch
 from skyiac.state.store import Store
 from tests.support import lifecycle
-from tests.support.launch_queue import end_backoff
+from tests.support.launch_queue import end_backoff, paused_while_pending
 from tests.support.lifetime import lines_of
 from tests.support.states import edit_stack
 from tests.support.waiting import eventually
@@ -161,6 +162,21 @@ def test_up_exits_as_the_job_did_that_ended_before_it_looked(skyiac, no_room):
         up.send_signal(signal.SIGCONT)
 
     assert ("its job FAILED" in up.communicate()[1], up.returncode) == (True, 100)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("down", [False, True])
+def test_wait_and_logs_exit_as_the_job_did_that_ended_before_they_looked(skyiac, no_room, down):
+    task = {"resources": {"infra": "local", "autostop": {"idle_minutes": 0, "down": down}}, "run": "echo ran; exit 4"}
+    skyiac("up", skyiac.write("train.yaml", task), "-y", "-d", "--queue")
+
+    with paused_while_pending(skyiac, "train") as (wait, logs):
+        skyiac("down", "blocker", "-y")
+        eventually(lambda: re.search("it is (removed|stopped)", skyiac("watch", "--once").out), timeout=180)
+
+    assert ("FAILED" in wait.communicate()[1], wait.returncode) == (True, 100)
+    assert (logs.communicate()[0], logs.returncode) == ("ran\n", 100)
+    assert [job["status"] for job in skyiac.json("wait", "train", code=100)] == ["FAILED"]
 
 
 @pytest.mark.full

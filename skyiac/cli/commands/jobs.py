@@ -22,10 +22,11 @@ from skyiac.cli.selectors import (
     selection_of,
     with_filters,
 )
-from skyiac.client.jobs import FAILURES, JobStatus
+from skyiac.client.jobs import FAILURES, Job, JobStatus
 from skyiac.client.selection import Selection
 from skyiac.errors import SkyiacError
 from skyiac.runtime.ranges import name_jobs
+from skyiac.text import printable
 
 if TYPE_CHECKING:
     from skyiac.client.client import Client
@@ -46,29 +47,51 @@ def wait(
     output: FormatOption = Format.TEXT,
 ) -> int:
     """Wait until these jobs, or all, have ended. It exits with the worst status."""
-    from skyiac.cli.pending import queued_launch, wait_for_launch
-    from skyiac.deploy.clusters.connection import open_store
+    from skyiac.cli.pending import own_jobs, queued_launch, say_missed_outcome, wait_for_launch
+    from skyiac.deploy.clusters.connection import client_for, open_store
+    from skyiac.deploy.job_records.log_source import find_ended_jobs
 
     store, selection, began = open_store(), selection_of(jobs, filters), time.monotonic()
-    if queued_launch(store, cluster):
+    if launch := queued_launch(store, cluster):
         if not wait_for_launch(store, cluster, timeout=timeout):
             if output is Format.JSON:
                 print_json([])
             return ExitCode.JOB_UNFINISHED
         timeout = timeout and max(0, timeout - (time.monotonic() - began))
-    with _connect(cluster) as client:
-        ids = [job.id for job in client.select(selection)] if selection else None
-        if ids == [] and replace(selection, statuses=None, ranges=()):  # A mistyped name must not pass for success.
-            raise nothing_matches(cluster)
-        if ids and selection.sweep and timeout is None and sys.stderr.isatty():
-            submitted.show_progress(client, ids)
-        ended = client.wait(ids, timeout=timeout)
+    try:
+        with client_for(store, cluster) as client:
+            ended = _await_jobs(client, cluster, selection, timeout)
+    except SkyiacError as error:  # It may have autostopped as soon as they ended.
+        try:
+            asked = own_jobs(store, cluster) if launch and not selection else selection
+            saved, ended = find_ended_jobs(store, cluster, asked, error)
+        except SkyiacError as unrecorded:
+            if not launch:
+                raise
+            code = say_missed_outcome(store, cluster, selection, unrecorded)
+            if output is Format.JSON:
+                print_json([])
+            return code
+        note(printable(saved.note))
+    return _report_ended(cluster, ended, selection, output)
+
+
+def _await_jobs(client: "Client", cluster: str, selection: Selection, timeout: float | None) -> list[Job]:
+    ids = [job.id for job in client.select(selection)] if selection else None
+    if ids == [] and replace(selection, statuses=None, ranges=()):  # A mistyped name must not pass for success.
+        raise nothing_matches(cluster)
+    if ids and selection.sweep and timeout is None and sys.stderr.isatty():
+        submitted.show_progress(client, ids)
+    return client.wait(ids, timeout=timeout)
+
+
+def _report_ended(cluster: str, ended: Sequence[Job], selection: Selection, output: Format) -> int:
     waited_for = {job.id for job in ended}
     latest = [job for job in ended if job.retried_by not in waited_for]
     if output is Format.JSON:
         print_json([job.to_json() for job in ended])
     elif selection.sweep:
-        submitted.say_summary(client, selection.sweep, latest, list_failures=True)
+        submitted.say_summary(cluster, selection.sweep, latest, list_failures=True)
     else:
         others = [job for job in latest if job.status is not JobStatus.SUCCEEDED]
         for job in others[:_JOBS_SHOWN] if latest[1:] else latest:
@@ -89,11 +112,13 @@ def cancel(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """End jobs, all in one step. Each gets SIGTERM, and SIGKILL after its grace."""
+    from skyiac.deploy.clusters.connection import client_for, open_store
+
     asked = selection_of(jobs, filters)
     if (jobs and everything) or not (asked or everything or all_users):
         raise SkyiacError("usage", "give either job ids or --all, or a filter", "see `skyiac cancel --help`")
-    selection = own_by_default(asked, all_users=all_users)
-    with _connect(cluster) as client:
+    store, selection = open_store(), own_by_default(asked, all_users=all_users)
+    with client_for(store, cluster) as client:
         named = asked.ids(client.last_id()) if not asked.has_filters else []
         if named:
             cancelled = client.cancel(named)
@@ -107,10 +132,9 @@ def cancel(
         client.wait(cancelled[:_JOBS_SHOWN], timeout=_CANCEL_TIMEOUT_SECONDS)
         ending = [job.id for job in client.jobs(cancelled, statuses=[JobStatus.CANCELLING])]
     if cancelled:
-        from skyiac.deploy.clusters.connection import open_store
         from skyiac.deploy.job_records.refresh import refresh_if_unfinished
 
-        refresh_if_unfinished(open_store(), cluster)
+        refresh_if_unfinished(store, cluster)
     if output is Format.JSON:
         print_json({"jobs": cancelled})
     elif cancelled:
@@ -142,12 +166,13 @@ def retry(
 ) -> int:
     """Run ended jobs again. They get new ids, and keep their files, variables, rank and dependencies."""
     from skyiac.cli.overrides import variables_of
+    from skyiac.deploy.clusters.connection import connect
 
     asked, secrets = selection_of(jobs, filters), variables_of("--secret", secret or [])
     if not (asked or failed):
         raise SkyiacError("usage", "give job ids, a filter or --failed", "see `skyiac retry --help`")
     selection = own_by_default(asked, all_users=all_users)
-    with _connect(cluster) as client:
+    with connect(cluster) as client:
         if failed or asked.has_filters:
             found = client.select(_narrowed(selection, FAILURES if failed else _ENDED))
             ids = _without_outdated(client, [job.id for job in found if not (job.retried_by or job.terminal)])
@@ -181,18 +206,18 @@ def reprioritize(
 ) -> None:
     """Change the priority of unfinished jobs."""
     from skyiac.deploy.clusters import priorities
-    from skyiac.deploy.clusters.connection import open_store
+    from skyiac.deploy.clusters.connection import client_for, open_store
 
     selection = selection_of(words[:-1], filters)
     if not (selection and words[-1].isdecimal()):
         raise SkyiacError("usage", "give jobs, and then a whole number", "as in `skyiac reprioritize NAME 3-7 100`")
-    priority, is_one = int(words[-1]), selection.single_id is not None
-    with _connect(cluster) as client:
+    store, priority, is_one = open_store(), int(words[-1]), selection.single_id is not None
+    with client_for(store, cluster) as client:
         selection = own_by_default(selection, all_users=all_users)
         found = client.select(selection if is_one else _narrowed(selection, _UNFINISHED))
         if not found:
             raise SkyiacError("job-ended", "no unfinished job matches", f"`skyiac queue {cluster}` lists them")
-        priorities.reprioritize(open_store(), client, found, priority)
+        priorities.reprioritize(store, client, found, priority)
         ids = [job.id for job in found]
         if output is Format.JSON:
             changed = [job.to_json() for job in client.jobs(ids)]
@@ -201,12 +226,6 @@ def reprioritize(
             print(f"{summary(client.job(ids[0]))}; its priority is now {priority}")
         else:
             print(f"The priority of {name_jobs(ids)} is now {priority}")
-
-
-def _connect(cluster: str) -> "Client":
-    from skyiac.deploy.clusters.connection import connect
-
-    return connect(cluster)
 
 
 def _narrowed(selection: Selection, statuses: Sequence[JobStatus]) -> Selection:

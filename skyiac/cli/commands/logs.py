@@ -1,5 +1,7 @@
 """`logs`."""
 
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,6 +16,7 @@ from skyiac.cli.selectors import JobsArgument, nothing_matches, selection_of, wi
 from skyiac.client.client import Client
 from skyiac.client.jobs import Job, JobStatus
 from skyiac.client.selection import Selection
+from skyiac.errors import SkyiacError
 
 if TYPE_CHECKING:
     from skyiac.deploy.job_records.saved_client import SavedClient
@@ -53,18 +56,27 @@ def logs(
 
     A cluster that is gone or stopped is read from its record. NAME@ID, as `jobs` shows it, is an earlier one.
     """
-    from skyiac.cli.pending import queued_launch, say_why_pending, wait_for_launch
+    from skyiac.cli.pending import own_jobs, queued_launch, say_missed_outcome, say_why_pending, wait_for_launch
     from skyiac.deploy.clusters.connection import open_store
     from skyiac.deploy.job_records.log_source import find_jobs
 
     store, selection = open_store(), selection_of(jobs, filters)
-    if (launch := queued_launch(store, cluster)) and not (launch.is_restart and selection):  # Those are on record.
+    launch, asked = queued_launch(store, cluster), selection
+    waits = launch and not (launch.is_restart and selection)  # A restart's earlier jobs are on record.
+    if waits:
         if status_only or sync_down or directory or not following:
             say_why_pending(store, cluster)
             return ExitCode.JOB_UNFINISHED
         wait_for_launch(store, cluster)
-    # The jobs come first, so that a log is whole if its exit code says that the job has ended.
-    with find_jobs(store, cluster, selection) as (client, found):
+        selection = selection or Selection(own_jobs(store, cluster).ranges[-1:])
+    with ExitStack() as held:
+        try:
+            # The jobs come first, so that a log is whole if its exit code says that the job has ended.
+            client, found = held.enter_context(find_jobs(store, cluster, selection))
+        except SkyiacError as error:
+            if not waits:
+                raise
+            return say_missed_outcome(store, cluster, asked, error)
         if not found:
             raise nothing_matches(cluster)
         if not isinstance(client, Client):
@@ -78,11 +90,17 @@ def logs(
         elif following and isinstance(client, Client):
             return follow(client, [job.id for job in found], tail=tail or None, rank=rank)
         else:
-            for job in found:
-                print_log(client.logs(job.id, follow=False, tail=tail or None, rank=rank))
-                if following or found[1:]:
-                    say_outcome(job)
+            _print_logs(client, found, tail=tail or None, rank=rank, with_outcomes=following or len(found) > 1)
         return exit_code(found)
+
+
+def _print_logs(
+    client: "Client | SavedClient", jobs: Sequence[Job], *, tail: int | None, rank: int | None, with_outcomes: bool
+) -> None:
+    for job in jobs:
+        print_log(client.logs(job.id, follow=False, tail=tail, rank=rank))
+        if with_outcomes:
+            say_outcome(job)
 
 
 def _save_logs(client: "Client | SavedClient", job: Job, directory: Path | None) -> None:

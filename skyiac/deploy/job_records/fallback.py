@@ -44,7 +44,8 @@ def _of_existing(store: Store, state: StackState, catalog: Catalog, failure: Sky
     if entry is None:
         raise catalog.failure or failure
     saved = read_current(store, entry, state)
-    return SavedClient(saved, name, f"{failure.message}, so this is its record of {saved.time_text}")
+    note = f"{failure.message}, so this is its record of {saved.time_text}"
+    return SavedClient(saved, name, note, is_complete=saved.is_complete(state, None))
 
 
 def with_earlier(store: Store, name: str, error: SkyiacError) -> SkyiacError:

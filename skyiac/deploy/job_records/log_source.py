@@ -1,5 +1,6 @@
-"""Finds jobs whose logs are to be read: on their cluster, or else in its record."""
+"""Finds jobs whose logs or statuses are to be read: on their cluster, or else in its record."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
@@ -44,12 +45,40 @@ def find_jobs(
         yield source, jobs
 
 
+def find_ended_jobs(
+    store: Store, name: str, selection: Selection, error: SkyiacError
+) -> tuple["SavedClient", list[Job]]:
+    """Reads the record of a cluster that gave `error`. An empty selection means all jobs.
+
+    Raises unless the record shows how they all ended. That of a deleted cluster may be of any earlier run.
+    """
+    if not (may_be_off(error) and store.last_seen(StackId(Kind.CLUSTER, name)).exists):
+        raise error
+    from skyiac.deploy.job_records.fallback import instead_of
+
+    saved = instead_of(store, name, error)
+    if not saved.is_complete and max((each[-1] for each in selection.ranges), default=math.inf) > saved.last_id:
+        raise error
+    jobs = saved.select(selection)
+    if not (jobs and all(job.status.is_final for job in jobs)):
+        raise error
+    return saved, jobs
+
+
+def may_be_off(error: SkyiacError) -> bool:
+    return error.code in _OFF_OR_GONE or _is_silent(error)
+
+
+def _is_silent(error: SkyiacError) -> bool:
+    return isinstance(error, UnreachableError) or error.code == "agent-missing"
+
+
 def _live_id(store: Store, name: str) -> str:
     return str(store.read(StackId(Kind.CLUSTER, name)).outputs_of(AGENT).get("database", ""))
 
 
 def _from_record(store: Store, name: str, selection: Selection, error: SkyiacError) -> tuple["SavedClient", list[Job]]:
-    may_run = isinstance(error, UnreachableError) or error.code == "agent-missing"
+    may_run = _is_silent(error)
     if not (error.code in (*_OFF_OR_GONE, "unknown-job") or (may_run and selection.ranges)):
         raise error
     from skyiac.deploy.job_records.fallback import instead_of, with_earlier  # A running cluster needs none of it.

@@ -16,10 +16,12 @@ from skyiac.errors import SkyiacError
 
 
 class SavedClient:
-    def __init__(self, saved: SavedQueue, cluster: str, note: str) -> None:
+    def __init__(self, saved: SavedQueue, cluster: str, note: str, *, is_complete: bool = True) -> None:
         self.cluster = cluster
         self.note = note
         """Says which record this is."""
+        self.is_complete = is_complete
+        """False if the cluster may have had more jobs since the record was saved."""
         self.last_id = saved.last_id
         self._saved = saved
         self._num_nodes: dict[int, int] = {}

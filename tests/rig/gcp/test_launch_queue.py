@@ -9,7 +9,8 @@ import pytest
 from tests.rig.gcp.compute import stock_out
 from tests.rig.gcp.rules import ApiError, last
 from tests.support.controller import await_idle_exit, controller_log, with_controller
-from tests.support.launch_queue import end_backoff
+from tests.support.launch_queue import end_backoff, paused_while_pending
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.full
 
@@ -74,6 +75,24 @@ def test_a_stopped_cluster_waits_with_its_disk_and_a_running_one_is_not_queued(s
     project.refusal = stock_out
     refused = skyiac("up", "train.yaml", "-y", "-d", "--queue", "--num-nodes", 2, "--allow-loss", "train", code=1)
     assert "train is not queued, since it is running" in refused.err
+
+
+def test_wait_and_logs_do_not_take_an_earlier_job_for_the_one_after_which_the_head_went_off(skyiac, project):
+    skyiac("up", skyiac.write("train.yaml", {"resources": ONE_ZONE, "run": "true"}), "-y")
+    skyiac("stop", "train", "-y")
+    project.refusal = stock_out
+    task = {"resources": ONE_ZONE | {"autostop": 0}, "run": "exit 4"}
+    skyiac("up", skyiac.write("train.yaml", task), "-y", "-d", "--queue", "--allow-loss", "train")
+
+    with paused_while_pending(skyiac, "train") as commands:
+        project.refusal = lambda zone: None
+        end_backoff(skyiac, "train")
+        assert "it is up on" in skyiac("watch", "--once").out
+        eventually(lambda: [each["status"] for each in project.of_kind("instances")] == ["TERMINATED"], timeout=120)
+
+    for command in commands:
+        said = command.communicate()[1]
+        assert ("its job FAILED" in said, command.returncode) == (True, 100), said
 
 
 def test_a_launch_that_keeps_failing_is_given_up_and_holds_nobody_back(skyiac, project):
