@@ -1,4 +1,4 @@
-"""Launches the clusters that need nodes, each in its turn."""
+"""Launches the clusters that need nodes, and grows pools, each in its turn."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -13,7 +13,7 @@ from skyiac.deploy.clusters.connection import connection_of
 from skyiac.deploy.launch_queue.contenders import Wanted, read_holds
 from skyiac.deploy.launch_queue.in_order import REASONS_TO_WAIT
 from skyiac.errors import SkyiacError
-from skyiac.lifecycle.actions import Health, Launch
+from skyiac.lifecycle.actions import Health, Launch, Resize
 from skyiac.lifecycle.decide import decide_after_launch
 from skyiac.lifecycle.launch_order import MOST_AT_ONCE, Hold
 from skyiac.lifecycle.phase import phase_of
@@ -24,11 +24,13 @@ from skyiac.state.store import Store
 
 @dataclass(frozen=True)
 class DueLaunch:
-    action: Launch
+    action: Launch | Resize
     wanted: Wanted
 
     @classmethod
-    def of(cls, state: StackState, action: Launch) -> "DueLaunch":
+    def of(cls, state: StackState, action: Launch | Resize) -> "DueLaunch":
+        if isinstance(action, Resize):
+            return cls(action, Wanted.growth(state, action.nodes))
         return cls(action, Wanted.of(state, plan_to_launch(state, action)))
 
     @property
@@ -55,7 +57,8 @@ def launch_in_order(store: Store, launches: Sequence[DueLaunch], on_report: Call
             running |= {threads.submit(launch, due): due for due in waiting if due.name not in holds}
             held, waiting = [due for due in waiting if due.name in holds], []
             for due in held:
-                if running and holds[due.name].is_brief:
+                # By then a pool's jobs may need other workers, so the next round decides again.
+                if running and holds[due.name].is_brief and not due.wanted.is_growth:
                     waiting.append(due)
                 else:
                     on_report(_held(due, holds[due.name]))
@@ -78,7 +81,7 @@ def _read_holds(
 
 def _held(due: DueLaunch, hold: Hold) -> Report:
     message = hold.reason if due.wanted.state.queued else f"{due.action.reason}; {hold.reason}"
-    return Report(due.name, Health.WAITING, message)
+    return Report(due.name, Health.OK if due.wanted.is_growth else Health.WAITING, message)
 
 
 def _launch(store: Store, due: DueLaunch) -> Report:
@@ -89,6 +92,8 @@ def _launch(store: Store, due: DueLaunch) -> Report:
         if before.queued and error.code in REASONS_TO_WAIT:
             return Report(due.name, Health.WAITING, error.message)
         raise
+    if due.wanted.is_growth:
+        return Report(due.name, Health.OK)
     with Client(connection_of(store, state).nodes[0]) as client:
         agent = client.info()
     # The autostop from which a queued cluster is started is known, and no reason to stop it again.

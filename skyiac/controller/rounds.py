@@ -11,7 +11,7 @@ from skyiac.controller.launch_queue import DueLaunch, launch_in_order
 from skyiac.controller.report import Report
 from skyiac.deploy.clusters.observe import observe
 from skyiac.errors import SkyiacError
-from skyiac.lifecycle.actions import Health, Launch, StartAgents, Wait
+from skyiac.lifecycle.actions import Health, Launch, Resize, StartAgents, Wait
 from skyiac.lifecycle.decide import LOCKED, UNFINISHED
 from skyiac.lifecycle.parents import next_action
 from skyiac.lifecycle.phase import phase_of
@@ -51,7 +51,7 @@ def _converge(store: Store, state: StackState) -> Report | DueLaunch:
             case Wait():
                 agent = observation.agent
                 return Report.of(name, action, agent.unfinished_jobs if isinstance(agent, AgentInfo) else None)
-            case Launch():
+            case Launch() | Resize(takes_turn=True):
                 return DueLaunch.of(state, action)
         store.context.interrupt.check()  # Not every action goes through the engine, which checks this too.
         state = execute(store, state, action)

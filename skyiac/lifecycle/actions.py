@@ -108,6 +108,8 @@ class Resize:
     reason: str
     is_repair: bool = False
     """Whether it clears up after a resize that did not finish."""
+    takes_turn: bool = False
+    """Whether it adds nodes, and waits behind other launches for them."""
 
 
 Action = Wait | RepairState | StartAgents | RecordProgress | Stop | Remove | FinishShutdown | Launch | Resize

@@ -38,6 +38,11 @@ class Claim:
     can_fit: bool = True
     """Whether the limit would allow it if no other cluster existed."""
 
+    def at_most_free(self) -> "Claim":
+        """Returns the claim of a launch that can do with less than it asks for."""
+        free = max(self.free, 0)
+        return Claim(self.limit, min(self.amount, free), free)
+
 
 @dataclass(frozen=True)
 class Contender:

@@ -13,6 +13,8 @@ from skyiac.lifecycle.phase import Phase, Up
 from skyiac.state.plan_summary import PlanSummary, PoolSummary
 from skyiac.state.resize import ResizeRecord
 
+_LONGEST_STALL_SECONDS = 3600
+
 
 def reconcile(pool: PoolSummary, plan: PlanSummary, phase: Phase, observation: Observation, now: float) -> Action:
     action, agent = decide(plan, phase, observation, now), observation.agent
@@ -48,7 +50,9 @@ def _grow(pool: PoolSummary, load: PoolLoad, failures: int) -> Resize | None:
     skipped = 0 if pool.shrinks_from_end else failures % len(unused)  # A number may stand for a host that is taken.
     added = (unused[skipped:] + unused[:skipped])[:count]
     reason = f"waiting jobs need {_count(missing, 'more worker')}"
-    return Resize(tuple(sorted((*pool.nodes, *added))), reason)
+    # A job that is wider than the pool keeps it up, and so may hold for ever the room that a launch ahead waits for.
+    is_stalled = load.widest_waiting > len(pool.nodes) and load.waiting_seconds >= _LONGEST_STALL_SECONDS
+    return Resize(tuple(sorted((*pool.nodes, *added))), reason, takes_turn=not is_stalled)
 
 
 def _shrink(pool: PoolSummary, load: PoolLoad) -> Resize | None:

@@ -10,10 +10,14 @@ import yaml
 
 import skyiac as api
 from skyiac.client.heartbeats import LAUNCHING
+from skyiac.client.jobs import JobStatus
+from skyiac.client.pool_load import PoolLoad
+from skyiac.compiler.plan import Cost, PoolPlan
 from skyiac.controller import launch_queue, rounds
 from skyiac.controller.report import Report
 from skyiac.deploy.clusters import observe
 from skyiac.lifecycle.actions import Health
+from skyiac.lifecycle.observation import Observation
 from skyiac.lifecycle.records import while_pending
 from skyiac.state.backend import Backend
 from skyiac.state.context import OperationContext
@@ -68,6 +72,38 @@ def test_one_that_fails_without_a_trace_in_its_state_does_not_keep_the_room(tmp_
     rounds.reconcile(store, states[:0:-1], lambda report: tried.append((report.name, report.health)))
 
     assert tried == [(name, Health.FAILED) for name in ("c0", "c1", "c2")]
+
+
+@pytest.mark.parametrize(
+    ("other", "limit", "grows"),
+    [
+        pytest.param({"priority": 100}, None, False, id="more urgent, in backoff"),
+        pytest.param({}, None, False, id="equal, in backoff"),
+        pytest.param({"priority": 900}, None, True, id="less urgent"),
+        pytest.param({"priority": 100, "gpu": "L4"}, None, True, id="other nodes"),
+        pytest.param({"priority": 100, "gpu": "L4", "cost": Cost(hourly=25)}, 30, False, id="waits for room"),
+        pytest.param({"priority": 900, "gpu": "L4", "cost": Cost(hourly=25)}, 30, True, id="less urgent, no room"),
+        pytest.param({"priority": 900, "gpu": "L4"}, 20, True, id="too large, so it is tried and halved"),
+    ],
+)
+def test_a_pool_grows_in_its_turn(tmp_path, monkeypatch, other, limit, grows):
+    store, executed, reports = Store(Backend(f"file://{tmp_path}"), OperationContext(tmp_path)), [], []
+    limits = {"total.hourly_cost": limit} if limit else {}
+    sizes = PoolPlan(min_nodes=1, max_nodes=5, nodes=(), upscale_delay=0, downscale_delay=0, max_cost=Cost(hourly=50))
+    pool = lifecycle.state(lifecycle.record(lifecycle.plan("pool", pool=sizes).resized([0]), limits=limits))
+    asked = lifecycle.record(lifecycle.plan("other", **other), limits=limits)
+    launch = QueuedLaunch(0, asked.to_json(), failures=1, tried_at=time.time())
+    states = [pool, lifecycle.state(while_pending(launch, None, "run"), has_agent=False)]
+    load = PoolLoad(missing_nodes=2, widest_waiting=1)
+    monkeypatch.setattr(store, "read_all", lambda kind, on_damage: states)
+    monkeypatch.setattr(rounds, "observe", lambda *_: Observation(lifecycle.agent(JobStatus.RUNNING, pool=load)))
+    monkeypatch.setattr(rounds, "update_backup", lambda *_: None)
+    monkeypatch.setattr(launch_queue, "execute", lambda _store, _state, action: executed.append(action.nodes))
+
+    rounds.reconcile(store, [pool], reports.append)
+
+    behind = f"waiting jobs need 2 more workers; it is behind other (priority {other.get('priority', 500)})"
+    assert (executed, reports) == ([(0, 1, 2)] * grows, [Report("pool", Health.OK, None if grows else behind)])
 
 
 @pytest.mark.parametrize(("minutes", "sent"), [(10, [LAUNCHING]), (70, [])])

@@ -55,10 +55,16 @@ def test_a_healthy_pool_needs_a_controller_but_only_one_call_of_its_agent():
 
 def test_it_grows_after_the_delay_within_its_bounds_and_fills_gaps_first():
     assert when(pool(0), short_of(2, waited=299)) == Wait()
-    assert when(pool(0), short_of(2)) == Resize((0, 1, 2), "waiting jobs need 2 more workers")
+    assert when(pool(0), short_of(2)) == Resize((0, 1, 2), "waiting jobs need 2 more workers", takes_turn=True)
     assert when(pool(0, 3), short_of(9, WorkerLoad(3))).nodes == (0, 1, 2, 3, 4)
     assert when(pool(0, 3), short_of(1, WorkerLoad(3))).nodes == (0, 1, 3)
     assert when(pool(*range(5)), short_of(1, *[BUSY] * 4)) == Wait()
+
+
+@pytest.mark.parametrize(("widest", "waited", "takes_turn"), [(3, 3599, True), (3, 3600, False), (1, 9999, True)])
+def test_growth_waits_for_its_turn_unless_a_job_has_long_been_too_wide_for_the_pool(widest, waited, takes_turn):
+    action = when(pool(0), observed(missing_nodes=2, widest_waiting=widest, waiting_seconds=waited))
+    assert action.takes_turn == takes_turn
 
 
 @pytest.mark.parametrize(

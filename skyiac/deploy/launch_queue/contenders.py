@@ -36,6 +36,7 @@ class Wanted:
     queued_at: float | None = None
     disks: Sequence[Record] = ()
     """The records of the disks that are made with it."""
+    is_growth: bool = False
 
     @classmethod
     def of(cls, state: StackState, plan: Plan | None = None) -> "Wanted":
@@ -49,6 +50,11 @@ class Wanted:
             stage = next_stage(state.summary, phase_of(state))
             plan = stored.stages[stage.index].among(stored.stages) if stage else stored
         return cls(state, plan, record, approved_fallbacks(record.fallback_plans(), plan))
+
+    @classmethod
+    def growth(cls, state: StackState, nodes: Sequence[int]) -> "Wanted":
+        """Returns a pool's growth, which is the newest launch of its priority and has no fallbacks."""
+        return cls(state, state.cluster_plan.resized(nodes), state.required_record, (), time.time(), is_growth=True)
 
     @cached_property
     def contender(self) -> Contender:
@@ -97,6 +103,8 @@ def _contender(wanted: Wanted, progress: Progress, limits: QuickCheck | None) ->
     changes = [(wanted.state, replace(wanted.record, plan=wanted.plan.to_json())), *disks]
     totals = limits.totals(changes) if limits else []
     claims = tuple(_claim(total) for total in totals if total.refuses or total.after > total.before)
+    if wanted.is_growth:  # It must be tried to learn that it is too large, and then asks for fewer nodes.
+        claims = tuple(claim.at_most_free() for claim in claims)
     return replace(wanted.contender, progress=progress, is_short=_is_short(wanted.state, progress), claims=claims)
 
 
