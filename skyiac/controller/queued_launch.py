@@ -15,11 +15,13 @@ from skyiac.deploy.apply.stored_update import CONTENDED, locations_of, propose_s
 from skyiac.deploy.apply.update import PartlyAppliedError, apply
 from skyiac.deploy.launch_queue.disks import delete_blank_disks, disks_for
 from skyiac.deploy.launch_queue.enqueue import Enqueuer
+from skyiac.deploy.limits.latest import read_latest_limits
 from skyiac.deploy.limits.wording import OVER_LIMIT
 from skyiac.deploy.preview.desired_stack import DesiredStack
 from skyiac.engine.failures import SHORTAGES
 from skyiac.errors import SkyiacError
 from skyiac.lifecycle.failover import Exhausted, Shortage, lies_in, next_placement
+from skyiac.lifecycle.limits import tightest
 from skyiac.lifecycle.records import after_failure, for_attempt
 from skyiac.state.context import Event
 from skyiac.state.locks import Locks
@@ -103,9 +105,10 @@ class _QueuedLauncher:
 
     def _attempt(self, state: StackState, plan: Plan) -> None:
         store, (new, others) = self.store, self._new_disks(plan)
+        record = for_attempt(self.launch, plan, secrets.token_hex(8), time.time())
         desired = replace(
             self.desired,
-            record=for_attempt(self.launch, plan, secrets.token_hex(8), time.time()),
+            record=replace(record, limits=tightest([record.limits, read_latest_limits(store.backend)])),
             plan=plan,
             mounted=(*(each.stack for each in new), *(volume.id for volume in volumes_of(store, others))),
         )

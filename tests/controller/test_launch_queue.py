@@ -16,6 +16,8 @@ from skyiac.compiler.plan import Cost, PoolPlan
 from skyiac.controller import launch_queue, rounds
 from skyiac.controller.report import Report
 from skyiac.deploy.clusters import observe
+from skyiac.deploy.launch_queue.contenders import read_holds
+from skyiac.deploy.limits.latest import write_latest_limits
 from skyiac.lifecycle.actions import Health
 from skyiac.lifecycle.observation import Observation
 from skyiac.lifecycle.records import while_pending
@@ -61,6 +63,15 @@ def test_a_round_of_launches_without_room_reads_the_backend_once_and_executes_no
 
     assert (len(readings), [each.health for each in reports]) == (1, [Health.WAITING] * 20)
     assert "policy.total.clusters allows 1" in reports[0].message
+
+
+@pytest.mark.parametrize(("own", "latest", "launched"), [(9, 2, 1), (None, 2, 1), (2, 9, 1), (9, None, 3)])
+def test_a_launch_keeps_within_its_own_limits_and_those_of_the_latest_up(tmp_path, own, latest, launched):
+    store = Store(Backend(f"file://{tmp_path}"), OperationContext(tmp_path))
+    states = pending_states(3, limits={"total.clusters": own} if own else {})
+    write_latest_limits(store.backend, {"total.clusters": latest} if latest else {})
+
+    assert len(read_holds(store, states=states)) == 3 - launched
 
 
 def test_one_that_fails_without_a_trace_in_its_state_does_not_keep_the_room(tmp_path, monkeypatch):
@@ -165,6 +176,23 @@ def test_a_cluster_that_has_autostopped_waits_to_come_back(skyiac, down):
     skyiac("down", "blocker", "-y")
     skyiac("watch", "--once")
     assert skyiac("logs", "train").out.split() == ["new", "0" if down else "1"]
+
+
+@pytest.mark.full
+def test_a_lowered_limit_reaches_a_controller_that_has_no_config_until_it_is_removed(skyiac):
+    skyiac.write(".skyiac.yaml", {"policy": {"total": {"clusters": 2}}})
+    for name in ("a", "b", "train"):
+        skyiac("up", skyiac.write(f"{name}.yaml", LOCAL), "-y", "-d", "--queue")
+    skyiac.write(".skyiac.yaml", {"policy": {"total": {"clusters": 1}}})
+    skyiac("up", "b.yaml", "-y", "-d")
+    (skyiac.cwd / ".skyiac.yaml").unlink()
+    skyiac("down", "b", "-y")
+
+    assert "policy.total.clusters allows 1" in skyiac("watch", "--once").out
+    assert statuses(skyiac) == {"a": "UP", "train": "PENDING"}
+
+    skyiac("up", "train.yaml", "-y", "-d")
+    assert statuses(skyiac) == {"a": "UP", "train": "UP"}
 
 
 @pytest.mark.full

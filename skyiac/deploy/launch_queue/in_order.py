@@ -14,15 +14,16 @@ from skyiac.deploy.launch_queue.contenders import Wanted, read_holds
 from skyiac.deploy.launch_queue.disks import deferred_disks
 from skyiac.deploy.launch_queue.enqueue import Enqueuer
 from skyiac.deploy.limits.check import read_totals, refuse_if_over
+from skyiac.deploy.limits.latest import write_latest_limits
 from skyiac.deploy.limits.wording import OVER_LIMIT
 from skyiac.deploy.losses import guard
 from skyiac.deploy.preview.engine_preview import StackProposal
-from skyiac.deploy.preview.limits import demand_for
+from skyiac.deploy.preview.limits import demand_for, limits_of
 from skyiac.deploy.preview.proposal import Proposal
 from skyiac.deploy.preview.removal import Removal
 from skyiac.engine.failures import SHORTAGES
 from skyiac.errors import SkyiacError
-from skyiac.lifecycle.limits import Demand, totals_for
+from skyiac.lifecycle.limits import Demand, tightest, totals_for
 from skyiac.lifecycle.observation import NOT_ASKED, Nodes
 from skyiac.lifecycle.records import after_failure
 from skyiac.state.backend import StackId
@@ -43,6 +44,9 @@ def apply_in_order(
     guard(proposal.preview.changes, allow_loss)
     changed = [each for each in proposal.stacks if each.engine_plan and each.state.is_cluster]
     asked = [each for each in changed if queue or each.state.queued]
+    limits = tightest(map(limits_of, proposal.sources.files))
+    if limits or asked:  # What it queues must not be bound by an earlier `up`'s limits.
+        write_latest_limits(proposal.store.backend, limits)
     are_off = proposal.store.context.in_parallel(lambda each: _can_wait(proposal, each), asked)
     may_wait = {each.desired.stack for each, is_off in zip(asked, are_off, strict=True) if is_off}
     launches = [each for each in changed if each.desired.stack in may_wait or _needs_nodes(each)]

@@ -8,12 +8,13 @@ from functools import cached_property, partial
 from skyiac.deploy.clusters.autostopped import find_autostops
 from skyiac.deploy.costs.months import spend_in_month
 from skyiac.deploy.limits.demand import demand_of
+from skyiac.deploy.limits.latest import read_latest_limits
 from skyiac.deploy.limits.notify import notify_if_reached
 from skyiac.deploy.limits.reservations import OutdatedError, Reservation, Reservations
 from skyiac.deploy.limits.usage import usages_of
 from skyiac.deploy.limits.wording import OverLimitError
 from skyiac.errors import SkyiacError
-from skyiac.lifecycle.limits import Demand, Limits, LimitTotal, MonthSpend, Usages, has_monthly, totals_for
+from skyiac.lifecycle.limits import Demand, Limits, LimitTotal, MonthSpend, Usages, has_monthly, tightest, totals_for
 from skyiac.loader.limits import load_limits
 from skyiac.state.backend import Kind
 from skyiac.state.context import Event
@@ -102,7 +103,7 @@ def _refusal(totals: Iterable[LimitTotal]) -> OverLimitError | None:
 class QuickCheck:
     """Says whether launches have room, by the states that the caller has read. It starts no engine and asks no agent.
 
-    One serves any number of launches, and reads nothing until one has a limit. `apply` has the last word.
+    One serves any number of launches, and reads no stack until one has a limit. `apply` has the last word.
     """
 
     def __init__(self, store: Store, clusters: Sequence[StackState]) -> None:
@@ -111,7 +112,7 @@ class QuickCheck:
 
     def totals(self, changes: Sequence[tuple[StackState, Record]]) -> list[LimitTotal]:
         """Returns the totals if each stack were given its record."""
-        demand = demand_of(changes, (), lambda _: self._limits_here)
+        demand = demand_of(changes, (), lambda state: self._queued_limits if state.queued else self._limits_here)
         if not demand.limits:
             return []
         return totals_for(demand, self._usages, self._month if has_monthly(demand.limits) else ())
@@ -119,6 +120,10 @@ class QuickCheck:
     @cached_property
     def _limits_here(self) -> Limits:
         return load_limits(self._store.context.directory)
+
+    @cached_property
+    def _queued_limits(self) -> Limits:
+        return tightest([self._limits_here, read_latest_limits(self._store.backend)])
 
     @cached_property
     def _states(self) -> list[StackState]:
