@@ -27,7 +27,7 @@ class RefusedError(SkyiacError):
 
 
 def plan_to_launch(state: StackState, action: Launch) -> Plan:
-    plan = state.cluster_plan
+    plan = state.cluster_plan.resized(action.nodes) if action.nodes else state.cluster_plan
     return plan if action.stage is None else plan.stages[action.stage].among(plan.stages)
 
 
@@ -83,14 +83,15 @@ class _Launcher:
         # An earlier attempt may have begun a move.
         is_moving = plan.placement != self.plan.placement or self.action.failures > 0
         for change in changes:
-            if change.loss and not (change.loss is Loss.RESULTS and is_moving):
+            if change.loss and not (change.loss is Loss.JOBS or (change.loss is Loss.RESULTS and is_moving)):
                 message = f"{reason}, but to {change.op} {change.name} would lose {change.loss}"
                 raise RefusedError("would-lose-data", message, f"`skyiac preview {record.file}` shows what is to do")
         if lack := missing_files(store, proposal.stacks[0]):
             hint = f"run `skyiac watch` where they are, or `skyiac up {record.file}`"
             raise RefusedError("files-changed", f"{reason}, but {lack}", hint)
         self._tell(f"{reason}; launching {describe_placement(plan.placement)}")
-        given_up = [change.name for each in proposal.stacks for change in each.at_risk] if is_moving else ()
+        # A pool's workers that are left out are down, so their jobs run again anyway.
+        given_up = [one.name for each in proposal.stacks for one in each.at_risk if is_moving or one.loss is Loss.JOBS]
         apply(proposal, given_up, may_start_head=False)  # To start it is what has just failed.
 
     def _tell(self, message: str) -> None:

@@ -98,6 +98,8 @@ class Launch:
     """The stage of its pipeline to launch, if not the stored plan."""
     stopped_at: float | None = None
     """When the cluster stopped itself for lack of a worker, if it did."""
+    nodes: tuple[int, ...] | None = None
+    """The nodes that a pool is to have, if fewer than in its stored plan."""
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,9 @@ class Nodes:
         lost = (name for name, state in self.not_running.items() if state is NodeState.LOST)
         return self.are_all_lost or any(map(_is_head, lost))
 
+    def is_worker_down(self, number: int) -> bool:
+        return self.are_all_off or any(name.endswith(f"-worker-{number}") for name in self.not_running)
+
     def have(self, state: NodeState) -> bool:
         return state in self.not_running.values()
 

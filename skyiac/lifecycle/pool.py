@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from skyiac.client.agent import AgentInfo
 from skyiac.client.pool_load import PoolLoad, WorkerLoad
 from skyiac.lifecycle.actions import Action, Health, Launch, Resize, Wait
 from skyiac.lifecycle.backoff import left_after
 from skyiac.lifecycle.decide import decide
-from skyiac.lifecycle.observation import Observation, is_serving
+from skyiac.lifecycle.observation import Nodes, Observation, is_serving
 from skyiac.lifecycle.phase import Phase, Up
 from skyiac.state.plan_summary import PlanSummary, PoolSummary
 from skyiac.state.resize import ResizeRecord
@@ -18,6 +19,8 @@ _LONGEST_STALL_SECONDS = 3600
 
 def reconcile(pool: PoolSummary, plan: PlanSummary, phase: Phase, observation: Observation, now: float) -> Action:
     action, agent = decide(plan, phase, observation, now), observation.agent
+    if isinstance(action, Launch) and isinstance(observation.nodes, Nodes):
+        action = _without_spare_workers(pool, action, observation.nodes)
     if not (isinstance(phase, Up) and isinstance(agent, AgentInfo) and is_serving(agent) and (load := agent.pool)):
         return action
     last = phase.resize or ResizeRecord()
@@ -76,6 +79,13 @@ def _without_lost_workers(pool: PoolSummary, load: PoolLoad, agent: AgentInfo) -
     if any(worker.idle_seconds is None for worker in absent):
         return Wait(Health.WAITING, "a worker was lost, and is removed once its jobs are back in the queue")
     return _without(pool, absent, f"it lost {_count(len(absent), 'worker')}")
+
+
+def _without_spare_workers(pool: PoolSummary, launch: Launch, nodes: Nodes) -> Launch:
+    """Leaves out the workers that are down, as far as the bounds allow. The pool grows again if jobs need them."""
+    down = [WorkerLoad(number) for number in pool.nodes if number and nodes.is_worker_down(number)]
+    leaving = _removable(pool, down)
+    return replace(launch, nodes=_without(pool, leaving, launch.reason).nodes) if leaving else launch
 
 
 def _removable(pool: PoolSummary, candidates: list[WorkerLoad]) -> list[WorkerLoad]:

@@ -12,7 +12,7 @@ from skyiac.lifecycle.decide import LOCKED
 from skyiac.lifecycle.needs import why_controller_is_needed
 from skyiac.lifecycle.observation import Nodes, NodeState, Observation, needs_own_jobs, needs_target
 from skyiac.lifecycle.parents import next_action
-from skyiac.lifecycle.phase import Incomplete, Up, phase_of
+from skyiac.lifecycle.phase import Incomplete, Launching, Up, phase_of
 from skyiac.lifecycle.status import describe
 from skyiac.state.resize import ResizeRecord
 from skyiac.tokens import AGENT
@@ -133,6 +133,29 @@ def test_a_lost_worker_is_given_up_if_the_pool_can_spare_it_and_else_launched():
     assert when(pool(0, 1), lost(BUSY)).health is Health.WAITING
     assert when(pool(0, 1), lost(0)) == Resize((0,), "it lost 1 worker")
     assert isinstance(when(pool(0, 1, least=2), lost(0)), Launch)
+
+
+@pytest.mark.parametrize(
+    ("options", "down", "left"),
+    [
+        ({}, (1, 2, 4), (0,)),
+        ({}, (2,), (0, 1, 4)),
+        ({}, (), None),
+        ({"least": 2}, (1, 2, 4), (0, 1)),
+        ({"least": 2}, (1, 2), (0, 4)),
+        ({"least": 4}, (1, 2, 4), None),
+        ({"from_end": True}, (1, 4), (0, 1, 2)),
+    ],
+)
+@pytest.mark.parametrize("phase", [Up((1,)), Launching(1, 0, (1,))])
+def test_a_pool_whose_head_was_preempted_gets_back_only_the_workers_that_it_must_have(options, down, left, phase):
+    names = {0: "train-head"} | {number: f"train-worker-{number}" for number in (1, 2, 4)}
+    nodes = Nodes(frozenset(names.values()), off={names[number]: NodeState.PREEMPTED for number in (0, *down)})
+    observation = Observation(SkyiacError("unreachable", "no answer"), nodes=nodes)
+
+    action = next_action(record(pool(*names, **options)).summary, phase, observation, NOW)
+
+    assert (type(action), action.nodes) == (Launch, left)
 
 
 def test_a_lock_an_autostop_and_a_silent_head_come_before_any_resize():

@@ -31,3 +31,23 @@ def test_a_pool_takes_what_capacity_there_is_and_never_moves_for_a_worker(skyiac
     eventually(lambda: len(project.of_kind("instances")) == 2 or not skyiac("watch", "--once"), timeout=300)
     assert set(project.attempts) == {project.attempts[0]}
     assert sorted(job["status"] for job in skyiac.jobs(POOL).values())[-3:] == ["RUNNING", "RUNNING", "SUCCEEDED"]
+
+
+@pytest.mark.full
+@pytest.mark.timeout(1200)
+def test_a_grown_pool_that_is_preempted_comes_back_at_its_smallest_and_keeps_its_jobs(skyiac, project):
+    spot = {"infra": "gcp/us-central1", "accelerators": "L4", "use_spot": True}
+    bring_up(skyiac, {"name": POOL, "resources": spot}, most=2)
+    jobs = fill(skyiac, 2)
+    assert "growing from 1 to 2 nodes" in skyiac("watch", "--once").out
+    await_greetings(skyiac, jobs)
+    skyiac("watch", "--once")
+
+    for role in ("worker-1", "head"):
+        project.preempt(project.path_of(POOL, role))
+    said = skyiac("watch", "--once").out
+
+    assert ("launching 1 " in said, len(project.of_kind("instances"))) == (True, 1), said
+    eventually(lambda: [skyiac.jobs(POOL)[job]["status"] for job in jobs].count("RUNNING") == 1, timeout=120)
+    assert "growing from 1 to 2 nodes" in skyiac("watch", "--once").out
+    eventually(lambda: [skyiac.jobs(POOL)[job]["status"] for job in jobs] == ["RUNNING"] * 2, timeout=120)
