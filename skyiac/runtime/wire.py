@@ -23,20 +23,7 @@ Message = Dict[str, Any]
 
 parse_json = json.JSONDecoder().raw_decode
 """Gives the value and where it ends. It is faster than `json.loads`, since it allows no space before the value."""
-
-
-def _compact_encoder() -> Callable[[Any], str]:
-    """`json` builds a new C encoder for each call, which costs more than encoding a small message. This keeps one."""
-    plain = json.JSONEncoder(separators=(",", ":"), check_circular=False)
-    try:
-        make, quote = vars(json.encoder)["c_make_encoder"], json.encoder.encode_basestring_ascii
-        chunks_of = make(None, plain.default, quote, None, ":", ",", False, False, True)
-    except (KeyError, TypeError):  # It is not documented, so another Python may lack it.
-        return plain.encode
-    return lambda value: "".join(chunks_of(value, 0))
-
-
-to_json = _compact_encoder()
+to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class AgentError(Exception):
