@@ -98,11 +98,11 @@ def connect(directory: AgentDirectory, daemon: str, *, is_service: bool = False)
     )
 
 
-def ask(directory: AgentDirectory, op: str, timeout: float = _REPLY_TIMEOUT) -> Message:
+def ask(directory: AgentDirectory, op: str, timeout: float = _REPLY_TIMEOUT, **arguments: object) -> Message:
     """Send one request to the running agent, and return its reply."""
     with wire.dial(directory.socket("agent")) as agent:
         agent.settimeout(timeout)
-        agent.sendall(wire.encode({"protocol": wire.PROTOCOL, "op": op}))
+        agent.sendall(wire.encode({"protocol": wire.PROTOCOL, "op": op, **arguments}))
         reply, _ = wire.receive(agent)
     if "error" in reply:
         raise AgentError(**reply["error"])

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from skyiac.compiler.fallbacks import is_covered
+from skyiac.compiler.fallbacks import approved_hourly, is_covered
 from skyiac.compiler.lowering import Compiled
 from skyiac.compiler.plan import Offer, Plan
 from skyiac.deploy.apply.failover import compile_for
@@ -57,9 +57,10 @@ def describe_launch(
 def approved_offers(proposal: Proposal, each: StackProposal) -> list[Offer]:
     """Returns the fallbacks that the preview listed, and that need no new approval. A cluster with disks has none."""
     plan = each.desired.plan
+    if not isinstance(plan, Plan) or _is_restart(each.state):
+        return []
     source = next(source for source in proposal.sources.files if source.stack == each.desired.stack)
-    listed = plan.runners_up if isinstance(plan, Plan) and not _is_restart(each.state) else ()
-    return [offer for offer in listed if is_covered(offer, plan.cost.comparable or 0, source.loaded)]
+    return [offer for offer in plan.runners_up if is_covered(offer, approved_hourly(plan), source.loaded)]
 
 
 def keep_files(store: Store, each: StackProposal, launch: QueuedLaunch) -> None:

@@ -9,7 +9,7 @@ import time
 from contextlib import closing
 from typing import Sequence
 
-from skyiac.runtime import export, wire
+from skyiac.runtime import daemons, export
 from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.export import Messages
 from skyiac.runtime.files import trees
@@ -17,13 +17,12 @@ from skyiac.runtime.files.store import Store
 from skyiac.runtime.files.versions import Version, stored_ids
 from skyiac.runtime.head.schema import STATE
 from skyiac.runtime.ranges import ids_in
-from skyiac.runtime.wire import AgentError, Message
+from skyiac.runtime.wire import AgentError
 
 _BLOCK_SIZE = 1 << 20
 _FILES_IN_A_MESSAGE = 2000
 _IDS_IN_A_REQUEST = 1000
 _MOST_PASSES = 5
-_REPLY_TIMEOUT = 60
 _ENDED_AT = STATE.index("ended_at")
 
 
@@ -39,7 +38,7 @@ def contents(agent_dir: str, ids: Sequence[str]) -> None:
 def _changes(
     directory: AgentDirectory, queue: str | None, position: Sequence[int], log_limit: int, known: set[str]
 ) -> Messages:
-    facts = _ask(directory, "backup-facts")
+    facts = daemons.ask(directory, "backup-facts")
     ended: set[int] = set()
     goes_on = queue == facts["queue"] and _ends_a_line(directory.ledger, *position)
     yield {"kind": "start", "goes_on": goes_on}, b""
@@ -55,7 +54,7 @@ def _changes(
         if not (with_secrets and passes_left):
             break
         # The others have succeeded meanwhile, and the backup must say so.
-        offset, facts = facts["position"][0], _ask(directory, "backup-facts")
+        offset, facts = facts["position"][0], daemons.ask(directory, "backup-facts")
     yield from export.log_messages(directory, sorted(ended), log_limit, ())
     facts["versions"] = sorted(stored_ids(directory).intersection(facts["versions"]))
     if facts["unfinished"]:
@@ -108,7 +107,7 @@ def _lines(path: str, offset: int, end: int, ended: set[int], with_secrets: set[
 
 def _secrets(directory: AgentDirectory, ids: list[int]) -> Messages:
     while ids:
-        page = _ask(directory, "backup-secrets", ids=ids[:_IDS_IN_A_REQUEST])
+        page = daemons.ask(directory, "backup-secrets", ids=ids[:_IDS_IN_A_REQUEST])
         yield from (({"kind": "secrets", "jobs": jobs}, bytes.fromhex(text)) for text, jobs in page["secrets"].items())
         del ids[: page["looked_at"]]
 
@@ -139,12 +138,3 @@ def _contents(directory: AgentDirectory, ids: Sequence[str]) -> Messages:
         for chunks in store.read(ids):
             yield from (({"kind": "data"}, chunk) for chunk in chunks if chunk)
             yield {"kind": "data"}, b""
-
-
-def _ask(directory: AgentDirectory, op: str, **arguments: object) -> Message:
-    with wire.dial(directory.socket("agent"), _REPLY_TIMEOUT) as agent:
-        agent.sendall(wire.encode({"protocol": wire.PROTOCOL, "op": op, **arguments}))
-        reply, _ = wire.receive(agent)
-    if "error" in reply:
-        raise AgentError(**reply["error"])
-    return reply

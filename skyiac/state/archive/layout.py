@@ -11,10 +11,10 @@ deletes nothing that a set names. So at least one of the two sees the other.
 import io
 import json
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from skyiac.errors import refuse_if_newer
+from skyiac.state import documents
 from skyiac.state.objects import ObjectStore
 
 PACKS, SETS, DELETIONS = "files", "file-sets", "file-deletions"
@@ -58,8 +58,8 @@ def write_json(objects: ObjectStore, key: str, content: dict[str, Any]) -> None:
 
 def read_json(objects: ObjectStore, key: str) -> dict[str, Any]:
     """Returns nothing for an object that is gone or damaged."""
-    with suppress(ValueError, LookupError, TypeError):
-        content: dict[str, Any] = json.loads(objects.get(key) or b"")
-        refuse_if_newer(content["format"], _FORMAT, f"{objects}/{key}")
-        return content
-    return {}
+    content = documents.read(objects, key)
+    if not isinstance(content.get("format"), int):
+        return {}
+    refuse_if_newer(content["format"], _FORMAT, f"{objects}/{key}")
+    return content
