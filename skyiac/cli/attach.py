@@ -5,7 +5,7 @@ from contextlib import nullcontext
 
 from skyiac.cli.controller import leave_to_controller
 from skyiac.cli.follow import code_of, follow
-from skyiac.cli.output import ExitCode, note, printable, say
+from skyiac.cli.output import ExitCode, note, say
 from skyiac.cli.pending import wait_for_launch
 from skyiac.client.keepalive import keepalive
 from skyiac.controller.monitor import ClusterMonitor, InactiveError, QueueReplacedError
@@ -20,6 +20,7 @@ from skyiac.state.locks import following
 from skyiac.state.record import Record
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
+from skyiac.text import printable
 
 
 def attach(store: Store, stack: StackId, asked: Record) -> int:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from datetime import datetime, timezone
 from typing import TYPE_CHECKING
 
-from skyiac.cli.output import print_table, printable
+from skyiac.cli.output import print_table
 from skyiac.cli.previews import money
+from skyiac.text import printable
 
 if TYPE_CHECKING:
     from skyiac.controller.status import ClusterStatus

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from skyiac.cli.output import note, printable, warn
+from skyiac.cli.output import note, warn
 from skyiac.controller import background, presence
 from skyiac.controller.needs import describe_needs
 from skyiac.controller.reach import beyond_holder
@@ -14,6 +14,7 @@ from skyiac.errors import SkyiacError
 from skyiac.lifecycle.lease import Controller
 from skyiac.state.backend import Kind, StackId
 from skyiac.state.store import Store
+from skyiac.text import printable
 
 if TYPE_CHECKING:
     from skyiac.state.state import StackState

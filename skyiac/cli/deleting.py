@@ -4,12 +4,13 @@ import sys
 import threading
 from collections.abc import Collection, Sequence
 
-from skyiac.cli.output import confirm, note, printable, say
+from skyiac.cli.output import confirm, note, say
 from skyiac.cli.previews import print_preview
 from skyiac.cli.progress import Display
 from skyiac.controller.presence import request_round
 from skyiac.deploy.apply.destroy import prepare_teardown
 from skyiac.state.backend import Kind
+from skyiac.text import printable
 
 
 def ask_and_forget(kind: Kind, patterns: Sequence[str], *, yes: bool, hint: str) -> None:

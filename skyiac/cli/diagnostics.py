@@ -5,8 +5,9 @@ import unicodedata
 from collections.abc import Iterable
 from typing import TextIO
 
-from skyiac.cli.output import Style, printable, say, styled
+from skyiac.cli.output import Style, say, styled
 from skyiac.compiler.diagnostics import Diagnostic, Severity, Span
+from skyiac.text import printable
 
 _STYLES: dict[Severity, Style] = {"error": "red", "warning": "yellow", "note": "cyan"}
 _WIDEST_LINE = 140

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from skyiac.cli.applying import show_and_apply
 from skyiac.cli.billing import BillingSummary
-from skyiac.cli.output import exit_callbacks, printable, say, styled
+from skyiac.cli.output import exit_callbacks, say, styled
 from skyiac.cli.previews import money
 from skyiac.cli.progress import Display
 from skyiac.controller.hosted.access import Reach
@@ -17,6 +17,7 @@ from skyiac.controller.hosted.startup import await_start
 from skyiac.deploy.apply.autostop import release_autostop
 from skyiac.deploy.preview.proposal import Proposal
 from skyiac.state.store import Store
+from skyiac.text import printable
 
 
 def bring_up(request: HostingRequest, *, yes: bool) -> None:

@@ -4,8 +4,8 @@ import shlex
 import textwrap
 from collections.abc import Mapping
 
-from skyiac.cli.output import printable
 from skyiac.client.jobs import Job, JobStatus
+from skyiac.text import printable
 
 _COUNTED_AS = {
     JobStatus.SUCCEEDED: "succeeded",

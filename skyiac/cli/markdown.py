@@ -7,11 +7,11 @@ The values of flags and env files are left out.
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from skyiac.cli.output import printable
 from skyiac.cli.previews import cost_change, kind_of, of_resources, tally
 from skyiac.deploy.changes import Change, Preview, StackPreview
 from skyiac.deploy.limits.wording import describe, name_of
 from skyiac.lifecycle.limits import LimitTotal
+from skyiac.text import printable
 
 MOST_BYTES = 60_000
 """The size limit of a comment. GitHub takes 65,536 characters, and a workflow may add some."""

@@ -10,7 +10,7 @@ from typing import Annotated, Literal, TextIO
 import typer
 
 from skyiac.errors import SkyiacError
-from skyiac.text import printable as printable
+from skyiac.text import printable
 
 
 class ExitCode(IntEnum):

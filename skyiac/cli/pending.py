@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 from skyiac.cli.follow import worst_code
-from skyiac.cli.output import ExitCode, printable, say
+from skyiac.cli.output import ExitCode, say
 from skyiac.client.selection import Selection
 from skyiac.errors import SkyiacError
 from skyiac.state.backend import Kind, StackId
 from skyiac.state.queued_launch import QueuedLaunch
 from skyiac.state.store import Store
+from skyiac.text import printable
 
 
 def queued_launch(store: Store, name: str) -> QueuedLaunch | None:

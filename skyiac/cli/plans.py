@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import yaml
 
-from skyiac.cli.output import note, printable, styled
+from skyiac.cli.output import note, styled
 from skyiac.cli.previews import money
 from skyiac.compiler.plan import JobPlan, Plan
 from skyiac.compiler.targets import target_named
@@ -14,6 +14,7 @@ from skyiac.compiler.wording import describe_autostop, describe_offer, describe_
 from skyiac.deploy.preview.sources import Compilation
 from skyiac.errors import SkyiacError
 from skyiac.targets import all_specs
+from skyiac.text import printable
 
 
 def print_plans(compilation: Compilation) -> None:

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, TextIO
 
-from skyiac.cli.output import Style, printable, styled
+from skyiac.cli.output import Style, styled
+from skyiac.text import printable
 from skyiac.tokens import CLUSTER, VOLUME
 
 if TYPE_CHECKING:

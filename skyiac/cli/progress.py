@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from skyiac.cli.output import confirm, is_fancy, note, printable, say, styled, warn
+from skyiac.cli.output import confirm, is_fancy, note, say, styled, warn
 from skyiac.errors import SkyiacError
 from skyiac.state.context import Event, OperationContext
+from skyiac.text import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from skyiac.cli import job_text
-from skyiac.cli.output import printable, styled
+from skyiac.cli.output import styled
 from skyiac.client.jobs import FAILURES, Job, JobSpec, JobStatus, Sweep
 from skyiac.runtime.ranges import to_ranges
+from skyiac.text import printable
 
 Row = dict[str, object]
 

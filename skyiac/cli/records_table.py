@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from skyiac.cli import job_text
-from skyiac.cli.output import printable, styled
+from skyiac.cli.output import styled
 from skyiac.client.jobs import JobStatus
 from skyiac.deploy.job_records.rows import JobRecord
+from skyiac.text import printable
 
 _COLUMNS = ("CLUSTER", "ID", "NAME", "USER", "RESOURCES", "SUBMITTED", "DURATION", "COST", "STATUS")
 _LEAST_NEEDED_FIRST = ("RESOURCES", "USER", "SUBMITTED")

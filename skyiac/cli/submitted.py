@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING
 
 from skyiac.cli import job_text
 from skyiac.cli.follow import exit_code, follow, say_outcome
-from skyiac.cli.output import Format, is_fancy, note, print_json, printable, say, warn
+from skyiac.cli.output import Format, is_fancy, note, print_json, say, warn
 from skyiac.client.jobs import FAILURES, Job, JobStatus
 from skyiac.errors import SkyiacError
 from skyiac.runtime.ranges import name_jobs
+from skyiac.text import printable
 
 if TYPE_CHECKING:
     from skyiac.client.client import Client

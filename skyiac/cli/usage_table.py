@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from skyiac.cli.job_text import shortened
-from skyiac.cli.output import printable
 from skyiac.client.usage import ClusterUsage, GpuUsage, NodeUsage, RunningJobUsage
+from skyiac.text import printable
 
 _MIN_NAME_WIDTH = 8
 _MAX_JOB_IDS = 4

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from skyiac.cli.names import ClusterName
-from skyiac.cli.output import note, printable, say, warn
+from skyiac.cli.output import note, say, warn
 from skyiac.cli.selectors import nothing_matches, selection_of, with_filters
 from skyiac.client.selection import Selection
 from skyiac.errors import SkyiacError
+from skyiac.text import printable
 
 if TYPE_CHECKING:
     from skyiac.client.cp import Endpoint

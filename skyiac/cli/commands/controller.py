@@ -13,9 +13,10 @@ import typer
 
 from skyiac.cli.commands import hosted_controller
 from skyiac.cli.names import ClusterGlobs
-from skyiac.cli.output import ExitCode, Format, FormatOption, exit_callbacks, note, print_json, printable, say, warn
+from skyiac.cli.output import ExitCode, Format, FormatOption, exit_callbacks, note, print_json, say, warn
 from skyiac.controller.interval import DEFAULT_INTERVAL_SECONDS, INTERVAL_VARIABLE, configured_interval
 from skyiac.errors import SkyiacError
+from skyiac.text import printable
 
 if TYPE_CHECKING:
     from skyiac.state.store import Store

@@ -10,8 +10,9 @@ import typer
 
 from skyiac.cli.clusters import duration
 from skyiac.cli.names import StackGlobs
-from skyiac.cli.output import Format, FormatOption, note, print_json, print_table, printable, warn
+from skyiac.cli.output import Format, FormatOption, note, print_json, print_table, warn
 from skyiac.cli.previews import money
+from skyiac.text import printable
 
 if TYPE_CHECKING:
     from skyiac.deploy.costs.spend import Spend

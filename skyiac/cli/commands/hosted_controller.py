@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from skyiac.cli.output import YesOption, note, printable, say
+from skyiac.cli.output import YesOption, note, say
 from skyiac.cli.overrides import ConfigOption, variables_of
 from skyiac.controller.hosted.stack import STACK
+from skyiac.text import printable
 
 if TYPE_CHECKING:
     from skyiac.state.store import Store

@@ -9,8 +9,9 @@ from typing import Annotated
 
 import typer
 
-from skyiac.cli.output import printable, say
+from skyiac.cli.output import say
 from skyiac.errors import SkyiacError
+from skyiac.text import printable
 
 _STARTERS = Path(__file__).parent.parent / "starters"
 _SCHEMAS = ".skyiac-schemas"

@@ -8,8 +8,9 @@ import typer
 
 from skyiac.cli.commands.deploy import AllowLossOption, DownOption, IdleOption
 from skyiac.cli.names import cluster_names
-from skyiac.cli.output import YesOption, confirm, note, printable, say, warn
+from skyiac.cli.output import YesOption, confirm, note, say, warn
 from skyiac.errors import SkyiacError
+from skyiac.text import printable
 
 _DEFAULT_IDLE_MINUTES = 5
 

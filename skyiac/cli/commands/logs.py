@@ -11,12 +11,13 @@ from typer.core import TyperCommand
 from skyiac.cli.follow import exit_code, follow, print_log, say_outcome
 from skyiac.cli.job_text import summary
 from skyiac.cli.names import ClusterName
-from skyiac.cli.output import ExitCode, note, printable
+from skyiac.cli.output import ExitCode, note
 from skyiac.cli.selectors import JobsArgument, nothing_matches, selection_of, with_filters
 from skyiac.client.client import Client
 from skyiac.client.jobs import Job, JobStatus
 from skyiac.client.selection import Selection
 from skyiac.errors import SkyiacError
+from skyiac.text import printable
 
 if TYPE_CHECKING:
     from skyiac.deploy.job_records.saved_client import SavedClient

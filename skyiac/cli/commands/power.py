@@ -10,7 +10,8 @@ import typer
 
 from skyiac.cli.commands.deploy import AllowLossOption, RetryOption
 from skyiac.cli.names import cluster_names
-from skyiac.cli.output import YesOption, confirm, exit_callbacks, note, printable, say
+from skyiac.cli.output import YesOption, confirm, exit_callbacks, note, say
+from skyiac.text import printable
 
 _Patterns = Annotated[
     list[str],

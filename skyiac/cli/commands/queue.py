@@ -12,11 +12,12 @@ import typer
 
 from skyiac.cli import job_text
 from skyiac.cli.names import ClusterName
-from skyiac.cli.output import Format, FormatOption, note, print_json, printable, say, warn
+from skyiac.cli.output import Format, FormatOption, note, print_json, say, warn
 from skyiac.cli.queue_table import render
 from skyiac.cli.selectors import JobsArgument, selection_of, with_filters
 from skyiac.client.jobs import Job, JobStatus, Sweep
 from skyiac.client.selection import Selection
+from skyiac.text import printable
 
 if TYPE_CHECKING:
     from skyiac.client.client import Client

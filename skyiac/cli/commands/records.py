@@ -9,9 +9,10 @@ import typer
 
 from skyiac.cli import job_text
 from skyiac.cli.names import ClusterGlobs
-from skyiac.cli.output import Format, FormatOption, note, printable, say, warn
+from skyiac.cli.output import Format, FormatOption, note, say, warn
 from skyiac.cli.selectors import with_filters
 from skyiac.client.selection import Selection
+from skyiac.text import printable
 
 if TYPE_CHECKING:
     from skyiac.deploy.job_records.listing import Listing

@@ -8,8 +8,9 @@ import typer
 
 from skyiac.cli.clusters import print_clusters
 from skyiac.cli.names import ClusterGlobs
-from skyiac.cli.output import ExitCode, Format, FormatOption, note, print_json, print_table, printable, warn
+from skyiac.cli.output import ExitCode, Format, FormatOption, note, print_json, print_table, warn
 from skyiac.errors import SkyiacError
+from skyiac.text import printable
 
 if TYPE_CHECKING:
     from skyiac.controller.status import ClusterStatus

@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
-from skyiac.cli.output import ExitCode, Format, FormatOption, print_json, printable, say, styled
+from skyiac.cli.output import ExitCode, Format, FormatOption, print_json, say, styled
 from skyiac.errors import SkyiacError
+from skyiac.text import printable
 
 catalog_app = typer.Typer(help="Work with the rate card.", no_args_is_help=True, rich_markup_mode=None)
 

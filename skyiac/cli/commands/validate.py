@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from skyiac.cli.output import ExitCode, print_json, printable
+from skyiac.cli.output import ExitCode, print_json
 from skyiac.cli.overrides import with_overrides
 from skyiac.compiler.overrides import Overrides
+from skyiac.text import printable
 
 if TYPE_CHECKING:
     from skyiac.loader.validation import Verdict
