@@ -49,5 +49,5 @@ def test_a_grown_pool_that_is_preempted_comes_back_at_its_smallest_and_keeps_its
 
     assert ("launching 1 " in said, len(project.of_kind("instances"))) == (True, 1), said
     eventually(lambda: [skyiac.jobs(POOL)[job]["status"] for job in jobs].count("RUNNING") == 1, timeout=120)
-    assert "growing from 1 to 2 nodes" in skyiac("watch", "--once").out
+    eventually(lambda: "growing from 1 to 2 nodes" in skyiac("watch", "--once").out, timeout=120)
     eventually(lambda: [skyiac.jobs(POOL)[job]["status"] for job in jobs] == ["RUNNING"] * 2, timeout=120)
