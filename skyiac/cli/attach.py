@@ -1,6 +1,5 @@
 """Follows the job of an `up` through preemptions and stages. `lifecycle.attached` decides what comes after it."""
 
-from collections.abc import Sequence
 from contextlib import nullcontext
 
 from skyiac.cli.controller import leave_to_controller
@@ -37,7 +36,7 @@ def attach_when_launched(store: Store, name: str) -> int:
     say(f"Cluster {name} is up." if isinstance(phase_of(state), Up) else f"Cluster {name} was launched.")
     if state.own_jobs or state.required_record.outcome:  # A cluster that is removed has only the latter.
         return attach(store, state.id, state.required_record)
-    leave_running(store, [name])
+    release_autostop(store, [name])
     return ExitCode.OK
 
 
@@ -56,11 +55,6 @@ def _follow(store: Store, stack: StackId, *, deletes: bool) -> int:
             if attached.deletes_record(latest.summary, phase_of(latest), deletes=deletes):
                 _delete(store, stack)
             return code_of(latest.record.outcome)
-
-
-def leave_running(store: Store, names: Sequence[str]) -> None:
-    """Detaches from clusters, which lets their autostop fire."""
-    release_autostop(store, names)
 
 
 def _follow_one_queue(store: Store, state: StackState, *, deletes: bool) -> int:

@@ -163,10 +163,11 @@ def up(
 ) -> int:
     """Preview, ask, apply, then follow the job. It exits with the job's status."""
     from skyiac.cli.applying import show_and_apply
-    from skyiac.cli.attach import attach, attach_when_launched, leave_running
+    from skyiac.cli.attach import attach, attach_when_launched
     from skyiac.cli.billing import BillingSummary
     from skyiac.cli.pending import say_pending
     from skyiac.cli.progress import Display
+    from skyiac.deploy.apply.autostop import release_autostop
     from skyiac.deploy.preview.draft import Request
     from skyiac.deploy.preview.proposal import propose
     from skyiac.deploy.saved_plans.load import reopen
@@ -201,7 +202,7 @@ def up(
             return attach_when_launched(store, name)
         say_pending(name, reason)
     if is_detached or not any(result.jobs.values()):
-        leave_running(store, list(result.jobs))
+        release_autostop(store, list(result.jobs))
         return ExitCode.OK
     cluster_stack = proposal.stacks[-1].desired  # Its disks come before it.
     return attach(store, cluster_stack.stack, cluster_stack.record)
