@@ -8,6 +8,10 @@ from skyiac.lifecycle.actions import Cause, Launch, RecordProgress, Remove, Shut
 from skyiac.state.queued_launch import QueuedLaunch
 from skyiac.state.record import Record
 
+SAVE_RETRY_SECONDS = 600
+"""How long an unattended removal tries to save a cluster that bills meanwhile."""
+_SPACED_RETRIES = 2
+
 
 def after_progress(record: Record, action: RecordProgress) -> Record:
     outcome = action.outcome and action.outcome.value
@@ -27,8 +31,19 @@ def after_shutdown(record: Record, action: Shutdown) -> Record:
         outcome=action.outcome and action.outcome.value,
         rest="down" if isinstance(action, Remove) else "stop",
         attempts=0,
+        failed_saves=0,
         queued=None,
     )
+
+
+def after_failed_save(record: Record, now: float) -> Record:
+    """Counts only failures that are minutes apart, so that neither quick rounds nor one late round use up the time."""
+    is_counted = not record.failed_saves or abs(now - record.save_failed_at) >= SAVE_RETRY_SECONDS / _SPACED_RETRIES
+    return replace(record, failed_saves=record.failed_saves + 1, save_failed_at=now) if is_counted else record
+
+
+def is_save_given_up(record: Record) -> bool:
+    return record.failed_saves > _SPACED_RETRIES
 
 
 def after_deletion(record: Record) -> Record:

@@ -72,6 +72,9 @@ class Record:
     """Digests of the remotes of the file's git repository, by which another machine recognises a clone of it."""
     wakes: int = 0
     """How often its head has been started only to save its jobs."""
+    failed_saves: int = 0
+    """How many spaced tries to save it for its removal have failed, where it cannot be switched off meanwhile."""
+    save_failed_at: float = 0.0
     limits: dict[str, float] = field(default_factory=dict)
     """`policy.total` and `policy.per_user` at the last `up`, which bind whoever launches it later."""
     resize: ResizeRecord | None = None

@@ -26,6 +26,7 @@ from skyiac.deploy.leftovers import clear_after_deletion
 from skyiac.deploy.preview.removal import Removal, plan_removal_without_key, plan_removals
 from skyiac.deploy.steps import EventRelay
 from skyiac.errors import SkyiacError
+from skyiac.lifecycle.records import SAVE_RETRY_SECONDS
 from skyiac.loader.project import load_project
 from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.cloud_errors import explained_by
@@ -56,15 +57,12 @@ class Teardown:
         return Preview(tuple(removal.preview for removal in self.removals))
 
     def destroy_all(self, allow_loss: Collection[str] = (), ask: MayLose | None = None) -> None:
-        """A cluster whose jobs cannot be saved is kept, unless `allow_loss` names it or `ask` agrees.
-
-        With nobody to ask, one is deleted all the same if its preview said so.
-        """
+        """A cluster whose jobs cannot be saved is kept, unless `allow_loss` names it or `ask` agrees."""
         _refuse_volumes_in_use(self.store, [each.state for each in self.removals])  # Again, after the confirmation.
 
         def destroy_or_keep(removal: Removal) -> UnsavedError | None:
             def may_lose(problem: str) -> bool:
-                return removal.state.id.name in allow_loss or (ask(problem) if ask else removal.may_lose)
+                return removal.state.id.name in allow_loss or (ask is not None and ask(problem))
 
             try:
                 self._destroy(removal, may_lose)
@@ -143,6 +141,7 @@ def save_and_destroy(
     may_lose: MayLose = lambda problem: True,
     *,
     is_autodown: bool = False,
+    retry_seconds: float = 0,
 ) -> None:
     """If the save fails and `may_lose` refuses, the cluster is switched off instead, where it can be.
 
@@ -152,7 +151,7 @@ def save_and_destroy(
     if is_halted := isinstance(outlook, Halted):
         note_deleting(store.backend, state)  # Or the controller would recover it after a kill.
     try:
-        saved = preserve(store, state, locks, outlook, may_lose)
+        saved, outlook = preserve(store, state, locks, outlook, may_lose, retry_seconds=retry_seconds)
     except UnsavedError as error:
         fate = _keep(store, locks.read(state.id), locks, outlook, is_autodown=is_autodown)
         raise UnsavedError(state.id, error.problem, fate) from None
@@ -175,7 +174,9 @@ def _keep(store: Store, state: StackState, locks: Locks, outlook: Outlook, *, is
         is_off = switch_off(store, state, locks, replace(record, rest="down") if is_autodown else record)
     if is_off:
         return "is switched off, and its disks are kept"
-    return "is kept" if state.summary.hourly == 0 else "is kept, and may still bill"
+    if (hourly := state.summary.hourly) is None or state.is_stopped:
+        return "is kept, and may still bill"
+    return f"is kept, and bills ${hourly:,.2f}/h" if hourly else "is kept"
 
 
 def destroy(store: Store, state: StackState, locks: Locks) -> None:
@@ -192,18 +193,16 @@ def destroy(store: Store, state: StackState, locks: Locks) -> None:
 
 
 def destroy_if_exists(store: Store, stack: StackId) -> None:
-    """For `up --down`. The preview has warned of a cluster that can neither be switched off nor stop itself."""
+    """For `up --down`. A cluster that can neither be switched off nor stop itself goes even if its saves fail."""
     with ExitStack() as held:
         locks = Locks(store, held)
         if (state := locks.read(stack)).exists:
             outlook = outlook_for(store, state)
             outlook = Readable() if isinstance(outlook, Silent) else outlook  # It answered a moment ago.
             report_loss(store, state, outlook)
-
-            def would_bill_on(problem: str) -> bool:
-                return bills_until_deleted(state) and state.summary.autostop is None
-
-            save_and_destroy(store, state, locks, outlook, would_bill_on, is_autodown=True)
+            bills_on = bills_until_deleted(state) and state.summary.autostop is None
+            seconds = SAVE_RETRY_SECONDS if bills_on else 0
+            save_and_destroy(store, state, locks, outlook, lambda _: bills_on, is_autodown=True, retry_seconds=seconds)
 
 
 def _explain_no_match(store: Store, kind: Kind, pattern: str) -> str:

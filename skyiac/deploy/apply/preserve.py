@@ -1,5 +1,6 @@
 """Saves a cluster's jobs and logs before its head is deleted or switched off, by whichever way is open."""
 
+import time
 from collections.abc import Callable
 
 from skyiac.deploy.apply.switch import HEAD_GONE
@@ -8,6 +9,7 @@ from skyiac.deploy.job_records.outlook import Halted, Lost, Outlook, Printed, Re
 from skyiac.deploy.job_records.save import find_saved, save, save_parts
 from skyiac.deploy.job_records.saved_queue import SavedQueue
 from skyiac.errors import SkyiacError
+from skyiac.lifecycle.backoff import backoff
 from skyiac.state.backend import StackId
 from skyiac.state.context import Event
 from skyiac.state.job_catalog import queue_of
@@ -30,26 +32,35 @@ class UnsavedError(SkyiacError):
 
 
 def preserve(
-    store: Store, state: StackState, locks: Locks, outlook: Outlook, may_lose: MayLose, removal: Record | None = None
-) -> SavedQueue | None:
-    """Returns the best record that there is. `state` is out of date afterwards if the head was `Halted`.
+    store: Store,
+    state: StackState,
+    locks: Locks,
+    outlook: Outlook,
+    may_lose: MayLose,
+    removal: Record | None = None,
+    *,
+    retry_seconds: float = 0,
+) -> tuple[SavedQueue | None, Outlook]:
+    """Returns the best record that there is, and the outlook: `Lost` after a failure, so that the backup is kept.
 
     What is lost already is only reported. `may_lose` decides about what another try might still save.
+    `state` is out of date afterwards if the head was `Halted`.
     """
     try:
         if isinstance(outlook, Readable):
-            return _save_twice(store, state)
+            return _save_with_retries(store, state, retry_seconds), outlook
         if isinstance(outlook, Printed):
-            return save_parts(store, state, iter(outlook.parts))
+            return save_parts(store, state, iter(outlook.parts)), outlook
         if isinstance(outlook, Halted):
-            return save_from_halted(store, state, locks, removal)
+            return save_from_halted(store, state, locks, removal), outlook
     except SkyiacError as error:
         store.context.interrupt.check()
         problem = f"{describe_loss(store, state)} could not be saved: {error.message}"
         if error.code != HEAD_GONE and not may_lose(f"{state.id}: {problem}"):
             raise UnsavedError(state.id, problem) from None
         _warn(store, state, problem)
-    return find_saved(store, state) if state.is_cluster else None
+        outlook = Lost(error.message)
+    return find_saved(store, state) if state.is_cluster else None, outlook
 
 
 def report_loss(store: Store, state: StackState, outlook: Outlook) -> None:
@@ -74,12 +85,21 @@ def save_before_stop(store: Store, state: StackState, record: Record) -> None:
         save_early(store, state, stopped_by=record.run)
 
 
-def _save_twice(store: Store, state: StackState) -> SavedQueue:
-    try:
-        return save(store, state)
-    except SkyiacError:
-        store.context.interrupt.check()
-        return save(store, state)  # The link may have dropped.
+def _save_with_retries(store: Store, state: StackState, seconds: float) -> SavedQueue:
+    """Tries at least twice, since the link may have dropped."""
+    deadline, failures = time.monotonic() + seconds, 0
+    while True:
+        try:
+            return save(store, state)
+        except SkyiacError as error:
+            store.context.interrupt.check()
+            if (left := deadline - time.monotonic()) <= 0 and failures:
+                raise
+            if failures == 1:
+                until = f"it is deleted if that still fails in {left / 60:.0f} minutes"
+                _warn(store, state, f"its jobs and logs could not be saved: {error.message}; {until}")
+        failures += 1
+        store.context.interrupt.sleep(min(backoff(failures, 1), left))
 
 
 def _warn(store: Store, state: StackState, message: str) -> None:

@@ -33,7 +33,7 @@ def save_before_update(
         outlook = Lost("its head is off, and cannot be started")
     report_loss(store, state, outlook)
     is_allowed = bool({each.desired.stack.name, *(change.name for change in risky)} & set(allow_loss))
-    saved = preserve(store, state, proposal.locks, outlook, lambda problem: is_allowed)
+    saved, _ = preserve(store, state, proposal.locks, outlook, lambda problem: is_allowed)
     return _previewed_again(proposal, each, allow_loss) if isinstance(outlook, Halted) else each, saved
 
 

@@ -60,6 +60,7 @@ def desired_from_state(store: Store, state: StackState, plan: Plan) -> DesiredSt
             attempts=0,
             queue_lost_at=None,
             wakes=0,
+            failed_saves=0,
             queued=None,
         ),
         plan=plan,

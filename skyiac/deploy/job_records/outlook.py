@@ -10,7 +10,7 @@ from skyiac.client.status_report import StatusReport
 from skyiac.compiler.plan import AutostopPlan
 from skyiac.compiler.targets import target_named
 from skyiac.components.targets import resources_for
-from skyiac.deploy.clusters.agents import ask_agent
+from skyiac.deploy.clusters.agents import ask_agent, ask_all
 from skyiac.deploy.clusters.connection import connection_of
 from skyiac.deploy.clusters.observe import observe_after
 from skyiac.deploy.job_records.save import find_saved
@@ -80,6 +80,8 @@ def outlook_for(store: Store, state: StackState, answer: Answer = NOT_ASKED) -> 
         return _while_off(state)
     if isinstance(nodes, Nodes) and nodes.is_head_lost:
         return Lost("its head no longer exists")
+    if isinstance(ask_all([connection_of(store, state)], quick=True).get(state.id.name), AgentInfo):
+        return Readable()  # The link had dropped only for a moment.
     return Silent(f"its head does not answer ({answer.message})")
 
 

@@ -26,6 +26,8 @@ _BY_WATCH = (
     "voids",
     "outcome",
     "has_other_jobs",
+    "failed_saves",
+    "save_failed_at",
     "queue_lost_at",
     "attempts",
     "tried_at",

@@ -11,9 +11,7 @@ from skyiac.deploy.job_records.outlook import (
     Halted,
     Lost,
     Outlook,
-    Readable,
     Saved,
-    bills_until_deleted,
     describe_loss,
     outlook_for,
 )
@@ -33,8 +31,6 @@ class Removal:
     preview: StackPreview
     outlook: Outlook
     """How its jobs and logs are saved first."""
-    may_lose: bool = False
-    """Whether the preview says that it is deleted even if that fails."""
 
 
 def plan_removals(
@@ -76,14 +72,12 @@ def _given_up(state: StackState, reason: str) -> Outlook:
 
 
 def _removal(store: Store, state: StackState, preview: StackPreview, outlook: Outlook) -> Removal:
-    notes, may_lose = [], isinstance(outlook, Readable) and bills_until_deleted(state)
+    notes = []
     if isinstance(outlook, Lost):
         notes.append(f"it loses {describe_loss(store, state)}: {outlook.reason}")
     elif isinstance(outlook, Halted):
         notes.append("its head is started first, to save its jobs and logs, and bills for some minutes")
-    elif may_lose:
-        notes.append("it bills until it is deleted, so it is deleted even if its jobs and logs cannot be saved")
-    return Removal(state, replace(preview, notes=(*preview.notes, *notes)), outlook, may_lose)
+    return Removal(state, replace(preview, notes=(*preview.notes, *notes)), outlook)
 
 
 def _preview(state: StackState, answer: Answer, reasons: tuple[str, ...]) -> StackPreview:
