@@ -9,6 +9,7 @@ from skyiac.compiler.hosted import HOSTED_CONTROLLER
 from skyiac.compiler.plan import JobPlan, Plan, Upload
 from skyiac.deploy import restore_directory, uploads
 from skyiac.deploy.apply.new_head import end_replaced_queue, may_restart_blank, stage_queue
+from skyiac.deploy.apply.switch import is_of_worker
 from skyiac.deploy.preview.engine_preview import StackProposal
 from skyiac.engine.stack import Stack
 from skyiac.errors import SkyiacError
@@ -78,11 +79,11 @@ def _may_send(each: StackProposal, plan: Plan) -> list[Upload]:
 
 def _has_files(each: StackProposal, plan: Plan) -> bool:
     """Whether the head stays, and its buckets, and it was given this plan's work."""
-    worker = f"{plan.physical_name}-worker-"
-    changes = [change for change in each.preview.changes if not change.name.startswith(worker)]
     is_rerun = each.desired.reruns != each.state.inputs_of(JOB).get("reruns", 0)
-    is_submitted = _was_submitted(each.state, plan) and not is_rerun
-    return is_submitted and all(one.op == "update" and one.type != BUCKET for one in changes)
+    if is_rerun or not (each.state.record and _was_submitted(each.state, plan)):
+        return False
+    changes = (change for change in each.preview.changes if not is_of_worker(each.state, change.name))
+    return all(change.op == "update" and change.type != BUCKET for change in changes)
 
 
 def _was_submitted(state: StackState, plan: Plan) -> bool:

@@ -65,6 +65,11 @@ class Workload(Frozen):
         template: Manifest = self.manifests[-1]["spec"]["template"]
         return template
 
+    def scaled_to(self, replicas: int) -> "Workload":
+        *others, stateful_set = self.manifests
+        scaled = stateful_set | {"spec": stateful_set["spec"] | {"replicas": replicas}}
+        return self.model_copy(update={"manifests": (*others, scaled)})
+
 
 class Storage(Frozen):
     namespace: str
@@ -91,8 +96,7 @@ def workload_in(plan: StackPlan) -> Workload:
         for rank in range(count, plan.pool.max_nodes)
     }
     used = (each for each in others if (each["kind"], each["metadata"]["name"]) not in unused)
-    scaled = stateful_set | {"spec": stateful_set["spec"] | {"replicas": count}}
-    return workload.model_copy(update={"manifests": (*used, scaled)})
+    return workload.model_copy(update={"manifests": (*used, stateful_set)}).scaled_to(count)
 
 
 def storage_in(plan: StackPlan) -> Storage:

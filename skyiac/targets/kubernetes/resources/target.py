@@ -30,7 +30,7 @@ class KubernetesResources(TargetResources):
         place = {"context": context, "namespace": workload.namespace}
         reserved = {"namespace": workload.namespace, "objects": _names(workload.manifests), "cluster": workload.name}
         objects = Objects(context, owner, reserved)
-        scaled = _without_pods(workload) if plan.stopped else workload
+        scaled = workload.scaled_to(0) if plan.stopped else workload
         stateful_set = _register(scaled, objects, secret_data(plan, owner, objects), volumes.values())
 
         revision = revision_of(workload)
@@ -120,12 +120,6 @@ def _host_path(storage: Storage, context: str, owner: ResourceOwner, *, retain: 
 
 def _names(manifests: Sequence[Manifest]) -> list[str]:
     return [f"{manifest['kind']}/{manifest['metadata']['name']}" for manifest in manifests]
-
-
-def _without_pods(workload: Workload) -> Workload:
-    *others, stateful_set = workload.manifests
-    scaled = stateful_set | {"spec": stateful_set["spec"] | {"replicas": 0}}
-    return workload.model_copy(update={"manifests": (*others, scaled)})
 
 
 def _register(
