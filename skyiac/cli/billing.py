@@ -105,5 +105,6 @@ def _line(state: StackState, hourly: float | None) -> str:
             "removes" if autostop.down else "stops",
             ", busy or not" if autostop.is_time_limit else " idle",
         )
-        rate += f", and {verb} itself after {autostop.idle_minutes:g} min{condition}"
+        action = "a running controller removes it" if state.summary.bills_when_halted else f"{verb} itself"
+        rate += f", and {action} after {autostop.idle_minutes:g} min{condition}"
     return f"{subject} bills {rate}. {delete} deletes it."

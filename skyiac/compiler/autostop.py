@@ -56,7 +56,7 @@ def with_autostop(
     if autostop and (why := target.why_no_autostop(plan.model_copy(update={"autostop": autostop}))):
         report = diagnostics.warning if asked_at.file or is_done_by_up else diagnostics.error
         message = f"the cluster cannot end by itself, since {why}: it bills until `skyiac down`"
-        hint = "`up --down` removes it, for as long as that follows the job, even if its logs cannot be saved"
+        hint = "`up --down` removes it when its job has ended"
         report(asked_at, "no-autostop", message, hint)
         autostop = None
     choices = {key: value for key, value in plan.choices.items() if key != CHOICE}

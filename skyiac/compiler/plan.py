@@ -200,7 +200,11 @@ class IdleScripts(Frozen):
     halts_without_head: bool = False
     """Whether a worker halts by itself when its head is gone."""
     halts_when_stalled: bool = False
-    """Whether the cluster halts when its jobs wait for a worker that nobody brings back. Its disks must stay."""
+    """Whether the cluster halts when its jobs wait for a worker that nobody brings back."""
+    wipes_disks: bool = False
+    """Whether the nodes' files end with a halt, which takes an autodown. A stall then runs the `down` hooks too."""
+    needs_controller: bool = False
+    """Whether the nodes bill on when they have halted, until the controller deletes them. That takes an autodown."""
     await_preemption: str | None = None
     """Runs on each node, for as long as it takes: it succeeds when the cloud gives notice of a preemption."""
 

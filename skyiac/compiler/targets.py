@@ -120,7 +120,10 @@ class Target(ABC, Generic[FactsT]):
     def lower_volume(self, request: VolumeRequest[FactsT], diagnostics: Diagnostics) -> LoweredVolume: ...
 
     def why_no_autostop(self, plan: Plan) -> str | None:
-        """Return why the cluster cannot autostop. None promises that `idle_scripts` can stop what the nodes bill."""
+        """Return why the cluster cannot autostop.
+
+        None promises that `idle_scripts` can stop what the nodes bill, or say that this needs the controller.
+        """
         return f"nodes on {plan.placement.cloud} cannot stop themselves"
 
     def idle_scripts(self, plan: Plan) -> IdleScripts | None:

@@ -85,7 +85,7 @@ def _while_launching(plan: PlanSummary, phase: Launching, observation: Observati
     if left := backoff_left(phase, now):
         return Wait(Health.WAITING, f"attempt {phase.attempts} failed", retry_in=left)
     if report := observation.autostop:
-        return _shut_down(plan, phase, report, Cause.AUTOSTOP, report.at)
+        return _after_autostop(plan, phase, report, now)
     if not isinstance(nodes := observation.nodes, Nodes):
         return _without_target(nodes)
     if nodes.have(NodeState.STOPPED):
@@ -99,7 +99,7 @@ def _while_launching(plan: PlanSummary, phase: Launching, observation: Observati
 def _while_up(plan: PlanSummary, phase: Up, observation: Observation, now: float) -> Action:
     agent, nodes = observation.agent, observation.nodes
     if report := observation.autostop:
-        return _shut_down(plan, phase, report, Cause.AUTOSTOP, report.at)
+        return _after_autostop(plan, phase, report, now)
     if isinstance(agent, AgentInfo) and (action := _by_agent(plan, phase, agent, observation.own_jobs, now)):
         return action
     if not isinstance(nodes, Nodes):
@@ -132,7 +132,10 @@ def _by_agent(
 
 
 def _with_nodes_down(plan: PlanSummary, phase: Up, observation: Observation, nodes: Nodes, now: float) -> Action:
-    if _has_finished(phase, observation):
+    has_finished = _has_finished(phase, observation)
+    if plan.bills_when_halted and nodes.has_only_workers and (has_finished or plan.recovery == "NONE"):
+        return _without_head(plan, phase, observation, nodes, now)
+    if has_finished:
         return _after_last_job(plan, phase, observation, nodes, now)
     if nodes.have(NodeState.STOPPED):
         return _leave(plan, nodes, _stopped_outside(nodes))
@@ -145,6 +148,17 @@ def _with_nodes_down(plan: PlanSummary, phase: Up, observation: Observation, nod
     # Not every cluster can stop itself for that.
     fix = f"`skyiac up` with its file repairs it, and `skyiac down {plan.name}` ends it"
     return Wait(Health.STUCK, f"{what}, its `job_recovery` is none, and the rest of it bills on; {fix}")
+
+
+def _without_head(plan: PlanSummary, phase: Up, observation: Observation, nodes: Nodes, now: float) -> Action:
+    """Does the autodown of workers that cannot stop themselves, and whose head is not to come back."""
+    assert plan.autostop
+    outcome = _outcome_of(phase, observation.report.jobs if observation.report else {})
+    if phase.queue_lost_at is None:
+        return RecordProgress(outcome, phase.has_other_jobs, queue_lost_at=now)
+    if now < phase.queue_lost_at + 60 * plan.autostop.idle_minutes:
+        return Wait(Health.WAITING, f"{nodes}, and its workers bill until its autodown is due")
+    return Remove(Cause.NODES_OFF, now, outcome, f"{nodes}, and its workers have no work")
 
 
 def _after_last_job(plan: PlanSummary, phase: Up, observation: Observation, nodes: Nodes, now: float) -> Action:
@@ -192,6 +206,12 @@ def _leave(plan: PlanSummary, nodes: Nodes, message: str) -> Wait:
     if nodes.are_all_off:
         return Wait(Health.INACTIVE, message)
     return Wait(Health.INACTIVE, f"{message}; its remaining nodes still bill, and `skyiac down {plan.name}` ends that")
+
+
+def _after_autostop(plan: PlanSummary, phase: Up | Launching, report: StatusReport, now: float) -> Stop | Remove:
+    if plan.bills_when_halted:  # Even if a full disk has left the report empty, which reads as a stop.
+        return Remove(Cause.AUTOSTOP, now, _outcome_of(phase, report.jobs))
+    return _shut_down(plan, phase, report, Cause.AUTOSTOP, report.at)
 
 
 def _shut_down(

@@ -29,6 +29,8 @@ def _while_up(plan: PlanSummary) -> str | None:
         return f"start the next stage of {plan.name}"
     if plan.pool and plan.pool.is_elastic:
         return f"add and remove the workers of {plan.name}"
+    if plan.bills_when_halted:
+        return f"delete {plan.name} once it is idle"
     if plan.use_spot and plan.recovery != "NONE":
         return f"recover {plan.name} from a preemption"
     if plan.stage or (plan.autostop and plan.autostop.down):

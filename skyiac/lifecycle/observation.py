@@ -61,6 +61,11 @@ class Nodes:
     def is_worker_down(self, number: int) -> bool:
         return self.are_all_off or any(name.endswith(f"-worker-{number}") for name in self.not_running)
 
+    @property
+    def has_only_workers(self) -> bool:
+        """Whether workers run, and the head does not."""
+        return any(map(_is_head, self.not_running)) and not self.are_all_off
+
     def have(self, state: NodeState) -> bool:
         return state in self.not_running.values()
 

@@ -12,6 +12,8 @@ WATCHING = "watching"
 """From a controller that will make another round."""
 LAUNCHING = "launching"
 """From whoever keeps trying to give the cluster the nodes that it lacks."""
+ROUND_SECONDS = 90
+"""Three of a controller's rounds: one that has been silent for longer is not waited for."""
 
 
 def record(directory: AgentDirectory, kinds: Iterable[str]) -> None:

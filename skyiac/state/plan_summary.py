@@ -93,6 +93,8 @@ class PlanSummary:
     report_outlives_head: bool = False
     workers_autostop_alone: bool = False
     """Whether a worker whose head is gone powers off by itself."""
+    bills_when_halted: bool = False
+    """Whether its autodown ends no bill until the controller deletes the nodes."""
     stage: Stage | None = None
     pool: PoolSummary | None = None
 
@@ -138,6 +140,7 @@ class PlanSummary:
             stores_report=bool(scripts.get("mark")),
             report_outlives_head=scripts.get("is_mark_lasting", False),
             workers_autostop_alone=scripts.get("halts_without_head", False),
+            bills_when_halted=scripts.get("needs_controller", False),
             stage=_stage_of(plan) if plan.get("stages") else None,
             pool=PoolSummary.from_json(plan["pool"]) if plan.get("pool") else None,
         )

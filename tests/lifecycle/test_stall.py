@@ -1,25 +1,33 @@
 """A cluster that has stopped itself for lack of a worker or of its head."""
 
+from dataclasses import replace
+
 import pytest
 
+from skyiac.client.jobs import JobStatus
 from skyiac.client.status_report import StatusReport
 from skyiac.compiler.plan import AutostopPlan, IdleScripts
 from skyiac.errors import SkyiacError
-from skyiac.lifecycle.actions import Health, Launch
+from skyiac.lifecycle.actions import Cause, Health, Launch, RecordProgress, Remove
 from skyiac.lifecycle.decide import decide
 from skyiac.lifecycle.observation import NodeState, Observation
 from skyiac.lifecycle.phase import Up
 from skyiac.lifecycle.records import for_launch
 from skyiac.lifecycle.status import describe
-from tests.support.lifecycle import nodes, plan, record
+from tests.support.lifecycle import agent, nodes, plan, record
 
 STOPPED, PREEMPTED, POWERED_OFF, LOST = NodeState
 UP, NOW = Up((1,)), 5000
 STALLED = StatusReport("busy", 1000, {}, missing_workers=(1,))
+SPOT_TPU = {
+    "idle_scripts": IdleScripts(needs_controller=True),
+    "autostop": AutostopPlan(idle_minutes=5, down=True),
+    "use_spot": True,
+}
 
 
 def seen(*states, report=STALLED, **keys):
-    summary = record(plan(idle_scripts=IdleScripts(halts_without_head=True), **keys)).summary
+    summary = record(plan(**{"idle_scripts": IdleScripts(halts_without_head=True)} | keys)).summary
     silent = Observation(SkyiacError("unreachable", "no answer"))
     return summary, UP, silent.with_target(summary, UP, nodes(*states), report, NOW)
 
@@ -47,3 +55,26 @@ def test_a_worker_on_demand_that_is_off_is_started_only_if_its_head_was_lost():
     assert isinstance(decide(*seen(LOST, STOPPED, report=None), NOW), Launch)
     assert decide(*seen(STOPPED, STOPPED, report=None), NOW).health is Health.INACTIVE
     assert decide(*seen(LOST, STOPPED, report=None, use_spot=True), NOW).health is Health.INACTIVE
+
+
+@pytest.mark.parametrize("reported", ["down", "stop"])
+def test_nodes_that_cannot_stop_count_as_billing_until_they_are_deleted(reported):
+    summary, report = record(plan(**SPOT_TPU)).summary, StatusReport(reported, 1000, {1: JobStatus.SUCCEEDED})
+    halted = Observation.of_agent(agent(pid=None, autostop=report))
+    assert decide(summary, UP, halted, NOW) == Remove(Cause.AUTOSTOP, NOW, JobStatus.SUCCEEDED)
+    assert describe(summary, UP, halted)[0] == "UP"
+
+
+@pytest.mark.parametrize("head", [PREEMPTED, LOST])
+@pytest.mark.parametrize(("recovery", "outcome"), [("NONE", None), ("FAILOVER", JobStatus.SUCCEEDED)])
+def test_workers_that_cannot_stop_get_their_autodown_when_no_head_comes_back(head, recovery, outcome):
+    summary, _, observation = seen(head, None, report=None, recovery=recovery, **SPOT_TPU)
+    phase = replace(UP, outcome=outcome)
+    assert decide(summary, phase, observation, NOW) == RecordProgress(outcome, False, NOW)
+    phase = replace(phase, queue_lost_at=NOW)
+    assert decide(summary, phase, observation, NOW + 299).health is Health.WAITING
+    assert isinstance(decide(summary, phase, observation, NOW + 300), Remove)
+
+
+def test_they_are_recovered_instead_while_there_is_work():
+    assert isinstance(decide(*seen(PREEMPTED, None, report=None, **SPOT_TPU), NOW), Launch)

@@ -142,7 +142,7 @@ def test_down_keeps_every_cluster_that_it_cannot_save_unless_that_is_named(skyia
 
     skyiac("down", "*", "-y")
 
-    assert summary(skyiac.json("jobs")) == [("lab", 1, "SUCCEEDED"), ("other", 1, "SUCCEEDED")]
+    assert sorted(summary(skyiac.json("jobs"))) == [("lab", 1, "SUCCEEDED"), ("other", 1, "SUCCEEDED")]
     assert skyiac.clusters() == {}
 
 

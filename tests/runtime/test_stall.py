@@ -25,10 +25,10 @@ def start(tmp_path):
     """Gives a cluster whose job of two nodes runs until its gate opens. It has an autodown, which must not fire."""
     with ExitStack() as running:
 
-        def start(name):
+        def start(name, **scripts):
             (root := tmp_path / name).mkdir()
             target = Target(root)
-            idle = target.idle(down=True, idle_minutes=60) | {"halts_when_stalled": True}
+            idle = target.idle(down=True, idle_minutes=60) | {"halts_when_stalled": True, **scripts}
             cluster = running.enter_context(running_cluster(root, 2, idle=idle))
             cluster.target, cluster.job_gate = target, cluster.gate()
             cluster.until(cluster.submit(cluster.job_gate.wait, num_nodes=2), "RUNNING")
@@ -84,3 +84,15 @@ def test_a_running_job_a_session_and_a_launch_each_hold_it_off(start):
 
     eventually(lambda: all(map(has_halted, clusters)))
     assert running.target.last_report.missing_workers == (1,)
+
+
+def test_nodes_that_cannot_stop_fire_their_autodown_but_only_while_a_controller_watches(start):
+    alone, watched = (start(name, needs_controller=True) for name in ("alone", "watched"))
+    probe(watched.nodes[0], heartbeats=[heartbeats.WATCHING])
+    for cluster in (alone, watched):
+        lose_worker(cluster)
+
+    eventually(lambda: has_halted(watched))
+
+    assert (probe(watched.nodes[0]).autostop.state, alone.target.last_report.state) == ("down", "busy")
+    assert not has_halted(alone)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from skyiac.deploy.apply.preserve import preserve, report_loss
 from skyiac.deploy.apply.switch import is_of_worker
 from skyiac.deploy.changes import Change, Loss
-from skyiac.deploy.job_records.outlook import Halted, Lost, keeps_disk, outlook_for
+from skyiac.deploy.job_records.outlook import Halted, Lost, keeps_disk, outlook_for, stored_report
 from skyiac.deploy.job_records.saved_queue import SavedQueue
 from skyiac.deploy.losses import guard, loss_from
 from skyiac.deploy.preview.engine_preview import StackProposal, preview_all
@@ -26,7 +26,7 @@ def save_before_update(
     risky = [change for change in each.preview.changes if _may_lose_queue(each, change)]
     # Its nodes are used again, but the queue is only in what its head printed.
     is_wiped = isinstance(each.desired.resumes, Removing) and not keeps_disk(state)
-    if not (risky or is_wiped):
+    if not (risky or is_wiped or _was_wiped_by_stall(each)):
         return each, None
     outlook = outlook_for(store, state)
     if isinstance(outlook, Halted) and not may_start_head:
@@ -35,6 +35,15 @@ def save_before_update(
     is_allowed = bool({each.desired.stack.name, *(change.name for change in risky)} & set(allow_loss))
     saved, _ = preserve(store, state, proposal.locks, outlook, lambda problem: is_allowed)
     return _previewed_again(proposal, each, allow_loss) if isinstance(outlook, Halted) else each, saved
+
+
+def _was_wiped_by_stall(each: StackProposal) -> bool:
+    """Whether nodes with no disk have halted for lack of a worker, and so the queue is only in what was printed."""
+    scripts = each.state.cluster_plan.idle_scripts
+    if not (scripts and scripts.wipes_disks and any(change.op == "create" for change in each.preview.changes)):
+        return False
+    report = stored_report(each.state)
+    return report is not None and bool(report.missing_workers)
 
 
 def _may_lose_queue(each: StackProposal, change: Change) -> bool:

@@ -24,8 +24,6 @@ _MIN_IDLE_SECONDS = 3
 _MIN_DELAY, _MAX_DELAY = 0.25, 10
 _MIN_CLOCK_JUMP = 5
 _SESSION_REPORT_SECONDS = 1
-_ROUND_SECONDS = 90
-"""Three of a controller's rounds: one that has been silent for longer is not waited for."""
 _DELETION_SECONDS = 300
 """The longest wait for a controller that has come, and is saving the logs."""
 
@@ -117,8 +115,9 @@ class Autostop:
             if self._policy and left is not None and left <= 0:
                 if self._is_prepared(event := "down" if self._policy["down"] else "stop"):
                     self.state.trigger(self._status_report(event, time.time()))
-            elif stall_left is not None and stall_left <= 0 and self._is_prepared("stop"):
-                self.state.trigger(self._stall.report())
+            elif stall_left is not None and stall_left <= 0 and self._is_prepared(self._stall.event):
+                is_autodown = self._stall.needs_controller
+                self.state.trigger(self._status_report("down", time.time()) if is_autodown else self._stall.report())
         if report := self.state.report:
             self._halt(report)
             return
@@ -169,7 +168,7 @@ class Autostop:
         idle_seconds: float = max(self._policy["idle_minutes"] * 60, _MIN_IDLE_SECONDS)
         due = self.state.idle_since + idle_seconds
         if self._store.facts.get(HOLD):
-            due = max(due, heartbeats.last(self._directory, heartbeats.LAUNCHING) + _ROUND_SECONDS)
+            due = max(due, heartbeats.last(self._directory, heartbeats.LAUNCHING) + heartbeats.ROUND_SECONDS)
         return max(due - time.time(), self._started_at + _MIN_IDLE_SECONDS - clock())
 
     def _has_work(self) -> bool:
@@ -208,5 +207,5 @@ class Autostop:
         if report["state"] != "down" or self._queue.unfinished:
             return False
         silence = report["at"] - heartbeats.last(self._directory, heartbeats.WATCHING)
-        limit = _DELETION_SECONDS if silence <= 0 else _ROUND_SECONDS - silence
+        limit = _DELETION_SECONDS if silence <= 0 else heartbeats.ROUND_SECONDS - silence
         return bool(0 <= time.time() - report["at"] < limit)

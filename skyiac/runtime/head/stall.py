@@ -16,9 +16,14 @@ from skyiac.runtime.wire import Message
 
 class StallTimer:
     def __init__(self, directory: AgentDirectory, settings: Settings, queue: Queue, workers: Sequence[Member]) -> None:
+        idle = settings.idle or {}
+        self.needs_controller = bool(idle.get("needs_controller"))
+        """Whether only a controller can end the bill, by deleting the cluster. A stall then fires the autodown."""
+        self.event = "down" if self.needs_controller or idle.get("wipes_disks") else "stop"
+        """The event whose hooks run first."""
         self._directory = directory
         self._queue = queue
-        self._workers = workers if (settings.idle or {}).get("halts_when_stalled") else ()
+        self._workers = workers if idle.get("halts_when_stalled") else ()
         self._timeout = STALL_LEASES * settings.lease
         self._since: float | None = None
 
@@ -43,6 +48,9 @@ class StallTimer:
         """The time until the cluster is to stop. A client's work, or a try to launch the workers, starts it again."""
         if self._since is None:
             return None
+        silence = time.time() - heartbeats.last(self._directory, heartbeats.WATCHING)
+        if self.needs_controller and silence > heartbeats.ROUND_SECONDS:
+            self.restart()  # Giving up would save nothing, and a controller that comes later may recover it.
         helped_at = max(
             AutostopState(self._directory).idle_since, heartbeats.last(self._directory, heartbeats.LAUNCHING)
         )

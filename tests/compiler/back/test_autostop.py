@@ -80,10 +80,16 @@ def test_it_says_what_is_left_and_warns_when_results_would_be_lost(compiled):
 def test_a_node_that_cannot_halt_is_a_warning_in_a_file_and_a_refusal_as_a_flag(compiled):
     task = "resources: {infra: gcp, accelerators: tpu-v5litepod-4, use_spot: true, autostop: 5}\nrun: go"
     assert (compiled(task).plan.autostop, "no-autostop" in codes(compiled(task))) == (None, True)
-    removed_by_up = compiled(task.replace(", autostop: 5", ""), down=True)
-    assert (removed_by_up.plan.autostop, "nothing-durable" in codes(removed_by_up)) == (None, True)
     with pytest.raises(InvalidInputError, match="bills on"):
         compiled(task, idle_minutes=5)
+
+
+def test_the_autodown_of_a_spot_tpu_says_that_it_needs_the_controller(compiled):
+    removed = compiled("resources: {infra: gcp, accelerators: tpu-v5litepod-4, use_spot: true}\nrun: go", down=True)
+    scripts = removed.plan.idle_scripts
+    assert (removed.plan.autostop.down, scripts.needs_controller, scripts.halt) == (True, True, "")
+    assert any("needs a running controller: it bills in full" in each.message for each in removed.diagnostics)
+    assert "nothing-durable" in codes(removed)
 
 
 def test_a_spot_cluster_falls_back_only_to_what_costs_no_more(compiled):

@@ -51,6 +51,24 @@ def test_a_controller_saves_an_autodown_from_the_live_head_and_starts_no_vm(skyi
     assert skyiac("logs", "train").out.count("kept\n") == 2
 
 
+def test_a_spot_tpu_outlasts_failed_saves_and_is_then_saved_and_deleted_by_the_controller(skyiac, project):
+    resources = {"infra": "gcp", "accelerators": "tpu-v6e-1", "use_spot": True}
+    skyiac.write("train.yaml", {"resources": resources, "run": "echo kept"})
+    assert "needs a running controller" in skyiac("up", "train.yaml", "-y", "-d", "--down").err
+    eventually(lambda: "its autodown has fired" in (skyiac.clusters()["train"]["details"] or ""), timeout=120)
+    price = skyiac.clusters()["train"]["hourly_cost"]
+    assert price > 0
+
+    with unwritable_records(skyiac):
+        refusal = skyiac("down", "train", "-y", code=1).err
+        assert f"is kept, and bills ${price:.2f}/h" in refusal
+        assert "--allow-loss train" in refusal
+        assert "is kept for 10 minutes" in skyiac("watch", "--once", code=1).text
+
+    assert "its job SUCCEEDED, and it is removed" in skyiac("watch", "--once").out
+    assert (skyiac("logs", "train").out, project.resources) == ("kept\n", {})
+
+
 def printed(skyiac, text):
     eventually(lambda: skyiac("logs", "train", "--no-follow", code=None).out.count(text) == 2, timeout=180)
 

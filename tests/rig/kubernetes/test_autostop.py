@@ -62,9 +62,7 @@ def test_a_down_that_cannot_save_ends_the_pods_and_keeps_their_disks(user, kube)
     assert (user("logs", "lab").out, kube.objects("pvc")) == ("kept\n", [])
 
 
-@pytest.mark.full
-def test_pods_with_autostop_end_when_their_jobs_wait_for_a_worker_and_a_controller_resumes_them(user, kube):
-    run = "((SKYIAC_ATTEMPT > 1)) && exec echo resumed; sleep 1000"
+def stall(user, kube, run):
     user("up", user.write("pair.yaml", {"num_nodes": 2, "run": run}), "-y", "-d", "-i", "60", "--down")
     user.await_status("pair", 1, "RUNNING")
     agent = "/skyiac/state/agent"
@@ -72,6 +70,23 @@ def test_pods_with_autostop_end_when_their_jobs_wait_for_a_worker_and_a_controll
     kube.kubectl("exec", "pair-0", "--", "sh", "-c", SHORT_LEASE.format(agent=agent))
     eventually(lambda: not kube.objects("pods"), timeout=180)
 
+
+@pytest.mark.full
+def test_pods_with_autostop_end_when_their_jobs_wait_for_a_worker_and_a_controller_resumes_them(user, kube):
+    stall(user, kube, "((SKYIAC_ATTEMPT > 1)) && exec echo resumed; sleep 1000")
+
     assert "its jobs waited for worker 1" in user.clusters("--refresh")["pair"]["details"]
     assert "it is up" in user("watch", "--once").out
     assert user("logs", "pair").out.count("resumed") == 2
+
+
+@pytest.mark.full
+def test_pods_with_no_disk_end_then_too_and_their_job_is_run_again_and_its_log_kept(user, kube):
+    user.write(".skyiac.yaml", config_for_small_node(high_availability={"storage_class_name": ""}))
+    stall(user, kube, "echo begun; sleep 1000")
+
+    assert "its jobs waited for worker 1" in user.clusters("--refresh")["pair"]["details"]
+    assert "it is up" in user("watch", "--once").out
+    user.await_status("pair", 1, "RUNNING")
+    (earlier,) = [job for job in user.json("jobs") if job["status"] != "RUNNING"]
+    assert "begun" in user("logs", f"pair@{earlier['cluster_id']}", 1, code=None).out

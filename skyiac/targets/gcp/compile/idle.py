@@ -56,11 +56,18 @@ def why_not_stoppable(plan: Plan) -> str | None:
     return "Google cannot restart a spot TPU, and it bills on when it is powered off" if is_spot_tpu else None
 
 
+def why_no_autostop(plan: Plan) -> str | None:
+    why, is_removed = why_not_stoppable(plan), plan.autostop and plan.autostop.down
+    return f"{why}, so only autodown (`--down`) can be had" if why and not is_removed else None
+
+
 def idle_scripts(plan: Plan) -> IdleScripts | None:
     node, is_spot = _node_of(plan), plan.placement.use_spot
     if node.tpu_runtime:
         if not (plan.autostop or is_spot):
             return None
+        if plan.autostop and is_spot:
+            return IdleScripts(mark=_python(_PUT), halts_when_stalled=True, needs_controller=True)
         return IdleScripts(mark=_python(_PUT), halt=_python(_STOP_TPU), halts_when_stalled=plan.autostop is not None)
     scripts = power_off_scripts(plan, _python(_PUT), wipes_disks=bool(node.instance_disks))
     if scripts and is_spot:
@@ -70,6 +77,8 @@ def idle_scripts(plan: Plan) -> IdleScripts | None:
 
 def what_halting_leaves(plan: Plan) -> str:
     node = _node_of(plan)
+    if node.tpu_runtime and plan.placement.use_spot:
+        return "a spot TPU cannot stop itself, so this needs a running controller: it bills in full"
     if node.tpu_runtime:
         monthly = (plan.cost.while_stopped or 0) * HOURS_PER_MONTH
         how = "its TPUs stop themselves, for which their service account needs the permission tpu.nodes.stop"

@@ -88,7 +88,7 @@ class Gcp(Target[GcpFacts]):
         return storage.lower_disk_file(request, diagnostics)
 
     def why_no_autostop(self, plan: Plan) -> str | None:
-        return idle.why_not_stoppable(plan)
+        return idle.why_no_autostop(plan)
 
     def idle_scripts(self, plan: Plan) -> IdleScripts | None:
         return idle.idle_scripts(plan)

@@ -52,7 +52,9 @@ def idle_scripts(plan: Plan) -> IdleScripts | None:
         store = _patch(config_map, json.dumps({"data": {QUEUE_KEY: ""}}))
         steps.append(f"{print_queue(QUEUE_KEY)} {_MOST_QUEUE_BYTES} | {store} || :")
     halt = "\n".join([*steps, scale])
-    return IdleScripts(mark=mark, halt=halt, is_mark_lasting=True, halts_when_stalled=workload.disk is not None)
+    return IdleScripts(
+        mark=mark, halt=halt, is_mark_lasting=True, halts_when_stalled=True, wipes_disks=workload.disk is None
+    )
 
 
 def workload_with_autostop(plan: Plan) -> Workload:
