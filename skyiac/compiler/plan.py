@@ -236,6 +236,74 @@ class PoolPlan(Frozen):
         return Cost(**{name: share(whole) for name, whole in self.max_cost})
 
 
+class ProbePlan(Frozen):
+    """The request that tells whether a replica is ready. Its texts may hold `${NAME}` for a secret of the service."""
+
+    path: str = "/"
+    body: str | None = None
+    """JSON text, which makes it a POST."""
+    headers: dict[str, str] = Field(default_factory=dict)
+    timeout: float = 15
+    interval: float = 10
+    initial_delay: float = 1200
+    """How long a replica may take to pass for the first time."""
+    failure_timeout: float = 180
+    """How long one that has passed may keep failing."""
+
+
+class ScalingPlan(Frozen):
+    """How many replicas a service has, and how many of them are on demand."""
+
+    min_replicas: int = 1
+    max_replicas: int = 1
+    target_qps: float | dict[str, float] | None = None
+    """Requests a second for each replica, or those for each replica by its accelerator, as `NAME:COUNT`."""
+    target_in_flight: float | None = None
+    overprovision: int = 0
+    upscale_delay: float = 300
+    downscale_delay: float = 1200
+    base_on_demand: int = 0
+    dynamic_on_demand: bool = False
+    spreads_spot: bool = False
+
+
+class ServicePlan(Frozen):
+    """Makes a cluster the front of a service. Each replica is a cluster of its own, made from one of `templates`."""
+
+    port: int
+    """The front's."""
+    probe: ProbePlan = ProbePlan()
+    scaling: ScalingPlan = ScalingPlan()
+    balancing: Literal["least_load", "round_robin", "instance_aware_least_load"] = "least_load"
+    update: Literal["rolling", "blue_green"] = "rolling"
+    has_token: bool = True
+    has_tls: bool = False
+    stream_timeout: float = 120
+    queue_timeout: float = 600
+    """How long a request waits for a replica."""
+    templates: tuple["Plan", ...]
+    """A replica at each placement that was approved, the preferred first. On-demand fallbacks follow the spot ones."""
+    max_at_once: int | None = None
+    """The most replicas that can exist together, if their hosts or a fixed port limit that."""
+    min_cost: Cost
+    """The cost of the front and the replicas together, at the fewest replicas."""
+    max_cost: Cost
+
+
+class ReplicaPlan(Frozen):
+    """Makes a cluster a replica of a service. In a template, `id` and `version` are 0."""
+
+    service: str
+    owner: str
+    """The physical name of the service's front."""
+    id: int = 0
+    version: int = 0
+    port: int
+    """The one of the plan's `ports` to which the front connects."""
+    has_gateway: bool = True
+    """Whether that port is a gateway that admits only the front, and not the server itself."""
+
+
 class PolicyEdit(Frozen):
     """A value that policy code changed."""
 
@@ -292,6 +360,8 @@ class Plan(StackPlan):
     """The index of the current stage."""
     pool: PoolPlan | None = Field(None, exclude_if=lambda pool: pool is None)
     """Set if its workers are disposable. `placement` and `cost` are those of the size that it has."""
+    service: ServicePlan | None = Field(None, exclude_if=lambda service: service is None)
+    replica: ReplicaPlan | None = Field(None, exclude_if=lambda replica: replica is None)
 
     @property
     def has_job(self) -> bool:

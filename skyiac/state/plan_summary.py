@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from skyiac.state.service_summary import ReplicaSummary, ServiceSummary
+
 Recovery = Literal["EAGER_NEXT_REGION", "FAILOVER", "NONE"]
 
 
@@ -97,10 +99,17 @@ class PlanSummary:
     """Whether its autodown ends no bill until the controller deletes the nodes."""
     stage: Stage | None = None
     pool: PoolSummary | None = None
+    service: ServiceSummary | None = None
+    replica: ReplicaSummary | None = None
 
     @property
     def infra(self) -> str:
         return "/".join(part for part in (self.cloud, self.region, self.zone) if part)
+
+    @property
+    def parent(self) -> str | None:
+        """The name of the service or job group that owns the cluster."""
+        return self.replica.service if self.replica else None
 
     @property
     def ends_with_job(self) -> bool:
@@ -143,6 +152,8 @@ class PlanSummary:
             bills_when_halted=scripts.get("needs_controller", False),
             stage=_stage_of(plan) if plan.get("stages") else None,
             pool=PoolSummary.from_json(plan["pool"]) if plan.get("pool") else None,
+            service=ServiceSummary.from_json(plan["service"]) if plan.get("service") else None,
+            replica=ReplicaSummary.from_json(plan["replica"]) if plan.get("replica") else None,
         )
 
 

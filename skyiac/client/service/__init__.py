@@ -1,0 +1,1 @@
+"""Configures a service's front, and reads how it stands."""

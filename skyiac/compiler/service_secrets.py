@@ -1,0 +1,9 @@
+"""The names of the secrets that skyiac keeps for a service."""
+
+TOKEN = "SKYIAC_SERVICE_TOKEN"
+TLS = "SKYIAC_SERVICE_TLS"
+"""The key and certificate chain of `service.tls`, as PEM."""
+FRONT_IDENTITY = "SKYIAC_FRONT_IDENTITY"
+"""The front's key and certificate, and what it trusts. No replica gets it."""
+GATEWAY_IDENTITY = "SKYIAC_GATEWAY_IDENTITY"
+"""The same for the replicas' gateways."""
