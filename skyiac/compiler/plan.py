@@ -304,6 +304,18 @@ class ReplicaPlan(Frozen):
     """Whether that port is a gateway that admits only the front, and not the server itself."""
 
 
+class GroupPlan(Frozen):
+    """Makes a cluster a member of a job group. The group has no stack: each task's is named `NAME.TASK`."""
+
+    name: str
+    task: str
+    tasks: tuple[str, ...]
+    """All of the group's tasks, in the file's order."""
+    primaries: tuple[str, ...]
+    termination_delay: float = 0
+    """How long this task goes on after the primaries have ended, if it is not one of them."""
+
+
 class PolicyEdit(Frozen):
     """A value that policy code changed."""
 
@@ -362,6 +374,7 @@ class Plan(StackPlan):
     """Set if its workers are disposable. `placement` and `cost` are those of the size that it has."""
     service: ServicePlan | None = Field(None, exclude_if=lambda service: service is None)
     replica: ReplicaPlan | None = Field(None, exclude_if=lambda replica: replica is None)
+    group: GroupPlan | None = Field(None, exclude_if=lambda group: group is None)
 
     @property
     def has_job(self) -> bool:

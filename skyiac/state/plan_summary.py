@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from skyiac.state.group_summary import GroupSummary
 from skyiac.state.service_summary import ReplicaSummary, ServiceSummary
 
 Recovery = Literal["EAGER_NEXT_REGION", "FAILOVER", "NONE"]
@@ -101,6 +102,7 @@ class PlanSummary:
     pool: PoolSummary | None = None
     service: ServiceSummary | None = None
     replica: ReplicaSummary | None = None
+    group: GroupSummary | None = None
 
     @property
     def infra(self) -> str:
@@ -109,7 +111,7 @@ class PlanSummary:
     @property
     def parent(self) -> str | None:
         """The name of the service or job group that owns the cluster."""
-        return self.replica.service if self.replica else None
+        return self.replica.service if self.replica else self.group.name if self.group else None
 
     @property
     def ends_with_job(self) -> bool:
@@ -154,6 +156,7 @@ class PlanSummary:
             pool=PoolSummary.from_json(plan["pool"]) if plan.get("pool") else None,
             service=ServiceSummary.from_json(plan["service"]) if plan.get("service") else None,
             replica=ReplicaSummary.from_json(plan["replica"]) if plan.get("replica") else None,
+            group=GroupSummary.from_json(plan["group"]) if plan.get("group") else None,
         )
 
 
