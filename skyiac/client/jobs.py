@@ -71,6 +71,10 @@ class JobSpec:
     """A bash script that the head runs when the job's status changes."""
     terminal: bool = False
     """Whether it runs on a terminal, for a client that attaches to it."""
+    restarts_always: bool = False
+    """Whether it starts again whenever its first rank exits, with any code."""
+    builtin: bool = False
+    """Whether `run` is a command of the agent. It is for skyiac's own jobs."""
 
 
 @dataclass(frozen=True)

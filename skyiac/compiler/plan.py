@@ -150,6 +150,10 @@ class JobPlan(Frozen):
     setup_inputs: tuple[str, ...] | None = None
     depends_on: tuple[str, ...] | None = None
     min_gpu_utilization: dict[str, float] | None = None
+    restarts_always: bool = Field(False, exclude_if=lambda is_set: not is_set)
+    """Whether it starts again whenever its first rank exits, with any code."""
+    builtin: bool = Field(False, exclude_if=lambda is_set: not is_set)
+    """Whether `run` is a command of the agent, which runs on the node itself with no setup, container or buckets."""
 
 
 class Notifications(Frozen):

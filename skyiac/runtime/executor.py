@@ -116,6 +116,10 @@ class Executor:
             add_notes(f"{self._directory.logs}/{key}", self._settings.log_limit, notes)
         if "problem" in command:
             return {**launch, "problem": command["problem"]}
+        if command.get("builtin"):
+            launch.pop("in_container", None)
+            launch["argv"], launch["env"] = self._launcher.prepare_builtin(command["run"], command["env"])
+            return launch
         if command["setup"]:
             remove(self._setup_marker)
         try:

@@ -87,6 +87,11 @@ class Launcher:
             prelude += f"_SKYIAC_SCRIPT=$(<{_quote(path)}); command -p rm -f {_quote(path)}; "
         return self._wrap(key, [self._bash, "-c", prelude + _RUN_SCRIPT], env, terminal), env
 
+    def prepare_builtin(self, run: str | Sequence[str], own_env: dict[str, str]) -> tuple[list[str], dict[str, str]]:
+        """A command of the zipapp. It gets the agent's directory before its own arguments."""
+        name, *arguments = (run.split() if isinstance(run, str) else run) or [""]
+        return self._command(name, self._directory.path, *arguments), {**self._env, **own_env}
+
     def _wrap(self, key: str, argv: list[str], env: dict[str, str], terminal: str | None) -> list[str]:
         """Wrap `argv` in a terminal, bubblewrap and the job wrapper, as far as they are needed.
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 Traffic = Literal["active", "standby", "draining"]
-"""An `active` replica gets requests while it is ready. One on `standby` is only probed. A `draining` one gets no more."""
+"""An `active` replica gets requests while it is ready. One on `standby` is only probed. One `draining` gets none."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,8 @@ class FrontConfig:
     """The key and certificate chain for clients, as PEM."""
     identity: str | None = field(default=None, repr=False)
     """What it needs to connect to gateways, as PEM."""
+    host: str = ""
+    """The address on which it listens: every one if empty, and `127.0.0.1` on `local`."""
 
 
 @dataclass(frozen=True)

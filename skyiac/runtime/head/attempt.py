@@ -105,7 +105,9 @@ class Attempt:
             self._on_loss(key, f"{member.display_name} lost touch with the head, or was shut down")
         elif code is not None and key not in self._exited:
             self._exited.add(key)
-            if code == 0 and not report["interrupted"]:
+            # A server's other ranks may end once they have started their part.
+            is_server = self.spec.restarts_always and key.endswith(".run.0")
+            if code == 0 and not report["interrupted"] and not is_server:
                 self._succeeded.add(key)
             self._on_exit(key, code)
         if report["ended"]:

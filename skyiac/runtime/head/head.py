@@ -8,6 +8,7 @@ from typing import Any, Sequence
 
 from skyiac.runtime.directory import AgentDirectory, MemberSettings, Settings
 from skyiac.runtime.executor import Executor, add_notes
+from skyiac.runtime.head import job_log
 from skyiac.runtime.head.attempt import LOSS, job_id_in
 from skyiac.runtime.head.autostop import Autostop
 from skyiac.runtime.head.cipher import SecretsCipher
@@ -41,6 +42,7 @@ class Head:
         launch_commands = LaunchCommands(settings, self.members, self.store, self.cipher)
         self.queue = Queue(loop, self.store, self.members, launch_commands, self.versions, settings)
         self.queue.runner.on_notes = self._add_to_log
+        self.queue.on_restart = lambda job: job_log.prune(f"{directory.logs}/{job.id}", job.attempts)
         self.checkouts = self.queue.runner.checkouts
         self.port: int | None = None
         self._loop = loop

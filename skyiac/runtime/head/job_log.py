@@ -10,6 +10,7 @@ from skyiac.runtime import logs
 
 _REPLY_SIZE = 1 << 20
 _MAX_CHUNKS = 4096
+_KEPT_ATTEMPTS = 3
 
 
 class JobLog:
@@ -54,6 +55,14 @@ class JobLog:
         while (pieces := logs.read_pieces(f"{self._directory}/{name}", offset, block))[0].data:
             yield from ((name, piece) for piece in pieces)
             offset = pieces[-1].offset + len(pieces[-1].data)
+
+
+def prune(directory: str, attempts: int) -> None:
+    """Delete what a job's older attempts printed, so that one which restarts for ever fills no disk."""
+    for name in logs.streams(directory):
+        attempt, is_run, _ = _order(name)
+        if is_run and attempt <= attempts - _KEPT_ATTEMPTS:
+            logs.delete(f"{directory}/{name}")
 
 
 def _order(stream: str) -> tuple[int, bool, int]:

@@ -64,6 +64,8 @@ class LaunchCommands:
         command["env"].pop(NOTIFY_URL, None)
         if spec.terminal and not setup:
             command["env"]["SKYIAC_TERMINAL"] = "1"
+        if spec.builtin:
+            command["builtin"] = True
         if job.demand.memory or job.demand.devices:
             command["limits"] = _limits(attempt, key)
         if stored.spec.min_gpu_utilization and not job.demand.devices and key.endswith(".run.0"):

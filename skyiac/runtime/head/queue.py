@@ -41,6 +41,8 @@ _FINAL_FOR_TERMINALS = {
 """A terminal never starts again, since nobody would be at the new one."""
 _MAX_DOUBLINGS = 5
 _MAX_CATCH_UPS = 3
+_STABLE_RUN = 60
+"""The seconds of running after which a job that always restarts gets the shortest backoff again."""
 
 
 class Queue:
@@ -66,6 +68,8 @@ class Queue:
         self.on_change = self.runner.on_change
         """Callbacks for each change of a job's status, before it is written."""
         self.on_sweep_end: list[Callable[[int], object]] = []
+        self.on_restart: Callable[[Job], object] = lambda job: None
+        """A callback for each end of an attempt of a job that always restarts."""
         self.sweeps = Sweeps(self.unfinished)
         self.terminals = TerminalLeases(loop, settings.lease, self.cancel)
         self._dependencies = Dependencies()
@@ -83,7 +87,7 @@ class Queue:
             job = new.job
             jobs.append(new)
             if job.ready_at is not None:  # The machine may have booted with its clock set back.
-                job.ready_at = min(job.ready_at, self._end_of_backoff(job))
+                job.ready_at = min(job.ready_at, self._end_of_backoff(job.attempts))
             if job.attempt:
                 self.runner.adopt(job, job.attempt, member_named)
             if successor:
@@ -246,8 +250,8 @@ class Queue:
         if (delay := moment - self.clock.now()) > 0:
             self._loop.later(delay, lambda: self._wake_at(moment))
 
-    def _end_of_backoff(self, job: Job) -> float:
-        return self.clock.now() + self._backoff * 2.0 ** min(job.attempts - 1, _MAX_DOUBLINGS)
+    def _end_of_backoff(self, attempts: int) -> float:
+        return self.clock.now() + self._backoff * 2.0 ** min(attempts - 1, _MAX_DOUBLINGS)
 
     def _on_attempt_end(self, attempt: Attempt) -> None:
         job, spec, outcome = attempt.job, attempt.spec, attempt.outcome
@@ -258,13 +262,17 @@ class Queue:
             self._inform_dependents(job)
             return
         is_recoverable = outcome == outcomes.LOSS
-        if outcome == outcomes.FAILURE:
+        if spec.restarts_always and outcome in (outcomes.FAILURE, outcomes.TIME_OUT, outcomes.LOSS):
+            is_stable = self.clock.now() - attempt.since >= _STABLE_RUN
+            job.failures, is_recoverable = 1 if is_stable else job.failures + 1, True
+            self.on_restart(job)
+        elif outcome == outcomes.FAILURE:
             job.failures += job.exit_code not in spec.recover_on_exit_codes
             is_recoverable = job.failures <= spec.max_restarts
         elif outcome == outcomes.SETUP_FAILURE:  # A new worker's failure is not the job's, unless it happens again.
             is_recoverable = self.runner.is_catch_up(attempt) and job.attempts < _MAX_CATCH_UPS
         if is_recoverable:
-            job.ready_at = self._end_of_backoff(job)
+            job.ready_at = self._end_of_backoff(job.failures if spec.restarts_always else job.attempts)
         elif outcome == outcomes.DEFERRAL and job.demand.files:
             self._defer(attempt, job.demand.files)
         elif outcome != outcomes.EVICTION:

@@ -207,6 +207,8 @@ class Runner:
 
     def _setup_for(self, attempt: Attempt) -> Setup | None:
         """The job's own setup, or else the cluster's last one, which a new or wiped node has not run."""
+        if attempt.spec.builtin:
+            return None
         digest, last = attempt.spec.setup_digest(), self._store.facts.get("setup")
         return Setup(attempt.job.id, attempt.job.spec_id, digest) if digest else Setup(*last) if last else None
 

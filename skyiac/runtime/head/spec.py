@@ -49,6 +49,9 @@ class Spec(NamedTuple):
     notify: Sequence[str] | None = None
     event_callback: str | None = None
     terminal: bool = False
+    restarts_always: bool = False
+    builtin: bool = False
+    """Whether `run` is a command of the zipapp, with its arguments."""
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Spec:
@@ -166,6 +169,8 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "notify": (_list_of(_LABEL[0]), "a list of events"),
     "event_callback": _SCRIPT,
     "terminal": _FLAG,
+    "restarts_always": _FLAG,
+    "builtin": _FLAG,
     # Halves keep the order of SkyPilot's 2,001 priorities.
     "priority": (lambda value: _amount(value) and value <= 1000 and value % 0.5 == 0, "from 0 to 1000"),
     "preemptible": _FLAG,
