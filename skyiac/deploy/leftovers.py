@@ -8,6 +8,7 @@ from skyiac.deploy.job_records.abandon import LOST, abandon, discard, discard_or
 from skyiac.deploy.job_records.outlook import Lost, Outlook
 from skyiac.deploy.job_records.saved_queue import DELETED
 from skyiac.errors import SkyiacError
+from skyiac.state.replicas import delete_notes
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 
@@ -24,6 +25,9 @@ def clear_after_deletion(store: Store, state: StackState, outlook: Outlook | Non
         _remove_restored(store, state)
     uploads.remove_uploads(store, state.cluster_plan)
     discard_orphans(store)
+    if state.summary.service:
+        with suppress(SkyiacError):
+            delete_notes(store, state)
 
 
 def clear_after_removal(store: Store, state: StackState, outlook: Outlook | None = None) -> None:

@@ -40,12 +40,12 @@ class Record(Resource[RecordInputs, RecordOutputs]):
     outputs = RecordOutputs
 
     def create(self, inputs: RecordInputs) -> RecordOutputs:
-        now = datetime.now(timezone.utc)
+        now, record = datetime.now(timezone.utc), json.loads(inputs.record)
         return RecordOutputs(
             made_by=f"{getpass.getuser()}@{socket.gethostname()}",
             made_in=str(self.context.caller_directory),
             made_at=now.isoformat(timespec="microseconds"),
-            meter=Meter(now, _rate(json.loads(inputs.record)), user=getpass.getuser()).to_json(),
+            meter=Meter(now, _rate(record), user=record.get("user") or getpass.getuser()).to_json(),
         )
 
     def read(self, inputs: RecordInputs, outputs: RecordOutputs) -> RecordOutputs:

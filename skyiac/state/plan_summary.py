@@ -125,7 +125,9 @@ class PlanSummary:
 
     @property
     def volumes_in_use(self) -> frozenset[str]:
-        """The volumes that it mounts now, or that a later stage will."""
+        """The volumes that it mounts now, or that a later stage or a replica will."""
+        if self.service:
+            return self.service.volumes
         return self.volumes | self.stage.later_volumes if self.stage else self.volumes
 
     @classmethod

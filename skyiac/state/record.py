@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from skyiac.state.plan_summary import PlanSummary
 from skyiac.state.queued_launch import QueuedLaunch
 from skyiac.state.resize import ResizeRecord
+from skyiac.state.service_record import ServiceRecord
 from skyiac.state.up_flags import UpFlags
 
 if TYPE_CHECKING:
@@ -80,6 +81,10 @@ class Record:
     resize: ResizeRecord | None = None
     queued: dict[str, Any] | None = None
     """Read it as `StackState.queued`."""
+    service: dict[str, Any] | None = None
+    """Read it as `service_record`."""
+    user: str | None = None
+    """Who is charged for a replica, whoever's controller makes it."""
 
     @cached_property
     def summary(self) -> PlanSummary:
@@ -88,6 +93,18 @@ class Record:
     @cached_property
     def up_flags(self) -> UpFlags:
         return UpFlags.from_words(self.flags)
+
+    @cached_property
+    def service_record(self) -> ServiceRecord | None:
+        return ServiceRecord.from_json(self.service) if self.service else None
+
+    @property
+    def required_service(self) -> ServiceRecord:
+        assert self.service_record
+        return self.service_record
+
+    def with_service(self, service: ServiceRecord) -> "Record":
+        return replace(self, service=service.to_json())
 
     def with_queued(self, launch: QueuedLaunch) -> "Record":
         return replace(self, queued=launch.to_json())

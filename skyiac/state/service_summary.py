@@ -49,11 +49,14 @@ class ServiceSummary:
     has_token: bool = True
     has_tls: bool = False
     max_at_once: int | None = None
+    volumes: frozenset[str] = frozenset()
+    """The physical names of the volumes that its replicas mount."""
 
     @classmethod
     def from_json(cls, service: Mapping[str, Any]) -> "ServiceSummary":
         parts = {
             "templates": tuple(Template.of(each["placement"]) for each in service["templates"]),
+            "volumes": frozenset(mount["volume"] for each in service["templates"] for mount in each["mounts"]),
             "scaling": _from_known(Scaling, service["scaling"]),
         }
         return _from_known(cls, {**service["probe"], **service, **parts})

@@ -186,7 +186,7 @@ class StackState:
 
     @property
     def submitted(self) -> Json:
-        """The job's inputs. The record holds `secrets` and `yaml` for a pipeline and a queued launch."""
+        """The job's inputs. A pipeline, a service and a queued launch have `secrets` and `yaml` in the record."""
         return self.inputs_of(JOB) | self.inputs_of(RECORD)
 
     @cached_property

@@ -77,7 +77,7 @@ class DesiredStack:
 
     def _declare_record(self) -> PluginResource:
         inputs: dict[str, Any] = {"record": self.record.to_text()}
-        if self.record.summary.ends_with_job or self.record.queued:
+        if self.record.summary.ends_with_job or self.record.queued or self.record.service:
             secrets = {name: pulumi.Output.secret(value) for name, value in self.secrets.items()}
             inputs |= {"secrets": secrets, "yaml": pulumi.Output.secret(self.yaml)}
         return PluginResource(RECORD, "record", inputs, (), pulumi.ResourceOptions())

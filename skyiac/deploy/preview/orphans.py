@@ -43,7 +43,7 @@ def describe_orphan(state: StackState, new: Sequence[DesiredStack]) -> Orphan:
 
 def _came_from(state: StackState, principal: Principal, folder: str) -> bool:
     record = state.record
-    if record is None or record.owner != principal.owner:
+    if record is None or record.owner != principal.owner or record.summary.replica:
         return False
     if record.up_flags.cluster or record.up_flags.name:
         return False  # Somebody's own copy of a task, which no file ever named.
