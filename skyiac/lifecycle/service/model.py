@@ -1,7 +1,7 @@
 """What `reconcile` is given, and what it returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from skyiac.client.service.messages import Traffic
@@ -27,6 +27,26 @@ class Rollout:
     failures: int = 0
     """How many replicas in a row have failed."""
     failed_at: float = 0
+    counted: tuple[int, ...] = ()
+    """The replicas that are in `failures` and may still exist, so that none is counted twice."""
+    postponed: int = 0
+    """How many replacements wait for the backoff that began at `failed_at`."""
+    size: int = 0
+    """How many replicas the autoscaler last asked for, before `overprovision`."""
+    resized_at: float = 0
+    switched_to: int = 0
+    """The last version to which a blue-green service sent its traffic."""
+
+    def updated(self, version: int) -> "Rollout":
+        """Returns the rollout once `up` has made a new version. It keeps the size, the ids and the preempted places."""
+        has_previous = self.is_proven or self.has_previous
+        return replace(self.without_failures(), version=version, is_proven=False, has_previous=has_previous)
+
+    def rolled_back(self, version: int) -> "Rollout":
+        return replace(self.without_failures(), version=version, is_proven=True, has_previous=False)
+
+    def without_failures(self) -> "Rollout":
+        return replace(self, failure=None, failures=0, failed_at=0, postponed=0)
 
 
 class ClusterState(Enum):
@@ -63,6 +83,8 @@ class Replica:
     """Seconds since its server was first started, if that is known."""
     detail: str | None = None
     """Why it waits, or why it failed."""
+    setting_up_for: float | None = None
+    """Seconds since its `setup` began, if that is known."""
 
 
 @dataclass(frozen=True)
@@ -88,11 +110,17 @@ class Changes:
     roll_back: str | None = None
     """Why to go back to the previous version, which the next round then finds wanted and proven."""
     routes: Mapping[int, Traffic] = field(default_factory=dict)
-    """All that the front is to have."""
+    """All that the front is to have. Not to be pushed if the front gave no report, which alone says what drains."""
     add: tuple[Addition, ...] = ()
     remove: Mapping[int, str] = field(default_factory=dict)
-    """The replicas to delete now, each with the reason."""
+    """The replicas to delete now, each with the reason. One whose deletion has begun is listed until it is gone."""
     target: int = 0
     """How many replicas are wanted."""
     is_settled: bool = False
     """Whether it has just the replicas that are wanted, all ready and of the wanted version."""
+    is_available: bool = False
+    """Whether enough of the wanted version serve and no other is left, even if spot ones still wait for capacity."""
+    failed: int | None = None
+    """The replica whose log explains `roll_back`, a new `Rollout.failure` or a rise of `Rollout.failures`."""
+    retry_in: float = 0
+    """Seconds until failed replicas are replaced."""
