@@ -1,6 +1,7 @@
 """How many replicas the load needs. It reads only the front's history, so a killed controller loses nothing."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from skyiac.client.service.messages import FrontReport
@@ -23,13 +24,18 @@ def autoscale(service: Service, live: Sequence[Observed], front: FrontReport | N
     def clamp(size: int) -> int:
         return min(max(size, least), scaling.max_replicas)
 
-    size = clamp(rollout.size)
+    size = clamp(rollout.size if rollout.resized_at else _size_of(live, scaling.overprovision))
     if not front or least >= scaling.max_replicas:
         return size
     wanted = _by_load(service.spec, size, live, History(front.load))
-    if wanted == 0 and _needs_one(service, live, front, now):
+    if wanted == 0 and _needs_one(service, size, live, front, now):
         wanted = 1
     return clamp(wanted)
+
+
+def _size_of(live: Sequence[Observed], overprovision: int) -> int:
+    """Stands in for a size that was never stored, or was lost."""
+    return max(Counter(each.replica.version for each in live).values(), default=0) - overprovision
 
 
 def _by_load(spec: ServiceSummary, size: int, live: Sequence[Observed], history: History) -> int:
@@ -68,19 +74,19 @@ def _replicas(load: float, each: float | None) -> int:
     return max(math.ceil(load / each - _ROUNDING), 0) if each else 0
 
 
-def _needs_one(service: Service, live: Sequence[Observed], front: FrontReport, now: float) -> bool:
+def _needs_one(service: Service, size: int, live: Sequence[Observed], front: FrontReport, now: float) -> bool:
     """Whether a service whose averages ask for no replica must have one all the same."""
     spec, rollout = service.spec, service.rollout
     if front.waiting or any(health.in_flight for health in front.replicas.values()):
         return True
     recent, unchanged_for = spec.scaling.downscale_delay + WINDOW, now - rollout.resized_at
-    if rollout.size == 0:
+    if size == 0:
         recent = max(recent, unchanged_for)  # However long ago the last round was, no request is missed.
     if any(sample.age < recent and (sample.requests or sample.in_flight) for sample in front.load):
         return True
     warm = min(max(spec.scaling.downscale_delay, WINDOW), _LONGEST_WARM)
     is_new = 0 <= unchanged_for < warm
-    return rollout.size > 0 and (is_new or any(_is_warming_up(each, warm, spec) for each in live))
+    return size > 0 and (is_new or any(_is_warming_up(each, warm, spec) for each in live))
 
 
 def _is_warming_up(each: Observed, seconds: float, spec: ServiceSummary) -> bool:

@@ -1,7 +1,7 @@
 """What `reconcile` is given, and what it returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from skyiac.client.service.messages import Traffic
@@ -32,21 +32,10 @@ class Rollout:
     postponed: int = 0
     """How many replacements wait for the backoff that began at `failed_at`."""
     size: int = 0
-    """How many replicas the autoscaler last asked for, before `overprovision`."""
+    """How many replicas the autoscaler last asked for, before `overprovision`. An update keeps it."""
     resized_at: float = 0
     switched_to: int = 0
     """The last version to which a blue-green service sent its traffic."""
-
-    def updated(self, version: int) -> "Rollout":
-        """Returns the rollout once `up` has made a new version. It keeps the size, the ids and the preempted places."""
-        has_previous = self.is_proven or self.has_previous
-        return replace(self.without_failures(), version=version, is_proven=False, has_previous=has_previous)
-
-    def rolled_back(self, version: int) -> "Rollout":
-        return replace(self.without_failures(), version=version, is_proven=True, has_previous=False)
-
-    def without_failures(self) -> "Rollout":
-        return replace(self, failure=None, failures=0, failed_at=0, postponed=0)
 
 
 class ClusterState(Enum):

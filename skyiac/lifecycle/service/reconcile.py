@@ -59,7 +59,7 @@ def reconcile(service: Service, front: FrontReport | None, now: float) -> Change
     new = [each for each in failed if each not in rollout.counted]
     rollout = failures.with_failures(rollout, new, observed, now)
     size = autoscale(Service(spec, rollout), this.live, trusted, now)
-    if size != rollout.size:
+    if size != rollout.size or not rollout.resized_at:
         rollout = replace(rollout, size=size, resized_at=now)
     return replace(_converge(this, rollout), failed=next(iter(new), None))
 
@@ -82,10 +82,13 @@ def _converge(this: _Round, rollout: Rollout) -> Changes:
     selection = spot.select(spec, current, rollout.size, target)
     rollout, staying = _assign_traffic(this, rollout, selection.kept, target)
     if rollout.failures and failures.has_recovered(selection.kept, target):
-        rollout = rollout.without_failures()
+        rollout = replace(rollout, failures=0, failed_at=0, postponed=0)
 
     retry_in = failures.backoff_left(rollout, this.now) if selection.missing else 0
-    missing = selection.missing[: max(len(selection.missing) - (rollout.postponed if retry_in else 0), 0)]
+    postponed = rollout.postponed if retry_in else 0
+    # Without a front no old replica can be drained, so each update would only add to the bill.
+    stuck = 0 if this.front else sum(each.id in staying for each in live if each not in current)
+    missing = selection.missing[: max(len(selection.missing) - postponed - stuck, 0)]
     # What is being removed still takes up its host.
     room = len(missing) if spec.max_at_once is None else max(spec.max_at_once - len(this.observed), 0)
     if missing and not room:
