@@ -49,6 +49,13 @@ def with_members(authority: Authority, names: Iterable[str]) -> Authority:
     return {**authority, "identities": {name: issued.get(name) or _issue(authority, name) for name in names}}
 
 
+def self_signed(name: str, *extensions: x509.ExtensionType) -> tuple[str, str]:
+    """A new key and its own certificate, as PEM."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
+    return _pem(key), _sign(subject, key, key, is_authority=False, issuer=subject, extensions=extensions)
+
+
 def _issue(authority: Authority, name: str) -> str:
     signer = serialization.load_pem_private_key(authority["key"].encode(), None)
     assert isinstance(signer, ec.EllipticCurvePrivateKey)
@@ -58,11 +65,19 @@ def _issue(authority: Authority, name: str) -> str:
 
 
 def _sign(
-    subject: x509.Name, key: ec.EllipticCurvePrivateKey, signer: ec.EllipticCurvePrivateKey, *, is_authority: bool
+    subject: x509.Name,
+    key: ec.EllipticCurvePrivateKey,
+    signer: ec.EllipticCurvePrivateKey,
+    *,
+    is_authority: bool,
+    issuer: x509.Name = _NAME,
+    extensions: Iterable[x509.ExtensionType] = (),
 ) -> str:
-    builder = x509.CertificateBuilder(_NAME, subject, key.public_key(), x509.random_serial_number())
+    builder = x509.CertificateBuilder(issuer, subject, key.public_key(), x509.random_serial_number())
     builder = builder.not_valid_before(_VALIDITY[0]).not_valid_after(_VALIDITY[1])
     builder = builder.add_extension(x509.BasicConstraints(is_authority, 0 if is_authority else None), critical=True)
+    for extension in extensions:
+        builder = builder.add_extension(extension, critical=False)
     return builder.sign(signer, hashes.SHA256()).public_bytes(serialization.Encoding.PEM).decode()
 
 

@@ -2,16 +2,15 @@
 
 import os
 import posixpath
-import shutil
 import stat
-import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+from skyiac.client import binaries
 from skyiac.client.refusals import refusals_as_errors
 from skyiac.filetree.snapshot import Snapshot
-from skyiac.home import private_directory, skyiac_home
+from skyiac.runtime.binaries import RCLONE
 from skyiac.runtime.sources import rclone, stores
 
 _OWNER_FILE = ".skyiac-owner"
@@ -31,29 +30,13 @@ def variables_for(store: str, task_variables: Mapping[str, str], *, with_own_key
     )
 
 
-def find_rclone() -> str:
-    """The path of rclone, from skyiac's cache or PATH.
-
-    If there is none, it is installed from conda-forge where there is micromamba, or else from rclone's site.
-    """
-    prefix = skyiac_home() / "tools" / "rclone"
-    directory = str(prefix / "bin")
-    if program := rclone.find(directory, os.environ.get("PATH")):
-        return program
-    if shutil.which("micromamba"):
-        create = ["micromamba", "create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge"]
-        subprocess.run([*create, f"--prefix={prefix}", "rclone"], capture_output=True, check=False)
-    with refusals_as_errors():
-        return rclone.find(directory, "") or rclone.install(str(private_directory(prefix / "bin")))
-
-
 class Bucket:
     def __init__(self, url: str, store: str, variables: Mapping[str, str]) -> None:
         """The only credentials used are `variables` and this user's credential files, as on a node."""
         self.url = url
         self.store = store
         self.variables = variables
-        self._program = find_rclone()
+        self._program = binaries.find(RCLONE)
 
     def check(self, *, anonymously: bool = False) -> None:
         with self._auth_environments() as candidates:

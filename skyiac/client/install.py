@@ -150,6 +150,11 @@ def call(node: Node, function: str, /, **arguments: object) -> Any:
     return _run(node, "call", timeout=None, function=function, arguments=arguments)
 
 
+def call_installed(node: Node, function: str, /, **arguments: object) -> Any:
+    """Like `call`, for a quick function that is called often. It runs from the node's own zipapp if that has it."""
+    return _run(node, "call", timeout=60, prefer_installed=True, function=function, arguments=arguments)
+
+
 def _inspect(node: Node, own: NodeSettings) -> Any:
     return _run(node, "inspect", env=dict(own.env), detect=None in (own.cpus, own.memory_gib, own.devices))
 

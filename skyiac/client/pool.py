@@ -6,7 +6,8 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from skyiac.client.buckets import Bucket, find_rclone
+from skyiac.client import binaries
+from skyiac.client.buckets import Bucket
 from skyiac.client.contents import RemotePath
 from skyiac.client.copies import upload
 from skyiac.client.install import call, ship
@@ -14,7 +15,7 @@ from skyiac.errors import SkyiacError
 from skyiac.remote.node import Node
 from skyiac.remote.openssh import SshAddress
 from skyiac.remote.ssh import SshTransport
-from skyiac.runtime.sources import rclone
+from skyiac.runtime.binaries import RCLONE, platform_name
 
 _PYTHONS = ("/usr/bin/python3", "python3", *(f"python3.{minor}" for minor in range(14, 7, -1)), "python")
 """The interpreters to try. The system's comes first, since it outlives any environment that the user has activated."""
@@ -47,9 +48,9 @@ class PoolHost:
         with self._scratch() as scratch:
             node = self._as_node(scratch)
             check = partial(call, node, "sources.main:check_bucket", scratch=scratch, **asked)
-            if not check(offered_platform=rclone.platform_name()):
+            if not check(offered_platform=platform_name()):
                 ship(node)
-                upload(node, find_rclone(), f"{scratch}/rclone")
+                upload(node, binaries.find(RCLONE), f"{scratch}/rclone")
                 check(offered_platform=None)
 
     def _as_node(self, directory: str) -> Node:

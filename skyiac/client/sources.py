@@ -4,17 +4,15 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from skyiac.client import buckets
-from skyiac.client.copies import upload
+from skyiac.client import binaries, buckets
 from skyiac.client.install import call
 from skyiac.client.paths import path_on_node
 from skyiac.errors import SkyiacError
 from skyiac.remote.node import Node
-from skyiac.runtime.sources import rclone
+from skyiac.runtime.binaries import RCLONE
 
 _MAX_PARALLEL = 32
 _MAX_LISTED = 5
@@ -63,7 +61,7 @@ class Fetcher:
 
         def provide(node: Node, own: Mapping[str, str]) -> None:
             wanted = [self._on_node(bucket, node, own) for bucket in self._sources["buckets"]]
-            program = _rclone_on(node) if wanted else None
+            program = binaries.offer(RCLONE, node) if wanted else None
             conflicts = _ask(
                 node, "provide_buckets", buckets=wanted, program=program, has_role=self._sources["has_role"]
             )
@@ -113,19 +111,3 @@ class Fetcher:
 
 def _ask(node: Node, function: str, **arguments: object) -> Any:
     return call(node, f"sources.main:{function}", agent_dir=node.agent_dir, **arguments)
-
-
-def _rclone_on(node: Node) -> str | None:
-    """The path of an rclone that the node can run.
-
-    None if ours has just been uploaded to it, or if it must download one for its platform.
-    """
-    found = _ask(node, "find_rclone")
-    if found["program"] or found["platform"] != rclone.platform_name():
-        program: str | None = found["program"]
-        return program
-    ours = buckets.find_rclone()
-    if node.connect().local_path(ours) == Path(ours):
-        return ours
-    upload(node, ours, f"{node.agent_dir}/rclone")
-    return None

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from skyiac.client import install
+from skyiac.client import binaries, install
 from skyiac.client.client import Client
 from skyiac.client.jobs import JobSpec, JobStatus
 from skyiac.client.keepalive import keepalive
@@ -25,6 +25,7 @@ from skyiac.provider.notifications import update_in_place, with_notifications
 from skyiac.provider.resource import Resource
 from skyiac.provider.resumption import Decision, decide, dependencies, goes_on, may_resume, with_lost_workers
 from skyiac.remote.transport import UnreachableError
+from skyiac.runtime.binaries import CADDY
 
 _ENTRYPOINT = "skyiac up"
 
@@ -200,6 +201,9 @@ class Job(Resource[JobInputs, JobOutputs]):
         return _Files(sent.version, sent.snapshots, clone["commit"] if clone else None)
 
     def _fetch(self, client: Client, inputs: JobInputs, mounts: Sequence[Mapping[str, str]]) -> None:
+        if any(job.builtin for job in inputs.jobs):  # They are a service's front and gateway, on the head.
+            self.context.report("installing Caddy")
+            binaries.provide(CADDY, inputs.nodes[0])
         if inputs.sources:
             self.context.report("fetching files")
             fetcher = Fetcher(inputs.sources.to_json(), inputs.secrets)

@@ -24,6 +24,8 @@ _COMMANDS = {
     "relay": "relay:main",
     "sample": "usage.sampler:main",
     "serve": "foreground:serve",
+    "service-front": "service.front:main",
+    "service-gateway": "service.gateway:main",
     "shell": "shell:main",
     "supervisor": "supervisor:main",
     "surround": "job_wrapper:main",

@@ -2,14 +2,12 @@
 
 import base64
 import hashlib
-import io
 import shutil
 import socket
 import subprocess
 import threading
 import time
 import urllib.request
-import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -18,7 +16,7 @@ import pytest
 from skyiac.client.forward import Forward, Route
 from skyiac.client.sources import Fetcher
 from skyiac.errors import SkyiacError
-from skyiac.runtime.sources import rclone
+from skyiac.runtime import binaries
 from skyiac.runtime.wire import AgentError
 from tests.support.agents import running_cluster
 from tests.support.cli import files_holding
@@ -188,19 +186,22 @@ def test_a_failed_download_leaves_no_file_and_shows_no_secret(cluster, workdirs,
     assert read_files(workdirs[0]) == {}
 
 
-def test_rclone_is_installed_only_if_its_checksum_is_right(web, tmp_path):
-    name, archive = f"rclone-{rclone.RELEASE}-{rclone.platform_name()}", io.BytesIO()
-    with zipfile.ZipFile(archive, "w") as zipped:
-        zipped.writestr(f"{name}/rclone", f"#!/bin/sh\necho rclone {rclone.RELEASE}\n")
-    web.pages[f"/{rclone.RELEASE}/SHA256SUMS"] = (
-        f"{hashlib.sha256(archive.getvalue()).hexdigest()}  {name}.zip\n".encode()
-    )
-    web.pages[f"/{rclone.RELEASE}/{name}.zip"] = archive.getvalue() + b"!"
+@pytest.mark.parametrize(
+    ("binary", "kind", "says"), [(binaries.RCLONE, "zip", "rclone v1.73.3"), (binaries.CADDY, "gztar", "v2.11.2 h1:x")]
+)
+def test_a_binary_is_installed_only_if_its_checksum_is_right(web, tmp_path, binary, kind, says):
+    binary, name = binary._replace(releases_url=f"http://{web.host}"), binary.filled(binary.archive)
+    release = write_files(tmp_path / "release", {binary.filled(binary.member): f"#!/bin/sh\necho {says}\n"})
+    archive = Path(shutil.make_archive(tmp_path / "archive", kind, release)).read_bytes()
+    digest = hashlib.new(binary.algorithm, archive).hexdigest()
+    web.pages[f"/v{binary.release}/{binary.filled(binary.checksums)}"] = f"{digest}  {name}\n".encode()
+    web.pages[f"/v{binary.release}/{name}"] = archive + b"!"
     with pytest.raises(AgentError, match="damaged"):
-        rclone.install(str(tmp_path), f"http://{web.host}")
-    assert rclone.find(str(tmp_path), "") is None
-    web.pages[f"/{rclone.RELEASE}/{name}.zip"] = archive.getvalue()
-    assert rclone.install(str(tmp_path), f"http://{web.host}") == rclone.find(str(tmp_path), "")
+        binaries.install(binary, str(tmp_path))
+    assert binaries.find(binary, str(tmp_path), "") is None
+    web.pages[f"/v{binary.release}/{name}"] = archive
+    assert binaries.install(binary, str(tmp_path)) == binaries.find(binary, str(tmp_path), "")
+    assert binaries.find(binary._replace(oldest=(2, 11, 3)), str(tmp_path), "") is None
 
 
 def test_a_port_is_forwarded_and_a_closed_one_is_reported(cluster, web):

@@ -6,7 +6,8 @@ import json
 import os
 from typing import Any, List, Mapping, Sequence, Tuple
 
-from skyiac.runtime import processes, programs
+from skyiac.runtime import binaries, processes, programs
+from skyiac.runtime.binaries import RCLONE
 from skyiac.runtime.directory import AgentDirectory, read_text, write_durably
 from skyiac.runtime.files.destination import lstat_or_none
 from skyiac.runtime.files.mirror import free_suffix
@@ -48,22 +49,17 @@ def fetch(agent_dir: str, url: str, path: str, name: str) -> Conflicts:
     return conflicts
 
 
-def find_rclone(agent_dir: str) -> dict[str, str | None]:
-    program = rclone.find(agent_dir, programs.login_environment(AgentDirectory(agent_dir)).get("PATH"))
-    return {"program": program, "platform": rclone.platform_name()}
-
-
 def check_bucket(
     scratch: str, url: str, store: str, variables: Mapping[str, str], inherited: str, offered_platform: str | None
 ) -> bool:
     """Check a bucket from a pool's host that has no node yet. False asks the client to put its rclone in `scratch`."""
     login_env = login.environment()
     os.environ.update(login.filter_inherited(login_env, inherited))
-    program = rclone.find(scratch, login_env.get("PATH"))
-    if not program and offered_platform == rclone.platform_name():
+    program = binaries.find(RCLONE, scratch, login_env.get("PATH"))
+    if not program and offered_platform == binaries.platform_name():
         return False
     auth_environments = _auth_environments(store, variables, os.environ, scratch, has_role=False)
-    rclone.Remote(program or rclone.install(scratch), url, auth_environments)
+    rclone.Remote(program or binaries.install(RCLONE, scratch), url, auth_environments)
     return True
 
 
@@ -81,7 +77,9 @@ def provide_buckets(agent_dir: str, buckets: Sequence[Json], program: str | None
                 mount.remove(Mount(directory, successor) if successor else None)
         bucket_replay.forget_all(directory)
         for name, bucket in wanted.items():
-            program = program or rclone.find(agent_dir, env.get("PATH")) or rclone.install(agent_dir)
+            program = (
+                program or binaries.find(RCLONE, agent_dir, env.get("PATH")) or binaries.install(RCLONE, agent_dir)
+            )
             auth_environments = _auth_environments(
                 bucket["store"], bucket["variables"], env, agent_dir, has_role=has_role
             )

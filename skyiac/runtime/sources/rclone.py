@@ -1,66 +1,20 @@
-"""Finds rclone, and queries buckets with it. The client uses this too, before any node exists."""
+"""Queries buckets with rclone. The client uses this too, before any node exists."""
 
 from __future__ import annotations
 
-import hashlib
-import os
-import platform
 import re
-import shutil
 import subprocess
-import sys
 import tempfile
-import zipfile
 from typing import Mapping, Sequence
 
 from skyiac.runtime.programs import last_line, run
-from skyiac.runtime.sources.download import download
 from skyiac.runtime.sources.stores import REMOTE
 from skyiac.runtime.wire import AgentError
-
-OLDEST = (1, 68)
-"""The oldest supported version: the first that lists a mount's pending uploads."""
-RELEASE = "v1.73.3"
-RELEASES_URL = "https://downloads.rclone.org"
 
 _SHORT_TIMEOUTS = ("--contimeout=10s", "--timeout=30s", "--low-level-retries=2", "--retries=1")
 _MISSING = re.compile("directory not found|NoSuchBucket|bucket does not exist|notFound")
 _REFUSED = re.compile(r"(?i)\b40[013]\b|denied|forbidden|credentials")
 _LOG_PREFIX = re.compile(r"^[\d/]+ [\d:]+ \w+ ?: (Failed to \w+( with \d+ errors: last error was)?: )?")
-
-
-def find(directory: str, path: str | None) -> str | None:
-    """The path of an rclone that is new enough, in `directory` or on `path`."""
-    for program in filter(None, [f"{directory}/rclone", shutil.which("rclone", path=path)]):
-        version = re.match(r"rclone v(\d+)\.(\d+)", run([program, "version"]).stdout)
-        if version and tuple(map(int, version.groups())) >= OLDEST:
-            return program
-    return None
-
-
-def platform_name() -> str:
-    """This machine's platform, as rclone's releases spell it."""
-    machine = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
-    return f"{'osx' if sys.platform == 'darwin' else sys.platform}-{machine}"
-
-
-def install(directory: str, releases: str = RELEASES_URL) -> str:
-    """Download rclone from its own site into `directory`, and return its path."""
-    name = f"rclone-{RELEASE}-{platform_name()}"
-    with tempfile.TemporaryDirectory(dir=directory) as scratch:
-        try:
-            for file in ("SHA256SUMS", f"{name}.zip"):
-                download(f"{releases}/{RELEASE}/{file}", f"{scratch}/{file}", tries=1, timeout=10)
-        except AgentError as error:
-            hint = "install rclone {}.{} or later, from https://rclone.org/install/".format(*OLDEST)
-            raise AgentError("missing-tool", f"buckets need rclone, and {error}", hint) from None
-        with open(f"{scratch}/{name}.zip", "rb") as archive, open(f"{scratch}/SHA256SUMS") as sums:
-            if f"{hashlib.sha256(archive.read()).hexdigest()}  {name}.zip" not in sums.read().splitlines():
-                raise AgentError("missing-tool", f"{name}.zip arrived damaged", "try again")
-            program = zipfile.ZipFile(archive).extract(f"{name}/rclone", scratch)
-        os.chmod(program, 0o755)
-        os.replace(program, f"{directory}/rclone")
-    return f"{directory}/rclone"
 
 
 class Remote:
