@@ -44,6 +44,9 @@ def _from_flags(
         list[str] | None, _option("--secret-file", metavar="FILE", help="A dotenv file of them.")
     ] = None,
     config: ConfigOption = None,
+    no_service: Annotated[
+        bool, typer.Option("--no-service", help="Leave `service` out: one cluster, with the task as its job.")
+    ] = False,
 ) -> Overrides:
     if priority is not None:
         note("--priority is 0 to 1000, and lower runs first; today's SkyPilot counts the other way")
@@ -57,6 +60,7 @@ def _from_flags(
         use_spot=use_spot,
         workdir=workdir,
         priority=priority,
+        no_service=no_service,
         envs=variables_of("--env", env or []),
         secrets=variables_of("--secret", secret or []),
         env_files=tuple(env_file or ()),

@@ -36,23 +36,27 @@ def machine_choices(task: Task, resources: Resources, placement: Placement, conf
     yield "num_nodes", str(task.num_nodes), task.span("num_nodes")
     for key in resources.given:
         if key not in ("cloud", "region", "zone", "job_recovery"):
-            yield f"resources.{key}", _text(getattr(resources, key)), resources.span(key)
-    for volume in task.volumes:
-        value = "/".join(filter(None, [volume.name, volume.sub_path])) if isinstance(volume, NamedVolume) else volume
-        yield f"volumes.{volume.path}", _text(value), task.span("volumes", volume.path)
+            yield f"resources.{key}", as_text(getattr(resources, key)), resources.span(key)
+    yield from volume_mount_choices(task)
     for path in task.file_mount_paths:
         if path.startswith("/"):
             yield f"file_mounts.{path}", "mounted", task.span("file_mounts", path)
-    yield from _config_choices(placement.cloud, config)
+    yield from config_choices(placement.cloud, config)
+
+
+def volume_mount_choices(task: Task) -> Located:
+    for volume in task.volumes:
+        value = "/".join(filter(None, [volume.name, volume.sub_path])) if isinstance(volume, NamedVolume) else volume
+        yield f"volumes.{volume.path}", as_text(value), task.span("volumes", volume.path)
 
 
 def volume_choices(spec: VolumeSpec, config: Config) -> Located:
     for key in spec.given:
         if key not in ("name", "renamed_from", "config"):
-            yield key, _text(getattr(spec, key)), spec.span(key)
+            yield key, as_text(getattr(spec, key)), spec.span(key)
     for key in spec.config.given:
-        yield f"config.{key}", _text(getattr(spec.config, key)), spec.config.span(key)
-    yield from _config_choices(spec.infra.cloud or "", config)
+        yield f"config.{key}", as_text(getattr(spec.config, key)), spec.config.span(key)
+    yield from config_choices(spec.infra.cloud or "", config)
 
 
 def work_choices(plan: Plan) -> dict[str, str]:
@@ -60,13 +64,13 @@ def work_choices(plan: Plan) -> dict[str, str]:
     found = {}
     for upload in plan.uploads:
         key = "workdir" if upload.is_workdir else f"file_mounts.{upload.destination}"
-        found[key] = _opaque((upload.source, upload.digest))
+        found[key] = opaque((upload.source, upload.digest))
     if sources := plan.sources:
         found |= (
-            {"workdir": _text(" at ".join(filter(None, [sources.git.url, sources.git.ref])))} if sources.git else {}
+            {"workdir": as_text(" at ".join(filter(None, [sources.git.url, sources.git.ref])))} if sources.git else {}
         )
-        found |= {f"file_mounts.{item.path}": _text(item.url) for item in sources.downloads}
-        found |= {f"file_mounts.{bucket.path}": _opaque(bucket) for bucket in sources.buckets}
+        found |= {f"file_mounts.{item.path}": as_text(item.url) for item in sources.downloads}
+        found |= {f"file_mounts.{bucket.path}": opaque(bucket) for bucket in sources.buckets}
     for index, job in enumerate(plan.jobs):
         found |= {_prefix(index, plan.jobs) + key: value for key, value, _ in _job_choices(job)}
     return found
@@ -84,15 +88,15 @@ def work_origins(plan: Plan, whole: Task, tasks: Sequence[Task]) -> dict[str, Sp
 def _job_choices(job: JobPlan) -> Iterator[tuple[str, str, Sequence[str]]]:
     for field, key in _JOB_KEYS.items():
         if (value := getattr(job, field)) not in (None, "", ()):
-            yield key, _opaque(value) if field in ("setup", "run") else _text(value), key.split(".")
+            yield key, opaque(value) if field in ("setup", "run") else as_text(value), key.split(".")
     if job.depends_on is not None:
-        yield "depends_on", _text(f"[{', '.join(job.depends_on)}]"), ("depends_on",)
+        yield "depends_on", as_text(f"[{', '.join(job.depends_on)}]"), ("depends_on",)
     for key, limit in (job.min_gpu_utilization or {}).items():
-        yield f"job.min_gpu_utilization.{key}", _text(limit), ("job", "min_gpu_utilization", key)
+        yield f"job.min_gpu_utilization.{key}", as_text(limit), ("job", "min_gpu_utilization", key)
     if job.accelerator:
         yield "resources.accelerators", f"{job.accelerator}:{job.accelerator_count:g}", ("resources", "accelerators")
     for name, value in job.envs.items():  # An earlier release's plan may hold what is a secret now.
-        yield f"envs.{name}", _opaque(value) if is_credential(name, value) else _text(value), ("envs", name)
+        yield f"envs.{name}", opaque(value) if is_credential(name, value) else as_text(value), ("envs", name)
     for name in job.secrets:
         yield f"secrets.{name}", OPAQUE, ("secrets", name)
 
@@ -101,24 +105,24 @@ def _prefix(index: int, jobs: Sequence[JobPlan]) -> str:
     return f"task {index + 1} " if len(jobs) > 1 else ""
 
 
-def _config_choices(cloud: str, config: Config) -> Located:
+def config_choices(cloud: str, config: Config) -> Located:
     if section := config.section_named(cloud):
         for key in section.given:
-            yield f"{cloud}.{key}", _text(getattr(section, key)), config.span(cloud, key)
+            yield f"{cloud}.{key}", as_text(getattr(section, key)), config.span(cloud, key)
 
 
-def _text(value: object) -> str:
+def as_text(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):
         return f"{value:g}"
     if isinstance(value, tuple):
-        return ", ".join(map(_text, value)) if not any(isinstance(item, Model) for item in value) else _opaque(value)
+        return ", ".join(map(as_text, value)) if not any(isinstance(item, Model) for item in value) else opaque(value)
     text = str(value)
     is_plain = (not isinstance(value, Model | dict) and text != repr(value)) or isinstance(value, int)
     is_short = is_plain and len(text) <= 60 and "\n" not in text
-    return text if is_short and not (holds_credential(text) or has_login(text)) else _opaque(value)
+    return text if is_short and not (holds_credential(text) or has_login(text)) else opaque(value)
 
 
-def _opaque(value: object) -> str:
+def opaque(value: object) -> str:
     return OPAQUE + hashlib.sha256(repr(value).encode(errors="surrogateescape")).hexdigest()[:16]

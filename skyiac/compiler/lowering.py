@@ -49,7 +49,7 @@ def compile_cluster(loaded: Loaded, name: str, world: World) -> Compiled[Plan]:
     dependencies.warn_of_parallel_setups(loaded.tasks, diagnostics)
     diagnostics.raise_errors()
 
-    physical_name = world.previous.physical_name if world.previous else name
+    physical_name = world.previous.physical_name if world.previous else world.physical_name or name
     ordered = any(stage.ordered for stage in loaded.tasks)
     ranking = rank(physical_name, task, pipeline.candidates(loaded.tasks), loaded.config, world, ordered=ordered)
 

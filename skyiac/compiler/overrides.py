@@ -37,6 +37,8 @@ class Overrides:
     idle_minutes: int | None = None
     down: bool = False
     """Autodown in place of autostop: at once, unless `idle_minutes` is given too."""
+    no_service: bool = False
+    """Whether a file with `service` is a plain cluster, which runs the task as its job."""
     envs: Mapping[str, str] = field(default_factory=dict, repr=False)  # Some may turn out to be secrets.
     secrets: Mapping[str, str | None] = field(default_factory=dict, repr=False)
     """None makes the name a secret without giving it a value."""

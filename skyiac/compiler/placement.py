@@ -12,6 +12,7 @@ from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.model.task import Task
 from skyiac.compiler.pipeline import Candidate
 from skyiac.compiler.plan import Offer, Placement, Plan, VolumePlan
+from skyiac.compiler.roles import Front, Replica
 from skyiac.compiler.targets import ClusterRequest, target_named
 from skyiac.errors import SkyiacError
 from skyiac.targets import TARGET_NAMES, spec_for
@@ -31,6 +32,9 @@ class World:
     previous: Plan | None = None
     kept: Placement | None = None
     """The placement to keep for as long as it fits."""
+    role: Front | Replica | None = None
+    physical_name: str | None = None
+    """What a new cluster's resources are named after, if not its name."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,7 @@ def rank(
         for cloud in clouds_to_try(task, candidate.node, config, world):
             try:
                 request = _request(name, task, candidate.node, cloud, config, world)
-                for offer in target_named(cloud).offers(request):
+                for offer in _reachable(target_named(cloud).offers(request), request):
                     price = math.inf if offer.cost.comparable is None else offer.cost.comparable
                     ranked.append((preference if ordered else 0, price, Choice(offer, candidate, request)))
             except InvalidInputError as refusal:
@@ -127,7 +131,30 @@ def _request(
         resources = _narrowed_to_volume(volume, resources, task.span("volumes", mount.path))
         volumes[mount.name] = volume
     facts = facts_of(cloud, world, resources.span("cloud"))
-    return ClusterRequest(name, task, resources, config, facts, volumes, world.previous, world.kept, world.volumes)
+    request = ClusterRequest(
+        name, task, resources, config, facts, volumes, world.previous, world.kept, world.volumes, world.role
+    )
+    return target_named(cloud).for_role(request) if world.role else request
+
+
+def _reachable(offers: Sequence[Offer], request: ClusterRequest[Any]) -> Sequence[Offer]:
+    """Return the offers less those at which a service's front could not reach a replica, or raise if none is left."""
+    if not (request.replica and (front := request.replica.front)):
+        return offers
+
+    def why_not(place: Placement) -> str | None:
+        if spec_for(place.cloud).is_this_machine != spec_for(front.placement.cloud).is_this_machine:
+            return "a service is on this machine either wholly or not at all"
+        return target_named(place.cloud).why_unreachable(request, place, front)
+
+    if reachable := [offer for offer in offers if not why_not(offer.placement)]:
+        return reachable
+    place = offers[0].placement
+    message = (
+        f"the front is on {front.placement.infra}, and could not reach replicas on {place.infra}: {why_not(place)}"
+    )
+    hint = f"a front never moves: keep the replicas within its reach, or run `skyiac down {front.name}` first"
+    raise InvalidInputError.at(request.resources.span("cloud"), "unreachable-replicas", message, hint)
 
 
 def _too_expensive(choices: Sequence[Choice]) -> Diagnostic:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from skyiac.compiler import service_secrets
 from skyiac.compiler.webhooks import NOTIFY_URL
 
 HOURS_PER_MONTH = 730
@@ -247,6 +248,8 @@ class ProbePlan(Frozen):
     body: str | None = None
     """JSON text, which makes it a POST."""
     headers: dict[str, str] = Field(default_factory=dict)
+    secrets: tuple[str, ...] = ()
+    """The secrets that its texts name. Any other `${NAME}` is plain text."""
     timeout: float = 15
     interval: float = 10
     initial_delay: float = 1200
@@ -270,6 +273,18 @@ class ScalingPlan(Frozen):
     dynamic_on_demand: bool = False
     spreads_spot: bool = False
 
+    @property
+    def fewest(self) -> int:
+        return self.min_replicas + self.overprovision
+
+    @property
+    def most(self) -> int:
+        return self.max_replicas + self.overprovision
+
+    @property
+    def has_on_demand(self) -> bool:
+        return bool(self.base_on_demand or self.dynamic_on_demand)
+
 
 class ServicePlan(Frozen):
     """Makes a cluster the front of a service. Each replica is a cluster of its own, made from one of `templates`."""
@@ -292,6 +307,18 @@ class ServicePlan(Frozen):
     min_cost: Cost
     """The cost of the front and the replicas together, at the fewest replicas."""
     max_cost: Cost
+    choices: dict[str, str] = Field(default_factory=dict)
+    """The keys that shaped it, as text. An edit of one that does not start with `service.` needs new replicas."""
+
+    @property
+    def clouds(self) -> set[str]:
+        return {each.placement.cloud for each in self.templates}
+
+    @property
+    def secrets(self) -> set[str]:
+        """The task's secrets that the probe and the replicas need."""
+        names = {*self.probe.secrets, *(name for each in self.templates for name in each.secrets)}
+        return names - set(service_secrets.ALL)
 
 
 class ReplicaPlan(Frozen):
@@ -306,6 +333,8 @@ class ReplicaPlan(Frozen):
     """The one of the plan's `ports` to which the front connects."""
     has_gateway: bool = True
     """Whether that port is a gateway that admits only the front, and not the server itself."""
+    takes_free_port: bool = False
+    """Whether the server shares this machine with other replicas, and listens on the port that it is told."""
 
 
 class GroupPlan(Frozen):
@@ -397,7 +426,8 @@ class Plan(StackPlan):
 
     @property
     def all_secrets(self) -> tuple[str, ...]:
-        return tuple(sorted({name for plan in (self, *self.stages) for name in plan.secrets}))
+        names = {name for plan in (self, *self.stages) for name in plan.secrets}
+        return tuple(sorted(names | self.service.secrets if self.service else names))
 
     def among(self, stages: Sequence["Plan"]) -> "Plan":
         """Return this stage's plan as that of the whole pipeline, with `stages` filled in."""
@@ -416,6 +446,8 @@ class Plan(StackPlan):
 
     def at_largest(self) -> "Plan":
         """Return the plan at the size to which policy is held."""
+        if self.service:
+            return self.model_copy(update={"cost": self.service.max_cost})
         return self.resized(range(self.pool.max_nodes)) if self.pool else self
 
     def switched(self, *, stopped: bool) -> "Plan":

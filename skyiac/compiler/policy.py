@@ -33,7 +33,7 @@ def check_plan(
 
     With `task`, each points at the key that caused it.
     """
-    found = list(check_cost(hourly_cost, config, task))
+    found = list(check_cost(hourly_cost, config, task, is_service="service" in plan))
     for schema in config.plan_schemas:
         found.extend(_check_schema(plan, schema, task))
     return found
@@ -44,7 +44,9 @@ def check_schema(schema: PlanSchema) -> list[Diagnostic]:
     return [found for found in _check_schema({}, schema, None) if found.code == "policy-invalid"]
 
 
-def check_cost(cost: float | None, config: Config, task: Task | None) -> Iterator[Diagnostic]:
+def check_cost(
+    cost: float | None, config: Config, task: Task | None, *, is_service: bool = False
+) -> Iterator[Diagnostic]:
     limit = config.policy.max_hourly_cost
     if limit is None:
         return
@@ -53,8 +55,10 @@ def check_cost(cost: float | None, config: Config, task: Task | None) -> Iterato
         message = f"the cost is unknown, so it cannot be held to the limit of ${limit:,.2f} an hour"
         yield Diagnostic("warning", "policy-cost-unknown", message, rule)
     elif round(cost, 6) > limit:
-        message = f"the cluster would cost ${cost:,.2f} an hour, and policy allows ${limit:,.2f}"
-        cause = _cause(("num_nodes", "memory", "cpus", "instance_type", "accelerators"), task)
+        what = "the service at its largest" if is_service else "the cluster"
+        message = f"{what} would cost ${cost:,.2f} an hour, and policy allows ${limit:,.2f}"
+        keys = ("service",) if is_service else ("num_nodes", "memory", "cpus", "instance_type", "accelerators")
+        cause = _cause(keys, task)
         yield _violation("policy-cost", message, "ask for less, or use spot capacity", cause, rule)
 
 

@@ -7,3 +7,4 @@ FRONT_IDENTITY = "SKYIAC_FRONT_IDENTITY"
 """The front's key and certificate, and what it trusts. No replica gets it."""
 GATEWAY_IDENTITY = "SKYIAC_GATEWAY_IDENTITY"
 """The same for the replicas' gateways."""
+ALL = (TOKEN, TLS, FRONT_IDENTITY, GATEWAY_IDENTITY)

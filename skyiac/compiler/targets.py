@@ -10,8 +10,10 @@ from skyiac.compiler.model.accelerators import Accelerator
 from skyiac.compiler.model.config import Config
 from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.model.task import Task
+from skyiac.compiler.model.values import Memory, Quantity
 from skyiac.compiler.model.volume import VolumeSpec
 from skyiac.compiler.plan import Cost, Frozen, IdleScripts, Location, Offer, Placement, Plan, VolumePlan
+from skyiac.compiler.roles import Front, Replica
 from skyiac.targets import spec_for
 
 FactsT = TypeVar("FactsT")
@@ -36,6 +38,16 @@ class ClusterRequest(Generic[FactsT]):
     """The placement to keep. A target that offers only its best placements must offer this one too, if it fits."""
     known_volumes: Mapping[str, VolumePlan] = field(default_factory=dict)
     """All volumes, by name. They include the task's disks and buckets that already exist."""
+    role: Front | Replica | None = None
+    """Set if the cluster is part of a service. Its `ports` are then the front's, or that of a replica's gateway."""
+
+    @property
+    def replica(self) -> Replica | None:
+        return self.role if isinstance(self.role, Replica) else None
+
+    def is_own(self, physical_name: str) -> bool:
+        """Return whether what a cluster holds counts as free: it is this one, or a replica of the same service."""
+        return physical_name == self.name or (self.replica is not None and self.replica.is_sibling(physical_name))
 
 
 @dataclass(frozen=True)
@@ -92,6 +104,13 @@ class Target(ABC, Generic[FactsT]):
     """
     removes_last_node_only: ClassVar[bool] = False
     """Whether its nodes' numbers can have no gap. Any target's resources must declare only `Plan.node_numbers`."""
+    shares_hosts: ClassVar[bool] = False
+    """Whether the nodes of several clusters may be on one host, and so have the same ports."""
+    front_size: ClassVar[Mapping[str, object]] = {
+        "cpus": Quantity(1, at_least=True),
+        "memory": Memory(2, at_least=True),
+    }
+    """The fields of `Resources` for a service's front."""
 
     def bucket_access(self, request: ClusterRequest[FactsT]) -> BucketAccess:
         return BucketAccess(identity="the identity that the platform gives them, if any", has_role=True)
@@ -147,6 +166,22 @@ class Target(ABC, Generic[FactsT]):
     def shared_hourly(self, request: ClusterRequest[FactsT], placement: Placement) -> float:
         """Return the part of an offer's cost that does not depend on the number of nodes."""
         return 0
+
+    def for_role(self, request: ClusterRequest[FactsT]) -> ClusterRequest[FactsT]:
+        """Return the request of a front or a replica, with the settings that its role needs."""
+        return request
+
+    def why_unreachable(self, request: ClusterRequest[FactsT], placement: Placement, front: Plan) -> str | None:
+        """Return why `front` could not connect to the port of a replica at `placement`."""
+        return None
+
+    def hosts_of(self, placement: Placement) -> Sequence[str]:
+        """Return the hosts that a placement names, if each takes only one replica of a service."""
+        return ()
+
+    def room_for(self, template: Plan, facts: FactsT) -> int | None:
+        """Return how many replicas of one template can exist together. None is no limit that is known."""
+        return 1 if self.hosts_of(template.placement) else None
 
     def why_not_resizable(self, plan: Plan) -> str | None:
         """Return why nodes cannot be added and removed while the others go on."""

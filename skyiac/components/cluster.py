@@ -61,6 +61,7 @@ class Cluster(PlannedCluster):
             use_spot=use_spot,
             workdir=_text(workdir),
             priority=priority,
+            no_service=True,
             envs={name: value if isinstance(value, str) else NOT_KNOWN_YET for name, value in envs.items()},
             secrets={name: value if isinstance(value, str) else NOT_KNOWN_YET for name, value in secrets.items()},
         )

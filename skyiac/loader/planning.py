@@ -19,12 +19,15 @@ from skyiac.compiler.model.task import Task
 from skyiac.compiler.model.volume import VolumeSpec
 from skyiac.compiler.placement import World, clouds_to_try
 from skyiac.compiler.plan import Placement, Plan, VolumePlan
+from skyiac.compiler.services.checks import as_plain_cluster, is_service, require_servable
+from skyiac.compiler.services.lowering import compile_service
 from skyiac.compiler.sources import bucket_uploads
 from skyiac.compiler.webhooks import NOTIFY_URL
 from skyiac.compiler.work import WORKDIR, local_sources
 from skyiac.errors import SkyiacError
 from skyiac.filetree.selection import select
 from skyiac.filetree.tree import FileTree
+from skyiac.loader.services import keep_key_here
 from skyiac.loader.targets import discovery_for
 from skyiac.targets import TARGET_NAMES
 
@@ -43,6 +46,9 @@ def plan_cluster(
 
     Paths start from `directory`. `exclude` names skyiac's own outputs, which are no part of a workdir.
     """
+    if is_service(loaded, previous):
+        return _plan_service(loaded, name, directory, exclude, World(volumes=volumes, previous=previous, kept=kept))
+    loaded = as_plain_cluster(loaded, name)
     if not stages.needs_stages(loaded):
         return _plan_one(loaded, name, directory, exclude, World(volumes=volumes, previous=previous, kept=kept))
     before = previous.stages if previous else ()
@@ -62,6 +68,28 @@ def plan_cluster(
 def _plan_one(
     loaded: Loaded, name: str, directory: Path, exclude: Sequence[Path], world: World, *, may_move: bool = False
 ) -> Compiled[Plan]:
+    world = _gather(loaded, directory, exclude, world)
+    compiled = compile_cluster(loaded, name, world)
+    if not (may_move or compiled.plan.placement.use_spot):
+        return compiled
+    return replace(compiled, fallbacks=lambda: list(fallbacks_of(compiled.plan, loaded, world)))
+
+
+def _plan_service(loaded: Loaded, name: str, directory: Path, exclude: Sequence[Path], world: World) -> Compiled[Plan]:
+    require_servable(loaded)
+    if (service := loaded.tasks[0].service) and service.tls:
+        keep_key_here(service.tls, directory)
+    front = world.previous
+    existing = [front, *front.service.templates] if front and front.service else []
+    return compile_service(
+        loaded, name, _gather(loaded, directory, exclude, world, [each.placement for each in existing])
+    )
+
+
+def _gather(
+    loaded: Loaded, directory: Path, exclude: Sequence[Path], world: World, also: Sequence[Placement] = ()
+) -> World:
+    """Return `world` with its digests, and the facts of the places that the file allows and of `also`."""
     task, config = pipeline.whole_cluster(loaded.tasks), loaded.config
     enabled = {cloud for cloud in TARGET_NAMES if discovery_for(cloud).is_enabled(config)}
     world = replace(world, enabled=enabled, digests=digest_sources(loaded.tasks, directory, exclude))
@@ -71,11 +99,8 @@ def _plan_one(
         for cloud in clouds_to_try(task, candidate.node, config, world)
     ]
     places += _also_asked(places, [*world.volumes.values(), world.previous])
-    world = replace(world, facts=_discover(places, config))
-    compiled = compile_cluster(loaded, name, world)
-    if not (may_move or compiled.plan.placement.use_spot):
-        return compiled
-    return replace(compiled, fallbacks=lambda: list(fallbacks_of(compiled.plan, loaded, world)))
+    places += [Infra(place.cloud, place.region, place.zone) for place in also]
+    return replace(world, facts=_discover(places, config))
 
 
 def plan_volume(loaded: Loaded, spec: VolumeSpec, previous: VolumePlan | None = None) -> Compiled[VolumePlan]:

@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from skyiac.compiler import service_secrets
 from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError
 from skyiac.compiler.front.config import task_layer
 from skyiac.compiler.front.deployable import for_deploying, note_clouds
@@ -26,6 +28,7 @@ from skyiac.loader.config import build_config, checked_layers
 from skyiac.loader.env_files import given_variables, remember_secret_files, require_utf8
 from skyiac.loader.file_kinds import kind_by_name, kind_by_shape, not_a_task
 from skyiac.loader.files import locate, read_source
+from skyiac.loader.services import read_tls, shared_config
 from skyiac.targets import TARGET_NAMES
 
 _NO_OVERRIDES = Overrides()
@@ -74,6 +77,7 @@ def _load(
     command: str,
 ) -> Loaded:
     of_config, diagnostics = Diagnostics(), Diagnostics()
+    overrides = replace(overrides, no_service=True) if command == "exec" else overrides
     files, flags = checked_layers(directory, overrides.config, cwd, of_config)
     # What a config file has for SkyPilot alone is for `config show` to tell, not for every run.
     diagnostics.add(*(found for found in of_config if found.severity != "note" or not found.span.file))
@@ -101,6 +105,8 @@ def _load(
         note_clouds(checked, TARGET_NAMES, diagnostics)
     diagnostics = for_deploying(diagnostics)
     diagnostics.raise_errors()
+    service = checked.tasks[0].service if checked.kind == "service" else None
+    certificate = read_tls(service.tls, cwd, diagnostics) if service and service.tls else None
     name = checked.name or stem
     tasks = _named(checked.tasks, name) if checked.kind == "pipeline" else checked.tasks
     envs = {key: node.text for key, node in given.envs.items() if node.text is not None and key not in checked.secrets}
@@ -110,12 +116,13 @@ def _load(
         tasks=tasks,
         volume=checked.volume,
         configs=configs,
-        secrets=checked.secrets,
+        secrets=checked.secrets | ({service_secrets.TLS: certificate} if certificate else {}),
         policy_changes=tuple(changes),
         diagnostics=tuple(diagnostics),
         given_envs=envs,
         given_settings=tuple(dotted(path) for layer in flags for path, _ in layer.node.leaves()),
         substitutions=tuple(each for task in file.tasks for each in substitutions(task.node) if each[0] in envs),
+        shared_config=shared_config(trees[0], layers[0]) if service else None,
     )
 
 

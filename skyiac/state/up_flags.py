@@ -25,6 +25,7 @@ class UpFlags:
     down: bool = False
     use_spot: bool = False
     no_use_spot: bool = False
+    no_service: bool = False
     envs: tuple[str, ...] = ()
     """Names only, as for `settings`: the values may be secrets."""
     env_files: tuple[str, ...] = ()
@@ -54,7 +55,7 @@ class UpFlags:
         dropped["envs"] = tuple(name for name in self.envs if name not in later.envs)
         dropped["settings"] = tuple(key for key in self.settings if key not in later.settings)
         # These are meant for one `up`, or stay in force without being repeated.
-        return replace(UpFlags(**dropped), rerun=False, down=False, idle_minutes=None)
+        return replace(UpFlags(**dropped), rerun=False, down=False, no_service=False, idle_minutes=None)
 
 
 def _flag(name: str) -> str:

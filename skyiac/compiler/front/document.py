@@ -9,6 +9,7 @@ from skyiac.compiler.front.decode import decode
 from skyiac.compiler.front.dependencies import check_dependencies, refuse_dependencies
 from skyiac.compiler.front.flags import apply_flags, flag_node
 from skyiac.compiler.front.priority import share_priority
+from skyiac.compiler.front.serving import check_services
 from skyiac.compiler.front.task import check_task
 from skyiac.compiler.front.variables import TaskWithSecrets, Variables, separate_secrets
 from skyiac.compiler.front.volumes import check_volume
@@ -100,6 +101,8 @@ def check(file: UncheckedFile, diagnostics: Diagnostics) -> CheckedFile:
         volume = check_volume(file.volume, diagnostics)
         return CheckedFile(file.kind, volume.name if volume else None, volume=volume)
     tasks = share_priority(_check_tasks(file.tasks, diagnostics), diagnostics)
+    if not diagnostics.has_errors:  # A task lacks its invalid parts.
+        check_services(tasks, diagnostics, is_pipeline=file.header is not None)
     name = tasks[0].name if tasks else None
     if file.header:
         header = decode(Header, file.header, diagnostics) or Header.model_construct()

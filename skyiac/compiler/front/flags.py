@@ -32,6 +32,8 @@ def apply_flags(task: Node, overrides: Overrides) -> Node:
             task = _drop_resources(task, keys)
             if (node.text or "").lower() != "none" and (name, node.text) != ("gpus", "0"):
                 task = _put(task, ("resources", keys[0]), node)
+    if overrides.no_service:
+        task = task.drop("service")
     if overrides.priority is not None:
         task = _drop_resources(task, ("priority",))
     for name, path in _TASK_PATHS.items():

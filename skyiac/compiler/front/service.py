@@ -1,10 +1,12 @@
 """SkyPilot's rules for `service` and `pool`, so that a file that passes here also serves there."""
 
-from skyiac.compiler.diagnostics import Diagnostics
+from skyiac.compiler.diagnostics import Diagnostics, listed
 from skyiac.compiler.front.rules import conflict, lacks
 from skyiac.compiler.model.base import Model
 from skyiac.compiler.model.service import Pool, ReplicaPolicy
 from skyiac.compiler.model.task_file import TaskFile
+
+_TARGETS = ("target_qps_per_replica", "target_in_flight_per_replica")
 
 
 def check_serving(task: TaskFile, diagnostics: Diagnostics) -> None:
@@ -14,8 +16,6 @@ def check_serving(task: TaskFile, diagnostics: Diagnostics) -> None:
         _check_scaling(task.pool, diagnostics)
         _check_own_job(task, task.pool, diagnostics)
     if service := task.service:
-        message = "the task comes up as one replica, with no load balancer, probe or autoscaling"
-        diagnostics.note(service.span(), "service-as-task", message, "`resources.ports` opens its port")
         _exclude(service, "replicas", "replica_policy", diagnostics)
         _exclude(service, "replicas", "workers", diagnostics)
         if service.readiness_probe and not service.readiness_probe.path.startswith(("/", "$")):
@@ -61,12 +61,12 @@ def _check_own_job(task: TaskFile, pool: Pool, diagnostics: Diagnostics) -> None
 
 def _check_replica_policy(policy: ReplicaPolicy, diagnostics: Diagnostics) -> None:
     _check_range(policy, "min_replicas", "max_replicas", diagnostics)
-    if (policy.max_replicas or 0) > policy.min_replicas and lacks(policy, "target_qps_per_replica"):
-        message = "a range of replicas needs `target_qps_per_replica`"
-        diagnostics.error(policy.span("max_replicas"), "missing-key", message, "add it, or write `replicas: N`")
-    if policy.target_qps_per_replica is not None and lacks(policy, "max_replicas"):
-        message = "`target_qps_per_replica` needs `max_replicas`"
-        diagnostics.error(policy.span("target_qps_per_replica"), "missing-key", message, "add `max_replicas`")
+    targets = [key for key in _TARGETS if not lacks(policy, key)]
+    if (policy.max_replicas or 0) > policy.min_replicas and not targets:
+        message = f"a range of replicas needs {listed(_TARGETS)}"
+        diagnostics.error(policy.span("max_replicas"), "missing-key", message, "add one, or write `replicas: N`")
+    for key in (key for key in targets if getattr(policy, key) is not None and lacks(policy, "max_replicas")):
+        diagnostics.error(policy.span(key), "missing-key", f"`{key}` needs `max_replicas`", "add `max_replicas`")
 
 
 def _exclude(model: Model, one: str, other: str, diagnostics: Diagnostics) -> None:

@@ -43,6 +43,8 @@ class Loaded:
     """The keys that `--config` set."""
     substitutions: tuple[tuple[str, str, str], ...] = field(default=(), repr=False)
     """The name, the original text and the resulting text of each substitution of one of `given_envs`."""
+    shared_config: Config | None = None
+    """For a service's front, which no edit of the file may change: the config less the keys that the task sets."""
 
     @property
     def shown_text(self) -> str:

@@ -1,4 +1,4 @@
-"""SkyPilot's `pool`, and its `service`, which skyiac checks and runs as one replica."""
+"""A task's `service` and `pool`."""
 
 import json
 from typing import Annotated, Any, Literal
@@ -8,6 +8,8 @@ from skyiac.compiler.model.values import choice, free_form, text_means
 
 Balancing = Literal["round_robin", "least_load", "instance_aware_least_load"]
 SpotPlacer = Literal["dynamic_fallback"]
+Auth = Literal["token", "none"]
+UpdateMode = Literal["rolling", "blue_green"]
 _MAX_WORKERS = 10_000
 
 
@@ -34,7 +36,7 @@ class ReadinessProbe(Model):
     initial_delay_seconds: float = key("How long a new replica may take.", 1200, ge=0)
     timeout_seconds: float = key("How long a request may take.", 15, ge=0)
     endpoint_probe_interval_seconds: float = key("The time between requests.", 10, ge=0)
-    consecutive_failure_threshold_timeout: float | None = key("How long a replica may keep failing.", ge=0)
+    consecutive_failure_threshold_timeout: float = key("How long a replica may keep failing.", 180, ge=0)
     post_data: Annotated[Any, Parsed(_parse_post_data, {"type": ["object", "string"]})] = key("A body to POST.")
     headers: dict[str, str] = key("Headers of the request.", {})
 
@@ -47,6 +49,7 @@ class ReplicaPolicy(Model):
     target_qps_per_replica: Annotated[Any, Parsed(_parse_qps, {"type": ["number", "object"]})] = key(
         "Requests a second for each replica, or a map of them by accelerator."
     )
+    target_in_flight_per_replica: float | None = key("Open requests for each replica.", gt=0)
     num_overprovision: int | None = key("Spare replicas.", ge=0)
     upscale_delay_seconds: float = key("The wait before adding a replica.", 300, ge=0)
     downscale_delay_seconds: float = key("The wait before removing one.", 1200, ge=0)
@@ -66,6 +69,10 @@ class LoadBalancer(Model):
     """The load balancer."""
 
     stream_timeout_seconds: float = key("How long a stream may be silent.", 120, ge=0)
+    queue_timeout_seconds: float = key("How long a request waits for a replica, as when there is none.", 600, ge=0)
+    port: int | None = key(
+        "The endpoint's port. By default 30001, or on a shared host one derived from the name.", ge=1024, le=65535
+    )
 
 
 class Pool(Model):
@@ -105,12 +112,20 @@ class Service(Model):
 
     readiness_probe: Annotated[ReadinessProbe, text_means("path")] | None = key("A path, or a map.")
     replicas: int | None = key("A fixed number of replicas.", ge=0)
-    workers: int | None = key("A fixed number of workers, in a pool.", ge=0)
+    workers: int | None = key("SkyPilot's, for a pool. Write `pool` beside `resources` instead.", ge=0)
     replica_policy: ReplicaPolicy | None = key("How the number of replicas follows the load.")
     load_balancing_policy: Annotated[Balancing, choice(Balancing, any_case=True)] = key(
         "How requests are spread.", "least_load"
     )
-    pool: Pool | None = key("Run the replicas as a pool of workers.")
-    ports: int | None = key("The port that replicas serve on.", ge=1, le=65535)
+    pool: Pool | None = key("SkyPilot's. Write `pool` beside `resources` instead.")
+    ports: int | None = key(
+        "The port that replicas serve on. By default the only one of `resources.ports`.", ge=1, le=65535
+    )
     tls: Tls | None = key("The load balancer's certificate.")
-    load_balancer: LoadBalancer | None = key("The load balancer.")
+    load_balancer: LoadBalancer = key("The load balancer.", LoadBalancer.model_construct())
+    auth: Annotated[Auth, choice(Auth, any_case=True)] | None = key(
+        "Whether the endpoint asks for a bearer token. It does by default, unless the probe sends a credential."
+    )
+    update: Annotated[UpdateMode, choice(UpdateMode, any_case=True)] = key(
+        "Whether a new version takes traffic replica by replica, or all at once.", "rolling"
+    )

@@ -64,7 +64,7 @@ class TaskBasics(Model):
         "In a pipeline, the tasks that must succeed first. By default the one before; `[]` for none."
     )
     event_callback: str | None = key("A bash script that runs on the head at each change of the job's status.")
-    service: Service | None = key("SkyPilot's serving settings. skyiac brings the task up as one replica.")
+    service: Service | None = key("Makes the task a service: replicas of it behind a load balancer.")
     pool: Pool | None = key("Makes the cluster a pool of workers, whose number can follow its queue.")
     renamed_from: Name | None = key("An earlier name. The stack moves, and nothing changes in the cloud.")
 

@@ -143,6 +143,7 @@ def _flags(request: Request) -> UpFlags:
         down=overrides.down,
         use_spot=overrides.use_spot is True,
         no_use_spot=overrides.use_spot is False,
+        no_service=overrides.no_service,
         envs=tuple(overrides.envs),
         env_files=tuple(map(str, overrides.env_files)),
         settings=tuple(setting.partition("=")[0] for setting in overrides.config),

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from skyiac.compiler.diagnostics import Diagnostics, Span
 from skyiac.compiler.model.config import Config
@@ -66,6 +67,8 @@ class LocalDirectory(Frozen):
 
 class Local(Target[LocalFacts]):
     honoured = frozenset({"ports"})
+    shares_hosts = True
+    front_size: ClassVar = {}
 
     def bucket_access(self, request: ClusterRequest[LocalFacts]) -> BucketAccess:
         return BucketAccess(identity="your credential files, which they read in place", is_here=True)
@@ -95,6 +98,12 @@ class Local(Target[LocalFacts]):
             accelerators=declared_accelerators(request.config),
             links=lower_links(request, request.facts.bubblewrap_problem, diagnostics),
         )
+
+    def room_for(self, template: Plan, facts: LocalFacts) -> int | None:
+        """Return the replicas that the machine's GPUs hold. Others' claims do not count, since they come and go."""
+        for name, each in claimed_gpus(template).items():
+            return _count_of(name, facts) // (each * template.placement.num_nodes)
+        return None
 
     def why_no_autostop(self, plan: Plan) -> None:
         return None
@@ -127,6 +136,10 @@ def claimed_gpus(plan: Plan) -> dict[str, int]:
     return {name: math.ceil(count) for name, count in (plan.placement.accelerators or {}).items()}
 
 
+def _count_of(accelerator: str, facts: LocalFacts) -> int:
+    return sum(count for name, count in facts.accelerators.items() if name.lower() == accelerator.lower())
+
+
 def _shortfalls(request: ClusterRequest[LocalFacts]) -> Iterator[tuple[Span, str, str]]:
     needs, facts = request.resources, request.facts
     fix = "ask for less, or say what a node offers under `local:` in .skyiac.yaml"
@@ -135,7 +148,7 @@ def _shortfalls(request: ClusterRequest[LocalFacts]) -> Iterator[tuple[Span, str
     if (memory := reserved_memory(needs)) > facts.memory_gib:
         yield needs.span("memory"), f"the task needs {memory:g} GB, and this machine has {facts.memory_gib:.1f}", fix
     if asked := needs.accelerators:
-        at_hand = sum(count for name, count in facts.accelerators.items() if name.lower() == asked.name.lower())
+        at_hand = _count_of(asked.name, facts)
         if asked.count > at_hand:
             has = ", ".join(f"{name}:{count}" for name, count in facts.accelerators.items()) or "no accelerator"
             hint = "pass `--gpus none`, or say what a node offers under `local:` in .skyiac.yaml"
@@ -155,7 +168,7 @@ def _claim_shortfall(
         (claim, count)
         for claim in request.facts.claims
         for kind, count in claim.accelerators.items()
-        if kind.lower() == name.lower() and not (claim.is_in_this_home and claim.cluster == request.name)
+        if kind.lower() == name.lower() and not (claim.is_in_this_home and request.is_own(claim.cluster))
     ]
     nodes, free = request.task.num_nodes, total - sum(count for _, count in held)
     if each * nodes <= free:

@@ -47,7 +47,7 @@ class NebiusResources(TargetResources):
             Vm(each.output("instance_id"), each.output("host"), each.output("ip"), _host_keys(each))
             for each in instances
         ]
-        return log_in(plan, owner, layout.guest, key, vms, {})
+        return log_in(plan, owner, layout.guest, key, vms, {}, serves_inside=layout.firewall.inner_port is not None)
 
     def storage(self, plan: VolumePlan, owner: ResourceOwner, *, adopt: bool, retain: bool) -> pulumi.Output[Json]:
         inputs = {"region": plan.placement.region, "label": owner.label, "borrowed": plan.borrowed, "adopt": adopt}
@@ -131,6 +131,7 @@ class _Cluster:
             role, inputs = "borrowed-firewall", {"name": firewall.borrowed, "borrowed": True}
         else:
             role, inputs = "firewall", {"ports": list(firewall.ports), "sources": list(firewall.sources)}
+            inputs |= {"inner_port": firewall.inner_port} if firewall.inner_port else {}
         return self.declare(_GROUP, role, {**network, **inputs}, "group_id").output("group_id")
 
     def gpu_cluster_id(self) -> pulumi.Output[str] | None:

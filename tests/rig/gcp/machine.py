@@ -113,14 +113,14 @@ class Machine:
 
 
 def firewall_for(tags, rules, addresses_by_tag):
-    """As nftables rules."""
+    """As nftables rules. The lowest priority wins, and at the same one a denial."""
     lines = ["counter"]
-    for rule in rules:
+    for rule in sorted(rules, key=lambda rule: (rule.get("priority", 1000), not rule.get("denied"))):
         peers = [address for tag in rule.get("sourceTags", ()) for address in addresses_by_tag.get(tag, ())]
         if (sources := [*rule.get("sourceRanges", ()), *peers]) and set(rule.get("targetTags", tags)) & set(tags):
-            for allowed in rule["allowed"]:
-                ports = (
-                    f"{allowed['IPProtocol']} dport {{ {', '.join(allowed['ports'])} }}" if "ports" in allowed else ""
+            for each in rule.get("denied") or rule["allowed"]:
+                ports = f"{each['IPProtocol']} dport {{ {', '.join(each['ports'])} }}" if "ports" in each else ""
+                lines.append(
+                    f"ip saddr {{ {', '.join(sources)} }} {ports} {'drop' if rule.get('denied') else 'accept'}"
                 )
-                lines.append(f"ip saddr {{ {', '.join(sources)} }} {ports} accept")
     return "\n".join(lines)

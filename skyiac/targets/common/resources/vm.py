@@ -50,7 +50,11 @@ def log_in(
     key: PluginResource,
     vms: Sequence[Vm],
     disk_sizes: Mapping[str, Any],
+    *,
+    serves_inside: bool = False,
 ) -> Machines:
+    """Declare the logins. With `serves_inside` the endpoints have the head's internal address."""
+    served_at = vms[0].ip if serves_inside else vms[0].host
     shared = {
         "user": guest.user,
         "private_key": key.output("private_key"),
@@ -73,5 +77,5 @@ def log_in(
         nodes=[login.output("node") for login in logins],
         settings=[guest.setup] * len(vms),
         head_ip=vms[0].host,
-        endpoints=vms[0].host.apply(lambda host: {str(port): f"{host}:{port}" for port in plan.ports}),
+        endpoints=served_at.apply(lambda host: {str(port): f"{host}:{port}" for port in plan.ports}),
     )

@@ -90,6 +90,8 @@ class FirewallRule(Frozen):
     name: str
     ports: tuple[str, ...]
     sources: tuple[str, ...]
+    source_tag: str | None = Field(None, exclude_if=lambda tag: tag is None)
+    """Admits the VMs of the network that have this tag, in place of `sources`."""
 
 
 GpuDirect = Literal["tcpx", "tcpxo", "rdma"]
@@ -124,6 +126,10 @@ class NetworkLayout(Frozen):
     gvnic: bool = False
     openings: tuple[FirewallRule, ...] = ()
     fast: FastNetwork = FastNetwork()
+    front_tag: str | None = Field(None, exclude_if=lambda tag: tag is None)
+    """The network tag of a service's front, by which its replicas admit it."""
+    closed_port: int | None = Field(None, exclude_if=lambda port: port is None)
+    """The port of a replica's server, which is denied whatever other rules of the network allow."""
 
     @property
     def joined(self) -> tuple[str | None, str, str]:
@@ -162,6 +168,12 @@ def previous_layout(request: Request) -> ClusterLayout | None:
     return ClusterLayout.model_validate(previous.infrastructure) if previous and is_here else None
 
 
+def front_layout(request: Request) -> ClusterLayout | None:
+    """Return the layout of a replica's front, if that is on GCP."""
+    front = request.replica and request.replica.front
+    return ClusterLayout.model_validate(front.infrastructure) if front and front.placement.cloud == "gcp" else None
+
+
 def project_of(request: Request) -> str | None:
     """Return a cluster's project.
 
@@ -170,10 +182,12 @@ def project_of(request: Request) -> str | None:
     previous, known = previous_layout(request), request.known_volumes
     named = (known.get(disk.name or "") for disk in request.resources.disks if disk.storage_type == "network")
     disks = (each for each in (*named, *request.volumes.values()) if each and each.type == DISK_VOLUME)
+    front = front_layout(request)
     of_a_disk = next((each.infrastructure.get("project") for each in disks), None)
     return (
         request.config.section(GcpConfig).project_id
         or (previous and previous.project)
         or of_a_disk
+        or (front and front.project)
         or request.facts.project
     )

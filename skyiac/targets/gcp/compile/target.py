@@ -1,12 +1,14 @@
 """The compiler's `Target` for Compute Engine."""
 
 from collections.abc import Iterator, Sequence
+from typing import ClassVar
 
 from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.compiler.model.accelerators import Accelerator
 from skyiac.compiler.model.resources import AcceleratorArgs, Resources
 from skyiac.compiler.model.volume import VolumeSpec
 from skyiac.compiler.plan import IdleScripts, Offer, Placement, Plan
+from skyiac.compiler.roles import Front
 from skyiac.compiler.targets import BucketAccess, LoweredVolume, Storage, Target, VolumeRequest
 from skyiac.targets.common.compile.vm.guest import lower_guest
 from skyiac.targets.common.compile.vm.names import resource_name, stem
@@ -18,7 +20,7 @@ from skyiac.targets.gcp.compile.gpu_direct import with_gpu_direct
 from skyiac.targets.gcp.compile.images import without_login_profile
 from skyiac.targets.gcp.compile.layout import Attachment, ClusterLayout, DiskLayout, GcpFacts, Request, project_of
 from skyiac.targets.gcp.compile.machines import Machine, all_machines
-from skyiac.targets.gcp.compile.network import lower_network, proxy_command
+from skyiac.targets.gcp.compile.network import for_front, lower_network, proxy_command, why_unreachable
 from skyiac.targets.gcp.compile.nodes import lower_node, mounts_of
 from skyiac.targets.gcp.compile.offers import find_offers
 
@@ -30,6 +32,7 @@ class Gcp(Target[GcpFacts]):
         {"instance_type", "accelerator_args", "use_spot", "disk_size", "disk_tier", "disks", "local_disk", "image_id"}
         | {"labels", "network_tier", "ports"}
     )
+    front_size: ClassVar = {"instance_type": "e2-small", "disk_size": 20}
 
     def bucket_access(self, request: Request) -> BucketAccess:
         return BucketAccess(identity="their service account", store="gcs", has_role=True, makes_buckets=True)
@@ -46,6 +49,12 @@ class Gcp(Target[GcpFacts]):
 
     def check_volume(self, volume: VolumeSpec, diagnostics: Diagnostics) -> None:
         require_size(volume, diagnostics)
+
+    def for_role(self, request: Request) -> Request:
+        return for_front(request, request.role.beside) if isinstance(request.role, Front) else request
+
+    def why_unreachable(self, request: Request, placement: Placement, front: Plan) -> str | None:
+        return why_unreachable(request)
 
     def offers(self, request: Request) -> Sequence[Offer]:
         return find_offers(request)
@@ -114,6 +123,10 @@ def _network_disks(request: Request, machine: Machine) -> Iterator[tuple[WantedD
 def _attachments(request: Request, machine: Machine, diagnostics: Diagnostics) -> Iterator[Attachment]:
     for position, (wanted, disk) in enumerate(_network_disks(request, machine), 1):
         storage.explain_disk(wanted, disk, machine, diagnostics)
+        if request.replica and wanted.is_volume and not wanted.read_only:
+            message = f"only one VM can write to the disk `{disk.name}`, and each replica, old or new, would attach it"
+            hint = "attach it as `read_only`, or mount a bucket"
+            diagnostics.error(wanted.spec.span(), "volume-not-shareable", message, hint)
         # A TPU VM numbers its disks itself.
         device = f"persistent-disk-{position}" if machine.is_tpu else resource_name(f"data-{disk.name}")
         yield Attachment(

@@ -12,6 +12,7 @@ import pulumi_gcp as gcp
 from skyiac.compiler.plan import Placement, Plan
 from skyiac.components.resources import PluginResource
 from skyiac.components.targets import Json, Machines, ResourceOwner
+from skyiac.targets.common.compile.vm.access import EVERYWHERE
 from skyiac.targets.common.resources.vm import Vm, log_in, role_of, ssh_key, unknown_in_preview
 from skyiac.targets.gcp.api.endpoints import endpoint
 from skyiac.targets.gcp.compile.disks import attach_mode
@@ -77,13 +78,15 @@ def declare_cluster(plan: Plan, owner: ResourceOwner, volumes: Mapping[str, pulu
     shared = _Shared(metadata, disks, fast, [*_firewall_rules(cluster), *fast.rules], plan.stopped)
     declare = _tpu if layout.node.tpu_runtime else _instance
     vms = [declare(cluster, role_of(rank), shared) for rank in plan.node_numbers]
-    return log_in(plan, owner, guest, key, vms, {each.path: each.disk.size_gb for each in layout.attachments})
+    sizes = {each.path: each.disk.size_gb for each in layout.attachments}
+    is_inside = any(each.source_tag for each in layout.network.openings)
+    return log_in(plan, owner, guest, key, vms, sizes, serves_inside=is_inside)
 
 
 def _firewall_rules(cluster: _Cluster) -> Iterator[gcp.compute.Firewall]:
     def rule(name: str, **admitted: Any) -> gcp.compute.Firewall:
         return gcp.compute.Firewall(
-            f"{cluster.owner.name}-allow-{name}",
+            f"{cluster.owner.name}-{'deny' if 'denies' in admitted else 'allow'}-{name}",
             name=f"{cluster.tag}-{name}",
             project=cluster.network_project,
             network=cluster.network,
@@ -96,9 +99,15 @@ def _firewall_rules(cluster: _Cluster) -> Iterator[gcp.compute.Firewall]:
 
     for firewall_rule in cluster.layout.network.openings:
         allows = [{"protocol": "tcp", "ports": list(firewall_rule.ports)}]
-        yield rule(firewall_rule.name, allows=allows, source_ranges=list(firewall_rule.sources))
+        tags = [firewall_rule.source_tag] if firewall_rule.source_tag else None
+        yield rule(
+            firewall_rule.name, allows=allows, source_ranges=list(firewall_rule.sources) or None, source_tags=tags
+        )
+    # A network usually lets all its VMs reach each other, as by `default-allow-internal`. The lowest priority wins.
+    if closed := cluster.layout.network.closed_port:
+        yield rule("server", denies=[{"protocol": "tcp", "ports": [str(closed)]}], source_ranges=EVERYWHERE, priority=1)
     if cluster.placement.num_nodes > 1:
-        yield rule("internal", allows=[{"protocol": "all"}], source_tags=[cluster.tag])
+        yield rule("internal", allows=[{"protocol": "all"}], source_tags=[cluster.tag], priority=0 if closed else None)
 
 
 def _disk_id(
@@ -149,7 +158,7 @@ def _instance(cluster: _Cluster, role: str, shared: _Shared) -> Vm:
         service_account={"email": identity.email, "scopes": list(identity.scopes)} if identity else None,
         metadata=shared.metadata,
         labels=labels_of(layout, cluster.owner),
-        tags=[cluster.tag],
+        tags=[cluster.tag, *filter(None, [network.front_tag])],
         # The provider cannot stop a VM that has local SSDs, so its switch does.
         desired_status=(None if node.local_ssds else "TERMINATED") if shared.is_stopped else "RUNNING",
         # Google adds the SSDs that are built in, and the provider would replace the VM to be rid of them.

@@ -36,7 +36,7 @@ _GROUPS = {
     **dict.fromkeys(("statefulsets", "daemonsets"), "apis/apps/v1"),
     **dict.fromkeys(("storageclasses", "csidrivers", "csinodes"), "apis/storage.k8s.io/v1"),
     "middlewares": "apis/traefik.io/v1alpha1",
-    **dict.fromkeys(("ingresses", "ingressclasses"), "apis/networking.k8s.io/v1"),
+    **dict.fromkeys(("ingresses", "ingressclasses", "networkpolicies"), "apis/networking.k8s.io/v1"),
     **dict.fromkeys(("roles", "rolebindings"), "apis/rbac.authorization.k8s.io/v1"),
 }
 
@@ -65,7 +65,8 @@ def path_of(plural: str, namespace: str | None = None, name: str | None = None) 
 
 
 def plural_of(kind: str) -> str:
-    return f"{kind.lower()}{'es' if kind.endswith('s') else 's'}"
+    name = kind.lower()
+    return f"{name[:-1]}ies" if name.endswith("cy") else f"{name}{'es' if name.endswith('s') else 's'}"
 
 
 def status_in(body: bytes | bytearray) -> Json | None:

@@ -12,6 +12,7 @@ _RULES = [
     ("apps", ["statefulsets"], _MANAGE),
     ("", ["pods", "events"], _READ),
     ("", ["pods/exec"], ["get", "create"]),
+    ("networking.k8s.io", ["networkpolicies"], _MANAGE),  # For the replicas of services.
     # For clusters with autostop. Kubernetes lets nobody grant a right that they lack.
     (_RBAC, ["roles", "rolebindings"], _MANAGE),
     ("apps", ["statefulsets/scale"], ["patch"]),

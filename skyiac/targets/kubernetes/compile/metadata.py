@@ -16,6 +16,7 @@ _API_VERSIONS = {
     "StatefulSet": "apps/v1",
     "DaemonSet": "apps/v1",
     "Ingress": "networking.k8s.io/v1",
+    "NetworkPolicy": "networking.k8s.io/v1",
     "Middleware": "traefik.io/v1alpha1",
 }
 _LONGEST_NAME = 52  # A StatefulSet adds 11 characters to its name, for a label of at most 63.

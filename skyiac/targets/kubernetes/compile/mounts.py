@@ -48,8 +48,10 @@ def claim_mounts(
             mount = _named(volume, request.volumes[volume.name], request.facts.contexts[context])
         else:
             mount = _inline(volume, name, request, common, facts, diagnostics)
-        if task.num_nodes > 1 and _SHARED_MODES.isdisjoint(mount.access_modes):
-            message = f"this volume is {mount.access_modes[0]}, and {task.num_nodes} nodes would mount it"
+        is_of_replicas = request.replica and isinstance(volume, NamedVolume) and not mount.host_path
+        if (task.num_nodes > 1 or is_of_replicas) and _SHARED_MODES.isdisjoint(mount.access_modes):
+            users = "each replica, old or new," if is_of_replicas else f"{task.num_nodes} nodes"
+            message = f"this volume is {mount.access_modes[0]}, and {users} would mount it"
             hint = "give the volume `config: {access_mode: ReadWriteMany}` and a storage class that offers it"
             diagnostics.error(span, "volume-not-shareable", message, hint)
         if container_paths(volume.path)[0].split("/")[1] in ("", "skyiac"):

@@ -36,3 +36,11 @@ def services(name: str, shape: Shape, common: CommonMetadata, diagnostics: Diagn
         message = f"`kubernetes.ingress` has no effect with `ports: {shape.config.ports}`"
         diagnostics.warning(shape.config.span("ingress"), "ignored-key", message, "write `ports: ingress`")
     return [*headless, common.object("Service", f"{name}-ports", spec=spec)]
+
+
+def replica_policy(name: str, shape: Shape, common: CommonMetadata) -> Manifest:
+    """Return the NetworkPolicy of a service's replica. It admits the replica's own pods, and others to the gateway."""
+    own = {"matchLabels": {CLUSTER_LABEL: name}}
+    gateway = [{"port": each.first, "protocol": "TCP"} for each in shape.resources.ports]
+    rules = [{"from": [{"podSelector": own}]}, {"ports": gateway}]
+    return common.object("NetworkPolicy", name, spec={"podSelector": own, "policyTypes": ["Ingress"], "ingress": rules})

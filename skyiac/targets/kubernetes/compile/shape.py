@@ -9,6 +9,7 @@ from skyiac.compiler.model.mounts import NamedVolume
 from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.model.tpus import hosts_of
 from skyiac.compiler.model.values import NUMBER, Memory, Quantity
+from skyiac.compiler.roles import Front
 from skyiac.compiler.targets import ClusterRequest
 from skyiac.compiler.work import asked_accelerators
 from skyiac.errors import SkyiacError
@@ -68,7 +69,7 @@ def shape_in(context: str, request: Request) -> Shape:
         message, hint = "Kubernetes has no cloud disks", "mount a `k8s-pvc` volume under `volumes`"
         raise InvalidInputError.at(resources.span("disks"), "does-not-fit", message, hint)
     facts = request.facts.of(context, request.config.section(KubernetesConfig), resources.span("region"))
-    config = request.config.section(KubernetesConfig).for_context(context)
+    config = _for_role(request.config.section(KubernetesConfig).for_context(context), context, request)
     previous = request.previous
     before = workload_in(previous) if previous and previous.placement.infra == f"kubernetes/{context}" else None
     namespace = _namespace(request, config.namespace) or (before.namespace if before else facts.namespace)
@@ -91,6 +92,21 @@ def shape_in(context: str, request: Request) -> Shape:
         selection=_selection(resources, request.task.num_nodes, nodes, config, _kept(request, resources, before)),
         spot_label=_spot_label(resources, nodes, config, before.spot_label if before else None),
     )
+
+
+def _for_role(config: ContextConfig, context: str, request: Request) -> ContextConfig:
+    """Return the settings for a service's front or replica. An Ingress cannot pass on the front's certificate."""
+    if isinstance(request.role, Front):
+        if request.role.has_tls and config.ports == "ingress":
+            message = "an Ingress speaks plain HTTP to it, so it cannot have `service.tls`"
+            hint = "give the Ingress the certificate with `kubernetes.ingress.tls_secret`"
+            raise InvalidInputError.at(request.resources.span(), "conflict", message, hint)
+        return config.but(namespace=workload_in(request.role.beside).namespace, remote_identity=None)
+    if request.replica is None:
+        return config
+    front = request.replica.front
+    is_inside = front is None or front.placement.infra == f"kubernetes/{context}"
+    return config.but(ports="podip" if is_inside else "loadbalancer", ingress=None)
 
 
 def _expand_instance_type(resources: Resources) -> Resources:

@@ -1,9 +1,11 @@
 """Offers each context in which a task fits, and lowers it to manifests there."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError
 from skyiac.compiler.model.accelerators import Accelerator
+from skyiac.compiler.model.values import Memory, Quantity
 from skyiac.compiler.model.volume import VolumeSpec
 from skyiac.compiler.plan import Cost, IdleScripts, Offer, Placement, Plan, VolumePlan
 from skyiac.compiler.targets import LoweredVolume, Target, VolumeRequest
@@ -39,6 +41,7 @@ class Kubernetes(Target[KubernetesFacts]):
     )
 
     removes_last_node_only = True
+    front_size: ClassVar = {"cpus": Quantity(0.5, at_least=True), "memory": Memory(1, at_least=True), "disk_size": 10}
 
     def is_default_for(self, tpu: Accelerator) -> bool:
         return tpu.is_gke_tpu
@@ -83,6 +86,12 @@ class Kubernetes(Target[KubernetesFacts]):
 
     def lower_volume(self, request: VolumeRequest[KubernetesFacts], diagnostics: Diagnostics) -> LoweredVolume:
         return lower_volume(request, diagnostics)
+
+    def why_unreachable(self, request: Request, placement: Placement, front: Plan) -> str | None:
+        mode = request.config.section(KubernetesConfig).for_context(placement.region).ports
+        if front.placement.infra == placement.infra or mode == "loadbalancer":
+            return None
+        return f"from outside their cluster each needs a load balancer, and `kubernetes.ports` is `{mode}`"
 
     def why_not_resizable(self, plan: Plan) -> str | None:
         return "Kueue admits its pods as one group, whose size is fixed" if workload_in(plan).queueing else None

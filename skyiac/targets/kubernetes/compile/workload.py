@@ -15,7 +15,7 @@ from skyiac.targets.kubernetes.compile.metadata import (
     object_name,
 )
 from skyiac.targets.kubernetes.compile.mounts import claim_mounts
-from skyiac.targets.kubernetes.compile.ports import services
+from skyiac.targets.kubernetes.compile.ports import replica_policy, services
 from skyiac.targets.kubernetes.compile.sections import Disk, Manifest, Workload
 from skyiac.targets.kubernetes.compile.shape import Request, Shape
 from skyiac.targets.kubernetes.compile.stateful_set import queued, stateful_set
@@ -54,6 +54,7 @@ def lower_workload(request: Request, context: str, shape: Shape, diagnostics: Di
         *_disk_claims(request, name, shape, common, storage.disk),
         *(mount.manifest for mount in mounts if mount.manifest),
         *services(name, shape, common, diagnostics),
+        *([replica_policy(name, shape, common)] if request.replica else []),
         stateful_set(request.task.num_nodes, name, common, template, storage.disk, queueing),
     )
     # On its way to the cluster, a misspelt field would be dropped without a word.

@@ -5,7 +5,16 @@ from ipaddress import IPv4Network
 
 from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.targets.common.compile.vm.access import EVERYWHERE, PRIVATE, check_source_ranges, note_what_is_open
-from skyiac.targets.nebius.compile.layout import MAX_RULES, PER_RULE, Firewall, Request, by_region
+from skyiac.targets.nebius.compile.layout import (
+    MAX_RULES,
+    PER_RULE,
+    ClusterLayout,
+    Firewall,
+    Request,
+    account_of,
+    by_region,
+    settings_in,
+)
 from skyiac.targets.nebius.config import NebiusConfig
 
 _MAX_PORTS = 256
@@ -43,9 +52,21 @@ def lower_firewall(request: Request, region: str, diagnostics: Diagnostics) -> F
     # Nebius takes neither a bare address nor a netmask.
     named = tuple(str(IPv4Network(source)) for source in settings.source_ranges)
     sources = named or (PRIVATE if settings.use_internal_ips else EVERYWHERE)
+    is_inside = is_beside_front(request, region)
     if not settings.use_internal_ips:
-        note_what_is_open(needs, sources, diagnostics)
+        note_what_is_open(needs, sources, diagnostics, request.replica, is_inside=is_inside)
+    if is_inside:
+        return Firewall(ports=(22,), sources=sources, inner_port=needs.ports[0].first)
     return Firewall(ports=_ports(request), sources=sources)
+
+
+def is_beside_front(request: Request, region: str) -> bool:
+    """Return whether a replica in `region` would be in its front's subnet."""
+    front, settings = request.replica and request.replica.front, request.config.section(NebiusConfig)
+    if not front or front.placement.infra != f"nebius/{region}":
+        return False
+    layout, own = ClusterLayout.model_validate(front.infrastructure), settings_in(settings, region)
+    return (layout.account, layout.project, layout.subnet) == (account_of(settings), own.project_id, own.subnet_id)
 
 
 def _ports(request: Request) -> tuple[int, ...]:

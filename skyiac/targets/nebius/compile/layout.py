@@ -56,6 +56,8 @@ class Firewall(Frozen):
     sources: tuple[str, ...] = ()
     borrowed: str | None = None
     """The name of a security group that exists, and is used as it is."""
+    inner_port: int | None = Field(None, exclude_if=lambda port: port is None)
+    """The port of a replica's gateway, if its front is in the same network. It is open to private addresses."""
 
 
 class FilesystemLayout(Frozen):

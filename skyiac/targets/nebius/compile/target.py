@@ -1,19 +1,23 @@
 """The compiler's `Target` for Nebius."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import ClassVar
 
 from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.compiler.model.volume import VolumeSpec
 from skyiac.compiler.plan import IdleScripts, Offer, Placement, Plan
+from skyiac.compiler.roles import Front
 from skyiac.compiler.targets import BucketAccess, LoweredVolume, Target, VolumeRequest
 from skyiac.targets.common.compile.console import PRINT_STATUS
+from skyiac.targets.common.compile.vm.access import why_closed_to_outside
 from skyiac.targets.common.compile.vm.guest import lower_guest
 from skyiac.targets.common.compile.vm.idle import power_off_scripts, what_powering_off_leaves
 from skyiac.targets.common.compile.vm.names import stem
 from skyiac.targets.common.compile.vm.prices import note_if_stale
 from skyiac.targets.common.compile.volumes import require_size
 from skyiac.targets.nebius.compile import cloud_init, disks, filesystems, rates
-from skyiac.targets.nebius.compile.firewall import lower_firewall
+from skyiac.targets.nebius.compile.firewall import is_beside_front, lower_firewall
 from skyiac.targets.nebius.compile.infiniband import with_infiniband
 from skyiac.targets.nebius.compile.layout import (
     ClusterLayout,
@@ -38,9 +42,25 @@ class Nebius(Target[NebiusFacts]):
     honoured = frozenset(
         {"instance_type", "use_spot", "disk_size", "disk_tier", "image_id", "labels", "network_tier", "ports"}
     )
+    front_size: ClassVar = {**Target.front_size, "disk_size": 40}
 
     def bucket_access(self, request: Request) -> BucketAccess:
         return BucketAccess(identity="no identity of their own", store="nebius")
+
+    def for_role(self, request: Request) -> Request:
+        if not isinstance(request.role, Front):
+            return request
+        settings = request.config.section(NebiusConfig)
+        regions = {region: each.but(filesystems=()) for region, each in settings.region_configs.items()}
+        # With an address that is not static, a VM that Nebius restarts would have another endpoint.
+        bare = settings.but(remote_identity=None, region_configs=regions, use_static_ip_address=True)
+        return replace(request, config=request.config.but(nebius=bare))
+
+    def why_unreachable(self, request: Request, placement: Placement, front: Plan) -> str | None:
+        settings = request.config.section(NebiusConfig)
+        if is_beside_front(request, placement.region or ""):
+            return None
+        return why_closed_to_outside("nebius", settings.source_ranges, use_internal_ips=settings.use_internal_ips)
 
     def offers(self, request: Request) -> Sequence[Offer]:
         return find_offers(request)

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from skyiac.errors import SkyiacError
 from skyiac.provider.resource import Outputs, Resource
+from skyiac.targets.common.compile.vm.access import PRIVATE
 from skyiac.targets.nebius.api.cloud import Cloud, connect
 from skyiac.targets.nebius.api.credentials import Account
 from skyiac.targets.nebius.compile.layout import MAX_RULES, PER_RULE
@@ -63,6 +64,7 @@ class GroupInputs(Owned):
     borrowed: bool = False
     ports: tuple[int, ...] = ()
     sources: tuple[str, ...] = ()
+    inner_port: int | None = None
 
 
 class GroupOutputs(Outputs):
@@ -163,6 +165,8 @@ def _wanted_rules(group_id: str, inputs: GroupInputs) -> Iterator[_Rule]:
     for addresses in _batches(sorted(set(inputs.sources))):
         for ports in _batches(sorted(inputs.ports)):
             yield _Rule("in", "TCP", addresses=addresses, ports=ports)
+    if inputs.inner_port:
+        yield _Rule("in", "TCP", addresses=PRIVATE, ports=(inputs.inner_port,))
 
 
 def _batches(items: Sequence[ItemT]) -> Iterator[tuple[ItemT, ...]]:

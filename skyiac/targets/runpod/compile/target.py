@@ -4,6 +4,7 @@ import math
 import posixpath
 import re
 from collections.abc import Sequence
+from typing import ClassVar
 
 from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.compiler.model.mounts import NamedVolume
@@ -13,6 +14,7 @@ from skyiac.compiler.plan import Cost, IdleScripts, Location, Offer, Placement, 
 from skyiac.compiler.script_tools import ON_FIRST_USE, warn_of_missing
 from skyiac.compiler.targets import BucketAccess, LoweredVolume, Target, VolumeRequest
 from skyiac.compiler.work import reserved_memory
+from skyiac.targets.common.compile.vm.access import and_ports
 from skyiac.targets.common.compile.vm.names import stem
 from skyiac.targets.common.compile.volumes import check_growth, note_unused_settings, report_missing, require_size
 from skyiac.targets.runpod.compile import idle
@@ -28,6 +30,7 @@ _SMALLEST_VOLUME_GB, _LARGEST_VOLUME_GB = 10, 4096
 
 class Runpod(Target[RunpodFacts]):
     honoured = frozenset({"instance_type", "disk_size", "image_id", "ports"})
+    front_size: ClassVar = {**Target.front_size, "disk_size": 10}
 
     def bucket_access(self, request: Request) -> BucketAccess:
         return BucketAccess(identity="no identity of their own", mount_problem="a RunPod pod has no FUSE")
@@ -45,8 +48,7 @@ class Runpod(Target[RunpodFacts]):
         image = named or (_CUDA_IMAGE if pod.kind.startswith("NVIDIA") else _PLAIN_IMAGE)
         tools = None if named else ON_FIRST_USE | {"sudo"}
         warn_of_missing(request.task, tools, "a RunPod pod", diagnostics, has_miniconda=True)
-        what = "SSH" + (f" and TCP {', '.join(map(str, needs.ports))} are" if needs.ports else " is")
-        message = f"{what} open to the whole internet, on ports that RunPod chooses"
+        message = f"SSH {and_ports(needs, request.replica)} open to the whole internet, on ports that RunPod chooses"
         diagnostics.note(needs.span("ports" if needs.ports else "cloud"), "open-to-internet", message)
         return PodLayout(
             stem=stem(request.name),

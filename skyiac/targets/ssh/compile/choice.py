@@ -1,7 +1,7 @@
 """Chooses the hosts of a pool for a cluster, or explains why none fits."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.compiler.model.resources import Resources
@@ -41,6 +41,15 @@ def choose_hosts(request: Request, before: Sequence[str], hosts: Sequence[HostFa
     return [name or next(order).address.endpoint for name in kept]
 
 
+def choose_for_replicas(request: Request, pool: str, hosts: Sequence[HostFacts]) -> Iterator[list[str]]:
+    """Yield hosts for as many replicas as fit with none in common, starting from those that are kept."""
+    kept = request.kept
+    before = kept.details["hosts"] if kept and (kept.cloud, kept.region) == ("ssh", pool) else ()
+    while chosen := choose_hosts(request, before, hosts):
+        yield chosen
+        hosts = [host for host in hosts if host.address.endpoint not in chosen]
+
+
 def _shortfall(request: Request, host: HostFacts) -> tuple[str, str] | None:
     """Return the key of `resources` that the host cannot meet, and what it has instead."""
     share, image = share_of(request.resources), request.resources.image_id
@@ -64,7 +73,7 @@ def _claims_of_others(request: Request, host: HostFacts) -> list[Claim]:
 
     One in this cluster's name is its own, or was left by an `up` that was killed.
     """
-    return [claim for claim in host.claims if (claim.cluster, claim.user) != (request.name, host.user)]
+    return [claim for claim in host.claims if not (request.is_own(claim.cluster) and claim.user == host.user)]
 
 
 def explain_shortage(request: Request, pool: str, hosts: Sequence[HostFacts], refusals: Diagnostics) -> None:

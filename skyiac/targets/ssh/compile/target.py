@@ -1,6 +1,7 @@
 """Places and lowers clusters and volumes on a pool."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 from skyiac.compiler.container import lower_container
 from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError, listed
@@ -12,7 +13,7 @@ from skyiac.compiler.work import asked_accelerators, reserved_memory
 from skyiac.targets.common.compile.shared_host import is_borrowed_directory, lower_links
 from skyiac.targets.common.compile.volumes import check_host_path, host_path_of, report_missing
 from skyiac.targets.ssh.compile.assignments import AssignedHost, previous_hosts, with_current_route, with_owning_user
-from skyiac.targets.ssh.compile.choice import Request, choose_hosts, explain_shortage, share_of
+from skyiac.targets.ssh.compile.choice import Request, choose_for_replicas, choose_hosts, explain_shortage, share_of
 from skyiac.targets.ssh.compile.facts import HostFacts, PoolFacts
 from skyiac.targets.ssh.compile.layout import PoolDirectory, PoolNode, PoolNodes
 
@@ -21,6 +22,8 @@ _FREE = Cost(hourly=0)
 
 class SshPools(Target[PoolFacts]):
     honoured = frozenset({"ports", "image_id"})
+    shares_hosts = True
+    front_size: ClassVar = {}  # It claims nothing, so it leaves a replica all of its host.
 
     def bucket_access(self, request: Request) -> BucketAccess:
         return BucketAccess(identity="the credential files of your account on each host")
@@ -49,10 +52,10 @@ class SshPools(Target[PoolFacts]):
                 message = f"the cluster is pinned to the host {needs.zone}, which pool {pool} does not list"
                 hint = "list it again, or apply its volume's file first if it has a new address"
                 refusals.error(needs.span("cloud"), "does-not-fit", message, hint)
-            elif chosen := choose_hosts(request, list(assignments), hosts):
-                place = {"cloud": "ssh", "region": pool, "details": {"hosts": chosen}}
-                placement = Placement(**place, accelerators=asked_accelerators(needs), num_nodes=count)
-                offers.append(Offer(placement=placement, cost=_FREE))
+            elif chosen := _choices(request, pool, list(assignments), hosts):
+                place = Placement(cloud="ssh", region=pool, accelerators=asked_accelerators(needs), num_nodes=count)
+                placements = (place.model_copy(update={"details": {"hosts": each}}) for each in chosen)
+                offers += [Offer(placement=placement, cost=_FREE) for placement in placements]
             else:
                 explain_shortage(request, pool, hosts, refusals)
         if not offers:
@@ -70,6 +73,13 @@ class SshPools(Target[PoolFacts]):
         if needs.image_id and needs.image_id.machine:
             message = "a machine image has no effect on a pool, whose hosts stay as they are"
             diagnostics.warning(needs.span("image_id"), "ignored-key", message, "for a container, write `docker:IMAGE`")
+
+        if request.replica:
+            message = (
+                f"a host has no firewall of skyiac's, so port {request.replica.server_port} is as open as the host is"
+            )
+            hint = "have the server listen on 127.0.0.1: the front reaches it through a gateway"
+            diagnostics.note(needs.span("ports"), "open-ports", message, hint)
 
         container, known = lower_container(request), [host for host in hosts if not host.problem]
         tools = frozenset.intersection(*(host.tools for host in known)) if known and not container else None
@@ -94,6 +104,12 @@ class SshPools(Target[PoolFacts]):
             inner_ips=_inner_ips(hosts),
             machines={assigned.address.endpoint: assigned.machine for assigned in assignments if assigned.machine},
         )
+
+    def why_unreachable(self, request: Request, placement: Placement, front: Plan) -> str | None:
+        return None if front.placement.infra == placement.infra else "a pool's hosts are reached only from that pool"
+
+    def hosts_of(self, placement: Placement) -> Sequence[str]:
+        return list(placement.details["hosts"])
 
     def why_no_autostop(self, plan: Plan) -> None:
         return None
@@ -126,6 +142,12 @@ class SshPools(Target[PoolFacts]):
         directory = PoolDirectory(address=assigned.address, host_path=host_path_of(spec), machine=assigned.machine)
         location = Location(cloud="ssh", region=pool, zone=assigned.address.endpoint)
         return LoweredVolume(location, _FREE, is_borrowed_directory(spec, diagnostics), directory)
+
+
+def _choices(request: Request, pool: str, before: Sequence[str], hosts: Sequence[HostFacts]) -> list[list[str]]:
+    if request.replica:
+        return list(choose_for_replicas(request, pool, hosts))
+    return [chosen] if (chosen := choose_hosts(request, before, hosts)) else []
 
 
 def _inner_ips(hosts: Sequence[HostFacts]) -> dict[str, str]:
