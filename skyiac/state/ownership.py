@@ -3,15 +3,18 @@
 import getpass
 import os
 import socket
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from skyiac.errors import SkyiacError
 from skyiac.loader.project import Project
-from skyiac.state.backend import Backend
+from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.git import checkout_of, digest, normalise_url, query_git
 from skyiac.state.record import Owner
+from skyiac.state.selection import Selection, select
 from skyiac.state.state import StackState
+from skyiac.state.store import Store
 from skyiac.tokens import RECORD
 
 
@@ -67,6 +70,20 @@ def is_own(state: StackState, project: Project, backend: Backend) -> bool:
     if owner.kind == "directory":
         return backend.is_private or state.made_by == _user_at_host()
     return owner == _user_owner(backend)
+
+
+def select_own(store: Store, kind: Kind, patterns: Sequence[str], project: Project) -> Selection:
+    """A glob matches only the user's own stacks, and a name anyone's. A service or job group brings its clusters."""
+
+    def front_of(state: StackState) -> StackState | None:
+        front = store.last_seen(StackId(kind, state.parent)) if state.is_replica and state.parent else None
+        return front if front and front.is_front else None
+
+    def may_match(state: StackState) -> bool:
+        return is_own(front_of(state) or state, project, store.backend)  # Anyone's controller may make a replica.
+
+    selection = select(store, kind, patterns, globs_match=may_match, with_children=kind is Kind.CLUSTER)
+    return replace(selection, passed_over=tuple(each for each in selection.passed_over if not front_of(each)))
 
 
 def describe_owner(state: StackState) -> str:

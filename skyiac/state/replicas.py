@@ -25,6 +25,8 @@ class ReplicaNotes:
     """The fields of the service's `Rollout` that its record does not have."""
     removing: Mapping[int, str] = field(default_factory=dict)
     """The replicas that are to be deleted, each with the reason."""
+    is_service_deleted: bool = False
+    """Whether a `down` of the service has begun. A controller elsewhere sees neither its lock nor its tombstone."""
 
 
 def replica_stack(service: str, number: int) -> StackId:
@@ -51,13 +53,23 @@ def is_replica_of(state: StackState, front: StackState) -> bool:
 def read_notes(store: Store, front: StackState) -> ReplicaNotes:
     stored = documents.read(objects_of(store.backend), _key(front))
     refuse_if_newer(stored.get("format"), _FORMAT, f"the state of {front.id}")
-    return ReplicaNotes(stored.get("counters", {}), {int(key): why for key, why in stored.get("removing", {}).items()})
+    removing = {int(key): why for key, why in stored.get("removing", {}).items()}
+    return ReplicaNotes(stored.get("counters", {}), removing, stored.get("is_service_deleted", False))
 
 
 def write_notes(store: Store, front: StackState, notes: ReplicaNotes) -> None:
     removing = {str(number): why for number, why in notes.removing.items()}
     document = {"format": _FORMAT, "counters": dict(notes.counters), "removing": removing}
-    documents.update(objects_of(store.backend), _key(front), lambda _: document)
+    documents.update(objects_of(store.backend), _key(front), lambda stored: stored | document)
+
+
+def note_service_deleted(store: Store, front: StackState, *, is_deleted: bool = True) -> None:
+    """Only this changes the field, so that a round which began earlier cannot undo it."""
+    documents.update(
+        objects_of(store.backend),
+        _key(front),
+        lambda stored: {"format": _FORMAT} | stored | {"is_service_deleted": is_deleted},
+    )
 
 
 def delete_notes(store: Store, front: StackState) -> None:

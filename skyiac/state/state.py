@@ -124,6 +124,19 @@ class StackState:
         return self.id.kind is Kind.CLUSTER
 
     @property
+    def parent(self) -> str | None:
+        """The name of the service or job group that owns the cluster."""
+        return self.record.summary.parent if self.record else None
+
+    @property
+    def is_front(self) -> bool:
+        return self.record is not None and self.record.summary.service is not None
+
+    @property
+    def is_replica(self) -> bool:
+        return self.record is not None and self.record.summary.replica is not None
+
+    @property
     def is_stopped(self) -> bool:
         """Whether its plan has the nodes off. `phase_of` says whether that plan is fully applied, and why."""
         return self.record is not None and self.record.summary.stopped

@@ -29,7 +29,10 @@ def down(
     without_passphrase: WithoutPassphraseOption = False,
     no_save: Annotated[bool, typer.Option("--no-save", help="Do not save their jobs and logs first.")] = False,
 ) -> None:
-    """End clusters: their jobs, and whatever is on their nodes. Volumes stay, and so do jobs' records and logs."""
+    """End clusters: their jobs, and whatever is on their nodes. Volumes stay, and so do jobs' records and logs.
+
+    A service goes with all its replicas, and a job group with all its tasks.
+    """
     from skyiac.cli.deleting import ask_and_forget, show_and_delete
     from skyiac.state.backend import Kind
 

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
 from skyiac.deploy.apply.preserve import MayLose, UnsavedError, preserve, report_loss
+from skyiac.deploy.apply.removal_order import replicas_first
 from skyiac.deploy.apply.stored_update import write_record
 from skyiac.deploy.apply.switch import switch_off
 from skyiac.deploy.changes import Preview
@@ -23,7 +24,8 @@ from skyiac.deploy.job_records.outlook import (
 from skyiac.deploy.job_records.save import close
 from skyiac.deploy.job_records.saved_queue import DELETED
 from skyiac.deploy.leftovers import clear_after_deletion
-from skyiac.deploy.preview.removal import Removal, plan_removal_without_key, plan_removals
+from skyiac.deploy.preview.removal import Removal, is_disposable, plan_removal_without_key, plan_removals
+from skyiac.deploy.preview.service_removal import is_replica_among, lock_with_replicas, service_of
 from skyiac.deploy.steps import EventRelay
 from skyiac.errors import SkyiacError
 from skyiac.lifecycle.records import SAVE_RETRY_SECONDS
@@ -33,8 +35,9 @@ from skyiac.state.cloud_errors import explained_by
 from skyiac.state.context import OperationContext
 from skyiac.state.locks import Locks
 from skyiac.state.lost_secrets import drop_secrets
-from skyiac.state.ownership import describe_owner, is_own
-from skyiac.state.selection import is_glob, select
+from skyiac.state.ownership import describe_owner, is_own, select_own
+from skyiac.state.replicas import is_replica_of
+from skyiac.state.selection import is_glob
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 from skyiac.state.target_checks import require_deletable
@@ -56,13 +59,28 @@ class Teardown:
     def preview(self) -> Preview:
         return Preview(tuple(removal.preview for removal in self.removals))
 
+    @property
+    def names(self) -> dict[str, int]:
+        """What is deleted, as the user names it, each with the number of its replicas or members."""
+        states, names = [removal.state for removal in self.removals], dict[str, int]()
+        fronts = {state.id.name for state in states if state.is_front}
+        for state in states:
+            if is_replica_among(state, fronts):
+                parent: str | None = service_of(state)
+            else:
+                parent = None if state.is_replica or _others_in_group(self.store, state, states) else state.parent
+            names[parent or state.id.name] = names.get(parent or state.id.name, 0) + bool(parent)
+        return names
+
     def destroy_all(self, allow_loss: Collection[str] = (), ask: MayLose | None = None) -> None:
         """A cluster whose jobs cannot be saved is kept, unless `allow_loss` names it or `ask` agrees."""
         _refuse_volumes_in_use(self.store, [each.state for each in self.removals])  # Again, after the confirmation.
 
         def destroy_or_keep(removal: Removal) -> UnsavedError | None:
             def may_lose(problem: str) -> bool:
-                return removal.state.id.name in allow_loss or (ask is not None and ask(problem))
+                state = removal.state
+                is_allowed = is_disposable(state) or state.id.name in allow_loss or state.parent in allow_loss
+                return is_allowed or (ask is not None and ask(problem))
 
             try:
                 self._destroy(removal, may_lose)
@@ -70,7 +88,7 @@ class Teardown:
                 return error
             return None
 
-        if kept := list(filter(None, self.store.context.in_parallel(destroy_or_keep, self.removals))):
+        if kept := list(filter(None, replicas_first(self.store, self.removals, destroy_or_keep))):
             hint = kept[0].hint if len(kept) == 1 else "try again, or give them up with `--allow-loss NAME` for each"
             raise SkyiacError(kept[0].code, "\n".join(each.message for each in kept), hint)
 
@@ -80,10 +98,12 @@ class Teardown:
             require_deletable(state)
             state = drop_secrets(self.store, state, self.locks[state.id])
         save_and_destroy(self.store, state, self.locks, removal.outlook, may_lose)
+        if group := state.record and state.summary.group:
+            note_deleted(self.store.backend, StackId(Kind.CLUSTER, group.name))  # So that the `down` can be repeated.
 
     def forget(self) -> None:
         """Remove the stacks, and leave what they made."""
-        for state in (removal.state for removal in self.removals):
+        for state in sorted((removal.state for removal in self.removals), key=lambda each: each.is_front):
             stack = self.store.stack(state.id, self.locks[state.id])
             save_final_spend(self.store, state)
             stack.remove()
@@ -104,25 +124,47 @@ def prepare_teardown(
     project = load_project(context.directory)
     backend = Backend.of(project)
     store = Store(backend if has_key else backend.without_key(), context)
-    selection = select(store, kind, patterns, globs_match=lambda state: is_own(state, project, store.backend))
+    selection = select_own(store, kind, patterns, project)
     notes = [_explain_no_match(store, kind, pattern) for pattern in selection.unmatched]
     notes += [f"{state.id} is left: it belongs to {describe_owner(state)}" for state in selection.passed_over]
     with ExitStack() as held:
         locks = Locks(store, held)
-        states = [state for chosen in selection.states if (state := locks.read(chosen.id, recover=has_key)).exists]
+        states = lock_with_replicas(store, locks, selection.states, recover=has_key)
         if states and has_key:
             backend.passphrase()  # If it is lost, that is said before the question.
         notes += [
             f"{state.id} belongs to {describe_owner(state)}"
             for state in states
-            if not is_own(state, project, store.backend)
+            if not (state.is_replica or is_own(state, project, store.backend))
         ]
+        notes += _what_is_left(store, states)
         _refuse_volumes_in_use(store, states)
         if has_key:
             removals = plan_removals(store, states, saves_jobs=saves_jobs)
         else:
             removals = [plan_removal_without_key(store, state) for state in states]
         yield Teardown(store, tuple(removals), tuple(notes), locks, has_key)
+
+
+def _what_is_left(store: Store, states: Sequence[StackState]) -> Iterator[str]:
+    """Yields a note for each replica or member that is deleted without the rest."""
+    names = {state.id.name for state in states}
+    for state in states:
+        name, parent = state.id.name, state.parent
+        if parent is None or parent in names:
+            continue
+        if state.is_replica and is_replica_of(state, store.read(StackId(Kind.CLUSTER, parent))):
+            yield f"{name} is a replica, so its service replaces it; `skyiac down {parent}` deletes the service"
+        elif _others_in_group(store, state, states):
+            yield f"{name} is one task of a job group; `skyiac down {parent}` deletes them all"
+
+
+def _others_in_group(store: Store, member: StackState, states: Sequence[StackState]) -> bool:
+    """Whether it is in a job group that has members besides `states`."""
+    if not (group := member.record and member.summary.group):
+        return False
+    others = {f"{group.name}.{task}" for task in group.tasks} - {state.id.name for state in states}
+    return any(store.last_seen(StackId(Kind.CLUSTER, name)).exists for name in others)
 
 
 def _refuse_volumes_in_use(store: Store, states: Sequence[StackState]) -> None:

@@ -11,6 +11,7 @@ from skyiac.deploy.apply.before_stop import before_stop
 from skyiac.deploy.apply.destroy import save_and_destroy
 from skyiac.deploy.apply.preserve import save_before_stop
 from skyiac.deploy.apply.recheck import losses_since_preview
+from skyiac.deploy.apply.removal_order import replicas_first
 from skyiac.deploy.apply.replacement import save_before_update
 from skyiac.deploy.apply.rollback import roll_back
 from skyiac.deploy.apply.staging import staged
@@ -96,9 +97,7 @@ def _apply_all(
         raise PartlyAppliedError(dict(sorted(failures.items(), key=lambda item: item[0].kind is Kind.CLUSTER)))
     for kind in (Kind.CLUSTER, Kind.VOLUME):
         to_delete = [each for each in proposal.removals if each.state.id.kind is kind]
-        store.context.in_parallel(
-            lambda each: save_and_destroy(store, each.state, proposal.locks, each.outlook), to_delete
-        )
+        replicas_first(store, to_delete, lambda each: save_and_destroy(store, each.state, proposal.locks, each.outlook))
 
     clusters = {
         stack.name: state

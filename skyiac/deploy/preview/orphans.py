@@ -4,11 +4,12 @@ from collections.abc import Sequence, Set
 from pathlib import Path, PurePath
 
 from skyiac.compiler.plan import Plan, VolumePlan
-from skyiac.deploy.changes import Orphan
+from skyiac.deploy.changes import Orphan, total
 from skyiac.deploy.preview.desired_stack import DesiredStack
 from skyiac.deploy.preview.sources import Sources
 from skyiac.state.backend import Kind
 from skyiac.state.ownership import Principal
+from skyiac.state.replicas import replicas_of
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 
@@ -29,7 +30,7 @@ def find_orphans(
     ]
 
 
-def describe_orphan(state: StackState, new: Sequence[DesiredStack]) -> Orphan:
+def describe_orphan(store: Store, state: StackState, new: Sequence[DesiredStack]) -> Orphan:
     file = state.required_record.file
     hint = "--prune deletes it"
     matches = (
@@ -38,7 +39,8 @@ def describe_orphan(state: StackState, new: Sequence[DesiredStack]) -> Orphan:
     if renamed := next((each for each in matches if each.stack.kind is state.id.kind), None):
         rename = f"add `renamed_from: {state.id.name}` to {renamed.record.file}"
         hint = f"if {renamed.stack.name} is its new name, {rename}; else {hint}"
-    return Orphan(state.id.name, state.id.kind.value, file, state.summary.hourly, hint)
+    stacks = [state, *replicas_of(store, state).values()] if state.is_front else [state]
+    return Orphan(state.id.name, state.id.kind.value, file, total(each.summary.hourly for each in stacks), hint)
 
 
 def _came_from(state: StackState, principal: Principal, folder: str) -> bool:

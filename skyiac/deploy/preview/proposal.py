@@ -18,6 +18,7 @@ from skyiac.deploy.preview.orphans import describe_orphan, find_orphans
 from skyiac.deploy.preview.overwrites import with_overwrites
 from skyiac.deploy.preview.removal import Removal, plan_removals
 from skyiac.deploy.preview.resume import find_inactive, where_to_resume
+from skyiac.deploy.preview.service_removal import lock_with_replicas
 from skyiac.deploy.preview.sources import (
     Source,
     Sources,
@@ -134,12 +135,10 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks) -> 
     desired_stacks = [each.desired for each in stacks]
 
     orphans = find_orphans(store, principal, sources, desired_stacks) if sources.is_directory else []
-    removals = (
-        plan_removals(store, [locks.read(orphan.id) for orphan in orphans], sources.path) if request.prune else []
-    )
+    removals = plan_removals(store, lock_with_replicas(store, locks, orphans), sources.path) if request.prune else []
     refuse_to_delete_volumes_in_use(store, stacks, removals)
     new = [each.desired for each in stacks if not each.state.record]
-    described = tuple(describe_orphan(orphan, new) for orphan in orphans if not request.prune)
+    described = tuple(describe_orphan(store, orphan, new) for orphan in orphans if not request.prune)
     proposal = Proposal(
         store, sources, tuple(stacks), locks, tuple(removals), described, diagnostics_of(sources, compiled)
     )

@@ -42,6 +42,8 @@ def plan_removals(
     def plan(state: StackState) -> Removal:
         answer = answers.get(state.id.name, NOT_ASKED)
         outlook = outlook_for(store, state, answer) if saves_jobs else _given_up(state, "--no-save is given")
+        if isinstance(outlook, Halted) and is_disposable(state):
+            outlook = Lost("it is off")
         return _removal(store, state, _preview(state, answers.get(state.id.name), reasons), outlook)
 
     return store.context.in_parallel(plan, states)
@@ -60,6 +62,11 @@ def plan_removal_without_key(store: Store, state: StackState) -> Removal:
     changes = tuple(change for change in preview.changes if change.name not in names)
     preview = replace(preview, changes=changes, notes=(*preview.notes, *notes))
     return _removal(store, state, preview, _given_up(state, "to save them takes the passphrase"))
+
+
+def is_disposable(state: StackState) -> bool:
+    """Whether it is neither started nor kept for the sake of its logs. A service's clusters hold no results."""
+    return state.is_replica or state.is_front
 
 
 def has_run_jobs(state: StackState, answer: Answer) -> bool:
@@ -86,11 +93,13 @@ def _preview(state: StackState, answer: Answer, reasons: tuple[str, ...]) -> Sta
     changes = []
     for resource in made or records:  # A cluster that removed itself has only its record left.
         loss = loss_from(state, resource.type, "delete", (), resource.inputs)
-        if loss is Loss.RESULTS and not has_run_jobs(state, answer):
+        if state.is_replica or (loss is Loss.RESULTS and not has_run_jobs(state, answer)):
             loss = None
         changes.append(Change(state.id.name, "delete", resource.type, resource.name, reasons, loss))
     notes = []
-    if isinstance(answer, AgentInfo) and (count := answer.unfinished_jobs):
+    if is_disposable(state):
+        notes += ["its endpoint stops answering"] * state.is_front
+    elif isinstance(answer, AgentInfo) and (count := answer.unfinished_jobs):
         notes.append(f"{count} unfinished job{'s are' if count > 1 else ' is'} ended")
     elif isinstance(answer, SkyiacError):
         notes.append(f"jobs may be running; the agent could not be asked: {answer.message}")

@@ -16,6 +16,7 @@ from skyiac.deploy.preview.draft import resolve_secrets
 from skyiac.deploy.preview.engine_preview import StackProposal, preview_all
 from skyiac.deploy.preview.proposal import Proposal, refuse_to_delete_volumes_in_use, require_accounts
 from skyiac.deploy.preview.removal import Removal, plan_removals
+from skyiac.deploy.preview.service_removal import lock_with_replicas
 from skyiac.deploy.preview.sources import Source, Sources, compile_sources, diagnostics_of, load_source
 from skyiac.deploy.preview.storage import with_storage
 from skyiac.deploy.saved_plans.receipts import has_receipt, write_receipt
@@ -104,7 +105,7 @@ def _reopen(
         for rest in preview_all(store, [*volumes, *begun], states, compiled, locks):
             if progress[rest.desired.stack] is _Progress.BEGUN:
                 stacks[rest.desired.stack] = _check_remaining(file, rest, saved[rest.desired.stack])
-    removals: list[Removal] = plan_removals(store, to_delete, plan.path)
+    removals: list[Removal] = plan_removals(store, lock_with_replicas(store, locks, to_delete), plan.path)
     refuse_to_delete_volumes_in_use(store, list(stacks.values()), removals)
     return Proposal(
         store,

@@ -34,7 +34,7 @@ def save_plan(proposal: Proposal, overrides: Overrides, path: Path) -> None:
         removals=tuple(
             SavedRemoval(preview=each.preview, run=each.state.record.run)
             for each in proposal.removals
-            if each.state.record
+            if each.state.record and not each.state.is_replica  # They come and go, and are listed again.
         ),
         orphans=proposal.orphans,
     )
