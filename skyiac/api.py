@@ -11,6 +11,7 @@ from skyiac.client.selection import Selection
 from skyiac.compiler.overrides import Overrides
 from skyiac.controller.handoff import hand_off
 from skyiac.controller.presence import request_round
+from skyiac.controller.service_wait import await_service, leave_service, services_among
 from skyiac.deploy.apply.destroy import prepare_teardown
 from skyiac.deploy.apply.update import UpResult
 from skyiac.deploy.changes import Preview
@@ -27,6 +28,7 @@ from skyiac.deploy.saved_plans.save import save_plan as write_plan
 from skyiac.errors import SkyiacError
 from skyiac.state.backend import Kind
 from skyiac.state.context import Event, OperationContext
+from skyiac.state.store import Store
 
 Listener = Callable[[Event], None]
 
@@ -70,16 +72,19 @@ def up(
     allow_loss: Collection[str] = (),
     retry_until_up: bool = False,
     queue: bool = False,
+    detach: bool = False,
     on_event: Listener | None = None,
     directory: Path | str | None = None,
 ) -> UpResult:
     """Apply a file or directory, without asking, and return once its jobs are queued. `connect` can follow them.
 
     With `queue`, a cluster that finds no capacity or no room under a limit is left in the launch queue.
+    It waits until a service's replicas are ready, unless `detach` is given.
     """
     request = Request(str(path), cluster, overrides, rerun, replace_job, replan, take_over, prune, no_setup)
     with _left_to_controller(propose(request, _context(directory, on_event), to_apply=True)) as proposal:
-        return apply_in_order(proposal, allow_loss, queue=queue, until_up=retry_until_up)
+        result = apply_in_order(proposal, allow_loss, queue=queue, until_up=retry_until_up)
+    return _served(proposal.store, result, detach=detach, waits_for_nodes=queue or retry_until_up)
 
 
 def up_plan(
@@ -89,13 +94,15 @@ def up_plan(
     allow_loss: Collection[str] = (),
     retry_until_up: bool = False,
     queue: bool = False,
+    detach: bool = False,
     on_event: Listener | None = None,
     directory: Path | str | None = None,
 ) -> UpResult:
     """Apply a plan that `preview` saved, or refuse it."""
     reopening = reopen(str(plan), Overrides(secrets=secrets or {}), _context(directory, on_event))
     with _left_to_controller(reopening) as proposal:
-        return apply_in_order(proposal, allow_loss, queue=queue, until_up=retry_until_up)
+        result = apply_in_order(proposal, allow_loss, queue=queue, until_up=retry_until_up)
+    return _served(proposal.store, result, detach=detach, waits_for_nodes=queue or retry_until_up)
 
 
 def down(
@@ -157,6 +164,16 @@ def _left_to_controller(proposing: AbstractContextManager[Proposal]) -> Iterator
 
             with suppress(SkyiacError):  # It must not hide how the `up` ended.
                 hand_off(store, [store.last_seen(each) for each in stacks if each.kind is Kind.CLUSTER], tell)
+
+
+def _served(store: Store, result: UpResult, *, detach: bool, waits_for_nodes: bool) -> UpResult:
+    def endpoint(name: str) -> str:
+        if detach:
+            return leave_service(store, name)
+        return await_service(store, name, waits_for_nodes=waits_for_nodes).endpoint
+
+    names = services_among(store, result.jobs)
+    return result.with_endpoints(dict(zip(names, store.context.in_parallel(endpoint, names), strict=True)))
 
 
 def _context(directory: Path | str | None, on_event: Listener | None) -> OperationContext:

@@ -9,6 +9,7 @@ from skyiac.controller.execute import execute
 from skyiac.controller.failures import reporting_failures
 from skyiac.controller.launch_queue import DueLaunch, launch_in_order
 from skyiac.controller.report import Report
+from skyiac.controller.services import delete_if_given_up, reconcile_service
 from skyiac.deploy.clusters.observe import observe
 from skyiac.errors import SkyiacError
 from skyiac.lifecycle.actions import Health, Launch, Resize, StartAgents, Wait
@@ -42,12 +43,16 @@ def _converge(store: Store, state: StackState) -> Report | DueLaunch:
     for _ in range(_MOST_STEPS):
         if state.record is None:
             return Report.of(name, LOCKED if is_locked(store.backend, state.id) else UNFINISHED)
+        if state.summary.replica and (deleted := delete_if_given_up(store, state)):
+            return deleted
         observation = observe(store, state)
         action = next_action(state.summary, phase_of(state), observation, time.time())
         update_backup(store, state, observation, action)
         match action:
             case Wait(Health.FAILED) if isinstance(observation.nodes, SkyiacError):
                 return Report.of_failure(name, observation.nodes)
+            case Wait(Health.OK) if state.summary.service:
+                return reconcile_service(store, state)
             case Wait():
                 agent = observation.agent
                 return Report.of(name, action, agent.unfinished_jobs if isinstance(agent, AgentInfo) else None)

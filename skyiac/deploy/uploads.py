@@ -42,7 +42,7 @@ def uploads_in(plans: Iterable[Plan]) -> list[Upload]:
     """Returns all that these plans send, to nodes and to buckets, each once."""
     found: list[Upload] = []
     for plan in plans:
-        found += plan.uploads
+        found += [*plan.uploads, *uploads_in(plan.service.templates if plan.service else ())]
         found += [each for bucket in (plan.sources.buckets if plan.sources else ()) for each in bucket.uploads]
     return list({name_of(each): each for each in found}.values())
 
@@ -66,7 +66,7 @@ def keep_uploads(store: Store, plan: Plan, directory: Path) -> None:
 
 
 def not_kept(store: Store, plan: Plan, wanted: Sequence[Upload]) -> list[Upload]:
-    kept = archive_of(store).find_all(plan.physical_name, set(map(name_of, wanted))) if wanted else {}
+    kept = archive_of(store).find_all(_owner_of(plan), set(map(name_of, wanted))) if wanted else {}
     return [upload for upload in wanted if name_of(upload) not in kept]
 
 
@@ -81,7 +81,7 @@ def restore_upload(store: Store, plan: Plan, upload: Upload, directory: Path) ->
     """Writes the upload below `directory`, where the plugin looks for it. Returns whether the store has it."""
     archive, name = archive_of(store), name_of(upload)
     if not (directory / name).exists():
-        if (file_set := archive.find(plan.physical_name, name)) is None:
+        if (file_set := archive.find(_owner_of(plan), name)) is None:
             return False
         restore_directory.remove(partial := directory / "partial")
         _write(private_directory(partial), *archive.open(file_set))
@@ -107,6 +107,11 @@ def remove_sets(store: Store, owner: str, is_unneeded: Callable[[str], bool]) ->
         objects = objects_of(store.backend)
         if sets := [each for each in list_sets(objects) if each.owner == owner and is_unneeded(each.name)]:
             garbage.remove_sets(objects, sets, find_owners, store.context)
+
+
+def _owner_of(plan: Plan) -> str:
+    """A replica's uploads are kept once, as its service's."""
+    return plan.replica.owner if plan.replica else plan.physical_name
 
 
 def _tree_in(store: Store, directory: Path, upload: Upload) -> FileTree:

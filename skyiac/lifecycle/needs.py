@@ -27,6 +27,8 @@ def why_controller_is_needed(plan: PlanSummary, phase: Phase) -> str | None:
 def _while_up(plan: PlanSummary) -> str | None:
     if plan.stage and not plan.stage.is_last:
         return f"start the next stage of {plan.name}"
+    if plan.service:
+        return f"replace and scale the replicas of {plan.name}"
     if plan.pool and plan.pool.is_elastic:
         return f"add and remove the workers of {plan.name}"
     if plan.bills_when_halted:

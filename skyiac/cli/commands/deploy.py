@@ -143,7 +143,9 @@ def up(
     cluster: ClusterOption = None,
     plan: Annotated[str | None, typer.Option(metavar="FILE", help="Apply a saved plan, instead of PATH.")] = None,
     yes: YesOption = False,
-    detach: Annotated[bool, typer.Option("--detach", "-d", help="Do not follow the job.")] = False,
+    detach: Annotated[
+        bool, typer.Option("--detach", "-d", help="Do not follow the job, or wait for the service.")
+    ] = False,
     rerun: RerunOption = False,
     replace_job: ReplaceJobOption = False,
     no_setup: NoSetupOption = False,
@@ -161,13 +163,17 @@ def up(
         Format, typer.Option("--format", help="`json` prints what was applied, and detaches.")
     ] = Format.TEXT,
 ) -> int:
-    """Preview, ask, apply, then follow the job. It exits with the job's status."""
+    """Preview, ask, apply, then follow the job. It exits with the job's status.
+
+    For a service it waits until the replicas are ready, and prints the endpoint.
+    """
     from skyiac.cli.applying import show_and_apply
     from skyiac.cli.attach import attach, attach_when_launched
     from skyiac.cli.billing import BillingSummary
     from skyiac.cli.pending import say_pending
     from skyiac.cli.progress import Display
     from skyiac.deploy.apply.autostop import release_autostop
+    from skyiac.cli.services import serve
     from skyiac.deploy.preview.draft import Request
     from skyiac.deploy.preview.proposal import propose
     from skyiac.deploy.saved_plans.load import reopen
@@ -192,11 +198,15 @@ def up(
     proposal, result = show_and_apply(
         billing.tracking(proposing), display, yes=yes, allow_loss=allow_loss or (), until_up=retry_until_up, queue=queue
     )
-    _announce(result)
-    if output is Format.JSON:
-        print_json(result.preview.to_json() | {"jobs": result.jobs, "pending": result.pending})
     store = proposal.store
     is_detached = detach or output is Format.JSON or proposal.sources.is_directory
+    result = serve(store, result, detach=detach, waits_for_nodes=queue or retry_until_up, follows=not is_detached)
+    _announce(result)
+    if output is Format.JSON:
+        applied = {"jobs": result.jobs, "pending": result.pending, "endpoints": result.endpoints}
+        print_json(result.preview.to_json() | applied)
+    elif result.endpoints:
+        print(*result.endpoints.values(), sep="\n")
     for name, reason in result.pending.items():
         if not is_detached:
             return attach_when_launched(store, name)

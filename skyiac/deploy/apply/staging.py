@@ -1,12 +1,12 @@
 """Fetches from the store what one run of the engine may need, and keeps there what later ones may."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from skyiac.compiler.hosted import HOSTED_CONTROLLER
-from skyiac.compiler.plan import JobPlan, Plan, Upload
+from skyiac.compiler.plan import JobPlan, Plan, ServicePlan, Upload
 from skyiac.deploy import restore_directory, uploads
 from skyiac.deploy.apply.new_head import end_replaced_queue, may_restart_blank, stage_queue
 from skyiac.deploy.apply.switch import is_of_worker
@@ -45,7 +45,7 @@ def staged(store: Store, each: StackProposal, stack: Stack) -> Iterator[Stack]:
     if is_kept:
         _keep(store, each, plan)  # A command on another machine may have found them unused meanwhile.
     needed = [plan, *plan.stages[plan.stage :]] if _may_be_applied_again(plan) else []
-    uploads.remove_uploads(store, plan, but=uploads.uploads_in(needed))
+    uploads.remove_uploads(store, plan, but=uploads.uploads_in([*needed, *_to_roll_back_to(each)]))
 
 
 def missing_files(store: Store, each: StackProposal) -> str | None:
@@ -68,7 +68,12 @@ def _find_checkout(store: Store, each: StackProposal, wanted: list[Upload]) -> P
 
 def _may_be_applied_again(plan: Plan) -> bool:
     """Whether a head may ever need files with no `up`. Workers get theirs from the head."""
-    return bool(plan.recovery != "NONE" or plan.stages or plan.name == HOSTED_CONTROLLER)
+    return bool(plan.recovery != "NONE" or plan.stages or plan.service or plan.name == HOSTED_CONTROLLER)
+
+
+def _to_roll_back_to(each: StackProposal) -> Sequence[Plan]:
+    service = each.desired.record.service_record
+    return ServicePlan.model_validate(service.previous.service).templates if service and service.previous else ()
 
 
 def _may_send(each: StackProposal, plan: Plan) -> list[Upload]:
@@ -97,11 +102,13 @@ def _was_submitted(state: StackState, plan: Plan) -> bool:
 
 
 def _keep(store: Store, each: StackProposal, plan: Plan) -> bool:
-    """A store that fails keeps no cluster from being brought up."""
+    """A store that fails keeps no cluster from being brought up, but a service: its replicas have no other source."""
     try:
         uploads.keep_uploads(store, plan, store.context.directory)
     except SkyiacError as error:
         store.context.interrupt.check()
+        if plan.service:
+            raise
         # In a directory, the plan can have an earlier workdir than the checkout.
         if error.code != "files-changed" or each.desired.previewed == plan.uploads:
             _warn(store, plan, f"to recover it will take this checkout, unedited: {error.message}")

@@ -45,6 +45,14 @@ class UpResult:
     """The ids of each cluster's own jobs, whether this `up` submitted them or an earlier one did."""
     pending: Mapping[str, str] = field(default_factory=dict)
     """Why each cluster that was left in the launch queue waits."""
+    endpoints: Mapping[str, str] = field(default_factory=dict)
+    """The URL of each service."""
+
+    def with_endpoints(self, endpoints: Mapping[str, str]) -> "UpResult":
+        """The job of a service's front is not the task's, so it is left out."""
+        jobs = {name: ids for name, ids in self.jobs.items() if name not in endpoints}
+        pending = {name: reason for name, reason in self.pending.items() if name not in endpoints}
+        return replace(self, jobs=jobs, pending=pending, endpoints=endpoints)
 
 
 class PartlyAppliedError(SkyiacError):

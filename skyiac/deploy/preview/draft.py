@@ -12,6 +12,7 @@ from skyiac.compiler.stages import but_for_workdirs
 from skyiac.deploy.costs.spend import failed_without_resources
 from skyiac.deploy.preview.desired_stack import DesiredStack
 from skyiac.deploy.preview.limits import limits_of
+from skyiac.deploy.preview.service_draft import as_service
 from skyiac.deploy.preview.sources import Source
 from skyiac.loader.planning import require_secrets
 from skyiac.state.name_clashes import is_from_another_file, name_clash, remotes_of
@@ -67,7 +68,7 @@ def draft(
         remotes=remotes_of(file),
         limits=limits_of(source) if isinstance(plan, Plan) else {},
     )
-    return DesiredStack(
+    desired = DesiredStack(
         stack=source.stack,
         stored_as=state.id,
         record=record,
@@ -81,6 +82,7 @@ def draft(
         adopt=request.adopt,
         takes_over=is_other,
     )
+    return as_service(desired, source, state, store, rerun=request.rerun)
 
 
 def _reruns(request: Request, plan: Plan | VolumePlan, state: StackState) -> int:

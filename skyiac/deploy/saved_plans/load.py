@@ -11,12 +11,14 @@ from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.compiler.lowering import Compiled
 from skyiac.compiler.overrides import Overrides
 from skyiac.compiler.plan import Plan
+from skyiac.compiler.service_secrets import TOKEN
 from skyiac.deploy.preview.desired_stack import DesiredStack
 from skyiac.deploy.preview.draft import resolve_secrets
 from skyiac.deploy.preview.engine_preview import StackProposal, preview_all
 from skyiac.deploy.preview.proposal import Proposal, refuse_to_delete_volumes_in_use, require_accounts
 from skyiac.deploy.preview.removal import Removal, plan_removals
 from skyiac.deploy.preview.service_removal import lock_with_replicas
+from skyiac.deploy.preview.service_draft import as_service
 from skyiac.deploy.preview.sources import Source, Sources, compile_sources, diagnostics_of, load_source
 from skyiac.deploy.preview.storage import with_storage
 from skyiac.deploy.saved_plans.receipts import has_receipt, write_receipt
@@ -207,13 +209,15 @@ def _describe_change(state: StackState) -> str:
 def _reload(saved: SavedStack, overrides: Overrides, given: Mapping[str, str | None], directory: Path) -> Source:
     """Loads a saved stack's file again, under the current config and policy."""
     values = {name: given.get(name) for name in (saved.plan.all_secrets if isinstance(saved.plan, Plan) else ())}
+    if TOKEN in saved.secret_digests and TOKEN in given:
+        values[TOKEN] = given[TOKEN]
     cluster = saved.plan.name if saved.record.up_flags.cluster else None
     overrides = replace(overrides, secrets=values)
     return load_source(saved.record.file, cluster, overrides, directory, "up")
 
 
 def _desired(source: Source, saved: SavedStack, state: StackState, store: Store) -> DesiredStack:
-    return DesiredStack(
+    desired = DesiredStack(
         stack=source.stack,
         stored_as=state.id,
         record=replace(saved.record, plan=saved.plan.to_json()),
@@ -226,6 +230,7 @@ def _desired(source: Source, saved: SavedStack, state: StackState, store: Store)
         no_setup=saved.no_setup,
         previewed=saved.uploads,
     )
+    return as_service(desired, source, state, store, rerun=False)
 
 
 def _differences(saved: SavedStack, compiled: Compiled[Any], desired: DesiredStack, keys: Keys) -> Iterator[str]:
@@ -235,8 +240,9 @@ def _differences(saved: SavedStack, compiled: Compiled[Any], desired: DesiredSta
     before, after = saved.plan.to_json(), now.to_json()
     if parts := [key for key in after if key not in ("uploads", "runners_up") and before[key] != after[key]]:
         yield f"the config, policy or env files here give {saved.record.file} other {', '.join(parts)}"
-    for name, value in desired.secrets.items():
-        if keys.of_secret(name, value) != saved.secret_digests[name]:
+    digests = {name: keys.of_secret(name, value) for name, value in desired.secrets.items()}
+    for name in sorted(digests.keys() | saved.secret_digests.keys()):
+        if digests.get(name) != saved.secret_digests.get(name):
             yield f"the secret {name} has another value"
 
 

@@ -1,0 +1,151 @@
+"""Brings a service to its wanted version for an `up`, by the controller's own rounds."""
+
+import time
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+
+from skyiac.client.selection import Selection
+from skyiac.controller.loop import Loop
+from skyiac.controller.report import Report
+from skyiac.deploy.apply.stored_update import locked_as_seen
+from skyiac.deploy.job_records.log_source import find_jobs
+from skyiac.deploy.services import record
+from skyiac.deploy.services.observe import ServiceView, endpoint_of, observe_service
+from skyiac.errors import SkyiacError
+from skyiac.lifecycle.service import progress
+from skyiac.lifecycle.service.reconcile import reconcile
+from skyiac.state.backend import Kind, StackId
+from skyiac.state.context import Event
+from skyiac.state.locks import Locks
+from skyiac.state.replicas import replica_stack
+from skyiac.state.service_record import FailedVersion
+from skyiac.state.state import StackState
+from skyiac.state.store import Store
+
+_INTERVAL_SECONDS = 1
+_REMOTE_INTERVAL_SECONDS = 10
+_FRONT_TIMEOUT_SECONDS = 180
+_LOG_LINES = 40
+
+
+class VersionFailedError(SkyiacError):
+    def __init__(self, name: str, failed: FailedVersion, serving: int | None, log: str) -> None:
+        fate = f"it was rolled back to version {serving}" if serving else "the service has no replica"
+        hint = f"`skyiac logs {name} --replica {failed.replica}` prints its whole log" if log else None
+        super().__init__(
+            "version-failed", f"version {failed.version} of {name} failed, and {fate}: {failed.reason}", hint
+        )
+        self.log = log
+        """The end of the failed replica's log."""
+
+
+@dataclass(frozen=True)
+class Serving:
+    endpoint: str
+    version: int
+    ready: int
+    wanted: int
+    why_fewer: str | None = None
+
+
+def services_among(store: Store, names: Iterable[str]) -> list[str]:
+    states = (store.last_seen(StackId(Kind.CLUSTER, name)) for name in names)
+    return [state.id.name for state in states if state.record and state.summary.service]
+
+
+def leave_service(store: Store, name: str) -> str:
+    """Returns the endpoint of a service that nobody waits for. Its token is made now, for whoever asks for it next."""
+    front = store.last_seen(StackId(Kind.CLUSTER, name))
+    with ExitStack() as held:
+        locks = Locks(store, held)
+        record.make_secrets(store, locks.read(front.id), locks)
+    return endpoint_of(front) or ""
+
+
+def await_service(store: Store, name: str, *, waits_for_nodes: bool = False) -> Serving:
+    """Returns once nothing more is under way. Raises `VersionFailedError` if its version never became ready.
+
+    Without `waits_for_nodes`, a version for which no replica can be had has failed too.
+    """
+    front = store.last_seen(StackId(Kind.CLUSTER, name))
+    # As a controller's, its locks make another command wait and not fail.
+    store = Store(store.backend, replace(store.context, is_controller=True))
+    waiter = _Waiter(store, front.id, front.required_record.required_service.last_version, waits_for_nodes)
+    loop = Loop(waiter.tell, [name, f"{name}.*"], waiter.is_of_service)
+    interval = _INTERVAL_SECONDS if store.backend.directory else _REMOTE_INTERVAL_SECONDS
+    loop.run(store, interval, lambda is_quiet: is_quiet and waiter.is_over(loop))
+    return waiter.result()
+
+
+@dataclass
+class _Waiter:
+    store: Store
+    stack: StackId
+    last_version: int
+    waits_for_nodes: bool
+    front_served_at: float = field(default_factory=time.monotonic)
+    view: ServiceView = field(init=False)
+    target: int = 0
+
+    def tell(self, report: Report) -> None:
+        self.store.context.on_event(Event("note", report.name, message=report.text))
+
+    def is_of_service(self, state: StackState) -> bool:
+        return state.id == self.stack or bool(state.record and state.summary.replica)
+
+    def is_over(self, loop: Loop) -> bool:
+        front = self.store.last_seen(self.stack)
+        service = front.record and front.record.service_record
+        if service is None or service.last_version != self.last_version:
+            fate = "updated" if service else "deleted"
+            raise SkyiacError("state-changed", f"another command has {fate} the service {self.stack.name} meanwhile")
+        self.view = view = observe_service(self.store, front, asks_targets=False)
+        if view.report is None or view.report.problem or self.stack.name in loop.problems:
+            self._require_front_in_time(loop)
+            return False
+        self.front_served_at = time.monotonic()
+        changes = reconcile(view.service, view.report, time.time())
+        self.target = changes.target
+        if progress.is_moving(view.service, view.report, changes):
+            return False
+        if service.is_proven or service.failed or not changes.target:
+            return True
+        if not self.waits_for_nodes and (reason := progress.why_waiting(view.service)):
+            with locked_as_seen(self.store, front) as (front, locks):
+                record.give_up(self.store, front, locks, f"no replica could be launched: {reason}", None)
+        return False
+
+    def result(self) -> Serving:
+        view, name = self.view, self.stack.name
+        service = view.front.required_record.required_service
+        if failed := service.failed:
+            raise VersionFailedError(name, failed, None if service.failure else service.version, self._log_of(failed))
+        assert view.report
+        ready = sum(each.version == service.version for each in progress.ready_replicas(view.service, view.report))
+        why = progress.why_waiting(view.service) or "replicas have failed, and are replaced after a backoff"
+        if self.target and not ready:
+            hint = f"the controller keeps trying; `skyiac status {name}` shows how it stands"
+            raise SkyiacError("service-not-ready", f"service {name} has no ready replica: {why}", hint)
+        return Serving(
+            endpoint_of(view.front) or "", service.version, ready, self.target, why if ready < self.target else None
+        )
+
+    def _require_front_in_time(self, loop: Loop) -> None:
+        if time.monotonic() - self.front_served_at > _FRONT_TIMEOUT_SECONDS:
+            name, report = self.stack.name, self.view.report
+            why = (report and report.problem) or (name in loop.problems and loop.problems[name].message)
+            message = f"the front of {name} does not serve: {why or 'it does not answer'}"
+            raise SkyiacError("front-failed", message, f"`skyiac logs {name} 1` prints its log")
+
+    def _log_of(self, failed: FailedVersion) -> str:
+        if failed.replica is None:
+            return ""
+        try:
+            with find_jobs(self.store, replica_stack(self.stack.name, failed.replica).name, Selection()) as (
+                source,
+                jobs,
+            ):
+                return b"".join(source.logs(jobs[-1].id, follow=False, tail=_LOG_LINES)).decode(errors="replace")
+        except SkyiacError:  # It never had a job.
+            return ""

@@ -1,0 +1,42 @@
+"""Turns a service's plan into what its front is told."""
+
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from urllib.parse import quote
+
+from skyiac.client.service.messages import FrontConfig, Probe, Route
+from skyiac.compiler.plan import ProbePlan, ServicePlan
+from skyiac.compiler.service_secrets import FRONT_IDENTITY, TLS, TOKEN
+
+_RATE_WINDOW_SECONDS = 60
+
+
+def front_config(
+    service: ServicePlan, secrets: Mapping[str, str], routes: Sequence[Route], revision: str
+) -> FrontConfig:
+    return FrontConfig(
+        revision=revision,
+        port=service.port,
+        routes=tuple(routes),
+        balancing=service.balancing,
+        stream_timeout=service.stream_timeout,
+        queue_timeout=service.queue_timeout,
+        history=max(service.scaling.upscale_delay, service.scaling.downscale_delay) + 2 * _RATE_WINDOW_SECONDS,
+        token=secrets[TOKEN] if service.has_token else None,
+        tls=secrets[TLS] if service.has_tls else None,
+        identity=secrets.get(FRONT_IDENTITY),
+    )
+
+
+def probe_of(probe: ProbePlan, secrets: Mapping[str, str]) -> Probe:
+    def filled(text: str, escape: Callable[[str], str] = str) -> str:
+        return re.sub(r"\$\{(\w+)\}", lambda at: escape(secrets[at[1]]) if at[1] in secrets else at[0], text)
+
+    return Probe(
+        path=filled(probe.path, lambda value: quote(value, safe="")),
+        body=probe.body and filled(probe.body, lambda value: json.dumps(value)[1:-1]),
+        headers={name: filled(value) for name, value in probe.headers.items()},
+        timeout=probe.timeout,
+        interval=probe.interval,
+    )
