@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from skyiac.cli.controller import leave_to_controller
-from skyiac.cli.output import printable, say, warn
+from skyiac.cli.output import say, warn
 from skyiac.cli.pending import wait_for_launch
 from skyiac.cli.progress import Display
 from skyiac.controller.service_wait import Serving, VersionFailedError, await_service, leave_service, services_among
@@ -12,6 +12,7 @@ from skyiac.deploy.apply.update import UpResult
 from skyiac.errors import SkyiacError
 from skyiac.state.backend import Kind, StackId
 from skyiac.state.store import Store
+from skyiac.text import printable
 
 
 def serve(store: Store, result: UpResult, *, detach: bool, waits_for_nodes: bool, follows: bool) -> UpResult:
@@ -64,11 +65,8 @@ def _announce(store: Store, name: str, serving: Serving) -> None:
     replicas = f"{serving.ready} replica{'s' * (serving.ready != 1)}"
     say(f"Service {name} is ready at {serving.endpoint}, with {replicas} of version {serving.version}.")
     if serving.why_fewer:
-        warn(
-            printable(
-                f"{name} is to have {serving.wanted} replicas, and the controller adds the rest: {serving.why_fewer}"
-            )
-        )
+        why = printable(serving.why_fewer)
+        warn(f"{name} is to have {serving.wanted} replicas, and the controller adds the rest: {why}")
     service = store.last_seen(StackId(Kind.CLUSTER, name)).summary.service
     if service and service.has_token:
         say(f"Requests need the header `Authorization: Bearer $(skyiac status {name} --token)`.")

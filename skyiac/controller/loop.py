@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
 from skyiac.controller.lease import LEASE_LOST
@@ -33,6 +33,7 @@ _MOST_ROUNDS_SKIPPED = 9
 _ROUNDS_YIELDED = 2
 """After the backoff of a launch at which it has failed. Otherwise it might always come before one that can launch."""
 _REQUEST_POLL_SECONDS = 1
+_URGENT_INTERVAL_SECONDS = 5
 
 _Revision = tuple[str, bool]
 """The last change of a stack, and whether that is complete."""
@@ -52,6 +53,7 @@ class _LastRound:
     is_failing: bool = False
     """Whether another controller might do better. A wait, as for a lock or a backoff, does not disprove that."""
     skipped_until: float = 0
+    ended_at: float = field(default_factory=time.monotonic)
 
 
 class Loop:
@@ -95,12 +97,19 @@ class Loop:
         A launch can take an hour, so rounds overlap, each with clusters of its own.
         """
         store = Store(store.backend, replace(store.context, has_next_round=True))
-        interrupt, rounds = store.context.interrupt, set[Future[None]]()
+        interrupt, rounds = store.context.interrupt, set[Future[object]]()
         has_fired = False
+
+        def with_urgent_rounds(pauses: Iterator[float]) -> Iterator[float]:
+            for pause in pauses:
+                if urgent := self._urgent_names():
+                    rounds.add(threads.submit(self._reconcile, store, urgent, only))
+                yield pause
+
         with ThreadPoolExecutor(_ROUNDS_AT_ONCE) as threads:
             try:
                 while True:
-                    pauses = _pauses_until_due(store.backend, interval)
+                    pauses = with_urgent_rounds(_pauses_until_due(store.backend, interval))
                     rounds.add(threads.submit(self.run_round, store, only))
                     while rounds and (pause := next(pauses, None)):
                         ended, rounds = wait(rounds, pause)
@@ -124,6 +133,13 @@ class Loop:
 
     def run_round(self, store: Store, only: Callable[[StackState], bool] | None = None) -> None:
         """With `only` it leaves all else to the holder of the lease, and only sees whether that needs a controller."""
+        is_needed = self._reconcile(store, self._names(store), only)
+        self.was_needed = is_needed or self._has_jobs() or BACKEND in self.problems
+        if not only:
+            self._monthly_limits.check(store)
+
+    def _reconcile(self, store: Store, names: Sequence[str], only: Callable[[StackState], bool] | None) -> bool:
+        """Returns whether any of them needs a controller."""
         taken: dict[str, _Revision | None] = {}
         """The clusters that this round has taken, and has yet to report."""
         is_needed = False
@@ -131,7 +147,7 @@ class Loop:
         def due() -> Iterator[StackState]:
             """Reads each state only when its turn has come, so that memory does not grow with their number."""
             nonlocal is_needed
-            for name in self._names(store):
+            for name in names:
                 if not self._take(name):
                     is_needed = True
                     continue
@@ -161,9 +177,7 @@ class Loop:
             reconcile(store, due(), conclude)
         finally:
             self._busy.difference_update(taken)
-        self.was_needed = is_needed or self._has_jobs() or BACKEND in self.problems
-        if not only:
-            self._monthly_limits.check(store)
+        return is_needed
 
     def is_needed(self, store: Store) -> bool:
         """Whether anything needs a controller now. A backend that cannot be read may."""
@@ -179,6 +193,15 @@ class Loop:
             self._note(Report.of_failure(BACKEND, error))
         elif self._last_rounds.pop(BACKEND, None):
             self._on_news(Report(BACKEND, Health.OK, "it can be reached again"))
+
+    def _urgent_names(self) -> list[str]:
+        """Returns the clusters that cannot wait for the next round, such as a service with no replica."""
+        names, now = [], time.monotonic()
+        for name, last in self._last_rounds.copy().items():
+            if last.report.is_urgent and now - last.ended_at >= _URGENT_INTERVAL_SECONDS:
+                names.append(name)
+                last.ended_at = now
+        return names
 
     def _has_jobs(self) -> bool:
         return any(last.has_jobs for last in self._last_rounds.copy().values())

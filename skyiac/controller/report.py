@@ -25,6 +25,8 @@ class Report:
     """None if its agent did not say."""
     may_work_elsewhere: bool = False
     """Whether it is a failure that a controller with other credentials, tools or routes may not meet."""
+    is_urgent: bool = False
+    """Whether it must be looked at again within seconds, and not only in the next round."""
 
     @classmethod
     def of(cls, name: str, wait: Wait, unfinished_jobs: int | None = None) -> "Report":

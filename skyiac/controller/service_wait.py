@@ -23,7 +23,7 @@ from skyiac.state.service_record import FailedVersion
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 
-_INTERVAL_SECONDS = 1
+_INTERVAL_SECONDS = 2
 _REMOTE_INTERVAL_SECONDS = 10
 _FRONT_TIMEOUT_SECONDS = 180
 _LOG_LINES = 40
@@ -96,7 +96,7 @@ class _Waiter:
 
     def is_over(self, loop: Loop) -> bool:
         front = self.store.last_seen(self.stack)
-        service = front.record and front.record.service_record
+        service = front.record.service_record if front.record else None
         if service is None or service.last_version != self.last_version:
             fate = "updated" if service else "deleted"
             raise SkyiacError("state-changed", f"another command has {fate} the service {self.stack.name} meanwhile")
@@ -141,11 +141,9 @@ class _Waiter:
     def _log_of(self, failed: FailedVersion) -> str:
         if failed.replica is None:
             return ""
+        name = replica_stack(self.stack.name, failed.replica).name
         try:
-            with find_jobs(self.store, replica_stack(self.stack.name, failed.replica).name, Selection()) as (
-                source,
-                jobs,
-            ):
+            with find_jobs(self.store, name, Selection()) as (source, jobs):
                 return b"".join(source.logs(jobs[-1].id, follow=False, tail=_LOG_LINES)).decode(errors="replace")
         except SkyiacError:  # It never had a job.
             return ""

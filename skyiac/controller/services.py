@@ -14,7 +14,7 @@ from skyiac.deploy.services.routes import push_routes, revision_of
 from skyiac.lifecycle.actions import Health
 from skyiac.lifecycle.service import stored_secrets
 from skyiac.lifecycle.service.model import Changes, ClusterState
-from skyiac.lifecycle.service.progress import describe
+from skyiac.lifecycle.service.progress import describe, is_moving, may_wake
 from skyiac.lifecycle.service.reconcile import reconcile
 from skyiac.state.backend import Kind, StackId
 from skyiac.state.context import Event
@@ -35,10 +35,11 @@ def reconcile_service(store: Store, front: StackState) -> Report:
                 view, changes = _decide(store, record.give_up(store, view.front, locks, failure, changes.failed))
             _execute(store, view, changes, locks)
         request_round(store.backend)
-    message = describe(view.service, view.report, changes)
-    if view.report and view.report.problem:
-        return Report(front.id.name, Health.WAITING, f"its front does not serve: {view.report.problem}")
-    return Report(front.id.name, Health.OK, message)
+    name, service, report = front.id.name, view.service, view.report
+    if report is None or report.problem:
+        return Report(name, Health.WAITING, f"its front does not serve: {report.problem if report else 'no answer'}")
+    is_urgent = may_wake(service, changes) or is_moving(service, report, changes)
+    return Report(name, Health.OK, describe(service, report, changes), is_urgent=is_urgent)
 
 
 def delete_if_given_up(store: Store, state: StackState) -> Report | None:

@@ -132,6 +132,8 @@ def _by_agent(
 
 
 def _with_nodes_down(plan: PlanSummary, phase: Up, observation: Observation, nodes: Nodes, now: float) -> Action:
+    if plan.replica:
+        return Wait(Health.WAITING, f"{_what_happened(nodes)}, so its service replaces it")
     has_finished = _has_finished(phase, observation)
     if plan.bills_when_halted and nodes.has_only_workers and (has_finished or plan.recovery == "NONE"):
         return _without_head(plan, phase, observation, nodes, now)

@@ -58,6 +58,8 @@ class Contender:
     is_short: bool = False
     """Whether its capacity is known to be scarce."""
     claims: tuple[Claim, ...] = ()
+    service: str | None = None
+    """The service whose replica it is."""
 
     @classmethod
     def of(cls, plan: Plan, fallbacks: Sequence[Plan | Offer]) -> "Contender":
@@ -65,7 +67,8 @@ class Contender:
         capacity = frozenset(
             (place.cloud, place.region, next(iter(place.accelerators or ()), None)) for place in places
         )
-        return cls(plan.name, min((job.priority for job in plan.jobs), default=DEFAULT_PRIORITY), capacity)
+        priority = min((job.priority for job in plan.jobs), default=DEFAULT_PRIORITY)
+        return cls(plan.name, priority, capacity, service=plan.replica.service if plan.replica else None)
 
     @property
     def rank(self) -> tuple[float, float, str]:
@@ -73,6 +76,8 @@ class Contender:
 
     def is_behind(self, other: "Contender") -> bool:
         """Whether `other` gets the nodes that both may want first. Equals go side by side until those are scarce."""
+        if self.service and self.service == other.service:  # An on-demand replica is there because spot ones wait.
+            return False
         is_older = self.queued_at is not None and other.is_short and other.rank < self.rank
         return (other.priority < self.priority or is_older) and not other.capacity.isdisjoint(self.capacity)
 

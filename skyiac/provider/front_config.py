@@ -15,6 +15,7 @@ _RATE_WINDOW_SECONDS = 60
 def front_config(
     service: ServicePlan, secrets: Mapping[str, str], routes: Sequence[Route], revision: str
 ) -> FrontConfig:
+    is_on_this_machine = all(each.replica and not each.replica.has_gateway for each in service.templates)
     return FrontConfig(
         revision=revision,
         port=service.port,
@@ -26,6 +27,7 @@ def front_config(
         token=secrets[TOKEN] if service.has_token else None,
         tls=secrets[TLS] if service.has_tls else None,
         identity=secrets.get(FRONT_IDENTITY),
+        host="127.0.0.1" if is_on_this_machine else "",
     )
 
 

@@ -172,8 +172,8 @@ def up(
     from skyiac.cli.billing import BillingSummary
     from skyiac.cli.pending import say_pending
     from skyiac.cli.progress import Display
-    from skyiac.deploy.apply.autostop import release_autostop
     from skyiac.cli.services import serve
+    from skyiac.deploy.apply.autostop import release_autostop
     from skyiac.deploy.preview.draft import Request
     from skyiac.deploy.preview.proposal import propose
     from skyiac.deploy.saved_plans.load import reopen

@@ -26,9 +26,8 @@ def as_service(desired: DesiredStack, source: Source, state: StackState, store: 
     given = {name: value for name in (TOKEN, TLS) if (value := source.loaded.secrets.get(name))} | dict(desired.secrets)
     if record.service is None:
         record = record.with_service(versions.after_up(before, plan, given, stored, rerun=rerun))
-    values = stored_secrets.after_up(
-        given, stored, before and before.service_record, record.required_service, plan.service
-    )
+    earlier = before.service_record if before else None
+    values = stored_secrets.after_up(given, stored, earlier, record.required_service, plan.service)
     # The flags for jobs are not for the front's, which must go on serving.
     return replace(
         desired, record=replace(record, reruns=0), secrets=values, reruns=0, replace_job=False, no_setup=False

@@ -17,8 +17,8 @@ from skyiac.deploy.preview.draft import resolve_secrets
 from skyiac.deploy.preview.engine_preview import StackProposal, preview_all
 from skyiac.deploy.preview.proposal import Proposal, refuse_to_delete_volumes_in_use, require_accounts
 from skyiac.deploy.preview.removal import Removal, plan_removals
-from skyiac.deploy.preview.service_removal import lock_with_replicas
 from skyiac.deploy.preview.service_draft import as_service
+from skyiac.deploy.preview.service_removal import lock_with_replicas
 from skyiac.deploy.preview.sources import Source, Sources, compile_sources, diagnostics_of, load_source
 from skyiac.deploy.preview.storage import with_storage
 from skyiac.deploy.saved_plans.receipts import has_receipt, write_receipt

@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 from skyiac.client.client import Client
 from skyiac.client.jobs import Job, JobStatus
@@ -85,7 +86,7 @@ def _ask_front(store: Store, front: StackState) -> FrontReport | None:
 
 def _rollout_of(front: StackState, notes: ReplicaNotes) -> Rollout:
     record = front.required_record.required_service
-    counters = {
+    counters: dict[str, Any] = {
         name: tuple(value) if isinstance(value, list) else value
         for name, value in notes.counters.items()
         if name in Rollout.__dataclass_fields__

@@ -58,7 +58,7 @@ def _need(spec: ServiceSummary, live: Sequence[Observed], load: Load, guess: Cal
     by_open = _replicas(load.in_flight, in_flight)
     if not isinstance(qps, Mapping):
         return max(by_open, _replicas(load.qps, qps))
-    rates = [qps[each.accelerator] for each in spec.templates if each.accelerator in qps]
+    rates = [qps[name] for each in spec.templates if (name := each.accelerator or "") in qps]
     unplaced = guess(rates or qps.values())
     count, left = 0, load.qps
     for each in live:

@@ -6,8 +6,8 @@ from skyiac.lifecycle.service.model import Changes, ClusterState, Replica, Servi
 _ON_THEIR_WAY = (ClusterState.LAUNCHING, ClusterState.SETTING_UP, ClusterState.RUNNING, ClusterState.DELETING)
 
 
-def describe(service: Service, front: FrontReport | None, changes: Changes) -> str | None:
-    if front is None or service.rollout.failure:
+def describe(service: Service, front: FrontReport, changes: Changes) -> str | None:
+    if service.rollout.failure:
         return None
     ready = sum(each.version == service.rollout.version for each in ready_replicas(service, front))
     return f"{ready} of {changes.target} replicas of version {service.rollout.version} ready"
@@ -30,6 +30,11 @@ def is_moving(service: Service, front: FrontReport, changes: Changes) -> bool:
         for each in service.replicas
         if each not in ready
     )
+
+
+def may_wake(service: Service, changes: Changes) -> bool:
+    """Whether a request that came now would wait at the front until a controller has seen it."""
+    return not (changes.target or service.rollout.failure) and service.spec.scaling.max_replicas > 0
 
 
 def why_waiting(service: Service) -> str | None:
