@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from skyiac.runtime import programs
 from skyiac.runtime.directory import AgentDirectory, remove
-from skyiac.runtime.sources.download import download
+from skyiac.runtime.download import download
 from skyiac.runtime.wire import AgentError
 
 

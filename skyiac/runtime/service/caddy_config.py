@@ -36,8 +36,8 @@ _SHORTEST_WAIT = 1
 
 _HAS_NO_BODY = {"header": {"Content-Length": None, "Transfer-Encoding": None}, "not": [{"protocol": "http/2+"}]}
 _HAS_SMALL_BODY = {"header_regexp": {"Content-Length": {"pattern": r"^\d{1,7}$"}}}
-_CAN_BE_REPEATED = [{"method": ["GET", "HEAD"], "header": {"Content-Length": None, "Transfer-Encoding": None}}]
-_CAN_BE_REPEATED += [_HAS_NO_BODY, _HAS_SMALL_BODY]  # type: ignore[list-item]
+_ONLY_READS = {"method": ["GET", "HEAD"], "header": {"Content-Length": None, "Transfer-Encoding": None}}
+_CAN_BE_REPEATED: list[Message] = [_ONLY_READS, _HAS_NO_BODY, _HAS_SMALL_BODY]
 _KEEP_BODY = {"match": [_HAS_SMALL_BODY], "handle": [{"handler": "vars", "body": "{http.request.body}"}]}
 _RESTORE_BODY = {"match": [_HAS_SMALL_BODY], "handle": [{"handler": "request_body", "set": "{http.vars.body}"}]}
 

@@ -7,8 +7,8 @@ import re
 import shlex
 from typing import Mapping
 
+from skyiac.runtime.download import split_login
 from skyiac.runtime.programs import run
-from skyiac.runtime.sources.download import split_login
 from skyiac.runtime.wire import AgentError
 
 # The login travels in the environment: in the URL it would stand in the process list, and in .git/config.

@@ -9,12 +9,12 @@ from typing import Any, List, Mapping, Sequence, Tuple
 from skyiac.runtime import binaries, processes, programs
 from skyiac.runtime.binaries import RCLONE
 from skyiac.runtime.directory import AgentDirectory, read_text, write_durably
+from skyiac.runtime.download import download
 from skyiac.runtime.files.destination import lstat_or_none
 from skyiac.runtime.files.mirror import free_suffix
 from skyiac.runtime.machine import login
 from skyiac.runtime.pod import downloads
 from skyiac.runtime.sources import bucket_copy, bucket_replay, rclone, stores
-from skyiac.runtime.sources.download import download
 from skyiac.runtime.sources.git import check_out
 from skyiac.runtime.sources.mounts import Mount, can_allow_other
 from skyiac.runtime.wire import AgentError
