@@ -9,6 +9,7 @@ from skyiac.cli.output import confirm
 from skyiac.cli.previews import print_preview
 from skyiac.cli.progress import Display
 from skyiac.deploy.apply.update import UpResult
+from skyiac.deploy.groups.launch import refuse_to_queue
 from skyiac.deploy.launch_queue.in_order import apply_in_order
 from skyiac.deploy.limits.check import refuse_if_over
 from skyiac.deploy.losses import guard
@@ -31,6 +32,8 @@ def show_and_apply(
         report(preview.diagnostics)
         print_preview(preview, sys.stderr)  # The result of `up` is the job's output.
         guard(preview.changes, allow_loss)
+        if queue:
+            refuse_to_queue(proposal)
         if not (queue or any(each.state.queued for each in proposal.stacks)):
             refuse_if_over(proposal.store, preview.limits)
         if preview.changes:

@@ -1,11 +1,13 @@
 """Follows the job of an `up` through preemptions and stages. `lifecycle.attached` decides what comes after it."""
 
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 
 from skyiac.cli.controller import leave_to_controller
 from skyiac.cli.follow import code_of, follow
 from skyiac.cli.output import ExitCode, note, say
 from skyiac.cli.pending import wait_for_launch
+from skyiac.client.client import Client
 from skyiac.client.keepalive import keepalive
 from skyiac.controller.monitor import ClusterMonitor, InactiveError, QueueReplacedError
 from skyiac.deploy.apply.autostop import release_autostop
@@ -21,12 +23,16 @@ from skyiac.state.state import StackState
 from skyiac.state.store import Store
 from skyiac.text import printable
 
+Show = Callable[[Client, Sequence[int]], int]
+"""A function that prints jobs' logs until they have ended, and returns the exit code."""
+
 
 def attach(store: Store, stack: StackId, asked: Record) -> int:
     """Returns the exit code of the task's job. `asked` is what this `up` asked for, even if it changed nothing."""
     with following(store.backend, stack):
         leave_to_controller(store, [stack.name], is_quick=True)  # Now, since this command may be killed.
-        return _follow(store, stack, deletes=attached.deletes_at_once(asked.summary, has_down_flag=asked.up_flags.down))
+        deletes = attached.deletes_at_once(asked.summary, has_down_flag=asked.up_flags.down)
+        return follow_to_end(store, stack, deletes=deletes)
 
 
 def attach_when_launched(store: Store, name: str) -> int:
@@ -40,11 +46,11 @@ def attach_when_launched(store: Store, name: str) -> int:
     return ExitCode.OK
 
 
-def _follow(store: Store, stack: StackId, *, deletes: bool) -> int:
+def follow_to_end(store: Store, stack: StackId, *, deletes: bool = False, show: Show = follow) -> int:
     while True:
         state = store.last_seen(stack)
         try:
-            return _follow_one_queue(store, state, deletes=deletes)
+            return _follow_one_queue(store, state, show, deletes=deletes)
         except QueueReplacedError:
             continue
         except InactiveError as error:
@@ -57,7 +63,7 @@ def _follow(store: Store, stack: StackId, *, deletes: bool) -> int:
             return code_of(latest.record.outcome)
 
 
-def _follow_one_queue(store: Store, state: StackState, *, deletes: bool) -> int:
+def _follow_one_queue(store: Store, state: StackState, show: Show, *, deletes: bool) -> int:
     monitor, plan = ClusterMonitor(store, state), state.summary
     if not state.own_jobs:  # Another command was quicker.
         monitor.await_other_queue()
@@ -67,7 +73,7 @@ def _follow_one_queue(store: Store, state: StackState, *, deletes: bool) -> int:
         release_autostop(store, [state.id.name])
     with monitor.running() as client:
         with keepalive(client) if attached.holds_autostop(plan) else nullcontext():
-            code = follow(client, state.jobs_to_follow)
+            code = show(client, state.jobs_to_follow)
             after = attached.after_job(plan, deletes=deletes, other_jobs=client.info().unfinished_jobs)
             if attached.saves_jobs(plan, after):
                 save_early(store, store.last_seen(state.id))

@@ -74,6 +74,8 @@ class Settings:
     """A plan's `hooks`."""
     pool: Mapping[str, Any] | None = None
     """The `nodes` and `max_nodes` of a plan's pool, and whether a new worker `awaits_files`."""
+    group: Mapping[str, Any] | None = None
+    """A plan's `group`."""
 
 
 @dataclass(frozen=True)

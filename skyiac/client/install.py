@@ -208,6 +208,7 @@ def _settings_json(settings: Settings, node: Node, own: NodeSettings, **cluster:
         "idle": settings.idle,
         "hooks": list(settings.hooks),
         "pool": settings.pool,
+        "group": settings.group,
         **cluster,
     }
     return {**document, "stamp": hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()}

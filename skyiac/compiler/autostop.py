@@ -1,7 +1,7 @@
 """Puts autostop into a plan. It needs only the plan, so that `skyiac autostop` can do without the file."""
 
 from skyiac.compiler.diagnostics import Diagnostics, Span
-from skyiac.compiler.model.resources import Resources
+from skyiac.compiler.model.resources import Autostop, Resources
 from skyiac.compiler.model.task import Task
 from skyiac.compiler.overrides import DOWN_FLAG, IDLE_FLAG
 from skyiac.compiler.pipeline import Candidate
@@ -10,6 +10,14 @@ from skyiac.compiler.targets import target_named
 from skyiac.compiler.wording import describe_autostop
 
 CHOICE = "resources.autostop"
+_MINUTES_TO_SAVE = 2
+"""The time that the controller has to save the log of a cluster that ends with its job, before autodown stops it."""
+
+
+def with_autodown(resources: Resources) -> Resources:
+    """Return the resources of a pipeline's stage or a job group's member, which must not outlast its job."""
+    asked = resources.autostop or Autostop.model_construct(idle_minutes=_MINUTES_TO_SAVE)
+    return resources.but(autostop=asked.but(down=True))
 
 
 def lower_autostop(
@@ -33,7 +41,7 @@ def _set_by_hand(previous: Plan | None, *, is_stage: bool) -> AutostopPlan | Non
     """
     if previous is None or previous.autostop is None or previous.autostop_from_file:
         return None
-    fits = previous.autostop.down if is_stage else not previous.stages
+    fits = previous.autostop.down if is_stage else not (previous.stages or previous.group)
     return previous.autostop if fits else None
 
 

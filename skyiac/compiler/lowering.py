@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Generic, TypeVar
 
-from skyiac.compiler import autostop, choices, dependencies, hooks, pipeline, pool, work
+from skyiac.compiler import autostop, choices, dependencies, groups, hooks, pipeline, pool, work
 from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, Span, did_you_mean
 from skyiac.compiler.model.document import Loaded
 from skyiac.compiler.model.mounts import NamedVolume
@@ -40,6 +40,8 @@ class Compiled(Generic[PlanT]):
     """Returns all the next best placements that policy allows. The plan lists only the first few."""
     fallbacks: Callable[[], Sequence[Plan]] = tuple
     """Compiles the plans by which the controller may move the cluster."""
+    group_offers: Callable[[], Iterable[Mapping[str, Offer]]] = tuple
+    """Returns, for each region that can hold the whole of the cluster's job group, an offer for each task."""
 
 
 def compile_cluster(loaded: Loaded, name: str, world: World) -> Compiled[Plan]:
@@ -111,6 +113,7 @@ def _lower(
         recovery=resources.job_recovery.strategy if resources.job_recovery else "EAGER_NEXT_REGION",
     )
     plan = pool.with_pool(plan, task.pool, choice, diagnostics)
+    plan = groups.with_group(plan, loaded, choice, diagnostics)
     plan = hooks.with_hooks(plan, loaded, list(jobs.values()), choice.candidate.node, diagnostics)
     plan = autostop.lower_autostop(plan, task, choice.candidate, world.previous, diagnostics)
     origins = {key: span for key, _, span in chosen} | choices.work_origins(plan, task, [stage for stage, _ in stages])

@@ -347,6 +347,10 @@ class GroupPlan(Frozen):
     primaries: tuple[str, ...]
     termination_delay: float = 0
     """How long this task goes on after the primaries have ended, if it is not one of them."""
+    is_connected: bool = False
+    """Whether it reaches the other tasks by name. Its firewall must then admit them."""
+    shares_host: bool = False
+    """Whether its nodes are shares of other people's machines, whose `/etc/hosts` it must leave alone."""
 
 
 class PolicyEdit(Frozen):

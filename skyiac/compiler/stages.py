@@ -12,12 +12,8 @@ from skyiac.compiler.dependencies import first_dependency, run_order
 from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError
 from skyiac.compiler.lowering import Compiled
 from skyiac.compiler.model.document import Loaded
-from skyiac.compiler.model.resources import Autostop, Resources
 from skyiac.compiler.pipeline import candidates, whole_cluster
 from skyiac.compiler.plan import Plan
-
-_IDLE_MINUTES = 2
-"""The time that the controller has to save a stage's log, before autodown stops the stage's cluster."""
 
 
 def needs_stages(loaded: Loaded) -> bool:
@@ -47,7 +43,7 @@ def split(loaded: Loaded) -> Iterator[Loaded]:
     found.raise_errors()
     for index in (index for index in order if index not in idle):
         task = loaded.tasks[index]
-        stage = task.but(candidates=tuple(map(_with_autodown, task.candidates)), depends_on=None)
+        stage = task.but(candidates=tuple(map(autostop.with_autodown, task.candidates)), depends_on=None)
         yield replace(loaded, tasks=(stage,), configs=(loaded.configs[index],), diagnostics=tuple(found))
 
 
@@ -100,8 +96,3 @@ def _is_same(one: Plan, other: Plan, *, with_workdir: bool = True) -> bool:
         return sorted((key, value) for key, value in choices if not key.startswith(ignored))
 
     return asked(one) == asked(other)
-
-
-def _with_autodown(resources: Resources) -> Resources:
-    asked = resources.autostop or Autostop.model_construct(idle_minutes=_IDLE_MINUTES)
-    return resources.but(autostop=asked.but(down=True))

@@ -111,6 +111,8 @@ class Target(ABC, Generic[FactsT]):
         "memory": Memory(2, at_least=True),
     }
     """The fields of `Resources` for a service's front."""
+    connects_clusters: ClassVar[bool] = False
+    """Whether the members of a job group can reach each other at their nodes' own addresses."""
 
     def bucket_access(self, request: ClusterRequest[FactsT]) -> BucketAccess:
         return BucketAccess(identity="the identity that the platform gives them, if any", has_role=True)
@@ -182,6 +184,14 @@ class Target(ABC, Generic[FactsT]):
     def room_for(self, template: Plan, facts: FactsT) -> int | None:
         """Return how many replicas of one template can exist together. None is no limit that is known."""
         return 1 if self.hosts_of(template.placement) else None
+
+    def why_no_peers(self, request: ClusterRequest[FactsT], placement: Placement) -> str | None:
+        """Return why a member of a job group cannot reach the others by name."""
+        return None if self.connects_clusters else "its clusters share no private network"
+
+    def network_of(self, plan: Plan) -> object:
+        """Return what two clusters in one region must have in common to reach each other."""
+        return None
 
     def why_not_resizable(self, plan: Plan) -> str | None:
         """Return why nodes cannot be added and removed while the others go on."""

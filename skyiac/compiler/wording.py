@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from skyiac.compiler.plan import AutostopPlan, Offer, Placement, Plan, PoolPlan, VolumePlan
+from skyiac.compiler.plan import AutostopPlan, GroupPlan, Offer, Placement, Plan, PoolPlan, VolumePlan
 
 
 def summarise(plan: Plan | VolumePlan) -> str:
@@ -40,6 +40,15 @@ def describe_stages(plan: Plan) -> Iterator[str]:
         when = "done" if each.stage < plan.stage else "now" if each.stage == plan.stage else "later"
         offer = describe_offer(Offer(placement=each.placement, cost=each.cost))
         yield f"stage {each.stage + 1} of {len(plan.stages)}, {each.jobs[0].name} ({when}): {offer}"
+
+
+def describe_member(group: GroupPlan) -> str:
+    if group.task in group.primaries:
+        role = "a primary task"
+    else:
+        role = "a task that ends " + (f"{group.termination_delay:g} s after" if group.termination_delay else "with")
+        role += f" {' and '.join(group.primaries)},"
+    return f"{role} of job group {group.name}" + f", reached as {group.task}-0.{group.name}" * group.is_connected
 
 
 def describe_pool(pool: PoolPlan) -> str:

@@ -99,6 +99,9 @@ def _load(task: Path | str | None, keys: Mapping[str, object], overrides: Overri
     if task is not None and keys:
         raise SkyiacError("usage", f"{', '.join(keys)} cannot go over a task file", f"write them in {task}")
     loaded = load_data(keys, overrides) if task is None else load(task, overrides)
+    if loaded.group:
+        message, hint = "a component cannot be a job group", "run it with `skyiac up`, or make a `Cluster` of each task"
+        raise InvalidInputError.at(loaded.group.span, "job-group", message, hint)
     if needs_stages(loaded):
         message = f"the tasks of {task} need a cluster each, one after another, which a component cannot give them"
         raise SkyiacError("pipeline-conflict", message, "run it with `skyiac up`, or make a `Cluster` of each")

@@ -40,6 +40,7 @@ class Wiring:
     """The digests of the sources whose previewed files are newer than the plan says."""
     yaml: str = ""
     """The task, for display in the queue."""
+    group_label: str | None = None
 
 
 class PlannedCluster(pulumi.ComponentResource):
@@ -56,7 +57,7 @@ class PlannedCluster(pulumi.ComponentResource):
         buckets = Buckets()
         buckets_first = pulumi.ResourceOptions(transformations=[buckets.add_dependency])
         super().__init__(CLUSTER, name, None, pulumi.ResourceOptions.merge(opts, buckets_first))
-        owner = ResourceOwner(name, wiring.label, self, wiring.secrets)
+        owner = ResourceOwner(name, wiring.label, self, wiring.secrets, wiring.group_label)
         target = resources_for(plan.placement.cloud)
         if sources := plan.sources:
             secrets = {name: wiring.secrets[name] for name in sources.secrets}
@@ -123,6 +124,7 @@ def _agent(plan: Plan, owner: ResourceOwner, machines: Machines) -> PluginResour
         "hooks": [hook.to_json() for hook in plan.hooks] or None,
         "pool": plan.pool
         and plan.pool.model_dump(mode="json", include={"nodes", "max_nodes"}) | {"awaits_files": plan.has_job},
+        "group": plan.group and plan.group.to_json(),
         **_node_inputs(machines),
     }
     return PluginResource(

@@ -63,6 +63,8 @@ class ResourceOwner:
     parent: pulumi.Resource
     secrets: Mapping[str, pulumi.Input[str]] = field(default_factory=dict, repr=False)
     """The task's secrets, for a target that has its own store for them."""
+    group_label: str | None = None
+    """Twelve hex digits that the members of its job group share, and no other cluster has."""
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,10 @@ class RefusedError(SkyiacError):
 
 def plan_to_launch(state: StackState, action: Launch) -> Plan:
     plan = state.cluster_plan.resized(action.nodes) if action.nodes else state.cluster_plan
+    if plan.group and state.is_removed:  # The plan of a removed cluster has neither its cost nor its mounts.
+        stored = state.required_record.fallback_plans()
+        there = next((each for each in stored if each.placement == plan.placement), stored[-1])
+        return there.model_copy(update={"uploads": plan.uploads})
     return plan if action.stage is None else plan.stages[action.stage].among(plan.stages)
 
 

@@ -7,6 +7,7 @@ from skyiac.client.agent import AgentInfo
 from skyiac.controller.backups import update_backup
 from skyiac.controller.execute import execute
 from skyiac.controller.failures import reporting_failures
+from skyiac.controller.groups import reconcile_groups
 from skyiac.controller.launch_queue import DueLaunch, launch_in_order
 from skyiac.controller.report import Report
 from skyiac.controller.services import delete_if_given_up, reconcile_service
@@ -16,6 +17,7 @@ from skyiac.lifecycle.actions import Health, Launch, Resize, StartAgents, Wait
 from skyiac.lifecycle.decide import LOCKED, UNFINISHED
 from skyiac.lifecycle.parents import next_action
 from skyiac.lifecycle.phase import phase_of
+from skyiac.state.group_summary import GroupSummary
 from skyiac.state.locks import is_locked
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
@@ -27,13 +29,19 @@ _MOST_STEPS = 8
 def reconcile(store: Store, states: Iterable[StackState], on_report: Callable[[Report], None]) -> None:
     """Reports each cluster as soon as it is dealt with. One cluster's failure keeps no other from its turn."""
 
+    groups: dict[tuple[object, ...], GroupSummary] = {}
+
     def converge(state: StackState) -> DueLaunch | None:
+        if state.record and (group := state.summary.group) and not state.is_removed:
+            groups[group.name, group.tasks, group.primaries] = group
         if isinstance(result := reporting_failures(store, state, lambda: _converge(store, state)), DueLaunch):
             return result
         on_report(result)
         return None
 
     launch_in_order(store, list(filter(None, store.context.in_parallel_lazily(converge, states))), on_report)
+    if store.context.is_controller:  # An `up` that follows a group does this once for all its members.
+        reconcile_groups(store, groups.values())
     store.context.interrupt.check()
 
 

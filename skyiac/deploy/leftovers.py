@@ -34,7 +34,10 @@ def clear_after_removal(store: Store, state: StackState, outlook: Outlook | None
     """For an autodown or the end of a stage, after which the stack stays."""
     _end_queue(store, state, outlook)
     plan, has_succeeded = state.cluster_plan, state.required_record.outcome == JobStatus.SUCCEEDED.value
-    uploads.remove_uploads(store, plan, but=uploads.uploads_in(plan.stages[plan.stage + 1 :] if has_succeeded else ()))
+    still_to_run = plan.stages[plan.stage + 1 :] if has_succeeded else ()
+    if plan.group and state.required_record.outcome is None:  # Its group may yet need it.
+        still_to_run = (plan,)
+    uploads.remove_uploads(store, plan, but=uploads.uploads_in(still_to_run))
 
 
 def _end_queue(store: Store, state: StackState, outlook: Outlook | None) -> None:

@@ -1,7 +1,7 @@
 """Decides the next action for one cluster."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from skyiac.client.agent import AgentInfo
 from skyiac.client.jobs import JobStatus
@@ -240,4 +240,8 @@ def _outcome_of(phase: Up | Launching, statuses: Mapping[int, JobStatus]) -> Job
     own = [statuses.get(number) for number in phase.own_jobs]
     if not own or not all(status and status.is_final for status in own):
         return phase.outcome
-    return max(filter(None, own), key=_BEST_TO_WORST.index)
+    return worst_of(filter(None, own))
+
+
+def worst_of(outcomes: Iterable[JobStatus]) -> JobStatus:
+    return max(outcomes, key=_BEST_TO_WORST.index)

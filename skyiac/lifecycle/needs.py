@@ -29,6 +29,8 @@ def _while_up(plan: PlanSummary) -> str | None:
         return f"start the next stage of {plan.name}"
     if plan.service:
         return f"replace and scale the replicas of {plan.name}"
+    if plan.group:
+        return f"end the tasks of {plan.group.name}, and save their logs"
     if plan.pool and plan.pool.is_elastic:
         return f"add and remove the workers of {plan.name}"
     if plan.bills_when_halted:

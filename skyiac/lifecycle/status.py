@@ -71,6 +71,7 @@ def _by_phase(
             return "UNKNOWN", "its deletion has not finished, so its nodes may still bill; --refresh finishes it"
         case Removed():
             cause = f"{plan.stage} has given up its cluster" if plan and plan.stage else "it was idle, and was removed"
+            cause = "its task has ended" if plan and plan.group else cause
             return "GONE", f"{cause}{_outcome(phase)}"
 
 

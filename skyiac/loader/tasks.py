@@ -103,6 +103,9 @@ def _load(
     checked = resolve_notify(checked, configs, os.environ.get(NOTIFY_URL), diagnostics)
     if command != "exec":  # That runs on a cluster which exists, wherever the file would have put it.
         note_clouds(checked, TARGET_NAMES, diagnostics)
+    elif checked.group:
+        message = "each task of a job group needs a cluster of its own, so `exec` cannot run it"
+        diagnostics.error(checked.group.span, "job-group", message, "run it with `skyiac up`")
     diagnostics = for_deploying(diagnostics)
     diagnostics.raise_errors()
     service = checked.tasks[0].service if checked.kind == "service" else None
@@ -120,6 +123,7 @@ def _load(
         policy_changes=tuple(changes),
         diagnostics=tuple(diagnostics),
         given_envs=envs,
+        group=checked.group,
         given_settings=tuple(dotted(path) for layer in flags for path, _ in layer.node.leaves()),
         substitutions=tuple(each for task in file.tasks for each in substitutions(task.node) if each[0] in envs),
         shared_config=shared_config(trees[0], layers[0]) if service else None,

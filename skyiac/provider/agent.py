@@ -11,12 +11,13 @@ from pydantic import BaseModel, Field
 from skyiac.client import install
 from skyiac.client.agent import AgentInfo, Bind, Device, NodeSettings, Settings
 from skyiac.compiler.container import Container
-from skyiac.compiler.plan import AutostopPlan, HookPlan, IdleScripts, Location
+from skyiac.compiler.plan import AutostopPlan, GroupPlan, HookPlan, IdleScripts, Location
 from skyiac.errors import SkyiacError
 from skyiac.provider.resource import Outputs, Resource
 from skyiac.provider.restored import restore_queue
 from skyiac.remote.node import Node
 from skyiac.remote.transport import UnreachableError
+from skyiac.runtime.group.hosts import SYSTEM_HOSTS, private_hosts
 
 _NODES_AT_ONCE = 16
 
@@ -71,6 +72,7 @@ class AgentInputs(OnNodes):
     idle_scripts: IdleScripts | None = None
     hooks: list[HookPlan] | None = None
     pool: PoolSetup | None = None
+    group: GroupPlan | None = None
 
 
 class AgentOutputs(Outputs):
@@ -90,11 +92,12 @@ class Agent(Resource[AgentInputs, AgentOutputs]):
         self.context.report("starting the agent")
         with ThreadPoolExecutor(_NODES_AT_ONCE) as pool:
             list(pool.map(self._prepare_machine, inputs.nodes, (setup.machine for setup in inputs.settings)))
-        nodes = [NodeSettings(**{key: value for key, value in setup if key != "machine"}) for setup in inputs.settings]
+        nodes = [_settings_of(*each, inputs.group) for each in zip(inputs.nodes, inputs.settings, strict=True)]
         idle = inputs.idle_scripts.to_json() | inputs.model_dump(include={"autostop"}) if inputs.idle_scripts else None
         place, hooks = inputs.location.model_dump(), [hook.to_json() for hook in inputs.hooks or ()]
         settings = Settings(inputs.cluster, **place, nodes=nodes, port=inputs.port, idle=idle, hooks=hooks)
         settings = replace(settings, pool=inputs.pool.model_dump() if inputs.pool else None)
+        settings = replace(settings, group=inputs.group.to_json() if inputs.group else None)
         restore_queue(inputs.nodes[0], self.context)
         return _describe(install.install(inputs.nodes, settings))
 
@@ -157,6 +160,14 @@ class Agent(Resource[AgentInputs, AgentOutputs]):
         if not install.call(node, "machine.main:prepare", agent_dir=node.agent_dir, python=node.python, **arguments):
             why = "it allows you neither a lingering systemd service nor cron"
             self.context.notify(f"after a reboot of {node.ip}, its jobs wait for the next `skyiac up`: {why}")
+
+
+def _settings_of(node: Node, setup: NodeSetup, group: GroupPlan | None) -> NodeSettings:
+    settings = NodeSettings(**{key: value for key, value in setup if key != "machine"})
+    # A container gets a copy of the machine's file, and would miss each later change.
+    if group and group.is_connected and (group.shares_host or (setup.machine and setup.machine.container)):
+        return replace(settings, binds={**settings.binds, SYSTEM_HOSTS: Bind(private_hosts(node.agent_dir))})
+    return settings
 
 
 def _describe(info: AgentInfo) -> AgentOutputs:

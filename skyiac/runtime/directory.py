@@ -53,6 +53,8 @@ class Settings(NamedTuple):
     hooks: list[dict[str, Any]] | None = None
     pool: dict[str, Any] | None = None
     """The `nodes` and `max_nodes` of the plan's pool, and whether a new worker `awaits_files`."""
+    group: dict[str, Any] | None = None
+    """The plan's `group`."""
 
     def describe(self, joined: list[bool]) -> dict[str, Any]:
         nodes = [{**member._asdict(), "joined": is_joined} for member, is_joined in zip(self.members, joined)]

@@ -1,4 +1,4 @@
-"""Wraps a job's script on a node that has a boot script, a container or mounted buckets.
+"""Wraps a job's script on a node that has a boot script, a container, mounted buckets or a job group.
 
 Its command is `surround AGENT_DIR ARGV...`.
 """
@@ -15,6 +15,7 @@ from typing import Any, Sequence
 
 from skyiac.runtime import processes, programs, wire
 from skyiac.runtime.directory import AgentDirectory
+from skyiac.runtime.group import barrier
 from skyiac.runtime.launch import SYSTEM_PATH, TASK_VARIABLE, TERMINAL_VARIABLE
 from skyiac.runtime.machine import container
 from skyiac.runtime.sources import bucket_replay, mounts
@@ -73,6 +74,8 @@ def _run(
         argv, env = node_container.attach(argv, variables) if spec else (argv, variables)
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         os.execvpe(argv[0], list(argv), env)
+    if task and ".run." in task and barrier.GROUP_VARIABLE in variables and directory.read_settings().group:
+        barrier.wait_for_peers(directory)
     _report_start(directory, task)
     if spec and terminal:
         return node_container.run_on_terminal(argv, variables, terminal)

@@ -58,7 +58,7 @@ class Launcher:
     @property
     def needs_wrapper(self) -> bool:
         """Whether a task needs `skyiac.runtime.job_wrapper`. A bucket can be mounted at any time."""
-        return bool(self._wrapper_config) or os.access(self._directory.mounts, os.F_OK)
+        return bool(self._wrapper_config or self._settings.group) or os.access(self._directory.mounts, os.F_OK)
 
     def prepare(
         self, key: str, run: str | Sequence[str], own_env: dict[str, str], cwd: str

@@ -7,11 +7,13 @@ import os
 import socket
 import threading
 import time
+from contextlib import suppress
 
 from skyiac.runtime import logs, sessions, tls
 from skyiac.runtime.autostop_state import AutostopState
 from skyiac.runtime.directory import AgentDirectory, Settings
 from skyiac.runtime.executor import Executor
+from skyiac.runtime.group.peers import PeerNames
 from skyiac.runtime.halt import retry_halt
 from skyiac.runtime.headless_autostop import schedule_headless_autostop
 from skyiac.runtime.loop import Loop, Timer, cancel, clock
@@ -44,6 +46,7 @@ class Worker:
         self._dialled: socket.socket | OSError = OSError("it has not tried yet")
         self._dialling_done, self._dialling_signal = os.pipe()
         loop.watch(self._dialling_done, self._on_dialled)
+        self._names = PeerNames(directory, settings) if settings.group else None
         self.executor = Executor(loop, directory, settings, self._send)
         self._dial()
         retry_halt(loop, directory)
@@ -106,6 +109,10 @@ class Worker:
                 self._send({"op": "session"})
         elif op == "halt":
             self._halt(command["mark"])
+        elif op == "peers":
+            with suppress(OSError):  # On a full disk. The head says it again when this worker next joins.
+                if self._names:
+                    self._names.update(command["peers"])
         elif op == "read":
             self._send_log(command["task"], command["offset"])
         else:

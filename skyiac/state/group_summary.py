@@ -14,6 +14,8 @@ class GroupSummary:
     tasks: tuple[str, ...]
     primaries: tuple[str, ...]
     termination_delay: float = 0
+    is_connected: bool = False
+    shares_host: bool = False
 
     @property
     def is_primary(self) -> bool:

@@ -116,7 +116,7 @@ class PlanSummary:
     @property
     def ends_with_job(self) -> bool:
         """Whether its parent keeps the cluster only until the task's job has ended."""
-        return self.stage is not None
+        return self.stage is not None or self.group is not None
 
     @property
     def may_go_off(self) -> bool:

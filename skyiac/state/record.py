@@ -85,6 +85,8 @@ class Record:
     """Read it as `service_record`."""
     user: str | None = None
     """Who is charged for a replica, whoever's controller makes it."""
+    group_label: str | None = None
+    """Random for each job group. Firewalls know its members by it."""
 
     @cached_property
     def summary(self) -> PlanSummary:

@@ -169,11 +169,13 @@ def up(
     """
     from skyiac.cli.applying import show_and_apply
     from skyiac.cli.attach import attach, attach_when_launched
+    from skyiac.cli.attach_group import attach_group
     from skyiac.cli.billing import BillingSummary
     from skyiac.cli.pending import say_pending
     from skyiac.cli.progress import Display
     from skyiac.cli.services import serve
     from skyiac.deploy.apply.autostop import release_autostop
+    from skyiac.deploy.groups.launch import groups_in
     from skyiac.deploy.preview.draft import Request
     from skyiac.deploy.preview.proposal import propose
     from skyiac.deploy.saved_plans.load import reopen
@@ -211,6 +213,8 @@ def up(
         if not is_detached:
             return attach_when_launched(store, name)
         say_pending(name, reason)
+    if not is_detached and (group := next(iter(groups_in(proposal)), None)):
+        return attach_group(store, group, has_down_flag=proposal.stacks[-1].desired.record.up_flags.down)
     if is_detached or not any(result.jobs.values()):
         release_autostop(store, list(result.jobs))
         return ExitCode.OK

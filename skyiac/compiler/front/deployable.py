@@ -8,8 +8,7 @@ from skyiac.compiler.front.document import CheckedFile
 from skyiac.targets import spec_for
 
 _BLOCKING = {
-    "empty-source", "job-group", "secret-conflict", "secret-in-plan", "unset-env", "unsupported-cloud",
-    "unsupported-mount",
+    "empty-source", "secret-conflict", "secret-in-plan", "unset-env", "unsupported-cloud", "unsupported-mount",
 }  # fmt: skip
 
 

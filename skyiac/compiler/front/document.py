@@ -1,19 +1,20 @@
 """Turns a file's documents into its tasks or its volume, in two steps, so that policy code can run between them."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError, Related, did_you_mean
+from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError, Related
 from skyiac.compiler.front.decode import decode
 from skyiac.compiler.front.dependencies import check_dependencies, refuse_dependencies
 from skyiac.compiler.front.flags import apply_flags, flag_node
+from skyiac.compiler.front.group import check_group
 from skyiac.compiler.front.priority import share_priority
 from skyiac.compiler.front.serving import check_services
 from skyiac.compiler.front.task import check_task
 from skyiac.compiler.front.variables import TaskWithSecrets, Variables, separate_secrets
 from skyiac.compiler.front.volumes import check_volume
 from skyiac.compiler.model.document import Kind
+from skyiac.compiler.model.group import Group
 from skyiac.compiler.model.task import Task
 from skyiac.compiler.model.task_file import Header
 from skyiac.compiler.model.volume import VolumeSpec
@@ -45,6 +46,7 @@ class CheckedFile:
     tasks: tuple[Task, ...] = ()
     volume: VolumeSpec | None = None
     secrets: dict[str, str | None] = field(default_factory=dict, repr=False)
+    group: Group | None = None
 
 
 def parse_file(
@@ -103,14 +105,15 @@ def check(file: UncheckedFile, diagnostics: Diagnostics) -> CheckedFile:
     tasks = share_priority(_check_tasks(file.tasks, diagnostics), diagnostics)
     if not diagnostics.has_errors:  # A task lacks its invalid parts.
         check_services(tasks, diagnostics, is_pipeline=file.header is not None)
-    name = tasks[0].name if tasks else None
+    name, group = tasks[0].name if tasks else None, None
     if file.header:
         header = decode(Header, file.header, diagnostics) or Header.model_construct()
         _check_pipeline(header, tasks, diagnostics)
+        group = check_group(header, tasks, diagnostics) if header.execution == "parallel" else None
         name = header.name or name
     else:
         refuse_dependencies(tasks, diagnostics)
-    return CheckedFile(file.kind, name, tasks, secrets=_secret_values(file.tasks, diagnostics))
+    return CheckedFile(file.kind, name, tasks, secrets=_secret_values(file.tasks, diagnostics), group=group)
 
 
 def _check_tasks(written: Sequence[TaskWithSecrets], diagnostics: Diagnostics) -> list[Task]:
@@ -138,29 +141,12 @@ def _check_pipeline(header: Header, tasks: Sequence[Task], diagnostics: Diagnost
         elif task.name:
             names[task.name] = task.span("name")
     if header.execution == "parallel":
-        _check_job_group(header, tasks, list(names), diagnostics)
         refuse_dependencies(tasks, diagnostics)
         return
     check_dependencies(tasks, diagnostics)
     for key in ("primary_tasks", "termination_delay", "inter_connection"):
         if node := header.node.get(key):
             diagnostics.note(node.name_span, "ignored-key", f"`{key}` has no effect: it is for a job group")
-
-
-def _check_job_group(header: Header, tasks: Sequence[Task], names: list[str], diagnostics: Diagnostics) -> None:
-    hint = "give each task a file of its own and bring up their directory, or write `execution: serial`"
-    diagnostics.note(header.span("execution"), "job-group", "skyiac cannot deploy a job group", hint)
-    for task in tasks:
-        if not task.node.get("name") or not re.fullmatch(r"[\w-]*", task.name or ""):
-            message = "each task of a job group needs a `name` of letters, digits, `-` and `_`"
-            diagnostics.error(task.span("name"), "invalid-name", message, "write it like `name: trainer`")
-    known = set(names)
-    for index, name in enumerate(header.primary_tasks):
-        if name not in known and not diagnostics.is_full("error", "invalid-value"):
-            hint = did_you_mean(name, names[:200]) or "name a task of this file"
-            diagnostics.error(
-                header.span("primary_tasks", index), "invalid-value", f"there is no task {quoted(name)}", hint
-            )
 
 
 def _secret_values(tasks: Sequence[TaskWithSecrets], diagnostics: Diagnostics) -> dict[str, str | None]:

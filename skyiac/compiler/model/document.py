@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from skyiac.compiler.diagnostics import Diagnostic
 from skyiac.compiler.model.config import Config
+from skyiac.compiler.model.group import Group
 from skyiac.compiler.model.task import Task
 from skyiac.compiler.model.volume import VolumeSpec
 
@@ -45,6 +46,8 @@ class Loaded:
     """The name, the original text and the resulting text of each substitution of one of `given_envs`."""
     shared_config: Config | None = None
     """For a service's front, which no edit of the file may change: the config less the keys that the task sets."""
+    group: Group | None = None
+    """Set if the tasks are a job group, or the task is a member of one."""
 
     @property
     def shown_text(self) -> str:

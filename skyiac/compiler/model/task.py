@@ -84,6 +84,8 @@ class Task(TaskBasics):
     downloads: tuple[Download, ...] = ()
     buckets: tuple[Bucket, ...] = ()
     volumes: tuple[NamedVolume | InlineVolume, ...] = ()
+    has_peers: bool = False
+    """Whether it is a member of a job group that is to reach the others by name."""
 
     @property
     def file_mount_paths(self) -> list[str]:

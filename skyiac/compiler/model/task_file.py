@@ -5,12 +5,12 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from skyiac.compiler.model.accelerators import NAMES, Accelerator, parse_accelerator
 from skyiac.compiler.model.base import BadValueError, Model, Parsed, Value, key, only_skypilot
+from skyiac.compiler.model.group import Delays
 from skyiac.compiler.model.infra import INFRA_FORMS, Cloud, InfraText
 from skyiac.compiler.model.mounts import BucketMode, CacheOptions, CachePreset, GitWorkdir, MountOptions
 from skyiac.compiler.model.resources import DiskSettings, DiskSpec, NodeNeeds, RecoveryOrStrategy
 from skyiac.compiler.model.task import TaskBasics
 from skyiac.compiler.model.values import (
-    Anything,
     FreeMap,
     Name,
     Texts,
@@ -201,10 +201,14 @@ class Header(Model):
 
     tolerant = True
 
-    name: Name | None = key("The pipeline's name, and by default the cluster's.")
+    name: Name | None = key("The pipeline's or job group's name, and by default the cluster's.")
     execution: Annotated[Execution, choice(Execution)] = key(
-        "`serial` is a pipeline. `parallel` is a job group, which skyiac checks but does not deploy.", "serial"
+        "`serial` is a pipeline. `parallel` is a job group, whose tasks run at once on a cluster each.", "serial"
     )
-    primary_tasks: tuple[str, ...] = key("The tasks of a job group whose end ends the others.", ())
-    termination_delay: Anything = key("How long the other tasks of a job group then have.")
-    inter_connection: bool | None = key("Whether the tasks of a job group can reach each other.")
+    primary_tasks: tuple[str, ...] = key("The tasks of a job group whose end ends the others. By default all.", ())
+    termination_delay: Delays | None = key(
+        "How long the other tasks then go on, or a map of that by task, with `default`. Skipped if a primary failed."
+    )
+    inter_connection: bool | None = key(
+        "Whether the tasks of a job group must reach each other by name. `false` lets each be placed on its own."
+    )

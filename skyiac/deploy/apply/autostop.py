@@ -41,7 +41,8 @@ def prepare_autostop(
                 raise SkyiacError("cluster-not-ready", f"{state.id} does not answer", hint)
             if state.summary.ends_with_job:
                 hint = "`up -i MINUTES` sets how soon"
-                raise SkyiacError("is-pipeline", f"{state.id} is a pipeline, whose stages are always removed", hint)
+                what = "in a job group, whose members" if state.summary.group else "a pipeline, whose stages"
+                raise SkyiacError("is-pipeline", f"{state.id} is {what} are always removed", hint)
             plans.append(with_autostop(state.cluster_plan, autostop, Span(origin=str(state.id)), diagnostics))
         diagnostics.raise_errors()
         desired_stacks = [_desired(store, state, plan) for state, plan in zip(states, plans, strict=True)]

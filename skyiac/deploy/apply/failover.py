@@ -62,7 +62,7 @@ def apply_with_failover(
                 message = "a resource that failed to create exists after all, and was added to the state"
                 proposal.store.context.on_event(Event("note", stack.name, message=message))
             places = {stack: move for stack, move in moves.items() if isinstance(move, Offer)}
-            proposal = _propose_again(_without(proposal, ended), error.failures.keys(), compile_for(reviewed, places))
+            proposal = propose_again(_without(proposal, ended), error.failures.keys(), compile_for(reviewed, places))
         else:
             if ended:
                 raise PartlyAppliedError(ended)
@@ -217,7 +217,7 @@ def _is_new_disk(each: StackProposal, proposal: Proposal) -> bool:
     )
 
 
-def _propose_again(proposal: Proposal, failed: Collection[StackId], moved: Mapping[StackId, Compiled[Any]]) -> Proposal:
+def propose_again(proposal: Proposal, failed: Collection[StackId], moved: Mapping[StackId, Compiled[Any]]) -> Proposal:
     """Returns a proposal for the remaining work. `moved` has the clusters that go elsewhere, and their disks."""
     store, before = proposal.store, {each.desired.stack: each for each in proposal.stacks}
     states = {stack: proposal.locks.read(stack) for stack in before}

@@ -1,14 +1,16 @@
 """Applies the proposal of an `up`: its clusters in launch order, with those that must wait left in the queue."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from skyiac.compiler.plan import Plan
 from skyiac.deploy.apply.failover import Agree, apply_with_failover
 from skyiac.deploy.apply.update import PartlyAppliedError, UpResult
 from skyiac.deploy.clusters.agents import ask_agents
 from skyiac.deploy.clusters.observe import observe_after
+from skyiac.deploy.groups.launch import groups_in, launch_group, refuse_to_queue
 from skyiac.deploy.launch_queue.approved import approved_offers, describe_launch, keep_files
 from skyiac.deploy.launch_queue.contenders import Wanted, read_holds
 from skyiac.deploy.launch_queue.disks import deferred_disks
@@ -27,6 +29,7 @@ from skyiac.lifecycle.limits import Demand, tightest, totals_for
 from skyiac.lifecycle.observation import NOT_ASKED, Nodes
 from skyiac.lifecycle.records import after_failure
 from skyiac.state.backend import StackId
+from skyiac.state.group_summary import GroupSummary
 from skyiac.tokens import AGENT
 
 REASONS_TO_WAIT = (*SHORTAGES, OVER_LIMIT)
@@ -42,6 +45,8 @@ def apply_in_order(
 ) -> UpResult:
     """`apply_with_failover`, in launch order. A cluster that is queued already may wait even without `queue`."""
     guard(proposal.preview.changes, allow_loss)
+    if groups := groups_in(proposal):
+        return _with_groups(proposal, groups, allow_loss, queue=queue, until_up=until_up, agree=agree)
     changed = [each for each in proposal.stacks if each.engine_plan and each.state.is_cluster]
     asked = [each for each in changed if queue or each.state.queued]
     limits = tightest(map(limits_of, proposal.sources.files))
@@ -57,6 +62,44 @@ def apply_in_order(
         if error.code in REASONS_TO_WAIT and running:
             error.hint = "; ".join(filter(None, (error.hint, *map(_why_not_queued, running))))
         raise
+
+
+def _with_groups(
+    proposal: Proposal,
+    groups: Mapping[GroupSummary, Sequence[StackProposal]],
+    allow_loss: Collection[str],
+    *,
+    queue: bool,
+    until_up: bool,
+    agree: Agree,
+) -> UpResult:
+    """Applies what is in no job group, and then each group. One that fails stops none of the others."""
+    if queue:
+        refuse_to_queue(proposal)
+    else:
+        refuse_if_over(proposal.store, read_totals(proposal.store, proposal.demand))
+    grouped = {each.desired.stack for stacks in groups.values() for each in stacks}
+    rest = _Part.of(proposal, [each for each in proposal.stacks if each.desired.stack not in grouped])
+    results, failures = [], dict[StackId, SkyiacError]()
+
+    def attempt(step: Callable[..., UpResult], part: Proposal) -> None:
+        try:
+            if lacking := next((one for each in part.stacks for one in each.desired.mounted if one in failures), None):
+                error = SkyiacError("volume-not-ready", f"not applied, since {lacking} failed")
+                raise PartlyAppliedError({part.stacks[-1].desired.stack: error})
+            results.append(step(part, allow_loss, until_up=until_up, agree=agree))
+        except PartlyAppliedError as error:
+            failures.update(error.failures)
+
+    attempt(partial(apply_in_order, queue=queue), rest)
+    for group, stacks in groups.items():
+        attempt(partial(launch_group, group), _Part.of(proposal, stacks))
+    if failures:
+        raise PartlyAppliedError(failures)
+    if proposal.removals:
+        apply_with_failover(replace(proposal, stacks=()), allow_loss)
+    jobs = {name: ids for each in results for name, ids in each.jobs.items()}
+    return UpResult(proposal.preview, jobs, results[0].pending)
 
 
 def _needs_nodes(each: StackProposal) -> bool:

@@ -95,4 +95,5 @@ class DesiredStack:
             retries_setup=self.retries_setup,
             resumes_pipeline=self.resumes_pipeline,
             yaml=self.yaml,
+            group_label=self.record.group_label,
         )

@@ -13,6 +13,7 @@ from skyiac.deploy.changes import Orphan, Preview
 from skyiac.deploy.preview.desired_stack import DesiredStack
 from skyiac.deploy.preview.draft import Request, draft, keep_workdir, uploads_of
 from skyiac.deploy.preview.engine_preview import StackProposal, preview_all
+from skyiac.deploy.preview.groups import former_members, plan_groups
 from skyiac.deploy.preview.limits import demand_for, totals_to_show
 from skyiac.deploy.preview.orphans import describe_orphan, find_orphans
 from skyiac.deploy.preview.overwrites import with_overwrites
@@ -112,21 +113,29 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks) -> 
     for volume in new_volumes if request.adopt else ():
         resources_for(volume.placement.cloud).check_import(volume)
 
+    asked = {source.stack: compiled[source.stack].plan for source in sources.files}
+    if sources.is_directory and not request.rerun:
+        asked = {each.stack: keep_workdir(each, asked[each.stack], before.get(each.stack)) for each in sources.files}
+    groups = plan_groups(store, request, sources, states, asked)
+
     desired_stacks, left_alone = [], []
     for source in sources.files:
-        plan = compiled[source.stack].plan
-        if sources.is_directory and not request.rerun:
-            plan = keep_workdir(source, plan, before.get(source.stack))
-        cluster = inactive.get(source.stack)
-        if cluster and not request.rerun and cluster.is_left_alone(plan, in_directory=sources.is_directory):
+        own_request, cluster = groups.request_for(source.stack, request), inactive.get(source.stack)
+        plan = compiled[source.stack].plan if own_request.rerun else asked[source.stack]
+        if (
+            cluster
+            and not own_request.rerun
+            and (source.stack in groups.left_alone or cluster.is_left_alone(plan, in_directory=sources.is_directory))
+        ):
             state, preview = cluster.state, cluster.empty_preview(source.file)
             desired = DesiredStack(source.stack, state.id, state.required_record, plan)
             left_alone.append(StackProposal(desired, compiled[source.stack], state, preview, (), None, {}))
             continue
-        desired = draft(request, source, plan, states[source.stack], principal, store)
+        desired = draft(own_request, source, plan, states[source.stack], principal, store)
         fallbacks = [each.to_json() for each in compiled[source.stack].fallbacks()]
         uploads = uploads_of(compiled[source.stack].plan)
-        desired = replace(desired, record=replace(desired.record, fallbacks=fallbacks), previewed=uploads)
+        record = replace(desired.record, fallbacks=fallbacks, group_label=groups.labels.get(source.stack))
+        desired = replace(desired, record=record, previewed=uploads)
         desired = replace(desired, resumes_pipeline=not sources.is_directory)
         desired_stacks.append(cluster.resumed(desired) if cluster else desired)
     previewed = preview_all(store, desired_stacks, states, compiled, locks, skip_unchanged=sources.is_directory)
@@ -134,8 +143,11 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks) -> 
     stacks += left_alone
     desired_stacks = [each.desired for each in stacks]
 
+    former = {state.id: state for state in former_members(store, request, sources, principal, locks)}
     orphans = find_orphans(store, principal, sources, desired_stacks) if sources.is_directory else []
+    orphans = [orphan for orphan in orphans if orphan.id not in former]
     removals = plan_removals(store, lock_with_replicas(store, locks, orphans), sources.path) if request.prune else []
+    removals += plan_removals(store, list(former.values()), reason="its job group has no such task any more")
     refuse_to_delete_volumes_in_use(store, stacks, removals)
     new = [each.desired for each in stacks if not each.state.record]
     described = tuple(describe_orphan(store, orphan, new) for orphan in orphans if not request.prune)

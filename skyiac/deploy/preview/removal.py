@@ -34,10 +34,16 @@ class Removal:
 
 
 def plan_removals(
-    store: Store, states: Sequence[StackState], pruned_from: str | None = None, *, saves_jobs: bool = True
+    store: Store,
+    states: Sequence[StackState],
+    pruned_from: str | None = None,
+    *,
+    saves_jobs: bool = True,
+    reason: str | None = None,
 ) -> list[Removal]:
     answers = ask_agents(store, states)
     reasons = (f"no file in {pruned_from} names it, and --prune is given",) if pruned_from else ()
+    reasons += (reason,) if reason else ()
 
     def plan(state: StackState) -> Removal:
         answer = answers.get(state.id.name, NOT_ASKED)

@@ -52,7 +52,7 @@ class InactiveCluster:
         plan = self.state.cluster_plan
         past = "it has finished" if self.is_removed else "it is stopped"
         past += f" (its job {self.phase.outcome})" if self.phase.outcome else ""
-        hint = "--rerun runs it again" if self.state.summary.stage else f"`skyiac up {file}` brings it back"
+        hint = "--rerun runs it again" if self.state.summary.ends_with_job else f"`skyiac up {file}` brings it back"
         note = f"{past}, and is left alone until its file changes; {hint}"
         hourly = plan.cost.hourly
         return StackPreview(plan.name, plan.kind, file, summarise(plan), (), hourly, hourly, (note,))

@@ -6,7 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from skyiac.compiler import groups
 from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, InvalidInputError, Related, Span
+from skyiac.compiler.front.group import GROUP_NAME
+from skyiac.compiler.group_placement import place_together
 from skyiac.compiler.hosted import HOSTED_CONTROLLER
 from skyiac.compiler.lowering import Compiled
 from skyiac.compiler.model.base import Model
@@ -94,6 +97,7 @@ class Sources:
 @dataclass(frozen=True)
 class Compilation:
     is_directory: bool
+    """True of a job group too: either has several plans."""
     plans: tuple[Plan | VolumePlan, ...]
     diagnostics: tuple[Diagnostic, ...]
 
@@ -112,16 +116,15 @@ def compile_path(path: str, cluster: str | None, overrides: Overrides, directory
     sources = load_sources(path, cluster, overrides, directory, "compile")
     store = Store(sources.backend, OperationContext(directory))
     compiled = compile_sources(sources, directory, {}, store.last_seen)
-    return Compilation(
-        sources.is_directory, tuple(each.plan for each in compiled.values()), diagnostics_of(sources, compiled)
-    )
+    has_many = sources.is_directory or sources.files[0].loaded.group is not None
+    return Compilation(has_many, tuple(each.plan for each in compiled.values()), diagnostics_of(sources, compiled))
 
 
 def load_sources(path: str, cluster: str | None, overrides: Overrides, directory: Path, command: str) -> Sources:
     """Loads a file or a directory, and reports every problem of every file at once."""
     if not (directory / path).is_dir():
-        source = load_source(path, cluster, overrides, directory, command)
-        return Sources(path, False, project_of(source.loaded.config, directory), (source,))
+        found = load_file(path, cluster, overrides, directory, command)
+        return Sources(path, False, project_of(found[0].loaded.config, directory), tuple(found))
     if cluster or overrides.name:
         raise SkyiacError("usage", "-c and --name give one name, and a directory holds many", "name one file")
     config = load_config(directory / path, overrides.config, cwd=directory)
@@ -132,7 +135,7 @@ def load_sources(path: str, cluster: str | None, overrides: Overrides, directory
     for file in list_files(path, config, cwd=directory):
         try:
             own = _with_secrets_mentioned_in(read_source(file, directory).text, overrides, secrets)
-            files.append(load_source(file, None, own, directory, command))
+            files += load_file(file, None, own, directory, command)
         except InvalidInputError as error:
             problems.add(*error.diagnostics)
     _check_as_a_whole(files, project, directory, problems)
@@ -141,7 +144,8 @@ def load_sources(path: str, cluster: str | None, overrides: Overrides, directory
     return Sources(path, True, project, tuple(files), of_secrets)
 
 
-def load_source(file: str, cluster: str | None, overrides: Overrides, directory: Path, command: str) -> Source:
+def load_file(file: str, cluster: str | None, overrides: Overrides, directory: Path, command: str) -> list[Source]:
+    """Returns one source, or one for each task of a job group."""
     loaded = load(file, overrides, cwd=directory, command=command)
     if loaded.volume and cluster:
         raise SkyiacError("usage", f"-c names a cluster, and {file} is a volume", "set `name` in the file")
@@ -152,10 +156,20 @@ def load_source(file: str, cluster: str | None, overrides: Overrides, directory:
     try:
         if name == HOSTED_CONTROLLER:
             raise SkyiacError("invalid-name", f"`skyiac controller up` keeps the name {name}", "choose another")
-        return Source(file, loaded, StackId(Kind.VOLUME if loaded.volume else Kind.CLUSTER, name))
+        if loaded.group:
+            return [Source(file, each, _member(name, each)) for each in groups.split(loaded, name)]
+        return [Source(file, loaded, StackId(Kind.VOLUME if loaded.volume else Kind.CLUSTER, name))]
+    except InvalidInputError:
+        raise
     except SkyiacError as error:
         span = Span(origin="-c") if cluster else (loaded.volume or loaded.tasks[0]).span("name")
         raise InvalidInputError.at(span, error.code, error.message, error.hint) from None
+
+
+def _member(group: str, loaded: Loaded) -> StackId:
+    if not re.fullmatch(GROUP_NAME, group):
+        raise SkyiacError("invalid-name", f"{group!r} cannot name a job group", "use letters, digits, `_` and `-`")
+    return StackId(Kind.CLUSTER, f"{group}.{loaded.tasks[0].name}")
 
 
 def compile_sources(
@@ -182,33 +196,55 @@ def compile_sources(
     }
     own_outputs = [sources.backend.directory] if sources.backend.directory else []
 
-    for source in sources.files:
-        before = previous.get(source.stack)
+    def place_of(stack: StackId) -> Placement | None:
+        before = previous.get(stack)
+        return (kept or {}).get(stack, before.placement if isinstance(before, Plan) and not replan else None)
+
+    def compile_cluster(stack: StackId, loaded: Loaded) -> Compiled[Plan]:
+        before = previous.get(stack)
+        cluster = before if isinstance(before, Plan) else None
+        return plan_cluster(
+            loaded, stack.name, directory, volumes=volumes, previous=cluster, kept=place_of(stack), exclude=own_outputs
+        )
+
+    def compile_together(members: Sequence[Source]) -> list[Compiled[Plan]]:
+        stacks = {each.loaded.tasks[0].name: each.stack for each in members}
+        running_first = sorted(stacks.values(), key=lambda stack: getattr(previous.get(stack), "stopped", True))
+        return place_together(
+            [each.loaded for each in members],
+            lambda loaded: compile_cluster(stacks[loaded.tasks[0].name], loaded),
+            next(filter(None, map(place_of, running_first)), None),
+        )
+
+    for together in _by_placement(sources.files):
+        source = together[0]
+        before, mounted = previous.get(source.stack), [stack for each in together for stack in each.mounted]
         try:
             if spec := source.loaded.volume:
                 compiled[source.stack] = plan_volume(
                     source.loaded, spec, before if isinstance(before, VolumePlan) else None
                 )
                 volumes[spec.name] = compiled[source.stack].plan
-            elif all(stack in compiled or stack not in described for stack in source.mounted):  # Else it is reported.
-                cluster = before if isinstance(before, Plan) else None
-                stays = cluster.placement if cluster and not replan else None
-                compiled[source.stack] = plan_cluster(
-                    source.loaded,
-                    source.stack.name,
-                    directory,
-                    volumes=volumes,
-                    previous=cluster,
-                    kept=(kept or {}).get(source.stack, stays),
-                    exclude=own_outputs,
-                )
-                for each in compiled[source.stack].storage:
+            elif all(stack in compiled or stack not in described for stack in mounted):  # Else it is reported.
+                is_group = source.loaded.group is not None and source.loaded.group.is_connected
+                clusters = compile_together(together) if is_group else [compile_cluster(source.stack, source.loaded)]
+                compiled |= {each.stack: cluster for each, cluster in zip(together, clusters, strict=True)}
+                for each in (each for cluster in clusters for each in cluster.storage):
                     if not each.only_if_it_exists and (stack := StackId(Kind.VOLUME, each.plan.name)) not in described:
                         storage[stack] = Compiled(each.plan, each.origins, ())
         except InvalidInputError as error:
             problems.add(*error.diagnostics)
     problems.raise_errors()
     return compiled | storage
+
+
+def _by_placement(files: Sequence[Source]) -> list[list[Source]]:
+    """Returns each source alone, except that those of a job group which shares a network are together."""
+    found: dict[object, list[Source]] = {}
+    for source in files:
+        is_group = source.loaded.group is not None and source.loaded.group.is_connected
+        found.setdefault(source.loaded.name if is_group else source.stack, []).append(source)
+    return list(found.values())
 
 
 def stored_plans(states: Mapping[StackId, StackState]) -> dict[StackId, Plan | VolumePlan]:
@@ -242,7 +278,11 @@ def _with_secrets_mentioned_in(text: str, overrides: Overrides, secrets: Mapping
 
 def _check_as_a_whole(files: Sequence[Source], project: Project, directory: Path, problems: Diagnostics) -> None:
     named: dict[str, Span] = {}
+    owners = {source.loaded.name: source.file for source in files if source.loaded.group}
     for source in files:
+        if owners.get(source.loaded.name, source.file) != source.file and not source.loaded.volume:
+            message = f"the job group in {owners[source.loaded.name]} has the name `{source.loaded.name}` too"
+            problems.error(source.model.span("name"), "duplicate-name", message, "give each its own `name`")
         claims = [("name", source.stack), ("renamed_from", source.renamed_from)]
         for key, stack in claims:
             span = source.model.span(key)

@@ -19,7 +19,7 @@ from skyiac.deploy.preview.proposal import Proposal, refuse_to_delete_volumes_in
 from skyiac.deploy.preview.removal import Removal, plan_removals
 from skyiac.deploy.preview.service_draft import as_service
 from skyiac.deploy.preview.service_removal import lock_with_replicas
-from skyiac.deploy.preview.sources import Source, Sources, compile_sources, diagnostics_of, load_source
+from skyiac.deploy.preview.sources import Source, Sources, compile_sources, diagnostics_of, load_file
 from skyiac.deploy.preview.storage import with_storage
 from skyiac.deploy.saved_plans.receipts import has_receipt, write_receipt
 from skyiac.deploy.saved_plans.save import backend_name, keys_for
@@ -144,7 +144,7 @@ def _reload_all(
         sources.append(_reload(each, plan.overrides, given, directory))
         if keys.of_text(sources[-1].text) != each.file_digest:
             differences.append(f"{each.record.file} changed")
-    if plan.removals:
+    if plan.removals and (directory / plan.path).is_dir():
         known = {each.record.file for each in plan.stacks}
         config = load_config(directory / plan.path, plan.overrides.config, cwd=directory)
         added = (name for name in list_files(plan.path, config, cwd=directory) if name not in known)
@@ -211,9 +211,10 @@ def _reload(saved: SavedStack, overrides: Overrides, given: Mapping[str, str | N
     values = {name: given.get(name) for name in (saved.plan.all_secrets if isinstance(saved.plan, Plan) else ())}
     if TOKEN in saved.secret_digests and TOKEN in given:
         values[TOKEN] = given[TOKEN]
-    cluster = saved.plan.name if saved.record.up_flags.cluster else None
-    overrides = replace(overrides, secrets=values)
-    return load_source(saved.record.file, cluster, overrides, directory, "up")
+    group = saved.plan.group if isinstance(saved.plan, Plan) else None
+    cluster = (group or saved.plan).name if saved.record.up_flags.cluster else None
+    found = load_file(saved.record.file, cluster, replace(overrides, secrets=values), directory, "up")
+    return next((each for each in found if each.stack.name == saved.plan.name), found[0])
 
 
 def _desired(source: Source, saved: SavedStack, state: StackState, store: Store) -> DesiredStack:

@@ -56,6 +56,7 @@ class Api:
             **FilesApi(loop, head).handlers,
             **head.usage.handlers,
             **head.notifier.handlers,
+            **(head.group.handlers if head.group else {}),
             "hold-terminal": head.queue.terminals.hold,
             "spec": self._spec,
             "task-ids": self._task_ids,

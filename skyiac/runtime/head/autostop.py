@@ -42,6 +42,8 @@ class Autostop:
         self.state = AutostopState(directory)
         self.is_held: Callable[[], bool] = lambda: False
         """Whether autostop must not fire yet, though idle time counts."""
+        self.is_abandoned: Callable[[], bool] = lambda: False
+        """Whether the unfinished jobs are of use to nobody, and so do not count as work."""
         self._loop = loop
         self._directory = directory
         self._settings = settings
@@ -88,6 +90,9 @@ class Autostop:
     def keep_alive(self, seconds: float) -> None:
         self.refuse_if_halting()
         self.state.keep_alive(seconds)
+        self._check_after(_MIN_DELAY)
+
+    def check_soon(self) -> None:
         self._check_after(_MIN_DELAY)
 
     def refuse_if_halting(self) -> None:
@@ -173,7 +178,7 @@ class Autostop:
 
     def _has_work(self) -> bool:
         """A restored queue is none until it is resumed: if the launch has failed, nothing else would end the bill."""
-        return bool(self._queue.unfinished) and not self._store.facts.get(HOLD)
+        return bool(self._queue.unfinished) and not self._store.facts.get(HOLD) and not self.is_abandoned()
 
     def _status_report(self, state: str, at: float) -> Message:
         self._store.write()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import socket
 from contextlib import suppress
-from typing import Any, Sequence
+from typing import TYPE_CHECKING, Any, Sequence
 
 from skyiac.runtime.directory import AgentDirectory, MemberSettings, Settings
 from skyiac.runtime.executor import Executor, add_notes
@@ -25,6 +25,9 @@ from skyiac.runtime.head.version_registry import VersionRegistry
 from skyiac.runtime.logs import LogWriter
 from skyiac.runtime.loop import Loop
 from skyiac.runtime.wire import AgentError, Message
+
+if TYPE_CHECKING:
+    from skyiac.runtime.head.group import GroupMember
 
 _SYNC_DELAY = 0.05
 """The longest time for which a change that nobody has been told of stays unsynced."""
@@ -61,6 +64,12 @@ class Head:
         self.queue.recover(self._member_named)
         self.autostop = Autostop(loop, directory, settings, self.queue, self.store, self.members[1:])
         self.autostop.is_held = lambda: self.scaling is not None and self.scaling.is_resizing
+        self.group: GroupMember | None = None
+        if settings.group:
+            from skyiac.runtime.head import group
+
+            workers = self.members[1:]
+            self.group = group.GroupMember(loop, directory, settings, self.queue, self.store, workers, self.autostop)
 
         own = self.members[0]
         if self._links:
@@ -151,6 +160,8 @@ class Head:
             self.store.set_fact(f"incarnation of {member.name}", member.incarnation)
         member.setup, member.is_joined = hello["setup"], True
         self._set_down(member, False)
+        if self.group and member.rank:
+            self.group.inform(member)
         self.checkouts.on_join(member)
         self.queue.runner.reconcile(member, hello["tasks"])
         if why := hello.get("leaving"):

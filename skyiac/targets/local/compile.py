@@ -69,6 +69,7 @@ class Local(Target[LocalFacts]):
     honoured = frozenset({"ports"})
     shares_hosts = True
     front_size: ClassVar = {}
+    connects_clusters = True
 
     def bucket_access(self, request: ClusterRequest[LocalFacts]) -> BucketAccess:
         return BucketAccess(identity="your credential files, which they read in place", is_here=True)
@@ -104,6 +105,8 @@ class Local(Target[LocalFacts]):
         for name, each in claimed_gpus(template).items():
             return _count_of(name, facts) // (each * template.placement.num_nodes)
         return None
+    def why_no_peers(self, request: ClusterRequest[LocalFacts], placement: Placement) -> str | None:
+        return request.facts.bubblewrap_problem
 
     def why_no_autostop(self, plan: Plan) -> None:
         return None

@@ -33,6 +33,7 @@ class Gcp(Target[GcpFacts]):
         | {"labels", "network_tier", "ports"}
     )
     front_size: ClassVar = {"instance_type": "e2-small", "disk_size": 20}
+    connects_clusters = True
 
     def bucket_access(self, request: Request) -> BucketAccess:
         return BucketAccess(identity="their service account", store="gcs", has_role=True, makes_buckets=True)
@@ -95,6 +96,10 @@ class Gcp(Target[GcpFacts]):
 
     def lower_volume(self, request: VolumeRequest[GcpFacts], diagnostics: Diagnostics) -> LoweredVolume:
         return storage.lower_disk_file(request, diagnostics)
+
+    def network_of(self, plan: Plan) -> object:
+        layout = ClusterLayout.model_validate(plan.infrastructure)
+        return layout.network.host_project or layout.project, layout.network.name
 
     def why_no_autostop(self, plan: Plan) -> str | None:
         return idle.why_no_autostop(plan)

@@ -29,6 +29,12 @@ class _Cluster:
     placement: Placement
     layout: ClusterLayout
     owner: ResourceOwner
+    group_tag: str | None = None
+    """The network tag of all nodes of its job group, if they are to reach each other."""
+
+    @property
+    def tags(self) -> list[str]:
+        return [self.tag, *filter(None, [self.group_tag])]
 
     @property
     def tag(self) -> str:
@@ -65,7 +71,8 @@ class _Shared:
 
 def declare_cluster(plan: Plan, owner: ResourceOwner, volumes: Mapping[str, pulumi.Input[Json]]) -> Machines:
     layout = ClusterLayout.model_validate(plan.infrastructure)
-    cluster, guest, key = _Cluster(plan.placement, layout, owner), layout.guest, ssh_key(owner)
+    group_tag = f"skyiac-group-{owner.group_label}" if plan.group and plan.group.is_connected else None
+    cluster, guest, key = _Cluster(plan.placement, layout, owner, group_tag), layout.guest, ssh_key(owner)
     metadata: dict[str, pulumi.Input[str]] = {
         "startup-script": guest.boot_script,  # As `metadata_startup_script`, each edit would replace the VM.
         "ssh-keys": key.output("public_key").apply(lambda public: f"{guest.user}:{public} {guest.user}"),
@@ -108,6 +115,8 @@ def _firewall_rules(cluster: _Cluster) -> Iterator[gcp.compute.Firewall]:
         yield rule("server", denies=[{"protocol": "tcp", "ports": [str(closed)]}], source_ranges=EVERYWHERE, priority=1)
     if cluster.placement.num_nodes > 1:
         yield rule("internal", allows=[{"protocol": "all"}], source_tags=[cluster.tag], priority=0 if closed else None)
+    if cluster.group_tag:
+        yield rule("group", allows=[{"protocol": "all"}], source_tags=[cluster.group_tag])
 
 
 def _disk_id(
@@ -158,7 +167,7 @@ def _instance(cluster: _Cluster, role: str, shared: _Shared) -> Vm:
         service_account={"email": identity.email, "scopes": list(identity.scopes)} if identity else None,
         metadata=shared.metadata,
         labels=labels_of(layout, cluster.owner),
-        tags=[cluster.tag, *filter(None, [network.front_tag])],
+        tags=[*cluster.tags, *filter(None, [network.front_tag])],
         # The provider cannot stop a VM that has local SSDs, so its switch does.
         desired_status=(None if node.local_ssds else "TERMINATED") if shared.is_stopped else "RUNNING",
         # Google adds the SSDs that are built in, and the provider would replace the VM to be rid of them.
@@ -251,7 +260,7 @@ def _tpu(cluster: _Cluster, role: str, shared: _Shared) -> Vm:
         service_account={"email": node.identity.email, "scopes": list(node.identity.scopes)},
         metadata={**shared.metadata, STOP_URL_KEY: f"{endpoint('tpu_v2')}{path}:stop"},
         labels=labels_of(layout, cluster.owner),
-        tags=[cluster.tag],
+        tags=cluster.tags,
         opts=owned(cluster.owner, depends_on=shared.after, replace_on_changes=["description"] * is_spot),
     )
     if after is None:

@@ -42,6 +42,7 @@ class Kubernetes(Target[KubernetesFacts]):
 
     removes_last_node_only = True
     front_size: ClassVar = {"cpus": Quantity(0.5, at_least=True), "memory": Memory(1, at_least=True), "disk_size": 10}
+    connects_clusters = True
 
     def is_default_for(self, tpu: Accelerator) -> bool:
         return tpu.is_gke_tpu

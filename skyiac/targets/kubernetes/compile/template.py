@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from skyiac.compiler.diagnostics import Diagnostics
-from skyiac.targets.kubernetes.compile import ephemeral, fuse, pod, startup
+from skyiac.targets.kubernetes.compile import ephemeral, fuse, hosts_file, pod, startup
 from skyiac.targets.kubernetes.compile.disks import DiskChoice
 from skyiac.targets.kubernetes.compile.gce_disks import FAMILY_LABEL
 from skyiac.targets.kubernetes.compile.metadata import (
@@ -52,6 +52,8 @@ def pod_template(
         template = fuse.with_sidecar(template)
     ephemeral_gib = ephemeral.ephemeral_gib(template, shape)
     template = ephemeral.with_ephemeral(template, ephemeral_gib, has_disk=storage.disk is not None)
+    if request.task.has_peers:
+        template = hosts_file.with_writable_hosts(template)
     if annotations := shape.before.autoscaler_annotations if shape.before else _autoscaler_annotations(shape):
         template = patched({"metadata": {"annotations": annotations}}, template)
     return PodTemplate(template, network, ephemeral_gib, annotations)

@@ -24,6 +24,7 @@ class SshPools(Target[PoolFacts]):
     honoured = frozenset({"ports", "image_id"})
     shares_hosts = True
     front_size: ClassVar = {}  # It claims nothing, so it leaves a replica all of its host.
+    connects_clusters = True
 
     def bucket_access(self, request: Request) -> BucketAccess:
         return BucketAccess(identity="the credential files of your account on each host")
@@ -84,8 +85,7 @@ class SshPools(Target[PoolFacts]):
         container, known = lower_container(request), [host for host in hosts if not host.problem]
         tools = frozenset.intersection(*(host.tools for host in known)) if known and not container else None
         warn_of_missing(request.task, tools, f"a host of {placement.region}", diagnostics)
-        lacking = next((host for host in known if host.bubblewrap_problem and not container), None)
-        problem = f"on {lacking.address.endpoint}, {lacking.bubblewrap_problem}" if lacking else None
+        problem = None if container else _bubblewrap_problem(known)
         each = PoolNode(
             share=share_of(needs),
             cpus=max(needs.cpus.amount, 1) if needs.cpus and not needs.cpus.at_least else None,
@@ -110,6 +110,10 @@ class SshPools(Target[PoolFacts]):
 
     def hosts_of(self, placement: Placement) -> Sequence[str]:
         return list(placement.details["hosts"])
+    def why_no_peers(self, request: Request, placement: Placement) -> str | None:
+        pool = request.facts.pools[placement.region or ""]
+        hosts = [host for host in pool if host.address.endpoint in placement.details["hosts"] and not host.problem]
+        return None if lower_container(request) else _bubblewrap_problem(hosts)
 
     def why_no_autostop(self, plan: Plan) -> None:
         return None
@@ -153,6 +157,11 @@ def _choices(request: Request, pool: str, before: Sequence[str], hosts: Sequence
 def _inner_ips(hosts: Sequence[HostFacts]) -> dict[str, str]:
     """Return each jump host's inner address. Workers behind the head may have no route to its outer one."""
     return {host.address.jump.endpoint: host.caller_ip for host in hosts if host.address.jump and host.caller_ip}
+
+
+def _bubblewrap_problem(hosts: Sequence[HostFacts]) -> str | None:
+    lacking = next((host for host in hosts if host.bubblewrap_problem), None)
+    return f"on {lacking.address.endpoint}, {lacking.bubblewrap_problem}" if lacking else None
 
 
 TARGET = SshPools()
