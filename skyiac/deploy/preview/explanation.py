@@ -7,7 +7,7 @@ from skyiac.compiler.choices import OPAQUE, work_choices
 from skyiac.compiler.diagnostics import Span
 from skyiac.compiler.placement import is_same_place
 from skyiac.compiler.plan import Plan, VolumePlan
-from skyiac.compiler.wording import describe_offer, describe_member, describe_pool, describe_stages, summarise
+from skyiac.compiler.wording import describe_member, describe_offer, describe_pool, describe_stages, summarise
 from skyiac.deploy.changes import Change, Loss, StackPreview
 from skyiac.deploy.losses import loss_from
 from skyiac.deploy.preview.assessment import Assessment
@@ -184,6 +184,7 @@ class Explanation:
         if isinstance(self.desired.plan, Plan):
             yield from describe_stages(self.desired.plan)
             yield from map(describe_pool, filter(None, [self.desired.plan.pool]))
+            yield from map(describe_member, filter(None, [self.desired.plan.group]))
         if before is None:
             return
         if self.state.queued and after.run == after.last_up:

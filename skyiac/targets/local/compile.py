@@ -105,6 +105,7 @@ class Local(Target[LocalFacts]):
         for name, each in claimed_gpus(template).items():
             return _count_of(name, facts) // (each * template.placement.num_nodes)
         return None
+
     def why_no_peers(self, request: ClusterRequest[LocalFacts], placement: Placement) -> str | None:
         return request.facts.bubblewrap_problem
 

@@ -6,7 +6,7 @@ from skyiac.compiler.hosted import HOSTED_CONTROLLER
 from skyiac.compiler.overrides import Overrides
 from skyiac.compiler.plan import Cost, Placement, Plan
 from skyiac.deploy.limits.usage import usage_of_plan
-from skyiac.deploy.preview.sources import load_source
+from skyiac.deploy.preview.sources import load_file
 from skyiac.errors import SkyiacError
 from skyiac.lifecycle.limits import Usage
 from skyiac.lifecycle.needs import why_controller_is_needed
@@ -34,4 +34,4 @@ def test_no_task_may_take_it(tmp_path):
     (tmp_path / "task.yaml").write_text(f"name: {HOSTED_CONTROLLER}\nrun: x\n")
 
     with pytest.raises(SkyiacError, match="keeps the name"):
-        load_source("task.yaml", None, Overrides(), tmp_path, "up")
+        load_file("task.yaml", None, Overrides(), tmp_path, "up")

@@ -110,6 +110,7 @@ class SshPools(Target[PoolFacts]):
 
     def hosts_of(self, placement: Placement) -> Sequence[str]:
         return list(placement.details["hosts"])
+
     def why_no_peers(self, request: Request, placement: Placement) -> str | None:
         pool = request.facts.pools[placement.region or ""]
         hosts = [host for host in pool if host.address.endpoint in placement.details["hosts"] and not host.problem]
