@@ -20,5 +20,5 @@ name: client
 resources:
   infra: local
 run: |
-  curl --silent --show-error --retry 30 --retry-delay 1 --retry-connrefused --noproxy '*' \
+  curl --silent --fail --retry 30 --retry-delay 1 --retry-connrefused --noproxy '*' \
     "http://server-0.$SKYPILOT_JOBGROUP_NAME:8731/prompt.txt"

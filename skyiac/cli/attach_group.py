@@ -9,7 +9,7 @@ from functools import partial
 from skyiac.cli.attach import follow_to_end
 from skyiac.cli.controller import leave_to_controller
 from skyiac.cli.follow import code_of, exit_code, say_outcome
-from skyiac.cli.output import printable, say, warn
+from skyiac.cli.output import say, warn
 from skyiac.client.client import Client
 from skyiac.controller.groups import reconcile_groups
 from skyiac.deploy.apply.destroy import destroy_if_exists
@@ -21,6 +21,7 @@ from skyiac.state.group_summary import GroupSummary
 from skyiac.state.locks import following
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
+from skyiac.text import printable
 
 _INTERVAL_SECONDS = 5
 _LONGEST_LINE = 1 << 16
@@ -67,7 +68,7 @@ class _Follower:
             self._raise_errors()
         except KeyboardInterrupt:
             name = self._group.name
-            hint = f"the same `up` follows it again, and `skyiac down '{name}.*'` ends it"
+            hint = f"the same `up` follows it again, and `skyiac down {name}` ends it"
             raise SkyiacError("interrupted", f"stopped following job group {name}, which goes on", hint) from None
         finally:
             with self._output:
@@ -78,7 +79,7 @@ class _Follower:
             raise error
 
     def _follow(self, task: str, state: StackState) -> None:
-        failure = None
+        failure: Exception | None = None
         try:
             follow_to_end(self._store, state.id, show=partial(self._show, task))
         except SkyiacError as error:

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING
 
-from skyiac.client.client import Client
+if TYPE_CHECKING:
+    from skyiac.client.client import Client
 
 _FORMAT = 1
 
@@ -18,11 +20,11 @@ class Peers:
     """The addresses of the heads of the primary tasks that have not ended."""
 
 
-def read_peers(client: Client) -> Peers:
+def read_peers(client: "Client") -> Peers:
     stored = client.call("peers")
     return Peers(stored["is_started"], stored["hosts"], tuple(stored["primaries"]))
 
 
-def set_peers(client: Client, peers: Peers, *, is_needed: bool = False) -> None:
+def set_peers(client: "Client", peers: Peers, *, is_needed: bool = False) -> None:
     """`is_needed` says that a primary task goes on, even if its head is off for now."""
     client.call("set-peers", peers={"format": _FORMAT, **asdict(peers)}, is_needed=is_needed)

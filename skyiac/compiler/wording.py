@@ -43,12 +43,11 @@ def describe_stages(plan: Plan) -> Iterator[str]:
 
 
 def describe_member(group: GroupPlan) -> str:
+    member = f"task of job group {group.name}" + f", reached as {group.task}-0.{group.name}" * group.is_connected
     if group.task in group.primaries:
-        role = "a primary task"
-    else:
-        role = "a task that ends " + (f"{group.termination_delay:g} s after" if group.termination_delay else "with")
-        role += f" {' and '.join(group.primaries)},"
-    return f"{role} of job group {group.name}" + f", reached as {group.task}-0.{group.name}" * group.is_connected
+        return f"a primary {member}"
+    when = f"{group.termination_delay:g} s after" if group.termination_delay else "with"
+    return f"a {member}; it ends {when} {' and '.join(group.primaries)}"
 
 
 def describe_pool(pool: PoolPlan) -> str:

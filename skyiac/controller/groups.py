@@ -12,7 +12,7 @@ from skyiac.deploy.apply.stored_update import CONTENDED
 from skyiac.deploy.clusters.connection import connection_of
 from skyiac.deploy.clusters.members import observe_members, read_members
 from skyiac.errors import SkyiacError
-from skyiac.lifecycle.actions import Launch
+from skyiac.lifecycle.actions import Cause, Launch, Remove
 from skyiac.lifecycle.group import Changes, reconcile
 from skyiac.remote.transport import UnreachableError
 from skyiac.state.context import Event
@@ -56,6 +56,9 @@ def _reconcile_group(store: Store, group: GroupSummary) -> Changes:
                 _cancel(store, state, client)
 
     store.context.in_parallel(tell, list(changes.peers))
+    for task in changes.remove:
+        reason = "the primary tasks have ended, so it is not recovered"
+        execute(store, states[task], Remove(Cause.NODES_OFF, time.time(), JobStatus.CANCELLED, reason))
     for task in changes.relaunch:
         execute(store, states[task], Launch("it had removed itself while the primary tasks were off"))
     return changes

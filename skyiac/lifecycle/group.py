@@ -58,6 +58,8 @@ class Changes:
     is_needed: bool = False
     """Whether a primary task goes on, or is being recovered."""
     cancel: tuple[str, ...] = ()
+    remove: tuple[str, ...] = ()
+    """Those that are needed no longer, and that the controller has failed to recover."""
     relaunch: tuple[str, ...] = ()
     retry_in: float | None = None
     """Seconds until the next task's `termination_delay` is over."""
@@ -66,7 +68,7 @@ class Changes:
 def reconcile(group: GroupSummary, members: Members, now: float) -> Changes:
     """`group` is any member's. A primary whose stack was deleted counts as cancelled."""
     primaries = [members[task] for task in group.primaries if task in members]
-    has_ended = all(each.has_ended and not each.is_locked for each in primaries)
+    has_ended = all(each.has_ended for each in primaries)
     peers = peers_of(group, members, is_started=not has_ended and _may_start(group, members))
     # A task that has started stays so. Only an `up` that runs it again takes that back.
     told = {
@@ -81,12 +83,17 @@ def reconcile(group: GroupSummary, members: Members, now: float) -> Changes:
     has_succeeded = outcome_of(group, members) is JobStatus.SUCCEEDED
     ended_at = max((each.ended_at or now for each in primaries), default=now)
     left = {
-        task: ended_at + members[task].group.termination_delay - now if has_succeeded else 0
-        for task in told
-        if told[task].is_started and not members[task].has_ended
+        task: ended_at + each.group.termination_delay - now if has_succeeded else 0
+        for task, each in members.items()
+        if not (each.has_ended or each.is_locked)
     }
-    due = tuple(task for task, seconds in left.items() if seconds <= 0)
-    return Changes(told, cancel=due, retry_in=min((each for each in left.values() if each > 0), default=None))
+    due = [task for task, seconds in left.items() if seconds <= 0]
+    return Changes(
+        told,
+        cancel=tuple(task for task in due if task in told),
+        remove=tuple(task for task in due if task not in told and isinstance(members[task].phase, Launching)),
+        retry_in=min((each for each in left.values() if each > 0), default=None),
+    )
 
 
 def peers_of(group: GroupSummary, members: Members, *, is_started: bool) -> Peers:

@@ -30,7 +30,7 @@ def _while_up(plan: PlanSummary) -> str | None:
     if plan.service:
         return f"replace and scale the replicas of {plan.name}"
     if plan.group:
-        return f"end the tasks of {plan.group.name}, and save their logs"
+        return f"see job group {plan.group.name} to its end"
     if plan.pool and plan.pool.is_elastic:
         return f"add and remove the workers of {plan.name}"
     if plan.bills_when_halted:

@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 
 import pytest
 
-from tests.rig import job_checks, pools
+from tests.rig import groups, job_checks, pools
 from tests.support.cli import files_holding
 from tests.support.controller import await_idle_exit, with_controller
 from tests.support.processes import kill_with_children
@@ -30,6 +30,7 @@ class Target(ABC):
     infra: str
     resources = {}  # noqa: RUF012 - whatever else its tasks need
     most_nodes = 3
+    connects_clusters = True
 
     @abstractmethod
     def volume(self, name):
@@ -111,6 +112,14 @@ class Contract:
         else:
             skyiac.write(TASK_FILE, target.task(CLUSTER, pool={"max_workers": 2}))
             assert "does-not-fit" in skyiac("up", TASK_FILE, "-y", code=None).err
+
+    @pytest.mark.full
+    def test_a_job_group_runs_together_and_ends_its_bill(self, skyiac, target):
+        if target.connects_clusters:
+            groups.a_detached_group_finds_its_peers_and_ends_with_its_primary(skyiac, target)
+        else:
+            groups.write_group(skyiac, target, inter_connection=True)
+            assert "no-host-names" in skyiac("up", groups.FILE, "-y", code=None).err
 
 
 def a_preview_makes_nothing(skyiac, target):

@@ -69,9 +69,9 @@ def _with_answers(member: Member, state: StackState, connection: Connection) -> 
     elif is_serving(agent):
         with connection.client() as client:
             member, jobs = replace(member, peers=read_peers(client)), client.jobs(state.own_jobs)
-        statuses, times = [job.status for job in jobs], [job.ended_at or 0 for job in jobs]
+        statuses, times = [job.status for job in jobs], [job.ended_at.timestamp() for job in jobs if job.ended_at]
     else:
         return member
     if not (statuses and all(status and status.is_final for status in statuses)):
         return member
-    return replace(member, outcome=worst_of(filter(None, statuses)), ended_at=max(times))
+    return replace(member, outcome=worst_of(filter(None, statuses)), ended_at=max(times, default=None))

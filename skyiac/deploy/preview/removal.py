@@ -42,8 +42,8 @@ def plan_removals(
     reason: str | None = None,
 ) -> list[Removal]:
     answers = ask_agents(store, states)
-    reasons = (f"no file in {pruned_from} names it, and --prune is given",) if pruned_from else ()
-    reasons += (reason,) if reason else ()
+    reason = f"no file in {pruned_from} names it, and --prune is given" if pruned_from else reason
+    reasons = (reason,) if reason else ()
 
     def plan(state: StackState) -> Removal:
         answer = answers.get(state.id.name, NOT_ASKED)

@@ -39,6 +39,8 @@ class NebiusResources(TargetResources):
             "container": layout.guest.container,
             "stopped": plan.stopped,
         }
+        if plan.group and plan.group.is_connected:
+            shared["shared_group_id"] = cluster.shared_group_id()
         instances = [
             cluster.declare(_INSTANCE, role_of(rank), shared, "instance_id", "host", "ip", "host_keys")
             for rank in plan.node_numbers
@@ -133,6 +135,12 @@ class _Cluster:
             role, inputs = "firewall", {"ports": list(firewall.ports), "sources": list(firewall.sources)}
             inputs |= {"inner_port": firewall.inner_port} if firewall.inner_port else {}
         return self.declare(_GROUP, role, {**network, **inputs}, "group_id").output("group_id")
+
+    def shared_group_id(self) -> pulumi.Output[str]:
+        """The security group by which the members of a job group reach each other. Each of their stacks declares it."""
+        label = self._owner.group_label
+        inputs = {"name": f"skyiac-group-{label}", "label": label, "network_id": self.subnet.output("network_id")}
+        return self.declare(_GROUP, "group", {**inputs, "is_shared": True}, "group_id").output("group_id")
 
     def gpu_cluster_id(self) -> pulumi.Output[str] | None:
         if fabric := self._layout.fabric:

@@ -41,7 +41,7 @@ def test_a_secret_has_one_value_in_a_file():
 GROUP = "name: rl\nexecution: parallel\nprimary_tasks: [{}]\n---\nname: a\nrun: x\n---\nname: b\nrun: y\n"
 
 
-def test_a_job_group_is_valid_but_is_not_deployed():
+def test_a_job_group_is_valid_but_not_for_exec():
     assert verdict(GROUP.format("a")).is_ok(strict=True)
     assert [(e.code, e.span.line) for e in refusal(loaded, GROUP.format("a"))] == [("job-group", 2)]
     assert found(GROUP.format("c")) == [(3, "invalid-value")]

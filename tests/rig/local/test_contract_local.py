@@ -1,5 +1,6 @@
 import pytest
 
+from tests.rig import groups
 from tests.rig.contract import Contract, Target
 from tests.support.lifetime import lose
 from tests.support.processes import processes_under
@@ -25,3 +26,7 @@ class TestLocal(Contract):
     @pytest.fixture
     def target(self, skyiac):
         return Local(skyiac.home)
+
+    def test_a_job_group_runs_together_and_ends_its_bill(self, skyiac, target):
+        """Here it is in the default tier."""
+        groups.a_detached_group_finds_its_peers_and_ends_with_its_primary(skyiac, target)

@@ -6,6 +6,7 @@ from tests.rig.contract import Contract, Target
 class Account(Target):
     infra = "runpod"
     most_nodes = 1
+    connects_clusters = False
 
     def __init__(self, runpod):
         self._runpod = runpod

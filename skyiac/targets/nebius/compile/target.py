@@ -43,6 +43,7 @@ class Nebius(Target[NebiusFacts]):
         {"instance_type", "use_spot", "disk_size", "disk_tier", "image_id", "labels", "network_tier", "ports"}
     )
     front_size: ClassVar = {**Target.front_size, "disk_size": 40}
+    connects_clusters = True
 
     def bucket_access(self, request: Request) -> BucketAccess:
         return BucketAccess(identity="no identity of their own", store="nebius")
@@ -61,6 +62,10 @@ class Nebius(Target[NebiusFacts]):
         if is_beside_front(request, placement.region or ""):
             return None
         return why_closed_to_outside("nebius", settings.source_ranges, use_internal_ips=settings.use_internal_ips)
+
+    def network_of(self, plan: Plan) -> object:
+        layout = ClusterLayout.model_validate(plan.infrastructure)
+        return layout.account, layout.project, layout.subnet
 
     def offers(self, request: Request) -> Sequence[Offer]:
         return find_offers(request)

@@ -67,7 +67,7 @@ class Instance(Resource[InstanceInputs, InstanceOutputs]):
         faults = [*specs.reasons_to_restart(found.spec, inputs), lost_labels(found, inputs.all_labels)]
         if found.status.state != (_State.STOPPED if inputs.stopped else _State.RUNNING):
             faults.insert(0, f"it is {found.status.state.name}" + ", as after a preemption" * was_preempted)
-        if specs.group_ids(found.spec) != [inputs.group_id]:
+        if specs.group_ids(found.spec) != inputs.group_ids:
             faults.append("its security groups were changed")
         seen = {"fault": "; ".join(filter(None, faults)) or None, "was_preempted": was_preempted}
         return _describe(found, inputs, outputs.host_keys).model_copy(update=seen)
@@ -116,7 +116,7 @@ class Instance(Resource[InstanceInputs, InstanceOutputs]):
             self.context.report("stopping the VM")
             cloud.instances.act("stop", vm)
             vm = current()
-        if relabel(vm, old_labels, inputs.all_labels) or needs_restart or specs.group_ids(vm.spec) != [inputs.group_id]:
+        if relabel(vm, old_labels, inputs.all_labels) or needs_restart or specs.group_ids(vm.spec) != inputs.group_ids:
             specs.set_what_may_change(vm.spec, inputs)
             cloud.instances.update(vm)
             vm = current()

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
 from nebius.api.nebius.common.v1 import ResourceMetadata
@@ -16,6 +17,7 @@ from skyiac.targets.nebius.api.cloud import Cloud, connect
 from skyiac.targets.nebius.api.credentials import Account
 from skyiac.targets.nebius.compile.layout import MAX_RULES, PER_RULE
 from skyiac.targets.nebius.provider.owned import IDENTITY, Owned
+from skyiac.targets.nebius.provider.specs import group_ids
 
 ItemT = TypeVar("ItemT")
 
@@ -65,6 +67,8 @@ class GroupInputs(Owned):
     ports: tuple[int, ...] = ()
     sources: tuple[str, ...] = ()
     inner_port: int | None = None
+    is_shared: bool = False
+    """Whether several stacks declare it. The first makes it, and the last whose VMs leave it deletes it."""
 
 
 class GroupOutputs(Outputs):
@@ -83,9 +87,7 @@ class SecurityGroup(Resource[GroupInputs, GroupOutputs]):
                     return GroupOutputs(group_id=found.metadata.id)
                 message = f"there is no security group {inputs.name} in {inputs.project_id}"
                 raise SkyiacError("not-found", message, "correct `nebius.security_group_name`, or remove it")
-            found = inputs.leftover(cloud.groups)
-            spec = vpc.SecurityGroupSpec(network_id=inputs.network_id)
-            group_id = found.metadata.id if found else cloud.groups.create(inputs.metadata(), spec)
+            group_id = _make_group(cloud, inputs)
             try:
                 _set_rules(cloud, group_id, inputs)
             except SkyiacError:
@@ -115,10 +117,34 @@ class SecurityGroup(Resource[GroupInputs, GroupOutputs]):
         if inputs.borrowed:
             return
         with connect(inputs.account) as cloud:
-            if found := inputs.find(cloud, cloud.groups, outputs.group_id if outputs else None):
-                for rule in cloud.rules.under(found.metadata.id):
-                    cloud.rules.delete(rule)
+            found = inputs.find(cloud, cloud.groups, outputs.group_id if outputs else None)
+            if found and not (inputs.is_shared and _is_in_use(cloud, found)):
+                with _unless_another_was_first(inputs, "not-found"):
+                    for rule in cloud.rules.under(found.metadata.id):
+                        cloud.rules.delete(rule)
                 inputs.remove(cloud, cloud.groups, found.metadata.id)
+
+
+@contextmanager
+def _unless_another_was_first(inputs: GroupInputs, code: str) -> Iterator[None]:
+    """The stacks that share a group make it, and delete it, at the same time."""
+    try:
+        yield
+    except SkyiacError as error:
+        if not (inputs.is_shared and error.code == code):
+            raise
+
+
+def _make_group(cloud: Cloud, inputs: GroupInputs) -> str:
+    if found := inputs.leftover(cloud.groups):
+        return str(found.metadata.id)
+    with _unless_another_was_first(inputs, "already-exists"):
+        return cloud.groups.create(inputs.metadata(), vpc.SecurityGroupSpec(network_id=inputs.network_id))
+    return _make_group(cloud, inputs.model_copy(update={"is_shared": False}))
+
+
+def _is_in_use(cloud: Cloud, group: vpc.SecurityGroup) -> bool:
+    return any(group.metadata.id in group_ids(vm.spec) for vm in cloud.instances.under(group.metadata.parent_id))
 
 
 class _Rule(NamedTuple):
@@ -150,7 +176,7 @@ class _Rule(NamedTuple):
     def spec(self) -> vpc.SecurityRuleSpec:
         spec = vpc.SecurityRuleSpec(access=vpc.RuleAccessAction[self.access], protocol=vpc.RuleProtocol[self.protocol])
         if self.direction == "out":
-            spec.egress = vpc.RuleEgress(destination_cidrs=self.addresses)
+            spec.egress = vpc.RuleEgress(destination_security_group_id=self.group_id, destination_cidrs=self.addresses)
         else:
             spec.ingress = vpc.RuleIngress(
                 source_security_group_id=self.group_id, source_cidrs=self.addresses, destination_ports=self.ports
@@ -160,7 +186,7 @@ class _Rule(NamedTuple):
 
 def _wanted_rules(group_id: str, inputs: GroupInputs) -> Iterator[_Rule]:
     """Yield the rules that a group should have. A group admits nothing by itself, in either direction."""
-    yield _Rule("out", addresses=("0.0.0.0/0",))
+    yield _Rule("out", group_id=group_id) if inputs.is_shared else _Rule("out", addresses=("0.0.0.0/0",))
     yield _Rule("in", group_id=group_id)
     for addresses in _batches(sorted(set(inputs.sources))):
         for ports in _batches(sorted(inputs.ports)):
@@ -186,7 +212,8 @@ def _set_rules(cloud: Cloud, group_id: str, inputs: GroupInputs) -> None:
     for count, new in enumerate(missing, len(found)):
         if count >= MAX_RULES and stale:
             cloud.rules.delete(stale.pop(0))
-        cloud.rules.create(ResourceMetadata(parent_id=group_id, name=new.name), new.spec())
+        with _unless_another_was_first(inputs, "already-exists"):
+            cloud.rules.create(ResourceMetadata(parent_id=group_id, name=new.name), new.spec())
     for rule in stale:
         cloud.rules.delete(rule)
 

@@ -15,6 +15,8 @@ from skyiac.targets.nebius.provider.owned import Owned
 class InstanceInputs(Owned, NodeLayout):
     subnet_id: str
     group_id: str
+    shared_group_id: str | None = None
+    """The security group of its job group."""
     gpu_cluster_id: str | None = None
     filesystems: dict[str, str] = Field(default_factory=dict)
     """The id of each filesystem, by its mount tag."""
@@ -22,6 +24,10 @@ class InstanceInputs(Owned, NodeLayout):
     stopped: bool = False
     container: Any = None
     """The container that jobs run in. Only the agent reads it, but a change needs a new node."""
+
+    @property
+    def group_ids(self) -> set[str]:
+        return set(filter(None, [self.group_id, self.shared_group_id]))
 
     @property
     def all_labels(self) -> dict[str, str]:
@@ -55,7 +61,7 @@ def new_spec(cloud: Cloud, inputs: InstanceInputs) -> compute.InstanceSpec:
 
 def set_what_may_change(spec: compute.InstanceSpec, inputs: InstanceInputs) -> None:
     interface = spec.network_interfaces[0]
-    interface.security_groups = [compute.SecurityGroup(id=inputs.group_id)]
+    interface.security_groups = [compute.SecurityGroup(id=each) for each in sorted(inputs.group_ids)]
     if _public_ip(spec) != (inputs.has_public_ip, inputs.has_static_ip):
         wanted = compute.PublicIPAddress(static=inputs.has_static_ip)
         interface.public_ip_address = wanted if inputs.has_public_ip else None
@@ -124,8 +130,8 @@ def reasons_to_restart(spec: compute.InstanceSpec, inputs: InstanceInputs) -> It
         yield "its public address was changed"
 
 
-def group_ids(spec: compute.InstanceSpec) -> list[str]:
-    return [group.id for group in spec.network_interfaces[0].security_groups]
+def group_ids(spec: compute.InstanceSpec) -> set[str]:
+    return {group.id for interface in spec.network_interfaces for group in interface.security_groups}
 
 
 def _public_ip(spec: compute.InstanceSpec) -> tuple[bool, bool]:
