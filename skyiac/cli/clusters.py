@@ -3,13 +3,15 @@
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timezone
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from skyiac.cli.output import print_table
 from skyiac.cli.previews import money
 from skyiac.text import printable
 
 if TYPE_CHECKING:
+    from skyiac.controller.parent_status import GroupStatus
+    from skyiac.controller.service_status import ServiceStatus
     from skyiac.controller.status import ClusterStatus
 
 _JOB_GROUPS = {
@@ -22,39 +24,83 @@ _JOB_GROUPS = {
 _MOST_NAMES = 5
 
 
+class _Row(NamedTuple):
+    name: str
+    cells: dict[str, str | None]
+    details: str | None
+    endpoint: str | None = None
+
+
 def print_clusters(clusters: Sequence["ClusterStatus"]) -> None:
     """Prints the table. Workspaces and owners get a column only where they tell clusters apart."""
     if not clusters:
         print("No clusters.")
         return
-    now = datetime.now(timezone.utc)
-    rows = [
-        {
-            "NAME": each.name,
-            "WORKSPACE": each.workspace,
-            "OWNER": each.project or each.made_by,
-            "AGE": each.made_at and duration((now - datetime.fromisoformat(each.made_at)).total_seconds()),
-            "INFRA": each.infra,
-            "RESOURCES": _resources(each),
-            "STATUS": each.status,
-            "COST": money(each.hourly_cost),
-            "AUTOSTOP": _autostop(each),
-            "JOBS": _jobs(each),
-        }
-        for each in clusters
-    ]
+    rows = [row for each in clusters for row in _rows(each)]
     is_hidden = {
         "WORKSPACE": all(each.workspace == "default" for each in clusters),
-        "OWNER": len({row["OWNER"] for row in rows}) == 1 and not clusters[0].project,
+        "OWNER": len({each.project or each.made_by for each in clusters}) == 1 and not clusters[0].project,
     }
-    header = [column for column in rows[0] if not is_hidden.get(column)]
-    print_table(header, ([row[column] for column in header] for row in rows))
+    header = [column for column in rows[0].cells if not is_hidden.get(column)]
+    print_table(header, ([row.cells[column] for column in header] for row in rows))
     print()
-    for details in dict.fromkeys(each.details for each in clusters if each.details):
-        print(printable(f"{_short_list([each.name for each in clusters if each.details == details])}: {details}"))
+    for row in (row for row in rows if row.endpoint):
+        print(printable(f"{row.name} is at {row.endpoint}"))
+    for details in dict.fromkeys(row.details for row in rows if row.details):
+        print(printable(f"{_short_list([row.name for row in rows if row.details == details])}: {details}"))
     if len(clusters) > 1:
-        statuses = ", ".join(f"{count} {name}" for name, count in Counter(each.status for each in clusters).items())
-        print(f"{len(clusters)} clusters ({statuses}): {total_rate([each.hourly_cost for each in clusters])}")
+        print(f"{_counted(clusters)}: {total_rate([each.hourly_cost for each in clusters])}")
+
+
+def _rows(cluster: "ClusterStatus") -> list[_Row]:
+    """Returns a cluster's row, or a parent's with those of its children indented below it."""
+    if cluster.kind == "group":
+        members = cast("GroupStatus", cluster).members
+        resources = f"job group of {_plural(len(members), 'task')}"
+        return [_row(cluster, RESOURCES=resources), *(_row(each, NAME=f"  {each.name}") for each in members)]
+    if cluster.kind != "service":
+        return [_row(cluster)]
+    service = cast("ServiceStatus", cluster)
+    ready = f"{sum(each.status == 'READY' for each in service.replicas)} of {len(service.replicas)} ready"
+    own = _row(service, RESOURCES=f"service, version {service.version}", STATUS=service.service_status, JOBS=ready)
+    rows = [own._replace(endpoint=service.endpoint)]
+    for each in service.replicas:
+        row = _row(each.cluster, NAME=f"  {each.cluster.name}", STATUS=each.status, JOBS=f"version {each.version}")
+        rows.append(row._replace(details=each.details))
+    return rows
+
+
+def _row(cluster: "ClusterStatus", **other_cells: str) -> _Row:
+    now, made_at = datetime.now(timezone.utc), cluster.made_at
+    cells = {
+        "NAME": cluster.name,
+        "WORKSPACE": cluster.workspace,
+        "OWNER": cluster.project or cluster.made_by,
+        "AGE": made_at and duration((now - datetime.fromisoformat(made_at)).total_seconds()),
+        "INFRA": cluster.infra,
+        "RESOURCES": _resources(cluster),
+        "STATUS": cluster.status,
+        "COST": money(cluster.hourly_cost),
+        "AUTOSTOP": _autostop(cluster),
+        "JOBS": _jobs(cluster),
+    }
+    return _Row(cluster.name, cells | other_cells, cluster.details)
+
+
+def _counted(clusters: Sequence["ClusterStatus"]) -> str:
+    plain = Counter(each.status for each in clusters if each.kind in ("cluster", "pipeline"))
+    statuses = ", ".join(f"{count} {name}" for name, count in plain.items())
+    kinds = Counter(each.kind for each in clusters)
+    parts = [
+        plain and f"{_plural(plain.total(), 'cluster')} ({statuses})",
+        kinds["service"] and _plural(kinds["service"], "service"),
+        kinds["group"] and _plural(kinds["group"], "job group"),
+    ]
+    return ", ".join(str(part) for part in parts if part)
+
+
+def _plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def duration(seconds: float) -> str:

@@ -1,10 +1,10 @@
 """How clusters stand: what their stacks say, and whether their agents answer."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from skyiac.client.agent import AgentInfo
 from skyiac.client.status_report import StatusReport
@@ -26,6 +26,9 @@ from skyiac.tokens import AGENT, CLUSTER, RECORD
 @dataclass(frozen=True)
 class ClusterStatus:
     name: str
+    kind: Literal["cluster", "service", "pipeline", "group"]
+    parent: str | None
+    """The service or job group that it belongs to."""
     infra: str | None
     status: Status
     details: str | None
@@ -94,6 +97,8 @@ def status_of(store: Store, state: StackState, observation: Observation) -> Clus
     owner = state.record.owner if state.record else None
     return ClusterStatus(
         name=state.id.name,
+        kind="service" if state.is_front else "pipeline" if plan and plan.stage else "cluster",
+        parent=state.parent,
         infra=plan.infra if plan else None,
         status=status,
         details=details,
@@ -115,6 +120,12 @@ def status_of(store: Store, state: StackState, observation: Observation) -> Clus
         made_at=state.outputs_of(RECORD).get("made_at"),
         backend=str(store.backend),
     )
+
+
+def total_cost(clusters: Iterable[ClusterStatus]) -> float | None:
+    """Returns None if any part is unknown, so that no sum passes for the whole."""
+    rates = [each.hourly_cost for each in clusters]
+    return None if None in rates else round(sum(filter(None, rates)), 6)
 
 
 def clusters_elsewhere(store: Store) -> dict[str, list[str]]:

@@ -25,8 +25,8 @@ class ReplicaNotes:
     """The fields of the service's `Rollout` that its record does not have."""
     removing: Mapping[int, str] = field(default_factory=dict)
     """The replicas that are to be deleted, each with the reason."""
-    is_service_deleted: bool = False
-    """Whether a `down` of the service has begun. A controller elsewhere sees neither its lock nor its tombstone."""
+    deleted_in_run: str | None = None
+    """The front's `run` when a `down` began. A controller elsewhere sees neither its lock nor its tombstone."""
 
 
 def replica_stack(service: str, number: int) -> StackId:
@@ -54,7 +54,7 @@ def read_notes(store: Store, front: StackState) -> ReplicaNotes:
     stored = documents.read(objects_of(store.backend), _key(front))
     refuse_if_newer(stored.get("format"), _FORMAT, f"the state of {front.id}")
     removing = {int(key): why for key, why in stored.get("removing", {}).items()}
-    return ReplicaNotes(stored.get("counters", {}), removing, stored.get("is_service_deleted", False))
+    return ReplicaNotes(stored.get("counters", {}), removing, stored.get("deleted_in_run"))
 
 
 def write_notes(store: Store, front: StackState, notes: ReplicaNotes) -> None:
@@ -63,12 +63,12 @@ def write_notes(store: Store, front: StackState, notes: ReplicaNotes) -> None:
     documents.update(objects_of(store.backend), _key(front), lambda stored: stored | document)
 
 
-def note_service_deleted(store: Store, front: StackState, *, is_deleted: bool = True) -> None:
+def note_service_deleted(store: Store, front: StackState) -> None:
     """Only this changes the field, so that a round which began earlier cannot undo it."""
     documents.update(
         objects_of(store.backend),
         _key(front),
-        lambda stored: {"format": _FORMAT} | stored | {"is_service_deleted": is_deleted},
+        lambda stored: {"format": _FORMAT} | stored | {"deleted_in_run": front.required_record.run},
     )
 
 

@@ -12,6 +12,7 @@ import typer
 
 from skyiac.cli.names import ClusterName
 from skyiac.cli.output import note, say, warn
+from skyiac.cli.replicas import ReplicaOption, cluster_of, note_if_front
 from skyiac.cli.selectors import nothing_matches, selection_of, with_filters
 from skyiac.client.selection import Selection
 from skyiac.errors import SkyiacError
@@ -64,10 +65,11 @@ def cp(
 
 
 def ssh(
-    name: ClusterName,
+    cluster: ClusterName,
     command: Annotated[
         list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="One word is a bash script; several, an argv.")
     ] = None,
+    replica: ReplicaOption = None,
     rank: RankOption = 0,
     forward: Annotated[
         list[str] | None,
@@ -84,10 +86,14 @@ def ssh(
     """Open a shell on a node, or run a command there. It sees what jobs see, and is outside the queue."""
     from skyiac.client import zipapp
     from skyiac.client.forward import Forward, Route
+    from skyiac.deploy.clusters.connection import open_store
 
     routes = [Route.parse(text) for text in forward or ()]
     if no_shell and (command or not routes):
         raise SkyiacError("usage", "-N needs a port to forward, and takes no command", "as in `-N -L 8888`")
+    name = cluster_of(store := open_store(), cluster, replica)
+    if not (command or no_shell or print_config):
+        note_if_front(store, name)
     node = _endpoints(name, Selection(), rank)[0].node
     if print_config:
         print(_config_entry(node, f"{name}-{rank}" if rank else name), end="")

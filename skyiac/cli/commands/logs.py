@@ -12,6 +12,7 @@ from skyiac.cli.follow import exit_code, follow, print_log, say_outcome
 from skyiac.cli.job_text import summary
 from skyiac.cli.names import ClusterName
 from skyiac.cli.output import ExitCode, note
+from skyiac.cli.replicas import ReplicaOption, cluster_of, note_if_front
 from skyiac.cli.selectors import JobsArgument, nothing_matches, selection_of, with_filters
 from skyiac.client.client import Client
 from skyiac.client.jobs import Job, JobStatus
@@ -41,6 +42,7 @@ def logs(
     cluster: ClusterName,
     filters: Selection,
     jobs: JobsArgument = None,
+    replica: ReplicaOption = None,
     following: Annotated[bool, typer.Option("--follow/--no-follow", help="Go on until the job ends.")] = True,
     tail: Annotated[int, typer.Option(metavar="N", min=0, help="Start at each rank's last N lines; 0 is all.")] = 0,
     rank: Annotated[int | None, typer.Option(metavar="N", min=0, help="Only this rank, with no prefix.")] = None,
@@ -62,6 +64,8 @@ def logs(
     from skyiac.deploy.job_records.log_source import find_jobs
 
     store, selection = open_store(), selection_of(jobs, filters)
+    cluster = cluster_of(store, cluster, replica, may_be_deleted=True)
+    note_if_front(store, cluster)
     launch, asked = queued_launch(store, cluster), selection
     waits = launch and not (launch.is_restart and selection)  # A restart's earlier jobs are on record.
     if waits:

@@ -1,7 +1,7 @@
 """Observes a service: it asks the front, and each replica of which the front cannot say that it is ready."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -34,11 +34,19 @@ class ServiceView:
     states: Mapping[int, StackState]
     """The replicas' stacks, by id."""
     notes: ReplicaNotes
+    is_being_deleted: bool = False
+    """Whether a `down` has begun since the last `up`, on any machine."""
 
 
-def observe_service(store: Store, front: StackState, *, asks_targets: bool = True) -> ServiceView:
-    """Without `asks_targets` no engine asks why a replica is silent, and it is `UNKNOWN`."""
-    notes, report = read_notes(store, front), _ask_front(store, front)
+def observe_service(
+    store: Store, front: StackState, *, asks_targets: bool = True, answering: Collection[str] | None = None
+) -> ServiceView:
+    """Without `asks_targets` no engine asks why a replica is silent, and it is `UNKNOWN`.
+
+    `answering` names the only clusters to ask, for a caller that has just asked their agents.
+    """
+    may_ask = isinstance(phase_of(front), Up) if answering is None else front.id.name in answering
+    notes, report = read_notes(store, front), _ask_front(store, front) if may_ask else None
     rollout = _rollout_of(front, notes)
     states = replicas_of(store, front, rollout.last_id)
 
@@ -47,11 +55,14 @@ def observe_service(store: Store, front: StackState, *, asks_targets: bool = Tru
         health = report.replicas.get(number) if report and not report.problem else None
         if replica.state is not ClusterState.RUNNING or (health and health.is_ready):
             return replica
+        if answering is not None and states[number].id.name not in answering:
+            return replace(replica, state=ClusterState.UNKNOWN)
         return _ask_replica(store, states[number], replica, asks_target=asks_targets)
 
     assert front.summary.service
     replicas = tuple(store.context.in_parallel(observe, list(states)))
-    return ServiceView(front, Service(front.summary.service, rollout, replicas), report, states, notes)
+    is_deleted = notes.deleted_in_run == front.required_record.run or is_being_deleted(store.backend, front)
+    return ServiceView(front, Service(front.summary.service, rollout, replicas), report, states, notes, is_deleted)
 
 
 def counters_of(rollout: Rollout) -> dict[str, object]:
@@ -60,10 +71,11 @@ def counters_of(rollout: Rollout) -> dict[str, object]:
     return {name: list(value) if isinstance(value, tuple) else value for name, value in fields.items()}
 
 
-def endpoint_of(front: StackState) -> str | None:
+def endpoint_of(front: StackState, addresses: Mapping[str, str] | None = None) -> str | None:
+    """`addresses` are those of the front's ports, if its target has just been asked for them."""
     service = front.summary.service
     assert service
-    address = _address(front, service.port)
+    address = addresses.get(str(service.port)) if addresses else _address(front, service.port)
     return address and f"{'https' if service.has_tls else 'http'}://{address}"
 
 
@@ -77,9 +89,8 @@ def _address(state: StackState, port: int) -> str | None:
 
 
 def _ask_front(store: Store, front: StackState) -> FrontReport | None:
-    if isinstance(phase_of(front), Up):
-        with suppress(SkyiacError):  # The front's own round says why.
-            return front_client.report(connection_of(store, front).nodes[0])
+    with suppress(SkyiacError):  # The front's own round says why.
+        return front_client.report(connection_of(store, front).nodes[0])
     store.context.interrupt.check()
     return None
 
