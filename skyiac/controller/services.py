@@ -26,7 +26,7 @@ from skyiac.state.store import Store
 
 def reconcile_service(store: Store, front: StackState) -> Report:
     view, changes = _decide(store, front)
-    if _has_work(view, changes):
+    if has_work := _has_work(view, changes):
         with locked_as_seen(store, front) as (front, locks):
             # Again, since another round may have acted before this one had the lock.
             view, changes = _decide(store, record.make_secrets(store, front, locks))
@@ -36,6 +36,8 @@ def reconcile_service(store: Store, front: StackState) -> Report:
             _execute(store, view, changes, locks)
         request_round(store.backend)
     name, service, report = front.id.name, view.service, view.report
+    if report and report.revision is None and has_work:  # It has just been given its first config.
+        return Report(name, Health.OK, is_urgent=True)
     if report is None or report.problem:
         return Report(name, Health.WAITING, f"its front does not serve: {report.problem if report else 'no answer'}")
     is_urgent = may_wake(service, changes) or is_moving(service, report, changes)
