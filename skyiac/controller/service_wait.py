@@ -13,6 +13,7 @@ from skyiac.deploy.job_records.log_source import find_jobs
 from skyiac.deploy.services import record
 from skyiac.deploy.services.observe import ServiceView, endpoint_of, observe_service
 from skyiac.errors import SkyiacError
+from skyiac.lifecycle.decide import LOCKED
 from skyiac.lifecycle.service import progress
 from skyiac.lifecycle.service.reconcile import reconcile
 from skyiac.state.backend import Kind, StackId
@@ -89,7 +90,8 @@ class _Waiter:
     target: int = 0
 
     def tell(self, report: Report) -> None:
-        self.store.context.on_event(Event("note", report.name, message=report.text))
+        if report.message != LOCKED.message:  # The controller shares the work.
+            self.store.context.on_event(Event("note", report.name, message=report.text))
 
     def is_of_service(self, state: StackState) -> bool:
         return state.id == self.stack or bool(state.record and state.summary.replica)

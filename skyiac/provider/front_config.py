@@ -5,11 +5,9 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from urllib.parse import quote
 
-from skyiac.client.service.messages import FrontConfig, Probe, Route
+from skyiac.client.service.messages import FrontConfig, Probe, Route, history_for
 from skyiac.compiler.plan import ProbePlan, ServicePlan
 from skyiac.compiler.service_secrets import FRONT_IDENTITY, TLS, TOKEN
-
-_RATE_WINDOW_SECONDS = 60
 
 
 def front_config(
@@ -23,7 +21,7 @@ def front_config(
         balancing=service.balancing,
         stream_timeout=service.stream_timeout,
         queue_timeout=service.queue_timeout,
-        history=max(service.scaling.upscale_delay, service.scaling.downscale_delay) + 2 * _RATE_WINDOW_SECONDS,
+        history=history_for(service.scaling.upscale_delay, service.scaling.downscale_delay),
         token=secrets[TOKEN] if service.has_token else None,
         tls=secrets[TLS] if service.has_tls else None,
         identity=secrets.get(FRONT_IDENTITY),

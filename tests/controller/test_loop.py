@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from skyiac.controller import presence, rounds
+from skyiac.controller import loop, presence, rounds
 from skyiac.controller.failures import reporting_failures
 from skyiac.controller.loop import BACKEND, Loop
 from skyiac.controller.report import Report
@@ -223,3 +223,21 @@ def test_a_lock_that_an_engine_elsewhere_has_left_is_reported_in_the_end(store, 
     report = reporting_failures(store, state(), fail)
 
     assert (report.health, "skyiac unlock train" in report.message) == (health, health is Health.STUCK)
+
+
+def test_an_urgent_cluster_gets_rounds_of_its_own(store, monkeypatch):
+    def report_for(name):
+        if seen.count("web") == 3:
+            presence.request_round(store.backend)
+        return Report(name, Health.OK, is_urgent=name == "web")
+
+    monkeypatch.setattr(loop, "_URGENT_INTERVAL_SECONDS", 0)
+    monkeypatch.setattr(loop, "_REQUEST_POLL_SECONDS", 0.01)
+    seen = pretend(monkeypatch, report_for)
+    private_directory(presence.directory_for(store.backend))
+    for name in ("web", "train"):
+        add(store, name)
+
+    Loop(lambda report: None).run(store, 3600, lambda _: seen.count("train") == 2)
+
+    assert seen.count("web") >= 3

@@ -120,3 +120,12 @@ def test_what_is_let_through_fits_and_passes_nobody(asked, free):
 )
 def test_who_counts_as_launching(phase, locked_for, progress):
     assert progress_of(record().summary, phase, locked_for, now=10_000) is progress
+
+
+def test_a_replica_waits_for_no_other_of_its_service():
+    def replica(name, service, **keys):
+        return replace(queued(name, **keys), service=service)
+
+    spot = replica("web.1", "web", at=1, progress=BACKOFF)
+
+    assert list(reasons(spot, replica("web.2", "web", at=2), replica("api.1", "api", at=3))) == ["api.1"]

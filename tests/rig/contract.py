@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 
 import pytest
 
-from tests.rig import groups, job_checks, pools
+from tests.rig import groups, job_checks, pools, services
 from tests.support.cli import files_holding
 from tests.support.controller import await_idle_exit, with_controller
 from tests.support.processes import kill_with_children
@@ -103,6 +103,12 @@ class Contract:
 
         assert (skyiac.clusters()[CLUSTER]["status"], skyiac.volumes()[VOLUME]["status"]) == ("UP", "READY")
         assert skyiac.jobs(CLUSTER) == {}
+
+    @pytest.mark.full
+    @pytest.mark.timeout(1200)
+    def test_a_service_drops_no_request(self, skyiac, target):
+        with_faults = target.infra in ("local", "k8s")
+        services.a_service_drops_no_request(skyiac, target.task(services.NAME), with_faults=with_faults)
 
     @pytest.mark.full
     @pytest.mark.timeout(1200)

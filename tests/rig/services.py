@@ -7,42 +7,46 @@ import time
 import requests
 
 from tests.support.controller import holder_of, with_controller
-from tests.support.services import Load, replicas_of, write_service
+from tests.support.services import CLIENTS, Load, replicas_of, write_service
 from tests.support.waiting import eventually
 
 NAME = "web"
 
 
 def a_service_drops_no_request(skyiac, task, *, with_faults):
-    load = up_returns_when_the_replicas_are_ready(skyiac, task)
+    count = 2 if with_faults else 1
+    load = up_returns_when_the_replicas_are_ready(skyiac, task, count)
     with load.steady():
-        a_rolling_update_keeps_the_endpoint(skyiac, task, load)
-        a_bad_version_is_rolled_back(skyiac, task, load)
+        a_rolling_update_keeps_the_endpoint(skyiac, task, load, count)
         if with_faults:
+            a_bad_version_is_rolled_back(skyiac, task, load)
             a_killed_controller_leaves_an_update_for_the_next(skyiac, task, load)
             a_killed_server_is_restarted_with_no_controller(skyiac, load)
     skyiac("down", NAME, "-y")
     assert skyiac.clusters() == {}
-    assert "cannot load the model" in skyiac("logs", NAME, "--replica", 5, code=None).out
+    assert "serving one" in skyiac("logs", NAME, "--replica", 1, code=None).out
 
 
-def up_returns_when_the_replicas_are_ready(skyiac, task):
-    up = skyiac("up", write_service(skyiac, task, replicas=2), "-y")
+def up_returns_when_the_replicas_are_ready(skyiac, task, count):
+    up = skyiac("up", write_service(skyiac, task, replicas=count), "-y")
 
     load = Load(up.out.strip(), skyiac("status", NAME, "--token").out.strip())
     assert load.token not in up.text
     assert requests.get(load.url, timeout=30).status_code == 401
     assert load.post().answer["says"] == "one"
-    assert replicas_of(skyiac, NAME) == {1: (1, "READY"), 2: (1, "READY")}
+    assert list(replicas_of(skyiac, NAME).values()) == [(1, "READY")] * count
     assert skyiac.changes("service.yaml") == []
     return load
 
 
-def a_rolling_update_keeps_the_endpoint(skyiac, task, load):
-    assert skyiac("up", write_service(skyiac, task, "two", replicas=2), "-y").out.strip() == load.url
+def a_rolling_update_keeps_the_endpoint(skyiac, task, load, count):
+    edited = write_service(skyiac, task, "two", replicas=count)
+    assert skyiac.changes(edited)
 
-    assert replicas_of(skyiac, NAME) == {3: (2, "READY"), 4: (2, "READY")}
-    assert {each["says"] for each in load.await_replicas(2).values()} == {"two"}
+    assert skyiac("up", edited, "-y").out.strip() == load.url
+
+    assert list(replicas_of(skyiac, NAME).values()) == [(2, "READY")] * count
+    assert {each["says"] for each in load.await_replicas(count).values()} == {"two"}
     assert load.errors == []
 
 
@@ -63,13 +67,13 @@ def a_killed_controller_leaves_an_update_for_the_next(skyiac, task, load):
     skyiac = with_controller(skyiac)
     try:
         skyiac("up", write_service(skyiac, task, "four", replicas=2), "-y", "-d")
-        eventually(lambda: any(version == 4 for version, _ in replicas_of(skyiac, NAME).values()), timeout=180)
+        eventually(lambda: (4, "PROVISIONING") in replicas_of(skyiac, NAME).values(), timeout=180)
         os.kill(holder_of(skyiac)["pid"], signal.SIGKILL)
         load.await_replicas(2)
 
         skyiac("controller", "start")
 
-        eventually(lambda: list(replicas_of(skyiac, NAME).values()) == [(4, "READY")] * 2, timeout=400)
+        eventually(lambda: list(replicas_of(skyiac, NAME).values()) == [(4, "READY")] * 2, 400, longest_pause=2)
     finally:
         skyiac("controller", "stop")
     assert {each["says"] for each in load.await_replicas(2).values()} == {"four"}
@@ -84,4 +88,4 @@ def a_killed_server_is_restarted_with_no_controller(skyiac, load):
 
     eventually(lambda: victim["replica"] in {each["replica"] for each in load.answers(killed_at)}, timeout=180)
     assert [each for each in load.errors if each.began > killed_at] == []
-    assert len(load.errors) <= 4  # At most what each client had in flight there.
+    assert len(load.errors) <= CLIENTS  # At most what each client had in flight there.

@@ -1,6 +1,7 @@
 import ctypes
 import os
 import shutil
+import socket
 import subprocess
 from contextlib import contextmanager
 
@@ -22,3 +23,9 @@ def loopback_only():
             yield
         finally:
             assert libc.setns(before.fileno(), _CLONE_NEWNET) == 0
+
+
+def is_open(host, port):
+    with socket.socket() as probe:
+        probe.settimeout(1)
+        return probe.connect_ex((host, port)) == 0

@@ -9,6 +9,7 @@ import requests
 
 from tests.support.waiting import eventually
 
+CLIENTS = 4
 SERVER = """\
 import json, os, time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -35,6 +36,7 @@ class Handler(BaseHTTPRequestHandler):
     def log_message(self, *arguments):
         pass
 
+print("serving", open("greeting.txt").read(), flush=True)
 ThreadingHTTPServer(("", int(os.environ["SKYIAC_SERVICE_PORT"])), Handler).serve_forever()
 """
 
@@ -78,7 +80,7 @@ class Load:
         return outcome
 
     @contextmanager
-    def steady(self, clients=4):
+    def steady(self):
         done = threading.Event()
 
         def keep_asking():
@@ -86,7 +88,7 @@ class Load:
                 while not done.is_set():
                     done.wait(0.2 if self.post(session).error else 0)
 
-        threads = [threading.Thread(target=keep_asking) for _ in range(clients)]
+        threads = [threading.Thread(target=keep_asking) for _ in range(CLIENTS)]
         for thread in threads:
             thread.start()
         try:

@@ -7,6 +7,14 @@ from typing import Literal
 Traffic = Literal["active", "standby", "draining"]
 """An `active` replica gets requests while it is ready. One on `standby` is only probed. One `draining` gets none."""
 
+WINDOW = 60
+"""The seconds over which the autoscaler averages the load."""
+
+
+def history_for(*delays: float) -> float:
+    """Return the least `FrontConfig.history` with which an autoscaler that has these delays works."""
+    return max(delays) + 2 * WINDOW
+
 
 @dataclass(frozen=True)
 class Probe:

@@ -4,9 +4,9 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from skyiac.client.service.messages import FrontReport
+from skyiac.client.service.messages import WINDOW, FrontReport
 from skyiac.lifecycle.service.health import Observed, Readiness
-from skyiac.lifecycle.service.load import WINDOW, History, Load
+from skyiac.lifecycle.service.load import History, Load
 from skyiac.lifecycle.service.model import Service
 from skyiac.state.service_summary import ServiceSummary
 

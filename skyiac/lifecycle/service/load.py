@@ -5,15 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from skyiac.client.service.messages import LoadSample
-from skyiac.state.service_summary import Scaling
-
-WINDOW = 60
-
-
-def history_needed(scaling: Scaling) -> float:
-    """Returns the least `FrontConfig.history` with which the autoscaler works."""
-    return max(scaling.upscale_delay, scaling.downscale_delay) + 2 * WINDOW
+from skyiac.client.service.messages import WINDOW, LoadSample
 
 
 @dataclass(frozen=True)

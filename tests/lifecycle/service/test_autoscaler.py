@@ -1,11 +1,9 @@
-from dataclasses import replace
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skyiac.client.service.messages import LoadSample
-from skyiac.lifecycle.service.load import History, Load, history_needed
+from skyiac.client.service.messages import LoadSample, history_for
+from skyiac.lifecycle.service.load import History, Load
 from skyiac.state.service_summary import Template
 from tests.lifecycle.service.examples import NOW, cluster, decide, history, ready, spec, starting
 
@@ -145,4 +143,4 @@ def test_more_load_never_asks_for_less_and_a_second_round_asks_for_the_same(size
 
 
 def test_the_history_covers_the_longer_delay_and_its_first_average():
-    assert history_needed(replace(BY_QPS.scaling, upscale_delay=3000)) > 3060
+    assert history_for(3000, 1200) > 3060

@@ -4,8 +4,7 @@ import random
 from collections import deque
 from dataclasses import dataclass, replace
 
-from skyiac.client.service.messages import FrontReport, LoadSample, ReplicaHealth
-from skyiac.lifecycle.service.load import history_needed
+from skyiac.client.service.messages import FrontReport, LoadSample, ReplicaHealth, history_for
 from skyiac.lifecycle.service.model import ClusterState, Replica, Rollout, Service
 from skyiac.lifecycle.service.reconcile import reconcile
 from skyiac.state.service_summary import Template
@@ -47,7 +46,8 @@ class World:
         self.now, self.rollout = 1_000_000, Rollout(1)
         self.previous, self.last_version, self.faults = None, 1, {}
         self.clusters, self.used_ids, self.drained = {}, set(), set()
-        self.health, self.load = {}, deque(maxlen=int(history_needed(spec.scaling) // TICK))
+        history = history_for(spec.scaling.upscale_delay, spec.scaling.downscale_delay)
+        self.health, self.load = {}, deque(maxlen=int(history // TICK))
         self.is_silent = self.is_cut_off = False
         self.qps, self.sizes, self.rollbacks = 0, [], 0
 

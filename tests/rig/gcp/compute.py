@@ -56,6 +56,7 @@ class Project:
         """Without, an instance is only a record."""
         self.refusal = lambda zone: None
         """Gives the error with which a VM cannot be started in a zone."""
+        self.has_spot_capacity = True
         self.replies_to_lose = []
         """Collections, such as `instances`: the next insert in each takes effect, and is not answered."""
         self.attempts = []
@@ -230,6 +231,8 @@ class Project:
         for each in (each for each in others if "source" in each):
             self._check_attachment(path, body, each)
         self.claim_capacity(zone)
+        if body["scheduling"].get("provisioningModel") == "SPOT" and not self.has_spot_capacity:
+            raise stock_out(zone)
 
         source = self.insert(path.rpartition("/instances/")[0] + "/disks", disk)["selfLink"]
         boot = {key: value for key, value in boot.items() if key != "initializeParams"}

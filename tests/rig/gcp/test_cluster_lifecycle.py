@@ -1,6 +1,5 @@
 """A cluster's lifecycle on GCP. Each test has many steps, since every VM has to boot."""
 
-import socket
 from pathlib import Path
 
 import pytest
@@ -9,6 +8,7 @@ from tests.rig.gcp.compute import stock_out
 from tests.rig.gcp.machine import CLIENT_IP, Machine
 from tests.rig.gcp.rules import ApiError, last
 from tests.support.files import write_files
+from tests.support.network import is_open
 from tests.support.waiting import eventually
 
 COUNT = "echo run >> /data/runs; echo runs: $(wc -l < /data/runs)"
@@ -20,12 +20,6 @@ def task(run=COUNT, **resources):
 
 def disk(**keys):
     return [{"name": "data", "path": "/data", "disk_size": 10, **keys}]
-
-
-def is_open(host, port):
-    with socket.socket() as probe:
-        probe.settimeout(1)
-        return probe.connect_ex((host, port)) == 0
 
 
 @pytest.mark.full
