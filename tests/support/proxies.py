@@ -1,6 +1,7 @@
 """A real front and real gateways on loopback, and servers to put behind them."""
 
 import os
+import signal
 import socket
 import subprocess
 import threading
@@ -11,8 +12,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import psutil
+import pytest
 import requests
+from cryptography import x509
 
+from skyiac.client.authority import self_signed
 from skyiac.client.service import front
 from skyiac.client.service.messages import FrontConfig, Probe, Route
 from skyiac.runtime import binaries
@@ -21,6 +25,11 @@ from tests.support.agents import local_node
 from tests.support.waiting import eventually
 
 PROBE = Probe("/ready", interval=0.1)
+PLACEHOLDERS = "{env.HOME} {http.request.host} {http.vars.body} \\{x\\} {"
+"""What Caddy would expand if it took this for its own text."""
+both_ways = pytest.mark.parametrize(
+    "has_gateways", [pytest.param(True, id="gateways"), pytest.param(False, id="direct", marks=pytest.mark.full)]
+)
 _ROOT = Path(__file__).parents[2]
 
 
@@ -36,9 +45,15 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def listens(port):
-    with socket.socket() as client:
-        return client.connect_ex(("127.0.0.1", port)) == 0
+def certificate(path):
+    """Writes a new certificate for localhost to `path`, and gives it with its key."""
+    key, own = self_signed("localhost", x509.SubjectAlternativeName([x509.DNSName("localhost")]))
+    path.write_text(own)
+    return key + own
+
+
+def arrived(replicas):
+    return sum(len(replica.requests) for replica in replicas)
 
 
 class Proxy:
@@ -64,7 +79,7 @@ class Proxy:
 
     def kill(self):
         if self.process.returncode is None:
-            os.killpg(self.process.pid, 9)
+            os.killpg(self.process.pid, signal.SIGKILL)
             self.process.wait()
 
 
@@ -78,15 +93,16 @@ class Gateway(Proxy):
 class Front:
     """A client of the front on `node`."""
 
-    def __init__(self, node):
+    def __init__(self, node, **config):
         self.node = node
-        self.config = FrontConfig("0", free_port(), host="127.0.0.1")
+        self.config = FrontConfig("0", free_port(), host="127.0.0.1", **config)
 
     @property
     def url(self):
         return f"{'https' if self.config.tls else 'http'}://localhost:{self.config.port}"
 
     def push(self, **changes):
+        """Push a config, and give the report once the front's process runs."""
         self.config = replace(self.config, revision=str(int(self.config.revision) + 1), **changes)
         front.configure(self.node, self.config)
         return self.until(lambda report: "not running" not in (report.problem or ""))
@@ -97,6 +113,15 @@ class Front:
         assert (report.revision, report.problem) == (self.config.revision, None)
         self.until(lambda report: all(each.is_ready for each in report.replicas.values()))
         return self.push()  # It returns once Caddy knows of them.
+
+    def hold(self, threads, replicas, count, **options):
+        """Open requests that end when the replicas are released. Each has arrived before the next is sent."""
+        futures = []
+        for _ in range(count):
+            before = arrived(replicas)
+            futures.append(threads.submit(self.post, "/hold", **options))
+            eventually(lambda: arrived(replicas) > before)  # noqa: B023
+        return futures
 
     def report(self):
         return front.report(self.node)
@@ -124,6 +149,7 @@ class Seen:
     path: str
     headers: dict
     body: bytes
+    connection: socket.socket
 
 
 class Replica:
@@ -181,10 +207,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def answer(self):
         replica, is_probe = self.server.replica, self.path.startswith("/ready")
-        seen = Seen(self.command, self.path, dict(self.headers), self._body())
+        seen = Seen(self.command, self.path, dict(self.headers), self._body(), self.connection)
         (replica.probes if is_probe else replica.requests).append(seen)
         status = int(self.path[8:]) if self.path.startswith("/status/") else replica.status if is_probe else 200
-        if self.path == "/drop":
+        if self.path.startswith("/drop"):
             self.close_connection = True
         elif self.path == "/stream":
             self._begin(status, "Transfer-Encoding", "chunked")

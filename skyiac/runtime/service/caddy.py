@@ -5,18 +5,17 @@ from __future__ import annotations
 import http.client
 import json
 import os
-import socket
 import subprocess
 import time
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
+from typing import Callable
 
 from skyiac.runtime import wire
 from skyiac.runtime.loop import clock
-from skyiac.runtime.service import caddy_config
+from skyiac.runtime.service import caddy_config, listener
 from skyiac.runtime.wire import Message
 
 _TIMEOUT = 20
-_BACKLOG = 4096
 _SHORTEST_LIFE = 1
 """A Caddy that fails sooner than this is started again only then, so that it cannot take a whole CPU."""
 
@@ -38,27 +37,31 @@ class Caddy:
         self._process: subprocess.Popen[bytes] | None = None
         self._started_at = clock() - _SHORTEST_LIFE
         self._loaded: Message | None = None
-        is_dual = not host and socket.has_dualstack_ipv6()
-        family = socket.AF_INET6 if is_dual or ":" in host else socket.AF_INET
         try:
-            self._listener = socket.create_server(self.address, family=family, backlog=_BACKLOG, dualstack_ipv6=is_dual)
+            self._listener = listener.listen(host, port)
         except OSError as error:
             raise CaddyError(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}") from None
-        self.listen = f"fd/{self._listener.fileno()}"
-        """The socket, as a config names it."""
+        self._spare = self._listener.dup()
+        """Configs name the two in turn, since Caddy delays a server's shutdown only if its listener goes away."""
 
     @property
     def is_running(self) -> bool:
         return self._process is not None and self._process.poll() is None
 
-    def load(self, config: Message) -> bool:
-        """Put `config` into effect, starting Caddy if need be. Returns False if it was in effect already."""
+    def load(self, config_for: Callable[[str], Message]) -> bool:
+        """Put a config into effect, starting Caddy if need be. Returns False if it was in effect already.
+
+        `config_for` takes the address to listen on.
+        """
         if not self.is_running:
             self._start()
-        if config == self._loaded:
+        if config_for(f"fd/{self._listener.fileno()}") == self._loaded:
             return False
-        self.request("POST", "/load", json.dumps(config).encode())
-        self._loaded = config
+        config = config_for(f"fd/{self._spare.fileno()}")
+        # The old server accepts until it shuts down, and then closes each connection whose request it has not read.
+        with listener.paused(self._listener) if self._loaded else nullcontext():
+            self.request("POST", "/load", json.dumps(config).encode())
+        self._loaded, self._listener, self._spare = config, self._spare, self._listener
         return True
 
     def request(self, method: str, path: str, body: bytes | None = None) -> str:
@@ -82,13 +85,17 @@ class Caddy:
 
     def close(self) -> None:
         """Stop listening, and have Caddy end once its requests have."""
-        self._listener.close()
+        self._stop_listening()
         if self._process:
             self._process.terminate()
 
     def kill(self) -> None:
-        self._listener.close()
+        self._stop_listening()
         self._end_process()
+
+    def _stop_listening(self) -> None:
+        self._listener.close()
+        self._spare.close()
 
     def _end_process(self) -> None:
         if self._process:
@@ -105,7 +112,7 @@ class Caddy:
                 stdin=subprocess.PIPE,
                 cwd=self._directory,
                 env=dict.fromkeys(("HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"), self._directory),
-                pass_fds=[self._listener.fileno()],
+                pass_fds=[self._listener.fileno(), self._spare.fileno()],
             )
             assert self._process.stdin
             with self._process.stdin as stdin:

@@ -31,6 +31,8 @@ _FOR_EVER = 10 * 365 * 86400
 _SERVER_IDLE = 1
 """Seconds for which a connection to a server is kept. It must not close one first, and gunicorn does after 2."""
 _GATEWAY_IDLE = 30
+_SHUTDOWN_DELAY = 0.7
+"""Seconds for which a replaced config still serves its connections. A client that waits to connect retries after 1."""
 _SHORTEST_WAIT = 1
 """Seconds that a request needs to be tried on another replica, even if it is not to wait for one."""
 
@@ -40,6 +42,12 @@ _ONLY_READS = {"method": ["GET", "HEAD"], "header": {"Content-Length": None, "Tr
 _CAN_BE_REPEATED: list[Message] = [_ONLY_READS, _HAS_NO_BODY, _HAS_SMALL_BODY]
 _KEEP_BODY = {"match": [_HAS_SMALL_BODY], "handle": [{"handler": "vars", "body": "{http.request.body}"}]}
 _RESTORE_BODY = {"match": [_HAS_SMALL_BODY], "handle": [{"handler": "request_body", "set": "{http.vars.body}"}]}
+# Otherwise a busy connection would be closed just as its next request is sent.
+_CLOSE_BEFORE_SHUTDOWN = {
+    "match": [{"vars": {"{http.shutting_down}": ["true"]}}],
+    # Metrics name a route after its first handler, and this one is not to be counted.
+    "handle": [{"handler": "vars"}, {"handler": "headers", "response": {"set": {"Connection": ["close"]}}}],
+}
 
 # Errors of requests that no server has seen. After the first kind the body is still unread.
 _UNSENT = "{http.error.message}.matches('^(dial |no upstreams available|net/http: TLS handshake timeout)')"
@@ -54,24 +62,25 @@ def idle() -> Message:
 
 
 def front(
-    config: Message, listen: str, resolver: str, identity: Identity | None, plain_ports: Sequence[str]
+    config: Message, resolver: str, identity: Identity | None, plain_ports: Sequence[str], listen: str
 ) -> Message:
     """With an `identity`, Caddy speaks mutual TLS to every replica whose port is not among `plain_ports`."""
     balance = _balance(config, resolver, identity, plain_ports)
     private = [CHECK_HEADER, *["Authorization"] * bool(config["token"])]
     admitted = {"handle": [{"handler": COUNTED_HANDLER, "request": {"delete": private}}, balance]}
-    public: Message = {"listen": [listen], "routes": [*_refusal(config["token"]), admitted]}
-    if config["tls"]:
+    public: Message = {"listen": [listen], "routes": [_CLOSE_BEFORE_SHUTDOWN, *_refusal(config["token"]), admitted]}
+    if config["tls"] is not None:
         public["tls_connection_policies"] = [_ONE_CERTIFICATE]
     retry = {
         "listen": [f"unix/{_RETRY_SOCKET}|0600"],
         "trusted_proxies_unix": True,
         "routes": [{"handle": [{"handler": COUNTED_HANDLER}, balance]}],
     }
-    return _with_servers({PUBLIC_SERVER: public, RETRY_SERVER: retry}, config["tls"], metrics={})
+    options = {"metrics": {}, "shutdown_delay": _seconds(_SHUTDOWN_DELAY)}
+    return _with_servers({PUBLIC_SERVER: public, RETRY_SERVER: retry}, config["tls"], **options)
 
 
-def gateway(listen: str, server_port: int, identity: Identity) -> Message:
+def gateway(server_port: int, identity: Identity, listen: str) -> Message:
     check = {
         "handler": "reverse_proxy",
         "upstreams": [{"dial": f"unix/{CHECK_SOCKET}"}],
@@ -102,9 +111,14 @@ def gateway(listen: str, server_port: int, identity: Identity) -> Message:
 
 
 def _with_servers(servers: Mapping[str, Message], pem: str | None, **options: Any) -> Message:
-    common = {"automatic_https": {"disable": True}, "protocols": ["h1", "h2"], "read_header_timeout": _seconds(60)}
+    common = {
+        "automatic_https": {"disable": True},
+        "protocols": ["h1", "h2"],
+        "read_header_timeout": _seconds(60),
+        "errors": {"routes": [{"handle": [_FAILED]}]},  # Caddy would log an unhandled one, with its URL and headers.
+    }
     tls: Message = {"disable_ocsp_stapling": True, "disable_storage_clean": True, "disable_storage_check": True}
-    if pem:
+    if pem is not None:
         blocks = "".join(pem_blocks(pem))
         tls["certificates"] = {"load_pem": [{"certificate": blocks, "key": blocks, "tags": ["own"]}]}
     http = {"servers": {name: {**common, **server} for name, server in servers.items()}, **options}
@@ -112,7 +126,7 @@ def _with_servers(servers: Mapping[str, Message], pem: str | None, **options: An
 
 
 def _refusal(token: str | None) -> list[Message]:
-    if not token:
+    if token is None:
         return []
     # Of the matchers, only a regular expression is searched for neither placeholders nor wildcards.
     literal = "".join(f"\\x{{{ord(character):x}}}" for character in token)

@@ -24,6 +24,8 @@ _ANSWER_FLAGS = 0x8580  # An authoritative response, with no error.
 _NAME_IN_QUESTION = 0xC000 | _HEADER.size
 _UPSTREAM = re.compile(r"(\d+)-\d+\.([0-9a-f]{8}|[0-9a-f]{32})\.invalid\.")
 _MAX_COPIES = 32
+_MAX_RECORDS = 800
+"""As many as fit in the 64 KiB of an answer."""
 _TOLERANCE = 0.1
 
 
@@ -47,9 +49,9 @@ def replica_of(upstream: str) -> int | None:
 
 
 def copies_for(weights: Mapping[int, float]) -> dict[int, int]:
-    """The smallest whole numbers that are in about the ratio of `weights`, as far as `_MAX_COPIES` allows."""
+    """The smallest whole numbers that are in about the ratio of `weights`, as far as the limits allow."""
     largest = max(weights.values(), default=0) or 1
-    for most in range(1, _MAX_COPIES + 1):
+    for most in range(1, min(_MAX_COPIES, _MAX_RECORDS // max(len(weights), 1) or 1) + 1):
         exact = {replica: weight / largest * most for replica, weight in weights.items()}
         copies = {replica: max(round(share), 1) for replica, share in exact.items()}
         if all(abs(copies[replica] - share) <= _TOLERANCE * share for replica, share in exact.items()):

@@ -173,7 +173,7 @@ class Front:
         caddy = self._caddy = self._caddy or Caddy(self._agent_dir, self._directory.path, *address)
         was_serving = caddy.is_running
         try:
-            if caddy.load(caddy_config.front(config, caddy.listen, self._resolver, identity, plain_ports)):
+            if caddy.load(partial(caddy_config.front, config, self._resolver, identity, plain_ports)):
                 self._history.on_reload()
         except CaddyError:
             if not was_serving:  # Clients would wait on its socket for nothing.

@@ -10,6 +10,7 @@ import signal
 import socket
 import sys
 from contextlib import suppress
+from functools import partial
 
 from skyiac.runtime import processes, wire
 from skyiac.runtime.channel import accept_from
@@ -33,7 +34,7 @@ def _serve(agent_dir: str, port: int, server_port: int, identity: Identity) -> N
     directory = f"{agent_dir}/gateway"
     os.makedirs(directory, 0o700, exist_ok=True)
     caddy = Caddy(agent_dir, directory, "", port)
-    config = caddy_config.gateway(caddy.listen, server_port, identity)
+    config = partial(caddy_config.gateway, server_port, identity)
 
     def answer_check(stream: socket.socket) -> None:
         with suppress(OSError), stream:

@@ -6,13 +6,23 @@ import pytest
 from skyiac.client.service import identities
 from tests.support.proxies import Front, Gateway, Proxy, Replica
 
-FRONT_IDENTITY, GATEWAY_IDENTITY = identities.make()
-
 
 @pytest.fixture
 def cleanup():
     with ExitStack() as stack:
         yield stack
+
+
+@pytest.fixture
+def keys():
+    """The front's identity and the gateways'."""
+    return identities.make()
+
+
+@pytest.fixture
+def has_gateways():
+    """Tests that run both ways override it, as a parameter."""
+    return False
 
 
 @pytest.fixture
@@ -26,30 +36,33 @@ def proxy(tmp_path, cleanup):
 
 
 @pytest.fixture
-def front(proxy):
-    return Front(proxy.node)
+def front(proxy, has_gateways, keys):
+    return Front(proxy.node, identity=keys[0] if has_gateways else None)
 
 
 @pytest.fixture
-def has_gateways():
-    return False
+def gateway(tmp_path, cleanup, keys):
+    """Starts a gateway to a port."""
+
+    def start(port, identity=keys[1]):
+        gateway = Gateway(tmp_path / f"gateway {port}", port, identity)
+        cleanup.callback(gateway.kill)
+        return gateway
+
+    return start
 
 
 @pytest.fixture
-def start(tmp_path, cleanup, front, has_gateways):
+def start(cleanup, gateway, has_gateways):
     """Starts that many replicas."""
 
     def start_one(number):
         replica = Replica(number)
         cleanup.callback(replica.kill)
         cleanup.callback(replica.released.set)
-        if has_gateways:
-            replica.gateway = Gateway(tmp_path / f"replica {number}", replica.port, GATEWAY_IDENTITY)
-            cleanup.callback(replica.gateway.kill)
+        replica.gateway = gateway(replica.port) if has_gateways else None
         return replica
 
-    if has_gateways:
-        front.push(identity=FRONT_IDENTITY)
     return lambda count: [start_one(number + 1) for number in range(count)]
 
 
