@@ -76,7 +76,9 @@ def endpoint_of(front: StackState, addresses: Mapping[str, str] | None = None) -
     service = front.summary.service
     assert service
     address = addresses.get(str(service.port)) if addresses else _address(front, service.port)
-    return address and f"{'https' if service.has_tls else 'http'}://{address}"
+    if address is None or "://" in address:  # An ingress gives a URL.
+        return address
+    return f"{'https' if service.has_tls else 'http'}://{address}"
 
 
 def address_of(replica: StackState) -> str | None:
