@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING
 from skyiac.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
-    from skyiac.api import down, jobs, logs, preview, up, up_plan
+    from skyiac.api import down, jobs, logs, preview, service_token, status, up, up_plan
     from skyiac.client.client import Client
     from skyiac.client.jobs import Job, JobSpec, JobStatus, Sweep
     from skyiac.compiler.overrides import Overrides
+    from skyiac.controller.parent_status import GroupStatus
+    from skyiac.controller.service_status import ServiceStatus
+    from skyiac.controller.status import ClusterStatus
     from skyiac.deploy.apply.update import UpResult
     from skyiac.deploy.changes import Change, Orphan, Preview, StackPreview
     from skyiac.deploy.clusters.connection import connect
@@ -28,7 +31,10 @@ _HOMES = {
     "Sweep": "skyiac.client.jobs",
     "SkyiacError": "skyiac.errors",
     "Overrides": "skyiac.compiler.overrides",
-    **dict.fromkeys(("preview", "up", "up_plan", "down", "jobs", "logs"), "skyiac.api"),
+    **dict.fromkeys(("preview", "up", "up_plan", "down", "status", "service_token", "jobs", "logs"), "skyiac.api"),
+    "ClusterStatus": "skyiac.controller.status",
+    "GroupStatus": "skyiac.controller.parent_status",
+    "ServiceStatus": "skyiac.controller.service_status",
     **dict.fromkeys(("Preview", "StackPreview", "Change", "Orphan"), "skyiac.deploy.changes"),
     "JobRecord": "skyiac.deploy.job_records.rows",
     "UpResult": "skyiac.deploy.apply.update",
@@ -39,7 +45,9 @@ _HOMES = {
 __all__ = [
     "Change",
     "Client",
+    "ClusterStatus",
     "Event",
+    "GroupStatus",
     "Job",
     "JobRecord",
     "JobSpec",
@@ -47,6 +55,7 @@ __all__ = [
     "Orphan",
     "Overrides",
     "Preview",
+    "ServiceStatus",
     "SkyiacError",
     "StackPreview",
     "Sweep",
@@ -57,6 +66,8 @@ __all__ = [
     "jobs",
     "logs",
     "preview",
+    "service_token",
+    "status",
     "up",
     "up_plan",
 ]

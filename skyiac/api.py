@@ -10,8 +10,10 @@ from skyiac.client.jobs import JobStatus
 from skyiac.client.selection import Selection
 from skyiac.compiler.overrides import Overrides
 from skyiac.controller.handoff import hand_off
+from skyiac.controller.parent_status import with_parents
 from skyiac.controller.presence import request_round
 from skyiac.controller.service_wait import await_service, leave_service, services_among
+from skyiac.controller.status import ClusterStatus, cluster_statuses
 from skyiac.deploy.apply.destroy import prepare_teardown
 from skyiac.deploy.apply.update import UpResult
 from skyiac.deploy.changes import Preview
@@ -25,9 +27,11 @@ from skyiac.deploy.preview.proposal import Proposal, propose
 from skyiac.deploy.preview.redaction import redactions_for
 from skyiac.deploy.saved_plans.load import reopen
 from skyiac.deploy.saved_plans.save import save_plan as write_plan
+from skyiac.deploy.services.token import read_token
 from skyiac.errors import SkyiacError
 from skyiac.state.backend import Kind
 from skyiac.state.context import Event, OperationContext
+from skyiac.state.selection import select
 from skyiac.state.store import Store
 
 Listener = Callable[[Event], None]
@@ -113,12 +117,29 @@ def down(
 ) -> Preview:
     """Delete clusters, by name or glob, without asking. Returns what was deleted.
 
+    A service goes with its replicas, and a job group with its tasks.
+
     One whose jobs and logs cannot be saved is switched off instead, with an error, unless `allow_loss` names it.
     """
     with prepare_teardown(Kind.CLUSTER, clusters, _context(directory, on_event)) as teardown:
         teardown.destroy_all(allow_loss)
     request_round(teardown.store.backend)
     return teardown.preview
+
+
+def status(*clusters: str, refresh: bool = False, directory: Path | str | None = None) -> list[ClusterStatus]:
+    """Returns these clusters or all, as `status --format json` lists them. `clusters` are globs.
+
+    A service is a `ServiceStatus`, which holds its replicas, and a job group a `GroupStatus`.
+    """
+    store = open_store(directory)
+    states = select(store, Kind.CLUSTER, clusters, recent_will_do=not refresh, with_children=True).states
+    return with_parents(store, states, cluster_statuses(store, states, refresh=refresh), clusters, refresh=refresh)
+
+
+def service_token(service: str, *, directory: Path | str | None = None) -> str:
+    """Returns the bearer token that requests to a service need."""
+    return read_token(open_store(directory), service)
 
 
 def jobs(

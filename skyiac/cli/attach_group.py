@@ -2,13 +2,13 @@
 
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 
 from skyiac.cli.attach import follow_to_end
 from skyiac.cli.controller import leave_to_controller
-from skyiac.cli.follow import code_of, exit_code, say_outcome
+from skyiac.cli.follow import code_of, exit_code, prefixed, say_outcome
 from skyiac.cli.output import say, warn
 from skyiac.client.client import Client
 from skyiac.controller.groups import reconcile_groups
@@ -24,7 +24,6 @@ from skyiac.state.store import Store
 from skyiac.text import printable
 
 _INTERVAL_SECONDS = 5
-_LONGEST_LINE = 1 << 16
 
 
 def attach_group(store: Store, group: GroupSummary, *, has_down_flag: bool) -> int:
@@ -103,25 +102,3 @@ class _Follower:
             say_outcome(client.job(job_id))
         self._news.set()
         return exit_code(client.jobs(job_ids))
-
-
-def prefixed(pieces: Iterable[bytes], prefix: bytes) -> Iterator[bytes]:
-    """Yields whole lines, each after `prefix`, so that those of several tasks never mix.
-
-    A carriage return ends a line too, as in a progress bar.
-    """
-    rest, after_return = b"", False
-    for piece in filter(None, pieces):
-        if after_return and piece.startswith(b"\n"):  # The second half of a CRLF.
-            yield b"\n"
-            lines = piece[1:].splitlines(keepends=True)
-        else:
-            lines = (rest + piece).splitlines(keepends=True)
-        after_return = piece.endswith(b"\r")
-        rest = lines.pop() if lines and not lines[-1].endswith((b"\n", b"\r")) else b""
-        if len(rest) > _LONGEST_LINE:
-            lines, rest = [*lines, rest + b"\n"], b""
-        if lines:
-            yield b"".join(prefix + line for line in lines)
-    if rest:
-        yield prefix + rest + b"\n"

@@ -22,10 +22,14 @@ def stack_names(incomplete: str) -> list[str]:
 def _names(kind: str, incomplete: str) -> list[str]:
     """Returns completions from local files only: a key press must not start an engine or print an error."""
     from skyiac.deploy.clusters.connection import open_store
-    from skyiac.state.backend import Kind
+    from skyiac.state.backend import Kind, StackId
 
     try:
-        return [name for name in open_store().names_last_seen(Kind(kind)) if name.startswith(incomplete)]
+        store = open_store()
+        names = {name for name in store.names_last_seen(Kind(kind)) if name.startswith(incomplete)}
+        # A job group has no stack of its own.
+        parents = {store.last_seen(StackId(Kind(kind), name)).parent for name in names if "." in name}
+        return sorted(names | {name for name in parents if name and name.startswith(incomplete)})
     except (SkyiacError, OSError):
         return []
 

@@ -52,6 +52,7 @@ def service_status(
     seen: ServiceView | SkyiacError,
 ) -> ServiceStatus:
     """`own` is the front's status as a cluster, and `seen` is from `observe_answering`."""
+    problem: str | None
     if isinstance(seen, SkyiacError):
         status, problem, rows = UNKNOWN, seen.message, [_unobserved(*each) for each in replicas]
     else:
@@ -94,7 +95,7 @@ def _of_service(own: ClusterStatus, seen: ServiceView) -> tuple[str, str | None]
     status = words.service_status(seen.service, report)
     if report is None and status is words.ServiceStatus.CONTROLLER_FAILED and own.status not in ("STOPPED", "GONE"):
         return UNKNOWN, None  # It may well serve.
-    return status.value, report and report.problem and f"its front does not serve: {report.problem}"
+    return status.value, f"its front does not serve: {report.problem}" if report and report.problem else None
 
 
 def _of_replica(state: StackState, cluster: ClusterStatus, seen: ServiceView) -> ReplicaStatus:
@@ -103,7 +104,7 @@ def _of_replica(state: StackState, cluster: ClusterStatus, seen: ServiceView) ->
         return row  # It was made or deleted in between.
     health = seen.report.replicas.get(row.id) if seen.report else None
     status = words.replica_status(replica, health, seen.service.spec)
-    return replace(row, status=status.value, details=_why(status, replica, cluster, health and health.problem))
+    return replace(row, status=status.value, details=_why(status, replica, cluster, health.problem if health else None))
 
 
 def _why(status: words.ReplicaStatus, replica: Replica, cluster: ClusterStatus, probe: str | None) -> str | None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from skyiac.client.selection import Selection
 from skyiac.controller.loop import Loop
 from skyiac.controller.report import Report
+from skyiac.deploy.apply.removal_order import withdraw_deletion
 from skyiac.deploy.apply.stored_update import locked_as_seen
 from skyiac.deploy.job_records.log_source import find_jobs
 from skyiac.deploy.services import record
@@ -58,6 +59,7 @@ def services_among(store: Store, names: Iterable[str]) -> list[str]:
 def leave_service(store: Store, name: str) -> str:
     """Returns the endpoint of a service that nobody waits for. Its token is made now, for whoever asks for it next."""
     front = store.last_seen(StackId(Kind.CLUSTER, name))
+    withdraw_deletion(store, front)
     with ExitStack() as held:
         locks = Locks(store, held)
         record.make_secrets(store, locks.read(front.id), locks)
@@ -70,6 +72,7 @@ def await_service(store: Store, name: str, *, waits_for_nodes: bool = False) -> 
     Without `waits_for_nodes`, a version for which no replica can be had has failed too.
     """
     front = store.last_seen(StackId(Kind.CLUSTER, name))
+    withdraw_deletion(store, front)
     # As a controller's, its locks make another command wait and not fail.
     store = Store(store.backend, replace(store.context, is_controller=True))
     waiter = _Waiter(store, front.id, front.required_record.required_service.last_version, waits_for_nodes)

@@ -12,6 +12,7 @@ from skyiac.deploy.services.observe import ServiceView, counters_of, observe_ser
 from skyiac.deploy.services.replicas import delete_replica, enqueue_replica
 from skyiac.deploy.services.routes import push_routes, revision_of
 from skyiac.lifecycle.actions import Health
+from skyiac.lifecycle.decide import UNFINISHED
 from skyiac.lifecycle.service import stored_secrets
 from skyiac.lifecycle.service.model import Changes, ClusterState
 from skyiac.lifecycle.service.progress import describe, is_moving, may_wake
@@ -26,6 +27,8 @@ from skyiac.state.store import Store
 
 def reconcile_service(store: Store, front: StackState) -> Report:
     view, changes = _decide(store, front)
+    if view.is_being_deleted:
+        return Report.of(front.id.name, UNFINISHED)
     if has_work := _has_work(view, changes):
         with locked_as_seen(store, front) as (front, locks):
             # Again, since another round may have acted before this one had the lock.

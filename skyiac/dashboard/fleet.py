@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from skyiac.client.agent import AgentInfo
 from skyiac.client.observer import Observer
 from skyiac.client.status_report import StatusReport
+from skyiac.controller.service_status import ServiceStatus, observe_answering, service_status
 from skyiac.controller.status import ClusterStatus, quick_observation, status_of
 from skyiac.dashboard.threads import in_thread
 from skyiac.deploy.clusters.agents import ask_agent, should_answer
@@ -16,15 +17,19 @@ from skyiac.deploy.clusters.autostopped import autostops_among
 from skyiac.deploy.clusters.connection import Connection, connection_of, require_active, unknown_stack
 from skyiac.deploy.costs.spend import Spend, all_spend
 from skyiac.deploy.launch_queue.reasons import current_reasons
+from skyiac.deploy.services.observe import ServiceView
 from skyiac.errors import SkyiacError
 from skyiac.lifecycle.observation import Answer
 from skyiac.state.backend import Kind, StackId
+from skyiac.state.parents import child_order
+from skyiac.state.replicas import is_replica_of
 from skyiac.state.state import StackState
 from skyiac.state.store import LISTING_TTL_SECONDS, Store
 from skyiac.state.volumes import VolumeStatus, volume_status
 
 _DIRECTORY_TTL_SECONDS = 1
 _ANSWER_TTL_SECONDS = 8
+_SERVICE_TTL_SECONDS = 3
 _WAIT_FOR_ANSWERS_SECONDS = 1
 _TIMEOUT_SECONDS = 8
 """How long a probe may hold its slot. After that, the agent's previous answer is discarded."""
@@ -62,6 +67,8 @@ class Fleet:
         self._reading: asyncio.Future[Stacks] | None = None
         self._read_at = 0.0
         self._probes: dict[str, _Probe] = {}
+        self._services: dict[str, tuple[float, asyncio.Future[ServiceView | SkyiacError]]] = {}
+        self._last_views: dict[str, ServiceView | SkyiacError] = {}
         self._asking: dict[str, asyncio.Task[None]] = {}
         self._observers: dict[str, tuple[Connection, Observer]] = {}
         self._agent_slots = asyncio.Semaphore(_AGENTS_AT_ONCE)
@@ -103,6 +110,22 @@ class Fleet:
             {name: why for name, why in (await self.stacks()).reasons.items() if name in pending} if pending else {}
         )
         return [replace(each, details=reasons.get(each.name, each.details)) for each in found]
+
+    async def service(self, front: StackState, clusters: Sequence[StackState]) -> ServiceStatus:
+        """Returns a service with its replicas among `clusters`. A front that is slow to answer is not waited for."""
+        name = front.id.name
+        replicas = sorted((each for each in clusters if each.record and is_replica_of(each, front)), key=child_order)
+        own, *others = await self.statuses([front, *replicas])
+        asked_at, asking = self._services.get(name, (-math.inf, None))
+        if asking is None or (asking.done() and time.monotonic() - asked_at > _SERVICE_TTL_SECONDS):
+            asking = in_thread(lambda: observe_answering(self.store, front, [own, *others]))
+            asked_at = time.monotonic()
+            self._services[name] = asked_at, asking
+        await asyncio.wait([asking], timeout=_WAIT_FOR_ANSWERS_SECONDS)
+        if asking.done() or time.monotonic() - asked_at > _TIMEOUT_SECONDS:
+            self._last_views[name] = asking.result() if asking.done() else _NO_ANSWER_YET
+        pairs = list(zip(replicas, others, strict=True))
+        return service_status(front, own, pairs, self._last_views.get(name, _NO_ANSWER_YET))
 
     def autostop_of(self, state: StackState) -> StatusReport | None:
         """Returns the report of an autostop that `statuses` has found, and that the state does not record yet."""

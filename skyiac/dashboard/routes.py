@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from datetime import datetime, timezone
 from functools import partial
@@ -20,6 +20,8 @@ from skyiac.deploy.clusters import priorities
 from skyiac.deploy.costs.spend import spend_of, total_of
 from skyiac.errors import SkyiacError
 from skyiac.remote.transport import UnreachableError
+from skyiac.state.parents import refuse_cancel
+from skyiac.state.state import StackState
 from skyiac.tokens import RECORD
 from skyiac.version import VERSION
 
@@ -50,13 +52,17 @@ async def overview(request: web.Request) -> web.Response:
     for state in stacks.clusters:
         if autostop := fleet.autostop_of(state):
             spends["cluster", state.id.name] = spend_of(state, datetime.now(timezone.utc), autostop)
+    serving = await _serving(fleet, [each for each in stacks.clusters if each.is_front])
+    rows = [asdict(each) | {"spend": spends.get(("cluster", each.name))} for each in clusters]
+    rows = [row | serving.get(row["name"], {}) for row in rows]
+    rows.sort(key=lambda row: (row["parent"] or row["name"], row.get("replica", 0)))
     ended = [each for each in stacks.spends if each.ended_at]
     return _json(
         {
             "backend": str(fleet.store.backend),
             "elsewhere": clusters_elsewhere(fleet.store),
             "total": total_of([*spends.values(), *ended]),
-            "clusters": [asdict(each) | {"spend": spends.get(("cluster", each.name))} for each in clusters],
+            "clusters": rows,
             "volumes": [asdict(each) | {"spend": spends.get(("volume", each.name))} for each in stacks.volumes],
             "ended": [asdict(each) for each in ended[:_MOST_ENDED_STACKS]],
             "ended_count": len(ended),
@@ -71,7 +77,10 @@ async def cluster(request: web.Request) -> web.Response:
     (status,) = await fleet.statuses([state])
     autostop = fleet.autostop_of(state)
     spend = await in_thread(lambda: spend_of(state, datetime.now(timezone.utc), autostop)) if state.record else None
-    return _json(asdict(status) | {"spend": spend, "origin": {"stack": status.made_at}})
+    service = state.parent or state.id.name
+    fronts = [each for each in (await fleet.stacks()).clusters if each.id.name == service] if _serves(state) else []
+    serving = (await _serving(fleet, [each for each in fronts if each.is_front])).get(status.name, {})
+    return _json(asdict(status) | serving | {"spend": spend, "origin": {"stack": status.made_at}})
 
 
 @routes.get(CLUSTER + "/jobs")
@@ -111,6 +120,7 @@ async def job(request: web.Request) -> web.Response:
 
 @routes.post(JOB + "/cancel")
 async def cancel(request: web.Request) -> web.Response:
+    await in_thread(lambda: refuse_cancel(request.app[FLEET].store, request.match_info["cluster"]))
     return _json({"cancelled": await _ask(request, lambda observer: observer.cancel([job_id(request)]))})
 
 
@@ -145,13 +155,31 @@ def check_queue(request: web.Request, observer: Observer) -> None:
         raise queue_replaced()
 
 
+def _serves(state: StackState) -> bool:
+    return state.is_front or state.is_replica
+
+
+async def _serving(fleet: Fleet, fronts: Sequence[StackState]) -> dict[str, dict[str, Any]]:
+    """Returns, by name, what the page shows of each front and replica beyond what it does of a cluster."""
+    if not fronts:
+        return {}
+    clusters, found = (await fleet.stacks()).clusters, dict[str, dict[str, Any]]()
+    for service in await asyncio.gather(*(fleet.service(front, clusters) for front in fronts)):
+        found[service.name] = {"serving": service.service_status, "details": service.details}
+        found[service.name] |= {"version": service.version, "endpoint": service.endpoint}
+        for each in service.replicas:
+            found[each.cluster.name] = {"serving": each.status, "details": each.details}
+            found[each.cluster.name] |= {"version": each.version, "replica": each.id}
+    return found
+
+
 async def _read_queue(request: web.Request, read: Callable[[Observer], dict[str, Any]]) -> web.Response:
     """Responds with the result of `read`, and an `origin` that tells apart clusters and queues of the same name."""
     state = await request.app[FLEET].state_of(request.match_info["cluster"])
 
     def read_with_origin(observer: Observer) -> dict[str, Any]:
         origin = {"stack": state.outputs_of(RECORD).get("made_at"), "queue": observer.info().database_id}
-        return read(observer) | {"origin": origin}
+        return read(observer) | {"origin": origin, "has_actions": not _serves(state)}
 
     return _json(await _ask(request, read_with_origin))
 

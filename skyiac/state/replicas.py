@@ -13,6 +13,7 @@ from skyiac.state.backend import Kind, StackId
 from skyiac.state.object_location import objects_of
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
+from skyiac.state.tombstones import is_being_deleted
 
 _FORMAT = 1
 
@@ -63,12 +64,19 @@ def write_notes(store: Store, front: StackState, notes: ReplicaNotes) -> None:
     documents.update(objects_of(store.backend), _key(front), lambda stored: stored | document)
 
 
-def note_service_deleted(store: Store, front: StackState) -> None:
+def is_service_deleted(store: Store, front: StackState, notes: ReplicaNotes) -> bool:
+    """Whether a `down` has begun since the last `up`, on any machine."""
+    return notes.deleted_in_run == front.required_record.run or is_being_deleted(store.backend, front)
+
+
+def note_service_deleted(store: Store, front: StackState, *, is_deleted: bool = True) -> None:
     """Only this changes the field, so that a round which began earlier cannot undo it."""
     documents.update(
         objects_of(store.backend),
         _key(front),
-        lambda stored: {"format": _FORMAT} | stored | {"deleted_in_run": front.required_record.run},
+        lambda stored: (
+            {"format": _FORMAT} | stored | {"deleted_in_run": front.required_record.run if is_deleted else None}
+        ),
     )
 
 

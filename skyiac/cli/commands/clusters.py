@@ -7,7 +7,7 @@ import typer
 
 from skyiac.cli.commands.deploy import AllowLossOption
 from skyiac.cli.names import StackGlobs, cluster_names, stack_names
-from skyiac.cli.output import ExitCode, Format, FormatOption, YesOption, print_json, say, warn
+from skyiac.cli.output import ExitCode, Format, FormatOption, YesOption, note, print_json, say, warn
 from skyiac.cli.previews import change_lines
 from skyiac.errors import SkyiacError
 
@@ -54,17 +54,21 @@ def drift(patterns: StackGlobs = None, output: FormatOption = Format.TEXT) -> in
     from skyiac.cli.progress import Display
     from skyiac.deploy.clusters.connection import open_store
     from skyiac.deploy.preview.drift import find_drift
+    from skyiac.lifecycle.phase import Up, phase_of
     from skyiac.state.backend import Kind
     from skyiac.state.selection import is_glob, select
 
     store = open_store()
     with Display().working("Comparing"):
-        volumes, clusters = (select(store, kind, patterns or ()) for kind in (Kind.VOLUME, Kind.CLUSTER))
+        volumes = select(store, Kind.VOLUME, patterns or ())
+        clusters = select(store, Kind.CLUSTER, patterns or (), with_children=True)
         for pattern in sorted(set(volumes.unmatched) & set(clusters.unmatched)):
             if not is_glob(pattern):
                 raise SkyiacError("unknown-cluster", f"there is no cluster or volume {pattern}")
             warn(f"no cluster or volume matches `{pattern}`")
-        states = [*volumes.states, *clusters.states]
+        # The controller makes and deletes replicas at any time, and that is no drift.
+        settled = (each for each in clusters.states if not each.is_replica or isinstance(phase_of(each), Up))
+        states = [*volumes.states, *settled]
         changes = find_drift(store, states)
     if output is Format.JSON:
         print_json({"changes": [change.to_json() for change in changes]})
@@ -78,6 +82,8 @@ def drift(patterns: StackGlobs = None, output: FormatOption = Format.TEXT) -> in
                 end="\n\n",
             )
         print(f"{len(drifted)} of {len(states)} stacks drifted; `up` repairs them." if changes else "No drift.")
+        if replica := next((each.id.name for each in states if each.is_replica and each.id.name in drifted), None):
+            note(f"a replica is replaced, not repaired: after `skyiac down {replica}` its service makes another")
     return ExitCode.DIFFERENCES if changes else ExitCode.OK
 
 

@@ -41,12 +41,16 @@ def watch(
     from skyiac.controller.loop import Loop
     from skyiac.controller.run import Runner
     from skyiac.state.backend import Kind
-    from skyiac.state.selection import select
+    from skyiac.state.selection import matches, select
 
-    store = _logging_store()
-    for pattern in select(store, Kind.CLUSTER, patterns, past_damage=True).unmatched if patterns else ():
+    store, names = _logging_store(), patterns or []
+    for pattern in select(store, Kind.CLUSTER, names, past_damage=True, with_children=True).unmatched if names else ():
         warn(f"no cluster matches `{printable(pattern)}`")
-    loop = Loop(log_report, patterns or ())
+    loop = Loop(
+        log_report,
+        [*names, *(f"{pattern}.*" for pattern in names)],
+        lambda state: any(matches(name, names) for name in (state.id.name, state.parent) if name),
+    )
     if once:
         loop.run_round(store)
     elif patterns:

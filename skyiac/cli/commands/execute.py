@@ -65,12 +65,15 @@ def execute(
     from skyiac.client.sent import warnings
     from skyiac.deploy.clusters.connection import find, open_store
     from skyiac.deploy.clusters.execution import Execution
+    from skyiac.state.parents import refuse_service
 
     arguments, words = context.meta["arguments"], words or []
     if terminal and (detach or batch.is_sweep or output is Format.JSON):
         raise SkyiacError("usage", "-it opens one terminal, now", "leave out -d, --format json and a sweep's flags")
     is_command = (terminal and not words) or _is_command(arguments, words)
-    connection = find(cluster, store := open_store())
+    hint = "`skyiac ssh {service} --replica ID -- COMMAND` runs a command there, and `skyiac up` updates the service"
+    refuse_service(store := open_store(), cluster, "takes no other jobs", hint)
+    connection = find(cluster, store)
     envs = {**overrides.envs, **batch.first_row}
     overrides = replace(overrides, preemptible=preemptible, max_runtime=max_runtime, envs=envs)
     execution = Execution(connection, overrides, Path.cwd(), _report, warn)

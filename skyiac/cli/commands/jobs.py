@@ -30,6 +30,8 @@ from skyiac.text import printable
 
 if TYPE_CHECKING:
     from skyiac.client.client import Client
+    from skyiac.state.state import StackState
+    from skyiac.state.store import Store
 
 _JOBS_SHOWN = 100
 _CANCEL_TIMEOUT_SECONDS = 2
@@ -46,12 +48,23 @@ def wait(
     timeout: Annotated[float | None, typer.Option(metavar="SECONDS", min=0, help="Stop waiting after so long.")] = None,
     output: FormatOption = Format.TEXT,
 ) -> int:
-    """Wait until these jobs, or all, have ended. It exits with the worst status."""
+    """Wait until these jobs, or all, have ended. It exits with the worst status.
+
+    For a job group, it waits for the primary tasks.
+    """
     from skyiac.cli.pending import own_jobs, queued_launch, say_missed_outcome, wait_for_launch
     from skyiac.deploy.clusters.connection import client_for, open_store
     from skyiac.deploy.job_records.log_source import find_ended_jobs
+    from skyiac.state.parents import members_named, refuse_service
 
     store, selection, began = open_store(), selection_of(jobs, filters), time.monotonic()
+    refuse_service(store, cluster, "its jobs never end", "its `skyiac up` waits until {service} is ready")
+    if members := members_named(store, cluster):
+        from skyiac.cli.groups import refuse_selection, wait_for_group
+
+        if selection:
+            raise refuse_selection(members)
+        return wait_for_group(store, members, timeout, output)
     if launch := queued_launch(store, cluster):
         if not wait_for_launch(store, cluster, timeout=timeout):
             if output is Format.JSON:
@@ -111,13 +124,66 @@ def cancel(
     _yes: Annotated[bool, typer.Option("--yes", "-y", hidden=True)] = False,  # SkyPilot's scripts pass it.
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """End jobs, all in one step. Each gets SIGTERM, and SIGKILL after its grace."""
-    from skyiac.deploy.clusters.connection import client_for, open_store
+    """End jobs, all in one step. Each gets SIGTERM, and SIGKILL after its grace.
+
+    For a job group, it ends those of every task.
+    """
+    from skyiac.deploy.clusters.connection import open_store
+    from skyiac.state.parents import members_named, refuse_cancel
 
     asked = selection_of(jobs, filters)
     if (jobs and everything) or not (asked or everything or all_users):
         raise SkyiacError("usage", "give either job ids or --all, or a filter", "see `skyiac cancel --help`")
-    store, selection = open_store(), own_by_default(asked, all_users=all_users)
+    store = open_store()
+    refuse_cancel(store, cluster)
+    if members := members_named(store, cluster):
+        _cancel_group(store, members, asked, all_users=all_users, output=output)
+        return
+    cancelled, notes = _cancel(store, cluster, asked, all_users=all_users)
+    if output is Format.JSON:
+        print_json({"jobs": cancelled})
+    elif cancelled:
+        print(f"Cancelled {name_jobs(cancelled)}")
+    for text in notes:
+        note(text)
+
+
+def _cancel_group(
+    store: "Store", members: Sequence["StackState"], asked: Selection, *, all_users: bool, output: Format
+) -> None:
+    """A task that cannot be reached keeps no other from being cancelled."""
+    from skyiac.cli.groups import refuse_selection
+
+    if asked.ranges or asked.sweep:
+        raise refuse_selection(members, "the ids of jobs and sweeps")
+
+    def cancel_on(member: "StackState") -> list[int]:
+        name = member.id.name
+        try:
+            cancelled, notes = _cancel(store, name, asked, all_users=all_users)
+        except SkyiacError as error:
+            if error.code not in ("cluster-gone", "cluster-stopped") or store.last_seen(member.id).is_stopped:
+                raise
+            return []  # Its task has ended, and autodown has halted it.
+        if cancelled and output is Format.TEXT:
+            print(f"Cancelled {name_jobs(cancelled)} of {name}")
+        for text in notes:
+            note(f"{name}: {text}")
+        return cancelled
+
+    live = [each for each in members if not each.is_removed]
+    cancelled = dict(zip((each.id.name for each in live), store.context.in_parallel(cancel_on, live), strict=True))
+    if output is Format.JSON:
+        print_json({"members": cancelled})
+    if not live:
+        note("every task has ended")
+
+
+def _cancel(store: "Store", cluster: str, asked: Selection, *, all_users: bool) -> tuple[list[int], list[str]]:
+    """Returns the jobs that were cancelled, and what is to be said of the others."""
+    from skyiac.deploy.clusters.connection import client_for
+
+    selection = own_by_default(asked, all_users=all_users)
     with client_for(store, cluster) as client:
         named = asked.ids(client.last_id()) if not asked.has_filters else []
         if named:
@@ -135,18 +201,14 @@ def cancel(
         from skyiac.deploy.job_records.refresh import refresh_if_unfinished
 
         refresh_if_unfinished(store, cluster)
-    if output is Format.JSON:
-        print_json({"jobs": cancelled})
-    elif cancelled:
-        print(f"Cancelled {name_jobs(cancelled)}")
-    if ending:
-        note(f"still in their grace period: {name_jobs(ending)}")
+    notes = [f"still in their grace period: {name_jobs(ending)}"] if ending else []
     if ended := sorted(set(named) - set(cancelled)):
-        note(f"{name_jobs(ended)} had already ended")
+        notes.append(f"{name_jobs(ended)} had already ended")
     elif others:
-        note(f"other users' jobs go on ({others}); --all-users cancels those too")
+        notes.append(f"other users' jobs go on ({others}); --all-users cancels those too")
     elif not cancelled:
-        note("no unfinished job matches" if asked else "no job was unfinished")
+        notes.append("no unfinished job matches" if asked else "no job was unfinished")
+    return cancelled, notes
 
 
 @with_filters
@@ -166,13 +228,15 @@ def retry(
 ) -> int:
     """Run ended jobs again. They get new ids, and keep their files, variables, rank and dependencies."""
     from skyiac.cli.overrides import variables_of
-    from skyiac.deploy.clusters.connection import connect
+    from skyiac.deploy.clusters.connection import client_for, open_store
+    from skyiac.state.parents import refuse_service
 
     asked, secrets = selection_of(jobs, filters), variables_of("--secret", secret or [])
     if not (asked or failed):
         raise SkyiacError("usage", "give job ids, a filter or --failed", "see `skyiac retry --help`")
-    selection = own_by_default(asked, all_users=all_users)
-    with connect(cluster) as client:
+    store, selection = open_store(), own_by_default(asked, all_users=all_users)
+    refuse_service(store, cluster, "restarts its own jobs", "its `skyiac up` with --rerun replaces every replica")
+    with client_for(store, cluster) as client:
         if failed or asked.has_filters:
             found = client.select(_narrowed(selection, FAILURES if failed else _ENDED))
             ids = _without_outdated(client, [job.id for job in found if not (job.retried_by or job.terminal)])

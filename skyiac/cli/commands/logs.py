@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 from typer.core import TyperCommand
@@ -22,6 +22,16 @@ from skyiac.text import printable
 
 if TYPE_CHECKING:
     from skyiac.deploy.job_records.saved_client import SavedClient
+    from skyiac.state.store import Store
+
+
+class _Wanted(NamedTuple):
+    following: bool
+    tail: int | None
+    rank: int | None
+    status_only: bool
+    sync_down: bool
+    directory: Path | None
 
 
 class Command(TyperCommand):
@@ -58,14 +68,32 @@ def logs(
     """Print jobs' logs, by default the latest's. It exits with the worst status.
 
     A cluster that is gone or stopped is read from its record. NAME@ID, as `jobs` shows it, is an earlier one.
+    A service's name means its front, and a job group's all its tasks.
     """
-    from skyiac.cli.pending import own_jobs, queued_launch, say_missed_outcome, say_why_pending, wait_for_launch
     from skyiac.deploy.clusters.connection import open_store
-    from skyiac.deploy.job_records.log_source import find_jobs
+    from skyiac.state.parents import members_named
 
     store, selection = open_store(), selection_of(jobs, filters)
     cluster = cluster_of(store, cluster, replica, may_be_deleted=True)
+    if members := members_named(store, cluster):
+        from skyiac.cli import groups
+
+        if selection or sync_down or directory:
+            raise groups.refuse_selection(members, "job ids, filters and --sync-down")
+        if status_only:
+            return groups.print_group_statuses(store, members)
+        return groups.print_group_logs(store, members, following=following, tail=tail or None, rank=rank)
     note_if_front(store, cluster)
+    return _cluster_logs(
+        store, cluster, selection, _Wanted(following, tail or None, rank, status_only, sync_down, directory)
+    )
+
+
+def _cluster_logs(store: "Store", cluster: str, selection: Selection, wanted: _Wanted) -> int:
+    from skyiac.cli.pending import own_jobs, queued_launch, say_missed_outcome, say_why_pending, wait_for_launch
+    from skyiac.deploy.job_records.log_source import find_jobs
+
+    following, tail, rank, status_only, sync_down, directory = wanted
     launch, asked = queued_launch(store, cluster), selection
     waits = launch and not (launch.is_restart and selection)  # A restart's earlier jobs are on record.
     if waits:
@@ -93,9 +121,9 @@ def logs(
         elif status_only:
             print("\n".join(map(summary, found)))
         elif following and isinstance(client, Client):
-            return follow(client, [job.id for job in found], tail=tail or None, rank=rank)
+            return follow(client, [job.id for job in found], tail=tail, rank=rank)
         else:
-            _print_logs(client, found, tail=tail or None, rank=rank, with_outcomes=following or len(found) > 1)
+            _print_logs(client, found, tail=tail, rank=rank, with_outcomes=following or len(found) > 1)
         return exit_code(found)
 
 

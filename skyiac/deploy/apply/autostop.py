@@ -28,7 +28,7 @@ def prepare_autostop(
     patterns: Sequence[str], autostop: AutostopPlan | None, context: OperationContext
 ) -> Iterator[Switch]:
     """Locks the stacks, and yields a proposal that sets their autostop. None cancels it."""
-    with own_clusters(patterns, context) as (store, states, locks, notes):
+    with own_clusters(patterns, context, "autostop") as (store, states, locks, notes):
         answers, diagnostics, plans = ask_agents(store, states), Diagnostics(), []
         for state in states:
             if state.queued:

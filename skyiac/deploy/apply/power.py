@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from skyiac.client.agent import AgentInfo
 from skyiac.client.status_report import StatusReport
@@ -21,8 +22,9 @@ from skyiac.loader.project import load_project
 from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.context import OperationContext
 from skyiac.state.locks import Locks
-from skyiac.state.ownership import describe_owner, is_own
-from skyiac.state.selection import is_glob, select
+from skyiac.state.ownership import describe_owner, select_own
+from skyiac.state.parents import service_refusal
+from skyiac.state.selection import is_glob
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 from skyiac.tokens import AGENT, RECORD
@@ -37,7 +39,7 @@ class Switch:
 
 @contextmanager
 def prepare_switch(patterns: Sequence[str], context: OperationContext, *, stop: bool) -> Iterator[Switch]:
-    with own_clusters(patterns, context) as (store, states, locks, notes):
+    with own_clusters(patterns, context, "stop" if stop else "start") as (store, states, locks, notes):
         # Only a cluster that existed before it was queued can be stopped, which withdraws its launch.
         queued = [each for each in states if each.queued and not (stop and each.outputs_of(AGENT))]
         if named := next((each for each in queued if each.id.name in patterns), None):
@@ -69,19 +71,42 @@ def prepare_switch(patterns: Sequence[str], context: OperationContext, *, stop: 
 
 @contextmanager
 def own_clusters(
-    patterns: Sequence[str], context: OperationContext
+    patterns: Sequence[str], context: OperationContext, command: Literal["stop", "start", "autostop"]
 ) -> Iterator[tuple[Store, list[StackState], Locks, tuple[str, ...]]]:
-    """Locks and yields the matching clusters. A glob matches only the user's own, and a name anyone's."""
+    """Locks and yields the matching clusters. A glob matches only the user's own, and a name anyone's.
+
+    A job group's name matches its members that have not ended. A service is refused by name, and left by a glob.
+    """
     project = load_project(context.directory)
     store = Store(Backend.of(project), context)
-    selection = select(store, Kind.CLUSTER, patterns, globs_match=lambda state: is_own(state, project, store.backend))
+    selection = select_own(store, Kind.CLUSTER, patterns, project)
     if name := next((pattern for pattern in selection.unmatched if not is_glob(pattern)), None):
         raise unknown_stack(store, StackId(Kind.CLUSTER, name))
     notes = [f"no cluster of yours matches `{pattern}`" for pattern in selection.unmatched]
     notes += [f"{state.id} is left: it belongs to {describe_owner(state)}" for state in selection.passed_over]
+    chosen = []
+    for state in selection.states:
+        is_named = state.id.name in patterns
+        if refusal := _refusal_for_service(state, command):
+            if is_named:
+                raise refusal
+            notes += [f"{state.id.name} is left: it is a service"] * state.is_front
+        elif state.parent and state.is_removed and not is_named:
+            notes.append(f"{state.id} is left: its task has ended")
+        else:
+            chosen.append(state)
     with ExitStack() as held:
         locks = Locks(store, held)
-        yield store, [locks.read(state.id) for state in selection.states], locks, tuple(notes)
+        yield store, [locks.read(state.id) for state in chosen], locks, tuple(notes)
+
+
+def _refusal_for_service(state: StackState, command: str) -> SkyiacError | None:
+    if command == "start":
+        hint = "the controller replaces a replica that is off, and the service's `skyiac up` repairs {service}"
+        return None if state.is_front and state.is_stopped else service_refusal(state, "needs no `start`", hint)
+    refusal = "cannot be stopped" if command == "stop" else "has no autostop"
+    hint = "`replica_policy.min_replicas: 0` removes idle replicas, and `skyiac down {service}` deletes the service"
+    return service_refusal(state, refusal, hint)
 
 
 def desired_after_switch(store: Store, state: StackState, *, stop: bool) -> DesiredStack:

@@ -17,6 +17,7 @@ from skyiac.remote.node import Node
 from skyiac.remote.transport import UnreachableError
 from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.context import OperationContext
+from skyiac.state.parents import children_last_seen
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 from skyiac.state.target_checks import why_unusable
@@ -119,6 +120,10 @@ def remember_connection(store: Store, state: StackState, data: Mapping[str, Any]
 
 
 def unknown_stack(store: Store, stack: StackId) -> SkyiacError:
+    children = children_last_seen(store, stack.name) if stack.kind is Kind.CLUSTER else []
+    if members := [each.id.name for each in children if each.summary.group]:
+        hint = f"name one of its clusters: {', '.join(members)}"
+        return SkyiacError("is-group", f"{stack.name} is a job group, and this takes one cluster", hint)
     others = (backend for backend in Backend.used_here() if backend.url != store.backend.url)
     elsewhere = next(
         (other for other in others if stack.name in Store(other, store.context).names_last_seen(stack.kind)), None
@@ -129,6 +134,8 @@ def unknown_stack(store: Store, stack: StackId) -> SkyiacError:
         hint = (
             f"it was deleted; `skyiac jobs {stack.name}` lists its jobs, and `skyiac logs {stack.name} JOB` reads one"
         )
+    elif stack.kind is Kind.CLUSTER and (below := _on_record_below(store, stack.name)):
+        hint = f"if it was a job group, `skyiac jobs {stack.name}` lists its jobs, and `skyiac logs {below}` reads one"
     elif nearest := get_close_matches(stack.name, store.names_last_seen(stack.kind), 1):
         hint = f"did you mean `{nearest[0]}`?"
     else:
@@ -148,6 +155,13 @@ def _is_on_record(store: Store, name: str) -> bool:
     from skyiac.state.job_catalog import Catalog
 
     return bool(Catalog.read(store.backend).named(name))
+
+
+def _on_record_below(store: Store, name: str) -> str | None:
+    from skyiac.state.job_catalog import Catalog
+
+    latest_first = (each.cluster for each in reversed(Catalog.read(store.backend).entries))
+    return next((each for each in latest_first if each.startswith(f"{name}.")), None)
 
 
 def _answers(connection: Connection) -> bool:

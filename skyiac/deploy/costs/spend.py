@@ -47,6 +47,9 @@ class Spend:
     made_by: str | None
     made_at: str
     ended_at: str | None = None
+    parent: str | None = None
+    """The service or job group that it counts towards. A front names its own service."""
+    parent_kind: Literal["service", "group"] | None = None
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,8 @@ def spend_of(state: StackState, now: datetime, autostop: StatusReport | None = N
         is_complete=not reading.has_gaps,
         made_by=state.made_by,
         made_at=state.outputs_of(RECORD)["made_at"],
+        parent=state.id.name if state.is_front else state.parent,
+        parent_kind="service" if state.is_front or state.is_replica else "group" if state.parent else None,
     )
 
 

@@ -73,6 +73,7 @@ class _Gatherer:
         self._listing = Listing()
         self._warn = self._listing.warnings.append
         self._catalog = Catalog.read(store.backend)
+        self._parents: dict[str, str | None] = {}
 
     def run(self) -> Listing:
         store, listing, catalog = self._store, self._listing, self._catalog
@@ -82,6 +83,7 @@ class _Gatherer:
         owners = {queue: state for state in states if (queue := queue_of(state))}
         listing.latest = {entry.cluster: entry.queue for entry in catalog.entries}
         listing.latest |= {state.id.name: queue for queue, state in owners.items()}
+        self._parents = self._find_parents(states)
         chosen = [state for queue, state in owners.items() if self._is_chosen(state.id.name, queue)]
         ended = [
             each for each in catalog.entries if each.queue not in owners and self._is_chosen(each.cluster, each.queue)
@@ -94,12 +96,30 @@ class _Gatherer:
         listing.queues = sorted([*saved, *filter(None, existing)], key=lambda queue: queue.until)
         known = [(each.cluster, each.queue) for each in ended] + [(each.id.name, queue_of(each)) for each in states]
         for pattern in self._patterns:
-            if not any(_fits(pattern, name, queue or "") for name, queue in known):
+            if not any(self._fits(pattern, name, queue or "") for name, queue in known):
                 self._warn(f"no cluster matches `{pattern}`")
         return listing
 
     def _is_chosen(self, cluster: str, queue: str) -> bool:
-        return not self._patterns or any(_fits(pattern, cluster, queue) for pattern in self._patterns)
+        return not self._patterns or any(self._fits(pattern, cluster, queue) for pattern in self._patterns)
+
+    def _fits(self, pattern: str, cluster: str, queue: str) -> bool:
+        glob, _, prefix = pattern.partition("@")
+        names = (cluster, self._parents.get(cluster))
+        return any(fnmatchcase(name, glob) for name in names if name) and queue.startswith(prefix)
+
+    def _find_parents(self, states: Sequence[StackState]) -> dict[str, str | None]:
+        """Returns the service or job group of each cluster that only its parent's name can match."""
+
+        def may_be_child(name: str) -> bool:
+            return any(fnmatchcase(name, f"{glob}.*") and not fnmatchcase(name, glob) for glob in self._patterns)
+
+        live = {state.id.name: state.parent for state in states if may_be_child(state.id.name)}
+        if not any(may_be_child(each.cluster) and each.cluster not in live for each in self._catalog.entries):
+            return live
+        from skyiac.deploy.costs.spend import ended_stacks  # Loads pydantic.
+
+        return {spend.name: spend.parent for spend, _ in ended_stacks(self._store, set()) if spend.parent} | live
 
     def _ask(self, states: Sequence[StackState]) -> dict[str, Answer]:
         def look_up(state: StackState) -> None:
@@ -151,11 +171,6 @@ class _Gatherer:
         except SkyiacError as error:
             self._warn(f"{error.message}, so its jobs are missing; {error.hint}")
             return None
-
-
-def _fits(pattern: str, cluster: str, queue: str) -> bool:
-    glob, _, prefix = pattern.partition("@")
-    return fnmatchcase(cluster, glob) and queue.startswith(prefix)
 
 
 def _order(job: Json) -> tuple[str, str, int]:

@@ -14,7 +14,9 @@ from skyiac.deploy.preview.desired_stack import DesiredStack
 from skyiac.deploy.preview.limits import limits_of
 from skyiac.deploy.preview.service_draft import as_service
 from skyiac.deploy.preview.sources import Source
+from skyiac.errors import SkyiacError
 from skyiac.loader.planning import require_secrets
+from skyiac.state.backend import Kind, StackId
 from skyiac.state.name_clashes import is_from_another_file, name_clash, remotes_of
 from skyiac.state.ownership import Principal
 from skyiac.state.record import Record
@@ -47,6 +49,7 @@ def draft(
     if source.is_implied and state.record and state.record.plan == plan.to_json():
         # To mount a disk as it is, a task need not own it.
         return DesiredStack(source.stack, state.id, replace(state.record, run=secrets.token_hex(8)), plan)
+    _refuse_child(source, plan, state, store)
     run, file = secrets.token_hex(8), store.context.directory / source.file
     named_in = store.context.directory if request.cluster else None
     is_other = not source.is_implied and is_from_another_file(state, file, principal, named_in=named_in)
@@ -83,6 +86,24 @@ def draft(
         takes_over=is_other,
     )
     return as_service(desired, source, state, store, rerun=request.rerun)
+
+
+def _refuse_child(source: Source, plan: Plan | VolumePlan, state: StackState, store: Store) -> None:
+    """Only its parent may shape a replica or a member, or take a name that a replica may need."""
+    if not isinstance(plan, Plan):
+        return
+    name, (start, _, end) = source.stack.name, source.stack.name.rpartition(".")
+    if state.is_replica or (end.isdecimal() and start and not state.exists and _is_service(store, start)):
+        service = state.parent or start
+        hint = f"to update the service, run `up` for {service}; for a cluster of its own, choose another name"
+        raise SkyiacError("is-service", f"the name {name} belongs to a replica of the service {service}", hint)
+    if state.parent and state.parent != (plan.group and plan.group.name):
+        hint = f"run `up` for the group's file, or `skyiac down {state.parent}` first"
+        raise SkyiacError("is-group", f"{state.id} is a task of the job group {state.parent}", hint)
+
+
+def _is_service(store: Store, name: str) -> bool:
+    return store.read(StackId(Kind.CLUSTER, name)).is_front
 
 
 def _reruns(request: Request, plan: Plan | VolumePlan, state: StackState) -> int:

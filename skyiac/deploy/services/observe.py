@@ -15,7 +15,7 @@ from skyiac.errors import SkyiacError
 from skyiac.lifecycle.observation import NOT_ASKED, Nodes
 from skyiac.lifecycle.phase import Launching, Pending, Stopped, Up, phase_of
 from skyiac.lifecycle.service.model import ClusterState, Replica, Rollout, Service
-from skyiac.state.replicas import ReplicaNotes, read_notes, replicas_of
+from skyiac.state.replicas import ReplicaNotes, is_service_deleted, read_notes, replicas_of
 from skyiac.state.service_summary import Template
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
@@ -35,7 +35,6 @@ class ServiceView:
     """The replicas' stacks, by id."""
     notes: ReplicaNotes
     is_being_deleted: bool = False
-    """Whether a `down` has begun since the last `up`, on any machine."""
 
 
 def observe_service(
@@ -61,7 +60,7 @@ def observe_service(
 
     assert front.summary.service
     replicas = tuple(store.context.in_parallel(observe, list(states)))
-    is_deleted = notes.deleted_in_run == front.required_record.run or is_being_deleted(store.backend, front)
+    is_deleted = is_service_deleted(store, front, notes)
     return ServiceView(front, Service(front.summary.service, rollout, replicas), report, states, notes, is_deleted)
 
 

@@ -8,8 +8,8 @@ const TOAST_MILLISECONDS = 5000;
 let toastTimer;
 
 /** Renders a job's actions. They send `origin`, so that none reaches a job with the same id in a later queue. */
-export function jobActions(cluster, job, origin) {
-  if (job.ended_at || ["CANCELLING", "UNKNOWN"].includes(job.status)) return [];
+export function jobActions(cluster, job, { origin, has_actions }) {
+  if (!has_actions || job.ended_at || ["CANCELLING", "UNKNOWN"].includes(job.status)) return [];
   const pathOf = (action) => `${jobPath(cluster, job.id)}/${action}?queue=${origin.queue}`;
   const button = (selector, text, label, onclick) =>
     h(selector, { type: "button", "aria-label": label, onclick }, text);

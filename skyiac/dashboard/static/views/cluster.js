@@ -9,6 +9,7 @@ import {
   badge,
   card,
   clusterAsKnown,
+  clusterBadge,
   clusterLink,
   empty,
   facts,
@@ -19,6 +20,7 @@ import {
   pageNumber,
   pager,
   prose,
+  role,
   stacked,
   table,
   tabs,
@@ -32,7 +34,7 @@ export function clusterPage(name, query) {
   const span = Object.hasOwn(SPANS, query.get("span")) ? query.get("span") : "86400";
 
   const body = (cluster, results) => {
-    const head = [h("div.title", h("h1", name), badge(cluster.status)), summary(cluster)];
+    const head = [h("div.title", h("h1", name), clusterBadge(cluster)), summary(cluster)];
     if (["PENDING", "STOPPED", "GONE"].includes(cluster.status)) return [head, card("Queue", null, atRest(cluster))];
     const gpus = !results.timeline.error && results.timeline.data?.nodes.some((devices) => devices.length > 0);
     return [
@@ -61,6 +63,7 @@ export function clusterPage(name, query) {
 function summary(cluster) {
   const ports = Object.entries(cluster.endpoints).map(([port, address]) => h("div", `${port} → ${address}`));
   return facts({
+    ...(role(cluster) && { Role: stacked(role(cluster), cluster.endpoint) }),
     Infra: cluster.infra,
     Resources: stacked(format.resources(cluster), format.machine(cluster)),
     Cost: stacked(
@@ -95,7 +98,7 @@ function views(page, view) {
   return tabs("Jobs to show", "view", choices, view, { page: null });
 }
 
-function queue(cluster, { total, page, page_size, is_ended, origin, ...data }, result) {
+function queue(cluster, { total, page, page_size, is_ended, ...data }, result) {
   const jobs = data.jobs.map((job) => jobAsKnown(job, result));
   if (!total && is_ended)
     return empty("No job has ended yet", "Jobs come here when they succeed, fail or are cancelled.");
@@ -113,7 +116,7 @@ function queue(cluster, { total, page, page_size, is_ended, origin, ...data }, r
         Ended: (job) => ago(job.ended_at),
         "Ran for.number": (job) => job.started_at && format.between(job.started_at, job.ended_at),
       }
-    : { "Time.number": (job) => time(job, result.at), "Actions.actions": (job) => jobActions(cluster, job, origin) };
+    : { "Time.number": (job) => time(job, result.at), "Actions.actions": (job) => jobActions(cluster, job, data) };
   const rows = jobs.length
     ? table({ ...shared, ...own }, jobs, (job) => job.id)
     : empty("This page is past the queue's end");

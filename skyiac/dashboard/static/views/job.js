@@ -84,7 +84,7 @@ export function jobPage(cluster, id, query, render) {
 function summary(cluster, job, seenAt) {
   const hasRun = job.started_at && !["PENDING", "UNKNOWN"].includes(job.status);
   const ran = hasRun ? format.between(job.started_at, job.ended_at ?? seenAt) : format.NONE;
-  const actions = h("div.tools", jobActions(cluster, job, job.origin));
+  const actions = h("div.tools", jobActions(cluster, job, job));
   return [
     h("div.title", h("h1", job.name ?? `Job ${job.id}`), badge(job.status), actions),
     job.details && h("p.notice", format.sentence(job.details)),

@@ -7,6 +7,7 @@ import {
   badge,
   card,
   clusterAsKnown,
+  clusterBadge,
   clusterLink,
   empty,
   here,
@@ -14,6 +15,7 @@ import {
   pageNumber,
   pager,
   prose,
+  role,
   stacked,
   table,
 } from "./parts.js";
@@ -82,7 +84,8 @@ function clusters(all, query) {
     return card("Clusters", null, empty("No clusters yet", advice));
   }
   const text = query.get("q") ?? "";
-  const words = (each) => [each.name, each.infra, each.status, each.workspace, each.project, format.resources(each)];
+  const status = (each) => each.serving ?? each.status;
+  const words = (each) => [each.name, each.infra, status(each), each.workspace, each.project, format.resources(each)];
   const matching = all.filter((each) => words(each).join(" ").toLowerCase().includes(text.trim().toLowerCase()));
   const oninput = (event) => location.replace(here({ q: event.target.value, page: null }));
   const filter = h("input", {
@@ -92,10 +95,11 @@ function clusters(all, query) {
     value: text,
     oninput,
   });
-  const group = (each) => [each.project, each.workspace !== "default" && each.workspace].filter(Boolean).join(" · ");
+  const group = (each) =>
+    [role(each), each.project, each.workspace !== "default" && each.workspace].filter(Boolean).join(" · ");
   const columns = {
     "Name.name": (each) => stacked(h("a", { href: clusterLink(each.name) }, each.name), group(each)),
-    Status: (each) => h("span", { title: each.details }, badge(each.status)),
+    Status: (each) => h("span", { title: each.details }, clusterBadge(each)),
     Infra: (each) => each.infra,
     Resources: (each) => stacked(format.resources(each), format.machine(each)),
     Jobs: jobs,

@@ -4,10 +4,10 @@ import { h } from "../dom.js";
 import { NONE, between, count, moment, sentence } from "../format.js";
 
 const TONES = {
-  good: ["UP", "SUCCEEDED", "IN_USE"],
-  busy: ["RUNNING", "STARTING", "SETTING_UP", "INIT"],
-  warning: ["RECOVERING", "CANCELLING", "UNKNOWN"],
-  bad: ["FAILED", "FAILED_SETUP"],
+  good: ["UP", "SUCCEEDED", "IN_USE", "READY"],
+  busy: ["RUNNING", "STARTING", "SETTING_UP", "INIT", "PROVISIONING", "CONTROLLER_INIT", "REPLICA_INIT"],
+  warning: ["RECOVERING", "CANCELLING", "UNKNOWN", "NOT_READY", "PREEMPTED", "SHUTTING_DOWN"],
+  bad: ["FAILED", "FAILED_SETUP", "FAILED_INITIAL_DELAY", "FAILED_PROBING", "FAILED_PROVISION", "CONTROLLER_FAILED"],
 };
 
 export const clusterLink = (cluster) => `#/clusters/${cluster}`;
@@ -23,11 +23,20 @@ export function here(changes) {
 
 export const pageNumber = (query, name) => (/^[1-9]\d{0,8}$/.test(query.get(name)) ? Number(query.get(name)) : 1);
 
-const label = (status) => status[0] + status.slice(1).toLowerCase().replace("_", " ");
+const label = (status) => status[0] + status.slice(1).toLowerCase().replaceAll("_", " ");
 
 export function badge(status) {
   const tone = Object.keys(TONES).find((each) => TONES[each].includes(status)) ?? "plain";
   return h(`span.badge.${tone}`, label(status));
+}
+
+/** A front and a replica show how they serve, since a cluster that is up may hold a server that is not. */
+export const clusterBadge = (cluster) => badge(cluster.serving ?? cluster.status);
+
+/** Returns a cluster's part in a service or a job group, if it has one. */
+export function role({ kind, parent, version }) {
+  if (kind === "service") return `service, version ${version}`;
+  return parent && (version ? `replica of ${parent}, version ${version}` : `part of ${parent}`);
 }
 
 /** Renders one of skyiac's messages, whose backticks mark code. */
@@ -51,7 +60,7 @@ export function jobAsKnown(job, { error, at }) {
 export function clusterAsKnown(cluster, { error, at }) {
   if (!error) return cluster;
   const details = `last seen ${label(cluster.status).toLowerCase()}, ${moment(at)}`;
-  return { ...cluster, status: "UNKNOWN", details, jobs: null };
+  return { ...cluster, status: "UNKNOWN", serving: null, details, jobs: null };
 }
 
 export const card = (title, tools, ...body) =>
