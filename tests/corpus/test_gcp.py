@@ -18,13 +18,14 @@ from skyiac.targets.gcp.discover.catalog import SHIPPED, card_from
 from tests.rig.gcp.oracle import Oracle
 from tests.rig.gcp.stand_in import running_stand_in
 from tests.support.gcp import card, compile_loaded
+from tests.support.groups import compile_group
 
 CORPUS = Path(os.environ["SKYIAC_CORPUS"])
 CATALOG = Path(os.environ.get("SKYIAC_CATALOG") or CORPUS.with_name("catalog"))
 VERDICTS = [json.loads(line) for line in (CORPUS / "verdicts.jsonl").read_text().splitlines()]
 CANNOT_RUN_THERE = (
     "no GCP machine|is not a GCP image|a region that has an `image_id`|retired TPU nodes|a GCS bucket's name"
-    "|store `oci`|cannot deploy a job group|there is no volume|volume cannot live on|need different"
+    "|store `oci`|there is no volume|volume cannot live on|need different"
     "|secret .* cannot be used here"
 )
 
@@ -52,13 +53,17 @@ def test_the_card_is_what_the_script_makes_of_the_lists(tmp_path):
 
 
 def compiled_for_gcp(verdict):
+    """The clusters of a file."""
     overrides = Overrides(
         infra="gcp",
         envs={name: verdict["dummy_values"].get(name, "value") for name in verdict["null_envs"]},
         secrets=dict.fromkeys(verdict["null_secrets"], "value"),
     )
     loaded = load(verdict["file"], overrides, cwd=CORPUS)
-    return None if loaded.volume else compile_loaded(loaded)
+    assert (loaded.group is not None) == verdict["job_group"]
+    if loaded.group:
+        return list(compile_group(loaded, compile_loaded).values())
+    return [] if loaded.volume else [compile_loaded(loaded)]
 
 
 def shape_of(plan):
@@ -78,12 +83,12 @@ def test_every_task_that_gcp_can_serve_compiles_and_googles_provider_takes_its_s
     refused, shapes, served = {}, {}, 0
     for verdict in (each for each in VERDICTS if each["ok"]):
         try:
-            if result := compiled_for_gcp(verdict):
+            for result in compiled_for_gcp(verdict):
                 shapes.setdefault(shape_of(result.plan), without_buckets(result))
                 served += 1
         except InvalidInputError as error:
             refused[verdict["file"]] = error.message
-    print(f"{served} files compile, to {len(shapes)} shapes, and {len(refused)} are refused")
+    print(f"{served} clusters compile, to {len(shapes)} shapes, and {len(refused)} are refused")
     assert {file: why for file, why in refused.items() if not re.search(CANNOT_RUN_THERE, why)} == {}
 
     with running_stand_in() as stand_in:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from skyiac.compiler import groups
 from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError
 from skyiac.compiler.lowering import compile_volume
 from skyiac.compiler.model.config import Config
@@ -27,7 +28,7 @@ CORPUS = Path(os.environ["SKYIAC_CORPUS"])
 VERDICTS = [json.loads(line) for line in (CORPUS / "verdicts.jsonl").read_text().splitlines()]
 CANNOT_RUN_THERE = (
     "is no size of a pod|SkyPilot's own name for an image|has no image for the context|GKE has no tpu"
-    "|no node's label can name|cannot deploy a job group|the secret .* cannot be used here"
+    "|no node's label can name|the secret .* cannot be used here"
 )
 
 
@@ -45,7 +46,12 @@ def manifests_of(verdict, facts):
     if loaded.volume:
         yield from TARGET.manifests(compile_volume(loaded, loaded.volume, world, None).plan)
         return
-    task = whole_cluster(loaded.tasks)
+    for each in groups.split(loaded, loaded.name) if loaded.group else [loaded]:
+        yield from cluster_manifests(each, world)
+
+
+def cluster_manifests(loaded, world):
+    task, facts = whole_cluster(loaded.tasks), world.facts["kubernetes"]
     volumes = {each.name: shared_volume(each.name, world) for each in task.volumes if isinstance(each, NamedVolume)}
     for resources in task.candidates:
         request = ClusterRequest(loaded.name, task, resources, loaded.config, facts, volumes, None)

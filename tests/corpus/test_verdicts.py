@@ -48,7 +48,6 @@ def test_validate_agrees_with_skypilot(expected):
         assert [(list(task["envs"]), task["secrets"]) for task in verdict.tasks] == [
             (sorted(task["env_names"]), sorted(task["secret_names"])) for task in expected["tasks"]
         ]
-        assert any(found.code == "job-group" for found in verdict.diagnostics) == expected["job_group"]
 
 
 @each_file

@@ -1,5 +1,8 @@
 """Every example compiles. Those that need no account, registry or GPU also run, in `tests/rig/release` and `hosts`."""
 
+from dataclasses import replace
+from functools import partial
+
 import pytest
 import yaml
 
@@ -13,6 +16,7 @@ from skyiac.targets.kubernetes.compile.facts import ContextFacts, KubernetesFact
 from skyiac.targets.runpod.compile.catalog import RunpodFacts, gpu_pods
 from skyiac.targets.ssh.compile.facts import HostFacts, PoolFacts
 from skyiac.targets.ssh.compile.layout import Address
+from tests.support.groups import compile_group
 from tests.support.pages import ROOT
 from tests.targets.kubernetes.nodes import nebius_node, tpu_slice
 
@@ -42,6 +46,11 @@ def is_volume(file):
 
 def compiled(file):
     loaded = load(str(file), Overrides(), cwd=ROOT, command="compile")
+    if loaded.group:
+        first, *others = compile_group(loaded, partial(plan_cluster, directory=ROOT, volumes={})).values()
+        found = [each for member in (first, *others) for each in member.diagnostics]
+        # The example writes nothing that is worth a volume.
+        return replace(first, diagnostics=[each for each in found if each.code != "nothing-durable"])
     if loaded.volume:
         return plan_volume(loaded, loaded.volume)
     volumes = [compiled(other).plan for other in FILES if other.parent == file.parent and is_volume(other)]

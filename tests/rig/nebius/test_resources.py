@@ -1,6 +1,7 @@
 """The plugin's resources against the stand-in, with VMs that do not boot."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from nebius.api.nebius.common.v1 import ResourceMetadata
@@ -336,3 +337,23 @@ def test_a_filesystem_that_exists_is_borrowed_or_imported_only_on_request(api, v
 
     filesystems.delete(volume, filesystems.create(but(volume, adopt=True)))
     assert api.leftovers() == []
+
+
+def test_a_job_groups_security_group_is_made_once_and_deleted_by_the_last_to_leave_it(api, group, vm):
+    shared = but(group, name="shared", ports=(), sources=(), is_shared=True)
+    with ThreadPoolExecutor() as stacks:
+        first, second = stacks.map(groups.create, [shared, shared])
+    member = but(vm, shared_group_id=first.group_id)
+    made = instances.create(member)
+
+    assert first == second
+    assert (groups.read(shared, first).fault, instances.read(member, made).fault) == (None, None)
+    assert {each.id for each in api.only("Instance").spec.network_interfaces[0].security_groups} == member.group_ids
+    groups.delete(shared, first)
+    specs = [rule.spec for rule in api.all("SecurityRule", first.group_id)]
+    peers = [each.ingress.source_security_group_id or each.egress.destination_security_group_id for each in specs]
+    assert peers == [first.group_id] * 2
+
+    instances.delete(member, made)
+    groups.delete(shared, second)
+    assert groups.read(shared, second) is None
