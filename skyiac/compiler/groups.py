@@ -1,5 +1,6 @@
 """Splits a job group into its members, each a cluster of its own, and ties each one's plan to the group."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -7,6 +8,8 @@ from skyiac.compiler.autostop import with_autodown
 from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.compiler.model.document import Loaded
 from skyiac.compiler.model.group import Group
+from skyiac.compiler.model.mounts import NamedVolume
+from skyiac.compiler.model.task import Task
 from skyiac.compiler.placement import Choice
 from skyiac.compiler.plan import GroupPlan, Plan
 from skyiac.compiler.targets import target_named
@@ -25,13 +28,20 @@ def split(loaded: Loaded, name: str) -> Iterator[Loaded]:
         message = "this task of the job group would get a cluster of its own, and has nothing to run on it"
         problems.error(task.span(), "nothing-to-run", message, "give it a `run`, or remove it")
     problems.raise_errors()
+    users = Counter(volume for task in loaded.tasks for volume in _volume_names(task))
     for task, config in zip(loaded.tasks, loaded.configs, strict=True):
         member = task.but(
             candidates=tuple(map(with_autodown, task.candidates)),
             envs=task.envs | {GROUP_VARIABLE: name},
             has_peers=loaded.group.is_connected,
+            shared_volumes=tuple(sorted(volume for volume in _volume_names(task) if users[volume] > 1)),
         )
         yield replace(loaded, name=name, tasks=(member,), configs=(config,))
+
+
+def _volume_names(task: Task) -> set[str]:
+    disks = {disk.name for each in task.candidates for disk in each.disks if disk.name}
+    return disks | {volume.name for volume in task.volumes if isinstance(volume, NamedVolume)}
 
 
 def with_group(plan: Plan, loaded: Loaded, choice: Choice, diagnostics: Diagnostics) -> Plan:

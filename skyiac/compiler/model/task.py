@@ -86,6 +86,8 @@ class Task(TaskBasics):
     volumes: tuple[NamedVolume | InlineVolume, ...] = ()
     has_peers: bool = False
     """Whether it is a member of a job group that is to reach the others by name."""
+    shared_volumes: tuple[str, ...] = ()
+    """The names of the volumes and disks that another task of its job group mounts too."""
 
     @property
     def file_mount_paths(self) -> list[str]:

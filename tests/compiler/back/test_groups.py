@@ -114,3 +114,11 @@ def test_a_task_that_cannot_see_the_primaries_end_is_warned_of_its_bill():
         return "no-autostop" in [each.code for each in compiled(header, server=server, client={})["server"].diagnostics]
 
     assert (is_warned(), is_warned(job={"max_runtime": "2h"})) == (True, False)
+
+
+def test_two_tasks_cannot_write_to_one_disk():
+    def mounting(name):
+        return on("gcp/us-central1/us-central1-a", volumes=[{"name": name, "path": "/data", "disk_size": 10}])
+
+    assert {each.code for each in front.refusal(compiled, a=mounting("one"), b=mounting("one"))} == {"shared-disk"}
+    assert len(compiled(a=mounting("one"), b=mounting("two"))) == 2

@@ -116,6 +116,15 @@ def test_the_example_of_a_graph_compares_both_models(home):
     assert re.findall(r"(\w+).model is off by", printed) == ["mean", "median"]
 
 
+@pytest.mark.full
+def test_the_example_of_a_job_group_fetches_from_its_server(home):
+    shutil.copytree(ROOT / "examples", home / "examples")
+
+    printed = type_in(home, "skyiac", "up", "examples/job-group.yaml")
+
+    assert ("(client) a prompt" in printed, "Job group rollouts SUCCEEDED" in printed) == (True, True)
+
+
 def test_the_wheel_and_the_git_url_give_the_whole_package():
     def names(package):
         return {path.relative_to(package) for path in package.rglob("*.*") if "__pycache__" not in path.parts}

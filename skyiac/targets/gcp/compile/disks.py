@@ -211,6 +211,9 @@ def _check(disk: WantedDisk, request: Request, problems: Diagnostics) -> None:
         message = f"{num_nodes} nodes cannot all write to the disk at `{spec.path}`"
         hint = "share it with `attach_mode: read_only`, or write to a bucket or an instance disk"
         problems.error(spec.span("attach_mode"), "shared-disk", message, hint)
+    elif disk.is_volume and spec.name in request.task.shared_volumes and not disk.read_only:
+        message = f"only one VM can write to the disk `{disk.name}`, and another task of the job group mounts it too"
+        problems.error(spec.span("name"), "shared-disk", message, "share the files through a bucket")
     if spec.disk_size is not None:
         check_size(spec.disk_size, spec.span("disk_size"), problems)
 

@@ -48,9 +48,13 @@ def claim_mounts(
             mount = _named(volume, request.volumes[volume.name], request.facts.contexts[context])
         else:
             mount = _inline(volume, name, request, common, facts, diagnostics)
-        is_of_replicas = request.replica and isinstance(volume, NamedVolume) and not mount.host_path
-        if (task.num_nodes > 1 or is_of_replicas) and _SHARED_MODES.isdisjoint(mount.access_modes):
-            users = "each replica, old or new," if is_of_replicas else f"{task.num_nodes} nodes"
+        users = f"{task.num_nodes} nodes" if task.num_nodes > 1 else None
+        if isinstance(volume, NamedVolume) and not mount.host_path:
+            if request.replica:
+                users = "each replica, old or new,"
+            elif volume.name in task.shared_volumes:
+                users = "several tasks of the job group"
+        if users and _SHARED_MODES.isdisjoint(mount.access_modes):
             message = f"this volume is {mount.access_modes[0]}, and {users} would mount it"
             hint = "give the volume `config: {access_mode: ReadWriteMany}` and a storage class that offers it"
             diagnostics.error(span, "volume-not-shareable", message, hint)
