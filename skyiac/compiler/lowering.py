@@ -13,7 +13,7 @@ from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.model.task import Task
 from skyiac.compiler.model.volume import VolumeSpec
 from skyiac.compiler.placement import Choice, World, check_deployable, facts_of, rank
-from skyiac.compiler.plan import Mount, Offer, Plan, PolicyEdit, VolumePlan
+from skyiac.compiler.plan import Mount, Offer, Plan, PolicyEdit, ReplicaPlan, VolumePlan
 from skyiac.compiler.policy import check_plan
 from skyiac.compiler.selection import Selection
 from skyiac.compiler.sources import lower_sources
@@ -111,6 +111,7 @@ def _lower(
         jobs=tuple(work.lower_job(stage, needs, name) for stage, needs in stages),
         on_change="replace" if any(stage.job.on_change == "replace" for stage in loaded.tasks) else "queue",
         recovery=resources.job_recovery.strategy if resources.job_recovery else "EAGER_NEXT_REGION",
+        replica=_replica(name, choice),
     )
     plan = pool.with_pool(plan, task.pool, choice, diagnostics)
     plan = groups.with_group(plan, loaded, choice, diagnostics)
@@ -118,6 +119,12 @@ def _lower(
     plan = autostop.lower_autostop(plan, task, choice.candidate, world.previous, diagnostics)
     origins = {key: span for key, _, span in chosen} | choices.work_origins(plan, task, [stage for stage, _ in stages])
     return Compiled(plan, origins | {"": task.span(), "pool": task.span("num_nodes")}, tuple(diagnostics), storage)
+
+
+def _replica(name: str, choice: Choice) -> ReplicaPlan | None:
+    """Return what lets a policy's schema tell a replica from a plain cluster."""
+    role = choice.request.replica
+    return role and ReplicaPlan(service=name, owner=role.owner, port=choice.request.resources.ports[0].first)
 
 
 def compile_volume(loaded: Loaded, spec: VolumeSpec, world: World, previous: VolumePlan | None) -> Compiled[VolumePlan]:

@@ -32,6 +32,8 @@ class World:
     previous: Plan | None = None
     kept: Placement | None = None
     """The placement to keep for as long as it fits."""
+    kept_replica: Placement | None = None
+    """That of a service's replicas, for a caller that has no `previous`."""
     role: Front | Replica | None = None
     physical_name: str | None = None
     """What a new cluster's resources are named after, if not its name."""

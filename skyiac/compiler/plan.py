@@ -282,6 +282,10 @@ class ScalingPlan(Frozen):
         return self.max_replicas + self.overprovision
 
     @property
+    def is_fixed(self) -> bool:
+        return self.min_replicas == self.max_replicas
+
+    @property
     def has_on_demand(self) -> bool:
         return bool(self.base_on_demand or self.dynamic_on_demand)
 

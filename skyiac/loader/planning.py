@@ -40,6 +40,7 @@ def plan_cluster(
     volumes: Mapping[str, VolumePlan],
     previous: Plan | None = None,
     kept: Placement | None = None,
+    kept_replica: Placement | None = None,
     exclude: Sequence[Path] = (),
 ) -> Compiled[Plan]:
     """Compile a task or pipeline.
@@ -47,7 +48,8 @@ def plan_cluster(
     Paths start from `directory`. `exclude` names skyiac's own outputs, which are no part of a workdir.
     """
     if is_service(loaded, previous):
-        return _plan_service(loaded, name, directory, exclude, World(volumes=volumes, previous=previous, kept=kept))
+        world = World(volumes=volumes, previous=previous, kept=kept, kept_replica=kept_replica)
+        return _plan_service(loaded, name, directory, exclude, world)
     loaded = as_plain_cluster(loaded, name)
     if not stages.needs_stages(loaded):
         return _plan_one(loaded, name, directory, exclude, World(volumes=volumes, previous=previous, kept=kept))
@@ -78,7 +80,7 @@ def _plan_one(
 def _plan_service(loaded: Loaded, name: str, directory: Path, exclude: Sequence[Path], world: World) -> Compiled[Plan]:
     require_servable(loaded)
     if (service := loaded.tasks[0].service) and service.tls:
-        keep_key_here(service.tls, directory)
+        keep_key_here(service.tls, directory, loaded.secrets)
     front = world.previous
     existing = [front, *front.service.templates] if front and front.service else []
     return compile_service(

@@ -1,7 +1,8 @@
 """Gathers what only a service needs: its certificate, and the config of its front."""
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from skyiac.compiler.diagnostics import Diagnostics
@@ -13,6 +14,8 @@ from skyiac.compiler.model.config import Config
 from skyiac.compiler.model.service import Tls
 from skyiac.compiler.tree import Node
 from skyiac.filetree import secret_files
+
+Secrets = Mapping[str, str | None]
 
 _FIXES = {
     "keyfile": "give a PEM file with an unencrypted private key",
@@ -37,7 +40,7 @@ def shared_config(tree: Node, layers: Sequence[Layer]) -> Config:
     return to_config(tree, Diagnostics())
 
 
-def read_tls(tls: Tls, cwd: Path, diagnostics: Diagnostics) -> str | None:
+def read_tls(tls: Tls, cwd: Path, secrets: Secrets, diagnostics: Diagnostics) -> str | None:
     """Return the key and the certificate chain as one PEM text, unless a problem is reported."""
     from cryptography import x509  # Few files have `tls`, and this takes a while to import.
     from cryptography.exceptions import UnsupportedAlgorithm
@@ -48,9 +51,9 @@ def read_tls(tls: Tls, cwd: Path, diagnostics: Diagnostics) -> str | None:
 
     reading = "keyfile"
     try:
-        key = serialization.load_pem_private_key(_read(tls.keyfile, cwd), password=None)
+        key = serialization.load_pem_private_key(_read(_path(tls.keyfile, cwd, secrets)), password=None)
         reading = "certfile"
-        chain = x509.load_pem_x509_certificates(_read(tls.certfile, cwd))
+        chain = x509.load_pem_x509_certificates(_read(_path(tls.certfile, cwd, secrets)))
         is_pair = key.public_key() == chain[0].public_key()
     except OSError as error:
         hint = "a relative path starts from the current directory, not the file's"
@@ -68,11 +71,16 @@ def read_tls(tls: Tls, cwd: Path, diagnostics: Diagnostics) -> str | None:
     return None
 
 
-def keep_key_here(tls: Tls, cwd: Path) -> None:
+def keep_key_here(tls: Tls, cwd: Path, secrets: Secrets) -> None:
     """Leave the key's file out of every upload."""
-    secret_files.remember([cwd / os.path.expanduser(tls.keyfile)])
+    secret_files.remember([_path(tls.keyfile, cwd, secrets)])
 
 
-def _read(name: str, cwd: Path) -> bytes:
-    with (cwd / os.path.expanduser(name)).open("rb") as file:
+def _path(name: str, cwd: Path, secrets: Secrets) -> Path:
+    """Return the path with its secrets filled in. The plan and the messages have it as it was written."""
+    return cwd / os.path.expanduser(re.sub(r"\$\{(\w+)\}", lambda at: secrets.get(at[1]) or at[0], name))
+
+
+def _read(path: Path) -> bytes:
+    with path.open("rb") as file:
         return file.read(MAX_BYTES)

@@ -109,7 +109,7 @@ def _load(
     diagnostics = for_deploying(diagnostics)
     diagnostics.raise_errors()
     service = checked.tasks[0].service if checked.kind == "service" else None
-    certificate = read_tls(service.tls, cwd, diagnostics) if service and service.tls else None
+    certificate = read_tls(service.tls, cwd, checked.secrets, diagnostics) if service and service.tls else None
     name = checked.name or stem
     tasks = _named(checked.tasks, name) if checked.kind == "pipeline" else checked.tasks
     envs = {key: node.text for key, node in given.envs.items() if node.text is not None and key not in checked.secrets}

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import skyiac
+from skyiac.compiler.front.serving import NOT_A_SERVICE
 from tests.support.reference import DOCS, PAGES, page
 
 PACKAGE = Path(skyiac.__file__).parent
@@ -28,6 +29,8 @@ def code_in(call):
     if name == "_violation":
         return call.args[0].value
     is_report = re.fullmatch(r".*\.(error|warning|note)|InvalidInputError\.at|Diagnostic|report", name)
+    if is_report and ast.unparse(call.args[1]) == "NOT_A_SERVICE":
+        return NOT_A_SERVICE
     return getattr(call.args[1], "value", None) if is_report else None
 
 

@@ -55,20 +55,17 @@ def _problems(task: Task, service: Service) -> Problems:
         if each.job_recovery:
             message = "a service has no `job_recovery`: its server is always restarted, and a lost replica replaced"
             yield each.span("job_recovery"), message, "remove it"
-    if len({each.use_spot for each in task.candidates}) > 1:
-        hint = "make all spot, and set `replica_policy.dynamic_ondemand_fallback`"
-        yield task.span("resources", "use_spot"), "a service's candidates must all be spot, or none", hint
     if service.readiness_probe:
-        yield from _probe_problems(service.readiness_probe)
+        yield from _probe_problems(service.readiness_probe, service.span("readiness_probe", "path"))
     if service.replica_policy:
-        yield from _policy_problems(service.replica_policy, has_spot=any(each.use_spot for each in task.candidates))
+        yield from _policy_problems(service.replica_policy, is_spot=all(each.use_spot for each in task.candidates))
     yield from _balancing_problems(service)
 
 
-def _probe_problems(probe: ReadinessProbe) -> Problems:
+def _probe_problems(probe: ReadinessProbe, path_at: Span) -> Problems:
     if not re.fullmatch(r"/[!-~]*", probe.path):
         message = "a probe's path must start with `/`, and have no spaces or other characters than ASCII"
-        yield probe.span("path"), message, "write it like `/health`, with `%20` for a space"
+        yield path_at, message, "write it like `/health`, with `%20` for a space"
     for key in ("timeout_seconds", "endpoint_probe_interval_seconds"):
         if getattr(probe, key) == 0:
             yield probe.span(key), f"`{key}` must be above 0", "raise it, or leave it out for the default"
@@ -78,11 +75,11 @@ def _probe_problems(probe: ReadinessProbe) -> Problems:
             yield probe.span("headers", name), "this is no valid HTTP header", hint
 
 
-def _policy_problems(policy: ReplicaPolicy, *, has_spot: bool) -> Problems:
-    for key in (key for key in _SPOT_KEYS if getattr(policy, key) and not has_spot):
+def _policy_problems(policy: ReplicaPolicy, *, is_spot: bool) -> Problems:
+    for key in (key for key in _SPOT_KEYS if getattr(policy, key) and not is_spot):
         yield (
             policy.span(key),
-            f"`{key}` is for spot replicas",
+            f"`{key}` is for a service whose candidates are all spot",
             "write `use_spot: true` under `resources`, or remove it",
         )
     rates = policy.target_qps_per_replica

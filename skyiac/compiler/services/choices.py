@@ -1,6 +1,6 @@
 """Records the keys that shaped a service. Those of its replicas are as the file has them, wherever they were placed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from skyiac.compiler import choices
 from skyiac.compiler.choices import Located, as_text
@@ -47,20 +47,22 @@ def work_choices(task: Task, config: Config, plan: Plan) -> Located:
 def service_choices(task: Task) -> Located:
     """Yield what an update applies with no new replicas."""
     assert task.service
-    yield from (each for each in _settings(task.service, "service") if each[0] != "service.ports")
+    for path, value in _settings(task.service):
+        if path != ("ports",):
+            yield ".".join(("service", *path)), value, task.service.span(*path)
     if any(each.max_hourly_cost for each in task.candidates):
         ceilings = _of_any(as_text(each.max_hourly_cost) for each in task.candidates)
         yield "service.max_hourly_cost", ceilings, task.span("resources", "max_hourly_cost")
 
 
-def _settings(model: Model, prefix: str) -> Located:
+def _settings(model: Model, *path: str) -> Iterator[tuple[tuple[str, ...], str]]:
     for key in model.given:
         value = getattr(model, key)
         if isinstance(value, Model):
-            yield from _settings(value, f"{prefix}.{key}")
+            yield from _settings(value, *path, key)
         else:
             is_hidden = key == "path" and ("?" in value or is_credential(key, value))
-            yield f"{prefix}.{key}", choices.opaque(value) if is_hidden else as_text(value), model.span(key)
+            yield (*path, key), choices.opaque(value) if is_hidden else as_text(value)
 
 
 def _of_any(values: Iterable[str]) -> str:

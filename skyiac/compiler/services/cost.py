@@ -7,9 +7,15 @@ from skyiac.compiler.plan import Cost, Plan, ScalingPlan
 
 def min_cost(front: Cost, templates: Sequence[Plan], scaling: ScalingPlan) -> Cost:
     """Return the cost of the fewest replicas, each at its preferred placement."""
-    on_demand = min(scaling.base_on_demand, scaling.min_replicas)
+    counted = preferred_mix(templates, scaling, scaling.fewest)
+    return _sum([(front, 1), *((template.cost, count) for template, count in counted)])
+
+
+def preferred_mix(templates: Sequence[Plan], scaling: ScalingPlan, count: int) -> list[tuple[Plan, int]]:
+    """Return the templates that `count` replicas take while there is capacity, and how many take each."""
+    on_demand = min(scaling.base_on_demand, count - scaling.overprovision)
     fallback = next((each for each in templates if not each.placement.use_spot), templates[0])
-    return _sum([(front, 1), (templates[0].cost, scaling.fewest - on_demand), (fallback.cost, on_demand)])
+    return [(fallback, on_demand), (templates[0], count - on_demand)]
 
 
 def max_cost(front: Cost, templates: Sequence[Plan], scaling: ScalingPlan) -> Cost:
@@ -19,8 +25,8 @@ def max_cost(front: Cost, templates: Sequence[Plan], scaling: ScalingPlan) -> Co
     """
     spot = [each.cost for each in templates if each.placement.use_spot]
     ordinary = [each.cost for each in templates if not each.placement.use_spot]
-    if not (spot and ordinary):
-        return _sum([(front, 1), (_highest(spot or ordinary), scaling.most)])
+    if not (spot and ordinary and scaling.has_on_demand):
+        return _sum([(front, 1), (_highest([*spot, *ordinary]), scaling.most)])
     base = min(scaling.base_on_demand, scaling.max_replicas)
     on_demand = scaling.max_replicas if scaling.dynamic_on_demand else base
     return _sum([(front, 1), (_highest(spot), scaling.most - base), (_highest(ordinary), on_demand)])

@@ -1,6 +1,7 @@
 """Places and lowers a service's front: a small cluster that has nothing of the task's."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import replace
 
 from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, InvalidInputError
@@ -27,6 +28,8 @@ def compile_front(loaded: Loaded, service: Service, name: str, world: World, pre
     assert preferred.replica
     previous, diagnostics = world.previous, Diagnostics()
     kept = world.kept or (previous.placement if previous else None)
+    if previous is None and kept and _account_of(kept) != _account_of(preferred.placement):
+        kept = None  # Only its last plan could say in which network it is.
     place: Location = kept or preferred.placement
     port = _port(service, preferred, previous, diagnostics)
     role = Front(previous or preferred, has_tls=service.tls is not None)
@@ -35,7 +38,11 @@ def compile_front(loaded: Loaded, service: Service, name: str, world: World, pre
     def compile_in(region: str | None) -> Compiled[Plan]:
         task = _front_task(service, Location(cloud=place.cloud, region=region), port)
         alone = Loaded("task", name, (task,), configs=(config,))
-        return compile_cluster(alone, name, World(facts=world.facts, previous=previous, kept=kept, role=role))
+        own = World(facts=world.facts, previous=previous, kept=kept, role=role)
+        if (schemas := loaded.config.plan_schemas) and not kept:
+            with suppress(InvalidInputError):  # The schemas only guide it here. They judge the whole service's plan.
+                return compile_cluster(replace(alone, configs=(config.but(plan_schemas=schemas),)), name, own)
+        return compile_cluster(alone, name, own)
 
     try:
         try:
@@ -56,6 +63,11 @@ def gateway_port(owner: str, server_port: int) -> int:
     """Return the port of a service's gateways. It is derived from the name, since services may share a host."""
     port = _derived(owner, _GATEWAY_PORTS[:-1])
     return port + (port == server_port)
+
+
+def _account_of(place: Location) -> tuple[str, str | None]:
+    """Return a cloud, with the context or pool where it has those."""
+    return place.cloud, place.region if spec_for(place.cloud).region_placeholder else None
 
 
 def _port(service: Service, preferred: Plan, previous: Plan | None, diagnostics: Diagnostics) -> int:

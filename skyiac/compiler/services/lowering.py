@@ -48,6 +48,7 @@ def compile_service(loaded: Loaded, name: str, world: World) -> Compiled[Plan]:
     scaling = settings.for_placements(
         maker.scaling, [each.placement for each in plans], service.replica_policy, diagnostics
     )
+    settings.note_unused(scaling, service.replica_policy, diagnostics)
     chosen = list(_choices(loaded, maker, preferred, {each.placement.cloud for each in plans}))
     lowered = ServicePlan(
         port=front.plan.ports[0],
@@ -83,7 +84,7 @@ def _preferred(maker: Templates, loaded: Loaded, before: ServicePlan | None) -> 
     What a target keeps of a cluster's last plan is kept only for the same nodes, since a replica is never changed.
     """
     if before is None:
-        return maker.at(None)
+        return maker.at(maker.world.kept_replica)
     asked = _values(choices.machine_choices(loaded.tasks[0], loaded.config, before.clouds))
     has_same_nodes = asked.items() <= before.choices.items()
     return maker.at(before.templates[0].placement, before.templates[0] if has_same_nodes else None)

@@ -9,6 +9,9 @@ from skyiac.compiler.model.service import ReadinessProbe, ReplicaPolicy, Service
 from skyiac.compiler.plan import Placement, ProbePlan, ScalingPlan
 
 _CREDENTIAL_HEADER = re.compile(r"authorization|(?:.*[-_])?api[-_]?key", re.IGNORECASE)
+_OF_AUTOSCALER = (
+    "target_qps_per_replica", "target_in_flight_per_replica", "upscale_delay_seconds", "downscale_delay_seconds",
+)  # fmt: skip
 
 
 def lower_probe(probe: ReadinessProbe | None, secrets: Sequence[str]) -> ProbePlan:
@@ -56,6 +59,14 @@ def lower_scaling(service: Service) -> ScalingPlan:
         dynamic_on_demand=policy.dynamic_ondemand_fallback,
         spreads_spot=policy.spot_placer is not None,
     )
+
+
+def note_unused(scaling: ScalingPlan, policy: ReplicaPolicy | None, diagnostics: Diagnostics) -> None:
+    """Note the autoscaler's keys in a service of a fixed size. A map of rates still weighs its replicas."""
+    for key in _OF_AUTOSCALER:
+        if policy and scaling.is_fixed and key in policy.given and not isinstance(getattr(policy, key), dict):
+            message = f"`{key}` has no effect: the service has a fixed number of replicas"
+            diagnostics.note(policy.span(key), "ignored-key", message, "put `max_replicas` above `min_replicas`")
 
 
 def for_placements(

@@ -51,9 +51,15 @@ class Templates:
         """Return the preferred template and its fallbacks, and then the on-demand ones that a spot service needs."""
         sharing = self._sharing_storage(preferred)
         found = [preferred, *sharing._fallbacks(preferred, preferred)]
-        if preferred.plan.placement.use_spot and self.scaling.has_on_demand:
+        lists_on_demand = not all(each.use_spot for each in self.loaded.tasks[0].candidates)
+        if preferred.plan.placement.use_spot and (self.scaling.has_on_demand or lists_on_demand):
             on_demand = sharing._on_demand()
-            first = on_demand.at(None)
+            try:
+                first = on_demand.at(None)
+            except InvalidInputError:
+                if lists_on_demand:  # As for a cluster, a candidate that does not fit is passed over.
+                    return found
+                raise
             if not _has_same_data(first, preferred):  # Another cloud is cheaper, but has other buckets.
                 first = on_demand.at(preferred.plan.placement.model_copy(update={"use_spot": False}))
             found += [first, *on_demand._fallbacks(first, preferred)]
@@ -92,7 +98,7 @@ class Templates:
         """Return whether an offer adds to those `placed`. One that costs more than `first` needs a reason."""
         place, target = offer.placement, target_named(offer.placement.cloud)
         taken = {host for each in placed for host in target_named(each.cloud).hosts_of(each)}
-        if place.use_spot != first.placement.use_spot or taken.intersection(target.hosts_of(place)):
+        if (first.placement.use_spot and not place.use_spot) or taken.intersection(target.hosts_of(place)):
             return False
         most = max(_PLACEMENTS, 2 * self.scaling.most) if target.hosts_of(place) else _PLACEMENTS  # An update doubles.
         if len(placed) < most and is_covered(offer, first.cost.comparable or 0, self.loaded):
@@ -107,7 +113,8 @@ class Templates:
 
     def _on_demand(self) -> "Templates":
         (task,) = self.loaded.tasks
-        task = task.but(candidates=tuple(each.but(use_spot=False) for each in task.candidates))
+        listed = tuple(each for each in task.candidates if not each.use_spot)
+        task = task.but(candidates=listed or tuple(each.but(use_spot=False) for each in task.candidates))
         return replace(self, loaded=replace(self.loaded, tasks=(task,)))
 
     def _sharing_storage(self, preferred: Template) -> "Templates":

@@ -48,9 +48,9 @@ def test_a_job_group_is_valid_but_not_for_exec():
     assert found(GROUP.format("a").replace("name: b\n", "")) == [(8, "invalid-name")]
 
 
-def test_a_service_is_one_replica_with_a_note():
+def test_exec_takes_a_service_as_a_plain_task():
     result = loaded("service: {readiness_probe: /health, replicas: 3}\nrun: serve")
-    assert (result.kind, [d.code for d in result.diagnostics]) == ("service", ["service-as-task"])
+    assert (result.tasks[0].service, result.diagnostics) == (None, ())
 
 
 @pytest.mark.parametrize(
