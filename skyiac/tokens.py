@@ -1,8 +1,12 @@
 """The Pulumi type tokens that every target shares. They stand in users' state, so they never change."""
 
 CLUSTER = "skyiac:index:Cluster"
+SERVICE = "skyiac:index:Service"
 VOLUME = "skyiac:index:Volume"
 AGENT = "skyiac:index:Agent"
 JOB = "skyiac:index:Job"
 BUCKET = "skyiac:index:Bucket"
+REPLICA_SET = "skyiac:index:ReplicaSet"
+ROUTES = "skyiac:index:Routes"
+SERVICE_KEYS = "skyiac:index:ServiceKeys"
 RECORD = "skyiac:index:Record"

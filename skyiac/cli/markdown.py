@@ -7,7 +7,7 @@ The values of flags and env files are left out.
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from skyiac.cli.previews import cost_change, kind_of, of_resources, tally
+from skyiac.cli.previews import cost_change, kind_of, of_resources, tally, total_cost
 from skyiac.deploy.changes import Change, Preview, StackPreview
 from skyiac.deploy.limits.wording import describe, name_of
 from skyiac.lifecycle.limits import LimitTotal
@@ -45,7 +45,7 @@ def _code_span(text: str) -> str:
 def _lines(preview: Preview, code: Callable[[str], str]) -> Iterator[str]:
     yield "## skyiac preview"
     yield ""
-    yield f"**{tally(preview.changes)}.** Cost: {cost_change(preview.hourly_before, preview.hourly_after)}."
+    yield f"**{tally(preview.changes)}.** Cost: {total_cost(preview)}."
     if losses := [change for change in preview.changes if change.loss]:
         yield from ("", "> [!CAUTION]", f"> Data would be lost by {len(losses)} of the changes.")
         for change in losses:
@@ -75,7 +75,7 @@ def _limit_lines(totals: Sequence[LimitTotal], code: Callable[[str], str]) -> It
 
 
 def _stack_lines(stack: StackPreview, code: Callable[[str], str]) -> Iterator[str]:
-    yield from ("", f"### {stack.kind.capitalize()} {code(stack.name)}", "")
+    yield from ("", f"### {stack.noun.capitalize()} {code(stack.name)}", "")
     yield from (f"{code(stack.summary)}. Cost: {cost_change(stack.hourly_before, stack.hourly_after)}.", "")
     for change in of_resources(stack.changes):
         yield from _change_lines(change, code)

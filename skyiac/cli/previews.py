@@ -28,6 +28,13 @@ def cost_change(before: float | None, after: float | None) -> str:
     )
 
 
+def total_cost(preview: "Preview") -> str:
+    text, most = cost_change(preview.hourly_before, preview.hourly_after), preview.max_hourly_after
+    if most == preview.hourly_after:
+        return text
+    return f"{text}, and {'an unknown cost' if most is None else f'up to {money(most)}'} at the maximum"
+
+
 def of_resources(changes: Sequence["Change"]) -> list["Change"]:
     """Returns the changes without the component's own, which is the stack's heading, unless that loses data."""
     return [change for change in changes if change.type not in (CLUSTER, VOLUME) or change.loss]
@@ -56,7 +63,7 @@ def print_preview(preview: "Preview", stream: TextIO | None = None) -> None:
         print(styled("? ", "yellow", stream) + printable(text), end="\n\n", file=stream)
     unchanged = f"; {len(quiet)} of {len(preview.stacks)} stacks unchanged" if quiet and len(preview.stacks) > 1 else ""
     summary = styled(f"{tally(preview.changes)}{unchanged}.", "bold", stream)
-    cost = f"{summary} Cost: {cost_change(preview.hourly_before, preview.hourly_after)}."
+    cost = f"{summary} Cost: {total_cost(preview)}."
     print(cost, *_limit_lines(preview, stream), sep="\n", file=stream, flush=True)
 
 
@@ -84,7 +91,7 @@ def change_lines(changes: Sequence["Change"], stream: TextIO) -> Iterator[str]:
 
 def _stack_lines(stack: "StackPreview", stream: TextIO) -> Iterator[str]:
     cost = cost_change(stack.hourly_before, stack.hourly_after).removesuffix(", as before")
-    yield f"{styled(f'{stack.kind} {stack.name}', 'bold', stream)}: {printable(stack.summary)}, {cost}"
+    yield f"{styled(f'{stack.noun} {stack.name}', 'bold', stream)}: {printable(stack.summary)}, {cost}"
     own = of_resources(stack.changes)
     yield from change_lines(own, stream)
     yield from (f"{styled('note', 'cyan', stream)}: {printable(note)}" for note in stack.notes)

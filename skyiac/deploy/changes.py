@@ -60,6 +60,18 @@ class Change:
 
 
 @dataclass(frozen=True)
+class ServicePreview:
+    """A service after the change. Its stack's cost is that of its front and `min_replicas`."""
+
+    version: int
+    min_replicas: int
+    max_replicas: int
+    max_hourly: float | None
+    update: Literal["rolling", "blue_green"] | None
+    """How its replicas are replaced, or None if they are not."""
+
+
+@dataclass(frozen=True)
 class StackPreview:
     name: str
     kind: Literal["cluster", "volume"]
@@ -73,6 +85,11 @@ class StackPreview:
     notes: tuple[str, ...] = ()
     fallbacks: tuple[str, ...] = ()
     """The next best placements."""
+    service: ServicePreview | None = None
+
+    @property
+    def noun(self) -> str:
+        return "service" if self.service else self.kind
 
 
 @dataclass(frozen=True)
@@ -122,11 +139,21 @@ class Preview:
     def hourly_after(self) -> float | None:
         return total([*(stack.hourly_after for stack in self.stacks), *(each.hourly_cost for each in self.orphans)])
 
+    @property
+    def max_hourly_after(self) -> float | None:
+        """The same, with each service at its largest."""
+        costs = (stack.service.max_hourly if stack.service else stack.hourly_after for stack in self.stacks)
+        return total([*costs, *(each.hourly_cost for each in self.orphans)])
+
     def to_json(self) -> dict[str, Any]:
         stacks = [{key: value for key, value in asdict(stack).items() if key != "changes"} for stack in self.stacks]
         return {
             "changes": [change.to_json() for change in self.changes],
-            "cost": {"hourly_before": self.hourly_before, "hourly_after": self.hourly_after},
+            "cost": {
+                "hourly_before": self.hourly_before,
+                "hourly_after": self.hourly_after,
+                "max_hourly_after": self.max_hourly_after,
+            },
             "limits": [each.to_json() for each in self.limits],
             "stacks": stacks,
             "orphans": [asdict(orphan) for orphan in self.orphans],

@@ -30,6 +30,10 @@ class Usage:
         amounts = {name: max(value, getattr(other, name)) for name, value in vars(self).items() if name != "user"}
         return Usage(self.user, **amounts)
 
+    def plus(self, other: "Usage", times: int = 1) -> "Usage":
+        amounts = {name: value + times * getattr(other, name) for name, value in vars(self).items() if name != "user"}
+        return Usage(self.user, **amounts)
+
 
 Usages = Mapping[str, Usage]
 """Usage by stack, such as `cluster train`."""

@@ -1,11 +1,14 @@
 """What a change to some stacks asks of the limits."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
+from skyiac.compiler.plan import ServicePlan
+from skyiac.compiler.services.cost import preferred_mix
 from skyiac.deploy.limits.usage import usage_of, usage_of_plan, usages_of, user_of
 from skyiac.lifecycle.limits import Demand, Limits, Usage, grows, tightest
 from skyiac.loader.admin_policy import current_user
 from skyiac.meter import changes_user
+from skyiac.state.backend import StackId
 from skyiac.state.record import Record
 from skyiac.state.state import StackState
 
@@ -14,10 +17,12 @@ def demand_of(
     changes: Sequence[tuple[StackState, Record]],
     removed: Iterable[StackState],
     limits_here: Callable[[StackState], Limits],
+    replicas: Mapping[StackId, Sequence[StackState]] | None = None,
 ) -> Demand:
     """Returns the demand of giving each stack its new record, and of deleting the `removed` ones.
 
     A stack is held to the limits in its record, which were in force when it was approved, and to `limits_here`.
+    A service counts with its replicas if `replicas` has those that exist. Otherwise each asks for its own room.
     """
     before, after, later_stages = usages_of(removed), {}, dict[str, Usage]()
     growing = []
@@ -30,6 +35,9 @@ def demand_of(
         after[stack] = usage_of_plan(record.plan, user_of(state) if keeps_user else current_user())
         if old and record.summary.stopped:  # It adds nothing, even if its disks have no known price.
             before[stack] = before[stack].at_least(after[stack])
+        if replicas and state.id in replicas:
+            before |= usages_of(replicas[state.id])
+            after[stack] = _with_replicas(after[stack], record, replicas[state.id])
         new_stages = dict(_new_stages(state, record, after[stack].user))
         later_stages |= new_stages
         if new_stages or grows(before.get(stack), after[stack]):
@@ -38,6 +46,21 @@ def demand_of(
     limits = tightest([here, *(record.limits for _, record in growing)])
     stored = [key for key, limit in limits.items() if limit != here.get(key)]
     return Demand(current_user(), limits, before, after, later_stages, stored)
+
+
+def _with_replicas(front: Usage, record: Record, existing: Sequence[StackState]) -> Usage:
+    """Returns the usage of a whole service once its update is over. It keeps its size, as far as its bounds allow."""
+    service, usage = ServicePlan.model_validate(record.plan["service"]), front
+    count = min(max(len(existing), service.scaling.fewest), service.scaling.most)
+    version = record.required_service.version
+    kept = [each for each in existing if each.summary.replica and each.summary.replica.version == version][:count]
+    for replica in kept:
+        usage = usage.plus(usage_of(replica))
+    uncounted = len(kept)
+    for template, wanted in preferred_mix(service.templates, service.scaling, count):
+        usage = usage.plus(usage_of_plan(template.to_json(), front.user), max(wanted - uncounted, 0))
+        uncounted = max(uncounted - wanted, 0)
+    return usage
 
 
 def _new_stages(state: StackState, record: Record, user: str) -> Iterator[tuple[str, Usage]]:

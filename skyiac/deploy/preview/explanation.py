@@ -68,6 +68,14 @@ class Explanation:
         return (*of_steps, *self._risky_edits())
 
     @property
+    def is_new(self) -> bool:
+        return self.state.plan is None or bool(self.state.queued and not self.state.has_resources)
+
+    @property
+    def why_new(self) -> str:
+        return f"{self._place('')} is a new {'service' if self.desired.record.service else self.desired.plan.kind}"
+
+    @property
     def _was_removed(self) -> bool:
         """Whether an autodown has already given up whatever is left on the nodes."""
         return isinstance(self.desired.resumes, Removing | Removed)
@@ -102,7 +110,7 @@ class Explanation:
         plan = self.desired.plan
         for risk in self._assessment.risks():
             kind, role = (JOB, "job") if risk.loss is Loss.CANCELLED else (AGENT, "agent")
-            reasons = self._edits(*(_choice(each, risk.key) for each in (self.state.plan, plan)))
+            reasons = self.edits(*(_choice(each, risk.key) for each in (self.state.plan, plan)))
             yield Change(plan.name, "update", kind, f"{plan.physical_name}-{role}", tuple(reasons), risk.loss)
 
     def _possible_loss(self, step: Step) -> Loss | None:
@@ -123,8 +131,8 @@ class Explanation:
         return op_of(step) == "delete" and is_same_place(after.placement, before.placement)  # Then the head stays.
 
     def _reasons(self, step: Step) -> list[str]:
-        if self.state.plan is None or (self.state.queued and not self.state.has_resources):
-            return [f"{self._place('')} is a new {self.desired.plan.kind}"]
+        if self.state.plan is None or self.is_new:
+            return [self.why_new]
         if self.collected.is_gone(step.urn):
             return ["it is brought back" if self.desired.resumes else GONE]
         was_stopped, stops = self.state.is_stopped, self.desired.record.summary.stopped
@@ -134,7 +142,7 @@ class Explanation:
         if step.type in (JOB, BUCKET):
             reasons += self._job_reasons(step)
         elif step.change != "update" or set(step.changed) - _INPUT_REASONS.keys():
-            reasons += self._edits(self.state.plan.choices, self.desired.plan.choices)
+            reasons += self.edits(self.state.plan.choices, self.desired.plan.choices)
         if step.type in (AGENT, JOB):
             changed = set(step.changed) - (
                 set() if isinstance(plan := self.desired.plan, Plan) and plan.jobs else {"reruns"}
@@ -148,7 +156,7 @@ class Explanation:
 
     def _job_reasons(self, step: Step) -> list[str]:
         before, after = self.state.plan, self.desired.plan
-        edits = self._edits(*(work_choices(plan) if isinstance(plan, Plan) else {} for plan in (before, after)))
+        edits = self.edits(*(work_choices(plan) if isinstance(plan, Plan) else {} for plan in (before, after)))
         if step.old_outputs.get("setup_failed"):
             edits.append("its setup failed, and is tried again")
         if not edits and step.old_outputs.get("earlier") and step.new_inputs.get("replace_running"):
@@ -170,7 +178,7 @@ class Explanation:
             lines[_MOST_TASKS:] = [f"of the other tasks, {running} run and {len(rest) - running} are kept"]
         return lines
 
-    def _edits(self, before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
+    def edits(self, before: Mapping[str, str], after: Mapping[str, str]) -> list[str]:
         keys = [key for key in {**after, **before} if before.get(key) != after.get(key)]
         return [f"{self._place(key)} {key}{_describe_edit(before.get(key), after.get(key))}" for key in keys]
 

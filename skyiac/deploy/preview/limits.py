@@ -11,6 +11,7 @@ from skyiac.deploy.preview.removal import Removal
 from skyiac.deploy.preview.sources import Source, Sources
 from skyiac.lifecycle.limits import Demand, Limits, LimitTotal, tightest
 from skyiac.loader.limits import limits_in, load_limits
+from skyiac.state.replicas import replicas_of
 from skyiac.state.store import Store
 
 
@@ -32,6 +33,11 @@ def demand_for(store: Store, sources: Sources, stacks: Sequence[StackProposal], 
         [(each.state, each.desired.record) for each in stacks if each.engine_plan],
         [each.state for each in removals],
         lambda state: limits_of(files[names[state.id]]) if names[state.id] in files else without_file(),
+        {
+            each.state.id: [replica for replica in replicas_of(store, each.state).values() if replica.record]
+            for each in stacks
+            if each.engine_plan and each.desired.record.service and each.desired.stack in files
+        },
     )
 
 

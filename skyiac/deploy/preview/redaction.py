@@ -10,6 +10,7 @@ from skyiac.compiler.choices import work_choices
 from skyiac.compiler.diagnostics import Span
 from skyiac.compiler.model.document import Loaded
 from skyiac.compiler.plan import Plan, VolumePlan
+from skyiac.compiler.replicas import choices_of
 from skyiac.deploy.changes import Redaction
 from skyiac.deploy.preview.proposal import Proposal
 from skyiac.state.up_flags import UpFlags
@@ -32,7 +33,9 @@ def redactions_for(proposal: Proposal) -> tuple[Redaction, ...]:
         edits += _of_edits(loaded, plan, each.compiled.origins, before, flags)
         paths.update(_of_paths(loaded))
         if isinstance(before, Plan):
-            paths.update(_of_old_paths(before, _choices(plan), flags))
+            paths.update(
+                _of_old_paths(before.service.templates[0] if before.service else before, _choices(plan), flags)
+            )
     # The longest first, so that no value is cut in two by one that it contains.
     return (*dict.fromkeys(edits), *sorted(paths, key=lambda redaction: (-len(redaction.pattern), redaction)))
 
@@ -82,6 +85,8 @@ def _of_old_paths(before: Plan, choices: Mapping[str, str], flags: UpFlags) -> I
 
 
 def _choices(plan: AnyPlan | None) -> dict[str, str]:
+    if isinstance(plan, Plan) and plan.service:
+        return plan.choices | choices_of(plan.service)
     return {**(plan.choices if plan else {}), **(work_choices(plan) if isinstance(plan, Plan) else {})}
 
 

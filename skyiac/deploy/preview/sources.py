@@ -103,7 +103,9 @@ class Compilation:
 
     @property
     def hourly(self) -> float | None:
-        return total(plan.cost.hourly for plan in self.plans)
+        """A service counts at its minimum."""
+        costs = (plan.service.min_cost if isinstance(plan, Plan) and plan.service else plan.cost for plan in self.plans)
+        return total(cost.hourly for cost in costs)
 
     def to_json(self) -> dict[str, Any]:
         if not self.is_directory:
