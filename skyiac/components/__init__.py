@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from skyiac.components.cluster import Cluster
+    from skyiac.components.service import Service
     from skyiac.components.volume import Volume
 
-__all__ = ["Cluster", "Volume"]
+__all__ = ["Cluster", "Service", "Volume"]
 
 
 def __getattr__(name: str) -> object:

@@ -5,20 +5,16 @@ from pathlib import Path
 
 import pulumi
 
-from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError
-from skyiac.compiler.lowering import Compiled
+from skyiac.compiler.diagnostics import InvalidInputError
 from skyiac.compiler.model.document import Loaded
-from skyiac.compiler.overrides import NOT_KNOWN_YET, Overrides
-from skyiac.compiler.plan import Plan
+from skyiac.compiler.overrides import Overrides
 from skyiac.compiler.stages import needs_stages
-from skyiac.components.planned import PlannedCluster, Wiring
-from skyiac.components.program import PlacementLock, label_for, log, without_traceback
+from skyiac.components.arguments import Values, as_text, compile_task, known, wiring_for
+from skyiac.components.planned import PlannedCluster
+from skyiac.components.program import PlacementLock, log, without_traceback
 from skyiac.components.volume import Volume
 from skyiac.errors import SkyiacError
-from skyiac.loader.planning import plan_cluster, require_secrets
 from skyiac.loader.tasks import load, load_data
-
-Values = Mapping[str, pulumi.Input[str]]
 
 
 class Cluster(PlannedCluster):
@@ -51,19 +47,18 @@ class Cluster(PlannedCluster):
         volumes: Mapping[str, Volume] | Sequence[Volume] = (),
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        envs, secrets = envs or {}, secrets or {}
         overrides = Overrides(
             infra=infra,
             gpus=accelerators,
-            cpus=_text(cpus),
-            memory=_text(memory),
+            cpus=as_text(cpus),
+            memory=as_text(memory),
             num_nodes=num_nodes,
             use_spot=use_spot,
-            workdir=_text(workdir),
+            workdir=as_text(workdir),
             priority=priority,
             no_service=True,
-            envs={name: value if isinstance(value, str) else NOT_KNOWN_YET for name, value in envs.items()},
-            secrets={name: value if isinstance(value, str) else NOT_KNOWN_YET for name, value in secrets.items()},
+            envs=known(envs),
+            secrets=known(secrets),
         )
         paths = {path: volume.volume_name for path, volume in volumes.items()} if isinstance(volumes, Mapping) else {}
         resources = _given(ports=list(ports or ()), image_id=image_id)
@@ -72,26 +67,10 @@ class Cluster(PlannedCluster):
         lock = PlacementLock(Path.cwd())
         with without_traceback():
             loaded = _load(task, keys, overrides)
-            require_secrets(loaded, hint="pass it in `secrets`")
-            compiled = plan_cluster(
-                loaded,
-                f"{pulumi.get_stack()}-{resource_name}",
-                Path.cwd(),
-                volumes={volume.volume_name: volume.plan for volume in mounted},
-                kept=lock.get(resource_name),
-                exclude=[lock.path, *Path.cwd().glob("Pulumi.*.yaml")],
-            )
-            _require_volumes(compiled, mounted)
+            compiled = compile_task(loaded, resource_name, mounted, lock.get(resource_name))
             lock.keep(resource_name, compiled.plan.placement)
         log(compiled.diagnostics)
-        outputs = {name: value for name, value in {**envs, **secrets}.items() if not isinstance(value, str)}
-        wiring = Wiring(
-            label=label_for(resource_name),
-            secrets={name: outputs.get(name, value or "") for name, value in loaded.secrets.items()},
-            envs={name: value for name, value in outputs.items() if name not in loaded.secrets},
-            volumes={volume.plan.physical_name: volume.handle for volume in mounted},
-            yaml=loaded.shown_text,
-        )
+        wiring = wiring_for(resource_name, loaded, {**(envs or {}), **(secrets or {})}, mounted)
         super().__init__(resource_name, compiled.plan, wiring, opts)
 
 
@@ -115,23 +94,5 @@ def _load(task: Path | str | None, keys: Mapping[str, object], overrides: Overri
     return loaded
 
 
-def _require_volumes(compiled: Compiled[Plan], mounted: Sequence[Volume]) -> None:
-    """Refuse a disk or bucket that outlives the cluster and is not among `mounted`.
-
-    A program has no other stack for it.
-    """
-    given, problems = {volume.volume_name for volume in mounted}, Diagnostics()
-    for each in compiled.storage:
-        if not each.only_if_it_exists and each.plan.name not in given:
-            message = f"`{each.plan.name}` outlives the cluster, so the program must declare it"
-            hint = "pass a disk in `volumes` as a `Volume` of that name, and give a bucket by its URL in `source`"
-            problems.error(each.origins[""], "unknown-volume", message, hint)
-    problems.raise_errors()
-
-
 def _given(**keys: object) -> dict[str, object]:
     return {key: value for key, value in keys.items() if value}
-
-
-def _text(value: object) -> str | None:
-    return None if value is None else str(value)

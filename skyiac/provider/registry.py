@@ -7,7 +7,7 @@ from skyiac.errors import SkyiacError
 from skyiac.provider.resource import Resource
 from skyiac.targets import all_specs
 from skyiac.targets.spec import Lazy
-from skyiac.tokens import AGENT, BUCKET, JOB, RECORD
+from skyiac.tokens import AGENT, BUCKET, JOB, RECORD, REPLICA_SET, ROUTES, SERVICE_KEYS
 from skyiac.version import VERSION
 
 _GENERIC: dict[str, Lazy[type[Resource[Any, Any]]]] = {
@@ -15,6 +15,9 @@ _GENERIC: dict[str, Lazy[type[Resource[Any, Any]]]] = {
     AGENT: Lazy("skyiac.provider.agent:Agent"),
     JOB: Lazy("skyiac.provider.job:Job"),
     BUCKET: Lazy("skyiac.provider.bucket:Bucket"),
+    SERVICE_KEYS: Lazy("skyiac.provider.service.keys:ServiceKeys"),
+    REPLICA_SET: Lazy("skyiac.provider.service.replica_set:ReplicaSet"),
+    ROUTES: Lazy("skyiac.provider.service.routes:Routes"),
 }
 _SPEC_OF_TOKEN = {token: spec for spec in all_specs() for token in spec.plugin_resources}
 TYPE_TOKENS = (*_GENERIC, *_SPEC_OF_TOKEN)

@@ -1,13 +1,13 @@
 """Puts a service's new replica in the launch queue, and deletes one that it has given up."""
 
 import secrets
-import socket
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from skyiac.client.service.ports import free_port
 from skyiac.compiler.replicas import replica_plan
 from skyiac.deploy.apply.destroy import save_and_destroy
 from skyiac.deploy.job_records.outlook import Halted, Lost, outlook_for
@@ -27,7 +27,7 @@ from skyiac.tokens import RECORD
 
 def enqueue_replica(store: Store, front: StackState, addition: Addition, values: Mapping[str, str], yaml: str) -> None:
     """`values` are the wanted version's secrets. It does nothing if the name is taken, as by another round."""
-    service, parent, port = front.cluster_plan.service, front.required_record, _free_port()
+    service, parent, port = front.cluster_plan.service, front.required_record, free_port()
     assert service
     version = parent.required_service.version
     plan, *fallbacks = (replica_plan(service.templates[at], addition.id, version, port) for at in addition.templates)
@@ -62,9 +62,3 @@ def delete_replica(store: Store, stack: StackId) -> None:
         if (state := locks.read(stack)).exists:
             outlook = outlook_for(store, state)
             save_and_destroy(store, state, locks, Lost("it is off") if isinstance(outlook, Halted) else outlook)
-
-
-def _free_port() -> int:
-    """Only a replica on this machine uses it."""
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return int(server.getsockname()[1])

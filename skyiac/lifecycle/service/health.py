@@ -5,11 +5,10 @@ from enum import IntEnum
 from typing import Literal
 
 from skyiac.client.service.messages import ReplicaHealth, Traffic
+from skyiac.client.service.timeouts import MAX_EXITS, SETUP_TIMEOUT
 from skyiac.lifecycle.service.model import ClusterState, Replica
 from skyiac.state.service_summary import ServiceSummary
 
-MAX_EXITS = 3
-SETUP_TIMEOUT = 2 * 3600
 PROBE_GRACE = 30
 """For how many seconds probes must fail before they mean anything. The front may be new, or have lost a packet."""
 

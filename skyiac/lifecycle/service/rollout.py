@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
+from skyiac.client.service.timeouts import DRAIN_TIMEOUT
 from skyiac.lifecycle.service.health import Observed, Readiness
 from skyiac.state.service_summary import ServiceSummary
-
-DRAIN_TIMEOUT = 300
 
 
 def still_needed(kept: Sequence[Observed], surplus: Sequence[Observed], target: int) -> list[Observed]:
