@@ -123,8 +123,9 @@ def _lower(
 
 def _replica(name: str, choice: Choice) -> ReplicaPlan | None:
     """Return what lets a policy's schema tell a replica from a plain cluster."""
-    role = choice.request.replica
-    return role and ReplicaPlan(service=name, owner=role.owner, port=choice.request.resources.ports[0].first)
+    if (role := choice.request.replica) is None:
+        return None
+    return ReplicaPlan(service=name, owner=role.owner, port=choice.request.resources.ports[0].first)
 
 
 def compile_volume(loaded: Loaded, spec: VolumeSpec, world: World, previous: VolumePlan | None) -> Compiled[VolumePlan]:

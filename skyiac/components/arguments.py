@@ -18,7 +18,7 @@ from skyiac.loader.planning import plan_cluster, require_secrets
 Values = Mapping[str, pulumi.Input[str]]
 
 
-def known(values: Values | None) -> dict[str, str | None]:
+def known(values: Values | None) -> dict[str, str]:
     return {name: value if isinstance(value, str) else NOT_KNOWN_YET for name, value in (values or {}).items()}
 
 

@@ -43,7 +43,7 @@ class PlannedService(pulumi.ComponentResource):
             return pulumi.Output.from_input([_replica(name, service, each, of_replicas, inside) for each in members])
 
         replicas = replica_set.output("replicas").apply(declare, run_with_unknowns=True)
-        token = pulumi.Output.secret(wiring.secrets.get(TOKEN) or keys.output("token"))
+        token: pulumi.Output[Any] = pulumi.Output.secret(wiring.secrets.get(TOKEN) or keys.output("token"))
         secrets = {key: wiring.secrets[key] for key in (*service.probe.secrets, *[TLS] * service.has_tls)}
         inputs = {
             "front": front_node,
@@ -67,7 +67,7 @@ class PlannedService(pulumi.ComponentResource):
 
 def _replica(name: str, service: ServicePlan, member: Json, wiring: Wiring, opts: pulumi.ResourceOptions) -> Json:
     number, version = int(member["id"]), int(member["version"])
-    template = _by_host(service).get(member.get("host") or "", service.templates[0])
+    template = _by_host(service).get(member["host"], service.templates[0])
     plan = replica_plan(template, number, version, int(member["port"]))
     # One that has never served takes a new version in place, and its server would not end by itself.
     cluster = PlannedCluster(f"{name}-{number}", plan, replace(wiring, reruns=version, replace_job=True), opts)
@@ -85,7 +85,7 @@ def _first_members(service: ServicePlan) -> Sequence[Json]:
     """Return the replicas that a new service will have, for its preview."""
     if not pulumi.runtime.is_dry_run():  # To declare others would delete those that exist.
         raise pulumi.RunError("a service's replicas are unknown, since something that it depends on was skipped")
-    hosts = [*_by_host(service)] or [None] * service.scaling.fewest
+    hosts = [*_by_host(service)] or [""] * service.scaling.fewest
     return [{"id": at + 1, "version": 1, "port": 0, "host": hosts[at]} for at in range(service.scaling.fewest)]
 
 
@@ -122,5 +122,5 @@ def _by_host(service: ServicePlan) -> dict[str, Plan]:
 
 def _settings(service: ServicePlan) -> Json:
     """Return what the front needs of a service, so that no new price or fallback is a change."""
-    unneeded = {"templates": (), "choices": {}, "max_at_once": None, "min_cost": Cost(), "max_cost": Cost()}
+    unneeded: Json = {"templates": (), "choices": {}, "max_at_once": None, "min_cost": Cost(), "max_cost": Cost()}
     return service.model_copy(update=unneeded).model_dump(mode="json", exclude_defaults=True)

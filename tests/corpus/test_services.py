@@ -23,12 +23,12 @@ def test_every_service_compiles(tmp_path, infra, cannot_run):
     (pair := tmp_path / "pair.pem").write_text("".join(self_signed("service.test")))
     services, compiled, refused = Services(tmp_path), [], {}
     for verdict in (each for each in VERDICTS if each["ok"] and each["kind"] == "service"):
-        envs = {name: verdict["dummy_values"].get(name, "value") for name in verdict["null_envs"]}
+        values = verdict["dummy_values"] | dict.fromkeys(("TLS_KEYFILE_ENV_VAR", "TLS_CERTFILE_ENV_VAR"), str(pair))
         overrides = Overrides(
             infra=infra,
             config=("kubernetes.autoscaler=gke",),  # So that any accelerator can be had.
-            envs=envs | dict.fromkeys(("TLS_KEYFILE_ENV_VAR", "TLS_CERTFILE_ENV_VAR"), str(pair)),
-            secrets=dict.fromkeys(verdict["null_secrets"], "value"),
+            envs={name: values.get(name, "value") for name in verdict["null_envs"]},
+            secrets={name: values.get(name, "value") for name in verdict["null_secrets"]},
         )
         try:
             if not (loaded := load(verdict["file"], overrides, cwd=CORPUS)).tasks[0].pool:

@@ -37,7 +37,7 @@ class Member(BaseModel):
     version: int
     port: int
     """One that was free on this machine."""
-    host: str | None = None
+    host: str = ""
 
 
 class ReplicaSetOutputs(Outputs):
@@ -85,14 +85,14 @@ def next_replicas(
 
     Those that a failed update left serve nothing, so they take the next version in place, and do not pile up.
     """
-    version, places = before.version + is_new_version, wanted.hosts or [None]
+    version, places = before.version + is_new_version, wanted.hosts or [""]
     staying = [] if is_new_version and may_serve else [each for each in before.replicas if each.host in places]
     kept = [each.model_copy(update={"version": version}) for each in staying[: wanted.count]]
     needed = wanted.count - len(kept)
     # The old ones are deleted last, so they keep their room throughout.
-    free: list[str | None] = [host for host in wanted.hosts if host not in {each.host for each in before.replicas}]
+    free = [host for host in wanted.hosts if host not in {each.host for each in before.replicas}]
     if not wanted.hosts:
-        free = [None] * (needed if wanted.room is None else wanted.room - len(before.replicas))
+        free = [""] * (needed if wanted.room is None else wanted.room - len(before.replicas))
     if needed > len(free):
         message = f"new replicas start beside the old ones, and there is room for {len(free)} of the {needed}"
         raise SkyiacError("does-not-fit", message, "make room, or first apply it with `replicas: 0`")
