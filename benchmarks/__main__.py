@@ -18,6 +18,7 @@ PARTS = (
     "job_queue",
     "records",
     "controller",
+    "service",
     "kubernetes",
 )
 ON_REQUEST = ("soak",)

@@ -30,10 +30,11 @@ class Caddy:
     Connections therefore wait while it restarts, and no other Caddy can share the port through `SO_REUSEPORT`.
     """
 
-    def __init__(self, agent_dir: str, directory: str, host: str, port: int) -> None:
+    def __init__(self, agent_dir: str, directory: str, host: str, port: int, **env: str) -> None:
         self.address = host, port
         self._program = f"{agent_dir}/caddy"
         self._directory = directory
+        self._env = {**dict.fromkeys(("HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"), directory), **env}
         self._process: subprocess.Popen[bytes] | None = None
         self._started_at = clock() - _SHORTEST_LIFE
         self._loaded: Message | None = None
@@ -111,7 +112,7 @@ class Caddy:
                 [self._program, "run", "--config", "-"],
                 stdin=subprocess.PIPE,
                 cwd=self._directory,
-                env=dict.fromkeys(("HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"), self._directory),
+                env=self._env,
                 pass_fds=[self._listener.fileno(), self._spare.fileno()],
             )
             assert self._process.stdin

@@ -55,9 +55,11 @@ _UNSEEN = "{http.error.message}.matches('^(the server is down|http: server close
 
 
 def idle() -> Message:
+    # The first encodes every request for a line that it never logs, and the second reports clients that have left.
+    silenced = ["http.handlers.reverse_proxy", "http.reverse_proxy.upstreams"]
     return {
         "admin": {"listen": f"unix/{ADMIN_SOCKET}|0600", "config": {"persist": False}},
-        "logging": {"logs": {"default": {"level": "ERROR", "encoder": {"format": "console"}}}},
+        "logging": {"logs": {"default": {"level": "ERROR", "encoder": {"format": "console"}, "exclude": silenced}}},
     }
 
 

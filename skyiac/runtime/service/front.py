@@ -26,6 +26,8 @@ from skyiac.runtime.wire import Message
 
 _TICK = 0.5
 _SAVE_INTERVAL = 10
+_GOGC = "400"
+"""By default Go's collector takes a tenth of Caddy's time. Caddy keeps the heap within the machine's memory."""
 
 
 def main(agent_dir: str) -> None:
@@ -170,7 +172,7 @@ class Front:
             self._caddy = None
         with suppress(CaddyError):
             self._read_load()  # Caddy's counters start anew with a config.
-        caddy = self._caddy = self._caddy or Caddy(self._agent_dir, self._directory.path, *address)
+        caddy = self._caddy = self._caddy or Caddy(self._agent_dir, self._directory.path, *address, GOGC=_GOGC)
         was_serving = caddy.is_running
         try:
             if caddy.load(partial(caddy_config.front, config, self._resolver, identity, plain_ports)):
