@@ -65,7 +65,7 @@ class BillingSummary:
 def _lines(states: Sequence[StackState], concerned: set[StackId]) -> list[str]:
     """Returns a line for each of the first few `concerned` stacks, and one for all others that cost something."""
     now = datetime.now(timezone.utc)
-    rated = [(state, spend_of(state, now).hourly_cost) for state in states]
+    rated = _with_replicas([(state, spend_of(state, now).hourly_cost) for state in states])
     own = [(state, rate) for state, rate in rated if state.id in concerned and not _is_free_volume(state, rate)]
     others = [(state, rate) for state, rate in rated if state.id not in concerned and rate != 0]
     lines = [_line(state, rate) for state, rate in own[:_MOST_LINES]]
@@ -76,6 +76,17 @@ def _lines(states: Sequence[StackState], concerned: set[StackId]) -> list[str]:
     return lines or [_NOTHING]
 
 
+def _with_replicas(rated: Sequence[tuple[StackState, float | None]]) -> list[tuple[StackState, float | None]]:
+    """Returns the rates with each replica's added to its front's."""
+    rates = {state.id.name: [rate] for state, rate in rated if state.is_front}
+    replicas = [(state, rate) for state, rate in rated if state.is_replica and state.parent in rates]
+    for state, rate in replicas:
+        rates[state.parent or ""].append(rate)
+    sums = {name: None if None in each else sum(filter(None, each)) for name, each in rates.items()}
+    counted = {state.id for state, _ in replicas}
+    return [(each, sums[each.id.name] if each.is_front else rate) for each, rate in rated if each.id not in counted]
+
+
 def _is_free_volume(state: StackState, hourly: float | None) -> bool:
     return state.id.kind is Kind.VOLUME and hourly == 0 and not failed_without_resources(state)
 
@@ -83,7 +94,8 @@ def _is_free_volume(state: StackState, hourly: float | None) -> bool:
 def _line(state: StackState, hourly: float | None) -> str:
     """Returns what a stack bills. It never advises deleting a volume that may hold data."""
     kind, name = state.id.kind, state.id.name
-    subject, command = f"{kind.value.capitalize()} {name}", "down" if kind is Kind.CLUSTER else "volumes delete"
+    subject = f"{'Service' if state.is_front else kind.value.capitalize()} {name}"
+    command = "down" if kind is Kind.CLUSTER else "volumes delete"
     delete = f"`skyiac {command} {name}`"
     phase, rate = phase_of(state), "at an unknown rate" if hourly is None else money(hourly)
     if isinstance(phase, Pending) and not phase.is_begun:
@@ -100,6 +112,8 @@ def _line(state: StackState, hourly: float | None) -> str:
         return f"{subject} is stopped, and its disks bill {rate}. {delete} deletes it and them."
     if not isinstance(phase, Up):
         return f"{subject} is unfinished, and bills {'up to ' * (hourly is not None)}{rate}. {delete} deletes it."
+    if state.is_front:
+        rate += ", with the replicas that it has now"
     if autostop := state.summary.autostop:
         verb, condition = (
             "removes" if autostop.down else "stops",

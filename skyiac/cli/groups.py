@@ -13,6 +13,7 @@ from skyiac.cli.job_text import summary
 from skyiac.cli.output import ExitCode, Format, print_json, say, warn
 from skyiac.cli.pending import own_jobs, queued_launch, say_why_pending, wait_for_launch
 from skyiac.client.selection import Selection
+from skyiac.controller.presence import request_round
 from skyiac.deploy.groups.outcome import await_outcome
 from skyiac.deploy.job_records.log_source import find_jobs
 from skyiac.errors import SkyiacError
@@ -95,6 +96,8 @@ def _at_once(works: Iterable[Callable[[], None]], has_failed: Callable[[], bool]
 def _exit_code(store: Store, members: Sequence[StackState], timeout: float | None) -> int:
     group = _group_of(members[0])
     outcome = await_outcome(store, group, timeout)
+    if outcome and not all(each.is_removed for each in members):
+        request_round(store.backend)  # The other tasks bill until it ends them.
     say(f"Job group {group.name} {outcome or 'has not ended'}.")
     return code_of(outcome.value) if outcome else ExitCode.JOB_UNFINISHED
 

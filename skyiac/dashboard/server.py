@@ -23,7 +23,7 @@ _STATIC = Path(__file__).parent / "static"
 _STATUSES = {
     "usage": 400, "invalid-name": 400, "unknown-cluster": 404, "unknown-job": 404, "unknown-rank": 404,
     "job-ended": 409, "cluster-not-ready": 409, "cluster-stopped": 409, "cluster-gone": 409, "queue-replaced": 409,
-    "cluster-pending": 409,
+    "cluster-pending": 409, "is-service": 409, "is-group": 404,
 }  # fmt: skip
 
 

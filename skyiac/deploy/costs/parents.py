@@ -13,7 +13,7 @@ class ParentSpend:
     whole: Spend
     """Its `kind` is `service` or `group`."""
     clusters: tuple[Spend, ...]
-    """Oldest first."""
+    """A front comes first, and its replicas in the order of their ids."""
 
 
 def by_parent(spends: Sequence[Spend]) -> list[ParentSpend]:
@@ -41,14 +41,14 @@ def _overlapping(clusters: Sequence[Spend]) -> Iterator[list[Spend]]:
 def _sum(name: str, kind: str, clusters: Sequence[Spend]) -> ParentSpend:
     total, first = total_of(clusters), clusters[0]
     ends = [each.ended_at for each in clusters]
-    others = sum(each.name != name for each in {each.name: each for each in clusters}.values())
-    noun = f"{'replica' if kind == 'service' else 'task'}{'s' * (others != 1)}"
+    count = len({each.name for each in clusters} - {name})
+    children = f"{count} {'replica' if kind == 'service' else 'task'}{'s' * (count != 1)}"
     whole = replace(
         first,
         name=name,
         kind=kind,
         infra=", ".join(dict.fromkeys(each.infra.partition("/")[0] for each in clusters)),
-        resources=f"{'a front, and ' * (kind == 'service')}{others} {noun}{' in all' * (kind == 'service')}",
+        resources=f"a front, and {children} in all" if kind == "service" else children,
         status=min((each.status for each in clusters), key=_MOST_TO_LEAST_ALIVE.index),
         hourly_cost=None if any(each.hourly_cost is None for each in clusters) else total.hourly_cost,
         spent=total.spent,
@@ -57,4 +57,4 @@ def _sum(name: str, kind: str, clusters: Sequence[Spend]) -> ParentSpend:
         parent=None,
         parent_kind=None,
     )
-    return ParentSpend(whole, tuple(clusters))
+    return ParentSpend(whole, tuple(sorted(clusters, key=lambda each: (len(each.name), each.name))))

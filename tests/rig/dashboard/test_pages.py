@@ -7,7 +7,9 @@ from playwright.sync_api import expect
 
 from skyiac import JobSpec
 from tests.support.agents import Gate
+from tests.support.cli import local_task
 from tests.support.dashboard import running_dashboard
+from tests.support.services import write_service
 from tests.support.states import edit_stack, priced
 from tests.support.waiting import eventually
 
@@ -245,3 +247,18 @@ def test_a_new_user_is_told_how_to_begin_and_when_the_server_has_ended(page, sky
         expect(section(page, "Clusters")).to_contain_text("skyiac init")
         expect(section(page, "Volumes")).to_contain_text("No volumes")
     expect(page.get_by_role("alert")).to_contain_text("server does not answer")
+
+
+def test_a_service_shows_its_replicas_and_offers_no_action(page, visit, user):
+    user("up", write_service(user, local_task("shown")), "-y")
+    try:
+        visit()
+        replica = section(page, "Clusters").get_by_role("row").filter(has_text="replica of shown, version 1")
+        expect(replica).to_contain_text("Ready")
+
+        replica.get_by_role("link").click()
+
+        expect(section(page, "Queue")).to_contain_text("Running")
+        expect(section(page, "Queue").get_by_role("button")).to_have_count(0)
+    finally:
+        user("down", "shown", "-y")
