@@ -11,8 +11,8 @@ from tests.support.pages import ROOT
 
 # Read at import: each test has a HOME of its own.
 PYTHON = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "skyiac-dev/python-3.8/bin/python"
-# Between them they run jobs, workers and a sync of files.
-BY_DEFAULT = ("test_jobs.py", "test_workers.py", "test_sync.py")
+# Between them they run jobs, workers, a sync of files and a service's front.
+BY_DEFAULT = ("agent/test_jobs.py", "agent/test_workers.py", "agent/test_sync.py", "service/test_restarts.py")
 IMPORT_ALL = """
 import importlib, pkgutil, skyiac.runtime
 for module in pkgutil.walk_packages(skyiac.runtime.__path__, "skyiac.runtime."):
@@ -33,7 +33,7 @@ def test_every_module_of_the_agent_imports_on_python_3_8():
 
 
 def agent_tests():
-    others = {path.name for path in ROOT.glob("tests/runtime/agent/test_*.py")} - set(BY_DEFAULT)
+    others = {f"agent/{path.name}" for path in ROOT.glob("tests/runtime/agent/test_*.py")} - set(BY_DEFAULT) | {"service"}
     return [*BY_DEFAULT, *(pytest.param(name, marks=pytest.mark.full) for name in sorted(others))]
 
 
@@ -41,6 +41,6 @@ def agent_tests():
 def test_the_agents_tests_pass_with_the_agent_on_python_3_8(name, pytestconfig):
     env = os.environ | {"SKYIAC_TEST_AGENT_PYTHON": str(PYTHON), "SKYIAC_TEST_KILLS": "30"}
     tier = ["--full"] if pytestconfig.getoption("--full") else []
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tier, f"tests/runtime/agent/{name}"]
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tier, f"tests/runtime/{name}"]
     ended = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stdout + ended.stderr
