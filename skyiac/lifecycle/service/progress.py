@@ -10,6 +10,10 @@ def describe(service: Service, front: FrontReport, changes: Changes) -> str | No
     if service.rollout.failure:
         return None
     ready = sum(each.version == service.rollout.version for each in ready_replicas(service, front))
+    if ready > changes.target:
+        return f"scaling down from {ready} to {changes.target} replicas"
+    if not changes.target:
+        return "it has scaled to zero"
     return f"{ready} of {changes.target} replicas of version {service.rollout.version} ready"
 
 

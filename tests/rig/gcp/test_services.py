@@ -39,8 +39,8 @@ def await_ready(user, count):
 
     try:
         eventually(are_ready, timeout=400, longest_pause=3)
-    except AssertionError:
-        raise AssertionError(f"{replicas_of(user, 'web')}\n{controller_log(user)}") from None
+    except AssertionError as error:
+        raise AssertionError(f"{replicas_of(user, 'web')}\n{controller_log(user)}") from error
     return set(replicas_of(user, "web"))
 
 
