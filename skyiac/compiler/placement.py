@@ -28,6 +28,8 @@ class World:
     """For each of `clouds_to_try`: what was discovered, or the `SkyiacError` that stopped that."""
     digests: Mapping[str, str] = field(default_factory=dict)
     """The digest of each local source, by its destination."""
+    version_digests: Mapping[str, str] = field(default_factory=dict)
+    """The same without a service's own file, which its workdir often holds. An edit of a count is no new version."""
     volumes: Mapping[str, VolumePlan] = field(default_factory=dict)
     previous: Plan | None = None
     kept: Placement | None = None

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from skyiac.compiler.choices import work_choices
 from skyiac.compiler.plan import Plan, ServicePlan
 from skyiac.compiler.roles import physical_name
 from skyiac.targets import TARGET_NAMES
@@ -42,14 +41,9 @@ def shapes_replicas(key: str) -> bool:
     return not key.startswith("service.")
 
 
-def choices_of(service: ServicePlan) -> dict[str, str]:
-    """Return all keys that shaped a service. The files' digests are the templates', which a caller may have kept."""
-    return service.choices | work_choices(service.templates[0].model_copy(update={"jobs": (), "sources": None}))
-
-
 def edited_keys(one: ServicePlan, other: ServicePlan) -> list[str]:
     """Return the keys that differ. A target's settings count only if both plans have replicas there."""
-    before, after = choices_of(one), choices_of(other)
+    before, after = one.choices, other.choices
     unshared = set(TARGET_NAMES) - (one.clouds & other.clouds)
     keys = (key for key in {**after, **before} if key.partition(".")[0] not in unshared)
     return [key for key in keys if before.get(key) != after.get(key)]

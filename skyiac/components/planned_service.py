@@ -9,7 +9,7 @@ from typing import Any
 import pulumi
 
 from skyiac.compiler.plan import Cost, Plan, ServicePlan
-from skyiac.compiler.replicas import choices_of, replica_plan, shapes_replicas
+from skyiac.compiler.replicas import replica_plan, shapes_replicas
 from skyiac.compiler.service_secrets import FRONT_IDENTITY, GATEWAY_IDENTITY, TLS, TOKEN
 from skyiac.compiler.targets import target_named
 from skyiac.components.planned import PlannedCluster, Wiring
@@ -107,7 +107,7 @@ def _digest(service: ServicePlan) -> str:
     parts = {"jobs", "uploads", "sources", "mounts"} | (set() if _by_host(service) else {"placement", "infrastructure"})
     content = [
         service.templates[0].model_dump(mode="json", include=parts, exclude_defaults=True),
-        {key: value for key, value in choices_of(service).items() if shapes_replicas(key)},
+        {key: value for key, value in service.choices.items() if shapes_replicas(key)},
         service.probe.model_dump(mode="json", include={"path", "body", "headers"}),
     ]
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]

@@ -10,7 +10,7 @@ import os
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -86,6 +86,11 @@ class Snapshot:
             if content
         )
         return f"sha256:{hashlib.sha256(os.fsencode(''.join(rows))).hexdigest()}"
+
+    def digest_without(self, file: Path) -> str:
+        """The digest that it would have without a file below its root."""
+        path = os.path.relpath(os.path.realpath(file), self.root)
+        return replace(self, contents=[None if entry.path == path else each for entry, each in self.items()]).digest
 
     def trusts_times_of(self, entry: Entry) -> bool:
         """Whether any later change to the file would show in its times. One within the same clock tick may not."""

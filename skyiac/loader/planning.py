@@ -26,7 +26,9 @@ from skyiac.compiler.webhooks import NOTIFY_URL
 from skyiac.compiler.work import WORKDIR, local_sources
 from skyiac.errors import SkyiacError
 from skyiac.filetree.selection import select
+from skyiac.filetree.snapshot import Snapshot
 from skyiac.filetree.tree import FileTree
+from skyiac.loader.files import locate
 from skyiac.loader.services import keep_key_here
 from skyiac.loader.targets import discovery_for
 from skyiac.targets import TARGET_NAMES
@@ -83,9 +85,12 @@ def _plan_service(loaded: Loaded, name: str, directory: Path, exclude: Sequence[
         keep_key_here(service.tls, directory, loaded.secrets)
     front = world.previous
     existing = [front, *front.service.templates] if front and front.service else []
-    return compile_service(
-        loaded, name, _gather(loaded, directory, exclude, world, [each.placement for each in existing])
-    )
+    world = _gather(loaded, directory, exclude, world, [each.placement for each in existing])
+    if file := loaded.tasks[0].span().file:
+        snapshots = _snapshot_sources(loaded.tasks, directory, exclude).items()
+        digests = {destination: each.digest_without(locate(file, directory)) for destination, each in snapshots}
+        world = replace(world, version_digests=digests)
+    return compile_service(loaded, name, world)
 
 
 def _gather(
@@ -112,6 +117,10 @@ def plan_volume(loaded: Loaded, spec: VolumeSpec, previous: VolumePlan | None = 
 
 def digest_sources(tasks: Sequence[Task], directory: Path, exclude: Sequence[Path] = ()) -> dict[str, str]:
     """Return the digest of each local source, by its destination."""
+    return {destination: each.digest for destination, each in _snapshot_sources(tasks, directory, exclude).items()}
+
+
+def _snapshot_sources(tasks: Sequence[Task], directory: Path, exclude: Sequence[Path]) -> dict[str, Snapshot]:
     whole, snapshots, problems = pipeline.whole_cluster(tasks), {}, Diagnostics()
     for source, destination, span in chain(local_sources(whole), *map(bucket_uploads, whole.buckets)):
         is_workdir = (source, destination) == (whole.workdir, WORKDIR)
@@ -127,7 +136,7 @@ def digest_sources(tasks: Sequence[Task], directory: Path, exclude: Sequence[Pat
             hint = "a path starts from the workdir, and must not be ignored there"
             problems.error(task.span("job", "setup_inputs"), "missing-source", message, hint)
     problems.raise_errors()
-    return {destination: snapshot.digest for destination, snapshot in snapshots.items()}
+    return snapshots
 
 
 def require_secrets(loaded: Loaded, stored: Container[str] = (), hint: str = "pass `--secret {name}[=VALUE]`") -> None:

@@ -1,6 +1,6 @@
 """Records the keys that shaped a service. Those of its replicas are as the file has them, wherever they were placed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from skyiac.compiler import choices
 from skyiac.compiler.choices import Located, as_text
@@ -29,8 +29,10 @@ def machine_choices(task: Task, config: Config, clouds: Iterable[str]) -> Locate
         yield from choices.config_choices(cloud, config)
 
 
-def work_choices(task: Task, config: Config, plan: Plan) -> Located:
-    """Yield what a replica runs. `plan` has only the server's job."""
+def work_choices(task: Task, config: Config, plan: Plan, digests: Mapping[str, str]) -> Located:
+    """Yield what a replica runs. `plan` has only the server's job, and `digests` stand for those of its uploads."""
+    uploads = (each.model_copy(update={"digest": digests.get(each.destination, each.digest)}) for each in plan.uploads)
+    plan = plan.model_copy(update={"uploads": tuple(uploads)})
     origins = choices.work_origins(plan, task, [task])
     for key, value in choices.work_choices(plan).items():
         if not key.startswith("resources."):  # The job has those of one candidate.

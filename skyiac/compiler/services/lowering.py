@@ -96,7 +96,7 @@ def _choices(loaded: Loaded, maker: Templates, preferred: Template, clouds: Iter
     yield from choices.service_choices(task)
     yield PORT_CHOICE, str(maker.role.server_port), port_at
     yield from choices.machine_choices(task, loaded.config, clouds)
-    yield from choices.work_choices(task, loaded.config, preferred.compiled.plan)
+    yield from choices.work_choices(task, loaded.config, preferred.compiled.plan, maker.world.version_digests)
 
 
 def _values(chosen: Iterable[tuple[str, str, object]]) -> dict[str, str]:

@@ -10,7 +10,6 @@ from skyiac.compiler.choices import work_choices
 from skyiac.compiler.diagnostics import Span
 from skyiac.compiler.model.document import Loaded
 from skyiac.compiler.plan import Plan, VolumePlan
-from skyiac.compiler.replicas import choices_of
 from skyiac.deploy.changes import Redaction
 from skyiac.deploy.preview.proposal import Proposal
 from skyiac.state.up_flags import UpFlags
@@ -86,7 +85,7 @@ def _of_old_paths(before: Plan, choices: Mapping[str, str], flags: UpFlags) -> I
 
 def _choices(plan: AnyPlan | None) -> dict[str, str]:
     if isinstance(plan, Plan) and plan.service:
-        return plan.choices | choices_of(plan.service)
+        return plan.choices | plan.service.choices
     return {**(plan.choices if plan else {}), **(work_choices(plan) if isinstance(plan, Plan) else {})}
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from skyiac.compiler.plan import Plan, ServicePlan
-from skyiac.compiler.replicas import choices_of, edited_keys, shapes_replicas
+from skyiac.compiler.replicas import edited_keys, shapes_replicas
 from skyiac.compiler.services import wording
 from skyiac.compiler.wording import describe_placement
 from skyiac.deploy.changes import Change, Op, ServicePreview, StackPreview
@@ -56,7 +56,7 @@ def _change(explanation: Explanation, old: ServicePlan | None, new: ServicePlan)
         return "create", (explanation.why_new,)
     record, edited = explanation.desired.record, set(edited_keys(old, new))
     was, now = explanation.state.required_record.required_service, record.required_service
-    before, after = ({key: text for key, text in choices_of(each).items() if key in edited} for each in (old, new))
+    before, after = ({key: text for key, text in each.choices.items() if key in edited} for each in (old, new))
     reasons = explanation.edits(before, after)
     if now.secrets_revision != was.secrets_revision:
         reasons.append("its token or its certificate changed")

@@ -101,6 +101,17 @@ def plan_here(services):
     return plan
 
 
+def test_a_count_is_no_new_version_though_the_file_is_in_its_own_workdir(services, plan_here):
+    def planned(count, previous=None):
+        return plan_here(service_task({"replicas": count}, "local", workdir="."), previous).plan
+
+    first = planned(1)
+    assert edited_keys(first.service, planned(2, first).service) == ["service.replicas"]
+
+    (services.directory / "server.py").write_text("new")
+    assert edited_keys(first.service, planned(1, first).service) == ["workdir"]
+
+
 def test_no_service_gives_the_plan_of_the_file_without_that_key(plan_here):
     task = service_task(infra="local")
     plain = plan_here(task, no_service=True)

@@ -33,7 +33,9 @@ def test_every_module_of_the_agent_imports_on_python_3_8():
 
 
 def agent_tests():
-    others = {f"agent/{path.name}" for path in ROOT.glob("tests/runtime/agent/test_*.py")} - set(BY_DEFAULT) | {"service"}
+    others = {f"agent/{path.name}" for path in ROOT.glob("tests/runtime/agent/test_*.py")} - set(BY_DEFAULT) | {
+        "service"
+    }
     return [*BY_DEFAULT, *(pytest.param(name, marks=pytest.mark.full) for name in sorted(others))]
 
 
