@@ -53,8 +53,9 @@ async def overview(request: web.Request) -> web.Response:
         if autostop := fleet.autostop_of(state):
             spends["cluster", state.id.name] = spend_of(state, datetime.now(timezone.utc), autostop)
     serving = await _serving(fleet, [each for each in stacks.clusters if each.is_front])
-    rows = [asdict(each) | {"spend": spends.get(("cluster", each.name))} for each in clusters]
-    rows = [row | serving.get(row["name"], {}) for row in rows]
+    rows: list[dict[str, Any]] = [
+        asdict(each) | serving.get(each.name, {}) | {"spend": spends.get(("cluster", each.name))} for each in clusters
+    ]
     rows.sort(key=lambda row: (row["parent"] or row["name"], row.get("replica", 0)))
     ended = [each for each in stacks.spends if each.ended_at]
     return _json(

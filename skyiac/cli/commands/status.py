@@ -42,7 +42,7 @@ def status(
     orphans: Annotated[bool, typer.Option("--orphans", help="List what skyiac made and no stack owns.")] = False,
     output: FormatOption = Format.TEXT,
 ) -> int:
-    """List clusters, services with their replicas, and job groups with their tasks."""
+    """List clusters, services and job groups."""
     from skyiac.cli.controller import print_controller
     from skyiac.controller.parent_status import with_parents
     from skyiac.controller.status import cluster_statuses, clusters_elsewhere, workspace_of
