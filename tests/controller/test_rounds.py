@@ -11,7 +11,7 @@ from skyiac.controller import launch_queue, rounds
 from skyiac.controller.report import Report
 from skyiac.controller.status import cluster_statuses
 from skyiac.deploy.apply import autostop
-from skyiac.deploy.clusters import agents, observe
+from skyiac.deploy.clusters import agents, connection, observe
 from skyiac.deploy.preview.resume import find_inactive
 from skyiac.errors import SkyiacError
 from skyiac.lifecycle.actions import Health, Launch, RepairState
@@ -143,3 +143,11 @@ def test_a_directory_leaves_an_autostopped_cluster_alone_even_if_its_stop_is_unf
 
     assert cluster_statuses(store, [stopped])[0].status == status
     assert find_inactive(store, {stopped.id: stopped})[stopped.id].is_left_alone(stopped.plan, in_directory=True)
+
+
+def test_a_cluster_that_is_deleted_while_status_looks_it_up_gets_an_error_of_its_own(store, monkeypatch):
+    monkeypatch.setattr(store, "reveal", lambda stack: state(has_agent=False))
+    monkeypatch.setattr(connection, "why_unusable", lambda _: None)
+    monkeypatch.setattr(agents, "why_unusable", lambda _: None)
+
+    assert agents.ask_agents(store, [cluster("train")], quick=True, lenient=True)["train"].code == "cluster-gone"

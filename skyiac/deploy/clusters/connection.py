@@ -106,7 +106,8 @@ def connection_of(store: Store, state: StackState) -> Connection:
         return known
     if not state.outputs_of(AGENT):
         raise SkyiacError("cluster-not-ready", f"{state.id} has no agent yet", "run its `skyiac up` again to finish it")
-    inputs = store.reveal(state.id).inputs_of(AGENT)
+    if not (inputs := store.reveal(state.id).inputs_of(AGENT)):
+        raise SkyiacError("cluster-gone", f"{state.id} has just been deleted or stopped by another command")
     data = {"nodes": [inputs["head"], *inputs.get("workers", [])], "settings": inputs["settings"]}
     remember_connection(store, state, data)
     return Connection.from_json(state.id.name, data)
