@@ -23,6 +23,6 @@ envs:
 
 setup: |
   python3 -m venv ~/venv
-  ~/venv/bin/pip install --quiet huggingface_hub onnxruntime tokenizers
+  ~/venv/bin/pip install --quiet huggingface_hub onnxruntime "tokenizers<1"
 
 run: ~/venv/bin/python server.py "$MODEL" "$SKYIAC_SERVICE_PORT"

@@ -57,7 +57,7 @@ def a_bad_version_is_rolled_back(skyiac, task, load):
 
     assert "rolled back to version 2" in failed.err
     assert "| cannot load the model" in failed.err
-    assert replicas_of(skyiac, NAME) == {3: (2, "READY"), 4: (2, "READY")}
+    assert (left := replicas_of(skyiac, NAME)) == {3: (2, "READY"), 4: (2, "READY")}, f"{left}\n{failed.err}"
     assert {each["says"] for each in load.answers(began)} == {"two"}
     assert load.errors == []
     assert skyiac.changes(write_service(skyiac, task, "two", replicas=2)) == []

@@ -51,7 +51,9 @@ def write_service(skyiac, task, says="one", **service):
 
 
 def replicas_of(skyiac, name):
-    return {each["id"]: (each["version"], each["status"]) for each in skyiac.clusters()[name]["replicas"]}
+    """Without `--refresh`, a busy machine's would be `UNKNOWN`."""
+    replicas = skyiac.clusters("--refresh")[name]["replicas"]
+    return {each["id"]: (each["version"], each["status"]) for each in replicas}
 
 
 @dataclass(frozen=True)
