@@ -14,30 +14,30 @@ import os, socket
 with socket.create_server((os.environ["SKYPILOT_NODE_IPS"], 18731)) as listener:
     while True:
         with listener.accept()[0] as peer:
-            peer.sendall(os.environ["SKYPILOT_JOBGROUP_NAME"].encode() + b" " + os.environ["SKYIAC_ATTEMPT"].encode())
+            peer.sendall(os.environ["SKYPILOT_JOBGROUP_NAME"].encode())
 """
 _ASK = """
 import os, socket, sys, time
 socket.gethostbyname("server-0.rl"), socket.gethostbyname("client-0.rl")  # They resolve from the start.
-answers = set()
-while len(answers) < int(sys.argv[1]):
+addresses = set()
+while len(addresses) < int(sys.argv[1]):
     try:
         with socket.create_connection(("server-0." + os.environ["SKYPILOT_JOBGROUP_NAME"], 18731), 2) as server:
-            if (answer := server.recv(100).decode()) and answer not in answers:
-                answers.add(answer)
-                print("the server of", answer, flush=True)
+            if (answer := server.recv(100).decode()) and server.getpeername() not in addresses:
+                addresses.add(server.getpeername())
+                print("the server of", answer, len(addresses), flush=True)
     except OSError:
         pass
     time.sleep(0.1)
 """
 
 
-def write_group(skyiac, target, *, server=None, client=None, attempts=1, **header):
-    """The client ends once it has heard from that many `attempts` of the server, which never ends by itself."""
+def write_group(skyiac, target, *, server=None, client=None, addresses=1, **header):
+    """The client ends once it has reached the server at that many `addresses`. The server never ends by itself."""
     documents = [
         {"name": GROUP, "execution": "parallel", "primary_tasks": ["client"], **header},
         target.task("server", run=f"python3 - <<'END'{_SERVE}END") | (server or {}),
-        target.task("client", run=f"python3 - {attempts} <<'END'{_ASK}END") | (client or {}),
+        target.task("client", run=f"python3 - {addresses} <<'END'{_ASK}END") | (client or {}),
     ]
     return skyiac.write(FILE, yaml.safe_dump_all(documents, sort_keys=False))
 

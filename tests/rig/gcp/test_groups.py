@@ -45,13 +45,13 @@ def test_a_group_gets_all_its_clusters_or_none_and_moves_as_a_whole(skyiac, proj
 
 def test_a_recovered_member_keeps_its_name_at_another_address(skyiac, project):
     user = with_controller(skyiac)
-    user("up", write_group(skyiac, Gcp(project), server=SPOT, attempts=2), "-y", "-d")
+    user("up", write_group(skyiac, Gcp(project), server=SPOT, addresses=2), "-y", "-d")
     eventually(lambda: "the server of rl 1" in user("logs", CLIENT, "--no-follow", code=None).out, timeout=300)
     server = project.get(head_of(project, SERVER))
 
     project.refusal = lambda zone: stock_out(zone) if zone == last(server["zone"]) else None
     project.preempt(head_of(project, SERVER))
-    await_idle_exit(user, timeout=600)
+    await_idle_exit(user, timeout=180)
 
     assert project.attempts[-1] != last(server["zone"])
     assert project.attempts[-1].startswith("us-central1")
@@ -59,19 +59,19 @@ def test_a_recovered_member_keeps_its_name_at_another_address(skyiac, project):
     assert (outcomes(user), project.resources) == ({CLIENT: "SUCCEEDED", SERVER: "CANCELLED"}, {})
 
 
-def test_with_no_controller_a_task_halts_after_its_primary_and_a_controller_brings_both_back(skyiac, project):
+def test_with_no_controller_a_task_halts_after_its_primary_and_both_are_recovered_later(skyiac, project):
     server = {"resources": {"infra": "gcp/us-central1", "autostop": 0}}
     reach = "until (: </dev/tcp/server-0.rl/18731) 2>/dev/null; do sleep 0.2; done; echo reached $SKYIAC_ATTEMPT"
     client = SPOT | {"run": f'{reach}; sync; [ "$SKYIAC_ATTEMPT" = 2 ] || sleep infinity'}
     skyiac("up", write_group(skyiac, Gcp(project), server=server, client=client), "-y", "-d")
     skyiac("ssh", SERVER, "--", SHORT_LEASE.format(agent="~/.skyiac-agent"))
     skyiac("ssh", SERVER, "--", "until [ -e ~/.skyiac-agent/primaries.seen ]; do sleep 0.1; done")
-    eventually(lambda: "reached 1" in skyiac("logs", CLIENT, "--no-follow").out, timeout=120)
+    eventually(lambda: "reached 1" in skyiac("logs", CLIENT, "--no-follow", code=None).out, timeout=120)
 
     project.preempt(head_of(project, CLIENT))
     eventually(lambda: {each["status"] for each in project.of_kind("instances")} == {"TERMINATED"}, timeout=180)
 
     (user := with_controller(skyiac))("controller", "start")
-    await_idle_exit(user, timeout=400)
+    await_idle_exit(user, timeout=240)
     assert user("logs", CLIENT, 1).out.endswith("reached 2\n"), controller_log(user)
     assert (outcomes(user), project.resources) == ({CLIENT: "SUCCEEDED", SERVER: "CANCELLED"}, {})
