@@ -100,14 +100,14 @@ class Routes(Resource[RoutesInputs, RoutesOutputs]):
         else:
             raise late[0].failure(f"its `setup` did not end in {timeout:g} s")
         front.configure(config)
+        self.context.report("waiting for the replicas to get ready")
         for _ in _polling(delay):
             report = front.report()
             healths = {each: report.replicas.get(each.replica.id) for each in servers}
             if not (late := [each for each, health in healths.items() if not (health and health.is_ready)]):
                 return
-            self.context.report(f"{len(servers) - len(late)} of {len(servers)} new replicas are ready")
             for each in late:
-                each.has_started()
+                each.has_started()  # It raises for one that keeps exiting.
         cause = health.problem if (health := healths[late[0]]) else report.problem
         raise late[0].failure(f"`initial_delay_seconds` ({delay:g}) has passed" + f": {cause}" * bool(cause))
 

@@ -65,7 +65,7 @@ def test_updates_drop_no_request(user):
     with load.steady():
         assert serving(2) == {1: "one", 2: "one"}
 
-        failed = apply("bad", run="echo no such model; exit 1", code=None)
+        failed = apply("bad", run="echo no such model for $SKYIAC_SERVICE_PORT; exit 1", code=None)
         assert failed.code != 0
         assert "did not get ready" in failed.text
         assert "| no such model" in failed.text

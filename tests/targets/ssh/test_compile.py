@@ -79,6 +79,11 @@ def test_a_node_stays_on_its_host_with_its_account_and_keys_even_if_that_does_no
     assert ("warning", "cannot reach a") in [(each.severity, each.message) for each in again.diagnostics]
 
 
+def test_a_pulumi_programs_cluster_stays_on_the_host_of_its_lock_file(compiled):
+    first = compiled([host("a"), host("b")]).plan
+    assert hosts_of(compiled([host("a", claims=[claim()]), host("b")], kept=first.placement)) == ["a"]
+
+
 def test_a_node_follows_its_machine_to_a_new_address(compiled):
     first = compiled([host("a", machine="A"), host("b", machine="B")], rest="num_nodes: 2").plan
     moved = replace(host("x", machine="A"), address=Address(host="x", port=2222, user="me", identity_file="new"))

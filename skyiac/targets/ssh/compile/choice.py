@@ -41,11 +41,15 @@ def choose_hosts(request: Request, before: Sequence[str], hosts: Sequence[HostFa
     return [name or next(order).address.endpoint for name in kept]
 
 
+def kept_hosts(request: Request, pool: str) -> Sequence[str]:
+    """Return the hosts of the placement to keep. A Pulumi program has that, and no earlier plan."""
+    kept = request.kept
+    return kept.details.get("hosts", ()) if kept and (kept.cloud, kept.region) == ("ssh", pool) else ()
+
+
 def choose_for_replicas(request: Request, pool: str, hosts: Sequence[HostFacts]) -> Iterator[list[str]]:
     """Yield hosts for as many replicas as fit with none in common, starting from those that are kept."""
-    kept = request.kept
-    before = kept.details["hosts"] if kept and (kept.cloud, kept.region) == ("ssh", pool) else ()
-    while chosen := choose_hosts(request, before, hosts):
+    while chosen := choose_hosts(request, kept_hosts(request, pool), hosts):
         yield chosen
         hosts = [host for host in hosts if host.address.endpoint not in chosen]
 

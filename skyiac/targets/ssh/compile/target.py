@@ -13,7 +13,14 @@ from skyiac.compiler.work import asked_accelerators, reserved_memory
 from skyiac.targets.common.compile.shared_host import is_borrowed_directory, lower_links
 from skyiac.targets.common.compile.volumes import check_host_path, host_path_of, report_missing
 from skyiac.targets.ssh.compile.assignments import AssignedHost, previous_hosts, with_current_route, with_owning_user
-from skyiac.targets.ssh.compile.choice import Request, choose_for_replicas, choose_hosts, explain_shortage, share_of
+from skyiac.targets.ssh.compile.choice import (
+    Request,
+    choose_for_replicas,
+    choose_hosts,
+    explain_shortage,
+    kept_hosts,
+    share_of,
+)
 from skyiac.targets.ssh.compile.facts import HostFacts, PoolFacts
 from skyiac.targets.ssh.compile.layout import PoolDirectory, PoolNode, PoolNodes
 
@@ -152,7 +159,7 @@ class SshPools(Target[PoolFacts]):
 def _choices(request: Request, pool: str, before: Sequence[str], hosts: Sequence[HostFacts]) -> list[list[str]]:
     if request.replica:
         return list(choose_for_replicas(request, pool, hosts))
-    return [chosen] if (chosen := choose_hosts(request, before, hosts)) else []
+    return [chosen] if (chosen := choose_hosts(request, before or kept_hosts(request, pool), hosts)) else []
 
 
 def _inner_ips(hosts: Sequence[HostFacts]) -> dict[str, str]:
