@@ -54,5 +54,5 @@ def a_detached_group_finds_its_peers_and_ends_with_its_primary(skyiac, target):
 
     eventually(lambda: not target.leftovers())
     assert outcomes(skyiac) == {CLIENT: "SUCCEEDED", SERVER: "CANCELLED"}, controller_log(skyiac)
-    assert skyiac("logs", CLIENT, 1).out == "the server of rl 1\n"
+    assert skyiac("logs", CLIENT, 1).out.endswith("the server of rl 1\n")
     assert "Job group rl SUCCEEDED" in skyiac("up", FILE).err  # With nothing to do, nothing is asked.

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.rig import groups
 from tests.rig.contract import Contract, Target
 from tests.rig.kubernetes.cluster import built
 from tests.support.waiting import eventually
@@ -34,3 +35,12 @@ class TestKubernetes(Contract):
     def target(self, user, kube, current_engine, monkeypatch):
         monkeypatch.setenv("SKYIAC_PULUMI", str(current_engine))
         return Kubernetes(kube)
+
+    @pytest.mark.full
+    def test_a_job_groups_replaced_pod_keeps_its_name_with_no_controller(self, skyiac, target, kube):
+        skyiac("up", groups.write_group(skyiac, target, addresses=2), "-y", "-d")
+        eventually(lambda: "the server of rl 1" in skyiac("logs", groups.CLIENT, "--no-follow", code=None).out, 120)
+
+        kube.kubectl("delete", "pod", *(name for name in kube.names("pods") if "server" in name))
+
+        skyiac.await_status(groups.CLIENT, 1, "SUCCEEDED")

@@ -351,8 +351,8 @@ def test_a_job_groups_security_group_is_made_once_and_deleted_by_the_last_to_lea
     assert {each.id for each in api.only("Instance").spec.network_interfaces[0].security_groups} == member.group_ids
     groups.delete(shared, first)
     specs = [rule.spec for rule in api.all("SecurityRule", first.group_id)]
-    peers = [each.ingress.source_security_group_id or each.egress.destination_security_group_id for each in specs]
-    assert peers == [first.group_id] * 2
+    assert [each.ingress.source_security_group_id for each in specs if each.ingress] == [first.group_id]
+    assert [each.egress.destination_security_group_id for each in specs if each.egress] == [first.group_id]
 
     instances.delete(member, made)
     groups.delete(shared, second)
