@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 
@@ -31,10 +31,11 @@ def attach_group(store: Store, group: GroupSummary, *, has_down_flag: bool) -> i
     states = read_members(store, group)
     live = {task: state for task, state in states.items() if state.has_resources}
     with ExitStack() as held:
-        for state in live.values():
-            held.enter_context(following(store.backend, state.id))
+        marks = {task: held.enter_context(ExitStack()) for task in live}
+        for task, state in live.items():
+            marks[task].enter_context(following(store.backend, state.id))
         leave_to_controller(store, [state.id.name for state in live.values()], is_quick=True)
-        _Follower(store, group).run(live)
+        _Follower(store, group, lambda task: marks[task].close()).run(live)
     states = read_members(store, group)
     if (outcome := outcome_of(group, observe_members(store, states))) is None:
         raise SkyiacError("state-changed", f"another command has launched job group {group.name} again")
@@ -47,8 +48,8 @@ def attach_group(store: Store, group: GroupSummary, *, has_down_flag: bool) -> i
 class _Follower:
     """Each member has a thread that follows, recovers and removes it. The caller's reconciles the group."""
 
-    def __init__(self, store: Store, group: GroupSummary) -> None:
-        self._store, self._group = store, group
+    def __init__(self, store: Store, group: GroupSummary, leave_to_controller: Callable[[str], None]) -> None:
+        self._store, self._group, self._leave_to_controller = store, group, leave_to_controller
         self._news = threading.Event()
         self._output = threading.Lock()
         self._is_detached = False
@@ -86,6 +87,7 @@ class _Follower:
                 failure = error
             else:
                 warn(printable(f"{task} is followed no longer: {error.message}"))
+                self._leave_to_controller(task)
         except Exception as error:  # Such as a closed stdout. The command's own thread deals with it.
             failure = error
         self._ended[task] = failure

@@ -3,20 +3,26 @@
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 
 from skyiac.client.client import Client
 from skyiac.client.jobs import JobStatus
 from skyiac.client.peers import set_peers
 from skyiac.controller.execute import execute
+from skyiac.controller.launch_queue import DueLaunch, launch_in_order
+from skyiac.controller.report import Report
+from skyiac.deploy.apply.autostop import release_autostop
 from skyiac.deploy.apply.stored_update import CONTENDED
 from skyiac.deploy.clusters.connection import connection_of
-from skyiac.deploy.clusters.members import observe_members, read_members
+from skyiac.deploy.clusters.members import is_primary_being_made, observe_members, read_members
 from skyiac.errors import SkyiacError
 from skyiac.lifecycle.actions import Cause, Launch, Remove
 from skyiac.lifecycle.group import Changes, reconcile
+from skyiac.lifecycle.phase import Launching, Up, phase_of
 from skyiac.remote.transport import UnreachableError
 from skyiac.state.context import Event
 from skyiac.state.group_summary import GroupSummary
+from skyiac.state.parents import children_last_seen
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 from skyiac.tokens import JOB
@@ -41,8 +47,9 @@ def _reconcile_group(store: Store, group: GroupSummary) -> Changes:
     states = read_members(store, group)
     members = observe_members(store, states)
     # An `up` that was killed leaves members that disagree, and then none may be ended on another's word.
-    live = (each.group for each in members.values() if not each.has_ended)
-    if any((each.tasks, each.primaries) != (group.tasks, group.primaries) for each in live):
+    live = [each.group for each in members.values() if not each.has_ended] + _former_members(store, group)
+    disagree = any((each.tasks, each.primaries) != (group.tasks, group.primaries) for each in live)
+    if disagree or is_primary_being_made(store, group, states):
         return Changes()
     changes = reconcile(group, members, time.time())
 
@@ -59,9 +66,21 @@ def _reconcile_group(store: Store, group: GroupSummary) -> Changes:
     for task in changes.remove:
         reason = "the primary tasks have ended, so it is not recovered"
         execute(store, states[task], Remove(Cause.NODES_OFF, time.time(), JobStatus.CANCELLED, reason))
-    for task in changes.relaunch:
-        execute(store, states[task], Launch("it had removed itself while the primary tasks were off"))
+    relaunch = Launch("it had removed itself while the primary tasks were off")
+    launch_in_order(store, [DueLaunch.of(states[task], relaunch) for task in changes.relaunch], partial(_tell, store))
     return changes
+
+
+def _former_members(store: Store, group: GroupSummary) -> list[GroupSummary]:
+    """Returns what the clusters say that still run a task which `group` does not have."""
+    running = (each for each in children_last_seen(store, group.name) if isinstance(phase_of(each), Up | Launching))
+    return [theirs for each in running if (theirs := each.summary.group) and theirs.task not in group.tasks]
+
+
+def _tell(store: Store, report: Report) -> None:
+    if report.is_launched:
+        release_autostop(store, [report.name])
+    store.context.on_event(Event("warning" if report.is_problem else "note", report.name, message=report.text))
 
 
 def _cancel(store: Store, state: StackState, client: Client) -> None:

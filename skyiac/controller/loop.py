@@ -92,7 +92,7 @@ class Loop:
         after_round: Callable[[bool], bool] = lambda is_quiet: False,
         only: Callable[[StackState], bool] | None = None,
     ) -> None:
-        """Runs until `after_round` returns True. That is told whether every round has ended.
+        """Runs until `after_round` returns True, and the rounds have ended. That is told whether they have.
 
         A launch can take an hour, so rounds overlap, each with clusters of its own.
         """
@@ -116,6 +116,7 @@ class Loop:
                         for each in ended:
                             each.result()
                     if after_round(not rounds):
+                        wait(rounds)
                         return
                     interrupt.check()
                     for pause in pauses:
@@ -252,6 +253,8 @@ class Loop:
     def _is_skipped(self, state: StackState) -> bool:
         if (last := self._last_round_of(state)) and time.monotonic() < last.skipped_until:
             return True
+        if last and last.report.health is Health.STUCK and state.record and state.summary.bills_when_halted:
+            return False  # Its head gives up only while it hears from a controller in every round.
         if last and last.rounds_to_skip:
             last.rounds_to_skip -= 1
             return True

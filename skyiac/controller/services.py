@@ -10,7 +10,7 @@ from skyiac.deploy.apply.stored_update import locked_as_seen
 from skyiac.deploy.services import record
 from skyiac.deploy.services.observe import ServiceView, counters_of, observe_service
 from skyiac.deploy.services.replicas import delete_replica, enqueue_replica
-from skyiac.deploy.services.routes import push_routes, revision_of
+from skyiac.deploy.services.routes import is_stale, push_routes
 from skyiac.lifecycle.actions import Health
 from skyiac.lifecycle.decide import UNFINISHED
 from skyiac.lifecycle.service import stored_secrets
@@ -31,7 +31,9 @@ def reconcile_service(store: Store, front: StackState) -> Report:
         return Report.of(front.id.name, UNFINISHED)
     if has_work := _has_work(view, changes):
         with locked_as_seen(store, front) as (front, locks):
-            # Again, since another round may have acted before this one had the lock.
+            # Again, since another round may have acted before this one had the lock, even on another machine.
+            if not store.backend.directory:
+                store.read_all(Kind.CLUSTER, on_damage=lambda _: None)
             view, changes = _decide(store, record.make_secrets(store, front, locks))
             if failure := _new_failure(view, changes):
                 _tell(store, front, f"version {changes.rollout.version} has failed: {failure}")
@@ -71,15 +73,12 @@ def _decide(store: Store, front: StackState) -> tuple[ServiceView, Changes]:
 
 def _has_work(view: ServiceView, changes: Changes) -> bool:
     is_stored = changes.rollout == view.service.rollout and _removing(view, changes) == view.notes.removing
-    return bool(changes.add or changes.roll_back or _empty_stacks(view)) or not is_stored or _is_stale(view, changes)
+    is_told = not is_stale(view, changes.routes)
+    return bool(changes.add or changes.roll_back or _empty_stacks(view)) or not (is_stored and is_told)
 
 
 def _new_failure(view: ServiceView, changes: Changes) -> str | None:
     return changes.roll_back or (None if view.service.rollout.failure else changes.rollout.failure)
-
-
-def _is_stale(view: ServiceView, changes: Changes) -> bool:
-    return view.report is not None and view.report.revision != revision_of(view, changes.routes)
 
 
 def _removing(view: ServiceView, changes: Changes) -> Mapping[int, str]:
@@ -98,8 +97,8 @@ def _execute(store: Store, view: ServiceView, changes: Changes, locks: Locks) ->
         view = replace(view, front=record.mark_proven(store, view.front, locks))
     front, counters = view.front, counters_of(changes.rollout)
     write_notes(store, front, ReplicaNotes(counters, view.notes.removing))
-    submitted = store.reveal(front.id).submitted if changes.add or _is_stale(view, changes) else {}
-    if _is_stale(view, changes):
+    submitted = store.reveal(front.id).submitted if changes.add or is_stale(view, changes.routes) else {}
+    if is_stale(view, changes.routes):
         push_routes(store, view, changes.routes, submitted["secrets"])
     # Only now: the front must have let go of a replica before that is deleted.
     write_notes(store, front, ReplicaNotes(counters, _removing(view, changes)))

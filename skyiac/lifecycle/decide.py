@@ -145,6 +145,8 @@ def _with_nodes_down(plan: PlanSummary, phase: Up, observation: Observation, nod
     if plan.recovery != "NONE":
         stopped_at = observation.stall.at if observation.stall else None
         return Launch(what, outcome=_outcome_of(phase, observation.own_jobs), stopped_at=stopped_at)
+    if plan.group:  # The other tasks wait for it to end.
+        return Remove(Cause.NODES_OFF, now, JobStatus.FAILED, f"{what}, and its `job_recovery` is none")
     if nodes.are_all_off:
         return Wait(Health.INACTIVE, f"{what}, and its `job_recovery` is none")
     # Not every cluster can stop itself for that.

@@ -6,7 +6,7 @@ import pytest
 
 from skyiac.client.jobs import JobStatus
 from skyiac.client.status_report import StatusReport
-from skyiac.compiler.plan import AutostopPlan, IdleScripts
+from skyiac.compiler.plan import AutostopPlan, GroupPlan, IdleScripts
 from skyiac.errors import SkyiacError
 from skyiac.lifecycle.actions import Cause, Health, Launch, RecordProgress, Remove
 from skyiac.lifecycle.decide import decide
@@ -78,3 +78,15 @@ def test_workers_that_cannot_stop_get_their_autodown_when_no_head_comes_back(hea
 
 def test_they_are_recovered_instead_while_there_is_work():
     assert isinstance(decide(*seen(PREEMPTED, None, report=None, **SPOT_TPU), NOW), Launch)
+
+
+def test_a_spot_tpu_is_not_deleted_on_a_guess():
+    assert decide(*seen(STOPPED, STOPPED, report=None, **SPOT_TPU), NOW).health is Health.INACTIVE
+
+
+def test_a_task_of_a_job_group_that_is_not_to_be_recovered_has_failed():
+    group = GroupPlan(name="rl", task="train", tasks=("train",), primaries=("train",))
+
+    action = decide(*seen(PREEMPTED, PREEMPTED, report=None, recovery="NONE", group=group), NOW)
+
+    assert (type(action), action.outcome) == (Remove, JobStatus.FAILED)

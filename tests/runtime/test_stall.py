@@ -96,3 +96,16 @@ def test_nodes_that_cannot_stop_fire_their_autodown_but_only_while_a_controller_
 
     assert (probe(watched.nodes[0]).autostop.state, alone.target.last_report.state) == ("down", "busy")
     assert not has_halted(alone)
+
+
+def test_nodes_that_a_stop_would_wipe_stay_for_a_job_that_nobody_would_submit_again(start):
+    with_exec, own = (start(name, wipes_disks=True) for name in ("with-exec", "own"))
+    own.client.cancel([1])
+    own.ended(1)
+    own.until(own.submit(own.job_gate.wait, num_nodes=2, setup_key="of the task"), "RUNNING")
+    for cluster in (with_exec, own):
+        lose_worker(cluster)
+
+    eventually(lambda: has_halted(own))
+
+    assert not has_halted(with_exec)

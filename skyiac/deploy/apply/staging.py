@@ -15,6 +15,7 @@ from skyiac.engine.stack import Stack
 from skyiac.errors import SkyiacError
 from skyiac.provider import restored
 from skyiac.state.context import Event
+from skyiac.state.parents import children_last_seen
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 from skyiac.tokens import AGENT, BUCKET, JOB
@@ -45,7 +46,7 @@ def staged(store: Store, each: StackProposal, stack: Stack) -> Iterator[Stack]:
     if is_kept:
         _keep(store, each, plan)  # A command on another machine may have found them unused meanwhile.
     needed = [plan, *plan.stages[plan.stage :]] if _may_be_applied_again(plan) else []
-    uploads.remove_uploads(store, plan, but=uploads.uploads_in([*needed, *_to_roll_back_to(each)]))
+    uploads.remove_uploads(store, plan, but=uploads.uploads_in([*needed, *_of_replicas(store, each)]))
 
 
 def missing_files(store: Store, each: StackProposal) -> str | None:
@@ -71,9 +72,13 @@ def _may_be_applied_again(plan: Plan) -> bool:
     return bool(plan.recovery != "NONE" or plan.stages or plan.service or plan.name == HOSTED_CONTROLLER)
 
 
-def _to_roll_back_to(each: StackProposal) -> Sequence[Plan]:
-    service = each.desired.record.service_record
-    return ServicePlan.model_validate(service.previous.service).templates if service and service.previous else ()
+def _of_replicas(store: Store, each: StackProposal) -> Sequence[Plan]:
+    """Returns the earlier plans of a service that may still be applied: a queued replica's, and a rollback's."""
+    if (service := each.desired.record.service_record) is None:
+        return ()
+    launches = (state.queued for state in children_last_seen(store, each.desired.stack.name))
+    queued = [plan for launch in launches if launch for plan in launch.plans()]
+    return [*queued, *(ServicePlan.model_validate(service.previous.service).templates if service.previous else ())]
 
 
 def _may_send(each: StackProposal, plan: Plan) -> list[Upload]:

@@ -33,6 +33,11 @@ def read_members(store: Store, group: GroupSummary) -> dict[str, StackState]:
     return {task: state for task, state in zip(group.tasks, states, strict=True) if is_member(state, group.name)}
 
 
+def is_primary_being_made(store: Store, group: GroupSummary, states: Mapping[str, StackState]) -> bool:
+    """Whether a primary task lacks its stack only because an `up` is between two attempts."""
+    return any(task not in states and is_locked(store.backend, stack_of(group, task)) for task in group.primaries)
+
+
 def is_member(state: StackState, group: str) -> bool:
     return state.record is not None and state.summary.group is not None and state.summary.group.name == group
 

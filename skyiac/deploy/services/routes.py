@@ -16,7 +16,12 @@ from skyiac.provider.front_config import front_config, probe_of
 from skyiac.state.store import Store
 
 
-def revision_of(view: ServiceView, routes: Mapping[int, Traffic]) -> str:
+def is_stale(view: ServiceView, routes: Mapping[int, Traffic]) -> bool:
+    """Whether the front has answered, and has yet to be told something."""
+    return view.report is not None and view.report.revision != _revision_of(view, routes)
+
+
+def _revision_of(view: ServiceView, routes: Mapping[int, Traffic]) -> str:
     """Returns a digest of all that the front would be told. It needs no secret."""
     record = view.front.required_record
     settings = {name: value for name, value in record.plan["service"].items() if name != "templates"}
@@ -45,7 +50,7 @@ def push_routes(store: Store, view: ServiceView, routes: Mapping[int, Traffic], 
         )
 
     routed = [route(each) for each in view.service.replicas if each.id in routes]
-    config = front_config(service, stored, routed, revision_of(view, routes))
+    config = front_config(service, stored, routed, _revision_of(view, routes))
     report = front_client.configure(connection_of(store, view.front).nodes[0], config)
     if report.revision != config.revision:
         raise SkyiacError("front-failed", f"its front does not serve: {report.problem}")

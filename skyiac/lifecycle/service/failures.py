@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from skyiac.lifecycle.backoff import left_after
 from skyiac.lifecycle.service.health import Observed
-from skyiac.lifecycle.service.model import Rollout
+from skyiac.lifecycle.service.model import ClusterState, Rollout
 
 LONGEST_BACKOFF = 2 * 3600
 CUT_OFF_TIMEOUT = 3600
 STABLE_AFTER = 300
+MAX_LOSSES = 3
 
 
 def failed_among(observed: Sequence[Observed], rollout: Rollout, now: float) -> dict[int, str]:
@@ -34,6 +35,11 @@ def _spared(observed: Sequence[Observed], rollout: Rollout, now: float) -> set[i
     is_one_replaced = rollout.failures and 0 <= now - rollout.failed_at <= outage
     current = [each.id for each in silent if each.replica.version == rollout.version and each.traffic != "draining"]
     return {each.id for each in silent} - set(() if is_one_replaced else current[-1:])
+
+
+def is_versions_fault(failed: Observed, rollout: Rollout) -> bool:
+    """A machine can be lost by chance. When that keeps happening, the version may be filling its disk or its memory."""
+    return failed.replica.state is not ClusterState.PREEMPTED or rollout.failures + 1 >= MAX_LOSSES
 
 
 def with_failures(rollout: Rollout, new: Sequence[int], existing: Sequence[Observed], now: float) -> Rollout:

@@ -98,6 +98,8 @@ def _failure(replica: Replica, health: ReplicaHealth | None, spec: ServiceSummar
     match replica.state:
         case ClusterState.FAILED:
             return Failure("FAILED", replica.detail or "its `setup` or its job failed")
+        case ClusterState.PREEMPTED if not replica.place.use_spot:  # Its own work may have caused that.
+            return Failure("FAILED", _with_cause("its nodes were lost", replica.detail))
         case ClusterState.FAILED_PROVISION:
             return Failure("FAILED_PROVISION", _with_cause("it could not be launched", replica.detail))
         case ClusterState.SETTING_UP:

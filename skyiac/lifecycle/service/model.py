@@ -107,8 +107,6 @@ class Changes:
     """How many replicas are wanted."""
     is_settled: bool = False
     """Whether it has just the replicas that are wanted, all ready and of the wanted version."""
-    is_available: bool = False
-    """Whether enough of the wanted version serve and no other is left, even if spot ones still wait for capacity."""
     failed: int | None = None
     """The replica whose log explains `roll_back`, a new `Rollout.failure` or a rise of `Rollout.failures`."""
     retry_in: float = 0

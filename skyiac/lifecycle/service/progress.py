@@ -21,6 +21,12 @@ def ready_replicas(service: Service, front: FrontReport) -> list[Replica]:
     return [each for each in service.replicas if (health := front.replicas.get(each.id)) and health.is_ready]
 
 
+def serving(service: Service, front: FrontReport) -> int:
+    """Returns how many replicas of the wanted version take requests."""
+    ready = (each for each in ready_replicas(service, front) if each.version == service.rollout.version)
+    return sum(front.replicas[each.id].traffic == "active" for each in ready)
+
+
 def is_moving(service: Service, front: FrontReport, changes: Changes) -> bool:
     """Whether anything is under way that needs only time, and neither capacity nor the end of a backoff."""
     routed = {number: health.traffic for number, health in front.replicas.items()}

@@ -51,12 +51,13 @@ def reconcile(service: Service, front: FrontReport | None, now: float) -> Change
         return _give_up(this, rollout)
     failed = sorted(each.id for each in current if each.id in this.failed and each.traffic != "draining")
     may_be_ready = not trusted and any(each.may_serve for each in this.live if each in current)
-    if failed and not rollout.is_proven and not may_be_ready:
-        reason = f"replica {failed[0]} of version {rollout.version} failed: {this.failed[failed[0]]}"
-        if rollout.has_previous:
-            return replace(_give_up(this, rollout), roll_back=reason, failed=failed[0])
-        return replace(_give_up(this, replace(rollout, failure=reason)), failed=failed[0])
     new = [each for each in failed if each not in rollout.counted]
+    fatal = [each.id for each in current if each.id in new and failures.is_versions_fault(each, rollout)]
+    if fatal and not rollout.is_proven and not may_be_ready:
+        reason = f"replica {(first := min(fatal))} of version {rollout.version} failed: {this.failed[first]}"
+        if rollout.has_previous:
+            return replace(_give_up(this, rollout), roll_back=reason, failed=first)
+        return replace(_give_up(this, replace(rollout, failure=reason)), failed=first)
     rollout = failures.with_failures(rollout, new, observed, now)
     size = autoscale(Service(spec, rollout), this.live, trusted, now)
     if size != rollout.size or not rollout.resized_at:
@@ -107,7 +108,6 @@ def _converge(this: _Round, rollout: Rollout) -> Changes:
         remove=remove,
         target=target,
         is_settled=is_available and len(this.observed) == target and not selection.missing,
-        is_available=is_available,
         retry_in=retry_in,
     )
 
@@ -166,7 +166,7 @@ def _can_remove(this: _Round, each: Observed) -> bool:
 
 def _why_removed(each: Observed, rollout: Rollout) -> str:
     if each.replica.state is ClusterState.PREEMPTED:
-        return "it was preempted" if each.replica.place.use_spot else "its nodes were lost"
+        return "it was preempted"
     if each.replica.state is ClusterState.DELETING:
         return "its deletion has not finished"
     if each.replica.version != rollout.version:

@@ -52,7 +52,7 @@ class Autostop:
         self._workers = workers
         self._policy: Message | None = idle.get("autostop")
         self._reporter = StatusReporter(loop, directory, settings, idle.get("mark"))
-        self._stall = StallTimer(directory, settings, queue, workers)
+        self._stall = StallTimer(directory, settings, store, queue, workers)
         self._is_busy = bool(queue.unfinished)
         self._changed_at = time.time()
         self._started_at = clock()

@@ -10,18 +10,23 @@ from skyiac.runtime.autostop_state import STALL_LEASES, AutostopState, make_stat
 from skyiac.runtime.directory import AgentDirectory, Settings
 from skyiac.runtime.head.members import Member
 from skyiac.runtime.head.queue import Queue
+from skyiac.runtime.head.store import Store
 from skyiac.runtime.loop import clock
 from skyiac.runtime.wire import Message
 
 
 class StallTimer:
-    def __init__(self, directory: AgentDirectory, settings: Settings, queue: Queue, workers: Sequence[Member]) -> None:
+    def __init__(
+        self, directory: AgentDirectory, settings: Settings, store: Store, queue: Queue, workers: Sequence[Member]
+    ) -> None:
         idle = settings.idle or {}
+        self._wipes_disks = bool(idle.get("wipes_disks"))
         self.needs_controller = bool(idle.get("needs_controller"))
         """Whether only a controller can end the bill, by deleting the cluster. A stall then fires the autodown."""
-        self.event = "down" if self.needs_controller or idle.get("wipes_disks") else "stop"
+        self.event = "down" if self.needs_controller or self._wipes_disks else "stop"
         """The event whose hooks run first."""
         self._directory = directory
+        self._store = store
         self._queue = queue
         self._workers = workers if idle.get("halts_when_stalled") else ()
         self._timeout = STALL_LEASES * settings.lease
@@ -34,11 +39,16 @@ class StallTimer:
     def update(self) -> bool:
         """Start or stop the timer, and return whether it has just started. This runs in every turn of the loop."""
         queue, was_running = self._queue, self.is_running
-        if not (queue.unfinished and not queue.runner.attempts and any(worker.is_down for worker in self._workers)):
+        is_stalled = queue.unfinished and not queue.runner.attempts and any(worker.is_down for worker in self._workers)
+        if not is_stalled or (self._wipes_disks and not self._has_only_tasks_jobs()):
             self._since = None
         elif not was_running:
             self._since = clock()
         return self.is_running and not was_running
+
+    def _has_only_tasks_jobs(self) -> bool:
+        """Only a job of `up`, which alone has a `setup_key`, is sure to be submitted to a new head again."""
+        return all(self._store.stored(job.spec_id).spec.setup_key for job in self._queue.unfinished.values())
 
     def restart(self) -> None:
         if self.is_running:

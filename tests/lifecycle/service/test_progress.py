@@ -2,7 +2,7 @@
 
 import pytest
 
-from skyiac.lifecycle.service.progress import is_moving, may_wake, why_waiting
+from skyiac.lifecycle.service.progress import is_moving, may_wake, serving, why_waiting
 from skyiac.lifecycle.service.reconcile import reconcile
 from tests.lifecycle.service.examples import NOW, cluster, ready, situation, spec, starting
 
@@ -30,3 +30,9 @@ def test_only_a_service_that_has_scaled_to_zero_can_be_woken(wanted, wakes):
     service, front = situation(wanted)
 
     assert may_wake(service, reconcile(service, front, NOW)) == wakes
+
+
+def test_a_ready_replica_on_standby_does_not_serve():
+    pairs = ready(1), ready(2), ready(3, version=2, traffic="standby"), cluster(4, "PENDING", 2, detail="no quota")
+
+    assert serving(*situation(spec(2, update="blue_green"), *pairs, version=2)) == 0

@@ -97,3 +97,12 @@ def test_when_every_probe_fails_one_replica_is_replaced_first():
     assert later(600, starting(4)) == []
     assert later(600, ready(4, since=1)) == [1, 2]
     assert later(3400, starting(4)) == [1, 2]
+
+
+def test_a_version_that_keeps_losing_its_on_demand_nodes_before_it_is_ready_is_rolled_back():
+    def after_loss(failures):
+        update = {"version": 2, "is_proven": False, "has_previous": True, "failures": failures}
+        return decide(spec(1), ready(1), cluster(2, "PREEMPTED", 2), **update)
+
+    assert (after_loss(0).roll_back, after_loss(0).retry_in) == (None, 15)
+    assert after_loss(2).roll_back == "replica 2 of version 2 failed: its nodes were lost"

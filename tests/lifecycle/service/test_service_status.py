@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from skyiac.lifecycle.service.status import replica_status, service_status
-from tests.lifecycle.service.examples import cluster, failing, ready, situation, spec, starting
+from tests.lifecycle.service.examples import ZONES, cluster, failing, ready, situation, spec, starting
 
 REPLICAS = [
     ("PENDING", cluster(1, "PENDING")),
@@ -17,7 +17,8 @@ REPLICAS = [
     ("NOT_READY", failing(1, 1)),
     ("SHUTTING_DOWN", ready(1, traffic="draining")),
     ("SHUTTING_DOWN", cluster(1, "DELETING")),
-    ("PREEMPTED", cluster(1, "PREEMPTED")),
+    ("PREEMPTED", cluster(1, "PREEMPTED", place=ZONES[0])),
+    ("FAILED", cluster(1, "PREEMPTED")),
     ("FAILED", starting(1, restarts=3)),
     ("FAILED_INITIAL_DELAY", starting(1, seconds=1200)),
     ("FAILED_PROBING", failing(1, 180)),

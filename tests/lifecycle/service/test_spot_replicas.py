@@ -41,7 +41,7 @@ def test_the_backoff_of_a_failed_replica_does_not_hold_up_a_preempted_one():
 
 def test_a_temporary_replica_serves_until_the_spot_one_is_ready():
     waiting = decide(DYNAMIC, ready(1, place=A), cluster(2, "PENDING", place=B), ready(3))
-    assert (waiting.add, draining(waiting), waiting.is_available, waiting.is_settled) == ((), [], True, False)
+    assert (waiting.add, draining(waiting), waiting.is_settled) == ((), [], False)
     assert draining(decide(DYNAMIC, ready(1, place=A), ready(2, place=B), ready(3))) == [3]
 
 

@@ -23,7 +23,7 @@ def test_a_rolling_update_drains_one_old_replica_for_each_ready_one():
     assert draining(decide(spec(2), *OLD, starting(3, 2), starting(4, 2), **UPDATE)) == []
     changes = decide(spec(2), *OLD, ready(3, 2), starting(4, 2), **UPDATE)
     assert (draining(changes), changes.remove, changes.rollout.is_proven) == ([2], {}, True)
-    assert not changes.is_available
+    assert not changes.is_settled
 
 
 def test_blue_green_switches_once_and_never_back():
