@@ -182,10 +182,13 @@ class _Waiter:
         self.store.context.on_event(Event("note", name, message=message))
 
     def _require_front_in_time(self, loop: Loop) -> None:
+        name, report, failure = self.stack.name, self.view.report, loop.problems.get(self.stack.name)
+        why = (report and report.problem) or (failure and failure.message) or "it does not answer"
+        message = f"the front of {name} does not serve: {why}"
+        if "Address already in use" in why:
+            hint = f"free its port, or run `skyiac down {name}` and set `service.load_balancer.port`"
+            raise SkyiacError("front-failed", message, hint)
         if time.monotonic() - self.front_served_at > _FRONT_TIMEOUT_SECONDS:
-            name, report = self.stack.name, self.view.report
-            why = (report and report.problem) or (name in loop.problems and loop.problems[name].message)
-            message = f"the front of {name} does not serve: {why or 'it does not answer'}"
             raise SkyiacError("front-failed", message, f"`skyiac logs {name} 1` prints its log")
 
     def _log_of(self, failed: FailedVersion) -> str:

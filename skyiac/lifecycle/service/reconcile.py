@@ -131,7 +131,9 @@ def _assign_traffic(
             standby: dict[int, Traffic] = {each.id: each.traffic or "standby" for each in new}
             return rollout, standby | {each.id: "active" for each in still_needed((), serving, target)}
         # Stored, since a front that is made anew would not know of it.
-        rollout, serving = replace(rollout, switched_to=rollout.version) if rollout.is_proven else rollout, []
+        rollout = replace(rollout, switched_to=rollout.version) if rollout.is_proven else rollout
+        is_empty = not any(each.is_ready for each in kept)
+        serving = [each for each in serving if is_empty and each.is_ready]  # An old version is better than none.
     needed = still_needed(kept, [each for each in surplus if each in spare or each in serving], target)
     return rollout, {each.id: "active" for each in (*kept, *needed)}
 

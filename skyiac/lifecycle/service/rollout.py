@@ -21,7 +21,8 @@ def can_switch(new: Sequence[Observed], old: Sequence[Observed], target: int) ->
     """Whether a blue-green update may give the traffic of `old` to `new`."""
     ready = sum(each.is_ready for each in new)
     are_old_down = all(each.readiness < Readiness.UNKNOWN for each in old)
-    return ready >= min(target, len(old)) or (ready > 0 and are_old_down)
+    serving = len(old) + sum(each.is_ready and each.traffic == "active" for each in new)  # As after a rollback.
+    return ready >= min(target, serving) or (ready > 0 and are_old_down)
 
 
 def is_drained(each: Observed, spec: ServiceSummary) -> bool:
