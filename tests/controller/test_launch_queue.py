@@ -274,7 +274,7 @@ def test_up_waits_and_then_follows_a_pipeline_from_a_saved_plan(skyiac, no_room)
 def test_a_directory_goes_by_priority_with_or_without_the_queue(skyiac, monkeypatch):
     for name, priority in {"a": 900, "b": 100, "c": 500}.items():
         skyiac.write(f"team/{name}.yaml", {**LOCAL, "job": {"priority": priority}, "run": "true"})
-    steps = [line.split()[-1] for line in skyiac("up", "team", "-y").err.splitlines() if "creating" in line]
+    steps = re.findall(r"^ +creating \w+ (\S+)$", skyiac("up", "team", "-y").err, re.MULTILINE)
     assert "".join(step[0] for step in steps) == "bbbcccaaa"
     skyiac("down", "*", "-y")
 

@@ -92,7 +92,9 @@ def test_a_gpu_is_passed_over_while_a_job_of_a_node_without_a_claim_runs_on_it(c
     inputs, old = create("old", 0)
     old = old.model_copy(update={"settings": old.settings.model_copy(update={"devices": None})})  # As first released.
     marks, env = Marks(f"{old.directory}/agent"), {"CUDA_VISIBLE_DEVICES": gpus[0]}
+    command, pipes = ["/bin/sh", "-c", "echo; read line"], dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
 
-    with subprocess.Popen(["/bin/cat"], stdin=subprocess.PIPE, env=env, preexec_fn=lambda: marks.apply(1)):
+    with subprocess.Popen(command, env=env, preexec_fn=lambda: marks.apply(1), **pipes) as job:
+        job.stdout.readline()  # Until its exec has ended, /proc shows no environment.
         assert held(create("new", 1)[1]) == [gpus[1]]
         assert held(NODES.update(inputs, old, inputs.model_copy(update={"claim": {"L4": 1}}))) == [gpus[0], gpus[2]]
