@@ -7,6 +7,8 @@ from hypothesis import HealthCheck, settings
 from tests.support.cli import Skyiac
 from tests.support.processes import kill, processes_under
 
+pytest.register_assert_rewrite("tests.rig.services", "tests.rig.groups")
+
 _CLOUD_PREFIXES = ("GOOGLE_", "GCLOUD_", "CLOUDSDK_", "NEBIUS_", "RUNPOD_")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))

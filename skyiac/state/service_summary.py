@@ -29,12 +29,15 @@ class Template:
     use_spot: bool = False
     accelerator: str | None = None
     """As `NAME:COUNT`."""
+    hosts: frozenset[str] = frozenset()
+    """The machines that it names, where a target has fixed ones. A replica's ports are its host's."""
 
     @classmethod
     def of(cls, placement: Mapping[str, Any]) -> "Template":
         infra = "/".join(filter(None, (placement["cloud"], placement["region"], placement["zone"])))
         accelerators = [f"{name}:{count:g}" for name, count in (placement["accelerators"] or {}).items()]
-        return cls(infra, placement["use_spot"], next(iter(accelerators), None))
+        hosts = frozenset(placement.get("details", {}).get("hosts", ()))
+        return cls(infra, placement["use_spot"], next(iter(accelerators), None), hosts)
 
 
 @dataclass(frozen=True)

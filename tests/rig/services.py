@@ -47,7 +47,7 @@ def a_rolling_update_keeps_the_endpoint(skyiac, task, load, count):
 
     assert list(replicas_of(skyiac, NAME).values()) == [(2, "READY")] * count
     assert {each["says"] for each in load.await_replicas(count).values()} == {"two"}
-    assert load.errors == []
+    assert load.errors == [], f"{load.errors}\n{skyiac('logs', NAME, '--no-follow', code=None).out}"
 
 
 def a_bad_version_is_rolled_back(skyiac, task, load):
@@ -57,7 +57,7 @@ def a_bad_version_is_rolled_back(skyiac, task, load):
 
     assert "rolled back to version 2" in failed.err
     assert "| cannot load the model" in failed.err
-    assert (left := replicas_of(skyiac, NAME)) == {3: (2, "READY"), 4: (2, "READY")}, f"{left}\n{failed.err}"
+    assert replicas_of(skyiac, NAME) == {3: (2, "READY"), 4: (2, "READY")}, failed.err
     assert {each["says"] for each in load.answers(began)} == {"two"}
     assert load.errors == []
     assert skyiac.changes(write_service(skyiac, task, "two", replicas=2)) == []

@@ -7,7 +7,8 @@ from skyiac.client.service.messages import FrontReport, Traffic
 from skyiac.lifecycle.service import failures, spot
 from skyiac.lifecycle.service.autoscaler import autoscale
 from skyiac.lifecycle.service.health import Observed, Readiness, keep_order, observe
-from skyiac.lifecycle.service.model import Addition, Changes, ClusterState, Rollout, Service
+from skyiac.lifecycle.service.hosts import on_free_hosts
+from skyiac.lifecycle.service.model import Changes, ClusterState, Rollout, Service
 from skyiac.lifecycle.service.rollout import can_switch, is_drained, still_needed
 from skyiac.state.service_summary import ServiceSummary
 
@@ -92,10 +93,10 @@ def _converge(this: _Round, rollout: Rollout) -> Changes:
     missing = selection.missing[: max(len(selection.missing) - postponed - stuck, 0)]
     # What is being removed still takes up its host.
     room = len(missing) if spec.max_at_once is None else max(spec.max_at_once - len(this.observed), 0)
-    if missing and not room:
-        staying = _make_room(this, selection.kept, staying)
     placed = spot.place(spec, missing[:room], selection.kept, rollout.preempted)
-    add = tuple(Addition(number, templates) for number, templates in enumerate(placed, rollout.last_id + 1))
+    add = tuple(on_free_hosts(spec, placed, this.observed, rollout.last_id))
+    if missing and not add:
+        staying = _make_room(this, selection.kept, staying)
 
     routes, remove = _routes_and_removals(this, rollout, staying)
     serving = sum(each.is_ready and each.traffic == staying.get(each.id) == "active" for each in current)

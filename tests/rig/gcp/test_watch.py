@@ -92,6 +92,7 @@ def test_up_follows_a_pipeline_through_its_stages_and_a_preemption(skyiac, proje
     assert (ended["status"], ended["hourly_cost"], ended["spent"] > 0) == ("GONE", 0, True)
 
 
+@pytest.mark.full
 def test_a_worker_is_restarted_the_cluster_moves_and_in_the_end_it_removes_itself(skyiac, project):
     run = 'echo "attempt $SKYIAC_ATTEMPT in $SKYPILOT_CLUSTER_INFO"; until [ -e gate ]; do sleep 0.1; done'
     skyiac.write("task.yaml", {"name": "train", "num_nodes": 2, "resources": SPOT, "run": run})

@@ -18,6 +18,7 @@ def task(name, resources=None, **keys):
     return {"name": name, "resources": {"infra": "ssh/lab", **(resources or {})}, **keys}
 
 
+@pytest.mark.full
 def test_a_three_node_job_with_files_and_ways_in(pool, skyiac, tmp_path):
     """The last worker has no address that this machine can reach."""
     head, middle, inner = pool.hosts
