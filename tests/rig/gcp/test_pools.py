@@ -22,7 +22,8 @@ def test_a_pool_takes_what_capacity_there_is_and_never_moves_for_a_worker(skyiac
     assert (set(project.resources), skyiac.clusters()[POOL]["hourly_cost"]) == (before, alone), said
 
     project.refusal = lambda zone: None
-    eventually(lambda: "growing from 1 to 2 nodes" in skyiac("watch", "--once").out, timeout=120)
+    for step in ("growing from 1 to 2 nodes", "growing from 2 to 3 nodes"):  # Each has its turn in a round of its own.
+        eventually(lambda step=step: step in skyiac("watch", "--once").out, timeout=120)
     await_greetings(skyiac, jobs)
     assert skyiac.clusters()[POOL]["hourly_cost"] == pytest.approx(3 * alone, rel=1e-4)
 
