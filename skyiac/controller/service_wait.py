@@ -81,6 +81,7 @@ def await_service(store: Store, name: str, *, waits_for_nodes: bool = False) -> 
     Without `waits_for_nodes`, a version for which no replica can be had has failed too.
     """
     front = store.last_seen(StackId(Kind.CLUSTER, name))
+    withdraw_deletion(store, front)
     # As a controller's, its locks make another command wait and not fail.
     store = Store(store.backend, replace(store.context, is_controller=True))
     waiter = _Waiter(store, front.id, front.required_record.required_service.last_version, waits_for_nodes)

@@ -3,9 +3,12 @@
 import shutil
 from contextlib import ExitStack
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
+from skyiac.controller.loop import Loop
+from skyiac.controller.service_wait import await_service
 from skyiac.controller.services import reconcile_service
 from skyiac.deploy.apply import removal_order
 from skyiac.deploy.apply.removal_order import replicas_first, withdraw_deletion
@@ -111,4 +114,13 @@ def test_a_controller_on_another_machine_adds_no_replica(killed):
 
 def test_an_up_that_changes_nothing_takes_back_a_killed_down(killed):
     withdraw_deletion(killed, front_of(killed))
+    assert not is_deleted(killed)
+
+
+def test_an_up_that_waits_takes_back_a_killed_down_before_its_first_round(killed, monkeypatch):
+    monkeypatch.setattr(Loop, "run", Mock(side_effect=Killed))
+
+    with pytest.raises(Killed):
+        await_service(killed, "chat")
+
     assert not is_deleted(killed)
