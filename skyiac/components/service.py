@@ -6,6 +6,7 @@ from pathlib import Path
 import pulumi
 
 from skyiac.compiler.diagnostics import Diagnostics
+from skyiac.compiler.front.serving import SPOT_KEYS
 from skyiac.compiler.model.document import Loaded
 from skyiac.compiler.overrides import NOT_KNOWN_YET, Overrides
 from skyiac.components.arguments import Values, as_text, compile_task, known, wiring_for
@@ -14,8 +15,6 @@ from skyiac.components.program import PlacementLock, log, without_traceback
 from skyiac.components.volume import Volume
 from skyiac.errors import SkyiacError
 from skyiac.loader.tasks import load, load_data
-
-_FOR_SPOT = ("base_ondemand_fallback_replicas", "dynamic_ondemand_fallback", "spot_placer")
 
 
 class Service(PlannedService):
@@ -75,7 +74,7 @@ def check_without_controller(loaded: Loaded) -> Diagnostics:
     if policy and (policy.max_replicas or 0) > policy.min_replicas:
         message, hint = "no controller scales a service in your own program", "write `replicas: N`, or use `skyiac up`"
         found.error(policy.span("max_replicas"), "not-deployable", message, hint)
-    for key in (key for key in _FOR_SPOT if getattr(policy, key, None)):
+    for key in (key for key in SPOT_KEYS if getattr(policy, key, None)):
         message = f"`{key}` needs the controller, which does not tend your own program"
         found.error(service.span("replica_policy", key), "not-deployable", message, "remove it, or use `skyiac up`")
     if probe and NOT_KNOWN_YET in str([probe.path, probe.post_data, probe.headers]):

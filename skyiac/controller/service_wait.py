@@ -62,7 +62,7 @@ class Serving:
 
 def services_among(store: Store, names: Iterable[str]) -> list[str]:
     states = (store.last_seen(StackId(Kind.CLUSTER, name)) for name in names)
-    return [state.id.name for state in states if state.record and state.summary.service]
+    return [state.id.name for state in states if state.is_front]
 
 
 def leave_service(store: Store, name: str) -> str:
@@ -109,7 +109,7 @@ class _Waiter:
             self._note(report.name, report.text)
 
     def is_of_service(self, state: StackState) -> bool:
-        return state.id == self.stack or bool(state.record and state.summary.replica)
+        return state.id == self.stack or state.is_replica
 
     def is_mine(self, state: StackState) -> bool:
         """A controller on another machine shares no lock with this command, so it gets all that it can do."""

@@ -97,8 +97,9 @@ def _execute(store: Store, view: ServiceView, changes: Changes, locks: Locks) ->
         view = replace(view, front=record.mark_proven(store, view.front, locks))
     front, counters = view.front, counters_of(changes.rollout)
     write_notes(store, front, ReplicaNotes(counters, view.notes.removing))
-    submitted = store.reveal(front.id).submitted if changes.add or is_stale(view, changes.routes) else {}
-    if is_stale(view, changes.routes):
+    needs_routes = is_stale(view, changes.routes)
+    submitted = store.reveal(front.id).submitted if changes.add or needs_routes else {}
+    if needs_routes:
         push_routes(store, view, changes.routes, submitted["secrets"])
     # Only now: the front must have let go of a replica before that is deleted.
     write_notes(store, front, ReplicaNotes(counters, _removing(view, changes)))

@@ -15,7 +15,7 @@ NOT_A_SERVICE = "invalid-service"
 Problems = Iterator[tuple[Span, str, str]]
 
 _HEADER_NAME = r"[-!#$%&'*+.^_`|~0-9A-Za-z{}]+"  # HTTP's token, and the braces of a secret.
-_SPOT_KEYS = ("base_ondemand_fallback_replicas", "dynamic_ondemand_fallback", "spot_placer")
+SPOT_KEYS = ("base_ondemand_fallback_replicas", "dynamic_ondemand_fallback", "spot_placer")
 
 
 def check_services(tasks: Sequence[Task], diagnostics: Diagnostics, *, is_pipeline: bool) -> None:
@@ -76,7 +76,7 @@ def _probe_problems(probe: ReadinessProbe, path_at: Span) -> Problems:
 
 
 def _policy_problems(policy: ReplicaPolicy, *, is_spot: bool) -> Problems:
-    for key in (key for key in _SPOT_KEYS if getattr(policy, key) and not is_spot):
+    for key in (key for key in SPOT_KEYS if getattr(policy, key) and not is_spot):
         yield (
             policy.span(key),
             f"`{key}` is for a service whose candidates are all spot",

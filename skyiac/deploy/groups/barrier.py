@@ -1,6 +1,5 @@
 """Keeps the new jobs of a job group from running until all its members are up, and tells each where the others are."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -13,6 +12,7 @@ from skyiac.deploy.preview.proposal import Proposal
 from skyiac.errors import SkyiacError
 from skyiac.lifecycle.group import peers_of
 from skyiac.lifecycle.phase import Up, phase_of
+from skyiac.periodic import every
 from skyiac.state.backend import StackId
 from skyiac.state.group_summary import GroupSummary
 from skyiac.state.store import Store
@@ -24,22 +24,16 @@ _LEASE_SECONDS = 60
 @contextmanager
 def holding_back(proposal: Proposal) -> Iterator[None]:
     """The members that are up wait for as long as this is open. Without it they soon give up, and remove themselves."""
-    store, done = proposal.store, threading.Event()
+    store = proposal.store
     members = [each for each in proposal.stacks if each.state.is_cluster and each.engine_plan]
     if any(not each.state.outputs_of(AGENT) or each.desired.reruns > each.state.reruns for each in members):
         store.context.in_parallel(lambda each: _hold_new_job(store, each), members)
 
     def renew() -> None:
-        while not done.wait(_LEASE_SECONDS / 4):
-            store.context.in_parallel(lambda each: _defer_autostop(store, each.desired.stack), members)
+        store.context.in_parallel(lambda each: _defer_autostop(store, each.desired.stack), members)
 
-    thread = threading.Thread(target=renew, daemon=True)
-    thread.start()
-    try:
+    with every(_LEASE_SECONDS / 4, renew, ignoring=SkyiacError, join=True):
         yield
-    finally:
-        done.set()
-        thread.join()
 
 
 def start(store: Store, group: GroupSummary) -> None:

@@ -10,6 +10,7 @@ from skyiac.compiler.plan import Location
 from skyiac.deploy.apply.destroy import destroy, save_and_destroy
 from skyiac.deploy.apply.failover import Agree, apply_with_failover, compile_for, own_new_disks, propose_again
 from skyiac.deploy.apply.update import PartlyAppliedError, UpResult
+from skyiac.deploy.changes import total
 from skyiac.deploy.groups.barrier import holding_back, start
 from skyiac.deploy.job_records.outlook import outlook_for
 from skyiac.deploy.preview.engine_preview import StackProposal
@@ -129,8 +130,7 @@ class _Launch:
                 yield offers
 
     def _is_approved(self, offers: Offers) -> bool:
-        prices = [offer.cost.comparable for offer in offers.values()]
-        hourly = None if None in prices else round(sum(filter(None, prices)), 6)
+        hourly = total(offer.cost.comparable for offer in offers.values())
         approved = {task: approved_hourly(each.compiled.plan) for task, each in self._by_task().items()}
         loaded = {source.stack: source.loaded for source in self.reviewed.sources.files}
         if (hourly is not None and hourly <= round(sum(approved.values()), 6)) or all(
