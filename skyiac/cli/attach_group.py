@@ -1,6 +1,5 @@
 """Follows all tasks of a job group at once, until each has ended and given up its cluster."""
 
-import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -8,8 +7,9 @@ from functools import partial
 
 from skyiac.cli.attach import follow_to_end
 from skyiac.cli.controller import leave_to_controller
-from skyiac.cli.follow import code_of, exit_code, prefixed, say_outcome
+from skyiac.cli.follow import code_of, exit_code, say_outcome
 from skyiac.cli.output import say, warn
+from skyiac.cli.task_logs import TaskLogs
 from skyiac.client.client import Client
 from skyiac.controller.groups import reconcile_groups
 from skyiac.deploy.apply.destroy import destroy_if_exists
@@ -51,8 +51,7 @@ class _Follower:
     def __init__(self, store: Store, group: GroupSummary, leave_to_controller: Callable[[str], None]) -> None:
         self._store, self._group, self._leave_to_controller = store, group, leave_to_controller
         self._news = threading.Event()
-        self._output = threading.Lock()
-        self._is_detached = False
+        self._logs = TaskLogs()
         self._ended: dict[str, Exception | None] = {}
 
     def run(self, members: dict[str, StackState]) -> None:
@@ -71,8 +70,7 @@ class _Follower:
             hint = f"the same `up` follows it again, and `skyiac down {name}` ends it"
             raise SkyiacError("interrupted", f"stopped following job group {name}, which goes on", hint) from None
         finally:
-            with self._output:
-                self._is_detached = True
+            self._logs.close()
 
     def _raise_errors(self) -> None:
         if error := next(filter(None, list(self._ended.values())), None):
@@ -95,12 +93,7 @@ class _Follower:
 
     def _show(self, task: str, client: Client, job_ids: Sequence[int]) -> int:
         for job_id in job_ids:
-            for lines in prefixed(client.logs(job_id), f"({task}) ".encode()):
-                with self._output:
-                    if self._is_detached:
-                        raise SkyiacError("interrupted", "interrupted")
-                    sys.stdout.buffer.write(lines)
-                    sys.stdout.buffer.flush()
+            self._logs.print(task, client.logs(job_id))
             say_outcome(client.job(job_id))
         self._news.set()
         return exit_code(client.jobs(job_ids))

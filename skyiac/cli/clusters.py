@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 from skyiac.cli.output import print_table
 from skyiac.cli.previews import money
-from skyiac.text import printable
+from skyiac.text import plural, printable
 
 if TYPE_CHECKING:
     from skyiac.controller.parent_status import GroupStatus
@@ -56,7 +56,7 @@ def _rows(cluster: "ClusterStatus") -> list[_Row]:
     """Returns a cluster's row, or a parent's with those of its children indented below it."""
     if cluster.kind == "group":
         members = cast("GroupStatus", cluster).members
-        resources = f"job group of {_plural(len(members), 'task')}"
+        resources = f"job group of {plural(len(members), 'task')}"
         return [_row(cluster, RESOURCES=resources), *(_row(each, NAME=f"  {each.name}") for each in members)]
     if cluster.kind != "service":
         return [_row(cluster)]
@@ -92,15 +92,11 @@ def _counted(clusters: Sequence["ClusterStatus"]) -> str:
     statuses = ", ".join(f"{count} {name}" for name, count in plain.items())
     kinds = Counter(each.kind for each in clusters)
     parts = [
-        plain and f"{_plural(plain.total(), 'cluster')} ({statuses})",
-        kinds["service"] and _plural(kinds["service"], "service"),
-        kinds["group"] and _plural(kinds["group"], "job group"),
+        plain and f"{plural(plain.total(), 'cluster')} ({statuses})",
+        kinds["service"] and plural(kinds["service"], "service"),
+        kinds["group"] and plural(kinds["group"], "job group"),
     ]
     return ", ".join(str(part) for part in parts if part)
-
-
-def _plural(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def duration(seconds: float) -> str:
@@ -124,7 +120,7 @@ def _resources(cluster: "ClusterStatus") -> str | None:
         return None
     accelerators = [f"{name}:{count:g}" for name, count in (cluster.accelerators or {}).items()]
     node = " ".join(filter(None, [cluster.instance_type, *accelerators, "spot" * cluster.use_spot]))
-    size = f"{cluster.num_nodes} node{'s' * (cluster.num_nodes > 1)}"
+    size = plural(cluster.num_nodes, "node")
     if (pool := cluster.pool) and pool["min_nodes"] < pool["max_nodes"]:
         size += f" of {pool['min_nodes']}-{pool['max_nodes']}"
     return size + f" ({node})" * bool(node)

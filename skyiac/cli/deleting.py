@@ -10,7 +10,7 @@ from skyiac.cli.progress import Display
 from skyiac.controller.presence import request_round
 from skyiac.deploy.apply.destroy import Teardown, prepare_teardown
 from skyiac.state.backend import Kind
-from skyiac.text import printable
+from skyiac.text import plural, printable
 
 
 def ask_and_forget(kind: Kind, patterns: Sequence[str], *, yes: bool, hint: str) -> None:
@@ -57,6 +57,6 @@ def _listed(teardown: Teardown) -> str:
 
     def described(name: str, parts: int) -> str:
         part = "replica" if name in fronts else "task"
-        return f"{name} (with {parts} {part}{'s' * (parts > 1)})" if parts else name
+        return f"{name} (with {plural(parts, part)})" if parts else name
 
     return ", ".join(described(name, parts) for name, parts in teardown.names.items())

@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from skyiac.cli.job_text import summary, usage
@@ -19,7 +19,6 @@ _EXIT_CODES = {
     "FAILED": ExitCode.JOB_FAILED,
     "FAILED_SETUP": ExitCode.JOB_FAILED,
 }
-_LONGEST_LINE = 1 << 16
 _BEST_TO_WORST = [ExitCode.OK, ExitCode.JOB_UNFINISHED, ExitCode.JOB_CANCELLED, ExitCode.JOB_FAILED]
 
 
@@ -50,28 +49,6 @@ def print_log(pieces: Iterable[bytes]) -> None:
         last = piece[-1:]
     if last != b"\n" and sys.stdout.isatty():
         print(flush=True)
-
-
-def prefixed(pieces: Iterable[bytes], prefix: bytes) -> Iterator[bytes]:
-    """Yields whole lines, each after `prefix`, so that those of several tasks never mix.
-
-    A carriage return ends a line too, as in a progress bar.
-    """
-    rest, after_return = b"", False
-    for piece in filter(None, pieces):
-        if after_return and piece.startswith(b"\n"):  # The second half of a CRLF.
-            yield b"\n"
-            lines = piece[1:].splitlines(keepends=True)
-        else:
-            lines = (rest + piece).splitlines(keepends=True)
-        after_return = piece.endswith(b"\r")
-        rest = lines.pop() if lines and not lines[-1].endswith((b"\n", b"\r")) else b""
-        if len(rest) > _LONGEST_LINE:
-            lines, rest = [*lines, rest + b"\n"], b""
-        if lines:
-            yield b"".join(prefix + line for line in lines)
-    if rest:
-        yield prefix + rest + b"\n"
 
 
 def exit_code(jobs: Iterable["Job"]) -> ExitCode:

@@ -1,17 +1,17 @@
 """`wait` and `logs` for a whole job group. Both exit as its `up` does, with the worst status of its primary tasks."""
 
-import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
 from skyiac.cli.controller import leave_to_controller
-from skyiac.cli.follow import code_of, prefixed
+from skyiac.cli.follow import code_of
 from skyiac.cli.job_text import summary
 from skyiac.cli.output import ExitCode, Format, print_json, say, warn
 from skyiac.cli.pending import own_jobs, queued_launch, say_why_pending, wait_for_launch
+from skyiac.cli.task_logs import TaskLogs
 from skyiac.client.selection import Selection
 from skyiac.controller.presence import request_round
 from skyiac.deploy.groups.outcome import await_outcome
@@ -40,18 +40,16 @@ def print_group_logs(
     store: Store, members: Sequence[StackState], *, following: bool, tail: int | None, rank: int | None
 ) -> int:
     """Prints each task's log, with its name before each line."""
-    lock, failures = threading.Lock(), list[Exception]()
+    logs, failures = TaskLogs(), list[Exception]()
 
     def show(member: StackState) -> None:
-        name, prefix = member.id.name, f"({_group_of(member).task}) ".encode()
+        name = member.id.name
         try:
             with find_jobs(store, name, Selection(own_jobs(store, name).ranges[-1:])) as (source, jobs):
-                for lines in prefixed(source.logs(jobs[-1].id, follow=following, tail=tail, rank=rank), prefix):
-                    with lock:
-                        sys.stdout.buffer.write(lines)
-                        sys.stdout.buffer.flush()
+                logs.print(_group_of(member).task, source.logs(jobs[-1].id, follow=following, tail=tail, rank=rank))
         except SkyiacError as error:
-            warn(printable(f"the log of {name} is missing or cut short: {error.message}"))
+            if error.code != "interrupted":
+                warn(printable(f"the log of {name} is missing or cut short: {error.message}"))
         except Exception as error:  # Such as a closed stdout. The command's own thread deals with it.
             failures.append(error)
 
@@ -62,7 +60,8 @@ def print_group_logs(
         wait_for_launch(store, name)
     if following:
         leave_to_controller(store, [each.id.name for each in members], is_quick=True)
-        _at_once((partial(show, each) for each in members), lambda: bool(failures), lock)
+        with closing(logs):
+            _at_once((partial(show, each) for each in members), lambda: bool(failures))
     else:
         for each in members:
             show(each)
@@ -81,16 +80,13 @@ def print_group_statuses(store: Store, members: Sequence[StackState]) -> int:
     return _exit_code(store, members, 0)
 
 
-def _at_once(works: Iterable[Callable[[], None]], has_failed: Callable[[], bool], output: threading.Lock) -> None:
+def _at_once(works: Iterable[Callable[[], None]], has_failed: Callable[[], bool]) -> None:
     threads = [threading.Thread(target=work, daemon=True) for work in works]
     for thread in threads:
         thread.start()
-    try:
-        for thread in threads:
-            while thread.is_alive() and not has_failed():
-                thread.join(0.2)
-    finally:
-        output.acquire()  # For good: Python aborts if a thread writes to stdout while it exits.
+    for thread in threads:
+        while thread.is_alive() and not has_failed():
+            thread.join(0.2)
 
 
 def _exit_code(store: Store, members: Sequence[StackState], timeout: float | None) -> int:

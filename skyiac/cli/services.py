@@ -12,7 +12,7 @@ from skyiac.deploy.apply.update import UpResult
 from skyiac.errors import SkyiacError
 from skyiac.state.backend import Kind, StackId
 from skyiac.state.store import Store
-from skyiac.text import printable
+from skyiac.text import plural, printable
 
 
 def serve(store: Store, result: UpResult, *, detach: bool, waits_for_nodes: bool, follows: bool) -> UpResult:
@@ -62,7 +62,7 @@ def _leave(store: Store, names: Sequence[str]) -> dict[str, str]:
 
 
 def _announce(store: Store, name: str, serving: Serving) -> None:
-    replicas = f"{serving.ready} replica{'s' * (serving.ready != 1)}"
+    replicas = plural(serving.ready, "replica")
     say(f"Service {name} is ready at {serving.endpoint}, with {replicas} of version {serving.version}.")
     if serving.why_fewer:
         why = printable(serving.why_fewer)

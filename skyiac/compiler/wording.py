@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from skyiac.compiler.plan import AutostopPlan, GroupPlan, Offer, Placement, Plan, PoolPlan, VolumePlan
+from skyiac.text import plural
 
 
 def summarise(plan: Plan | VolumePlan) -> str:
@@ -26,7 +27,7 @@ def describe_placement(placement: Placement) -> str:
 def _describe_nodes(placement: Placement) -> str:
     accelerators = [f"{name}:{count:g}" for name, count in (placement.accelerators or {}).items()]
     node = " ".join(filter(None, [placement.instance_type, *accelerators, "spot" * placement.use_spot]))
-    count = f"{placement.num_nodes} node{'s' * (placement.num_nodes > 1)}"
+    count = plural(placement.num_nodes, "node")
     return f"{count}{f' ({node})' if node else ''}"
 
 

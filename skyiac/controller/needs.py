@@ -6,6 +6,7 @@ from skyiac.lifecycle.needs import why_controller_is_needed
 from skyiac.lifecycle.phase import phase_of
 from skyiac.state.state import StackState
 from skyiac.state.target_checks import why_unusable
+from skyiac.text import plural
 
 
 def need_of(state: StackState) -> str | None:
@@ -19,4 +20,4 @@ def describe_needs(states: Iterable[StackState]) -> str | None:
     if not (needs := list(filter(None, map(need_of, states)))):
         return None
     others = len(needs) - 1
-    return needs[0] + f", and for {others} more cluster{'s' * (others > 1)}" * bool(others)
+    return needs[0] + f", and for {plural(others, 'more cluster')}" * bool(others)

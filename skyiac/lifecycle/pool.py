@@ -13,6 +13,7 @@ from skyiac.lifecycle.observation import Nodes, Observation, is_serving
 from skyiac.lifecycle.phase import Phase, Up
 from skyiac.state.plan_summary import PlanSummary, PoolSummary
 from skyiac.state.resize import ResizeRecord
+from skyiac.text import plural
 
 _LONGEST_STALL_SECONDS = 3600
 
@@ -52,7 +53,7 @@ def _grow(pool: PoolSummary, load: PoolLoad, failures: int) -> Resize | None:
     unused = [number for number in range(pool.max_nodes) if number not in pool.nodes]
     skipped = 0 if pool.shrinks_from_end else failures % len(unused)  # A number may stand for a host that is taken.
     added = (unused[skipped:] + unused[:skipped])[:count]
-    reason = f"waiting jobs need {_count(missing, 'more worker')}"
+    reason = f"waiting jobs need {plural(missing, 'more worker')}"
     # A job that is wider than the pool keeps it up, and so may hold for ever the room that a launch ahead waits for.
     is_stalled = load.widest_waiting > len(pool.nodes) and load.waiting_seconds >= _LONGEST_STALL_SECONDS
     return Resize(tuple(sorted((*pool.nodes, *added))), reason, takes_turn=not is_stalled)
@@ -68,7 +69,7 @@ def _shrink(pool: PoolSummary, load: PoolLoad) -> Resize | None:
     if not (leaving := _removable(pool, sorted(filter(is_due, load.workers), key=lambda each: each.is_broken))):
         return None
     what = "cannot take jobs" if all(worker.is_broken for worker in leaving) else "had no job"
-    return _without(pool, leaving, f"{_count(len(leaving), 'worker')} {what}")
+    return _without(pool, leaving, f"{plural(len(leaving), 'worker')} {what}")
 
 
 def _without_lost_workers(pool: PoolSummary, load: PoolLoad, agent: AgentInfo) -> Action | None:
@@ -78,7 +79,7 @@ def _without_lost_workers(pool: PoolSummary, load: PoolLoad, agent: AgentInfo) -
         return None
     if any(worker.idle_seconds is None for worker in absent):
         return Wait(Health.WAITING, "a worker was lost, and is removed once its jobs are back in the queue")
-    return _without(pool, absent, f"it lost {_count(len(absent), 'worker')}")
+    return _without(pool, absent, f"it lost {plural(len(absent), 'worker')}")
 
 
 def _without_spare_workers(pool: PoolSummary, launch: Launch, nodes: Nodes) -> Launch:
@@ -105,7 +106,3 @@ def _removable(pool: PoolSummary, candidates: list[WorkerLoad]) -> list[WorkerLo
 def _without(pool: PoolSummary, leaving: list[WorkerLoad], reason: str) -> Resize:
     numbers = {worker.number for worker in leaving}
     return Resize(tuple(number for number in pool.nodes if number not in numbers), reason)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number > 1)}"

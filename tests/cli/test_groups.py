@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from skyiac.cli.attach_group import prefixed
+from skyiac.cli.task_logs import prefixed
 from tests.support.cli import local_task
 
 

@@ -10,7 +10,7 @@ import typer
 from skyiac.cli.output import ExitCode, print_json
 from skyiac.cli.overrides import with_overrides
 from skyiac.compiler.overrides import Overrides
-from skyiac.text import printable
+from skyiac.text import plural, printable
 
 if TYPE_CHECKING:
     from skyiac.loader.validation import Verdict
@@ -81,5 +81,5 @@ def _conclude(verdicts: Iterable["Verdict"], strict: bool, output: ValidateForma
 
 def _tally(verdict: "Verdict") -> str:
     counts = Counter(diagnostic.severity for diagnostic in verdict.diagnostics)
-    parts = [f"{count} {severity}{'s' * (count > 1)}" for severity, count in sorted(counts.items())]
+    parts = [plural(count, severity) for severity, count in sorted(counts.items())]
     return f" ({', '.join(parts)})" if parts else ""

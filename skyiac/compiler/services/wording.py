@@ -4,22 +4,23 @@ from collections.abc import Iterator
 
 from skyiac.compiler.plan import Cost, Offer, Plan, ScalingPlan, ServicePlan
 from skyiac.compiler.wording import describe_offer, describe_placement
+from skyiac.text import plural
 
 
 def summarise_service(service: ServicePlan) -> str:
     scaling = service.scaling
-    count = _replicas(scaling.most) if scaling.is_fixed else f"{scaling.fewest} to {scaling.most} replicas"
+    count = plural(scaling.most, "replica") if scaling.is_fixed else f"{scaling.fewest} to {scaling.most} replicas"
     return f"{count} of {describe_placement(service.templates[0].placement)}"
 
 
 def describe_cost(service: ServicePlan) -> str:
     """Return the cost of the front and the replicas together, at the minimum and at the maximum."""
     scaling = service.scaling
-    least = f"{_money(service.min_cost)} with {_replicas(scaling.fewest)}"
+    least = f"{_money(service.min_cost)} with {plural(scaling.fewest, 'replica')}"
     if scaling.is_fixed and service.min_cost == service.max_cost:
         return least
     return f"{least}, and at most {_money(service.max_cost)} with " + (
-        "their fallbacks" if scaling.is_fixed else _replicas(scaling.most)
+        "their fallbacks" if scaling.is_fixed else plural(scaling.most, "replica")
     )
 
 
@@ -41,7 +42,7 @@ def describe_scaling(scaling: ScalingPlan) -> Iterator[str]:
         delays = f"added after {scaling.upscale_delay:g} s and removed after {scaling.downscale_delay:g} s"
         yield f"a replica for each {' and each '.join(targets)}, {delays}"
     if scaling.base_on_demand:
-        yield f"{_replicas(scaling.base_on_demand)} on demand, and the rest on spot"
+        yield f"{plural(scaling.base_on_demand, 'replica')} on demand, and the rest on spot"
     if scaling.dynamic_on_demand:
         yield "an on-demand replica stands in for each spot one that is not ready"
 
@@ -53,10 +54,6 @@ def describe_fallbacks(service: ServicePlan) -> list[str]:
 
 def _offer(plan: Plan) -> str:
     return describe_offer(Offer(placement=plan.placement, cost=plan.cost))
-
-
-def _replicas(count: int) -> str:
-    return f"{count} replica{'s' * (count != 1)}"
 
 
 def _money(cost: Cost) -> str:

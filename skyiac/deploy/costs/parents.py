@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from skyiac.deploy.costs.spend import Spend, Status, total_of
+from skyiac.text import plural
 
 _MOST_TO_LEAST_ALIVE: tuple[Status, ...] = ("LIVE", "INIT", "PENDING", "STOPPED", "GONE", "ENDED")
 
@@ -42,7 +43,7 @@ def _sum(name: str, kind: str, clusters: Sequence[Spend]) -> ParentSpend:
     total, first = total_of(clusters), clusters[0]
     ends = [each.ended_at for each in clusters]
     count = len({each.name for each in clusters} - {name})
-    children = f"{count} {'replica' if kind == 'service' else 'task'}{'s' * (count != 1)}"
+    children = plural(count, "replica" if kind == "service" else "task")
     whole = replace(
         first,
         name=name,

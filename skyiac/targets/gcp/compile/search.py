@@ -18,6 +18,7 @@ from skyiac.targets.gcp.compile.machines import Machine, all_machines
 from skyiac.targets.gcp.compile.rates import LOCAL_SSD_GB, RateCard, region_of, zones_in
 from skyiac.targets.gcp.compile.tier_1 import FEWEST_CPUS, tier_1_of
 from skyiac.targets.gcp.config import GcpConfig
+from skyiac.text import plural
 
 _NEAREST = 3
 _HOST_GIB_PER_CPU = 4
@@ -127,7 +128,7 @@ def _constraints(request: Request, wanted: Sequence[WantedDisk]) -> Iterator[_Co
     if needed := sum(disks.instance_disks(needs).values()):
         yield _Constraint(
             needs.span("local_disk" if needs.local_disk else "disks"),
-            f"takes {needed} local SSD{'s' * (needed > 1)} of {LOCAL_SSD_GB} GB",
+            f"takes {plural(needed, 'local SSD')} of {LOCAL_SSD_GB} GB",
             lambda machine: disks.local_ssd_count(machine, needed) is not None,
             _most_local_ssds,
         )

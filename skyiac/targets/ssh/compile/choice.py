@@ -9,6 +9,7 @@ from skyiac.compiler.targets import ClusterRequest
 from skyiac.compiler.work import reserved_memory
 from skyiac.targets.ssh.compile.facts import Claim, HostFacts, PoolFacts
 from skyiac.targets.ssh.compile.layout import Share
+from skyiac.text import plural
 
 Request = ClusterRequest[PoolFacts]
 
@@ -92,7 +93,7 @@ def explain_shortage(request: Request, pool: str, hosts: Sequence[HostFacts], re
     refusals.error(
         request.resources.span(key) if key else request.task.span("num_nodes"),
         "does-not-fit",
-        f"the task needs {count} host{'s' * (count > 1)} of pool {pool}, and {fitting} of {len(hosts)} fit{reasons}",
+        f"the task needs {plural(count, 'host')} of pool {pool}, and {fitting} of {len(hosts)} fit{reasons}",
         "ask for less, take a cluster down, or add hosts to the pool",
     )
 
