@@ -63,13 +63,13 @@ def with_group(plan: Plan, loaded: Loaded, choice: Choice, diagnostics: Diagnost
         is_connected=group.is_connected and not problem,
         shares_host=target.shares_hosts,
     )
-    _warn_if_endless(member, group, loaded, diagnostics)
+    _note_time_limit(member, group, loaded, diagnostics)
     return plan.model_copy(update={"group": member})
 
 
-def _warn_if_endless(member: GroupPlan, group: Group, loaded: Loaded, diagnostics: Diagnostics) -> None:
+def _note_time_limit(member: GroupPlan, group: Group, loaded: Loaded, diagnostics: Diagnostics) -> None:
     task = loaded.tasks[0]
     if not (member.task in group.primaries or member.is_connected or member.shares_host or task.job.max_runtime):
-        message = "this task cannot see the primary tasks end, so it bills until `up` or a controller ends it"
-        hint = "set `job.max_runtime`, or keep a controller running with `skyiac controller up`"
-        diagnostics.warning(task.span("name"), "no-autostop", message, hint)
+        message = "this task cannot see the primary tasks end, so it removes itself after a day with no controller"
+        hint = "`job.max_runtime` sets another limit"
+        diagnostics.warning(task.span("name"), "autostop", message, hint)

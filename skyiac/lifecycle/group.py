@@ -181,4 +181,4 @@ def _has_given_up(member: Member) -> bool:
     plan = member.plan
     is_time_limit = plan.autostop is not None and plan.autostop.is_time_limit
     may_return = not (member.group.is_primary or is_time_limit or member.is_locked) and plan.recovery != "NONE"
-    return may_return and member.group.is_connected and member.phase == Removed(None)
+    return may_return and member.phase == Removed(None)

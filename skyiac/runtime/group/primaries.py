@@ -16,6 +16,8 @@ from skyiac.runtime.loop import clock
 _DISCARD_PORT = 9
 """Nothing need listen there: a refusal shows that the node is on, and leaves no line in anybody's log."""
 _CONNECT_SECONDS = 5
+_UNSEEN_LEASES = 2880
+"""How long a task that cannot probe the primaries goes on with no word of them: a day, by default."""
 
 
 class PrimaryWatcher:
@@ -26,15 +28,24 @@ class PrimaryWatcher:
         self._names = names
         self._proof = f"{directory.path}/primaries.seen"
         """Exists once a primary has answered. Until then, silence may be a firewall's."""
-        self._timeout = STALL_LEASES * settings.lease + settings.group["termination_delay"]
+        self._is_connected = settings.group["is_connected"]
+        self._lease, self._delay = settings.lease, settings.group["termination_delay"]
         self._needed_at = clock()
         threading.Thread(target=self._watch, args=(settings.lease,), daemon=True).start()
 
     @property
     def are_gone(self) -> bool:
         peers = self._names.peers
-        can_tell = peers["is_started"] and (not peers["primaries"] or os.path.exists(self._proof))
-        return bool(can_tell and clock() - self._needed_at > self._timeout)
+        can_tell = self._is_connected and (not peers["primaries"] or os.path.exists(self._proof))
+        return can_tell and self._are_silent_for(STALL_LEASES)
+
+    @property
+    def are_presumed_gone(self) -> bool:
+        """Whether neither a probe nor a controller has told of them for so long that the bill must end."""
+        return self._are_silent_for(_UNSEEN_LEASES)
+
+    def _are_silent_for(self, leases: int) -> bool:
+        return bool(self._names.peers["is_started"] and clock() - self._needed_at > leases * self._lease + self._delay)
 
     def note_needed(self) -> None:
         self._needed_at = clock()

@@ -39,7 +39,7 @@ class GroupMember:
         self._names = PeerNames(directory, settings)
         self._primaries: PrimaryWatcher | None = None
         # A shared host stays on when its node has gone, and bills nothing.
-        if group["is_connected"] and not group["shares_host"] and group["task"] not in group["primaries"]:
+        if not group["shares_host"] and group["task"] not in group["primaries"]:
             self._primaries = PrimaryWatcher(directory, settings, self._names)
             autostop.is_abandoned = self._is_abandoned
             self._check_every(settings.lease)
@@ -60,8 +60,12 @@ class GroupMember:
 
     def _is_abandoned(self) -> bool:
         """Whether the primaries are gone, and nobody has given the cluster other work."""
+        assert self._primaries
         specs = (self._store.stored(job.spec_id).spec for job in self._queue.unfinished.values())
-        return bool(self._primaries and self._primaries.are_gone) and all(GROUP_VARIABLE in each.envs for each in specs)
+        if self._primaries.are_gone:
+            return all(GROUP_VARIABLE in each.envs for each in specs)
+        is_late = self._primaries.are_presumed_gone  # A guess, which a task's own time limit overrides.
+        return is_late and all(GROUP_VARIABLE in each.envs and not each.max_runtime for each in specs)
 
     def _check_every(self, seconds: float) -> None:
         if self._is_abandoned():

@@ -107,13 +107,14 @@ def test_tasks_in_two_networks_are_refused():
     assert error.code == "no-shared-network"
 
 
-def test_a_task_that_cannot_see_the_primaries_end_is_warned_of_its_bill():
+def test_a_task_that_cannot_see_the_primaries_end_is_told_when_it_ends():
     header = {"primary_tasks": ["client"], "inter_connection": False}
 
-    def is_warned(**server):
-        return "no-autostop" in [each.code for each in compiled(header, server=server, client={})["server"].diagnostics]
+    def is_told(**server):
+        found = compiled(header, server=server, client={})["server"].diagnostics
+        return any("after a day" in each.message for each in found)
 
-    assert (is_warned(), is_warned(job={"max_runtime": "2h"})) == (True, False)
+    assert (is_told(), is_told(job={"max_runtime": "2h"})) == (True, False)
 
 
 def test_two_tasks_cannot_write_to_one_disk():

@@ -81,3 +81,28 @@ def test_with_no_controller_a_task_ends_its_bill_once_the_primaries_are_gone(sta
     eventually(lambda: "halted 0" in abandoned.events)
     assert abandoned.last_report.state == "down"
     assert (needed.last_report.state, in_use.last_report.state) == ("busy", "busy")
+
+
+@pytest.mark.full
+def test_a_task_that_cannot_probe_the_primaries_ends_its_bill_once_no_controller_tells_of_them(start, tmp_path):
+    def member(name, **spec):
+        (root := tmp_path / name).mkdir()
+        target, group = Target(root), GROUP | {"shares_host": False, "is_connected": False}
+        cluster = start(root=root, group=group, lease=0.004, idle=target.idle(down=True))
+        set_peers(cluster.client, Peers(True))
+        cluster.until(cluster.submit("sleep 1000", **OWN_JOB, **spec), "RUNNING")
+        cluster.client.defer_autostop(0)
+        return cluster, target
+
+    (told, needed), (_, limited), (_, forgotten) = (
+        member("told"),
+        member("limited", max_runtime=900),
+        member("forgotten"),
+    )
+
+    def has_halted():
+        set_peers(told.client, Peers(True), is_needed=True)
+        return "halted 0" in forgotten.events
+
+    eventually(has_halted, timeout=60)
+    assert [each.last_report.state for each in (needed, limited, forgotten)] == ["busy", "busy", "down"]
