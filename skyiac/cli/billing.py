@@ -17,6 +17,7 @@ from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.context import OperationContext
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
+from skyiac.text import plural
 
 if TYPE_CHECKING:
     from skyiac.deploy.preview.proposal import Proposal
@@ -70,7 +71,7 @@ def _lines(states: Sequence[StackState], concerned: set[StackId]) -> list[str]:
     others = [(state, rate) for state, rate in rated if state.id not in concerned and rate != 0]
     lines = [_line(state, rate) for state, rate in own[:_MOST_LINES]]
     if rates := [rate for _, rate in (*own[_MOST_LINES:], *others)]:
-        count = f"{len(rates)} {'more ' * bool(lines)}stack{'s' * (len(rates) > 1)}"
+        count = plural(len(rates), "more stack" if lines else "stack")
         heading = "Also billing" if lines else "Billing now"
         lines.append(f"{heading}: {count}, {total_rate(rates)}. `skyiac cost` lists each.")
     return lines or [_NOTHING]
@@ -119,6 +120,5 @@ def _line(state: StackState, hourly: float | None) -> str:
             "removes" if autostop.down else "stops",
             ", busy or not" if autostop.is_time_limit else " idle",
         )
-        action = "a running controller removes it" if state.summary.bills_when_halted else f"{verb} itself"
-        rate += f", and {action} after {autostop.idle_minutes:g} min{condition}"
+        rate += f", and {verb} itself after {autostop.idle_minutes:g} min{condition}"
     return f"{subject} bills {rate}. {delete} deletes it."

@@ -20,6 +20,20 @@ def with_autodown(resources: Resources) -> Resources:
     return resources.but(autostop=asked.but(down=True))
 
 
+def with_replica_autodown(front: Plan) -> Plan:
+    """Return a service whose replicas end their bill once their jobs are cancelled, where nobody can delete them."""
+    assert front.service
+    # One that an update left with no job must stay on, since a plain `pulumi up` starts no node.
+    autodown = AutostopPlan(idle_minutes=1, down=True, wait_for="jobs", needs_job=True)
+    templates = tuple(
+        each
+        if target_named(each.placement.cloud).shares_hosts
+        else with_autostop(each, autodown, DOWN_FLAG, Diagnostics())
+        for each in front.service.templates
+    )
+    return front.model_copy(update={"service": front.service.model_copy(update={"templates": templates})})
+
+
 def lower_autostop(
     plan: Plan, task: Task, candidate: Candidate, previous: Plan | None, diagnostics: Diagnostics
 ) -> Plan:

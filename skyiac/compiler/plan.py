@@ -183,6 +183,8 @@ class AutostopPlan(Frozen):
     idle_minutes: int
     down: bool = False
     wait_for: Literal["jobs_and_ssh", "jobs", "none"] = "jobs_and_ssh"
+    needs_job: bool = Field(False, exclude_if=lambda is_set: not is_set)
+    """Whether idle time counts only once the cluster has had a job."""
 
 
 class IdleScripts(Frozen):
@@ -197,7 +199,7 @@ class IdleScripts(Frozen):
     It runs on the head whenever the cluster turns busy or idle.
     """
     halt: str = ""
-    """Runs on each node, the head last, to stop what bills. It deletes nothing. The node's processes are then ended."""
+    """Runs on each node, the head last, to stop what bills. The node's processes are then ended."""
     is_mark_lasting: bool = False
     """Whether the status report outlives even the deletion of the head."""
     wakes_at_boot: bool = True
@@ -208,8 +210,8 @@ class IdleScripts(Frozen):
     """Whether the cluster halts when its jobs wait for a worker that nobody brings back."""
     wipes_disks: bool = False
     """Whether the nodes' files end with a halt, which takes an autodown. A stall then runs the `down` hooks too."""
-    needs_controller: bool = False
-    """Whether the nodes bill on when they have halted, until the controller deletes them. That takes an autodown."""
+    deletes_nodes: bool = False
+    """Whether a halt deletes the node, since nothing less ends its bill. The head's `halt` then gets SKYIAC_QUEUE."""
     await_preemption: str | None = None
     """Runs on each node, for as long as it takes: it succeeds when the cloud gives notice of a preemption."""
 

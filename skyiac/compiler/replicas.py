@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from skyiac.compiler.plan import Plan, ServicePlan
+from skyiac.compiler.plan import IdleScripts, Plan, ServicePlan
 from skyiac.compiler.roles import physical_name
 from skyiac.targets import TARGET_NAMES
 
@@ -21,10 +21,12 @@ def replica_plan(template: Plan, number: int, version: int, free_port: int) -> P
         job.model_copy(update={"envs": dict(sorted((job.envs | envs).items()))}) if PORT_VARIABLE in job.envs else job
         for job in template.jobs
     )
+    scripts = template.idle_scripts
     changes = {
         "name": f"{replica.service}.{number}",
         "physical_name": own_name,
         "infrastructure": _renamed(template.infrastructure, template.physical_name, own_name),
+        "idle_scripts": scripts and IdleScripts(**_renamed(scripts.to_json(), template.physical_name, own_name)),
         "ports": (port,),
         "jobs": jobs,
         "replica": replica.model_copy(update={"id": number, "version": version, "port": port}),

@@ -143,7 +143,7 @@ class Target(ABC, Generic[FactsT]):
     def why_no_autostop(self, plan: Plan) -> str | None:
         """Return why the cluster cannot autostop.
 
-        None promises that `idle_scripts` can stop what the nodes bill, or say that this needs the controller.
+        None promises that `idle_scripts` can stop what the nodes bill.
         """
         return f"nodes on {plan.placement.cloud} cannot stop themselves"
 

@@ -49,6 +49,7 @@ class PlannedService(pulumi.ComponentResource):
             "front": front_node,
             "service": _settings(service),
             "has_gateways": any(each.replica and each.replica.has_gateway for each in service.templates),
+            "has_autodown": service.templates[0].autostop is not None,
             "secrets": pulumi.Output.secret({**secrets, TOKEN: token, FRONT_IDENTITY: keys.output("front_identity")}),
             "replicas": replicas.apply(lambda found: [each["route"] for each in found]),
         }

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pulumi
 
+from skyiac.compiler.autostop import with_replica_autodown
 from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.compiler.front.serving import SPOT_KEYS
 from skyiac.compiler.model.document import Loaded
@@ -62,7 +63,7 @@ class Service(PlannedService):
             lock.keep(of_front, compiled.plan.placement)
         log([*compiled.diagnostics, *warnings])
         wiring = wiring_for(resource_name, loaded, {**(envs or {}), **(secrets or {})}, volumes)
-        super().__init__(resource_name, compiled.plan, wiring, opts)
+        super().__init__(resource_name, with_replica_autodown(compiled.plan), wiring, opts)
 
 
 def check_without_controller(loaded: Loaded) -> Diagnostics:

@@ -253,8 +253,6 @@ class Loop:
     def _is_skipped(self, state: StackState) -> bool:
         if (last := self._last_round_of(state)) and time.monotonic() < last.skipped_until:
             return True
-        if last and last.report.health is Health.STUCK and state.record and state.summary.bills_when_halted:
-            return False  # Its head gives up only while it hears from a controller in every round.
         if last and last.rounds_to_skip:
             last.rounds_to_skip -= 1
             return True

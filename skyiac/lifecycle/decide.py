@@ -85,7 +85,7 @@ def _while_launching(plan: PlanSummary, phase: Launching, observation: Observati
     if left := backoff_left(phase, now):
         return Wait(Health.WAITING, f"attempt {phase.attempts} failed", retry_in=left)
     if report := observation.autostop:
-        return _after_autostop(plan, phase, report, now)
+        return _after_autostop(plan, phase, report, now if observation.has_agent else report.at)
     if not isinstance(nodes := observation.nodes, Nodes):
         return _without_target(nodes)
     if nodes.have(NodeState.STOPPED):
@@ -99,7 +99,7 @@ def _while_launching(plan: PlanSummary, phase: Launching, observation: Observati
 def _while_up(plan: PlanSummary, phase: Up, observation: Observation, now: float) -> Action:
     agent, nodes = observation.agent, observation.nodes
     if report := observation.autostop:
-        return _after_autostop(plan, phase, report, now)
+        return _after_autostop(plan, phase, report, now if observation.has_agent else report.at)
     if isinstance(agent, AgentInfo) and (action := _by_agent(plan, phase, agent, observation.own_jobs, now)):
         return action
     if not isinstance(nodes, Nodes):
@@ -134,10 +134,9 @@ def _by_agent(
 def _with_nodes_down(plan: PlanSummary, phase: Up, observation: Observation, nodes: Nodes, now: float) -> Action:
     if plan.replica:
         return Wait(Health.WAITING, f"{_what_happened(nodes)}, so its service replaces it")
-    has_finished = _has_finished(phase, observation)
-    if plan.bills_when_halted and nodes.has_only_workers and (has_finished or plan.recovery == "NONE"):
-        return _without_head(plan, phase, observation, nodes, now)
-    if has_finished:
+    if plan.halting_deletes_nodes and (action := _of_self_deleting(plan, phase, observation, nodes, now)):
+        return action
+    if _has_finished(phase, observation):
         return _after_last_job(plan, phase, observation, nodes, now)
     if nodes.have(NodeState.STOPPED):
         return _leave(plan, nodes, _stopped_outside(nodes))
@@ -154,10 +153,21 @@ def _with_nodes_down(plan: PlanSummary, phase: Up, observation: Observation, nod
     return Wait(Health.STUCK, f"{what}, its `job_recovery` is none, and the rest of it bills on; {fix}")
 
 
-def _without_head(plan: PlanSummary, phase: Up, observation: Observation, nodes: Nodes, now: float) -> Action:
-    """Does the autodown of workers that cannot stop themselves, and whose head is not to come back."""
+def _of_self_deleting(
+    plan: PlanSummary, phase: Up, observation: Observation, nodes: Nodes, now: float
+) -> Action | None:
+    """Decides what differs for nodes whose autodown deletes them, if they have the permission."""
     assert plan.autostop
+    has_finished = _has_finished(phase, observation)
     outcome = _outcome_of(phase, observation.report.jobs if observation.report else {})
+    if observation.stall and plan.recovery == "NONE":
+        return Remove(
+            Cause.NODES_OFF, observation.stall.at, JobStatus.FAILED, f"{nodes}, and its `job_recovery` is none"
+        )
+    if nodes.is_head_lost and not (observation.stall or has_finished):  # A preempted one would still be there.
+        return _leave(plan, nodes, "its head was deleted and left no report, so its job may have ended; `up` runs it")
+    if not (nodes.has_only_workers and (has_finished or plan.recovery == "NONE")):
+        return None
     if phase.queue_lost_at is None:
         return RecordProgress(outcome, phase.has_other_jobs, queue_lost_at=now)
     if now < phase.queue_lost_at + 60 * plan.autostop.idle_minutes:
@@ -212,9 +222,12 @@ def _leave(plan: PlanSummary, nodes: Nodes, message: str) -> Wait:
     return Wait(Health.INACTIVE, f"{message}; its remaining nodes still bill, and `skyiac down {plan.name}` ends that")
 
 
-def _after_autostop(plan: PlanSummary, phase: Up | Launching, report: StatusReport, now: float) -> Stop | Remove:
-    if plan.bills_when_halted:  # Even if a full disk has left the report empty, which reads as a stop.
-        return Remove(Cause.AUTOSTOP, now, _outcome_of(phase, report.jobs))
+def _after_autostop(
+    plan: PlanSummary, phase: Up | Launching, report: StatusReport, billed_until: float
+) -> Stop | Remove:
+    """`billed_until` counts only for nodes that bill for as long as they exist."""
+    if plan.halting_deletes_nodes:  # Even if a full disk has left the report empty, which reads as a stop.
+        return Remove(Cause.AUTOSTOP, billed_until, _outcome_of(phase, report.jobs))
     return _shut_down(plan, phase, report, Cause.AUTOSTOP, report.at)
 
 

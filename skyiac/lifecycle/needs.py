@@ -33,8 +33,6 @@ def _while_up(plan: PlanSummary) -> str | None:
         return f"see job group {plan.group.name} to its end"
     if plan.pool and plan.pool.is_elastic:
         return f"add and remove the workers of {plan.name}"
-    if plan.bills_when_halted:
-        return f"delete {plan.name} once it is idle"
     if plan.use_spot and plan.recovery != "NONE":
         return f"recover {plan.name} from a preemption"
     if plan.stage or (plan.autostop and plan.autostop.down):

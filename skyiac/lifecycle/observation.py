@@ -122,7 +122,7 @@ class Observation:
         nodes = replace(nodes, off={name: _as_meant(name, nodes, plan, report) for name in nodes.off})
         unforced = sum(state is not NodeState.PREEMPTED for state in nodes.off.values())
         is_new = isinstance(phase, Launching) and not phase.own_jobs
-        may_autostop = plan.autostop and not (is_new or plan.bills_when_halted)
+        may_autostop = plan.autostop and not (is_new or plan.halting_deletes_nodes)
         if report is None and may_autostop and not plan.ends_with_job and unforced == max(len(nodes.names), 1):
             report = StatusReport("stop", now, {})  # A guess, so never "down": that would have the disks deleted.
         has_fired = plan.autostop and report and report.state in ("stop", "down") and nodes.not_running

@@ -56,8 +56,6 @@ def _by_phase(
             return "INIT", "its last `up` or `down` has not finished"
         case Launching():
             return "INIT", f"the controller is launching it (attempt {phase.attempts})"
-        case Up() if plan and plan.bills_when_halted and observation.autostop:
-            return "UP", "its autodown has fired, but it bills until the controller or --refresh deletes it"
         case Up():
             status, details = _while_up(observation)
             return status, (_of_resize(phase, observation.agent) if status == "UP" else None) or details

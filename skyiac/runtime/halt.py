@@ -22,8 +22,10 @@ def main(path: str) -> None:
     if daemons.daemonize(directory, "halt") is None or (report := state.report) is None:
         return
     settings = directory.read_settings()
-    script, env = (settings.idle or {}).get("halt", ""), script_environment(directory, settings, report)
-    if code := subprocess.call(["/bin/sh", "-ec", script], env=env, timeout=_SCRIPT_TIMEOUT):
+    idle, env = settings.idle or {}, script_environment(directory, settings, report)
+    if idle.get("deletes_nodes") and settings.rank == 0:
+        env["SKYIAC_QUEUE"] = daemons.ask(directory, "info")["database_id"]
+    if code := subprocess.call(["/bin/sh", "-ec", idle.get("halt", "")], env=env, timeout=_SCRIPT_TIMEOUT):
         sys.exit(f"the script that halts this idle node exited with code {code}, and will be run again")
     if state.report is not None:  # Else an `up` has resumed the node meanwhile.
         with suppress(OSError):

@@ -96,8 +96,7 @@ class PlanSummary:
     report_outlives_head: bool = False
     workers_autostop_alone: bool = False
     """Whether a worker whose head is gone powers off by itself."""
-    bills_when_halted: bool = False
-    """Whether its autodown ends no bill until the controller deletes the nodes."""
+    halting_deletes_nodes: bool = False
     stage: Stage | None = None
     pool: PoolSummary | None = None
     service: ServiceSummary | None = None
@@ -153,7 +152,7 @@ class PlanSummary:
             stores_report=bool(scripts.get("mark")),
             report_outlives_head=scripts.get("is_mark_lasting", False),
             workers_autostop_alone=scripts.get("halts_without_head", False),
-            bills_when_halted=scripts.get("needs_controller", False),
+            halting_deletes_nodes=scripts.get("deletes_nodes", False),
             stage=_stage_of(plan) if plan.get("stages") else None,
             pool=PoolSummary.from_json(plan["pool"]) if plan.get("pool") else None,
             service=ServiceSummary.from_json(plan["service"]) if plan.get("service") else None,

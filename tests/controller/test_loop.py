@@ -8,7 +8,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from skyiac.compiler.plan import AutostopPlan, IdleScripts
 from skyiac.controller import loop, presence, rounds
 from skyiac.controller.failures import reporting_failures
 from skyiac.controller.loop import BACKEND, Loop
@@ -242,20 +241,6 @@ def test_an_urgent_cluster_gets_rounds_of_its_own(store, monkeypatch):
     Loop(lambda report: None).run(store, 3600, lambda _: seen.count("train") == 2)
 
     assert seen.count("web") >= 3
-
-
-def test_a_stuck_cluster_that_only_a_controller_can_end_is_probed_in_every_round(store, monkeypatch):
-    seen = pretend(monkeypatch, lambda name: Report(name, Health.STUCK, "a worker is lost"))
-    add(store, "vm")
-    tpu = plan("tpu", idle_scripts=IdleScripts(needs_controller=True), autostop=AutostopPlan(idle_minutes=5, down=True))
-    content = Checkpoint("tpu", state(record(tpu)).deployment).to_bytes()
-    write_private(store.backend.checkpoints(Kind.CLUSTER).file("tpu"), content)
-    watching = Loop(lambda report: None)
-
-    for _ in range(6):
-        watching.run_round(store)
-
-    assert (seen.count("tpu"), seen.count("vm")) == (6, 3)
 
 
 def test_a_loop_that_is_told_to_end_lets_its_rounds_finish(store, monkeypatch):

@@ -20,7 +20,7 @@ STOPPED, PREEMPTED, POWERED_OFF, LOST = NodeState
 UP, NOW = Up((1,)), 5000
 STALLED = StatusReport("busy", 1000, {}, missing_workers=(1,))
 SPOT_TPU = {
-    "idle_scripts": IdleScripts(needs_controller=True),
+    "idle_scripts": IdleScripts(halts_without_head=True, deletes_nodes=True),
     "autostop": AutostopPlan(idle_minutes=5, down=True),
     "use_spot": True,
 }
@@ -58,26 +58,38 @@ def test_a_worker_on_demand_that_is_off_is_started_only_if_its_head_was_lost():
 
 
 @pytest.mark.parametrize("reported", ["down", "stop"])
-def test_nodes_that_cannot_stop_count_as_billing_until_they_are_deleted(reported):
-    summary, report = record(plan(**SPOT_TPU)).summary, StatusReport(reported, 1000, {1: JobStatus.SUCCEEDED})
-    halted = Observation.of_agent(agent(pid=None, autostop=report))
-    assert decide(summary, UP, halted, NOW) == Remove(Cause.AUTOSTOP, NOW, JobStatus.SUCCEEDED)
-    assert describe(summary, UP, halted)[0] == "UP"
+def test_a_spot_tpu_that_deleted_itself_is_removed_and_not_launched_again(reported):
+    report = StatusReport(reported, 1000, {1: JobStatus.SUCCEEDED})
+    action = decide(*seen(LOST, LOST, report=report, **SPOT_TPU), NOW)
+    assert action == Remove(Cause.AUTOSTOP, 1000, JobStatus.SUCCEEDED)
 
 
-@pytest.mark.parametrize("head", [PREEMPTED, LOST])
+@pytest.mark.parametrize(("head", "report"), [(PREEMPTED, None), (LOST, STALLED)])
+def test_one_that_still_had_work_is_launched_again(head, report):
+    assert isinstance(decide(*seen(head, LOST, report=report, **SPOT_TPU), NOW), Launch)
+
+
+def test_one_that_is_gone_with_no_report_may_have_finished_and_is_not_launched_again():
+    assert decide(*seen(LOST, LOST, report=None, **SPOT_TPU), NOW).health is Health.INACTIVE
+
+
+def test_one_that_stalled_and_is_not_to_be_recovered_is_removed():
+    assert isinstance(decide(*seen(LOST, PREEMPTED, recovery="NONE", **SPOT_TPU), NOW), Remove)
+
+
+def test_one_that_could_not_delete_itself_is_charged_until_it_is_removed():
+    halted = Observation.of_agent(agent(autostop=StatusReport("down", 1000, {1: JobStatus.SUCCEEDED})))
+    assert decide(record(plan(**SPOT_TPU)).summary, UP, halted, NOW) == Remove(Cause.AUTOSTOP, NOW, JobStatus.SUCCEEDED)
+
+
 @pytest.mark.parametrize(("recovery", "outcome"), [("NONE", None), ("FAILOVER", JobStatus.SUCCEEDED)])
-def test_workers_that_cannot_stop_get_their_autodown_when_no_head_comes_back(head, recovery, outcome):
-    summary, _, observation = seen(head, None, report=None, recovery=recovery, **SPOT_TPU)
+def test_its_workers_get_their_autodown_when_no_head_comes_back(recovery, outcome):
+    summary, _, observation = seen(PREEMPTED, None, report=None, recovery=recovery, **SPOT_TPU)
     phase = replace(UP, outcome=outcome)
     assert decide(summary, phase, observation, NOW) == RecordProgress(outcome, False, NOW)
     phase = replace(phase, queue_lost_at=NOW)
     assert decide(summary, phase, observation, NOW + 299).health is Health.WAITING
     assert isinstance(decide(summary, phase, observation, NOW + 300), Remove)
-
-
-def test_they_are_recovered_instead_while_there_is_work():
-    assert isinstance(decide(*seen(PREEMPTED, None, report=None, **SPOT_TPU), NOW), Launch)
 
 
 def test_a_spot_tpu_is_not_deleted_on_a_guess():

@@ -79,6 +79,22 @@ def test_a_setup_and_a_session_on_a_worker_hold_autostop_off(tmp_path):
 
 
 @pytest.mark.full
+def test_one_that_needs_a_job_first_stays_on_until_it_has_had_one(tmp_path):
+    targets = [Target(root) for name in ("new", "clock") if not (root := tmp_path / name).mkdir()]
+    with (
+        running_cluster(tmp_path / "new", idle=targets[0].idle(needs_job=True)) as new,
+        running_cluster(tmp_path / "clock", idle=targets[1].idle()) as clock,
+    ):
+        for cluster in (new, clock):
+            cluster.client.defer_autostop(0)
+        autostopped(clock)
+
+        new.submit("true")
+
+        assert autostopped(new).jobs == {1: "SUCCEEDED"}
+
+
+@pytest.mark.full
 def test_an_autodown_leaves_its_head_on_for_a_watching_controller_and_no_longer(tmp_path):
     """A cluster that is only to stop shows when the head would have halted."""
     (tmp_path / "down").mkdir(), (tmp_path / "stop").mkdir()

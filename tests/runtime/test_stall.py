@@ -86,18 +86,6 @@ def test_a_running_job_a_session_and_a_launch_each_hold_it_off(start):
     assert running.target.last_report.missing_workers == (1,)
 
 
-def test_nodes_that_cannot_stop_fire_their_autodown_but_only_while_a_controller_watches(start):
-    alone, watched = (start(name, needs_controller=True) for name in ("alone", "watched"))
-    probe(watched.nodes[0], heartbeats=[heartbeats.WATCHING])
-    for cluster in (alone, watched):
-        lose_worker(cluster)
-
-    eventually(lambda: has_halted(watched))
-
-    assert (probe(watched.nodes[0]).autostop.state, alone.target.last_report.state) == ("down", "busy")
-    assert not has_halted(alone)
-
-
 def test_nodes_that_a_stop_would_wipe_stay_for_a_job_that_nobody_would_submit_again(start):
     with_exec, own = (start(name, wipes_disks=True) for name in ("with-exec", "own"))
     own.client.cancel([1])

@@ -39,6 +39,14 @@ class Handler(BaseHTTPRequestHandler):
 print("serving", open("greeting.txt").read(), flush=True)
 ThreadingHTTPServer(("", int(os.environ["SKYIAC_SERVICE_PORT"])), Handler).serve_forever()
 """
+PULUMI_PROGRAM = """
+    import pulumi
+    from skyiac.components import Service
+
+    service = Service("web", task="service.yaml")
+    pulumi.export("endpoint", service.endpoint)
+    pulumi.export("token", service.token)
+"""
 
 
 def write_service(skyiac, task, says="one", **service):

@@ -242,8 +242,7 @@ def destroy_if_exists(store: Store, stack: StackId) -> None:
             outlook = outlook_for(store, state)
             outlook = Readable() if isinstance(outlook, Silent) else outlook  # It answered a moment ago.
             report_loss(store, state, outlook)
-            plan = state.summary
-            bills_on = bills_until_deleted(state) and (plan.autostop is None or plan.bills_when_halted)
+            bills_on = bills_until_deleted(state) and state.summary.autostop is None
             seconds = SAVE_RETRY_SECONDS if bills_on else 0
             save_and_destroy(store, state, locks, outlook, lambda _: bills_on, is_autodown=True, retry_seconds=seconds)
 

@@ -57,7 +57,7 @@ def stopped_price(state: StackState) -> float | None:
 
 def _may_have_halted(state: StackState) -> bool:
     may_stall = isinstance(phase_of(state), Up) and state.summary.workers_autostop_alone and state.summary.num_nodes > 1
-    return may_stall or (may_have_autostopped(state) and not state.summary.bills_when_halted)
+    return may_stall or may_have_autostopped(state)
 
 
 def _report_reader(state: StackState) -> Callable[[], str | None]:

@@ -79,10 +79,12 @@ def outlook_for(store: Store, state: StackState, answer: Answer = NOT_ASKED) -> 
     if isinstance(nodes, Nodes) and is_head_off(nodes):
         return _while_off(state)
     if isinstance(nodes, Nodes) and nodes.is_head_lost:
-        return Lost("its head no longer exists")
+        printed = _printed(state) if state.summary.halting_deletes_nodes else None
+        return printed or Lost("its head no longer exists")
     if isinstance(ask_all([connection_of(store, state)], quick=True).get(state.id.name), AgentInfo):
         return Readable()  # The link had dropped only for a moment.
-    return Silent(f"its head does not answer ({answer.message})")
+    of_target = f", and {nodes.message}" if isinstance(nodes, SkyiacError) else ""
+    return Silent(f"its head does not answer ({answer.message}){of_target}")
 
 
 def is_head_off(nodes: Nodes) -> bool:
@@ -133,8 +135,11 @@ def _while_off(state: StackState) -> Halted | Printed | Lost:
     if resources_for(state.summary.cloud).shared_hosts(state.cluster_plan):
         return Lost("its host does not answer")
     if not keeps_disk(state):
-        parts = from_printed(resources_for(state.summary.cloud).read_printed_queue(state.cluster_plan, state.resources))
-        if parts and isinstance(parts[0], QueueFacts) and parts[0].queue == queue_of(state):
-            return Printed(parts)
-        return Lost("its head kept no disk when it stopped")
+        return _printed(state) or Lost("its head kept no disk when it stopped")
     return Halted()
+
+
+def _printed(state: StackState) -> Printed | None:
+    parts = from_printed(resources_for(state.summary.cloud).read_printed_queue(state.cluster_plan, state.resources))
+    is_its_queue = parts and isinstance(parts[0], QueueFacts) and parts[0].queue == queue_of(state)
+    return Printed(parts) if is_its_queue else None

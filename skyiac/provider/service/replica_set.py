@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from skyiac.client.service import front as front_client
+from skyiac.client.service.messages import ReplicaHealth
 from skyiac.client.service.ports import free_port
 from skyiac.errors import SkyiacError
 from skyiac.provider.resource import Outputs, Resource
@@ -59,8 +60,13 @@ class ReplicaSet(Resource[ReplicaSetInputs, ReplicaSetOutputs]):
 
     def update(self, old: ReplicaSetInputs, outputs: ReplicaSetOutputs, new: ReplicaSetInputs) -> ReplicaSetOutputs:
         is_new_version = (old.template, old.values) != (new.template, new.values)
-        may_serve = is_new_version and _may_serve(outputs, new.front)
-        return next_replicas(outputs, new, is_new_version=is_new_version, may_serve=may_serve)
+        healths = _ask_front(new.front)
+        usable = outputs.model_copy(update={"replicas": _not_retired(outputs, healths)})
+        return next_replicas(usable, new, is_new_version=is_new_version, may_serve=_may_serve(usable, healths))
+
+    def needs_update(self, outputs: ReplicaSetOutputs, new: dict[str, object]) -> bool:
+        front = new.get("front")
+        return isinstance(front, dict) and _not_retired(outputs, _ask_front(front)) != outputs.replicas
 
     def delete(self, inputs: ReplicaSetInputs, outputs: ReplicaSetOutputs | None) -> None:
         pass
@@ -83,7 +89,7 @@ def next_replicas(
 ) -> ReplicaSetOutputs:
     """Return the replicas after an edit.
 
-    Those that a failed update left serve nothing, so they take the next version in place, and do not pile up.
+    Those that a failed update left running serve nothing, so they take the next version in place, and do not pile up.
     """
     version, places = before.version + is_new_version, wanted.hosts or [""]
     staying = [] if is_new_version and may_serve else [each for each in before.replicas if each.host in places]
@@ -103,10 +109,22 @@ def next_replicas(
     return ReplicaSetOutputs(version=version, last_id=before.last_id + needed, replicas=[*kept, *added])
 
 
-def _may_serve(replicas: ReplicaSetOutputs, front: Mapping[str, Any] | None) -> bool:
-    """Return False only if the front says that none of them has taken traffic."""
+def _ask_front(front: Mapping[str, Any] | None) -> Mapping[int, ReplicaHealth] | None:
     with suppress(SkyiacError):
         if front and not (report := front_client.report(Node.from_json(front))).problem:
-            healths = (report.replicas.get(each.id) for each in replicas.replicas)
-            return any(each and each.traffic != "standby" and each.has_been_ready for each in healths)
-    return True
+            return report.replicas
+    return None
+
+
+def _not_retired(replicas: ReplicaSetOutputs, healths: Mapping[int, ReplicaHealth] | None) -> list[Member]:
+    """Return the replicas but those that `Routes` has left to their autodown."""
+    retired = {number for number, each in (healths or {}).items() if each.traffic == "draining"}
+    return [each for each in replicas.replicas if each.id not in retired]
+
+
+def _may_serve(replicas: ReplicaSetOutputs, healths: Mapping[int, ReplicaHealth] | None) -> bool:
+    """Return False only if the front says that none of them has taken traffic."""
+    if healths is None:
+        return True
+    found = (healths.get(each.id) for each in replicas.replicas)
+    return any(each and each.traffic != "standby" and each.has_been_ready for each in found)

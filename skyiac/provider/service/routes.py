@@ -1,6 +1,7 @@
 """The resource for what a service's front is told. An update moves the traffic once all new replicas are ready.
 
-If one does not get ready the update fails with the front as it was, and Pulumi keeps the old replicas.
+If one does not get ready the update fails, and the old replicas serve on. Pulumi then deletes nothing, so new replicas
+that bill are left to their autodown. They stay in the front's config as `draining`, which tells `ReplicaSet` of that.
 """
 
 import time
@@ -32,6 +33,8 @@ class RoutesInputs(BaseModel):
     service: ServicePlan
     """Its settings, with no templates."""
     has_gateways: bool
+    has_autodown: bool = False
+    """Whether a replica ends its bill once it has no job."""
     secrets: dict[str, str] = Field(default_factory=dict, repr=False)
     replicas: list[Replica] = Field(default_factory=list)
 
@@ -53,17 +56,15 @@ class Routes(Resource[RoutesInputs, RoutesOutputs]):
     outputs = RoutesOutputs
 
     def create(self, inputs: RoutesInputs) -> RoutesOutputs:
-        front = _Front(inputs)
-        front.configure(inputs.config([]))  # A front that cannot serve is known before any `setup` is waited for.
-        config = inputs.config(inputs.routes(inputs.replicas, "active"))
-        self._await_ready(front, config, inputs.replicas, inputs.service.probe.initial_delay)
-        return RoutesOutputs(revision=config.revision)
+        return self._start_front(inputs, inputs.replicas)
 
     def update(self, old: RoutesInputs, outputs: RoutesOutputs, new: RoutesInputs) -> RoutesOutputs:
-        if old.front["incarnation"] != new.front["incarnation"]:
-            return self.create(new)
-        front, ids = _Front(new), {each.id for each in new.replicas}
         added = [each for each in new.replicas if not any(map(each.is_same, old.replicas))]
+        proven = {(each.id, each.version) for each in old.replicas}
+        unproven = [each for each in added if (each.id, each.version) not in proven]
+        if old.front["incarnation"] != new.front["incarnation"]:
+            return self._start_front(new, unproven)
+        front, ids = _Front(new), {each.id for each in new.replicas}
         leaving = [each for each in old.replicas if each.id not in ids]
         _require_own_addresses(added, leaving)
         if added:
@@ -72,8 +73,11 @@ class Routes(Resource[RoutesInputs, RoutesOutputs]):
             try:
                 self._await_ready(front, trial, added, new.service.probe.initial_delay)
             except SkyiacError:
-                with suppress(SkyiacError):  # The old replicas take the traffic in either config.
-                    front.configure(old.config(old.routes(old.replicas, "active"), outputs.revision))
+                if new.has_autodown and unproven:
+                    self._retire(front, old, unproven)
+                else:
+                    with suppress(SkyiacError):  # The old replicas take the traffic in either config.
+                        front.configure(old.config(old.routes(old.replicas, "active"), outputs.revision))
                 raise
         active = new.routes(new.replicas, "active")
         if leaving:
@@ -89,6 +93,32 @@ class Routes(Resource[RoutesInputs, RoutesOutputs]):
 
     def delete(self, inputs: RoutesInputs, outputs: RoutesOutputs | None) -> None:
         pass
+
+    def _start_front(self, inputs: RoutesInputs, unproven: Sequence[Replica]) -> RoutesOutputs:
+        front = _Front(inputs)
+        front.configure(inputs.config([]))  # A front that cannot serve is known before any `setup` is waited for.
+        config = inputs.config(inputs.routes(inputs.replicas, "active"))
+        try:
+            self._await_ready(front, config, inputs.replicas, inputs.service.probe.initial_delay)
+        except SkyiacError:
+            if inputs.has_autodown:
+                self._retire(front, inputs, unproven)
+            raise
+        return RoutesOutputs(revision=config.revision)
+
+    def _retire(self, front: "_Front", inputs: RoutesInputs, replicas: Sequence[Replica]) -> None:
+        """End the bill of `replicas`. The front is told first, or the next update would count on them."""
+        serving = [each for each in inputs.replicas if each.id not in {one.id for one in replicas}]
+        try:
+            front.configure(inputs.config([*inputs.routes(serving, "active"), *inputs.routes(replicas, "draining")]))
+        except SkyiacError as error:
+            self.context.notify(f"the new replicas bill until the next `pulumi up`, since {error.message}")
+            return
+        for each in replicas:
+            try:
+                Server(each).cancel()
+            except SkyiacError as error:
+                self.context.notify(f"replica {each.id} may bill until the next `pulumi up`: {error.message}")
 
     def _await_ready(self, front: "_Front", config: FrontConfig, replicas: Sequence[Replica], delay: float) -> None:
         """Give the front `config` once the servers have started. Before that, an earlier one may pass the probe."""

@@ -15,7 +15,7 @@ from skyiac.text import printable
 
 _SILENCE_TIMEOUT = 120
 _LOG_LINES = 40
-_HINT = "the replicas of the failed update bill until the next `pulumi up`: correct the edit, or undo it"
+_HINT = "correct the edit or undo it, and run `pulumi up` again"
 
 
 class Replica(BaseModel):
@@ -58,6 +58,11 @@ class Server:
         lines = [f"  | {printable(line)}" for line in log.decode(errors="replace").splitlines()]
         summary = f"replica {self.replica.id} of version {self.replica.version} did not get ready: {reason}"
         return SkyiacError("version-failed", "\n".join([summary, *lines]), _HINT)
+
+    def cancel(self) -> None:
+        """Cancel every job of the replica, so that its autodown fires."""
+        with Client(Node.from_json(self.replica.head)) as client:
+            client.cancel_all(all_users=True)
 
     def _job(self) -> Job | None:
         try:

@@ -121,8 +121,7 @@ class Autostop:
                 if self._is_prepared(event := "down" if self._policy["down"] else "stop"):
                     self.state.trigger(self._status_report(event, time.time()))
             elif stall_left is not None and stall_left <= 0 and self._is_prepared(self._stall.event):
-                is_autodown = self._stall.needs_controller
-                self.state.trigger(self._status_report("down", time.time()) if is_autodown else self._stall.report())
+                self.state.trigger(self._stall.report())
         if report := self.state.report:
             self._halt(report)
             return
@@ -169,6 +168,8 @@ class Autostop:
     def _seconds_left(self) -> float | None:
         """The time until autostop fires, or None while idle time does not count."""
         if self._policy is None or (self._has_work() and self._policy["wait_for"] != "none"):
+            return None
+        if self._policy.get("needs_job") and not self._store.last_id:
             return None
         idle_seconds: float = max(self._policy["idle_minutes"] * 60, _MIN_IDLE_SECONDS)
         due = self.state.idle_since + idle_seconds

@@ -21,9 +21,7 @@ class StallTimer:
     ) -> None:
         idle = settings.idle or {}
         self._wipes_disks = bool(idle.get("wipes_disks"))
-        self.needs_controller = bool(idle.get("needs_controller"))
-        """Whether only a controller can end the bill, by deleting the cluster. A stall then fires the autodown."""
-        self.event = "down" if self.needs_controller or self._wipes_disks else "stop"
+        self.event = "down" if self._wipes_disks else "stop"
         """The event whose hooks run first."""
         self._directory = directory
         self._store = store
@@ -58,9 +56,6 @@ class StallTimer:
         """The time until the cluster is to stop. A client's work, or a try to launch the workers, starts it again."""
         if self._since is None:
             return None
-        silence = time.time() - heartbeats.last(self._directory, heartbeats.WATCHING)
-        if self.needs_controller and silence > heartbeats.ROUND_SECONDS:
-            self.restart()  # Giving up would save nothing, and a controller that comes later may recover it.
         helped_at = max(
             AutostopState(self._directory).idle_since, heartbeats.last(self._directory, heartbeats.LAUNCHING)
         )

@@ -84,11 +84,11 @@ def test_a_node_that_cannot_halt_is_a_warning_in_a_file_and_a_refusal_as_a_flag(
         compiled(task, idle_minutes=5)
 
 
-def test_the_autodown_of_a_spot_tpu_says_that_it_needs_the_controller(compiled):
+def test_the_autodown_of_a_spot_tpu_deletes_it_and_names_the_permission(compiled):
     removed = compiled("resources: {infra: gcp, accelerators: tpu-v5litepod-4, use_spot: true}\nrun: go", down=True)
     scripts = removed.plan.idle_scripts
-    assert (removed.plan.autostop.down, scripts.needs_controller, scripts.halt) == (True, True, "")
-    assert any("needs a running controller: it bills in full" in each.message for each in removed.diagnostics)
+    assert (removed.plan.autostop.down, scripts.deletes_nodes, scripts.halts_without_head) == (True, True, True)
+    assert any("needs tpu.nodes.delete" in each.message for each in removed.diagnostics)
     assert "nothing-durable" in codes(removed)
 
 

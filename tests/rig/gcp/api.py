@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, urlsplit
 from tests.rig.gcp import rules
 from tests.rig.gcp.compute import LINK, PROJECT, OperationError
 from tests.rig.gcp.machine import API_IP, TOKEN
-from tests.rig.gcp.rules import ApiError, last
+from tests.rig.gcp.rules import ApiError, last, require
 
 _PAGE_SIZE = 2
 
@@ -49,7 +49,7 @@ class _Handler(BaseHTTPRequestHandler):
     do_POST = do_PATCH = do_DELETE = do_GET  # noqa: N815
 
     def _admit(self, service, path):
-        if service not in ("compute", "storage", "tpu", "projects"):
+        if service not in ("compute", "storage", "tpu", "projects", "logging"):
             raise ApiError("Not found", 404, "notFound")
         if self.headers["Authorization"] != f"Bearer {TOKEN}":
             raise ApiError("Request had invalid authentication credentials.", 401, "authError")
@@ -65,6 +65,8 @@ class _Handler(BaseHTTPRequestHandler):
             return {"permissions": sorted(set(body["permissions"]) - project.lacking)}
         if service == "tpu":
             return self._answer_for_tpus(path, body, query)
+        if service == "logging":
+            return _write_log(project, body) if path == "entries:write" else _read_log(project, body)
         if self.command == "GET":
             return _look(project, path, query)
         if self.command == "DELETE":
@@ -85,6 +87,7 @@ class _Handler(BaseHTTPRequestHandler):
             return _page([project.tpus.shown(each["id"]) for each in project.of_kind("nodes")], query, "nodes")
         if verb == "getGuestAttributes":
             return {"guestAttributes": [project.guest_attributes(node, body["queryPath"])]}
+        verb = "delete" if self.command == "DELETE" else verb
         if not verb:
             return project.tpus.shown(node)
         getattr(project.tpus, verb)(node)
@@ -149,6 +152,22 @@ def _look(project, path, query):
     if word in ("operations", "firewalls", "networks") or path == "b":
         return _page(_filtered(project.operations if word == "operations" else project.of_kind(word), query), query)
     return project.get(path)
+
+
+def _write_log(project, body):
+    require(len(json.dumps(body)) <= 10_000_000, "Request payload size exceeds the limit")
+    require(body.get("entries") and body["resource"]["type"], "Request contains an invalid argument.")
+    require(body["logName"].startswith(f"projects/{PROJECT}/logs/"), "Invalid log name")
+    require(all(len(each["textPayload"]) <= 256_000 for each in body["entries"]), "Log entry exceeds maximum size")
+    shared = {"logName": body["logName"]} | {f"labels.{key}": value for key, value in body["labels"].items()}
+    project.log += [(shared, each) for each in body["entries"]]
+    return {}
+
+
+def _read_log(project, body):
+    require(body["resourceNames"] == [f"projects/{PROJECT}"], "Invalid resource name")
+    wanted = dict(re.findall(r'([\w.]+)="([^"]*)"', body["filter"]))
+    return _page([entry for fields, entry in project.log if wanted.items() <= fields.items()], body, "entries")
 
 
 def _filtered(items, query):

@@ -68,6 +68,8 @@ class Project:
         self.denial = lambda service, path: None
         """Gives the error with which a request is turned away."""
         self.token_reply = (200, {"access_token": TOKEN, "expires_in": 3600})
+        self.log = []
+        """Cloud Logging's entries, each after the fields by which it can be found."""
         self.lacking = set()
         """Permissions, as `testIamPermissions` tells of them."""
         self.constraints = set()
@@ -137,12 +139,12 @@ class Project:
         elif "/regions/" in path:
             body["region"] = LINK + collection.rpartition("/")[0]
         getattr(self, f"_insert_{last(collection).lower()}")(path, body, zone)
-        self._update_firewalls()
+        self.update_firewalls()
         return self.get(path)
 
     def patch(self, path, body):
         self.get(path).update(body | {"network": self.get(path)["network"]} if "/firewalls/" in path else body)
-        self._update_firewalls()
+        self.update_firewalls()
 
     def delete(self, path):
         found = self.get(path)
@@ -332,7 +334,7 @@ class Project:
                 addresses[tag].append(machine.internal_ip)
         return firewall_for(tags_of(path), self.of_kind("firewalls"), addresses)
 
-    def _update_firewalls(self):
+    def update_firewalls(self):
         for path, machine in self._machines.items():
             if machine.guest.is_running:
                 machine.guest.set_firewall(self.firewall(path))

@@ -92,7 +92,8 @@ class Tpu:
 
     def delete(self, resource_id, outputs):
         with self._project.lock:
-            self._project.delete(resource_id)
+            if resource_id in self._project.resources:  # The provider takes a 404 for success.
+                self._project.delete(resource_id)
 
 
 def _reporting(method):

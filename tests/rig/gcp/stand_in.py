@@ -15,6 +15,7 @@ from tests.rig.gcp.terraform import CACHE, running_provider
 from tests.rig.guests import private_network
 
 _SERVICES = {"COMPUTE": "compute", "STORAGE": "storage", "TPU_V2": "tpu", "RESOURCE_MANAGER": "projects"}
+_SERVICES["LOGGING"] = "logging"
 
 
 @dataclass(frozen=True)

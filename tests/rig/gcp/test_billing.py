@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.rig.gcp.rules import ApiError
 from tests.support.agents import SHORT_LEASE
 from tests.support.controller import await_log, controller_log, with_controller
 from tests.support.records import unwritable_records
@@ -9,6 +10,7 @@ from tests.support.waiting import eventually
 
 SMALL = {"infra": "gcp/us-central1", "instance_type": "e2-standard-2"}
 SPOT = {"infra": "gcp/us-central1", "accelerators": "L4", "use_spot": True}
+SPOT_TPU = {"infra": "gcp", "accelerators": "tpu-v6e-1", "use_spot": True}
 SAVES = "((SKYIAC_ATTEMPT > 1)) && exec echo resumed; trap 'echo saved; exit 0' TERM; echo begun; sleep 1000 & wait"
 
 pytestmark = pytest.mark.full
@@ -51,22 +53,51 @@ def test_a_controller_saves_an_autodown_from_the_live_head_and_starts_no_vm(skyi
     assert skyiac("logs", "train").out.count("kept\n") == 2
 
 
-def test_a_spot_tpu_outlasts_failed_saves_and_is_then_saved_and_deleted_by_the_controller(skyiac, project):
-    resources = {"infra": "gcp", "accelerators": "tpu-v6e-1", "use_spot": True}
-    skyiac.write("train.yaml", {"resources": resources, "run": "echo kept"})
-    assert "needs a running controller" in skyiac("up", "train.yaml", "-y", "-d", "--down").err
-    eventually(lambda: "its autodown has fired" in (skyiac.clusters()["train"]["details"] or ""), timeout=120)
-    price = skyiac.clusters()["train"]["hourly_cost"]
-    assert price > 0
+def test_a_spot_tpu_deletes_itself_with_no_controller_and_is_remembered(skyiac, project):
+    run = "head -c 600000 /dev/urandom | base64; echo last words; exit 3"
+    skyiac("up", skyiac.write("train.yaml", {"resources": SPOT_TPU, "run": run}), "-y", "-d", "--down")
+    eventually(lambda: not project.of_kind("nodes"), timeout=180)
+
+    project.denial = lambda service, path: service == "logging" and ApiError("Permission denied", 403, "forbidden")
+    assert "roles/logging.viewer" in skyiac("watch", "--once", code=1).text
+    project.denial = lambda service, path: None
+
+    assert "its job FAILED, and it is removed" in skyiac("watch", "--once").out
+    log = skyiac("logs", "train", code=None).out
+    assert (len(log) > 800_000, log.endswith("last words\n")) == (True, True)
+    assert (project.resources, len(project.attempts)) == ({}, 1)
+
+
+def test_a_spot_tpu_that_may_not_log_stays_and_is_saved_and_deleted_by_the_controller(skyiac, project):
+    asked = []
+
+    def deny_logging(service, path):
+        asked.append(service)
+        return service == "logging" and ApiError("Permission denied", 403, "forbidden")
+
+    project.denial = deny_logging
+    skyiac("up", skyiac.write("train.yaml", {"resources": SPOT_TPU, "run": "echo kept"}), "-y", "-d", "--down")
+    eventually(lambda: "logging" in asked, timeout=180)
 
     with unwritable_records(skyiac):
-        refusal = skyiac("down", "train", "-y", code=1).err
-        assert f"is kept, and bills ${price:.2f}/h" in refusal
-        assert "--allow-loss train" in refusal
-        assert "is kept for 10 minutes" in skyiac("watch", "--once", code=1).text
+        assert "is kept, and bills $" in skyiac("down", "train", "-y", code=1).err
 
     assert "its job SUCCEEDED, and it is removed" in skyiac("watch", "--once").out
     assert (skyiac("logs", "train").out, project.resources) == ("kept\n", {})
+
+
+def test_spot_tpus_that_lack_a_worker_delete_themselves_and_a_controller_resumes_the_job(skyiac, project):
+    task = {"num_nodes": 2, "resources": SPOT_TPU, "run": "echo begun; sleep 1000"}
+    skyiac("up", skyiac.write("train.yaml", task), "-y", "-d", "--down")
+    printed(skyiac, "begun")
+
+    project.preempt(project.path_of("train", "worker-1"))
+    shorten_lease(skyiac, 0)
+    eventually(lambda: [each["state"] for each in project.of_kind("nodes")] == ["PREEMPTED"], timeout=180)
+
+    assert "it is up" in skyiac("watch", "--once").out
+    assert [each["state"] for each in project.of_kind("nodes")] == ["READY"] * 2
+    skyiac.await_status("train", 1, "RUNNING")
 
 
 def printed(skyiac, text):

@@ -48,6 +48,17 @@ class Tpus:
 
         threading.Thread(target=shut_down).start()
 
+    def delete(self, path):
+        """As `stop`, for a TPU that asks for it itself."""
+        self._project.get(path)["state"] = "DELETING"
+
+        def finish():
+            with self._project.lock:
+                if path in self._project.resources:
+                    self._project.delete(path)
+
+        threading.Thread(target=finish).start()
+
     def start(self, path):
         require(self._project.get(path)["state"] == "STOPPED", "Cloud TPU received a bad request")
         self._project.claim_capacity(path.split("/")[3])
@@ -58,3 +69,4 @@ class Tpus:
         machine.start(node["networkConfig"]["enableExternalIps"], self._project.firewall(path))
         endpoint = {"ipAddress": machine.internal_ip, "accessConfigs": [{"externalIp": machine.external_ip}]}
         node |= {"state": "READY", "networkEndpoints": [endpoint]}
+        self._project.update_firewalls()

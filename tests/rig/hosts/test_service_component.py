@@ -2,17 +2,9 @@
 
 import pytest
 
-from tests.support.services import Load, write_service
+from tests.support.services import PULUMI_PROGRAM, Load, write_service
 
 TASK = {"resources": {"infra": "ssh/lab", "accelerators": "L4:1"}}
-PROGRAM = """
-    import pulumi
-    from skyiac.components import Service
-
-    service = Service("web", task="service.yaml")
-    pulumi.export("endpoint", service.endpoint)
-    pulumi.export("token", service.token)
-"""
 
 
 @pytest.mark.full
@@ -21,7 +13,7 @@ def test_an_update_goes_to_another_host_and_drops_no_request(skyiac, pool):
     (skyiac.home / "state").mkdir(parents=True)
     user = skyiac.but(env={"PULUMI_CONFIG_PASSPHRASE": "example"})
     user.write("Pulumi.yaml", {"name": "site", "runtime": "python"})
-    user.write("__main__.py", PROGRAM)
+    user.write("__main__.py", PULUMI_PROGRAM)
     user.pulumi("stack", "init", "dev")
     try:
         write_service(user, TASK, "one")

@@ -1,6 +1,7 @@
 """Lines that a node prints on its console. The cloud keeps them in a log, which needs no permission to write."""
 
 import re
+import shlex
 
 STATUS_PREFIX = "skyiac-mark"
 HOST_KEY_PREFIX = "skyiac-host-key"
@@ -17,6 +18,11 @@ def print_host_key(path: str) -> str:
 def print_queue(prefix: str) -> str:
     """Return a command that prints the head's jobs and logs. A size limit may follow it."""
     return f'"$SKYIAC_PYTHON" -I -S "$SKYIAC_AGENT_DIR/agent.pyz" print-queue "$SKYIAC_AGENT_DIR" {prefix}'
+
+
+def run_python(program: str, *arguments: str) -> str:
+    """Return a command that runs `program` with the agent's Python, which every node has."""
+    return f'"$SKYIAC_PYTHON" -I -S -c {shlex.join([program, *arguments])}'
 
 
 def status_in(line: str) -> str:

@@ -53,6 +53,12 @@ class Api:
         for page in self._pages(service, path, query):
             yield from page.get(key, ())
 
+    def log_entries(self, project: str, condition: str) -> Iterator[Json]:
+        """Yields the entries of Cloud Logging that meet a filter, oldest first."""
+        asked = {"resourceNames": [f"projects/{project}"], "filter": condition}
+        for page in self._pages("logging", "entries:list", {}, asked):
+            yield from page.get("entries", ())
+
     def in_every_zone(self, project: str, collection: str, condition: str) -> Iterator[Json]:
         """Yields a collection's items in all zones. `condition` is a Compute Engine filter."""
         return self._aggregated(project, collection, "zones/", {"filter": condition})
@@ -94,11 +100,15 @@ class Api:
             raise TransientError.from_http(_unavailable(message), response.status_code, response.headers)
         raise failure
 
-    def _pages(self, service: Service, path: str, query: dict[str, str]) -> Iterator[Json]:
+    def _pages(self, service: Service, path: str, query: dict[str, str], body: Json | None = None) -> Iterator[Json]:
         incomplete = SkyiacError("service-unavailable", f"Google's list of {path} is incomplete", _AGAIN)
 
         def fetch(token: str | None) -> tuple[Json, str | None]:
-            page = self.request("GET", service, path, **query, **({"pageToken": token} if token else {}))
+            at = {"pageToken": token} if token else {}
+            if body is None:
+                page = self.request("GET", service, path, **query, **at)
+            else:
+                page = self.request("POST", service, path, body | at, **query)
             if page.get("unreachable") or page.get("unreachables"):
                 raise incomplete
             return page, page.get("nextPageToken")

@@ -1,14 +1,12 @@
 """Autostop on Compute Engine. The status report is a guest attribute, which a VM needs no permission to write."""
 
-import shlex
-
 from skyiac.compiler.plan import HOURS_PER_MONTH, IdleScripts, Plan
+from skyiac.targets.common.compile.console import run_python
 from skyiac.targets.common.compile.vm.idle import power_off_scripts, what_powering_off_leaves
+from skyiac.targets.gcp.compile import tpu_halt
 from skyiac.targets.gcp.compile.layout import ClusterLayout, NodeLayout
 
 STATUS_NAMESPACE, STATUS_KEY = "skyiac", "mark"
-STOP_URL_KEY = "skyiac-stop-url"
-"""The key of a TPU's metadata that holds the URL at which it stops itself."""
 
 # Google allows a VM ten requests a minute, hence the pause.
 _PUT = f"""\
@@ -37,18 +35,6 @@ while True:
     etag = reply.getheader("ETag", etag)
     time.sleep(1)
 """
-# A TPU VM bills on when it is only powered off, so it asks Google to stop it, as its service account.
-_STOP_TPU = f"""\
-import http.client, json, os, urllib.request
-def told(what):
-    server = http.client.HTTPConnection("metadata.google.internal", timeout=10)
-    server.request("GET", "/computeMetadata/v1/instance/" + what, None, {{"Metadata-Flavor": "Google"}})
-    return server.getresponse().read().decode()
-token = json.loads(told("service-accounts/default/token"))["access_token"]
-headers = {{"Authorization": "Bearer " + token, "Content-Type": "application/json"}}
-os.sync()
-urllib.request.urlopen(urllib.request.Request(told("attributes/{STOP_URL_KEY}"), b"{{}}", headers), timeout=60)
-"""
 
 
 def why_not_stoppable(plan: Plan) -> str | None:
@@ -67,18 +53,26 @@ def idle_scripts(plan: Plan) -> IdleScripts | None:
         if not (plan.autostop or is_spot):
             return None
         if plan.autostop and is_spot:
-            return IdleScripts(mark=_python(_PUT), halts_when_stalled=True, needs_controller=True)
-        return IdleScripts(mark=_python(_PUT), halt=_python(_STOP_TPU), halts_when_stalled=plan.autostop is not None)
-    scripts = power_off_scripts(plan, _python(_PUT), wipes_disks=bool(node.instance_disks))
+            return IdleScripts(
+                mark=run_python(_PUT),
+                halt=tpu_halt.DELETE,
+                halts_without_head=True,
+                halts_when_stalled=True,
+                wipes_disks=True,
+                deletes_nodes=True,
+            )
+        return IdleScripts(mark=run_python(_PUT), halt=tpu_halt.STOP, halts_when_stalled=plan.autostop is not None)
+    scripts = power_off_scripts(plan, run_python(_PUT), wipes_disks=bool(node.instance_disks))
     if scripts and is_spot:
-        return scripts.model_copy(update={"await_preemption": f"exec {_python(_AWAIT_PREEMPTION)}"})
+        return scripts.model_copy(update={"await_preemption": f"exec {run_python(_AWAIT_PREEMPTION)}"})
     return scripts
 
 
 def what_halting_leaves(plan: Plan) -> str:
     node = _node_of(plan)
     if node.tpu_runtime and plan.placement.use_spot:
-        return "a spot TPU cannot stop itself, so this needs a running controller: it bills in full"
+        needs = "their service account needs tpu.nodes.delete and logging.logEntries.create"
+        return f"its TPUs write their logs to Cloud Logging and delete themselves, for which {needs}; the rest stays"
     if node.tpu_runtime:
         monthly = (plan.cost.while_stopped or 0) * HOURS_PER_MONTH
         how = "its TPUs stop themselves, for which their service account needs the permission tpu.nodes.stop"
@@ -88,7 +82,3 @@ def what_halting_leaves(plan: Plan) -> str:
 
 def _node_of(plan: Plan) -> NodeLayout:
     return ClusterLayout.model_validate(plan.infrastructure).node
-
-
-def _python(program: str) -> str:
-    return f'"$SKYIAC_PYTHON" -I -S -c {shlex.quote(program)}'

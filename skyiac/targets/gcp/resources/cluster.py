@@ -16,8 +16,8 @@ from skyiac.targets.common.compile.vm.access import EVERYWHERE
 from skyiac.targets.common.resources.vm import Vm, log_in, role_of, ssh_key, unknown_in_preview
 from skyiac.targets.gcp.api.endpoints import endpoint
 from skyiac.targets.gcp.compile.disks import attach_mode
-from skyiac.targets.gcp.compile.idle import STOP_URL_KEY
 from skyiac.targets.gcp.compile.layout import Attachment, ClusterLayout, FastNetwork
+from skyiac.targets.gcp.compile.tpu_halt import LOG_URL_KEY, STOP_URL_KEY
 from skyiac.targets.gcp.resources.fast_network import DeclaredNetwork, declare_fast_network
 from skyiac.targets.gcp.resources.host_keys import published_host_keys
 from skyiac.targets.gcp.resources.storage import declare_disk, labels_of, owned
@@ -242,6 +242,8 @@ def _tpu(cluster: _Cluster, role: str, shared: _Shared) -> Vm:
     after = (
         _plugin_resource(cluster, LEASE, f"{role}-lease", {"node": path}, "after").output("after") if is_spot else None
     )
+    urls = {STOP_URL_KEY: f"{endpoint('tpu_v2')}{path}:stop"}
+    urls |= {LOG_URL_KEY: f"{endpoint('logging')}entries:write"} if is_spot else {}
     tpu = gcp.tpu.V2Vm(
         f"{cluster.owner.name}-{role}",
         name=f"{cluster.tag}-{role}",
@@ -258,7 +260,7 @@ def _tpu(cluster: _Cluster, role: str, shared: _Shared) -> Vm:
             "enable_external_ips": network.has_external_ips,
         },
         service_account={"email": node.identity.email, "scopes": list(node.identity.scopes)},
-        metadata={**shared.metadata, STOP_URL_KEY: f"{endpoint('tpu_v2')}{path}:stop"},
+        metadata={**shared.metadata, **urls},
         labels=labels_of(layout, cluster.owner),
         tags=cluster.tags,
         opts=owned(cluster.owner, depends_on=shared.after, replace_on_changes=["description"] * is_spot),

@@ -8,6 +8,7 @@ from skyiac.compiler.plan import Plan, VolumePlan
 from skyiac.components.targets import Json, Loss, Machines, OffReason, ResourceOwner, StoredResource, TargetResources
 from skyiac.errors import SkyiacError
 from skyiac.targets.gcp.compile.layout import ClusterLayout
+from skyiac.targets.gcp.compile.tpu_halt import QUEUE_PART, REPORT_PART
 from skyiac.targets.gcp.resources.failures import explain
 from skyiac.targets.gcp.resources.tokens import SWITCH, TPU_SWITCH
 
@@ -25,7 +26,12 @@ _IDS = {
     "gcp:compute/subnetwork:Subnetwork": "projects/{project}/regions/{region}/subnetworks/{name}",
     "gcp:compute/resourcePolicy:ResourcePolicy": "projects/{project}/regions/{region}/resourcePolicies/{name}",
 }
-_TPU_OFF_STATES: dict[str, OffReason] = {"STOPPED": "stopped", "PREEMPTED": "preempted", "TERMINATED": "preempted"}
+_TPU_OFF_STATES: dict[str, OffReason] = {
+    "STOPPED": "stopped",
+    "PREEMPTED": "preempted",
+    "TERMINATED": "preempted",
+    "DELETING": "powered off",
+}
 
 
 class GcpResources(TargetResources):
@@ -94,10 +100,18 @@ class GcpResources(TargetResources):
         return why_spot_vm_is_off(outputs) if is_spot and outputs["currentStatus"] != "SUSPENDED" else "stopped"
 
     def read_status_report(self, plan: Plan, resources: Sequence[StoredResource]) -> str | None:
+        from skyiac.targets.gcp.resources.deleted_tpu import logged_by
         from skyiac.targets.gcp.resources.power_state import read_status_report
 
-        heads = (each for each in resources if each.type in (_INSTANCE, _TPU) and each.name.endswith("-head"))
-        return next((read_status_report(head.id) for head in heads if head.id), None)
+        if (head := _head_among(resources)) is None:
+            return None
+        return read_status_report(head) or next(reversed(logged_by(head, plan, resources, REPORT_PART)), None)
+
+    def read_printed_queue(self, plan: Plan, resources: Sequence[StoredResource]) -> Sequence[str]:
+        from skyiac.targets.gcp.resources.deleted_tpu import logged_by
+
+        head = _head_among(resources)
+        return logged_by(head, plan, resources, QUEUE_PART) if head else ()
 
     def physical_id(self, type_token: str, inputs: Json) -> str | None:
         return _IDS[type_token].format_map({"project": "-", **inputs}) if type_token in _IDS else None
@@ -114,6 +128,10 @@ class GcpResources(TargetResources):
 
     def explain(self, error: SkyiacError) -> SkyiacError:
         return explain(error)
+
+
+def _head_among(resources: Sequence[StoredResource]) -> str | None:
+    return next((each.id for each in resources if each.type in (_INSTANCE, _TPU) and each.name.endswith("-head")), None)
 
 
 RESOURCES = GcpResources()

@@ -1,10 +1,9 @@
 """Autostop on Kubernetes: the head scales its own StatefulSet to zero, with an account that may do little else."""
 
 import json
-import shlex
 
 from skyiac.compiler.plan import IdleScripts, Plan
-from skyiac.targets.common.compile.console import print_queue
+from skyiac.targets.common.compile.console import print_queue, run_python
 from skyiac.targets.kubernetes.compile import startup
 from skyiac.targets.kubernetes.compile.sections import Manifest, Workload, workload_in
 
@@ -44,12 +43,13 @@ def idle_scripts(plan: Plan) -> IdleScripts | None:
     workload = workload_in(plan)
     namespace = f"namespaces/{workload.namespace}"
     config_map = f"/api/v1/{namespace}/configmaps/{idle_name(workload.name)}"
-    mark = _patch(config_map, '{"data": {}}')
-    scale = _patch(f"/apis/apps/v1/{namespace}/statefulsets/{workload.name}/scale", '{"spec": {"replicas": 0}}')
+    mark = run_python(_PATCH, config_map, '{"data": {}}')
+    stateful_set = f"/apis/apps/v1/{namespace}/statefulsets/{workload.name}"
+    scale = run_python(_PATCH, f"{stateful_set}/scale", '{"spec": {"replicas": 0}}')
     # The token may have reached a running pod only just now, so the status report is stored again.
     steps = ['[ "$SKYIAC_RANK" = 0 ] || exit 0', f"{mark} || :"]
     if workload.disk is None:  # The queue and the logs end with the pod, and so does the pod's own log.
-        store = _patch(config_map, json.dumps({"data": {QUEUE_KEY: ""}}))
+        store = run_python(_PATCH, config_map, json.dumps({"data": {QUEUE_KEY: ""}}))
         steps.append(f"{print_queue(QUEUE_KEY)} {_MOST_QUEUE_BYTES} | {store} || :")
     halt = "\n".join([*steps, scale])
     return IdleScripts(
@@ -62,10 +62,6 @@ def workload_with_autostop(plan: Plan) -> Workload:
     workload = workload_in(plan)
     added = _objects(workload) if plan.autostop else ()
     return workload.model_copy(update={"manifests": (*added, *workload.manifests)})
-
-
-def _patch(path: str, body: str) -> str:
-    return '"$SKYIAC_PYTHON" -I -S -c ' + shlex.join([_PATCH, path, body])
 
 
 def _objects(workload: Workload) -> tuple[Manifest, ...]:

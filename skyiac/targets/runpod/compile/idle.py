@@ -1,9 +1,7 @@
 """Autodown on RunPod. A pod stops itself, with the pod-scoped key that RunPod gives it."""
 
-import shlex
-
 from skyiac.compiler.plan import IdleScripts, Plan
-from skyiac.targets.common.compile.console import PRINT_STATUS, print_queue
+from skyiac.targets.common.compile.console import PRINT_STATUS, print_queue, run_python
 from skyiac.targets.runpod.compile.layout import ENVIRONMENT
 
 QUEUE_PREFIX = "skyiac-queue"
@@ -37,5 +35,4 @@ def idle_scripts(plan: Plan) -> IdleScripts | None:
     # What process 1 prints is the pod's log, which is all that outlasts the stop. Only its end can be read, so the
     # status report follows the queue.
     last_words = f"{{ {print_queue(QUEUE_PREFIX)} || :; {PRINT_STATUS}; }} >>/proc/1/fd/1 || :"
-    stop = f'"$SKYIAC_PYTHON" -I -S -c {shlex.quote(_STOP)}'
-    return IdleScripts(mark=f"{PRINT_STATUS} >>/proc/1/fd/1", halt=f"{last_words}\n{stop}")
+    return IdleScripts(mark=f"{PRINT_STATUS} >>/proc/1/fd/1", halt=f"{last_words}\n{run_python(_STOP)}")
