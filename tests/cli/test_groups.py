@@ -1,10 +1,13 @@
 """`up` of a job group on this machine."""
 
+import re
+
 import pytest
 import yaml
 
 from skyiac.cli.task_logs import prefixed
 from tests.support.cli import local_task
+from tests.support.processes import kill_with_children
 
 
 def write_group(skyiac, **runs):
@@ -52,3 +55,30 @@ def test_a_failed_primary_ends_the_group_at_once_and_an_edit_runs_it_again(skyia
     assert skyiac.changes(file) == []
     assert "(trainer) mended\n" in skyiac("up", file, "-y", "--rerun", "--down").out
     assert (skyiac.clusters(), skyiac.node_directories()) == ({}, [])
+
+
+@pytest.mark.full
+def test_a_group_in_a_directory_takes_its_turn_by_priority(skyiac):
+    for name, priority in {"a": 900, "c": 100}.items():
+        skyiac.write(f"team/{name}.yaml", local_task(name, job={"priority": priority}, run="true"))
+    for name, priority in {"b": 500, "d": 50}.items():
+        task = local_task("only", job={"priority": priority}, run="true")
+        skyiac.write(f"team/{name}.yaml", yaml.safe_dump_all([{"name": name, "execution": "parallel"}, task]))
+
+    made = re.findall(r"^ +creating Node (\w)", skyiac("up", "team", "-y").err, re.MULTILINE)
+
+    assert made == ["d", "c", "b", "a"]
+
+
+@pytest.mark.full
+def test_an_up_that_is_killed_halfway_is_finished_and_each_task_runs_once(skyiac, tmp_path):
+    runs = {name: f"echo {name} >>{tmp_path / 'runs'}" for name in ("server", "trainer")}
+    file = write_group(skyiac, **runs)
+    with skyiac.start("up", file, "-y") as up:
+        next(line for line in up.stderr if "creating Job" in line)
+        kill_with_children(up)
+
+    skyiac("up", file, "-y")
+
+    assert sorted((tmp_path / "runs").read_text().split()) == ["server", "trainer"]
+    assert skyiac.node_directories() == []

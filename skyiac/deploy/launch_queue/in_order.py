@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from skyiac.compiler.plan import Plan
-from skyiac.deploy.apply.failover import Agree, apply_with_failover
+from skyiac.deploy.apply.failover import Agree, apply_with_failover, own_new_disks
 from skyiac.deploy.apply.update import PartlyAppliedError, UpResult
 from skyiac.deploy.clusters.agents import ask_agents
 from skyiac.deploy.clusters.observe import observe_after
@@ -25,6 +25,7 @@ from skyiac.deploy.preview.proposal import Proposal
 from skyiac.deploy.preview.removal import Removal
 from skyiac.engine.failures import SHORTAGES
 from skyiac.errors import SkyiacError
+from skyiac.lifecycle.launch_order import Contender
 from skyiac.lifecycle.limits import Demand, tightest, totals_for
 from skyiac.lifecycle.observation import NOT_ASKED, Nodes
 from skyiac.lifecycle.records import after_failure
@@ -73,33 +74,57 @@ def _with_groups(
     until_up: bool,
     agree: Agree,
 ) -> UpResult:
-    """Applies what is in no job group, and then each group. One that fails stops none of the others."""
+    """Applies each job group after all that is as urgent. One that fails stops none of the others."""
     if queue:
         refuse_to_queue(proposal)
     else:
         refuse_if_over(proposal.store, read_totals(proposal.store, proposal.demand))
     grouped = {each.desired.stack for stacks in groups.values() for each in stacks}
-    rest = _Part.of(proposal, [each for each in proposal.stacks if each.desired.stack not in grouped])
+    left = [each for each in proposal.stacks if each.desired.stack not in grouped]
     results, failures = [], dict[StackId, SkyiacError]()
 
-    def attempt(step: Callable[..., UpResult], part: Proposal) -> None:
+    def attempt(step: Callable[..., UpResult], stacks: Sequence[StackProposal]) -> None:
         try:
-            if lacking := next((one for each in part.stacks for one in each.desired.mounted if one in failures), None):
-                error = SkyiacError("volume-not-ready", f"not applied, since {lacking} failed")
-                raise PartlyAppliedError({part.stacks[-1].desired.stack: error})
-            results.append(step(part, allow_loss, until_up=until_up, agree=agree))
+            results.append(step(_Part.of(proposal, stacks), allow_loss, until_up=until_up, agree=agree))
         except PartlyAppliedError as error:
             failures.update(error.failures)
 
-    attempt(partial(apply_in_order, queue=queue), rest)
-    for group, stacks in groups.items():
-        attempt(partial(launch_group, group), _Part.of(proposal, stacks))
+    def apply_ungrouped(stacks: Sequence[StackProposal]) -> None:
+        attempt(partial(apply_in_order, queue=queue), [each for each in stacks if _has_its_volumes(each, failures)])
+
+    for group, stacks in sorted(groups.items(), key=lambda item: _priority(item[1])):
+        later = _less_urgent(proposal, left, _priority(stacks))
+        apply_ungrouped([each for each in left if each.desired.stack not in later])
+        left = [each for each in left if each.desired.stack in later]
+        if all(_has_its_volumes(each, failures) for each in stacks):
+            attempt(partial(launch_group, group), stacks)
+    if left:
+        apply_ungrouped(left)
     if failures:
         raise PartlyAppliedError(failures)
     if proposal.removals:
         apply_with_failover(replace(proposal, stacks=()), allow_loss)
     jobs = {name: ids for each in results for name, ids in each.jobs.items()}
-    return UpResult(proposal.preview, jobs, results[0].pending)
+    return UpResult(proposal.preview, jobs, {name: why for each in results for name, why in each.pending.items()})
+
+
+def _priority(stacks: Sequence[StackProposal]) -> float:
+    """Returns that of the most urgent cluster."""
+    return min(Contender.of(plan, ()).priority for each in stacks if isinstance(plan := each.desired.plan, Plan))
+
+
+def _less_urgent(proposal: Proposal, stacks: Sequence[StackProposal], priority: float) -> set[StackId]:
+    """Returns the launches that come after `priority`, with the disks that are made for them."""
+    launches = (each for each in stacks if each.engine_plan and each.state.is_cluster and _needs_nodes(each))
+    later = (each for each in launches if _priority([each]) > priority)
+    return {one.desired.stack for each in later for one in (each, *own_new_disks(proposal, each))}
+
+
+def _has_its_volumes(each: StackProposal, failures: dict[StackId, SkyiacError]) -> bool:
+    """If not, it is added to `failures`."""
+    if lacking := next((volume for volume in each.desired.mounted if volume in failures), None):
+        failures[each.desired.stack] = SkyiacError("volume-not-ready", f"not applied, since {lacking} failed")
+    return lacking is None
 
 
 def _needs_nodes(each: StackProposal) -> bool:
@@ -214,7 +239,7 @@ class _Up:
         return each.state.queued.at if each.state.queued else self.started_at
 
     def _apply(self, stacks: Sequence[StackProposal]) -> None:
-        stacks = [each for each in stacks if self._has_its_volumes(each)]
+        stacks = [each for each in stacks if _has_its_volumes(each, self.failures)]
         part, failures = _Part.of(self.proposal, stacks), dict[StackId, SkyiacError]()
         waits = any(each.desired.stack in self.may_wait for each in stacks)  # Rather than retry, or pay more.
         try:
@@ -234,11 +259,6 @@ class _Up:
         self.proposal.store.context.in_parallel(lambda each: self._conclude(each, failures), clusters)
         self.failures |= failures
 
-    def _has_its_volumes(self, each: StackProposal) -> bool:
-        if lacking := next((volume for volume in each.desired.mounted if volume in self.failures), None):
-            self.failures[each.desired.stack] = SkyiacError("volume-not-ready", f"not applied, since {lacking} failed")
-        return lacking is None
-
     def _is_done(self, each: StackProposal) -> bool:
         state = self.proposal.store.last_seen(each.desired.stack)
         return state.is_complete and state.required_record.run == each.desired.record.run
@@ -255,7 +275,7 @@ class _Up:
             self._enqueue(each, error.message, is_shortage=error.code in SHORTAGES)
 
     def _enqueue(self, each: StackProposal, reason: str, *, is_shortage: bool = False) -> None:
-        if not self._has_its_volumes(each):
+        if not _has_its_volumes(each, self.failures):
             return
         proposal, desired = self.proposal, each.desired
         launch = describe_launch(proposal, each, self.allow_loss, self._queued_at(each), reason)
