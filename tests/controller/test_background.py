@@ -12,10 +12,12 @@ import pytest
 import yaml
 
 from skyiac.client import user_service
+from skyiac.version import VERSION
 from tests.support.agents import Gate
 from tests.support.cli import files_holding, local_task
 from tests.support.controller import await_idle_exit, await_log, controller_log, holder_of, with_controller
 from tests.support.lifetime import lines_of, lose, nodes_of
+from tests.support.pages import ROOT
 from tests.support.waiting import eventually
 
 STARTED = "started a controller in the background"
@@ -104,6 +106,32 @@ def test_it_is_replaced_for_more_credentials_and_after_its_files_were_deleted(sk
     assert "Stopped the controller." in user("controller", "stop").err
     assert holder_of(user) is None
     user("down", "train", "-y")
+
+
+@pytest.mark.full
+def test_an_older_one_restarts_when_it_is_upgraded_and_gives_way_to_a_newer(skyiac, tmp_path):
+    def install(version, at):
+        (package / "version.py").write_text(f'VERSION = "{version}"\n')
+        os.utime(package / "version.py", (at, at))
+
+    def runs(version):
+        return eventually(lambda: (holder := holder_of(user)) and holder["version"] == version, timeout=120)
+
+    user, package = with_controller(skyiac), shutil.copytree(ROOT / "skyiac", tmp_path / "old/skyiac")
+    skyiac("up", user.write("t.yaml", local_task("train", resources={"autostop": 60}, run="true")), "-y")
+    install("0.0.1", at=1000)
+    user("controller", "start", env={"PYTHONPATH": str(package.parent)})
+    runs("0.0.1")
+
+    install("0.0.2", at=2000)
+    runs("0.0.2")
+
+    assert STARTED in user("up", "t.yaml", "-y", "-d").err
+    runs(VERSION)
+    user("controller", "stop")
+    assert STARTED in user("retry", "train", 1, "-d").err
+    user("down", "train", "-y")
+    user("controller", "stop")
 
 
 def test_the_unit_passes_any_path_as_it_is_and_is_removed_whole(tmp_path):

@@ -227,6 +227,7 @@ def retry(
     output: FormatOption = Format.TEXT,
 ) -> int:
     """Run ended jobs again. They get new ids, and keep their files, variables, rank and dependencies."""
+    from skyiac.cli.controller import leave_to_controller
     from skyiac.cli.overrides import variables_of
     from skyiac.deploy.clusters.connection import client_for, open_store
     from skyiac.state.parents import refuse_service
@@ -250,6 +251,7 @@ def retry(
             return 0
         dependents = client.cancelled_dependents(ids, all_users=all_users)
         new_ids = client.retry([*ids, *dependents] if failed else ids, secrets=secrets)
+        leave_to_controller(store, [cluster], is_quick=True)
         if dependents:
             _mention_dependents(cluster, dependents, are_retried=failed)
         if detach:
