@@ -67,7 +67,7 @@ def replica_status(replica: Replica, health: ReplicaHealth | None, spec: Service
     if replica.state in _BY_STATE:
         return _BY_STATE[replica.state]
     if seen.is_ready:
-        return ReplicaStatus.READY
+        return ReplicaStatus.STARTING if health and health.traffic == "standby" else ReplicaStatus.READY
     if seen.readiness is Readiness.NOT_READY or (health and health.has_been_ready):
         return ReplicaStatus.NOT_READY
     return ReplicaStatus.STARTING if health and replica.state is ClusterState.RUNNING else ReplicaStatus.UNKNOWN
@@ -84,10 +84,9 @@ def service_status(service: Service, front: FrontReport | None) -> ServiceStatus
     if front.revision is None:
         return ServiceStatus.CONTROLLER_INIT
     statuses = {each.id: replica_status(each, front.replicas.get(each.id), service.spec) for each in service.replicas}
-    ready = [number for number, status in statuses.items() if status is ReplicaStatus.READY]
-    if any(front.replicas[number].traffic == "active" for number in ready):
+    if ReplicaStatus.READY in statuses.values():
         return ServiceStatus.READY
-    if ready or _ON_THEIR_WAY.intersection(statuses.values()):
+    if _ON_THEIR_WAY.intersection(statuses.values()):
         return ServiceStatus.REPLICA_INIT
     has_failed = rollout.failures or any(status.startswith("FAILED") for status in statuses.values())
     return ServiceStatus.FAILED if has_failed and rollout.size else ServiceStatus.NO_REPLICA

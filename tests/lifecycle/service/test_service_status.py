@@ -12,6 +12,7 @@ REPLICAS = [
     ("PROVISIONING", cluster(1, "LAUNCHING")),
     ("STARTING", cluster(1, "SETTING_UP")),
     ("STARTING", starting(1, seconds=1)),
+    ("STARTING", ready(1, traffic="standby")),
     ("READY", ready(1)),
     ("READY", (cluster(1, "UNKNOWN")[0], ready(1)[1])),
     ("NOT_READY", failing(1, 1)),

@@ -87,7 +87,7 @@ class SshPools(Target[PoolFacts]):
                 f"a host has no firewall of skyiac's, so port {request.replica.server_port} is as open as the host is"
             )
             hint = "have the server listen on 127.0.0.1: the front reaches it through a gateway"
-            diagnostics.note(needs.span("ports"), "open-ports", message, hint)
+            diagnostics.warning(needs.span("ports"), "open-ports", message, hint)
 
         container, known = lower_container(request), [host for host in hosts if not host.problem]
         tools = frozenset.intersection(*(host.tools for host in known)) if known and not container else None
