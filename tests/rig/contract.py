@@ -108,7 +108,7 @@ class Contract:
     @pytest.mark.timeout(1200)
     def test_a_service_drops_no_request(self, skyiac, target):
         with_faults = target.infra in ("local", "k8s")
-        services.a_service_drops_no_request(skyiac, target.task(services.NAME), with_faults=with_faults)
+        services.a_service_drops_no_request(skyiac, target, with_faults=with_faults)
 
     @pytest.mark.full
     @pytest.mark.timeout(1200)

@@ -6,6 +6,7 @@ import time
 
 import requests
 
+from skyiac.compiler.roles import physical_name
 from tests.support.controller import holder_of, with_controller
 from tests.support.services import CLIENTS, Load, replicas_of, write_service
 from tests.support.waiting import eventually
@@ -13,8 +14,8 @@ from tests.support.waiting import eventually
 NAME = "web"
 
 
-def a_service_drops_no_request(skyiac, task, *, with_faults):
-    count = 2 if with_faults else 1
+def a_service_drops_no_request(skyiac, target, *, with_faults):
+    task, count = target.task(NAME), 2 if with_faults else 1
     load = up_returns_when_the_replicas_are_ready(skyiac, task, count)
     with load.steady():
         a_rolling_update_keeps_the_endpoint(skyiac, task, load, count)
@@ -22,6 +23,7 @@ def a_service_drops_no_request(skyiac, task, *, with_faults):
             a_bad_version_is_rolled_back(skyiac, task, load)
             a_killed_controller_leaves_an_update_for_the_next(skyiac, task, load)
             a_killed_server_is_restarted_with_no_controller(skyiac, load)
+            a_lost_replica_costs_only_what_it_had(target, load)
     skyiac("down", NAME, "-y")
     assert skyiac.clusters() == {}
     assert "serving one" in skyiac("logs", NAME, "--replica", 1, code=None).out
@@ -89,3 +91,14 @@ def a_killed_server_is_restarted_with_no_controller(skyiac, load):
     eventually(lambda: victim["replica"] in {each["replica"] for each in load.answers(killed_at)}, timeout=180)
     assert [each for each in load.errors if each.began > killed_at] == []
     assert len(load.errors) <= CLIENTS  # At most what each client had in flight there.
+
+
+def a_lost_replica_costs_only_what_it_had(target, load):
+    victim, earlier_errors = min(load.await_replicas(2)), len(load.errors)
+
+    target.delete_head(physical_name(NAME, victim))
+    lost_at = time.monotonic()
+
+    eventually(lambda: len(load.answers(lost_at)) > 100, timeout=180)
+    assert [each for each in load.errors if each.began > lost_at] == []
+    assert len(load.errors) - earlier_errors <= CLIENTS

@@ -1,10 +1,13 @@
 """What the contract's scenario for services leaves out, since it is the same on every target."""
 
+import signal
 import socket
 
 import pytest
+import requests
 
 from tests.support.cli import local_task
+from tests.support.proxies import certificate
 from tests.support.services import Load, replicas_of, write_service
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(600)]
@@ -47,3 +50,47 @@ def test_a_port_that_is_in_use_is_named_with_its_fix(skyiac):
 
     skyiac("up", file, "-y")
     assert list(replicas_of(skyiac, "web").values()) == [(1, "READY")]
+
+
+def test_a_new_token_and_certificate_take_effect_and_replace_no_replica(skyiac):
+    def up(token):
+        (skyiac.cwd / "key.pem").write_text(certificate(skyiac.cwd / "cert.pem"))
+        file = write_service(skyiac, local_task("web"), tls={"keyfile": "key.pem", "certfile": "cert.pem"})
+        return skyiac("up", file, "-y", "--secret", f"SKYIAC_SERVICE_TOKEN={token}").out.strip()
+
+    def status_for(token):
+        headers, trusted = {"Authorization": f"Bearer {token}"}, str(skyiac.cwd / "cert.pem")
+        return requests.get(
+            url.replace("127.0.0.1", "localhost"), headers=headers, verify=trusted, timeout=30
+        ).status_code
+
+    old, new = "old-token-of-some-length", "new-token-of-some-length"
+    url = up(old)
+    assert (url.startswith("https://"), status_for(old), status_for(new)) == (True, 200, 401)
+
+    assert up(new) == url
+
+    assert (status_for(old), status_for(new), replicas_of(skyiac, "web")) == (401, 200, {1: (1, "READY")})
+
+
+def test_an_interrupted_update_is_finished_by_the_same_up_and_down_replaces_one_replica(skyiac):
+    skyiac("up", write_service(skyiac, local_task("web"), "one"), "-y")
+    with skyiac.start("up", file := write_service(skyiac, local_task("web"), "two"), "-y") as up:
+        next(line for line in up.stderr if "web.2" in line)
+        up.send_signal(signal.SIGINT)
+        up.communicate()
+
+    skyiac("up", file, "-y")
+    ((number, state),) = replicas_of(skyiac, "web").items()
+    assert state == (2, "READY")
+
+    skyiac("down", f"web.{number}", "-y")
+    skyiac("up", file, "-y")
+    assert (replicas_of(skyiac, "web"), len(skyiac.node_directories())) == ({number + 1: (2, "READY")}, 2)
+
+
+def test_no_service_runs_the_file_as_one_cluster(skyiac):
+    file = write_service(skyiac, local_task("web", run="echo plain"))
+
+    assert skyiac("up", file, "-y", "--no-service").out == "plain\n"
+    assert "service-as-task" in skyiac("up", file, "-y").err
