@@ -74,7 +74,7 @@ def declared(plan, volumes=(), label=LABEL):
         opts = pulumi.ResourceOptions(transformations=[lambda each: options.update({each.name: each.opts})])
         handles = {each.physical_name: PlannedVolume(each.name, each, label, opts=opts).handle for each in volumes}
         if isinstance(plan, Plan):
-            wiring = Wiring(label, dict.fromkeys(plan.secrets, "canary"), volumes=handles)
+            wiring = Wiring(label, dict.fromkeys(plan.secrets, "canary"), volumes=handles, group_label=label)
             PlannedCluster(plan.physical_name, plan, wiring, opts)
 
     def run():

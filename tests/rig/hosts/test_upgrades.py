@@ -15,10 +15,11 @@ from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.full
 
+# needrestart dies of SIGPIPE if a script that notifies a user's session exits before it has read its input.
 INSTALL = """
     mkdir /tmp/debs; tar -x -C /tmp/debs
     DEBIAN_FRONTEND=noninteractive dpkg --force-unsafe-io --install /tmp/debs/*.deb
-    sed -i '1a $nrconf{restart} = "a";' /etc/needrestart/needrestart.conf
+    sed -i '1a $nrconf{restart} = "a"; $nrconf{sendnotify} = 0;' /etc/needrestart/needrestart.conf
 """
 UNINSTALL = """
     dpkg --force-unsafe-io --purge needrestart unattended-upgrades

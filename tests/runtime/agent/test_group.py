@@ -91,18 +91,16 @@ def test_a_task_that_cannot_probe_the_primaries_ends_its_bill_once_no_controller
         cluster = start(root=root, group=group, lease=0.004, idle=target.idle(down=True))
         set_peers(cluster.client, Peers(True))
         cluster.until(cluster.submit("sleep 1000", **OWN_JOB, **spec), "RUNNING")
-        cluster.client.defer_autostop(0)
         return cluster, target
 
-    (told, needed), (_, limited), (_, forgotten) = (
-        member("told"),
-        member("limited", max_runtime=900),
-        member("forgotten"),
-    )
-
     def has_halted():
-        set_peers(told.client, Peers(True), is_needed=True)
-        return "halted 0" in forgotten.events
+        set_peers(clusters[0].client, Peers(True), is_needed=True)
+        return "halted 0" in targets[-1].events
+
+    clusters, targets = zip(member("told"), member("limited", max_runtime=900), member("forgotten"), strict=True)
+    assert not has_halted()
+    for cluster in clusters:
+        cluster.client.defer_autostop(0)
 
     eventually(has_halted, timeout=60)
-    assert [each.last_report.state for each in (needed, limited, forgotten)] == ["busy", "busy", "down"]
+    assert [each.last_report.state for each in targets] == ["busy", "busy", "down"]
