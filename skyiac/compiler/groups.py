@@ -63,11 +63,11 @@ def with_group(plan: Plan, loaded: Loaded, choice: Choice, diagnostics: Diagnost
         is_connected=group.is_connected and not problem,
         shares_host=target.shares_hosts,
     )
-    _note_time_limit(member, group, loaded, diagnostics)
+    _warn_of_time_limit(member, group, loaded, diagnostics)
     return plan.model_copy(update={"group": member})
 
 
-def _note_time_limit(member: GroupPlan, group: Group, loaded: Loaded, diagnostics: Diagnostics) -> None:
+def _warn_of_time_limit(member: GroupPlan, group: Group, loaded: Loaded, diagnostics: Diagnostics) -> None:
     task = loaded.tasks[0]
     if not (member.task in group.primaries or member.is_connected or member.shares_host or task.job.max_runtime):
         message = "this task cannot see the primary tasks end, so it removes itself after a day with no controller"

@@ -85,7 +85,7 @@ def _while_launching(plan: PlanSummary, phase: Launching, observation: Observati
     if left := backoff_left(phase, now):
         return Wait(Health.WAITING, f"attempt {phase.attempts} failed", retry_in=left)
     if report := observation.autostop:
-        return _after_autostop(plan, phase, report, now if observation.has_agent else report.at)
+        return _after_autostop(plan, phase, observation, report, now)
     if not isinstance(nodes := observation.nodes, Nodes):
         return _without_target(nodes)
     if nodes.have(NodeState.STOPPED):
@@ -99,7 +99,7 @@ def _while_launching(plan: PlanSummary, phase: Launching, observation: Observati
 def _while_up(plan: PlanSummary, phase: Up, observation: Observation, now: float) -> Action:
     agent, nodes = observation.agent, observation.nodes
     if report := observation.autostop:
-        return _after_autostop(plan, phase, report, now if observation.has_agent else report.at)
+        return _after_autostop(plan, phase, observation, report, now)
     if isinstance(agent, AgentInfo) and (action := _by_agent(plan, phase, agent, observation.own_jobs, now)):
         return action
     if not isinstance(nodes, Nodes):
@@ -223,10 +223,10 @@ def _leave(plan: PlanSummary, nodes: Nodes, message: str) -> Wait:
 
 
 def _after_autostop(
-    plan: PlanSummary, phase: Up | Launching, report: StatusReport, billed_until: float
+    plan: PlanSummary, phase: Up | Launching, observation: Observation, report: StatusReport, now: float
 ) -> Stop | Remove:
-    """`billed_until` counts only for nodes that bill for as long as they exist."""
     if plan.halting_deletes_nodes:  # Even if a full disk has left the report empty, which reads as a stop.
+        billed_until = now if observation.has_agent else report.at  # A head that answers has not deleted itself.
         return Remove(Cause.AUTOSTOP, billed_until, _outcome_of(phase, report.jobs))
     return _shut_down(plan, phase, report, Cause.AUTOSTOP, report.at)
 

@@ -43,7 +43,7 @@ _LOGGED = '"$SKYIAC_AGENT_DIR/logged-report"'
 
 STOP = run_python(f'{_AS_SERVICE_ACCOUNT}os.sync()\ncall("POST", stop_url, b"{{}}")')
 
-# A head that went without its report would count as lost, and its job would run again. So a failed write ends the
+# If the head went without its report, nobody could tell how its jobs had ended. So a failed write ends the
 # script. It writes only once, since the script is run again for as long as Google refuses the deletion.
 DELETE = f"""\
 if [ "$SKYIAC_RANK" = 0 ] && [ "$(cat {_LOGGED} 2>/dev/null)" != "$SKYIAC_MARK" ]; then

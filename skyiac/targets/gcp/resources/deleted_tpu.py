@@ -14,7 +14,7 @@ from skyiac.tokens import AGENT, RECORD
 def logged_by(head: str, plan: Plan, resources: Sequence[StoredResource], part: str) -> list[str]:
     """Return the lines of one part, if the TPU at the path `head` is gone.
 
-    It raises if the log cannot be read, or a job that has ended would count as lost, and run again.
+    It raises if the log cannot be read, which must not pass for a TPU that left no report.
     """
     outputs = {each.type: each.outputs for each in resources}
     queue, made_at = outputs.get(AGENT, {}).get("database"), outputs.get(RECORD, {}).get("made_at")
