@@ -48,6 +48,15 @@ def print_manifests(compilation: Compilation) -> None:
     print(yaml.dump_all(documents, Dumper=_ManifestDumper, sort_keys=False, explicit_start=True, width=120), end="")
 
 
+def print_batch_scripts(compilation: Compilation) -> None:
+    clusters = [stage for plan in compilation.plans if isinstance(plan, Plan) for stage in plan.stages or [plan]]
+    scripts = [script for plan in clusters if (script := target_named(plan.placement.cloud).batch_script(plan))]
+    if not scripts:
+        where = ", ".join(f"{plan.name} is on {plan.placement.infra}" for plan in compilation.plans)
+        raise SkyiacError("no-manifests", f"there is no batch script: {where}", "only a cluster on Slurm has one")
+    print("\n".join(scripts), end="")
+
+
 def _with_first_replica(plan: Plan | VolumePlan) -> Iterator[Plan | VolumePlan]:
     yield plan
     if isinstance(plan, Plan) and plan.service:

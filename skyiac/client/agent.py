@@ -86,6 +86,15 @@ class NodeInfo:
 
 
 @dataclass(frozen=True)
+class Offline:
+    """Why a cluster's nodes are not running, while its queue can be used all the same."""
+
+    reason: str
+    is_pending: bool
+    """Whether they will start with nobody's help."""
+
+
+@dataclass(frozen=True)
 class AgentInfo:
     pid: int | None
     """The pid of the head's agent, or None if it is installed but not running."""
@@ -107,11 +116,16 @@ class AgentInfo:
     """The load of a pool whose agent is running."""
     position: Sequence[int] | None = None
     """Differs after any change of the queue. None unless the agent runs, and can be backed up."""
+    offline: Offline | None = None
 
     @property
     def node_numbers(self) -> Sequence[int]:
         """The number by which jobs name each node, by rank. They differ once a pool has removed a worker."""
         return (0, *(worker.number for worker in self.pool.workers)) if self.pool else range(len(self.nodes))
+
+    @property
+    def takes_requests(self) -> bool:
+        return self.pid is not None or (self.offline is not None and self.autostop is None)
 
     @property
     def unfinished_jobs(self) -> int:
@@ -132,4 +146,5 @@ class AgentInfo:
             is_autostop_deferred=data.get("is_kept_awake", False),
             pool=PoolLoad.from_json(data["pool"]) if data.get("pool") else None,
             position=data.get("position"),
+            offline=Offline(**data["offline"]) if data.get("offline") else None,
         )

@@ -221,7 +221,7 @@ def _await_members(nodes: Sequence[Node]) -> AgentInfo:
         while True:
             info = client.info()
             absent = next((node for node, state in zip(nodes, info.nodes, strict=True) if not state.joined), None)
-            if absent is None:
+            if absent is None or info.offline:
                 return info
             if time.monotonic() > deadline:
                 break

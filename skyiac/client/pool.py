@@ -15,6 +15,7 @@ from skyiac.errors import SkyiacError
 from skyiac.remote.node import Node
 from skyiac.remote.openssh import SshAddress
 from skyiac.remote.ssh import SshTransport
+from skyiac.remote.transport import Transport
 from skyiac.runtime.binaries import RCLONE, platform_name
 
 _PYTHONS = ("/usr/bin/python3", "python3", *(f"python3.{minor}" for minor in range(14, 7, -1)), "python")
@@ -54,8 +55,8 @@ class PoolHost:
                 check(offered_platform=None)
 
     def _as_node(self, directory: str) -> Node:
-        python = self._python or self._find_python()
-        return Node("ssh", self._address.to_json(), self._address.host, python, directory, directory)
+        self._python = self._python or find_python(SshTransport(self._address), self._address.host)
+        return Node("ssh", self._address.to_json(), self._address.host, self._python, directory, directory)
 
     @contextmanager
     def _scratch(self) -> Iterator[str]:
@@ -71,10 +72,9 @@ class PoolHost:
                     process.stream.shutdown(socket.SHUT_WR)
                 process.wait()
 
-    def _find_python(self) -> str:
-        transport = SshTransport(self._address)
-        self._python = transport.run(["sh", "-c", _FIND_PYTHON, "sh", *_PYTHONS]).stdout.decode().strip()
-        if not self._python:
-            message = f"{self._address.host} has no Python 3.8 or later"
-            raise SkyiacError("no-python", message, "install python3 there, as with `sudo apt install python3`")
-        return self._python
+
+def find_python(transport: Transport, host: str) -> str:
+    if python := transport.run(["sh", "-c", _FIND_PYTHON, "sh", *_PYTHONS]).stdout.decode().strip():
+        return python
+    message = f"{host} has no Python 3.8 or later"
+    raise SkyiacError("no-python", message, "install python3 there, as with `sudo apt install python3`")

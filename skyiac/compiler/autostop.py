@@ -45,6 +45,8 @@ def lower_autostop(
     is_mentioned = any(each.node.get("autostop") for each in candidate.per_task)
     if not is_mentioned and (kept := _set_by_hand(previous, is_stage=asked is not None)):
         return with_autostop(plan, kept, task.span(), diagnostics)
+    if not (is_mentioned or asked):
+        asked = target_named(plan.placement.cloud).default_autostop
     return with_autostop(plan, asked, asked_at, diagnostics, from_file=asked_at not in (IDLE_FLAG, DOWN_FLAG))
 
 

@@ -48,6 +48,8 @@ def volume_mount_choices(task: Task) -> Located:
     for volume in task.volumes:
         value = "/".join(filter(None, [volume.name, volume.sub_path])) if isinstance(volume, NamedVolume) else volume
         yield f"volumes.{volume.path}", as_text(value), task.span("volumes", volume.path)
+    for mount in task.host_paths:
+        yield f"volumes.{mount.path}", as_text(f"{mount.host_path} ({mount.mode})"), task.span("volumes", mount.path)
 
 
 def volume_choices(spec: VolumeSpec, config: Config) -> Located:

@@ -171,6 +171,10 @@ def _explain_placement(choice: Choice, world: World, diagnostics: Diagnostics) -
             f"write `infra: {cloud}` under `resources` to say that this is meant",
         )
     _warn_of_ignored_keys(asked, cloud, diagnostics)
+    for mount in () if target_named(cloud).mounts_host_paths else choice.request.task.host_paths:
+        message = f"`host_path` has no effect on {cloud}, so nothing is mounted at `{mount.path}`"
+        hint = "make a volume with `config.host_path`, and mount it by name"
+        diagnostics.warning(mount.span("host_path"), "unsupported-mount", message, hint)
 
 
 def _warn_of_ignored_keys(resources: Resources, cloud: str, diagnostics: Diagnostics) -> None:

@@ -29,7 +29,7 @@ def whole_cluster(tasks: Sequence[Task]) -> Task:
     for task in with_workdir[1:]:
         if task.workdir != with_workdir[0].workdir:
             raise _conflict("the tasks have different workdirs", task, with_workdir[0], "workdir")
-    mounts = {field: _all_mounts(tasks, field) for field in ("copies", "downloads", "buckets", "volumes")}
+    mounts = {field: _all_mounts(tasks, field) for field in ("copies", "downloads", "buckets", "volumes", "host_paths")}
     envs = {name: value for task in reversed(tasks) for name, value in task.envs.items()}
     secrets = tuple(sorted({name for task in tasks for name in task.secrets}))
     return widest.but(workdir=with_workdir[0].workdir if with_workdir else None, envs=envs, secrets=secrets, **mounts)
@@ -61,7 +61,7 @@ def candidates(tasks: Sequence[Task]) -> list[Candidate]:
 
 
 def _all_mounts(tasks: Sequence[Task], field: str) -> tuple[Any, ...]:
-    section = "volumes" if field == "volumes" else "file_mounts"
+    section = "volumes" if field in ("volumes", "host_paths") else "file_mounts"
     by_path: dict[str, tuple[Any, Task]] = {}
     for task in tasks:
         for mount in getattr(task, field):

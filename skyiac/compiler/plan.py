@@ -216,6 +216,8 @@ class IdleScripts(Frozen):
     """Whether the nodes' files end with a halt, which takes an autodown. A stall then runs the `down` hooks too."""
     deletes_nodes: bool = False
     """Whether a halt deletes the node, since nothing less ends its bill. The head's `halt` then gets SKYIAC_QUEUE."""
+    needs_controller: bool = Field(True, exclude_if=lambda is_set: is_set)
+    """Whether a controller is started, to record the halt and to remove what it leaves."""
     await_preemption: str | None = None
     """Runs on each node, for as long as it takes: it succeeds when the cloud gives notice of a preemption."""
 

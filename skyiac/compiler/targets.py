@@ -12,7 +12,7 @@ from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.model.task import Task
 from skyiac.compiler.model.values import Memory, Quantity
 from skyiac.compiler.model.volume import VolumeSpec
-from skyiac.compiler.plan import Cost, Frozen, IdleScripts, Location, Offer, Placement, Plan, VolumePlan
+from skyiac.compiler.plan import AutostopPlan, Cost, Frozen, IdleScripts, Location, Offer, Placement, Plan, VolumePlan
 from skyiac.compiler.roles import Front, Replica
 from skyiac.targets import spec_for
 
@@ -113,6 +113,12 @@ class Target(ABC, Generic[FactsT]):
     """The fields of `Resources` for a service's front."""
     connects_clusters: ClassVar[bool] = False
     """Whether the members of a job group can reach each other at their nodes' own addresses."""
+    mounts_host_paths: ClassVar[bool] = False
+    """Whether it acts on a task's `host_paths`."""
+    is_reachable_while_stopped: ClassVar[bool] = False
+    """Whether the head's files can be read with its nodes off."""
+    default_autostop: ClassVar[AutostopPlan | None] = None
+    """The autostop of a cluster whose file and flags mention none."""
 
     def bucket_access(self, request: ClusterRequest[FactsT]) -> BucketAccess:
         return BucketAccess(identity="the identity that the platform gives them, if any", has_role=True)
@@ -168,6 +174,10 @@ class Target(ABC, Generic[FactsT]):
 
     def manifests(self, plan: Plan | VolumePlan) -> Sequence[Mapping[str, object]] | None:
         """Return the plan in the target's own format, if it has one."""
+        return None
+
+    def batch_script(self, plan: Plan) -> str | None:
+        """Return the script that is submitted for the cluster, if it is a job of a batch system."""
         return None
 
     def storage(self, request: ClusterRequest[FactsT], placement: Placement) -> Iterable[Storage]:

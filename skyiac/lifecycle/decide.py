@@ -120,11 +120,13 @@ def _by_agent(
     plan: PlanSummary, phase: Up, agent: AgentInfo, statuses: Mapping[int, JobStatus], now: float
 ) -> Action | None:
     """Returns None if the agent's word is not enough."""
-    if agent.pid is None:
+    if not agent.takes_requests:
         return StartAgents((0,))
     outcome = _outcome_of(phase, statuses)
     if plan.ends_with_job and phase.own_jobs and not agent.unfinished_jobs:
         return Wait() if agent.is_autostop_deferred else Remove(Cause.JOB_ENDED, now, outcome)
+    if offline := agent.offline:
+        return Wait(Health.WAITING if offline.is_pending else Health.INACTIVE, offline.reason)
     progress = RecordProgress(outcome, bool(outcome and plan.use_spot and agent.unfinished_jobs))
     # As the job ends, the `up --down` that follows it needs the lock, to delete the cluster.
     is_about_to_be_deleted = phase.has_down_flag and agent.is_autostop_deferred

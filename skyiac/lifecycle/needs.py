@@ -35,6 +35,8 @@ def _while_up(plan: PlanSummary) -> str | None:
         return f"add and remove the workers of {plan.name}"
     if plan.use_spot and plan.recovery != "NONE":
         return f"recover {plan.name} from a preemption"
+    if not (plan.stage or plan.autostop_needs_controller):
+        return None
     if plan.stage or (plan.autostop and plan.autostop.down):
         return f"save the logs of {plan.name} and delete its disks"
     if plan.autostop:

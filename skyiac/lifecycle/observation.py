@@ -142,10 +142,12 @@ def unless_stale(report: StatusReport | None, phase: Phase) -> StatusReport | No
 
 def needs_own_jobs(plan: PlanSummary, phase: Phase, agent: Answer) -> bool:
     """Whether `decide` needs the statuses of the task's own jobs."""
-    if not (isinstance(phase, Up | Launching) and phase.own_jobs and not phase.outcome and is_serving(agent)):
+    if not (isinstance(phase, Up | Launching) and phase.own_jobs and not phase.outcome):
+        return False
+    if not isinstance(agent, AgentInfo) or not agent.takes_requests or agent.autostop:
         return False
     # They count only once all have ended.
-    if not isinstance(agent, AgentInfo) or sum(agent.jobs.values()) - agent.unfinished_jobs < len(phase.own_jobs):
+    if sum(agent.jobs.values()) - agent.unfinished_jobs < len(phase.own_jobs):
         return False
     is_busy = agent.unfinished_jobs > 0  # A report names jobs only while the cluster is idle.
     return is_busy or isinstance(phase, Launching) or plan.ends_with_job or not plan.report_outlives_head

@@ -117,6 +117,8 @@ def _by_agent(agent: Answer) -> tuple[Status, str | None]:
         if agent.code == NOT_ADMITTED:
             return "INIT", agent.message
         return "UP" if agent is NOT_ASKED else "UNKNOWN", agent.message
+    if offline := agent.offline:
+        return ("PENDING", offline.reason) if offline.is_pending else ("STOPPED", f"{offline.reason}; `up` resumes it")
     if not is_serving(agent):
         return "UP", _AGENT_IS_DOWN
     absent = sum(not node.joined for node in agent.nodes)

@@ -183,6 +183,8 @@ def _describe(info: AgentInfo) -> AgentOutputs:
 def fault_of(info: AgentInfo) -> str | None:
     if info.autostop:
         return "it was idle, and stopped itself"
+    if info.offline:  # That is for its target to report.
+        return None
     if info.pid is None:
         return "the agent is not running"
     absent = [node.ip for node in info.nodes if not node.joined]

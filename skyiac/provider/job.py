@@ -49,7 +49,7 @@ class Job(Resource[JobInputs, JobOutputs]):
             agent = install.probe(inputs.nodes[0])
         except UnreachableError:
             agent = None
-        if agent is None or agent.pid is None or agent.database_id != inputs.database:
+        if agent is None or not agent.takes_requests or agent.database_id != inputs.database:
             return outputs.model_copy(update={"is_stale": True})
         with Client(inputs.nodes[0]) as client:
             return observe(client, outputs)

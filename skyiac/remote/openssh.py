@@ -44,12 +44,17 @@ class SshAddress:
     """The machine to go through, such as the head for a worker with no public address."""
     proxy_command: str | None = None
     """A `ProxyCommand`, as in `ssh_config`."""
+    config_file: str | None = None
+    """The SSH config to read in place of the user's own. Like `may_prompt`, it is this machine's, and is not stored."""
+    may_prompt: bool = False
+    """Whether logging in may need a password or a second factor."""
 
     def __str__(self) -> str:
         return f"{self.user}@{self.host}" if self.user else self.host
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"host_keys": list(self.host_keys), "jump": self.jump and self.jump.to_json()}
+        stored = {name: value for name, value in asdict(self).items() if name not in ("config_file", "may_prompt")}
+        return stored | {"host_keys": list(self.host_keys), "jump": self.jump and self.jump.to_json()}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "SshAddress":
@@ -69,20 +74,20 @@ class SshAddress:
         status = directory.lstat()
         if status.st_uid != os.getuid() or stat.S_IMODE(status.st_mode) != 0o700 or directory.is_symlink():
             raise SkyiacError("unsafe-directory", f"{directory} is open to other users", "remove it")
-        return directory / _short_hash(f"{skyiac_home()} {self.to_json()}")
+        return directory / _short_hash(f"{skyiac_home()} {self.to_json()}{self.config_file or ''}")
 
 
 def ssh_command(address: SshAddress, *options: str) -> list[str]:
     """Return all of an `ssh` command line up to the remote command. Of two values for an option, the first holds."""
     settings = [*_UNATTENDED, *map("=".join, settings_of(address))]
     shared = ["-S", str(address.control_socket), "-oControlMaster=no"]
-    return ["ssh", *_config_file(), *options, *shared, *(f"-o{line}" for line in settings), "--", address.host]
+    return ["ssh", *_config_file(address), *options, *shared, *(f"-o{line}" for line in settings), "--", address.host]
 
 
 def settings_of(address: SshAddress) -> list[tuple[str, str]]:
     """Return the options of `ssh_config` that `address` stands for, with the files that they name in place."""
     settings = [(name, _quoted(value)) for name, value in (("User", address.user), ("Port", address.port)) if value]
-    key = _stored("keys", address.private_key) if address.private_key else address.identity_file
+    key = stored_file("keys", address.private_key) if address.private_key else address.identity_file
     if key and os.path.exists(key := os.path.expanduser(key)):  # A teammate may have the key elsewhere.
         settings += [("IdentityFile", _quoted(key)), ("IdentitiesOnly", "yes")]
     if address.jump:
@@ -92,7 +97,7 @@ def settings_of(address: SshAddress) -> list[tuple[str, str]]:
         settings.append(("ProxyCommand", address.proxy_command))
     if address.host_keys:
         # The user's own file counts too: that is how they accept a key that has changed for a good reason.
-        files, strict = [_stored("pinned", "\n".join(address.host_keys) + "\n"), _user_file("known_hosts")], True
+        files, strict = [stored_file("pinned", "\n".join(address.host_keys) + "\n"), _user_file("known_hosts")], True
     else:
         config = effective_config(address)
         files, strict = _known_hosts_files(config), config["stricthostkeychecking"] == ["true"]
@@ -107,7 +112,7 @@ def effective_config(address: SshAddress) -> dict[str, list[str]]:
     """Return what the user's SSH config comes to for this host, by lower-case option."""
     given = [*(["-l", address.user] if address.user else []), *(["-p", str(address.port)] if address.port else [])]
     config: dict[str, list[str]] = {}
-    for line in _output_of(["ssh", *_config_file(), "-G", *given, "--", address.host], may_fail=False):
+    for line in _output_of(["ssh", *_config_file(address), "-G", *given, "--", address.host], may_fail=False):
         name, _, value = line.partition(" ")
         config.setdefault(name, []).append(value)
     return config
@@ -152,11 +157,13 @@ def for_any_shell(script: str) -> str:
     return f"""exec sh -c 'eval "$(printf "$0")"' '{escaped}'"""
 
 
-def _config_file() -> list[str]:
+def _config_file(address: SshAddress) -> list[str]:
     """Return `-F FILE` if it is needed.
 
     OpenSSH looks in the account's home even if `HOME` differs, as in many containers.
     """
+    if address.config_file:
+        return ["-F", address.config_file]
     try:
         is_usual = Path(pwd.getpwuid(os.getuid()).pw_dir) == Path.home()
     except KeyError:
@@ -175,7 +182,7 @@ def _known_hosts_files(config: Mapping[str, Sequence[str]]) -> list[str]:
     return list(dict.fromkeys([str(ours), _user_file("known_hosts"), *theirs]))
 
 
-def _stored(kind: str, content: str) -> str:
+def stored_file(kind: str, content: str) -> str:
     path = skyiac_home() / "ssh" / kind / _short_hash(content)
     if not path.exists():
         write_private(path, content.encode())

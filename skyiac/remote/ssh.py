@@ -6,7 +6,9 @@ import re
 import shlex
 import socket
 import subprocess
+import sys
 import tempfile
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -18,9 +20,12 @@ from skyiac.remote.transport import ChildProcess, Exit, Process, Transport, Unre
 
 _SSH_FAILED = 255
 _IDLE_S = 60
+_PROMPTED_IDLE_S = 8 * 3600
+"""For a connection that cannot be opened again without its user."""
 _LOGIN_S = 60
 # Login scripts often print a greeting. The command's own output starts after this.
 _START = b"--skyiac-starts--"
+_PROMPT_LOCK = threading.Lock()
 _BUSY = re.compile("kex_exchange_identification|Connection (reset|closed) by")
 
 
@@ -48,6 +53,16 @@ class SshTransport(Transport):
 
     def ssh_config(self, alias: str) -> str:
         return config_entry(self.address, alias)
+
+    def log_in(self) -> None:
+        """Open the shared connection. If that takes a password or a second factor, ask whoever is at the terminal."""
+        with _PROMPT_LOCK:
+            try:
+                self._connect()
+            except UnreachableError as error:
+                if error.code != "login-refused" or not (sys.stdin.isatty() and sys.stderr.isatty()):
+                    raise
+                self._connect(prompts=True)
 
     def await_boot(self, timeout: float) -> None:
         """Keep trying to connect for `timeout` seconds.
@@ -78,7 +93,7 @@ class SshTransport(Transport):
             return status.st_ino, status.st_ctime_ns
         return None
 
-    def _connect(self) -> tuple[int, int] | None:
+    def _connect(self, *, prompts: bool = False) -> tuple[int, int] | None:
         if connection := self.connection():
             return connection
         if self.address.jump:
@@ -88,20 +103,24 @@ class SshTransport(Transport):
             fcntl.flock(held, fcntl.LOCK_EX)
             try:
                 if not self.connection():
-                    self._start_master()
+                    self._start_master(prompts=prompts)
             finally:
                 lock.unlink(missing_ok=True)
         return self.connection()
 
-    def _start_master(self) -> None:
+    def _start_master(self, *, prompts: bool) -> None:
         self.address.control_socket.unlink(missing_ok=True)
-        command = ssh_command(self.address, "-fN", "-oControlMaster=yes", f"-oControlPersist={_IDLE_S}")
+        options = ["-oBatchMode=no", f"-oControlPersist={_PROMPTED_IDLE_S}"] if prompts else []
+        command = ssh_command(self.address, "-fN", "-oControlMaster=yes", *options, f"-oControlPersist={_IDLE_S}")
         for pause in (0.2, 1, None):
             # A file, not a pipe: the master and its proxy outlive this call, and would hold a pipe open.
             with tempfile.TemporaryFile("w+", errors="replace") as log:
                 streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
                 try:
-                    if subprocess.call(command, env=_environment(), start_new_session=True, cwd="/", **streams) == 0:
+                    # A question goes to this session's terminal. ssh leaves the session once it has logged in.
+                    if not subprocess.call(
+                        command, env=_environment(), start_new_session=not prompts, cwd="/", **streams
+                    ):
                         return
                 except FileNotFoundError:
                     raise SkyiacError("missing-tool", "`ssh` is not on PATH", "install the OpenSSH client") from None
@@ -127,6 +146,8 @@ class SshTransport(Transport):
             return UnreachableError(f"the key of {host.host}, or of its jump host, is not known", hint)
         if "Permission denied" in stderr or "authentication failures" in stderr:
             hint = f"check `user` and `identity_file`, or `ssh-add` the key: `ssh {host}` must work with no question"
+            if host.may_prompt:
+                hint = "check its `User` and `IdentityFile`; if it asks a question, run `skyiac check` in a terminal"
             return UnreachableError(f"{host} refused the key: {_last_line(stderr)}", hint, code="login-refused")
         hint = f"check that the machine is on, and that `ssh {host}` works"
         return UnreachableError(f"cannot reach {host.host}: {_last_line(stderr)}", hint)

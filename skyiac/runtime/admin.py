@@ -91,6 +91,8 @@ def _configure(directory: AgentDirectory, request: Message, zipapp: bytes) -> Me
     if not _is_resize(old, settings) or AutostopState(directory).report:
         AutostopState(directory).resume()
     _write_if_changed(directory.settings, json.dumps(settings).encode())
+    if directory.is_offline and settings["rank"]:
+        return {}
 
     deadline = time.monotonic() + _TIMEOUT
     while time.monotonic() < deadline:
@@ -128,7 +130,8 @@ def _probe(directory: AgentDirectory, heartbeat_kinds: list[str]) -> Message | N
         if directory.claim("agent"):  # So that none starts while the database is read.
             settings = directory.read_settings()
             described = settings.describe([False] * len(settings.members))
-            return {**described, **read_summary(directory), **AutostopState(directory).describe(), "pid": None}
+            state = {**AutostopState(directory).describe(), "pid": None, "offline": directory.why_offline()}
+            return {**described, **read_summary(directory), **state}
         if time.monotonic() > deadline:
             raise AgentError("agent-failed", "the agent runs, but does not listen", f"see {directory.daemon_log}")
         time.sleep(0.02)
@@ -144,6 +147,8 @@ def uninstall(directory: AgentDirectory, home: str) -> list[str]:
     job_wrapper.release(directory)  # A job may have started in between.
     shutil.rmtree(state_directory(home), ignore_errors=True)
     shutil.rmtree(directory.path, ignore_errors=True)
+    for path in (directory.database, f"{directory.database}-wal", directory.small_files):  # They may lie elsewhere.
+        remove(path)
     return problems
 
 

@@ -9,6 +9,7 @@ from typing import Callable
 
 from skyiac.runtime import daemons, processes, wire
 from skyiac.runtime.autostop_state import AutostopState
+from skyiac.runtime.broadcast import Broadcast
 from skyiac.runtime.channel import accept_from
 from skyiac.runtime.directory import AgentDirectory
 from skyiac.runtime.loop import Loop
@@ -31,7 +32,9 @@ def main(path: str) -> None:
         from skyiac.runtime.head.head import Head
 
         head = Head(loop, directory, settings)
-        handlers.update(Api(loop, directory, head).handlers, started=head.executor.on_task_started)
+        handlers.update(Api(loop, directory, head).handlers)
+        if head.executor:
+            handlers["started"] = head.executor.on_task_started
         on_leaving = partial(head.on_leaving, head.members[0])
     else:
         from skyiac.runtime.worker import Worker
@@ -42,11 +45,23 @@ def main(path: str) -> None:
         )
         on_leaving = worker.on_leaving
 
-    def on_shutdown(_: Call) -> wire.Message:
-        on_leaving(SHUTTING_DOWN + " (autostop)" * (AutostopState(directory).report is not None))
+    def on_shutdown(call: Call) -> wire.Message:
+        is_autostop = AutostopState(directory).report is not None
+        on_leaving(call.request.get("why") or SHUTTING_DOWN + " (autostop)" * is_autostop)
         return {}
 
     handlers["shutting-down"] = on_shutdown
+    if directory.is_shared:
+        Broadcast(loop, on_broadcast=lambda: None, on_own=loop.stop)  # The node's first process says what is up.
+        _end_with_service(loop, directory)
     PreemptionWatcher(loop, directory, settings, on_leaving).start()
     accept_from(loop, wire.listen(directory.socket("agent")), partial(Connection, loop, handlers))
     loop.run()
+
+
+def _end_with_service(loop: Loop, directory: AgentDirectory) -> None:
+    """End every process once the one that holds a shared directory is gone, since another machine may take over."""
+    if directory.holder("serve") is None:
+        processes.Marks(directory.path).kill_all(daemons=True, timeout=5)
+        loop.stop()
+    loop.later(1, lambda: _end_with_service(loop, directory))

@@ -78,7 +78,7 @@ def connect(directory: AgentDirectory, daemon: str, *, is_service: bool = False)
             raise AgentError("agent-missing", f"no agent is installed in {directory.path}", "`skyiac up` installs it")
         if AutostopState(directory).is_halted:
             raise AgentError("cluster-stopped", "the cluster was idle, and has stopped", "`skyiac up` brings it back")
-        is_our_task = is_service or daemon != "agent" or directory.holder("serve") is None
+        is_our_task = is_service or daemon != "agent" or directory.is_offline or directory.holder("serve") is None
         if child is None and is_our_task and directory.holder(daemon) is None:
             child = spawn(directory, daemon)
         time.sleep(0.01)

@@ -62,15 +62,25 @@ class Settings(NamedTuple):
 
 
 class AgentDirectory:
+    """An agent's files.
+
+    A shared one lies on a network filesystem, and is used by one machine after another. That machine writes its
+    `placement`, and keeps SQLite, sockets and locks in a `local` directory of its own.
+    """
+
     def __init__(self, path: str) -> None:
         self.path = os.path.normpath(path)
+        self.placement_file = f"{self.path}.placement"
+        self.placement = self._read_placement()
+        self.is_shared = bool(self.placement)
+        self.local: str = self.placement.get("local", self.path)
         self.zipapp = f"{self.path}/agent.pyz"
         self.settings = f"{self.path}/settings.json"
         self.authority = f"{self.path}/authority.json"
         self.identity = f"{self.path}/identity.pem"
         self.trusted = f"{self.path}/trusted.pem"
         self.ray_token = f"{self.path}/ray.token"
-        self.database = f"{self.path}/queue.db"
+        self.database = f"{self.local}/queue.db"
         self.ledger = f"{self.path}/queue.ledger"
         self.secrets_key = f"{self.path}/secrets.key"
         self.logs = f"{self.path}/logs"
@@ -79,14 +89,31 @@ class AgentDirectory:
         """Copies of the node's downloads. It exists only on a node that loses its other files when it restarts."""
         self.manifests = f"{self.path}/sync"
         self.file_store = f"{self.path}/files"
+        self.small_files = f"{self.local if self.is_shared else self.file_store}/small.db"
         self.versions = f"{self.path}/files/versions"
         self.job_directories = f"{self.path}/sync/jobs"
         self.bind_root = f"{self.path}/root"
         self.mounts = f"{self.path}/mounts"
         self.wrapper_config = f"{self.path}/surroundings.json"
 
+    @property
+    def is_offline(self) -> bool:
+        """Whether this machine only stands in for a node that is not running. It keeps the queue, and runs no job."""
+        return "offline" in self.placement
+
+    def why_offline(self) -> dict[str, Any] | None:
+        """The current `reason` why the node is not running, and whether it `is_pending`, and so starts by itself."""
+        return self._read_placement().get("offline", self.placement["offline"]) if self.is_offline else None
+
     def socket(self, daemon: str) -> str:
-        return f"{self.path}/{daemon}.sock"
+        return f"{self.local}/{daemon}.sock"
+
+    def lock_for(self, directory: str) -> str:
+        """The directory to lock in place of one of the agent's."""
+        if not self.is_shared:
+            return directory
+        os.makedirs(stand_in := f"{self.local}/locks/{os.path.basename(directory)}", exist_ok=True)
+        return stand_in
 
     def deadline(self, pid: int) -> str:
         """The file that tells a container task's first process when its grace period ends, by `loop.clock`."""
@@ -102,6 +129,11 @@ class AgentDirectory:
     def read_settings(self) -> Settings:
         with open(self.settings, "rb") as file:
             data = json.load(file)
+        for member, granted in zip(data["members"], self.placement.get("members", ())):
+            member.update(granted)
+        data["env"].update(self.placement.get("env", {}))
+        if self.is_offline:
+            data["idle"] = None
         data["members"] = [MemberSettings(*map(member.get, MemberSettings._fields)) for member in data["members"]]
         return Settings(*map(data.get, Settings._fields))
 
@@ -114,7 +146,7 @@ class AgentDirectory:
 
     def claim(self, daemon: str) -> bool:
         """Take the lock of `daemon` until this process ends. False if another process has it."""
-        descriptor = os.open(f"{self.path}/{daemon}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+        descriptor = os.open(f"{self.local}/{daemon}.lock", os.O_RDWR | os.O_CREAT, 0o600)
         try:
             fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except (BlockingIOError, PermissionError):
@@ -130,7 +162,7 @@ class AgentDirectory:
         That daemon must not call this, since closing the file drops its lock.
         """
         try:
-            with open(f"{self.path}/{daemon}.lock", "rb+") as file:
+            with open(f"{self.local}/{daemon}.lock", "rb+") as file:
                 try:
                     os.lockf(file.fileno(), os.F_TEST, 0)
                 except (BlockingIOError, PermissionError):
@@ -139,10 +171,21 @@ class AgentDirectory:
             pass
         return None
 
+    def _read_placement(self) -> dict[str, Any]:
+        placement: dict[str, Any] = json.loads(read_text(self.placement_file) or "{}")
+        return placement
+
 
 def write_durably(path: str, content: bytes) -> None:
     with replacing(path) as file:
         file.write(content)
+
+
+def copy_durably(source: str, path: str) -> None:
+    import shutil
+
+    with open(source, "rb") as original, replacing(path) as copy:
+        shutil.copyfileobj(original, copy, 1 << 20)
 
 
 def write_script(path: str, text: str) -> None:

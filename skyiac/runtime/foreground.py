@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 
 from skyiac.runtime import daemons, processes, wire
 from skyiac.runtime.autostop_state import AutostopState
@@ -48,16 +49,6 @@ def serve(path: str) -> None:
 
     directory = AgentDirectory(path)
     loop = Loop()
-
-    def keep_running() -> None:
-        try:
-            agent = daemons.connect(directory, "agent", is_service=True)
-            Channel(loop, agent, lambda *_: None, lambda: loop.later(_RETRY, keep_running))
-        except (AgentError, OSError) as error:
-            if directory.is_installed() and not AutostopState(directory).is_halted:
-                print(error, file=sys.stderr)
-            loop.later(1 if directory.is_installed() else _RETRY, keep_running)
-
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.on_signal(number, loop.stop)
     loop.on_signal(signal.SIGCHLD, lambda: list(processes.reap()))
@@ -65,7 +56,7 @@ def serve(path: str) -> None:
     teardown.on_boot(directory)
     if directory.is_installed() and (directory.read_settings().idle or {}).get("wakes_at_boot"):
         AutostopState(directory).resume()
-    keep_running()
+    keep_agent_running(loop, directory)
     loop.run()
     deadline = time.monotonic() + 28
     shutdown_notice.announce_shutdown(directory)
@@ -74,6 +65,17 @@ def serve(path: str) -> None:
         teardown.on_shutdown(directory)
     finally:
         shut_down(directory, timeout=deadline - time.monotonic())
+
+
+def keep_agent_running(loop: Loop, directory: AgentDirectory) -> None:
+    again = partial(keep_agent_running, loop, directory)
+    try:
+        agent = daemons.connect(directory, "agent", is_service=True)
+        Channel(loop, agent, lambda *_: None, lambda: loop.later(_RETRY, again))
+    except (AgentError, OSError) as error:
+        if directory.is_installed() and not AutostopState(directory).is_halted:
+            print(error, file=sys.stderr)
+        loop.later(1 if directory.is_installed() else _RETRY, again)
 
 
 def shut_down(directory: AgentDirectory, timeout: float) -> list[int]:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import shlex
 import stat
 import sys
 from contextlib import suppress
 from typing import Any, Mapping, Sequence
 
 from skyiac.runtime.directory import read_text, write_durably
+from skyiac.runtime.machine import login
 from skyiac.runtime.wire import AgentError
 
 Link = Mapping[str, Any]
@@ -42,6 +44,22 @@ def make_links(
         os.makedirs(os.path.dirname(location), exist_ok=True)
         os.symlink(source, location)
     return binds
+
+
+def make_environment(directory: str, env: Mapping[str, str], bashrc: str = "") -> None:
+    """Give a node a virtual environment, and the conda of the login whose variables are `env`."""
+    import venv
+
+    venv.create(f"{directory}/venv", symlinks=True)
+    add_pip_commands(f"{directory}/venv")
+    if hook := login.conda_hook(env):
+        bashrc += f"export CONDA_ENVS_PATH={shlex.quote(f'{directory}/conda')}\n. {shlex.quote(hook)}\n"
+    if bashrc:
+        write_durably(f"{directory}/home/.bashrc", bashrc.encode())
+
+
+def site_packages(directory: str) -> str:
+    return "{}/venv/lib/python{}.{}/site-packages".format(directory, *sys.version_info)
 
 
 def add_pip_commands(virtual_environment: str) -> None:

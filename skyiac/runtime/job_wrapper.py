@@ -60,7 +60,7 @@ def _run(
     is_attached = variables.pop("_SKYIAC_ATTACHED", None)
     # Not the agent's own lock, which a long copy may hold.
     os.makedirs(directory.mounts, exist_ok=True)
-    with programs.locked(directory.mounts):
+    with programs.locked(directory.lock_for(directory.mounts)):
         for mount in mounted:
             mount.ensure()
         bucket_replay.replay(directory)

@@ -7,7 +7,7 @@ import pwd
 from contextlib import suppress
 from typing import Sequence
 
-from skyiac.runtime import bashrc, binds, ray_files
+from skyiac.runtime import bashrc, binds, containers, ray_files
 from skyiac.runtime.directory import AgentDirectory, Settings, read_text
 from skyiac.runtime.tool_stubs import Toolbox
 
@@ -50,7 +50,7 @@ class Launcher:
             if self._toolbox:
                 self._toolbox.write_stubs(self._bash, [settings.python, "-I", "-S", directory.zipapp, "install-tool"])
                 self._toolbox.write_profiles()
-        if self._wrapper_config.get("container"):  # The image has its own.
+        if self._wrapper_config.get("container") or directory.placement.get("container"):  # The image has its own.
             self._bash, self._toolbox = "bash", None
             for name in ("PATH", "USER", "LOGNAME", "SHELL"):
                 del self._env[name]
@@ -97,11 +97,13 @@ class Launcher:
 
         Every setup and rank passes here. `terminal` is the job's id, if this task is to have one.
         """
+        if image := self._directory.placement.get("container"):
+            argv = containers.wrap(image, self._directory.local, argv, env, self.workdir, self._settings.binds)
         if terminal and self._wrapper_config.get("container"):
             env[TERMINAL_VARIABLE] = terminal
         elif terminal:  # Inside bubblewrap, which Ctrl-C would end.
             argv = self._command("terminal", "run", self._directory.path, terminal, *argv)
-        if self._settings.binds and not self._wrapper_config.get("container"):
+        if self._settings.binds and not (image or self._wrapper_config.get("container")):
             options = binds.bubblewrap_options(self._settings.binds, self._directory.bind_root)
             argv = [self._find("bwrap"), *options, "--chdir", self.workdir, "--", *argv]
         if self.needs_wrapper:

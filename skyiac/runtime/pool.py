@@ -10,11 +10,9 @@ import glob
 import hashlib
 import os
 import re
-import shlex
 import shutil
 import socket
 import sys
-import venv
 from contextlib import suppress
 from typing import Any, Mapping, Sequence
 
@@ -81,7 +79,7 @@ def provide_node(
     kept = login.filter_inherited(env, inherited)
     if not in_container:
         kept.update(PATH=f"{directory}/venv/bin:{env.get('PATH', os.defpath)}", VIRTUAL_ENV=f"{directory}/venv")
-    packages = "{}/venv/lib/python{}.{}/site-packages".format(directory, *sys.version_info)
+    packages = guest.site_packages(directory)
     return {
         "directory": directory,
         "incarnation": read_text(f"{directory}/{_INCARNATION_FILE}"),
@@ -188,11 +186,7 @@ def _make_node(directory: str, env: Mapping[str, str], *, with_python: bool) -> 
     _end_processes(directory)  # An agent can outlive the deletion of its directory.
     _make_private(f"{directory}/home/sky_workdir")
     if with_python:
-        venv.create(f"{directory}/venv", symlinks=True)
-        guest.add_pip_commands(f"{directory}/venv")
-        if hook := login.conda_hook(env):
-            lines = f"export CONDA_ENVS_PATH={shlex.quote(f'{directory}/conda')}\n. {shlex.quote(hook)}\n"
-            write_durably(f"{directory}/home/.bashrc", lines.encode())
+        guest.make_environment(directory, env)
     write_durably(f"{directory}/{_INCARNATION_FILE}", os.urandom(16).hex().encode())
 
 

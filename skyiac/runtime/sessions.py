@@ -26,7 +26,7 @@ def is_open(directory: AgentDirectory, home: str) -> bool:
 
 
 def _lock(directory: AgentDirectory) -> str:
-    return f"{directory.path}/sessions.lock"
+    return f"{directory.local}/sessions.lock"
 
 
 def _is_locked(directory: AgentDirectory) -> bool:

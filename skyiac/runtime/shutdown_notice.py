@@ -22,10 +22,10 @@ _FIRST_DELAY, _MAX_DELAY = 1, 300
 _ANNOUNCE_TIMEOUT = 2
 
 
-def announce_shutdown(directory: AgentDirectory) -> None:
+def announce_shutdown(directory: AgentDirectory, why: str | None = None) -> None:
     """Tell the agent, if it answers soon: the jobs' grace period is running already."""
     with suppress(OSError, AgentError):
-        daemons.ask(directory, "shutting-down", _ANNOUNCE_TIMEOUT)
+        daemons.ask(directory, "shutting-down", _ANNOUNCE_TIMEOUT, why=why)
 
 
 class PreemptionWatcher:

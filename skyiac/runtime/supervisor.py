@@ -14,6 +14,7 @@ from functools import partial
 
 from skyiac.runtime import daemons, process_table, processes, wire
 from skyiac.runtime.autostop_state import AutostopState
+from skyiac.runtime.broadcast import Broadcast
 from skyiac.runtime.channel import Channel, accept_from
 from skyiac.runtime.directory import AgentDirectory, remove
 from skyiac.runtime.loop import Loop, Timer, cancel, clock
@@ -68,7 +69,9 @@ class Supervisor:
         self._lease_timer: Timer | None = None
         self._watchdog = Watchdog(directory, marks)
         self._meter = Meter(loop, directory, marks, self._tasks, self._send, self._kill_for_memory)
-        loop.on_signal(signal.SIGTERM, self._shut_down)
+        self._broadcast = Broadcast(loop, self._on_broadcast, self._shut_down) if directory.is_shared else None
+        if self._broadcast is None:
+            loop.on_signal(signal.SIGTERM, self._shut_down)
         loop.on_signal(signal.SIGCHLD, self._reap)
         self._restart_agent_after(5)
 
@@ -208,6 +211,9 @@ class Supervisor:
         return processes.send(targets, number) or not targets
 
     def _reap(self) -> None:
+        if self._broadcast and self._broadcast.is_expected:  # Our SIGTERM may come after the one that ended a task.
+            self._loop.later(POLL_INTERVAL, self._reap)
+            return
         exited = []
         for pid, code, usage in processes.reap(self._identify):
             serial = self._orphans.pop(pid, None)
@@ -268,6 +274,14 @@ class Supervisor:
             if not task.ended:
                 task.lost |= task.code is None
                 self._stop(task, grace, reason)
+
+    def _on_broadcast(self) -> None:
+        """Every task has had a SIGTERM already, and a second would cut into its checkpoint. The sender kills it."""
+        for task in self._tasks.values():
+            if not task.ended and task.code is None and task.timer is None:
+                task.lost = task.interrupted = True
+                task.log_message("the job got SIGTERM, since its node is being given up")
+                task.timer = self._loop.later(math.inf, lambda: None)
 
     def _shut_down(self) -> None:
         """Stop all tasks because the node is going down. That is not the jobs' failure, whatever they exit with."""

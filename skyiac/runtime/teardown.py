@@ -45,7 +45,7 @@ def run_hooks(agent_dir: str, event: str) -> list[str]:
     directory = AgentDirectory(agent_dir)
     if not (directory.is_installed() and (settings := directory.read_settings()).hooks):
         return []
-    lock = f"{directory.path}/hooks"
+    lock = f"{directory.local}/hooks"
     with suppress(OSError):  # On a full disk they run without the lock.
         os.makedirs(lock, exist_ok=True)
     with locked(lock) if os.path.isdir(lock) else nullcontext():

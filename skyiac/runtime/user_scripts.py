@@ -18,6 +18,8 @@ def run(directory: AgentDirectory, script: str, variables: Mapping[str, str], lo
 
     Returns what went wrong, if anything did.
     """
+    if directory.is_offline:
+        return "did not run, since the cluster's nodes are not running"
     settings = directory.read_settings()
     try:
         launcher = Launcher(directory, settings)

@@ -98,6 +98,7 @@ class PlanSummary:
     workers_autostop_alone: bool = False
     """Whether a worker whose head is gone powers off by itself."""
     halting_deletes_nodes: bool = False
+    autostop_needs_controller: bool = True
     stage: Stage | None = None
     pool: PoolSummary | None = None
     service: ServiceSummary | None = None
@@ -155,6 +156,7 @@ class PlanSummary:
             report_expires=scripts.get("mark_expires", False),
             workers_autostop_alone=scripts.get("halts_without_head", False),
             halting_deletes_nodes=scripts.get("deletes_nodes", False),
+            autostop_needs_controller=scripts.get("needs_controller", True),
             stage=_stage_of(plan) if plan.get("stages") else None,
             pool=PoolSummary.from_json(plan["pool"]) if plan.get("pool") else None,
             service=ServiceSummary.from_json(plan["service"]) if plan.get("service") else None,

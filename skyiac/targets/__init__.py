@@ -6,6 +6,7 @@ TARGETS: dict[str, Lazy[TargetSpec]] = {
     "local": Lazy("skyiac.targets.local:SPEC"),
     "kubernetes": Lazy("skyiac.targets.kubernetes:SPEC"),
     "ssh": Lazy("skyiac.targets.ssh:SPEC"),
+    "slurm": Lazy("skyiac.targets.slurm:SPEC"),
     "nebius": Lazy("skyiac.targets.nebius:SPEC"),
     "runpod": Lazy("skyiac.targets.runpod:SPEC"),
     "gcp": Lazy("skyiac.targets.gcp:SPEC"),

@@ -52,7 +52,7 @@ def test_a_pod_that_has_just_restarted_is_waited_for(monkeypatch):
         return "reader", "writer"
 
     monkeypatch.setattr(asyncio, "open_connection", open_connection)
-    monkeypatch.setattr(ssh_client.wire, "tls", lambda _: None)
-    monkeypatch.setattr(ssh_client.wire, "Link", lambda *ends: ends)
+    monkeypatch.setattr(ssh_client.remote_exec, "tls", lambda *_: None)
+    monkeypatch.setattr(ssh_client.remote_exec, "Link", lambda *ends: ends)
 
     assert asyncio.run(ssh_client._connect(PEERS[1])) == ("reader", "writer")

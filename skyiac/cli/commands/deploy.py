@@ -21,6 +21,7 @@ class CompileFormat(str, Enum):
     TEXT = "text"
     JSON = "json"
     MANIFESTS = "manifests"
+    SBATCH = "sbatch"
 
 
 class PreviewFormat(str, Enum):
@@ -69,12 +70,15 @@ def compile_(
     overrides: Overrides,
     cluster: ClusterOption = None,
     output: Annotated[
-        CompileFormat, typer.Option("--format", help="How to print the result. `manifests` is for `kubectl`.")
+        CompileFormat,
+        typer.Option(
+            "--format", help="How to print the result. `manifests` is for `kubectl`, and `sbatch` is a batch script."
+        ),
     ] = CompileFormat.TEXT,
 ) -> None:
     """Print the plan, its cost and the runners-up. Needs no engine."""
     from skyiac.cli.diagnostics import report
-    from skyiac.cli.plans import print_manifests, print_plans
+    from skyiac.cli.plans import print_batch_scripts, print_manifests, print_plans
     from skyiac.deploy.preview.sources import compile_path
 
     compilation = compile_path(path, cluster, overrides, Path.cwd())
@@ -83,6 +87,8 @@ def compile_(
         print_json(compilation.to_json())
     elif output is CompileFormat.MANIFESTS:
         print_manifests(compilation)
+    elif output is CompileFormat.SBATCH:
+        print_batch_scripts(compilation)
     else:
         print_plans(compilation)
 

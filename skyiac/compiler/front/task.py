@@ -9,7 +9,7 @@ from skyiac.compiler.front.paths import check_destinations, warn_of_login
 from skyiac.compiler.front.service import check_serving
 from skyiac.compiler.front.storage import sort_file_mounts
 from skyiac.compiler.front.substitution import substitute, substitutions
-from skyiac.compiler.front.volumes import volume_mounts
+from skyiac.compiler.front.volumes import host_paths, volume_mounts
 from skyiac.compiler.model.mounts import GitWorkdir
 from skyiac.compiler.model.task import Task, TaskBasics
 from skyiac.compiler.model.task_file import TaskFile
@@ -41,6 +41,7 @@ def check_task(node: Node, diagnostics: Diagnostics) -> Task:
         downloads=tuple(mounts.downloads),
         buckets=tuple(mounts.buckets),
         volumes=volume_mounts(spec, diagnostics),
+        host_paths=host_paths(spec, diagnostics),
     ).located(node)
     _check_variables(task, in_paths, diagnostics)
     _check_scripts(task, diagnostics)

@@ -4,7 +4,7 @@ from skyiac.compiler.diagnostics import Diagnostics, listed
 from skyiac.compiler.front.decode import decode
 from skyiac.compiler.front.rules import conflict, lacks
 from skyiac.compiler.model.infra import Infra
-from skyiac.compiler.model.mounts import InlineVolume, NamedVolume
+from skyiac.compiler.model.mounts import HostPath, InlineVolume, NamedVolume
 from skyiac.compiler.model.task_file import TaskFile, VolumeMountSpec
 from skyiac.compiler.model.volume import CLOUDS_OF_TYPE, VolumeConfig, VolumeSpec
 from skyiac.compiler.source import quoted
@@ -27,13 +27,27 @@ def volume_mounts(task: TaskFile, diagnostics: Diagnostics) -> tuple[NamedVolume
     return tuple(mounts)
 
 
+def host_paths(task: TaskFile, diagnostics: Diagnostics) -> tuple[HostPath, ...]:
+    mounts = []
+    for path, spec in task.volumes.items():
+        if (host_path := spec.node.get("host_path")) is None or spec.host_path is None:
+            continue
+        if not (spec.host_path.startswith("/") and spec.host_path.strip("/")):
+            message, hint = "`host_path` must be an absolute path other than `/`", "write the directory's full path"
+            diagnostics.error(host_path.span, "invalid-path", message, hint)
+        for other in filter(None, map(spec.node.get, ("name", "size", "sub_path"))):
+            conflict(host_path, other, "a `host_path` is no volume", "keep only `host_path` and `mode`", diagnostics)
+        mount = HostPath.model_construct(path=path.rstrip("/") or path, host_path=spec.host_path, mode=spec.mode)
+        mounts.append(mount.located(spec.node))
+    return tuple(mounts)
+
+
 def _volume_mount(path: str, spec: VolumeMountSpec, diagnostics: Diagnostics) -> NamedVolume | InlineVolume | None:
     node = spec.node
-    if host_path := node.get("host_path"):
-        message = "`host_path` binds a directory of a Slurm host, and skyiac cannot deploy to Slurm"
-        hint = f"make a {listed(_types_that_read('host_path'))} volume, and mount it by name"
-        diagnostics.note(host_path.name_span, "unsupported-mount", message, hint)
+    if node.get("host_path"):
         return None
+    if mode := node.get("mode"):
+        diagnostics.error(mode.name_span, "missing-key", "`mode` needs `host_path`", "remove it: a volume is writable")
     if name := node.get("name"):
         for key in ("size", "type", "labels", "config"):
             if other := node.get(key):

@@ -10,7 +10,7 @@ from skyiac.targets import TARGET_NAMES, all_specs, canonical_cloud, find_spec
 # SkyPilot's clouds for which skyiac had no target when this list was made. A file may name them all.
 _RECOGNISED = (
     "azure", "cudo", "do", "fluidstack", "hyperbolic", "ibm", "lambda", "mithril", "oci", "paperspace",
-    "primeintellect", "scp", "seeweb", "shadeform", "slurm", "vast", "verda", "vsphere", "yotta",
+    "primeintellect", "scp", "seeweb", "shadeform", "vast", "verda", "vsphere", "yotta",
 )  # fmt: skip
 OTHER_CLOUDS = tuple(name for name in _RECOGNISED if name not in TARGET_NAMES)
 CLOUDS = (*TARGET_NAMES, *OTHER_CLOUDS)

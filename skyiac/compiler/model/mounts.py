@@ -12,6 +12,7 @@ from skyiac.compiler.model.base import REQUIRED, Model, key
 from skyiac.compiler.model.volume import VolumeConfig
 
 BucketMode = Literal["MOUNT", "COPY", "MOUNT_CACHED"]
+HostMode = Literal["ro", "rw"]
 CachePreset = Literal["MODEL_CHECKPOINT_RO", "MODEL_CHECKPOINT_RW", "DATASET_RO", "DATASET_RW"]
 
 
@@ -85,6 +86,14 @@ class NamedVolume(Model):
     path: str
     name: str
     sub_path: str | None = None
+
+
+class HostPath(Model):
+    """A path that the nodes have already."""
+
+    path: str
+    host_path: str
+    mode: HostMode = "ro"
 
 
 class InlineVolume(Model):

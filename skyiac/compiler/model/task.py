@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from skyiac.compiler.model.base import BadValueError, Model, Parsed, key
-from skyiac.compiler.model.mounts import Bucket, Download, FileCopy, GitWorkdir, InlineVolume, NamedVolume
+from skyiac.compiler.model.mounts import Bucket, Download, FileCopy, GitWorkdir, HostPath, InlineVolume, NamedVolume
 from skyiac.compiler.model.notify import NotifyMap
 from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.model.service import Pool, Service
@@ -84,6 +84,7 @@ class Task(TaskBasics):
     downloads: tuple[Download, ...] = ()
     buckets: tuple[Bucket, ...] = ()
     volumes: tuple[NamedVolume | InlineVolume, ...] = ()
+    host_paths: tuple[HostPath, ...] = ()
     has_peers: bool = False
     """Whether it is a member of a job group that is to reach the others by name."""
     shared_volumes: tuple[str, ...] = ()

@@ -7,7 +7,7 @@ from skyiac.compiler.model.accelerators import NAMES, Accelerator, parse_acceler
 from skyiac.compiler.model.base import BadValueError, Model, Parsed, Value, key, only_skypilot
 from skyiac.compiler.model.group import Delays
 from skyiac.compiler.model.infra import INFRA_FORMS, Cloud, InfraText
-from skyiac.compiler.model.mounts import BucketMode, CacheOptions, CachePreset, GitWorkdir, MountOptions
+from skyiac.compiler.model.mounts import BucketMode, CacheOptions, CachePreset, GitWorkdir, HostMode, MountOptions
 from skyiac.compiler.model.resources import DiskSettings, DiskSpec, NodeNeeds, RecoveryOrStrategy
 from skyiac.compiler.model.task import TaskBasics
 from skyiac.compiler.model.values import (
@@ -139,7 +139,8 @@ class VolumeMountSpec(Model):
     type: VolumeType | None = key("Its type. By default the target's own kind.")
     labels: dict[str, str] = key("Its labels.", {})
     config: VolumeConfig = key("Settings of its type.", VolumeConfig.model_construct())
-    host_path: str | None = key("A directory of a Slurm host.")
+    host_path: str | None = key("On Slurm, a path of the shared filesystem to mount instead of a volume.")
+    mode: Annotated[HostMode, choice(HostMode)] = key("Whether jobs may write to the `host_path`.", "ro")
 
 
 class Experimental(Model):

@@ -64,7 +64,7 @@ def outlook_for(store: Store, state: StackState, answer: Answer = NOT_ASKED) -> 
         return Saved()
     if unusable := why_unusable(state):
         return Lost(unusable.message)
-    if answer is NOT_ASKED and not (state.is_stopped and powers_off(state)):
+    if answer is NOT_ASKED and not (state.is_stopped and powers_off(state) and not _is_in_reach(state)):
         answer = ask_agent(connection_of(store, state), quick=False)
     if isinstance(answer, AgentInfo):
         return Readable()
@@ -131,8 +131,12 @@ def stored_report(state: StackState) -> StatusReport | None:
     return None
 
 
+def _is_in_reach(state: StackState) -> bool:
+    return target_named(state.summary.cloud).is_reachable_while_stopped
+
+
 def _while_off(state: StackState) -> Halted | Printed | Lost:
-    if resources_for(state.summary.cloud).shared_hosts(state.cluster_plan):
+    if resources_for(state.summary.cloud).shared_hosts(state.cluster_plan) or _is_in_reach(state):
         return Lost("its host does not answer")
     if not keeps_disk(state):
         return _printed(state) or Lost("its head kept no disk when it stopped")

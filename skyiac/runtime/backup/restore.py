@@ -14,6 +14,7 @@ from skyiac.runtime.directory import AgentDirectory, remove, sync_file
 from skyiac.runtime.export import last_id_in
 from skyiac.runtime.files.versions import stored_ids
 from skyiac.runtime.head.backups import RESTORED
+from skyiac.runtime.head.database import Database
 from skyiac.runtime.head.store import HOLD
 from skyiac.runtime.head.version_registry import without_other_versions
 from skyiac.runtime.ranges import to_ranges
@@ -27,7 +28,8 @@ def install(agent_dir: str, path: str, is_held: bool) -> Message:
 
     Until settings are written the head counts as having no queue, so after a kill this starts over.
     """
-    directory, built = AgentDirectory(agent_dir), AgentDirectory(f"{agent_dir}/restoring")
+    directory = AgentDirectory(agent_dir)
+    built = AgentDirectory(f"{directory.local}/restoring")
     try:
         if directory.has_queue():
             raise AgentError("state-changed", "the head has a queue already", "run the command again")
@@ -42,9 +44,13 @@ def install(agent_dir: str, path: str, is_held: bool) -> Message:
         sync_file(built.database)
         for stale in (directory.ledger, f"{directory.database}-wal", directory.secrets_key):
             remove(stale)
+        os.replace(built.database, directory.database)
         for name in os.listdir(built.path):
             shutil.rmtree(f"{directory.path}/{name}", ignore_errors=True)
-            os.replace(f"{built.path}/{name}", f"{directory.path}/{name}")
+            shutil.move(f"{built.path}/{name}", f"{directory.path}/{name}")
+        if directory.is_shared:  # The agent may first start on another machine, which needs the ledger.
+            remove(directory.small_files)
+            Database(directory).close()
         return restored
     except sqlite3.Error as error:
         raise AgentError("node-error", f"its queue cannot be restored: {error}") from None

@@ -33,7 +33,8 @@ _FULL = (errno.ENOSPC, errno.EDQUOT)
 def main(path: str) -> None:
     directory, agent = AgentDirectory(path), socket.socket(fileno=0)
     os.makedirs(directory.manifests, mode=0o700, exist_ok=True)
-    with suppress(ConnectionError), locked(directory.manifests):  # A dead agent's checkout may still run.
+    # A dead agent's checkout may still run.
+    with suppress(ConnectionError), locked(directory.lock_for(directory.manifests)):
         checkout = Checkout(directory, agent)
         agent.sendall(wire.encode({"op": "ready"}))
         request, _ = wire.receive(agent)

@@ -2,6 +2,8 @@
 
 Small objects are rows in SQLite, so that ten thousand of them take one sync to disk and no block each. Large ones are
 files. A tree is stored after its children, so whoever finds a tree need not look below it.
+
+In a shared directory SQLite works on a local copy of its file, which is copied back after each change.
 """
 
 from __future__ import annotations
@@ -13,7 +15,7 @@ from contextlib import contextmanager, suppress
 from itertools import chain
 from typing import Callable, Container, Iterable, Iterator, List, Sequence, Tuple
 
-from skyiac.runtime.directory import AgentDirectory, remove, replacing
+from skyiac.runtime.directory import AgentDirectory, copy_durably, remove, replacing
 from skyiac.runtime.wire import AgentError
 
 Batch = Tuple[List[int], bool, bytes]
@@ -30,6 +32,9 @@ class Store:
     def __init__(self, directory: AgentDirectory, timeout: float = 600) -> None:
         """`timeout` is how long to wait for another process's transaction."""
         self._root = directory.file_store
+        self._stored = f"{self._root}/small.db"
+        self._working = directory.small_files
+        self._is_shared = directory.is_shared
         self._timeout = timeout
         self._connection: sqlite3.Connection | None = None
         self._rows: list[tuple[str, bytes]] = []
@@ -44,7 +49,7 @@ class Store:
     def locked(self, operation: int) -> Iterator[None]:
         """Lock the store: shared for an upload, and exclusive for garbage collection."""
         os.makedirs(f"{self._root}/large", exist_ok=True)
-        with open(f"{self._root}/lock", "ab+") as file:
+        with open(f"{os.path.dirname(self._working)}/lock", "ab+") as file:
             fcntl.flock(file, operation)
             yield
 
@@ -72,12 +77,11 @@ class Store:
         self._rows.append((object_id, content))
         self._size += len(content)
         if self._size > _TRANSACTION_SIZE:
-            self.commit()
+            self._write_rows()
 
     def commit(self) -> None:
-        with self._database() as database:
-            database.executemany("REPLACE INTO objects VALUES (?, ?)", self._rows)
-        self._rows, self._size = [], 0
+        self._write_rows()
+        self._save()
 
     def read_batch(self, ids: Sequence[str], offset: int) -> Batch:
         """Read about 1 MiB of the objects, starting at `offset` in the first."""
@@ -106,6 +110,7 @@ class Store:
         with self._database() as database:
             unwanted = [row for row in database.execute("SELECT id FROM objects") if row[0] not in wanted]
             database.executemany("DELETE FROM objects WHERE id = ?", unwanted)
+        self._save()
         for name in os.listdir(f"{self._root}/large"):
             if name not in wanted:
                 remove(f"{self._root}/large/{name}")
@@ -127,9 +132,32 @@ class Store:
             is_valid = False
         if not is_valid:
             self.close()
-            remove(f"{self._root}/small.db")
+            remove(self._stored)
+            remove(self._working)
         remove(f"{self._root}/damaged")
         return True
+
+    def _write_rows(self) -> None:
+        database = self._database()
+        with self._writing(), database:
+            database.executemany("REPLACE INTO objects VALUES (?, ?)", self._rows)
+        self._rows, self._size = [], 0
+
+    def _save(self) -> None:
+        """Copy the local file back, if any process has changed it."""
+        with self._writing():
+            if self._is_shared and _change_counter(self._working) != _change_counter(self._stored):
+                copy_durably(self._working, self._stored)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """Keep the file from changing while it is copied. Closing the file would drop SQLite's own locks."""
+        if not self._is_shared:
+            yield
+            return
+        with open(f"{self._working}.lock", "ab") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
 
     def _read_large(self, object_id: str, offset: int, size: int) -> bytes:
         try:
@@ -141,7 +169,11 @@ class Store:
 
     def _database(self) -> sqlite3.Connection:
         if self._connection is None:
-            connection = sqlite3.connect(f"{self._root}/small.db", timeout=self._timeout)
+            if self._is_shared and not os.path.exists(self._working):
+                with self._writing(), suppress(FileNotFoundError):
+                    if not os.path.exists(self._working):
+                        copy_durably(self._stored, self._working)
+            connection = sqlite3.connect(self._working, timeout=self._timeout)
             if not connection.execute("PRAGMA user_version").fetchone()[0]:
                 connection.executescript(
                     "PRAGMA auto_vacuum = FULL;"
@@ -150,6 +182,13 @@ class Store:
                 )
             self._connection = connection
         return self._connection
+
+
+def _change_counter(path: str) -> bytes | None:
+    """The field of SQLite's header that each commit increments."""
+    with suppress(FileNotFoundError), open(path, "rb") as file:
+        return file.read(28)[24:]
+    return None
 
 
 def read_in_batches(fetch: Callable[[Sequence[str], int], Batch], ids: Sequence[str]) -> Iterator[Iterable[bytes]]:

@@ -227,6 +227,6 @@ class Announcer:
             self._waiting = len(self.outbox.names(READY)) + len(self._staged)
             self._look_after_sender()
 
-        if self._waiting and self._check is None:
+        if self._waiting and self._check is None and not self._directory.is_offline:
             self.outbox.start_sender()
             self._check = self._loop.later(_CHECK_DELAY, again)

@@ -52,6 +52,7 @@ class Api:
             "reprioritize": self._reprioritize,
             "set-secrets": self._set_secrets,
             "info": self._info,
+            "load": self._load,
             **Overview(head.queue, head.store).handlers,
             **FilesApi(loop, head).handlers,
             **head.usage.handlers,
@@ -158,6 +159,8 @@ class Api:
 
         call.on_end = stop_watching
         poll_and_watch()
+        if call.is_open and call.request.get("timeout"):
+            self._head.refuse_if_stopped()
 
     def _cancel(self, call: Call) -> Message:
         asked = self._queue.unfinished if call.request.get("all") else self._check_ids(call.request["ids"])
@@ -214,6 +217,16 @@ class Api:
             raise AgentError("not-a-pool", "the cluster is no pool", "run its `skyiac up` again to finish it")
         return self._head.scaling.hold(call)
 
+    def _load(self, _: Call) -> Message:
+        """What must be known to end the nodes at a fixed time."""
+        attempts, unfinished = self._queue.runner.attempts.values(), len(self._queue.unfinished)
+        return {
+            "running": len(attempts),
+            "grace": max((attempt.spec.grace for attempt in attempts), default=0),
+            "unfinished": unfinished,
+            "ended": self._store.last_id - unfinished,
+        }
+
     def _info(self, _: Call) -> Message:
         self._store.write()
         joined = [member.is_joined for member in self._head.members]
@@ -221,7 +234,8 @@ class Api:
             **self._head.settings.describe(joined),
             **self._store.summary(),
             **self._head.autostop.state.describe(),
-            "pid": os.getpid(),
+            "pid": None if self._directory.is_offline else os.getpid(),
+            "offline": self._directory.why_offline(),
             "port": self._head.port,
             "position": self._store.position,
             "pool": self._head.scaling and self._head.scaling.describe(),

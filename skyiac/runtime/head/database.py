@@ -6,11 +6,12 @@ import json
 import sqlite3
 import sys
 from contextlib import contextmanager
-from typing import Any, Callable, Iterator, Sequence, TypeVar
+from typing import Any, Callable, Iterator, Mapping, Sequence, TypeVar
 
 from skyiac.runtime.directory import AgentDirectory, sync_file
 from skyiac.runtime.head import repair, schema
 from skyiac.runtime.head.ledger import Ledger, Position, Record
+from skyiac.runtime.head.secret_copies import SecretCopies
 
 _Result = TypeVar("_Result")
 
@@ -23,8 +24,11 @@ class Database:
     def __init__(self, directory: AgentDirectory) -> None:
         self._directory = directory
         self._ledger = Ledger(directory.ledger)
+        self._copies = SecretCopies(directory) if directory.is_shared else None
         with self._exit_if_disk_full():
             self._connection, missing = repair.open_database(directory, self._ledger)
+            if self._copies:
+                self._copies.reconcile(self._connection)
         self._uncommitted: list[Record] = list(map(json.loads, missing))
         self._applied = 0
         """The number of uncommitted records that the open transaction holds."""
@@ -65,11 +69,16 @@ class Database:
             self._commit()
         self._ledger.refill_reserve()
 
-    def commit_without_ledger(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
-        """Make a change that the ledger must not hold, and sync it."""
+    def store_secrets(self, secrets: Mapping[int, bytes]) -> None:
+        """Store and sync jobs' encrypted secrets, which the ledger must not hold."""
         self.sync()
-        self._commit(lambda connection: connection.executemany(sql, rows))
+        self._commit(lambda connection: connection.executemany("REPLACE INTO secrets VALUES (?, ?)", secrets.items()))
         sync_file(f"{self._directory.database}-wal")
+        if self._copies:
+            self._copies.add(secrets)
+
+    def close(self) -> None:
+        self._connection.close()
 
     def _commit(self, first: Callable[[sqlite3.Connection], object] = lambda _: None) -> None:
         def commit(connection: sqlite3.Connection) -> None:
@@ -78,6 +87,8 @@ class Database:
             schema.commit(connection, self._ledger.end)
 
         self._run_up_to_date(commit)
+        if self._copies:
+            self._copies.discard(row[0] for record in self._uncommitted for row in record.get("without_secrets", ()))
         self._uncommitted, self._applied = [], 0
 
     def _run_up_to_date(self, action: Callable[[sqlite3.Connection], _Result]) -> _Result:

@@ -71,20 +71,30 @@ class Head:
             workers = self.members[1:]
             self.group = group.GroupMember(loop, directory, settings, self.queue, self.store, workers, self.autostop)
 
+        self.executor: Executor | None = None
+        if directory.is_offline:
+            for member in self.members:
+                self.queue.runner.lose(member, "its nodes were given up")
+        else:
+            self._go_online()
+        loop.on_turn_end = self._end_turn
+
+    def _go_online(self) -> None:
         own = self.members[0]
         if self._links:
             self._listen()
         elif own.has_hostname:
             with suppress(OSError):
                 own.address = socket.gethostbyname(own.address)
-        self.executor = Executor(loop, directory, settings, lambda event: self.on_event(own, event))
+        self.executor = Executor(self._loop, self._directory, self.settings, lambda event: self.on_event(own, event))
         own.send = self.executor.send
-        loop.on_turn_end = self._end_turn
 
     def blocker(self) -> str | None:
         """The reason why no job at all may start now, or None."""
         if self.store.problem:
             return self.store.problem
+        if offline := self._directory.why_offline():
+            return str(offline["reason"])
         if self._leaving:
             return self._leaving
         if self.autostop.is_halting:
@@ -97,6 +107,11 @@ class Head:
             if not (member.is_joined or member.is_down):  # Starting without it would let jobs jump the queue.
                 return f"waits for {member.display_name} to answer"
         return None
+
+    def refuse_if_stopped(self) -> None:
+        """Refuse to take or to wait for a job that nothing would ever run."""
+        if (offline := self._directory.why_offline()) and not offline["is_pending"]:
+            raise AgentError("cluster-stopped", offline["reason"], "`skyiac up` brings the cluster back")
 
     def check_ids(self, ids: Sequence[Any]) -> Sequence[int]:
         last = self.store.last_id
@@ -185,7 +200,8 @@ class Head:
         if self.store.write():
             self.queue.runner.send_launches()
         self.checkouts.send_requests()
-        self.executor.flush()
+        if self.executor:
+            self.executor.flush()
         if self._loop.flushes:
             self.store.sync()
         if not self._is_sync_scheduled and (not self.store.is_committed or self.queue.runner.has_finished_tasks):

@@ -22,6 +22,8 @@ _DAMAGE_ERRORS = (
 
 def open_database(directory: AgentDirectory, ledger: Ledger) -> tuple[sqlite3.Connection, list[bytes]]:
     """A valid database, and the ledger's lines that it does not hold yet."""
+    if directory.is_shared and not os.path.exists(directory.database) and os.path.exists(ledger.path):
+        return rebuild_database(directory, ledger, FileNotFoundError("this machine has none yet")), []
     try:
         connection = _open_checked(directory)
     except _DAMAGE_ERRORS as error:
@@ -57,10 +59,12 @@ def rebuild_database(directory: AgentDirectory, ledger: Ledger, cause: Exception
         with closing(schema.connect(scratch)) as connection:
             if not _replay(ledger, connection):
                 _give_up(directory, cause)
-            _salvage_secrets(path, connection)
+            if is_damaged := os.path.exists(path):
+                _salvage_secrets(path, connection)
             schema.commit(connection, ledger.end)
             connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # Closing would do it, but hide a failure.
-        _set_aside(path, str(cause))
+        if is_damaged:
+            _set_aside(path, str(cause))
         os.replace(scratch, path)
     finally:
         remove(scratch)

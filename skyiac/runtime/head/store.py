@@ -283,7 +283,7 @@ class Store:
             raise self._disk_full_error()
         try:
             if secrets:
-                self._database.commit_without_ledger("REPLACE INTO secrets VALUES (?, ?)", list(secrets.items()))
+                self._database.store_secrets(secrets)
                 self._with_secrets.update(secrets)
                 record["with_secrets"] = [(job_id,) for job_id in secrets]
             self._append(record)

@@ -39,6 +39,7 @@ class Submissions:
         ids = self._store.find_submission(request["key"])
         if ids is None:
             self._head.autostop.refuse_if_halting()
+            self._head.refuse_if_stopped()
             if (now := time.time()) > self._next_expiry_check:
                 self._next_expiry_check = now + _EXPIRY_CHECK_SECONDS
                 self._store.delete_secrets(ended_before=now - _SECRETS_KEPT_SECONDS)

@@ -5,18 +5,17 @@ from __future__ import annotations
 import asyncio
 import getopt
 import os
-import select
 import shutil
 import socket
 import ssl
 import sys
-import threading
 import time
 from contextlib import suppress
 from typing import Sequence
 
+from skyiac.runtime import remote_exec
 from skyiac.runtime.directory import AgentDirectory
-from skyiac.runtime.pod import ssh_wire as wire
+from skyiac.runtime.pod.ssh_server import CERTIFICATE, PORT
 
 _OPTIONS = "1246AaCfGgKkMNnqsTtVvXxYyB:b:c:D:E:e:F:I:i:J:L:l:m:O:o:P:p:Q:R:S:W:w:"  # OpenSSH's.
 _ONLY_OPENSSH = {f"-{letter}" for letter in "fGNsVDJLOQRWw"}
@@ -80,45 +79,17 @@ def _fail(message: str) -> int:
 
 async def _run(address: str, command: str, *, has_input: bool) -> int:
     link = await _connect(address)
-    await link.send(wire.COMMAND, os.fsencode(command))
-    loop = asyncio.get_running_loop()
-    if has_input:
-        threading.Thread(target=_send_input, args=(link, loop), daemon=True).start()
-    else:
-        await link.send(wire.STDIN, b"")
-    while True:
-        kind, data = await link.receive()
-        if kind == wire.EXIT:
-            os._exit(data[0])  # At once: the thread may be in the middle of a read.
-        await loop.run_in_executor(None, _write, 1 if kind == wire.STDOUT else 2, data)
+    await link.send(remote_exec.COMMAND, os.fsencode(command))
+    await remote_exec.attach(link, has_input=has_input)
 
 
-async def _connect(address: str) -> wire.Link:
+async def _connect(address: str) -> remote_exec.Link:
     """Connect, and wait for a pod that has just started: its server and its name may both come after its agent."""
-    context, deadline = wire.tls(ssl.PROTOCOL_TLS_CLIENT), time.monotonic() + _CONNECT_S
+    context, deadline = remote_exec.tls(ssl.PROTOCOL_TLS_CLIENT, CERTIFICATE), time.monotonic() + _CONNECT_S
     while True:
         try:
-            return wire.Link(*await asyncio.wait_for(asyncio.open_connection(address, wire.PORT, ssl=context), 30))
+            return remote_exec.Link(*await asyncio.wait_for(asyncio.open_connection(address, PORT, ssl=context), 30))
         except (OSError, asyncio.TimeoutError):
             if time.monotonic() > deadline:
                 raise
         await asyncio.sleep(0.25)
-
-
-def _send_input(link: wire.Link, loop: asyncio.AbstractEventLoop) -> None:
-    data = None
-    while data != b"":
-        try:
-            select.select([0], [], [])  # A caller such as rsync makes its pipes non-blocking.
-            data = os.read(0, wire.CHUNK)
-        except OSError:
-            data = b""
-        with suppress(OSError):
-            asyncio.run_coroutine_threadsafe(link.send(wire.STDIN, data), loop).result()
-
-
-def _write(descriptor: int, data: bytes) -> None:
-    while data:
-        select.select([], [descriptor], [])
-        with suppress(BlockingIOError):
-            data = data[os.write(descriptor, data) :]

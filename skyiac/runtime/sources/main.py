@@ -27,7 +27,7 @@ Conflicts = List[Tuple[str, str]]
 def clone(agent_dir: str, url: str, ref: str | None, token: str | None) -> dict[str, str]:
     """Clone a repository into the head's file store, from where its files become a version like any other."""
     path = f"{AgentDirectory(agent_dir).file_store}/clone"
-    with programs.locked(agent_dir):
+    with programs.locked(AgentDirectory(agent_dir).lock_for(agent_dir)):
         return {"clone": path, "commit": check_out(url, ref, path, token, _enter_node(agent_dir), agent_dir)}
 
 
@@ -35,7 +35,7 @@ def fetch(agent_dir: str, url: str, path: str, name: str) -> Conflicts:
     """Download `url`, unless `path` already has `name`, which is the URL without its secrets."""
     os.environ.update(_enter_node(agent_dir))  # urllib reads its proxy from there.
     marker, conflicts = f"{agent_dir}/{programs.name_for_path(path)}.download", []
-    with programs.locked(agent_dir):
+    with programs.locked(AgentDirectory(agent_dir).lock_for(agent_dir)):
         if read_text(marker) != name or not os.path.exists(path):
             marker_status, found = lstat_or_none(marker), lstat_or_none(path)
             if (
@@ -68,7 +68,7 @@ def provide_buckets(agent_dir: str, buckets: Sequence[Json], program: str | None
     directory, env = AgentDirectory(agent_dir), _enter_node(agent_dir)
     os.environ.update(env)
     conflicts: Conflicts = []
-    with programs.locked(agent_dir):
+    with programs.locked(directory.lock_for(agent_dir)):
         wanted = {programs.name_for_path(json.dumps(bucket, sort_keys=True)): bucket for bucket in buckets}
         locations = {(each["url"], each["path"]): name for name, each in wanted.items() if each["mode"] != "COPY"}
         for mount in Mount.all_of(directory):

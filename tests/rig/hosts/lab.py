@@ -147,7 +147,7 @@ def running_lab():
         boot = stack.enter_context(subprocess.Popen(launch + arguments, start_new_session=True, **pipes))
         assert boot.stdout.readline() == b"started\n"
         lab.pid = psutil.Process(boot.pid).children()[0].pid
-        stack.enter_context(_in_network_of(lab.pid))
+        stack.enter_context(in_network_of(lab.pid))
         for host in lab.hosts:
             host.await_boot()
         yield lab
@@ -207,7 +207,7 @@ def own_cgroup(name):
 
 
 @contextmanager
-def _in_network_of(pid):
+def in_network_of(pid):
     def enter(namespace):
         assert ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), 0) == 0, os.strerror(ctypes.get_errno())
 

@@ -2,14 +2,11 @@
 
 from collections.abc import Mapping, Set
 from contextlib import suppress
-from importlib.metadata import distribution
 from typing import Any
 
 from pydantic import Field
 
-from skyiac.client import install
 from skyiac.client.agent import Bind, Device
-from skyiac.client.copies import upload
 from skyiac.client.pool import PoolHost
 from skyiac.errors import SkyiacError
 from skyiac.provider.agent import MachineSetup, NodeSetup
@@ -20,6 +17,7 @@ from skyiac.remote.openssh import effective_config
 from skyiac.remote.ssh import SshTransport
 from skyiac.remote.transport import UnreachableError
 from skyiac.targets.common.compile.shared_host import Link
+from skyiac.targets.common.provider.pip import send_pip
 from skyiac.targets.ssh.compile.layout import PoolNode
 from skyiac.targets.ssh.provider.base import HostResource, OnHost
 
@@ -115,7 +113,7 @@ class HostNode(HostResource[NodeInputs, NodeOutputs]):
         )
         directory, ip = made["directory"], inputs.ip or made["ip"]
         node = Node("ssh", inputs.address.to_json(), ip, made["python"], f"{directory}/home", f"{directory}/agent")
-        if made["lacks_pip"] and not _send_pip(node, made["lacks_pip"], made["version"]):
+        if made["lacks_pip"] and not send_pip(node, made["lacks_pip"], made["version"]):
             host.ask("install_own_pip", name=inputs.node_name)
         settings = NodeSetup(
             cpus=inputs.cpus,
@@ -139,17 +137,3 @@ def _over_new_route(node: Mapping[str, Any], inputs: NodeInputs) -> dict[str, An
     # An agent takes a worker with another address for a new node, and ends its jobs. So it keeps one that is still its.
     ip = node["ip"] if found["has_ip"] else inputs.ip or found["ip"]
     return {**node, "address": inputs.address.to_json(), "ip": ip}
-
-
-def _send_pip(node: Node, packages: str, python_version: list[int]) -> bool:
-    """Upload skyiac's own pip, if it runs there, and return whether it did.
-
-    `ensurepip` takes five seconds, and Debian's Python comes without it.
-    """
-    pip = distribution("pip")
-    if python_version < [int(part) for part in pip.metadata["Requires-Python"].removeprefix(">=").split(".")[:2]]:
-        return False
-    install.ship(node)
-    for name in ("pip", f"pip-{pip.version}.dist-info"):
-        upload(node, str(pip.locate_file(name)), packages)
-    return True

@@ -1,0 +1,1 @@
+"""Places and lowers clusters and volumes on Slurm."""

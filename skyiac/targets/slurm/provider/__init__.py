@@ -1,0 +1,1 @@
+"""The plugin's resources for Slurm."""
