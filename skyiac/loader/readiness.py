@@ -15,6 +15,7 @@ class Readiness:
     usable: bool
     details: str | None
     hint: str | None = None
+    places: tuple[str, ...] = ()
 
 
 def check_targets(clouds: list[str], config: Config) -> list[Readiness]:
@@ -27,10 +28,10 @@ def _check(cloud: str, config: Config) -> Readiness:
         return Readiness(cloud, False, "the config does not allow it", f"change that at {rule}")
     try:
         account = require_account(cloud, config)
-        discovery_for(cloud).discover(config, [Infra(cloud)])
+        places = discovery_for(cloud).describe_places(discovery_for(cloud).discover(config, [Infra(cloud)]))
         limits = discovery_for(cloud).verify(config)
     except SkyiacError as error:
         return Readiness(cloud, False, error.message, error.hint)
     if not discovery_for(cloud).is_enabled(config):
         return Readiness(cloud, False, "it is not set up on this machine", f"see the manual's page on {cloud}")
-    return Readiness(cloud, True, account, "; ".join(limits) or None)
+    return Readiness(cloud, True, account, "; ".join(limits) or None, tuple(places))

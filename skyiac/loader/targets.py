@@ -73,6 +73,10 @@ class Discovery(ABC, Generic[FactsT]):
         """Test the account for `check`, if `discover` does not, and return the limits that some tasks will meet."""
         return ()
 
+    def describe_places(self, facts: FactsT) -> Sequence[str]:
+        """Return a line for each place that `check` is to list, with its limits and what is free."""
+        return ()
+
     def accelerators(self, config: Config, place: Infra) -> Iterable[Supply] | None:
         """Return the rows of `show-gpus`, or None if the target cannot list them."""
         return None

@@ -31,6 +31,8 @@ class Target(ABC):
     resources = {}  # noqa: RUF012 - whatever else its tasks need
     most_nodes = 3
     connects_clusters = True
+    resizes = True
+    serves = True
 
     @abstractmethod
     def volume(self, name):
@@ -107,13 +109,17 @@ class Contract:
     @pytest.mark.full
     @pytest.mark.timeout(1200)
     def test_a_service_drops_no_request(self, skyiac, target):
-        with_faults = target.infra in ("local", "k8s")
-        services.a_service_drops_no_request(skyiac, target, with_faults=with_faults)
+        if target.serves:
+            services.a_service_drops_no_request(skyiac, target, with_faults=target.infra in ("local", "k8s"))
+        else:
+            task = target.task(CLUSTER, service={"replicas": 1, "readiness_probe": "/"}, run="serve")
+            skyiac.write(TASK_FILE, task | {"resources": task["resources"] | {"ports": 8000}})
+            assert "a service cannot run" in skyiac("up", TASK_FILE, "-y", code=None).err
 
     @pytest.mark.full
     @pytest.mark.timeout(1200)
     def test_a_pool_follows_its_queue(self, skyiac, target):
-        if target.most_nodes > 1:
+        if target.most_nodes > 1 and target.resizes:
             pools.a_pool_grows_and_shrinks_with_no_command_running(skyiac, target)
         else:
             skyiac.write(TASK_FILE, target.task(CLUSTER, pool={"max_workers": 2}))

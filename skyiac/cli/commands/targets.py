@@ -28,6 +28,8 @@ def check(clouds: Targets = None, output: FormatOption = Format.TEXT) -> int:
     for each in found if output is Format.TEXT else ():
         verdict = styled("usable", "green", sys.stdout) if each.usable else styled("not usable", "yellow", sys.stdout)
         print(f"{each.cloud:<11} {verdict}" + (f": {printable(each.details)}" if each.details else ""))
+        for place in each.places:
+            print(f"{'':<11} {printable(place)}")
         if each.hint:
             print(f"{'':<11} help: {printable(each.hint)}")
     return ExitCode.FAILED if named and not all(each.usable for each in found) else ExitCode.OK

@@ -80,7 +80,7 @@ def inspect(where: Json, path: str, volumes: Mapping[str, str]) -> Message | Non
     """None if the head's files are gone."""
     cluster = Cluster(path)
     if not (cluster.request and incarnation_of(cluster, 0)):
-        site.require(where, login.environment())
+        site.require(where)
         return None
     lost = [f"node {rank}" for rank in range(cluster.request["num_nodes"]) if not incarnation_of(cluster, rank)]
     lost += [f"volume {name}" for name, directory in volumes.items() if not os.path.isdir(directory)]

@@ -66,9 +66,9 @@ def expand(path: str, env: Mapping[str, str]) -> str:
     return os.path.normpath(os.path.join(programs.login_home(), os.path.expanduser(path)))
 
 
-def require(site: Json, env: Mapping[str, str]) -> None:
+def require(site: Json, env: Mapping[str, str] | None = None) -> None:
     """Refuse to take files for gone, or to make any, as another user or on another cluster than the plan's."""
-    here = claims.user_name(), cluster_name(Slurm(env))
+    here = claims.user_name(), cluster_name(Slurm(env or login.environment()))
     if here != (site["user"], site["slurm_name"]):
         message = "this belongs to {user} on the Slurm cluster {slurm_name}, and you are {} on {}".format(*here, **site)
         raise AgentError("other-site", message, f"check `Host {site['name']}` in ~/.slurm/config")
@@ -104,12 +104,12 @@ def provide_volume(site: Json, name: str, label: str, host_path: str | None, bor
 
 def has_volume(site: Json, path: str) -> bool:
     if not os.path.isdir(path):
-        require(site, login.environment())
+        require(site)
     return os.path.isdir(path)
 
 
 def remove_volume(site: Json, name: str, label: str) -> None:
-    require(site, login.environment())
+    require(site)
     guest.remove_volume(_volume_directory(site, name), label)
     tidy(site["root"])
 

@@ -1,6 +1,7 @@
 """A stand-in for a private registry, which hands the rig's image to whoever has the login."""
 
 import base64
+import gzip
 import hashlib
 import json
 import threading
@@ -22,6 +23,7 @@ def image(name):
     """By path. Like `IMAGE`, it has an entrypoint that would fail."""
     repository, tag = name.split(":")
     layer = (CACHE / "image.tar").read_bytes()
+    packed = gzip.compress(layer, compresslevel=0, mtime=0)
     settings = {"Env": ["FROM_IMAGE=yes"], "Entrypoint": ["false"]}
     layers = {"type": "layers", "diff_ids": [_digest(layer)]}
     config = json.dumps({"os": "linux", "architecture": "amd64", "config": settings, "rootfs": layers}).encode()
@@ -29,16 +31,18 @@ def image(name):
         {
             "schemaVersion": 2,
             "mediaType": _MANIFEST,
-            "config": {"mediaType": f"{_KIND}.container.image.v1+json", "digest": _digest(config)},
-            "layers": [{"mediaType": f"{_KIND}.image.rootfs.diff.tar.gzip", "digest": _digest(layer)}],
+            "config": {"mediaType": f"{_KIND}.container.image.v1+json", "digest": _digest(config), "size": len(config)},
+            "layers": [
+                {"mediaType": f"{_KIND}.image.rootfs.diff.tar.gzip", "digest": _digest(packed), "size": len(packed)}
+            ],
         }
     ).encode()
     manifests = {f"/v2/{repository}/manifests/{reference}": manifest for reference in (tag, _digest(manifest))}
-    return manifests | {f"/v2/{repository}/blobs/{_digest(blob)}": blob for blob in (config, layer)}
+    return manifests | {f"/v2/{repository}/blobs/{_digest(blob)}": blob for blob in (config, packed)}
 
 
 @contextmanager
-def running_registry():
+def running_registry(address=CLIENT_IP):
     """Gives what it serves, by path."""
     served = {"/v2/": b"{}"}
     expected = "Basic " + base64.b64encode("{USERNAME}:{PASSWORD}".format(**LOGIN).encode()).decode()
@@ -57,7 +61,7 @@ def running_registry():
         def do_GET(self):
             self.wfile.write(self.do_HEAD())
 
-    with ThreadingHTTPServer((CLIENT_IP, REGISTRY_PORT), Handler) as server:
+    with ThreadingHTTPServer((address, REGISTRY_PORT), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield served

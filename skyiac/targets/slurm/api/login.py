@@ -3,7 +3,10 @@
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from skyiac.errors import SkyiacError
@@ -66,14 +69,16 @@ def ask(node: Node, function: str, /, **arguments: object) -> Any:
 
 
 class _Checks(StateChecks):
-    """They come before any command that has no terminal or no time to wait, and so are when to log in."""
-
     def require_usable(self, cluster: StoredStack, name: str) -> None:
-        self.require_deletable(cluster)
+        """Log in now, since what follows has no terminal, or no time to wait for an answer."""
+        if (inputs := cluster.inputs_of(ALLOCATION)) and sys.stdin.isatty():
+            _try_to_log_in(inputs["site"]["name"])
 
-    def require_deletable(self, stack: StoredStack) -> None:
-        if inputs := stack.inputs_of(ALLOCATION) or stack.inputs_of(DIRECTORY):
-            log_in(inputs["site"]["name"])
+
+@cache
+def _try_to_log_in(site: str) -> None:
+    with suppress(SkyiacError):  # The first command there reports it.
+        log_in(site)
 
 
 STATE_CHECKS = _Checks()

@@ -16,9 +16,11 @@ _START_SECONDS = 70
 class AllocationTransport(Transport):
     def __init__(self, address: Mapping[str, Any]) -> None:
         self._address = address
+        self._site = address["site"]
+        self._login = login.login_node(self._site["name"], self._site["python"])
 
     def spawn(self, argv: Sequence[str]) -> Process:
-        process = login.connect(self._address).spawn(self._through_entry("piped", argv))
+        process = self._login.connect().spawn(self._through_entry("piped", argv))
         try:
             self._await_start(process)
         except BaseException:
@@ -28,18 +30,19 @@ class AllocationTransport(Transport):
 
     def attach(self, argv: Sequence[str], *, terminal: bool) -> int:
         command = self._through_entry("terminal" if terminal else "attached", argv)
-        return login.connect(self._address).attach(command, terminal=terminal)
+        return self._login.connect().attach(command, terminal=terminal)
 
     def _through_entry(self, mode: str, argv: Sequence[str]) -> list[str]:
-        python, directory, rank = (self._address[key] for key in ("python", "directory", "rank"))
+        python, directory, rank = self._login.python, self._address["directory"], self._address["rank"]
         return [python, "-I", "-S", f"{directory}/agent.pyz", "slurm-exec", directory, str(int(rank)), mode, *argv]
 
     def _await_start(self, process: Process) -> None:
-        where = f"slurm/{self._address['site']}"
+        where = self._login.ip
         process.stream.settimeout(_START_SECONDS)
         try:
             if not skip_to(process.stream, GREETING):
                 cause = process.wait().stderr.strip().rpartition("\n")[2]
+                login.ask(self._login, "site:require", site=self._site)
                 raise UnreachableError(f"the cluster's files on {where} cannot be used: {cause}")
             error = _receive_exactly(process).get("error")
         except TimeoutError:

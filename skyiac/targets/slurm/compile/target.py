@@ -20,6 +20,7 @@ from skyiac.targets.slurm.compile.script import batch_script
 from skyiac.targets.slurm.config import SlurmConfig
 
 _IDLE_MINUTES = 10
+_REGISTRY_PASSWORD = "SKYPILOT_DOCKER_PASSWORD"
 
 
 class Slurm(Target[SlurmFacts]):
@@ -69,6 +70,10 @@ class Slurm(Target[SlurmFacts]):
             message = "a machine image has no effect on Slurm, whose nodes stay as they are"
             diagnostics.warning(needs.span("image_id"), "ignored-key", message, "for a container, write `docker:IMAGE`")
         image = lower_image(request, site)
+        if image and _REGISTRY_PASSWORD in (*request.task.secrets, *request.task.envs):
+            message = f"{_REGISTRY_PASSWORD} has no effect on Slurm"
+            hint = f"give {image.runtime} your login on the cluster itself"
+            diagnostics.warning(needs.span("image_id"), "ignored-key", message, hint)
         warn_of_missing(request.task, None if image else site.tools, f"slurm/{name}", diagnostics)
         options = dict(_own_options(settings, name, partition, diagnostics))
         shape, account = _shape(request, name, partition), _kept_site(site.site, request.previous)

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from skyiac.compiler.diagnostics import listed
 from skyiac.compiler.model.config import Config
 from skyiac.compiler.model.infra import Infra
 from skyiac.errors import SkyiacError
@@ -30,13 +29,17 @@ class SlurmDiscovery(Discovery["SlurmFacts"]):
 
         return survey(config.section(SlurmConfig), [place.region for place in places])
 
-    def verify(self, config: Config) -> Sequence[str]:
-        sites = self.discover(config, [Infra("slurm")]).sites
+    def describe_places(self, facts: "SlurmFacts") -> Sequence[str]:
+        sites = facts.sites
         errors = [site for site in sites.values() if isinstance(site, SkyiacError)]
         if len(errors) == len(sites):
             raise errors[0]
         return [
-            *(error.message for error in errors),
+            *(
+                f"slurm/{name} is not usable: {site.message}"
+                for name, site in sites.items()
+                if isinstance(site, SkyiacError)
+            ),
             *(
                 f"slurm/{name}/{partition.name}: {_describe(partition)}"
                 for name, site in sites.items()
@@ -85,7 +88,7 @@ def _describe(partition: "Partition") -> str:
     gpus["CPUs"] = sum(node.free_cpus for node in nodes), sum(node.cpus for node in nodes)
     parts = [
         f"{len(nodes)} node{'s' * (len(nodes) != 1)}",
-        f"{listed([f'{free} of {total} {name}' for name, (free, total) in gpus.items()], 'and')} free",
+        *(f"{free} of {total} {name} free" for name, (free, total) in gpus.items()),
         partition.max_minutes and f"at most {as_time(partition.max_minutes)}",
         partition.max_nodes and f"at most {partition.max_nodes} nodes a job",
         partition.is_preemptible and "preemptible",

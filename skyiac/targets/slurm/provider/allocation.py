@@ -148,6 +148,6 @@ class Allocation(Resource[AllocationInputs, AllocationOutputs]):
 
 def _node(inputs: AllocationInputs, rank: int, incarnation: str | None) -> dict[str, Any]:
     site, directory = inputs.site, f"{inputs.path}/nodes/{rank}"
-    address = {"site": site.name, "python": site.python, "directory": inputs.path, "rank": rank}
+    address = {"site": site.to_json(), "directory": inputs.path, "rank": rank}
     node = Node("slurm", address, f"{inputs.cluster}-{rank}", site.python, f"{directory}/home", f"{directory}/agent")
     return node.to_json() | {"incarnation": incarnation}
