@@ -20,6 +20,7 @@ PARTS = (
     "controller",
     "service",
     "kubernetes",
+    "slurm",
 )
 ON_REQUEST = ("soak",)
 

@@ -73,7 +73,7 @@ KEYS = {
     **each("file_mounts.config.mount_cached.vfs_", "read_ahead read_chunk_size read_chunk_streams write_back", JOB),
     **each("volumes.", "name sub_path size", RESOURCES, MOUNT, FILES),
     **each("volumes.", "type labels", RESOURCES),
-    **each("volumes.", "host_path", NOTHING),
+    **each("volumes.", "host_path mode", RESOURCES),
     **each("header.", "execution primary_tasks termination_delay inter_connection name", NOTHING),
     **each("volume.", "name renamed_from", NOTHING),
     **each("volume.", "type infra size use_existing labels", RESOURCES),

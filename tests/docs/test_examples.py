@@ -16,6 +16,7 @@ from skyiac.targets.kubernetes.compile.facts import ContextFacts, KubernetesFact
 from skyiac.targets.runpod.compile.catalog import RunpodFacts, gpu_pods
 from skyiac.targets.ssh.compile.facts import HostFacts, PoolFacts
 from skyiac.targets.ssh.compile.layout import Address
+from tests.support import slurm
 from tests.support.groups import compile_group
 from tests.support.pages import ROOT
 from tests.targets.kubernetes.nodes import nebius_node, tpu_slice
@@ -34,6 +35,7 @@ def _what_only_an_account_could_tell(monkeypatch):
     facts = {
         "kubernetes": KubernetesFacts(("lab",), ("lab",), {"lab": context}),
         "ssh": PoolFacts({"lab": hosts}),
+        "slurm": slurm.facts(),
         "runpod": RunpodFacts(list(gpu_pods({1: [card]}))),
     }
     for cloud, found in facts.items():

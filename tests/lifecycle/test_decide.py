@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from skyiac.client.agent import Offline
 from skyiac.client.jobs import JobStatus
 from skyiac.client.status_report import StatusReport
 from skyiac.compiler.plan import AutostopPlan, IdleScripts
@@ -261,3 +262,9 @@ def test_a_head_whose_report_has_expired_is_started_where_it_is_to_finish_its_au
     assert not may_move_to_recover(plan(autostop=AUTODOWN), launch)
     for other in (action(POWERED_OFF, autostop=AUTOSTOP), action(STOPPED, autostop=AUTODOWN)):
         assert not getattr(other, "in_place", False)
+
+
+@pytest.mark.parametrize(("is_pending", "health"), [(True, Health.WAITING), (False, Health.INACTIVE)])
+def test_an_offline_cluster_is_left_to_its_scheduler_or_its_user(is_pending, health):
+    offline = agent(JobStatus.PENDING, pid=None, joined=(False,), offline=Offline("why", is_pending))
+    assert decide(summary(), UP, Observation(offline), 0) == Wait(health, "why")

@@ -94,7 +94,6 @@ def test_one_mistake_gets_one_error_with_its_fix(text, message, hint):
         "_metadata: {}",
         "resources: {ephemeral_storage: 10}",
         "config: {ssh: {pod_config: {spec: {}}}}",
-        "config: {slurm: {sbatch_options: {}}}",
         "managed_secrets: [{KEY: {mount_path: /key}}]",
     ],
 )

@@ -144,7 +144,6 @@ def test_a_trailing_slash_is_dropped_with_a_warning():
 @pytest.mark.parametrize(
     "text",
     [
-        "volumes: {/a: {host_path: /scratch}}",
         "file_mounts: {/a: {source: 's3://b', store: gcs}}",
         "file_mounts: {/a: ''}",
     ],

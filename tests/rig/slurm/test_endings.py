@@ -14,6 +14,7 @@ from tests.rig.slurm.tasks import (
 )
 from tests.support.cli import files_holding
 from tests.support.controller import with_controller
+from tests.support.pages import ROOT
 from tests.support.waiting import eventually
 
 
@@ -162,3 +163,16 @@ def test_other_resources_take_a_new_allocation_and_keep_the_queue_and_files(skyi
 
     assert sorted(said.splitlines()) == ["(rank 0) 0,1 kept", "(rank 1) 0,1"]
     assert (list(skyiac.jobs(CLUSTER)), site.allocations("%P %D")) == ([1, 2], ["spot 2"])
+
+
+@pytest.mark.full
+def test_the_example_goes_on_from_its_checkpoint(skyiac, site):
+    skyiac("up", ROOT / "examples" / "slurm.yaml", "-y", "-d")
+    await_output(site, "from step 0, on node1, with GPU 0")
+    skyiac("exec", "slurm-train", "--cpus", 1, "--", "until [ $(pgrep -nx sleep) -gt $$ ]; do :; done 2>/dev/null")
+
+    with site.occupied():
+        assert "RECOVERING" in skyiac("queue", "slurm-train").out
+
+    await_output(site, "from step", 2)
+    assert skyiac("logs", "slurm-train", 1, "--no-follow", code=None).out.count("from step 0,") == 1
