@@ -53,7 +53,9 @@ def print_batch_scripts(compilation: Compilation) -> None:
     scripts = [script for plan in clusters if (script := target_named(plan.placement.cloud).batch_script(plan))]
     if not scripts:
         where = ", ".join(f"{plan.name} is on {plan.placement.infra}" for plan in compilation.plans)
-        raise SkyiacError("no-manifests", f"there is no batch script: {where}", "only a cluster on Slurm has one")
+        raise SkyiacError(
+            "no-manifests", f"there is no batch script: {where}", "only a cluster under a batch scheduler has one"
+        )
     print("\n".join(scripts), end="")
 
 

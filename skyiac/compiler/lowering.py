@@ -172,9 +172,9 @@ def _explain_placement(choice: Choice, world: World, diagnostics: Diagnostics) -
         )
     _warn_of_ignored_keys(asked, cloud, diagnostics)
     for mount in () if target_named(cloud).mounts_host_paths else choice.request.task.host_paths:
-        message = f"`host_path` has no effect on {cloud}, so nothing is mounted at `{mount.path}`"
+        message = f"`host_path` cannot be mounted on {cloud}"
         hint = "make a volume with `config.host_path`, and mount it by name"
-        diagnostics.warning(mount.span("host_path"), "unsupported-mount", message, hint)
+        diagnostics.error(mount.span("host_path"), "unsupported-mount", message, hint)
 
 
 def _warn_of_ignored_keys(resources: Resources, cloud: str, diagnostics: Diagnostics) -> None:

@@ -172,7 +172,7 @@ class AgentDirectory:
         return None
 
     def _read_placement(self) -> dict[str, Any]:
-        placement: dict[str, Any] = json.loads(read_text(self.placement_file) or "{}")
+        placement: dict[str, Any] = json.loads(read_if_present(self.placement_file) or "{}")
         return placement
 
 
@@ -231,6 +231,15 @@ def read_text(path: str) -> str | None:
         with open(path, "rb") as file:
             return file.read().decode(errors="replace")
     except OSError:
+        return None
+
+
+def read_if_present(path: str) -> str | None:
+    """Unlike `read_text`, this raises if the file is there and cannot be read, as when NFS has trouble."""
+    try:
+        with open(path, "rb") as file:
+            return file.read().decode()
+    except (FileNotFoundError, NotADirectoryError):
         return None
 
 

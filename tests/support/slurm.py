@@ -24,7 +24,9 @@ def site(name="lab", partitions=None, **found):
         "root": "/home/me/.skyiac-slurm",
         "python": "/usr/bin/python3",
         "partitions": [f"PartitionName={line}" for line in partitions],
-        "nodes": [[f"n{at}", line.split()[0], *row] for line, rows in partitions.items() for at, row in enumerate(rows)],
+        "nodes": [
+            [f"n{at}", line.split()[0], *row] for line, rows in partitions.items() for at, row in enumerate(rows)
+        ],
         "tools": ["git", "conda", "uv"],
         "container_runtime": None,
         "bubblewrap_problem": None,

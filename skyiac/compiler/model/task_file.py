@@ -139,7 +139,7 @@ class VolumeMountSpec(Model):
     type: VolumeType | None = key("Its type. By default the target's own kind.")
     labels: dict[str, str] = key("Its labels.", {})
     config: VolumeConfig = key("Settings of its type.", VolumeConfig.model_construct())
-    host_path: str | None = key("On Slurm, a path of the shared filesystem to mount instead of a volume.")
+    host_path: str | None = key("A path of the nodes' shared filesystem to mount instead of a volume.")
     mode: Annotated[HostMode, choice(HostMode)] = key("Whether jobs may write to the `host_path`.", "ro")
 
 

@@ -27,6 +27,8 @@ def describe(cluster: Cluster) -> Message:
     job = cluster.current_job(_FRESH_SECONDS)
     if job is None:
         return {"job": None, "problem": cluster.why_ended()}
+    if reasons.is_stuck(job):
+        return {"job": job.id, "problem": reasons.describe(job, time.time())}
     is_halting = job.state != "PENDING" and AutostopState(cluster.agent(0)).report
     is_over = job.state == "COMPLETING" or is_halting
     return {"job": job.id, "problem": f"Slurm job {job.id} is ending" if is_over else None}
@@ -39,12 +41,14 @@ def submit(path: str) -> Message:
     if AutostopState(cluster.agent(0)).report:
         cancel(cluster, slurm)
     jobs = _poll(cluster, slurm, lambda jobs: all(job.state != "COMPLETING" for job in jobs))
+    if jobs and reasons.is_stuck(jobs[0]):
+        cancel(cluster, slurm)
+        jobs = []
     if is_new := not jobs:
         for rank in range(cluster.request["num_nodes"]):
             AutostopState(cluster.agent(rank)).resume()
-        job_id = _sbatch(cluster, slurm)
-    _set_job(cluster, job_id if is_new else jobs[0].id)
-    job = _await_verdict(cluster, slurm) if is_new else jobs[0]
+        _set_job(cluster, _sbatch(cluster, slurm))
+    job = _await_verdict(cluster, slurm) if is_new else _keep_one(cluster, slurm, jobs)
     if job is None:
         raise AgentError("allocation-failed", cluster.why_ended())
     if job.state == "PENDING" and (never := reasons.why_never(job.reason)):
@@ -104,16 +108,23 @@ def _await_verdict(cluster: Cluster, slurm: Slurm) -> Job | None:
     job = None
     for pause in _VERDICT_PAUSES:
         time.sleep(pause)
-        before, jobs = job, cluster.own(slurm.jobs())
-        if jobs[1:]:  # An `up` that was killed has submitted one meanwhile.
-            slurm.run("scancel", *(each.id for each in jobs[1:]))
-            _set_job(cluster, jobs[0].id)
-        job = jobs[0] if jobs else None
+        before, job = job, _keep_one(cluster, slurm, cluster.own(slurm.jobs()))
         if job is None or job.state != "PENDING":
             break
         if job.reason != "None" and (not reasons.why_never(job.reason) or (before and before.reason == job.reason)):
             break
     return job
+
+
+def _keep_one(cluster: Cluster, slurm: Slurm, jobs: list[Job]) -> Job | None:
+    """An `up` that was killed may have submitted one too. One that runs is kept, or else the oldest."""
+    if not jobs:
+        return None
+    kept, *others = sorted(jobs, key=lambda job: job.state != "RUNNING")
+    if others:
+        slurm.run("scancel", *(job.id for job in others))
+    _set_job(cluster, kept.id)
+    return kept
 
 
 def _poll(cluster: Cluster, slurm: Slurm, is_done: Callable[[list[Job]], bool]) -> list[Job]:

@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from typing import Any, Mapping
 
-from skyiac.runtime.directory import AgentDirectory, read_text, write_durably
+from skyiac.runtime.directory import AgentDirectory, read_if_present, write_durably
 from skyiac.runtime.slurm import reasons
 from skyiac.runtime.slurm.commands import Job, Slurm
 from skyiac.runtime.wire import AgentError, Message
@@ -19,6 +19,7 @@ from skyiac.runtime.wire import AgentError, Message
 FORMAT = 1
 """The version of the request, the tickets, the placements and the last end."""
 JOB_PREFIX = "skyiac-"
+CACHE_PREFIX = "squeue-"
 
 _POLL_SECONDS = 30
 _CHANGING_POLL_SECONDS = 3
@@ -69,8 +70,9 @@ class Cluster:
         return [job for job in jobs if job.name == self.job_name]
 
     def current_job(self, max_age: float = _POLL_SECONDS) -> Job | None:
-        cache = f"{os.path.dirname(os.path.dirname(self.path))}/squeue.json"
-        changed_at = max(self.request.get("changed_at", 0), self.last_end.get("at", 0))
+        request, root = self.request, os.path.dirname(os.path.dirname(self.path))
+        cache = f"{root}/{CACHE_PREFIX}{request.get('slurm_name', '')}.json"  # Slurm clusters may share a home.
+        changed_at = max(request.get("changed_at", 0), self.last_end.get("at", 0))
         jobs = self.own(self.slurm.recent_jobs(cache, since=max(changed_at, time.time() - max_age)))
         if jobs and max_age > _CHANGING_POLL_SECONDS and jobs[0].state == "COMPLETING":
             return self.current_job(_CHANGING_POLL_SECONDS)
@@ -96,7 +98,7 @@ class Cluster:
 
 
 def read_json(path: str) -> Message:
-    content: Message = json.loads(read_text(path) or "{}")
+    content: Message = json.loads(read_if_present(path) or "{}")
     if content.get("format", FORMAT) > FORMAT:
         raise AgentError("newer-format", f"{path} is from a newer skyiac", "upgrade skyiac")
     return content

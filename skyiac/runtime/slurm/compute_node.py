@@ -10,7 +10,6 @@ import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 from contextlib import ExitStack, suppress
 from typing import Callable, TypeVar
@@ -26,9 +25,10 @@ from skyiac.runtime import (
     user_scripts,  # noqa: F401
 )
 from skyiac.runtime.autostop_state import AutostopState
+from skyiac.runtime.directory import remove
 from skyiac.runtime.loop import Loop
 from skyiac.runtime.shutdown_notice import announce_shutdown
-from skyiac.runtime.slurm import grant, server, tickets
+from skyiac.runtime.slurm import grant, scratch, server, tickets
 from skyiac.runtime.slurm.cluster import Cluster, read_json, write_json
 from skyiac.runtime.slurm.lifetime import Lifetime
 from skyiac.runtime.wire import AgentError, Message
@@ -37,12 +37,15 @@ _Found = TypeVar("_Found")
 
 _TICK = 1
 _START_POLL = 0.1
+_START_SECONDS = 3600
+_MAX_MISSES = 3
+"""NFS may leave a file out of a listing while it is replaced."""
 _BROADCAST_DELAY = 0.5
 """Time for Slurm's own SIGTERM to reach the jobs, if it is sent to them, so that they get no second one."""
 
 
 def main(path: str) -> str | None:
-    cluster = Cluster(path)
+    cluster = Cluster(Cluster(path).request.get("path", path))  # As clients name it, which may be through a symlink.
     with ExitStack() as stack:
         try:
             _Node(cluster, stack).run()
@@ -65,14 +68,15 @@ class _Node:
         }
         self._agent_dir = cluster.agent(self._rank).path
         self._loop = Loop()
-        self._is_leaving = False
+        self._is_leaving = self._has_run_hooks = False
+        self._misses = 0
 
     def run(self) -> None:
         if not self._request:
             return
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
         processes.adopt_orphans()  # Or some sites would lose sight of them, and never end them.
-        local = tempfile.mkdtemp(prefix="skyiac-", dir=self._request["tmpdir"])
+        local = scratch.make(self._request["tmpdir"])
         self._stack.callback(guest.remove_tree, local)
         self._unpack_image(local)
         listener = server.listen()
@@ -85,7 +89,8 @@ class _Node:
         if not self._start["restarts"]:
             AutostopState(self._agent).record_activity()  # The wait in Slurm's queue was not idle time.
         self._start_server(listener)
-        self._lifetime = None if self._rank else Lifetime(self._cluster, self._agent, self._start["job"], self._leave)
+        self._lifetime = None if self._rank else Lifetime(self._cluster, self._agent, self._start, self._leave)
+        self._loop.on_signal(signal.SIGCONT, self._on_continue)
         self._loop.on_signal(signal.SIGTERM, lambda: self._loop.later(_BROADCAST_DELAY, self._on_notice))
         self._loop.on_signal(signal.SIGCHLD, lambda: list(processes.reap()))
         foreground.keep_agent_running(self._loop, self._agent)
@@ -103,15 +108,16 @@ class _Node:
         prefix = "{}/{job}.{restarts}".format(self._cluster.starts, **self._start)
         if self._rank:
             write_json(f"{prefix}.{self._rank}", own)
-            return list(_wait_for(lambda: self._own_ticket().get("nodes")))
+            return list(_wait_for("the head", lambda: self._own_ticket().get("nodes")))
         names = [f"{prefix}.{rank}" for rank in range(1, int(os.environ["SLURM_JOB_NUM_NODES"]))]
-        _wait_for(lambda: {os.path.basename(name) for name in names} <= set(os.listdir(self._cluster.starts)))
+        expected = set(map(os.path.basename, names))
+        _wait_for("the other nodes", lambda: expected <= set(os.listdir(self._cluster.starts)))
         nodes = [own, *map(read_json, names)]
-        for name in os.listdir(self._cluster.starts):
-            os.unlink(f"{self._cluster.starts}/{name}")
+        for name in names:
+            remove(name)
         self._ticket, reaper = tickets.OwnTicket(self._cluster, self._start), tickets.Reaper(self._cluster)
         self._stack.callback(self._ticket.release)
-        _wait_for(lambda: self._ticket.take(only_if_first=False))
+        _wait_for("a ticket", lambda: self._ticket.take(only_if_first=False))
 
         def is_first() -> bool:
             if (position := self._ticket.position()) is None:
@@ -119,9 +125,11 @@ class _Node:
             for earlier in position[0][:1]:
                 with suppress(AgentError):  # Slurm does not answer.
                     reaper.remove_if_dead(earlier)
+                if earlier.is_allocation and reaper.state == "RUNNING":
+                    sys.exit(f"skyiac: Slurm job {earlier.content['job']} runs this cluster already")
             return not position[0]
 
-        _wait_for(is_first)
+        _wait_for("the cluster's last holder", is_first)
         self._ticket.update(nodes=nodes)
         return nodes
 
@@ -140,35 +148,44 @@ class _Node:
 
     def _tick(self) -> None:
         self._loop.later(_TICK, self._tick)
-        try:
+        self._step()
+
+    def _step(self) -> None:
+        with suppress(OSError):  # The filesystem's trouble must not end the jobs.
             ticket = self._own_ticket()
-        except OSError:  # The filesystem's trouble must not end the jobs.
-            return
-        if not ticket or (self._lifetime and self._lifetime.is_over()):
-            self._loop.stop()
-        elif why := ticket.get("leaving"):
-            self._leave(why)
+            self._misses = 0 if ticket else self._misses + 1
+            if self._rank and (why := ticket.get("leaving")):
+                self._leave(why)
+            is_over = self._misses >= _MAX_MISSES or (self._lifetime and self._lifetime.step())
+            if self._is_leaving and not self._has_run_hooks:
+                self._has_run_hooks = True
+                teardown.on_shutdown(self._agent)
+            if is_over:
+                self._loop.stop()
+
+    def _on_continue(self) -> None:
+        """Warn the supervisor of a SIGTERM, which reaches a job's own `srun` steps even if it reaches no job."""
+        processes.send(filter(None, [self._agent.holder("supervisor")]), signal.SIGCONT)
 
     def _on_notice(self) -> None:
         if self._lifetime:
             self._lifetime.on_notice()
-            if self._lifetime.is_over():
-                self._loop.stop()
+            self._step()
 
     def _leave(self, why: str) -> None:
-        """Stop the jobs, with their grace period, and run the preemption hooks."""
+        """Stop the jobs, with their grace period."""
         announce_shutdown(self._agent, why)
-        if not self._is_leaving:
-            self._is_leaving = True
-            if self._lifetime:
-                with suppress(OSError):
-                    self._ticket.update(leaving=why)
-            teardown.on_shutdown(self._agent)
+        if self._lifetime and not self._is_leaving:
+            with suppress(OSError):
+                self._ticket.update(leaving=why)
+        self._is_leaving = True
 
 
-def _wait_for(find: Callable[[], _Found | None]) -> _Found:
-    pause = _START_POLL
+def _wait_for(what: str, find: Callable[[], _Found | None]) -> _Found:
+    pause, deadline = _START_POLL, time.monotonic() + _START_SECONDS
     while not (found := find()):
+        if time.monotonic() > deadline:
+            raise AgentError("allocation-stuck", f"it waited for {what} for {_START_SECONDS // 60} minutes")
         time.sleep(pause)
         pause = min(pause * 1.2, _TICK)
     return found

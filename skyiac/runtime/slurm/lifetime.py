@@ -19,7 +19,9 @@ _MARGIN = 10
 _POLL_SECONDS = 600
 """The time limit can be changed while the allocation runs."""
 _RETRY_SECONDS = 30
-_INSTALL_SECONDS = 900
+_NO_AGENT_MINUTES = 15
+_QUICK_TIMEOUT, _TIMEOUT = 1, 10
+_REQUEUE_ATTEMPTS = 3
 _NO_LOAD = {"running": 0, "grace": 0, "unfinished": 0, "ended": 0}
 
 
@@ -33,6 +35,7 @@ class Cause(NamedTuple):
 TIME_LIMIT = Cause("is at its allocation's time limit", "reached its time limit")
 PREEMPTION = Cause("is being preempted", "was preempted")
 CANCELLATION = Cause("is losing its allocation", "was cancelled, or lost a node")
+AGENT_FAILURE = Cause("has lost its agent", f"had no working agent for {_NO_AGENT_MINUTES} minutes")
 
 
 def time_to_leave(starts_at: float, ends_at: float, grace: float) -> float:
@@ -47,50 +50,51 @@ def cause_of_notice(job: Job | None) -> Cause:
 
 
 def renewals_after(last_end: Message, cause: Cause, ended_jobs: int) -> int:
-    """How many time limits in a row have passed with no job ending."""
+    """How many allocations in a row have been used up with no job ending."""
     before: int = last_end.get("renewals", 0) if last_end.get("ended_jobs") == ended_jobs else 0
-    return before + (cause == TIME_LIMIT)
+    return before + (cause in (TIME_LIMIT, AGENT_FAILURE))
 
 
 class Lifetime:
-    def __init__(self, cluster: Cluster, head: AgentDirectory, job_id: str, leave: Callable[[str], object]) -> None:
+    def __init__(self, cluster: Cluster, head: AgentDirectory, start: Message, leave: Callable[[str], object]) -> None:
         self._cluster = cluster
         self._head = head
-        self._job_id = job_id
+        self._job_id, self._restarts = start["job"], start["restarts"]
         self._leave = leave
         self._job: Job | None = None
-        self._next_poll = 0.0
-        self._installed_at = time.time()
+        self._next_poll = self._next_probe = 0.0
+        self._silent_since = math.inf
+        self._has_notice = False
         self._cause: Cause | None = None
-        self._is_settled = False
-        self._load: Message = _NO_LOAD
+        self._attempts_left = _REQUEUE_ATTEMPTS
+        self._load: Message | None = None
+        """The agent's last answer, which stands while it is restarted."""
 
     def on_notice(self) -> None:
         """Slurm has sent SIGTERM. It kills the allocation soon, unless a preemption has a grace time."""
-        self._ask_slurm()
-        self._ask_agent()
-        self._cause = self._cause or cause_of_notice(self._job)
-        if not (self._job and self._job.state == "RUNNING"):
-            self._settle()
-        self._leave(self._cause.notice)
+        self._has_notice = True
+        self._ask_slurm(_QUICK_TIMEOUT)  # The jobs' grace period must not wait for a busy controller.
+        self._leave((self._cause or CANCELLATION).notice)
 
-    def is_over(self) -> bool:
-        if self._head.is_installed():
-            self._installed_at = time.time()
-        if AutostopState(self._head).is_halted or time.time() > self._installed_at + _INSTALL_SECONDS:
+    def step(self) -> bool:
+        """Do what is due, and return whether the allocation is over."""
+        if time.time() > self._next_probe:
+            self._ask_agent()
+        is_silent = time.time() > self._silent_since + 60 * _NO_AGENT_MINUTES
+        if AutostopState(self._head).is_halted or (is_silent and not self._head.is_installed()):
             self._cluster.record_end(self._job_id, "was idle, and was given back")
             return True
-        if time.time() > self._next_poll:
+        if time.time() > self._next_poll or (self._has_notice and not self._cause):
             self._ask_slurm()
-        if self._cause is None and not self._is_time_to_leave():
+        self._cause = self._cause or (AGENT_FAILURE if is_silent else TIME_LIMIT if self._is_time_to_leave() else None)
+        if self._cause is None:
             return False
-        self._cause = self._cause or TIME_LIMIT
         self._leave(self._cause.notice)  # Again and again, since the agent may have been restarted.
         self._ask_agent()
-        if self._load["running"] and time.time() < self._ends_at - _MARGIN / 2:
-            return False
-        self._settle()
-        return True
+        is_done = is_silent or not (self._load or _NO_LOAD)["running"] or time.time() > self._ends_at - _MARGIN / 2
+        if self._attempts_left and (is_done or not (self._job and self._job.state == "RUNNING")):
+            self._settle(self._cause)
+        return is_done and not self._attempts_left
 
     @property
     def _ends_at(self) -> float:
@@ -104,39 +108,45 @@ class Lifetime:
         if self._ends_at == math.inf or not is_due(math.inf):
             return False
         self._ask_agent()
-        if is_due(self._load["grace"]):
+        if is_due(grace := (self._load or _NO_LOAD)["grace"]):
             self._ask_slurm()  # An administrator may have given more time.
-        return is_due(self._load["grace"])
+        return is_due(grace)
 
-    def _settle(self) -> None:
+    def _settle(self, cause: Cause) -> None:
         """Queue the allocation again if work is left, and record why it ends."""
-        if self._is_settled or self._cause is None:
-            return
-        self._is_settled, request, reason = True, self._cluster.request, self._cause.outcome
-        renewals = renewals_after(self._cluster.last_end, self._cause, self._load["ended"])
-        is_wanted = self._load["unfinished"] and self._cause != CANCELLATION and request.get("job") == self._job_id
+        request, reason, last_end = self._cluster.request, cause.outcome, self._cluster.last_end
+        ended_jobs = self._load["ended"] if self._load else last_end.get("ended_jobs", 0)
+        renewals = renewals_after(last_end, cause, ended_jobs)
+        has_work = self._load["unfinished"] if self._load else self._head.is_installed()
+        is_wanted = has_work and cause != CANCELLATION and request.get("job") == self._job_id
         is_renewed = is_wanted and request["recovers"] and renewals <= request["max_renewals"]
         if is_wanted and not request["recovers"]:
             reason += ", and its `job_recovery` is none"
         elif is_wanted and not is_renewed:
             reason += f" {renewals} times in a row with no job ending, which is more than `slurm.max_renewals` allows"
-        counts = {"renewals": renewals if is_renewed else 0, "ended_jobs": self._load["ended"]}
+        counts = {"renewals": renewals if is_renewed else 0, "ended_jobs": ended_jobs}
         self._cluster.record_end(self._job_id, None if is_renewed else reason, **counts)
-        if is_renewed:
-            try:
-                self._cluster.slurm.run("scontrol", "requeue", self._job_id)
-            except AgentError as error:
-                self._cluster.record_end(self._job_id, f"{reason}, and could not be queued again: {error}")
+        try:
+            if is_renewed and not (self._job and self._job.restarts > self._restarts):  # Slurm may have done it.
+                self._cluster.slurm.run("scontrol", "requeue", self._job_id, timeout=_TIMEOUT)
+            self._attempts_left = 0
+        except AgentError as error:
+            self._attempts_left, self._next_poll = self._attempts_left - 1, 0
+            counts["renewals"] = renewals_after(last_end, CANCELLATION, ended_jobs)  # So that it is counted once.
+            self._cluster.record_end(self._job_id, f"{reason}, and could not be queued again: {error}", **counts)
 
-    def _ask_slurm(self) -> None:
+    def _ask_slurm(self, timeout: float = _TIMEOUT) -> None:
         self._next_poll = time.time() + _RETRY_SECONDS
         with suppress(AgentError):
-            self._job = next((job for job in self._cluster.slurm.jobs() if job.id == self._job_id), None)
+            self._job = next((job for job in self._cluster.slurm.jobs(timeout) if job.id == self._job_id), None)
             self._next_poll = time.time() + _POLL_SECONDS
+            if self._has_notice:
+                self._cause = self._cause or cause_of_notice(self._job)
 
     def _ask_agent(self) -> None:
-        """The last answer stands while the agent is restarted."""
-        if not self._head.is_installed():
-            self._load = _NO_LOAD
-        with suppress(OSError, AgentError):
-            self._load = daemons.ask(self._head, "load", timeout=5)
+        self._next_probe = time.time() + _RETRY_SECONDS
+        try:
+            self._load, self._silent_since = daemons.ask(self._head, "load", timeout=5), math.inf
+        except (OSError, AgentError):
+            self._silent_since = min(self._silent_since, time.time())
+            self._load = self._load if self._head.is_installed() else None

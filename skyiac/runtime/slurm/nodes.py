@@ -9,7 +9,7 @@ import sys
 from typing import Any, Mapping, Sequence
 
 from skyiac.runtime import guest, programs
-from skyiac.runtime.directory import read_text, remove, write_durably
+from skyiac.runtime.directory import read_if_present, remove, write_durably
 from skyiac.runtime.machine import login
 from skyiac.runtime.slurm import allocation, site
 from skyiac.runtime.slurm.cluster import Cluster, write_json
@@ -35,6 +35,8 @@ def provide(
     container = asked["container"] and _container(cluster, asked["container"], env, [*volumes.values(), *sources])
     request = {
         **asked,
+        "path": path,
+        "slurm_name": where["slurm_name"],
         "container": container,
         "tmpdir": site.expand(asked["tmpdir"], env),
         "slurm_env": Slurm(env).env,
@@ -88,7 +90,7 @@ def inspect(where: Json, path: str, volumes: Mapping[str, str]) -> Message | Non
 
 
 def incarnation_of(cluster: Cluster, rank: int) -> str | None:
-    return read_text(f"{cluster.node(rank)}/incarnation")
+    return read_if_present(f"{cluster.node(rank)}/incarnation")
 
 
 def _make_node(cluster: Cluster, rank: int, env: Mapping[str, str], *, with_python: bool) -> None:
@@ -127,7 +129,7 @@ def _binds(directory: str, own: Mapping[str, str], host_mounts: Sequence[Json]) 
     """A node's bind mounts. A host's path that needs none is a symlink, or is where it is wanted already."""
     binds: dict[str, Json] = {path: {"source": source, "read_only": False} for path, source in own.items()}
     record = f"{directory}/host-links"
-    for location in (read_text(record) or "").split("\0"):
+    for location in (read_if_present(record) or "").split("\0"):
         if os.path.islink(location):
             os.unlink(location)
     linked = []

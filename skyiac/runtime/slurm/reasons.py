@@ -17,13 +17,21 @@ _NEVER = {
     "AccountNotAllowed": "the partition does not admit its account",
     "QOSNotAllowed": "the partition does not admit its QOS",
     "DependencyNeverSatisfied": "its dependency can no longer be met",
+    "JobHoldMaxRequeue": "Slurm holds it, since it was queued again too often",
+    "launch_failed_requeued_held": "Slurm holds it, since a node failed to start it",
 }
 _LIMIT_OF_ONE_JOB = re.compile(r"(QOS|Assoc)(Max\w+Per(Job|Node)(Limit)?|Min\w+)")
 
 
 def why_never(reason: str) -> str | None:
     """Why a job with this reason cannot start however long it waits, if it cannot."""
-    return "it breaks a limit of its QOS or account" if _LIMIT_OF_ONE_JOB.fullmatch(reason) else _NEVER.get(reason)
+    if _LIMIT_OF_ONE_JOB.fullmatch(reason):
+        return "it breaks a limit of its QOS or account"
+    return _NEVER.get(reason.replace(" ", "_"))
+
+
+def is_stuck(job: Job) -> bool:
+    return job.state == "PENDING" and bool(why_never(job.reason))
 
 
 def describe(job: Job, now: float) -> str:

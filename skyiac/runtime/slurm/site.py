@@ -17,7 +17,7 @@ from typing import Any, Mapping, Sequence
 from skyiac.runtime import admin, guest, programs
 from skyiac.runtime.directory import read_text
 from skyiac.runtime.machine import claims, login
-from skyiac.runtime.slurm.cluster import JOB_PREFIX
+from skyiac.runtime.slurm.cluster import CACHE_PREFIX, JOB_PREFIX
 from skyiac.runtime.slurm.commands import Slurm
 from skyiac.runtime.wire import AgentError
 
@@ -36,7 +36,7 @@ def survey(tools: Sequence[str], workdir: str | None) -> dict[str, Any]:
         raise AgentError("no-slurm", "there is no `sbatch` on its PATH", "load Slurm in your profile there")
     has_pyxis = "--container-image" in programs.run(["srun", "--help"], slurm.env).stdout
     return {
-        "name": cluster_name(slurm),
+        "name": slurm.cluster_name(),
         "user": claims.user_name(),
         "root": f"{expand(workdir or '~', env)}/{_ROOT}",
         "python": sys.executable,
@@ -46,11 +46,6 @@ def survey(tools: Sequence[str], workdir: str | None) -> dict[str, Any]:
         "container_runtime": "pyxis" if has_pyxis else "apptainer" if find_apptainer(env) else None,
         "bubblewrap_problem": admin.bubblewrap_problem(),
     }
-
-
-def cluster_name(slurm: Slurm) -> str:
-    found = re.search(r"^ClusterName\s*= (.*)", slurm.run("scontrol", "show", "config"), re.MULTILINE)
-    return found[1] if found else ""
 
 
 def find_apptainer(env: Mapping[str, str]) -> str | None:
@@ -68,7 +63,7 @@ def expand(path: str, env: Mapping[str, str]) -> str:
 
 def require(site: Json, env: Mapping[str, str] | None = None) -> None:
     """Refuse to take files for gone, or to make any, as another user or on another cluster than the plan's."""
-    here = claims.user_name(), cluster_name(Slurm(env or login.environment()))
+    here = claims.user_name(), Slurm(env or login.environment()).cluster_name()
     if here != (site["user"], site["slurm_name"]):
         message = "this belongs to {user} on the Slurm cluster {slurm_name}, and you are {} on {}".format(*here, **site)
         raise AgentError("other-site", message, f"check `Host {site['name']}` in ~/.slurm/config")
@@ -89,7 +84,7 @@ def tidy(root: str) -> None:
         with suppress(OSError):
             os.rmdir(f"{root}/{name}")
     with suppress(OSError):
-        if set(os.listdir(root)) <= {"squeue.json"}:
+        if all(name.startswith(CACHE_PREFIX) for name in os.listdir(root)):
             guest.remove_tree(root)
 
 

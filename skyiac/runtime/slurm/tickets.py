@@ -6,17 +6,17 @@ number holds the cluster. It also says where its holder takes commands.
 
 from __future__ import annotations
 
-import json
 import os
 import socket
 import time
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, Sequence
 
 from skyiac.runtime import processes
 from skyiac.runtime.directory import copy_durably, remove
-from skyiac.runtime.slurm.cluster import FORMAT, Cluster, read_json, write_json
-from skyiac.runtime.wire import Message
+from skyiac.runtime.slurm.cluster import Cluster, read_json, write_json
+from skyiac.runtime.slurm.commands import Job
+from skyiac.runtime.wire import AgentError, Message
 
 HEARTBEAT_SECONDS = 5
 _SILENCE_SECONDS = 45
@@ -50,10 +50,19 @@ def is_running_here(cluster: Cluster, content: Message) -> bool:
     return content["host"] == socket.gethostname() and words[-3:-1] == [b"slurm-login", os.fsencode(cluster.path)]
 
 
+def state_of(content: Message, jobs: Sequence[Job]) -> str | None:
+    """The state of the allocation with this ticket, if it may still have processes.
+
+    A job that is queued again is counted as restarted at once, while its old processes have their grace period.
+    """
+    job = next((job for job in jobs if job.id == content["job"] and job.state in _WITH_PROCESSES), None)
+    return job.state if job and (job.restarts == content["restarts"] or job.state == "COMPLETING") else None
+
+
 class OwnTicket:
     def __init__(self, cluster: Cluster, content: Message) -> None:
         self._cluster = cluster
-        self._content = {**content, "id": os.urandom(8).hex(), "format": FORMAT}
+        self._content = {**content, "id": os.urandom(8).hex()}
         self._path = ""
 
     def take(self, *, only_if_first: bool) -> bool:
@@ -63,8 +72,7 @@ class OwnTicket:
             return False
         number = int(os.path.basename(before[-1].path)) + 1 if before else 1
         draft, self._path = f"{self._cluster.tickets}/draft-{self._content['id']}", f"{self._cluster.tickets}/{number}"
-        with open(draft, "w") as file:
-            json.dump(self._content, file)
+        write_json(draft, self._content)
         with suppress(FileExistsError):  # NFS can also say so when it has repeated our own request.
             os.link(draft, self._path)
         remove(draft)
@@ -119,11 +127,13 @@ class Reaper:
         if ticket.is_allocation:
             if time.monotonic() < self._asked_at + _ASK_SLURM_SECONDS:
                 return False
-            self._asked_at, start = time.monotonic(), (content["job"], content["restarts"])
-            self.state = next(
-                (job.state for job in self._cluster.slurm.jobs() if (job.id, job.restarts) == start), None
-            )
-            return self.state not in _WITH_PROCESSES
+            self._asked_at, slurm = time.monotonic(), self._cluster.slurm
+            self.state = state_of(content, slurm.jobs())
+            if self.state is None and (here := slurm.cluster_name()) != (
+                own := self._cluster.request.get("slurm_name", here)
+            ):
+                raise AgentError("other-site", f"it is on the Slurm cluster {own}, not {here}", "check ~/.slurm/config")
+            return self.state is None
         if content["host"] == socket.gethostname():
             return not is_running_here(self._cluster, content)
         if ticket != self._last_seen[0]:

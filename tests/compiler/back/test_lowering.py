@@ -48,6 +48,11 @@ def test_running_here_unasked_and_keys_without_effect_are_told(compiled):
     assert sorted(each.code for each in found) == ["ignored-key", "runs-locally"]
 
 
+def test_a_host_path_is_refused_where_it_cannot_be_mounted(compiled):
+    with pytest.raises(InvalidInputError, match="`host_path` cannot be mounted on local"):
+        compiled("volumes: {~/data: {host_path: /data}}")
+
+
 def test_an_absolute_path_needs_bubblewrap(compiled):
     text, digests = "file_mounts:\n  /data: a\n  /data/b: b\n", {"/data": "x", "/data/b": "y"}
     assert [link["path"] for link in compiled(text, digests=digests).plan.infrastructure["links"]] == ["/data"]

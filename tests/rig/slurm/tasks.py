@@ -5,23 +5,20 @@ from tests.support.waiting import eventually
 CLUSTER, FILE = "train", "task.yaml"
 
 _CHECKPOINTS = """
-import os, signal, sys, time
-
-def save(*_):
-    signals.append(1)
-    if len(signals) == 1:
-        time.sleep(2)
-        with open("checkpoint", "w") as file:
-            file.write(f"saved after {len(signals)} signal")
-        sys.exit(0)
+import os, signal, sys
 
 if os.path.exists("checkpoint"):
     print("resumed:", open("checkpoint").read(), "with", os.environ["TOKEN"][::-1], open("data.txt").read())
     sys.exit(0)
-signals = []
-signal.signal(signal.SIGTERM, save)
+signal.signal(signal.SIGTERM, print)
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
 print("training")
-signal.pause()
+senders = [signal.sigwaitinfo([signal.SIGTERM]).si_uid]
+while more := signal.sigtimedwait([signal.SIGTERM], 2):
+    senders.append(more.si_uid)
+count = senders.count(os.getuid()) + (0 in senders)  # Slurm itself may send two.
+with open("checkpoint", "w") as file:
+    file.write(f"saved after {count} signal")
 """
 SECRET = ("--secret", "TOKEN=canary-7")
 RESUMED = "resumed: saved after 1 signal with 7-yranac tokens"

@@ -41,6 +41,19 @@ def test_a_job_checkpoints_across_a_preemption(skyiac, site, partition):
 
 
 @pytest.mark.full
+def test_a_job_whose_own_srun_is_preempted_has_not_succeeded(skyiac, site):
+    step = 'trap "exit 0" TERM; echo on $(hostname); [ $SKYIAC_ATTEMPT = 2 ] || { tail -f /dev/null & wait; }'
+    write_task(skyiac, "spot", slurm={"sbatch_options": {"exclude": "node1"}}, run=f"srun -u --overlap sh -c '{step}'")
+    skyiac("up", FILE, "-y", "-d")
+    await_output(site, "on node2")
+
+    with site.occupied():
+        assert skyiac.jobs(CLUSTER)[1]["status"] == "RECOVERING"
+
+    await_output(site, "on node2", 2, timeout=180)
+
+
+@pytest.mark.full
 def test_a_job_checkpoints_across_a_time_limit(skyiac, site):
     write_checkpointing_task(skyiac, "gpu", slurm={"sbatch_options": {"time": 1}})
 
@@ -169,7 +182,8 @@ def test_other_resources_take_a_new_allocation_and_keep_the_queue_and_files(skyi
 def test_the_example_goes_on_from_its_checkpoint(skyiac, site):
     skyiac("up", ROOT / "examples" / "slurm.yaml", "-y", "-d")
     await_output(site, "from step 0, on node1, with GPU 0")
-    skyiac("exec", "slurm-train", "--cpus", 1, "--", "until [ $(pgrep -nx sleep) -gt $$ ]; do :; done 2>/dev/null")
+    steps = set()
+    eventually(lambda: steps.update(site.attempt("pgrep -u alice -x sleep", "node1").stdout.split()) or len(steps) > 1)
 
     with site.occupied():
         assert "RECOVERING" in skyiac("queue", "slurm-train").out

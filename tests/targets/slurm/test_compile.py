@@ -132,7 +132,7 @@ def test_the_partition_is_the_named_one_or_else_the_least_interrupted(compiled):
         ("", "config: {slurm: {sbatch_options: {t: 2:00:01}}}", "gives a job at most 02:00:00"),
         ("image_id: docker:ubuntu", "", "it has no pyxis, and no Apptainer"),
         ("", "file_mounts: {/b: {source: 's3://b'}}", "write `mode: COPY`"),
-        ("", "config: {slurm: {sbatch_options: {a: \"x\\n#SBATCH --nodes=9\"}}}", "must not hold a line break"),
+        ("", 'config: {slurm: {sbatch_options: {a: "x\\n#SBATCH --nodes=9"}}}', "must not hold a line break"),
         ("", "config: {slurm: {sbatch_options: {'a=1 --nodes': 9}}}", "must not have the key"),
     ],
 )
@@ -183,7 +183,10 @@ def test_prices_come_from_the_config(compiled):
 
 def test_files_stay_where_they_are_when_the_workdir_or_user_changes(compiled):
     before = compiled().plan
-    assert compiled("", "", site(root="/scratch", user="you"), previous=before).plan.infrastructure == before.infrastructure
+    assert (
+        compiled("", "", site(root="/scratch", user="you"), previous=before).plan.infrastructure
+        == before.infrastructure
+    )
 
 
 @pytest.mark.parametrize(
@@ -205,7 +208,10 @@ def test_without_bubblewrap_a_host_path_must_need_no_mount(compiled, mount, said
 
 @pytest.mark.parametrize(
     ("image", "written"),
-    [("nvcr.io/nvidia/pytorch:25", "'--container-image=nvcr.io#nvidia/pytorch:25'"), ("me/app", "--container-image=me/app")],
+    [
+        ("nvcr.io/nvidia/pytorch:25", "'--container-image=nvcr.io#nvidia/pytorch:25'"),
+        ("me/app", "--container-image=me/app"),
+    ],
 )
 def test_pyxis_gets_a_registry_in_its_own_spelling(compiled, image, written):
     result = compiled(f"image_id: 'docker:{image}'", "", site(container_runtime="pyxis"))

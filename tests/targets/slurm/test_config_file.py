@@ -7,7 +7,14 @@ from skyiac.remote.openssh import effective_config
 from skyiac.targets.slurm.api import config_file
 from tests.support.files import write_files
 
-TEXT = "Host lab other # the login nodes\n  HostName login.example.org\nhost=third\nHost * !lab\n  Port 22\nHost *\n User me\n"
+TEXT = """Host lab other # the login nodes
+  HostName login.example.org
+host=third
+Host * !lab
+  Port 22
+Host *
+ User me
+"""
 
 
 @pytest.mark.parametrize("content", [TEXT.encode(), TEXT.replace("\n", "\r\n").encode("utf-8-sig")])

@@ -26,6 +26,7 @@ def batch_script(
     directives |= {"requeue" if recovers else "no-requeue": None, "wait-all-nodes": "1"}
     directives |= {"export": "NONE", "output": "slurm.log", "open-mode": "append"}
     task = shlex.join([python, "-I", "-S", "agent.pyz", "slurm-node", "."])
+    step = f"srun --export=ALL --overlap --whole --kill-on-bad-exit=1 --unbuffered {task}"
     lines = [
         "#!/bin/sh",
         *(f"#SBATCH --{name}" + ("" if value is None else f"={_quoted(value)}") for name, value in directives.items()),
@@ -33,7 +34,8 @@ def batch_script(
         *([_fetch_with_pyxis(container)] if container and _needs_pyxis(container) else []),
         "# SIGTERM must not reach srun, which would kill the jobs with no grace period. So it is not our descendant.",
         "trap '' TERM",
-        f"(setsid srun --export=ALL --overlap --whole --kill-on-bad-exit=1 --unbuffered {task} &) | cat",
+        f"status=$(setsid sh -c {shlex.quote(f'{step} >&2; echo $?')} &)",
+        'exit "${status:-1}"',
     ]
     return "\n".join(lines) + "\n"
 
