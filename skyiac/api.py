@@ -86,9 +86,8 @@ def up(
     It waits until a service's replicas are ready, unless `detach` is given.
     """
     request = Request(str(path), cluster, overrides, rerun, replace_job, replan, take_over, prune, no_setup)
-    with _left_to_controller(propose(request, _context(directory, on_event), to_apply=True)) as proposal:
-        result = apply_in_order(proposal, allow_loss, queue=queue, until_up=retry_until_up)
-    return _served(proposal.store, result, detach=detach, waits_for_nodes=queue or retry_until_up)
+    proposing = propose(request, _context(directory, on_event), to_apply=True)
+    return apply_proposal(proposing, allow_loss, queue=queue, until_up=retry_until_up, detach=detach)[1]
 
 
 def up_plan(
@@ -104,9 +103,20 @@ def up_plan(
 ) -> UpResult:
     """Apply a plan that `preview` saved, or refuse it."""
     reopening = reopen(str(plan), Overrides(secrets=secrets or {}), _context(directory, on_event))
-    with _left_to_controller(reopening) as proposal:
-        result = apply_in_order(proposal, allow_loss, queue=queue, until_up=retry_until_up)
-    return _served(proposal.store, result, detach=detach, waits_for_nodes=queue or retry_until_up)
+    return apply_proposal(reopening, allow_loss, queue=queue, until_up=retry_until_up, detach=detach)[1]
+
+
+def apply_proposal(
+    proposing: AbstractContextManager[Proposal],
+    allow_loss: Collection[str],
+    *,
+    queue: bool = False,
+    until_up: bool = False,
+    detach: bool = False,
+) -> tuple[Proposal, UpResult]:
+    with _left_to_controller(proposing) as proposal:
+        result = apply_in_order(proposal, allow_loss, queue=queue, until_up=until_up)
+    return proposal, _served(proposal.store, result, detach=detach, waits_for_nodes=queue or until_up)
 
 
 def down(

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from skyiac.cli.environments import in_environment
 from skyiac.version import VERSION
 
 # In the order of the help, with the module under `commands/` and the name in it.
@@ -34,15 +35,17 @@ _COMMANDS = {
     "autostop": ("lifetime", "autostop"),
     "watch": ("controller", "watch"),
     "controller": ("controller", "controller_app"),
-    "drift": ("clusters", "drift"),
+    "drift": ("drift", "drift"),
     "unlock": ("clusters", "unlock"),
     "volumes": ("volumes", "volumes_app"),
+    "ci": ("ci", "ci_app"),
     "show-gpus": ("gpus", "show_gpus"),
     "check": ("targets", "check"),
     "catalog": ("targets", "catalog_app"),
     "schema": ("schema", "schema"),
     "config": ("config", "config_app"),
 }
+_WITHOUT_ENVIRONMENT = ("init", "dashboard", "show-gpus", "check", "schema")
 
 
 def build_app(first_argument: str | None = None) -> typer.Typer:
@@ -66,6 +69,7 @@ def _add_command(app: typer.Typer, name: str) -> None:
     if isinstance(command := getattr(module, attribute), typer.Typer):
         app.add_typer(command, name=name)
     else:
+        command = command if name in _WITHOUT_ENVIRONMENT else in_environment(command)
         app.command(name, cls=getattr(module, "Command", None))(command)
 
 

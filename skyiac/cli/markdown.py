@@ -6,8 +6,9 @@ The values of flags and env files are left out.
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
-from skyiac.cli.previews import cost_change, kind_of, of_resources, tally, total_cost
+from skyiac.cli.previews import cost_change, kind_of, money, of_resources, tally, total_cost
 from skyiac.deploy.changes import Change, Preview, StackPreview
 from skyiac.deploy.limits.wording import describe, name_of
 from skyiac.lifecycle.limits import LimitTotal
@@ -17,22 +18,26 @@ MOST_BYTES = 60_000
 """The size limit of a comment. GitHub takes 65,536 characters, and a workflow may add some."""
 _LONGEST_SPAN = 300
 _MOST_REASONS = 10
-_CUT = "\n**The rest is cut to fit a comment: {} more lines.** `skyiac preview` shows everything.\n"
+_CUT = "\n**The rest is cut to fit a comment.** `skyiac preview` shows everything.\n"
 
 
 def render_markdown(preview: Preview) -> str:
-    """Returns the comment. Totals and losses come first, so that truncation drops what matters least."""
-    lines: list[str] = []
-    bytes_left = MOST_BYTES - len(_CUT) - 20
-    for line in _lines(preview, lambda text: _code_span(preview.redact(text))):
+    return fitted(chain(("## skyiac preview", ""), preview_lines(preview)), MOST_BYTES)
+
+
+def fitted(lines: Iterator[str], most_bytes: int) -> str:
+    """Returns as many of the lines as fit. The others are not made, since redaction is slow."""
+    kept: list[str] = []
+    bytes_left = most_bytes - len(_CUT) - 20
+    for line in lines:
         bytes_left -= len(line.encode()) + 1
-        if bytes_left < 0:  # Redaction is slow, so what is cut is only counted.
-            return "\n".join([*lines, _CUT.format(sum(1 for _ in _lines(preview, str)) - len(lines))])
-        lines.append(line)
-    return "\n".join(lines) + "\n"
+        if bytes_left < 0:
+            return "\n".join([*kept, _CUT])
+        kept.append(line)
+    return "\n".join(kept) + "\n"
 
 
-def _code_span(text: str) -> str:
+def code_span(text: str) -> str:
     text = printable(text if len(text) <= _LONGEST_SPAN else text[:_LONGEST_SPAN] + "…")
     # Also safe where a tool that reads the comment knows no code spans.
     return (
@@ -42,14 +47,17 @@ def _code_span(text: str) -> str:
     )
 
 
-def _lines(preview: Preview, code: Callable[[str], str]) -> Iterator[str]:
-    yield "## skyiac preview"
-    yield ""
+def preview_lines(preview: Preview, how_to_lose: str | None = None) -> Iterator[str]:
+    """Totals and losses come first, so that truncation drops what matters least."""
+
+    def code(text: str) -> str:
+        return code_span(preview.redact(text))
+
     yield f"**{tally(preview.changes)}.** Cost: {total_cost(preview)}."
     if losses := [change for change in preview.changes if change.loss]:
         yield from ("", "> [!CAUTION]", f"> Data would be lost by {len(losses)} of the changes.")
         for change in losses:
-            flag = code(f"--allow-loss {change.stack}")
+            flag = how_to_lose or code(f"--allow-loss {change.stack}")
             yield f"> - To {change.op} {code(change.name)} loses {change.loss}. It needs {flag}."
     if preview.limits:
         yield from _limit_lines(preview.limits, code)
@@ -76,9 +84,13 @@ def _limit_lines(totals: Sequence[LimitTotal], code: Callable[[str], str]) -> It
 
 def _stack_lines(stack: StackPreview, code: Callable[[str], str]) -> Iterator[str]:
     yield from ("", f"### {stack.noun.capitalize()} {code(stack.name)}", "")
-    yield from (f"{code(stack.summary)}. Cost: {cost_change(stack.hourly_before, stack.hourly_after)}.", "")
+    cap = "" if stack.max_hourly is None else f"; policy allows {money(stack.max_hourly)}"
+    yield from (f"{code(stack.summary)}. Cost: {cost_change(stack.hourly_before, stack.hourly_after)}{cap}.", "")
     for change in of_resources(stack.changes):
         yield from _change_lines(change, code)
+    if stack.changes:
+        for label, items in (("Secrets", stack.secrets), ("Uploads", stack.uploads), ("Open ports", stack.exposure)):
+            yield from [f"- {label}: {', '.join(map(code, items))}"] if items else ()
     yield from (f"- Note: {code(note)}" for note in stack.notes)
     yield from (f"- Fallback {rank}: {code(fallback)}" for rank, fallback in enumerate(stack.fallbacks, 1))
 

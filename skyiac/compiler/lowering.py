@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 from skyiac.compiler import autostop, choices, dependencies, groups, hooks, pipeline, pool, work
 from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, Span, did_you_mean
+from skyiac.compiler.environments import unqualify
 from skyiac.compiler.model.document import Loaded
 from skyiac.compiler.model.mounts import NamedVolume
 from skyiac.compiler.model.resources import Resources
@@ -132,7 +133,8 @@ def compile_volume(loaded: Loaded, spec: VolumeSpec, world: World, previous: Vol
     diagnostics = Diagnostics(loaded.diagnostics)
     cloud, asked_at = spec.infra.cloud or "", spec.span("infra")
     check_deployable(cloud, loaded.config, asked_at)
-    physical_name = previous.physical_name if previous else spec.name
+    first_name = unqualify(spec.name, loaded.environment) if spec.use_existing else spec.name
+    physical_name = previous.physical_name if previous else first_name
     request = VolumeRequest(physical_name, spec, loaded.config, facts_of(cloud, world, asked_at), previous)
     lowered = target_named(cloud).lower_volume(request, diagnostics)
     chosen = list(choices.volume_choices(spec, loaded.config))

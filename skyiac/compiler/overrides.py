@@ -46,3 +46,5 @@ class Overrides:
     secret_files: Sequence[str] = ()
     config: Sequence[str] = ()
     """Each is `KEY=VALUE`, with a dotted key and a YAML value, or the path of a config file."""
+    environment: str | None = None
+    """One of the config's `environments`."""

@@ -46,6 +46,7 @@ class ClusterStatus:
     jobs: dict[str, int] | None
     """How many have each status. None if the agent did not say."""
     unfinished_jobs: int | None
+    environment: str
     workspace: str
     project: str | None
     made_by: str | None
@@ -114,6 +115,7 @@ def status_of(store: Store, state: StackState, observation: Observation) -> Clus
         agent_pid=(agent and agent.pid) or state.outputs_of(AGENT).get("pid"),
         jobs={each.value: count for each, count in agent.jobs.items()} if agent else None,
         unfinished_jobs=agent.unfinished_jobs if agent else None,
+        environment=state.environment,
         workspace=workspace_of(state),
         project=owner.key if owner and owner.kind == "project" else None,
         made_by=state.made_by,

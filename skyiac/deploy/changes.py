@@ -86,6 +86,13 @@ class StackPreview:
     fallbacks: tuple[str, ...] = ()
     """The next best placements."""
     service: ServicePreview | None = None
+    secrets: tuple[str, ...] = ()
+    """The names of those that it takes. This, `uploads` and `exposure` are text for people."""
+    uploads: tuple[str, ...] = ()
+    exposure: tuple[str, ...] = ()
+    """Its open ports, and who may connect."""
+    max_hourly: float | None = None
+    """The most that policy lets it cost."""
 
     @property
     def noun(self) -> str:

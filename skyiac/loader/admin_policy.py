@@ -24,6 +24,7 @@ _READ_BEFORE_POLICY = (
     ("state",),
     ("admin_policy",),
     ("workspaces",),
+    ("environments",),
     ("active_workspace",),
     ("policy", "schema"),
 )

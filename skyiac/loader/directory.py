@@ -11,6 +11,7 @@ from skyiac.compiler.front.layers import file_origin
 from skyiac.compiler.model.config import Config
 from skyiac.compiler.source import Span
 from skyiac.loader.config import load_config
+from skyiac.loader.extends import only_extended
 from skyiac.loader.file_kinds import kind_by_name
 from skyiac.loader.files import locate
 
@@ -22,7 +23,10 @@ def list_files(directory: Path | str, config: Config | None = None, *, cwd: Path
 
 
 def list_yaml_files(directory: Path | str, config: Config | None = None, *, cwd: Path | None = None) -> list[str]:
-    """Return the files in and under `directory`, sorted, each starting with `directory` as it was given."""
+    """Return the files in and under `directory`, sorted, each starting with `directory` as it was given.
+
+    Those that only hold keys for others to extend are left out.
+    """
     cwd = cwd or Path.cwd()
     root = Path(os.path.abspath(locate(str(directory), cwd)))
     config = config or load_config(root, cwd=cwd)
@@ -43,7 +47,9 @@ def list_yaml_files(directory: Path | str, config: Config | None = None, *, cwd:
         ]
         paths = (f"{folder}/{name}" for name in files if name.lower().endswith((".yaml", ".yml")) and name[0] != ".")
         found += [os.path.relpath(path, root) for path in paths if is_included(path) and not is_excluded(path)]
-    return [os.path.join(directory, path).removeprefix("./") for path in sorted(found)]
+    files = [os.path.join(directory, path).removeprefix("./") for path in sorted(found)]
+    bases = only_extended(files, cwd)
+    return [file for file in files if file not in bases]
 
 
 def _matcher(config: Config, key: str, root: Path) -> Callable[[str], bool]:

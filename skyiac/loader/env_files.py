@@ -8,10 +8,10 @@ from pathlib import Path
 
 from skyiac.compiler.credentials import is_credential
 from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError
-from skyiac.compiler.front.encoding import MAX_BYTES, is_utf8
+from skyiac.compiler.front.encoding import MAX_BYTES, is_utf8, to_source
 from skyiac.compiler.front.variables import VARIABLE_NAME, Variables
 from skyiac.compiler.overrides import Overrides
-from skyiac.compiler.source import Span
+from skyiac.compiler.source import Source, Span
 from skyiac.compiler.tree import Node
 from skyiac.filetree import secret_files
 from skyiac.loader.files import locate, read_source
@@ -55,6 +55,16 @@ def given_secrets(overrides: Overrides, cwd: Path, problems: Diagnostics) -> dic
     return {name: node.text for name, node in nodes.items()}
 
 
+def secrets_in(text: str, name: str) -> dict[str, str | None]:
+    """The values in the text of an env file, which errors call `name`."""
+    problems = Diagnostics()
+    file = _EnvFile(problems, set())
+    for assignment in _assignments(to_source(os.fsencode(text), name, None), problems):
+        file.assign(*assignment)
+    problems.raise_errors()
+    return {key: node.text for key, node in file.nodes.items()}
+
+
 def _gather(
     flag: str,
     files: Sequence[str],
@@ -67,7 +77,7 @@ def _gather(
     for name in files:
         try:
             file = _EnvFile(diagnostics, derived)
-            for key, quote, text, span in _assignments(name, cwd, f"{flag}-file", diagnostics):
+            for key, quote, text, span in _assignments(read_source(name, cwd, f"{flag}-file"), diagnostics):
                 file.assign(key, quote, text, span)
             variables |= file.nodes
         except InvalidInputError as error:
@@ -77,17 +87,17 @@ def _gather(
     return variables
 
 
-def _assignments(
-    name: str, cwd: Path, origin: str, diagnostics: Diagnostics
-) -> Iterator[tuple[str, str, str | None, Span]]:
+def _assignments(source: Source, diagnostics: Diagnostics) -> Iterator[tuple[str, str, str | None, Span]]:
     """The name, kind of quote, value as typed and place of each. python-dotenv's own values have lost their quotes."""
     from dotenv.parser import parse_stream
 
-    content = _AFTER_LAST_BACKSLASH.sub("\\1\0", read_source(name, cwd, origin).text)  # No text file has a NUL.
+    content = _AFTER_LAST_BACKSLASH.sub("\\1\0", source.text)  # No text file has a NUL.
     for binding in parse_stream(io.StringIO(content)):
         typed = binding.original.string
         line = binding.original.line + typed[: len(typed) - len(typed.lstrip())].count("\n")
-        span = Span(name, line, 1, line, 2, origin)  # Without its source: no line of an env file is ever shown.
+        span = Span(
+            source.name, line, 1, line, 2, source.origin
+        )  # Without its source: no line of an env file is ever shown.
         if binding.error:
             hint = "write `NAME=value`, and close each quote"
             diagnostics.error(span, "env-file-syntax", "this line of the env file cannot be read", hint)

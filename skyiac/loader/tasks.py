@@ -1,18 +1,22 @@
 """Loads a task or volume for a command that deploys or submits it: file, flags, config, then policy."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from skyiac.compiler import service_secrets
 from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError
+from skyiac.compiler.environments import DEFAULT, qualify
 from skyiac.compiler.front.config import task_layer
 from skyiac.compiler.front.deployable import for_deploying, note_clouds
-from skyiac.compiler.front.document import check, parse_file
+from skyiac.compiler.front.document import check, parse_file, with_environment
 from skyiac.compiler.front.encoding import is_utf8
+from skyiac.compiler.front.environments import defined_in
 from skyiac.compiler.front.layers import stack
 from skyiac.compiler.front.notify import resolve_notify
+from skyiac.compiler.front.qualified import in_environment
 from skyiac.compiler.front.reader import read_documents
 from skyiac.compiler.front.substitution import substitutions
 from skyiac.compiler.model.document import Loaded, PolicyChange
@@ -26,6 +30,7 @@ from skyiac.home import skyiac_home
 from skyiac.loader.admin_policy import admin_policies, current_user
 from skyiac.loader.config import build_config, checked_layers
 from skyiac.loader.env_files import given_variables, remember_secret_files, require_utf8
+from skyiac.loader.extends import Bases
 from skyiac.loader.file_kinds import kind_by_name, kind_by_shape, not_a_task
 from skyiac.loader.files import locate, read_source
 from skyiac.loader.services import read_tls, shared_config
@@ -35,9 +40,18 @@ _NO_OVERRIDES = Overrides()
 
 
 def load(
-    path: Path | str, overrides: Overrides = _NO_OVERRIDES, *, cwd: Path | None = None, command: str = "up"
+    path: Path | str,
+    overrides: Overrides = _NO_OVERRIDES,
+    *,
+    cwd: Path | None = None,
+    command: str = "up",
+    shares_secrets: bool = False,
 ) -> Loaded:
-    """Load a file, or raise `InvalidInputError` with every problem. `command` is passed to policy code."""
+    """Load a file, or raise `InvalidInputError` with every problem. `command` is passed to policy code.
+
+    With `shares_secrets`, it takes only those of `overrides.secrets` that it mentions: one task's secret must not reach
+    the others of a directory, or submit them again.
+    """
     cwd, name = cwd or Path.cwd(), str(path)
     if command == "up":
         _require_storable(name, cwd)
@@ -51,7 +65,9 @@ def load(
             raise not_a_task(name, kind)
         return documents
 
-    return _load(read, Span(name), to_name(Path(name).stem), locate(name, cwd).parent, overrides, cwd, command)
+    return _load(
+        read, Span(name), to_name(Path(name).stem), locate(name, cwd).parent, overrides, cwd, command, shares_secrets
+    )
 
 
 def load_data(
@@ -75,14 +91,19 @@ def _load(
     overrides: Overrides,
     cwd: Path,
     command: str,
+    shares_secrets: bool = False,
 ) -> Loaded:
+    environment = None if overrides.environment == DEFAULT else overrides.environment
     of_config, diagnostics = Diagnostics(), Diagnostics()
     overrides = replace(overrides, no_service=True) if command == "exec" else overrides
-    files, flags = checked_layers(directory, overrides.config, cwd, of_config)
+    files, flags = checked_layers(directory, overrides.config, cwd, of_config, environment)
     # What a config file has for SkyPilot alone is for `config show` to tell, not for every run.
     diagnostics.add(*(found for found in of_config if found.severity != "note" or not found.span.file))
+    bases = Bases(whole.file, cwd, diagnostics)
     try:
-        documents = read(diagnostics)
+        documents = with_environment(bases.apply(read(diagnostics)), stem, environment, files)
+        if shares_secrets:
+            overrides = replace(overrides, secrets=_mentioned_in(documents, bases, overrides.secrets))
         given = given_variables(overrides, cwd, diagnostics)
         if command != "exec":
             require_utf8(given, diagnostics)
@@ -111,11 +132,12 @@ def _load(
     service = checked.tasks[0].service if checked.kind == "service" else None
     certificate = read_tls(service.tls, cwd, checked.secrets, diagnostics) if service and service.tls else None
     name = checked.name or stem
+    checked = in_environment(checked, environment, defined_in(files))
     tasks = _named(checked.tasks, name) if checked.kind == "pipeline" else checked.tasks
     envs = {key: node.text for key, node in given.envs.items() if node.text is not None and key not in checked.secrets}
     return Loaded(
         kind=checked.kind,
-        name=name,
+        name=name and qualify(name, environment),
         tasks=tasks,
         volume=checked.volume,
         configs=configs,
@@ -127,7 +149,16 @@ def _load(
         given_settings=tuple(dotted(path) for layer in flags for path, _ in layer.node.leaves()),
         substitutions=tuple(each for task in file.tasks for each in substitutions(task.node) if each[0] in envs),
         shared_config=shared_config(trees[0], layers[0]) if service else None,
+        environment=environment,
+        bases={str(path): source.text for path, source in bases.sources.items()},
     )
+
+
+def _mentioned_in(documents: Sequence[Node], bases: Bases, secrets: Mapping[str, str | None]) -> dict[str, str | None]:
+    sources = {*filter(None, (document.span.source for document in documents)), *bases.sources.values()}
+    texts = [*(source.text for source in sources), *(repr(document.data()) for document in documents)]
+    words = set(re.findall(r"\w+", " ".join(texts)))
+    return {name: value for name, value in secrets.items() if name in words}
 
 
 def _require_storable(file: str, cwd: Path) -> None:

@@ -1,4 +1,4 @@
-"""Checks files by themselves: no config layer, no policy, no local path, and no value for an unset env."""
+"""Checks files with no policy, no local path, no value for an unset env, and no config but an environment's."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -9,17 +9,20 @@ from typing import Any
 from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, InvalidInputError
 from skyiac.compiler.front.config import check_layer, task_layer
 from skyiac.compiler.front.deployable import note_clouds
-from skyiac.compiler.front.document import UncheckedFile, check, parse_file
+from skyiac.compiler.front.document import UncheckedFile, check, parse_file, with_environment
 from skyiac.compiler.front.layers import Layer, Level
 from skyiac.compiler.front.reader import read_documents
 from skyiac.compiler.front.summary import task_summary
 from skyiac.compiler.front.variables import Variables, check_names
 from skyiac.compiler.model.config import PlanSchema
+from skyiac.compiler.model.values import to_name
 from skyiac.compiler.overrides import Overrides
 from skyiac.compiler.policy import check_schema
 from skyiac.compiler.source import Span
 from skyiac.compiler.tree import Node
+from skyiac.loader.config import checked_layers, load_config
 from skyiac.loader.env_files import given_variables, require_utf8
+from skyiac.loader.extends import Bases
 from skyiac.loader.file_kinds import ENV, PLAN, SCHEMA, kind_by_name, kind_by_shape, not_a_task
 from skyiac.loader.files import locate, read_json, read_source
 from skyiac.loader.layers import PROJECT_FILES, flag_layers, read_config_file
@@ -52,7 +55,7 @@ def validate(
     of_flags.raise_errors()
     for path in paths:
         try:
-            names = _files_of(path, cwd)
+            names = _files_of(path, cwd, overrides.environment)
         except InvalidInputError as error:
             yield Verdict(path, "task", error.diagnostics)
             continue
@@ -64,12 +67,12 @@ def validate(
                 yield _validate_file(name, cwd, overrides, given, Diagnostics(of_flags), only_volumes, name == path)
 
 
-def _files_of(path: str, cwd: Path) -> list[str]:
+def _files_of(path: str, cwd: Path, environment: str | None) -> list[str]:
     if not os.path.isdir(locate(path, cwd)):
         return [path]
     from skyiac.loader.directory import list_yaml_files  # Only a directory needs the config, for its patterns.
 
-    if names := list_yaml_files(path, cwd=cwd):
+    if names := list_yaml_files(path, load_config(locate(path, cwd), cwd=cwd, environment=environment), cwd=cwd):
         return names
     hint = "files must end in `.yaml` or `.yml`, and pass the config's `include` and `exclude`"
     raise InvalidInputError.at(Span(path), "no-files", f"{path} holds no task or volume file", hint)
@@ -117,6 +120,10 @@ def _validate_file(
                 raise not_a_task(name, kind)
             verdict = _validate_other(name, kind, cwd, documents[0])
             return replace(verdict, diagnostics=tuple(Diagnostics([*diagnostics, *verdict.diagnostics])))
+        documents = Bases(name, cwd, diagnostics).apply(documents)
+        if overrides.environment:
+            layers, _ = checked_layers(locate(name, cwd).parent, (), cwd, diagnostics, overrides.environment)
+            documents = with_environment(documents, to_name(Path(name).stem), overrides.environment, layers)
         file = parse_file(documents, Span(name), overrides, given, diagnostics)
     except InvalidInputError as error:
         diagnostics.add(*error.diagnostics)

@@ -87,6 +87,8 @@ class Record:
     """Who is charged for a replica, whoever's controller makes it."""
     group_label: str | None = None
     """Random for each job group. Firewalls know its members by it."""
+    environment: str | None = None
+    """None is the default one."""
 
     @cached_property
     def summary(self) -> PlanSummary:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from skyiac.compiler.environments import DEFAULT
 from skyiac.engine.deployment import Deployment, Operation, Resource
 from skyiac.engine.secrets import Encryption, blanked
 from skyiac.engine.urns import ROOT, is_builtin
@@ -168,6 +169,10 @@ class StackState:
     @property
     def reruns(self) -> int:
         return max(self.record.reruns if self.record else 0, int(self.inputs_of(JOB).get("reruns", 0)))
+
+    @property
+    def environment(self) -> str:
+        return (self.record and self.record.environment) or DEFAULT
 
     @property
     def made_by(self) -> str | None:

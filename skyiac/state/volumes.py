@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from skyiac.compiler.environments import SEPARATOR, unqualify
 from skyiac.compiler.plan import VolumePlan
 from skyiac.errors import SkyiacError
 from skyiac.home import write_private
@@ -20,6 +21,7 @@ from skyiac.tokens import VOLUME
 @dataclass(frozen=True)
 class VolumeStatus:
     name: str
+    environment: str
     type: str
     infra: str
     size_gib: int | None
@@ -47,6 +49,7 @@ def volume_status(state: StackState, clusters: Iterable[PlanSummary], pods: list
     plan, users = state.volume_plan, users_of(state, clusters)
     return VolumeStatus(
         name=state.id.name,
+        environment=state.environment,
         type=plan.type,
         infra=plan.placement.infra,
         size_gib=plan.size_gib,
@@ -61,7 +64,10 @@ def volume_status(state: StackState, clusters: Iterable[PlanSummary], pods: list
 
 def users_of(volume: StackState, clusters: Iterable[PlanSummary]) -> list[str]:
     name = volume.record and volume.summary.physical_name
-    return sorted(cluster.name for cluster in clusters if name in cluster.volumes_in_use)
+    users = sorted(cluster.name for cluster in clusters if name in cluster.volumes_in_use)
+    if volume.is_borrowed and (environment := volume.required_record.environment):  # Each borrows the same storage.
+        return [user for user in users if unqualify(user, environment) != user]
+    return users
 
 
 def pods_using(plan: VolumePlan) -> list[str] | None:
@@ -86,11 +92,16 @@ def refuse_if_in_use(volume: StackState, clusters: Iterable[PlanSummary]) -> Non
 def refuse_taken_names(store: Store, new: Sequence[VolumePlan]) -> None:
     """A renamed volume keeps its first name where it is stored. Two stacks must never share that storage."""
     volumes = store.read_all(Kind.VOLUME) if new else []
-    holders = {state.summary.physical_name: state.id for state in volumes if state.record}
-    for plan in new:
+    holders = {
+        state.summary.physical_name: state.id
+        for state in volumes
+        if state.record and not (state.is_borrowed and state.record.environment)
+    }
+    for plan in (plan for plan in new if plan.physical_name == plan.name):
         if holder := holders.get(plan.physical_name):
             message = f"the name {plan.name} is taken: {holder} had it first, and its storage still bears it"
-            raise SkyiacError("volume-exists", message, "choose another name")
+            hint = f"to rename it back, write `renamed_from: {holder.name.rpartition(SEPARATOR)[2]}`; or choose another"
+            raise SkyiacError("volume-exists", message, hint)
 
 
 def note_new(store: Store, volume: StackState) -> None:

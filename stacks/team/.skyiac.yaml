@@ -6,3 +6,10 @@ project: research
 policy:
   max_hourly_cost: 40
   schema: policy.schema.json
+
+environments:
+  dev:
+    policy: {max_hourly_cost: 5}
+    tasks:
+      estimate: {envs: {SAMPLES: 1000}}
+  prod: {}

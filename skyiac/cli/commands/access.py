@@ -15,6 +15,7 @@ from skyiac.cli.output import note, say, warn
 from skyiac.cli.replicas import ReplicaOption, cluster_of, note_if_front
 from skyiac.cli.selectors import nothing_matches, selection_of, with_filters
 from skyiac.client.selection import Selection
+from skyiac.compiler.environments import qualify
 from skyiac.errors import SkyiacError
 from skyiac.text import printable
 
@@ -40,6 +41,7 @@ def cp(
     rank: Annotated[
         int, typer.Option("--rank", min=0, help="The node, counted from the head, which is 0. With jobs, their rank.")
     ] = 0,
+    environment: str | None = None,
 ) -> None:
     """Copy files to or from a cluster. It acts as `cp -r` does, and a PATH there starts from ~/sky_workdir.
 
@@ -53,12 +55,12 @@ def cp(
         hint = "as in `skyiac cp train:model.pt .`; start a local path that has a colon with `./`"
         raise SkyiacError("usage", "exactly one of SOURCE and DEST must be NAME:PATH", hint)
     if remote_dest:
-        upload(_endpoints(remote_dest[1], selection, rank), sources, remote_dest[2])
+        upload(_endpoints(qualify(remote_dest[1], environment), selection, rank), sources, remote_dest[2])
         return
     if sources[1:]:
         raise SkyiacError("usage", "a copy from a cluster takes one SOURCE", "use a glob, as in `'train:*.json'`")
     name, path = remote_sources[0].groups()
-    if renamed := download(_endpoints(name, selection, rank), path, dest):
+    if renamed := download(_endpoints(qualify(name, environment), selection, rank), path, dest):
         listed = ", ".join(printable(os.path.relpath(each)) for each in renamed[:5])
         more = f" and {len(renamed) - 5} more" * bool(renamed[5:])
         warn(f"different files had the same name, so the later ones were saved as {listed}{more}")

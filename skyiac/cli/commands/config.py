@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from skyiac.cli.environments import in_environment
 from skyiac.cli.output import Format, FormatOption, print_json, print_table, say
 from skyiac.cli.overrides import ConfigOption
 
@@ -13,10 +14,12 @@ config_app = typer.Typer(help="Look at the config.", rich_markup_mode=None)
 
 
 @config_app.command()
+@in_environment
 def show(
     path: Annotated[Path, typer.Argument(help="A directory, or a task file to add its own `config`.")] = Path(),
     config: ConfigOption = None,
     output: FormatOption = Format.TEXT,
+    environment: str | None = None,
 ) -> None:
     """Print each value that is set, with the layer that set it."""
     from skyiac.cli.diagnostics import report
@@ -24,7 +27,7 @@ def show(
     from skyiac.loader.config import explain_config
 
     diagnostics = Diagnostics()
-    settings = explain_config(path, config or (), diagnostics)
+    settings = explain_config(path, config or (), diagnostics, environment)
     if output is Format.JSON:
         values = [
             {"key": key, "value": value, "layer": layer, "file": span.file, "line": span.line}

@@ -192,7 +192,10 @@ def up(
     if plan is None and path is not None:
         proposing = propose(request, display.context, to_apply=True)
     elif plan and request == Request(
-        "", overrides=Overrides(secrets=overrides.secrets, secret_files=overrides.secret_files)
+        "",
+        overrides=Overrides(
+            secrets=overrides.secrets, secret_files=overrides.secret_files, environment=overrides.environment
+        ),
     ):
         proposing = reopen(plan, overrides, display.context)
     elif plan:

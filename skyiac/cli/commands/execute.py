@@ -64,7 +64,7 @@ def execute(
     from skyiac.cli.controller import leave_to_controller
     from skyiac.client.sent import warnings
     from skyiac.deploy.clusters.connection import find, open_store
-    from skyiac.deploy.clusters.execution import Execution
+    from skyiac.deploy.clusters.execution import Execution, environment_of
     from skyiac.state.parents import refuse_service
 
     arguments, words = context.meta["arguments"], words or []
@@ -75,7 +75,8 @@ def execute(
     refuse_service(store := open_store(), cluster, "takes no other jobs", hint)
     connection = find(cluster, store)
     envs = {**overrides.envs, **batch.first_row}
-    overrides = replace(overrides, preemptible=preemptible, max_runtime=max_runtime, envs=envs)
+    environment = environment_of(store, cluster, Path.cwd())
+    overrides = replace(overrides, preemptible=preemptible, max_runtime=max_runtime, envs=envs, environment=environment)
     execution = Execution(connection, overrides, Path.cwd(), _report, warn)
     specs = execution.of_command(words or ["bash"]) if is_command else execution.of_file(words[0])
     if batch.grid and not is_command:

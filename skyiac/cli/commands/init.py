@@ -22,14 +22,15 @@ def init(
     reviewed: Annotated[
         bool, typer.Option("--reviewed", help="Write a team's layout: infra/, its config, and a GitHub workflow.")
     ] = False,
+    gitlab: Annotated[bool, typer.Option("--gitlab", help="As --reviewed, with a GitLab pipeline.")] = False,
 ) -> None:
     """Write a commented task to start from. No file of yours is overwritten."""
-    given = Path(path)
+    given, reviewed = Path(path), reviewed or gitlab
     names_file = given.suffix.lower() in (".yaml", ".yml")
     if reviewed and names_file:
         raise SkyiacError("usage", "--reviewed writes several files", "name a directory: the repository's root")
     if reviewed:
-        _write_layout(given)
+        _write_layout(given, is_gitlab=gitlab)
     else:
         _write_task(given if names_file else given / "task.yaml")
 
@@ -41,12 +42,15 @@ def _write_task(file: Path) -> None:
     say(printable(f"Next: `skyiac up {shlex.quote(str(file))}` runs it on this machine."))
 
 
-def _write_layout(root: Path) -> None:
+def _write_layout(root: Path, *, is_gitlab: bool) -> None:
     project = re.sub(r"[^a-z0-9]+", "-", root.resolve().name.lower())[:60].strip("-") or "research"
     config, task = root / ".skyiac.yaml", root / "infra" / "hello.yaml"
     _write(config, _with_schema("config", config, root).replace("PROJECT", json.dumps(project)))
     _write(task, _with_schema("task", task, root))
-    _write(root / ".github" / "workflows" / "skyiac.yml", (_STARTERS / "workflow.yml").read_text("utf-8"))
+    starter, place = (
+        ("gitlab-ci.yml", ".gitlab-ci.yml") if is_gitlab else ("workflow.yml", ".github/workflows/skyiac.yml")
+    )
+    _write(root / place, (_STARTERS / starter).read_text("utf-8"))
     say("Next: set `state.backend` in .skyiac.yaml, and do what the top of the workflow says.")
 
 

@@ -8,6 +8,7 @@ import typer
 from typer.core import TyperCommand
 
 from skyiac.cli.clusters import print_clusters
+from skyiac.cli.environments import with_short_name
 from skyiac.cli.names import ClusterGlobs
 from skyiac.cli.output import ExitCode, Format, FormatOption, note, print_json, print_table, warn
 from skyiac.errors import SkyiacError
@@ -41,6 +42,7 @@ def status(
     token: Annotated[bool, typer.Option("--token", help="Print only a service's bearer token.")] = False,
     orphans: Annotated[bool, typer.Option("--orphans", help="List what skyiac made and no stack owns.")] = False,
     output: FormatOption = Format.TEXT,
+    environment: str | None = None,
 ) -> int:
     """List clusters, services and job groups."""
     from skyiac.cli.controller import print_controller
@@ -60,7 +62,11 @@ def status(
 
     patterns, is_address_only = patterns or [], wants_address and output is Format.TEXT
     selection = select(store, Kind.CLUSTER, patterns, recent_will_do=not refresh, past_damage=True, with_children=True)
-    states = [state for state in selection.states if workspace in (None, workspace_of(state))]
+    states = [
+        state
+        for state in selection.states
+        if workspace in (None, workspace_of(state)) and environment in (None, state.environment)
+    ]
     if is_address_only:
         fronts = {state.id.name for state in states if state.is_front}
         states = [state for state in states if state.parent not in fronts]
@@ -75,7 +81,7 @@ def status(
         in_use = ", ".join(sorted({workspace_of(state) for state in selection.states}))
         warn(printable(f"no cluster is in workspace `{workspace}`; there are some in {in_use}"))
     if output is Format.JSON:
-        print_json([asdict(cluster) for cluster in clusters])
+        print_json([with_short_name(asdict(cluster), environment) for cluster in clusters])
     elif wants_address:
         _print_addresses(states, clusters, ip, endpoint)
         return ExitCode.OK

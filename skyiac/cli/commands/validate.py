@@ -43,11 +43,12 @@ def validate_volume(
     paths: Annotated[list[str], typer.Argument(metavar="FILE...", help="Volume files.")],
     strict: StrictOption = False,
     output: FormatOption = ValidateFormat.TEXT,
+    environment: str | None = None,
 ) -> int:
     """Check a volume file, with no credentials, engine or network."""
     from skyiac.loader import validation
 
-    return _conclude(validation.validate(paths, Overrides(), only_volumes=True), strict, output)
+    return _conclude(validation.validate(paths, Overrides(environment=environment), only_volumes=True), strict, output)
 
 
 def _conclude(verdicts: Iterable["Verdict"], strict: bool, output: ValidateFormat) -> int:

@@ -8,13 +8,14 @@ import typer
 from skyiac.cli.commands.clusters import WithoutPassphraseOption
 from skyiac.cli.commands.deploy import AllowLossOption, TakeOverOption
 from skyiac.cli.commands.validate import validate_volume
+from skyiac.cli.environments import in_environment, with_short_name
 from skyiac.cli.names import VolumeGlobs, volume_names
 from skyiac.cli.output import Format, FormatOption, YesOption, print_json, print_table, say, warn
 from skyiac.cli.overrides import ConfigOption
 from skyiac.compiler.overrides import Overrides
 
 volumes_app = typer.Typer(help="Work with what outlives clusters.", rich_markup_mode=None)
-volumes_app.command("validate")(validate_volume)
+volumes_app.command("validate")(in_environment(validate_volume))
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="A volume file.")]
 Names = Annotated[
@@ -24,25 +25,35 @@ Names = Annotated[
 
 
 @volumes_app.command()
+@in_environment
 def apply(
     file: File,
     yes: YesOption = False,
     allow_loss: AllowLossOption = None,
     take_over: TakeOverOption = False,
     config: ConfigOption = None,
+    environment: str | None = None,
 ) -> None:
     """Create or change a volume."""
-    _apply(file, config, yes=yes, allow_loss=allow_loss or [], take_over=take_over)
+    _apply(
+        file,
+        Overrides(config=tuple(config or ()), environment=environment),
+        yes=yes,
+        allow_loss=allow_loss or [],
+        take_over=take_over,
+    )
 
 
 @volumes_app.command("import")
-def import_(file: File, yes: YesOption = False, config: ConfigOption = None) -> None:
+@in_environment
+def import_(file: File, yes: YesOption = False, config: ConfigOption = None, environment: str | None = None) -> None:
     """Take over storage that exists under the file's name. From then on, `delete` deletes it."""
-    _apply(file, config, yes=yes, allow_loss=[], adopt=True)
+    _apply(file, Overrides(config=tuple(config or ()), environment=environment), yes=yes, allow_loss=[], adopt=True)
 
 
 @volumes_app.command()
-def ls(patterns: VolumeGlobs = None, output: FormatOption = Format.TEXT) -> None:
+@in_environment
+def ls(patterns: VolumeGlobs = None, output: FormatOption = Format.TEXT, environment: str | None = None) -> None:
     """List volumes, their cost and the clusters that use them."""
     from skyiac.deploy.clusters.connection import open_store
     from skyiac.state.backend import Kind
@@ -53,9 +64,9 @@ def ls(patterns: VolumeGlobs = None, output: FormatOption = Format.TEXT) -> None
     selection = select(store, Kind.VOLUME, patterns or ())
     for pattern in selection.unmatched:
         warn(f"no volume matches `{pattern}`")
-    volumes = volume_statuses(store, selection.states)
+    volumes = volume_statuses(store, [each for each in selection.states if environment in (None, each.environment)])
     if output is Format.JSON:
-        print_json([asdict(volume) for volume in volumes])
+        print_json([with_short_name(asdict(volume), environment) for volume in volumes])
     elif not volumes:
         print("No volumes.")
     else:
@@ -75,6 +86,7 @@ def ls(patterns: VolumeGlobs = None, output: FormatOption = Format.TEXT) -> None
 
 
 @volumes_app.command()
+@in_environment
 def delete(
     patterns: Names,
     yes: YesOption = False,
@@ -89,6 +101,7 @@ def delete(
 
 
 @volumes_app.command()
+@in_environment
 def forget(patterns: Names, yes: YesOption = False) -> None:
     """Stop managing volumes, and leave their data where it is."""
     from skyiac.cli.deleting import ask_and_forget
@@ -99,7 +112,7 @@ def forget(patterns: Names, yes: YesOption = False) -> None:
 
 def _apply(
     file: str,
-    config: list[str] | None,
+    overrides: Overrides,
     *,
     yes: bool,
     allow_loss: list[str],
@@ -112,7 +125,6 @@ def _apply(
     from skyiac.deploy.preview.proposal import propose
 
     display = Display()
-    overrides = Overrides(config=tuple(config or ()))
     request = Request(file, overrides=overrides, take_over=take_over, adopt=adopt, only_volumes=True)
     _, result = show_and_apply(
         propose(request, display.context, to_apply=True), display, yes=yes, allow_loss=allow_loss

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from skyiac.compiler.diagnostics import Diagnostics, did_you_mean
 from skyiac.compiler.front.decode import decode
+from skyiac.compiler.front.environments import FILE_KEYS, check_section
 from skyiac.compiler.front.layers import Layer
 from skyiac.compiler.front.rules import nearest_key
 from skyiac.compiler.front.variables import conceal_webhook
@@ -29,7 +30,7 @@ TASK_SETTINGS = (*_task_keys(ConfigFile), *(name for name, keys in _SECTION_TASK
 def check_layer(layer: Layer, diagnostics: Diagnostics) -> Layer:
     """Return the layer without what it may not set. An error in a file of SkyPilot's is left out, with a warning."""
     conceal_webhook(layer.node)
-    layer = permitted(layer, diagnostics)
+    layer = _with_checked_environments(permitted(layer, diagnostics), diagnostics)
     found = Diagnostics()
     decode(ConfigFile, layer.node, found, ("config",) if layer.level == "task" else ())
     problems = [problem for problem in found if problem.code != "missing-key"]  # Another layer may have it.
@@ -45,6 +46,17 @@ def check_layer(layer: Layer, diagnostics: Diagnostics) -> Layer:
         return has_unlisted_faults or not faulty.isdisjoint((node.place, node.name_span))
 
     return replace(layer, node=layer.node.prune(is_faulty))
+
+
+def _with_checked_environments(layer: Layer, diagnostics: Diagnostics) -> Layer:
+    node = layer.node
+    for name, section in node.at("environments").entries.items():
+        section = section if section.value is not None else section._replace(value={})
+        if isinstance(section.value, dict):
+            config = check_layer(replace(layer, node=check_section(name, section, diagnostics)), diagnostics).node
+            entries = config.entries | {key: section.entries[key] for key in FILE_KEYS if key in section.entries}
+            node = node.put(("environments", name), section._replace(value=entries))
+    return replace(layer, node=node)
 
 
 def permitted(layer: Layer, diagnostics: Diagnostics) -> Layer:

@@ -6,8 +6,11 @@ from dataclasses import dataclass, field
 from skyiac.compiler.diagnostics import Diagnostics, InvalidInputError, Related
 from skyiac.compiler.front.decode import decode
 from skyiac.compiler.front.dependencies import check_dependencies, refuse_dependencies
+from skyiac.compiler.front.environments import overrides_for
 from skyiac.compiler.front.flags import apply_flags, flag_node
 from skyiac.compiler.front.group import check_group
+from skyiac.compiler.front.inheritance import inherit
+from skyiac.compiler.front.layers import Layer
 from skyiac.compiler.front.priority import share_priority
 from skyiac.compiler.front.serving import check_services
 from skyiac.compiler.front.task import check_task
@@ -65,8 +68,7 @@ def parse_file(
         return UncheckedFile("volume", volume=volume.put(("infra",), infra) if infra else volume)
     header = None
     if len(maps) > 1:
-        is_header = maps[0].entries.keys() == {"name"} or "execution" in maps[0].entries
-        header = maps.pop(0) if is_header else Node({}, maps[0].span)
+        header = maps.pop(0) if _is_header(maps[0]) else Node({}, maps[0].span)
         header = header.put(("name",), name) if name else header
     elif name:
         maps = [task.put(("name",), name) for task in maps]
@@ -76,6 +78,29 @@ def parse_file(
     return UncheckedFile(
         kind, header, tuple(separate_secrets(apply_flags(t, overrides), given, diagnostics) for t in tasks)
     )
+
+
+def with_environment(
+    documents: Sequence[Node], stem: str | None, environment: str | None, layers: Sequence[Layer]
+) -> list[Node]:
+    """Return the documents with the environment's keys. A task matches by its name, or by that of its file's stack."""
+    first = documents[0] if documents else Node({})
+    stack = first.at("name").text or stem
+
+    def overridden(document: Node) -> Node:
+        if not isinstance(document.value, dict) or (document is first and documents[1:] and _is_header(first)):
+            return document
+        names = [name for name in (document.at("name").text, stack) if name]
+        key = "volumes" if _is_volume(document) else "tasks"
+        for keys in overrides_for(environment, layers, key, names):
+            document = inherit(document, keys)._replace(span=document.span, key_span=None)
+        return document
+
+    return list(map(overridden, documents))
+
+
+def _is_header(document: Node) -> bool:
+    return document.entries.keys() == {"name"} or "execution" in document.entries
 
 
 def _is_map(document: Node, diagnostics: Diagnostics) -> bool:

@@ -5,7 +5,7 @@ from skyiac.compiler.source import Span
 from skyiac.compiler.tree import Node
 
 # For each override of `resources`: the key that it sets, then the other keys that it replaces.
-_RESOURCE_KEYS = {
+RESOURCE_KEYS = {
     "infra": ("infra", "cloud", "region", "zone"),
     "gpus": ("accelerators", "gpus"),
     "cpus": ("cpus",),
@@ -27,15 +27,15 @@ def flag_node(overrides: Overrides, name: str) -> Node | None:
 
 
 def apply_flags(task: Node, overrides: Overrides) -> Node:
-    for name, keys in _RESOURCE_KEYS.items():
+    for name, keys in RESOURCE_KEYS.items():
         if node := flag_node(overrides, name):
-            task = _drop_resources(task, keys)
+            task = drop_resources(task, keys)
             if (node.text or "").lower() != "none" and (name, node.text) != ("gpus", "0"):
                 task = _put(task, ("resources", keys[0]), node)
     if overrides.no_service:
         task = task.drop("service")
     if overrides.priority is not None:
-        task = _drop_resources(task, ("priority",))
+        task = drop_resources(task, ("priority",))
     for name, path in _TASK_PATHS.items():
         if node := flag_node(overrides, name):
             task = _put(task, path, node)
@@ -53,7 +53,7 @@ def _with_autostop(task: Node, overrides: Overrides) -> Node:
     for key in ("idle_minutes", "down", "wait_for", "hook", "hook_timeout"):
         if (written := task.get("resources", "autostop", key)) and not node.get(key):
             node = node.put((key,), written)
-    return _put(_drop_resources(task, ("autostop",)), ("resources", "autostop"), node)
+    return _put(drop_resources(task, ("autostop",)), ("resources", "autostop"), node)
 
 
 def _put(task: Node, path: tuple[str, ...], node: Node) -> Node:
@@ -62,7 +62,7 @@ def _put(task: Node, path: tuple[str, ...], node: Node) -> Node:
     return task if section and not isinstance(section.value, dict) else task.put(path, node)
 
 
-def _drop_resources(task: Node, keys: tuple[str, ...]) -> Node:
+def drop_resources(task: Node, keys: tuple[str, ...]) -> Node:
     resources = task.get("resources")
     if resources is None:
         return task

@@ -52,8 +52,8 @@ def separate_secrets(task: Node, given: Variables, diagnostics: Diagnostics) -> 
     values: dict[str, Node] = {}
     for layer in (written_envs, written_secrets, given_envs, given_secrets):
         for name, node in layer.items():
-            if name in secret_names and task.span.source:
-                task.span.source.conceal(name, node.text or "")
+            for source in filter(None, (task.span.source, node.span.source) if name in secret_names else ()):
+                source.conceal(name, node.text or "")
             if node.value is not None or name not in values:
                 values[name] = node
     envs = {name: _as_text(name, values[name], False, diagnostics) for name in env_names if name not in secret_names}

@@ -11,7 +11,7 @@ from skyiac.compiler.model.notify import NotifyMap
 from skyiac.compiler.model.records import RecordsConfig
 from skyiac.compiler.model.scopes import project_key, task_key
 from skyiac.compiler.model.target_config import CloudConfig, TargetConfig
-from skyiac.compiler.model.values import Name, Texts, choice
+from skyiac.compiler.model.values import FreeMap, Name, Texts, choice
 from skyiac.compiler.source import Span
 from skyiac.targets import all_specs
 
@@ -125,6 +125,11 @@ class ConfigFile(Settings):
     docker: DockerConfig = task_key("Containers on machines.", DockerConfig.model_construct())
     job: JobConfig = project_key("Defaults for every job, those of `exec` too.", JobConfig.model_construct())
     workspaces: dict[str, Workspace] = project_key("Named sets of settings.", {})
+    environments: dict[str, FreeMap] = project_key(
+        "For each environment: any keys of the config but `state` and `project`, and `tasks` and `volumes`, which map "
+        "names or globs to keys that go over those of the files.",
+        {},
+    )
     active_workspace: str | None = task_key("The workspace in force. By default the one named `default`, if any.")
     hooks: Annotated[tuple[Hook, ...], Field(max_length=32)] = task_key(
         "Scripts that run before the cluster is stopped or deleted, or when a node is preempted.", ()

@@ -48,6 +48,10 @@ class Loaded:
     """For a service's front, which no edit of the file may change: the config less the keys that the task sets."""
     group: Group | None = None
     """Set if the tasks are a job group, or the task is a member of one."""
+    environment: str | None = None
+    """None is the default one. `name`, and the names of the volumes that the tasks mount, are full names in it."""
+    bases: dict[str, str] = field(default_factory=dict, repr=False)
+    """The text of each file that it extends, by resolved path."""
 
     @property
     def shown_text(self) -> str:

@@ -173,6 +173,7 @@ class TaskFile(TaskBasics):
         "storage_mounts": "under `file_mounts`",
     }
 
+    extends: Texts = key("Files whose keys go under this one's, from its folder. A later one goes over an earlier.", ())
     resources: ResourcesSpec = key("What each node must offer.", ResourcesSpec.model_construct())
     workdir: Annotated[GitWorkdir, text_means("url")] | None = key(
         "A local directory, or a git repository, that becomes `~/sky_workdir`."

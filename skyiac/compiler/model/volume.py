@@ -5,7 +5,7 @@ from typing import Annotated, Any, cast
 
 from skyiac.compiler.model.base import REQUIRED, Model, ModelT, key, with_fields
 from skyiac.compiler.model.infra import INFRA_FORMS, Infra, InfraText
-from skyiac.compiler.model.values import Name, VolumeGib, choice
+from skyiac.compiler.model.values import Name, Texts, VolumeGib, choice
 from skyiac.targets import all_specs
 
 
@@ -58,4 +58,5 @@ class VolumeSpec(Model):
     use_existing: bool = key("Borrow what exists under this name; skyiac never changes or deletes it.", False)
     labels: dict[str, str] = key("Labels for the volume.", {})
     config: VolumeConfig = key("Settings of the volume's type.", VolumeConfig.model_construct())
+    extends: Texts = key("Files whose keys go under this one's, as in a task.", (), repr=False)
     renamed_from: Name | None = key("An earlier name. The stack moves, and the data stays where it is.")

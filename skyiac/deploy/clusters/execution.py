@@ -16,6 +16,8 @@ from skyiac.client.jobs import JobSpec
 from skyiac.client.specs import hidden_values
 from skyiac.compiler.credentials import is_credential
 from skyiac.compiler.diagnostics import Diagnostic, Diagnostics
+from skyiac.compiler.environments import DEFAULT
+from skyiac.compiler.front.environments import defined_in
 from skyiac.compiler.front.job_variables import check_reserved, check_unexpanded
 from skyiac.compiler.front.layers import Layer
 from skyiac.compiler.overrides import GPU_COUNT, Overrides
@@ -25,6 +27,8 @@ from skyiac.deploy.clusters.connection import Connection
 from skyiac.deploy.clusters.plain_notify import with_plain_notify
 from skyiac.errors import SkyiacError
 from skyiac.loader.layers import file_layers
+from skyiac.state.backend import Kind, StackId
+from skyiac.state.store import Store
 
 if TYPE_CHECKING:
     from skyiac.compiler.model.document import Loaded
@@ -110,6 +114,12 @@ class Execution:
         return kinds.most_common(1)[0][0]
 
 
+def environment_of(store: Store, cluster: str, directory: Path) -> str | None:
+    """Returns the environment whose policy holds for work on a cluster, if the config here has it."""
+    name = store.last_seen(StackId(Kind.CLUSTER, cluster)).environment
+    return name if name != DEFAULT and name in defined_in(file_layers(directory, directory, Diagnostics())) else None
+
+
 def has_policy(directory: Path) -> bool:
     return _layers_without_policy(directory) is None
 
@@ -118,7 +128,7 @@ def _layers_without_policy(directory: Path) -> list[Layer] | None:
     """Returns the config's layers, unless one has a policy or cannot be read."""
     diagnostics = Diagnostics()
     layers = file_layers(directory, directory, diagnostics)
-    has_rules = any(layer.node.get(key) for layer in layers for key in ("admin_policy", "policy"))
+    has_rules = any(layer.node.get(key) for layer in layers for key in ("admin_policy", "policy", "environments"))
     return None if has_rules or any(diagnostics) else layers
 
 
@@ -130,7 +140,7 @@ def plain_job(run: str | Sequence[str], overrides: Overrides) -> JobSpec | None:
     reserves_no_cpu = _reserves_no_cpu(overrides)
     defaults = vars(Overrides())
     given = {name: value for name, value in vars(overrides).items() if value != defaults[name]}
-    flags = given.keys() - {"envs", "secrets"} - ({"cpus"} if reserves_no_cpu else set())
+    flags = given.keys() - {"envs", "secrets", "environment"} - ({"cpus"} if reserves_no_cpu else set())
     if not all(name in _PLAIN_FORMS and re.fullmatch(_PLAIN_FORMS[name], str(given[name])) for name in flags):
         return None
     secrets = {name: value for name, value in overrides.secrets.items() if value is not None}

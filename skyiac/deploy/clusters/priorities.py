@@ -8,7 +8,7 @@ from skyiac.client.client import Client
 from skyiac.client.jobs import Job
 from skyiac.compiler.overrides import Overrides
 from skyiac.deploy.clusters.connection import find
-from skyiac.deploy.clusters.execution import PLAIN_NAME, Execution, has_policy
+from skyiac.deploy.clusters.execution import PLAIN_NAME, Execution, environment_of, has_policy
 from skyiac.errors import SkyiacError
 from skyiac.state.store import Store
 
@@ -36,6 +36,7 @@ def _check(store: Store, client: Client, job: Job, priority: int) -> None:
         preemptible=spec.get("preemptible"),
         max_runtime=limit and f"{limit:f}s",
         envs=spec.get("envs", {}),
+        environment=environment_of(store, str(client.cluster), store.context.directory),
     )
     run = spec.get("run") or "true"
     cluster = find(str(client.cluster), store)

@@ -41,7 +41,7 @@ class DesiredStack:
     resumes: Inactive | None = None
     """The phase from which it brings the cluster back."""
     retries_setup: bool = True
-    """Whether a failed setup is run again. Only `up` does that."""
+    """Whether a failed setup is run again. Only `up` of its own file does that."""
     resumes_pipeline: bool = False
     """Whether a pipeline's tasks that did not succeed are run again. Only `up` of its own file does that."""
     only: tuple[str, ...] = ()

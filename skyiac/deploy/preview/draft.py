@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from skyiac.compiler.choices import work_choices
+from skyiac.compiler.environments import DEFAULT
 from skyiac.compiler.overrides import Overrides
 from skyiac.compiler.plan import Plan, Upload, VolumePlan
 from skyiac.compiler.stages import but_for_workdirs
@@ -41,6 +42,8 @@ class Request:
     adopt: bool = False
     """Whether to take over existing storage, as `volumes import` does."""
     only_volumes: bool = False
+    compares_all: bool = False
+    """Whether a directory's stacks are compared with the world even if nothing has changed here, as `drift` does."""
 
 
 def draft(
@@ -50,6 +53,10 @@ def draft(
         # To mount a disk as it is, a task need not own it.
         return DesiredStack(source.stack, state.id, replace(state.record, run=secrets.token_hex(8)), plan)
     _refuse_child(source, plan, state, store)
+    if state.record and state.record.environment != source.loaded.environment:
+        theirs = state.record.environment or DEFAULT
+        hint = f"pass `--environment {theirs}`, or choose another name"
+        raise SkyiacError("not-yours", f"{state.id} belongs to the environment {theirs}", hint)
     run, file = secrets.token_hex(8), store.context.directory / source.file
     named_in = store.context.directory if request.cluster else None
     is_other = not source.is_implied and is_from_another_file(state, file, principal, named_in=named_in)
@@ -65,6 +72,7 @@ def draft(
         flags=_flags(request).to_words(),
         plan=plan.to_json(),
         workspace=source.loaded.config.active_workspace,
+        environment=source.loaded.environment,
         voids=state.record.run if state.record and failed_without_resources(state) else None,
         reruns=_reruns(request, plan, state),
         last_up=run,

@@ -8,6 +8,7 @@ from typing import Any
 
 from skyiac.compiler.lowering import Compiled
 from skyiac.deploy.changes import Change, StackPreview
+from skyiac.deploy.preview.access import with_access
 from skyiac.deploy.preview.desired_stack import DesiredStack, Handles
 from skyiac.deploy.preview.explanation import Explanation
 from skyiac.deploy.preview.service_changes import with_replicas
@@ -113,6 +114,7 @@ def _explained(
     explanation = Explanation(desired, state, collected, compiled.origins)
     held_back = "only its workdir changed, so no job is submitted; `job.watch_workdir: true` would submit one"
     preview = with_replicas(explanation.preview([held_back] if desired.plan != compiled.plan else []), explanation)
+    preview = with_access(preview, compiled, state)
     has_work = preview.changes or not is_recorded(desired, state)
     is_missing = any(map(collected.is_gone, collected.steps))
     at_risk, engine_plan = explanation.at_risk(), engine_plan if has_work else None

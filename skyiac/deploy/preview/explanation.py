@@ -157,7 +157,7 @@ class Explanation:
     def _job_reasons(self, step: Step) -> list[str]:
         before, after = self.state.plan, self.desired.plan
         edits = self.edits(*(work_choices(plan) if isinstance(plan, Plan) else {} for plan in (before, after)))
-        if step.old_outputs.get("setup_failed"):
+        if step.old_outputs.get("setup_failed") and self.desired.retries_setup:
             edits.append("its setup failed, and is tried again")
         if not edits and step.old_outputs.get("earlier") and step.new_inputs.get("replace_running"):
             edits.append("an earlier job is cancelled")
@@ -219,6 +219,12 @@ class Explanation:
         # A stopped agent cannot be asked, so what the state says of its jobs dates from before they ended.
         if (step and "database" in step.changed) or (self.desired.resumes and self.desired.resumes.outcome):
             return
+        if (
+            not step
+            and self.collected.found(JOB).get("setup_failed")
+            and self.desired.record.run == self.desired.record.last_up
+        ):
+            yield "its setup has failed; an edit of the task, or `up` of its own file, tries it again"
         for number in self._assessment.outdated_jobs("running"):
             if step and (step.new_inputs.get("replace_running") or "revision" in step.changed):
                 yield f"job {number} is still running, and will be cancelled"

@@ -3,6 +3,7 @@
 from collections.abc import Sequence, Set
 from pathlib import Path, PurePath
 
+from skyiac.compiler.environments import unqualify
 from skyiac.compiler.plan import Plan, VolumePlan
 from skyiac.deploy.changes import Orphan, total
 from skyiac.deploy.preview.desired_stack import DesiredStack
@@ -20,12 +21,14 @@ def find_orphans(
     described = {stack for desired in desired_stacks for stack in (desired.stack, desired.stored_as)}
     folder = principal.folder_of(store.context.directory / sources.path)
     listed = {(store.context.directory / source.file).resolve() for source in sources.files}
+    listed |= {Path(base) for source in sources.files for base in source.loaded.bases}
     return [
         state
         for kind in Kind
         for state in store.read_all(kind)
         if state.id not in described
-        and _came_from(state, principal, folder)
+        and came_from(state, principal, folder)
+        and state.required_record.environment == sources.environment
         and not _is_excluded(state, principal, listed)
     ]
 
@@ -37,13 +40,13 @@ def describe_orphan(store: Store, state: StackState, new: Sequence[DesiredStack]
         each for each in new if each.record.file == file or _without_names(each.plan) == _without_names(state.plan)
     )
     if renamed := next((each for each in matches if each.stack.kind is state.id.kind), None):
-        rename = f"add `renamed_from: {state.id.name}` to {renamed.record.file}"
+        rename = f"add `renamed_from: {unqualify(state.id.name, renamed.record.environment)}` to {renamed.record.file}"
         hint = f"if {renamed.stack.name} is its new name, {rename}; else {hint}"
     stacks = [state, *replicas_of(store, state).values()] if state.is_front else [state]
     return Orphan(state.id.name, state.id.kind.value, file, total(each.summary.hourly for each in stacks), hint)
 
 
-def _came_from(state: StackState, principal: Principal, folder: str) -> bool:
+def came_from(state: StackState, principal: Principal, folder: str) -> bool:
     record = state.record
     if record is None or record.owner != principal.owner or record.summary.replica:
         return False

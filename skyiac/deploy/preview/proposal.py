@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from skyiac.compiler.diagnostics import Diagnostic, InvalidInputError
+from skyiac.compiler.diagnostics import Diagnostic, InvalidInputError, listed
 from skyiac.compiler.lowering import Compiled
 from skyiac.compiler.plan import VolumePlan
 from skyiac.components.targets import resources_for
@@ -18,6 +18,7 @@ from skyiac.deploy.preview.limits import demand_for, totals_to_show
 from skyiac.deploy.preview.orphans import describe_orphan, find_orphans
 from skyiac.deploy.preview.overwrites import with_overwrites
 from skyiac.deploy.preview.removal import Removal, plan_removals
+from skyiac.deploy.preview.renames import renamed_back
 from skyiac.deploy.preview.resume import find_inactive, where_to_resume
 from skyiac.deploy.preview.service_removal import lock_with_replicas
 from skyiac.deploy.preview.sources import (
@@ -32,7 +33,7 @@ from skyiac.deploy.preview.storage import look_up, with_storage
 from skyiac.errors import SkyiacError
 from skyiac.lifecycle.limits import Demand, LimitTotal
 from skyiac.loader.targets import require_account
-from skyiac.state.backend import Kind, StackId
+from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.context import OperationContext
 from skyiac.state.locks import Locks
 from skyiac.state.ownership import principal_for
@@ -57,7 +58,13 @@ class Proposal:
 
     @property
     def preview(self) -> Preview:
-        stacks = [each.preview for each in self.stacks] + [each.preview for each in self.removals]
+        caps = {
+            each.stack: each.loaded.config.policy.max_hourly_cost
+            for each in self.sources.files
+            if not each.is_implied and each.loaded.tasks
+        }
+        stacks = [replace(each.preview, max_hourly=caps.get(each.desired.stack)) for each in self.stacks]
+        stacks += [each.preview for each in self.removals]
         return Preview(tuple(stacks), self.orphans, self.diagnostics, self.limits)
 
     @property
@@ -96,6 +103,7 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks) -> 
         principal, files=frozenset((context.directory / source.file).resolve() for source in sources.files)
     )
     states = {source.stack: _state_of(source, locks) for source in sources.files}
+    states |= {stack: locks.read(now) for stack, now in renamed_back(store, principal, sources, states).items()}
     inactive = find_inactive(store, states)
     before = {
         stack: where_to_resume(plan, inactive.get(stack), rerun=request.rerun)
@@ -136,9 +144,11 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks) -> 
         uploads = uploads_of(compiled[source.stack].plan)
         record = replace(desired.record, fallbacks=fallbacks, group_label=groups.labels.get(source.stack))
         desired = replace(desired, record=record, previewed=uploads)
-        desired = replace(desired, resumes_pipeline=not sources.is_directory)
+        desired = replace(desired, resumes_pipeline=not sources.is_directory, retries_setup=not sources.is_directory)
         desired_stacks.append(cluster.resumed(desired) if cluster else desired)
-    previewed = preview_all(store, desired_stacks, states, compiled, locks, skip_unchanged=sources.is_directory)
+    previewed = preview_all(
+        store, desired_stacks, states, compiled, locks, skip_unchanged=sources.is_directory and not request.compares_all
+    )
     stacks = with_overwrites(store, previewed)
     stacks += left_alone
     desired_stacks = [each.desired for each in stacks]
@@ -151,9 +161,8 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks) -> 
     refuse_to_delete_volumes_in_use(store, stacks, removals)
     new = [each.desired for each in stacks if not each.state.record]
     described = tuple(describe_orphan(store, orphan, new) for orphan in orphans if not request.prune)
-    proposal = Proposal(
-        store, sources, tuple(stacks), locks, tuple(removals), described, diagnostics_of(sources, compiled)
-    )
+    diagnostics = (*diagnostics_of(sources, compiled), *_warn_of_other_backends(store, sources, new))
+    proposal = Proposal(store, sources, tuple(stacks), locks, tuple(removals), described, diagnostics)
     return replace(proposal, left_alone=frozenset(each.desired.stack for each in left_alone))
 
 
@@ -161,6 +170,23 @@ def require_accounts(sources: Sources, compiled: Mapping[StackId, Compiled[Any]]
     """Raises if a cloud has no credentials. Its plugin would look for a metadata server, and be slow to give up."""
     for source in sources.files:
         require_account(compiled[source.stack].plan.placement.cloud, source.loaded.config)
+
+
+def _warn_of_other_backends(store: Store, sources: Sources, new: Sequence[DesiredStack]) -> Iterator[Diagnostic]:
+    """An edit of `state.backend` makes every stack look new, while the old ones bill on."""
+    for backend in (each for each in Backend.used_here() if each.url != store.backend.url) if new else ():
+        states = (Store(backend, store.context).last_seen(each.stack) for each in new)
+        own = [
+            state.id.name
+            for state, each in zip(states, new, strict=True)
+            if state.record and state.record.owner == each.record.owner
+        ]
+        if own:
+            message = f"another backend, {backend}, has {listed(own, 'and')} already, which would be made again"
+            hint = "to change the backend, set it back and run `skyiac state move URL`"
+            yield Diagnostic(
+                "warning", "backend-changed", message, sources.files[0].loaded.config.span("state", "backend"), hint
+            )
 
 
 def _state_of(source: Source, locks: Locks) -> StackState:

@@ -8,6 +8,7 @@ from typing import Any
 
 from skyiac.compiler import groups
 from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, InvalidInputError, Related, Span
+from skyiac.compiler.environments import DEFAULT, SEPARATOR, qualify
 from skyiac.compiler.front.group import GROUP_NAME
 from skyiac.compiler.group_placement import place_together
 from skyiac.compiler.hosted import HOSTED_CONTROLLER
@@ -22,7 +23,6 @@ from skyiac.errors import SkyiacError
 from skyiac.loader.config import load_config
 from skyiac.loader.directory import list_files
 from skyiac.loader.env_files import given_secrets
-from skyiac.loader.files import read_source
 from skyiac.loader.planning import plan_cluster, plan_volume
 from skyiac.loader.project import Project, project_of
 from skyiac.loader.tasks import load
@@ -74,8 +74,9 @@ class Source:
 
     @property
     def text(self) -> str:
+        """That of the file, and of those that it extends."""
         source = self.model.span().source
-        return source.text if source else ""
+        return "\0".join([source.text if source else "", *self.loaded.bases.values()])
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,8 @@ class Sources:
     files: tuple[Source, ...]
     diagnostics: tuple[Diagnostic, ...] = ()
     """The diagnostics of the secret files, which are read once for a whole directory."""
+    environment: str | None = None
+    """That of a directory. None is the default one."""
 
     @property
     def backend(self) -> Backend:
@@ -129,35 +132,52 @@ def load_sources(path: str, cluster: str | None, overrides: Overrides, directory
         return Sources(path, False, project_of(found[0].loaded.config, directory), tuple(found))
     if cluster or overrides.name:
         raise SkyiacError("usage", "-c and --name give one name, and a directory holds many", "name one file")
-    config = load_config(directory / path, overrides.config, cwd=directory)
+    config = load_config(directory / path, overrides.config, cwd=directory, environment=overrides.environment)
     project = project_of(config, directory)
     files, problems = [], Diagnostics()
     secrets = given_secrets(overrides, directory, problems)
-    of_secrets = tuple(problems)
+    of_secrets, shared = tuple(problems), replace(overrides, secret_files=(), secrets=secrets)
     for file in list_files(path, config, cwd=directory):
         try:
-            own = _with_secrets_mentioned_in(read_source(file, directory).text, overrides, secrets)
-            files += load_file(file, None, own, directory, command)
+            files += load_file(file, None, shared, directory, command, shares_secrets=True)
         except InvalidInputError as error:
             problems.add(*error.diagnostics)
     _check_as_a_whole(files, project, directory, problems)
     problems.raise_errors()
     files.sort(key=lambda source: source.stack.kind is Kind.CLUSTER)
-    return Sources(path, True, project, tuple(files), of_secrets)
+    return Sources(
+        path,
+        True,
+        project,
+        tuple(files),
+        of_secrets,
+        None if overrides.environment == DEFAULT else overrides.environment,
+    )
 
 
-def load_file(file: str, cluster: str | None, overrides: Overrides, directory: Path, command: str) -> list[Source]:
+def load_file(
+    file: str, cluster: str | None, overrides: Overrides, directory: Path, command: str, *, shares_secrets: bool = False
+) -> list[Source]:
     """Returns one source, or one for each task of a job group."""
-    loaded = load(file, overrides, cwd=directory, command=command)
+    loaded = load(file, overrides, cwd=directory, command=command, shares_secrets=shares_secrets)
     if loaded.volume and cluster:
         raise SkyiacError("usage", f"-c names a cluster, and {file} is a volume", "set `name` in the file")
-    if not (name := cluster or loaded.name):
+    if not (name := qualify(cluster, loaded.environment) if cluster else loaded.name):
         raise InvalidInputError.at(
             Span(file), "no-name", "the file's name cannot name a cluster", "set `name`, or pass -c"
         )
     try:
         if name == HOSTED_CONTROLLER:
             raise SkyiacError("invalid-name", f"`skyiac controller up` keeps the name {name}", "choose another")
+        if (
+            cluster
+            and SEPARATOR in name
+            and (named := name.partition(SEPARATOR)[0]) != loaded.environment
+            and named in loaded.config.environments
+        ):
+            raise SkyiacError(
+                "invalid-name", f"{name} is a name in the environment {named}", f"pass `--environment {named}`"
+            )
         if loaded.group:
             return [Source(file, each, _member(name, each)) for each in groups.split(loaded, name)]
         return [Source(file, loaded, StackId(Kind.VOLUME if loaded.volume else Kind.CLUSTER, name))]
@@ -278,12 +298,6 @@ def after_removal(plan: Plan | VolumePlan) -> Plan | VolumePlan:
 def diagnostics_of(sources: Sources, compiled: Mapping[StackId, Compiled[Any]]) -> tuple[Diagnostic, ...]:
     of_files = (found for each in compiled.values() for found in each.diagnostics)
     return tuple(Diagnostics([*sources.diagnostics, *of_files]))
-
-
-def _with_secrets_mentioned_in(text: str, overrides: Overrides, secrets: Mapping[str, str | None]) -> Overrides:
-    """Keeps only the secrets that `text` names: one task's secret must not reach the others, or resubmit them."""
-    words = set(re.findall(r"\w+", text))
-    return replace(overrides, secret_files=(), secrets={name: secrets[name] for name in secrets if name in words})
 
 
 def _check_as_a_whole(files: Sequence[Source], project: Project, directory: Path, problems: Diagnostics) -> None:

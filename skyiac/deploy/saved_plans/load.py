@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from skyiac.compiler.diagnostics import Diagnostics
+from skyiac.compiler.environments import DEFAULT
 from skyiac.compiler.lowering import Compiled
 from skyiac.compiler.overrides import Overrides
 from skyiac.compiler.plan import Plan
@@ -46,6 +47,8 @@ class _Progress(Enum):
 def reopen(name: str, given: Overrides, context: OperationContext) -> Iterator[Proposal]:
     """Yields a saved plan's proposal, with the secrets in `given`. It counts as applied if the block succeeds."""
     file = read_plan(context.directory / name, name)
+    if given.environment not in (None, saved_for := file.plan.overrides.environment or DEFAULT):
+        raise _stale(file, [f"it is for the environment {saved_for}, not {given.environment}"])
     project = _project_of(file.plan, context.directory)
     store = Store(Backend.of(project), context)
     if (backend := backend_name(store.backend, context.directory)) != file.plan.backend:
@@ -82,7 +85,9 @@ def _reopen(
     sources = with_storage(sources, compiled)
     desired_stacks = {
         each.stack: replace(
-            _desired(each, saved[each.stack], states[each.stack], store), resumes_pipeline=not sources.is_directory
+            _desired(each, saved[each.stack], states[each.stack], store),
+            resumes_pipeline=not sources.is_directory,
+            retries_setup=not sources.is_directory,
         )
         for each in sources.files
     }
@@ -143,10 +148,14 @@ def _reload_all(
             raise _stale(file, [f"{each.record.file} was removed"])
         sources.append(_reload(each, plan.overrides, given, directory))
         if keys.of_text(sources[-1].text) != each.file_digest:
-            differences.append(f"{each.record.file} changed")
+            differences.append(
+                f"{each.record.file}{' or a file that it extends' * bool(sources[-1].loaded.bases)} changed"
+            )
     if plan.removals and (directory / plan.path).is_dir():
         known = {each.record.file for each in plan.stacks}
-        config = load_config(directory / plan.path, plan.overrides.config, cwd=directory)
+        config = load_config(
+            directory / plan.path, plan.overrides.config, cwd=directory, environment=plan.overrides.environment
+        )
         added = (name for name in list_files(plan.path, config, cwd=directory) if name not in known)
         differences += [f"{name} was added, and may name what the plan prunes" for name in added]
     if differences:

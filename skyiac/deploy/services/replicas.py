@@ -41,6 +41,7 @@ def enqueue_replica(store: Store, front: StackState, addition: Addition, values:
         flags=[],
         plan=plan.to_json(),
         workspace=parent.workspace,
+        environment=parent.environment,
         last_up=run,
         limits=parent.limits,
         user=user_of(front),

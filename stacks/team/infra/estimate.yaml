@@ -1,13 +1,8 @@
 name: estimate
+extends: base.yaml
 
 resources:
-  infra: local
   cpus: 1
-
-workdir: code
-
-volumes:
-  ~/results: results
 
 envs:
   SAMPLES: 200000

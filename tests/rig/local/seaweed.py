@@ -18,6 +18,8 @@ class S3:
         "AWS_EC2_METADATA_DISABLED": "true",
     }
 
+    read_only = env | {"AWS_ACCESS_KEY_ID": "reader", "AWS_SECRET_ACCESS_KEY": "reader"}
+
     def __init__(self, address="127.0.0.1"):
         self._endpoint = f"{address}:8333"
 
@@ -53,7 +55,13 @@ def serving_s3(address, directory):
     """`address` must be in a network of the rig's own."""
     rights = ["Admin", "Read", "Write", "List"]
     keyed = {"name": "test", "credentials": [{"accessKey": "test", "secretKey": "test"}], "actions": rights}
-    (directory / "s3.json").write_text(json.dumps({"identities": [keyed, {"name": "anonymous", "actions": rights}]}))
+    reader = {
+        "name": "reader",
+        "credentials": [{"accessKey": "reader", "secretKey": "reader"}],
+        "actions": ["Read", "List"],
+    }
+    identities = [keyed, reader, {"name": "anonymous", "actions": rights}]
+    (directory / "s3.json").write_text(json.dumps({"identities": identities}))
     command = [
         # It makes sockets with fixed names in /tmp, through which two servers would talk to each other.
         *("unshare", "--mount", "sh", "-c", 'mount --bind . /tmp && cd /tmp && exec "$@"', "sh"),

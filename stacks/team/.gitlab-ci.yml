@@ -1,0 +1,1 @@
+../../skyiac/cli/starters/gitlab-ci.yml
