@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from functools import wraps
 from inspect import signature
 from typing import Annotated, Any, TypeVar
@@ -29,16 +28,14 @@ def _from_flag(
 def in_environment(command: Callable[..., ResultT]) -> Callable[..., ResultT]:
     """Adds the flag to a typer command, and applies it to whichever of these parameters the command has.
 
-    `cluster`, `patterns` and `allow_loss` get full names, and `overrides` and `environment` get the flag's value.
+    `cluster`, `patterns` and `allow_loss` get full names. `environment`, also that of `overrides`, gets its value.
     """
-    parameters = signature(command).parameters
+    own = signature(command, eval_str=True)
+    takers = own.parameters.keys() & {"environment", "overrides_environment"}
 
     @wraps(command)
     def run(environment: str | None, **arguments: Any) -> ResultT:
-        if "environment" in parameters:
-            arguments["environment"] = environment
-        if "overrides" in arguments:
-            arguments["overrides"] = replace(arguments["overrides"], environment=environment)
+        arguments |= dict.fromkeys(takers, environment)
         if environment:
             if arguments.get("cluster"):
                 arguments["cluster"] = qualify(arguments["cluster"], environment)
@@ -48,6 +45,8 @@ def in_environment(command: Callable[..., ResultT]) -> Callable[..., ResultT]:
                 arguments["allow_loss"] = [qualify(each, environment) for each in arguments["allow_loss"]]
         return command(**arguments)
 
+    others = [each for each in own.parameters.values() if each.name not in takers]
+    run.__signature__ = own.replace(parameters=others)  # type: ignore[attr-defined]
     return with_flags(run, "environment", _from_flag)
 
 

@@ -47,6 +47,7 @@ def _from_flags(
     no_service: Annotated[
         bool, typer.Option("--no-service", help="Leave `service` out: one cluster, with the task as its job.")
     ] = False,
+    environment: str | None = None,  # From `in_environment`.
 ) -> Overrides:
     if priority is not None:
         note("--priority is 0 to 1000, and lower runs first; today's SkyPilot counts the other way")
@@ -66,6 +67,7 @@ def _from_flags(
         env_files=tuple(env_file or ()),
         secret_files=tuple(secret_file or ()),
         config=tuple(config or ()),
+        environment=environment,
     )
 
 
