@@ -16,11 +16,10 @@ TASK = "num_nodes: 2\nresources: {infra: slurm/lab, cpus: 16}\n"
 
 
 def measure(scratch):
-    os.environ["HOME"] = str(scratch)
     user = User(scratch, {"HOME": str(scratch), "PATH": os.pathsep.join([str(peers.engine().parent), os.defpath])})
     user.write({"lab.yaml": TASK})
     with running_site() as site:
-        site.write_config()
+        site.write_config(home=scratch)
         up = user.skyiac("up", "lab.yaml", "--yes").wall
         queue = user.skyiac("exec", "lab", "--num-jobs", str(JOBS), "--cpus", "1", "--", "true").wall
         jobs = subprocess.check_output([SKYIAC, "queue", "lab", "--all", "--format", "json"], cwd=scratch, env=user.env)

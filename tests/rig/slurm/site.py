@@ -120,10 +120,10 @@ class Site:
         finally:
             self.run(f"scancel {job}")
 
-    def write_config(self, user="alice"):
-        """As `~/.slurm/config` of the current `HOME`."""
+    def write_config(self, user="alice", home=None):
+        """As `~/.slurm/config`, by default of the current `HOME`."""
         entry = f"Host lab\n  HostName {ADDRESSES['login']}\n  User {user}\n  IdentityFile {self.key}\n"
-        write_files(Path.home(), {".slurm/config": entry})
+        write_files(home or Path.home(), {".slurm/config": entry})
 
 
 @contextmanager

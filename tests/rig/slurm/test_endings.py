@@ -93,11 +93,14 @@ def test_work_goes_on_on_another_node_when_the_head_fails(skyiac, site):
     await_output(site, "on node1")
 
     try:
-        site.run("pkill -STOP -u alice; pkill -KILL -u alice", "node1")
+        site.run(
+            "pkill -STOP -x slurmd; pkill -KILL -x slurmstepd; pkill -STOP -u alice; pkill -KILL -u alice", "node1"
+        )
         site.attempt("scontrol update node=node1 state=down reason=test")
         await_output(site, "on node2")
     finally:
-        site.run("scontrol update node=node1 state=resume; rm -rf /tmp/skyiac-*", "node1")
+        site.run("pkill -CONT -x slurmd; rm -rf /tmp/skyiac-*", "node1")
+        site.attempt("scontrol update node=node1 state=resume")
     skyiac("wait", CLUSTER, 1)
 
 
@@ -125,7 +128,7 @@ def test_an_allocation_that_its_user_cancels_stays_cancelled(skyiac, site):
     site.run("scancel --me", user="alice")
 
     eventually(lambda: not site.allocations())
-    skyiac("controller", "run", "--once")
+    skyiac("watch", "--once")
     assert (site.allocations(), status(skyiac)[:7]) == ([], "STOPPED")
     assert skyiac.json("drift", code=3)["changes"]
     skyiac("start", CLUSTER, "-y")
@@ -135,7 +138,7 @@ def test_an_allocation_that_its_user_cancels_stays_cancelled(skyiac, site):
 @pytest.mark.full
 def test_an_idle_allocation_is_given_back_with_no_controller_and_keeps_its_files(skyiac, site):
     write_task(skyiac, num_nodes=2, run="echo kept > ~/result; echo ran")
-    assert skyiac.json("compile", FILE)["plans"][0]["autostop"]["idle_minutes"] == 10
+    assert skyiac.json("compile", FILE)["autostop"]["idle_minutes"] == 10
     assert "controller" not in with_controller(skyiac)("up", FILE, "-y").err
 
     skyiac("autostop", CLUSTER, "-i", 0, "-y")
@@ -176,6 +179,8 @@ def test_other_resources_take_a_new_allocation_and_keep_the_queue_and_files(skyi
 
     assert sorted(said.splitlines()) == ["(rank 0) 0,1 kept", "(rank 1) 0,1"]
     assert (list(skyiac.jobs(CLUSTER)), site.allocations("%P %D")) == ([1, 2], ["spot 2"])
+    write_task(skyiac, run="cat ~/result")
+    assert skyiac("up", FILE, "-y").out == "kept\n"
 
 
 @pytest.mark.full

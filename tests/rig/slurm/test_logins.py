@@ -49,7 +49,8 @@ def test_another_users_login_does_not_take_the_cluster_for_gone(skyiac, site):
         assert "this belongs to alice on the Slurm cluster rig, and you are bob" in skyiac(*command, code=1).err
 
     site.write_config()
-    assert skyiac.changes(FILE) == []
+    skyiac("up", FILE, "-y")
+    assert (list(skyiac.jobs(CLUSTER)), len(site.allocations())) == ([1], 1)
 
 
 def test_on_the_login_node_it_needs_no_config_and_leaves_nothing_running(skyiac, site):

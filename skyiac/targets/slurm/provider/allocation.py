@@ -12,6 +12,7 @@ from skyiac.errors import SkyiacError
 from skyiac.provider.agent import NodeSetup
 from skyiac.provider.environment import INHERITED
 from skyiac.provider.resource import Outputs, Resource
+from skyiac.provider.wire import UNKNOWN
 from skyiac.remote.node import Node
 from skyiac.remote.transport import UnreachableError
 from skyiac.targets.common.compile.shared_host import Link
@@ -97,10 +98,8 @@ class Allocation(Resource[AllocationInputs, AllocationOutputs]):
     ) -> Mapping[str, object]:
         """Tell that the head stays, and with it the queue."""
         inputs = AllocationInputs.model_validate({**new, "volumes": {}})  # Those may be unknown.
-        known = [node["incarnation"] for node in outputs.nodes]
-        return {
-            "nodes": [_node(inputs, rank, known[rank] if known[rank:] else None) for rank in range(inputs.num_nodes)]
-        }
+        kept = [_node(inputs, rank, node["incarnation"]) for rank, node in enumerate(outputs.nodes)]
+        return {"nodes": [*kept, *[UNKNOWN] * inputs.num_nodes][: inputs.num_nodes]}
 
     def _provide(self, inputs: AllocationInputs, stale: Set[Link]) -> AllocationOutputs:
         site, shape = inputs.site, inputs.shape
@@ -146,7 +145,7 @@ class Allocation(Resource[AllocationInputs, AllocationOutputs]):
         )
 
 
-def _node(inputs: AllocationInputs, rank: int, incarnation: str | None) -> dict[str, Any]:
+def _node(inputs: AllocationInputs, rank: int, incarnation: str) -> dict[str, Any]:
     site, directory = inputs.site, f"{inputs.path}/nodes/{rank}"
     address = {"site": site.to_json(), "directory": inputs.path, "rank": rank}
     node = Node("slurm", address, f"{inputs.cluster}-{rank}", site.python, f"{directory}/home", f"{directory}/agent")
