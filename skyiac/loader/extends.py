@@ -47,10 +47,14 @@ class Bases:
         name = os.path.relpath(path, self._cwd.resolve())
         if path in self._reading:
             cycle = [*list(self._reading.values())[list(self._reading).index(path) :], name]
-            raise _refusal(named, "extends-cycle", f"files extend each other: {' → '.join(cycle)}", "remove one step")
+            raise InvalidInputError.at(
+                named.place, "extends-cycle", f"files extend each other: {' → '.join(cycle)}", "remove one step"
+            )
         if path not in self._merged:
             if len(self.sources) >= MAX_FILES:
-                raise _refusal(named, "too-many-files", f"a file may extend at most {MAX_FILES} others", "merge some")
+                raise InvalidInputError.at(
+                    named.place, "too-many-files", f"a file may extend at most {MAX_FILES} others", "merge some"
+                )
             self._reading[path] = name
             self._merged[path] = self._extended(self._read(path, name, named), path.parent).drop(*_NOT_INHERITED)
             del self._reading[path]
@@ -63,21 +67,29 @@ class Bases:
             if error.code != "file-not-found":
                 raise
             hint = error.hint if "mean" in (error.hint or "") else "the path starts from the folder of this file"
-            raise _refusal(named, error.code, error.message, hint) from None
+            raise InvalidInputError.at(named.place, error.code, error.message, hint) from None
         documents = read_documents(source, self._diagnostics) or [Node({})]
         if documents[1:] or not isinstance(documents[0].value, dict):
-            raise _refusal(named, "wrong-type", f"{name} must be one map of keys", "give what is shared its own file")
+            raise InvalidInputError.at(
+                named.place, "wrong-type", f"{name} must be one map of keys", "give what is shared its own file"
+            )
         return documents[0]
 
     def _locate(self, named: Node, folder: Path) -> Path:
         """A pull request could name any file, to see its lines in a diagnostic."""
         if not isinstance(named.value, str) or not named.value or "\0" in named.value:
-            raise _refusal(named, "wrong-type", "`extends` must be a path, or a list of them", "as in `../base.yaml`")
+            raise InvalidInputError.at(
+                named.place, "wrong-type", "`extends` must be a path, or a list of them", "as in `../base.yaml`"
+            )
         path = Path(os.path.realpath(folder / os.path.expanduser(named.value)))
         if not path.is_relative_to(self._root):
-            raise _refusal(named, "outside-repository", f"{named.value} lies outside the repository", "move it there")
+            raise InvalidInputError.at(
+                named.place, "outside-repository", f"{named.value} lies outside the repository", "move it there"
+            )
         if path.suffix.lower() not in (".yaml", ".yml") or path.is_dir():
-            raise _refusal(named, "invalid-path", f"{named.value} is no YAML file", "name a `.yaml` or `.yml` file")
+            raise InvalidInputError.at(
+                named.place, "invalid-path", f"{named.value} is no YAML file", "name a `.yaml` or `.yml` file"
+            )
         return path
 
     @cached_property
@@ -108,7 +120,3 @@ def _has_name(source: Source) -> bool:
     with suppress(InvalidInputError):
         return any(document.get("name") for document in read_documents(source, Diagnostics()))
     return False
-
-
-def _refusal(named: Node, code: str, message: str, hint: str | None) -> InvalidInputError:
-    return InvalidInputError.at(named.place, code, message, hint)

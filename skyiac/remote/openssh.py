@@ -190,7 +190,7 @@ def stored_file(kind: str, content: str) -> str:
 
 
 def _short_hash(text: str) -> str:
-    return hashlib.sha256(os.fsencode(text)).hexdigest()[:24]
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:24]
 
 
 def _quoted(value: object) -> str:

@@ -22,6 +22,7 @@ OF_OTHER_TOOLS = {"apiVersion", "plugins", "hooks"}
 @each_page
 def test_its_yaml_is_valid(page, tmp_path):
     complaints = []
+    (tmp_path / "base.yaml").touch()  # For `extends`.
     for code in blocks(page, "yaml"):
         first = next(yaml.safe_load_all(code), None)
         if not isinstance(first, dict) or OF_OTHER_TOOLS & first.keys() or "ssh_node_pools.yaml" in code:

@@ -42,7 +42,7 @@ def check_section(name: str, section: Node, diagnostics: Diagnostics) -> Node:
 def layers_of(environment: str | None, layers: Sequence[Layer], diagnostics: Diagnostics) -> list[Layer]:
     """Return the environment's config from each of `layers`, which have been checked."""
     name, defined = environment or DEFAULT, defined_in(layers)
-    if name != DEFAULT and name not in defined:
+    if name != DEFAULT and name not in defined and not diagnostics.has_errors:  # A broken file may have it.
         hint = did_you_mean(name, defined) or (
             f"the config has {listed(defined, 'and')}" if defined else "define it under `environments` in .skyiac.yaml"
         )
