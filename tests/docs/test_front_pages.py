@@ -9,7 +9,7 @@ from skyiac.compiler.front.serving import NOT_A_SERVICE
 from tests.support.reference import DOCS, PAGES, page
 
 PACKAGE = Path(skyiac.__file__).parent
-LOADER = ("admin_policy", "config", "directory", "env_files", "file_kinds", "files", "layers", "validation")
+LOADER = ("extends", "admin_policy", "config", "directory", "env_files", "file_kinds", "files", "layers", "validation")
 FRONT_END = [
     *PACKAGE.glob("compiler/front/*.py"),
     PACKAGE / "compiler/diagnostics.py",
