@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from skyiac.version import VERSION as __version__  # noqa: N811
 
 if TYPE_CHECKING:
-    from skyiac.api import down, jobs, logs, preview, service_token, status, up, up_plan
+    from skyiac.api import down, history, jobs, logs, preview, service_token, status, up, up_plan
     from skyiac.client.client import Client
     from skyiac.client.jobs import Job, JobSpec, JobStatus, Sweep
     from skyiac.compiler.overrides import Overrides
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from skyiac.deploy.job_records.rows import JobRecord
     from skyiac.errors import SkyiacError
     from skyiac.state.context import Event
+    from skyiac.state.history.entry import HistoryEntry
 
 _HOMES = {
     "Client": "skyiac.client.client",
@@ -32,6 +33,8 @@ _HOMES = {
     "SkyiacError": "skyiac.errors",
     "Overrides": "skyiac.compiler.overrides",
     **dict.fromkeys(("preview", "up", "up_plan", "down", "status", "service_token", "jobs", "logs"), "skyiac.api"),
+    "history": "skyiac.api",
+    "HistoryEntry": "skyiac.state.history.entry",
     "ClusterStatus": "skyiac.controller.status",
     "GroupStatus": "skyiac.controller.parent_status",
     "ServiceStatus": "skyiac.controller.service_status",
@@ -48,6 +51,7 @@ __all__ = [
     "ClusterStatus",
     "Event",
     "GroupStatus",
+    "HistoryEntry",
     "Job",
     "JobRecord",
     "JobSpec",
@@ -63,6 +67,7 @@ __all__ = [
     "__version__",
     "connect",
     "down",
+    "history",
     "jobs",
     "logs",
     "preview",

@@ -31,6 +31,8 @@ from skyiac.deploy.services.token import read_token
 from skyiac.errors import SkyiacError
 from skyiac.state.backend import Kind
 from skyiac.state.context import Event, OperationContext
+from skyiac.state.history.entry import HistoryEntry
+from skyiac.state.history.reading import read_history
 from skyiac.state.selection import select
 from skyiac.state.store import Store
 
@@ -77,6 +79,7 @@ def up(
     retry_until_up: bool = False,
     queue: bool = False,
     detach: bool = False,
+    reason: str | None = None,
     on_event: Listener | None = None,
     directory: Path | str | None = None,
 ) -> UpResult:
@@ -86,7 +89,7 @@ def up(
     It waits until a service's replicas are ready, unless `detach` is given.
     """
     request = Request(str(path), cluster, overrides, rerun, replace_job, replan, take_over, prune, no_setup)
-    with _left_to_controller(propose(request, _context(directory, on_event), to_apply=True)) as proposal:
+    with _left_to_controller(propose(request, _context(directory, on_event, reason), to_apply=True)) as proposal:
         result = apply_in_order(proposal, allow_loss, queue=queue, until_up=retry_until_up)
     return _served(proposal.store, result, detach=detach, waits_for_nodes=queue or retry_until_up)
 
@@ -99,11 +102,12 @@ def up_plan(
     retry_until_up: bool = False,
     queue: bool = False,
     detach: bool = False,
+    reason: str | None = None,
     on_event: Listener | None = None,
     directory: Path | str | None = None,
 ) -> UpResult:
     """Apply a plan that `preview` saved, or refuse it."""
-    reopening = reopen(str(plan), Overrides(secrets=secrets or {}), _context(directory, on_event))
+    reopening = reopen(str(plan), Overrides(secrets=secrets or {}), _context(directory, on_event, reason))
     with _left_to_controller(reopening) as proposal:
         result = apply_in_order(proposal, allow_loss, queue=queue, until_up=retry_until_up)
     return _served(proposal.store, result, detach=detach, waits_for_nodes=queue or retry_until_up)
@@ -112,6 +116,7 @@ def up_plan(
 def down(
     *clusters: str,
     allow_loss: Collection[str] = (),
+    reason: str | None = None,
     on_event: Listener | None = None,
     directory: Path | str | None = None,
 ) -> Preview:
@@ -121,7 +126,7 @@ def down(
 
     One whose jobs and logs cannot be saved is switched off instead, with an error, unless `allow_loss` names it.
     """
-    with prepare_teardown(Kind.CLUSTER, clusters, _context(directory, on_event)) as teardown:
+    with prepare_teardown(Kind.CLUSTER, clusters, _context(directory, on_event, reason)) as teardown:
         teardown.destroy_all(allow_loss)
     request_round(teardown.store.backend)
     return teardown.preview
@@ -135,6 +140,16 @@ def status(*clusters: str, refresh: bool = False, directory: Path | str | None =
     store = open_store(directory)
     states = select(store, Kind.CLUSTER, clusters, recent_will_do=not refresh, with_children=True).states
     return with_parents(store, states, cluster_statuses(store, states, refresh=refresh), clusters, refresh=refresh)
+
+
+def history(
+    name: str | None = None, *, limit: int | None = None, directory: Path | str | None = None
+) -> list[HistoryEntry]:
+    """Returns who changed which stack, oldest first. `name` is a name or a glob, and `limit` keeps only the newest."""
+    found = read_history(open_store(directory).backend, name, limit)
+    for warning in found.warnings:
+        warnings.warn(warning, stacklevel=2)
+    return found.entries
 
 
 def service_token(service: str, *, directory: Path | str | None = None) -> str:
@@ -197,5 +212,5 @@ def _served(store: Store, result: UpResult, *, detach: bool, waits_for_nodes: bo
     return result.with_endpoints(dict(zip(names, store.context.in_parallel(endpoint, names), strict=True)))
 
 
-def _context(directory: Path | str | None, on_event: Listener | None) -> OperationContext:
-    return OperationContext(Path(directory or ".").absolute(), on_event or (lambda event: None))
+def _context(directory: Path | str | None, on_event: Listener | None, reason: str | None = None) -> OperationContext:
+    return OperationContext(Path(directory or ".").absolute(), on_event or (lambda event: None), reason=reason)

@@ -43,6 +43,8 @@ def _own_home(tmp_path_factory, monkeypatch):
     for name in os.environ:
         if name.startswith(("SKYPILOT_", "PULUMI_", "KUBECONFIG", "KUBERNETES_", *_CLOUD_PREFIXES)):
             monkeypatch.delenv(name)
+    for name in ("GITHUB_ACTOR", "GITHUB_SHA", "GITLAB_USER_LOGIN", "CI_COMMIT_SHA"):
+        monkeypatch.delenv(name, raising=False)
     for layer in ("USER", "PROJECT"):
         monkeypatch.delenv(f"SKYIAC_{layer}_CONFIG", raising=False)
     monkeypatch.setenv("SKYIAC_SITE_CONFIG", os.devnull)

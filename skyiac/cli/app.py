@@ -35,6 +35,7 @@ _COMMANDS = {
     "watch": ("controller", "watch"),
     "controller": ("controller", "controller_app"),
     "drift": ("clusters", "drift"),
+    "history": ("history", "history"),
     "unlock": ("clusters", "unlock"),
     "volumes": ("volumes", "volumes_app"),
     "show-gpus": ("gpus", "show_gpus"),

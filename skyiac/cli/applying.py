@@ -8,6 +8,7 @@ from skyiac.cli.diagnostics import report
 from skyiac.cli.output import confirm
 from skyiac.cli.previews import print_preview
 from skyiac.cli.progress import Display
+from skyiac.deploy.apply.saved_plan_policy import require_reason
 from skyiac.deploy.apply.update import UpResult
 from skyiac.deploy.groups.launch import refuse_to_queue
 from skyiac.deploy.launch_queue.in_order import apply_in_order
@@ -24,6 +25,7 @@ def show_and_apply(
     allow_loss: Collection[str],
     until_up: bool = False,
     queue: bool = False,
+    command: str = "up",
 ) -> tuple[Proposal, UpResult]:
     with ExitStack() as held:
         with display.working("Previewing"):
@@ -31,6 +33,7 @@ def show_and_apply(
         preview = proposal.preview
         report(preview.diagnostics)
         print_preview(preview, sys.stderr)  # The result of `up` is the job's output.
+        require_reason(proposal)
         guard(preview.changes, allow_loss)
         if queue:
             refuse_to_queue(proposal)
@@ -39,4 +42,6 @@ def show_and_apply(
         if preview.changes:
             confirm("Apply?", yes=yes)
         with display.working("Applying"):
-            return proposal, apply_in_order(proposal, allow_loss, queue=queue, until_up=until_up, agree=display.ask)
+            return proposal, apply_in_order(
+                proposal, allow_loss, queue=queue, until_up=until_up, agree=display.ask, command=command
+            )

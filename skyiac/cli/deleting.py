@@ -13,8 +13,8 @@ from skyiac.state.backend import Kind
 from skyiac.text import plural, printable
 
 
-def ask_and_forget(kind: Kind, patterns: Sequence[str], *, yes: bool, hint: str) -> None:
-    with prepare_teardown(kind, patterns, Display().context, has_key=False) as teardown:
+def ask_and_forget(kind: Kind, patterns: Sequence[str], *, yes: bool, hint: str, reason: str | None) -> None:
+    with prepare_teardown(kind, patterns, Display(reason).context, has_key=False) as teardown:
         for text in teardown.notes:
             note(printable(text))
         if names := _listed(teardown):
@@ -31,8 +31,9 @@ def show_and_delete(
     allow_loss: Collection[str] = (),
     has_key: bool = True,
     saves_jobs: bool = True,
+    reason: str | None = None,
 ) -> None:
-    display = Display()
+    display = Display(reason)
     with prepare_teardown(kind, patterns, display.context, has_key=has_key, saves_jobs=saves_jobs) as teardown:
         for text in teardown.notes:
             note(printable(text))

@@ -31,7 +31,9 @@ def bring_up(request: HostingRequest, *, yes: bool) -> None:
             yield proposal
 
     # It keeps no state, so nothing is lost with its node.
-    proposal, _ = show_and_apply(billing.tracking(proposing()), display, yes=yes, allow_loss=[STACK.name])
+    proposal, _ = show_and_apply(
+        billing.tracking(proposing()), display, yes=yes, allow_loss=[STACK.name], command="controller up"
+    )
     store = Store(proposal.store.backend, display.context)
     release_autostop(store, [STACK.name])
     with display.working("Installing the controller"):

@@ -32,6 +32,9 @@ class Format(str, Enum):
 
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
 YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+ReasonOption = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Why, for the history. `policy.require_saved_plan` demands it.")
+]
 
 exit_callbacks: list[Callable[[], None]] = []
 """Functions to call once a command has ended, after any failure is reported."""

@@ -27,8 +27,8 @@ _SLOW_SECONDS = 3
 
 
 class Display:
-    def __init__(self) -> None:
-        self.context = OperationContext(on_event=self._show)
+    def __init__(self, reason: str | None = None) -> None:
+        self.context = OperationContext(on_event=self._show, reason=reason)
         self._begun: dict[tuple[str, str | None, str | None], tuple[float, str, TaskID | None]] = {}
         self._live: Progress | None = None
         self._postponed: dict[str, threading.Timer] = {}

@@ -11,6 +11,7 @@ from skyiac.deploy.apply.stored_update import locked_as_seen, write_record
 from skyiac.deploy.clusters.connection import connection_of
 from skyiac.lifecycle.actions import (
     Action,
+    Cause,
     FinishShutdown,
     Launch,
     RecordProgress,
@@ -23,9 +24,16 @@ from skyiac.lifecycle.actions import (
 )
 from skyiac.lifecycle.records import after_progress
 from skyiac.state.context import Event
+from skyiac.state.history.recording import recorded_upkeep
 from skyiac.state.locks import Locks
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
+
+_CAUSES = {
+    Cause.AUTOSTOP: "its autostop has fired",
+    Cause.NODES_OFF: "it lost nodes when it had no work left",
+    Cause.JOB_ENDED: "its task has ended",
+}
 
 
 def execute(store: Store, state: StackState, action: Action) -> StackState:
@@ -48,10 +56,16 @@ def execute(store: Store, state: StackState, action: Action) -> StackState:
         case Stop() | Remove():
             if action.reason:
                 store.context.on_event(Event("note", state.id.name, message=action.reason))
-            return shut_down(store, state, action)
+            verb = "stop" if isinstance(action, Stop) else "remove"
+            with recorded_upkeep(store, verb, state, action.reason or _CAUSES[action.cause]) as recorded:
+                return shut_down(recorded, state, action)
         case FinishShutdown():
-            return finish_shutdown(store, state)
+            verb = "remove" if state.is_removed else "stop"
+            with recorded_upkeep(store, verb, state, "an earlier try did not finish") as recorded:
+                return finish_shutdown(recorded, state)
         case Launch():
-            return launch(store, state, action)
+            with recorded_upkeep(store, "launch", state) as recorded:
+                return launch(recorded, state, action)
         case Resize():
-            return resize(store, state, action)
+            with recorded_upkeep(store, "resize", state) as recorded:
+                return resize(recorded, state, action)

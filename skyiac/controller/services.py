@@ -19,6 +19,7 @@ from skyiac.lifecycle.service.progress import describe, is_moving, may_wake
 from skyiac.lifecycle.service.reconcile import reconcile
 from skyiac.state.backend import Kind, StackId
 from skyiac.state.context import Event
+from skyiac.state.history.recording import recorded_upkeep
 from skyiac.state.locks import Locks
 from skyiac.state.replicas import ReplicaNotes, is_replica_of, read_notes, replica_stack, write_notes
 from skyiac.state.state import StackState
@@ -36,8 +37,10 @@ def reconcile_service(store: Store, front: StackState) -> Report:
                 store.read_all(Kind.CLUSTER, on_damage=lambda _: None)
             view, changes = _decide(store, record.make_secrets(store, front, locks))
             if failure := _new_failure(view, changes):
-                _tell(store, front, f"version {changes.rollout.version} has failed: {failure}")
-                view, changes = _decide(store, record.give_up(store, view.front, locks, failure, changes.failed))
+                _tell(store, front, why := f"version {changes.rollout.version} has failed: {failure}")
+                with recorded_upkeep(store, "rollback", front, why) as recorded:
+                    given_up = record.give_up(recorded, view.front, locks, failure, changes.failed)
+                view, changes = _decide(store, given_up)
             _execute(store, view, changes, locks)
         request_round(store.backend)
     name, service, report = front.id.name, view.service, view.report
@@ -61,7 +64,8 @@ def delete_if_given_up(store: Store, state: StackState) -> Report | None:
         reason = read_notes(store, front).removing.get(replica.id)
     if reason is None:
         return None
-    delete_replica(store, state.id)
+    with recorded_upkeep(store, "remove", state, reason) as recorded:
+        delete_replica(recorded, state.id)
     request_round(store.backend)
     return Report(state.id.name, Health.INACTIVE, f"it is deleted: {reason}")
 
@@ -109,7 +113,8 @@ def _execute(store: Store, view: ServiceView, changes: Changes, locks: Locks) ->
         names = ", ".join(replica_stack(front.id.name, each.id).name for each in changes.add)
         _tell(store, front, f"adding {names}, of version {changes.rollout.version}")
         values, yaml = stored_secrets.of_wanted(submitted["secrets"]), submitted.get("yaml") or ""
-        store.context.in_parallel(lambda each: enqueue_replica(store, front, each, values, yaml), changes.add)
+        with recorded_upkeep(store, "add replica", front, f"it is of version {changes.rollout.version}") as recorded:
+            store.context.in_parallel(lambda each: enqueue_replica(recorded, front, each, values, yaml), changes.add)
 
 
 def _tell(store: Store, front: StackState, message: str) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 
 import yaml
 
+from skyiac.engine.attribution import Attribution
 from skyiac.engine.deployment import Deployment
 from skyiac.engine.events import EngineEvent, Message
 from skyiac.engine.failures import LockedError, explain_failure, redact
@@ -51,6 +52,7 @@ class _Call:
 
     A create needs a plugin that outlives a killed skyiac: were it cut off, the engine would forget what it had begun.
     """
+    attribution: Attribution | None = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,8 @@ class Stack:
     encryption: Encryption = field(default_factory=dict, repr=False)
     secrets: Collection[str] = field(default=(), repr=False)
     """Values to redact from the engine's messages."""
+    attribute: Callable[[], Attribution | None] = field(default=lambda: None, repr=False, compare=False)
+    """Called before each `up` and `destroy`, for what Pulumi's history is to say of it."""
 
     def create(self) -> Encryption:
         """Creates the stack, and returns its encryption. That is empty if the first operation will make a salt."""
@@ -111,7 +115,7 @@ class Stack:
             if plan is not None and not targets:
                 (directory / "plan.json").write_text(json.dumps(plan))
                 arguments += ["--plan", str(directory / "plan.json")]
-            self._run(directory, _Call(arguments, program, listener))
+            self._run(directory, _Call(arguments, program, listener, attribution=self.attribute()))
 
     def refresh(self, *, targets: Sequence[str] = ()) -> None:
         arguments = ["refresh", "--stack", self.name, "--yes", "--skip-preview", *_flags(targets)]
@@ -120,7 +124,7 @@ class Stack:
     def destroy(self, listener: Listener, *, targets: Sequence[str] = ()) -> None:
         """Deletes `targets`, or else every resource and then the stack."""
         arguments = ["destroy", "--stack", self.name, "--yes", "--skip-preview", *(_flags(targets) or ["--remove"])]
-        self._call(_Call(arguments, listener=listener, serves_plugin=True))
+        self._call(_Call(arguments, listener=listener, serves_plugin=True, attribution=self.attribute()))
 
     def export(self, *, show_secrets: bool = False) -> Deployment | None:
         """Returns None if there is no such stack. Only `show_secrets` needs the right passphrase."""
@@ -221,6 +225,8 @@ class Stack:
                 call.listener(event)
 
         argv, env = self.workspace.command(call.arguments), self.workspace.environment()
+        if call.attribution:
+            argv, env = argv + call.attribution.arguments, env | call.attribution.variables
         inherited = [] if self.lock is None else [self.lock]
         with ExitStack() as services:
             if call.listener:

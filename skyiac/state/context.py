@@ -1,4 +1,4 @@
-"""The context of an operation: where its relative paths start, who hears of its progress, and what interrupts it."""
+"""The context of an operation: who runs it and where, who hears of its progress, and what interrupts it."""
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -7,7 +7,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal, TypeVar
 
+from skyiac.engine.attribution import Attribution
 from skyiac.engine.process import Interrupt
+from skyiac.state.actor import Actor, current_actor
+from skyiac.state.backend import StackId
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -36,6 +39,17 @@ class OperationContext:
     """Whether it is a controller's. A user's command waits for its locks, where it would fail on another's."""
     has_next_round: bool = False
     """Whether it is a round of a loop, for whose next round an autodown may wait."""
+    actor: Actor = field(default_factory=current_actor)
+    reason: str | None = None
+    """Why the user makes a change, for the history."""
+    on_update: Callable[[StackId], Attribution] | None = None
+    """Set while the history records the operation."""
+
+    def begin_update(self, stack: StackId) -> Attribution:
+        """Called before each run of the engine that changes a stack. Outside the history, those only keep its notes."""
+        if self.on_update:
+            return self.on_update(stack)
+        return Attribution(f"skyiac bookkeeping ({self.actor.login})", self.actor.user)
 
     def in_parallel(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Returns the result of `work` for each item. It finishes all of them before it raises the first failure."""

@@ -22,6 +22,7 @@ from skyiac.home import is_flocked, private_directory, skyiac_home, try_flock
 from skyiac.periodic import every
 from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.context import Event, OperationContext
+from skyiac.state.history.recording import Subject, recorded
 from skyiac.state.recovery import read_recovered
 from skyiac.state.state import StackState
 from skyiac.state.state_files import require_free_space
@@ -40,6 +41,10 @@ class Locks(dict[StackId, int]):
     def __init__(self, store: Store, held: ExitStack | None) -> None:
         self._store = store
         self._held = held
+
+    @property
+    def are_held(self) -> bool:
+        return self._held is not None
 
     def read(self, stack: StackId, *, recover: bool = True) -> StackState:
         """Locks a stack and returns its state. `recover` repairs pending operations, which needs the passphrase."""
@@ -163,6 +168,6 @@ def unlock(store: Store, name: str) -> list[StackId]:
     stacks = [StackId(kind, name) for kind in Kind if store.read(StackId(kind, name)).exists]
     keyless = store.without_key()
     for stack in stacks:
-        with lock_stack(store.backend, stack, store.context) as lock:
+        with lock_stack(store.backend, stack, store.context) as lock, recorded(store, "unlock", [Subject(stack)]):
             keyless.stack(stack, lock).cancel()
     return stacks

@@ -87,6 +87,10 @@ class Record:
     """Who is charged for a replica, whoever's controller makes it."""
     group_label: str | None = None
     """Random for each job group. Firewalls know its members by it."""
+    creator: str | None = None
+    """A digest of who made the stack by hand, or `ownership.TEAM`. Read it as `ownership.creator_of`."""
+    requires_saved_plan: bool = False
+    """`policy.require_saved_plan`, which thus binds those who lack the config too. Only a saved plan lifts it."""
 
     @cached_property
     def summary(self) -> PlanSummary:

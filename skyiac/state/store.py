@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
@@ -61,7 +62,8 @@ class Store:
 
         directory = self.backend.cache / "engines" / f"{stack.kind.value}-{stack.name}"
         started = StartedEngines(directory, is_backend_shared=not self.backend.is_private)
-        return Stack(self.workspace(project or stack.kind.project), stack.name, started, lock)
+        attribute = partial(self.context.begin_update, stack)
+        return Stack(self.workspace(project or stack.kind.project), stack.name, started, lock, attribute=attribute)
 
     def stack_of(self, state: StackState, lock: int | None = None, secrets: Collection[str] = ()) -> "Stack":
         """Returns the engine's stack, which keeps the salt or key that `state` has."""

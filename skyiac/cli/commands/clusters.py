@@ -7,7 +7,7 @@ import typer
 
 from skyiac.cli.commands.deploy import AllowLossOption
 from skyiac.cli.names import StackGlobs, cluster_names, stack_names
-from skyiac.cli.output import ExitCode, Format, FormatOption, YesOption, note, print_json, say, warn
+from skyiac.cli.output import ExitCode, Format, FormatOption, ReasonOption, YesOption, note, print_json, say, warn
 from skyiac.cli.previews import change_lines
 from skyiac.errors import SkyiacError
 
@@ -28,6 +28,7 @@ def down(
     ] = False,
     without_passphrase: WithoutPassphraseOption = False,
     no_save: Annotated[bool, typer.Option("--no-save", help="Do not save their jobs and logs first.")] = False,
+    reason: ReasonOption = None,
 ) -> None:
     """End clusters: their jobs, and whatever is on their nodes. Volumes stay, and so do jobs' records and logs.
 
@@ -37,7 +38,9 @@ def down(
     from skyiac.state.backend import Kind
 
     if forget:
-        ask_and_forget(Kind.CLUSTER, patterns, yes=yes, hint="`skyiac status --orphans` lists what is left.")
+        ask_and_forget(
+            Kind.CLUSTER, patterns, yes=yes, hint="`skyiac status --orphans` lists what is left.", reason=reason
+        )
     else:
         show_and_delete(
             Kind.CLUSTER,
@@ -46,6 +49,7 @@ def down(
             allow_loss=allow_loss or (),
             has_key=not without_passphrase,
             saves_jobs=not no_save,
+            reason=reason,
         )
 
 
@@ -89,11 +93,14 @@ def drift(patterns: StackGlobs = None, output: FormatOption = Format.TEXT) -> in
 
 def unlock(
     name: Annotated[str, typer.Argument(metavar="NAME", help="A cluster or volume.", autocompletion=stack_names)],
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the history.")] = None,
 ) -> None:
     """Release the lock of a run that ended on another machine. One that died on this machine needs no help."""
+    from skyiac.cli.progress import Display
     from skyiac.deploy.clusters.connection import open_store
     from skyiac.state import locks
+    from skyiac.state.store import Store
 
-    if not (stacks := locks.unlock(open_store(), name)):
+    if not (stacks := locks.unlock(Store(open_store().backend, Display(reason).context), name)):
         raise SkyiacError("unknown-cluster", f"there is no cluster or volume {name}")
     say(f"Unlocked {' and '.join(map(str, stacks))}.")

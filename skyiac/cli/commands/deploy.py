@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from skyiac.cli.names import cluster_names
-from skyiac.cli.output import ExitCode, Format, YesOption, exit_callbacks, print_json, say
+from skyiac.cli.output import ExitCode, Format, ReasonOption, YesOption, exit_callbacks, print_json, say
 from skyiac.cli.overrides import with_overrides
 from skyiac.compiler.overrides import Overrides
 from skyiac.errors import SkyiacError
@@ -165,6 +165,7 @@ def up(
     allow_loss: AllowLossOption = None,
     take_over: TakeOverOption = False,
     prune: PruneOption = False,
+    reason: ReasonOption = None,
     output: Annotated[
         Format, typer.Option("--format", help="`json` prints what was applied, and detaches.")
     ] = Format.TEXT,
@@ -186,7 +187,7 @@ def up(
     from skyiac.deploy.preview.proposal import propose
     from skyiac.deploy.saved_plans.load import reopen
 
-    display = Display()
+    display = Display(reason)
     overrides = replace(overrides, idle_minutes=idle_minutes, down=down)
     request = Request(path or "", cluster, overrides, rerun, replace_job, replan, take_over, prune, no_setup)
     if plan is None and path is not None:

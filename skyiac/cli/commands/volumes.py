@@ -9,7 +9,7 @@ from skyiac.cli.commands.clusters import WithoutPassphraseOption
 from skyiac.cli.commands.deploy import AllowLossOption, TakeOverOption
 from skyiac.cli.commands.validate import validate_volume
 from skyiac.cli.names import VolumeGlobs, volume_names
-from skyiac.cli.output import Format, FormatOption, YesOption, print_json, print_table, say, warn
+from skyiac.cli.output import Format, FormatOption, ReasonOption, YesOption, print_json, print_table, say, warn
 from skyiac.cli.overrides import ConfigOption
 from skyiac.compiler.overrides import Overrides
 
@@ -30,15 +30,16 @@ def apply(
     allow_loss: AllowLossOption = None,
     take_over: TakeOverOption = False,
     config: ConfigOption = None,
+    reason: ReasonOption = None,
 ) -> None:
     """Create or change a volume."""
-    _apply(file, config, yes=yes, allow_loss=allow_loss or [], take_over=take_over)
+    _apply(file, config, yes=yes, allow_loss=allow_loss or [], take_over=take_over, reason=reason)
 
 
 @volumes_app.command("import")
-def import_(file: File, yes: YesOption = False, config: ConfigOption = None) -> None:
+def import_(file: File, yes: YesOption = False, config: ConfigOption = None, reason: ReasonOption = None) -> None:
     """Take over storage that exists under the file's name. From then on, `delete` deletes it."""
-    _apply(file, config, yes=yes, allow_loss=[], adopt=True)
+    _apply(file, config, yes=yes, allow_loss=[], adopt=True, reason=reason)
 
 
 @volumes_app.command()
@@ -80,21 +81,26 @@ def delete(
     yes: YesOption = False,
     allow_loss: AllowLossOption = None,
     without_passphrase: WithoutPassphraseOption = False,
+    reason: ReasonOption = None,
 ) -> None:
     """Delete volumes and their data. One that was borrowed is only forgotten."""
     from skyiac.cli.deleting import show_and_delete
     from skyiac.state.backend import Kind
 
-    show_and_delete(Kind.VOLUME, patterns, yes=yes, allow_loss=allow_loss or (), has_key=not without_passphrase)
+    show_and_delete(
+        Kind.VOLUME, patterns, yes=yes, allow_loss=allow_loss or (), has_key=not without_passphrase, reason=reason
+    )
 
 
 @volumes_app.command()
-def forget(patterns: Names, yes: YesOption = False) -> None:
+def forget(patterns: Names, yes: YesOption = False, reason: ReasonOption = None) -> None:
     """Stop managing volumes, and leave their data where it is."""
     from skyiac.cli.deleting import ask_and_forget
     from skyiac.state.backend import Kind
 
-    ask_and_forget(Kind.VOLUME, patterns, yes=yes, hint="`skyiac volumes import FILE` takes a volume back.")
+    ask_and_forget(
+        Kind.VOLUME, patterns, yes=yes, hint="`skyiac volumes import FILE` takes a volume back.", reason=reason
+    )
 
 
 def _apply(
@@ -103,6 +109,7 @@ def _apply(
     *,
     yes: bool,
     allow_loss: list[str],
+    reason: str | None,
     take_over: bool = False,
     adopt: bool = False,
 ) -> None:
@@ -111,11 +118,12 @@ def _apply(
     from skyiac.deploy.preview.draft import Request
     from skyiac.deploy.preview.proposal import propose
 
-    display = Display()
+    display = Display(reason)
     overrides = Overrides(config=tuple(config or ()))
     request = Request(file, overrides=overrides, take_over=take_over, adopt=adopt, only_volumes=True)
+    command = "volumes import" if adopt else "volumes apply"
     _, result = show_and_apply(
-        propose(request, display.context, to_apply=True), display, yes=yes, allow_loss=allow_loss
+        propose(request, display.context, to_apply=True), display, yes=yes, allow_loss=allow_loss, command=command
     )
     for stack in result.preview.stacks:
         say(f"Volume {stack.name} is ready.")

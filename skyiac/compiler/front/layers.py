@@ -85,7 +85,7 @@ def _tighter(path: KeyPath, old: Node, new: Node | None) -> Node | None:
     """Return what must stand in place of `new`, if that loosens a limit."""
     if path[:2] in _UPPER_BOUNDS and isinstance(old.value, int | float):
         return None if new and isinstance(new.value, int | float) and new.value <= old.value else old
-    if len(path) == 2 and path[1] == "disabled" and old.value is True:
+    if (path[1:] == ("disabled",) or path == ("policy", "require_saved_plan")) and old.value is True:
         return None if new and new.value is True else old
     if path == ("allowed_clouds",) and isinstance(old.value, tuple):
         if new is None or not isinstance(new.value, tuple):

@@ -56,6 +56,7 @@ class PolicyConfig(Model):
     max_hourly_cost: float | None = task_key("The most that a cluster may cost, in US dollars an hour.", ge=0)
     total: LimitsConfig = task_key("Limits over the whole backend.", LimitsConfig.model_construct())
     per_user: LimitsConfig = task_key("Limits for each user of the backend.", LimitsConfig.model_construct())
+    require_saved_plan: bool = task_key("Only saved plans may change stacks. A change by hand needs `--reason`.", False)
     schema_files: Texts = task_key(
         "JSON Schema files that the plan must satisfy, from this file's folder.", (), alias="schema"
     )

@@ -15,6 +15,7 @@ from skyiac.errors import SkyiacError
 from skyiac.lifecycle.phase import Launching, Stopped, Stopping, Up, phase_of
 from skyiac.state.backend import Kind
 from skyiac.state.context import Event
+from skyiac.state.history.recording import recorded_upkeep
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 
@@ -50,7 +51,8 @@ def _start_if_needed(store: Store) -> bool:
         record = replace(desired.record, reruns=state.reruns + 1, attempts=1, tried_at=time.time(), outcome=None)
         record = replace(record, autostopped_at=autostop.at) if autostop else record
         desired = replace(desired, record=record, reruns=record.reruns, replace_job=True)
-        apply(propose_stored(store, [desired], [state], locks), [STACK.name], may_start_head=False)
+        with recorded_upkeep(store, "launch", state, "a cluster needs a controller") as recorded:
+            apply(propose_stored(recorded, [desired], [state], locks), [STACK.name], may_start_head=False)
     return True
 
 

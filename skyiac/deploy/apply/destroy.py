@@ -5,8 +5,10 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
+from skyiac.deploy.apply.history import recorded_removal
 from skyiac.deploy.apply.preserve import MayLose, UnsavedError, preserve, report_loss
 from skyiac.deploy.apply.removal_order import replicas_first
+from skyiac.deploy.apply.saved_plan_policy import require_reason_to_delete
 from skyiac.deploy.apply.stored_update import write_record
 from skyiac.deploy.apply.switch import switch_off
 from skyiac.deploy.changes import Preview
@@ -33,9 +35,11 @@ from skyiac.loader.project import load_project
 from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.cloud_errors import explained_by
 from skyiac.state.context import OperationContext
+from skyiac.state.history.recording import recorded
+from skyiac.state.history.redaction import redactor
 from skyiac.state.locks import Locks
 from skyiac.state.lost_secrets import drop_secrets
-from skyiac.state.ownership import describe_owner, is_own, select_own
+from skyiac.state.ownership import describe_other_owner, is_own, select_own
 from skyiac.state.replicas import is_replica_of
 from skyiac.state.selection import is_glob
 from skyiac.state.state import StackState
@@ -48,6 +52,7 @@ from skyiac.state.volumes import cluster_summaries, refuse_if_in_use, refuse_if_
 @dataclass(frozen=True)
 class Teardown:
     store: Store
+    kind: Kind
     removals: tuple[Removal, ...]
     notes: tuple[str, ...]
     """Patterns that matched nothing, and others' stacks that a glob passed over."""
@@ -75,7 +80,11 @@ class Teardown:
     def destroy_all(self, allow_loss: Collection[str] = (), ask: MayLose | None = None) -> None:
         """A cluster whose jobs cannot be saved is kept, unless `allow_loss` names it or `ask` agrees."""
         _refuse_volumes_in_use(self.store, [each.state for each in self.removals])  # Again, after the confirmation.
+        command = "down" if self.kind is Kind.CLUSTER else "volumes delete"
+        with recorded_removal(self.store, command, self.removals) as store:
+            replace(self, store=store)._destroy_all(allow_loss, ask)
 
+    def _destroy_all(self, allow_loss: Collection[str], ask: MayLose | None) -> None:
         def destroy_or_keep(removal: Removal) -> UnsavedError | None:
             def may_lose(problem: str) -> bool:
                 state = removal.state
@@ -103,12 +112,14 @@ class Teardown:
 
     def forget(self) -> None:
         """Remove the stacks, and leave what they made."""
-        for state in sorted((removal.state for removal in self.removals), key=lambda each: each.is_front):
-            stack = self.store.stack(state.id, self.locks[state.id])
-            save_final_spend(self.store, state)
-            stack.remove()
-            self.store.drop(state.id)
-            clear_after_deletion(self.store, state)
+        command = "down --forget" if self.kind is Kind.CLUSTER else "volumes forget"
+        with recorded_removal(self.store, command, self.removals, deletes_resources=False) as store:
+            for state in sorted((removal.state for removal in self.removals), key=lambda each: each.is_front):
+                stack = store.stack(state.id, self.locks[state.id])
+                save_final_spend(store, state)
+                stack.remove()
+                store.drop(state.id)
+                clear_after_deletion(store, state)
 
 
 @contextmanager
@@ -126,16 +137,19 @@ def prepare_teardown(
     store = Store(backend if has_key else backend.without_key(), context)
     selection = select_own(store, kind, patterns, project)
     notes = [_explain_no_match(store, kind, pattern) for pattern in selection.unmatched]
-    notes += [f"{state.id} is left: it belongs to {describe_owner(state)}" for state in selection.passed_over]
+    notes += [
+        f"{each.id} is left: it belongs to {describe_other_owner(each, project)}" for each in selection.passed_over
+    ]
     with ExitStack() as held:
         locks = Locks(store, held)
         states = lock_with_replicas(store, locks, selection.states, recover=has_key)
+        require_reason_to_delete(store, states)
         if states and has_key:
             backend.passphrase()  # If it is lost, that is said before the question.
         notes += [
-            f"{state.id} belongs to {describe_owner(state)}"
+            f"{state.id} belongs to {describe_other_owner(state, project)}"
             for state in states
-            if not (state.is_replica or is_own(state, project, store.backend))
+            if not (state.is_replica or is_own(state, project, store))
         ]
         notes += _what_is_left(store, states)
         _refuse_volumes_in_use(store, states)
@@ -143,7 +157,7 @@ def prepare_teardown(
             removals = plan_removals(store, states, saves_jobs=saves_jobs)
         else:
             removals = [plan_removal_without_key(store, state) for state in states]
-        yield Teardown(store, tuple(removals), tuple(notes), locks, has_key)
+        yield Teardown(store, kind, tuple(removals), tuple(notes), locks, has_key)
 
 
 def _what_is_left(store: Store, states: Sequence[StackState]) -> Iterator[str]:
@@ -241,6 +255,8 @@ def destroy_if_exists(store: Store, stack: StackId) -> None:
         if (state := locks.read(stack)).exists:
             outlook = outlook_for(store, state)
             outlook = Readable() if isinstance(outlook, Silent) else outlook  # It answered a moment ago.
+            note = "its job has ended, and `up --down` deletes it"
+            store = held.enter_context(recorded(store, "down", (), note=note, redact=redactor([state]))).store
             report_loss(store, state, outlook)
             bills_on = bills_until_deleted(state) and state.summary.autostop is None
             seconds = SAVE_RETRY_SECONDS if bills_on else 0

@@ -22,7 +22,7 @@ from skyiac.loader.project import load_project
 from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.context import OperationContext
 from skyiac.state.locks import Locks
-from skyiac.state.ownership import describe_owner, select_own
+from skyiac.state.ownership import describe_other_owner, select_own
 from skyiac.state.parents import service_refusal
 from skyiac.state.selection import is_glob
 from skyiac.state.state import StackState
@@ -83,7 +83,9 @@ def own_clusters(
     if name := next((pattern for pattern in selection.unmatched if not is_glob(pattern)), None):
         raise unknown_stack(store, StackId(Kind.CLUSTER, name))
     notes = [f"no cluster of yours matches `{pattern}`" for pattern in selection.unmatched]
-    notes += [f"{state.id} is left: it belongs to {describe_owner(state)}" for state in selection.passed_over]
+    notes += [
+        f"{each.id} is left: it belongs to {describe_other_owner(each, project)}" for each in selection.passed_over
+    ]
     chosen = []
     for state in selection.states:
         is_named = state.id.name in patterns

@@ -7,6 +7,7 @@ from functools import partial
 
 from skyiac.compiler.plan import Plan
 from skyiac.deploy.apply.failover import Agree, apply_with_failover, own_new_disks
+from skyiac.deploy.apply.history import recorded_apply
 from skyiac.deploy.apply.update import PartlyAppliedError, UpResult
 from skyiac.deploy.clusters.agents import ask_agents
 from skyiac.deploy.clusters.observe import observe_after
@@ -43,9 +44,20 @@ def apply_in_order(
     queue: bool = False,
     until_up: bool = False,
     agree: Agree = lambda question: False,
+    command: str = "up",
 ) -> UpResult:
-    """`apply_with_failover`, in launch order. A cluster that is queued already may wait even without `queue`."""
+    """`apply_with_failover`, in launch order. A cluster that is queued already may wait even without `queue`.
+
+    It is recorded in the history as `command`.
+    """
     guard(proposal.preview.changes, allow_loss)
+    with recorded_apply(proposal, command) as recorded:
+        return _in_order(recorded, allow_loss, queue=queue, until_up=until_up, agree=agree)
+
+
+def _in_order(
+    proposal: Proposal, allow_loss: Collection[str], *, queue: bool, until_up: bool, agree: Agree
+) -> UpResult:
     if groups := groups_in(proposal):
         return _with_groups(proposal, groups, allow_loss, queue=queue, until_up=until_up, agree=agree)
     changed = [each for each in proposal.stacks if each.engine_plan and each.state.is_cluster]
@@ -90,7 +102,7 @@ def _with_groups(
             failures.update(error.failures)
 
     def apply_ungrouped(stacks: Sequence[StackProposal]) -> None:
-        attempt(partial(apply_in_order, queue=queue), [each for each in stacks if _has_its_volumes(each, failures)])
+        attempt(partial(_in_order, queue=queue), [each for each in stacks if _has_its_volumes(each, failures)])
 
     for group, stacks in sorted(groups.items(), key=lambda item: _priority(item[1])):
         later = _less_urgent(proposal, left, _priority(stacks))

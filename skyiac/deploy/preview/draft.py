@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from skyiac.compiler.choices import work_choices
+from skyiac.compiler.hosted import HOSTED_CONTROLLER
 from skyiac.compiler.overrides import Overrides
 from skyiac.compiler.plan import Plan, Upload, VolumePlan
 from skyiac.compiler.stages import but_for_workdirs
@@ -16,10 +17,11 @@ from skyiac.deploy.preview.service_draft import as_service
 from skyiac.deploy.preview.sources import Source
 from skyiac.errors import SkyiacError
 from skyiac.loader.planning import require_secrets
+from skyiac.loader.saved_plan_policy import file_requires_saved_plan
 from skyiac.state.backend import Kind, StackId
 from skyiac.state.name_clashes import is_from_another_file, name_clash, remotes_of
 from skyiac.state.ownership import Principal
-from skyiac.state.record import Record
+from skyiac.state.record import Owner, Record
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 from skyiac.state.up_flags import UpFlags
@@ -70,6 +72,8 @@ def draft(
         last_up=run,
         remotes=remotes_of(file),
         limits=limits_of(source) if isinstance(plan, Plan) else {},
+        creator=principal.creator_after(state, take_over=request.take_over),
+        requires_saved_plan=_requires_saved_plan(source, state, principal, owner),
     )
     desired = DesiredStack(
         stack=source.stack,
@@ -86,6 +90,13 @@ def draft(
         takes_over=is_other,
     )
     return as_service(desired, source, state, store, rerun=request.rerun)
+
+
+def _requires_saved_plan(source: Source, state: StackState, principal: Principal, owner: Owner) -> bool:
+    """Only a saved plan of the stack's owner lifts it. The hosted controller has no file to save a plan of."""
+    if (last := state.record) and last.requires_saved_plan and (principal.is_by_hand or owner != last.owner):
+        return True
+    return file_requires_saved_plan(source.loaded) and source.stack.name != HOSTED_CONTROLLER
 
 
 def _refuse_child(source: Source, plan: Plan | VolumePlan, state: StackState, store: Store) -> None:

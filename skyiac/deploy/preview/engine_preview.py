@@ -21,6 +21,7 @@ from skyiac.state.state import StackState
 from skyiac.state.store import Store
 from skyiac.state.volumes import handles_of, require_ready
 
+_OF_ANY_UP = ("run", "last_up", "file", "remotes", "flags", "reruns", "creator")
 _BY_WATCH = (
     "since",
     "autostopped_at",
@@ -122,7 +123,7 @@ def _explained(
 def is_recorded(desired: DesiredStack, state: StackState) -> bool:
     """Whether the stored record needs no update. Another path or other flags for the same plan do not count."""
     stored = state.record
-    ignored = ("run", "last_up", "file", "remotes", "flags", "reruns", *(() if desired.record.attempts else _BY_WATCH))
+    ignored = (*_OF_ANY_UP, *(() if desired.record.attempts else _BY_WATCH))
     if stored is None or not state.is_complete or desired.stored_as != desired.stack or desired.takes_over:
         return False
     if PurePath(stored.file).name != PurePath(desired.record.file).name:

@@ -23,6 +23,10 @@ from skyiac.tokens import AGENT, BUCKET, JOB
 GONE = "it was deleted outside skyiac"
 
 _MOST_TASKS = 30
+_SAVED_PLAN_NOTES = {
+    True: "from now on, a change by hand needs --reason",
+    False: "as a saved plan, this lifts `policy.require_saved_plan`, which the config no longer has",
+}
 _INPUT_REASONS = {
     "secrets": "secret changed",
     "notifications": "its notifications or its event_callback changed; for that the job is not submitted again",
@@ -199,6 +203,8 @@ class Explanation:
             yield "it is in the launch queue: this replaces what is queued, and keeps its age"
         if lacking := before.up_flags.dropped_in(after.up_flags).to_words():
             yield f"the last `up` had flags that this one lacks: {', '.join(lacking)}"
+        if before.requires_saved_plan != after.requires_saved_plan:
+            yield _SAVED_PLAN_NOTES[after.requires_saved_plan]
         if before.owner != after.owner:
             yield f"it is taken over from {describe_owner(self.state)}"
         elif self.desired.takes_over:

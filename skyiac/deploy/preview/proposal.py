@@ -54,6 +54,8 @@ class Proposal:
     left_alone: frozenset[StackId] = frozenset()
     """Clusters that are stopped or removed, and stay so."""
     limits: tuple[LimitTotal, ...] = ()
+    plan_id: str | None = None
+    """The id of the saved plan, if it is one."""
 
     @property
     def preview(self) -> Preview:
@@ -90,11 +92,14 @@ def propose(
 def _propose(request: Request, sources: Sources, store: Store, locks: Locks) -> Proposal:
     context, path = store.context, store.context.directory / sources.path
     principal = principal_for(
-        sources.project, store.backend, path if sources.is_directory else path.parent, is_directory=sources.is_directory
+        sources.project,
+        store.backend,
+        path if sources.is_directory else path.parent,
+        is_directory=sources.is_directory,
+        actor=context.actor,
     )
-    principal = replace(
-        principal, files=frozenset((context.directory / source.file).resolve() for source in sources.files)
-    )
+    files = frozenset((context.directory / source.file).resolve() for source in sources.files)
+    principal = replace(principal, files=files, is_by_hand=locks.are_held)
     states = {source.stack: _state_of(source, locks) for source in sources.files}
     inactive = find_inactive(store, states)
     before = {

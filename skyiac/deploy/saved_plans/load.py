@@ -118,6 +118,7 @@ def _reopen(
         plan.orphans,
         diagnostics_of(sources, compiled),
         is_saved=True,
+        plan_id=plan.id,
         left_alone=frozenset(stack for stack, each in saved.items() if each.is_left_alone),
     )
 

@@ -44,6 +44,7 @@ def enqueue_replica(store: Store, front: StackState, addition: Addition, values:
         last_up=run,
         limits=parent.limits,
         user=user_of(front),
+        requires_saved_plan=parent.requires_saved_plan,
     )
     own = {name: values[name] for each in (plan, *fallbacks) for name in each.secrets}
     store = Store(store.backend, replace(store.context, directory=Path(front.outputs_of(RECORD)["made_in"])))

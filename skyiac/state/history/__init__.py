@@ -1,0 +1,1 @@
+"""Who changed which stack, when, and with what result."""
