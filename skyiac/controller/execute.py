@@ -9,6 +9,7 @@ from skyiac.controller.shutdown import finish_shutdown, shut_down
 from skyiac.deploy.apply.preserve import save_early
 from skyiac.deploy.apply.stored_update import locked_as_seen, write_record
 from skyiac.deploy.clusters.connection import connection_of
+from skyiac.errors import SkyiacError
 from skyiac.lifecycle.actions import (
     Action,
     Cause,
@@ -57,15 +58,24 @@ def execute(store: Store, state: StackState, action: Action) -> StackState:
             if action.reason:
                 store.context.on_event(Event("note", state.id.name, message=action.reason))
             verb = "stop" if isinstance(action, Stop) else "remove"
-            with recorded_upkeep(store, verb, state, action.reason or _CAUSES[action.cause]) as recorded:
-                return shut_down(recorded, state, action)
+            with recorded_upkeep(store, verb, state, action.reason or _CAUSES[action.cause]) as recording:
+                return shut_down(recording.store, state, action)
         case FinishShutdown():
             verb = "remove" if state.is_removed else "stop"
-            with recorded_upkeep(store, verb, state, "an earlier try did not finish") as recorded:
-                return finish_shutdown(recorded, state)
+            with recorded_upkeep(store, verb, state, "an earlier try did not finish") as recording:
+                return finish_shutdown(recording.store, state)
         case Launch():
-            with recorded_upkeep(store, "launch", state) as recorded:
-                return launch(recorded, state, action)
+            with recorded_upkeep(store, "launch", state) as recording:
+                return launch(recording.store, state, action)
         case Resize():
-            with recorded_upkeep(store, "resize", state) as recorded:
-                return resize(recorded, state, action)
+            return _resize(store, state, action)
+
+
+def _resize(store: Store, state: StackState, action: Resize) -> StackState:
+    """A resize that fails is undone, and raises nothing."""
+    with recorded_upkeep(store, "resize", state) as recording:
+        after = resize(recording.store, state, action)
+        last = after.required_record.resize
+        if last and last.error and last != state.required_record.resize and not action.is_repair:
+            recording.conclude(state.id, SkyiacError("resize-failed", last.error))
+        return after

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 from skyiac.controller.presence import request_round
 from skyiac.controller.report import Report
@@ -38,8 +39,8 @@ def reconcile_service(store: Store, front: StackState) -> Report:
             view, changes = _decide(store, record.make_secrets(store, front, locks))
             if failure := _new_failure(view, changes):
                 _tell(store, front, why := f"version {changes.rollout.version} has failed: {failure}")
-                with recorded_upkeep(store, "rollback", front, why) as recorded:
-                    given_up = record.give_up(recorded, view.front, locks, failure, changes.failed)
+                with recorded_upkeep(store, "rollback", front, why) as recording:
+                    given_up = record.give_up(recording.store, view.front, locks, failure, changes.failed)
                 view, changes = _decide(store, given_up)
             _execute(store, view, changes, locks)
         request_round(store.backend)
@@ -64,8 +65,8 @@ def delete_if_given_up(store: Store, state: StackState) -> Report | None:
         reason = read_notes(store, front).removing.get(replica.id)
     if reason is None:
         return None
-    with recorded_upkeep(store, "remove", state, reason) as recorded:
-        delete_replica(recorded, state.id)
+    with recorded_upkeep(store, "remove", state, reason) as recording:
+        delete_replica(recording.store, state.id)
     request_round(store.backend)
     return Report(state.id.name, Health.INACTIVE, f"it is deleted: {reason}")
 
@@ -113,8 +114,9 @@ def _execute(store: Store, view: ServiceView, changes: Changes, locks: Locks) ->
         names = ", ".join(replica_stack(front.id.name, each.id).name for each in changes.add)
         _tell(store, front, f"adding {names}, of version {changes.rollout.version}")
         values, yaml = stored_secrets.of_wanted(submitted["secrets"]), submitted.get("yaml") or ""
-        with recorded_upkeep(store, "add replica", front, f"it is of version {changes.rollout.version}") as recorded:
-            store.context.in_parallel(lambda each: enqueue_replica(recorded, front, each, values, yaml), changes.add)
+        with recorded_upkeep(store, "add replica", front, f"it is of version {changes.rollout.version}") as recording:
+            add = partial(enqueue_replica, recording.store, front, values=values, yaml=yaml)
+            store.context.in_parallel(add, changes.add)
 
 
 def _tell(store: Store, front: StackState, message: str) -> None:

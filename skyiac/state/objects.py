@@ -71,6 +71,7 @@ class DirectoryStore(ObjectStore):
     def __init__(self, root: Path, shared_like: Path | None = None) -> None:
         self.root = root
         self._shared_like = shared_like
+        self._swept: set[Path] = set()
 
     def __str__(self) -> str:
         return str(self.root)
@@ -158,7 +159,10 @@ class DirectoryStore(ObjectStore):
             os.chmod(path, mode)
 
     def _remove_abandoned(self, folder: Path) -> None:
-        """Removes what killed writers have left."""
+        """Removes what killed writers have left. Once is enough, and the folder may be large."""
+        if folder in self._swept:
+            return
+        self._swept.add(folder)
         for path in folder.glob(f".*{_PARTIAL}"):
             with suppress(OSError):
                 if time.time() - path.stat().st_mtime > _ABANDONED_AFTER_SECONDS:

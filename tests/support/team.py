@@ -36,6 +36,11 @@ def check_sharing(first, second):
         ("shared", "first", "SUCCEEDED")
     ]
     assert second("logs", "shared", 1).out == "hello\n"
+    assert [(each["user"], each["command"], each["result"]) for each in second.json("history", "shared")] == [
+        ("first", "up", "succeeded"),
+        ("second", "up", "succeeded"),
+        ("first", "down", "succeeded"),
+    ]
 
 
 def check_locks(user, write_lock, *, is_shared=True):
@@ -55,6 +60,11 @@ def check_locks(user, write_lock, *, is_shared=True):
         user("unlock", "locked")
     user("down", "locked", "-y")
     assert user.clusters() == {}
+    assert [(each["command"], each["result"]) for each in user.json("history")][1:4] == [
+        ("up", "failed"),
+        ("unlock", "succeeded"),
+        ("up", "succeeded"),
+    ]
 
 
 def check_limits(first, second):

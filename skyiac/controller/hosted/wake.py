@@ -51,8 +51,8 @@ def _start_if_needed(store: Store) -> bool:
         record = replace(desired.record, reruns=state.reruns + 1, attempts=1, tried_at=time.time(), outcome=None)
         record = replace(record, autostopped_at=autostop.at) if autostop else record
         desired = replace(desired, record=record, reruns=record.reruns, replace_job=True)
-        with recorded_upkeep(store, "launch", state, "a cluster needs a controller") as recorded:
-            apply(propose_stored(recorded, [desired], [state], locks), [STACK.name], may_start_head=False)
+        with recorded_upkeep(store, "launch", state, "a cluster needs a controller") as recording:
+            apply(propose_stored(recording.store, [desired], [state], locks), [STACK.name], may_start_head=False)
     return True
 
 

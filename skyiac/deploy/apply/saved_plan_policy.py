@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from skyiac.compiler.hosted import HOSTED_CONTROLLER
 from skyiac.deploy.preview.proposal import Proposal
+from skyiac.deploy.preview.service_removal import is_replica_among
 from skyiac.errors import SkyiacError
 from skyiac.loader.project import load_project
 from skyiac.loader.saved_plan_policy import config_requires_saved_plan
@@ -31,8 +32,11 @@ def require_reason_to_delete(store: Store, states: list[StackState]) -> None:
     _refuse(store, [*_remembering(states), *_under_config(store, states)], has_files=False)
 
 
-def _remembering(states: Iterable[StackState]) -> list[StackId]:
-    return [state.id for state in states if state.record and state.record.requires_saved_plan]
+def _remembering(states: list[StackState]) -> list[StackId]:
+    """A replica has the rule as it was when the replica was made, so its service decides if that is among them."""
+    fronts = {state.id.name for state in states if state.is_front}
+    bound = (state for state in states if state.record and state.record.requires_saved_plan)
+    return [state.id for state in bound if not is_replica_among(state, fronts)]
 
 
 def _under_config(store: Store, states: Iterable[StackState]) -> list[StackId]:

@@ -50,7 +50,10 @@ def draft(
 ) -> DesiredStack:
     if source.is_implied and state.record and state.record.plan == plan.to_json():
         # To mount a disk as it is, a task need not own it.
-        return DesiredStack(source.stack, state.id, replace(state.record, run=secrets.token_hex(8)), plan)
+        kept = replace(state.record, run=secrets.token_hex(8))
+        if kept.owner == principal.owner:
+            kept = replace(kept, requires_saved_plan=_requires_saved_plan(source, state, principal, kept.owner))
+        return DesiredStack(source.stack, state.id, kept, plan)
     _refuse_child(source, plan, state, store)
     run, file = secrets.token_hex(8), store.context.directory / source.file
     named_in = store.context.directory if request.cluster else None

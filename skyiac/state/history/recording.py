@@ -69,7 +69,8 @@ class Recording:
         """Gives a stack another result than the command's."""
         result, error = (outcome, None) if isinstance(outcome, str) else (_result_of(outcome), outcome)
         with self._lock:
-            self._entries[stack] = replace(self._entries[stack], result=result, error=self._described(error))
+            if entry := self._entries.get(stack):
+                self._entries[stack] = replace(entry, result=result, error=self._described(error))
 
     def move_to(self, backend: Backend) -> None:
         """Has the result written to another backend, to which the history was copied."""
@@ -174,9 +175,10 @@ def recorded(
     return _open(Recording(store, common, redact), subjects)
 
 
-@contextmanager
-def recorded_upkeep(store: Store, action: str, state: StackState, note: str | None = None) -> Iterator[Store]:
-    """Records the block as an action of the controller on `state`, and yields the store for it.
+def recorded_upkeep(
+    store: Store, action: str, state: StackState, note: str | None = None
+) -> AbstractContextManager[Recording]:
+    """Records the block as an action of the controller on `state`.
 
     An action that never reaches the engine leaves no entry: the controller may be refused the same one in each round.
     """
@@ -188,8 +190,7 @@ def recorded_upkeep(store: Store, action: str, state: StackState, note: str | No
         parent=state.id.name if state.is_front else state.parent,
         notes=(redact(note),) if note else (),
     )
-    with _open(Recording(store, common, redact), ()) as recording:
-        yield recording.store
+    return _open(Recording(store, common, redact), ())
 
 
 @contextmanager

@@ -6,13 +6,14 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 
 from skyiac.errors import SkyiacError
 from skyiac.state.backend import Backend
 from skyiac.state.history.entry import FOLDER, HistoryEntry
 from skyiac.state.history.spool import SpoolFile, left_in_spool
 from skyiac.state.object_location import objects_of
+from skyiac.state.objects import ObjectStore
 
 _TIMEOUT_SECONDS = 10
 _THREADS = 8
@@ -93,6 +94,10 @@ class Writer:
                 self._put(entry)
             spool.delete()
 
+    @cached_property
+    def _objects(self) -> ObjectStore:
+        return objects_of(self._backend)
+
     def _put(self, entry: HistoryEntry) -> None:
         content = io.BytesIO(json.dumps(entry.to_stored()).encode())
-        objects_of(self._backend).put(f"{FOLDER}/{entry.object_name}", content)
+        self._objects.put(f"{FOLDER}/{entry.object_name}", content)

@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import subprocess
 from dataclasses import replace
 from datetime import datetime, timezone
 
@@ -10,6 +11,7 @@ import pulumi
 import pytest
 
 from skyiac.components.resources import PluginResource
+from skyiac.engine.attribution import Attribution
 from skyiac.engine.checkpoints import Checkpoint
 from skyiac.engine.deployment import Deployment
 from skyiac.engine.events import Step
@@ -65,6 +67,21 @@ def test_a_plan_from_a_scratch_stack_is_applied_and_binds_the_engine(stack):
 
     assert code_of(stack.up, keys("a", "b", "c"), applied.append, plan=result.plan) == "plan-violated"
     assert "c" not in [each.name for each in on_disk(stack).resources]
+
+
+def test_an_update_has_a_message_and_on_a_current_engine_an_author(stack, monkeypatch):
+    monkeypatch.setenv("GITLAB_CI", "true")
+    monkeypatch.setenv("CI_COMMIT_MESSAGE", "the commit's own")
+    stack.create()
+    replace(stack, attribute=lambda: Attribution("skyiac up by ann", "ann", "abc")).up(keys("a"), lambda _: None)
+
+    with stack.workspace.project_directory() as directory:
+        command = stack.workspace.command(["stack", "history", "--stack", stack.name, "--json"])
+        (update,) = json.loads(subprocess.check_output(command, cwd=directory, env=stack.workspace.environment()))
+    metadata = update["environment"]
+    assert update["message"] == "skyiac up by ann"
+    if "3.125" not in metadata["pulumi.version"]:
+        assert (metadata["git.author"], metadata["git.head"]) == ("ann", "abc")
 
 
 def test_targets_limit_an_operation_and_a_whole_destroy_removes_the_stack(stack):

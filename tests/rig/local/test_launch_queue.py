@@ -23,3 +23,8 @@ def test_four_queued_launches_under_a_limit_of_one_start_in_priority_order(skyia
 
     assert lines_of(trace) == ["first", "urgent", "older", "newer", "last"]
     assert {each["status"] for each in skyiac.clusters().values()} == {"GONE"}
+    assert [(each["command"], each["result"]) for each in skyiac.json("history", "urgent")] == [
+        ("up", "queued"),
+        ("launch", "succeeded"),
+        ("remove", "succeeded"),
+    ]
