@@ -36,6 +36,7 @@ _COMMANDS = {
     "watch": ("controller", "watch"),
     "controller": ("controller", "controller_app"),
     "drift": ("drift", "drift"),
+    "history": ("history", "history"),
     "unlock": ("clusters", "unlock"),
     "volumes": ("volumes", "volumes_app"),
     "ci": ("ci", "ci_app"),

@@ -89,6 +89,10 @@ class Record:
     """Random for each job group. Firewalls know its members by it."""
     environment: str | None = None
     """None is the default one."""
+    creator: str | None = None
+    """A digest of who made the stack by hand, or `ownership.TEAM`. Read it as `ownership.creator_of`."""
+    requires_saved_plan: bool = False
+    """`policy.require_saved_plan`, which thus binds those who lack the config too. Only a saved plan lifts it."""
 
     @cached_property
     def summary(self) -> PlanSummary:

@@ -10,7 +10,7 @@ from skyiac.cli.commands.deploy import AllowLossOption, TakeOverOption
 from skyiac.cli.commands.validate import validate_volume
 from skyiac.cli.environments import in_environment, with_short_name
 from skyiac.cli.names import VolumeGlobs, volume_names
-from skyiac.cli.output import Format, FormatOption, YesOption, print_json, print_table, say, warn
+from skyiac.cli.output import Format, FormatOption, ReasonOption, YesOption, print_json, print_table, say, warn
 from skyiac.cli.overrides import ConfigOption
 from skyiac.compiler.overrides import Overrides
 
@@ -32,6 +32,7 @@ def apply(
     allow_loss: AllowLossOption = None,
     take_over: TakeOverOption = False,
     config: ConfigOption = None,
+    reason: ReasonOption = None,
     environment: str | None = None,
 ) -> None:
     """Create or change a volume."""
@@ -41,14 +42,28 @@ def apply(
         yes=yes,
         allow_loss=allow_loss or [],
         take_over=take_over,
+        reason=reason,
     )
 
 
 @volumes_app.command("import")
 @in_environment
-def import_(file: File, yes: YesOption = False, config: ConfigOption = None, environment: str | None = None) -> None:
+def import_(
+    file: File,
+    yes: YesOption = False,
+    config: ConfigOption = None,
+    reason: ReasonOption = None,
+    environment: str | None = None,
+) -> None:
     """Take over storage that exists under the file's name. From then on, `delete` deletes it."""
-    _apply(file, Overrides(config=tuple(config or ()), environment=environment), yes=yes, allow_loss=[], adopt=True)
+    _apply(
+        file,
+        Overrides(config=tuple(config or ()), environment=environment),
+        yes=yes,
+        allow_loss=[],
+        adopt=True,
+        reason=reason,
+    )
 
 
 @volumes_app.command()
@@ -92,22 +107,27 @@ def delete(
     yes: YesOption = False,
     allow_loss: AllowLossOption = None,
     without_passphrase: WithoutPassphraseOption = False,
+    reason: ReasonOption = None,
 ) -> None:
     """Delete volumes and their data. One that was borrowed is only forgotten."""
     from skyiac.cli.deleting import show_and_delete
     from skyiac.state.backend import Kind
 
-    show_and_delete(Kind.VOLUME, patterns, yes=yes, allow_loss=allow_loss or (), has_key=not without_passphrase)
+    show_and_delete(
+        Kind.VOLUME, patterns, yes=yes, allow_loss=allow_loss or (), has_key=not without_passphrase, reason=reason
+    )
 
 
 @volumes_app.command()
 @in_environment
-def forget(patterns: Names, yes: YesOption = False) -> None:
+def forget(patterns: Names, yes: YesOption = False, reason: ReasonOption = None) -> None:
     """Stop managing volumes, and leave their data where it is."""
     from skyiac.cli.deleting import ask_and_forget
     from skyiac.state.backend import Kind
 
-    ask_and_forget(Kind.VOLUME, patterns, yes=yes, hint="`skyiac volumes import FILE` takes a volume back.")
+    ask_and_forget(
+        Kind.VOLUME, patterns, yes=yes, hint="`skyiac volumes import FILE` takes a volume back.", reason=reason
+    )
 
 
 def _apply(
@@ -116,6 +136,7 @@ def _apply(
     *,
     yes: bool,
     allow_loss: list[str],
+    reason: str | None,
     take_over: bool = False,
     adopt: bool = False,
 ) -> None:
@@ -124,10 +145,11 @@ def _apply(
     from skyiac.deploy.preview.draft import Request
     from skyiac.deploy.preview.proposal import propose
 
-    display = Display()
+    display = Display(reason)
     request = Request(file, overrides=overrides, take_over=take_over, adopt=adopt, only_volumes=True)
+    command = "volumes import" if adopt else "volumes apply"
     _, result = show_and_apply(
-        propose(request, display.context, to_apply=True), display, yes=yes, allow_loss=allow_loss
+        propose(request, display.context, to_apply=True), display, yes=yes, allow_loss=allow_loss, command=command
     )
     for stack in result.preview.stacks:
         say(f"Volume {stack.name} is ready.")

@@ -55,6 +55,8 @@ class Proposal:
     left_alone: frozenset[StackId] = frozenset()
     """Clusters that are stopped or removed, and stay so."""
     limits: tuple[LimitTotal, ...] = ()
+    plan_id: str | None = None
+    """The id of the saved plan, if it is one."""
 
     @property
     def preview(self) -> Preview:
@@ -97,11 +99,14 @@ def propose(
 def _propose(request: Request, sources: Sources, store: Store, locks: Locks) -> Proposal:
     context, path = store.context, store.context.directory / sources.path
     principal = principal_for(
-        sources.project, store.backend, path if sources.is_directory else path.parent, is_directory=sources.is_directory
+        sources.project,
+        store.backend,
+        path if sources.is_directory else path.parent,
+        is_directory=sources.is_directory,
+        actor=context.actor,
     )
-    principal = replace(
-        principal, files=frozenset((context.directory / source.file).resolve() for source in sources.files)
-    )
+    files = frozenset((context.directory / source.file).resolve() for source in sources.files)
+    principal = replace(principal, files=files, is_by_hand=locks.are_held)
     states = {source.stack: _state_of(source, locks) for source in sources.files}
     states |= {stack: locks.read(now) for stack, now in renamed_back(store, principal, sources, states).items()}
     inactive = find_inactive(store, states)
