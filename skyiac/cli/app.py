@@ -36,6 +36,7 @@ _COMMANDS = {
     "controller": ("controller", "controller_app"),
     "drift": ("clusters", "drift"),
     "unlock": ("clusters", "unlock"),
+    "state": ("state", "state_app"),
     "volumes": ("volumes", "volumes_app"),
     "show-gpus": ("gpus", "show_gpus"),
     "check": ("targets", "check"),

@@ -23,7 +23,6 @@ from skyiac.runtime.autostop_state import AutostopState
 from skyiac.runtime.daemons import ask
 from skyiac.runtime.directory import SETTINGS_FORMAT, AgentDirectory
 from skyiac.runtime.heartbeats import record as record_heartbeats
-from skyiac.runtime.ray_files import TOKEN_PREFIX
 from skyiac.runtime.wire import AgentError
 from skyiac.version import VERSION
 
@@ -33,20 +32,22 @@ _MAX_PARALLEL = 16
 _Result = TypeVar("_Result")
 
 
-def install(nodes: Sequence[Node], settings: Settings) -> AgentInfo:
+def install(nodes: Sequence[Node], settings: Settings, issuer: Any = None) -> AgentInfo:
     """Install `nodes`, head first, as one cluster with these settings, and return once all have joined.
 
     Running jobs continue. A worker that is no longer listed is locked out, and its jobs restart elsewhere; `uninstall`
-    cleans it up.
+    cleans it up. `issuer` is an authority in place of the one that the head has.
     """
     ranks = range(len(nodes))
     own = [settings.nodes[rank] if rank < len(settings.nodes) else NodeSettings() for rank in ranks]
     facts = _in_parallel(ranks, lambda rank: _inspect(nodes[rank], own[rank]))
-    names, ports, files = _credentials(nodes, facts[0]["authority"])
+    names, ports, files = _credentials(nodes, issuer or facts[0]["authority"])
     members = [_member(names[rank], nodes[rank], own[rank], facts[rank]["hardware"]) for rank in ranks]
 
     def configure(rank: int, ports: list[int]) -> Any:
         document = _settings_json(settings, nodes[rank], own[rank], rank=rank, members=members, ports=ports)
+        if "trusted" in files[rank]:  # The head reads its certificates only as it starts.
+            document["stamp"] = hashlib.sha256((document["stamp"] + files[rank]["trusted"]).encode()).hexdigest()
         return _run(nodes[rank], "configure", settings=document, files=files[rank], zipapp=zipapp.build().hex())
 
     ports = [settings.port] if settings.port else ports
@@ -55,11 +56,36 @@ def install(nodes: Sequence[Node], settings: Settings) -> AgentInfo:
     return _await_members(nodes)
 
 
+def install_with_new_keys(nodes: Sequence[Node], settings: Settings) -> AgentInfo:
+    """As `install`, and then replace the cluster's authority and every certificate. Running jobs continue.
+
+    The head stores each step before any worker takes it. So the first `install` finishes a step that was interrupted.
+    """
+    info = install(nodes, settings)
+    if len(nodes) == 1:
+        return info
+    from skyiac.client import authority
+
+    def stored() -> Any:
+        return _inspect(nodes[0], NodeSettings())["authority"]
+
+    while step := authority.next_step(stored()):  # Those keys may date from before this rotation.
+        install(nodes, settings, step)
+    install(nodes, settings, authority.with_successor(stored()))
+    while step := authority.next_step(stored()):
+        info = install(nodes, settings, step)
+    return info
+
+
 def upgrade(nodes: Sequence[Node]) -> None:
     """Replace a cluster's agent with this version's, keeping its settings. Running jobs continue."""
     changes = {"version": VERSION, "digest": zipapp.digest(), "stamp": zipapp.digest()}
     issuer = _inspect(nodes[0], NodeSettings())["authority"] if nodes[1:] else None
-    files, code = {"ray_token": _ray_token(issuer)} if issuer else {}, zipapp.build().hex()
+    files, code = {}, zipapp.build().hex()
+    if issuer:
+        from skyiac.client import authority
+
+        files["ray_token"] = authority.ray_token(issuer)
     _in_parallel(
         range(len(nodes)), lambda rank: _run(nodes[rank], "upgrade", changes=changes, files=files, zipapp=code)
     )
@@ -168,14 +194,10 @@ def _credentials(nodes: Sequence[Node], kept: Any) -> tuple[list[str], list[int]
     issuer = kept or authority.create()
     names = ["head", *(authority.worker_name(issuer, worker) for worker in nodes[1:])]
     issuer = authority.with_members(issuer, names)
-    shared = {"trusted": issuer["certificate"], "ray_token": _ray_token(issuer)}
+    shared = {"trusted": authority.trusted(issuer), "ray_token": authority.ray_token(issuer)}
     files = [{**shared, "identity": issuer["identities"][name]} for name in names]
     files[0] = {"authority": json.dumps(issuer), **files[0]}
     return names, issuer["ports"], files
-
-
-def _ray_token(issuer: Any) -> str:
-    return TOKEN_PREFIX + hashlib.sha256(f"ray {issuer['key']}".encode()).hexdigest()
 
 
 def _member(name: str, node: Node, own: NodeSettings, detected: Any) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from skyiac.controller.wording import describe_controller
 from skyiac.errors import SkyiacError
 from skyiac.lifecycle.lease import Controller, Mode
 from skyiac.state.backend import Backend
+from skyiac.state.backend_status import MOVED
 from skyiac.state.context import Event, OperationContext
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
@@ -32,6 +33,8 @@ _MOST_SECONDS_CUT_OFF = 3600
 """For which a backend that cannot be read is taken to need a controller, though nothing that was last seen does."""
 _MOST_PROBLEMS = 50
 _LONGEST_PROBLEM = 1000
+_FATAL = ("newer-format", MOVED, "wrong-passphrase")
+"""It would hold the lease in vain, and keep from it a controller that has the new settings."""
 
 
 def logging_store(backend: Backend) -> Store:
@@ -89,11 +92,19 @@ class Runner:
         is_cut_off = self.seconds_without_backend > _MOST_SECONDS_CUT_OFF
         return is_cut_off and not self._loop.is_needed_as_last_seen(self._store)
 
+    def _is_shut_out(self) -> bool:
+        try:
+            self._store.require_changeable({})
+        except SkyiacError:
+            return True
+        return False
+
     def _try_to_take(self) -> bool:
         try:
+            self._store.require_changeable({})
             is_taken = self._candidate.try_to_take()
         except (SkyiacError, OSError) as error:
-            if isinstance(error, SkyiacError) and error.code == "newer-format":
+            if isinstance(error, SkyiacError) and error.code in _FATAL:
                 raise
             self._loop.note_backend(error)
             self._publish_problems()
@@ -143,7 +154,7 @@ class Runner:
             nonlocal has_ended
             self._publish_problems()
             has_ended = is_done(self._loop.was_needed or not is_quiet) and is_quiet
-            return has_ended or (is_quiet and self._candidate.lease.successor is not None)
+            return has_ended or (is_quiet and (self._candidate.lease.successor is not None or self._is_shut_out()))
 
         with self._candidate.holding() as interrupt:
             store = Store(self._store.backend, replace(self._store.context, interrupt=interrupt))

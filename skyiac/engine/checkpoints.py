@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -11,7 +12,9 @@ from pathlib import Path
 from skyiac.engine.deployment import Deployment, require_known_format
 from skyiac.errors import SkyiacError
 
-_LAYOUT = "version: 1\n"
+ROOT_FOLDER = ".pulumi"
+LAYOUT_KEY, LAYOUT = f"{ROOT_FOLDER}/meta.yaml", "version: 1\n"
+STACKS_FOLDER = f"{ROOT_FOLDER}/stacks"
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,11 @@ class Checkpoint:
         stored["checkpoint"] = {"stack": self.stack, "latest": stored.pop("deployment")}
         return json.dumps(stored).encode()
 
+    def as_file_of(self, project: str) -> tuple[str, bytes]:
+        """Returns its key and its content in a backend, as the engine would write it."""
+        stored = json.loads(Checkpoint(f"organization/{project}/{self.stack}", self.deployment).to_bytes())
+        return f"{stacks_folder(project)}/{self.stack}.json", json.dumps(stored, indent=4).encode()
+
 
 def is_truncated(content: bytes) -> bool:
     """Whether a file lacks the end that the engine writes."""
@@ -47,7 +55,40 @@ def is_truncated(content: bytes) -> bool:
 
 def stacks_folder(project: str) -> str:
     """Returns where a project's stacks lie in a backend that is a bucket."""
-    return f".pulumi/stacks/{project}"
+    return f"{STACKS_FOLDER}/{project}"
+
+
+def folders_of(project: str) -> list[str]:
+    """Returns where a directory or bucket has a project's stacks, their history and their backups."""
+    return [stacks_folder(project), f"{ROOT_FOLDER}/history/{project}", f"{ROOT_FOLDER}/backups/{project}"]
+
+
+def locks_folder(project: str, stack: str) -> str:
+    return f"{ROOT_FOLDER}/locks/organization/{project}/{stack}"
+
+
+def stack_at(key: str) -> tuple[str, str] | None:
+    """Returns the project and the name of the stack whose state a file of a backend is, if it is one."""
+    found = re.fullmatch(rf"{re.escape(STACKS_FOLDER)}/([^/]+)/([^/]+)\.json(\.gz)?", key)
+    return (found[1], found[2]) if found else None
+
+
+def is_attributes(key: str) -> bool:
+    """Whether a file only describes another, as the stock CLI writes one for each in a directory."""
+    return key.endswith(".attrs")
+
+
+def old_states(keys: Collection[str]) -> list[str]:
+    """Returns those files in `folders_of` that hold an earlier state. The list of a stack's updates holds none."""
+    present = set(keys)
+
+    def is_needed(key: str) -> bool:
+        if key.startswith(f"{ROOT_FOLDER}/history/"):
+            return key.removesuffix(".gz").endswith(".history.json")
+        # Of a stack that is stored both ways, the engine reads the plain file.
+        return stack_at(key) is not None and not (key.endswith(".gz") and key.removesuffix(".gz") in present)
+
+    return [key for key in keys if not is_needed(key.removesuffix(".attrs"))]
 
 
 @cache
@@ -64,7 +105,7 @@ class Checkpoints:
 
     @classmethod
     def in_backend(cls, backend: Path, project: str) -> "Checkpoints":
-        return cls(backend / ".pulumi", project)
+        return cls(backend / ROOT_FOLDER, project)
 
     def names(self) -> list[str]:
         return sorted(path.stem for path in (self.root / "stacks" / self.project).glob("[A-Za-z0-9]*.json"))
@@ -89,8 +130,8 @@ class Checkpoints:
         empty = {"version": 3, "checkpoint": {"stack": f"organization/{self.project}/{stack}"}}
         try:
             if not self.root.exists():
-                _write_once(self._layout, _LAYOUT)
-            if self._layout.read_text() != _LAYOUT:
+                _write_once(self._layout, LAYOUT)
+            if self._layout.read_text() != LAYOUT:
                 return False
             _write_once(self.file(stack), json.dumps(empty))
         except OSError:
@@ -101,8 +142,8 @@ class Checkpoints:
         """Refuses a backend whose stacks lie elsewhere than skyiac looks, and repairs a truncated layout file."""
         with suppress(OSError, ValueError):
             text = self._layout.read_text()
-            if text != _LAYOUT and _LAYOUT.startswith(text):  # The engine would refuse the whole backend.
-                self._layout.write_text(_LAYOUT)
+            if text != LAYOUT and LAYOUT.startswith(text):  # The engine would refuse the whole backend.
+                self._layout.write_text(LAYOUT)
             elif (found := re.search(r"^version: *(\d+)", text, re.MULTILINE)) and found[1] != "1":
                 message = f"the backend {self.root.parent} has layout version {found[1]}, which skyiac does not know"
                 hint = "run `pulumi state upgrade` on it" if found[1] == "0" else "upgrade skyiac"

@@ -4,11 +4,11 @@ Keys that skyiac does not use are kept in `other`, so that a state which is edit
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from typing import Any
 
-from skyiac.engine.secrets import Encryption, without_secrets
+from skyiac.engine.secrets import Encryption, provider_state, without_secrets
 from skyiac.engine.urns import ROOT, name_of, root_urn
 from skyiac.errors import SkyiacError
 
@@ -116,6 +116,11 @@ class Deployment:
         """Returns a state that holds only `outputs`. It has the current time, by which a listing shows a change."""
         manifest = {"time": datetime.now(timezone.utc).isoformat(), "magic": "", "version": ""}
         return cls((Resource(root_urn(project, stack), ROOT, outputs=outputs),), other={"manifest": manifest})
+
+    def encrypted_with(self, encryption: Encryption) -> "Deployment":
+        """Returns a state whose secrets an import encrypts anew. Its time is now, by which a listing shows a change."""
+        manifest = (self.other.get("manifest") or {}) | {"time": datetime.now(timezone.utc).isoformat()}
+        return replace(self, secrets_provider=provider_state(encryption), other=self.other | {"manifest": manifest})
 
     def find(self, type_token: str) -> Resource | None:
         """Returns the first resource of a type that has not been replaced."""

@@ -111,15 +111,18 @@ def run_engine(
     interrupt: Interrupt,
     inherit: Sequence[int] = (),
     on_start: Callable[[int], None] = lambda pid: None,
+    given: bytes = b"",
 ) -> EngineResult:
     interrupt.check()
     # Files and a session of its own, not pipes: if skyiac is killed, the engine lives to save the state and unlock it.
-    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+    with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        stdin.write(given)
+        stdin.seek(0)
         engine = subprocess.Popen(
             argv,
             cwd=directory,
             env=env,
-            stdin=subprocess.DEVNULL,
+            stdin=stdin,
             stdout=stdout,
             stderr=stderr,
             pass_fds=inherit,

@@ -1,8 +1,10 @@
 """Secret values in a stack's state, and the passphrase that encrypts them."""
 
+import hashlib
 import json
 import os
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +13,11 @@ Encryption = Mapping[str, str]
 
 PASSPHRASE_VARIABLE = "PULUMI_CONFIG_PASSPHRASE"
 IF_LOST = "if it is lost for good, end what bills with `--without-passphrase`, of `skyiac down` or `volumes delete`"
+ITERATIONS = 1_000_000
+"""As many as Pulumi uses, so that a passphrase is no easier to guess from skyiac's files than from a stack."""
 
 _SIGNATURE = "4dabf18193072939515e22adb298388d"
+_OF_SECRET = "1b47061264138c4ac30d75fd1eb44270"
 
 
 def uses_passphrase(encryption: Encryption) -> bool:
@@ -25,6 +30,28 @@ def passphrase_from_environment() -> str | None:
         return given
     named = os.environ.get("PULUMI_CONFIG_PASSPHRASE_FILE")
     return Path(named).read_text().strip() if named else None
+
+
+@cache
+def stretch(passphrase: str, salt: str, iterations: int = ITERATIONS) -> bytes:
+    return hashlib.pbkdf2_hmac("sha256", os.fsencode(passphrase), salt.encode(), iterations)
+
+
+def provider_state(encryption: Encryption) -> dict[str, Any]:
+    """Returns how a deployment names `encryption`."""
+    if uses_passphrase(encryption):
+        return {"type": "passphrase", "state": {"salt": encryption["encryptionsalt"]}}
+    state = {"url": encryption["secretsprovider"], "encryptedkey": encryption["encryptedkey"]}
+    return {"type": "cloud", "state": state}
+
+
+def marked_secret(value: Any) -> dict[str, str]:
+    """Returns a value in the form in which the engine encrypts it as it imports a deployment."""
+    return {_SIGNATURE: _OF_SECRET, "plaintext": json.dumps(value)}
+
+
+def marked_encrypted(ciphertext: str) -> dict[str, str]:
+    return {_SIGNATURE: _OF_SECRET, "ciphertext": ciphertext}
 
 
 def revealed(value: Any) -> Any:

@@ -46,6 +46,7 @@ class _Call:
     program: Program | None = None
     listener: Listener | None = None
     takes_lock: bool = True
+    stdin: bytes = field(default=b"", repr=False)
     serves_plugin: bool = False
     """Whether this process is skyiac's plugin, which saves starting another Python.
 
@@ -122,8 +123,11 @@ class Stack:
         arguments = ["destroy", "--stack", self.name, "--yes", "--skip-preview", *(_flags(targets) or ["--remove"])]
         self._call(_Call(arguments, listener=listener, serves_plugin=True))
 
-    def export(self, *, show_secrets: bool = False) -> Deployment | None:
-        """Returns None if there is no such stack. Only `show_secrets` needs the right passphrase."""
+    def export(self, *, show_secrets: bool = False, keep_marks: bool = False) -> Deployment | None:
+        """Returns None if there is no such stack. Only `show_secrets` needs the right passphrase.
+
+        With `keep_marks` the secrets stay marked as such, so that `import_` encrypts them again.
+        """
         arguments = ["stack", "export", "--stack", self.name, *(["--show-secrets"] if show_secrets else [])]
         try:
             exported = json.loads(self._call(_Call(arguments, takes_lock=False)))
@@ -131,12 +135,16 @@ class Stack:
             if error.code == "no-stack":
                 return None
             raise
-        return Deployment.from_json(revealed(exported) if show_secrets else exported, self.name)
+        return Deployment.from_json(revealed(exported) if show_secrets and not keep_marks else exported, self.name)
 
     def import_(self, deployment: Deployment) -> None:
-        with self._project() as directory:
-            (file := directory / "deployment.json").write_text(json.dumps(deployment.to_json()))
-            self._run(directory, _Call(["stack", "import", "--stack", self.name, "--file", str(file)]))
+        # Not in a file, which a kill would leave behind: it may hold secrets in clear.
+        self._call(_Call(["stack", "import", "--stack", self.name], stdin=json.dumps(deployment.to_json()).encode()))
+
+    def new_encryption(self) -> Encryption:
+        """Returns a new salt for the workspace's passphrase, or a new key from its key service."""
+        with tempfile.TemporaryDirectory(prefix="skyiac-") as backend:
+            return replace(self, workspace=replace(self.workspace, backend_url=f"file://{backend}"))._init()
 
     def rename(self, name: str) -> None:
         self._call(_Call(["stack", "rename", "--stack", self.name, name]))
@@ -194,6 +202,8 @@ class Stack:
     def _run(self, directory: Path, call: _Call) -> str:
         """Returns the engine's standard output. It first clears a lock whose process is provably dead."""
         locks, checkpoints = None, self.workspace.checkpoints
+        if call.takes_lock:
+            self.workspace.before_change(self.encryption)
         for _ in range(_LOCK_ATTEMPTS):
             try:
                 return self._run_once(directory, call)
@@ -232,7 +242,7 @@ class Stack:
             if call.serves_plugin:
                 env = services.enter_context(serve_plugin(self.workspace.caller_directory, env))
             on_start = self.started.add if call.takes_lock else lambda pid: None
-            result = run_engine(argv, directory, env, self.workspace.interrupt, inherited, on_start)
+            result = run_engine(argv, directory, env, self.workspace.interrupt, inherited, on_start, call.stdin)
         if result.code != 0:
             raise explain_failure(self.name, result.stderr, errors, self.secrets)
         self.started.remove(result.pid)

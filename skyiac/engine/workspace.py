@@ -3,7 +3,7 @@
 import json
 import os
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +15,7 @@ from skyiac.engine.failures import explain_failure
 from skyiac.engine.finder import find_engine
 from skyiac.engine.plugin import launcher_directory
 from skyiac.engine.process import Interrupt, run_engine
-from skyiac.engine.secrets import PASSPHRASE_VARIABLE
+from skyiac.engine.secrets import PASSPHRASE_VARIABLE, Encryption
 from skyiac.engine.variables import with_absolute_paths
 from skyiac.engine.version import require_supported
 from skyiac.home import skyiac_home
@@ -49,6 +49,8 @@ class Workspace:
     engine: Path = field(default_factory=find_engine)
     plugin_variables: Mapping[str, str] = field(default_factory=dict)
     """Variables for the clouds' plugins. The user's own override them."""
+    before_change: Callable[[Encryption], None] = lambda encryption: None
+    """Raises if a stack that has this encryption may not be changed now."""
 
     def __post_init__(self) -> None:
         require_supported(self.engine, self.environment())

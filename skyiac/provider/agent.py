@@ -13,7 +13,7 @@ from skyiac.client.agent import AgentInfo, Bind, Device, NodeSettings, Settings
 from skyiac.compiler.container import Container
 from skyiac.compiler.plan import AutostopPlan, GroupPlan, HookPlan, IdleScripts, Location
 from skyiac.errors import SkyiacError
-from skyiac.provider.resource import Outputs, Resource
+from skyiac.provider.resource import RenewedOutputs, Resource
 from skyiac.provider.restored import restore_queue
 from skyiac.remote.node import Node
 from skyiac.remote.transport import UnreachableError
@@ -75,7 +75,7 @@ class AgentInputs(OnNodes):
     group: GroupPlan | None = None
 
 
-class AgentOutputs(Outputs):
+class AgentOutputs(RenewedOutputs):
     database: str
     pid: int | None = None
     has_run_jobs: bool = False
@@ -88,7 +88,7 @@ class Agent(Resource[AgentInputs, AgentOutputs]):
     inputs = AgentInputs
     outputs = AgentOutputs
 
-    def create(self, inputs: AgentInputs) -> AgentOutputs:
+    def create(self, inputs: AgentInputs, *, renews_keys: bool = False) -> AgentOutputs:
         self.context.report("starting the agent")
         with ThreadPoolExecutor(_NODES_AT_ONCE) as pool:
             list(pool.map(self._prepare_machine, inputs.nodes, (setup.machine for setup in inputs.settings)))
@@ -99,14 +99,19 @@ class Agent(Resource[AgentInputs, AgentOutputs]):
         settings = replace(settings, pool=inputs.pool.model_dump() if inputs.pool else None)
         settings = replace(settings, group=inputs.group.to_json() if inputs.group else None)
         restore_queue(inputs.nodes[0], self.context)
-        return _describe(install.install(inputs.nodes, settings))
+        return _describe((install.install_with_new_keys if renews_keys else install.install)(inputs.nodes, settings))
 
     def update(self, old: AgentInputs, outputs: AgentOutputs, new: AgentInputs) -> AgentOutputs:
         if old.location.cloud != new.location.cloud:
             # The engine deletes another cloud's nodes last, and their jobs must not run beside the new nodes' own.
             with suppress(SkyiacError):  # Those that are off may have given their addresses to others.
                 install.uninstall(old.nodes)
-        return self.create(new)
+        return self.create(new, renews_keys=outputs.needs_new_keys)
+
+    def after_rotation(self, inputs: AgentInputs, outputs: AgentOutputs) -> AgentOutputs:
+        # With a new SSH key too: this output then changes with the nodes' addresses, which ends cached connections.
+        has_keys = bool(inputs.workers or inputs.nodes[0].address.get("private_key"))
+        return outputs.model_copy(update={"needs_new_keys": has_keys})
 
     def read(self, inputs: AgentInputs, outputs: AgentOutputs) -> AgentOutputs | None:
         try:
@@ -121,7 +126,7 @@ class Agent(Resource[AgentInputs, AgentOutputs]):
         # An update that was killed leaves no trace in the state.
         has_others = found.pid is not None and list(found.node_numbers) != list(numbers)
         fault = fault_of(found) or ("it has other nodes than its plan" if has_others else None)
-        return _describe(found).model_copy(update={"fault": fault})
+        return _describe(found).model_copy(update={"fault": fault, "needs_new_keys": outputs.needs_new_keys})
 
     def delete(self, inputs: AgentInputs, outputs: AgentOutputs | None) -> None:
         if inputs.hooks:

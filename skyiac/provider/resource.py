@@ -19,6 +19,13 @@ class Outputs(BaseModel):
     """Set by `read` when the resource is there but needs repair. `drift` reports it, and `up` runs `update`."""
 
 
+class RenewedOutputs(Outputs):
+    """The outputs of a resource that keeps keys on the nodes."""
+
+    needs_new_keys: bool = False
+    """Set by a rotation, and so kept by `read`. The next update replaces the keys, whichever command makes it."""
+
+
 InputsT = TypeVar("InputsT", bound=BaseModel)
 OutputsT = TypeVar("OutputsT", bound=Outputs)
 
@@ -70,7 +77,11 @@ class Resource(ABC, Generic[InputsT, OutputsT]):
 
         `new` is raw, since a preview may not know all of it.
         """
-        return False
+        return isinstance(outputs, RenewedOutputs) and outputs.needs_new_keys
+
+    def after_rotation(self, inputs: InputsT, outputs: OutputsT) -> OutputsT:
+        """Return the outputs that `state rotate` stores. It changes nothing else: the next update must."""
+        return outputs
 
     def also_replace_on(self, old: Mapping[str, Any], new: Mapping[str, Any]) -> Set[str]:
         """Return inputs that can change in place, but not from `old` to `new`: a disk grows, and does not shrink."""

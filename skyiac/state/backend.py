@@ -6,7 +6,7 @@ import os
 import re
 import secrets
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
 
@@ -58,6 +58,10 @@ class Backend:
     """A passphrase to use in place of the user's."""
     store_url: str | None = field(default=None, compare=False)
     """Where what is no Pulumi state is kept, if not beside the stacks."""
+    is_keyless: bool = field(default=False, compare=False)
+    """Whether its passphrase is a random one, for operations that decrypt nothing."""
+    is_held: bool = field(default=False, compare=False)
+    """Whether this is the command that rotates or moves it, for which all others are refused."""
 
     @classmethod
     def private(cls) -> "Backend":
@@ -76,6 +80,9 @@ class Backend:
     def remember(self) -> None:
         if _url_in(note := self.cache / "backend.json") != self.url:
             write_private(note, json.dumps({"format": 1, "url": self.url}).encode())
+
+    def forget(self) -> None:
+        (self.cache / "backend.json").unlink(missing_ok=True)
 
     def __str__(self) -> str:
         return re.sub(r"(?<=://)[^/@]*@", "", self.url)  # A database URL can hold a password.
@@ -101,7 +108,7 @@ class Backend:
 
     def without_key(self) -> "Backend":
         """Returns the backend with a random passphrase, since the engine wants one even when it decrypts nothing."""
-        return Backend(self.url, passphrase_override=secrets.token_urlsafe(32), store_url=self.store_url)
+        return replace(self, secrets_provider=None, passphrase_override=secrets.token_urlsafe(32), is_keyless=True)
 
     def passphrase(self) -> str:
         if self.passphrase_override is not None:
@@ -122,6 +129,11 @@ class Backend:
             write_private(main, secrets.token_urlsafe(32).encode(), overwrite=False)
         return _generated_passphrase()
 
+    @property
+    def generated_passphrase_file(self) -> Path | None:
+        """Where its passphrase is, if that is the one which skyiac has made."""
+        return _passphrase_files()[0] if not self.secrets_provider and passphrase_from_environment() is None else None
+
     def _encrypted_stacks(self) -> list[str]:
         """Returns the names of the stacks that a passphrase encrypts, as last seen."""
         return [name for files in map(self.checkpoints, Kind) for name in files.names() if files.needs_passphrase(name)]
@@ -140,6 +152,25 @@ def _url_in(note: Path) -> str | None:
 
 def _passphrase_files() -> tuple[Path, Path]:
     return skyiac_home() / "passphrase", skyiac_home() / "passphrase.bak"
+
+
+def next_generated_passphrase() -> str:
+    """Returns the passphrase that is to replace the generated one. It is stored before it encrypts anything."""
+    write_private(_next_file(), secrets.token_urlsafe(32).encode(), overwrite=False)
+    return _next_file().read_text()
+
+
+def forget_next_passphrase() -> None:
+    _next_file().unlink(missing_ok=True)
+
+
+def replace_generated_passphrase(passphrase: str) -> None:
+    for path in reversed(_passphrase_files()):  # Of two that differ, the main one counts.
+        write_private(path, os.fsencode(passphrase))
+
+
+def _next_file() -> Path:
+    return skyiac_home() / "passphrase.next"
 
 
 def _generated_passphrase() -> str:

@@ -72,6 +72,10 @@ class BucketStore(ObjectStore):
         with self._connected("list") as client:
             return {each["path"].rpartition("/")[2]: each["size"] for each in client.list(folder).collect()}
 
+    def walk(self, folder: str) -> list[str]:
+        with self._connected("list") as client:
+            return [each["path"] for each in client.list(folder).collect()]
+
     def tags(self, folder: str) -> dict[str, str]:
         """Returns a text for each object in `folder`, by name, which differs after the object has changed."""
         with self._connected("list") as client:

@@ -4,7 +4,6 @@
 make one, and so may two commands at once. Whatever is encrypted therefore names its key.
 """
 
-import hashlib
 import hmac
 import io
 import json
@@ -13,14 +12,13 @@ import re
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from skyiac.engine.secrets import passphrase_from_environment
+from skyiac.engine.secrets import ITERATIONS, passphrase_from_environment, stretch
 from skyiac.errors import SkyiacError, refuse_if_newer
 from skyiac.home import write_private
 from skyiac.state.backend import Kind, StackId
@@ -34,8 +32,6 @@ _FORMAT = 1
 _FOLDER = "keys"
 _PROJECT = "skyiac-keys"
 _KEY_SIZE, _NONCE_SIZE = 32, 12
-_ITERATIONS = 1_000_000
-"""As many as Pulumi uses, so that a passphrase is no easier to guess here than from a stack."""
 _GENERATED = re.compile(r"[\w-]{43}")
 """Such a passphrase is as hard to guess as a key. A user may have put another in its file."""
 _PLAIN, _COMPRESSED = b"p", b"z"
@@ -75,12 +71,22 @@ class Key:
 class Keyring:
     store: Store
     objects: ObjectStore
+    only: str | None = None
+    """The id of the key to write with, if not any that this user can open."""
+
+    def ids(self) -> list[str]:
+        return sorted(self.objects.names(_FOLDER))
+
+    def delete(self, key_id: str) -> None:
+        self._cache_file(key_id).unlink(missing_ok=True)
+        self.objects.delete(f"{_FOLDER}/{key_id}")
 
     def current(self) -> Key:
         """Returns the key to write with, and makes one if this user can open none."""
-        if key := next(filter(None, map(self._open_own, sorted(self.objects.names(_FOLDER)))), None):
+        if key := next(filter(None, map(self._open_own, [self.only] if self.only else self.ids())), None):
             return key
-        key = Key(os.urandom(8).hex(), os.urandom(_KEY_SIZE))
+        self.store.require_changeable({})  # A passphrase that was replaced must not come to open a new key.
+        key = Key(self.only or os.urandom(8).hex(), os.urandom(_KEY_SIZE))
         content = json.dumps({"format": _FORMAT, **self._wrap(key)}).encode()
         self.objects.put(f"{_FOLDER}/{key.id}", io.BytesIO(content))
         return key
@@ -114,13 +120,13 @@ class Keyring:
         if provider := self.store.backend.secrets_provider:
             from skyiac.engine.key_wrapping import wrap
 
-            return {"provider": provider, "state": wrap(self._stack(), self._remember(key).secret.hex())}
+            return {"provider": provider, "state": wrap(wrapping_stack(self.store), self._remember(key).secret.hex())}
         passphrase = self.store.backend.passphrase()
         is_generated = passphrase_from_environment() is None and _GENERATED.fullmatch(passphrase)
-        iterations = 1 if is_generated else _ITERATIONS
+        iterations = 1 if is_generated else ITERATIONS
         return {
             "iterations": iterations,
-            "key": _encrypt(_stretch(passphrase, key.id, iterations), key.secret, "").hex(),
+            "key": _encrypt(stretch(passphrase, key.id, iterations), key.secret, "").hex(),
         }
 
     def _unwrap(self, key_id: str, wrapped: dict[str, Any]) -> Key | None:
@@ -128,14 +134,11 @@ class Keyring:
             from skyiac.engine.key_wrapping import unwrap
 
             return self._cached(key_id) or self._remember(
-                Key(key_id, bytes.fromhex(unwrap(self._stack(), wrapped["state"])))
+                Key(key_id, bytes.fromhex(unwrap(wrapping_stack(self.store), wrapped["state"], wrapped["provider"])))
             )
-        stretched = _stretch(self.store.backend.passphrase(), key_id, wrapped["iterations"])
+        stretched = stretch(self.store.backend.passphrase(), key_id, wrapped["iterations"])
         secret = _decrypt(stretched, bytes.fromhex(wrapped["key"]), "")
         return Key(key_id, secret) if secret else None
-
-    def _stack(self) -> "Stack":
-        return self.store.stack(StackId(Kind.CLUSTER, "store-key"), project=_PROJECT)
 
     def _cached(self, key_id: str) -> Key | None:
         with suppress(OSError):
@@ -156,9 +159,9 @@ class Keyring:
         return self.store.backend.cache / _FOLDER / os.path.basename(key_id)
 
 
-@cache
-def _stretch(passphrase: str, salt: str, iterations: int) -> bytes:
-    return hashlib.pbkdf2_hmac("sha256", os.fsencode(passphrase), salt.encode(), iterations)
+def wrapping_stack(store: Store) -> "Stack":
+    """Returns a stack for `engine.key_wrapping`, which makes it only in temporary backends."""
+    return store.stack(StackId(Kind.CLUSTER, "store-key"), project=_PROJECT)
 
 
 def _encrypt(key: bytes, content: bytes, name: str) -> bytes:

@@ -46,6 +46,7 @@ class Locks(dict[StackId, int]):
         if self._held is None:
             return self._store.read(stack)
         if stack not in self:
+            self._store.require_changeable()
             self[stack] = self._held.enter_context(lock_stack(self._store.backend, stack, self._store.context))
         state = self._store.read(stack)
         return read_recovered(self._store, state, self[stack]) if recover else state

@@ -44,6 +44,13 @@ def bucket_of(backend: Backend) -> "BucketStore | None":
     return _bucket_store(backend.url, "") if is_bucket and not backend.store_url else None
 
 
+def files_of(backend: Backend) -> ObjectStore | None:
+    """Returns the engine's own files. Pulumi Cloud and a database show none."""
+    if directory := backend.directory:
+        return DirectoryStore(directory, shared_like=None if backend.is_private else directory)
+    return _bucket_store(backend.url, "") if backend.url.partition("://")[0] in _BUCKET_SCHEMES else None
+
+
 @cache
 def _bucket_store(url: str, below: str) -> "BucketStore":
     from skyiac.state.bucket_objects import BucketStore  # A directory needs none of its libraries.

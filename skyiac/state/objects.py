@@ -61,6 +61,10 @@ class ObjectStore(ABC):
         """Returns the size of each object in `folder`, by name."""
 
     @abstractmethod
+    def walk(self, folder: str) -> list[str]:
+        """Returns the key of each object in `folder`, at any depth."""
+
+    @abstractmethod
     def delete(self, key: str) -> None:
         """Deletes an object, if it exists."""
 
@@ -119,6 +123,12 @@ class DirectoryStore(ObjectStore):
             with self._explained("list"), suppress(FileNotFoundError):
                 found[name] = os.path.getsize(f"{self.root}/{folder}/{name}")
         return found
+
+    def walk(self, folder: str) -> list[str]:
+        keys = []
+        for key in (f"{folder}/{name}" for name in self.names(folder)):
+            keys += self.walk(key) if (self.root / key).is_dir() else [key]
+        return keys
 
     def delete(self, key: str) -> None:
         with self._explained("delete from"):

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 from skyiac.engine.checkpoints import Checkpoint
 from skyiac.engine.deployment import Deployment, UnknownFormatError
+from skyiac.engine.secrets import Encryption
 from skyiac.errors import SkyiacError
 from skyiac.home import write_private
 from skyiac.state.backend import Backend, Kind, StackId
@@ -24,6 +25,7 @@ from skyiac.targets import all_specs
 if TYPE_CHECKING:
     from skyiac.engine.stack import Stack
     from skyiac.engine.workspace import Workspace
+    from skyiac.state.backend_status import Status
 
 LISTING_TTL_SECONDS = 60
 
@@ -44,6 +46,10 @@ class Store:
         from skyiac.engine.workspace import Workspace  # Slow to import, and a quick command starts no engine.
 
         backend, context = self.backend, self.context
+
+        def before_change(encryption: Encryption) -> None:
+            self.require_changeable(encryption if project in (kind.project for kind in Kind) else None)
+
         return Workspace(
             project,
             backend.url,
@@ -52,7 +58,15 @@ class Store:
             context.directory,
             context.interrupt,
             plugin_variables={name: value for spec in all_specs() for name, value in spec.engine_variables.items()},
+            before_change=before_change,
         )
+
+    def require_changeable(self, encryption: Encryption | None = None) -> None:
+        """Refuses while the backend is rotated or moved. A change that encrypts also needs the current key."""
+        status = self._status()
+        status.require_open(self.backend)
+        if encryption is not None:
+            status.require_key(self.backend, encryption)
 
     def stack(self, stack: StackId, lock: int | None = None, *, project: str | None = None) -> "Stack":
         """Returns the engine's stack, for operations that encrypt nothing. `project` is for skyiac's own notes."""
@@ -74,12 +88,16 @@ class Store:
     def read(self, stack: StackId) -> StackState:
         if not self.backend.directory:
             self._mirror(stack)
-        return self.last_seen(stack)
+        if not (state := self.last_seen(stack)).exists:
+            self._status().require_unmoved(self.backend)
+        return state
 
     def read_all(self, kind: Kind, on_damage: OnDamage = _raise) -> list[StackState]:
         if not self.backend.directory:
             self._mirror_all(kind, on_damage)
-        return self.all_last_seen(kind, on_damage)
+        if not (states := self.all_last_seen(kind, on_damage)):
+            self._status().require_unmoved(self.backend)
+        return states
 
     def read_recent(self, kind: Kind, on_damage: OnDamage = _raise) -> list[StackState]:
         """Returns what `read_all` does, or a mirror that is less than a minute old."""
@@ -127,6 +145,12 @@ class Store:
 
     def connection_file(self, stack: StackId) -> Path:
         return self.backend.cache / "connections" / f"{stack.kind.value}-{stack.name}.json"
+
+    def _status(self) -> "Status":
+        """A backend that has moved holds no stack, so a read that finds one need not ask."""
+        from skyiac.state import backend_status
+
+        return backend_status.read_if_possible(self.backend)
 
     def _mirror(self, stack: StackId) -> Deployment | None:
         try:

@@ -126,6 +126,8 @@ class TargetSpec(NamedTuple):
     transports: "Mapping[str, Lazy[Callable[[Json], Transport]]]" = _OVER_SSH
     """Functions that connect to a node's address, by the name that its nodes store in `Node.transport`."""
     state_checks: Lazy[StateChecks] | None = None
+    own_access: str | None = None
+    """What reaches its nodes though skyiac has replaced all the keys that it can, for `state rotate` to name."""
 
     path_variables: tuple[str, ...] = ()
     """Environment variables that its tools read as a path. They are made absolute for the engine."""

@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 
 import pytest
 
-from tests.rig import groups, job_checks, pools, services
+from tests.rig import groups, job_checks, pools, rotation, services
 from tests.support.cli import files_holding
 from tests.support.controller import await_idle_exit, with_controller
 from tests.support.processes import kill_with_children
@@ -95,6 +95,12 @@ class Contract:
 
         eventually(lambda: not target.leftovers())
         assert skyiac("logs", CLUSTER, 1).out == "trained\n"
+
+    @pytest.mark.full
+    @pytest.mark.timeout(1200)
+    def test_a_rotation_ends_no_job_and_shuts_out_the_old_keys(self, skyiac, target):
+        rotation.a_running_cluster_gets_new_keys(skyiac, target)
+        rotation.a_stopped_cluster_gets_new_keys_as_it_starts(skyiac)
 
     @pytest.mark.full
     def test_a_directory_makes_a_volume_and_an_idle_cluster(self, skyiac, target):

@@ -1,13 +1,10 @@
 """Files in the store: by content, encrypted, and collected while others write."""
 
-import base64
 import hashlib
 import json
 import os
 import stat
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -24,6 +21,7 @@ from skyiac.state.context import OperationContext
 from skyiac.state.encryption import Keyring
 from skyiac.state.objects import DirectoryStore
 from skyiac.state.store import Store
+from tests.support.vault import key_service
 
 
 def archive_in(directory, objects=None, **backend):
@@ -184,30 +182,9 @@ def test_a_writer_and_a_collector_may_meet_at_any_step(tmp_path, outer, at):
     assert get(plain, "new") == files
 
 
-class Vault(BaseHTTPRequestHandler):
-    """The two calls of HashiCorp Vault's transit engine that Pulumi makes."""
-
-    def do_PUT(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if "/encrypt/" in self.path:
-            data = {"ciphertext": f"vault:v1:{base64.b64decode(body['plaintext'])[::-1].hex()}"}
-        else:
-            data = {"plaintext": base64.b64encode(bytes.fromhex(body["ciphertext"].split(":")[2])[::-1]).decode()}
-        self.send_response(200)
-        self.end_headers()
-        self.wfile.write(json.dumps({"data": data}).encode())
-
-    def log_message(self, *arguments):
-        pass
-
-
 @pytest.mark.full
 def test_a_key_service_opens_it_on_another_machine(skyiac, tmp_path, monkeypatch):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Vault) as vault:
-        threading.Thread(target=vault.serve_forever, daemon=True).start()
-        for name in ("VAULT_SERVER_URL", "VAULT_ADDR"):
-            monkeypatch.setenv(name, f"http://127.0.0.1:{vault.server_port}")
-        monkeypatch.setenv("VAULT_SERVER_TOKEN", "token")
+    with key_service(monkeypatch):
         archive = archive_in(tmp_path, secrets_provider="hashivault://team")
         put(archive, "one", {"a": b"1"})
         secret = archive.keys.current().secret
@@ -215,6 +192,5 @@ def test_a_key_service_opens_it_on_another_machine(skyiac, tmp_path, monkeypatch
 
         other = archive_in(tmp_path, secrets_provider="hashivault://team")
         assert (put(other, "two", {"a": b"1"}), get(other, "one")) == ([], {"a": b"1"})
-        vault.shutdown()
     (wrapped,) = (tmp_path / "store/keys").iterdir()
     assert secret.hex() not in wrapped.read_text()

@@ -89,7 +89,7 @@ def _apply_all(
             confirm_room()
             volumes = [states.get(volume) or require_ready(store.read(volume)) for volume in mounted]
             each, saved = save_before_update(proposal, each, allow_loss, may_start_head=may_start_head)
-            states[stack] = _apply_stack(proposal, each, volumes)
+            states[stack] = apply_stack(proposal, each, volumes)
             if saved and saved.entry.queue != queue_of(states[stack]):
                 close(store, saved, REPLACED)
         except SkyiacError as error:
@@ -124,7 +124,7 @@ def _verify_files(proposal: Proposal) -> None:
             tree.as_previewed(upload.digest).verify()
 
 
-def _apply_stack(proposal: Proposal, each: StackProposal, volumes: Sequence[StackState]) -> StackState:
+def apply_stack(proposal: Proposal, each: StackProposal, volumes: Sequence[StackState]) -> StackState:
     store, desired, stored_as = proposal.store, each.desired, each.desired.stored_as
     lock, paths_from = proposal.locks[stored_as], Store(store.backend, desired.with_task_directory(store.context))
     # The plan's secrets open only with the key that the preview used.

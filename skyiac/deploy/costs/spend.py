@@ -150,6 +150,19 @@ def save_final_spend(store: Store, state: StackState) -> None:
         _share_notes(store)
 
 
+def carry_notes(old: Store, new: Store) -> None:
+    """Gives a backend the notes of the one that moves there. A directory and a bucket share theirs differently."""
+    if not old.backend.directory:
+        ledgers.fetch(old)
+    own = {path.name: path.read_text(errors="replace") for path in _folder_of(old.backend).glob("*.json")}
+    folder = _folder_of(new.backend)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in (_teammates_notes(old, fetch=False) | own).items():
+        write_private(folder / Path(name).name, text.encode(), mode=0o644)
+    if not new.backend.directory:
+        ledgers.publish(new, folder)
+
+
 def failed_without_resources(state: StackState) -> bool:
     """Whether the last change failed and left no node or storage, as when there was no capacity."""
     if state.record is None or state.pending or state.is_applied:

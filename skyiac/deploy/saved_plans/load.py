@@ -22,8 +22,9 @@ from skyiac.deploy.preview.service_removal import lock_with_replicas
 from skyiac.deploy.preview.sources import Source, Sources, compile_sources, diagnostics_of, load_file
 from skyiac.deploy.preview.storage import with_storage
 from skyiac.deploy.saved_plans.receipts import has_receipt, write_receipt
-from skyiac.deploy.saved_plans.save import backend_name, keys_for
+from skyiac.deploy.saved_plans.save import backend_name
 from skyiac.deploy.saved_plans.saved_plan import Keys, PlanFile, SavedPlan, SavedStack, read_plan
+from skyiac.deploy.saved_plans.signing import keys_of
 from skyiac.errors import SkyiacError
 from skyiac.loader.config import load_config
 from skyiac.loader.directory import list_files
@@ -51,7 +52,7 @@ def reopen(name: str, given: Overrides, context: OperationContext) -> Iterator[P
     if (backend := backend_name(store.backend, context.directory)) != file.plan.backend:
         meant, found = (url or "the private backend" for url in (file.plan.backend, backend))
         raise _stale(file, [f"it is for {meant}, and the config here selects {found}"])
-    keys = keys_for(store.backend, file.plan.id)
+    keys = keys_of(store, file)
     file.check_signature(keys)
 
     with ExitStack() as held:

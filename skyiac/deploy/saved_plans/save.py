@@ -1,6 +1,5 @@
 """Turns a proposal into a saved plan."""
 
-import secrets
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from skyiac.deploy.preview.engine_preview import StackProposal
 from skyiac.deploy.preview.proposal import Proposal
 from skyiac.deploy.preview.sources import Source
 from skyiac.deploy.saved_plans.saved_plan import Keys, SavedPlan, SavedRemoval, SavedStack, signed_text
+from skyiac.deploy.saved_plans.signing import new_keys
 from skyiac.home import write_private
 from skyiac.loader.layers import without_webhook
 from skyiac.state.backend import Backend
@@ -19,7 +19,7 @@ from skyiac.version import VERSION
 
 def save_plan(proposal: Proposal, overrides: Overrides, path: Path) -> None:
     backend, sources = proposal.store.backend, {source.stack: source for source in proposal.sources.files}
-    keys = keys_for(backend, secrets.token_hex(16))
+    keys = new_keys(proposal.store)
     are_secret = {name for source in sources.values() for name in source.loaded.secrets}
     envs = {name: value for name, value in overrides.envs.items() if name not in {*are_secret, NOTIFY_URL}}
     config = tuple(map(without_webhook, overrides.config))
@@ -39,10 +39,6 @@ def save_plan(proposal: Proposal, overrides: Overrides, path: Path) -> None:
         orphans=proposal.orphans,
     )
     write_private(path, signed_text(plan, keys).encode())
-
-
-def keys_for(backend: Backend, plan_id: str) -> Keys:
-    return Keys("" if backend.secrets_provider else backend.passphrase(), plan_id)
 
 
 def backend_name(backend: Backend, directory: Path) -> str | None:

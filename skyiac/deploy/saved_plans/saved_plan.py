@@ -4,7 +4,7 @@ import hashlib
 import hmac
 import json
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -61,7 +61,10 @@ class SavedPlan(BaseModel, extra="forbid", frozen=True):
     stacks: tuple[SavedStack, ...]
     removals: tuple[SavedRemoval, ...]
     orphans: tuple[Orphan, ...]
-    seal: str = Field("", pattern="^[0-9a-f]*$", description="The rest, signed with the passphrase.")
+    signing_key: dict[str, Any] | None = Field(
+        None, description="Under `state.secrets_provider`: the key of the signature, as that service wrapped it."
+    )
+    seal: str = Field("", pattern="^[0-9a-f]*$", description="The rest, signed with the passphrase or that key.")
     checksum: str = Field("", description="A digest of the rest and the signature.")
 
     @property
@@ -71,13 +74,16 @@ class SavedPlan(BaseModel, extra="forbid", frozen=True):
 
 @dataclass(frozen=True)
 class Keys:
-    """Makes keyed digests, which reveal nothing without the passphrase."""
+    """Makes keyed digests, which reveal nothing without the passphrase or the key service."""
 
-    passphrase: str
+    passphrase: str = field(repr=False)
+    """Under a key service, the plan's own key."""
     plan_id: str
+    wrapped: dict[str, Any] | None = None
+    """That key, as the plan carries it."""
 
     def of_secret(self, name: str, value: str) -> str:
-        # Slow, since under a secrets provider there is no passphrase, and a secret may be one that can be guessed.
+        # Slow, since both the passphrase and the secret may be ones that can be guessed.
         return self._stretch(json.dumps([self.passphrase, name, value])).hex()
 
     def of_text(self, text: str) -> str:
@@ -102,7 +108,7 @@ def plan_schema() -> dict[str, Any]:
 
 
 def signed_text(plan: SavedPlan, keys: Keys) -> str:
-    document = plan.model_dump(mode="json", exclude={"seal", "checksum"})
+    document = plan.model_dump(mode="json", exclude={"seal", "checksum"}) | {"signing_key": keys.wrapped}
     document["seal"] = keys.of_text(_canonical(document))
     document["checksum"] = _checksum(document)
     return json.dumps(document, indent=2) + "\n"
@@ -117,9 +123,12 @@ class PlanFile:
     signed: str
 
     def check_signature(self, keys: Keys) -> None:
-        if not hmac.compare_digest(keys.of_text(self.signed).encode(), self.plan.seal.encode()):
-            message = f"{self.name} was saved with another passphrase, or was altered"
-            raise SkyiacError("wrong-passphrase", message, "set PULUMI_CONFIG_PASSPHRASE as it was for the preview")
+        if hmac.compare_digest(keys.of_text(self.signed).encode(), self.plan.seal.encode()):
+            return
+        if keys.wrapped:
+            raise SkyiacError("plan-altered", f"{self.name} was altered after it was saved", _PREVIEW_AGAIN)
+        message = f"{self.name} was saved with another passphrase, or was altered"
+        raise SkyiacError("wrong-passphrase", message, "set PULUMI_CONFIG_PASSPHRASE as it was for the preview")
 
 
 def read_plan(path: Path, name: str) -> PlanFile:

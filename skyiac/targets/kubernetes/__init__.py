@@ -27,6 +27,7 @@ SPEC = TargetSpec(
     },
     volume_config=[Lazy("skyiac.targets.kubernetes.config:ClaimConfig"), SHARING_CONFIG, HOST_PATH_CONFIG],
     transports={"kubernetes": Lazy("skyiac.targets.kubernetes.api:connect")},
+    own_access="kubeconfigs, and the Secret with the keys for `ssh` between pods and for the queue's secrets",
     path_list_variables=("KUBECONFIG", "KUBE_CONFIG_PATHS"),
     config_merges={"pod_config": Lazy("skyiac.targets.kubernetes.pod_merge:merge_pod_configs")},
 )

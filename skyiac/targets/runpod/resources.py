@@ -31,6 +31,7 @@ class RunpodResources(TargetResources):
             "volume_id": volume.apply(lambda handle: handle["id"]) if volume else None,
             "public_key": key.output("public_key"),
             "private_key": key.output("private_key"),
+            "earlier_keys": key.output("earlier_keys"),
         }
         outputs = ("node", "settings", "host", "endpoints")
         pod = PluginResource(_POD, f"{owner.name}-head", inputs, outputs, pulumi.ResourceOptions(parent=owner.parent))

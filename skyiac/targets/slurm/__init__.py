@@ -21,5 +21,6 @@ SPEC = TargetSpec(
         "slurm-login": Lazy("skyiac.targets.slurm.api.login:connect"),
     },
     state_checks=Lazy("skyiac.targets.slurm.api.login:STATE_CHECKS"),
+    own_access="the account on the Slurm cluster, and the allocation's certificate in its directory",
     path_variables=("SLURM_CONF",),
 )

@@ -19,5 +19,6 @@ SPEC = TargetSpec(
     skypilot_region_prefix="ssh-",
     volume_types={"local-dir": ["host_path"]},
     volume_config=[HOST_PATH_CONFIG],
+    own_access="each user's own SSH key on the hosts of a pool",
     files=[Lazy("skyiac.targets.ssh.pool_file:POOL_FILE")],
 )

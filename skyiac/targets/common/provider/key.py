@@ -2,7 +2,7 @@
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from skyiac.provider.resource import Outputs, Resource
 
@@ -14,6 +14,8 @@ class KeyInputs(BaseModel):
 class KeyOutputs(Outputs):
     public_key: str
     private_key: str
+    earlier_keys: list[str] = Field(default_factory=list)
+    """The private keys that rotations have replaced. A node that was off or out of reach still takes one of them."""
 
 
 def new_key() -> KeyOutputs:
@@ -27,7 +29,7 @@ def new_key() -> KeyOutputs:
 class Key(Resource[KeyInputs, KeyOutputs]):
     inputs = KeyInputs
     outputs = KeyOutputs
-    secret_outputs = frozenset({"private_key"})
+    secret_outputs = frozenset({"private_key", "earlier_keys"})
 
     def create(self, inputs: KeyInputs) -> KeyOutputs:
         return new_key()
@@ -37,6 +39,9 @@ class Key(Resource[KeyInputs, KeyOutputs]):
 
     def update(self, old: KeyInputs, outputs: KeyOutputs, new: KeyInputs) -> KeyOutputs:
         return outputs
+
+    def after_rotation(self, inputs: KeyInputs, outputs: KeyOutputs) -> KeyOutputs:
+        return new_key().model_copy(update={"earlier_keys": [outputs.private_key, *outputs.earlier_keys]})
 
     def delete(self, inputs: KeyInputs, outputs: KeyOutputs | None) -> None:
         pass

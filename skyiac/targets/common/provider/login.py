@@ -17,9 +17,11 @@ from skyiac.remote.openssh import SshAddress, forget_host, trusted_keys
 from skyiac.remote.ssh import SshTransport
 from skyiac.remote.transport import UnreachableError
 from skyiac.targets.common.compile.boot.script import BOOT_CHECK
+from skyiac.targets.common.provider.key_change import await_key, end_other_logins
 
 _BOOT_SECONDS = 900  # A machine with eight GPUs takes minutes to reach its sshd.
 _SCRIPT_SECONDS = 1800
+_AUTHORIZED_KEYS = ".ssh/authorized_keys"
 
 # For `mpirun`. The nodes' host keys are not checked, which is why this holds only for their internal addresses.
 _REACH_PEERS = """
@@ -38,6 +40,7 @@ class LoginInputs(BaseModel):
     ip: str
     user: str
     private_key: str
+    earlier_keys: list[str] | None = None
     host_keys: list[str] = Field(default_factory=list)
     """The host keys that the cloud's API reports. With none, the key of the first connection is pinned."""
     proxy_command: str | None = None
@@ -55,7 +58,7 @@ class LoginOutputs(Outputs):
 class Login(Resource[LoginInputs, LoginOutputs]):
     inputs = LoginInputs
     outputs = LoginOutputs
-    ignored = frozenset({"host_keys"})
+    ignored = frozenset({"host_keys", "earlier_keys"})
     secret_outputs = frozenset({"node"})
 
     def create(self, inputs: LoginInputs) -> LoginOutputs:
@@ -73,6 +76,8 @@ class Login(Resource[LoginInputs, LoginOutputs]):
         if new.instance != old.instance:
             return self.create(new)
         node = self._reach(new, tuple(outputs.node["address"]["host_keys"]))
+        if new.private_key != old.private_key:
+            end_other_logins(node, new.peers)
         if dropped := [path_on_node(node, path, {}) for path in old.disks if path not in new.disks]:
             node.connect().run(["sudo", "umount", "--lazy", "--", *dropped])
         return self._finish_setup(new, node)
@@ -87,9 +92,10 @@ class Login(Resource[LoginInputs, LoginOutputs]):
     def preview_outputs(
         self, outputs: LoginOutputs, old: Mapping[str, Any], new: Mapping[str, Any]
     ) -> Mapping[str, object]:
-        if any(old[name] != new[name] for name in ("instance", "host", "ip", "user", "private_key")):
+        if any(old[name] != new[name] for name in ("instance", "host", "ip", "user")):
             return {}
         address = {**outputs.node["address"], "proxy_command": new.get("proxy_command")}
+        address["private_key"] = new["private_key"]
         return {"node": {**outputs.node, "address": address}}
 
     def _reach(self, inputs: LoginInputs, host_keys: tuple[str, ...]) -> Node:
@@ -106,7 +112,7 @@ class Login(Resource[LoginInputs, LoginOutputs]):
             self.context.notify("the cloud did not report the host key, so the one that is met first is trusted")
             forget_host(inputs.host)  # Clouds hand an address on to the next machine.
         try:
-            SshTransport(address).await_boot(_BOOT_SECONDS)
+            await_key(address, inputs.earlier_keys or (), _AUTHORIZED_KEYS, _BOOT_SECONDS)
         except UnreachableError as error:
             hint = (
                 "the VM bills meanwhile: check that its firewall admits this machine and run `up` again, or `down` it"
@@ -121,15 +127,15 @@ class Login(Resource[LoginInputs, LoginOutputs]):
 
         A cloud runs the script only at boot, and does not report its end.
         """
-        self.context.report("running the boot script")
         transport = node.connect()
+        if inputs.peers:  # First, since after a rotation they take only the new key.
+            shared = transport.run(["sh", "-c", _REACH_PEERS, "sh", *inputs.peers], inputs.private_key.encode())
+            if shared.code:
+                raise SkyiacError("node-failed", f"cannot write ~/.ssh on {inputs.host}: {shared.stderr.strip()}")
+        self.context.report("running the boot script")
         ran = transport.run(["sudo", "-n", "bash", "-s"], inputs.boot_script.encode(), timeout=_SCRIPT_SECONDS)
         SshTransport(SshAddress.from_json(node.address)).disconnect()  # The next login has the groups that it gave.
         if ran.code:
             last_line = ran.stderr.strip().rpartition("\n")[2]
             self.context.notify(f"the boot script failed, and so will jobs: {last_line}")
-        if inputs.peers:
-            shared = transport.run(["sh", "-c", _REACH_PEERS, "sh", *inputs.peers], inputs.private_key.encode())
-            if shared.code:
-                raise SkyiacError("node-failed", f"cannot write ~/.ssh on {inputs.host}: {shared.stderr.strip()}")
         return LoginOutputs(node=node.to_json() | {"incarnation": inputs.instance})

@@ -31,7 +31,7 @@ def role_of(rank: int) -> str:
 
 def ssh_key(owner: ResourceOwner) -> PluginResource:
     """Declare the cluster's SSH key. Give the VMs its `public_key`: the private one reaches them only over SSH."""
-    outputs = ("public_key", "private_key")
+    outputs = ("public_key", "private_key", "earlier_keys")
     return PluginResource(KEY, f"{owner.name}-ssh-key", {}, outputs, pulumi.ResourceOptions(parent=owner.parent))
 
 
@@ -62,6 +62,7 @@ def log_in(
     shared = {
         "user": guest.user,
         "private_key": key.output("private_key"),
+        "earlier_keys": key.output("earlier_keys"),
         "proxy_command": guest.proxy_command,
         "boot_script": guest.boot_script if boot_script is None else boot_script,
         "disks": disk_sizes,

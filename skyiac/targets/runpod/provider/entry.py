@@ -5,6 +5,7 @@ from skyiac.targets.runpod.compile.layout import ENVIRONMENT
 
 WHOLE_VOLUME = "/mnt/skyiac-volume"
 """Where the volume is mounted if jobs are to see only a directory of it."""
+AUTHORIZED_KEYS = "/run/skyiac/authorized_keys"
 FAILURE_PREFIX = "skyiac-failed"
 """Starts the line that says why the script ended. RunPod starts it again, and goes on calling the pod `RUNNING`."""
 
@@ -41,10 +42,10 @@ if [ -n "${{SKYIAC_LINK:-}}" ]; then
   ln -sfnT "{WHOLE_VOLUME}/$SKYIAC_SUB_PATH" "$SKYIAC_LINK"
 fi
 problem="its sshd does not run"
-printf '%s\\n' "$PUBLIC_KEY" >/run/skyiac/authorized_keys
+printf '%s\\n' "$PUBLIC_KEY" >{AUTHORIZED_KEYS}
 [ -e /run/skyiac/host_key ] || ssh-keygen -q -t ed25519 -N '' -f /run/skyiac/host_key
 {print_host_key("/run/skyiac/host_key.pub")}
-/usr/sbin/sshd -D -e -f /dev/null -h /run/skyiac/host_key -o AuthorizedKeysFile=/run/skyiac/authorized_keys \\
+/usr/sbin/sshd -D -e -f /dev/null -h /run/skyiac/host_key -o AuthorizedKeysFile={AUTHORIZED_KEYS} \\
   -o AuthenticationMethods=publickey -o UsePAM=yes -o LogLevel=ERROR -o 'Subsystem=sftp internal-sftp' &
 trap 'trap - EXIT; kill $!' TERM
 wait $!

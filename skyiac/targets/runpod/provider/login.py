@@ -11,10 +11,11 @@ from skyiac.remote.openssh import SshAddress, forget_host, trusted_keys
 from skyiac.remote.ssh import SshTransport
 from skyiac.remote.transport import UnreachableError
 from skyiac.targets.common.compile.console import HOST_KEY_PREFIX, host_key_in
+from skyiac.targets.common.provider.key_change import await_key
 from skyiac.targets.runpod.api.client import Api, Json
 from skyiac.targets.runpod.api.logs import lines_starting
 from skyiac.targets.runpod.compile.layout import ENVIRONMENT, HOME
-from skyiac.targets.runpod.provider.entry import FAILURE_PREFIX
+from skyiac.targets.runpod.provider.entry import AUTHORIZED_KEYS, FAILURE_PREFIX
 from skyiac.targets.runpod.provider.ordering import PodInputs
 
 _SSH_SECONDS = 600
@@ -74,14 +75,14 @@ def _image_hint(inputs: PodInputs) -> str:
 
 
 def _first_contact(api: Api, pod: Json, inputs: PodInputs) -> SshAddress:
-    """Connect once to learn the host key. It sends nothing but `true`, since the host is not verified yet."""
+    """Connect once to learn the host key. It sends no secret, since the host is not verified yet."""
     direct = pod["ssh"]["direct"]
     address = SshAddress(direct["host"], "root", direct["port"], private_key=inputs.private_key)
     forget_host(address.host if address.port == 22 else f"[{address.host}]:{address.port}")
     transport, deadline = SshTransport(address), time.monotonic() + _SSH_SECONDS
     while True:
         try:
-            transport.await_boot(LOG_CHECK_INTERVAL)
+            await_key(address, inputs.earlier_keys or (), AUTHORIZED_KEYS, LOG_CHECK_INTERVAL)
             break
         except UnreachableError as error:
             raise_if_failed(api, pod["id"], inputs)

@@ -26,6 +26,7 @@ class PodInputs(PodLayout):
     public_key: str
     private_key: str = ""
     """Empty in a stack that is deleted without its passphrase."""
+    earlier_keys: tuple[str, ...] | None = None
 
     @property
     def name(self) -> str:

@@ -1,7 +1,7 @@
 """A pod. RunPod wipes its disk whenever its container starts again."""
 
 import time
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from contextlib import suppress
 from typing import Any
 
@@ -12,6 +12,7 @@ from skyiac.remote.openssh import SshAddress
 from skyiac.remote.ssh import SshTransport
 from skyiac.remote.transport import UnreachableError
 from skyiac.targets.common.api import backoff
+from skyiac.targets.common.provider.key_change import end_other_logins
 from skyiac.targets.runpod.api.client import Api, Json, connect
 from skyiac.targets.runpod.provider.login import LOG_CHECK_INTERVAL, log_in, raise_if_failed
 from skyiac.targets.runpod.provider.ordering import PodInputs, order_pod
@@ -19,6 +20,7 @@ from skyiac.targets.runpod.provider.ordering import PodInputs, order_pod
 _START_SECONDS = 1800  # An image of tens of gigabytes is pulled first.
 _CLOCK_SLACK_SECONDS = 120
 _ENDED = ("EXITED", "ERROR")
+_KEYS = frozenset({"public_key", "private_key", "earlier_keys"})
 
 
 class PodOutputs(Outputs):
@@ -36,11 +38,21 @@ class PodOutputs(Outputs):
 class Pod(Resource[PodInputs, PodOutputs]):
     inputs = PodInputs
     outputs = PodOutputs
-    replace_on = frozenset(PodInputs.model_fields)  # A change in place would wipe the disk too.
+    replace_on = frozenset(PodInputs.model_fields) - _KEYS  # A change in place would wipe the disk too.
+    ignored = frozenset({"earlier_keys"})
     secret_outputs = frozenset({"node", "settings"})
 
     def outputs_changed_by(self, changed_inputs: Set[str]) -> Set[str]:
         return {"pod_id", "host", "endpoints", "node", "settings"}
+
+    def preview_outputs(
+        self, outputs: PodOutputs, old: Mapping[str, Any], new: Mapping[str, Any]
+    ) -> Mapping[str, object]:
+        """Tell that a pod which only gets another key stays as it is, and with it the queue."""
+        if outputs.fault or any(old.get(name) != new.get(name) for name in new.keys() - _KEYS):
+            return {}
+        node = {**outputs.node, "address": {**outputs.node["address"], "private_key": new["private_key"]}}
+        return outputs.model_dump(include=set(self.outputs_changed_by(_KEYS))) | {"node": node}
 
     def create(self, inputs: PodInputs) -> PodOutputs:
         with connect() as api:
@@ -72,7 +84,10 @@ class Pod(Resource[PodInputs, PodOutputs]):
     def update(self, old: PodInputs, outputs: PodOutputs, new: PodInputs) -> PodOutputs:
         with connect() as api:
             if (pod := _find(api, outputs)) and pod["status"] not in _ENDED:
-                return self._finish_setup(api, pod, new)
+                updated = self._finish_setup(api, pod, new)
+                if new.private_key != old.private_key:
+                    end_other_logins(Node.from_json(updated.node), ())
+                return updated
         self.delete(old, outputs)
         return self.create(new)
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from skyiac.client.install import call
 from skyiac.errors import SkyiacError
-from skyiac.provider.resource import Outputs, Resource
+from skyiac.provider.resource import RenewedOutputs, Resource
 from skyiac.remote.node import Node
 from skyiac.targets.common.provider.key import new_key
 
@@ -19,16 +19,16 @@ class PeersInputs(BaseModel):
     nodes: list[dict[str, Any]]
 
 
-class Peers(Resource[PeersInputs, Outputs]):
+class Peers(Resource[PeersInputs, RenewedOutputs]):
     """SSH trust between nodes.
 
     They join and leave one at a time: their hosts may share a home, and no lock holds between them.
     """
 
     inputs = PeersInputs
-    outputs = Outputs
+    outputs = RenewedOutputs
 
-    def create(self, inputs: PeersInputs) -> Outputs:
+    def create(self, inputs: PeersInputs) -> RenewedOutputs:
         self.context.report("letting the nodes reach each other")
         nodes = [Node.from_json(node) for node in inputs.nodes]
         keys = [new_key() for _ in nodes]
@@ -42,12 +42,15 @@ class Peers(Resource[PeersInputs, Outputs]):
                     raise
                 # Most jobs need no SSH, and some sites keep their users' keys read-only.
                 self.context.notify(f"the other nodes will not reach this one by SSH: {error.message}")
-        return Outputs()
+        return RenewedOutputs()
 
-    def read(self, inputs: PeersInputs, outputs: Outputs) -> Outputs:
+    def read(self, inputs: PeersInputs, outputs: RenewedOutputs) -> RenewedOutputs:
         return outputs
 
-    def delete(self, inputs: PeersInputs, outputs: Outputs | None) -> None:
+    def after_rotation(self, inputs: PeersInputs, outputs: RenewedOutputs) -> RenewedOutputs:
+        return outputs.model_copy(update={"needs_new_keys": True})
+
+    def delete(self, inputs: PeersInputs, outputs: RenewedOutputs | None) -> None:
         for node in inputs.nodes:
             with suppress(SkyiacError):  # The node's own removal does it too, and reports a host that is away.
                 _ask(Node.from_json(node), "leave")

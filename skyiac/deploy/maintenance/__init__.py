@@ -1,0 +1,1 @@
+"""Rotates the keys of a whole backend, or moves it."""
