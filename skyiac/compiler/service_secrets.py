@@ -7,4 +7,6 @@ FRONT_IDENTITY = "SKYIAC_FRONT_IDENTITY"
 """The front's key and certificate, and what it trusts. No replica gets it."""
 GATEWAY_IDENTITY = "SKYIAC_GATEWAY_IDENTITY"
 """The same for the replicas' gateways."""
-ALL = (TOKEN, TLS, FRONT_IDENTITY, GATEWAY_IDENTITY)
+NEXT_IDENTITIES = "SKYIAC_NEXT_IDENTITIES"
+"""The pairs of those two that rotations have made, and the nodes are yet to get, as JSON."""
+ALL = (TOKEN, TLS, FRONT_IDENTITY, GATEWAY_IDENTITY, NEXT_IDENTITIES)

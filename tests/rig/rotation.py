@@ -4,8 +4,8 @@ from contextlib import ExitStack
 
 import pytest
 
+from skyiac.deploy.clusters.connection import find, open_store
 from skyiac.remote.transport import UnreachableError
-from tests.support.lifetime import nodes_of
 
 NAME = "rotated"
 _WAIT = "until [ -e ~/released ]; do sleep 0.2; done"
@@ -66,6 +66,10 @@ def a_stopped_cluster_gets_new_keys_as_it_starts(skyiac):
     assert not before & _certificates(new)
     assert skyiac.json("state", "rotate", "--resume")["waiting"] == []
     assert skyiac("exec", NAME, "--", "echo works").out.endswith("works\n")
+
+
+def nodes_of(skyiac, name):
+    return find(name, open_store(skyiac.cwd)).nodes
 
 
 def _has_key(node):

@@ -7,6 +7,11 @@ import time
 import requests
 
 from skyiac.compiler.roles import physical_name
+from skyiac.compiler.service_secrets import FRONT_IDENTITY
+from skyiac.deploy.clusters.connection import open_store
+from skyiac.deploy.services.record import read_secrets
+from skyiac.runtime.service.files import pem_blocks
+from skyiac.state.backend import Kind, StackId
 from tests.support.controller import holder_of, with_controller
 from tests.support.services import CLIENTS, Load, replicas_of, write_service
 from tests.support.waiting import eventually
@@ -19,6 +24,7 @@ def a_service_drops_no_request(skyiac, target, *, with_faults):
     load = up_returns_when_the_replicas_are_ready(skyiac, task, count)
     with load.steady():
         a_rolling_update_keeps_the_endpoint(skyiac, task, load, count)
+        a_rotation_keeps_the_replicas_and_the_token(skyiac, load, count)
         if with_faults:
             a_bad_version_is_rolled_back(skyiac, task, load)
             a_killed_controller_leaves_an_update_for_the_next(skyiac, task, load)
@@ -50,6 +56,19 @@ def a_rolling_update_keeps_the_endpoint(skyiac, task, load, count):
     assert list(replicas_of(skyiac, NAME).values()) == [(2, "READY")] * count
     assert {each["says"] for each in load.await_replicas(count).values()} == {"two"}
     assert load.errors == [], f"{load.errors}\n{skyiac('logs', NAME, '--no-follow', code=None).out}"
+
+
+def a_rotation_keeps_the_replicas_and_the_token(skyiac, load, count):
+    def identity():
+        return read_secrets(store := open_store(skyiac.cwd), store.read(StackId(Kind.CLUSTER, NAME)))[FRONT_IDENTITY]
+
+    replicas, before = replicas_of(skyiac, NAME), identity()
+
+    assert skyiac.json("state", "rotate", "-y")["waiting"] == []
+
+    assert not set(pem_blocks(before)) & set(pem_blocks(identity()))
+    load.await_replicas(count)
+    assert (replicas_of(skyiac, NAME), load.errors) == (replicas, [])
 
 
 def a_bad_version_is_rolled_back(skyiac, task, load):

@@ -15,6 +15,8 @@ def check_store(store):
 
     assert store.sizes("things") == {"a@1": 5, "large": len(large)}
     assert (store.get("things/a@1"), store.get("things/large", 5_999_999, 3)) == (b"newer", large[5_999_999:][:3])
+    store.put("tree/a/b/c", io.BytesIO(b""))
+    assert (store.walk("tree"), store.walk("tre")) == (["tree/a/b/c"], [])
     for _ in range(2):
         store.delete("things/large")
     assert store.names("things") == ["a@1"]

@@ -66,9 +66,9 @@ def rotate(
     left = unrevoked.unrevoked(store.backend, states) if wanted else []
     for each in rotated.waiting:
         then = "gets new keys when it starts" if each.is_off else "still has its old keys"
-        (note if each.is_off else warn)(printable(f"cluster {each.name} {then}: {each.reason}"))
+        (note if each.is_off else warn)(printable(f"{each.name} {then}: {each.reason}"))
     if is_open := not all(each.is_off for each in rotated.waiting):
-        next_steps.append("run `skyiac up` for each cluster that has its old keys, or `skyiac state rotate --resume`")
+        next_steps.append("once those with old keys are up and can be reached, run `skyiac state rotate --resume`")
     if output is Format.JSON:
         stacks, waiting = [asdict(each) for each in rotated.stacks], [asdict(each) for each in rotated.waiting]
         print_json({"stacks": stacks, "waiting": waiting, "not_revoked": left, "next_steps": next_steps})

@@ -1,4 +1,4 @@
-"""Calls to the front on a node. The other end is `skyiac.runtime.service.control`."""
+"""Calls to the front or a gateway on a node. The other end is `skyiac.runtime.service.control`."""
 
 import json
 from collections.abc import Mapping
@@ -23,6 +23,13 @@ def configure(node: Node, config: FrontConfig) -> FrontReport:
 def report(node: Node) -> FrontReport:
     """How the front stands. One that does not serve reports only its `problem`."""
     return _call(node, "report")
+
+
+def set_identity(node: Node, identity: str, *, is_gateway: bool) -> None:
+    """Return once it is in effect. Requests that are under way go on."""
+    report = _call(node, "set_gateway_identity" if is_gateway else "set_front_identity", identity=identity)
+    if report.problem:
+        raise SkyiacError("front-failed", f"node {node.ip}: {report.problem}")
 
 
 def _call(node: Node, function: str, **arguments: object) -> FrontReport:

@@ -19,7 +19,7 @@ from skyiac.tokens import AGENT
 
 @dataclass(frozen=True)
 class Waiting:
-    """A cluster that still has its old keys. Its next `up`, `start` or recovery replaces them."""
+    """A cluster or a service that still has its old keys. A cluster's next `up`, `start` or recovery replaces them."""
 
     name: str
     reason: str

@@ -69,6 +69,13 @@ def closed(backend: Backend, kind: Literal["rotate", "leave"], other: str | None
             if_mine(lambda status, work: replace(work, alive_at=0) if status.next_key else None)
 
 
+def reopen(backend: Backend) -> None:
+    """Opens a backend that a killed rotation has left closed, if that had replaced its key by then."""
+    if (work := backend_status.read(backend).work) and work.kind == "rotate":
+        with closed(backend, "rotate"):
+            pass
+
+
 def new_work(kind: Literal["rotate", "leave", "arrive"], other: str | None) -> Work:
     host = socket.gethostname()
     machine = hashlib.sha256(os.fsencode(f"{host} {skyiac_home()}")).hexdigest()[:16]

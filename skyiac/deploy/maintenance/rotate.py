@@ -8,8 +8,9 @@ an ordinary update takes the keys to each cluster.
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
-from skyiac.deploy.maintenance import hold
+from skyiac.deploy.maintenance import hold, service_keys
 from skyiac.deploy.maintenance.cluster_keys import Waiting, has_old_keys, renew_keys
 from skyiac.deploy.maintenance.store_keys import encrypt_store_anew, replaceable_keys
 from skyiac.engine.checkpoints import folders_of, old_states
@@ -59,10 +60,19 @@ def rotate(store: Store, wanted: NewKey | None, pause_controllers: hold.PauseCon
             new = _with_key(store, wanted)
             stacks = _replace_key(hold.holder_of(store), hold.holder_of(new), wanted, pause_controllers)
         store = new
+    else:
+        hold.reopen(store.backend)
     store.require_changeable({})
     due = [state for state in store.read_all(Kind.CLUSTER) if has_old_keys(state)]
-    waiting = filter(None, store.context.in_parallel(lambda state: renew_keys(store, state), due))
-    return Rotated(store.backend, tuple(stacks), tuple(waiting))
+    waiting = store.context.in_parallel(lambda state: renew_keys(store, state), due)
+    # Last, when the old SSH keys no longer open the nodes that get them.
+    if fronts := list(filter(service_keys.has_old_identities, store.read_all(Kind.CLUSTER))):
+        with hold.closed(
+            store.backend, "rotate"
+        ):  # So that no replica is added, with an identity that is a step behind.
+            pause_controllers(store.backend)
+            waiting += store.context.in_parallel(partial(service_keys.renew_identities, hold.holder_of(store)), fronts)
+    return Rotated(store.backend, tuple(stacks), tuple(filter(None, waiting)))
 
 
 def _with_key(store: Store, wanted: NewKey) -> Store:
@@ -170,7 +180,7 @@ def _with_next_keys(resource: Resource) -> Resource:
         return resource
     changed = rotated_outputs(resource.type, revealed(resource.inputs), revealed(resource.outputs))
     stored = {name: marked_secret(value) if is_secret else value for name, (value, is_secret) in changed.items()}
-    return replace(resource, outputs=resource.outputs | stored)
+    return service_keys.with_next_identities(replace(resource, outputs=resource.outputs | stored))
 
 
 def _delete_old_states(store: Store) -> None:

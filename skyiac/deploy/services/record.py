@@ -43,6 +43,10 @@ def read_secrets(store: Store, front: StackState) -> dict[str, str]:
     return dict(store.reveal(front.id).submitted.get("secrets", {}))
 
 
+def write_secrets(store: Store, front: StackState, locks: Locks, values: Mapping[str, str]) -> StackState:
+    return _write(store, front, locks, front.required_record, values)
+
+
 def _write(
     store: Store, front: StackState, locks: Locks, record: Record, values: Mapping[str, str] | None = None
 ) -> StackState:

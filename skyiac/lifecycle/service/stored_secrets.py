@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 
 from skyiac.compiler.plan import ServicePlan
-from skyiac.compiler.service_secrets import FRONT_IDENTITY, GATEWAY_IDENTITY, TLS, TOKEN
+from skyiac.compiler.service_secrets import FRONT_IDENTITY, GATEWAY_IDENTITY, NEXT_IDENTITIES, TLS, TOKEN
 from skyiac.state.service_record import ServiceRecord
 
 Secrets = Mapping[str, str]
 
-OF_FRONT = (TOKEN, TLS, FRONT_IDENTITY, GATEWAY_IDENTITY)
+OF_FRONT = (TOKEN, TLS, FRONT_IDENTITY, GATEWAY_IDENTITY, NEXT_IDENTITIES)
 """These belong to no version, so they stay through a rollback."""
 _PREVIOUS = "previous:"
 

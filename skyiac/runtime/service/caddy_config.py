@@ -218,7 +218,8 @@ def _transport(idle_time: float) -> Message:
 
 
 def _trust(identity: Identity) -> Message:
-    return {"provider": "inline", "trusted_ca_certs": ["".join(identity.peer.splitlines()[1:-1])]}
+    certificates = ["".join(block.splitlines()[1:-1]) for block in pem_blocks(identity.peer)]
+    return {"provider": "inline", "trusted_ca_certs": certificates}
 
 
 def _when(expression: str, handler: Message) -> Message:

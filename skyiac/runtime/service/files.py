@@ -28,6 +28,17 @@ class FrontDirectory:
         os.makedirs(self.path, 0o700, exist_ok=True)
 
 
+class GatewayDirectory:
+    def __init__(self, agent_dir: str) -> None:
+        self.path = f"{agent_dir}/gateway"
+        self.identity = f"{self.path}/identity.json"
+        """What a rotation has given it in place of its job's secret."""
+        self.socket = f"{self.path}/control.sock"
+
+    def create(self) -> None:
+        os.makedirs(self.path, 0o700, exist_ok=True)
+
+
 def store(path: str, content: Message) -> None:
     write_durably(path, json.dumps({"format": FORMAT, "content": content}).encode())
 
@@ -53,11 +64,11 @@ class Identity(NamedTuple):
     own: str
     """Its key and certificate, as PEM."""
     peer: str
-    """The one certificate that it trusts, as PEM."""
+    """The one certificate that it trusts, or two during a rotation, as PEM."""
 
     @classmethod
     def parse(cls, bundle: str) -> Identity:
         blocks = pem_blocks(bundle)
-        if len(blocks) != 3:
+        if len(blocks) not in (3, 4):
             raise ValueError("its identity is not a key and two certificates")
-        return cls(blocks[0] + blocks[1], blocks[2])
+        return cls(blocks[0] + blocks[1], "".join(blocks[2:]))

@@ -15,6 +15,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from skyiac.client.service import identities
+from skyiac.client.service.front import set_identity
 from skyiac.runtime.service.caddy_config import CHECK_HEADER
 from skyiac.runtime.service.files import Identity
 from tests.support.proxies import PLACEHOLDERS, certificate
@@ -93,6 +94,26 @@ def test_a_gateway_admits_only_its_front(start, keys, tmp_path):
     assert replica.requests == []
     assert ask(keys[0]) == b"1"
     assert len(replica.gateway.log.read_text().splitlines()) == 1
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("has_gateways", [True])
+def test_new_identities_end_no_request_and_shut_out_the_old_front(front, start, keys, threads):
+    (replica,) = start(1)
+    front.serve(replica.route(), queue_timeout=0)
+    (held,) = front.hold(threads, [replica], 1)
+    now, wanted = list(keys), identities.make()
+
+    for _ in range(3):
+        for end, node in enumerate((front.node, replica.gateway.node)):
+            now[end] = identities.step_towards(now[end], wanted[end])
+            set_identity(node, now[end], is_gateway=bool(end))
+            assert front.get().text == "1"
+
+    replica.released.set()
+    assert (tuple(now), held.result().text) == (wanted, "1")
+    set_identity(front.node, keys[0] + Identity.parse(wanted[0]).peer, is_gateway=False)
+    assert front.get().status_code in (502, 503)
 
 
 @pytest.mark.full
