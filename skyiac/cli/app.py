@@ -38,6 +38,7 @@ _COMMANDS = {
     "drift": ("drift", "drift"),
     "history": ("history", "history"),
     "unlock": ("clusters", "unlock"),
+    "state": ("state", "state_app"),
     "volumes": ("volumes", "volumes_app"),
     "ci": ("ci", "ci_app"),
     "show-gpus": ("gpus", "show_gpus"),
