@@ -17,6 +17,7 @@ from skyiac.loader.config import load_config
 from skyiac.loader.layers import PROJECT_FILES
 from skyiac.loader.limits import limits_in
 from skyiac.loader.project import project_of
+from skyiac.state import backend_status
 from skyiac.state.backend import Backend
 from skyiac.state.git import checkout_of, query_git
 
@@ -126,4 +127,5 @@ def _rules(config: Config) -> dict[str, object]:
 
 
 def _has_moved(old: Backend, new: Backend) -> bool:
-    return False
+    status = backend_status.read(old)
+    return (status.moved_to, status.moved_store) == (new.url, new.store_url)

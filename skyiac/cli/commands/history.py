@@ -6,6 +6,7 @@ import typer
 
 from skyiac.cli.names import stack_names
 from skyiac.cli.output import Format, FormatOption, note, print_json, say, warn
+from skyiac.compiler.environments import qualify
 from skyiac.text import printable
 
 _TABLE_ROWS = 50
@@ -21,12 +22,14 @@ def history(
     ] = None,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Add each change, and the login.")] = False,
     output: FormatOption = Format.TEXT,
+    environment: str | None = None,
 ) -> None:
     """Show who changed what, when, from which commit and plan, and with what result. Deleted stacks too."""
     from skyiac.cli.history_table import render
     from skyiac.deploy.clusters.connection import open_store
     from skyiac.state.history.reading import read_history
 
+    name = qualify(name or "*", environment) if environment else name
     found = read_history(open_store().backend, name, limit or (None if output is Format.JSON else _TABLE_ROWS))
     if output is Format.JSON:
         print_json([entry.to_json() for entry in found.entries])
