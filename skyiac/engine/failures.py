@@ -20,6 +20,7 @@ _CODE = r"\ncode: (?P<code>[-a-z0-9]+)$"
 _PLUGIN_ERROR = re.compile(rf"(?:\nhelp: (?P<hint>.*))?{_CODE}", re.MULTILINE)
 """How an error of skyiac's own plugin ends."""
 _TOO_NEW = re.compile("unsupported checkpoint version|update your version of the Pulumi CLI|needs support for the")
+EMPTY_BACKEND = "backend-read-only"
 _SUMMARIES = {"update failed", "preview failed", "destroy failed", "refresh failed"}
 
 
@@ -50,6 +51,11 @@ def explain_failure(stack: str, stderr: str, errors: Sequence[Message], secrets:
     if re.search(r"\.pulumi/.*: (no space left on device|dis[ck] quota exceeded)", text):
         hint = "free some space there, and run the same command again to finish"
         return SkyiacError("disk-full", f"the disk that holds the state of {stack} is full", hint)
+    if text.startswith('write ".pulumi/meta.yaml"') and re.search("Denied|403", text):
+        # The engine writes that file whenever it opens a backend that is empty, even to read.
+        return SkyiacError(
+            EMPTY_BACKEND, "the backend is empty, and your credentials may not write to it", "use ones that may"
+        )
     if text.startswith("no stack named"):
         return SkyiacError("no-stack", f"there is no stack {stack}")
     if _TOO_NEW.search(text):

@@ -15,7 +15,7 @@ import yaml
 from skyiac.engine.attribution import Attribution
 from skyiac.engine.deployment import Deployment
 from skyiac.engine.events import EngineEvent, Message
-from skyiac.engine.failures import LockedError, explain_failure, redact
+from skyiac.engine.failures import EMPTY_BACKEND, LockedError, explain_failure, redact
 from skyiac.engine.locks import StartedEngines
 from skyiac.engine.plugin import serve_plugin
 from skyiac.engine.process import event_log, run_engine
@@ -136,7 +136,7 @@ class Stack:
         try:
             exported = json.loads(self._call(_Call(arguments, takes_lock=False)))
         except SkyiacError as error:
-            if error.code == "no-stack":
+            if error.code in ("no-stack", EMPTY_BACKEND):
                 return None
             raise
         return Deployment.from_json(revealed(exported) if show_secrets and not keep_marks else exported, self.name)

@@ -11,7 +11,7 @@ from pathlib import Path
 import yaml
 
 from skyiac.engine.checkpoints import Checkpoints, directory_of
-from skyiac.engine.failures import explain_failure
+from skyiac.engine.failures import EMPTY_BACKEND, explain_failure
 from skyiac.engine.finder import find_engine
 from skyiac.engine.plugin import launcher_directory
 from skyiac.engine.process import Interrupt, run_engine
@@ -68,7 +68,9 @@ class Workspace:
         with self.project_directory() as directory:
             result = run_engine(self.command(["stack", "ls", "--json"]), directory, self.environment(), self.interrupt)
         if result.code != 0:
-            raise explain_failure(self.project, result.stderr, (), ())
+            if (error := explain_failure(self.project, result.stderr, (), ())).code == EMPTY_BACKEND:
+                return {}
+            raise error
         return {entry["name"].rpartition("/")[2]: entry for entry in json.loads(result.stdout)}
 
     def command(self, arguments: Sequence[str]) -> list[str]:
