@@ -6,13 +6,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from skyiac.api import apply_proposal
-from skyiac.ci.inputs import overrides_for
+from skyiac.ci.planning import flags_in, previewed
 from skyiac.ci.started import StartedJob, await_starts
 from skyiac.compiler.overrides import Overrides
 from skyiac.deploy.changes import Preview
-from skyiac.deploy.preview.draft import Request
-from skyiac.deploy.preview.proposal import Proposal, propose
-from skyiac.deploy.preview.redaction import redactions_for
+from skyiac.deploy.preview.proposal import Proposal
 from skyiac.deploy.saved_plans.load import reopen
 from skyiac.deploy.saved_plans.save import save_plan
 from skyiac.deploy.saved_plans.saved_plan import read_plan
@@ -35,10 +33,14 @@ class Outcome:
     left: Preview | None = None
     """What the stacks still lack of the main branch."""
     errors: tuple[SkyiacError, ...] = ()
+    abandoned: tuple[str, ...] = ()
+    """Its stacks, if the config does not have the environment."""
 
     @property
     def is_worth_telling(self) -> bool:
-        return bool(self.errors or self.left or (self.applied and self.applied.changes))
+        return bool(
+            self.errors or self.left or self.refusal or self.abandoned or (self.applied and self.applied.changes)
+        )
 
     @property
     def has_failed(self) -> bool:
@@ -69,12 +71,11 @@ class Applier:
                 return replace(outcome, refusal=error.message.replace(str(plan), "the plan"))
             return replace(outcome, errors=(error,))
 
-    def with_what_is_left(self, outcome: Outcome, saved: Path) -> Outcome:
-        """Compares the files with the stacks again, and saves a plan for any difference."""
-        overrides, plan = overrides_for(outcome.environment), saved / f"{outcome.environment}.json"
+    def reconcile(self, outcome: Outcome, saved: Path) -> Outcome:
+        """Compares files and stacks again, and saves a plan for any difference. One with no step is applied at once."""
+        overrides, plan = flags_in(outcome.environment), saved / f"{outcome.environment}.json"
         try:
-            with propose(Request(self.path, overrides=overrides, prune=True), self.context, to_apply=False) as proposal:
-                preview = replace(proposal.preview, _redactions=redactions_for(proposal))
+            with previewed(self.path, outcome.environment, self.context) as (proposal, preview):
                 if not (preview.changes or any(each.engine_plan for each in proposal.stacks)):
                     return outcome
                 save_plan(proposal, overrides, plan)
@@ -100,7 +101,7 @@ class Applier:
 
     @contextmanager
     def _reopened(self, plan: Path, environment: str, *, holds_losses_back: bool) -> Iterator[Proposal]:
-        with reopen(str(plan), overrides_for(environment), self.context) as proposal:
+        with reopen(str(plan), flags_in(environment), self.context) as proposal:
             yield without_losses(proposal) if holds_losses_back else proposal
 
 

@@ -30,8 +30,6 @@ class PullRequest(NamedTuple):
 
 class Forge(ABC):
     how_to_approve: str
-    commit: str
-    """The commit that started this run."""
 
     @abstractmethod
     def pull_request(self) -> PullRequest:

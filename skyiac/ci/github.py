@@ -18,7 +18,7 @@ class GitHub(Forge):
     def __init__(self, directory: Path) -> None:
         self._directory = directory
         self._run = variable("GITHUB_RUN_ID")
-        self.commit = variable("GITHUB_SHA")
+        self._commit = variable("GITHUB_SHA")
         self.how_to_approve = (
             f"approve the job `approval` of run {self._run}. Where that has no required reviewers, run the workflow by"
             f" hand with `approve-run` set to {self._run}"
@@ -43,10 +43,11 @@ class GitHub(Forge):
             raise SkyiacError("usage", "the checkout lacks the base branch", "check out with `fetch-depth: 0`")
         request = event["pull_request"]
         is_fork = (request["head"]["repo"] or {}).get("full_name") != variable("GITHUB_REPOSITORY")
+        is_fork |= variable("GITHUB_ACTOR") == "dependabot[bot]"  # It gets no secrets either.
         return PullRequest(request["number"], query_git(self._directory, "rev-parse", "HEAD^1"), is_fork)
 
     def merged_request(self, run: str | None) -> int | None:
-        commit = self._api.get(f"/actions/runs/{run}")["head_sha"] if run else self.commit
+        commit = self._api.get(f"/actions/runs/{run}")["head_sha"] if run else self._commit
         requests = self._api.pages(f"/commits/{commit}/pulls")
         return next((int(each["number"]) for each in requests if each["merged_at"]), None)
 

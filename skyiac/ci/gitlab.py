@@ -17,7 +17,7 @@ class GitLab(Forge):
     def __init__(self, directory: Path) -> None:
         self._directory = directory
         self._project = variable("CI_PROJECT_ID")
-        self.commit = variable("CI_COMMIT_SHA")
+        self._commit = variable("CI_COMMIT_SHA")
         self.how_to_approve = f"run the job `skyiac-approve` of pipeline {variable('CI_PIPELINE_ID')}"
 
     @cached_property
@@ -37,7 +37,7 @@ class GitLab(Forge):
         return PullRequest(int(variable("CI_MERGE_REQUEST_IID")), base, is_fork)
 
     def merged_request(self, run: str | None) -> int | None:
-        requests = self._api.pages(f"/projects/{self._project}/repository/commits/{self.commit}/merge_requests")
+        requests = self._api.pages(f"/projects/{self._project}/repository/commits/{self._commit}/merge_requests")
         return next((int(each["iid"]) for each in requests if each["state"] == "merged"), None)
 
     def reviewed_plans(self, number: int) -> bytes | None:

@@ -10,27 +10,22 @@ from skyiac.compiler.environments import DEFAULT
 from skyiac.deploy.preview.environments import environments_of
 from skyiac.errors import SkyiacError
 from skyiac.loader.config import load_config
-from skyiac.state.context import OperationContext
-from skyiac.state.git import query_git
 
 
-def apply_merge(
-    path: str, archive: bytes | None, commit: str, plans: Path | None, wait: float, context: OperationContext
-) -> list[Outcome]:
-    """Applies the plans in `archive`, and leaves new ones in `plans`. With none, those in `archive` are approved.
+def apply_merge(applier: Applier, archive: bytes | None, plans: Path, *, is_approved: bool) -> list[Outcome]:
+    """Applies the plans in `archive`, and leaves new ones in `plans`.
 
     The checkout is the branch's newest commit, so that a late run cannot undo a later one's work.
     """
-    applier, is_approved = Applier(path, context, wait), plans is None
+    path, directory = applier.path, applier.context.directory
     try:
-        config = load_config(context.directory / path, cwd=context.directory)
-        names = environments_of(path, config, context).names
+        found = environments_of(path, load_config(directory / path, cwd=directory), applier.context)
     except SkyiacError as error:
         return [Outcome(DEFAULT, errors=(error,))]
     with TemporaryDirectory() as scratch:
         given = unpack_plans(archive, Path(scratch)) if archive else {}
-        outcomes = [applier.apply(name, given.get(name), is_approved=is_approved) for name in names]
-        if not is_approved and query_git(context.directory, "rev-parse", "HEAD") != commit:
-            return outcomes  # The run of the newer commit sees to the rest.
-        with collected_in(plans or Path(scratch)) as saved:
-            return [applier.with_what_is_left(outcome, saved) for outcome in outcomes]
+        outcomes = [applier.apply(name, given.get(name), is_approved=is_approved) for name in found.names]
+        # An approval that was given must not come to cover newer plans.
+        with collected_in(Path(scratch) if is_approved else plans) as saved:
+            outcomes = [applier.reconcile(outcome, saved) for outcome in outcomes]
+    return outcomes + [Outcome(name, abandoned=tuple(stacks)) for name, stacks in found.abandoned.items()]

@@ -6,16 +6,13 @@ from tempfile import TemporaryDirectory
 
 from skyiac.ci.base_branch import BaseBranch
 from skyiac.ci.forge import PullRequest
-from skyiac.ci.inputs import overrides_for
 from skyiac.ci.plan_files import collected_in
+from skyiac.ci.planning import previewed
 from skyiac.compiler.environments import DEFAULT
 from skyiac.compiler.overrides import Overrides
 from skyiac.deploy.changes import Preview
 from skyiac.deploy.limits.wording import OverLimitError
-from skyiac.deploy.preview.draft import Request
 from skyiac.deploy.preview.environments import Environments, environments_of
-from skyiac.deploy.preview.proposal import propose
-from skyiac.deploy.preview.redaction import redactions_for
 from skyiac.deploy.preview.sources import Compilation, compile_path
 from skyiac.deploy.saved_plans.save import save_plan
 from skyiac.errors import SkyiacError
@@ -34,7 +31,7 @@ class Review:
     error: SkyiacError | None = None
     rule_changes: tuple[str, ...] = ()
     abandoned: tuple[str, ...] = ()
-    """Its stacks, if the config no longer has the environment."""
+    """Its stacks, if the config does not have the environment."""
 
 
 def review(path: str, request: PullRequest, plans: Path, context: OperationContext) -> list[Review]:
@@ -61,13 +58,12 @@ def _review(path: str, environment: str, base: BaseBranch, saved: Path | None, c
         result = replace(result, rule_changes=tuple(base.rule_changes(config, environment)))
         if saved is None:
             return replace(result, compiled=compile_path(path, None, Overrides(environment=environment), directory))
-        overrides = overrides_for(environment)
-        with propose(Request(path, overrides=overrides, prune=True), context, to_apply=False) as proposal:
-            result = replace(result, preview=replace(proposal.preview, _redactions=redactions_for(proposal)))
+        with previewed(path, environment, context) as (proposal, preview):
+            result = replace(result, preview=preview)
             if refusing := [total for total in proposal.limits if total.refuses]:
                 raise OverLimitError(refusing)
             base.require_allowed(proposal, environment)
-            save_plan(proposal, overrides, saved / f"{environment}.json")
+            save_plan(proposal, Overrides(environment=environment), saved / f"{environment}.json")
     except SkyiacError as error:
         context.interrupt.check()
         return replace(result, error=error)

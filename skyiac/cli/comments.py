@@ -9,8 +9,8 @@ from skyiac.cli.markdown import MOST_BYTES, code_span, fitted, preview_lines
 from skyiac.cli.previews import cost_change, money, of_resources, tally, total_cost
 from skyiac.compiler.credentials import mask_credentials
 from skyiac.compiler.diagnostics import InvalidInputError
-from skyiac.compiler.environments import SEPARATOR
 from skyiac.deploy.changes import Preview, total
+from skyiac.deploy.preview.environments import how_to_end
 from skyiac.errors import SkyiacError
 
 _MOST_ERRORS = 20
@@ -52,7 +52,7 @@ def _with_sections(head: list[str], sections: Sequence[tuple[str, Callable[[], I
 
 def _row(review: Review) -> str:
     if review.abandoned or review.error:
-        changes = "**No longer in the config**" if review.abandoned else "**Failed**"
+        changes = "**Not in the config**" if review.abandoned else "**Failed**"
     elif review.preview:
         changes = tally(review.preview.changes) + ", **loses data**" * any(each.loss for each in review.preview.changes)
     else:
@@ -64,9 +64,7 @@ def _row(review: Review) -> str:
 def _review_lines(review: Review) -> Iterator[str]:
     if review.error:
         yield from _error_lines(review.error)
-    if review.abandoned:
-        yield f"These stacks stay, and may bill: {', '.join(map(code_span, review.abandoned))}."
-        yield f"To end its clusters, run `skyiac down '{review.environment}{SEPARATOR}*'`."
+    yield from _abandoned_lines(review.environment, review.abandoned)
     if review.rule_changes:
         yield from ("> [!WARNING]", "> This changes the policy.")
         yield from (*(f"> - {code_span(change)}" for change in review.rule_changes), "")
@@ -84,11 +82,12 @@ def _review_lines(review: Review) -> Iterator[str]:
 def _outcome_lines(outcome: Outcome) -> Iterator[str]:
     for error in outcome.errors:
         yield from _error_lines(error)
+    yield from _abandoned_lines(outcome.environment, outcome.abandoned)
     if outcome.refusal:
         yield from (f"The saved plan was not applied: {code_span(outcome.refusal)}", "")
     if outcome.applied and outcome.applied.changes:
         yield from _applied_lines(outcome.applied)
-    elif not (outcome.errors or outcome.left):
+    elif not (outcome.errors or outcome.left or outcome.abandoned):
         yield "Nothing was to be applied."
     for job in outcome.jobs:
         what = f"Job {job.id} of {code_span(job.cluster)}" if job.id else code_span(job.cluster)
@@ -98,6 +97,12 @@ def _outcome_lines(outcome: Outcome) -> Iterator[str]:
     if outcome.left:
         yield from ("", "### Not applied yet", "")
         yield from preview_lines(outcome.left, how_to_lose="your approval")
+
+
+def _abandoned_lines(environment: str, stacks: Sequence[str]) -> Iterator[str]:
+    if stacks:
+        yield f"The config does not have this environment, whose stacks are {', '.join(map(code_span, stacks))}."
+        yield f"They may bill: {how_to_end(environment)}."
 
 
 def _applied_lines(applied: Preview) -> Iterator[str]:

@@ -6,6 +6,7 @@ The parent decides when the tasks start and end. Placement, recovery and shutdow
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
+from skyiac.compiler.environments import SEPARATOR
 from skyiac.client.jobs import JobStatus
 from skyiac.client.peers import Peers
 from skyiac.lifecycle.decide import worst_of
@@ -100,7 +101,8 @@ def peers_of(group: GroupSummary, members: Members, *, is_started: bool) -> Peer
     """A cluster that is removed loses its names: another may get its addresses."""
     present = {task: each for task, each in members.items() if group.is_connected and not each.is_removed}
     hosts = {
-        f"{task}-{rank}.{group.name}": address
+        f"{task}-{rank}.{name}": address
+        for name in (group.name, group.name.rpartition(SEPARATOR)[2])  # A file's own name holds in any environment.
         for task, each in present.items()
         for rank, address in enumerate(each.addresses)
     }

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from skyiac.compiler.front.encoding import is_utf8
 from skyiac.compiler.front.environments import defined_in
 from skyiac.compiler.front.layers import stack
 from skyiac.compiler.front.notify import resolve_notify
-from skyiac.compiler.front.qualified import in_environment
+from skyiac.compiler.front.qualified import with_full_names
 from skyiac.compiler.front.reader import read_documents
 from skyiac.compiler.front.substitution import substitutions
 from skyiac.compiler.model.document import Loaded, PolicyChange
@@ -102,8 +102,11 @@ def _load(
     bases = Bases(whole.file, cwd, diagnostics)
     try:
         documents = with_environment(bases.apply(read(diagnostics)), stem, environment, files)
-        if shares_secrets:
-            overrides = replace(overrides, secrets=_mentioned_in(documents, bases, overrides.secrets))
+        if shares_secrets and overrides.secrets:
+            words = set(_words_in(Node(tuple(documents))))
+            overrides = replace(
+                overrides, secrets={key: value for key, value in overrides.secrets.items() if key in words}
+            )
         given = given_variables(overrides, cwd, diagnostics)
         if command != "exec":
             require_utf8(given, diagnostics)
@@ -132,7 +135,7 @@ def _load(
     service = checked.tasks[0].service if checked.kind == "service" else None
     certificate = read_tls(service.tls, cwd, checked.secrets, diagnostics) if service and service.tls else None
     name = checked.name or stem
-    checked = in_environment(checked, environment, defined_in(files))
+    checked = with_full_names(checked, environment, defined_in(files))
     tasks = _named(checked.tasks, name) if checked.kind == "pipeline" else checked.tasks
     envs = {key: node.text for key, node in given.envs.items() if node.text is not None and key not in checked.secrets}
     return Loaded(
@@ -154,11 +157,10 @@ def _load(
     )
 
 
-def _mentioned_in(documents: Sequence[Node], bases: Bases, secrets: Mapping[str, str | None]) -> dict[str, str | None]:
-    sources = {*filter(None, (document.span.source for document in documents)), *bases.sources.values()}
-    texts = [*(source.text for source in sources), *(repr(document.data()) for document in documents)]
-    words = set(re.findall(r"\w+", " ".join(texts)))
-    return {name: value for name, value in secrets.items() if name in words}
+def _words_in(node: Node) -> Iterator[str]:
+    yield from re.findall(r"\w+", " ".join([node.text or "", *node.entries]))
+    for child in (*node.entries.values(), *node.items):
+        yield from _words_in(child)
 
 
 def _require_storable(file: str, cwd: Path) -> None:

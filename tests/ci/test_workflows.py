@@ -22,7 +22,6 @@ def team(skyiac, tmp_path):
             forge = stack.enter_context(kind(tmp_path / "forge", {"skyiac-preview": SECRETS, "skyiac-apply": SECRETS}))
             user = skyiac.but(cwd=forge.clone("ann"), env=PASSPHRASE)
             user.write(".skyiac.yaml", {"project": "p", "state": {"backend": f"file://{tmp_path}/state"}, **config})
-            user.write("infra/README", "")
             git(user.cwd, "add", "--all")
             git(user.cwd, "commit", "--quiet", "--message", "Start")
             git(user.cwd, "push", "--quiet", "origin", "HEAD:main")
@@ -74,6 +73,8 @@ def test_one_comment_covers_all_environments_and_a_loss_waits_for_approval(team,
     assert (run.is_green, run.is_waiting) == (True, False), run.log
     assert "Job 1 of `prod--train` is SUCCEEDED" in request.said
     assert "canary" not in run.log + request.review.log
+    forge.secrets["skyiac-preview"] = SECRETS | {"SKYIAC_SECRETS_PROD": "HF_TOKEN=another"}
+    assert "1 of 2 stacks drifted" in forge.night().log
 
     forge.pull(user.cwd)
     (user.cwd / "infra/train.yaml").unlink()
@@ -158,3 +159,23 @@ def test_a_broken_config_can_be_repaired_but_not_aimed_at_another_backend(team):
         edit_config(user, "/state", backend)
         request = forge.open(user.cwd)
         assert (request.review.is_green, "skyiac state move" in request.said) == (is_green, not is_green)
+
+
+@pytest.mark.full
+def test_what_somebody_made_by_hand_is_neither_pruned_nor_taken_for_an_environment(team):
+    forge, user = team(environments={"prod": {}})
+    user.write("infra/train.yaml", local_task("train"))
+    for flags in ((), ("--environment", "prod")):
+        user("up", "infra/train.yaml", "-y", *flags)
+    (user.cwd / "infra/train.yaml").unlink()
+    user.write("infra/data.yaml", local_volume("data"))
+
+    run = forge.merge(request := forge.open(user.cwd))
+
+    assert (run.is_waiting, sorted(user.clusters()), list(user.volumes())) == (
+        False,
+        ["prod--train", "train"],
+        ["prod--data"],
+    )
+    assert "made it by hand, so it is not pruned" in request.comments[0]["body"]
+    assert "does not have this environment" in request.said

@@ -45,7 +45,7 @@ def test_environments_stand_side_by_side(skyiac):
     skyiac("down", "*", "-y")
     assert list(skyiac.clusters()) == ["prod--train"]
     skyiac.write(".skyiac.yaml", {"project": "p"})
-    assert drifted(skyiac, "infra", "--all-environments") == ["prod--data", "prod--train", "train"]
+    assert "prod--train\n└─ - delete" in skyiac("ci", "drift", "infra", code=3).out
     skyiac("down", "*", "-y", *PROD)
     assert skyiac.clusters() == {}
 
@@ -106,3 +106,16 @@ def test_a_preview_says_when_another_backend_has_the_stacks(skyiac):
     skyiac.write(".skyiac.yaml", {"project": "p", "state": {"backend": "file://second"}})
 
     assert "skyiac state move" in skyiac("preview", "infra", env=env).err
+
+
+def test_a_file_that_stops_being_deployed_is_not_passed_over(skyiac):
+    skyiac.write(".skyiac.yaml", {"environments": {"prod": {"tasks": {"trian": {"run": "a"}}}}})
+    skyiac.write("infra/train.yaml", {"resources": {"infra": "local"}})
+    assert "did you mean `train`" in skyiac("up", "infra", "-y", *PROD).err
+
+    skyiac.write(".skyiac.yaml", {"environments": {"prod": {"exclude": ["train.yaml"]}}})
+    assert drifted(skyiac, "infra", *PROD) == ["prod--train"]
+
+    skyiac.write(".skyiac.yaml", {"environments": {"prod": {}}})
+    skyiac.write("infra/big.yaml", {"extends": "train.yaml"})
+    assert "write `name: train`" in skyiac("preview", "infra", "--prune", *PROD, code=1).err

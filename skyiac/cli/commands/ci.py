@@ -1,4 +1,4 @@
-"""`ci review` and `ci apply`."""
+"""`ci review`, `ci apply` and `ci drift`."""
 
 import os
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from skyiac.cli.output import ExitCode
+from skyiac.cli.output import ExitCode, Format, warn
 from skyiac.errors import SkyiacError
 
 if TYPE_CHECKING:
@@ -47,6 +47,7 @@ def apply(
     wait: Annotated[int, typer.Option(metavar="MINUTES", min=0, help="How long to wait for a job's setup.")] = 15,
 ) -> int:
     """Apply the plans that were reviewed, and leave whatever else the main branch needs for approval."""
+    from skyiac.ci.apply import Applier
     from skyiac.ci.merge import apply_merge
     from skyiac.cli.comments import render_outcomes
     from skyiac.cli.progress import Display
@@ -55,7 +56,7 @@ def apply(
     number = forge.merged_request(run)
     archive = forge.approved_plans(run) if run else forge.reviewed_plans(number) if number else None
     with display.working("Applying"):
-        outcomes = apply_merge(path, archive, forge.commit, None if run else plans, wait * 60, display.context)
+        outcomes = apply_merge(Applier(path, display.context, wait * 60), archive, plans, is_approved=bool(run))
     is_left = any(each.left for each in outcomes)
     text = render_outcomes(
         outcomes, "run the workflow again, and approve its new plans" if run else forge.how_to_approve
@@ -67,12 +68,32 @@ def apply(
     return ExitCode.FAILED if any(each.has_failed for each in outcomes) else status
 
 
+@ci_app.command()
+def drift(path: Directory) -> int:
+    """As `skyiac drift DIR`, in every environment and with CI's secrets."""
+    from skyiac.ci.planning import flags_in
+    from skyiac.cli.commands.drift import report_drift
+    from skyiac.cli.progress import Display
+    from skyiac.deploy.preview.file_drift import drift_everywhere
+
+    _ensure_directory(path)
+    return report_drift(drift_everywhere(path, flags_in, Display().context), Format.TEXT)
+
+
+def _ensure_directory(path: str) -> None:
+    """Git drops a directory with its last file, whose stack is still to be pruned."""
+    if os.path.isfile(path):
+        raise SkyiacError("usage", f"{path} is not a directory", "name the directory of task and volume files")
+    if not os.path.exists(path):
+        warn(f"{path} does not exist, and counts as empty")
+        os.makedirs(path)
+
+
 def _forge(path: str) -> "Forge":
     from skyiac.ci.github import GitHub
     from skyiac.ci.gitlab import GitLab
 
-    if not os.path.isdir(path):
-        raise SkyiacError("usage", f"{path} is not a directory", "name the directory of task and volume files")
+    _ensure_directory(path)
     if os.environ.get("GITHUB_ACTIONS"):
         return GitHub(Path.cwd())
     if os.environ.get("GITLAB_CI"):

@@ -17,6 +17,7 @@ from skyiac.errors import SkyiacError
 
 if TYPE_CHECKING:
     from skyiac.deploy.changes import Change
+    from skyiac.deploy.preview.file_drift import Drift
 
 
 @with_overrides
@@ -31,25 +32,25 @@ def drift(
             autocompletion=stack_names,
         ),
     ] = None,
-    in_all: Annotated[
-        bool, typer.Option("--all-environments", help="Compare every environment of a directory.")
-    ] = False,
     output: FormatOption = Format.TEXT,
 ) -> int:
     """Compare stacks with the world, and with the files in PATH. Exits with 3 if they differ; `up` repairs that."""
     from skyiac.cli.progress import Display
-    from skyiac.deploy.preview.file_drift import drift_from
+    from skyiac.deploy.preview.file_drift import Drift, drift_from
 
-    names, display = names or [], Display()
+    names, display, environment = names or [], Display(), overrides.environment
     with display.working("Comparing"):
-        if len(names) == 1 and _is_path(names[0], overrides.environment):
-            changes, count = drift_from(names[0], overrides, display.context, in_all=in_all)
-        elif in_all or overrides != Overrides(environment=overrides.environment):
+        if len(names) == 1 and _is_path(names[0], environment):
+            found = drift_from(names[0], overrides, display.context)
+        elif overrides != Overrides(environment=environment):
             raise SkyiacError("usage", "these flags are for comparing files", "give one PATH")
         else:
-            changes, count = _of_stacks(
-                [qualify(name, overrides.environment) for name in names or ["*"]], overrides.environment
-            )
+            found = Drift(*_of_stacks([qualify(name, environment) for name in names or ["*"]], environment))
+    return report_drift(found, output)
+
+
+def report_drift(found: "Drift", output: Format) -> int:
+    changes = found.changes
     drifted = dict.fromkeys(change.stack for change in changes)
     if output is Format.JSON:
         print_json({"changes": [change.to_json() for change in changes]})
@@ -57,7 +58,7 @@ def drift(
         for stack in drifted:
             lines = change_lines([each for each in changes if each.stack == stack], sys.stdout)
             print(stack, *lines, sep="\n", end="\n\n")
-        print(f"{len(drifted)} of {count} stacks drifted; `up` repairs them." if changes else "No drift.")
+        print(f"{len(drifted)} of {found.compared} stacks drifted; `up` repairs them." if changes else "No drift.")
     return ExitCode.DIFFERENCES if changes else ExitCode.OK
 
 

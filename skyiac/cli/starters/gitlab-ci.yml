@@ -1,6 +1,6 @@
 # Reviews the task and volume files in infra/: a preview on each merge request, the saved plan on merge, drift at night.
 #
-# Set SKYIAC_REQUIREMENT below, add a nightly schedule for the default branch, and make these masked CI/CD variables:
+# Set SKYIAC_REQUIREMENT below, add a nightly schedule for the default branch, and make these CI/CD variables:
 #   SKYIAC_GITLAB_TOKEN       a project access token with the scope `api` and the role Reporter
 #   PULUMI_CONFIG_PASSPHRASE  and, if tasks have secrets, SKYIAC_SECRETS as NAME=value lines
 #   your credentials          for the environment skyiac-preview, ones that can only read the backend and the targets;
@@ -52,4 +52,4 @@ skyiac-drift:
   extends: .skyiac
   rules:
     - if: $CI_PIPELINE_SOURCE == "schedule"
-  script: skyiac drift "./$INFRA" --all-environments
+  script: skyiac ci drift "$INFRA"

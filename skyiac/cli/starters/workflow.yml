@@ -63,7 +63,7 @@ jobs:
     steps:
       - &main
         uses: actions/checkout@v4
-        with: {ref: main, persist-credentials: false}
+        with: {ref: main, fetch-depth: 0, persist-credentials: false}
       - *install
       - id: apply
         run: skyiac ci apply "$INFRA" --plans "$RUNNER_TEMP/plans"
@@ -97,5 +97,5 @@ jobs:
     steps:
       - *main
       - *install
-      - run: skyiac drift "./$INFRA" --all-environments
+      - run: skyiac ci drift "$INFRA"
         env: *secrets

@@ -12,6 +12,8 @@ from skyiac.compiler.merge import merge
 from skyiac.compiler.model.base import Model
 from skyiac.compiler.model.config import SECTIONS, Config, ConfigFile
 from skyiac.compiler.model.scopes import ANY, Scope, key_scopes, scope_of
+from skyiac.compiler.model.task_file import TaskFile
+from skyiac.compiler.model.volume import VolumeSpec
 from skyiac.compiler.source import quoted
 from skyiac.compiler.tree import KeyPath, Node, dotted
 
@@ -53,10 +55,21 @@ def _with_checked_environments(layer: Layer, diagnostics: Diagnostics) -> Layer:
     for name, section in node.at("environments").entries.items():
         section = section if section.value is not None else section._replace(value={})
         if isinstance(section.value, dict):
+            _check_file_keys(section, diagnostics)
             config = check_layer(replace(layer, node=check_section(name, section, diagnostics)), diagnostics).node
             entries = config.entries | {key: section.entries[key] for key in FILE_KEYS if key in section.entries}
             node = node.put(("environments", name), section._replace(value=entries))
     return replace(layer, node=node)
+
+
+def _check_file_keys(section: Node, diagnostics: Diagnostics) -> None:
+    """Their values can be checked only over a file."""
+    models: dict[str, type[Model]] = {"tasks": TaskFile, "volumes": VolumeSpec}
+    for name, model in models.items():
+        for key, node in (entry for keys in section.at(name).entries.values() for entry in keys.entries.items()):
+            if key not in model.key_names() and key not in model.unused:
+                hint = did_you_mean(key, model.key_names()) or "remove it"
+                diagnostics.error(node.name_span, "unknown-key", f"unknown key {quoted(key)}", hint)
 
 
 def permitted(layer: Layer, diagnostics: Diagnostics) -> Layer:

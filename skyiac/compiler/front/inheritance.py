@@ -9,6 +9,11 @@ _SPELLINGS = (RESOURCE_KEYS["gpus"], _ALTERNATIVES)
 """Keys that replace each other, and whole: merged by key, `{H100: 8}` over `{L4: 1}` would be a choice of two."""
 _WHOLE = (("workdir",), ("resources", "image_id"))
 """Maps that are one value."""
+_SIZES: dict[tuple[str, ...], tuple[tuple[str, str], ...]] = {
+    ("service",): (("replicas", "replica_policy"),),
+    ("pool",): (("workers", "min_workers"), ("workers", "max_workers")),
+}
+"""Keys for a fixed size and for a range, which exclude each other."""
 _WHOLE_ENTRIES = ("file_mounts", "volumes", "envs", "secrets")
 
 
@@ -21,10 +26,10 @@ def _without_replaced(task: Node, resources: Node) -> Node:
     """Drop what would conflict with `resources`, or win over it: other spellings, and the keys of alternatives."""
     given = set(resources.entries)
     replaced = {key for keys in _SPELLINGS if given.intersection(keys) for key in keys}
-    if "infra" in given:
+    if given & {"infra", "cloud"}:
         replaced |= set(RESOURCE_KEYS["infra"])
-    elif "cloud" in given:
-        replaced |= set(RESOURCE_KEYS["infra"]) - given
+    elif "region" in given:
+        replaced.add("zone")
     merged = {key for key in given - replaced if resources.at(key).entries and task.at("resources", key).entries}
     return drop_resources(task, tuple((given | replaced) - merged))
 
@@ -36,6 +41,9 @@ def _merge(weaker: Node, stronger: Node, path: tuple[str, ...]) -> Node:
     if path == ("config",):
         return merge(weaker, stronger)
     entries = dict(weaker.value)
+    for fixed, ranged in _SIZES.get(path, ()):
+        if fixed in stronger.value or ranged in stronger.value:
+            entries.pop(ranged if fixed in stronger.value else fixed, None)
     for name, node in stronger.value.items():
         entries[name] = _merge(entries[name], node, (*path, name)) if name in entries else node
     if path in (("file_mounts",), ("volumes",)):

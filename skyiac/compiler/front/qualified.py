@@ -10,7 +10,7 @@ from skyiac.compiler.model.resources import Resources
 from skyiac.compiler.model.task import Task
 
 
-def in_environment(file: CheckedFile, environment: str | None, defined: Collection[str]) -> CheckedFile:
+def with_full_names(file: CheckedFile, environment: str | None, defined: Collection[str]) -> CheckedFile:
     """A mount may name the storage of another of the `defined` environments in full."""
 
     def full(name: str | None) -> str | None:

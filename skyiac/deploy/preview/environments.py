@@ -14,9 +14,9 @@ from skyiac.state.store import Store
 
 class Environments(NamedTuple):
     names: list[str]
-    """The config's. The default one is among them if it has stacks, or if there is no other."""
+    """The config's, or else the default one."""
     abandoned: dict[str, list[str]]
-    """The stacks of each environment that the config no longer has."""
+    """The stacks of each environment that the config does not have."""
 
 
 def environments_of(path: str, config: Config, context: OperationContext) -> Environments:
@@ -27,5 +27,9 @@ def environments_of(path: str, config: Config, context: OperationContext) -> Env
     for state in (state for kind in Kind for state in store.read_all(kind)):
         if came_from(state, principal, principal.folder_of(folder)):
             in_use.setdefault(state.environment, []).append(state.id.name)
-    names = list(dict.fromkeys([*[DEFAULT] * (DEFAULT in in_use or not config.environments), *config.environments]))
+    names = list(config.environments) or [DEFAULT]
     return Environments(names, {name: stacks for name, stacks in in_use.items() if name not in names})
+
+
+def how_to_end(environment: str) -> str:
+    return f"add it under `environments`, or run `down` and `volumes delete` with `--environment {environment}`"

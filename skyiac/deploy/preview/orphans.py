@@ -8,8 +8,10 @@ from skyiac.compiler.plan import Plan, VolumePlan
 from skyiac.deploy.changes import Orphan, total
 from skyiac.deploy.preview.desired_stack import DesiredStack
 from skyiac.deploy.preview.sources import Sources
+from skyiac.errors import SkyiacError
 from skyiac.state.backend import Kind
-from skyiac.state.ownership import Principal
+from skyiac.state.git import query_git
+from skyiac.state.ownership import TEAM, Principal
 from skyiac.state.replicas import replicas_of
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
@@ -21,21 +23,37 @@ def find_orphans(
     described = {stack for desired in desired_stacks for stack in (desired.stack, desired.stored_as)}
     folder = principal.folder_of(store.context.directory / sources.path)
     listed = {(store.context.directory / source.file).resolve() for source in sources.files}
-    listed |= {Path(base) for source in sources.files for base in source.loaded.bases}
-    return [
+    listed |= {(store.context.directory / file).resolve() for file in sources.left_out}
+    unnamed = [
         state
         for kind in Kind
         for state in store.read_all(kind)
         if state.id not in described
         and came_from(state, principal, folder)
         and state.required_record.environment == sources.environment
-        and not _is_excluded(state, principal, listed)
     ]
+    bases = {Path(base) for source in sources.files for base in source.loaded.bases} - listed
+    if base := next((state for state in unnamed if file_of(state, principal) in bases), None):
+        message = f"{base.required_record.file} has no `name`, so now that it is extended it no longer gives {base.id}"
+        raise SkyiacError("no-name", message, f"write `name: {unqualify(base.id.name, sources.environment)}` in it")
+    return [state for state in unnamed if not _is_excluded(state, principal, listed)]
 
 
-def describe_orphan(store: Store, state: StackState, new: Sequence[DesiredStack]) -> Orphan:
+def is_anothers(state: StackState, principal: Principal) -> bool:
+    """Whether CI must not prune it: somebody made it by hand, from a file that this branch never had."""
+    if not principal.actor.is_ci or state.required_record.creator in (None, TEAM):
+        return False
+    return not query_git(principal.root, "log", "-1", "--format=%H", "--", str(file_of(state, principal)))
+
+
+def file_of(state: StackState, principal: Principal) -> Path:
+    """Returns where the stack's file is, or was, in this checkout."""
+    return (principal.root / state.required_record.folder / PurePath(state.required_record.file).name).resolve()
+
+
+def describe_orphan(store: Store, state: StackState, new: Sequence[DesiredStack], *, is_kept: bool) -> Orphan:
     file = state.required_record.file
-    hint = "--prune deletes it"
+    hint = f"{state.made_by} made it by hand, so it is not pruned" if is_kept else "--prune deletes it"
     matches = (
         each for each in new if each.record.file == file or _without_names(each.plan) == _without_names(state.plan)
     )
@@ -57,9 +75,7 @@ def came_from(state: StackState, principal: Principal, folder: str) -> bool:
 
 def _is_excluded(state: StackState, principal: Principal, listed: Set[Path]) -> bool:
     """Whether its file is still there, and only left out of the directory's listing."""
-    if state.record is None:
-        return False
-    file = (principal.root / state.record.folder / PurePath(state.record.file).name).resolve()
+    file = file_of(state, principal)
     return file.exists() and file not in listed
 
 

@@ -15,7 +15,7 @@ from skyiac.deploy.preview.draft import Request, draft, keep_workdir, uploads_of
 from skyiac.deploy.preview.engine_preview import StackProposal, preview_all
 from skyiac.deploy.preview.groups import former_members, plan_groups
 from skyiac.deploy.preview.limits import demand_for, totals_to_show
-from skyiac.deploy.preview.orphans import describe_orphan, find_orphans
+from skyiac.deploy.preview.orphans import describe_orphan, find_orphans, is_anothers
 from skyiac.deploy.preview.overwrites import with_overwrites
 from skyiac.deploy.preview.removal import Removal, plan_removals
 from skyiac.deploy.preview.renames import renamed_back
@@ -161,11 +161,17 @@ def _propose(request: Request, sources: Sources, store: Store, locks: Locks) -> 
     former = {state.id: state for state in former_members(store, request, sources, principal, locks)}
     orphans = find_orphans(store, principal, sources, desired_stacks) if sources.is_directory else []
     orphans = [orphan for orphan in orphans if orphan.id not in former]
-    removals = plan_removals(store, lock_with_replicas(store, locks, orphans), sources.path) if request.prune else []
+    kept = {orphan.id for orphan in orphans if is_anothers(orphan, principal)}
+    pruned = [orphan for orphan in orphans if orphan.id not in kept] if request.prune else []
+    removals = plan_removals(store, lock_with_replicas(store, locks, pruned), sources.path) if pruned else []
     removals += plan_removals(store, list(former.values()), reason="its job group has no such task any more")
     refuse_to_delete_volumes_in_use(store, stacks, removals)
     new = [each.desired for each in stacks if not each.state.record]
-    described = tuple(describe_orphan(store, orphan, new) for orphan in orphans if not request.prune)
+    described = tuple(
+        describe_orphan(store, each, new, is_kept=each.id in kept)
+        for each in orphans
+        if each.id in kept or not request.prune
+    )
     diagnostics = (*diagnostics_of(sources, compiled), *_warn_of_other_backends(store, sources, new))
     proposal = Proposal(store, sources, tuple(stacks), locks, tuple(removals), described, diagnostics)
     return replace(proposal, left_alone=frozenset(each.desired.stack for each in left_alone))

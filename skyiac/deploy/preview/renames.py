@@ -1,9 +1,8 @@
 """Finds the stack of a file whose rename was undone, as by `git revert`, which also removes its `renamed_from`."""
 
 from collections.abc import Mapping
-from pathlib import PurePath
 
-from skyiac.deploy.preview.orphans import came_from
+from skyiac.deploy.preview.orphans import came_from, file_of
 from skyiac.deploy.preview.sources import Sources
 from skyiac.state.backend import Kind, StackId
 from skyiac.state.ownership import Principal
@@ -24,8 +23,8 @@ def renamed_back(
         if (source := missing.get(first)) is None or state.required_record.environment != source.loaded.environment:
             continue
         file = store.context.directory / source.file
-        earlier = principal.root / state.required_record.folder / PurePath(state.required_record.file).name
-        is_same_file = earlier.resolve() == file.resolve()
+        earlier = file_of(state, principal)
+        is_same_file = earlier == file.resolve()
         is_gone = sources.is_directory and came_from(
             state, principal, principal.folder_of(store.context.directory / sources.path)
         )

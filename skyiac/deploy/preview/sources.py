@@ -1,19 +1,22 @@
 """Loads the files that a path names, and compiles them. No engine runs here."""
 
+import fnmatch
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from skyiac.compiler import groups
-from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, InvalidInputError, Related, Span
-from skyiac.compiler.environments import DEFAULT, SEPARATOR, qualify
+from skyiac.compiler.diagnostics import Diagnostic, Diagnostics, InvalidInputError, Related, Span, did_you_mean
+from skyiac.compiler.environments import DEFAULT, SEPARATOR, qualify, unqualify
+from skyiac.compiler.front.environments import FILE_KEYS
 from skyiac.compiler.front.group import GROUP_NAME
 from skyiac.compiler.group_placement import place_together
 from skyiac.compiler.hosted import HOSTED_CONTROLLER
 from skyiac.compiler.lowering import Compiled
 from skyiac.compiler.model.base import Model
+from skyiac.compiler.model.config import Config
 from skyiac.compiler.model.document import Loaded
 from skyiac.compiler.model.mounts import NamedVolume
 from skyiac.compiler.overrides import Overrides
@@ -91,6 +94,8 @@ class Sources:
     """The diagnostics of the secret files, which are read once for a whole directory."""
     environment: str | None = None
     """That of a directory. None is the default one."""
+    left_out: tuple[str, ...] = ()
+    """The directory's files that only this environment excludes."""
 
     @property
     def backend(self) -> Backend:
@@ -137,7 +142,8 @@ def load_sources(path: str, cluster: str | None, overrides: Overrides, directory
     files, problems = [], Diagnostics()
     secrets = given_secrets(overrides, directory, problems)
     of_secrets, shared = tuple(problems), replace(overrides, secret_files=(), secrets=secrets)
-    for file in list_files(path, config, cwd=directory):
+    listed = list_files(path, config, cwd=directory)
+    for file in listed:
         try:
             files += load_file(file, None, shared, directory, command, shares_secrets=True)
         except InvalidInputError as error:
@@ -145,14 +151,20 @@ def load_sources(path: str, cluster: str | None, overrides: Overrides, directory
     _check_as_a_whole(files, project, directory, problems)
     problems.raise_errors()
     files.sort(key=lambda source: source.stack.kind is Kind.CLUSTER)
-    return Sources(
-        path,
-        True,
-        project,
-        tuple(files),
-        of_secrets,
-        None if overrides.environment == DEFAULT else overrides.environment,
-    )
+    environment = None if overrides.environment == DEFAULT else overrides.environment
+    everywhere = list_files(path, cwd=directory) if environment else []
+    found_here = (*of_secrets, *_unused_overrides(config, environment, files))
+    return Sources(path, True, project, tuple(files), found_here, environment, tuple(set(everywhere) - set(listed)))
+
+
+def _unused_overrides(config: Config, environment: str | None, files: Sequence[Source]) -> Iterator[Diagnostic]:
+    names = {unqualify(each.loaded.name or "", environment) for each in files}
+    names |= {task.name or "" for each in files for task in each.loaded.tasks}
+    for key in FILE_KEYS:
+        for pattern, node in config.node.at("environments", environment or DEFAULT, key).entries.items():
+            if not fnmatch.filter(names, pattern):
+                message = f"`{pattern}` matches none of the directory's {key}"
+                yield Diagnostic("warning", "ignored-key", message, node.name_span, did_you_mean(pattern, names))
 
 
 def load_file(

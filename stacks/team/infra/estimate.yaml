@@ -1,5 +1,5 @@
 name: estimate
-extends: base.yaml
+extends: ../base.yaml
 
 resources:
   cpus: 1

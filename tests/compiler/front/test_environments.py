@@ -98,7 +98,7 @@ def test_it_cannot_loosen_the_policy_or_run_code(loaded):
         ("{prod: {tasks: {a: {name: b}}}}", "not-in-environment"),
         ("{prod: {tasks: [a]}}", "wrong-type"),
         ("{prod: {polcy: {}}}", "unknown-key"),
-        ("{prod: {tasks: {train: {num_node: 2}}}}", "unknown-key"),
+        ("{prod: {tasks: {other: {num_node: 2}}}}", "unknown-key"),
         ("{prod: {}, A.b: {}}", "invalid-value"),
         ("{prod: 3}", "invalid-value"),
     ],

@@ -115,6 +115,12 @@ def test_a_base_with_no_name_is_no_task_of_its_directory(repository):
 
 
 def test_a_directorys_secret_reaches_the_task_whose_base_names_it(repository):
-    write_files(repository, {"b.yaml": "secrets: {A: null}", "t.yaml": "extends: b.yaml"})
+    write_files(repository, {"b.yaml": "secrets: {A: null}", "t.yaml": "extends: b.yaml # Not B."})
     given = Overrides(secrets={"A": "1", "B": "2"})
     assert load("t.yaml", given, cwd=repository, shares_secrets=True).secrets == {"A": "1"}
+
+
+def test_a_fixed_size_and_a_range_replace_each_other(loaded):
+    base = "run: a\nresources: {ports: 80}\nservice: {readiness_probe: /, replica_policy: {min_replicas: 2}}"
+    (task,) = loaded({"b.yaml": base, "infra/t.yaml": "extends: ../b.yaml\nservice: {replicas: 1}"}).tasks
+    assert list(task.node.at("service").entries) == ["readiness_probe", "replicas"]

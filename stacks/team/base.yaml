@@ -1,4 +1,4 @@
-# What the tasks share. It has no `name`, so it is no task itself.
+# What the tasks in infra/ share.
 resources:
   infra: local
 
