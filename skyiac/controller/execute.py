@@ -76,6 +76,6 @@ def _resize(store: Store, state: StackState, action: Resize) -> StackState:
     with recorded_upkeep(store, "resize", state) as recording:
         after = resize(recording.store, state, action)
         last = after.required_record.resize
-        if last and last.error and last != state.required_record.resize and not action.is_repair:
-            recording.conclude(state.id, SkyiacError("resize-failed", last.error))
+        if last and last.problem and last != state.required_record.resize and not action.is_repair:
+            recording.conclude(state.id, SkyiacError("resize-failed", last.problem))
         return after

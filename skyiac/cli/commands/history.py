@@ -22,7 +22,10 @@ def history(
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Add each change, and the login.")] = False,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Show who changed what, when, from which commit and plan, and with what result. Deleted stacks too."""
+    """Show who changed what, when, and with what result.
+
+    Each entry has its commit and saved plan. Deleted stacks are listed too.
+    """
     from skyiac.cli.history_table import render
     from skyiac.deploy.clusters.connection import open_store
     from skyiac.state.history.reading import read_history

@@ -20,6 +20,12 @@ def test_a_pool_takes_what_capacity_there_is_and_never_moves_for_a_worker(skyiac
     said = skyiac("watch", "--once").out
     assert "no such machine free" in said
     assert (set(project.resources), skyiac.clusters()[POOL]["hourly_cost"]) == (before, alone), said
+    resize = skyiac.json("history", POOL)[-1]
+    assert (resize["command"], resize["result"], resize["notes"][-1]) == (
+        "resize",
+        "failed",
+        resize["error"]["message"],
+    )
 
     project.refusal = lambda zone: None
     for step in ("growing from 1 to 2 nodes", "growing from 2 to 3 nodes"):  # Each has its turn in a round of its own.

@@ -27,3 +27,8 @@ def test_they_keep_the_owner_and_the_autostop_and_leave_rerun_working(skyiac, pr
     project.refusal = lambda zone: None
     assert first.json("up", "task.yaml", "-y", "--rerun")["jobs"] == {"train": [2]}
     assert first.clusters()["train"]["autostop"]["idle_minutes"] == 60
+    assert [(each["user"], each["command"], each["result"]) for each in first.json("history")][1:4] == [
+        ("second", "autostop", "succeeded"),
+        ("second", "stop", "succeeded"),
+        ("second", "start", "failed"),
+    ]

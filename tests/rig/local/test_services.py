@@ -40,6 +40,8 @@ def test_an_update_for_which_a_limit_leaves_no_room_is_rolled_back(skyiac):
     assert "rolled back to version 1: too few replicas could be launched" in failed.err
     assert Load(url, skyiac("status", "web", "--token").out.strip()).post().answer["says"] == "one"
     assert replicas_of(skyiac, "web") == {1: (1, "READY")}
+    by_controller = {(e["command"], e["stack"]) for e in skyiac.json("history", "web") if e["user"] == "controller"}
+    assert {("add replica", "web.1"), ("launch", "web.1"), ("rollback", "web")} <= by_controller
 
 
 def test_a_port_that_is_in_use_is_named_with_its_fix(skyiac):
