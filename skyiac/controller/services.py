@@ -38,10 +38,8 @@ def reconcile_service(store: Store, front: StackState) -> Report:
                 store.read_all(Kind.CLUSTER, on_damage=lambda _: None)
             view, changes = _decide(store, record.make_secrets(store, front, locks))
             if failure := _new_failure(view, changes):
-                _tell(store, front, why := f"version {changes.rollout.version} has failed: {failure}")
-                with recorded_upkeep(store, "rollback", front, why) as recording:
-                    given_up = record.give_up(recording.store, view.front, locks, failure, changes.failed)
-                view, changes = _decide(store, given_up)
+                _tell(store, front, f"version {changes.rollout.version} has failed: {failure}")
+                view, changes = _decide(store, record.give_up(store, view.front, locks, failure, changes.failed))
             _execute(store, view, changes, locks)
         request_round(store.backend)
     name, service, report = front.id.name, view.service, view.report

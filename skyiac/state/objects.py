@@ -163,7 +163,7 @@ class DirectoryStore(ObjectStore):
         if folder in self._swept:
             return
         self._swept.add(folder)
-        for path in folder.glob(f".*{_PARTIAL}"):
+        for path in (folder / name for name in os.listdir(folder) if name.endswith(_PARTIAL) and name[0] == "."):
             with suppress(OSError):
                 if time.time() - path.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
                     path.unlink()

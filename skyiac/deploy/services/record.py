@@ -9,6 +9,7 @@ from skyiac.compiler.plan import Plan
 from skyiac.compiler.service_secrets import FRONT_IDENTITY, GATEWAY_IDENTITY, TOKEN
 from skyiac.deploy.apply.stored_update import desired_from_state, write
 from skyiac.lifecycle.service import stored_secrets, versions
+from skyiac.state.history.recording import recorded_upkeep
 from skyiac.state.locks import Locks
 from skyiac.state.record import Record
 from skyiac.state.service_record import FailedVersion
@@ -36,7 +37,8 @@ def give_up(store: Store, front: StackState, locks: Locks, reason: str, replica:
     service = front.required_record.required_service
     record = versions.after_failure(front.required_record, FailedVersion(service.version, reason, replica))
     restored = stored_secrets.of_previous(read_secrets(store, front)) if service.previous else None
-    return _write(store, front, locks, record, restored)
+    with recorded_upkeep(store, "rollback", front, f"version {service.version} has failed: {reason}") as recording:
+        return _write(recording.store, front, locks, record, restored)
 
 
 def read_secrets(store: Store, front: StackState) -> dict[str, str]:
