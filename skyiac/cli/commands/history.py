@@ -24,7 +24,10 @@ def history(
     output: FormatOption = Format.TEXT,
     environment: str | None = None,
 ) -> None:
-    """Show who changed what, when, from which commit and plan, and with what result. Deleted stacks too."""
+    """Show who changed what, when, and with what result.
+
+    Each entry has its commit and saved plan. Deleted stacks are listed too.
+    """
     from skyiac.cli.history_table import render
     from skyiac.deploy.clusters.connection import open_store
     from skyiac.state.history.reading import read_history
