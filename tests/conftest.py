@@ -7,7 +7,9 @@ from hypothesis import HealthCheck, settings
 from tests.support.cli import Skyiac
 from tests.support.processes import kill, processes_under
 
-pytest.register_assert_rewrite("tests.rig.services", "tests.rig.groups", "tests.rig.rotation")
+pytest.register_assert_rewrite(
+    "tests.rig.services", "tests.rig.groups", "tests.rig.rotation", "tests.support.maintenance"
+)
 
 _CLOUD_PREFIXES = ("AWS_", "GOOGLE_", "GCLOUD_", "CLOUDSDK_", "NEBIUS_", "RUNPOD_")
 

@@ -17,7 +17,7 @@ from skyiac.lifecycle.decide import decide
 from skyiac.lifecycle.observation import NOT_ASKED, Answer, Observation, is_serving
 from skyiac.lifecycle.phase import Incomplete, Launching, Removing, Stopping, phase_of
 from skyiac.lifecycle.status import Status, describe
-from skyiac.state.backend import Backend, Kind
+from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 from skyiac.tokens import AGENT, CLUSTER, RECORD
@@ -131,8 +131,19 @@ def total_cost(clusters: Iterable[ClusterStatus]) -> float | None:
 def clusters_elsewhere(store: Store) -> dict[str, list[str]]:
     """The clusters last seen in each other backend that this machine has used: they bill all the same."""
     others = (backend for backend in Backend.used_here() if backend.url != store.backend.url)
-    found = {str(backend): Store(backend, store.context).names_last_seen(Kind.CLUSTER) for backend in others}
+    found = {str(backend): _not_moved(Store(backend, store.context), store) for backend in others}
     return {backend: names for backend, names in found.items() if names}
+
+
+def _not_moved(other: Store, store: Store) -> list[str]:
+    """A teammate may have moved them here since the other backend was last seen."""
+    names = other.names_last_seen(Kind.CLUSTER)
+    for name in set(names).intersection(store.names_last_seen(Kind.CLUSTER)):
+        with suppress(SkyiacError):
+            there, here = (each.last_seen(StackId(Kind.CLUSTER, name)).record for each in (other, store))
+            if there and here and there.label == here.label:
+                names.remove(name)
+    return names
 
 
 def workspace_of(state: StackState) -> str:

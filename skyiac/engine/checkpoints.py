@@ -15,6 +15,9 @@ from skyiac.errors import SkyiacError
 ROOT_FOLDER = ".pulumi"
 LAYOUT_KEY, LAYOUT = f"{ROOT_FOLDER}/meta.yaml", "version: 1\n"
 STACKS_FOLDER = f"{ROOT_FOLDER}/stacks"
+_COMPRESSED = r"(\.gz|\.zst)"
+_COPY = rf"\.json{_COMPRESSED}?\.(bak|\d+|\w+\.tmp)$"
+"""How the name ends of a stack's backup, of a retained state, and of a write that was cut short."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ def locks_folder(project: str, stack: str) -> str:
 
 def stack_at(key: str) -> tuple[str, str] | None:
     """Returns the project and the name of the stack whose state a file of a backend is, if it is one."""
-    found = re.fullmatch(rf"{re.escape(STACKS_FOLDER)}/([^/]+)/([^/]+)\.json(\.gz)?", key)
+    found = re.fullmatch(rf"{re.escape(STACKS_FOLDER)}/([^/]+)/([^/]+)\.json{_COMPRESSED}?", key)
     return (found[1], found[2]) if found else None
 
 
@@ -79,16 +82,17 @@ def is_attributes(key: str) -> bool:
 
 
 def old_states(keys: Collection[str]) -> list[str]:
-    """Returns those files in `folders_of` that hold an earlier state. The list of a stack's updates holds none."""
+    """Returns those files in `folders_of` that hold an earlier state. A stack's updates and its tags hold none."""
     present = set(keys)
 
-    def is_needed(key: str) -> bool:
-        if key.startswith(f"{ROOT_FOLDER}/history/"):
-            return key.removesuffix(".gz").endswith(".history.json")
-        # Of a stack that is stored both ways, the engine reads the plain file.
-        return stack_at(key) is not None and not (key.endswith(".gz") and key.removesuffix(".gz") in present)
+    def is_old(key: str) -> bool:
+        plain = re.sub(_COMPRESSED + "$", "", key)
+        if key.startswith(f"{STACKS_FOLDER}/"):
+            # Of a stack that is stored both ways, the engine reads the plain file.
+            return bool(re.search(_COPY, key)) or (plain != key and plain in present)
+        return not plain.endswith(".history.json")
 
-    return [key for key in keys if not is_needed(key.removesuffix(".attrs"))]
+    return [key for key in keys if is_old(key.removesuffix(".attrs"))]
 
 
 @cache

@@ -41,7 +41,8 @@ class BackendKey:
 
     def is_of(self, backend: Backend) -> bool:
         if self.provider or backend.secrets_provider:
-            return self.provider == backend.secrets_provider
+            # The settings in the query differ between machines, as an AWS profile does.
+            return (self.provider or "").partition("?")[0] == (backend.secrets_provider or "").partition("?")[0]
         return hmac.compare_digest(self.check or "", check_of(backend.passphrase(), self.id))
 
 

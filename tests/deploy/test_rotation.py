@@ -4,6 +4,7 @@ import io
 import json
 import shutil
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 
@@ -180,7 +181,7 @@ def test_a_newer_status_is_refused(url):
 
 def test_only_current_states_and_the_lists_of_updates_are_kept():
     kept = ["stacks/p/a.json", "stacks/p/a.json.attrs", "stacks/p/b.json.bak.json", "stacks/p/zipped.json.gz"]
-    kept += ["history/p/a/a-1.history.json", "history/p/a/a-2.history.json.gz"]
+    kept += ["history/p/a/a-1.history.json", "history/p/a/a-2.history.json.gz", "stacks/p/a.pulumi-tags"]
     old = ["stacks/p/a.json.bak", "stacks/p/a.json.bak.attrs", "stacks/p/a.json.gz", "stacks/p/a.json.17988"]
     old += ["history/p/a/a-1.checkpoint.json", "history/p/a/a-2.checkpoint.json.gz", "backups/p/a/a.17988.json"]
 
@@ -214,7 +215,7 @@ def test_a_front_and_its_gateways_trust_each_other_one_step_apart():
         steps.append(service_keys.next_step(steps[-1]))
 
     assert steps[-1] == {FRONT_IDENTITY: wanted[-1][0], GATEWAY_IDENTITY: wanted[-1][1]}
-    for before, after in zip(steps, steps[1:], strict=False):
+    for before, after in pairwise(steps):
         for front, gateway in ((before, after), (after, before), (after, after)):
             assert trusts(front[FRONT_IDENTITY], gateway[GATEWAY_IDENTITY])
             assert trusts(gateway[GATEWAY_IDENTITY], front[FRONT_IDENTITY])

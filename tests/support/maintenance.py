@@ -100,7 +100,8 @@ def _check_recovery(user):
 
 def check_move(first, second, old, new, first_delay, seed=0):
     fill(first)
-    stale = second.but(cwd=second.cwd.parent / "stale")
+    second("queue", "train")
+    stale = second.but(cwd=second.cwd.parent / "stale", home=second.home.with_name("stale"))
     stale.write(".skyiac.yaml", {"state": {"backend": old}})
     stale.write("gone.yaml", local_task("gone"))
 
@@ -117,7 +118,8 @@ def check_move(first, second, old, new, first_delay, seed=0):
 
     first.write(".skyiac.yaml", {"state": {"backend": new}})
     assert (first.changes("t.yaml", *secret()), list(second.volumes())) == ([], ["data"])
+    assert "another backend" not in second("status").err
     assert second("logs", "gone", 1).out == "ended\n"
-    assert [each["status"] for each in second.json("cost")["clusters"]] == ["UP", "ENDED"]
+    assert ("gone", "ENDED") in [(each["name"], each["status"]) for each in second.json("cost")["clusters"]]
     assert second("logs", "train", 1, "--no-follow", code=None).out.count("attempt") == 2
     _check_recovery(first)

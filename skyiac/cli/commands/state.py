@@ -45,6 +45,7 @@ def rotate(
     from skyiac.cli.progress import Display
     from skyiac.controller.pause import pause
     from skyiac.deploy.maintenance import hold, rotate, unrevoked
+    from skyiac.state.store import Store
 
     display = Display()
     store = _open(display.context)
@@ -62,7 +63,8 @@ def rotate(
     except BaseException:
         _resume_controller(store)
         raise
-    next_steps = _use_new_key(store, rotated.backend, wanted) if wanted else []
+    next_steps = _use_new_key(store, wanted) if wanted else []
+    _resume_controller(Store(rotated.backend, store.context))
     left = unrevoked.unrevoked(store.backend, states) if wanted else []
     for each in rotated.waiting:
         then = "gets new keys when it starts" if each.is_off else "still has its old keys"
@@ -181,12 +183,11 @@ def _default_key(backend: "Backend") -> "NewKey":
     return NewKey(passphrase)
 
 
-def _use_new_key(store: "Store", new: "Backend", wanted: "NewKey") -> list[str]:
+def _use_new_key(store: "Store", wanted: "NewKey") -> list[str]:
     """Gives the controllers the new key, and returns what is left for the user to do."""
     from skyiac.controller.hosted.stack import STACK
     from skyiac.deploy.maintenance.rotate import replaces_generated_passphrase
     from skyiac.engine.secrets import PASSPHRASE_VARIABLE
-    from skyiac.state.store import Store
 
     steps, has_new_config = [], wanted.provider != store.backend.secrets_provider
     if has_new_config:
@@ -198,9 +199,8 @@ def _use_new_key(store: "Store", new: "Backend", wanted: "NewKey") -> list[str]:
         steps.append(f"set {PASSPHRASE_VARIABLE} to the new passphrase: here, in CI and for each teammate")
         os.environ[PASSPHRASE_VARIABLE] = wanted.passphrase
     hosted = store.last_seen(STACK)
-    if hosted.record and (has_new_config or wanted.passphrase) and (has_new_config or not _renew_hosted(hosted)):
+    if hosted.record and (has_new_config or (wanted.passphrase and not _renew_hosted(hosted))):
         steps.append("run `skyiac controller up`: the hosted controller cannot work with the old key")
-    _resume_controller(Store(new, store.context))
     return steps
 
 

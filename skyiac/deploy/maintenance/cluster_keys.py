@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from skyiac.client.agent import AgentInfo
+from skyiac.components.targets import resources_for
 from skyiac.deploy.apply.stored_update import desired_from_state, propose_stored, volumes_of
 from skyiac.deploy.apply.update import apply_stack
 from skyiac.deploy.clusters.agents import ask_agent
@@ -28,9 +29,11 @@ class Waiting:
 
 
 def has_old_keys(state: StackState) -> bool:
-    """One whose creation is unfinished has no agent to say so."""
-    is_unfinished = state.is_cluster and state.has_resources and not state.outputs_of(AGENT)
-    return is_unfinished or any(each.outputs.get("needs_new_keys") for each in state.resources)
+    """One whose creation is unfinished has no agent to say so, and its nodes may take the old SSH key."""
+    if state.cloud and not state.outputs_of(AGENT) and any("earlier_keys" in each.outputs for each in state.resources):
+        made = (*state.resources, *(each.resource for each in state.pending))
+        return any(resources_for(state.cloud).is_node(each.type, each.inputs) for each in made)
+    return any(each.outputs.get("needs_new_keys") for each in state.resources)
 
 
 def renew_keys(store: Store, seen: StackState) -> Waiting | None:

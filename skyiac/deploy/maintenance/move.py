@@ -19,6 +19,7 @@ from skyiac.state import backend_status, documents
 from skyiac.state.backend import Backend, StackId
 from skyiac.state.backend_status import Status
 from skyiac.state.context import Event
+from skyiac.state.job_catalog import FOLDER as RECORDS
 from skyiac.state.object_location import files_of, objects_of, own_store
 from skyiac.state.objects import ObjectStore
 from skyiac.state.ownership import principal_for
@@ -29,7 +30,7 @@ from skyiac.tokens import RECORD
 _NOTES = ("applied", "deleted", "sent", "unused")
 """Folders of `Backend.metadata_dir`, which is in the store only if the backend is a directory."""
 _STORE = (
-    "records", "history", "keys", "files", "file-sets", "file-deletions", "queues", "queue-parts", "limits", "services",
+    RECORDS, "history", "keys", "files", "file-sets", "file-deletions", "queues", "queue-parts", "limits", "services",
     "spend", *_NOTES,
 )  # fmt: skip
 """By name, since `state.store` may be a directory that holds other things too."""
@@ -168,7 +169,7 @@ def _differs(what: str) -> SkyiacError:
 def _carry_local_files(old: Store, new: Store) -> None:
     """Copies what this machine keeps by a backend's URL, and nothing could make again."""
     pairs = [(old.backend.metadata_dir / name, new.backend.metadata_dir / name) for name in _NOTES]
-    for source, destination in (*pairs, (own_store(old.backend).root, own_store(new.backend).root)):
+    for source, destination in (*pairs, (own_store(old.backend).root / RECORDS, own_store(new.backend).root / RECORDS)):
         if source.is_dir():
             shutil.copytree(source, destination, dirs_exist_ok=True)
     carry_notes(old, new)

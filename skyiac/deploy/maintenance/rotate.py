@@ -7,6 +7,7 @@ an ordinary update takes the keys to each cluster.
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -144,6 +145,8 @@ def _refuse_if_shared(old: Store) -> None:
     """The generated passphrase encrypts every backend for which the user has given none."""
     for other in (each for each in Backend.used_here() if not each.is_private):
         seen = Store(other, old.context)
+        with suppress(SkyiacError):  # A teammate may have rotated or moved it. If it is out of reach, assume not.
+            hold.all_stacks(hold.holder_of(seen))
         states = [state for kind in Kind for state in seen.all_last_seen(kind, on_damage=lambda _: None)]
         for state in {digest_of(each.encryption): each for each in states if uses_passphrase(each.encryption)}.values():
             if _opens(old, state):

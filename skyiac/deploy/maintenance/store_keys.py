@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from skyiac.deploy.maintenance.hold import all_stacks
+from skyiac.errors import SkyiacError
 from skyiac.state import queue_backups
 from skyiac.state.archive import garbage, layout
 from skyiac.state.archive.archive import Archive
@@ -16,17 +17,22 @@ from skyiac.state.archive.manifest import File
 from skyiac.state.context import Event
 from skyiac.state.encryption import DamagedObjectError, Keyring
 from skyiac.state.object_location import objects_of
+from skyiac.state.objects import StoreError
 from skyiac.state.queue_backups import FOLDER, PARTS
 from skyiac.state.store import Store
 
 
 def replaceable_keys(store: Store) -> list[str]:
     """Returns the ids of the keys that this user can open. Whatever the others encrypt is left as it is."""
-    keys = Keyring(store, objects_of(store.backend))
-    own = [each for each in keys.ids() if keys.can_open(each)]
-    for other in sorted(set(keys.ids()) - set(own)):
-        message = "the old passphrase does not open this key of the store, so it is left as it is"
-        store.context.on_event(Event("warning", other, message=message))
+    keys, own = Keyring(store, objects_of(store.backend)), []
+    for each in keys.ids():
+        try:
+            own.append(keys.get(each).id)
+        except SkyiacError as error:
+            store.context.interrupt.check()
+            if isinstance(error, StoreError):
+                raise
+            store.context.on_event(Event("warning", f"key {each}", message=f"it is left as it is: {error.message}"))
     return own
 
 

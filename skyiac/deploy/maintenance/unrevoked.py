@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from skyiac.compiler.hosted import HOSTED_CONTROLLER
 from skyiac.compiler.service_secrets import ALL, TOKEN
 from skyiac.deploy.maintenance.hold import users_stacks
 from skyiac.state.backend import Backend
@@ -31,6 +32,8 @@ def _of_backend(backend: Backend) -> Iterator[str]:
 
 
 def _of_targets(clusters: Sequence[StackState]) -> Iterator[str]:
+    if clusters:
+        yield "whatever somebody has added to a node, such as a key of their own: only a new node is free of that"
     for cloud in sorted({state.summary.cloud for state in clusters}):
         if access := spec_for(cloud).own_access:
             yield f"{access}: {_names(state for state in clusters if state.cloud == cloud)}"
@@ -39,7 +42,9 @@ def _of_targets(clusters: Sequence[StackState]) -> Iterator[str]:
 def _of_tasks(clusters: Sequence[StackState]) -> Iterator[str]:
     for state in (each for each in clusters if not each.is_replica):
         names = {name.rpartition(":")[2] for name in state.submitted.get("secrets") or ()}
-        if own := sorted(names - set(ALL)):
+        if state.id.name == HOSTED_CONTROLLER:
+            yield "the credentials that the hosted controller was given: pass new ones to `skyiac controller up`"
+        elif own := sorted(names - set(ALL)):
             yield f"the values of the secrets of {state.id.name}: {', '.join(own)}; change them, and run its `up`"
         if TOKEN in names:
             yield f"the token of service {state.id.name}, which its clients hold: `up --secret {TOKEN}` replaces it"

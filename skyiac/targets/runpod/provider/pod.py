@@ -85,7 +85,7 @@ class Pod(Resource[PodInputs, PodOutputs]):
         with connect() as api:
             if (pod := _find(api, outputs)) and pod["status"] not in _ENDED:
                 updated = self._finish_setup(api, pod, new)
-                if new.private_key != old.private_key:
+                if new.earlier_keys:  # A pod that has restarted took its first key again.
                     end_other_logins(Node.from_json(updated.node), ())
                 return updated
         self.delete(old, outputs)
