@@ -62,6 +62,7 @@ def test_a_key_service_replaces_a_passphrase_and_then_itself(skyiac, url, monkey
             steps = user.json(*ROTATE, "--secrets-provider", provider := f"hashivault://{name}")["next_steps"]
             assert steps == [f"in .skyiac.yaml, set `state.secrets_provider` to {provider}"]
             assert provider in user("volumes", "apply", user.write("v.yaml", local_volume(name)), "-y", code=1).err
+            user(*ROTATE, code=1)
             user.write(".skyiac.yaml", {"state": {"backend": url, "secrets_provider": provider}})
         del keys["first"]
         user("preview", user.write("t.yaml", local_task("c", workdir="code", run="true")), "--save-plan", "plan.json")

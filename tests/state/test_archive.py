@@ -83,7 +83,7 @@ def test_the_store_shows_no_content_and_no_path(tmp_path):
 
 
 def test_only_the_same_passphrase_opens_it_on_another_machine(tmp_path, monkeypatch):
-    monkeypatch.setattr(encryption, "_ITERATIONS", 10)
+    monkeypatch.setattr(encryption, "ITERATIONS", 10)
     monkeypatch.setenv("PULUMI_CONFIG_PASSPHRASE", "ours")
     put(archive_in(tmp_path), "one", {"a": b"1"})
     monkeypatch.setenv("SKYIAC_HOME", str(tmp_path / "other"))
@@ -99,7 +99,7 @@ def test_only_the_same_passphrase_opens_it_on_another_machine(tmp_path, monkeypa
 
 @pytest.mark.parametrize("place", ["environment", "file"])
 def test_nothing_lets_a_chosen_passphrase_be_guessed_quickly(tmp_path, monkeypatch, place):
-    monkeypatch.setattr(encryption, "_ITERATIONS", 10)
+    monkeypatch.setattr(encryption, "ITERATIONS", 10)
     monkeypatch.setenv("SKYIAC_HOME", str(home := tmp_path / "chosen"))
     if place == "file":
         write_private(home / "passphrase", b"hunter2")

@@ -151,7 +151,7 @@ def _given_key(file: str | None, provider: str | None) -> "NewKey | None":
         raise SkyiacError("usage", "there is more than one new key", hint)
     if provider is not None:
         if "://" not in provider:
-            raise SkyiacError("usage", "--secrets-provider takes a URL", "write one such as awskms://alias/skyiac")
+            raise SkyiacError("usage", "`--secrets-provider` takes a URL", "write one such as awskms://alias/skyiac")
         return NewKey(provider=provider)
     if file is not None:
         passphrase = (sys.stdin.read() if file == "-" else Path(file).read_text()).strip()
@@ -171,8 +171,10 @@ def _default_key(backend: "Backend") -> "NewKey":
     from getpass import getpass
 
     from skyiac.deploy.maintenance.rotate import NewKey, replaces_generated_passphrase
+    from skyiac.state import backend_status
 
     if backend.secrets_provider or replaces_generated_passphrase(backend):
+        backend_status.read(backend).require_key(backend, {})  # A stale checkout would go back to its old key.
         return NewKey(provider=backend.secrets_provider)
     if not sys.stdin.isatty():
         hint = f"set {NEW_PASSPHRASE}, or pass --new-passphrase-file or --secrets-provider"

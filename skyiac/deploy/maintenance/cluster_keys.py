@@ -1,17 +1,19 @@
 """Gives a running cluster the keys that a rotation has noted in its state, by applying its stored plan as it is."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
-from skyiac.client.agent import AgentInfo
+from skyiac.client.install import probe
 from skyiac.components.targets import resources_for
 from skyiac.deploy.apply.stored_update import desired_from_state, propose_stored, volumes_of
 from skyiac.deploy.apply.update import apply_stack
-from skyiac.deploy.clusters.agents import ask_agent
 from skyiac.deploy.clusters.autostopped import find_autostops
 from skyiac.deploy.clusters.connection import connection_of
 from skyiac.deploy.preview.desired_stack import DesiredStack
 from skyiac.errors import SkyiacError
+from skyiac.remote.node import Node
+from skyiac.remote.transport import UnreachableError
 from skyiac.state.locks import Locks
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
@@ -57,14 +59,28 @@ def require_running(store: Store, state: StackState) -> None:
     """An apply would start a cluster that is off, or wait for minutes for one that is out of reach."""
     if not (state.is_complete and state.outputs_of(AGENT)):
         raise SkyiacError("cluster-not-ready", "its last change is unfinished")
-    answer = ask_agent(connection_of(store, state), quick=False)
-    # After an interrupted attempt, the node takes only the new key.
-    if isinstance(answer, SkyiacError) and answer.code != "login-refused":
-        raise answer
-    if answer is None:
-        raise SkyiacError("needs-up", "its head has lost its agent")
-    if isinstance(answer, AgentInfo) and answer.autostop:
-        raise SkyiacError("cluster-stopped", "it is stopping itself")
+    head, *workers = connection_of(store, state).nodes
+    with _unless_key_was_replaced():
+        if (agent := probe(head)) is None:
+            raise SkyiacError("needs-up", "its head has lost its agent")
+        if agent.autostop:
+            raise SkyiacError("cluster-stopped", "it is stopping itself")
+
+    def reach(node: Node) -> None:
+        with _unless_key_was_replaced():
+            node.connect().run(["true"])
+
+    store.context.in_parallel(reach, workers)
+
+
+@contextmanager
+def _unless_key_was_replaced() -> Iterator[None]:
+    """After an interrupted attempt, a node may take only the new key."""
+    try:
+        yield
+    except UnreachableError as error:
+        if error.code != "login-refused":
+            raise
 
 
 def update_in_place(store: Store, state: StackState, locks: Locks, desired: DesiredStack) -> None:

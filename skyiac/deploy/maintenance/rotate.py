@@ -68,9 +68,7 @@ def rotate(store: Store, wanted: NewKey | None, pause_controllers: hold.PauseCon
     waiting = store.context.in_parallel(lambda state: renew_keys(store, state), due)
     # Last, when the old SSH keys no longer open the nodes that get them.
     if fronts := list(filter(service_keys.has_old_identities, store.read_all(Kind.CLUSTER))):
-        with hold.closed(
-            store.backend, "rotate"
-        ):  # So that no replica is added, with an identity that is a step behind.
+        with hold.closed(store.backend, "rotate"):  # A new replica's identity could be a step behind.
             pause_controllers(store.backend)
             waiting += store.context.in_parallel(partial(service_keys.renew_identities, hold.holder_of(store)), fronts)
     return Rotated(store.backend, tuple(stacks), tuple(filter(None, waiting)))
@@ -121,7 +119,7 @@ def _begin(old: Store, new: Store, states: Sequence[StackState], *, replaces_fil
         if begun.is_of(new.backend):
             return begun
         if any(state.encryption == begun.encryption for state in states):
-            what = f"--secrets-provider {begun.provider}" if begun.provider else "the same new passphrase"
+            what = f"`--secrets-provider {begun.provider}`" if begun.provider else "the same new passphrase"
             message = "an interrupted rotation has encrypted some stacks with another key than this"
             raise SkyiacError("rotation-unfinished", message, f"finish it first, with {what}")
     for state in {digest_of(state.encryption): state for state in states if state.encryption}.values():
