@@ -151,7 +151,7 @@ def _given_key(file: str | None, provider: str | None) -> "NewKey | None":
         raise SkyiacError("usage", "there is more than one new key", hint)
     if provider is not None:
         if "://" not in provider:
-            raise SkyiacError("usage", "`--secrets-provider` takes a URL", "write one such as awskms://alias/skyiac")
+            raise SkyiacError("usage", "`--secrets-provider` takes a URL", "give it as in `state.secrets_provider`")
         return NewKey(provider=provider)
     if file is not None:
         passphrase = (sys.stdin.read() if file == "-" else Path(file).read_text()).strip()

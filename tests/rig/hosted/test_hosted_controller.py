@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tests.support.cli import files_holding, local_task
 from tests.support.controller import await_log, controller_log, with_controller
+from tests.support.maintenance import NEW, with_passphrase
 from tests.support.processes import processes_under
 from tests.support.waiting import eventually
 
@@ -90,6 +91,20 @@ def test_a_spot_job_is_preempted_twice_finishes_and_leaves_no_disk_with_nothing_
     user("controller", "down", "-y")
     assert pool_host("grep -rl canary ~ /tmp /var/tmp /dev/shm; pgrep -f 'controller[ ]run'").stdout == ""
     assert "no hosted controller" in user("controller", "down", "-y").err
+
+
+@pytest.mark.full
+def test_a_rotation_gives_it_the_new_passphrase(user, project, stand_in, pool_host, monkeypatch):
+    monkeypatch.delenv("GOOGLE_OAUTH_ACCESS_TOKEN")
+    monkeypatch.setenv("GOOGLE_CREDENTIALS", key_for(stand_in))
+    user("controller", "up", "--infra", "ssh/lab", "--send-credentials", *QUICK, "-y")
+
+    rotated = user.json("state", "rotate", "-y", env={"SKYIAC_NEW_PASSPHRASE": NEW})
+
+    assert not any("controller" in step for step in rotated["next_steps"])
+    train(user := with_passphrase(user, NEW), preemptions=0)
+    eventually(lambda: not project.resources, timeout=400)
+    user("controller", "down", "-y")
 
 
 @pytest.mark.full
