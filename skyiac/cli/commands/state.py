@@ -45,6 +45,7 @@ def rotate(
     from skyiac.cli.progress import Display
     from skyiac.controller.pause import pause
     from skyiac.deploy.maintenance import hold, rotate, unrevoked
+    from skyiac.state.store import Store
 
     display = Display()
     store = _open(display.context)
@@ -62,7 +63,8 @@ def rotate(
     except BaseException:
         _resume_controller(store)
         raise
-    next_steps = _use_new_key(store, rotated.backend, wanted) if wanted else []
+    next_steps = _use_new_key(store, wanted) if wanted else []
+    _resume_controller(Store(rotated.backend, store.context))
     left = unrevoked.unrevoked(store.backend, states) if wanted else []
     for each in rotated.waiting:
         then = "gets new keys when it starts" if each.is_off else "still has its old keys"
@@ -149,7 +151,7 @@ def _given_key(file: str | None, provider: str | None) -> "NewKey | None":
         raise SkyiacError("usage", "there is more than one new key", hint)
     if provider is not None:
         if "://" not in provider:
-            raise SkyiacError("usage", "--secrets-provider takes a URL", "write one such as awskms://alias/skyiac")
+            raise SkyiacError("usage", "`--secrets-provider` takes a URL", "give it as in `state.secrets_provider`")
         return NewKey(provider=provider)
     if file is not None:
         passphrase = (sys.stdin.read() if file == "-" else Path(file).read_text()).strip()
@@ -169,8 +171,10 @@ def _default_key(backend: "Backend") -> "NewKey":
     from getpass import getpass
 
     from skyiac.deploy.maintenance.rotate import NewKey, replaces_generated_passphrase
+    from skyiac.state import backend_status
 
     if backend.secrets_provider or replaces_generated_passphrase(backend):
+        backend_status.read(backend).require_key(backend, {})  # A stale checkout would go back to its old key.
         return NewKey(provider=backend.secrets_provider)
     if not sys.stdin.isatty():
         hint = f"set {NEW_PASSPHRASE}, or pass --new-passphrase-file or --secrets-provider"
@@ -181,12 +185,11 @@ def _default_key(backend: "Backend") -> "NewKey":
     return NewKey(passphrase)
 
 
-def _use_new_key(store: "Store", new: "Backend", wanted: "NewKey") -> list[str]:
+def _use_new_key(store: "Store", wanted: "NewKey") -> list[str]:
     """Gives the controllers the new key, and returns what is left for the user to do."""
     from skyiac.controller.hosted.stack import STACK
     from skyiac.deploy.maintenance.rotate import replaces_generated_passphrase
     from skyiac.engine.secrets import PASSPHRASE_VARIABLE
-    from skyiac.state.store import Store
 
     steps, has_new_config = [], wanted.provider != store.backend.secrets_provider
     if has_new_config:
@@ -198,9 +201,8 @@ def _use_new_key(store: "Store", new: "Backend", wanted: "NewKey") -> list[str]:
         steps.append(f"set {PASSPHRASE_VARIABLE} to the new passphrase: here, in CI and for each teammate")
         os.environ[PASSPHRASE_VARIABLE] = wanted.passphrase
     hosted = store.last_seen(STACK)
-    if hosted.record and (has_new_config or wanted.passphrase) and (has_new_config or not _renew_hosted(hosted)):
+    if hosted.record and (has_new_config or (wanted.passphrase and not _renew_hosted(hosted))):
         steps.append("run `skyiac controller up`: the hosted controller cannot work with the old key")
-    _resume_controller(Store(new, store.context))
     return steps
 
 

@@ -7,6 +7,7 @@ an ordinary update takes the keys to each cluster.
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -67,9 +68,7 @@ def rotate(store: Store, wanted: NewKey | None, pause_controllers: hold.PauseCon
     waiting = store.context.in_parallel(lambda state: renew_keys(store, state), due)
     # Last, when the old SSH keys no longer open the nodes that get them.
     if fronts := list(filter(service_keys.has_old_identities, store.read_all(Kind.CLUSTER))):
-        with hold.closed(
-            store.backend, "rotate"
-        ):  # So that no replica is added, with an identity that is a step behind.
+        with hold.closed(store.backend, "rotate"):  # A new replica's identity could be a step behind.
             pause_controllers(store.backend)
             waiting += store.context.in_parallel(partial(service_keys.renew_identities, hold.holder_of(store)), fronts)
     return Rotated(store.backend, tuple(stacks), tuple(filter(None, waiting)))
@@ -120,7 +119,7 @@ def _begin(old: Store, new: Store, states: Sequence[StackState], *, replaces_fil
         if begun.is_of(new.backend):
             return begun
         if any(state.encryption == begun.encryption for state in states):
-            what = f"--secrets-provider {begun.provider}" if begun.provider else "the same new passphrase"
+            what = f"`--secrets-provider {begun.provider}`" if begun.provider else "the same new passphrase"
             message = "an interrupted rotation has encrypted some stacks with another key than this"
             raise SkyiacError("rotation-unfinished", message, f"finish it first, with {what}")
     for state in {digest_of(state.encryption): state for state in states if state.encryption}.values():
@@ -144,6 +143,8 @@ def _refuse_if_shared(old: Store) -> None:
     """The generated passphrase encrypts every backend for which the user has given none."""
     for other in (each for each in Backend.used_here() if not each.is_private):
         seen = Store(other, old.context)
+        with suppress(SkyiacError):  # A teammate may have rotated or moved it. If it is out of reach, assume not.
+            hold.all_stacks(hold.holder_of(seen))
         states = [state for kind in Kind for state in seen.all_last_seen(kind, on_damage=lambda _: None)]
         for state in {digest_of(each.encryption): each for each in states if uses_passphrase(each.encryption)}.values():
             if _opens(old, state):
