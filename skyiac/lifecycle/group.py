@@ -6,9 +6,9 @@ The parent decides when the tasks start and end. Placement, recovery and shutdow
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from skyiac.compiler.environments import SEPARATOR
 from skyiac.client.jobs import JobStatus
 from skyiac.client.peers import Peers
+from skyiac.compiler.environments import SEPARATOR
 from skyiac.lifecycle.decide import worst_of
 from skyiac.lifecycle.phase import Incomplete, Launching, Pending, Phase, Removed, Removing, Up
 from skyiac.lifecycle.status import Status
