@@ -46,6 +46,7 @@ jobs:
           GH_TOKEN: ${{ github.token }}
           PULUMI_CONFIG_PASSPHRASE: ${{ secrets.PULUMI_CONFIG_PASSPHRASE }}
           SKYIAC_SECRETS: ${{ secrets.SKYIAC_SECRETS }}
+          SKYIAC_SECRETS_PROD: ${{ secrets.SKYIAC_SECRETS_PROD }} # Goes over those in the environment `prod`.
           AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
           AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
       - &keep-plans
