@@ -158,16 +158,6 @@ def test_a_store_that_hangs_holds_up_no_change(store, warnings, monkeypatch):
     answers.set()
 
 
-def test_the_result_of_a_move_is_written_where_the_history_went(store, tmp_path):
-    moved = Store(Backend(f"file://{tmp_path / 'moved'}"), store.context)
-    with recorded(store, "state move") as recording:
-        store.backend.directory.rename(moved.backend.directory)
-        recording.move_to(moved.backend)
-
-    assert read(moved, keys=["command", "stack", "result"]) == ["state move None succeeded"]
-    assert not store.backend.directory.exists()
-
-
 def test_the_controller_leaves_an_entry_only_once_it_runs_the_engine(store):
     state = StackState(StackId(Kind.CLUSTER, "a"))
     with pytest.raises(SkyiacError), recorded_upkeep(store, "launch", state):

@@ -31,7 +31,9 @@ def review(path: Directory, plans: PlansOption = _PLANS) -> int:
     forge = _forge(path)
     request = forge.pull_request()
     reviews = review_request(path, request, plans, Display().context)
-    _show(forge, text := render_review(path, reviews), errors := [each.error for each in reviews if each.error])
+    _show(
+        forge, text := _relative(render_review(path, reviews)), errors := [each.error for each in reviews if each.error]
+    )
     if not request.is_fork:  # A fork's token may not comment.
         forge.comment(request.number, text, replaces=review_marker(path))
     return ExitCode.FAILED if errors else ExitCode.OK
@@ -58,9 +60,8 @@ def apply(
     with display.working("Applying"):
         outcomes = apply_merge(Applier(path, display.context, wait * 60), archive, plans, is_approved=bool(run))
     is_left = any(each.left for each in outcomes)
-    text = render_outcomes(
-        outcomes, "run the workflow again, and approve its new plans" if run else forge.how_to_approve
-    )
+    next_step = "run the workflow again, and approve its new plans" if run else forge.how_to_approve
+    text = _relative(render_outcomes(outcomes, next_step))
     _show(forge, text, [error for each in outcomes for error in each.errors])
     status = ExitCode.OK if not is_left else ExitCode.FAILED if run else forge.ask_for_approval()
     if number and any(each.is_worth_telling for each in outcomes):
@@ -110,4 +111,9 @@ def _show(forge: "Forge", text: str, errors: list[SkyiacError]) -> None:
     forge.summarise(text)
     if os.environ.get("GITHUB_ACTIONS"):
         found = (each for error in errors if isinstance(error, InvalidInputError) for each in error.diagnostics)
-        print(*map(annotation, dict.fromkeys(found)), sep="\n")
+        print(_relative("\n".join(map(annotation, dict.fromkeys(found)))))
+
+
+def _relative(text: str) -> str:
+    """Config files are named by their whole path, which on a runner means nothing to a reader."""
+    return text.replace(f"{Path.cwd()}/", "")

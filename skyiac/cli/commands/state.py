@@ -39,15 +39,17 @@ def rotate(
         bool, typer.Option("--resume", help="Only give their new keys to the clusters that the last rotation left.")
     ] = False,
     yes: YesOption = False,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the history.")] = None,
     output: FormatOption = Format.TEXT,
 ) -> int:
     """Replace the passphrase or KMS key, and every cluster's keys. Jobs go on."""
     from skyiac.cli.progress import Display
     from skyiac.controller.pause import pause
     from skyiac.deploy.maintenance import hold, rotate, unrevoked
+    from skyiac.state.history.recording import recorded
     from skyiac.state.store import Store
 
-    display = Display()
+    display = Display(reason)
     store = _open(display.context)
     given = _given_key(new_passphrase_file, secrets_provider)
     if resume and given:
@@ -58,8 +60,8 @@ def rotate(
         say(f"This encrypts {_counted(states)} in {store.backend} anew, and deletes every earlier state of them.")
         confirm("Rotate?", yes=yes)
     try:
-        with display.working("Rotating"):
-            rotated = rotate.rotate(store, wanted, partial(pause, context=store.context))
+        with display.working("Rotating"), recorded(store, "state rotate") as recording:
+            rotated = rotate.rotate(recording.store, wanted, partial(pause, context=store.context))
     except BaseException:
         _resume_controller(store)
         raise
@@ -88,6 +90,7 @@ def move(
         str | None, typer.Option("--store", metavar="URL", help="Where the store goes, if not beside the stacks.")
     ] = None,
     yes: YesOption = False,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the history.")] = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Move all stacks and the store to another backend, and leave a pointer to it."""
@@ -97,9 +100,10 @@ def move(
     from skyiac.deploy.maintenance import move
     from skyiac.state import backend_status
     from skyiac.state.backend import Backend
+    from skyiac.state.history.recording import recorded
     from skyiac.state.store import Store
 
-    display = Display()
+    display = Display(reason)
     store = _open(display.context)
     old = store.backend
     new = Backend(_absolute(url), old.secrets_provider, store_url=store_url and _absolute(store_url))
@@ -110,7 +114,10 @@ def move(
             moved = move.move(store, new, partial(pause, context=store.context))
     except BaseException:
         _resume_controller(store)
-        raise
+        with recorded(store, "state move", note=f"to {new}"):
+            raise
+    with recorded(Store(new, store.context), "state move", note=f"from {old}"):
+        pass  # Only now, since the history is among what is copied and checked.
     _resume_controller(Store(new, store.context))
     next_steps = [f"in .skyiac.yaml, {backend_status.read(old).new_settings(old)}"]
     if path := not new.is_private and new.generated_passphrase_file:

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from itertools import islice
 
 from skyiac.errors import SkyiacError
+from skyiac.state import backend_status
 from skyiac.state.backend import Backend
 from skyiac.state.history.entry import FOLDER, HistoryEntry, stack_names_in
 from skyiac.state.history.spool import left_in_spool
@@ -34,6 +35,8 @@ def read_history(backend: Backend, pattern: str | None = None, limit: int | None
     unsent = {entry.object_name: entry for _, entries in left_in_spool(backend) for entry in entries}
     objects = objects_of(backend)
     newest_first = sorted({*objects.names(FOLDER), *unsent}, reverse=True)
+    if not newest_first:
+        backend_status.read(backend).require_unmoved(backend)
     wanted = list(islice(matching(newest_first, pattern) if pattern else newest_first, limit and limit + 1))
     names, entries, warnings = wanted[:limit][::-1], [], []
     for name, content in zip(names, _fetch(objects, names), strict=True):

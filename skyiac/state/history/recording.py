@@ -10,7 +10,7 @@ from typing import Any
 
 from skyiac.engine.attribution import Attribution
 from skyiac.errors import SkyiacError
-from skyiac.state.backend import Backend, StackId
+from skyiac.state.backend import StackId
 from skyiac.state.context import Event
 from skyiac.state.git import commit_of
 from skyiac.state.history.entry import HistoryEntry, Result
@@ -71,12 +71,6 @@ class Recording:
         with self._lock:
             if entry := self._entries.get(stack):
                 self._entries[stack] = replace(entry, result=result, error=self._described(error))
-
-    def move_to(self, backend: Backend) -> None:
-        """Has the result written to another backend, to which the history was copied."""
-        with self._lock:
-            self._writer.close()
-            self._writer = Writer(backend)
 
     def end(self, error: BaseException | None) -> None:
         with self._lock:

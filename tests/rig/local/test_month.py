@@ -19,7 +19,7 @@ class Team:
         self.use_passphrase("first")
 
     def use_passphrase(self, passphrase):
-        self.passphrase = shared = {"PULUMI_CONFIG_PASSPHRASE": passphrase}
+        self.passphrase = shared = {"PULUMI_CONFIG_PASSPHRASE": passphrase, "SKYIAC_SECRETS": "HF_TOKEN=canary"}
         self.forge.secrets = {"skyiac-preview": self.s3.read_only | shared, "skyiac-apply": self.s3.env | shared}
 
     def person(self, name):
@@ -90,6 +90,7 @@ def test_a_teams_month(team):
     git(ann.cwd, "commit", "--quiet", "--message", "Start")
     git(ann.cwd, "push", "--quiet", "origin", "HEAD:main")
     task = local_task("train", envs={"MODEL": "v1"}, volumes={"~/out": "results"}, run="echo $MODEL")
+    task["secrets"] = {"HF_TOKEN": None}
     first = {"infra/results.yaml": local_volume("results"), "infra/scratch.yaml": local_task("scratch", run="true")}
     team.land("ann", first | {train: task})
 
@@ -166,6 +167,6 @@ def test_a_teams_month(team):
     assert ann.jobs("prod--train")[job]["status"] == "RUNNING"
     history = ann.json("history", "train", "--environment", "prod")
     assert {each["user"] for each in history} == {"ann", "bob"}
-    assert [each["reason"] for each in history if not each["plan"]] == ["v3 diverges"]
+    assert [each["reason"] for each in history if each["command"] == "up" and not each["plan"]] == ["v3 diverges"]
     assert ann.json("history", "dev--scratch")[-1]["changes"][0]["op"] == "delete"
     assert {"state rotate", "state move"} <= {each["command"] for each in ann.json("history")}
