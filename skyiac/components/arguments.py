@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Protocol
 
 import pulumi
 
@@ -9,13 +10,24 @@ from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.compiler.lowering import Compiled
 from skyiac.compiler.model.document import Loaded
 from skyiac.compiler.overrides import NOT_KNOWN_YET
-from skyiac.compiler.plan import Placement, Plan
+from skyiac.compiler.plan import Placement, Plan, VolumePlan
 from skyiac.components.planned import Wiring
 from skyiac.components.program import LOCK_FILE, label_for
-from skyiac.components.volume import Volume
+from skyiac.components.targets import Json
 from skyiac.loader.planning import plan_cluster, require_secrets
 
 Values = Mapping[str, pulumi.Input[str]]
+
+
+class Mountable(Protocol):
+    """A `Volume`, or a reference to one from another language."""
+
+    @property
+    def volume_name(self) -> str: ...
+    @property
+    def plan(self) -> VolumePlan: ...
+    @property
+    def handle(self) -> pulumi.Output[Json]: ...
 
 
 def known(values: Values | None) -> dict[str, str]:
@@ -29,7 +41,7 @@ def as_text(value: object) -> str | None:
 def compile_task(
     loaded: Loaded,
     resource_name: str,
-    mounted: Sequence[Volume],
+    mounted: Sequence[Mountable],
     kept: Placement | None,
     kept_replica: Placement | None = None,
 ) -> Compiled[Plan]:
@@ -47,7 +59,7 @@ def compile_task(
     return compiled
 
 
-def wiring_for(resource_name: str, loaded: Loaded, given: Values, mounted: Sequence[Volume]) -> Wiring:
+def wiring_for(resource_name: str, loaded: Loaded, given: Values, mounted: Sequence[Mountable]) -> Wiring:
     """`given` has the envs and the secrets of the arguments."""
     outputs = {name: value for name, value in given.items() if not isinstance(value, str)}
     return Wiring(
@@ -56,10 +68,11 @@ def wiring_for(resource_name: str, loaded: Loaded, given: Values, mounted: Seque
         envs={name: value for name, value in outputs.items() if name not in loaded.secrets},
         volumes={volume.plan.physical_name: volume.handle for volume in mounted},
         yaml=loaded.shown_text,
+        in_program=True,
     )
 
 
-def _require_volumes(compiled: Compiled[Plan], mounted: Sequence[Volume]) -> None:
+def _require_volumes(compiled: Compiled[Plan], mounted: Sequence[Mountable]) -> None:
     """Refuse a disk or bucket that outlives the cluster and is not among `mounted`.
 
     A program has no other stack for it.

@@ -1,6 +1,7 @@
 """`Cluster`, for a user's own Pulumi program."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pulumi
@@ -22,7 +23,12 @@ class Cluster(PlannedCluster):
 
     With `task`, the arguments up to `secrets` go over the file as skyiac's flags do, and `volumes` lists the `Volume`s
     that it mounts by name. Without it, `volumes` maps paths to them.
+
+    The nodes are protected. With `allow_loss`, an update may delete, replace or restart them.
     """
+
+    cluster_name: str
+    """The name that skyiac's commands take: the stack's name and `resource_name`, as in `dev-train`."""
 
     def __init__(
         self,
@@ -45,6 +51,7 @@ class Cluster(PlannedCluster):
         ports: Sequence[int | str] | None = None,
         image_id: str | None = None,
         volumes: Mapping[str, Volume] | Sequence[Volume] = (),
+        allow_loss: bool = False,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         overrides = Overrides(
@@ -71,7 +78,8 @@ class Cluster(PlannedCluster):
             lock.keep(resource_name, compiled.plan.placement)
         log(compiled.diagnostics)
         wiring = wiring_for(resource_name, loaded, {**(envs or {}), **(secrets or {})}, mounted)
-        super().__init__(resource_name, compiled.plan, wiring, opts)
+        self.cluster_name = compiled.plan.name
+        super().__init__(resource_name, compiled.plan, replace(wiring, allow_loss=allow_loss), opts)
 
 
 def _load(task: Path | str | None, keys: Mapping[str, object], overrides: Overrides) -> Loaded:

@@ -9,6 +9,7 @@ import pulumi
 from skyiac.client import zipapp
 from skyiac.compiler.plan import JobPlan, Plan, Sources, VolumePlan
 from skyiac.components.buckets import Buckets
+from skyiac.components.record import Guard, declare_record
 from skyiac.components.resources import PluginResource
 from skyiac.components.targets import Json, Machines, ResourceOwner, resources_for
 from skyiac.tokens import AGENT, CLUSTER, JOB, VOLUME
@@ -41,6 +42,9 @@ class Wiring:
     yaml: str = ""
     """The task, for display in the queue."""
     group_label: str | None = None
+    in_program: bool = False
+    """Whether the stack is a user's own. The cluster then has a record of its own, and no command guards it."""
+    allow_loss: bool = False
 
 
 class PlannedCluster(pulumi.ComponentResource):
@@ -54,10 +58,12 @@ class PlannedCluster(pulumi.ComponentResource):
     """A secret that `skyiac.connect` takes, to reach the cluster's queue."""
 
     def __init__(self, name: str, plan: Plan, wiring: Wiring, opts: pulumi.ResourceOptions | None = None) -> None:
-        buckets = Buckets()
-        buckets_first = pulumi.ResourceOptions(transformations=[buckets.add_dependency])
-        super().__init__(CLUSTER, name, None, pulumi.ResourceOptions.merge(opts, buckets_first))
+        buckets, guard = Buckets(), Guard(plan, allow_loss=wiring.allow_loss)
+        in_order = pulumi.ResourceOptions(transformations=[buckets.add_dependency, guard.transform])
+        super().__init__(CLUSTER, name, None, pulumi.ResourceOptions.merge(opts, in_order))
         owner = ResourceOwner(name, wiring.label, self, wiring.secrets, wiring.group_label)
+        if wiring.in_program:
+            guard.begin(owner)
         target = resources_for(plan.placement.cloud)
         if sources := plan.sources:
             secrets = {name: wiring.secrets[name] for name in sources.secrets}
@@ -69,6 +75,8 @@ class PlannedCluster(pulumi.ComponentResource):
         if plan.has_job:
             job = _job(plan, owner, machines, agent, wiring)
             self.job_ids = job.output("ids").apply(lambda ids: [int(number) for number in ids])
+        if wiring.in_program:
+            guard.finish()
         self.head_ip = pulumi.Output.from_input(machines.head_ip)
         self.endpoints = pulumi.Output.from_input(machines.endpoints)
         self.hourly_cost = pulumi.Output.from_input(plan.cost.hourly)
@@ -95,14 +103,19 @@ class PlannedVolume(pulumi.ComponentResource):
         *,
         adopt: bool = False,
         retain: bool = False,
+        in_program: bool = False,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__(VOLUME, name, None, opts)
         self.plan = plan
-        resources = resources_for(plan.placement.cloud)
-        self.handle = resources.storage(plan, ResourceOwner(name, label, self), adopt=adopt, retain=retain)
+        owner = ResourceOwner(name, label, self)
+        self.handle = resources_for(plan.placement.cloud).storage(plan, owner, adopt=adopt, retain=retain)
         self.monthly_cost = pulumi.Output.from_input(plan.cost.monthly)
-        self.register_outputs({"handle": self.handle, "monthly_cost": self.monthly_cost})
+        outputs: dict[str, Any] = {"handle": self.handle, "monthly_cost": self.monthly_cost}
+        if in_program:
+            declare_record(plan, owner)
+            outputs["plan"] = plan.canonical()  # A cluster of another language has only a reference to the volume.
+        self.register_outputs(outputs)
 
 
 def _envs_of(sources: Sources, wiring: Wiring) -> dict[str, pulumi.Input[str]]:

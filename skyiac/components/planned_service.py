@@ -32,7 +32,9 @@ class PlannedService(pulumi.ComponentResource):
         service, inside = plan.service, pulumi.ResourceOptions(parent=self)
         assert service
         keys = PluginResource(SERVICE_KEYS, f"{name}-keys", {}, ("token", "front_identity", "gateway_identity"), inside)
-        front = PlannedCluster(f"{name}-front", plan, Wiring(wiring.label), inside)
+        wiring = replace(wiring, allow_loss=True)  # Its clusters hold no results, and an update replaces them.
+        of_front = Wiring(wiring.label, in_program=wiring.in_program, allow_loss=True)
+        front = PlannedCluster(f"{name}-front", plan, of_front, inside)
         front_node = front.connection["nodes"][0]
         inputs = {**_replica_set_inputs(service, wiring), "front": front_node}
         replica_set = PluginResource(REPLICA_SET, f"{name}-replicas", inputs, ("replicas",), inside)

@@ -16,7 +16,7 @@ class Volume(PlannedVolume):
     """Storage that outlives clusters, from a volume file or from the keys that one would have.
 
     Its data is retained when it leaves the program or the stack is destroyed. To have it deleted then, first apply it
-    with `ResourceOptions(retain_on_delete=False)`.
+    with `allow_loss`, or with `ResourceOptions(retain_on_delete=False)`.
     """
 
     volume_name: str
@@ -34,6 +34,7 @@ class Volume(PlannedVolume):
         use_existing: bool | None = None,
         labels: Mapping[str, str] | None = None,
         config: Mapping[str, object] | None = None,
+        allow_loss: bool = False,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         keys = {"name": name, "type": type, "infra": infra, "size": size, "use_existing": use_existing}
@@ -49,5 +50,7 @@ class Volume(PlannedVolume):
             compiled = plan_volume(loaded, loaded.volume)
         log(compiled.diagnostics)
         self.volume_name = compiled.plan.name
-        retain = opts is None or opts.retain_on_delete is not False
-        super().__init__(resource_name, compiled.plan, label_for(resource_name), retain=retain, opts=opts)
+        retain = not allow_loss and (opts is None or opts.retain_on_delete is not False)
+        super().__init__(
+            resource_name, compiled.plan, label_for(resource_name), retain=retain, in_program=True, opts=opts
+        )

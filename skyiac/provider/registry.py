@@ -7,11 +7,12 @@ from skyiac.errors import SkyiacError
 from skyiac.provider.resource import Resource
 from skyiac.targets import all_specs
 from skyiac.targets.spec import Lazy
-from skyiac.tokens import AGENT, BUCKET, JOB, RECORD, REPLICA_SET, ROUTES, SERVICE_KEYS
+from skyiac.tokens import AGENT, BUCKET, COMPONENT_RECORD, JOB, RECORD, REPLICA_SET, ROUTES, SERVICE_KEYS
 from skyiac.version import VERSION
 
 _GENERIC: dict[str, Lazy[type[Resource[Any, Any]]]] = {
     RECORD: Lazy("skyiac.provider.record:Record"),
+    COMPONENT_RECORD: Lazy("skyiac.provider.component_record:ComponentRecord"),
     AGENT: Lazy("skyiac.provider.agent:Agent"),
     JOB: Lazy("skyiac.provider.job:Job"),
     BUCKET: Lazy("skyiac.provider.bucket:Bucket"),
@@ -21,11 +22,11 @@ _GENERIC: dict[str, Lazy[type[Resource[Any, Any]]]] = {
 }
 _SPEC_OF_TOKEN = {token: spec for spec in all_specs() for token in spec.plugin_resources}
 TYPE_TOKENS = (*_GENERIC, *_SPEC_OF_TOKEN)
-_importing = threading.Lock()  # Each call has a thread, and threads that import at once can see half-run modules.
+importing = threading.Lock()  # Each call has a thread, and threads that import at once can see half-run modules.
 
 
 def resource_type(token: str) -> type[Resource[Any, Any]]:
-    with _importing:
+    with importing:
         if token in _GENERIC:
             return _GENERIC[token].load()
         if spec := _SPEC_OF_TOKEN.get(token):

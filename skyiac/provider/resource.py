@@ -65,6 +65,10 @@ class Resource(ABC, Generic[InputsT, OutputsT]):
     def delete(self, inputs: InputsT, outputs: OutputsT | None) -> None:
         """Delete the resource. `outputs` is None if the creation was interrupted, so that any part of it may exist."""
 
+    def check_update(self, old: Mapping[str, Any], new: Mapping[str, Any]) -> None:
+        """Raise to refuse a change of the inputs. A preview calls it too."""
+        return
+
     def needs_update(self, outputs: OutputsT, new: dict[str, object]) -> bool:
         """Return whether an update is needed though no input changed.
 

@@ -3,6 +3,7 @@
 This speaks gRPC itself because the SDK's wrapper shows users a traceback for every error, and drops the old inputs.
 """
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -12,12 +13,13 @@ from typing import Any
 import grpc
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.struct_pb2 import Struct
+from pulumi import RunError
 from pulumi.runtime.proto import engine_pb2, engine_pb2_grpc, plugin_pb2, provider_pb2_grpc
 from pulumi.runtime.proto import provider_pb2 as pb
 from pydantic import ValidationError
 
 from skyiac.errors import SkyiacError
-from skyiac.provider.registry import resource_type
+from skyiac.provider.registry import importing, resource_type
 from skyiac.provider.resource import Context, Outputs, Resource
 from skyiac.provider.wire import UNKNOWN, decode, encode
 from skyiac.version import VERSION
@@ -29,17 +31,34 @@ class Servicer(provider_pb2_grpc.ResourceProviderServicer):
     def __init__(self, caller_directory: Path, engine_address: str | None = None) -> None:
         """If the engine has not started the plugin, it gives its address later, with `Attach`."""
         self._caller_directory = caller_directory.absolute()
+        self._engine_address = engine_address
         self._engine = _engine_at(engine_address) if engine_address else None
 
     def Attach(self, request: plugin_pb2.PluginAttach, context: grpc.ServicerContext) -> Empty:
-        self._engine = _engine_at(request.address)
+        self._engine_address, self._engine = request.address, _engine_at(request.address)
         return Empty()
 
     def GetPluginInfo(self, request: Empty, context: grpc.ServicerContext) -> plugin_pb2.PluginInfo:
         return plugin_pb2.PluginInfo(version=VERSION)
 
     def Configure(self, request: pb.ConfigureRequest, context: grpc.ServicerContext) -> pb.ConfigureResponse:
-        return pb.ConfigureResponse(acceptSecrets=True, supportsPreview=True)
+        return pb.ConfigureResponse(acceptSecrets=True, acceptResources=True, acceptOutputs=True, supportsPreview=True)
+
+    def GetSchema(self, request: pb.GetSchemaRequest, context: grpc.ServicerContext) -> pb.GetSchemaResponse:
+        with importing:
+            from skyiac.components.package.schema import package_schema
+
+        return pb.GetSchemaResponse(schema=json.dumps(package_schema()))
+
+    def Construct(self, request: pb.ConstructRequest, context: grpc.ServicerContext) -> pb.ConstructResponse:
+        with importing:
+            from skyiac.components.package.construct import construct
+
+        assert self._engine_address
+        try:
+            return construct(request, self._engine_address)
+        except (SkyiacError, RunError) as error:
+            context.abort(grpc.StatusCode.UNKNOWN, str(error))
 
     def Cancel(self, request: Empty, context: grpc.ServicerContext) -> Empty:
         return Empty()  # A step that has begun is finished, so that the state can record it.
@@ -50,6 +69,7 @@ class Servicer(provider_pb2_grpc.ResourceProviderServicer):
     def Diff(self, request: pb.DiffRequest, context: grpc.ServicerContext) -> pb.DiffResponse:
         with self._serving(request.urn, context) as resource:
             old, new = decode(request.old_inputs), decode(request.news)
+            resource.check_update(old, new)
             changed = _changed_inputs(resource, old, new)
             outputs = _parse_outputs(resource, request.olds)
             differs = changed or outputs is None or outputs.fault or resource.needs_update(outputs, new)

@@ -3,6 +3,8 @@
 #
 #   build.sh kubernetes-plugin   the real Pulumi Kubernetes plugin
 #   build.sh engine              a current Pulumi engine, without language hosts: enough for inline programs
+#   build.sh yaml-host           the language host of Pulumi YAML
+#   build.sh sdk-generator       Pulumi's generators of TypeScript and Go SDKs
 #   build.sh kueue               Kueue's controller, with its manifests in config/
 set -euo pipefail
 
@@ -10,6 +12,11 @@ cd "$(dirname "$0")/$1"
 case $1 in
   kubernetes-plugin) program=pulumi-resource-kubernetes package=. stamp=main.version=4.34.2 ;;
   kueue) program=kueue package=sigs.k8s.io/kueue/cmd/kueue stamp=sigs.k8s.io/kueue/pkg/version.GitVersion=v0.17.0 ;;
+  yaml-host)
+    program=pulumi-language-yaml package=github.com/pulumi/pulumi-yaml/cmd/pulumi-language-yaml
+    stamp=github.com/pulumi/pulumi-yaml/pkg/version.Version=$(awk '$1 ~ /pulumi-yaml$/ {print $2; exit}' go.mod)
+    ;;
+  sdk-generator) program=sdk-generator package=. stamp=main.tool=sdk-generator ;;
   engine)
     program=pulumi package=github.com/pulumi/pulumi/pkg/v3/cmd/pulumi
     stamp=github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=$(awk '$1 ~ /pulumi\/pkg/ {print $2; exit}' go.mod)
