@@ -31,6 +31,7 @@ from skyiac.deploy.services.token import read_token
 from skyiac.errors import SkyiacError
 from skyiac.state.backend import Kind
 from skyiac.state.context import Event, OperationContext
+from skyiac.state.programs.view import WithPrograms
 from skyiac.state.selection import select
 from skyiac.state.store import Store
 
@@ -133,7 +134,8 @@ def status(*clusters: str, refresh: bool = False, directory: Path | str | None =
     A service is a `ServiceStatus`, which holds its replicas, and a job group a `GroupStatus`.
     """
     store = open_store(directory)
-    states = select(store, Kind.CLUSTER, clusters, recent_will_do=not refresh, with_children=True).states
+    view = WithPrograms(store)
+    states = select(view, Kind.CLUSTER, clusters, recent_will_do=not refresh, with_children=True).states
     return with_parents(store, states, cluster_statuses(store, states, refresh=refresh), clusters, refresh=refresh)
 
 

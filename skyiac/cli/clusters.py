@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from datetime import datetime, timezone
 from typing import TYPE_CHECKING, NamedTuple, cast
 
-from skyiac.cli.output import print_table
+from skyiac.cli.output import print_table, warn
 from skyiac.cli.previews import money
+from skyiac.errors import SkyiacError
 from skyiac.text import plural, printable
 
 if TYPE_CHECKING:
@@ -50,6 +51,10 @@ def print_clusters(clusters: Sequence["ClusterStatus"]) -> None:
         print(printable(f"{_short_list([row.name for row in rows if row.details == details])}: {details}"))
     if len(clusters) > 1:
         print(f"{_counted(clusters)}: {total_rate([each.hourly_cost for each in clusters])}")
+
+
+def warn_of_unread_programs(error: SkyiacError) -> None:
+    warn(printable(f"the clusters of Pulumi programs may be missing or out of date: {error.message}"))
 
 
 def _rows(cluster: "ClusterStatus") -> list[_Row]:

@@ -1,6 +1,5 @@
 """Helpers that connect `Cluster` and `Volume` to the Pulumi program around them."""
 
-import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,14 +10,14 @@ import pulumi
 from skyiac.compiler.diagnostics import Diagnostic
 from skyiac.compiler.plan import Placement
 from skyiac.errors import SkyiacError
+from skyiac.labels import program_label
 
 LOCK_FILE = "skyiac.lock"
 _LOCK_FORMAT = 1
 
 
 def label_for(name: str) -> str:
-    identity = [pulumi.get_organization(), pulumi.get_project(), pulumi.get_stack(), name]
-    return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:12]
+    return program_label(pulumi.get_organization(), pulumi.get_project(), pulumi.get_stack(), name)
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from skyiac.lifecycle.actions import Cause, FinishShutdown, Remove, Stop
 from skyiac.lifecycle.decide import decide
 from skyiac.lifecycle.observation import NOT_ASKED, Answer, Observation, is_serving
 from skyiac.lifecycle.phase import Incomplete, Launching, Removing, Stopping, phase_of
-from skyiac.lifecycle.status import Status, describe
+from skyiac.lifecycle.status import Status, describe, describe_in_program
 from skyiac.state.backend import Backend, Kind
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
@@ -58,12 +58,12 @@ def cluster_statuses(
 ) -> list[ClusterStatus]:
     """With `refresh`, the engine asks the target about each cluster whose agent does not answer."""
     answers = ask_agents(store, states, quick=not refresh, lenient=True)
-    autostops = {} if refresh else autostops_among(states, answers)
+    autostops = autostops_among([state for state in states if state.program or not refresh], answers)
 
     def look_up(state: StackState) -> ClusterStatus:
         answer = answers.get(state.id.name, NOT_ASKED)
         observation = quick_observation(answer, autostops.get(state.id.name))
-        if refresh and state.record:
+        if refresh and state.record and not state.program:
             state, observation = _refresh(store, state, answer)
         status = status_of(store, state, observation)
         is_wanted = status.status == "UP" and (refresh or fresh_addresses)
@@ -89,6 +89,8 @@ def quick_observation(answer: Answer, autostop: StatusReport | None) -> Observat
 def status_of(store: Store, state: StackState, observation: Observation) -> ClusterStatus:
     plan, outputs = state.record.summary if state.record else None, state.outputs_of(CLUSTER)
     status, details = describe(plan, phase_of(state), observation)
+    if state.program:
+        status, details = describe_in_program(str(state.program), plan, status, details, observation)
     agent = observation.agent if isinstance(observation.agent, AgentInfo) else None
     has_stalled = observation.stall is not None and status == "STOPPED"
     has_autostopped = has_stalled or (observation.autostop is not None and status != "UP")

@@ -1,7 +1,7 @@
 """Serves an inline program to the engine, as the Automation API does.
 
 `Stack.up` and `Stack.preview` would do this too, but wrap it in five more calls of the CLI that double the time of a
-small stack. This is the one module that uses a private part of the SDK, which is why the SDK's version is bounded.
+small stack. It uses a private part of the SDK, which is one reason why the SDK's version is bounded.
 """
 
 import sys

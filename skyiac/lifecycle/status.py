@@ -41,6 +41,19 @@ def describe(plan: PlanSummary | None, phase: Phase, observation: Observation) -
     return _by_phase(plan, phase, observation)
 
 
+def describe_in_program(
+    stack: str, plan: PlanSummary | None, status: Status, details: str | None, observation: Observation
+) -> tuple[Status, str]:
+    """Returns `describe`'s result for a cluster of a Pulumi program, which no command or controller tends."""
+    if plan is None and observation.agent is not NOT_ASKED:
+        status, details = _while_up(observation)[0], "its next `pulumi up` records its size and cost"
+    elif status == "INIT":
+        details = "its last `pulumi up` or `pulumi destroy` has not finished"
+    elif status in ("STOPPED", "GONE"):
+        details = "it stopped itself, and any disks of its own still bill; `pulumi up --refresh` brings it back"
+    return status, "; ".join(filter(None, (f"managed by {stack}", details)))
+
+
 def _while_pending(plan: PlanSummary | None, phase: Pending) -> tuple[Status, str]:
     assert plan
     if phase.is_begun and not phase.errors:

@@ -72,11 +72,16 @@ class BucketStore(ObjectStore):
         with self._connected("list") as client:
             return {each["path"].rpartition("/")[2]: each["size"] for each in client.list(folder).collect()}
 
-    def tags(self, folder: str) -> dict[str, str]:
-        """Returns a text for each object in `folder`, by name, which differs after the object has changed."""
+    def tags(self, folder: str, depth: int = 1) -> dict[str, str]:
+        """Returns a text for each object in `folder`, by name, which differs after the object has changed.
+
+        A name is the last `depth` parts of its path.
+        """
         with self._connected("list") as client:
             listed = client.list(folder).collect()
-        return {each["path"].rpartition("/")[2]: f"{each['e_tag']} {each['last_modified']}" for each in listed}
+        return {
+            "/".join(each["path"].split("/")[-depth:]): f"{each['e_tag']} {each['last_modified']}" for each in listed
+        }
 
     def delete(self, key: str) -> None:
         with self._connected("delete from") as client, suppress(FileNotFoundError):

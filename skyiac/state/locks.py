@@ -22,6 +22,7 @@ from skyiac.home import is_flocked, private_directory, skyiac_home, try_flock
 from skyiac.periodic import every
 from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.context import Event, OperationContext
+from skyiac.state.programs.view import refuse_if_in_program
 from skyiac.state.recovery import read_recovered
 from skyiac.state.state import StackState
 from skyiac.state.state_files import require_free_space
@@ -44,11 +45,16 @@ class Locks(dict[StackId, int]):
     def read(self, stack: StackId, *, recover: bool = True) -> StackState:
         """Locks a stack and returns its state. `recover` repairs pending operations, which needs the passphrase."""
         if self._held is None:
-            return self._store.read(stack)
+            return self._read_own(stack)
         if stack not in self:
             self[stack] = self._held.enter_context(lock_stack(self._store.backend, stack, self._store.context))
-        state = self._store.read(stack)
+        state = self._read_own(stack)
         return read_recovered(self._store, state, self[stack]) if recover else state
+
+    def _read_own(self, stack: StackId) -> StackState:
+        if not (state := self._store.read(stack)).exists or state.program:
+            refuse_if_in_program(self._store, stack)
+        return state
 
 
 @contextmanager

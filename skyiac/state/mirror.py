@@ -39,7 +39,7 @@ class Mirror:
         def copy(key: str) -> None:
             path = files.file(names[key])
             if self._copied.get(key) != (tags[key], _written_at(path)) and (content := bucket.get(f"{folder}/{key}")):
-                write_private(path, _unzipped(content) if key.endswith(".gz") else content)
+                write_private(path, unzipped(content) if key.endswith(".gz") else content)
                 self._copied[key] = tags[key], _written_at(path)
 
         # Of a stack that is stored both ways, the engine reads the plain file.
@@ -56,7 +56,7 @@ def _written_at(path: Path) -> int | None:
     return None
 
 
-def _unzipped(content: bytes) -> bytes:
+def unzipped(content: bytes) -> bytes:
     """Returns damaged content as it is, so that only that stack fails to be read."""
     with suppress(OSError, EOFError, zlib.error):
         return gzip.decompress(content)

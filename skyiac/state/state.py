@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from skyiac.engine.deployment import Deployment, Operation, Resource
 from skyiac.engine.secrets import Encryption, blanked
@@ -35,11 +35,33 @@ def is_skyiac_type(type_token: str) -> bool:
     return type_token.startswith("skyiac:")
 
 
+class ProgramStack(NamedTuple):
+    """A stack of a user's own Pulumi program."""
+
+    organization: str
+    project: str
+    name: str
+
+    @property
+    def reference(self) -> str:
+        """What `pulumi --stack` takes."""
+        return "/".join(self)
+
+    def __str__(self) -> str:
+        return f"the Pulumi stack {self.project}/{self.name}"
+
+    def refusal(self, component: StackId) -> SkyiacError:
+        hint = f"edit that program and run `pulumi up --stack {self.name}`; anything new needs another name"
+        return SkyiacError("in-pulumi-program", f"{component} belongs to {self}, which skyiac does not change", hint)
+
+
 @dataclass(frozen=True)
 class StackState:
     id: StackId
     deployment: Deployment | None = field(default=None, repr=False)
     """None if there is no such stack."""
+    program: ProgramStack | None = None
+    """Set if it is only one component of that stack."""
 
     @property
     def exists(self) -> bool:

@@ -30,7 +30,7 @@ LISTING_TTL_SECONDS = 60
 OnDamage = Callable[[DamagedStateError], object]
 
 
-def _raise(damage: DamagedStateError) -> NoReturn:
+def raise_damage(damage: DamagedStateError) -> NoReturn:
     """Fails the listing. One that lacked a stack could call a volume unused, or a node an orphan."""
     raise damage
 
@@ -65,6 +65,8 @@ class Store:
 
     def stack_of(self, state: StackState, lock: int | None = None, secrets: Collection[str] = ()) -> "Stack":
         """Returns the engine's stack, which keeps the salt or key that `state` has."""
+        if state.program:
+            raise state.program.refusal(state.id)
         return replace(self.stack(state.id, lock), encryption=state.encryption, secrets=secrets)
 
     def without_key(self) -> "Store":
@@ -76,12 +78,12 @@ class Store:
             self._mirror(stack)
         return self.last_seen(stack)
 
-    def read_all(self, kind: Kind, on_damage: OnDamage = _raise) -> list[StackState]:
+    def read_all(self, kind: Kind, on_damage: OnDamage = raise_damage) -> list[StackState]:
         if not self.backend.directory:
             self._mirror_all(kind, on_damage)
         return self.all_last_seen(kind, on_damage)
 
-    def read_recent(self, kind: Kind, on_damage: OnDamage = _raise) -> list[StackState]:
+    def read_recent(self, kind: Kind, on_damage: OnDamage = raise_damage) -> list[StackState]:
         """Returns what `read_all` does, or a mirror that is less than a minute old."""
         listing = self._listing(kind)
         is_recent = listing.exists() and 0 <= time.time() - listing.stat().st_mtime < LISTING_TTL_SECONDS
@@ -96,7 +98,7 @@ class Store:
             return StackState(stack)
         return StackState(stack, mirrored.deployment if mirrored else self._mirror(stack))
 
-    def all_last_seen(self, kind: Kind, on_damage: OnDamage = _raise) -> list[StackState]:
+    def all_last_seen(self, kind: Kind, on_damage: OnDamage = raise_damage) -> list[StackState]:
         states = []
         for name in self.names_last_seen(kind):
             try:

@@ -20,7 +20,8 @@ print(f'rate $RATE: loss {x * x:.6f}')"
 
 
 def program() -> None:
-    pulumi.export("connection", Cluster("sweep", infra="local").connection)
+    # Without `allow_loss` its nodes would be protected from the `destroy` below.
+    pulumi.export("connection", Cluster("sweep", infra="local", allow_loss=True).connection)
 
 
 def main() -> None:

@@ -86,12 +86,12 @@ def ssh(
     """Open a shell on a node, or run a command there. It sees what jobs see, and is outside the queue."""
     from skyiac.client import zipapp
     from skyiac.client.forward import Forward, Route
-    from skyiac.deploy.clusters.connection import open_store
+    from skyiac.deploy.clusters.connection import open_view
 
     routes = [Route.parse(text) for text in forward or ()]
     if no_shell and (command or not routes):
         raise SkyiacError("usage", "-N needs a port to forward, and takes no command", "as in `-N -L 8888`")
-    name = cluster_of(store := open_store(), cluster, replica)
+    name = cluster_of(store := open_view(), cluster, replica)
     if not (command or no_shell or print_config):
         note_if_front(store, name)
     node = _endpoints(name, Selection(), rank)[0].node
@@ -112,10 +112,10 @@ def ssh(
 
 def _exports(name: str) -> str:
     """Returns a script prefix that exports the task's `envs`. Only jobs get its secrets."""
-    from skyiac.deploy.clusters.connection import open_store
+    from skyiac.deploy.clusters.connection import open_view
     from skyiac.state.backend import Kind, StackId
 
-    state = open_store().last_seen(StackId(Kind.CLUSTER, name))
+    state = open_view().last_seen(StackId(Kind.CLUSTER, name))
     envs = state.summary.envs if state.record else {}
     return f"export {shlex.join(f'{key}={value}' for key, value in envs.items())}; " if envs else ""
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from skyiac.cli.clusters import duration
+from skyiac.cli.clusters import duration, warn_of_unread_programs
 from skyiac.cli.names import StackGlobs
 from skyiac.cli.output import Format, FormatOption, note, print_json, print_table, warn
 from skyiac.cli.previews import money
@@ -38,11 +38,15 @@ def cost(
     from skyiac.deploy.costs.spend import all_spend, total_of
     from skyiac.state.backend import Kind
     from skyiac.state.context import OperationContext
+    from skyiac.state.programs.view import WithPrograms
     from skyiac.state.selection import matches
     from skyiac.state.store import Store
 
     store = Store(open_store().backend, OperationContext(on_event=lambda event: warn(event.message or "")))
-    states = [state for kind in Kind for state in store.read_all(kind)]
+    view = WithPrograms(store, warn_of_unread_programs)
+    states = [state for kind in Kind for state in view.read_all(kind)]
+    for state in (each for each in states if each.program and not each.record):
+        warn(printable(f"{state.id} is not counted until the next `pulumi up` of {state.program}"))
     known = all_spend(store, states, find_autostops(store, states))
     spends = [each for each in known if _fits(each, patterns or ())]
     parents = [each for each in by_parent(spends) if matches(each.whole.name, patterns or ())]

@@ -70,10 +70,10 @@ def logs(
     A cluster that is gone or stopped is read from its record. NAME@ID, as `jobs` shows it, is an earlier one.
     A service's name means its front, and a job group's all its tasks.
     """
-    from skyiac.deploy.clusters.connection import open_store
+    from skyiac.deploy.clusters.connection import open_view
     from skyiac.state.parents import members_named
 
-    store, selection = open_store(), selection_of(jobs, filters)
+    store, selection = open_view(), selection_of(jobs, filters)
     cluster = cluster_of(store, cluster, replica, may_be_deleted=True)
     if members := members_named(store, cluster):
         from skyiac.cli import groups

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from skyiac.cli.clusters import print_clusters
+from skyiac.cli.clusters import print_clusters, warn_of_unread_programs
 from skyiac.cli.names import ClusterGlobs
 from skyiac.cli.output import ExitCode, Format, FormatOption, note, print_json, print_table, warn
 from skyiac.errors import SkyiacError
@@ -48,6 +48,7 @@ def status(
     from skyiac.controller.status import cluster_statuses, clusters_elsewhere, workspace_of
     from skyiac.deploy.clusters.connection import open_store
     from skyiac.state.backend import Kind
+    from skyiac.state.programs.view import WithPrograms
     from skyiac.state.selection import select
 
     store, wants_address = open_store(), ip or endpoints or endpoint is not None
@@ -59,7 +60,8 @@ def status(
         return _print_orphans(store, output)
 
     patterns, is_address_only = patterns or [], wants_address and output is Format.TEXT
-    selection = select(store, Kind.CLUSTER, patterns, recent_will_do=not refresh, past_damage=True, with_children=True)
+    view = WithPrograms(store, warn_of_unread_programs)
+    selection = select(view, Kind.CLUSTER, patterns, recent_will_do=not refresh, past_damage=True, with_children=True)
     states = [state for state in selection.states if workspace in (None, workspace_of(state))]
     if is_address_only:
         fronts = {state.id.name for state in states if state.is_front}
@@ -82,7 +84,7 @@ def status(
     else:
         print_clusters(clusters)
         print(f"Backend: {store.backend}")
-    latest = [store.last_seen(state.id) for state in states] if refresh else states
+    latest = [store.last_seen(state.id) if refresh else state for state in states if not state.program]
     print_controller(store, latest, is_text=output is Format.TEXT, refresh=refresh)
     for backend, names in clusters_elsewhere(store).items():
         note(f"another backend that was used here still holds clusters: {backend} has {', '.join(names)}")

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-
 from skyiac.compiler.model.task_file import ResourcesSpec, TaskFile
 from skyiac.compiler.model.volume import CLOUDS_OF_TYPE, VolumeSpec
 from skyiac.tokens import CLUSTER, SERVICE, VOLUME

@@ -18,6 +18,7 @@ from skyiac.remote.transport import UnreachableError
 from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.context import OperationContext
 from skyiac.state.parents import children_last_seen
+from skyiac.state.programs.view import WithPrograms, refuse_if_in_program
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 from skyiac.state.target_checks import why_unusable
@@ -62,12 +63,17 @@ def open_store(directory: Path | str | None = None) -> Store:
     return Store(Backend.of(load_project(context.directory)), context)
 
 
+def open_view(directory: Path | str | None = None) -> Store:
+    """As `open_store`, for a command that changes no stack: it sees the clusters of Pulumi programs too."""
+    return WithPrograms(open_store(directory))
+
+
 def client_for(store: Store, name: str) -> Client:
     return find(name, store).client()
 
 
 def find(name: str, store: Store | None = None) -> Connection:
-    store, stack = store or open_store(), StackId(Kind.CLUSTER, name)
+    store, stack = WithPrograms(store or open_store()), StackId(Kind.CLUSTER, name)
     seen = store.last_seen(stack)
     known = None if seen.is_stopped or seen.queued else cached_connection(store, seen)
     # A mirror can be out of date: a teammate may have made the cluster anew.
@@ -105,8 +111,9 @@ def connection_of(store: Store, state: StackState) -> Connection:
     if known := cached_connection(store, state):
         return known
     if not state.outputs_of(AGENT):
-        raise SkyiacError("cluster-not-ready", f"{state.id} has no agent yet", "run its `skyiac up` again to finish it")
-    if not (inputs := store.reveal(state.id).inputs_of(AGENT)):
+        hint = f"run its `{'pulumi' if state.program else 'skyiac'} up` again to finish it"
+        raise SkyiacError("cluster-not-ready", f"{state.id} has no agent yet", hint)
+    if not (inputs := (WithPrograms(store) if state.program else store).reveal(state.id).inputs_of(AGENT)):
         raise SkyiacError("cluster-gone", f"{state.id} has just been deleted or stopped by another command")
     data = {"nodes": [inputs["head"], *inputs.get("workers", [])], "settings": inputs["settings"]}
     remember_connection(store, state, data)
@@ -121,6 +128,7 @@ def remember_connection(store: Store, state: StackState, data: Mapping[str, Any]
 
 
 def unknown_stack(store: Store, stack: StackId) -> SkyiacError:
+    refuse_if_in_program(store, stack)
     children = children_last_seen(store, stack.name) if stack.kind is Kind.CLUSTER else []
     if members := [each.id.name for each in children if each.summary.group]:
         hint = f"name one of its clusters: {', '.join(members)}"

@@ -18,7 +18,7 @@ from skyiac.compiler.model.task import Task
 from skyiac.compiler.plan import GitPlan, Plan, Sources
 from skyiac.compiler.policy import check_plan
 from skyiac.compiler.webhooks import NOTIFY_URL
-from skyiac.deploy.clusters.connection import Connection, open_store
+from skyiac.deploy.clusters.connection import Connection, open_view
 from skyiac.errors import SkyiacError
 from skyiac.filetree.tree import FileTree
 from skyiac.loader.planning import check_source, require_secrets
@@ -37,7 +37,7 @@ def prepare(loaded: Loaded, cluster: Connection, directory: Path, warn: Callable
             problems.error(
                 task.span(), "nothing-to-run", "the task has no `run`", "add one, or give a command after `--`"
             )
-    store, workdir = open_store(directory), None
+    store, workdir = open_view(directory), None
     state = store.last_seen(StackId(Kind.CLUSTER, cluster.name))
     if isinstance(whole.workdir, str):
         workdir = check_source(whole.workdir, directory, whole.span("workdir"), problems, is_workdir=True)

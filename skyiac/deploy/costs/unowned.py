@@ -10,6 +10,7 @@ from skyiac.loader.config import load_config
 from skyiac.loader.labelled import Labelled
 from skyiac.loader.targets import discovery_for
 from skyiac.state.backend import Backend, Kind
+from skyiac.state.programs.view import WithPrograms, labels_in_programs
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 from skyiac.targets import TARGET_NAMES
@@ -26,7 +27,7 @@ class Search:
 def find_unowned(store: Store) -> Search:
     """Asks each target that is enabled, or that a stack is or was on."""
     config = load_config(store.context.directory)
-    places = {parse_infra(each.infra) for each in all_spend(store, _stacks(store))}
+    places = {parse_infra(each.infra) for each in all_spend(store, _stacks(WithPrograms(store)))}
     failures: dict[str, SkyiacError] = {}
 
     def ask(cloud: str) -> list[Labelled] | None:
@@ -54,4 +55,4 @@ def _labels(store: Store) -> set[str]:
     """Returns the labels of this backend's stacks, and those last seen in other backends used on this machine."""
     others = [Store(backend, store.context) for backend in Backend.used_here() if backend.url != store.backend.url]
     states = [*_stacks(store), *(state for other in others for kind in Kind for state in other.all_last_seen(kind))]
-    return {state.record.label for state in states if state.record}
+    return {state.record.label for state in states if state.record} | labels_in_programs(store, others)

@@ -1,6 +1,7 @@
 import os
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,17 +12,32 @@ from tests.support.network import loopback_only
 
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "skyiac-dev"
 _ENVIRONMENT = dict(os.environ)
+_GO = Path(__file__).parents[1] / "go"
+
+
+def _built(name):
+    return Path(subprocess.check_output([_GO / "build.sh", name], env=_ENVIRONMENT, text=True).strip())
 
 
 @pytest.fixture(scope="session")
 def engines():
     """The programs that `install` provides."""
-    built = subprocess.check_output([Path(__file__).parents[1] / "go/build.sh", "engine"], env=_ENVIRONMENT, text=True)
-    return {"oldest": _CACHE / "engine-oldest/bin/pulumi", "newest": Path(built.strip()) / "pulumi"}
+    return {"oldest": _CACHE / "engine-oldest/bin/pulumi", "newest": _built("engine") / "pulumi"}
+
+
+@pytest.fixture(scope="session")
+def languages():
+    """What `install` provides for other languages."""
+    return SimpleNamespace(
+        yaml_host=_built("yaml-host"),
+        generator=_built("sdk-generator") / "sdk-generator",
+        node=_CACHE / "typescript",
+        go=lambda *arguments, cwd: subprocess.run([_GO / "go.sh", *arguments], cwd=cwd, env=_ENVIRONMENT, check=True),
+    )
 
 
 @pytest.fixture(scope="package", autouse=True)
-def _offline(engines):
+def _offline(engines, languages):
     with loopback_only():
         yield
 

@@ -35,13 +35,9 @@ out=$cache/$1-$( (cat ./* && echo "$stamp ${flags[*]}") | cksum | cut -d' ' -f1)
 mkdir -p "$out"
 [[ -x $out/$program ]] || { exec 9>"$cache/lock" && flock 9; }
 if [[ ! -x $out/$program ]]; then
-  echo "Building $program; on two cores this takes about ten minutes" >&2
-  if ! command -v go >/dev/null; then
-    [[ -x $cache/toolchain/bin/go ]] || micromamba create -q -y -p "$cache/toolchain" -c conda-forge go-nocgo >&2
-    PATH=$cache/toolchain/bin:$PATH
-  fi
-  CGO_ENABLED=0 go build -trimpath "${flags[@]}" -ldflags="-s -w -X $stamp" -o "$out/part" $package >&2
-  [[ $1 != kueue ]] || cp -rT --no-preserve=mode "$(go list -m -f '{{.Dir}}' sigs.k8s.io/kueue)/config/components" "$out/config"
+  echo "Building $program; on two cores this takes up to ten minutes" >&2
+  ../go.sh build -trimpath "${flags[@]}" -ldflags="-s -w -X $stamp" -o "$out/part" $package >&2
+  [[ $1 != kueue ]] || cp -rT --no-preserve=mode "$(../go.sh list -m -f '{{.Dir}}' sigs.k8s.io/kueue)/config/components" "$out/config"
   mv "$out/part" "$out/$program"
 fi
 echo "$out"

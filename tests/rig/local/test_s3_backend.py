@@ -14,6 +14,7 @@ from tests.rig.local.seaweed import running_s3
 from tests.support.cli import local_volume
 from tests.support.lifetime import lose, nodes_of
 from tests.support.objects import check_store
+from tests.support.programs import check_seen_and_left_alone, start_program
 from tests.support.team import check_locks, check_sharing, two_users
 from tests.support.users import become
 
@@ -110,3 +111,15 @@ def test_a_lost_head_gets_its_files_and_its_queue_from_the_bucket(skyiac, s3, mo
     user("down", "lab", "-y")
     become(user, monkeypatch)
     assert not any(map(shared_store(Backend(url)).names, ("files", "file-sets", "queues", "queue-parts")))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("route", ["bucket", "engine"])
+def test_a_program_in_the_same_bucket_is_seen(skyiac, s3, route, tmp_path):
+    """With `state.store` the backend is read through the engine, as Pulumi Cloud or a database is."""
+    url = s3.backend(f"programs-{route}")
+    user = start_program(skyiac.but(env={**s3.env, "PULUMI_BACKEND_URL": url}))
+    store = {"store": str(tmp_path / "store")} if route == "engine" else {}
+    user.write(".skyiac.yaml", {"state": {"backend": url, **store}})
+
+    check_seen_and_left_alone(user)

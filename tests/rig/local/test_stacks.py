@@ -61,7 +61,15 @@ def test_the_pulumi_project(example):
     assert not files_holding("canary-token", user.home)
     assert sorted(json.loads((user.cwd / "skyiac.lock").read_text())["stacks"]) == ["dev", "prod"]
 
+    assert {name: each["status"] for name, each in user.clusters().items()} == {
+        "dev-trainer": "UP",
+        "prod-trainer": "UP",
+    }
+    assert "prod: rank 1 writes" in user("logs", "prod-trainer").out
+    assert user.json("status", "--orphans")["orphans"] == []
+
     for stack in outputs:
+        user.pulumi("state", "unprotect", "--all", "--yes", "--stack", stack)
         user.pulumi("destroy", "--yes", "--skip-preview", "--stack", stack)
 
     assert user.node_directories() == []
