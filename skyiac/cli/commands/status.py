@@ -154,7 +154,7 @@ def _print_orphans(store: "Store", output: Format) -> int:
         print_table(["INFRA", "TYPE", "NAME", "TO DELETE IT"], rows)
         note(
             "no stack that this machine knows owns these. Before you delete one, make sure that it is not a "
-            "colleague's on another backend, a Pulumi program's, or a volume that was forgotten on purpose"
+            "colleague's or a Pulumi program's on another backend, or a volume that was forgotten on purpose"
         )
     elif search.searched:
         print(f"No orphans on {', '.join(search.searched)}.")

@@ -27,13 +27,12 @@ def user(skyiac, engines, languages, monkeypatch):
 
 
 def write_program(user, **resources):
-    config = {"key": {"type": "string", "secret": True, "default": "canary"}}
+    config = {"key": {"type": "string", "secret": True}}
     outputs = resources.pop("outputs", {})
     program = {"name": "lab", "runtime": "yaml", "config": config, "resources": resources, "outputs": outputs}
-    is_new = not (user.cwd / "Pulumi.yaml").exists()
     user.write("Pulumi.yaml", program)
-    if is_new:
-        user.pulumi("stack", "init", "dev")
+    user.pulumi("stack", "init", "dev")
+    user.pulumi("config", "set", "--secret", "key", "canary")
 
 
 def component(kind, **properties):
