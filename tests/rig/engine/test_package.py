@@ -99,6 +99,7 @@ def test_files_and_several_clusters_and_a_volume_that_may_be_deleted(user):
 def test_a_service_from_yaml(user):
     user.write("site/index.html", "Hello")
     spec = {"service": {"replicas": 1, "readiness_probe": "/"}, "run": "python3 -m http.server $SKYIAC_SERVICE_PORT"}
+    spec["resources"] = {"ports": 8080}
     web = component("Service", spec=spec, infra="local", workdir="site", secrets={"KEY": "${key}"})
     write_program(user, web=web, outputs={"endpoint": "${web.endpoint}", "token": "${web.token}"})
     user.pulumi("up", "--yes")
