@@ -21,11 +21,11 @@ def stack_names(incomplete: str) -> list[str]:
 
 def _names(kind: str, incomplete: str) -> list[str]:
     """Returns completions from local files only: a key press must not start an engine or print an error."""
-    from skyiac.deploy.clusters.connection import open_store
+    from skyiac.deploy.clusters.connection import open_view
     from skyiac.state.backend import Kind, StackId
 
     try:
-        store = open_store()
+        store = open_view()
         names = {name for name in store.names_last_seen(Kind(kind)) if name.startswith(incomplete)}
         # A job group has no stack of its own.
         parents = {store.last_seen(StackId(Kind(kind), name)).parent for name in names if "." in name}

@@ -7,6 +7,7 @@ from skyiac.cli.output import ExitCode, say
 from skyiac.client.selection import Selection
 from skyiac.errors import SkyiacError
 from skyiac.state.backend import Kind, StackId
+from skyiac.state.programs.view import WithPrograms
 from skyiac.state.queued_launch import QueuedLaunch
 from skyiac.state.store import Store
 from skyiac.text import printable
@@ -15,7 +16,7 @@ from skyiac.text import printable
 def queued_launch(store: Store, name: str) -> QueuedLaunch | None:
     if not StackId.can_have(name):
         return None
-    seen = store.last_seen(stack := StackId(Kind.CLUSTER, name))
+    seen = WithPrograms(store).last_seen(stack := StackId(Kind.CLUSTER, name))
     return (store.read(stack) if seen.queued or not seen.exists else seen).queued
 
 

@@ -2,6 +2,7 @@
 
 from skyiac.errors import SkyiacError
 from skyiac.state.backend import Kind, StackId
+from skyiac.state.programs.view import WithPrograms
 from skyiac.state.selection import select
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
@@ -22,7 +23,7 @@ def child_order(child: StackState) -> int:
 
 def members_named(store: Store, name: str) -> list[StackState]:
     """Returns the members of the job group `name`. A cluster of that name comes first, and has none."""
-    if not StackId.can_have(name) or store.last_seen(StackId(Kind.CLUSTER, name)).exists:
+    if not StackId.can_have(name) or WithPrograms(store).last_seen(StackId(Kind.CLUSTER, name)).exists:
         return []
     found = select(store, Kind.CLUSTER, [name], recent_will_do=True, with_children=True).states
     return sorted((each for each in found if each.parent == name and each.summary.group), key=child_order)
@@ -31,7 +32,7 @@ def members_named(store: Store, name: str) -> list[StackState]:
 def refuse_service(store: Store, name: str, refusal: str, hint: str) -> None:
     """Raises if the cluster is a service's front or replica. `{service}` in `hint` stands for the service's name."""
     if StackId.can_have(name):
-        seen = store.last_seen(stack := StackId(Kind.CLUSTER, name))
+        seen = WithPrograms(store).last_seen(stack := StackId(Kind.CLUSTER, name))
         if error := service_refusal(seen if seen.exists else store.read(stack), refusal, hint):
             raise error
 

@@ -5,10 +5,11 @@ import json
 
 import pytest
 
+from skyiac.errors import SkyiacError
 from skyiac.labels import program_label
 from skyiac.state.backend import Backend, Kind, StackId
 from skyiac.state.context import OperationContext
-from skyiac.state.programs.view import WithPrograms, labels_in_programs
+from skyiac.state.programs.view import WithPrograms, labels_in_programs, refuse_if_in_program
 from skyiac.state.store import Store
 from skyiac.tokens import AGENT, CLUSTER, RECORD, SERVICE, VOLUME
 
@@ -55,6 +56,9 @@ def test_an_ambiguous_name_gets_its_project_and_skyiacs_own_stack_keeps_its_name
 
     assert names(store) == ["dev-eval", "dev-my-job", "lab.dev-eval", "lab.dev-train", "shop.dev-train"]
     assert WithPrograms(store).read(StackId(Kind.CLUSTER, "dev-eval")).program is None
+    refuse_if_in_program(store, StackId(Kind.CLUSTER, "dev-eval"))
+    with pytest.raises(SkyiacError, match=r"name one of lab\.dev-train, shop\.dev-train"):
+        refuse_if_in_program(store, StackId(Kind.CLUSTER, "dev-train"))
 
 
 def test_changes_are_seen_in_any_form_that_the_engine_writes(store):

@@ -39,6 +39,8 @@ def check_seen_and_left_alone(user):
     assert user.json("status", "--orphans")["orphans"] == []
     without_engine = {"SKYIAC_PULUMI": "/bin/false"}
     assert [job["status"] for job in user.json("queue", "dev-train", env=without_engine)] == ["SUCCEEDED"]
+    for command in (("exec", "dev-train", "--", "true"), ("wait", "dev-train"), ("cancel", "dev-train", "1")):
+        user(*command, env=without_engine)
 
     task = user.write("task.yaml", {"name": "dev-train", "resources": {"infra": "local"}})
     for command in (("down", "dev-train"), ("stop", "dev-train"), ("up", task), ("volumes", "delete", "dev-data")):

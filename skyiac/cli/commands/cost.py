@@ -45,7 +45,9 @@ def cost(
     store = Store(open_store().backend, OperationContext(on_event=lambda event: warn(event.message or "")))
     view = WithPrograms(store, warn_of_unread_programs)
     states = [state for kind in Kind for state in view.read_all(kind)]
-    for state in (each for each in states if each.program and not each.record):
+    for state in (
+        each for each in states if each.program and not each.record and matches(each.id.name, patterns or ())
+    ):
         warn(printable(f"{state.id} is not counted until the next `pulumi up` of {state.program}"))
     known = all_spend(store, states, find_autostops(store, states))
     spends = [each for each in known if _fits(each, patterns or ())]

@@ -39,9 +39,9 @@ def queue(
 ) -> None:
     """List a cluster's jobs, and why each that waits does. A sweep is one row, unless its jobs are asked for."""
     from skyiac.cli.pending import queued_launch, say_why_pending
-    from skyiac.deploy.clusters.connection import client_for, open_view
+    from skyiac.deploy.clusters.connection import client_for, open_store
 
-    store, selection = open_view(), selection_of(jobs, filters)
+    store, selection = open_store(), selection_of(jobs, filters)
     if (launch := queued_launch(store, cluster)) and not launch.is_restart:
         say_why_pending(store, cluster)
         return print_json([]) if output is Format.JSON else say("No jobs yet.")

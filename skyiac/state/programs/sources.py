@@ -77,8 +77,8 @@ class _Directory(_Files):
 
     def _tags(self) -> dict[str, str]:
         tags = {}
-        projects = (each for each in self._root.glob("*") if each.name not in _OWN_PROJECTS)
-        for path in (path for project in projects for path in project.glob("*.json*")):
+        projects = (each for each in _entries(self._root) if each.name not in _OWN_PROJECTS)
+        for path in (path for project in projects for path in _entries(project)):
             with suppress(FileNotFoundError):
                 found = path.stat()
                 tags[f"{path.parent.name}/{path.name}"] = f"{found.st_ino} {found.st_size} {found.st_mtime_ns}"
@@ -91,6 +91,15 @@ class _Directory(_Files):
             return None
         except OSError as error:
             raise SkyiacError("store-failed", f"cannot read {self._root / key}: {error.strerror}") from None
+
+
+def _entries(folder: Path) -> list[Path]:
+    try:
+        return list(folder.iterdir())
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise SkyiacError("store-failed", f"cannot list {folder}: {error.strerror}") from None
 
 
 class _Bucket(_Files):

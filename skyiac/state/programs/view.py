@@ -103,6 +103,9 @@ def refuse_if_in_program(store: Store, stack: StackId) -> None:
     if not (store.backend.directory or mirror.is_recent(store)):
         mirror.read(store)
     components = [each for each in mirror.last_seen(store) if each.kind is stack.kind]
-    named = {each.name: each for each in components} | by_name(components, store.names_last_seen(stack.kind))
+    named = by_name(components, store.backend.checkpoints(stack.kind).names() if components else ())
     if found := named.get(stack.name):
         raise found.stack.refusal(stack)
+    if len(sharing := [name for name, each in named.items() if each.name == stack.name]) > 1:
+        message = f"several Pulumi programs have a {stack}"
+        raise SkyiacError("in-pulumi-program", message, f"name one of {', '.join(sharing)}; only `pulumi` changes them")
