@@ -11,6 +11,7 @@ from pathlib import Path
 from skyiac.engine.deployment import Deployment, require_known_format
 from skyiac.errors import SkyiacError
 
+ALL_STACKS_FOLDER = ".pulumi/stacks"
 _LAYOUT = "version: 1\n"
 
 
@@ -40,6 +41,14 @@ class Checkpoint:
         return json.dumps(stored).encode()
 
 
+def parse_to_read(content: bytes) -> Deployment | None:
+    """As `Checkpoint.parse`, for a stack that skyiac never writes, and which may therefore use any feature."""
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        checkpoint = json.loads(content)["checkpoint"]
+        return Deployment.from_json({"deployment": checkpoint.get("latest") or checkpoint["Latest"]}, "")
+    return None
+
+
 def is_truncated(content: bytes) -> bool:
     """Whether a file lacks the end that the engine writes."""
     return not content.rstrip(b"\0\r\n ").endswith(b"\n}")
@@ -47,7 +56,7 @@ def is_truncated(content: bytes) -> bool:
 
 def stacks_folder(project: str) -> str:
     """Returns where a project's stacks lie in a backend that is a bucket."""
-    return f".pulumi/stacks/{project}"
+    return f"{ALL_STACKS_FOLDER}/{project}"
 
 
 @cache

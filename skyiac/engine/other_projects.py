@@ -4,21 +4,25 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from skyiac.engine.deployment import Deployment
 from skyiac.engine.failures import explain_failure
 from skyiac.engine.process import run_engine
+from skyiac.engine.secrets import revealed
 from skyiac.engine.workspace import Workspace
 
 
-def list_all(workspace: Workspace) -> dict[str, dict[str, Any]]:
-    """Returns the entry of each stack outside the workspace's project, by `ORGANIZATION/PROJECT/STACK`."""
+def list_all(workspace: Workspace, *, min_resources: int) -> dict[str, str]:
+    """Returns a text that differs after a stack has changed, by `ORGANIZATION/PROJECT/STACK`, for other projects."""
     listed = _query(workspace, ["stack", "ls", "--all", "--json"], "the backend")
-    return {entry["name"]: entry for entry in listed if entry["name"].count("/") == 2}
+    large_enough = (entry for entry in listed if entry.get("resourceCount", 0) >= min_resources)
+    return {entry["name"]: json.dumps(entry) for entry in large_enough if entry["name"].count("/") == 2}
 
 
-def export(workspace: Workspace, stack: str, *, show_secrets: bool = False) -> dict[str, Any]:
-    """Returns the deployment's JSON. The workspace must be of the stack's project."""
+def export(workspace: Workspace, stack: str, *, show_secrets: bool = False) -> Deployment:
+    """Returns the state, whichever features it uses. The workspace must be of the stack's project."""
     arguments = ["stack", "export", "--stack", stack, *["--show-secrets"] * show_secrets]
-    return _query(workspace, arguments, stack)["deployment"] or {}
+    found = _query(workspace, arguments, stack)["deployment"]
+    return Deployment.from_json({"deployment": revealed(found) if show_secrets else found}, stack)
 
 
 def _query(workspace: Workspace, arguments: Sequence[str], subject: str) -> Any:

@@ -16,7 +16,7 @@ from tests.support.pages import FENCE, PAGES, ROOT, blocks
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 # Blocks in others' formats, by a key that only they have: Kubernetes, Pulumi and pre-commit.
-OF_OTHER_TOOLS = {"apiVersion", "plugins", "hooks"}
+OF_OTHER_TOOLS = {"apiVersion", "plugins", "runtime", "hooks"}
 
 
 @each_page

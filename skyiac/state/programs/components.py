@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from skyiac.engine.deployment import Deployment, Json, Operation, Resource
+from skyiac.engine.deployment import Deployment, Resource
 from skyiac.engine.secrets import without_secrets
 from skyiac.engine.urns import ROOT, root_urn
 from skyiac.errors import refuse_if_newer
@@ -51,24 +51,21 @@ class Component:
         return StackState(stack, replace(parts, resources=resources), self.stack)
 
 
-def skyiac_parts(deployment: Json) -> Json:
-    """Returns a deployment with only skyiac's components and what is below them. A parent precedes its children."""
-    resources = deployment.get("resources") or ()
-    if any(each["type"] == RECORD for each in resources):  # skyiac drives this stack itself.
-        return {}
+def skyiac_parts(deployment: Deployment) -> Deployment:
+    """Returns only skyiac's components and what is below them. A parent precedes its children."""
+    if deployment.find(RECORD):  # skyiac drives this stack itself.
+        return Deployment()
     inside: set[str] = set()
-    for each in resources:
-        if each["type"] in _COMPONENTS or each.get("parent") in inside:
-            inside.add(each["urn"])
-    pending = [each for each in deployment.get("pending_operations") or () if each["resource"].get("parent") in inside]
-    kept = [each for each in resources if each["urn"] in inside]
-    return {"resources": kept, "pending_operations": pending} if kept else {}
+    for each in deployment.resources:
+        if each.type in _COMPONENTS or each.parent in inside:
+            inside.add(each.urn)
+    pending = tuple(each for each in deployment.pending if each.resource.parent in inside)
+    return Deployment(tuple(each for each in deployment.resources if each.urn in inside), pending)
 
 
-def components_of(stack: ProgramStack, parts: Json) -> list[Component]:
-    """`parts` is from `skyiac_parts`. A service's front and replicas are clusters."""
-    resources = [Resource.from_json(each) for each in parts.get("resources", ())]
-    pending = [Operation.from_json(each) for each in parts.get("pending_operations", ())]
+def components_of(stack: ProgramStack, parts: Deployment) -> list[Component]:
+    """A service's front and replicas are clusters."""
+    resources, pending = parts.resources, parts.pending
     services = {each.urn: each for each in resources if each.type == SERVICE}
     found = []
     for top in (each for each in resources if each.type in _KINDS and not each.is_replaced):

@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from skyiac.engine.deployment import Json
+from skyiac.engine.deployment import Deployment, Json
 from skyiac.errors import SkyiacError
 from skyiac.home import write_private
 from skyiac.state.programs.components import Component, components_of, skyiac_parts
@@ -43,7 +43,8 @@ def read(store: Store) -> tuple[list[Component], list[SkyiacError]]:
 
     def copy(stack: ProgramStack) -> None:
         try:
-            after[stack.reference] = {"version": versions[stack], "parts": skyiac_parts(source.deployment(stack))}
+            parts = skyiac_parts(source.deployment(stack))
+            after[stack.reference] = {"version": versions[stack], "parts": parts.to_json()}
         except SkyiacError as error:
             failures.append(error)
 
@@ -57,8 +58,8 @@ def read(store: Store) -> tuple[list[Component], list[SkyiacError]]:
 
 
 def _components(stacks: dict[str, Json]) -> list[Component]:
-    found = (components_of(ProgramStack(*name.split("/")), stacks[name]["parts"]) for name in sorted(stacks))
-    return [each for some in found for each in some]
+    parts = {name: Deployment.from_json(stacks[name]["parts"], name) for name in sorted(stacks)}
+    return [each for name in parts for each in components_of(ProgramStack(*name.split("/")), parts[name])]
 
 
 def _load(store: Store) -> dict[str, Json]:

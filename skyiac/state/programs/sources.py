@@ -1,12 +1,12 @@
 """Finds the stacks of other Pulumi projects in a backend, in the cheapest way that the backend allows."""
 
-import json
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from skyiac.engine.deployment import Json
+from skyiac.engine.checkpoints import ALL_STACKS_FOLDER, parse_to_read
+from skyiac.engine.deployment import Deployment
 from skyiac.errors import SkyiacError
 from skyiac.state.backend import Kind
 from skyiac.state.object_location import bucket_of
@@ -17,7 +17,6 @@ from skyiac.tokens import CLUSTER, VOLUME
 if TYPE_CHECKING:
     from skyiac.state.bucket_objects import BucketStore
 
-_STACKS = ".pulumi/stacks"
 _OWN_PROJECTS = {*(kind.project for kind in Kind), "skyiac-receipts", "skyiac-spend"}
 _ORGANIZATION = "organization"
 """That of every stack in a directory or a bucket."""
@@ -29,13 +28,13 @@ class Source(ABC):
         """Returns a text for each stack, which differs after the stack has changed."""
 
     @abstractmethod
-    def deployment(self, stack: ProgramStack) -> Json:
+    def deployment(self, stack: ProgramStack) -> Deployment:
         """Returns the stack's state, still encrypted. It may be empty if the stack has nothing of skyiac's."""
 
 
 def source_of(store: Store) -> Source:
     if directory := store.backend.directory:
-        return _Directory(directory / _STACKS)
+        return _Directory(directory / ALL_STACKS_FOLDER)
     return _Bucket(bucket) if (bucket := bucket_of(store.backend)) else _Engine(store.without_key())
 
 
@@ -57,17 +56,16 @@ class _Files(Source):
                 found.setdefault(stack, tag)
         return found
 
-    def deployment(self, stack: ProgramStack) -> Json:
+    def deployment(self, stack: ProgramStack) -> Deployment:
         key = f"{stack.project}/{stack.name}.json"
         if (content := self._read(key)) is None:
             from skyiac.state.mirror import unzipped
 
             content = unzipped(self._read(f"{key}.gz") or b"")
         if not any(token.encode() in content for token in (CLUSTER, VOLUME)):  # Such a stack can be very large.
-            return {}
-        with suppress(ValueError, LookupError, TypeError, AttributeError):
-            checkpoint = json.loads(content)["checkpoint"]
-            return dict(checkpoint.get("latest") or checkpoint["Latest"])
+            return Deployment()
+        if deployment := parse_to_read(content):
+            return deployment
         raise SkyiacError("damaged-state", f"the state of {stack} is damaged", "repair it with `pulumi stack import`")
 
 
@@ -107,10 +105,10 @@ class _Bucket(_Files):
         self._bucket = bucket
 
     def _tags(self) -> dict[str, str]:
-        return self._bucket.tags(_STACKS, depth=2)
+        return self._bucket.tags(ALL_STACKS_FOLDER, depth=2)
 
     def _read(self, key: str) -> bytes | None:
-        return self._bucket.get(f"{_STACKS}/{key}")
+        return self._bucket.get(f"{ALL_STACKS_FOLDER}/{key}")
 
 
 class _Engine(Source):
@@ -120,19 +118,17 @@ class _Engine(Source):
     def versions(self) -> dict[ProgramStack, str]:
         from skyiac.engine.other_projects import list_all
 
-        listed = list_all(self._store.workspace(Kind.CLUSTER.project))
-        # Beside its root, a component has a provider and a child.
-        entries = {
-            ProgramStack(*name.split("/")): each for name, each in listed.items() if each.get("resourceCount", 0) > 2
-        }
-        return {stack: json.dumps(each) for stack, each in entries.items() if stack.project not in _OWN_PROJECTS}
+        # Beside its root, a stack with a component has that and its child.
+        listed = list_all(self._store.workspace(Kind.CLUSTER.project), min_resources=3)
+        versions = {ProgramStack(*name.split("/")): version for name, version in listed.items()}
+        return {stack: version for stack, version in versions.items() if stack.project not in _OWN_PROJECTS}
 
-    def deployment(self, stack: ProgramStack) -> Json:
+    def deployment(self, stack: ProgramStack) -> Deployment:
         from skyiac.engine.other_projects import export
 
         try:
             return export(self._store.workspace(stack.project), stack.reference)
         except SkyiacError as error:
             if error.code == "no-stack":
-                return {}
+                return Deployment()
             raise

@@ -4,11 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 
-from skyiac.engine.secrets import PASSPHRASE_VARIABLE, revealed
+from skyiac.engine.secrets import PASSPHRASE_VARIABLE
 from skyiac.errors import SkyiacError
 from skyiac.state.backend import Kind, StackId
 from skyiac.state.programs import mirror
-from skyiac.state.programs.components import Component, components_of, skyiac_parts
+from skyiac.state.programs.components import Component, components_of
 from skyiac.state.state import StackState
 from skyiac.state.store import OnDamage, Store, raise_damage
 
@@ -55,7 +55,7 @@ class WithPrograms(Store):
                 raise
             message = f"{stack} is in {component.stack}, which has another passphrase"
             raise SkyiacError(error.code, message, f"set {PASSPHRASE_VARIABLE} as you do for `pulumi`") from None
-        now = components_of(component.stack, revealed(skyiac_parts(exported)))
+        now = components_of(component.stack, exported)
         return next((each.state(stack.name) for each in now if each.urn == component.urn), StackState(stack))
 
     def _read_programs(self) -> None:
