@@ -51,6 +51,14 @@ class Checkpoint:
         return f"{stacks_folder(project)}/{self.stack}.json", json.dumps(stored, indent=4).encode()
 
 
+def parse_to_read(content: bytes) -> Deployment | None:
+    """As `Checkpoint.parse`, for a stack that skyiac never writes, and which may therefore use any feature."""
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        checkpoint = json.loads(content)["checkpoint"]
+        return Deployment.from_json({"deployment": checkpoint.get("latest") or checkpoint["Latest"]}, "")
+    return None
+
+
 def is_truncated(content: bytes) -> bool:
     """Whether a file lacks the end that the engine writes."""
     return not content.rstrip(b"\0\r\n ").endswith(b"\n}")

@@ -3,6 +3,8 @@
 #
 #   build.sh kubernetes-plugin   the real Pulumi Kubernetes plugin
 #   build.sh engine              a current Pulumi engine, without language hosts: enough for inline programs
+#   build.sh yaml-host           the language host of Pulumi YAML
+#   build.sh sdk-generator       Pulumi's generators of TypeScript and Go SDKs
 #   build.sh kueue               Kueue's controller, with its manifests in config/
 set -euo pipefail
 
@@ -10,6 +12,11 @@ cd "$(dirname "$0")/$1"
 case $1 in
   kubernetes-plugin) program=pulumi-resource-kubernetes package=. stamp=main.version=4.34.2 ;;
   kueue) program=kueue package=sigs.k8s.io/kueue/cmd/kueue stamp=sigs.k8s.io/kueue/pkg/version.GitVersion=v0.17.0 ;;
+  yaml-host)
+    program=pulumi-language-yaml package=github.com/pulumi/pulumi-yaml/cmd/pulumi-language-yaml
+    stamp=github.com/pulumi/pulumi-yaml/pkg/version.Version=$(awk '$1 ~ /pulumi-yaml$/ {print $2; exit}' go.mod)
+    ;;
+  sdk-generator) program=sdk-generator package=. stamp=main.tool=sdk-generator ;;
   engine)
     program=pulumi package=github.com/pulumi/pulumi/pkg/v3/cmd/pulumi
     stamp=github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=$(awk '$1 ~ /pulumi\/pkg/ {print $2; exit}' go.mod)
@@ -28,13 +35,9 @@ out=$cache/$1-$( (cat ./* && echo "$stamp ${flags[*]}") | cksum | cut -d' ' -f1)
 mkdir -p "$out"
 [[ -x $out/$program ]] || { exec 9>"$cache/lock" && flock 9; }
 if [[ ! -x $out/$program ]]; then
-  echo "Building $program; on two cores this takes about ten minutes" >&2
-  if ! command -v go >/dev/null; then
-    [[ -x $cache/toolchain/bin/go ]] || micromamba create -q -y -p "$cache/toolchain" -c conda-forge go-nocgo >&2
-    PATH=$cache/toolchain/bin:$PATH
-  fi
-  CGO_ENABLED=0 go build -trimpath "${flags[@]}" -ldflags="-s -w -X $stamp" -o "$out/part" $package >&2
-  [[ $1 != kueue ]] || cp -rT --no-preserve=mode "$(go list -m -f '{{.Dir}}' sigs.k8s.io/kueue)/config/components" "$out/config"
+  echo "Building $program; on two cores this takes up to ten minutes" >&2
+  ../go.sh build -trimpath "${flags[@]}" -ldflags="-s -w -X $stamp" -o "$out/part" $package >&2
+  [[ $1 != kueue ]] || cp -rT --no-preserve=mode "$(../go.sh list -m -f '{{.Dir}}' sigs.k8s.io/kueue)/config/components" "$out/config"
   mv "$out/part" "$out/$program"
 fi
 echo "$out"
