@@ -24,7 +24,7 @@ class Cluster(PlannedCluster):
     With `task`, the arguments up to `secrets` go over the file as skyiac's flags do, and `volumes` lists the `Volume`s
     that it mounts by name. Without it, `volumes` maps paths to them.
 
-    The nodes are protected. With `allow_loss`, an update may delete, replace or restart them.
+    The nodes are guarded. With `allow_loss`, an update may delete, replace or restart them.
     """
 
     cluster_name: str

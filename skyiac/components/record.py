@@ -11,9 +11,16 @@ import pulumi
 from skyiac.compiler.plan import Plan, VolumePlan
 from skyiac.components.resources import PluginResource
 from skyiac.components.targets import ResourceOwner, resources_for
-from skyiac.tokens import AGENT, BUCKET, COMPONENT_RECORD
+from skyiac.tokens import BUCKET, COMPONENT_RECORD, REMOVAL_GUARD
 
 _FORMAT = 1
+_REPLACE_NOTHING = (
+    "num_nodes",
+    "resources.autostop",
+    "resources.labels",
+    "resources.max_hourly_cost",
+    "resources.ports",
+)
 
 
 def declare_record(
@@ -28,10 +35,9 @@ def declare_record(
 
 
 class Guard:
-    """Puts a cluster's record before its other resources, and protects those whose deletion loses data or work.
+    """Puts a cluster's record before its other resources, and a `RemovalGuard` after them.
 
-    The engine refuses to replace or delete a protected resource, but comes to deletions last, and allows any update.
-    So the record lists what must stay as it is, and refuses an edit of that before any other step.
+    The record lists what must stay as it is, and refuses an edit of that before any other step.
     """
 
     def __init__(self, plan: Plan, *, allow_loss: bool) -> None:
@@ -39,12 +45,17 @@ class Guard:
         self._allow_loss = allow_loss
         self._record: PluginResource | None = None
         self._guarded = guarded_settings(plan)
+        self._parts: list[pulumi.Resource] = []
 
     def begin(self, owner: ResourceOwner) -> None:
+        self._owner = owner
         self._complete: asyncio.Future[Mapping[str, str]] = asyncio.Future()
         self._record = declare_record(self._plan, owner, None if self._allow_loss else self._complete)
 
     def finish(self) -> None:
+        inputs = {"cluster": self._owner.name, "allow_loss": self._allow_loss}
+        options = pulumi.ResourceOptions(parent=self._owner.parent, depends_on=list(self._parts))
+        PluginResource(REMOVAL_GUARD, f"{self._owner.name}-guard", inputs, (), options)
         self._complete.set_result(self._guarded)
 
     def transform(self, resource: pulumi.ResourceTransformationArgs) -> pulumi.ResourceTransformationResult | None:
@@ -53,8 +64,8 @@ class Guard:
         inputs = resource.props if isinstance(resource.props, Mapping) else vars(resource.props)
         guarded = guarded_parts(self._plan.placement.cloud, resource.type_, resource.name, inputs)
         self._guarded |= guarded
-        is_protected = not self._allow_loss and (bool(guarded) or resource.type_ == AGENT)
-        more = pulumi.ResourceOptions(depends_on=[self._record], protect=is_protected or None)
+        self._parts.append(resource.resource)
+        more = pulumi.ResourceOptions(depends_on=[self._record])
         return pulumi.ResourceTransformationResult(resource.props, pulumi.ResourceOptions.merge(resource.opts, more))
 
 
@@ -73,6 +84,9 @@ def guarded_settings(plan: Plan) -> dict[str, str]:
     paths = (key.removeprefix("volumes.") for key in plan.choices if key.startswith("volumes."))
     guarded = {f"unmount {path}": "" for path in paths}
     guarded |= {f"unmount {each.volume} from {each.path}": "" for each in plan.mounts}
+    # Only a cloud's own plugin knows which edits replace a node, and it is asked after the record.
+    shape = {key: value for key, value in plan.choices.items() if key not in _REPLACE_NOTHING}
+    guarded["change the place, size, image or mounts of its nodes"] = _digest([shape, plan.placement.instance_type])
     if not (plan.autostop and plan.autostop.down):
         guarded["have autodown delete the nodes"] = ""
     if not (plan.autostop and plan.autostop.wait_for == "none"):

@@ -20,6 +20,6 @@ class ComponentRecord(Record):
         if not (isinstance(before, dict) and isinstance(after, dict)):
             return
         if losses := [loss for loss, value in sorted(before.items()) if after.get(loss) != value]:
-            message = f"this update would {', and '.join(losses)}, which loses data or running work"
-            hint = "save what you need, apply the cluster with only `allowLoss` (`allow_loss`) set, and then this edit"
+            message = f"this update would {', and '.join(losses)}, which can lose data or running work"
+            hint = "save what you need, and set `allowLoss` (`allow_loss`) on the cluster for this update"
             raise SkyiacError("would-lose-data", message, hint)

@@ -7,12 +7,13 @@ from skyiac.errors import SkyiacError
 from skyiac.provider.resource import Resource
 from skyiac.targets import all_specs
 from skyiac.targets.spec import Lazy
-from skyiac.tokens import AGENT, BUCKET, COMPONENT_RECORD, JOB, RECORD, REPLICA_SET, ROUTES, SERVICE_KEYS
+from skyiac.tokens import AGENT, BUCKET, COMPONENT_RECORD, JOB, RECORD, REMOVAL_GUARD, REPLICA_SET, ROUTES, SERVICE_KEYS
 from skyiac.version import VERSION
 
 _GENERIC: dict[str, Lazy[type[Resource[Any, Any]]]] = {
     RECORD: Lazy("skyiac.provider.record:Record"),
     COMPONENT_RECORD: Lazy("skyiac.provider.component_record:ComponentRecord"),
+    REMOVAL_GUARD: Lazy("skyiac.provider.removal_guard:RemovalGuard"),
     AGENT: Lazy("skyiac.provider.agent:Agent"),
     JOB: Lazy("skyiac.provider.job:Job"),
     BUCKET: Lazy("skyiac.provider.bucket:Bucket"),

@@ -20,8 +20,7 @@ print(f'rate $RATE: loss {x * x:.6f}')"
 
 
 def program() -> None:
-    # Without `allow_loss` its nodes would be protected from the `destroy` below.
-    pulumi.export("connection", Cluster("sweep", infra="local", allow_loss=True).connection)
+    pulumi.export("connection", Cluster("sweep", infra="local").connection)
 
 
 def main() -> None:

@@ -25,22 +25,24 @@ def test_an_edit_that_loses_a_node_is_refused_until_it_is_allowed(skyiac):
     nodes = user.node_directories()
     other = "\nVolume('new', type='local-dir', infra='local')"
 
-    assert "protect" in apply(user, other, code=None).text
+    assert "no longer has the cluster train" in apply(user, "", code=None).text
+    assert "would change the place, size" in apply(user, cluster(cpus=1) + other, code=None).text
     assert "would delete train-worker-1" in apply(user, cluster(num_nodes=1) + other, code=None).text
     assert not list(user.home.glob("volumes/*"))  # Not even the harmless part was begun.
     assert "would delete train-worker-1" in apply(user, cluster(num_nodes=1), "--skip-preview", code=None).text
-    assert "protect" in user.pulumi("destroy", "--yes", code=None).text
     assert (user.node_directories(), user.jobs("dev-train")[1]["status"]) == (nodes, "RUNNING")
 
     apply(user, cluster(num_nodes=3, envs={"A": "b"}), "--skip-preview")
-    apply(user, cluster(num_nodes=3, envs={"A": "b"}, allow_loss=True), "--skip-preview")
-    apply(user, cluster(num_nodes=1), "--skip-preview")
-    assert len(user.node_directories()) == 1
-    assert "protect" in apply(user, "", code=None).text
-
     apply(user, cluster(num_nodes=1, allow_loss=True), "--skip-preview")
-    user.pulumi("destroy", "--yes", "--skip-preview")
+    assert len(user.node_directories()) == 1
+    apply(user, "", "--skip-preview")
     assert (user.node_directories(), user.clusters()) == ([], {})
+
+
+def test_a_destroy_needs_no_consent(skyiac):
+    apply(user := start_program(skyiac), cluster(num_nodes=1), "--skip-preview")
+    user.pulumi("destroy", "--yes")
+    assert user.node_directories() == []
 
 
 def test_another_passphrase_hides_only_the_queue(skyiac):

@@ -75,7 +75,7 @@ class ClusterInputs(_TaskInputs):
     image_id: str | None = _described("`docker:IMAGE`, or a machine image. Not with `task`.")
     volumes: dict[str, MountedVolume] | None = _described("The volume for each path on the nodes. Not with `task`.")
     allow_loss: bool | None = _described(
-        "Let an update delete, replace or restart the nodes, with their disks and jobs. By default they are protected."
+        "Let an update delete, replace or restart the nodes, with their disks and jobs. By default that is refused."
     )
 
 

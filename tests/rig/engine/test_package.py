@@ -56,7 +56,7 @@ def test_the_yaml_example(user):
     assert not files_holding("canary", user.home / "state", user.cwd)
     assert user.json("status", "--orphans")["orphans"] == []
 
-    user.pulumi("destroy", "--yes", "--skip-preview", "--ignore-protect")
+    user.pulumi("destroy", "--yes", "--skip-preview")
     assert user.node_directories() == []
     assert Path(outputs["checkpoints"], "rank-1").read_text() == "a token of 6 bytes\n"
 

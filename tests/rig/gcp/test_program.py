@@ -17,7 +17,7 @@ def test_a_vm_is_priced_and_is_replaced_only_when_that_is_allowed(skyiac, projec
     assert user.json("status", "--orphans")["orphans"] == []
 
     refused = apply(user, cluster(infra="gcp/us-east1"), code=None)
-    assert ("marked for protection" in refused.text, "Updating" in refused.text) == (True, False), refused.text
+    assert ("would change the place" in refused.text, "Updating" in refused.text) == (True, False), refused.text
     user("ssh", "dev-train", "--", "test -e result")
 
     apply(user, cluster(infra="gcp/us-east1", run="true", allow_loss=True), "--skip-preview")

@@ -20,9 +20,8 @@ def test_pods_are_seen_and_are_not_replaced_by_an_edit(user, kube):
     assert user.json("status", "--orphans")["orphans"] == []
 
     refused = apply(user, program(image_id="docker:registry.test/other:1"), "--skip-preview", code=None)
-    assert "marked for protection" in refused.text, refused.text
+    assert "would change the place" in refused.text, refused.text
     user("ssh", "dev-train", "--", "test -e result")
 
-    apply(user, program(allow_loss=True), "--skip-preview")
     user.pulumi("destroy", "--yes", "--skip-preview")
     eventually(lambda: not kube.leftovers(), timeout=120)

@@ -69,7 +69,6 @@ def test_the_pulumi_project(example):
     assert user.json("status", "--orphans")["orphans"] == []
 
     for stack in outputs:
-        user.pulumi("state", "unprotect", "--all", "--yes", "--stack", stack)
         user.pulumi("destroy", "--yes", "--skip-preview", "--stack", stack)
 
     assert user.node_directories() == []
