@@ -1,6 +1,7 @@
 """The components, built from plans. They decide nothing."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -62,21 +63,18 @@ class PlannedCluster(pulumi.ComponentResource):
         in_order = pulumi.ResourceOptions(transformations=[buckets.add_dependency, guard.transform])
         super().__init__(CLUSTER, name, None, pulumi.ResourceOptions.merge(opts, in_order))
         owner = ResourceOwner(name, wiring.label, self, wiring.secrets, wiring.group_label)
-        if wiring.in_program:
-            guard.begin(owner)
-        target = resources_for(plan.placement.cloud)
-        if sources := plan.sources:
-            secrets = {name: wiring.secrets[name] for name in sources.secrets}
-            variables = {**_envs_of(sources, wiring), **secrets}
-            buckets.declare(sources, owner, variables, target.buckets(plan, owner), target.shared_hosts(plan))
-        machines = target.machines(plan, owner, wiring.volumes)
-        agent = _agent(plan, owner, machines)
-        self.job_ids = pulumi.Output.from_input([])
-        if plan.has_job:
-            job = _job(plan, owner, machines, agent, wiring)
-            self.job_ids = job.output("ids").apply(lambda ids: [int(number) for number in ids])
-        if wiring.in_program:
-            guard.finish()
+        with guard.around(owner) if wiring.in_program else nullcontext():
+            target = resources_for(plan.placement.cloud)
+            if sources := plan.sources:
+                secrets = {name: wiring.secrets[name] for name in sources.secrets}
+                variables = {**_envs_of(sources, wiring), **secrets}
+                buckets.declare(sources, owner, variables, target.buckets(plan, owner), target.shared_hosts(plan))
+            machines = target.machines(plan, owner, wiring.volumes)
+            agent = _agent(plan, owner, machines)
+            self.job_ids = pulumi.Output.from_input([])
+            if plan.has_job:
+                job = _job(plan, owner, machines, agent, wiring)
+                self.job_ids = job.output("ids").apply(lambda ids: [int(number) for number in ids])
         self.head_ip = pulumi.Output.from_input(machines.head_ip)
         self.endpoints = pulumi.Output.from_input(machines.endpoints)
         self.hourly_cost = pulumi.Output.from_input(plan.cost.hourly)

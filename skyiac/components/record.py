@@ -3,7 +3,8 @@
 import asyncio
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import pulumi
@@ -47,16 +48,20 @@ class Guard:
         self._guarded = guarded_settings(plan)
         self._parts: list[pulumi.Resource] = []
 
-    def begin(self, owner: ResourceOwner) -> None:
-        self._owner = owner
-        self._complete: asyncio.Future[Mapping[str, str]] = asyncio.Future()
-        self._record = declare_record(self._plan, owner, None if self._allow_loss else self._complete)
-
-    def finish(self) -> None:
-        inputs = {"cluster": self._owner.name, "allow_loss": self._allow_loss}
-        options = pulumi.ResourceOptions(parent=self._owner.parent, depends_on=list(self._parts))
-        PluginResource(REMOVAL_GUARD, f"{self._owner.name}-guard", inputs, (), options)
-        self._complete.set_result(self._guarded)
+    @contextmanager
+    def around(self, owner: ResourceOwner) -> Iterator[None]:
+        """The record waits for the end of the block, when all that it guards is known."""
+        complete: asyncio.Future[Mapping[str, str]] = asyncio.Future()
+        self._record = declare_record(self._plan, owner, None if self._allow_loss else complete)
+        try:
+            yield
+            inputs = {"cluster": owner.name, "allow_loss": self._allow_loss}
+            options = pulumi.ResourceOptions(parent=owner.parent, depends_on=list(self._parts))
+            PluginResource(REMOVAL_GUARD, f"{owner.name}-guard", inputs, (), options)
+        except Exception as error:
+            complete.set_exception(error)
+            raise
+        complete.set_result(self._guarded)
 
     def transform(self, resource: pulumi.ResourceTransformationArgs) -> pulumi.ResourceTransformationResult | None:
         if self._record is None:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from base64 import b64decode
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -35,6 +36,19 @@ def passphrase_from_environment() -> str | None:
 @cache
 def stretch(passphrase: str, salt: str, iterations: int = ITERATIONS) -> bytes:
     return hashlib.pbkdf2_hmac("sha256", os.fsencode(passphrase), salt.encode(), iterations)
+
+
+def is_passphrase_of(encryption: Encryption, passphrase: str) -> bool:
+    """The engine stores `v1:SALT:v1:NONCE:CIPHERTEXT`, of a known word under the stretched passphrase."""
+    from cryptography.exceptions import InvalidTag
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+    try:
+        salt, nonce, sealed = (b64decode(encryption["encryptionsalt"].split(":")[at]) for at in (1, 3, 4))
+        AESGCM(hashlib.pbkdf2_hmac("sha256", os.fsencode(passphrase), salt, ITERATIONS)).decrypt(nonce, sealed, None)
+    except (LookupError, ValueError, InvalidTag):
+        return False
+    return True
 
 
 def provider_state(encryption: Encryption) -> dict[str, Any]:

@@ -1,9 +1,9 @@
 """Reads `policy.require_saved_plan`."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from skyiac.compiler.diagnostics import Diagnostics
-from skyiac.compiler.front.layers import stack
 from skyiac.compiler.model.document import Loaded
 from skyiac.loader.layers import file_layers
 
@@ -13,8 +13,11 @@ def file_requires_saved_plan(loaded: Loaded) -> bool:
     return any(config.policy.require_saved_plan for config in loaded.configs)
 
 
-def config_requires_saved_plan(directory: Path) -> bool:
+def environments_requiring_saved_plan(directory: Path, environments: Iterable[str]) -> set[str]:
     """For a command with no task. The rest of the config is not checked, and so cannot keep a cluster billing."""
-    tree = stack(file_layers(directory, Path.cwd(), Diagnostics()), Diagnostics())
-    setting = tree.get("policy", "require_saved_plan")
-    return setting is not None and setting.value is True
+    layers, key = file_layers(directory, Path.cwd(), Diagnostics()), ("policy", "require_saved_plan")
+    return {
+        name
+        for name in environments
+        if any(layer.node.at(*path).value is True for layer in layers for path in (key, ("environments", name, *key)))
+    }

@@ -6,6 +6,7 @@ Every change of a stack reads it first. A backend that was never rotated or move
 import hashlib
 import hmac
 import json
+import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Literal
@@ -57,6 +58,7 @@ class Work:
     alive_at: float
     other: str | None = None
     """The other backend of a move."""
+    other_store: str | None = None
 
 
 @dataclass(frozen=True)
@@ -102,9 +104,10 @@ class Status:
 
 
 def busy(backend: Backend, work: Work) -> SkyiacError:
+    store = f" --store {shlex.quote(work.other_store)}" if work.other_store else ""
     what, command = {
         "rotate": ("rotating the keys of", "`skyiac state rotate` again"),
-        "leave": ("moving", f"`skyiac state move {work.other}` again"),
+        "leave": ("moving", f"`skyiac state move {shlex.quote(work.other or '')}{store}` again"),
         "arrive": (f"moving {work.other} to", "its `skyiac state move` again, with the config of the old backend"),
     }[work.kind]
     return SkyiacError(BUSY, f"{work.by} is {what} {backend}", f"wait for that; if it was interrupted, run {command}")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.cli import files_holding
+from tests.support.cli import files_holding, local_volume
 from tests.support.programs import apply, check_seen_and_left_alone, start_program
 
 pytestmark = pytest.mark.full
@@ -61,3 +61,30 @@ def test_a_damaged_program_is_reported_and_nothing_is_called_an_orphan(skyiac):
     assert "the Pulumi stack lab/dev is damaged" in user("status").err
     refused = user("status", "--orphans", code=1)
     assert ("is damaged" in refused.err, refused.out) == (True, "")
+
+
+def test_an_error_while_a_cluster_is_declared_ends_the_run(skyiac):
+    program = """
+        def rule(resource):
+            assert "Job" not in resource.type_, "no jobs here"
+        Cluster("train", infra="local", run="true", opts=pulumi.ResourceOptions(transformations=[rule]))
+    """
+    assert "no jobs here" in apply(start_program(skyiac), program, code=None).text
+
+
+def test_a_rotation_keeps_the_passphrase_that_a_program_shares(skyiac):
+    skyiac("up", skyiac.write("v.yaml", local_volume("data")), "-y")
+    generated = {"PULUMI_CONFIG_PASSPHRASE": (skyiac.home / "passphrase").read_text()}
+    apply(start_program(skyiac.but(env=generated)), "", "--skip-preview")
+
+    assert "your Pulumi stack lab/dev" in skyiac("state", "rotate", "-y", code=1).err
+
+
+def test_a_program_that_a_move_leaves_behind_has_no_orphans(skyiac, tmp_path):
+    apply(user := start_program(skyiac), cluster(num_nodes=1), "--skip-preview")
+    user("up", user.write("v.yaml", local_volume("data")), "-y")
+
+    user("state", "move", tmp_path / "moved", "-y")
+
+    user.write(".skyiac.yaml", {"state": {"backend": str(tmp_path / "moved")}})
+    assert user.json("status", "--orphans")["orphans"] == []

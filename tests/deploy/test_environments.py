@@ -119,3 +119,13 @@ def test_a_file_that_stops_being_deployed_is_not_passed_over(skyiac):
     skyiac.write(".skyiac.yaml", {"environments": {"prod": {}}})
     skyiac.write("infra/big.yaml", {"extends": "train.yaml"})
     assert "write `name: train`" in skyiac("preview", "infra", "--prune", *PROD, code=1).err
+
+
+def test_an_environments_rule_of_saved_plans_binds_down_whose_reason_shows_no_secret(skyiac):
+    skyiac.write(".skyiac.yaml", {"environments": {"prod": {}}})
+    skyiac("up", skyiac.write("t.yaml", local_task("t", run="true")), "--secret", "A=swordfish", "-y", *PROD)
+    skyiac.write(".skyiac.yaml", {"environments": {"prod": {"policy": {"require_saved_plan": True}}}})
+
+    assert "--reason" in skyiac("down", "t", "-y", *PROD, code=1).err
+    skyiac("down", "t", "-y", "--reason", "swordfish has leaked", *PROD)
+    assert skyiac.json("history", *PROD)[-1]["reason"] == "*** has leaked"

@@ -3,7 +3,7 @@ import pytest
 import skyiac as api
 from skyiac.compiler.diagnostics import Diagnostics
 from skyiac.loader.config import load_config
-from skyiac.loader.saved_plan_policy import config_requires_saved_plan
+from skyiac.loader.saved_plan_policy import environments_requiring_saved_plan
 from tests.support.cli import local_task, local_volume
 from tests.support.team import two_users
 
@@ -19,7 +19,7 @@ def test_a_stronger_layer_cannot_lift_it(tmp_path, monkeypatch, looser):
     config = load_config(tmp_path, [f"policy={looser}"], diagnostics=(found := Diagnostics()))
 
     assert config.policy.require_saved_plan
-    assert config_requires_saved_plan(tmp_path)
+    assert environments_requiring_saved_plan(tmp_path, ["default"])
     assert ("policy-loosened" in {each.code for each in found}) == ("false" in looser)
 
 
@@ -31,7 +31,7 @@ def test_commands_with_and_without_a_task_read_it_alike(tmp_path, spelling):
     except api.SkyiacError:
         expected = False
 
-    assert config_requires_saved_plan(tmp_path) == expected
+    assert bool(environments_requiring_saved_plan(tmp_path, ["default"])) == expected
 
 
 def apply_saved(user, path, *flags):

@@ -1,6 +1,6 @@
 """Records an apply or a deletion in the history, with a result for each stack."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
@@ -16,6 +16,7 @@ from skyiac.state.git import commit_of, is_dirty
 from skyiac.state.history.entry import Result
 from skyiac.state.history.recording import Recording, Subject, recorded
 from skyiac.state.history.redaction import Redact, redactor
+from skyiac.state.state import StackState
 from skyiac.state.store import Store
 
 
@@ -44,9 +45,18 @@ def recorded_removal(
 ) -> Iterator[Store]:
     """Yields the store through which to remove the stacks."""
     subjects = [_deleting(each) if deletes_resources else replace(_deleting(each), changes=()) for each in removals]
-    redact = redactor(each.state for each in removals)
+    redact = redactor(
+        (each.state for each in removals), secrets=_stored_secrets(store, [each.state for each in removals])
+    )
     with recorded(store, command, subjects, redact=redact) as recording, _concluding(recording, (), removals):
         yield recording.store
+
+
+def _stored_secrets(store: Store, states: Iterable[StackState]) -> Iterator[str]:
+    """A reason may quote one. They cost a call of the engine, and so are read only for that."""
+    for state in (each for each in states if store.context.reason and each.submitted.get("secrets")):
+        with suppress(SkyiacError):  # As when the passphrase is lost.
+            yield from store.reveal(state.id).submitted["secrets"].values()
 
 
 def _subject_of(each: StackProposal, *, has_file: bool) -> Subject:

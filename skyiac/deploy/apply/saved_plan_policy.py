@@ -7,7 +7,7 @@ from skyiac.deploy.preview.proposal import Proposal
 from skyiac.deploy.preview.service_removal import is_replica_among
 from skyiac.errors import SkyiacError
 from skyiac.loader.project import load_project
-from skyiac.loader.saved_plan_policy import config_requires_saved_plan
+from skyiac.loader.saved_plan_policy import environments_requiring_saved_plan
 from skyiac.state.backend import StackId
 from skyiac.state.record import Owner
 from skyiac.state.state import StackState
@@ -41,13 +41,15 @@ def _remembering(states: list[StackState]) -> list[StackId]:
 
 def _under_config(store: Store, states: Iterable[StackState]) -> list[StackId]:
     """Returns the stacks that the caller's config binds, though they may not have been applied under it yet."""
-    if not config_requires_saved_plan(store.context.directory):
+    states = list(states)
+    if not (bound := environments_requiring_saved_plan(store.context.directory, {each.environment for each in states})):
         return []
     name = load_project(store.context.directory).name
     return [
         state.id
         for state in states
         if state.record
+        and state.environment in bound
         and state.id.name != HOSTED_CONTROLLER
         and (name is None or state.record.owner == Owner("project", name))
     ]

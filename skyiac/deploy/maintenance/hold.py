@@ -12,7 +12,8 @@ from typing import Literal
 
 from skyiac.deploy.costs import ledgers
 from skyiac.deploy.saved_plans import receipts
-from skyiac.engine.checkpoints import STACKS_FOLDER, locks_folder, stack_at
+from skyiac.engine.checkpoints import STACKS_FOLDER, locks_folder, parse_to_read, stack_at
+from skyiac.engine.secrets import Encryption
 from skyiac.errors import SkyiacError
 from skyiac.home import private_directory, skyiac_home, try_flock
 from skyiac.periodic import every
@@ -20,6 +21,7 @@ from skyiac.state import backend_status
 from skyiac.state.backend import Backend, Kind
 from skyiac.state.backend_status import BUSY, Status, Work
 from skyiac.state.locks import Locks
+from skyiac.state.mirror import unzipped
 from skyiac.state.object_location import files_of
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
@@ -39,9 +41,10 @@ def holder_of(store: Store) -> Store:
 
 
 @contextmanager
-def closed(backend: Backend, kind: Literal["rotate", "leave"], other: str | None = None) -> Iterator[None]:
+def closed(backend: Backend, kind: Literal["rotate", "leave"], destination: Backend | None = None) -> Iterator[None]:
     """A failure opens the backend again, unless a rotation has begun to encrypt it with another key."""
-    mine = new_work(kind, other)
+    mine = new_work(kind, destination.url if destination else None)
+    mine = replace(mine, other_store=destination.store_url) if destination else mine
 
     def take(status: Status) -> Status:
         if work := status.work:
@@ -115,3 +118,12 @@ def users_stacks(backend: Backend) -> list[str]:
     """Returns the stacks of users' own Pulumi programs in a directory or bucket, as `PROJECT/STACK`."""
     keys = files.walk(STACKS_FOLDER) if (files := files_of(backend)) else []
     return sorted({"/".join(stack) for stack in map(stack_at, keys) if stack and stack[0] not in PROJECTS})
+
+
+def users_encryptions(backend: Backend) -> Iterator[tuple[str, Encryption]]:
+    """Yields each of `users_stacks` with its encryption."""
+    if files := files_of(backend):
+        for key in files.walk(STACKS_FOLDER):
+            stack = stack_at(key)
+            if stack and stack[0] not in PROJECTS and (deployment := parse_to_read(unzipped(files.get(key) or b""))):
+                yield "/".join(stack), deployment.encryption

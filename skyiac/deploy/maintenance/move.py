@@ -74,7 +74,7 @@ def check_move(store: Store, destination: Backend) -> list[StackState]:
 def move(store: Store, destination: Backend, pause_controllers: hold.PauseControllers) -> Moved:
     old, new = hold.holder_of(store), hold.holder_of(Store(destination, store.context))
     parts, files = _parts(old.backend, destination), 0
-    with hold.closed(old.backend, "leave", destination.url):
+    with hold.closed(old.backend, "leave", destination):
         if backend_status.read(old.backend).moved_to != destination.url:
             check_move(store, destination)
             pause_controllers(old.backend)
@@ -197,7 +197,8 @@ def _delete_copied(old: Store, parts: Mapping[str, _Part]) -> None:
     for name, part in parts.items():
         old.context.in_parallel(part.source.delete, list(_still_as_copied(old, part, copied[name])))
     hold.all_stacks(old)  # Drops this machine's mirrors, and with them its connections.
-    old.backend.forget()
+    if not hold.users_stacks(old.backend):  # Or their clusters would be taken for orphans.
+        old.backend.forget()
     objects.delete(_COPIED_KEY)
 
 

@@ -16,7 +16,7 @@ from skyiac.deploy.maintenance.cluster_keys import Waiting, has_old_keys, renew_
 from skyiac.deploy.maintenance.store_keys import encrypt_store_anew, replaceable_keys
 from skyiac.engine.checkpoints import folders_of, old_states
 from skyiac.engine.deployment import Resource
-from skyiac.engine.secrets import PASSPHRASE_VARIABLE, marked_secret, revealed, uses_passphrase
+from skyiac.engine.secrets import PASSPHRASE_VARIABLE, is_passphrase_of, marked_secret, revealed
 from skyiac.errors import SkyiacError
 from skyiac.provider.inspection import rotated_outputs
 from skyiac.state import backend, backend_status
@@ -26,6 +26,7 @@ from skyiac.state.context import Event
 from skyiac.state.encryption import wrapping_stack
 from skyiac.state.locks import Locks
 from skyiac.state.object_location import files_of
+from skyiac.state.objects import StoreError
 from skyiac.state.recovery import read_recovered
 from skyiac.state.state import StackState, is_skyiac_type
 from skyiac.state.store import Store
@@ -141,28 +142,23 @@ def _begin(old: Store, new: Store, states: Sequence[StackState], *, replaces_fil
 
 def _refuse_if_shared(old: Store) -> None:
     """The generated passphrase encrypts every backend for which the user has given none."""
+    passphrase = old.backend.passphrase()
     for other in (each for each in Backend.used_here() if not each.is_private):
         seen = Store(other, old.context)
         with suppress(SkyiacError):  # A teammate may have rotated or moved it. If it is out of reach, assume not.
             hold.all_stacks(hold.holder_of(seen))
         states = [state for kind in Kind for state in seen.all_last_seen(kind, on_damage=lambda _: None)]
-        for state in {digest_of(each.encryption): each for each in states if uses_passphrase(each.encryption)}.values():
-            if _opens(old, state):
+        for state in {digest_of(each.encryption): each for each in states}.values():
+            if is_passphrase_of(state.encryption, passphrase):
                 message = f"{state.id} in {other} is encrypted with the same generated passphrase"
                 raise SkyiacError("passphrase-shared", message, "rotate that backend first, to a passphrase of its own")
-
-
-def _opens(store: Store, state: StackState) -> bool:
-    assert state.deployment
-    try:
-        with store.stack_of(state).scratch() as copy:
-            copy.import_(state.deployment)
-            copy.export(show_secrets=True)
-    except SkyiacError as error:
-        if error.code != "wrong-passphrase":
-            raise
-        return False
-    return True
+    for each in {old.backend, *Backend.used_here()}:
+        with suppress(StoreError):
+            for name, encryption in hold.users_encryptions(each):
+                if is_passphrase_of(encryption, passphrase):
+                    message = f"your Pulumi stack {name} in {each} is encrypted with the same generated passphrase"
+                    hint = "give it one of its own first, with `pulumi stack change-secrets-provider passphrase`"
+                    raise SkyiacError("passphrase-shared", message, hint)
 
 
 def _encrypt_anew(old: Store, new: Store, state: StackState, locks: Locks, key: BackendKey) -> None:
