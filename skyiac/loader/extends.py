@@ -67,7 +67,7 @@ class Bases:
             if error.code != "file-not-found":
                 raise
             hint = error.hint if "mean" in (error.hint or "") else "the path starts from the folder of this file"
-            raise InvalidInputError.at(named.place, error.code, error.message, hint) from None
+            raise InvalidInputError.at(named.place, "file-not-found", error.message, hint) from None
         documents = read_documents(source, self._diagnostics) or [Node({})]
         if documents[1:] or not isinstance(documents[0].value, dict):
             raise InvalidInputError.at(

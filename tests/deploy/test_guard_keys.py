@@ -46,7 +46,7 @@ def each(prefix, names, *ways):
 
 KEYS = {
     **WITH_ALL_BELOW,
-    **each("", "renamed_from api_server_access inputs outputs", NOTHING),
+    **each("", "extends renamed_from api_server_access inputs outputs", NOTHING),
     **each("", "event_callback job.notify.url job.notify.events", ON_EVENT),
     **each("", "name depends_on setup run envs secrets managed_secrets", JOB),
     **each("", "num_nodes", RESOURCES, JOB),
@@ -75,7 +75,7 @@ KEYS = {
     **each("volumes.", "type labels", RESOURCES),
     **each("volumes.", "host_path mode", RESOURCES),
     **each("header.", "execution primary_tasks termination_delay inter_connection name", NOTHING),
-    **each("volume.", "name renamed_from", NOTHING),
+    **each("volume.", "name extends renamed_from", NOTHING),
     **each("volume.", "type infra size use_existing labels", RESOURCES),
     **each("volume.config.", "storage_class_name namespace access_mode host_path disk_type disk_tier", RESOURCES),
     **each("volume.config.", "cleanup_on_deletion", NOTHING),

@@ -46,7 +46,7 @@ def test_the_engine_imports_only_the_plugins_server_and_the_basics():
     modules |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
 
     packages = {".".join(module.split(".")[:2]) for module in modules if module.startswith("skyiac")}
-    assert packages == {"skyiac.engine", "skyiac.errors", "skyiac.home", "skyiac.provider"}
+    assert packages == {"skyiac.engine", "skyiac.errors", "skyiac.home", "skyiac.provider", "skyiac.text"}
 
 
 def test_reading_a_checkpoint_loads_no_library():

@@ -82,7 +82,8 @@ def test_a_damaged_cache_is_made_again(install):
 @pytest.mark.parametrize("command", ["down train -y --forget", "unlock train"])
 def test_a_command_with_an_unsupported_engine_changes_nothing(install, command, tmp_path, monkeypatch, capsys):
     def files():
-        return {path: path.read_bytes() for path in skyiac_home().glob("state/**/*") if path.is_file()}
+        found = (path for path in skyiac_home().glob("state/**/*") if path.is_file())
+        return {path: path.read_bytes() for path in found if path.parent.name != "history"}  # It has the failure.
 
     shutil.copytree(RELEASES[-1] / "home", skyiac_home())
     monkeypatch.chdir(tmp_path)

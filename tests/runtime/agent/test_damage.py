@@ -53,7 +53,7 @@ def test_either_file_is_restored_from_the_other_and_nothing_is_lost_or_run_twice
             with cluster.agent_held_down():
                 damage(cluster, name, how)
                 assert probe(cluster.nodes[0]).database_id == identity
-            assert stored_jobs(cluster) == before
+            eventually(lambda: stored_jobs(cluster) == before)  # Once the supervisor has answered the new agent.
             assert f"{name} is damaged" in cluster.take_complaints()
         (warning,) = cluster.client.warnings()
         Path(warning.rpartition("delete ")[2].removesuffix(" there")).unlink()
