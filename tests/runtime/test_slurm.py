@@ -209,7 +209,7 @@ def test_a_busy_controller_neither_delays_the_grace_period_nor_strands_the_work(
     allocation.on_notice()
     assert (len(notices), slurm.asked) == (1, ["squeue"])
 
-    assert [allocation.step(), allocation.step()] == [False, True]
+    assert [allocation.step(), allocation.step()] == [False, False]  # Its jobs may be saving still.
     assert (slurm.asked.count("scontrol"), cluster.last_end["reason"], cluster.last_end["renewals"]) == (2, None, 1)
 
 

@@ -90,7 +90,6 @@ class _Node:
             AutostopState(self._agent).record_activity()  # The wait in Slurm's queue was not idle time.
         self._start_server(listener)
         self._lifetime = None if self._rank else Lifetime(self._cluster, self._agent, self._start, self._leave)
-        self._loop.on_signal(signal.SIGCONT, self._on_continue)
         self._loop.on_signal(signal.SIGTERM, lambda: self._loop.later(_BROADCAST_DELAY, self._on_notice))
         self._loop.on_signal(signal.SIGCHLD, lambda: list(processes.reap()))
         foreground.keep_agent_running(self._loop, self._agent)
@@ -162,10 +161,6 @@ class _Node:
                 teardown.on_shutdown(self._agent)
             if is_over:
                 self._loop.stop()
-
-    def _on_continue(self) -> None:
-        """Warn the supervisor of a SIGTERM, which reaches a job's own `srun` steps even if it reaches no job."""
-        processes.send(filter(None, [self._agent.holder("supervisor")]), signal.SIGCONT)
 
     def _on_notice(self) -> None:
         if self._lifetime:

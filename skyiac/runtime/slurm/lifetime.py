@@ -22,7 +22,6 @@ _RETRY_SECONDS = 30
 _NO_AGENT_MINUTES = 15
 _QUICK_TIMEOUT, _TIMEOUT = 1, 10
 _REQUEUE_ATTEMPTS = 3
-_NO_LOAD = {"running": 0, "grace": 0, "unfinished": 0, "ended": 0}
 
 
 class Cause(NamedTuple):
@@ -67,8 +66,8 @@ class Lifetime:
         self._has_notice = False
         self._cause: Cause | None = None
         self._attempts_left = _REQUEUE_ATTEMPTS
-        self._load: Message | None = None
-        """The agent's last answer, which stands while it is restarted."""
+        self._load: Message = {"grace": 0, "ended": cluster.last_end.get("ended_jobs", 0)}
+        """The agent's last answer."""
 
     def on_notice(self) -> None:
         """Slurm has sent SIGTERM. It kills the allocation soon, unless a preemption has a grace time."""
@@ -91,7 +90,7 @@ class Lifetime:
             return False
         self._leave(self._cause.notice)  # Again and again, since the agent may have been restarted.
         self._ask_agent()
-        is_done = is_silent or not (self._load or _NO_LOAD)["running"] or time.time() > self._ends_at - _MARGIN / 2
+        is_done = is_silent or not self._may_have("running") or time.time() > self._ends_at - _MARGIN / 2
         if self._attempts_left and (is_done or not (self._job and self._job.state == "RUNNING")):
             self._settle(self._cause)
         return is_done and not self._attempts_left
@@ -99,6 +98,9 @@ class Lifetime:
     @property
     def _ends_at(self) -> float:
         return (self._job and self._job.state == "RUNNING" and self._job.ends_at) or math.inf
+
+    def _may_have(self, jobs: str) -> bool:
+        return bool(self._load[jobs]) if self._silent_since == math.inf else self._head.is_installed()
 
     def _is_time_to_leave(self) -> bool:
         def is_due(grace: float) -> bool:
@@ -108,17 +110,16 @@ class Lifetime:
         if self._ends_at == math.inf or not is_due(math.inf):
             return False
         self._ask_agent()
-        if is_due(grace := (self._load or _NO_LOAD)["grace"]):
+        if is_due(grace := self._load["grace"]):
             self._ask_slurm()  # An administrator may have given more time.
         return is_due(grace)
 
     def _settle(self, cause: Cause) -> None:
         """Queue the allocation again if work is left, and record why it ends."""
         request, reason, last_end = self._cluster.request, cause.outcome, self._cluster.last_end
-        ended_jobs = self._load["ended"] if self._load else last_end.get("ended_jobs", 0)
+        ended_jobs = self._load["ended"]
         renewals = renewals_after(last_end, cause, ended_jobs)
-        has_work = self._load["unfinished"] if self._load else self._head.is_installed()
-        is_wanted = has_work and cause != CANCELLATION and request.get("job") == self._job_id
+        is_wanted = self._may_have("unfinished") and cause != CANCELLATION and request.get("job") == self._job_id
         is_renewed = is_wanted and request["recovers"] and renewals <= request["max_renewals"]
         if is_wanted and not request["recovers"]:
             reason += ", and its `job_recovery` is none"
@@ -149,4 +150,3 @@ class Lifetime:
             self._load, self._silent_since = daemons.ask(self._head, "load", timeout=5), math.inf
         except (OSError, AgentError):
             self._silent_since = min(self._silent_since, time.time())
-            self._load = self._load if self._head.is_installed() else None

@@ -5,11 +5,12 @@ from __future__ import annotations
 import glob
 import os
 import shlex
+import shutil
 import sys
 from typing import Any, Mapping, Sequence
 
 from skyiac.runtime import guest, programs
-from skyiac.runtime.directory import read_if_present, remove, write_durably
+from skyiac.runtime.directory import read_if_present, remove, write_durably, write_script
 from skyiac.runtime.machine import login
 from skyiac.runtime.slurm import allocation, site
 from skyiac.runtime.slurm.cluster import Cluster, write_json
@@ -19,6 +20,21 @@ from skyiac.runtime.wire import AgentError, Message
 Json = Mapping[str, Any]
 
 _FOR_MODULES = ("MODULEPATH", "MODULESHOME")
+_SRUN = """#!/bin/sh
+# When the allocation ends, Slurm signals this step by itself. The job must not take that for the step's own result,
+# so it waits for the agent to stop it.
+exec 3<&0
+{srun} "$@" <&3 3<&- &
+trap 'kill $!' TERM HUP
+trap '' INT
+while wait $!; status=$?; kill -0 $! 2>/dev/null; do :; done
+trap - TERM HUP
+case $(SLURM_TIME_FORMAT=%s squeue --noheader --job="$SLURM_JOB_ID" --Format=State:,PreemptTime: 2>/dev/null) in
+  '' | RUNNING | RUNNING[!1-9]*) ;;
+  *) sleep 60 ;;
+esac
+exit $status
+"""
 
 
 def provide(
@@ -99,6 +115,8 @@ def _make_node(cluster: Cluster, rank: int, env: Mapping[str, str], *, with_pyth
     if with_python:
         modules = f"{env.get('MODULESHOME')}/init/bash"
         guest.make_environment(directory, env, f". {shlex.quote(modules)}\n" if os.path.exists(modules) else "")
+        if srun := shutil.which("srun", path=env.get("PATH")):
+            write_script(f"{directory}/venv/bin/srun", _SRUN.format(srun=shlex.quote(srun)))
         os.makedirs(_pip_directory(cluster), exist_ok=True)  # One for all nodes: files are costly here.
         write_durably(f"{guest.site_packages(directory)}/skyiac-pip.pth", os.fsencode(_pip_directory(cluster)))
     write_durably(f"{directory}/incarnation", os.urandom(16).hex().encode())

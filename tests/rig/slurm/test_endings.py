@@ -51,6 +51,10 @@ def test_a_job_whose_own_srun_is_preempted_has_not_succeeded(skyiac, site):
         assert skyiac.jobs(CLUSTER)[1]["status"] == "RECOVERING"
 
     await_output(site, "on node2", 2, timeout=180)
+    said = skyiac(
+        "exec", CLUSTER, "--max-runtime", "50s", "--", "echo in | srun --overlap sh -c 'cat; exit 3'", code=100
+    )
+    assert (said.out, skyiac.jobs(CLUSTER)[2]["exit_code"]) == ("in\n", 3)
 
 
 @pytest.mark.full

@@ -10,6 +10,7 @@ import pytest
 
 from skyiac import JobSpec, SkyiacError
 from skyiac.client.install import probe
+from tests.support.waiting import eventually
 
 YEAR = 365 * 86400
 
