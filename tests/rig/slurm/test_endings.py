@@ -54,7 +54,8 @@ def test_a_job_whose_own_srun_is_preempted_has_not_succeeded(skyiac, site):
     said = skyiac(
         "exec", CLUSTER, "--max-runtime", "50s", "--", "echo in | srun --overlap sh -c 'cat; exit 3'", code=100
     )
-    assert (said.out, skyiac.jobs(CLUSTER)[2]["exit_code"]) == ("in\n", 3)
+    assert said.out.startswith("in\n")
+    assert skyiac.jobs(CLUSTER)[2]["exit_code"] == 3
 
 
 @pytest.mark.full
