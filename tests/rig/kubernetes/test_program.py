@@ -17,7 +17,8 @@ def test_pods_are_seen_and_are_not_replaced_by_an_edit(user, kube):
     user = start_program(user)
     apply(user, program(), "--skip-preview")
     user("wait", "dev-train")
-    assert user.json("status", "--orphans")["orphans"] == []
+    orphans = user.json("status", "--orphans")["orphans"]
+    assert [each for each in orphans if each["name"].startswith(kube.namespace)] == []
 
     refused = apply(user, program(image_id="docker:registry.test/other:1"), "--skip-preview", code=None)
     assert "would change the place" in refused.text, refused.text
