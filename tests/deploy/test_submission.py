@@ -52,7 +52,7 @@ def test_a_directory_sends_the_newer_workdir_when_it_submits_for_another_reason(
     skyiac("up", "infra", "-y")
     skyiac("wait", "c", code=100)
     skyiac.write("code/fixed", "true")
-    skyiac("up", "infra", "-y")
+    skyiac("up", "infra", "-y", "--rerun")
     skyiac("wait", "c", 2)
 
 

@@ -10,7 +10,7 @@ from skyiac.client.install import uninstall
 from skyiac.client.jobs import JobSpec, JobStatus
 from skyiac.deploy.job_records import restoring
 from skyiac.deploy.job_records.backup import back_up
-from skyiac.provider.agent import Agent, AgentInputs
+from skyiac.provider.agent import Agent, AgentInputs, AgentOutputs
 from skyiac.provider.resource import Context
 from skyiac.state import queue_backups
 from skyiac.state.backend import Backend
@@ -210,8 +210,9 @@ def test_a_move_to_another_cloud_ends_the_old_nodes_jobs_before_the_new_ones_hav
         place = {"cluster": "test", "location": {"cloud": cloud}, "code": ""}
         return AgentInputs(head=cluster.nodes[0].to_json(), settings=[{}], **place)
 
+    outputs = AgentOutputs(database="")
     try:
-        Agent(Context(tmp_path, print, print)).update(inputs(old, "gcp"), None, inputs(new, "nebius"))
+        Agent(Context(tmp_path, print, print)).update(inputs(old, "gcp"), outputs, inputs(new, "nebius"))
         assert (old.processes_of_jobs(), new.client.last_id()) == ([], 0)
     finally:
         new.client.close()
