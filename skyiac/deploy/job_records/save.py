@@ -72,7 +72,9 @@ def save_parts(store: Store, state: StackState, parts: Iterator[Part], *, stoppe
             logs.flush()
             stamp = _next_stamp(Catalog.read(store.backend), name, facts.queue)
             entry = Entry(name, facts.queue, stamp, stamp, limits, own_store(store.backend))
-            saved = SavedQueue(entry, facts.at, facts.has_autostopped, stopped_by, len(facts.nodes), blocks, pages)
+            saved = SavedQueue(
+                store.backend, entry, facts.at, facts.has_autostopped, stopped_by, len(facts.nodes), blocks, pages
+            )
             saved = _write(store, saved, logs)
     except OSError as error:
         message = f"cannot write to {tempfile.gettempdir()}: {error.strerror}"

@@ -28,6 +28,7 @@ _FACTS = ("at", "has_autostopped", "stopped_by", "cluster_nodes", "blocks")
 
 @dataclass(frozen=True)
 class SavedQueue:
+    backend: Backend
     entry: Entry
     at: float
     """The time up to which it is true, by the head's clock."""
@@ -92,10 +93,16 @@ class SavedQueue:
 
     def log_block(self, index: int) -> bytes:
         start, size = sum(block[2] for block in self.blocks[:index]), self.blocks[index][2]
-        if (block := self.entry.objects.get(f"{FOLDER}/{self.entry.logs_name}", start, size)) is None:
+        if (block := self.entry.objects.get(f"{FOLDER}/{self.entry.logs_name}", start, size)) is not None:
+            return block
+        if (successor := _successor(self.entry, self.backend)) is None:
             message = f"the logs of cluster {self.entry.cluster} were deleted, to keep the records within their size"
             raise SkyiacError("logs-deleted", message, "a larger `records.max_size` keeps logs for longer")
-        return block
+        newer = SavedQueue.read(successor, self.backend)
+        if list(map(tuple, newer.blocks[index : index + 1])) != [tuple(self.blocks[index])]:
+            message = f"the record of cluster {self.entry.cluster} has just been replaced"
+            raise SkyiacError("state-changed", message, "run the command again")
+        return newer.log_block(index)
 
     def write(self) -> None:
         table, body = pages.to_bytes(self.pages)
@@ -109,27 +116,35 @@ class SavedQueue:
         cached = None if isinstance(entry.objects, DirectoryStore) else backend.cache / FOLDER / entry.jobs_name
         with suppress(OSError, SkyiacError):
             if cached:
-                return cls._parse(entry, cached.read_bytes())
+                return cls._parse(backend, entry, cached.read_bytes())
         if (content := entry.objects.get(f"{FOLDER}/{entry.jobs_name}")) is None:
-            message = f"the record of cluster {entry.cluster} has just been replaced or deleted"
+            if successor := _successor(entry, backend):
+                return cls.read(successor, backend)
+            message = f"the record of cluster {entry.cluster} has just been deleted"
             raise SkyiacError("state-changed", message, "run the command again")
-        saved = cls._parse(entry, content)
+        saved = cls._parse(backend, entry, content)
         with suppress(OSError):
             if cached:
                 write_private(cached, content)
         return saved
 
     @classmethod
-    def _parse(cls, entry: Entry, content: bytes) -> "SavedQueue":
+    def _parse(cls, backend: Backend, entry: Entry, content: bytes) -> "SavedQueue":
         line, _, body = content.partition(b"\n")
         with suppress(ValueError, LookupError, TypeError):
             header = json.loads(line)
             refuse_if_newer(header["format"], FORMAT, f"the record of cluster {entry.cluster}")
             if header["checksum"] == zlib.crc32(body):
                 facts = {name: header[name] for name in _FACTS}
-                return cls(entry, **facts, pages=list(pages.from_bytes(header["pages"], body)))
+                return cls(backend, entry, **facts, pages=list(pages.from_bytes(header["pages"], body)))
         hint = f"restore or delete {entry.objects}/{FOLDER}/{entry.jobs_name}"
         raise SkyiacError("damaged-record", f"the record of cluster {entry.cluster} is damaged", hint)
+
+
+def _successor(entry: Entry, backend: Backend) -> Entry | None:
+    """Returns the record that has taken this one's place. Any command may save a queue again, or move its record."""
+    latest = Catalog.read(backend).by_queue.get(entry.queue)
+    return latest if latest and (latest, str(latest.objects)) != (entry, str(entry.objects)) else None
 
 
 def forget_deleted(backend: Backend) -> None:
