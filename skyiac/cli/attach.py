@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from skyiac.cli.controller import leave_to_controller
 from skyiac.cli.follow import code_of, follow
 from skyiac.cli.output import ExitCode, note, say
-from skyiac.cli.pending import wait_for_launch
+from skyiac.cli.pending import say_launched, wait_for_launch
 from skyiac.client.client import Client
 from skyiac.client.keepalive import keepalive
 from skyiac.controller.monitor import ClusterMonitor, InactiveError, QueueReplacedError
@@ -39,7 +39,10 @@ def attach_when_launched(store: Store, name: str) -> int:
     """`attach`, for a queued launch. Another `up` may replace that meanwhile, and its job may end unseen."""
     wait_for_launch(store, name, launches=True)
     state = store.last_seen(StackId(Kind.CLUSTER, name))
-    say(f"Cluster {name} is up." if isinstance(phase_of(state), Up) else f"Cluster {name} was launched.")
+    if isinstance(phase_of(state), Up):
+        say_launched(store, name)
+    else:
+        say(f"Cluster {name} was launched.")
     if state.own_jobs or state.required_record.outcome:  # A cluster that is removed has only the latter.
         return attach(store, state.id, state.required_record)
     release_autostop(store, [name])

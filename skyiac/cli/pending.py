@@ -1,4 +1,4 @@
-"""What commands say and do about a cluster that waits in the launch queue."""
+"""What commands say and do about a cluster that waits: in the launch queue, or in its target's."""
 
 from dataclasses import replace
 
@@ -18,6 +18,16 @@ def queued_launch(store: Store, name: str) -> QueuedLaunch | None:
         return None
     seen = WithPrograms(store).last_seen(stack := StackId(Kind.CLUSTER, name))
     return (store.read(stack) if seen.queued or not seen.exists else seen).queued
+
+
+def say_launched(store: Store, name: str, jobs: str = "") -> None:
+    """Says that the cluster is up, or else why its target has not started its nodes yet."""
+    from skyiac.deploy.clusters.agents import why_pending_at_target
+
+    if reason := why_pending_at_target(store, store.last_seen(StackId(Kind.CLUSTER, name))):
+        say(printable(f"Cluster {name} waits for its nodes{jobs}. {reason}."))
+    else:
+        say(f"Cluster {name} is up{jobs}.")
 
 
 def say_pending(name: str, reason: str) -> None:

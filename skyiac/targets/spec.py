@@ -110,6 +110,8 @@ class TargetSpec(NamedTuple):
     """Shown in the JSON Schema's examples of `infra`."""
     is_this_machine: bool = False
     """If so it has no regions, SkyPilot does not know it, and it is used only if named or if no other is enabled."""
+    may_be_pending: bool = False
+    """Whether a cluster's nodes may still wait in the target's own queue when `up` has returned."""
     has_tpus: bool = False
     has_manifests: bool = False
     """Whether `compile --format manifests` prints anything for it."""

@@ -15,6 +15,7 @@ from skyiac.errors import SkyiacError
 
 if TYPE_CHECKING:
     from skyiac.deploy.apply.update import UpResult
+    from skyiac.state.store import Store
 
 
 class CompileFormat(str, Enum):
@@ -213,7 +214,7 @@ def up(
     store = proposal.store
     is_detached = detach or output is Format.JSON or proposal.sources.is_directory
     result = serve(store, result, detach=detach, waits_for_nodes=queue or retry_until_up, follows=not is_detached)
-    _announce(result)
+    _announce(store, result)
     if output is Format.JSON:
         applied = {"jobs": result.jobs, "pending": result.pending, "endpoints": result.endpoints}
         print_json(result.preview.to_json() | applied)
@@ -232,10 +233,12 @@ def up(
     return attach(store, cluster_stack.stack, cluster_stack.record)
 
 
-def _announce(result: "UpResult") -> None:
+def _announce(store: "Store", result: "UpResult") -> None:
+    from skyiac.cli.pending import say_launched
+
     changed = {stack.name for stack in result.preview.stacks if stack.changes}
     for name, ids in result.jobs.items():
         if name in changed or len(result.jobs) == 1:
             jobs = f"; its {'jobs are' if len(ids) > 1 else 'job is'} {', '.join(map(str, ids))}" if ids else ""
             again = " (--rerun submits it again)" if ids and name not in changed else ""
-            say(f"Cluster {name} is up{jobs}{again}.")
+            say_launched(store, name, jobs + again)

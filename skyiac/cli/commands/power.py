@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,6 +12,9 @@ from skyiac.cli.commands.deploy import AllowLossOption, RetryOption
 from skyiac.cli.names import cluster_names
 from skyiac.cli.output import ReasonOption, YesOption, confirm, exit_callbacks, note, say
 from skyiac.text import printable
+
+if TYPE_CHECKING:
+    from skyiac.state.store import Store
 
 _Patterns = Annotated[
     list[str],
@@ -23,7 +26,8 @@ def stop(
     patterns: _Patterns, yes: YesOption = False, allow_loss: AllowLossOption = None, reason: ReasonOption = None
 ) -> None:
     """Switch clusters off. Their disks and queues are kept, and the disks still bill."""
-    for name in _switch(patterns, stopping=True, yes=yes, allow_loss=allow_loss or (), reason=reason):
+    _, names = _switch(patterns, stopping=True, yes=yes, allow_loss=allow_loss or (), reason=reason)
+    for name in names:
         say(f"Cluster {name} is stopped; its disks still bill. `skyiac start {name}` brings it back.")
 
 
@@ -31,8 +35,11 @@ def start(
     patterns: _Patterns, yes: YesOption = False, retry_until_up: RetryOption = False, reason: ReasonOption = None
 ) -> None:
     """Switch stopped or preempted clusters on again."""
-    for name in _switch(patterns, stopping=False, yes=yes, until_up=retry_until_up, reason=reason):
-        say(f"Cluster {name} is up.")
+    from skyiac.cli.pending import say_launched
+
+    store, names = _switch(patterns, stopping=False, yes=yes, until_up=retry_until_up, reason=reason)
+    for name in names:
+        say_launched(store, name)
 
 
 def _switch(
@@ -43,7 +50,7 @@ def _switch(
     reason: str | None,
     allow_loss: Sequence[str] = (),
     until_up: bool = False,
-) -> list[str]:
+) -> tuple["Store", list[str]]:
     from skyiac.cli.controller import leave_to_controller
     from skyiac.cli.previews import print_preview
     from skyiac.cli.progress import Display
@@ -72,4 +79,4 @@ def _switch(
         command, title = ("stop", "Stopping") if stopping else ("start", "Starting")
         with display.working(title), recorded_apply(switch.proposal, command) as proposal:
             apply_with_failover(proposal, allow_loss, until_up=until_up)
-    return names
+    return switch.proposal.store, names

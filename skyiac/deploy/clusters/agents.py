@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
+from skyiac.client.agent import AgentInfo
 from skyiac.client.install import probe
 from skyiac.deploy.clusters.connection import Connection, cached_connection, connection_of
 from skyiac.deploy.clusters.deadline import QUICK_SECONDS, work_until
@@ -12,6 +13,7 @@ from skyiac.lifecycle.phase import Up, phase_of
 from skyiac.state.state import StackState
 from skyiac.state.store import Store
 from skyiac.state.target_checks import why_unusable
+from skyiac.targets import find_spec
 from skyiac.tokens import AGENT
 
 NO_ANSWER = "no-answer"
@@ -45,6 +47,15 @@ def ask_agents(
     if not quick or len(new) <= _MOST_QUICK_LOOK_UPS:
         store.context.in_parallel(look_up, new)
     return answers | ask_all([each for each in connections.values() if each], quick)
+
+
+def why_pending_at_target(store: Store, state: StackState) -> str | None:
+    """Returns the target's reason, if the cluster's nodes wait in its queue."""
+    if not ((spec := find_spec(state.cloud)) and spec.may_be_pending):
+        return None
+    agent = ask_agents(store, [state], lenient=True).get(state.id.name)
+    offline = agent.offline if isinstance(agent, AgentInfo) else None
+    return offline.reason if offline and offline.is_pending else None
 
 
 def should_answer(state: StackState) -> bool:

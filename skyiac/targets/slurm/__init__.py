@@ -14,6 +14,7 @@ SPEC = TargetSpec(
         "skyiac:slurm:Directory": Lazy("skyiac.targets.slurm.provider.directory:SharedDirectory"),
     },
     example_region="CLUSTER/PARTITION",
+    may_be_pending=True,
     volume_types={"local-dir": ["host_path"]},
     volume_config=[HOST_PATH_CONFIG],
     transports={

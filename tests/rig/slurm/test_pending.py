@@ -22,6 +22,9 @@ def test_a_pending_allocation_takes_jobs_and_runs_them_on_two_nodes_after_its_cl
         assert "is pending (Resources)" in skyiac.jobs(CLUSTER)[1]["details"]
         assert "is pending" in skyiac("ssh", CLUSTER, "--", "hostname", code=None).err
         assert skyiac.changes(FILE, *SECRET) == []
+        again = skyiac("up", FILE, "-y", "-d", *SECRET).err
+        assert "waits for its nodes" in again
+        assert "; Slurm expects it to start by 20" in again
         eventually(lambda: not site.processes("login"))
         site.run("pkill -u alice sshd")
 

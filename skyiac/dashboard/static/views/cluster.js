@@ -35,8 +35,9 @@ export function clusterPage(name, query) {
 
   const body = (cluster, results) => {
     const head = [h("div.title", h("h1", name), clusterBadge(cluster)), summary(cluster)];
-    if (["PENDING", "STOPPED", "GONE"].includes(cluster.status)) return [head, card("Queue", null, atRest(cluster))];
-    const gpus = !results.timeline.error && results.timeline.data?.nodes.some((devices) => devices.length > 0);
+    if (!hasQueue(cluster)) return [head, card("Queue", null, atRest(cluster))];
+    const hasNodes = cluster.status !== "PENDING" && !results.timeline.error;
+    const gpus = hasNodes && results.timeline.data?.nodes.some((devices) => devices.length > 0);
     return [
       head,
       cluster.details && !results.jobs.error && h("p.notice", prose(format.sentence(cluster.details))),
@@ -60,6 +61,9 @@ export function clusterPage(name, query) {
   };
 }
 
+// A cluster that is pending at its target, such as Slurm, takes jobs already. One in the launch queue does not.
+const hasQueue = ({ status, jobs }) => (status === "PENDING" ? Boolean(jobs) : !["STOPPED", "GONE"].includes(status));
+
 function summary(cluster) {
   const ports = Object.entries(cluster.endpoints).map(([port, address]) => h("div", `${port} → ${address}`));
   return facts({
@@ -73,7 +77,7 @@ function summary(cluster) {
     Created: ago(cluster.made_at),
     Owner: stacked(cluster.project ?? cluster.made_by, cluster.workspace !== "default" && cluster.workspace),
     Autostop: format.autostop(cluster.autostop),
-    Head: stacked(cluster.head_ip ?? format.NONE, ports.length > 0 && ports),
+    Head: stacked(cluster.head_ip || format.NONE, ports.length > 0 && ports),
   });
 }
 

@@ -58,7 +58,8 @@ const body = (data, query) => [
 function tiles({ clusters, total, ended_count }) {
   const up = clusters.filter((cluster) => cluster.status === "UP");
   const gpus = format.sum(up.map((each) => each.num_nodes * format.sum(Object.values(each.accelerators ?? {}))));
-  const jobs = (group) => format.sum(up.map((cluster) => format.jobTally(cluster.jobs ?? {})[group]));
+  const active = clusters.filter((cluster) => ["UP", "PENDING"].includes(cluster.status));
+  const jobs = (group) => format.sum(active.map((cluster) => format.jobTally(cluster.jobs ?? {})[group]));
   const unpriced = total.unpriced > 0 && `${format.count(total.unpriced)} without a known price`;
   const daily = total.hourly_cost !== null && `${format.dollars(total.hourly_cost * 24, 0)} a day`;
   const history = ended_count ? `with ${format.count(ended_count)} that ended` : "by clusters and volumes";
